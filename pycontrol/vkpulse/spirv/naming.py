@@ -1,0 +1,106 @@
+"""Guess a kernel's name from the identifiers that its compiler left in the module."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator
+
+from vkpulse.spirv.declarations import Declarations, EntryPoint
+from vkpulse.spirv.opcodes import Decoration, Op, StorageClass
+
+
+def _vocabulary(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Words that any shader might use.
+_GENERIC = _vocabulary("""
+    arg args base batch binding blob block bottom buf buffer cfg color config const constant constants coord count
+    cstep data depth dest dim dims dst elem elempack enable end float frag from func function global globals height
+    idx image images img impl index info input inputs int invocation item items len length local main mode num offset
+    offsets out outc outcstep outd outdims outh output outputs outw packed param parameter parameters params pos
+    position push res result results sampler shared shmem size src ssbo start step storage stride sub temp term tex
+    texture tmp top type ubo ubuf uint uniform uniforms use val value values var vec width work workgroup workspace
+""")
+# A function that has one of these in its name serves the kernel, and does not describe it.
+_HELPERS = _vocabulary("""
+    activation clamp decode fastdiv fastmod fetch get hash init is load naga rand random read saturate set store to
+    unpack write
+""")
+# Words that name an operation. They outrank other words, and are the only ones taken from local variables.
+_OPERATIONS = _vocabulary("""
+    attention axis blend blur cast conv convolution crop dequant dilation fft flip gather gemm histogram interp matmul
+    max mean min norm pad permute pooling quant reduce resize rope scan scatter softmax sort sum transpose variance
+    weight winograd
+""")
+_RESOURCES = (StorageClass.UniformConstant, StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.Workgroup)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_FUNCTION_HEAD = (5 << 16 | Op.Function).to_bytes(4, sys.byteorder)
+
+
+def telling_name(module: Declarations, entry: EntryPoint) -> str | None:
+    """The largest function with a name of its own, else a resource and a constant, as in `weight+dilation`."""
+    if not module.names:
+        return None
+    if function := _main_function(module, entry):
+        return function
+    constants = [module.names.get(id_, "") for id_, kind in module.decorations if kind == Decoration.SpecId]
+    constants = [name for name in constants if not name.isupper()]  # those are tile sizes and the like
+    best = [_best(_resource_names(module)), _best(constants) or _best(_push_constant_names(module))]
+    if name := "+".join(dict.fromkeys(filter(None, best))):
+        return name
+    return _best(name for name in module.names.values() if name in _OPERATIONS)
+
+
+def _words(name: str) -> list[str]:
+    return [] if name.startswith("gl_") else [word.lower() for word in _WORD.findall(name)]
+
+
+def _telling_words(name: str) -> list[str]:
+    return [word for word in _words(name) if len(word) > 2 and word not in _GENERIC and word not in _HELPERS]
+
+
+def _best(names: Iterable[str]) -> str | None:
+    """Prefers an operation, then few words, then long ones."""
+    candidates = [words for words in map(_telling_words, names) if words]
+    best = max(
+        candidates, key=lambda words: (not _OPERATIONS.isdisjoint(words), -len(words), len(words[0])), default=[]
+    )
+    return "_".join(best) or None
+
+
+def _main_function(module: Declarations, entry: EntryPoint) -> str | None:
+    if len(module.entry_points) > 1:
+        return None  # the largest function may belong to another entry point
+    sizes = dict(_function_sizes(module))
+    for function in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        # glslang appends "(" and the parameter types.
+        name = module.names.get(function, "").partition("(")[0]
+        if function != entry.function and _telling_words(name) and _HELPERS.isdisjoint(_words(name)):
+            return name if sizes[function] * 10 >= sum(sizes.values()) else None
+    return None
+
+
+def _function_sizes(module: Declarations) -> Iterator[tuple[int, int]]:
+    """Searches for the functions' first words: a hundred times faster than reading every instruction."""
+    code = module.words.tobytes()
+    start = module.functions_start * 4
+    while start + 12 <= len(code):
+        end = code.find(_FUNCTION_HEAD, start + 4)
+        while end >= 0 and end % 4:
+            end = code.find(_FUNCTION_HEAD, end + 1)
+        end = len(code) if end < 0 else end
+        yield module.words[start // 4 + 2], end - start
+        start = end
+
+
+def _resource_names(module: Declarations) -> Iterator[str]:
+    for id_, variable in module.variables.items():
+        if variable.storage_class in _RESOURCES:
+            yield module.names.get(id_, "")
+            yield module.names.get(module.pointee(variable), "")
+            yield module.member_names.get((module.pointee(variable), 0), "")
+
+
+def _push_constant_names(module: Declarations) -> list[str]:
+    blocks = {module.pointee(v) for v in module.variables.values() if v.storage_class == StorageClass.PushConstant}
+    return [name for (type_, _), name in module.member_names.items() if type_ in blocks]

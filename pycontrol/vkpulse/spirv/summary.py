@@ -1,0 +1,87 @@
+"""What a report says about a kernel, from its SPIR-V."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TypeVar
+
+from vkpulse.spirv.constants import Constants
+from vkpulse.spirv.declarations import Declarations, EntryPoint, read_declarations
+from vkpulse.spirv.naming import telling_name
+from vkpulse.spirv.opcodes import BuiltIn, DebugInfo, Decoration, ExecutionMode, Op
+from vkpulse.spirv.push_constants import PushConstant, push_constants
+from vkpulse.spirv.reader import instructions
+
+__all__ = ["PushConstant", "Summary", "summarise"]
+
+# What a missing id, a missing operand, a division by zero or a cycle of definitions raises.
+DAMAGE = (LookupError, ValueError, TypeError, ArithmeticError, RecursionError)
+
+# What compilers write when the source came from memory.
+_NO_FILE = ("", "stdin", "<stdin>", "unknown", "<unknown>", "<source>")
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Summary:
+    workgroup_size: tuple[int, int, int] | None = None
+    source_file: str | None = None
+    telling_name: str | None = None
+    push_constants: dict[int, PushConstant] = field(default_factory=dict)  # by index of the 32-bit word
+
+
+def summarise(code: bytes, entry_point: str, specialization: Mapping[int, bytes]) -> Summary:
+    """Whatever can be read: a damaged module leaves fields empty and raises nothing."""
+    module = _declarations(bytes(code))
+    entry = next((entry for entry in module.entry_points if entry.name == entry_point), None)
+    if entry is None:
+        return Summary()
+    constants = Constants(module, specialization)
+    return Summary(
+        workgroup_size=_unless_damaged(lambda: _workgroup_size(module, entry, constants)),
+        source_file=_unless_damaged(lambda: _source_file(module)),
+        telling_name=_unless_damaged(lambda: telling_name(module, entry)),
+        push_constants=_unless_damaged(lambda: push_constants(module, entry, constants)) or {},
+    )
+
+
+# Many kernels are specializations of one module.
+_declarations = lru_cache(maxsize=32)(read_declarations)
+
+
+def _unless_damaged(read: Callable[[], _T]) -> _T | None:
+    try:
+        return read()
+    except DAMAGE:
+        return None
+
+
+def _workgroup_size(module: Declarations, entry: EntryPoint, constants: Constants) -> tuple[int, int, int] | None:
+    ids = module.execution_modes.get((entry.function, ExecutionMode.LocalSizeId))
+    # The built-in takes precedence over both execution modes.
+    for (target, decoration), value in module.decorations.items():
+        if value == BuiltIn.WorkgroupSize and decoration == Decoration.BuiltIn and target in module.constants:
+            ids = constants.components(target)
+    literals = module.execution_modes.get((entry.function, ExecutionMode.LocalSize))
+    size = [constants.scalar(id_) for id_ in ids] if ids else literals
+    return (size[0], size[1], size[2]) if size else None
+
+
+def _source_file(module: Declarations) -> str | None:
+    if not module.strings:
+        return None
+    names = (module.strings.get(id_, "") for id_ in _file_candidates(module))
+    return next((name for name in names if name not in _NO_FILE), None)
+
+
+def _file_candidates(module: Declarations) -> Iterator[int]:
+    """Ids of strings, those that surely name the main file ahead of those that may name an include."""
+    for opcode, operands in module.debug_info.values():
+        if opcode == DebugInfo.CompilationUnit:
+            yield module.debug_info[operands[2]].operands[0]
+    yield from module.source_files
+    yield from (operands[0] for opcode, operands in module.debug_info.values() if opcode == DebugInfo.Source)
+    yield from (
+        operands[0] for _, opcode, operands in instructions(module.words, module.functions_start) if opcode == Op.Line
+    )
