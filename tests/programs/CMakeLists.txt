@@ -8,23 +8,34 @@ include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 include_directories(SYSTEM ${CMAKE_CURRENT_BINARY_DIR})
 add_link_options(-static-libstdc++ -static-libgcc)
 
-# shaders/mix.comp becomes the array mix_comp in mix.comp.h.
-function(embed_shaders target environment)
+add_library(test_common STATIC common/device.cpp common/resources.cpp common/worker.cpp)
+target_link_libraries(test_common PUBLIC vulkan_headers Threads::Threads ${CMAKE_DL_LIBS})
+
+function(embed_shaders environment)
     foreach(shader ${ARGN})
-        string(MAKE_C_IDENTIFIER ${shader} variable)
         add_custom_command(
-            OUTPUT ${shader}.h
-            COMMAND ${GLSLANG} --quiet --target-env ${environment} --vn ${variable} -o ${shader}.h
+            OUTPUT ${shader}.inc
+            COMMAND ${GLSLANG} --quiet --target-env ${environment} -x -o ${shader}.inc
                     ${CMAKE_CURRENT_SOURCE_DIR}/shaders/${shader}
             DEPENDS shaders/${shader}
             VERBATIM)
-        target_sources(${target} PRIVATE ${shader}.h)
+        target_sources(test_common PRIVATE ${shader}.inc)
     endforeach()
 endfunction()
-
-add_library(test_common STATIC common/device.cpp common/resources.cpp common/worker.cpp)
-target_link_libraries(test_common PUBLIC vulkan_headers Threads::Threads ${CMAKE_DL_LIBS})
-embed_shaders(test_common vulkan1.0 mix.comp)
+embed_shaders(vulkan1.0 mix.comp tally.comp cover.vert paint.frag)
+embed_shaders(vulkan1.2 rays.rgen)
 
 add_executable(workload workload/main.cpp)
 target_link_libraries(workload PRIVATE test_common)
+
+file(GLOB scenario_sources CONFIGURE_DEPENDS scenarios/*.cpp)
+add_executable(scenarios ${scenario_sources})
+target_link_libraries(scenarios PRIVATE test_common)
+target_compile_options(scenarios PRIVATE -O0)  # builds sooner, and nothing measures its CPU time
+
+add_library(fault_layer MODULE fault_layer/layer.cpp)
+target_include_directories(fault_layer PRIVATE ${PROJECT_SOURCE_DIR}/layer)
+target_link_libraries(fault_layer PRIVATE vulkan_headers)
+set_target_properties(fault_layer PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_link_options(fault_layer PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+configure_file(fault_layer/fault_layer.json ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/fault_layer.json COPYONLY)

@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "mix.comp.h"
-
 namespace {
 
 VkDescriptorSet create_set(Device& device, VkBuffer buffer) {
@@ -66,10 +64,6 @@ Specialization::Specialization(const std::string& name, uint32_t rounds)
     : values{static_cast<uint32_t>(checksum_of(std::as_bytes(std::span(name)))), rounds},
       info{count_of(salt_and_rounds), salt_and_rounds.data(), sizeof(values), values.data()} {}
 
-std::span<const uint32_t> mix_code() {
-    return mix_comp;
-}
-
 VkShaderModuleCreateInfo module_info(std::span<const uint32_t> code) {
     return {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = code.size_bytes(), .pCode = code.data()};
 }
@@ -95,7 +89,7 @@ VkPipeline create_compute_pipeline(Device& device, const std::string& name,
 
 VkPipeline create_kernel(Device& device, const std::string& name, uint32_t rounds, VkPipelineCreateFlags flags) {
     const Specialization specialization(name, rounds);
-    auto stage = create_stage(device, VK_SHADER_STAGE_COMPUTE_BIT, mix_code());
+    auto stage = create_stage(device, VK_SHADER_STAGE_COMPUTE_BIT, mix_comp);
     stage.pSpecializationInfo = &specialization.info;
     return create_compute_pipeline(device, name, stage, flags);
 }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "common/device.h"
+#include "common/shaders.h"
 
 inline constexpr uint32_t workgroup_size = 64;
 
@@ -39,7 +40,6 @@ struct Specialization {
     VkSpecializationInfo info;
 };
 
-std::span<const uint32_t> mix_code();
 VkShaderModuleCreateInfo module_info(std::span<const uint32_t> code);
 VkPipelineShaderStageCreateInfo create_stage(Device& device, VkShaderStageFlagBits stage,
                                              std::span<const uint32_t> code);

@@ -1,0 +1,52 @@
+// What the fault layer is asked to do, and what it reports.
+#pragma once
+
+#include <cstdlib>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+inline bool has_fault(std::string_view name) {
+    const char* const list = std::getenv("VKPULSE_TEST_FAULTS");
+    return list != nullptr && std::string_view(list).find(name) != std::string_view::npos;
+}
+
+// VKPULSE_TEST_FAULTS lists these, with commas between.
+struct Faults {
+    // Timestamps have 32 valid bits, and wrap shortly after the device is created.
+    bool wrapping_clock = has_fault("wrapping-clock");
+    bool no_timestamps = has_fault("no-timestamps");
+    bool no_calibration = has_fault("no-calibration");
+    // The device has Vulkan 1.0 and no extensions.
+    bool vulkan_1_0 = has_fault("vulkan-1.0");
+    // Every queue family is transfer-only.
+    bool transfer_only = has_fault("transfer-only");
+    // The device has vkCmdDispatchUnknownTEST(buffer, groups).
+    bool unknown_command = has_fault("unknown-command");
+};
+
+// Lines of "name count", appended to the file VKPULSE_TEST_CALLS when the device is destroyed.
+class CallCounts {
+  public:
+    void add(const std::string& name) {
+        const std::scoped_lock lock(mutex_);
+        ++counts_[name];
+    }
+
+    void write() {
+        const std::scoped_lock lock(mutex_);
+        if (const char* const path = std::getenv("VKPULSE_TEST_CALLS")) {
+            std::ofstream file(path, std::ios::app);
+            for (const auto& [name, count] : counts_) {
+                file << name << ' ' << count << '\n';
+            }
+        }
+        counts_.clear();
+    }
+
+  private:
+    std::mutex mutex_;
+    std::map<std::string, size_t> counts_;
+};

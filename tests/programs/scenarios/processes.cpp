@@ -1,0 +1,122 @@
+// How processes end and fork.
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "scenarios/scenario.h"
+
+namespace {
+
+void run_and_wait(Worker& worker, VkCommandBuffer buffer, const std::string& how) {
+    VkDevice device = worker.device.handle;
+    if (worker.device.needs.timeline) {
+        const Timeline timeline(worker.device);
+        worker.submit(buffer, timeline, 0, 1);
+        if (how == "timeline-wait") {
+            timeline.wait(1);
+            return;
+        }
+        for (uint64_t value = 0; value == 0; std::this_thread::yield()) {
+            check(vkGetSemaphoreCounterValue(device, timeline.handle, &value));
+        }
+    } else if (how == "fence-wait") {
+        worker.submit({buffer}, worker.fence);
+        check(vkWaitForFences(device, 1, &worker.fence, VK_TRUE, UINT64_MAX));
+    } else if (how == "fence-poll") {
+        worker.submit({buffer}, worker.fence);
+        while (vkGetFenceStatus(device, worker.fence) == VK_NOT_READY) {
+            std::this_thread::yield();
+        }
+    } else {
+        worker.submit({buffer});
+        check(how == "queue-idle" ? vkQueueWaitIdle(worker.queue) : vkDeviceWaitIdle(device));
+    }
+}
+
+// One dispatch and one wait. No Vulkan call follows, so nothing is destroyed.
+Checksum ending(const Arguments& arguments) {
+    const std::string end = arguments.choice(0, {"return", "_exit", "abort", "kill"});
+    const std::string wait = arguments.choice(
+        1, {"fence-wait", "fence-poll", "timeline-wait", "timeline-poll", "queue-idle", "device-idle"});
+    static auto* const device = new Device({.timeline = wait.starts_with("timeline")});
+    Worker worker(*device);
+    run_and_wait(worker, worker.begin(one_time).step(create_kernel(*device, "only")).finish(), wait);
+    if (end == "return") {
+        return worker.storage.checksum();
+    }
+    print_checksum(worker.storage.checksum());
+    if (end == "abort") {
+        prctl(PR_SET_DUMPABLE, 0);  // no core file
+        std::abort();
+    }
+    if (end == "kill") {
+        std::raise(SIGKILL);
+    }
+    _exit(0);
+}
+
+// The handler is registered before any layer loads, so it runs after their static destructors.
+Checksum exit_handler() {
+    static Worker* worker = nullptr;
+    static VkPipeline kernel{};
+    std::atexit([] {
+        if (worker != nullptr) {
+            worker->run({worker->begin().step(kernel).finish()});
+            print_checksum(worker->storage.checksum());
+            delete &worker->device;
+        }
+    });
+    worker = new Worker(*new Device);
+    kernel = create_kernel(worker->device, "parting");
+    worker->run({worker->begin().step(kernel).finish()});
+    return worker->storage.checksum();
+}
+
+int run_child_with_vulkan() try {
+    Device device;
+    Worker worker(device);
+    VkPipeline kernel = create_kernel(device, "child");
+    worker.run({worker.begin().step(kernel).step(kernel).step(kernel).finish()});
+    print_checksum(worker.storage.checksum());
+    return 0;
+} catch (const std::exception&) {
+    return Unsupported::exit_status;
+}
+
+// The parent works before and after the life of its child.
+Checksum forks(const Arguments& arguments) {
+    const std::string child_does = arguments.choice(0, {"exit", "exec", "vulkan"});
+    Device device;
+    Worker worker(device);
+    VkCommandBuffer buffer = worker.begin().step(create_kernel(device, "parent")).finish();
+    worker.run({buffer});
+    const pid_t child = fork();
+    if (child == 0) {
+        if (child_does == "exec") {
+            execlp("true", "true", nullptr);
+        }
+        // Not _exit: the exit handlers that a layer left in the parent must be harmless here.
+        std::exit(child_does == "vulkan" ? run_child_with_vulkan() : 0);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    if (WIFEXITED(status) && WEXITSTATUS(status) == Unsupported::exit_status) {
+        throw Unsupported("the driver does not work in a forked child");
+    }
+    if (status != 0) {
+        throw std::runtime_error("the child ended with status " + std::to_string(status));
+    }
+    worker.run({buffer});
+    return worker.storage.checksum();
+}
+
+}  // namespace
+
+Scenarios process_scenarios() {
+    return {{"ending", "return|_exit|abort|kill {fence,timeline}-{wait,poll}|{queue,device}-idle", ending},
+            {"exit-handler", exit_handler},
+            {"fork", "exit|exec|vulkan", forks}};
+}
