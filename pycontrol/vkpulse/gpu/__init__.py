@@ -1,0 +1,1 @@
+"""Run shaders ourselves, on the `vulkan` package."""

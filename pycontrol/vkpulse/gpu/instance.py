@@ -1,0 +1,66 @@
+"""A Vulkan instance and its physical devices."""
+
+from contextlib import suppress
+from typing import Any
+
+from vkpulse.errors import VkpulseError
+from vkpulse.gpu.facts import DeviceFacts
+from vkpulse.gpu.loader import version_text, vk, vulkan_errors
+
+_NO_DRIVER = (
+    "no Vulkan driver has a device here. Install your GPU's driver, or lavapipe, which needs no GPU "
+    "(Debian: mesa-vulkan-drivers)."
+)
+_DEBUG_UTILS = "VK_EXT_debug_utils"
+_CALIBRATION = {"VK_KHR_calibrated_timestamps", "VK_EXT_calibrated_timestamps"}
+# By VkPhysicalDeviceType, the most wanted first.
+_KINDS = {2: "discrete", 1: "integrated", 3: "virtual", 0: "other", 4: "cpu"}
+
+
+class Instance:
+    def __init__(self, application: str) -> None:
+        with vulkan_errors("start Vulkan"):
+            self._has_debug_utils = any(
+                extension.extensionName == _DEBUG_UTILS for extension in vk.vkEnumerateInstanceExtensionProperties(None)
+            )
+            info = vk.VkInstanceCreateInfo(
+                pApplicationInfo=vk.VkApplicationInfo(pApplicationName=application, apiVersion=vk.VK_API_VERSION_1_0),
+                ppEnabledExtensionNames=[_DEBUG_UTILS] if self._has_debug_utils else None,
+            )
+            try:
+                self.handle = vk.vkCreateInstance(info, None)
+            except vk.VkErrorIncompatibleDriver as error:
+                raise VkpulseError(_NO_DRIVER) from error
+
+    def __enter__(self) -> "Instance":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        vk.vkDestroyInstance(self.handle, None)
+
+    def physical_devices(self) -> list[Any]:
+        """At least one, the most capable kind first."""
+        devices = []
+        with vulkan_errors("list the devices"), suppress(vk.VkErrorInitializationFailed):
+            devices = list(vk.vkEnumeratePhysicalDevices(self.handle))
+        if not devices:
+            raise VkpulseError(_NO_DRIVER)
+        return sorted(devices, key=lambda device: list(_KINDS.values()).index(describe(device).kind))
+
+    def debug_function(self, name: str) -> Any:
+        """A function of VK_EXT_debug_utils; it does nothing where the extension is missing."""
+        return vk.vkGetInstanceProcAddr(self.handle, name) if self._has_debug_utils else lambda *_: None
+
+
+def describe(physical_device: Any) -> DeviceFacts:
+    properties = vk.vkGetPhysicalDeviceProperties(physical_device)
+    families = vk.vkGetPhysicalDeviceQueueFamilyProperties(physical_device)
+    extensions = vk.vkEnumerateDeviceExtensionProperties(physical_device, None)
+    return DeviceFacts(
+        name=properties.deviceName,
+        kind=_KINDS.get(properties.deviceType, "other"),
+        api_version=version_text(properties.apiVersion),
+        timestamp_period_ns=properties.limits.timestampPeriod,
+        timestamp_bits=[family.timestampValidBits for family in families],
+        calibrated_timestamps=any(extension.extensionName in _CALIBRATION for extension in extensions),
+    )
