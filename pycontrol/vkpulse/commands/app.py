@@ -1,0 +1,85 @@
+"""The table of verbs, and the one place where failures become a line of text and a status."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from vkpulse import __version__
+from vkpulse.commands import demo, doctor, env, export, install, report, run
+from vkpulse.commands.messages import say
+from vkpulse.errors import VkpulseError
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+# Whatever follows the program's name belongs to the program, even without "--".
+app.command(context_settings={"allow_interspersed_args": False})(run.run)
+for verb in (report.report, export.export, demo.demo, doctor.doctor, env.env, install.install):
+    app.command()(verb)
+
+
+@app.callback(invoke_without_command=True)
+def vkpulse(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False,
+) -> None:
+    """Show where an unmodified Vulkan program spends its GPU time.
+
+    \b
+    Examples:
+      vkpulse demo                       profile a built-in workload
+      vkpulse run -o app.vkp -- ./app    profile a program and keep the trace
+      vkpulse report app.vkp             read the trace again
+    """
+    if version:
+        print(f"vkpulse {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help(), file=sys.stderr)
+        raise typer.Exit(2)
+
+
+def run_command_line(arguments: Sequence[str]) -> int:
+    """Runs one command and returns the exit status."""
+    try:
+        status = _invoke(arguments)
+        if sys.stdout:
+            sys.stdout.flush()
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        say(f"{error.format_message().rstrip('.')}. See '{context.command_path if context else 'vkpulse'} --help'.")
+        return error.exit_code
+    except VkpulseError as error:
+        say(str(error))
+        return error.status
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        _discard_unwritten_output()
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        _discard_unwritten_output()
+        say(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
+        return 1
+    return status
+
+
+def _invoke(arguments: Sequence[str]) -> int:
+    command = typer.main.get_command(app)
+    try:
+        with command.make_context("vkpulse", list(arguments)) as context:
+            command.invoke(context)
+    except typer.Exit as exit_:
+        return exit_.exit_code
+    return 0
+
+
+def _discard_unwritten_output() -> None:
+    """Python would try to flush it once more at exit, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

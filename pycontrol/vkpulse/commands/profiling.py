@@ -1,0 +1,82 @@
+"""What the verbs that launch a program share: their options, and the report at the end."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from enum import Enum
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, TextIO
+
+import typer
+
+from vkpulse.commands.messages import say
+from vkpulse.errors import VkpulseError
+from vkpulse.target.environment import inherited_environment
+from vkpulse.target.launcher import launch
+
+
+class Timing(str, Enum):
+    each = "each"
+    barriers = "barriers"
+    auto = "auto"
+
+
+def _check_budget(percent: float | None) -> float | None:
+    if percent is not None and not 0 < percent <= 100:
+        raise typer.BadParameter("give a percentage above 0 and at most 100")
+    return percent
+
+
+OutputOption = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="T.vkp", readable=False, help="Keep the trace in this file."),
+]
+TimingOption = Annotated[
+    Timing | None,
+    typer.Option(
+        help="each: time every dispatch, pass and copy alone, which serialises work that overlaps. "
+        "barriers: time the spans between the program's own barriers. "
+        "auto (the default): time short runs in full and sample long ones."
+    ),
+]
+BudgetOption = Annotated[
+    float | None,
+    typer.Option(metavar="PERCENT", callback=_check_budget, help="The slowdown that auto may cause; 1 by default."),
+]
+
+
+def environment_with(timing: Timing | None, budget: float | None) -> dict[str, str]:
+    """An option that was not given leaves the user's own variable in force."""
+    environment = inherited_environment()
+    if timing is not None:
+        environment["VKPULSE_TIMING"] = timing.value
+    if budget is not None:
+        environment["VKPULSE_BUDGET"] = f"{budget:g}"
+    return environment
+
+
+def profile(command: Sequence[str], environment: Mapping[str, str], output: Path | None, file: TextIO | None) -> int:
+    """Runs the command under the layer, prints its report to `file`, and returns its status."""
+    with launch(command, environment, output, notify=say, meanwhile=_import_reporting) as run:
+        from vkpulse.analysis import analyse
+        from vkpulse.reports.terminal import print_report
+        from vkpulse.trace import open_trace
+
+        try:
+            report = analyse(open_trace(run.trace))
+        except VkpulseError as error:
+            raise VkpulseError(str(error), run.status or error.status) from error
+        # Whether or not anyone reads the report, the status is the program's.
+        if file:
+            with suppress(BrokenPipeError):
+                print_report(report, file, output)
+                file.flush()
+    if output is None:
+        say("the trace was not kept. Add '-o NAME.vkp' to look closer with 'vkpulse report'.")
+    return run.status
+
+
+def _import_reporting() -> None:
+    """These take longer to import than a short program takes to run, so they load while it runs."""
+    for module in ("trace", "analysis", "reports.terminal"):
+        import_module(f"vkpulse.{module}")

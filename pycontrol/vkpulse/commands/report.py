@@ -1,0 +1,44 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+TraceArgument = Annotated[Path, typer.Argument(metavar="T.vkp", readable=False, help="A trace from 'vkpulse run -o'.")]
+
+
+def report(
+    trace: TraceArgument,
+    kernel: Annotated[
+        str | None, typer.Option("--kernel", metavar="KERNEL", help="Show a kernel in detail: name, glob or id prefix.")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Leave out work before this: 1.5s, 200ms or steady.")
+    ] = None,
+    end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Leave out work after this.")] = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="GLOB", help="Keep only work inside a matching debug label.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with times in nanoseconds.")] = False,
+) -> None:
+    """Say where the GPU time in a trace went.
+
+    \b
+    Examples:
+      vkpulse report app.vkp
+      vkpulse report app.vkp --kernel 'matmul*'
+      vkpulse report app.vkp --from 2s --to 2.5s --json
+    """
+    import json
+
+    from vkpulse.analysis import analyse
+    from vkpulse.analysis.phase import Phase
+    from vkpulse.reports.json_report import report_json
+    from vkpulse.reports.terminal import print_report
+    from vkpulse.trace import open_trace
+
+    result = analyse(open_trace(trace), Phase(start, end, label), kernel)
+    if as_json:
+        print(json.dumps(report_json(result), indent=2))
+    else:
+        print_report(result, sys.stdout, trace)

@@ -1,0 +1,1 @@
+"""Make a program load the layer, and launch it."""
