@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from support.programs import ROOT
+
+NOT_INHERITED = ("VK_", "VKPULSE", "XDG_", "PYTHONUNBUFFERED")
 NEWER_VULKAN = ROOT / "build" / "newer-vulkan"
 TIMEOUT = 120
 
@@ -30,9 +32,7 @@ class Shell:
         self.vkpulse_command = list(vkpulse)
         self.temporary = folder / "tmp"
         self.temporary.mkdir()
-        self.environment = {
-            name: value for name, value in os.environ.items() if not name.startswith(("VK_", "VKPULSE", "XDG_"))
-        }
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
         self.environment |= {"HOME": str(folder), "TMPDIR": str(self.temporary), "XDG_RUNTIME_DIR": str(folder)}
         self.environment["MESA_SHADER_CACHE_DISABLE"] = "true"
         if driver := lavapipe("/usr"):

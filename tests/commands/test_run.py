@@ -39,6 +39,12 @@ def test_status_survives_a_report_that_nobody_reads(shell):
     assert result.returncode == 5
 
 
+def test_closed_streams_stay_closed_for_the_program(shell):
+    script = f"test -e /proc/$$/fd/0 -o -e /proc/$$/fd/1 && exit 1; {ONE_DISPATCH_LINE} >/dev/null 2>&1; exit 5"
+    result = shell.run("sh", "-c", '"$@" <&- >&- 2>&-', "sh", *shell.vkpulse_command, "run", "sh", "-c", script)
+    assert result.returncode == 5
+
+
 def test_options_after_the_programs_name_are_the_programs(shell):
     assert shell.vkpulse("run", "echo", "-o", "x", "--help", "--", "y").stdout == "-o x --help -- y\n"
 

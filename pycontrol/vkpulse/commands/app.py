@@ -4,7 +4,8 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, TextIO
 
 import typer
 
@@ -47,10 +48,18 @@ def vkpulse(
 
 def run_command_line(arguments: Sequence[str]) -> int:
     """Runs one command and returns the exit status."""
+    # Python has None for a stream that our caller closed.
+    sys.stdout, sys.stderr = (stream or Path(os.devnull).open("w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
+    status = _run_and_explain(arguments)
+    for stream in (sys.stdout, sys.stderr):
+        _flush_or_discard(stream)
+    return status
+
+
+def _run_and_explain(arguments: Sequence[str]) -> int:
     try:
         status = _invoke(arguments)
-        if sys.stdout:
-            sys.stdout.flush()
+        sys.stdout.flush()
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         say(f"{error.format_message().rstrip('.')}. See '{context.command_path if context else 'vkpulse'} --help'.")
@@ -60,11 +69,9 @@ def run_command_line(arguments: Sequence[str]) -> int:
         return error.status
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:
-        _discard_unwritten_output()
+    except (BrokenPipeError, SystemExit):  # Rich turns the first into the second
         return 128 + signal.SIGPIPE
     except OSError as error:
-        _discard_unwritten_output()
         say(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
         return 1
     return status
@@ -80,6 +87,9 @@ def _invoke(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _discard_unwritten_output() -> None:
-    """Python would try to flush it once more at exit, and complain."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+def _flush_or_discard(stream: TextIO) -> None:
+    """Python would try once more at exit, and replace our status with 120."""
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

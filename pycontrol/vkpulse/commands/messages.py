@@ -8,6 +8,5 @@ def say(message: str) -> None:
     """One line, safe for a terminal whatever names it quotes."""
     from vkpulse.reports.text import printable
 
-    if sys.stderr:
-        with suppress(OSError):
-            print(f"vkpulse: {printable(message)}", file=sys.stderr, flush=True)
+    with suppress(OSError):
+        print(f"vkpulse: {printable(message)}", file=sys.stderr, flush=True)

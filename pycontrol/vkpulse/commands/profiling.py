@@ -55,7 +55,7 @@ def environment_with(timing: Timing | None, budget: float | None) -> dict[str, s
     return environment
 
 
-def profile(command: Sequence[str], environment: Mapping[str, str], output: Path | None, file: TextIO | None) -> int:
+def profile(command: Sequence[str], environment: Mapping[str, str], output: Path | None, file: TextIO) -> int:
     """Runs the command under the layer, prints its report to `file`, and returns its status."""
     with launch(command, environment, output, notify=say, meanwhile=_import_reporting) as run:
         from vkpulse.analysis import analyse
@@ -66,11 +66,10 @@ def profile(command: Sequence[str], environment: Mapping[str, str], output: Path
             report = analyse(open_trace(run.trace))
         except VkpulseError as error:
             raise VkpulseError(str(error), run.status or error.status) from error
-        # Whether or not anyone reads the report, the status is the program's.
-        if file:
-            with suppress(BrokenPipeError):
-                print_report(report, file, output)
-                file.flush()
+        # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.
+        with suppress(BrokenPipeError, SystemExit):
+            print_report(report, file, output)
+            file.flush()
     if output is None:
         say("the trace was not kept. Add '-o NAME.vkp' to look closer with 'vkpulse report'.")
     return run.status
