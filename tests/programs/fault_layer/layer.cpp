@@ -53,7 +53,7 @@ bool hides_extension(std::string_view name) {
 }
 
 bool hides_function(std::string_view name) {
-    const bool newer_than_1_0 = name.ends_with("KHR") || name.ends_with("EXT") || name.ends_with("2") ||
+    const bool newer_than_1_0 = name.ends_with("KHR") || name.ends_with("EXT") || name.ends_with('2') ||
                                 name == "vkResetQueryPool" || name == "vkWaitSemaphores" ||
                                 name == "vkSignalSemaphore" || name == "vkGetSemaphoreCounterValue";
     return (state().faults.vulkan_1_0 && newer_than_1_0) ||

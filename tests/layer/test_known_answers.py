@@ -1,0 +1,25 @@
+"""Every short scenario, in every timing mode and on every driver, with validation below the layer."""
+
+import pytest
+
+from support.cases import CASES, Case
+from support.checks import assert_known_answer, assert_unharmed
+from support.running import Runner
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_program_is_unharmed_and_its_work_is_counted_and_timed(runner: Runner, case: Case, timing: str) -> None:
+    bare = runner.bare(case.scenario, validate=True)
+    profile = runner.profile(case.scenario, timing, validate=True)
+    assert_unharmed(profile, bare)
+    assert_known_answer(profile, case, timing)
+
+
+def test_rays_and_dispatches_are_told_apart(runner: Runner) -> None:
+    kernels = runner.profile("ray-tracing", "each").kernels
+    assert {name: kernel["kind"] for name, kernel in kernels.items()} == {"rays": "trace_rays", "compute": "dispatch"}
+
+
+def test_kernel_id_is_the_same_in_another_program(runner: Runner) -> None:
+    one, other = (runner.profile(scenario, "auto").kernels for scenario in ("reuse", "batches"))
+    assert one["first"]["id"] == other["first"]["id"] != other["second"]["id"]

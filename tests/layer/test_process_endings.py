@@ -1,0 +1,59 @@
+"""The trace survives however the program ends or forks.
+
+These run without validation, which itself survives neither an exit handler nor a fork.
+"""
+
+import shlex
+import signal
+from pathlib import Path
+
+import pytest
+
+from support.cases import Case
+from support.checks import assert_known_answer, assert_unharmed
+from support.running import Profile, Runner
+
+ENDINGS = {"return": 0, "_exit": 0, "abort": -signal.SIGABRT, "kill": -signal.SIGKILL}
+WAITS = ("fence-wait", "fence-poll", "timeline-wait", "timeline-poll", "queue-idle", "device-idle")
+
+
+@pytest.mark.parametrize("wait", WAITS)
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_dispatch_that_was_waited_for_is_in_the_trace(runner: Runner, ending: str, wait: str, timing: str) -> None:
+    profile = runner.profile(f"ending {ending} {wait}", timing)
+    assert (profile.status, profile.checksums) == (ENDINGS[ending], runner.bare("single").checksums), profile.output
+    assert profile.counts == {"only": 1}
+    assert [span.name for span in profile.spans] == ["only"]
+
+
+def test_work_from_an_exit_handler_is_in_the_trace(runner: Runner, timing: str) -> None:
+    profile = runner.profile("exit-handler", timing)
+    assert_unharmed(profile, runner.bare("exit-handler"))
+    assert_known_answer(profile, Case("exit-handler", 2, ("parting",) * 2), timing)
+
+
+@pytest.mark.parametrize("child", ["exit", "exec", "vulkan"])
+def test_forked_child_leaves_the_parents_trace_alone(runner: Runner, child: str, timing: str) -> None:
+    case = Case(f"fork {child}", 2, ("parent",) * 2)
+    bare = runner.bare(case.scenario)
+    profile = runner.profile(case.scenario, timing)
+    assert_unharmed(profile, bare)
+    assert_known_answer(profile, case, timing)
+    others = [Profile(0, "", path).counts for path in profile.trace.parent.glob("*vkp*") if path != profile.trace]
+    assert others == ([{"child": 3}] if child == "vulkan" else [])
+
+
+def test_run_joins_a_parent_and_its_forked_child(runner: Runner, timing: str) -> None:
+    runner.bare("fork vulkan")
+    profile = runner.launch(runner.command("fork vulkan"), timing)
+    assert_known_answer(profile, Case("fork vulkan", 3, ("parent", "child", "child", "child", "parent")), timing)
+
+
+def test_run_joins_all_the_programs_of_a_wrapper_script(runner: Runner, timing: str, tmp_path: Path) -> None:
+    single, reuse, killed = (shlex.join(runner.command(s)) for s in ("single", "reuse", "ending kill fence-wait"))
+    script = tmp_path / "wrapper.sh"
+    script.write_text(f"cd /\n{single} & {reuse} & {reuse}\nwait\n{killed}\nexec {single}\n")
+    profile = runner.launch(["sh", script], timing)
+    assert (profile.status, len(profile.checksums)) == (0, 5), profile.output
+    assert profile.counts == {"only": 3, "first": 40, "second": 40}
+    assert len(profile.spans) == 83

@@ -1,0 +1,63 @@
+"""Runs too long for `auto` to time in full."""
+
+import pytest
+
+from support.checks import assert_unharmed
+from support.running import Profile, Runner
+
+LONG_RUNS = {
+    "reuse 4000": {"first": 4000, "second": 4000},
+    "rerecord begin one-time 4000": {"even": 2000, "odd": 2000},
+    "rerecord allocate flagless 4000": {"even": 2000, "odd": 2000},
+    "uploads-then-reuse 4000": {"fill buffer": 100, "steady": 4000},
+    "rare-and-late": {"common": 15000, "rare": 3, "late": 1},
+    "periodic": {f"phase{phase}": 3750 for phase in range(4)},
+}
+
+
+def timed_in_last_half(profile: Profile) -> set[str]:
+    (device,) = profile.report["devices"]
+    halfway = profile.spans[0].start_ns + (device["busy_ns"] + device["idle_ns"]) // 2
+    return {span.name for span in profile.spans if span.start_ns > halfway}
+
+
+@pytest.mark.parametrize("scenario", LONG_RUNS)
+def test_long_run_is_counted_exactly_and_every_kernel_is_sampled(runner: Runner, scenario: str) -> None:
+    profile = runner.profile(scenario, "auto")
+    assert_unharmed(profile, runner.bare(scenario))
+    assert profile.counts == LONG_RUNS[scenario]
+    assert all(kernel["timed"] > 0 for kernel in profile.kernels.values())
+    assert sum(kernel["timed"] for kernel in profile.kernels.values()) < sum(profile.counts.values())
+
+
+@pytest.mark.parametrize("scenario", ["reuse 4000", "rerecord allocate flagless 4000"])
+def test_switching_between_timed_and_untimed_submits_is_valid(runner: Runner, scenario: str) -> None:
+    assert_unharmed(runner.profile(scenario, "auto", validate=True), runner.bare(scenario))
+
+
+@pytest.mark.parametrize("timing", ["each", "barriers"])
+def test_other_modes_time_all_of_a_long_run(runner: Runner, timing: str) -> None:
+    kernels = runner.profile("rare-and-late", timing).kernels
+    assert {name: kernel["timed"] for name, kernel in kernels.items()} == LONG_RUNS["rare-and-late"]
+
+
+def test_sampling_does_not_lock_on_to_a_period(runner: Runner) -> None:
+    profile = runner.profile("periodic 2000", "auto", variables={"VKPULSE_BUDGET": "5"})
+    assert timed_in_last_half(profile) == set(LONG_RUNS["periodic"])
+
+
+@pytest.mark.parametrize(("scenario", "kernel"), [("reuse 6000", "first"), ("uploads-then-reuse 10000", "steady")])
+def test_reused_buffer_is_mostly_untimed_but_still_sampled(runner: Runner, scenario: str, kernel: str) -> None:
+    profile = runner.profile(scenario, "auto")
+    assert profile.kernels[kernel]["timed"] < profile.counts[kernel] / 2
+    assert kernel in timed_in_last_half(profile)
+
+
+@pytest.mark.parametrize("how", ["begin", "reset-pool", "allocate"])
+def test_flagless_buffers_that_run_once_stop_being_recorded_twice(system_runner: Runner, how: str) -> None:
+    calls = system_runner.profile(f"rerecord {how} flagless 2000", "auto", faults=["count"]).calls
+    assert 2000 <= calls["vkCmdDispatch"] < 2400
+
+
+def test_one_time_buffers_are_never_recorded_twice(system_runner: Runner, timing: str) -> None:
+    assert system_runner.profile("rerecord begin one-time", timing, faults=["count"]).calls["vkCmdDispatch"] == 40

@@ -1,0 +1,48 @@
+"""Builds the C++ programs in tests/programs."""
+
+import fcntl
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@dataclass(frozen=True)
+class Programs:
+    """A folder that holds the two programs, and the fault layer with its manifest."""
+
+    folder: Path
+
+    @property
+    def scenarios(self) -> Path:
+        return self.folder / "scenarios"
+
+    @property
+    def workload(self) -> Path:
+        return self.folder / "workload"
+
+
+def build_programs() -> Programs:
+    """Brings build/tests up to date, unless VKPULSE_TEST_PROGRAMS names a copy of its bin folder."""
+    if prebuilt := os.environ.get("VKPULSE_TEST_PROGRAMS"):
+        return Programs(Path(prebuilt).resolve())
+    build = ROOT / "build" / "tests"
+    build.mkdir(parents=True, exist_ok=True)
+    with (build / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (build / "bin").exists():
+            options = ["-DVKPULSE_TESTS=ON", "-DVKPULSE_LAYER=OFF", f"-DPython_EXECUTABLE={sys.executable}"]
+            _cmake("-S", str(ROOT), "-B", str(build), *options)
+        _cmake("--build", str(build), "--parallel", str(len(os.sched_getaffinity(0))))
+    return Programs(build / "bin")
+
+
+def _cmake(*arguments: str) -> None:
+    result = subprocess.run(["cmake", *arguments], capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        pytest.fail(f"the test programs do not build:\n{result.stdout}{result.stderr}", pytrace=False)
