@@ -76,10 +76,8 @@ CASES = [
     ),
     _buffer_copies("buffer-copies", 1),
     TRANSFER_QUEUE,
-    _image_copies(
-        "image-copies", ("clear color image", *_RELAY, "clear depth stencil image", *["copy image to buffer"] * 3)
-    ),
-    _image_copies("copies2", ("clear color image", "copy buffer", *_RELAY, *["copy image to buffer"] * 2)),
+    _image_copies("image-copies", ("clear image", *_RELAY, "clear image", *["copy image to buffer"] * 3)),
+    _image_copies("copies2", ("clear image", "copy buffer", *_RELAY, *["copy image to buffer"] * 2)),
     Case("submit2", 4, ("first", "second") * 6),
     Case("batches", 2, ("first", "second", "third") * 2),
     Case("empty-submits", 5, ("only",)),

@@ -21,7 +21,7 @@ struct Faults {
     bool no_calibration = has_fault("no-calibration");
     // The device has Vulkan 1.0 and no extensions.
     bool vulkan_1_0 = has_fault("vulkan-1.0");
-    // Every queue family is transfer-only.
+    // The one real queue family is transfer-only.
     bool transfer_only = has_fault("transfer-only");
     // The device has vkCmdDispatchUnknownTEST(buffer, groups).
     bool unknown_command = has_fault("unknown-command");

@@ -77,8 +77,31 @@ void edit(VkQueueFamilyProperties& family) {
     if (state().faults.no_timestamps) {
         family.timestampValidBits = 0;
     }
+}
+
+VkQueueFamilyProperties& core_of(VkQueueFamilyProperties& family) {
+    return family;
+}
+
+VkQueueFamilyProperties& core_of(VkQueueFamilyProperties2& family) {
+    return family.queueFamilyProperties;
+}
+
+void list_families(auto list, VkPhysicalDevice physical, uint32_t* count, auto* families) {
+    const uint32_t room = families == nullptr ? 0 : *count;
+    list(physical, count, families);
+    for (uint32_t index = 0; index < std::min(room, *count); ++index) {
+        edit(core_of(families[index]));
+    }
     if (state().faults.transfer_only) {
-        family.queueFlags = VK_QUEUE_TRANSFER_BIT;
+        // A device with no general family may not have query pools, so one is listed second. It cannot be used.
+        *count = families == nullptr ? 2 : std::min(room, 2U);
+        if (room > 1) {
+            core_of(families[1]) = core_of(families[0]);
+        }
+        if (room > 0) {
+            core_of(families[0]).queueFlags = VK_QUEUE_TRANSFER_BIT;
+        }
     }
 }
 
@@ -166,18 +189,12 @@ void GetPhysicalDeviceProperties2(VkPhysicalDevice physical, VkPhysicalDevicePro
 
 void GetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice physical, uint32_t* count,
                                             VkQueueFamilyProperties* families) {
-    next::GetPhysicalDeviceQueueFamilyProperties(physical, count, families);
-    for (uint32_t index = 0; families != nullptr && index < *count; ++index) {
-        edit(families[index]);
-    }
+    list_families(next::GetPhysicalDeviceQueueFamilyProperties, physical, count, families);
 }
 
 void GetPhysicalDeviceQueueFamilyProperties2(VkPhysicalDevice physical, uint32_t* count,
                                              VkQueueFamilyProperties2* families) {
-    next::GetPhysicalDeviceQueueFamilyProperties2(physical, count, families);
-    for (uint32_t index = 0; families != nullptr && index < *count; ++index) {
-        edit(families[index].queueFamilyProperties);
-    }
+    list_families(next::GetPhysicalDeviceQueueFamilyProperties2, physical, count, families);
 }
 
 VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo* batches, VkFence fence) {

@@ -89,6 +89,8 @@ int run_child_with_vulkan() try {
 // The parent works before and after the life of its child.
 Checksum forks(const Arguments& arguments) {
     const std::string child_does = arguments.choice(0, {"exit", "exec", "vulkan"});
+    // Mesa's exit handler would wait in the child for the thread that writes its cache.
+    setenv("MESA_SHADER_CACHE_DISABLE", "true", 1);
     Device device;
     Worker worker(device);
     VkCommandBuffer buffer = worker.begin().step(create_kernel(device, "parent")).finish();
