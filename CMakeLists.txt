@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(vkpulse VERSION 0.1.0 LANGUAGES CXX)
 
 option(VKPULSE_LAYER "Build the layer" ON)
-option(VKPULSE_PYTHON "Build the Python extension module" ${SKBUILD})
+option(VKPULSE_PYTHON "Build the Python extension module" OFF)
 option(VKPULSE_TESTS "Build the test programs" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -23,6 +23,12 @@ def _role(command: Command) -> str:
     return "copy" if _TRANSFER.match(command.name) else "other_work"
 
 
+def _alias_row(command: Command) -> str:
+    """The alias, the name that it stands for, and the Vulkan version from which that name may be called."""
+    promoted = get_vulkan_object().commands[command.alias]
+    return f"{command.name[2:]}, {promoted.name[2:]}, {promoted.version.nameApi if promoted.version else 0}"
+
+
 def _format_row(form: Format) -> str:
     width, height, _ = form.blockExtent or (1, 1, 1)
     bits = {component.type: int(component.bits) for component in form.components if component.bits.isdigit()}
@@ -49,7 +55,7 @@ def write_tables(output: Path) -> None:
     output.write_text(
         "#pragma once\n\n"
         + _macro("VKPULSE_DEVICE_COMMANDS", (c.name[2:] for c in commands if c.device and not c.alias))
-        + _macro("VKPULSE_COMMAND_ALIASES", (f"{c.name[2:]}, {c.alias[2:]}" for c in commands if c.device and c.alias))
+        + _macro("VKPULSE_COMMAND_ALIASES", (_alias_row(c) for c in commands if c.device and c.alias))
         + _macro(
             "VKPULSE_RECORDED_COMMANDS",
             (f"{c.name[2:]}, {_role(c)}" for c in commands if c.name.startswith("vkCmd") and not c.alias),

@@ -1,0 +1,24 @@
+find_package(Threads REQUIRED)
+
+file(GLOB layer_sources CONFIGURE_DEPENDS common/*.cpp hooks/*.cpp loader/*.cpp stream/*.cpp timing/*.cpp tracking/*.cpp)
+add_library(vkpulse_layer MODULE ${layer_sources})
+set_target_properties(vkpulse_layer PROPERTIES OUTPUT_NAME VkLayer_vkpulse CXX_VISIBILITY_PRESET hidden)
+target_include_directories(vkpulse_layer PRIVATE .)
+target_compile_definitions(vkpulse_layer PRIVATE VK_NO_PROTOTYPES _FILE_OFFSET_BITS=64)
+target_compile_options(vkpulse_layer PRIVATE -ffunction-sections -fdata-sections)
+target_precompile_headers(vkpulse_layer PRIVATE <vulkan/vulkan_core.h> <algorithm> <atomic> <deque> <functional> <map>
+    <memory> <memory_resource> <mutex> <set> <span> <string> <unordered_map> <unordered_set> <vector>)
+target_link_libraries(vkpulse_layer PRIVATE vulkan_headers Threads::Threads ${CMAKE_DL_LIBS})
+# The program may bring another libstdc++, and the loader unloads layers whose thread still runs.
+target_link_options(vkpulse_layer PRIVATE -static-libstdc++ -static-libgcc
+    LINKER:-z,nodelete,--gc-sections,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+include(${PROJECT_SOURCE_DIR}/cmake/Manifests.cmake)
+
+if(VKPULSE_PYTHON)
+    find_package(pybind11 CONFIG REQUIRED)
+    file(GLOB decoder_sources CONFIGURE_DEPENDS python/*.cpp)
+    pybind11_add_module(_decoder NO_EXTRAS ${decoder_sources})
+    target_include_directories(_decoder PRIVATE .)
+    target_link_options(_decoder PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+    install(TARGETS _decoder LIBRARY DESTINATION vkpulse)
+endif()

@@ -1,0 +1,35 @@
+// The little that the layer asks of the operating system.
+#pragma once
+
+#include <cstdint>
+#include <ctime>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace vkpulse {
+
+inline int64_t now_ns(clockid_t clock = CLOCK_MONOTONIC) {
+    timespec time{};
+    clock_gettime(clock, &time);
+    return (int64_t{time.tv_sec} * 1'000'000'000) + time.tv_nsec;
+}
+
+uint32_t thread_id();
+
+// Uniform in [0, 1). It never touches the program's own generators.
+double random_fraction();
+
+// One line on standard error.
+void warn(std::string_view message) noexcept;
+
+// The program's arguments, each ended by a zero byte.
+std::string command_line();
+
+// The exported symbol that starts at this address, or nothing.
+std::string_view symbol_at(const void* address);
+
+// Runs `body` on a detached thread that receives none of the program's signals.
+void start_thread(const char* name, std::function<void()> body);
+
+}  // namespace vkpulse

@@ -1,0 +1,63 @@
+#include "hooks/hooks.h"
+#include "timing/recording.h"
+
+namespace vkpulse {
+namespace {
+
+VkResult CreateCommandPool(VkDevice handle, const VkCommandPoolCreateInfo* info, const VkAllocationCallbacks* allocator,
+                           VkCommandPool* pool) {
+    Device& device = Device::of(handle);
+    const VkResult result = device.next.CreateCommandPool(handle, info, allocator, pool);
+    if (result != VK_SUCCESS || guarded([&] { device.add_pool(*pool, *info); })) return result;
+    device.next.DestroyCommandPool(handle, *pool, allocator);
+    return VK_ERROR_OUT_OF_HOST_MEMORY;
+}
+
+void DestroyCommandPool(VkDevice handle, VkCommandPool pool, const VkAllocationCallbacks* allocator) {
+    Device& device = Device::of(handle);
+    device.remove_pool(pool);
+    device.next.DestroyCommandPool(handle, pool, allocator);
+}
+
+void FreeCommandBuffers(VkDevice handle, VkCommandPool pool, uint32_t count, const VkCommandBuffer* buffers) {
+    Device& device = Device::of(handle);
+    device.pool(pool).remove({buffers, count});
+    device.next.FreeCommandBuffers(handle, pool, count, buffers);
+}
+
+VkResult AllocateCommandBuffers(VkDevice handle, const VkCommandBufferAllocateInfo* info, VkCommandBuffer* buffers) {
+    Device& device = Device::of(handle);
+    const std::span allocated(buffers, info->commandBufferCount);
+    const VkResult result = device.next.AllocateCommandBuffers(handle, info, buffers);
+    if (result != VK_SUCCESS || guarded([&] { device.pool(info->commandPool).add(allocated, info->level); }))
+        return result;
+    FreeCommandBuffers(handle, info->commandPool, info->commandBufferCount, buffers);
+    std::ranges::fill(allocated, nullptr);
+    return VK_ERROR_OUT_OF_HOST_MEMORY;
+}
+
+VkResult BeginCommandBuffer(VkCommandBuffer buffer, const VkCommandBufferBeginInfo* info) {
+    return Recording::of(buffer).begin(*info);
+}
+
+VkResult EndCommandBuffer(VkCommandBuffer buffer) {
+    return Recording::of(buffer).end();
+}
+
+VkResult ResetCommandBuffer(VkCommandBuffer buffer, VkCommandBufferResetFlags flags) {
+    return Recording::of(buffer).tracks().reset(flags);
+}
+
+void CmdExecuteCommands(VkCommandBuffer buffer, uint32_t count, const VkCommandBuffer* secondaries) {
+    Recording::of(buffer).execute({secondaries, count});
+}
+
+}  // namespace
+
+Hooks command_buffer_hooks() {
+    return {VKPULSE_HOOK(CreateCommandPool),  VKPULSE_HOOK(DestroyCommandPool), VKPULSE_HOOK(AllocateCommandBuffers),
+            VKPULSE_HOOK(FreeCommandBuffers), VKPULSE_HOOK(BeginCommandBuffer), VKPULSE_HOOK(EndCommandBuffer),
+            VKPULSE_HOOK(ResetCommandBuffer), VKPULSE_HOOK(CmdExecuteCommands)};
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,89 @@
+// Dispatches and ray tracing, and the state that says what they run.
+#include "hooks/hooks.h"
+#include "timing/recording.h"
+
+namespace vkpulse {
+namespace {
+
+void CmdBindPipeline(VkCommandBuffer buffer, VkPipelineBindPoint point, VkPipeline pipeline) {
+    Recording& recording = Recording::of(buffer);
+    if (point != VK_PIPELINE_BIND_POINT_GRAPHICS)
+        recording.bind(point, recording.device.pipelines.pipelines.get(pipeline));
+    recording.forward(&DeviceTable::CmdBindPipeline, point, pipeline);
+}
+
+void CmdBindShadersEXT(VkCommandBuffer buffer, uint32_t count, const VkShaderStageFlagBits* stages,
+                       const VkShaderEXT* shaders) {
+    Recording& recording = Recording::of(buffer);
+    for (uint32_t i = 0; i < count && shaders != nullptr; ++i) {
+        if (stages[i] != VK_SHADER_STAGE_COMPUTE_BIT) continue;
+        recording.bind(VK_PIPELINE_BIND_POINT_COMPUTE, recording.device.pipelines.shaders.get(shaders[i]));
+    }
+    recording.forward(&DeviceTable::CmdBindShadersEXT, count, stages, shaders);
+}
+
+void CmdPushConstants(VkCommandBuffer buffer, VkPipelineLayout layout, VkShaderStageFlags stages, uint32_t offset,
+                      uint32_t size, const void* values) {
+    Recording& recording = Recording::of(buffer);
+    recording.push(stages, offset, size, values);
+    recording.forward(&DeviceTable::CmdPushConstants, layout, stages, offset, size, values);
+}
+
+void CmdPushConstants2(VkCommandBuffer buffer, const VkPushConstantsInfo* info) {
+    Recording& recording = Recording::of(buffer);
+    recording.push(info->stageFlags, info->offset, info->size, info->pValues);
+    recording.forward(&DeviceTable::CmdPushConstants2, info);
+}
+
+void CmdPushDataEXT(VkCommandBuffer buffer, const VkPushDataInfoEXT* info) {
+    Recording& recording = Recording::of(buffer);
+    recording.push(VK_SHADER_STAGE_ALL, info->offset, info->data.size, info->data.address);
+    recording.forward(&DeviceTable::CmdPushDataEXT, info);
+}
+
+// The grid is the last three arguments of every direct command.
+template <typename... Arguments>
+Recording::Grid grid_of(Arguments... arguments) {
+    const std::tuple all(arguments...);
+    constexpr size_t kCount = sizeof...(Arguments);
+    return {std::get<kCount - 3>(all), std::get<kCount - 2>(all), std::get<kCount - 1>(all)};
+}
+
+template <auto Run, auto Command, typename... Arguments>
+void direct(VkCommandBuffer buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(buffer);
+    const auto work = (recording.*Run)(grid_of(arguments...));
+    recording.forward(Command, arguments...);
+}
+
+template <auto Run, auto Command, typename... Arguments>
+void indirect(VkCommandBuffer buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(buffer);
+    const auto work = (recording.*Run)(Recording::kIndirect);
+    recording.forward(Command, arguments...);
+}
+
+}  // namespace
+
+Hooks dispatch_hooks() {
+#define VKPULSE_WORK(name, how, run) \
+    VKPULSE_HOOK_AS(name, how<&Recording::run, &DeviceTable::name>)  // NOLINT(bugprone-macro-parentheses)
+    return {
+        VKPULSE_HOOK(CmdBindPipeline),
+        VKPULSE_HOOK(CmdBindShadersEXT),
+        VKPULSE_HOOK(CmdPushConstants),
+        VKPULSE_HOOK(CmdPushConstants2),
+        VKPULSE_HOOK(CmdPushDataEXT),
+        VKPULSE_WORK(CmdDispatch, direct, dispatch),
+        VKPULSE_WORK(CmdDispatchBase, direct, dispatch),
+        VKPULSE_WORK(CmdDispatchIndirect, indirect, dispatch),
+        VKPULSE_WORK(CmdDispatchIndirect2KHR, indirect, dispatch),
+        VKPULSE_WORK(CmdTraceRaysKHR, direct, trace_rays),
+        VKPULSE_WORK(CmdTraceRaysNV, direct, trace_rays),
+        VKPULSE_WORK(CmdTraceRaysIndirectKHR, indirect, trace_rays),
+        VKPULSE_WORK(CmdTraceRaysIndirect2KHR, indirect, trace_rays),
+    };
+#undef VKPULSE_WORK
+}
+
+}  // namespace vkpulse

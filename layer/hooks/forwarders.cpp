@@ -1,0 +1,60 @@
+// A hook for every vkCmd* in the registry, so that twins receive all that the program records.
+#include <registry.h>
+
+#include <algorithm>
+
+#include "hooks/hooks.h"
+#include "timing/recording.h"
+
+namespace vkpulse {
+namespace {
+
+template <size_t Size>
+struct Title {
+    constexpr Title(const char (&literal)[Size]) { std::copy_n(literal, Size, text.begin()); }  // NOLINT
+    std::array<char, Size> text{};
+};
+
+// One template for each role that generate/tables.py assigns.
+template <auto Command, Title, typename... Arguments>
+void state(VkCommandBuffer buffer, Arguments... arguments) {
+    Recording::of(buffer).forward(Command, arguments...);
+}
+
+template <auto Command, Title, typename... Arguments>
+void draw(VkCommandBuffer buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(buffer);
+    recording.draw();
+    recording.forward(Command, arguments...);
+}
+
+template <auto Command, Title Name, typename... Arguments>
+void copy(VkCommandBuffer buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(buffer);
+    const auto work = recording.command(Name.text.data(), schema::KernelKind::Copy);
+    recording.forward(Command, arguments...);
+}
+
+template <auto Command, Title Name, typename... Arguments>
+void other_work(VkCommandBuffer buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(buffer);
+    const auto work = recording.command(Name.text.data(), schema::KernelKind::Other);
+    recording.forward(Command, arguments...);
+}
+
+template <auto Command, Title, typename... Arguments>
+VkResult unrepeatable(VkCommandBuffer buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(buffer);
+    return (recording.device.next.*Command)(recording.tracks().only().handle, arguments...);
+}
+
+}  // namespace
+
+Hooks forwarder_hooks() {
+    // NOLINTNEXTLINE(bugprone-macro-parentheses): the role is a template's name.
+#define VKPULSE_FORWARDER(name, role) VKPULSE_HOOK_AS(name, role<&DeviceTable::name, "vk" #name>),
+    return {VKPULSE_RECORDED_COMMANDS(VKPULSE_FORWARDER)};
+#undef VKPULSE_FORWARDER
+}
+
+}  // namespace vkpulse

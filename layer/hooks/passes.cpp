@@ -1,0 +1,49 @@
+#include "hooks/hooks.h"
+#include "timing/recording.h"
+
+namespace vkpulse {
+namespace {
+
+template <auto Command, typename Subpass>
+void begin_classic(VkCommandBuffer buffer, const VkRenderPassBeginInfo* info, Subpass subpass) {
+    Recording& recording = Recording::of(buffer);
+    recording.begin_pass(recording.device.resources.render_passes.get(info->renderPass), info->renderArea.extent);
+    recording.forward(Command, info, subpass);
+}
+
+void CmdBeginRendering(VkCommandBuffer buffer, const VkRenderingInfo* info) {
+    Recording& recording = Recording::of(buffer);
+    recording.begin_pass(recording.device.resources.attachments(*info), info->renderArea.extent, info->flags);
+    recording.forward(&DeviceTable::CmdBeginRendering, info);
+}
+
+void CmdBeginVideoCodingKHR(VkCommandBuffer buffer, const VkVideoBeginCodingInfoKHR* info) {
+    Recording& recording = Recording::of(buffer);
+    recording.begin_video_coding();
+    recording.forward(&DeviceTable::CmdBeginVideoCodingKHR, info);
+}
+
+template <auto Command, typename... Arguments>
+void end_pass(VkCommandBuffer buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(buffer);
+    recording.forward(Command, arguments...);
+    recording.after_pass();
+}
+
+}  // namespace
+
+Hooks pass_hooks() {
+    return {
+        VKPULSE_HOOK_AS(CmdBeginRenderPass, begin_classic<&DeviceTable::CmdBeginRenderPass>),
+        VKPULSE_HOOK_AS(CmdBeginRenderPass2, begin_classic<&DeviceTable::CmdBeginRenderPass2>),
+        VKPULSE_HOOK(CmdBeginRendering),
+        VKPULSE_HOOK(CmdBeginVideoCodingKHR),
+        VKPULSE_HOOK_AS(CmdEndRenderPass, end_pass<&DeviceTable::CmdEndRenderPass>),
+        VKPULSE_HOOK_AS(CmdEndRenderPass2, end_pass<&DeviceTable::CmdEndRenderPass2>),
+        VKPULSE_HOOK_AS(CmdEndRendering, end_pass<&DeviceTable::CmdEndRendering>),
+        VKPULSE_HOOK_AS(CmdEndRendering2KHR, end_pass<&DeviceTable::CmdEndRendering2KHR>),
+        VKPULSE_HOOK_AS(CmdEndVideoCodingKHR, end_pass<&DeviceTable::CmdEndVideoCodingKHR>),
+    };
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,112 @@
+// Every way in which the program learns that work has ended. Each harvests before it returns.
+#include "common/system.h"
+#include "hooks/hooks.h"
+#include "timing/queue.h"
+
+namespace vkpulse {
+namespace {
+
+void signalled(const Device& device, Signal signal, Sighting sighting) {
+    for (const auto& queue : device.queues()) queue->in_flight.signalled(signal, sighting);
+}
+
+// Calls `tell` after a successful wait. Work on other queues may have ended too, through semaphores.
+template <typename Wait, typename Tell>
+VkResult observe(const Device& device, const Wait& wait, const Tell& tell) {
+    const int64_t began = now_ns();
+    const VkResult result = wait();
+    if (result != VK_SUCCESS && result != VK_EVENT_SET) return result;
+    guarded([&] {
+        tell(Sighting{began, now_ns()});
+        device.harvest(Driver::Present);
+    });
+    return result;
+}
+
+VkResult WaitForFences(VkDevice handle, uint32_t count, const VkFence* fences, VkBool32 all, uint64_t timeout) {
+    const Device& device = Device::of(handle);
+    return observe(
+        device, [&] { return device.next.WaitForFences(handle, count, fences, all, timeout); },
+        [&](Sighting sighting) {
+            for (VkFence fence : std::span(fences, count)) {
+                if (all == VK_FALSE && count > 1 && device.next.GetFenceStatus(handle, fence) != VK_SUCCESS) continue;
+                signalled(device, {VK_OBJECT_TYPE_FENCE, handle_bits(fence)}, sighting);
+            }
+        });
+}
+
+VkResult GetFenceStatus(VkDevice handle, VkFence fence) {
+    const Device& device = Device::of(handle);
+    return observe(
+        device, [&] { return device.next.GetFenceStatus(handle, fence); },
+        [&](Sighting sighting) { signalled(device, {VK_OBJECT_TYPE_FENCE, handle_bits(fence)}, sighting); });
+}
+
+VkResult WaitSemaphores(VkDevice handle, const VkSemaphoreWaitInfo* info, uint64_t timeout) {
+    const Device& device = Device::of(handle);
+    return observe(
+        device, [&] { return device.next.WaitSemaphores(handle, info, timeout); },
+        [&](Sighting sighting) {
+            const bool any = (info->flags & VK_SEMAPHORE_WAIT_ANY_BIT) != 0 && info->semaphoreCount > 1;
+            for (uint32_t i = 0; i < info->semaphoreCount; ++i) {
+                uint64_t value = info->pValues[i];
+                if (any && device.next.GetSemaphoreCounterValue(handle, info->pSemaphores[i], &value) != VK_SUCCESS)
+                    continue;
+                signalled(device, {VK_OBJECT_TYPE_SEMAPHORE, handle_bits(info->pSemaphores[i]), value}, sighting);
+            }
+        });
+}
+
+VkResult GetSemaphoreCounterValue(VkDevice handle, VkSemaphore semaphore, uint64_t* value) {
+    const Device& device = Device::of(handle);
+    return observe(
+        device, [&] { return device.next.GetSemaphoreCounterValue(handle, semaphore, value); },
+        [&](Sighting sighting) {
+            signalled(device, {VK_OBJECT_TYPE_SEMAPHORE, handle_bits(semaphore), *value}, sighting);
+        });
+}
+
+VkResult QueueWaitIdle(VkQueue handle) {
+    Queue& queue = Queue::of(handle);
+    const uint32_t serial = queue.accepted();
+    return observe(
+        queue.device, [&] { return queue.device.next.QueueWaitIdle(handle); },
+        [&](Sighting sighting) { queue.in_flight.seen(serial, sighting); });
+}
+
+VkResult DeviceWaitIdle(VkDevice handle) {
+    const Device& device = Device::of(handle);
+    std::vector<uint32_t> serials;
+    guarded([&] {
+        for (const auto& queue : device.queues()) serials.push_back(queue->accepted());
+    });
+    return observe(
+        device, [&] { return device.next.DeviceWaitIdle(handle); },
+        [&](Sighting sighting) {
+            for (size_t i = 0; i < serials.size(); ++i) device.queues()[i]->in_flight.seen(serials[i], sighting);
+        });
+}
+
+// These say that some commands have run, not that a batch has ended.
+template <auto Command, typename... Arguments>
+VkResult peek(VkDevice handle, Arguments... arguments) {
+    const Device& device = Device::of(handle);
+    return observe(device, [&] { return (device.next.*Command)(handle, arguments...); }, [](Sighting) {});
+}
+
+}  // namespace
+
+Hooks wait_hooks() {
+    return {
+        VKPULSE_HOOK(WaitForFences),
+        VKPULSE_HOOK(GetFenceStatus),
+        VKPULSE_HOOK(WaitSemaphores),
+        VKPULSE_HOOK(GetSemaphoreCounterValue),
+        VKPULSE_HOOK(QueueWaitIdle),
+        VKPULSE_HOOK(DeviceWaitIdle),
+        VKPULSE_HOOK_AS(GetEventStatus, peek<&DeviceTable::GetEventStatus>),
+        VKPULSE_HOOK_AS(GetQueryPoolResults, peek<&DeviceTable::GetQueryPoolResults>),
+    };
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,156 @@
+#include "loader/capabilities.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "loader/extensions.h"
+
+namespace vkpulse {
+
+DeviceRequest::DeviceRequest(const Instance& instance, VkPhysicalDevice physical, const VkDeviceCreateInfo& original)
+    : info_(original) {
+    uint32_t count = 0;
+    instance.EnumerateDeviceExtensionProperties(physical, nullptr, &count, nullptr);
+    offered_.resize(count);
+    instance.EnumerateDeviceExtensionProperties(physical, nullptr, &count, offered_.data());
+
+    describe(instance, physical);
+    list_families(instance, physical);
+    const auto uses = [this](Readback readback) {
+        return std::ranges::any_of(capabilities_.families,
+                                   [&](const Family& family) { return family.readback == readback; });
+    };
+    host_query_reset_ = uses(Readback::Host) && add_host_query_reset();
+    capabilities_.calibrated = (host_query_reset_ || uses(Readback::Copy)) && add_calibration();
+}
+
+Capabilities DeviceRequest::capabilities(bool additions_granted) const {
+    Capabilities granted = capabilities_;
+    granted.calibrated &= additions_granted;
+    for (Family& family : granted.families) {
+        if (family.readback == Readback::Host && !(host_query_reset_ && additions_granted)) {
+            family.readback = Readback::None;
+        }
+    }
+    return granted;
+}
+
+bool DeviceRequest::offers(std::string_view extension) const {
+    return std::ranges::any_of(offered_, [&](const auto& offered) { return extension == offered.extensionName; });
+}
+
+void DeviceRequest::describe(const Instance& instance, VkPhysicalDevice physical) {
+    VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
+    const VkPhysicalDeviceProperties& basic = all.properties;
+    instance.GetPhysicalDeviceProperties(physical, &all.properties);
+    instance.GetPhysicalDeviceMemoryProperties(physical, &capabilities_.memory);
+    const uint32_t version = capabilities_.api_version = std::min(instance.api_version, basic.apiVersion);
+
+    VkPhysicalDeviceIDProperties identity{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES};
+    VkPhysicalDeviceDriverProperties driver{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
+    VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia{
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
+    VkPhysicalDeviceShaderCorePropertiesAMD amd{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD};
+    VkPhysicalDeviceShaderCoreBuiltinsPropertiesARM arm{
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_BUILTINS_PROPERTIES_ARM};
+    VkPhysicalDeviceSubgroupProperties subgroup{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
+    const auto ask = [&](auto& properties, bool available) {
+        if (available) properties.pNext = std::exchange(all.pNext, &properties);
+    };
+    ask(identity, version >= VK_API_VERSION_1_1);
+    ask(subgroup, version >= VK_API_VERSION_1_1);
+    ask(driver, version >= VK_API_VERSION_1_2 || offers(VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME));
+    ask(nvidia, offers(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME));
+    ask(amd, offers(VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME));
+    ask(arm, offers(VK_ARM_SHADER_CORE_BUILTINS_EXTENSION_NAME));
+    if (all.pNext != nullptr && instance.GetPhysicalDeviceProperties2 != nullptr) {
+        instance.GetPhysicalDeviceProperties2(physical, &all);
+    }
+
+    const uint32_t amd_units = amd.shaderEngineCount * amd.shaderArraysPerEngineCount * amd.computeUnitsPerShaderArray;
+    capabilities_.description = {
+        .uuid = std::to_array(identity.deviceUUID),
+        .api_version = basic.apiVersion,
+        .driver_version = basic.driverVersion,
+        .vendor = basic.vendorID,
+        .product = basic.deviceID,
+        .type = basic.deviceType,
+        .tick_period = std::bit_cast<uint32_t>(basic.limits.timestampPeriod),
+        .lanes = (nvidia.shaderSMCount * nvidia.shaderWarpsPerSM * 32) +
+                 (amd_units * amd.simdPerComputeUnit * amd.wavefrontsPerSimd * amd.wavefrontSize) +
+                 (arm.shaderCoreCount * arm.shaderWarpsPerCore * subgroup.subgroupSize),
+    };
+    capabilities_.name = basic.deviceName;
+    capabilities_.driver = driver.driverInfo;
+    capabilities_.tick_ns = basic.limits.timestampPeriod;
+    capabilities_.overlaps_work = basic.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU;
+}
+
+void DeviceRequest::list_families(const Instance& instance, VkPhysicalDevice physical) {
+    uint32_t count = 0;
+    instance.GetPhysicalDeviceQueueFamilyProperties(physical, &count, nullptr);
+    std::vector<VkQueueFamilyProperties> offered(count);
+    instance.GetPhysicalDeviceQueueFamilyProperties(physical, &count, offered.data());
+
+    // In a group of GPUs, a timestamp may be written by some and awaited on others.
+    const auto* group =
+        find_in_chain<VkDeviceGroupDeviceCreateInfo>(info_.pNext, VK_STRUCTURE_TYPE_DEVICE_GROUP_DEVICE_CREATE_INFO);
+    const bool has_clock =
+        std::isnormal(capabilities_.tick_ns) && (group == nullptr || group->physicalDeviceCount <= 1);
+
+    capabilities_.families.resize(count);
+    for (const VkDeviceQueueCreateInfo& queues : std::span(info_.pQueueCreateInfos, info_.queueCreateInfoCount)) {
+        Family& family = capabilities_.families.at(queues.queueFamilyIndex);
+        family.flags = offered[queues.queueFamilyIndex].queueFlags;
+        family.timestamp_bits = offered[queues.queueFamilyIndex].timestampValidBits;
+        family.queues += queues.queueCount;
+        if (!has_clock || family.timestamp_bits == 0) continue;
+        if ((family.flags & (VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT)) != 0) {
+            family.readback = Readback::Copy;
+        } else if ((family.flags & VK_QUEUE_TRANSFER_BIT) != 0) {
+            family.readback = Readback::Host;
+        }
+    }
+}
+
+bool DeviceRequest::add_calibration() {
+    for (const char* name :
+         {VK_KHR_CALIBRATED_TIMESTAMPS_EXTENSION_NAME, VK_EXT_CALIBRATED_TIMESTAMPS_EXTENSION_NAME}) {
+        if (offers(name)) {
+            enable_extension(info_, extensions_, name);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool DeviceRequest::add_host_query_reset() {
+    if (capabilities_.api_version < VK_API_VERSION_1_2) {
+        if (!offers(VK_EXT_HOST_QUERY_RESET_EXTENSION_NAME)) return false;
+        enable_extension(info_, extensions_, VK_EXT_HOST_QUERY_RESET_EXTENSION_NAME);
+    }
+    const auto switch_on = [this](const auto* features) {
+        if (features->hostQueryReset) return true;
+        using Features = std::remove_cvref_t<decltype(*features)>;
+        auto* copy = static_cast<Features*>(make_writable(info_.pNext, features->sType, arena_));
+        if (copy != nullptr) copy->hostQueryReset = VK_TRUE;
+        return copy != nullptr;
+    };
+    // The feature may appear only once in the chain.
+    if (const auto* features = find_in_chain<VkPhysicalDeviceVulkan12Features>(
+            info_.pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES)) {
+        return switch_on(features);
+    }
+    constexpr VkStructureType kOwnType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_HOST_QUERY_RESET_FEATURES;
+    if (const auto* features = find_in_chain<VkPhysicalDeviceHostQueryResetFeatures>(info_.pNext, kOwnType)) {
+        return switch_on(features);
+    }
+    auto& added = allocate<VkPhysicalDeviceHostQueryResetFeatures>(arena_, 1)[0];
+    added = {kOwnType, const_cast<void*>(info_.pNext), VK_TRUE};
+    info_.pNext = &added;
+    return true;
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,54 @@
+#include "loader/device_creation.h"
+
+#include <optional>
+
+#include "loader/capabilities.h"
+#include "loader/interface.h"
+#include "tracking/device.h"
+
+namespace vkpulse {
+
+VKAPI_ATTR VkResult VKAPI_CALL CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
+                                            const VkAllocationCallbacks* allocator, VkDevice* handle) {
+    auto* chain = loader::find_info<loader::DeviceCreateInfo>(info->pNext, loader::kLinkInfo);
+    const auto* callback = loader::find_info<loader::DeviceCreateInfo>(info->pNext, loader::kDataCallback);
+    if (chain == nullptr || callback == nullptr) return VK_ERROR_INITIALIZATION_FAILED;
+    const loader::DeviceLink link = *chain->link;
+    const Instance instance = Instance::of(physical);
+
+    // With a null instance, this look-up crashes above RenderDoc.
+    const auto next =
+        reinterpret_cast<PFN_vkCreateDevice>(link.get_instance_proc_addr(instance.handle, "vkCreateDevice"));
+    const auto create = [&](const VkDeviceCreateInfo& attempt) {
+        loader::find_info<loader::DeviceCreateInfo>(attempt.pNext, loader::kLinkInfo)->link = link.next;
+        return next(physical, &attempt, allocator, handle);
+    };
+
+    std::optional<DeviceRequest> request;
+    guarded([&] { request.emplace(instance, physical, *info); });
+    if (!request) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    VkDevice loaders_own = *handle;  // The loader passes its device to its last link in this argument.
+    const bool additions_granted = create(request->info()) == VK_SUCCESS;
+    if (!additions_granted) {
+        *handle = loaders_own;
+        if (const VkResult result = create(*info); result != VK_SUCCESS) return result;
+    }
+
+    if (guarded([&] {
+            Device::adopt(*handle, link.get_device_proc_addr, callback->set_loader_data,
+                          request->capabilities(additions_granted));
+        })) {
+        return VK_SUCCESS;
+    }
+    reinterpret_cast<PFN_vkDestroyDevice>(link.get_device_proc_addr(*handle, "vkDestroyDevice"))(*handle, allocator);
+    return VK_ERROR_OUT_OF_HOST_MEMORY;
+}
+
+VKAPI_ATTR void VKAPI_CALL DestroyDevice(VkDevice handle, const VkAllocationCallbacks* allocator) {
+    if (handle == VK_NULL_HANDLE) return;
+    const PFN_vkDestroyDevice destroy = Device::of(handle).next.DestroyDevice;
+    Device::release(handle);
+    destroy(handle, allocator);
+}
+
+}  // namespace vkpulse

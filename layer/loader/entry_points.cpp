@@ -1,0 +1,81 @@
+// Where the loader, and through it the program, finds the layer's functions.
+#include <registry.h>
+
+#include <algorithm>
+#include <string_view>
+#include <unordered_map>
+
+#include "hooks/hooks.h"
+#include "loader/device_creation.h"
+#include "loader/instance.h"
+#include "loader/interface.h"
+#include "tracking/device.h"
+
+namespace vkpulse {
+namespace {
+
+VKAPI_ATTR PFN_vkVoidFunction VKAPI_CALL GetDeviceProcAddr(VkDevice handle, const char* name);
+
+using HookTable = std::unordered_map<std::string_view, PFN_vkVoidFunction>;
+
+const HookTable* device_hooks = nullptr;
+
+const HookTable* collect_device_hooks() {
+    HookTable table;
+    // Later families replace the generated forwarders.
+    for (const Hooks& family :
+         {forwarder_hooks(), barrier_hooks(), command_buffer_hooks(), copy_hooks(), dispatch_hooks(), label_hooks(),
+          pass_hooks(), pipeline_hooks(), queue_hooks(), resource_hooks(), wait_hooks(),
+          Hooks{VKPULSE_HOOK(GetDeviceProcAddr), VKPULSE_HOOK(DestroyDevice)}}) {
+        for (const Hook& hook : family) table[hook.name] = hook.function;
+    }
+#define VKPULSE_ALIAS(alias, name, version) {"vk" #alias, "vk" #name},
+    for (const auto& [alias, name] :
+         std::initializer_list<std::pair<const char*, const char*>>{VKPULSE_COMMAND_ALIASES(VKPULSE_ALIAS)}) {
+        if (table.contains(name)) table.emplace(alias, table.at(name));
+    }
+#undef VKPULSE_ALIAS
+    return new HookTable(std::move(table));
+}
+
+// A command is offered only where the next layer has it, since programs test for features that way.
+template <typename OnUnknown>
+PFN_vkVoidFunction intercept(std::string_view name, PFN_vkVoidFunction next, const OnUnknown& unknown_command) {
+    if (next == nullptr) return nullptr;
+    if (const auto hook = device_hooks->find(name); hook != device_hooks->end()) return hook->second;
+    if (name.starts_with("vkCmd")) guarded(unknown_command);
+    return next;
+}
+
+VKAPI_ATTR PFN_vkVoidFunction VKAPI_CALL GetDeviceProcAddr(VkDevice handle, const char* name) {
+    Device& device = Device::of(handle);
+    return intercept(name, device.next.GetDeviceProcAddr(handle, name), [&] { device.check_unknown_command(name); });
+}
+
+VKAPI_ATTR PFN_vkVoidFunction VKAPI_CALL GetInstanceProcAddr(VkInstance handle, const char* name) {
+    for (const Hook& hook : {VKPULSE_HOOK(GetInstanceProcAddr), VKPULSE_HOOK(CreateInstance),
+                             VKPULSE_HOOK(DestroyInstance), VKPULSE_HOOK(CreateDevice)}) {
+        if (hook.name == name) return hook.function;
+    }
+    if (handle == VK_NULL_HANDLE) return nullptr;
+    const Instance instance = Instance::of(handle);
+    if (instance.lookup == nullptr) return nullptr;
+    return intercept(name, instance.lookup(handle, name), [&] { Session::current().add_unknown_command(name); });
+}
+
+}  // namespace
+}  // namespace vkpulse
+
+extern "C" __attribute__((visibility("default"))) VkResult
+vkNegotiateLoaderLayerInterfaceVersion(vkpulse::loader::Negotiation* negotiation) {
+    using namespace vkpulse;
+    if (negotiation->interface_version < loader::kInterfaceVersion) return VK_ERROR_INITIALIZATION_FAILED;
+    if (!guarded([] { [[maybe_unused]] static const HookTable* const once = device_hooks = collect_device_hooks(); })) {
+        return VK_ERROR_OUT_OF_HOST_MEMORY;
+    }
+    negotiation->interface_version = loader::kInterfaceVersion;
+    negotiation->get_instance_proc_addr = GetInstanceProcAddr;
+    negotiation->get_device_proc_addr = GetDeviceProcAddr;
+    negotiation->get_physical_device_proc_addr = nullptr;
+    return VK_SUCCESS;
+}

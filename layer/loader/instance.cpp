@@ -1,0 +1,78 @@
+#include "loader/instance.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "common/handle_map.h"
+#include "loader/extensions.h"
+#include "loader/interface.h"
+#include "tracking/session.h"
+
+namespace vkpulse {
+namespace {
+
+constinit Immortal<HandleMap<Instance, 4>> instances;
+
+Instance load_instance(VkInstance handle, PFN_vkGetInstanceProcAddr lookup, const VkApplicationInfo* application) {
+    Instance instance{handle, lookup,
+                      std::max(application != nullptr ? application->apiVersion : 0, VK_API_VERSION_1_0)};
+#define VKPULSE_LOAD(name) instance.name = reinterpret_cast<PFN_vk##name>(lookup(handle, "vk" #name))
+    VKPULSE_LOAD(DestroyInstance);
+    VKPULSE_LOAD(EnumerateDeviceExtensionProperties);
+    VKPULSE_LOAD(GetPhysicalDeviceProperties);
+    VKPULSE_LOAD(GetPhysicalDeviceProperties2);
+    VKPULSE_LOAD(GetPhysicalDeviceMemoryProperties);
+    VKPULSE_LOAD(GetPhysicalDeviceQueueFamilyProperties);
+#undef VKPULSE_LOAD
+    if (instance.api_version < VK_API_VERSION_1_1) {
+        instance.GetPhysicalDeviceProperties2 =
+            reinterpret_cast<PFN_vkGetPhysicalDeviceProperties2>(lookup(handle, "vkGetPhysicalDeviceProperties2KHR"));
+    }
+    return instance;
+}
+
+}  // namespace
+
+Instance Instance::of(const void* dispatchable) {
+    return instances->get(loader::dispatch_key(dispatchable));
+}
+
+VKAPI_ATTR VkResult VKAPI_CALL CreateInstance(const VkInstanceCreateInfo* info, const VkAllocationCallbacks* allocator,
+                                              VkInstance* handle) {
+    auto* chain = loader::find_info<loader::InstanceCreateInfo>(info->pNext, loader::kLinkInfo);
+    if (chain == nullptr) return VK_ERROR_INITIALIZATION_FAILED;
+    const loader::InstanceLink link = *chain->link;
+    const auto create = [&](const VkInstanceCreateInfo& attempt) {
+        chain->link = link.next;
+        const auto next =
+            reinterpret_cast<PFN_vkCreateInstance>(link.get_instance_proc_addr(nullptr, "vkCreateInstance"));
+        return next(&attempt, allocator, handle);
+    };
+
+    // On Vulkan 1.0, the device extensions that the layer asks for depend on this one.
+    // The loader leaves it out for a driver that lacks it.
+    VkInstanceCreateInfo extended = *info;
+    std::vector<const char*> extensions;
+    if (info->pApplicationInfo == nullptr || info->pApplicationInfo->apiVersion < VK_API_VERSION_1_1) {
+        guarded(
+            [&] { enable_extension(extended, extensions, VK_KHR_GET_PHYSICAL_DEVICE_PROPERTIES_2_EXTENSION_NAME); });
+    }
+    const VkResult result = create(extended);
+    if (result != VK_SUCCESS) return result;
+
+    const Instance instance = load_instance(*handle, link.get_instance_proc_addr, info->pApplicationInfo);
+    if (guarded([&] {
+            Session::current();
+            instances->set(loader::dispatch_key(*handle), instance);
+        })) {
+        return VK_SUCCESS;
+    }
+    instance.DestroyInstance(*handle, allocator);
+    return VK_ERROR_OUT_OF_HOST_MEMORY;
+}
+
+VKAPI_ATTR void VKAPI_CALL DestroyInstance(VkInstance handle, const VkAllocationCallbacks* allocator) {
+    if (handle != VK_NULL_HANDLE) instances->take(loader::dispatch_key(handle)).DestroyInstance(handle, allocator);
+}
+
+}  // namespace vkpulse

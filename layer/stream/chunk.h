@@ -1,0 +1,58 @@
+// Puts records into the bytes that sinks carry.
+#pragma once
+
+#include <cstring>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "stream/checksum.h"
+#include "stream/schema.h"
+
+namespace vkpulse {
+
+template <schema::Packed T>
+std::string_view bytes_of(const T& value) {
+    return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+template <typename Range>
+std::string_view bytes_in(const Range& values) {
+    return {reinterpret_cast<const char*>(std::data(values)), std::size(values) * sizeof(*std::data(values))};
+}
+
+// A tail of several parts, each after its 32-bit length.
+inline std::string fields(std::initializer_list<std::string_view> parts) {
+    std::string tail;
+    for (const std::string_view part : parts) tail.append(bytes_of(static_cast<uint32_t>(part.size()))).append(part);
+    return tail;
+}
+
+inline void append_leb128(std::string& bytes, uint64_t value) {
+    for (; value >= 0x80; value >>= 7) bytes.push_back(static_cast<char>(value | 0x80));
+    bytes.push_back(static_cast<char>(value));
+}
+
+class Chunk {
+  public:
+    template <schema::Packed Record>
+    void add(const Record& record, std::string_view tail = {}) {
+        const schema::RecordHeader header{Record::kType, sizeof record, static_cast<uint32_t>(tail.size())};
+        bytes_.append(bytes_of(header)).append(bytes_of(record)).append(tail);
+    }
+
+    void clear() { bytes_.resize(sizeof(schema::ChunkHeader)); }
+
+    std::string_view sealed() {
+        const std::string_view records = std::string_view(bytes_).substr(sizeof(schema::ChunkHeader));
+        const schema::ChunkHeader header{static_cast<uint32_t>(records.size()), crc32(records)};
+        std::memcpy(bytes_.data(), &header, sizeof header);
+        return bytes_;
+    }
+
+  private:
+    std::string bytes_ = std::string(sizeof(schema::ChunkHeader), '\0');
+};
+
+}  // namespace vkpulse

@@ -1,0 +1,52 @@
+// Appends chunks to a mapped file, so that they outlast any end of the program.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "stream/schema.h"
+
+namespace vkpulse {
+
+class FileSink {
+  public:
+    // `%p` in the pattern is the process id. Warns and returns null where the file cannot be written.
+    static std::unique_ptr<FileSink> open(const std::string& pattern);
+
+    FileSink(int file, std::string path);
+    ~FileSink();
+    FileSink(const FileSink&) = delete;
+    FileSink& operator=(const FileSink&) = delete;
+
+    // False, after a warning, once the file takes no more.
+    bool append(std::string_view chunk);
+
+    // Gives back the space reserved ahead. Later chunks still arrive.
+    void trim();
+
+    // For a forked child, which has none of the mappings.
+    void abandon() const;
+
+  private:
+    bool start();
+    int map_window(size_t needed);
+    [[nodiscard]] char* map(uint64_t offset, size_t size) const;
+    [[nodiscard]] bool still_ours() const;
+
+    int file_;
+    std::string path_;
+    ino_t inode_ = 0;
+    schema::StreamHeader* header_ = nullptr;
+    char* window_ = nullptr;
+    uint64_t window_begin_ = 0;
+    size_t window_size_ = 0;
+    uint64_t reserved_ = 0;
+    uint64_t length_ = 0;
+    bool trimmed_ = false;
+};
+
+}  // namespace vkpulse

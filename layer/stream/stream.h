@@ -1,0 +1,59 @@
+// This process's records, on their way to the sinks.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "common/settings.h"
+#include "stream/chunk.h"
+#include "stream/file_sink.h"
+
+namespace vkpulse {
+
+class Stream {
+  public:
+    explicit Stream(const Settings& settings);
+
+    // False while nobody takes the records: timing would be wasted.
+    [[nodiscard]] bool active() const { return active_.load(std::memory_order_relaxed); }
+
+    void write(Chunk& chunk);
+
+    template <typename Record>
+    void write(const Record& record, std::string_view tail = {}) {
+        if (!active()) return;
+        const std::scoped_lock lock(mutex_);
+        scratch_.clear();
+        scratch_.add(record, tail);
+        deliver(scratch_.sealed());
+    }
+
+    // Tells the user, through the report and only once, where the layer had to do less.
+    void notice(std::string_view sentence, bool data_lost = false) noexcept;
+
+    // An id for a device, queue, kernel or variant; never 0.
+    uint32_t new_id() { return ++last_id_; }
+
+    // Scripts can be made without end, so they do not use up the others' ids. Theirs are odd, and may wrap.
+    uint32_t new_script_id() { return last_script_id_ += 2; }
+
+    void program_exits();
+    void drop_sinks_in_child();
+
+  private:
+    void deliver(std::string_view chunk);
+
+    std::mutex mutex_;
+    std::unique_ptr<FileSink> file_;
+    Chunk scratch_;
+    std::set<std::string, std::less<>> noticed_;
+    std::atomic<bool> active_ = false;
+    std::atomic<uint32_t> last_id_ = 0;
+    std::atomic<uint32_t> last_script_id_ = 1;
+};
+
+}  // namespace vkpulse

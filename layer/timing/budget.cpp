@@ -1,0 +1,91 @@
+#include "timing/budget.h"
+
+#include <algorithm>
+
+#include "common/system.h"
+
+namespace vkpulse {
+namespace {
+
+constexpr int64_t kOpeningCredit = 10'000'000;
+constexpr int64_t kSmallestSavings = 1'000'000;
+constexpr int64_t kFirstGuess = 20'000;
+
+// A sample is certain only once the credit covers this many.
+constexpr int64_t kSamplesSaved = 4;
+
+// A gap can be measured only between two timed submits.
+constexpr int kBurst = 4;
+
+// Timing work alone keeps it from overlapping, so it stays rare even when it is cheap.
+constexpr double kLargestShareOfEach = 0.125;
+
+// Spending the moment that the credit suffices would always pick what follows the longest pause, and so lock on to
+// a periodic program. A chance that rises with the credit treats every phase alike.
+bool draw(int64_t credit, int64_t price) {
+    return credit > 0 && random_fraction() * static_cast<double>(kSamplesSaved * price) < static_cast<double>(credit);
+}
+
+}  // namespace
+
+// The incomes leave a fifth of the budget for counting.
+Budget::Budget(double rate) : rate_(rate), began_(now_ns()) {
+    account(Purse::Whole).income = 0.15 * rate;
+    account(Purse::Barriers).income = 0.45 * rate;
+    account(Purse::Each).income = 0.12 * rate;
+    account(Purse::Rare).income = 0.08 * rate;
+    for (Account& each : accounts_) each.price = kFirstGuess;
+    account(Purse::Opening).spent = -kOpeningCredit;
+}
+
+Choice Budget::choose(int64_t now) const {
+    return choose(now, {account(Purse::Barriers).price, account(Purse::Each).price});
+}
+
+Choice Budget::choose(int64_t now, Prices prices) const {
+    if (!samples()) return {mode() == schema::TimingMode::Each ? Level::Each : Level::Barriers, Purse::Free};
+    if (credit(Purse::Opening, now) > 0) return {Level::Each, Purse::Opening};
+    // One such sample can cost as much as seconds of income, so it is saved for, never borrowed.
+    if (draw(credit(Purse::Each, now) - prices.each, prices.each) && random_fraction() < kLargestShareOfEach) {
+        return {Level::Each, Purse::Each};
+    }
+    if (draw(credit(Purse::Barriers, now), prices.barriers)) return {Level::Barriers, Purse::Barriers};
+    return {};
+}
+
+bool Budget::time_whole(int64_t now, Purse& payer) {
+    payer = Purse::Free;
+    if (!samples()) return true;
+    payer = Purse::Opening;
+    if (credit(payer, now) > 0) return true;
+    payer = Purse::Whole;
+    if (burst_left_ > 0) {
+        --burst_left_;
+        return true;
+    }
+    if (!draw(credit(payer, now), kBurst * account(payer).price)) return false;
+    burst_left_ = kBurst - 1;
+    return true;
+}
+
+int64_t Budget::credit(Purse purse, int64_t now) const {
+    const Account& own = account(purse);
+    return static_cast<int64_t>(static_cast<double>(now - began_) * own.income) -
+           own.spent.load(std::memory_order_relaxed);
+}
+
+void Budget::charge(Purse purse, int64_t cost, int64_t now) {
+    Account& own = account(purse);
+    // What a long pause earned lapses: spent at once, it would be a stutter.
+    const int64_t savings = std::max(kSmallestSavings, (kSamplesSaved + 1) * own.price);
+    const int64_t lapsed = own.income > 0 ? std::max<int64_t>(credit(purse, now) - savings, 0) : 0;
+    own.spent += cost + lapsed;
+}
+
+// Prices rise at once and fall slowly, since a mix of small and large buffers is limited by the large.
+void Budget::learn_price(Purse purse, int64_t cost) {
+    std::atomic<int64_t>& price = account(purse == Purse::Opening ? Purse::Each : purse).price;
+    price = std::max(cost, ((3 * price) + cost) / 4);
+}
+
+}  // namespace vkpulse

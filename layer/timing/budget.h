@@ -1,0 +1,72 @@
+// Decides what to time so that timing costs no more than its share of wall time. It takes no lock.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "stream/schema.h"
+
+namespace vkpulse {
+
+// Where a command buffer has timestamps.
+enum class Level : uint8_t { None, Barriers, Each };
+
+// Each kind of sample has its own money, so that a dear kind cannot starve a cheap one.
+enum class Purse : uint8_t {
+    Opening,  // Spent first and never refilled: it times a short run in full.
+    Whole,
+    Barriers,
+    Each,
+    Rare,  // For kernels that chance has not sampled lately.
+    Free,  // The user chose a fixed mode.
+};
+
+struct Choice {
+    Level level = Level::None;
+    Purse purse = Purse::Rare;
+};
+
+struct Prices {
+    int64_t barriers = 0;
+    int64_t each = 0;
+};
+
+class Budget {
+  public:
+    explicit Budget(double rate);
+
+    void set_mode(schema::TimingMode mode) { mode_ = mode; }
+    [[nodiscard]] schema::TimingMode mode() const { return mode_.load(std::memory_order_relaxed); }
+    [[nodiscard]] bool samples() const { return mode() == schema::TimingMode::Auto; }
+    [[nodiscard]] double rate() const { return rate_; }
+
+    // For a buffer that is yet to be recorded, earlier samples say what it may cost.
+    [[nodiscard]] Choice choose(int64_t now) const;
+    [[nodiscard]] Choice choose(int64_t now, Prices prices) const;
+
+    // Whether to time a submit that has no timestamps inside; Level::None either way.
+    bool time_whole(int64_t now, Purse& payer);
+
+    [[nodiscard]] int64_t credit(Purse purse, int64_t now) const;
+    void charge(Purse purse, int64_t cost, int64_t now);
+    void learn_price(Purse purse, int64_t cost);
+
+  private:
+    struct Account {
+        double income = 0;  // A fraction of wall time.
+        std::atomic<int64_t> spent = 0;
+        std::atomic<int64_t> price = 0;
+    };
+
+    Account& account(Purse purse) { return accounts_[static_cast<size_t>(purse)]; }
+    [[nodiscard]] const Account& account(Purse purse) const { return accounts_[static_cast<size_t>(purse)]; }
+
+    std::atomic<schema::TimingMode> mode_ = schema::TimingMode::Auto;
+    double rate_;
+    int64_t began_;
+    std::array<Account, static_cast<size_t>(Purse::Free) + 1> accounts_;
+    std::atomic<int> burst_left_ = 0;
+};
+
+}  // namespace vkpulse

@@ -1,0 +1,48 @@
+// The timestamps of one recorded command buffer. Executions share them until their results have been read.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "timing/slabs.h"
+#include "timing/stamps.h"
+#include "tracking/kernel.h"
+
+namespace vkpulse {
+
+class Queue;
+
+struct Probes {
+    Stamps stamps;
+    std::vector<Lease> leases;
+    std::vector<std::shared_ptr<Probes>> secondaries;
+    std::vector<std::pair<Variant*, uint32_t>> timed_alone;
+    uint32_t overlappable = 0;  // Works timed alone that had no barrier before them.
+
+    // Two queues would race on the queries. Holds are taken under the device's planning lock.
+    [[nodiscard]] bool free_for(const Queue* queue) const {  // NOLINT(misc-no-recursion): secondaries nest.
+        return (holds_ == 0 || holder_ == queue) && std::ranges::all_of(secondaries, [queue](const auto& inner) {
+                   return inner->free_for(queue);
+               });  // NOLINT(misc-no-recursion)
+    }
+
+    void hold(const Queue* queue) {  // NOLINT(misc-no-recursion)
+        holder_ = queue;
+        ++holds_;
+        for (const auto& inner : secondaries) inner->hold(queue);
+    }
+
+    void release() {  // NOLINT(misc-no-recursion)
+        --holds_;
+        for (const auto& inner : secondaries) inner->release();
+    }
+
+  private:
+    std::atomic<uint32_t> holds_ = 0;
+    const Queue* holder_ = nullptr;
+};
+
+}  // namespace vkpulse

@@ -1,0 +1,232 @@
+#include "timing/queue.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/system.h"
+
+namespace vkpulse {
+namespace {
+
+constexpr size_t kMaxSamplesInFlight = 16384;
+constexpr size_t kUnseenSamplesPerFence = 64;
+
+}  // namespace
+
+constinit Immortal<HandleMap<Queue*, 8>> Queue::by_handle;
+
+Queue::Queue(Device& owner, VkQueue queue, uint32_t family, uint32_t index)
+    : device(owner),
+      handle(queue),
+      id(owner.stream.new_id()),
+      in_flight(owner.stream, id),
+      family_(owner.capabilities.families.at(family)),
+      family_index_(family) {
+    const uint32_t bits = family_.readback == Readback::None ? 0 : family_.timestamp_bits;
+    device.stream.write(schema::Queue{id, device.id, family, index, family_.flags, bits});
+    by_handle->set(queue, this);
+}
+
+Queue::~Queue() {
+    by_handle->take(handle);
+    device.next.DestroyCommandPool(device.handle, pool_, nullptr);
+    device.next.DestroyFence(device.handle, own_fence_, nullptr);
+}
+
+template <typename Info>
+VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkFence fence) {
+    const std::scoped_lock lock(mutex_);
+    std::array<std::byte, 2048> stack;
+    Arena arena(stack.data(), stack.size());
+    const uint32_t before = serial_;
+    if (!guarded([&] { batches = prepare(batches, fence, arena); })) {
+        guarded([&] { in_flight.withdraw_after(before); });
+        const std::scoped_lock planning(device.planning_mutex);
+        device.scripts.forget();
+    }
+
+    const VkResult result = command(handle, static_cast<uint32_t>(batches.size()), batches.data(), fence);
+    guarded([&] {
+        device.stream.write(schema::Returned{now_ns(), id, result});
+        // After a lost device, the work counts as submitted.
+        if (result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST) {
+            in_flight.withdraw_after(before);
+            return;
+        }
+        accepted_ = serial_;
+        if (result == VK_SUCCESS) retire_unseen();
+    });
+    return result;
+}
+
+template VkResult Queue::submit(Command<VkSubmitInfo>, std::span<const VkSubmitInfo>, VkFence);
+template VkResult Queue::submit(Command<VkSubmitInfo2>, std::span<const VkSubmitInfo2>, VkFence);
+
+template <typename Info>
+std::span<Info> Queue::prepare(std::span<const Info> batches, VkFence fence, Arena& arena) {
+    device.harvest(Driver::Present);
+    const std::span copies = allocate<Info>(arena, batches.size());
+    std::ranges::copy(batches, copies.begin());
+
+    // Held until the chunk is written: another queue's record must not name a script before it is defined.
+    const std::scoped_lock planning(device.planning_mutex);
+    chunk_.clear();
+    uint32_t flags = schema::Submit::kFirstOfCall;
+    int64_t now = now_ns();
+    for (Info& copy : copies) {
+        ++serial_;
+        batch_.read(copy, arena);
+        if (plan_batch(now)) {
+            batch_.set_buffers(copy, planned_, arena);
+            now = now_ns();
+        }
+        if (in_flight.unretired() > 0) Batch::widen_signals(copy, arena);
+        for (const Signal& signal : batch_.signals) in_flight.add(signal, serial_);
+        flags |= batch_.waits ? schema::Submit::kWaits : 0;
+        chunk_.add(schema::Submit{now, id, serial_, thread_id(), std::exchange(flags, 0)}, bytes_in(script_ids_));
+    }
+    if (copies.empty()) chunk_.add(schema::Submit{now, id, ++serial_, thread_id(), flags});
+    if (fence != VK_NULL_HANDLE) in_flight.add({VK_OBJECT_TYPE_FENCE, handle_bits(fence)}, serial_);
+    device.stream.write(chunk_);
+    device.costs.unreported_upkeep += Costs::kCountedBatch;
+    return copies;
+}
+
+// Returns whether planned_ differs from what the program passed.
+bool Queue::plan_batch(int64_t now) {
+    script_ids_.clear();
+    Want want = Want::No;
+    bool has_steps = false;
+    for (Recording* recording : batch_.recordings) {
+        const Script& script = device.scripts.intern(recording->script(), recording->script_hash(), chunk_);
+        script_ids_.push_back(script.id);
+        has_steps |= recording->script().steps() > 0;
+        for (const auto& [variant, count] : script.executions) {
+            variant->submitted(count, 0);
+            if (recording->tracks().offers_choice()) want = std::max<Want>(want, variant->want);
+        }
+    }
+
+    const bool may_time =
+        has_steps && batch_.takes_buffers && family_.readback != Readback::None && device.stream.active();
+    pick_tracks(may_time ? choose_twins(now, want) : Choice{});
+
+    const auto instrumented = std::ranges::max_element(
+        picked_, {}, [](const Picked& picked) { return std::pair(picked.track->timed(), picked.track->choice.level); });
+    if (may_time) {
+        Purse purse = instrumented->track->choice.purse;
+        if ((instrumented->track->timed() || device.session.budget.time_whole(now, purse)) && plan_sample(purse, now)) {
+            return true;
+        }
+    }
+    planned_.clear();
+    for (uint32_t i = 0; i < picked_.size(); ++i) planned_.push_back({picked_[i].track->handle, i});
+    return std::ranges::any_of(picked_,
+                               [](const Picked& picked) { return picked.track != &picked.recording->tracks().own(); });
+}
+
+// One choice serves the whole batch, so that its sample has no holes.
+Choice Queue::choose_twins(int64_t now, Want want) const {
+    const Budget& budget = device.session.budget;
+    std::optional<Prices> total;
+    for (Recording* recording : batch_.recordings) {
+        if (!recording->tracks().offers_choice()) continue;
+        if (!total) total = {Costs::kTimedBatch, Costs::kTimedBatch};
+        total->barriers += recording->tracks().prices().barriers;
+        total->each += recording->tracks().prices().each;
+    }
+    if (!total) return budget.samples() ? Choice{} : budget.choose(now);
+    const Choice choice = budget.choose(now, *total);
+    if (!budget.samples() || choice.level == Level::Each) return choice;
+    const bool owed =
+        want == Want::Always || (want == Want::IfAffordable && budget.credit(Purse::Rare, now) > total->each);
+    return owed ? Choice{Level::Each, Purse::Rare} : choice;
+}
+
+void Queue::pick_tracks(Choice choice) {
+    picked_.clear();
+    for (Recording* recording : batch_.recordings) {
+        const bool repeated_on_host = family_.readback == Readback::Host &&
+                                      std::ranges::find(picked_, recording, &Picked::recording) != picked_.end();
+        Track& track = recording->tracks().pick(repeated_on_host ? Choice{} : choice, this);
+        recording->count_use();
+        picked_.push_back({recording, &track});
+        if (!track.probes || family_.readback != Readback::Host) continue;
+        for (const Source& source : track.probes->stamps.sources) {
+            device.next.ResetQueryPool(device.handle, source.slab->queries, source.first, source.count);
+        }
+    }
+}
+
+bool Queue::plan_sample(Purse purse, int64_t now) {
+    planned_.clear();
+    std::unique_ptr<Sample> sample = take_sample();
+    if (!sample || !sample->plan(picked_, this, planned_)) {
+        device.note_no_resources();
+        // Without a sample, nothing would keep another queue out of a twin's queries.
+        for (Picked& picked : picked_) picked.track = &picked.recording->tracks().first_usable();
+        if (sample) in_flight.give_back(std::move(sample));
+        return false;
+    }
+
+    int64_t paid = 0;
+    int64_t price = Costs::kTimedBatch;
+    for (const auto& [recording, track] : picked_) {
+        paid += std::exchange(recording->tracks().prepaid, 0);
+        price += track->price();
+        if (!track->probes) continue;
+        for (const auto& [variant, count] : track->probes->timed_alone) variant->submitted(0, count);
+    }
+    // Many batches may be submitted before the first result shows their true cost.
+    device.session.budget.charge(purse, price - paid, now);
+    sample->serial = serial_;
+    sample->purse = purse;
+    sample->prepaid = price;
+    sample->planning_time = now_ns() - now;
+    in_flight.add(std::move(sample));
+    return true;
+}
+
+std::unique_ptr<Sample> Queue::take_sample() {
+    if (std::unique_ptr<Sample> sample = in_flight.reusable()) return sample;
+    if (in_flight.unretired() >= kMaxSamplesInFlight) return nullptr;
+    if (pool_ == VK_NULL_HANDLE) {
+        const VkCommandPoolCreateInfo info{VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, nullptr,
+                                           VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT, family_index_};
+        VkCommandPool pool = VK_NULL_HANDLE;
+        if (device.next.CreateCommandPool(device.handle, &info, nullptr, &pool) != VK_SUCCESS) return nullptr;
+        pool_ = pool;
+    }
+    return std::make_unique<Sample>(device, family_, pool_);
+}
+
+// Samples become reusable when the program waits for this queue. Where it does not, a fence of ours stands in.
+void Queue::retire_unseen() {
+    const DeviceTable& next = device.next;
+    if (own_fence_after_) {
+        if (next.GetFenceStatus(device.handle, own_fence_) != VK_SUCCESS) return;
+        in_flight.retire(*own_fence_after_);
+        if (next.ResetFences(device.handle, 1, &own_fence_) != VK_SUCCESS) return;
+        own_fence_after_.reset();
+    }
+    if (in_flight.unretired() < in_flight.unharvested() + kUnseenSamplesPerFence) return;
+    if (own_fence_ == VK_NULL_HANDLE) {
+        const VkFenceCreateInfo info{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
+        VkFence fence = VK_NULL_HANDLE;
+        if (next.CreateFence(device.handle, &info, nullptr, &fence) != VK_SUCCESS) return;
+        own_fence_ = fence;
+    }
+    const VkSubmitInfo empty{VK_STRUCTURE_TYPE_SUBMIT_INFO};
+    if (next.QueueSubmit(handle, 1, &empty, own_fence_) == VK_SUCCESS) own_fence_after_ = serial_;
+}
+
+void Queue::begin_label(const char* text) {
+    device.stream.write(schema::QueueLabel{id, 1},
+                        std::string_view(text != nullptr ? text : "").substr(0, kLongestLabel));
+}
+
+void Queue::end_label() {
+    device.stream.write(schema::QueueLabel{id, 0});
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,74 @@
+// One of the program's queues: counts every batch, and turns those that the budget allows into samples.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "timing/batch.h"
+#include "timing/in_flight.h"
+
+namespace vkpulse {
+
+class Queue {
+  public:
+    static Queue& of(VkQueue queue) { return *by_handle->get(queue); }
+
+    Queue(Device& owner, VkQueue queue, uint32_t family, uint32_t index);
+    ~Queue();
+    Queue(const Queue&) = delete;
+    Queue& operator=(const Queue&) = delete;
+
+    template <typename Info>
+    using Command = VkResult (*)(VkQueue, uint32_t, const Info*, VkFence);
+
+    // For VkSubmitInfo and VkSubmitInfo2.
+    template <typename Info>
+    VkResult submit(Command<Info> command, std::span<const Info> batches, VkFence fence);
+
+    void begin_label(const char* text);
+    void end_label();
+
+    // The serial of the latest batch that the driver accepted.
+    [[nodiscard]] uint32_t accepted() const { return accepted_; }
+    [[nodiscard]] bool own_fence_pending() const { return own_fence_after_.has_value(); }
+    [[nodiscard]] bool reads_through_driver() const { return family_.readback == Readback::Host; }
+
+    Device& device;
+    const VkQueue handle;
+    const uint32_t id;
+    InFlight in_flight;
+
+  private:
+    static constinit Immortal<HandleMap<Queue*, 8>> by_handle;
+
+    template <typename Info>
+    std::span<Info> prepare(std::span<const Info> batches, VkFence fence, Arena& arena);
+    bool plan_batch(int64_t now);
+    [[nodiscard]] Choice choose_twins(int64_t now, Want want) const;
+    void pick_tracks(Choice choice);
+    bool plan_sample(Purse purse, int64_t now);
+    std::unique_ptr<Sample> take_sample();
+    void retire_unseen();
+
+    const Family& family_;
+    uint32_t family_index_;
+    std::atomic<uint32_t> accepted_ = 0;
+
+    // Programs may leave a queue's synchronisation to the driver.
+    std::mutex mutex_;
+    uint32_t serial_ = 0;
+    VkCommandPool pool_ = VK_NULL_HANDLE;
+    VkFence own_fence_ = VK_NULL_HANDLE;
+    std::optional<uint32_t> own_fence_after_;
+
+    // Kept between calls for their memory.
+    Batch batch_;
+    std::vector<Picked> picked_;
+    std::vector<Planned> planned_;
+    std::vector<uint32_t> script_ids_;
+    Chunk chunk_;
+};
+
+}  // namespace vkpulse

@@ -1,0 +1,182 @@
+#include "timing/recording.h"
+
+#include <algorithm>
+
+#include "common/system.h"
+
+namespace vkpulse {
+
+using schema::Op;
+
+constinit Immortal<HandleMap<Recording*, 14>> Recording::by_handle;
+
+Recording::Recording(CommandPool& pool, VkCommandBuffer buffer, VkCommandBufferLevel level)
+    : device(pool.device), handle_(buffer), tracks_(pool, buffer, level), tag_(combine(handle_bits(buffer), now_ns())) {
+    by_handle->set(buffer, this);
+}
+
+Recording::~Recording() {
+    tracks_.conclude(ran_shaders_, script_.steps());
+    by_handle->take(handle_);
+}
+
+VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
+    tracks_.conclude(ran_shaders_, script_.steps());
+    const VkResult result = tracks_.begin(info);
+
+    script_.clear();
+    secondaries_.clear();
+    compute_ = ray_tracing_ = {};
+    std::fill_n(arguments_.begin() + schema::kGridWords, std::exchange(pushed_words_, 0), 0);
+    ran_shaders_ = suspending_ = has_passes_ = starts_by_resuming_ = pass_began_elsewhere_ = false;
+    in_pass_ = tracks_.continues_pass();
+    instrumented_ = std::ranges::any_of(tracks_.all(), &Track::timed);
+    ++tag_;
+
+    least_want_answered_ = kAnswersNoWant;
+    const Budget& budget = device.session.budget;
+    if (budget.samples() && (instrumented_ || tracks_.bracketing() != nullptr)) {
+        const int64_t bracket = device.costs.stamps(3) + device.costs.lost_overlap(2) + Costs::kTimedBatch;
+        affordable_brackets_ = budget.credit(Purse::Rare, now_ns()) / bracket;
+        least_want_answered_ = static_cast<uint8_t>(affordable_brackets_ > 0 ? Want::IfAffordable : Want::Always);
+    }
+    return result;
+}
+
+VkResult Recording::end() {
+    guarded([this] { script_.flush_draws(); });
+    script_hash_ = hash_bytes(script_.ops().data(), script_.ops().size_bytes());
+    unreported_cost_ +=
+        (script_.steps() * Costs::kCountedStep) + (std::exchange(twin_commands_, 0) * Costs::kTwinCommand);
+    return tracks_.end();
+}
+
+Recording::Work Recording::command(std::string_view title, schema::KernelKind kind, uint64_t bytes) {
+    bool timed = false;
+    guarded([&] {
+        const Grid size{static_cast<uint32_t>(bytes), static_cast<uint32_t>(bytes >> 32)};
+        timed = add_work(Op::Work, device.catalog.command(title, kind).variant(size));
+        if (bytes > 0) script_.bytes(bytes);
+    });
+    return Work(timed ? this : nullptr);
+}
+
+void Recording::before_work(Variant& variant, bool wanted) {
+    // One answer for each recording is enough.
+    wanted = wanted && variant.bracketed_in.load(std::memory_order_relaxed) != tag_;
+    if (wanted) {
+        variant.bracketed_in.store(tag_, std::memory_order_relaxed);
+        if (--affordable_brackets_ <= 0) least_want_answered_ = static_cast<uint8_t>(Want::Always);
+    }
+    const Track* bracketing = tracks_.bracketing();
+    for (Track& track : tracks_.all()) {
+        track.before_work(script_.steps(), variant,
+                          wanted && (&track == bracketing || track.choice.level == Level::Each));
+    }
+}
+
+void Recording::after_work() {
+    guarded([this] {
+        for (Track& track : tracks_.all()) track.after_work(script_.steps());
+    });
+}
+
+void Recording::boundary() {
+    for (Track& track : tracks_.all()) track.boundary(script_.steps());
+}
+
+void Recording::after_event_wait() {
+    if (in_pass_) return;
+    guarded([this] {
+        for (Track& track : tracks_.all()) track.after_event_wait(script_.steps());
+    });
+}
+
+void Recording::begin_pass(const Attachments& attachments, VkExtent2D extent, VkRenderingFlags flags) {
+    if ((flags & VK_RENDERING_RESUMING_BIT) == 0) {
+        guarded([&] { enter_pass(device.catalog.pass(attachments, extent, script_.label())); });
+    } else if (!has_passes_) {
+        starts_by_resuming_ = pass_began_elsewhere_ = true;
+    }
+    suspending_ = (flags & VK_RENDERING_SUSPENDING_BIT) != 0;
+    has_passes_ = in_pass_ = true;
+}
+
+// Like a render pass, it allows no query reset inside.
+void Recording::begin_video_coding() {
+    guarded([this] { enter_pass(device.catalog.command("video coding", schema::KernelKind::Other)); });
+    suspending_ = false;
+    has_passes_ = in_pass_ = true;
+}
+
+void Recording::enter_pass(Kernel& kernel) {
+    ran_shaders_ = true;
+    boundary();
+    add_work(Op::Pass, kernel.variant(Grid{}));
+}
+
+void Recording::after_pass() {
+    in_pass_ = suspending_;
+    guarded([this] {
+        script_.flush_draws();
+        if (in_pass_) return;
+        const bool resumed = std::exchange(pass_began_elsewhere_, false);
+        for (Track& track : tracks_.all()) {
+            resumed ? track.after_resumed_pass(script_.steps()) : track.after_work(script_.steps());
+        }
+        boundary();
+    });
+}
+
+void Recording::begin_label(const char* text) {
+    guarded([&] { script_.begin_label(text != nullptr ? text : ""); });
+}
+
+void Recording::end_label() {
+    guarded([this] { script_.end_label(); });
+}
+
+// One call for each secondary, so that its timestamps can be copied before it runs again.
+void Recording::execute(std::span<const VkCommandBuffer> secondaries) {
+    for (VkCommandBuffer secondary : secondaries) execute(of(secondary));
+}
+
+void Recording::execute(Recording& secondary) {
+    const std::array<Track*, 3> pairs = tracks_.pair_with(secondary.tracks_);
+    const bool inside_pass = secondary.tracks_.continues_pass();
+    const bool open_before = !inside_pass && !in_pass_ && !secondary.starts_by_resuming_;
+    if (secondary.has_passes_) {
+        starts_by_resuming_ |= !has_passes_ && secondary.starts_by_resuming_;
+        has_passes_ = true;
+        in_pass_ = pass_began_elsewhere_ = secondary.in_pass_;
+    }
+    const bool open_after = !inside_pass && !in_pass_ && (has_passes_ || secondary.script_.steps() > 0);
+    const uint32_t before = script_.steps();
+    guarded([&] {
+        script_.append(secondary.script_);
+        if (secondaries_.empty() || secondaries_.back() != &secondary) secondaries_.push_back(&secondary);
+    });
+    ran_shaders_ |= secondary.ran_shaders_;
+
+    for (size_t i = 0; i < tracks_.all().size(); ++i) {
+        Track& ours = tracks_.all()[i];
+        const Track* theirs = pairs[i];
+        if (theirs == nullptr) continue;
+        if (open_before && secondary.script_.steps() > 0 && theirs->choice.level != Level::Each) {
+            guarded([&] { ours.before_untimed_secondary(before); });
+        }
+        device.next.CmdExecuteCommands(ours.handle, 1, &theirs->handle);
+        guarded([&] {
+            if (theirs->probes) ours.adopt(*theirs, before, secondary.tracks_.repeatable(), open_after);
+            if (open_after) ours.after_secondary(script_.steps());
+        });
+    }
+}
+
+void Recording::count_use() {  // NOLINT(misc-no-recursion): secondaries nest.
+    tracks_.count_use();
+    if (unreported_cost_ > 0) device.costs.unreported_upkeep += std::exchange(unreported_cost_, 0);
+    for (Recording* secondary : secondaries_) secondary->count_use();
+}
+
+}  // namespace vkpulse

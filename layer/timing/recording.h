@@ -1,0 +1,161 @@
+// Follows one command buffer while the program records it. Hooks tell it what happens; it notes that in a script,
+// and lets its tracks put timestamps around it. The program synchronises its use, so it takes no lock.
+#pragma once
+
+#include <array>
+#include <cstring>
+#include <string_view>
+#include <vector>
+
+#include "common/handle_map.h"
+#include "timing/script.h"
+#include "timing/tracks.h"
+#include "tracking/device.h"
+
+namespace vkpulse {
+
+class Recording {
+  public:
+    // Closes the timestamps around one piece of work when it goes out of scope.
+    class [[nodiscard]] Work {
+      public:
+        explicit Work(Recording* timed) : timed_(timed) {}
+        ~Work() {
+            if (timed_ != nullptr) timed_->after_work();
+        }
+        Work(const Work&) = delete;
+        Work& operator=(const Work&) = delete;
+
+      private:
+        Recording* timed_;
+    };
+
+    static Recording& of(VkCommandBuffer buffer) { return *by_handle->get(buffer); }
+
+    Recording(CommandPool& pool, VkCommandBuffer buffer, VkCommandBufferLevel level);
+    ~Recording();
+    Recording(const Recording&) = delete;
+    Recording& operator=(const Recording&) = delete;
+
+    VkResult begin(const VkCommandBufferBeginInfo& info);
+    VkResult end();
+
+    // Records a command of the program's into every track.
+    template <typename Command, typename... Arguments>
+    void forward(Command DeviceTable::* command, Arguments... arguments) {
+        const Command function = device.next.*command;
+        for (const Track& twin : tracks_.twins()) {
+            function(twin.handle, arguments...);
+            ++twin_commands_;
+        }
+        function(handle_, arguments...);
+    }
+
+    void bind(VkPipelineBindPoint point, Pipeline pipeline) {
+        if (point == VK_PIPELINE_BIND_POINT_COMPUTE) compute_ = pipeline;
+        if (point == VK_PIPELINE_BIND_POINT_RAY_TRACING_KHR) ray_tracing_ = pipeline;
+    }
+
+    void push(VkShaderStageFlags stages, size_t offset, size_t size, const void* values) {
+        if ((stages & ~VK_SHADER_STAGE_ALL_GRAPHICS) == 0 || offset / 4 >= kMaxPushWords) return;
+        const auto end = static_cast<uint32_t>(std::min<size_t>((offset + size) / 4, kMaxPushWords));
+        std::memcpy(&arguments_[schema::kGridWords + (offset / 4)], values, (size_t{end} * 4) - offset);
+        pushed_words_ = std::max(pushed_words_, end);
+    }
+
+    using Grid = std::array<uint32_t, schema::kGridWords>;
+    static constexpr Grid kIndirect{0, 0, 0, 1};
+
+    Work dispatch(Grid grid) { return run(compute_, schema::KernelKind::Dispatch, grid); }
+    Work trace_rays(Grid grid) { return run(ray_tracing_, schema::KernelKind::TraceRays, grid); }
+    Work command(std::string_view title, schema::KernelKind kind, uint64_t bytes = 0);
+
+    void draw() { script_.draw(); }
+    void barrier() {
+        if (in_pass_) return;
+        guarded([this] {
+            if (instrumented_) boundary();
+            script_.step(schema::Op::Barrier);
+        });
+    }
+    void after_event_wait();
+
+    void begin_pass(const Attachments& attachments, VkExtent2D extent, VkRenderingFlags flags = 0);
+    void begin_video_coding();
+    void after_pass();
+
+    void begin_label(const char* text);
+    void end_label();
+
+    void execute(std::span<const VkCommandBuffer> secondaries);
+
+    // Counts a submit of this buffer and of its secondaries.
+    void count_use();
+
+    [[nodiscard]] Tracks& tracks() { return tracks_; }
+    [[nodiscard]] const ScriptWriter& script() const { return script_; }
+    [[nodiscard]] uint64_t script_hash() const { return script_hash_; }
+
+    // Whether a pass is suspended after this buffer; no command may be added there.
+    [[nodiscard]] bool leaves_suspended(bool suspended_before) const {
+        return has_passes_ ? in_pass_ : suspended_before;
+    }
+
+    Device& device;
+
+  private:
+    static constinit Immortal<HandleMap<Recording*, 14>> by_handle;
+    static constexpr uint8_t kAnswersNoWant = 255;
+
+    Work run(Pipeline pipeline, schema::KernelKind kind, Grid grid) {
+        bool timed = false;
+        guarded([&] {
+            Kernel& kernel =
+                pipeline.kernel != nullptr ? *pipeline.kernel : device.catalog.command("unknown pipeline", kind);
+            std::ranges::copy(grid, arguments_.begin());
+            const size_t words = schema::kGridWords + std::min(pipeline.push_words, pushed_words_);
+            ran_shaders_ = true;
+            timed = add_work(schema::Op::Work, kernel.variant({arguments_.data(), words}));
+        });
+        return Work(timed ? this : nullptr);
+    }
+
+    bool add_work(schema::Op code, Variant& variant) {
+        const bool wanted = static_cast<uint8_t>(variant.want.load(std::memory_order_relaxed)) >= least_want_answered_;
+        const bool timed = (instrumented_ || wanted) && !in_pass_;
+        if (timed) before_work(variant, wanted);
+        script_.step(code, variant.id);
+        return timed;
+    }
+
+    void before_work(Variant& variant, bool wanted);
+    void after_work();
+    void boundary();
+    void enter_pass(Kernel& kernel);
+    void execute(Recording& secondary);
+
+    VkCommandBuffer handle_;
+    ScriptWriter script_;
+    Pipeline compute_;
+    Pipeline ray_tracing_;
+    uint32_t pushed_words_ = 0;
+    uint32_t twin_commands_ = 0;
+    uint8_t least_want_answered_ = kAnswersNoWant;
+    bool instrumented_ = false;
+    bool ran_shaders_ = false;
+    bool in_pass_ = false;  // Also while one is suspended.
+    bool suspending_ = false;
+    bool has_passes_ = false;
+    bool starts_by_resuming_ = false;
+    bool pass_began_elsewhere_ = false;
+    Arguments arguments_{};
+    Tracks tracks_;
+
+    uint64_t script_hash_ = 0;
+    uint64_t tag_ = 0;
+    int64_t affordable_brackets_ = 0;
+    int64_t unreported_cost_ = 0;
+    std::vector<Recording*> secondaries_;
+};
+
+}  // namespace vkpulse

@@ -1,0 +1,200 @@
+#include "timing/sample.h"
+
+#include <algorithm>
+#include <atomic>
+#include <limits>
+
+#include "common/system.h"
+
+namespace vkpulse {
+namespace {
+
+// No clock reaches this value, so it marks a result that the GPU has yet to write.
+constexpr uint64_t kUnwritten = 0xFFFF'FFFE'A5C3'96E1;
+
+// A GPU may write a value as two halves.
+bool surely_written(uint64_t value) {
+    const uint64_t changed = value ^ kUnwritten;
+    return static_cast<uint32_t>(changed) != 0 && (changed >> 32) != 0;
+}
+
+// What timing work alone cost at most: had it overlapped perfectly, only the longest of each group would count.
+class LostOverlap {
+  public:
+    explicit LostOverlap(std::span<const uint32_t> boundaries) : boundaries_(boundaries) {}
+
+    void add_span(uint32_t begin, uint32_t end, uint64_t span) {
+        for (; !boundaries_.empty() && boundaries_.front() < end; boundaries_ = boundaries_.subspan(1)) longest_ = 0;
+        const bool only_a_barrier = end == begin + 1 && !boundaries_.empty() && boundaries_.front() == end;
+        if (end == begin || only_a_barrier) return;
+        works += longest_ > 0 ? 1 : 0;
+        ticks += std::min(span, longest_);
+        longest_ = std::max(span, longest_);
+    }
+
+    uint64_t ticks = 0;
+    size_t works = 0;
+
+  private:
+    std::span<const uint32_t> boundaries_;
+    uint64_t longest_ = 0;
+};
+
+}  // namespace
+
+bool Sample::plan(std::span<const Picked> buffers, const Queue* queue, std::vector<Planned>& planned) {
+    stamps_.clear();
+    boundaries_.clear();
+    helpers_used_ = sources_copied_ = 0;
+
+    uint32_t most = 2;
+    for (const Picked& buffer : buffers) most += buffer.track->probes ? buffer.track->probes->stamps.size() : 0;
+    if (!ends_) ends_ = device_.queries.lease(2);
+    if (!ends_) return false;
+    if (family_.readback == Readback::Host) {
+        host_results_.resize(most);
+        device_.next.ResetQueryPool(device_.handle, ends_->slab->queries, ends_->first, 2);
+    } else {
+        if (!results_ || results_->size < most || results_->size > 16 * most) results_ = device_.results.lease(most);
+        if (!results_) return false;
+        std::fill_n(values(), most, kUnwritten);
+    }
+
+    const Probes* leading = buffers.front().track->probes.get();
+    const bool needs_head = leading == nullptr || leading->stamps.empty() || leading->stamps.positions.front() > 0;
+    if (needs_head) {
+        stamps_.add(0, ends_->slab, ends_->first);
+        if (!add_helper({.resets = 2, .stamp = 0}, planned)) return false;
+    }
+
+    uint32_t steps = 0;
+    bool suspended = false;
+    for (uint32_t i = 0; i < buffers.size(); ++i) {
+        const auto [recording, track] = buffers[i];
+        if (track->probes) {
+            const Stamps& next = track->probes->stamps;
+            const bool may_repeat = recording->tracks().repeatable() || !track->probes->secondaries.empty();
+            if (may_repeat && stamps_.overwritten_by(next, sources_copied_)) {
+                if (suspended) stamps_.drop_overwritten_by(next, sources_copied_);
+                if (!suspended && !add_copies({}, planned)) return false;
+            }
+            stamps_.append(next, steps);
+            held_.push_back(track->probes);
+            track->probes->hold(queue);
+        }
+        planned.push_back({track->handle, i});
+        if (most > 2) recording->script().list_boundaries(steps, boundaries_);
+        steps += recording->script().steps();
+        suspended = recording->leaves_suspended(suspended);
+    }
+
+    Helper::Task tail;
+    if (stamps_.size() < 2 || stamps_.positions.back() < steps) {
+        stamps_.add(steps, ends_->slab, ends_->first + 1);
+        tail = {.resets = needs_head ? 0U : 1U, .stamp = 1};
+    }
+    return add_copies(tail, planned);
+}
+
+bool Sample::add_copies(Helper::Task task, std::vector<Planned>& planned) {
+    if (family_.readback == Readback::Copy) {
+        task.copies.assign(stamps_.sources.begin() + static_cast<ptrdiff_t>(sources_copied_), stamps_.sources.end());
+        task.destination = results_.get();
+        sources_copied_ = stamps_.sources.size();
+    }
+    return task == Helper::Task{} || add_helper(std::move(task), planned);
+}
+
+bool Sample::add_helper(Helper::Task task, std::vector<Planned>& planned) {
+    if (helpers_used_ == helpers_.size()) helpers_.emplace_back();
+    Helper& helper = helpers_[helpers_used_++];
+    if (helper.task != task) {
+        helper.task.reset();
+        if (helper.handle == VK_NULL_HANDLE)
+            helper.handle = device_.allocate_command_buffer(pool_, VK_COMMAND_BUFFER_LEVEL_PRIMARY);
+        if (helper.handle == VK_NULL_HANDLE || !record(helper.handle, task)) return false;
+        helper.task = std::move(task);
+    }
+    planned.push_back({helper.handle, std::nullopt});
+    return true;
+}
+
+bool Sample::record(VkCommandBuffer buffer, const Helper::Task& task) const {
+    const DeviceTable& next = device_.next;
+    const VkCommandBufferBeginInfo info{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
+    if (next.BeginCommandBuffer(buffer, &info) != VK_SUCCESS) return false;
+    VkQueryPool queries = ends_->slab->queries;
+    if (task.resets > 0 && family_.readback == Readback::Copy) {
+        next.CmdResetQueryPool(buffer, queries, ends_->first + 2 - task.resets, task.resets);
+    }
+    if (task.stamp)
+        next.CmdWriteTimestamp(buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, ends_->first + *task.stamp);
+    if (!task.copies.empty()) record_copies(next, buffer, task.copies, *task.destination);
+    return next.EndCommandBuffer(buffer) == VK_SUCCESS;
+}
+
+uint64_t* Sample::values() {
+    return family_.readback == Readback::Host ? host_results_.data() : results_->slab->values + results_->first;
+}
+
+bool Sample::results_arrived(bool ended) {
+    uint64_t* results = values();
+    // The last to be written comes first, since most looks come too early.
+    return std::all_of(stamps_.sources.rbegin(), stamps_.sources.rend(), [&](const Source& source) {
+        const std::span own(results + source.stamp, source.count);
+        if (family_.readback == Readback::Host) {
+            return device_.next.GetQueryPoolResults(device_.handle, source.slab->queries, source.first, source.count,
+                                                    own.size_bytes(), own.data(), sizeof(uint64_t),
+                                                    VK_QUERY_RESULT_64_BIT) == VK_SUCCESS;
+        }
+        return std::ranges::all_of(own, [ended](uint64_t& result) {
+            const uint64_t value = std::atomic_ref(result).load(std::memory_order_acquire);
+            return ended ? value != kUnwritten : surely_written(value);
+        });
+    });
+}
+
+void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
+    const uint64_t* results = values();
+    const uint64_t mask = ~uint64_t{0} >> (64 - std::min(family_.timestamp_bits, 64U));
+    const uint64_t first_tick = results[stamps_.sources.front().stamp] & mask;
+
+    scratch.clear();
+    LostOverlap lost(boundaries_);
+    uint64_t emptiest = std::numeric_limits<uint64_t>::max();
+    uint64_t tick = first_tick;
+    uint32_t position = 0;
+    for (const Source& source : stamps_.sources) {
+        for (uint32_t i = source.stamp; i < source.stamp + source.count; ++i) {
+            const uint64_t span = (results[i] - tick) & mask;
+            if (stamps_.positions[i] == position && !scratch.empty()) emptiest = std::min(emptiest, span);
+            append_leb128(scratch, stamps_.positions[i] - position);
+            append_leb128(scratch, span);
+            lost.add_span(position, stamps_.positions[i], span);
+            position = stamps_.positions[i];
+            tick = results[i];
+        }
+    }
+
+    Costs& costs = device_.costs;
+    const auto nanoseconds = [this](uint64_t ticks) {
+        constexpr double kLongest = 1e12;  // A clock that ran backwards reads as nearly 2^64 ticks.
+        return static_cast<int64_t>(std::min(static_cast<double>(ticks) * device_.capabilities.tick_ns, kLongest));
+    };
+    if (emptiest != std::numeric_limits<uint64_t>::max()) costs.learn_stamp(nanoseconds(emptiest));
+    const int64_t overlap = costs.learn_lost_overlap(nanoseconds(lost.ticks), lost.works);
+    const int64_t cost = costs.stamps(stamps_.size()) + Costs::kTimedBatch + planning_time + (now_ns() - now);
+    device_.stream.write(schema::Times{now, first_tick, queue, serial, cost}, scratch);
+
+    Budget& budget = device_.session.budget;
+    const int64_t nominal = (stamps_.size() * Costs::kStamp) + Costs::kTimedBatch;
+    budget.charge(purse, (purse == Purse::Opening ? nominal : cost) + overlap - prepaid, now);
+    budget.learn_price(purse, cost + overlap);
+}
+
+void Sample::let_go() {
+    for (const auto& probes : held_) probes->release();
+    held_.clear();
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,71 @@
+// Lends ranges of timestamp queries, or of host-visible memory for their results.
+// Nothing is destroyed before the device is, so no command buffer is ever invalidated.
+#pragma once
+
+#include <vulkan/vulkan_core.h>
+
+#include <array>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "loader/device_table.h"
+
+namespace vkpulse {
+
+// Either a query pool or a mapped buffer.
+struct Slab {
+    VkQueryPool queries = VK_NULL_HANDLE;
+    VkBuffer buffer = VK_NULL_HANDLE;
+    VkDeviceMemory memory = VK_NULL_HANDLE;
+    uint64_t* values = nullptr;
+};
+
+class SlabPool;
+
+struct Range {
+    SlabPool* owner;
+    const Slab* slab;
+    uint32_t first;
+    uint32_t size;
+    Range* next_free;
+};
+
+struct GiveBack {
+    void operator()(Range* range) const;
+};
+using Lease = std::unique_ptr<Range, GiveBack>;
+
+class SlabPool {
+  public:
+    // Without memory properties, it lends queries.
+    SlabPool(VkDevice device, const DeviceTable& next, const VkPhysicalDeviceMemoryProperties* memory)
+        : device_(device), next_(next), memory_(memory) {}
+    ~SlabPool();
+    SlabPool(const SlabPool&) = delete;
+    SlabPool& operator=(const SlabPool&) = delete;
+
+    // At least that many queries or 64-bit values; null if the driver has none left.
+    Lease lease(uint32_t count);
+
+  private:
+    friend GiveBack;
+
+    bool create_queries(Slab& slab, uint32_t count) const;
+    bool create_buffer(Slab& slab, uint32_t count) const;
+    void destroy(const Slab& slab) const;
+
+    VkDevice device_;
+    const DeviceTable& next_;
+    const VkPhysicalDeviceMemoryProperties* memory_;
+
+    std::mutex mutex_;
+    std::deque<Slab> slabs_;
+    std::deque<Range> ranges_;
+    std::array<Range*, 33> free_by_size_{};
+    uint32_t carved_ = 0;
+    uint32_t capacity_ = 0;
+};
+
+}  // namespace vkpulse

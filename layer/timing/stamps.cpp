@@ -1,0 +1,74 @@
+#include "timing/stamps.h"
+
+#include <algorithm>
+
+namespace vkpulse {
+namespace {
+
+auto overwritten(const Stamps& later) {
+    return [&later](const Source& earlier) {
+        return std::ranges::any_of(later.sources, [&](const Source& source) {
+            return source.slab == earlier.slab && source.first == earlier.first;
+        });
+    };
+}
+
+}  // namespace
+
+void Stamps::add(uint32_t position, const Slab* slab, uint32_t query) {
+    Source* last = sources.empty() ? nullptr : &sources.back();
+    const bool continues = last != nullptr && last->slab == slab && last->first + last->count == query &&
+                           last->stamp + last->count == size();
+    positions.push_back(position);
+    if (continues) {
+        ++last->count;
+    } else {
+        sources.push_back({slab, query, 1, size() - 1});
+    }
+}
+
+void Stamps::append(const Stamps& later, uint32_t steps_before) {
+    const uint32_t stamps_before = size();
+    for (const uint32_t position : later.positions) positions.push_back(steps_before + position);
+    for (Source source : later.sources) {
+        source.stamp += stamps_before;
+        sources.push_back(source);
+    }
+}
+
+void Stamps::clear() {
+    positions.clear();
+    sources.clear();
+}
+
+bool Stamps::overwritten_by(const Stamps& later, size_t from) const {
+    return std::ranges::any_of(std::span(sources).subspan(from), overwritten(later));
+}
+
+void Stamps::drop_overwritten_by(const Stamps& later, size_t from) {
+    const auto begin = sources.begin() + static_cast<ptrdiff_t>(from);
+    sources.erase(std::remove_if(begin, sources.end(), overwritten(later)), sources.end());
+}
+
+void record_copies(const DeviceTable& next, VkCommandBuffer buffer, std::span<const Source> sources,
+                   const Range& destination) {
+    constexpr VkDeviceSize kStride = sizeof(uint64_t);
+    for (const Source& source : sources) {
+        const VkDeviceSize offset = (destination.first + source.stamp) * kStride;
+        if (source.slab->queries != VK_NULL_HANDLE) {
+            next.CmdCopyQueryPoolResults(buffer, source.slab->queries, source.first, source.count,
+                                         destination.slab->buffer, offset, kStride,
+                                         VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+        } else {
+            const VkBufferCopy region{source.first * kStride, offset, source.count * kStride};
+            next.CmdCopyBuffer(buffer, source.slab->buffer, destination.slab->buffer, 1, &region);
+        }
+    }
+    const VkMemoryBarrier written{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, VK_ACCESS_TRANSFER_WRITE_BIT,
+                                  VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT | VK_ACCESS_HOST_READ_BIT};
+    next.CmdPipelineBarrier(buffer, VK_PIPELINE_STAGE_TRANSFER_BIT,
+                            VK_PIPELINE_STAGE_TRANSFER_BIT | VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &written, 0, nullptr, 0,
+                            nullptr);
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,63 @@
+// One of the command buffers that receive a recording, the program's own or a twin, and the timestamps put into it.
+#pragma once
+
+#include <memory>
+
+#include "loader/capabilities.h"
+#include "timing/budget.h"
+#include "timing/probes.h"
+
+namespace vkpulse {
+
+class Device;
+
+// A position is the number of steps recorded so far. None of this may be called inside a render pass.
+class Track {
+  public:
+    void start(Device& device, Readback readback, VkCommandBuffer buffer, Choice chosen);
+
+    void before_work(uint32_t position, Variant& variant, bool wanted);
+    void after_work(uint32_t position);
+
+    // At a barrier of the program's, and at both ends of a render pass.
+    void boundary(uint32_t position);
+    void after_event_wait(uint32_t position);
+
+    // A pass that another buffer began ends here.
+    void after_resumed_pass(uint32_t position);
+
+    // Around a secondary that has no timestamps of its own.
+    void before_untimed_secondary(uint32_t position);
+    void after_secondary(uint32_t position);
+
+    // Takes over the timestamps of a secondary that was just executed at this position.
+    void adopt(const Track& secondary, uint32_t position, bool repeatable, bool may_copy);
+
+    [[nodiscard]] int64_t price() const;
+    [[nodiscard]] bool timed() const { return choice.level != Level::None || probes != nullptr; }
+
+    VkCommandBuffer handle = VK_NULL_HANDLE;
+    Choice choice;
+    bool usable = true;  // False once it lacks a command of the program's.
+    std::shared_ptr<Probes> probes;
+
+  private:
+    Probes& own_probes();
+    [[nodiscard]] bool keeps_timing() const;
+    void open_bracket(uint32_t position);
+    void stamp(uint32_t position);
+    bool lease_queries();
+    void drain() const;
+
+    Device* device_ = nullptr;
+    Readback readback_ = Readback::None;
+    const Range* queries_ = nullptr;
+    uint32_t queries_used_ = 0;
+    bool bracket_open_ = false;
+    bool last_in_a_row_ = false;
+    bool after_boundary_ = false;
+    bool unstamped_work_ = true;
+    bool timing_span_ = true;
+};
+
+}  // namespace vkpulse

@@ -1,0 +1,79 @@
+// The command buffers that receive one recording: the program's own, and up to two instrumented twins.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "timing/command_pool.h"
+#include "timing/reuse.h"
+#include "timing/track.h"
+
+namespace vkpulse {
+
+class Tracks {
+  public:
+    Tracks(CommandPool& pool, VkCommandBuffer own, VkCommandBufferLevel level);
+
+    VkResult begin(const VkCommandBufferBeginInfo& info);
+    VkResult end();
+    VkResult reset(VkCommandBufferResetFlags flags);
+    void free_twins();
+
+    // Tells the forecast what became of the recording, when it is replaced or freed.
+    void conclude(bool ran_shaders, uint32_t steps);
+
+    [[nodiscard]] std::span<Track> all() { return {tracks_.data(), count_}; }
+    [[nodiscard]] Track& own() { return tracks_[0]; }
+    [[nodiscard]] std::span<Track> twins() { return all().subspan(1); }
+
+    [[nodiscard]] Track& first_usable();
+
+    // The track that answers the kernels' wants; null where the twins do.
+    [[nodiscard]] Track* bracketing();
+
+    // For a command that must not be recorded twice: gives up all but one track.
+    Track& only();
+
+    // The secondary's track for each of ours. Null gives ours up: the secondary can be in only one primary.
+    std::array<Track*, 3> pair_with(Tracks& secondary);
+
+    // Whether the submit has a choice, and at what prices.
+    [[nodiscard]] bool offers_choice() const { return count_ == tracks_.size() && !chosen_; }
+    [[nodiscard]] Prices prices() const;
+
+    // The track to submit; called under the device's planning lock.
+    Track& pick(Choice choice, const Queue* queue);
+    void count_use() { ++uses_; }
+
+    [[nodiscard]] bool repeatable() const { return simultaneous_; }
+    [[nodiscard]] bool can_race() const { return can_race_; }
+    [[nodiscard]] bool continues_pass() const { return continues_pass_; }
+
+    // What the budget was charged when the recording ended; the first execution settles it.
+    int64_t prepaid = 0;
+
+  private:
+    void choose_tracks(const VkCommandBufferBeginInfo& info);
+    void add_twin(const VkCommandBufferBeginInfo& info, Choice choice);
+    [[nodiscard]] Track* find(Level level);
+    Track& keeper(const Tracks& secondary);
+
+    std::array<Track, 3> tracks_;
+    size_t count_ = 1;
+
+    CommandPool& pool_;
+    VkCommandBuffer own_;
+    VkCommandBufferLevel level_;
+    std::array<VkCommandBuffer, 2> twin_handles_{};
+
+    History history_ = History::Fresh;
+    uint32_t uses_ = 0;
+    bool recorded_ = false;
+    bool one_time_ = false;
+    bool simultaneous_ = false;
+    bool continues_pass_ = false;
+    bool can_race_ = false;  // Two pending executions could meet in the same queries.
+    bool chosen_ = false;    // The level was chosen when recording, not left to each submit.
+};
+
+}  // namespace vkpulse

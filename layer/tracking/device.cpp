@@ -1,0 +1,155 @@
+#include "tracking/device.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "common/system.h"
+#include "timing/queue.h"
+
+namespace vkpulse {
+namespace {
+
+// Clocks drift apart by tens of microseconds a second, and a young run has few readings to fit.
+constexpr int64_t kLongestBetweenReadings = 250'000'000;
+constexpr int kTriesPerReading = 3;
+
+}  // namespace
+
+constinit Immortal<HandleMap<Device*, 6>> Device::by_key;
+
+void Device::adopt(VkDevice handle, PFN_vkGetDeviceProcAddr lookup, loader::SetDeviceLoaderData set_loader_data,
+                   Capabilities capabilities) {
+    auto device = std::make_unique<Device>(handle, lookup, set_loader_data, std::move(capabilities));
+    by_key->set(loader::dispatch_key(handle), device.get());
+    Device& kept = *device.release();
+    guarded([&] { kept.session.add_device(kept); });
+}
+
+void Device::release(VkDevice handle) {
+    Device* device = by_key->take(loader::dispatch_key(handle));
+    // In a forked child, the threads that held its locks, and the driver's own, are gone.
+    if (device->session.belongs_to_parent()) return;
+    device->session.remove_device(*device);
+    guarded([&] { device->finish(); });
+    delete device;
+}
+
+Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, loader::SetDeviceLoaderData set_loader_data,
+               Capabilities granted)
+    : handle(device),
+      capabilities(std::move(granted)),
+      next(device, lookup, capabilities.api_version),
+      session(Session::current()),
+      stream(session.stream),
+      id(stream.new_id()),
+      catalog(stream, id),
+      pipelines(stream, catalog, id),
+      queries(device, next, nullptr),
+      results(device, next, &capabilities.memory),
+      costs(capabilities.overlaps_work),
+      scripts(stream, catalog),
+      set_loader_data_(set_loader_data),
+      created_(now_ns()),
+      queues_(std::transform_reduce(capabilities.families.begin(), capabilities.families.end(), size_t{0}, std::plus{},
+                                    std::mem_fn(&Family::queues))) {
+    schema::Device description = capabilities.description;
+    description.id = id;
+    stream.write(description, fields({capabilities.name, capabilities.driver}));
+    read_clock();
+}
+
+Device::~Device() = default;
+
+// The program has waited for its own work, but perhaps not in a way that covers what the layer added.
+void Device::finish() {
+    if (std::ranges::any_of(queues(), [](const auto& queue) {
+            return queue->in_flight.unretired() > 0 || queue->own_fence_pending();
+        })) {
+        next.DeviceWaitIdle(handle);
+    }
+    harvest(Driver::Present);
+    read_clock();
+    report_upkeep();
+}
+
+void Device::add_queue(VkQueue queue, uint32_t family, uint32_t index) {
+    const std::scoped_lock lock(mutex_);
+    if (queue == VK_NULL_HANDLE ||
+        std::ranges::any_of(queues(), [&](const auto& known) { return known->handle == queue; })) {
+        return;
+    }
+    queues_.at(queue_count_) = std::make_unique<Queue>(*this, queue, family, index);
+    ++queue_count_;
+}
+
+void Device::add_pool(VkCommandPool pool, const VkCommandPoolCreateInfo& info) {
+    const std::scoped_lock lock(mutex_);
+    pools_by_handle_.set(pool, (pools_[pool] = std::make_unique<CommandPool>(*this, pool, info)).get());
+}
+
+void Device::remove_pool(VkCommandPool pool) {
+    pools_by_handle_.take(pool);
+    std::unique_lock lock(mutex_);
+    const auto removed = pools_.extract(pool);
+    lock.unlock();
+}
+
+VkCommandBuffer Device::allocate_command_buffer(VkCommandPool pool, VkCommandBufferLevel level) const {
+    const VkCommandBufferAllocateInfo info{VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, nullptr, pool, level, 1};
+    VkCommandBuffer buffer = VK_NULL_HANDLE;
+    if (next.AllocateCommandBuffers(handle, &info, &buffer) != VK_SUCCESS) return VK_NULL_HANDLE;
+    set_loader_data_(handle, buffer);
+    return buffer;
+}
+
+void Device::harvest(Driver driver) const {
+    for (const auto& queue : queues()) {
+        if (driver == Driver::Present || !queue->reads_through_driver()) queue->in_flight.harvest();
+    }
+}
+
+void Device::report_upkeep() {
+    if (const int64_t cost = costs.unreported_upkeep.exchange(0); cost > 0) stream.write(schema::Upkeep{cost});
+}
+
+void Device::tend() {
+    harvest(Driver::Present);
+    // An idle program writes nothing.
+    if (now_ns() < next_clock_reading_ || costs.unreported_upkeep == 0) return;
+    read_clock();
+    report_upkeep();
+}
+
+// Between two readings of our own clock, since not every driver offers CLOCK_MONOTONIC.
+void Device::read_clock() {
+    const int64_t now = now_ns();
+    next_clock_reading_ = now + std::min((now - created_) / 4, kLongestBetweenReadings);
+    if (!capabilities.calibrated || next.GetCalibratedTimestampsKHR == nullptr || !stream.active()) return;
+
+    const VkCalibratedTimestampInfoKHR info{VK_STRUCTURE_TYPE_CALIBRATED_TIMESTAMP_INFO_KHR, nullptr,
+                                            VK_TIME_DOMAIN_DEVICE_KHR};
+    schema::Clock best{.device = id, .uncertainty = UINT32_MAX};
+    for (int attempt = 0; attempt < kTriesPerReading; ++attempt) {
+        uint64_t tick = 0;
+        uint64_t deviation = 0;
+        const int64_t before = now_ns();
+        if (next.GetCalibratedTimestampsKHR(handle, 1, &info, &tick, &deviation) != VK_SUCCESS) return;
+        const int64_t half = (now_ns() - before) / 2;
+        if (half < int64_t{best.uncertainty}) best = {before + half, tick, id, static_cast<uint32_t>(half)};
+    }
+    if (best.time != 0) stream.write(best);
+}
+
+void Device::check_unknown_command(const char* name) {
+    if (next.GetDeviceProcAddr(handle, name) == nullptr) return;
+    twins_allowed = false;
+    stream.notice(std::string("The program can call ") + name +
+                  ", which is newer than this vkpulse. Such commands are not counted, and buffers that are reused get "
+                  "fewer samples.");
+}
+
+void Device::note_no_resources() const {
+    stream.notice("The driver could not spare the resources for some timestamps; that work was only counted.");
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,101 @@
+// All that the layer keeps for one VkDevice.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "loader/capabilities.h"
+#include "loader/device_table.h"
+#include "loader/interface.h"
+#include "timing/command_pool.h"
+#include "timing/costs.h"
+#include "timing/reuse.h"
+#include "timing/script.h"
+#include "timing/slabs.h"
+#include "tracking/pipelines.h"
+#include "tracking/resources.h"
+#include "tracking/session.h"
+
+namespace vkpulse {
+
+class Queue;
+
+// Exit handlers may already have shut the driver down.
+enum class Driver : uint8_t { Present, MayBeGone };
+
+class Device {
+  public:
+    static Device& of(VkDevice handle) { return *by_key->get(loader::dispatch_key(handle)); }
+    static void adopt(VkDevice handle, PFN_vkGetDeviceProcAddr lookup, loader::SetDeviceLoaderData set_loader_data,
+                      Capabilities capabilities);
+    static void release(VkDevice handle);
+
+    Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, loader::SetDeviceLoaderData set_loader_data,
+           Capabilities granted);
+    ~Device();
+    Device(const Device&) = delete;
+    Device& operator=(const Device&) = delete;
+
+    void add_queue(VkQueue queue, uint32_t family, uint32_t index);
+    [[nodiscard]] std::span<const std::unique_ptr<Queue>> queues() const { return {queues_.data(), queue_count_}; }
+
+    void add_pool(VkCommandPool pool, const VkCommandPoolCreateInfo& info);
+    void remove_pool(VkCommandPool pool);
+    [[nodiscard]] CommandPool& pool(VkCommandPool pool) const { return *pools_by_handle_.get(pool); }
+
+    // A buffer for the layer's own use, or null.
+    [[nodiscard]] VkCommandBuffer allocate_command_buffer(VkCommandPool pool, VkCommandBufferLevel level) const;
+
+    void harvest(Driver driver) const;
+    void report_upkeep();
+
+    // The backstop's turn.
+    void tend();
+
+    // A twin that lacked one command would corrupt the program's output.
+    void check_unknown_command(const char* name);
+    void note_no_resources() const;
+
+    const VkDevice handle;
+    const Capabilities capabilities;
+    const DeviceTable next;
+    Session& session;
+    Stream& stream;
+    const uint32_t id;
+
+    KernelCatalog catalog;
+    Pipelines pipelines;
+    Resources resources;
+    SlabPool queries;
+    SlabPool results;
+    Costs costs;
+    ReuseForecast reuse;
+    std::atomic<bool> twins_allowed = true;
+    std::atomic<bool> has_racing_secondaries = false;
+
+    // Submits take it while they plan, never while they call the driver's submit.
+    std::mutex planning_mutex;
+    ScriptCache scripts;
+
+  private:
+    static constinit Immortal<HandleMap<Device*, 6>> by_key;
+
+    void read_clock();
+    void finish();
+
+    loader::SetDeviceLoaderData set_loader_data_;
+    int64_t created_;
+    int64_t next_clock_reading_ = 0;
+
+    std::mutex mutex_;
+    std::vector<std::unique_ptr<Queue>> queues_;  // Sized once, so that it can be read without the lock.
+    std::atomic<size_t> queue_count_ = 0;
+    std::unordered_map<VkCommandPool, std::unique_ptr<CommandPool>> pools_;
+    HandleMap<CommandPool*, 8> pools_by_handle_;
+};
+
+}  // namespace vkpulse

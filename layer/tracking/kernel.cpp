@@ -1,0 +1,111 @@
+#include "tracking/kernel.h"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "common/system.h"
+
+namespace vkpulse {
+namespace {
+
+using schema::Precision;
+
+// The first execution is cold, and an interval needs two more.
+constexpr uint64_t kSamplesOwedToKernel = 3;
+constexpr uint64_t kSamplesOwedToVariant = 2;
+
+uint32_t three_leading_bits(uint32_t word) {
+    const int dropped = std::max(static_cast<int>(std::bit_width(word)) - 3, 0);
+    return word >> dropped << dropped;
+}
+
+}  // namespace
+
+// Samples fall due as the count roughly doubles: rare variants get their share, at a cost that hardly grows.
+void Variant::submitted(uint64_t executed, uint64_t timed_alone) {
+    executions += executed;
+    if (timed_alone > 0) {
+        samples += timed_alone;
+        kernel->samples += timed_alone;
+        next_sample_at = executions + static_cast<uint64_t>(static_cast<double>(executions) * random_fraction());
+    }
+    Want now = Want::No;
+    if (kernel->samples < kSamplesOwedToKernel) {
+        now = Want::Always;
+    } else if (samples < kSamplesOwedToVariant || executions > next_sample_at) {
+        now = Want::IfAffordable;
+    }
+    if (want.load(std::memory_order_relaxed) != now) want.store(now, std::memory_order_relaxed);
+}
+
+Kernel::Kernel(Stream& stream, VariantsById& by_id, uint64_t content_hash)
+    : hash(content_hash), id(stream.new_id()), stream_(stream), by_id_(by_id) {}
+
+Arguments Kernel::Stage::blurred(std::span<const uint32_t> arguments) const {
+    Arguments words;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+        if (precision[i] == Precision::Exact) {
+            words[i] = arguments[i];
+        } else {
+            words[i] = precision[i] == Precision::Rounded ? three_leading_bits(arguments[i]) : 0;
+        }
+    }
+    return words;
+}
+
+uint64_t Kernel::Stage::key(std::span<const uint32_t> arguments) const {
+    return hash_bytes(blurred(arguments).data(), arguments.size_bytes());
+}
+
+Variant& Kernel::add_variant(std::span<const uint32_t> arguments) {
+    const std::scoped_lock lock(mutex_);
+    if (stages_.empty() || stage_arguments_.size() == kVariantsPerStage) start_stage();
+    const Stage& stage = *stages_.back();
+    const uint64_t key = stage.key(arguments);
+    std::atomic<Variant*>& slot = stage.slot(key);
+    if (slot != nullptr) return *slot;
+
+    Variant& variant = *variants_.emplace_back(std::make_unique<Variant>());
+    variant.key = key;
+    variant.id = stream_.new_id();
+    variant.kernel = this;
+    variant.want =
+        samples < kSamplesOwedToKernel && variants_.size() <= kSamplesOwedToKernel ? Want::Always : Want::IfAffordable;
+    by_id_.set(variant.id, &variant);
+
+    const Arguments words = stage.blurred(arguments);
+    const auto& kept = stage_arguments_.emplace_back(words.begin(), words.begin() + std::ssize(arguments));
+    stream_.write(schema::Variant{variant.id, id, static_cast<uint32_t>(kept.size())},
+                  std::string(bytes_in(kept)).append(bytes_in(std::span(stage.precision).first(kept.size()))));
+    slot.store(&variant, std::memory_order_release);
+    return variant;
+}
+
+void Kernel::start_stage() {
+    auto stage = std::make_unique<Stage>();
+    if (stages_.size() + 1 >= kMaxStages) {
+        stage->precision.fill(Precision::Unknown);
+    } else if (!stages_.empty()) {
+        std::array<size_t, std::tuple_size_v<Arguments>> variety{};
+        for (size_t i = 0; i < variety.size(); ++i) {
+            std::set<uint32_t> values;
+            for (const auto& words : stage_arguments_) values.insert(i < words.size() ? words[i] : 0);
+            variety[i] = values.size() - 1;
+        }
+        // The grid is blurred only when no push constant comes near it in variety.
+        const size_t threshold = (std::ranges::max(variety) + 1) / 2;
+        const bool push_constants = std::ranges::max(std::span(variety).subspan(schema::kGridWords)) >= threshold;
+        stage->precision = stages_.back()->precision;
+        for (size_t i = push_constants ? schema::kGridWords : 0; i < variety.size(); ++i) {
+            Precision& precision = stage->precision[i];
+            if (variety[i] >= threshold)
+                precision = precision == Precision::Exact ? Precision::Rounded : Precision::Unknown;
+        }
+    }
+    stage->coarse = !stages_.empty();
+    stage_.store(stages_.emplace_back(std::move(stage)).get(), std::memory_order_release);
+    stage_arguments_.clear();
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,99 @@
+// A kernel, and the bounded set of variants into which its arguments sort its executions.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "common/handle_map.h"
+#include "common/hash.h"
+#include "stream/stream.h"
+
+namespace vkpulse {
+
+inline constexpr uint32_t kMaxPushWords = 64;
+using Arguments = std::array<uint32_t, schema::kGridWords + kMaxPushWords>;
+
+// How much a variant is in need of being timed alone.
+enum class Want : uint8_t { No, IfAffordable, Always };
+
+class Kernel;
+
+struct Variant {
+    uint64_t key = 0;
+    uint32_t id = 0;
+    std::atomic<Want> want = Want::Always;
+    std::atomic<uint64_t> bracketed_in = 0;  // The latest recording that answered the want.
+    Kernel* kernel = nullptr;
+
+    // The rest belongs to submits, under the device's planning lock.
+    uint64_t executions = 0;
+    uint64_t samples = 0;
+    uint64_t next_sample_at = 0;
+    uint32_t tally = 0;
+
+    void submitted(uint64_t executed, uint64_t timed_alone);
+};
+
+using VariantsById = HandleMap<Variant*>;
+
+class Kernel {
+  public:
+    Kernel(Stream& stream, VariantsById& by_id, uint64_t content_hash);
+
+    // Takes no lock, except the first time that these arguments occur.
+    Variant& variant(std::span<const uint32_t> arguments) {
+        const Stage* stage = stage_.load(std::memory_order_acquire);
+        if (stage != nullptr) {
+            const uint64_t key =
+                stage->coarse ? stage->key(arguments) : hash_bytes(arguments.data(), arguments.size_bytes());
+            if (Variant* known = stage->slot(key).load(std::memory_order_acquire); known && known->key == key)
+                return *known;
+        }
+        return add_variant(arguments);
+    }
+
+    const uint64_t hash;
+    const uint32_t id;
+    std::atomic<uint64_t> samples = 0;
+
+  private:
+    static constexpr size_t kVariantsPerStage = 128;
+    static constexpr size_t kMaxStages = 8;
+
+    // When a stage is full, the next one looks less closely at the words that vary most, such as seeds and counters.
+    struct Stage {
+        bool coarse = false;
+        std::array<schema::Precision, std::tuple_size_v<Arguments>> precision{};
+        mutable std::array<std::atomic<Variant*>, 2 * kVariantsPerStage> slots{};
+
+        [[nodiscard]] Arguments blurred(std::span<const uint32_t> arguments) const;
+        [[nodiscard]] uint64_t key(std::span<const uint32_t> arguments) const;
+
+        // The key's slot, or the empty one where it belongs.
+        [[nodiscard]] std::atomic<Variant*>& slot(uint64_t key) const {
+            for (size_t i = key;; ++i) {
+                std::atomic<Variant*>& slot = slots[i % slots.size()];
+                const Variant* variant = slot.load(std::memory_order_acquire);
+                if (variant == nullptr || variant->key == key) return slot;
+            }
+        }
+    };
+
+    Variant& add_variant(std::span<const uint32_t> arguments);
+    void start_stage();
+
+    std::atomic<const Stage*> stage_ = nullptr;
+    Stream& stream_;
+    VariantsById& by_id_;
+    std::mutex mutex_;
+    std::vector<std::unique_ptr<Stage>> stages_;
+    std::vector<std::unique_ptr<Variant>> variants_;
+    std::vector<std::vector<uint32_t>> stage_arguments_;
+};
+
+}  // namespace vkpulse

@@ -1,0 +1,152 @@
+#include "tracking/pipelines.h"
+
+#include <algorithm>
+
+#include "common/system.h"
+#include "loader/chain.h"
+
+namespace vkpulse {
+namespace {
+
+uint32_t push_words(const VkPushConstantRange* ranges, uint32_t count) {
+    uint32_t bytes = 0;
+    for (const VkPushConstantRange& range : std::span(ranges, count))
+        bytes = std::max(bytes, range.offset + range.size);
+    return std::min(bytes / 4, kMaxPushWords);
+}
+
+}  // namespace
+
+void Pipelines::add_module(VkShaderModule module, const VkShaderModuleCreateInfo& info) {
+    module_hashes.set(module, catalog_.add_module(info.pCode, info.codeSize));
+}
+
+void Pipelines::add_layout(VkPipelineLayout layout, const VkPipelineLayoutCreateInfo& info) {
+    layout_push_words.set(layout, push_words(info.pPushConstantRanges, info.pushConstantRangeCount));
+}
+
+KernelSource Pipelines::source_of(const VkPipelineShaderStageCreateInfo& stage) {
+    KernelSource source{.entry_point = stage.pName != nullptr ? stage.pName : "",
+                        .specialization = stage.pSpecializationInfo};
+    if (stage.module != VK_NULL_HANDLE) {
+        source.module = module_hashes.get(stage.module);
+    } else if (const auto* code =
+                   find_in_chain<VkShaderModuleCreateInfo>(stage.pNext, VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO)) {
+        source.module = catalog_.add_module(code->pCode, code->codeSize);
+    } else if (const auto* cached = find_in_chain<VkPipelineShaderStageModuleIdentifierCreateInfoEXT>(
+                   stage.pNext, VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_MODULE_IDENTIFIER_CREATE_INFO_EXT)) {
+        source.module = hash_bytes(cached->pIdentifier, cached->identifierSize);
+    }
+    const auto* named =
+        find_in_chain<VkDebugUtilsObjectNameInfoEXT>(stage.pNext, VK_STRUCTURE_TYPE_DEBUG_UTILS_OBJECT_NAME_INFO_EXT);
+    if (named != nullptr && named->pObjectName != nullptr) {
+        catalog_.name(source.module, schema::NameSource::Module, named->pObjectName);
+    }
+    return source;
+}
+
+void Pipelines::add(VkPipeline handle, const VkComputePipelineCreateInfo& info, const CompileCall& call) {
+    KernelSource source = source_of(info.stage);
+    // A pipeline made from a binary has no code to be known by, and must not be mixed with others.
+    if (source.module == 0) source.other_stages = stream_.new_id();
+    add_kernel(handle, source, info.layout, call);
+}
+
+void Pipelines::add(VkPipeline /*handle*/, const VkGraphicsPipelineCreateInfo& /*info*/, const CompileCall& call) {
+    compiled(nullptr, call);
+}
+
+void Pipelines::add(VkPipeline handle, const VkRayTracingPipelineCreateInfoKHR& info, const CompileCall& call) {
+    std::span<const VkPipeline> libraries;
+    if (info.pLibraryInfo != nullptr) libraries = {info.pLibraryInfo->pLibraries, info.pLibraryInfo->libraryCount};
+    add_ray_tracing(handle, {info.pStages, info.stageCount}, libraries, info.layout, call);
+}
+
+void Pipelines::add(VkPipeline handle, const VkRayTracingPipelineCreateInfoNV& info, const CompileCall& call) {
+    add_ray_tracing(handle, {info.pStages, info.stageCount}, {}, info.layout, call);
+}
+
+void Pipelines::add(VkShaderEXT handle, const VkShaderCreateInfoEXT& info, const CompileCall& call) {
+    if (info.stage != VK_SHADER_STAGE_COMPUTE_BIT) {
+        compiled(nullptr, call);
+        return;
+    }
+    KernelSource source;
+    if (info.codeType == VK_SHADER_CODE_TYPE_SPIRV_EXT) {
+        source = {.module = catalog_.add_module(info.pCode, info.codeSize),
+                  .entry_point = info.pName,
+                  .specialization = info.pSpecializationInfo};
+    } else {
+        source.module = hash_bytes(info.pCode, info.codeSize);
+    }
+    Kernel& kernel = catalog_.shader(source);
+    shaders.set(handle, {&kernel, push_words(info.pPushConstantRanges, info.pushConstantRangeCount)});
+    compiled(&kernel, call);
+}
+
+// The kernel is named after its ray generation shader, and its id covers every stage.
+void Pipelines::add_ray_tracing(VkPipeline handle, std::span<const VkPipelineShaderStageCreateInfo> stages,
+                                std::span<const VkPipeline> libraries, VkPipelineLayout layout,
+                                const CompileCall& call) {
+    KernelSource generator;
+    uint64_t all_stages = 0;
+    for (const VkPipelineShaderStageCreateInfo& stage : stages) {
+        const KernelSource source = source_of(stage);
+        all_stages = combine(all_stages, KernelCatalog::hash_of(source));
+        if (generator.module == 0 && stage.stage == VK_SHADER_STAGE_RAYGEN_BIT_KHR) generator = source;
+    }
+    for (VkPipeline library : libraries) {
+        if (const Kernel* part = pipelines.get(library).kernel) all_stages = combine(all_stages, part->hash);
+    }
+    generator.kind = schema::KernelKind::TraceRays;
+    generator.other_stages = all_stages;
+    add_kernel(handle, generator, layout, call);
+}
+
+void Pipelines::add_kernel(VkPipeline handle, const KernelSource& source, VkPipelineLayout layout,
+                           const CompileCall& call) {
+    Kernel& kernel = catalog_.shader(source);
+    // With descriptor heaps there is no layout to say how much is pushed.
+    pipelines.set(handle, {&kernel, layout != VK_NULL_HANDLE ? layout_push_words.get(layout) : kMaxPushWords});
+    compiled(&kernel, call);
+}
+
+void Pipelines::compiled(const Kernel* kernel, const CompileCall& call) {
+    stream_.write(schema::Compile{call.began, call.ended - call.began, device_, kernel != nullptr ? kernel->id : 0,
+                                  call.count, thread_id()});
+}
+
+void Pipelines::defer(VkDeferredOperationKHR operation, std::span<const VkRayTracingPipelineCreateInfoKHR> infos,
+                      const VkPipeline* handles, int64_t began) {
+    const std::scoped_lock lock(mutex_);
+    deferred_[operation] = {infos, handles, began};
+}
+
+// Holds the lock throughout: another thread that learns of the end may free the arrays.
+void Pipelines::complete(VkDeferredOperationKHR operation) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = deferred_.extract(operation);
+    if (!found) return;
+    const Deferred& call = found.mapped();
+    for (size_t i = 0; i < call.infos.size(); ++i) {
+        if (call.handles[i] == VK_NULL_HANDLE) continue;
+        add(call.handles[i], call.infos[i], {call.began, now_ns(), static_cast<uint32_t>(call.infos.size())});
+    }
+}
+
+void Pipelines::forget(VkDeferredOperationKHR operation) {
+    const std::scoped_lock lock(mutex_);
+    deferred_.erase(operation);
+}
+
+void Pipelines::name(VkObjectType type, uint64_t handle, const char* text) {
+    if (text == nullptr) return;
+    const Kernel* kernel = nullptr;
+    if (type == VK_OBJECT_TYPE_PIPELINE) kernel = pipelines.get(handle).kernel;
+    if (type == VK_OBJECT_TYPE_SHADER_EXT) kernel = shaders.get(handle).kernel;
+    if (kernel != nullptr) catalog_.name(kernel->hash, schema::NameSource::Pipeline, text);
+    if (type == VK_OBJECT_TYPE_SHADER_MODULE)
+        catalog_.name(module_hashes.get(handle), schema::NameSource::Module, text);
+}
+
+}  // namespace vkpulse

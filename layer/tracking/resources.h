@@ -1,0 +1,56 @@
+// Just enough about buffers, images and render passes to size a copy and to tell passes apart.
+#pragma once
+
+#include <vulkan/vulkan_core.h>
+
+#include <array>
+#include <map>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "common/handle_map.h"
+
+namespace vkpulse {
+
+struct Attachments {
+    std::array<VkFormat, 12> formats{};
+    uint32_t views = 0;  // A multiview mask.
+
+    void add(VkFormat format);
+};
+
+struct Image {
+    VkFormat format = VK_FORMAT_UNDEFINED;
+    VkExtent3D extent{};
+    uint32_t levels = 0;
+    uint32_t layers = 0;
+
+    [[nodiscard]] uint64_t bytes(const VkImageSubresourceLayers& part, VkExtent3D region) const;
+    [[nodiscard]] uint64_t bytes(const VkImageSubresourceRange& range) const;
+};
+
+class Resources {
+  public:
+    [[nodiscard]] Attachments attachments(const VkRenderingInfo& info) const;
+
+    void add_swapchain(VkSwapchainKHR swapchain, const VkSwapchainCreateInfoKHR& info);
+    void add_swapchain_images(VkSwapchainKHR swapchain, std::span<const VkImage> handles);
+    void remove_swapchain(VkSwapchainKHR swapchain);
+
+    HandleMap<VkDeviceSize> buffer_sizes;
+    HandleMap<Image> images;
+    HandleMap<VkFormat> view_formats;
+    HandleMap<Attachments, 8> render_passes;
+
+  private:
+    struct Swapchain {
+        Image image;
+        std::vector<VkImage> handles;
+    };
+
+    std::mutex mutex_;
+    std::map<VkSwapchainKHR, Swapchain> swapchains_;
+};
+
+}  // namespace vkpulse

@@ -1,0 +1,122 @@
+#include "tracking/session.h"
+
+#include <pthread.h>
+
+#include <chrono>
+#include <cmath>
+#include <cstdlib>
+#include <thread>
+
+#include "common/system.h"
+#include "tracking/device.h"
+
+namespace vkpulse {
+namespace {
+
+constexpr std::chrono::milliseconds kBackstopPeriod{25};
+
+constinit std::mutex creation_mutex;
+constinit std::atomic<Session*> session = nullptr;
+
+}  // namespace
+
+Session& Session::current() {
+    const std::scoped_lock lock(creation_mutex);
+    if (session == nullptr) {
+        static std::once_flag once;
+        std::call_once(once, install_process_handlers);
+        session = new Session(Settings::from_environment());
+    }
+    return *session;
+}
+
+void Session::report_exception() noexcept {
+    if (Session* existing = session) {
+        existing->stream.notice("The layer ran out of memory, so some work is missing from the trace.", true);
+    }
+}
+
+Session::Session(const Settings& settings) : stream(settings), budget(settings.budget) {
+    set_timing(settings.timing);
+}
+
+void Session::set_timing(schema::TimingMode mode) {
+    budget.set_mode(mode);
+    stream.write(
+        schema::Timing{now_ns(), static_cast<uint32_t>(mode), static_cast<uint32_t>(std::lround(budget.rate() * 1e6))});
+}
+
+// Holding both locks across a fork keeps the backstop, which the child will not have, out of all others.
+void Session::install_process_handlers() {
+    constexpr auto before = [] {
+        creation_mutex.lock();
+        if (Session* parent = session) parent->mutex_.lock();
+    };
+    constexpr auto in_parent = [] {
+        if (Session* parent = session) parent->mutex_.unlock();
+        creation_mutex.unlock();
+    };
+    constexpr auto in_child = [] {
+        if (Session* parent = session.exchange(nullptr)) {
+            parent->belongs_to_parent_ = true;
+            parent->stream.drop_sinks_in_child();
+            parent->mutex_.unlock();
+        }
+        creation_mutex.unlock();
+    };
+    pthread_atfork(before, in_parent, in_child);
+    std::ignore = std::atexit([] {
+        if (Session* ending = session) guarded([&] { ending->stream.program_exits(); });
+    });
+}
+
+void Session::add_device(Device& device) {
+    const std::scoped_lock lock(mutex_);
+    for (const std::string& name : unknown_commands_) device.check_unknown_command(name.c_str());
+    devices_.push_back(&device);
+    if (backstop_runs_ || exiting_) return;
+
+    // Registered after the driver's own handlers, it runs before them, while mapped memory is still there.
+    [[maybe_unused]] static const int registered = std::atexit([] {
+        if (Session* ending = session) guarded([&] { ending->program_exits(); });
+    });
+    try {
+        start_thread("vkpulse", [this] { run_backstop(); });
+        backstop_runs_ = true;
+    } catch (const std::exception&) {
+        stream.notice("The layer could not start its thread, so work that the program never waits for may lack times.");
+    }
+}
+
+void Session::remove_device(Device& device) {
+    const std::scoped_lock lock(mutex_);
+    std::erase(devices_, &device);
+}
+
+void Session::add_unknown_command(const char* name) {
+    const std::scoped_lock lock(mutex_);
+    unknown_commands_.emplace(name);
+    for (Device* device : devices_) device->check_unknown_command(name);
+}
+
+// Ends with the last device, so that it never keeps a process alive.
+void Session::run_backstop() {
+    while (true) {
+        std::this_thread::sleep_for(kBackstopPeriod);
+        const std::scoped_lock lock(mutex_);
+        backstop_runs_ = !exiting_ && !devices_.empty();
+        if (!backstop_runs_) return;
+        for (Device* device : devices_) guarded([&] { device->tend(); });
+    }
+}
+
+void Session::program_exits() {
+    const std::scoped_lock lock(mutex_);
+    exiting_ = true;
+    for (Device* device : devices_) {
+        device->harvest(Driver::MayBeGone);
+        device->report_upkeep();
+    }
+}
+
+}  // namespace vkpulse

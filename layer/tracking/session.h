@@ -1,0 +1,64 @@
+// What the layer keeps for the whole process. It is never destroyed: programs call Vulkan from exit handlers.
+#pragma once
+
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/settings.h"
+#include "stream/stream.h"
+#include "timing/budget.h"
+
+namespace vkpulse {
+
+class Device;
+
+class Session {
+  public:
+    // A forked child gets a session of its own.
+    static Session& current();
+    static void report_exception() noexcept;
+
+    explicit Session(const Settings& settings);
+
+    void set_timing(schema::TimingMode mode);
+
+    // Devices are tended by a thread, for the work that the program never waits for.
+    void add_device(Device& device);
+    void remove_device(Device& device);
+
+    // A vkCmd* newer than the layer, resolved through the instance, may be called on any device.
+    void add_unknown_command(const char* name);
+
+    [[nodiscard]] bool belongs_to_parent() const { return belongs_to_parent_; }
+
+    Stream stream;
+    Budget budget;
+
+  private:
+    static void install_process_handlers();
+    void run_backstop();
+    void program_exits();
+
+    std::mutex mutex_;
+    std::vector<Device*> devices_;
+    std::set<std::string> unknown_commands_;
+    bool backstop_runs_ = false;
+    bool exiting_ = false;
+    bool belongs_to_parent_ = false;
+};
+
+// Runs the layer's own work so that no exception reaches the program. False if it failed, which the trace then says.
+template <typename Work>
+bool guarded(const Work& work) noexcept {
+    try {
+        work();
+        return true;
+    } catch (...) {
+        Session::report_exception();
+        return false;
+    }
+}
+
+}  // namespace vkpulse
