@@ -1,0 +1,178 @@
+#include "python/decoder.h"
+
+#include <algorithm>
+
+#include "python/container.h"
+
+namespace vkpulse {
+namespace {
+
+using decoded::kNone;
+
+constexpr int32_t kDeviceLost = -4;
+
+bool resolve(uint32_t& id, const RowsById& rows) {
+    const auto found = rows.find(id);
+    if (found != rows.end()) id = found->second;
+    return found != rows.end();
+}
+
+}  // namespace
+
+void Decoder::read_stream(std::span<const std::string_view> chunks) {
+    ++stream_;
+    devices_ = kernels_ = variants_ = {};
+    queues_.clear();
+    scripts_.clear();
+    for (std::string_view records : chunks) {
+        while (records.size() >= sizeof(schema::RecordHeader)) {
+            const auto header = read_as<schema::RecordHeader>(records);
+            records.remove_prefix(sizeof header);
+            if (uint64_t{header.fixed_size} + header.tail_size > records.size()) break;
+            using namespace schema;
+            dispatch<Submit, Returned, Seen, Times, Script, QueueLabel, Process, Device, schema::Queue, Module, Kernel,
+                     Name, Variant, Compile, Clock, Notice, Timing, Upkeep>(
+                header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
+            records.remove_prefix(size_t{header.fixed_size} + header.tail_size);
+        }
+    }
+}
+
+template <typename... Records>
+void Decoder::dispatch(uint16_t type, std::string_view fixed, std::string_view tail) {
+    std::ignore = ((type == Records::kType && (read(read_as<Records>(fixed), tail), true)) || ...);
+}
+
+template <typename Record>
+int32_t Decoder::list(const Record& record, std::string_view tail) {
+    decoded::Listed<Record>& listed = tables_.list<Record>();
+    listed.records.push_back(record);
+    listed.streams.push_back(stream_);
+    listed.tails.push_back(tail);
+    return static_cast<int32_t>(listed.records.size() - 1);
+}
+
+void Decoder::read(const schema::Device& record, std::string_view tail) {
+    if (!devices_.contains(record.id)) devices_[record.id] = list(record, tail);
+}
+
+void Decoder::read(schema::Queue record, std::string_view tail) {
+    if (!queues_.contains(record.id) && resolve(record.device, devices_)) queues_[record.id].row = list(record, tail);
+}
+
+void Decoder::read(schema::Kernel record, std::string_view tail) {
+    if (kernels_.contains(record.id) || !resolve(record.device, devices_)) return;
+    kernels_[record.id] = list(record, tail);
+    tables_.first_batches.push_back(kNone);
+}
+
+void Decoder::read(schema::Variant record, std::string_view tail) {
+    const bool whole = record.words >= schema::kGridWords && tail.size() >= uint64_t{record.words} * 5;
+    if (whole && !variants_.contains(record.id) && resolve(record.kernel, kernels_))
+        variants_[record.id] = list(record, tail);
+}
+
+void Decoder::read(schema::Compile record, std::string_view tail) {
+    if (!resolve(record.kernel, kernels_)) record.kernel = UINT32_MAX;
+    if (resolve(record.device, devices_)) list(record, tail);
+}
+
+void Decoder::read(schema::Clock record, std::string_view tail) {
+    if (resolve(record.device, devices_)) list(record, tail);
+}
+
+void Decoder::read(const schema::Script& record, std::string_view tail) {
+    scripts_[record.id] = {combine(stream_, hash_text(tail)), tail};
+}
+
+Decoder::Queue* Decoder::queue(uint32_t id) {
+    const auto found = queues_.find(id);
+    return found != queues_.end() ? &found->second : nullptr;
+}
+
+std::optional<int32_t> Decoder::layout_of(std::string_view script_ids, Queue& queue) {
+    batch_scripts_.clear();
+    for (; script_ids.size() >= 4; script_ids.remove_prefix(4)) {
+        const auto script = scripts_.find(read_as<uint32_t>(script_ids));
+        if (script == scripts_.end()) return std::nullopt;
+        batch_scripts_.push_back(script->second);
+    }
+    return layouts_.intern(batch_scripts_, variants_, queue.labels);
+}
+
+void Decoder::read(const schema::Submit& record, std::string_view tail) {
+    Queue* on = queue(record.queue);
+    const std::optional<int32_t> layout = on != nullptr ? layout_of(tail, *on) : std::nullopt;
+    if (!layout) ++tables_.unreadable_submits;
+    if (on == nullptr) return;
+
+    const auto row = static_cast<int32_t>(tables_.batches.size());
+    if ((record.flags & schema::Submit::kFirstOfCall) != 0) on->first_of_call = on->batches.size();
+    on->batches.emplace_back(record.serial, row);
+    tables_.batches.push_back({.submitted = record.time,
+                               .queue = on->row,
+                               .layout = layout.value_or(Layouts::kEmpty),
+                               .thread = record.thread,
+                               .flags = record.flags & UINT8_MAX});
+    find_first_executions(row);
+}
+
+// Only a layout that is new can hold a kernel that has not run before.
+void Decoder::find_first_executions(int32_t batch) {
+    decoded::Batch& row = tables_.batches[batch];
+    if (row.layout <= layouts_searched_) return;
+    layouts_searched_ = row.layout;
+    const std::span steps = layouts_.steps(row.layout);
+    for (uint32_t position = 0; position < steps.size(); ++position) {
+        if (steps[position].site == kNone) continue;
+        const uint32_t kernel =
+            tables_.list<schema::Variant>().records[tables_.sites[steps[position].site].variant].kernel;
+        if (tables_.first_batches[kernel] != kNone) continue;
+        tables_.first_batches[kernel] = batch;
+        first_executions_[batch].push_back(position);
+        row.flags |= decoded::Batch::kHasFirstExecution;
+    }
+}
+
+void Decoder::read(const schema::Returned& record, std::string_view /*tail*/) {
+    Queue* on = queue(record.queue);
+    if (on == nullptr) return;
+    for (const auto& [serial, row] : std::span(on->batches).subspan(on->first_of_call)) {
+        tables_.batches[row].returned = record.time;
+        if (record.result < 0 && record.result != kDeviceLost) tables_.batches[row].layout = Layouts::kEmpty;
+    }
+    on->first_of_call = on->batches.size();
+}
+
+void Decoder::read(const schema::Times& record, std::string_view tail) {
+    const Queue* on = queue(record.queue);
+    if (on == nullptr) return;
+    const auto found = std::ranges::lower_bound(on->batches, record.serial, {}, &std::pair<uint32_t, int32_t>::first);
+    if (found == on->batches.end() || found->first != record.serial) return;
+
+    decoded::Batch& row = tables_.batches[found->second];
+    row.harvested = record.time;
+    row.first_tick = record.first_tick;
+    row.cost = record.cost;
+    std::span<const uint32_t> first_executions;
+    if ((row.flags & decoded::Batch::kHasFirstExecution) != 0) first_executions = first_executions_[found->second];
+    spans_.add(found->second, layouts_.steps(row.layout), first_executions, tail);
+}
+
+void Decoder::read(const schema::Seen& record, std::string_view /*tail*/) {
+    Queue* on = queue(record.queue);
+    if (on == nullptr) return;
+    for (; on->first_unseen < on->batches.size() && on->batches[on->first_unseen].first <= record.serial;
+         ++on->first_unseen) {
+        decoded::Batch& row = tables_.batches[on->batches[on->first_unseen].second];
+        row.seen = record.time;
+        row.wait_began = record.wait_began;
+    }
+}
+
+void Decoder::read(const schema::QueueLabel& record, std::string_view tail) {
+    if (Queue* on = queue(record.queue))
+        record.begins != 0 ? on->labels.of_queue.push(tail) : on->labels.of_queue.pop();
+}
+
+}  // namespace vkpulse

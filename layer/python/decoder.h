@@ -1,0 +1,73 @@
+// Reads streams of records into tables. It trusts nothing: a record that refers to something unknown is left out.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "python/layouts.h"
+#include "python/spans.h"
+
+namespace vkpulse {
+
+class Decoder {
+  public:
+    // The tables point into the chunks' bytes.
+    explicit Decoder(decoded::Tables& tables) : tables_(tables), layouts_(tables), spans_(tables) {}
+
+    void read_stream(std::span<const std::string_view> chunks);
+
+  private:
+    struct Queue {
+        int32_t row = 0;
+        QueueLabels labels;
+        std::vector<std::pair<uint32_t, int32_t>> batches;  // Serial and row.
+        size_t first_of_call = 0;
+        size_t first_unseen = 0;
+    };
+
+    template <typename... Records>
+    void dispatch(uint16_t type, std::string_view fixed, std::string_view tail);
+
+    template <typename Record>
+    int32_t list(const Record& record, std::string_view tail);
+
+    template <typename Record>
+    void read(const Record& record, std::string_view tail) {
+        list(record, tail);
+    }
+    void read(const schema::Device& record, std::string_view tail);
+    void read(schema::Queue record, std::string_view tail);
+    void read(schema::Kernel record, std::string_view tail);
+    void read(schema::Variant record, std::string_view tail);
+    void read(schema::Compile record, std::string_view tail);
+    void read(schema::Clock record, std::string_view tail);
+    void read(const schema::Script& record, std::string_view tail);
+    void read(const schema::Submit& record, std::string_view tail);
+    void read(const schema::Returned& record, std::string_view tail);
+    void read(const schema::Times& record, std::string_view tail);
+    void read(const schema::Seen& record, std::string_view tail);
+    void read(const schema::QueueLabel& record, std::string_view tail);
+
+    Queue* queue(uint32_t id);
+    std::optional<int32_t> layout_of(std::string_view script_ids, Queue& queue);
+    void find_first_executions(int32_t batch);
+
+    decoded::Tables& tables_;
+    Layouts layouts_;
+    Spans spans_;
+    int32_t stream_ = -1;
+    int32_t layouts_searched_ = 0;
+    std::unordered_map<int32_t, std::vector<uint32_t>> first_executions_;
+
+    // Ids belong to one stream.
+    RowsById devices_;
+    RowsById kernels_;
+    RowsById variants_;
+    std::unordered_map<uint32_t, Queue> queues_;
+    std::unordered_map<uint32_t, ScriptText> scripts_;
+    std::vector<ScriptText> batch_scripts_;
+};
+
+}  // namespace vkpulse

@@ -1,0 +1,140 @@
+// vkpulse._decoder: the schema's records as NumPy types, and a trace's bytes as NumPy tables.
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+
+#include <memory>
+
+#include "python/container.h"
+#include "python/decoder.h"
+
+namespace py = pybind11;
+
+namespace vkpulse {
+namespace {
+
+template <typename T>
+py::array to_array(std::vector<T>& values) {
+    auto owned = std::make_unique<std::vector<T>>(std::move(values));
+    const py::capsule owner(owned.get(), [](void* vector) { delete static_cast<std::vector<T>*>(vector); });
+    const std::vector<T>* kept = owned.release();
+    return py::array_t<T>(std::ssize(*kept), kept->data(), owner);
+}
+
+py::list to_list(const std::vector<std::string_view>& texts) {
+    py::list list;
+    for (const std::string_view text : texts) list.append(py::bytes(text));
+    return list;
+}
+
+py::dict to_dict(decoded::Tables& tables) {
+    py::dict listed;
+    const auto add = [&]<typename Record>(decoded::Listed<Record>& rows) {
+        listed[py::int_(Record::kType)] =
+            py::make_tuple(to_array(rows.records), to_array(rows.streams), to_list(rows.tails));
+    };
+    std::apply([&](auto&... rows) { (add(rows), ...); }, tables.listed);
+
+    using namespace py::literals;
+    decoded::Executions& executions = tables.executions;
+    return py::dict("listed"_a = listed, "batches"_a = to_array(tables.batches), "layouts"_a = to_array(tables.layouts),
+                    "sites"_a = to_array(tables.sites), "tallies"_a = to_array(tables.tallies),
+                    "sequence"_a = to_array(tables.sequence), "members"_a = to_array(tables.members),
+                    "cells"_a = to_array(tables.cells),
+                    "executions"_a = py::make_tuple(to_array(executions.batch), to_array(executions.site),
+                                                    to_array(executions.offset), to_array(executions.duration),
+                                                    to_array(executions.flags)),
+                    "barrier_gaps"_a =
+                        py::make_tuple(to_array(tables.barrier_gaps.execution), to_array(tables.barrier_gaps.duration)),
+                    "label_parents"_a = to_array(tables.label_parents), "label_texts"_a = to_list(tables.label_texts),
+                    "first_batches"_a = to_array(tables.first_batches),
+                    "unreadable_submits"_a = tables.unreadable_submits);
+}
+
+// Reserved pages that stay untouched cost nothing, and growing would copy the largest tables again and again.
+void reserve(decoded::Tables& tables, size_t trace_bytes) {
+    const size_t rows = trace_bytes / 6;
+    decoded::Executions& executions = tables.executions;
+    const auto reserve_all = [rows](auto&... columns) { (columns.reserve(rows), ...); };
+    reserve_all(executions.batch, executions.site, executions.offset, executions.duration, executions.flags,
+                tables.barrier_gaps.execution, tables.barrier_gaps.duration);
+}
+
+py::dict decode(const py::buffer& source) {
+    const py::buffer_info buffer = source.request();
+    const std::string_view bytes(static_cast<const char*>(buffer.ptr), buffer.size * buffer.itemsize);
+    decoded::Tables tables;
+    Container container;
+    {
+        const py::gil_scoped_release unlocked;
+        container = read_container(bytes);
+        reserve(tables, bytes.size());
+        Decoder decoder(tables);
+        for (const auto& chunks : container.streams) decoder.read_stream(chunks);
+    }
+    py::dict result = to_dict(tables);
+    result["cut_off"] = container.cut_off;
+    result["damaged"] = container.damaged;
+    return result;
+}
+
+void register_tables() {
+    using namespace decoded;
+    PYBIND11_NUMPY_DTYPE(Batch, submitted, returned, seen, wait_began, harvested, first_tick, span, open_span,
+                         stamp_gap, cost, queue, layout, thread, flags, stamps, timed);
+    PYBIND11_NUMPY_DTYPE(Layout, first_tally, draws, tallies, works, barriers, groups, first_site, last_site);
+    PYBIND11_NUMPY_DTYPE(Site, amount, variant, label, group, group_size);
+    PYBIND11_NUMPY_DTYPE(Tally, site, count);
+    PYBIND11_NUMPY_DTYPE(Member, group, variant, count);
+    PYBIND11_NUMPY_DTYPE(Cell, time, batch, site, count, flags);
+}
+
+py::dict register_records() {
+    using namespace schema;
+    py::dict records;
+#define VKPULSE_RECORD(Record, ...)            \
+    PYBIND11_NUMPY_DTYPE(Record, __VA_ARGS__); \
+    records[#Record] = py::make_tuple(Record::kType, py::dtype::of<Record>())
+    VKPULSE_RECORD(Process, time, wall_time, pid, parent);
+    VKPULSE_RECORD(Device, uuid, id, api_version, driver_version, vendor, product, type, tick_period, lanes);
+    VKPULSE_RECORD(Queue, id, device, family, index, flags, timestamp_bits);
+    VKPULSE_RECORD(Module, hash);
+    VKPULSE_RECORD(Kernel, hash, module, id, device, kind, width, height, views);
+    VKPULSE_RECORD(Name, hash, source);
+    VKPULSE_RECORD(Variant, id, kernel, words);
+    VKPULSE_RECORD(Compile, time, duration, device, kernel, pipelines, thread);
+    VKPULSE_RECORD(Script, id);
+    VKPULSE_RECORD(Submit, time, queue, serial, thread, flags);
+    VKPULSE_RECORD(Returned, time, queue, result);
+    VKPULSE_RECORD(Times, time, first_tick, queue, serial, cost);
+    VKPULSE_RECORD(Seen, time, wait_began, queue, serial);
+    VKPULSE_RECORD(Clock, time, tick, device, uncertainty);
+    VKPULSE_RECORD(QueueLabel, queue, begins);
+    VKPULSE_RECORD(Notice, data_lost);
+    VKPULSE_RECORD(Timing, time, mode, budget_ppm);
+    VKPULSE_RECORD(Upkeep, cost);
+#undef VKPULSE_RECORD
+    return records;
+}
+
+}  // namespace
+}  // namespace vkpulse
+
+PYBIND11_MODULE(_decoder, module) {
+    using namespace vkpulse;
+    register_tables();
+    PYBIND11_NUMPY_DTYPE(schema::StreamHeader, magic, version, streams_after, length);
+    module.attr("RECORDS") = register_records();
+    module.attr("STREAM_HEADER") = py::dtype::of<schema::StreamHeader>();
+    module.attr("MAGIC") = py::bytes(schema::kMagic.data(), schema::kMagic.size());
+    module.attr("FORMAT_VERSION") = schema::kFormatVersion;
+    module.attr("GRID_WORDS") = schema::kGridWords;
+    module.attr("FIRST_OF_CALL") = schema::Submit::kFirstOfCall;
+    module.attr("WAITS") = schema::Submit::kWaits;
+    module.attr("BATCH_SERIALISED") = decoded::Batch::kSerialised;
+    module.attr("HAS_FIRST_EXECUTION") = decoded::Batch::kHasFirstExecution;
+    module.attr("ALONE") = int{decoded::kAlone};
+    module.attr("SERIALISED") = int{decoded::kSerialised};
+    module.attr("COLD") = int{decoded::kCold};
+    module.attr("FIRST_OF_SPAN") = int{decoded::kFirstOfSpan};
+    module.def("decode", &decode, py::arg("trace"));
+}

@@ -1,0 +1,114 @@
+#include "python/spans.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+namespace vkpulse {
+namespace {
+
+using namespace decoded;
+
+// Days at a nanosecond a tick: only a clock that ran backwards reads so much.
+constexpr uint64_t kLongestBatch = uint64_t{1} << 48;
+
+std::optional<uint64_t> take_leb128(std::string_view& bytes) {
+    uint64_t value = 0;
+    for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
+        const auto byte = static_cast<uint8_t>(bytes.front());
+        bytes.remove_prefix(1);
+        value |= uint64_t{byte & 0x7FU} << shift;
+        if (byte < 0x80) return value;
+    }
+    return std::nullopt;
+}
+
+bool is_work(const Step& step) {
+    return step.site != kNone;
+}
+
+}  // namespace
+
+bool Spans::read_stamps(std::string_view times, size_t steps) {
+    stamps_.clear();
+    Stamp stamp{};
+    while (!times.empty()) {
+        const auto advance = take_leb128(times);
+        const auto ticks = take_leb128(times);
+        if (!advance || !ticks || *advance > steps - stamp.position || *ticks > kLongestBatch - stamp.offset)
+            return false;
+        stamp.position += static_cast<uint32_t>(*advance);
+        stamp.offset += static_cast<int64_t>(*ticks);
+        stamps_.push_back(stamp);
+    }
+    return stamps_.size() >= 2;
+}
+
+void Spans::add(int32_t batch, std::span<const Step> steps, std::span<const uint32_t> first_executions,
+                std::string_view times) {
+    Batch& row = tables_.batches[batch];
+    if (row.span != kNone || !read_stamps(times, steps.size())) return;
+    row.stamps = static_cast<uint32_t>(stamps_.size());
+    row.span = stamps_.back().offset;
+    cell_of_site_.resize(tables_.sites.size(), kNone);
+
+    int64_t barrier_gap = kNone;
+    for (size_t i = 1; i < stamps_.size(); ++i) {
+        const Stamp from = stamps_[i - 1];
+        const Stamp to = stamps_[i];
+        const int64_t duration = to.offset - from.offset;
+        const std::span inside = steps.subspan(from.position, to.position - from.position);
+        if (to.position < steps.size() && is_work(steps[to.position]) && !steps[to.position].starts_group) {
+            row.flags |= Batch::kSerialised;
+        }
+        if (inside.empty()) {
+            row.stamp_gap = row.stamp_gap == kNone ? duration : std::min(row.stamp_gap, duration);
+            continue;
+        }
+        const auto first = std::ranges::find_if(inside, is_work);
+        if (first == inside.end()) {
+            barrier_gap = std::max<int64_t>(barrier_gap, 0) + duration;
+            continue;
+        }
+
+        // A span measures something only if it holds one piece of work, or exactly one group.
+        const std::span works(first, std::find_if(inside.rbegin(), inside.rend(), is_work).base());
+        const auto group_size = static_cast<size_t>(tables_.sites[first->site].group_size);
+        const int64_t gap = std::exchange(barrier_gap, kNone);
+        if (works.size() > 1 && !(first->starts_group && works.size() == group_size)) {
+            row.open_span += duration;
+            continue;
+        }
+        if (gap != kNone) {
+            tables_.barrier_gaps.execution.push_back(std::ssize(tables_.executions.batch));
+            tables_.barrier_gaps.duration.push_back(gap);
+        }
+        const auto cold = std::ranges::lower_bound(first_executions, from.position);
+        add_executions(batch, works, from.offset, duration,
+                       (works.size() == 1 ? kAlone : 0) | (works.size() < group_size ? kSerialised : 0) |
+                           (cold != first_executions.end() && *cold < to.position ? kCold : 0));
+        row.timed += static_cast<uint32_t>(works.size());
+    }
+}
+
+void Spans::add_executions(int32_t batch, std::span<const Step> works, int64_t offset, int64_t duration,
+                           uint8_t flags) {
+    Executions& executions = tables_.executions;
+    for (const Step& work : works) {
+        executions.batch.push_back(batch);
+        executions.site.push_back(work.site);
+        executions.offset.push_back(offset);
+        executions.duration.push_back(duration);
+        executions.flags.push_back(flags | (&work == works.data() ? kFirstOfSpan : 0));
+
+        int64_t& cell = cell_of_site_[work.site];
+        if (cell == kNone || tables_.cells[cell].batch != batch || tables_.cells[cell].flags != flags) {
+            cell = std::ssize(tables_.cells);
+            tables_.cells.push_back({0, batch, work.site, 0, flags});
+        }
+        tables_.cells[cell].time += duration;
+        ++tables_.cells[cell].count;
+    }
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,34 @@
+// Turns a batch's timestamps into executions, by laying them over its steps.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "python/layouts.h"
+
+namespace vkpulse {
+
+class Spans {
+  public:
+    explicit Spans(decoded::Tables& tables) : tables_(tables) {}
+
+    // `first_executions` are positions among the steps, in order. Times that do not fit leave the batch untimed.
+    void add(int32_t batch, std::span<const Step> steps, std::span<const uint32_t> first_executions,
+             std::string_view times);
+
+  private:
+    struct Stamp {
+        uint32_t position;
+        int64_t offset;
+    };
+
+    bool read_stamps(std::string_view times, size_t steps);
+    void add_executions(int32_t batch, std::span<const Step> works, int64_t offset, int64_t duration, uint8_t flags);
+
+    decoded::Tables& tables_;
+    std::vector<Stamp> stamps_;
+    std::vector<int64_t> cell_of_site_;
+};
+
+}  // namespace vkpulse

@@ -1,0 +1,20 @@
+from typing import Any
+
+import numpy as np
+from typing_extensions import Buffer
+
+RECORDS: dict[str, tuple[int, np.dtype[np.void]]]
+STREAM_HEADER: np.dtype[np.void]
+MAGIC: bytes
+FORMAT_VERSION: int
+GRID_WORDS: int
+FIRST_OF_CALL: int
+WAITS: int
+BATCH_SERIALISED: int
+HAS_FIRST_EXECUTION: int
+ALONE: int
+SERIALISED: int
+COLD: int
+FIRST_OF_SPAN: int
+
+def decode(trace: Buffer) -> dict[str, Any]: ...

@@ -1,0 +1,138 @@
+"""Puts one logical device's GPU ticks on the CPU's clock."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vkpulse.trace.tables import NONE, Bools, Floats, Ints
+
+Ticks = NDArray[np.uint64]
+
+_MOST_DRIFT = 1e-4  # between two free-running clocks
+_TOLERANCE = 1e6  # ns by which a reading may contradict cause and effect before it is disbelieved
+
+
+@dataclass(frozen=True)
+class Readings:
+    """The two clocks, read together."""
+
+    time: Ints
+    tick: Ticks
+    uncertainty: Ints
+
+
+@dataclass(frozen=True)
+class TimedBatches:
+    """In the order of their submission. Each started after `submitted` and ended before `ended_by`."""
+
+    queue: Ints
+    bits: Ints
+    waits: Bools
+    submitted: Ints
+    ended_by: Ints
+    first_tick: Ticks
+    span_ticks: Ints
+
+
+@dataclass(frozen=True)
+class Fit:
+    start: Ints  # NONE where the timestamps cannot be right
+    period: float
+    calibrated: bool
+    uncertainty: int
+
+
+def fit_clock(batches: TimedBatches, readings: Readings, period: float) -> Fit:
+    end = None
+    if len(readings.time):
+        ticks = _unwrapped(readings, period, int(batches.bits.max()))
+        period = _checked_period(readings, ticks, period)
+        end = _calibrated_ends(batches, readings, ticks, period)
+    span = np.rint(batches.span_ticks * period)
+    earliest_end = batches.submitted + span
+    possible = earliest_end <= batches.ended_by + _TOLERANCE + span * 1e-3
+
+    if end is not None and np.median(np.maximum(earliest_end - end, end - batches.ended_by)) < _TOLERANCE:
+        calibrated, uncertainty = True, float(np.median(readings.uncertainty))
+    else:
+        calibrated = False
+        end, uncertainty = _bounded_ends(batches, np.where(possible, earliest_end, -np.inf), period)
+    start = np.maximum(np.minimum(end, batches.ended_by) - span, batches.submitted)
+    possible &= ~_may_have_lapped(batches, start, span, period)
+    return Fit(np.where(possible, np.rint(start), NONE).astype(np.int64), period, calibrated, round(uncertainty))
+
+
+def _signed(difference: Ticks, bits: Ints | int) -> Ints:
+    """The difference of two counters that wrap at that many bits, taken as the nearer way round."""
+    unused = np.asarray(64 - np.minimum(bits, 64))
+    signed: Ints = (difference << unused.astype(np.uint64)).view(np.int64) >> unused.astype(np.int64)
+    return signed
+
+
+def _whole_ticks(ticks: Floats) -> Ticks:
+    return np.rint(np.clip(ticks, -(2.0**62), 2.0**62)).astype(np.int64).view(np.uint64)
+
+
+def _unwrapped(readings: Readings, period: float, bits: int) -> Floats:
+    """Ticks since the first reading."""
+    expected = np.rint(np.diff(readings.time) / period)
+    steps = expected + _signed(np.diff(readings.tick) - _whole_ticks(expected), bits)
+    return np.concatenate([[0.0], np.cumsum(steps)])
+
+
+def _checked_period(readings: Readings, ticks: Floats, stated: float) -> float:
+    """Some drivers round their period, or state a wrong one. The readings overrule it where they clearly can."""
+    elapsed = float(readings.time[-1] - readings.time[0])
+    doubt = float(readings.uncertainty[0]) + float(readings.uncertainty[-1])
+    if ticks[-1] <= 0 or abs(ticks[-1] * stated - elapsed) <= 10 * doubt + 1e-3 * elapsed:
+        return stated
+    # A clock that stops while the GPU sleeps is not a slow clock.
+    steady = len(ticks) > 3 and np.allclose(np.diff(ticks) * elapsed / ticks[-1], np.diff(readings.time), rtol=0.02)
+    return elapsed / ticks[-1] if steady else stated
+
+
+def _calibrated_ends(batches: TimedBatches, readings: Readings, ticks: Floats, period: float) -> Floats:
+    times = (readings.time - readings.time[0]).astype(float)
+    offsets = times - ticks * period
+    # The end lies shortly before the harvest, which tells which lap of the counter it is in.
+    harvested = (batches.ended_by - readings.time[0]).astype(float)
+    near = np.rint((harvested - np.interp(harvested, times, offsets)) / period)
+    near -= np.where(batches.bits < 48, 3 * 2.0 ** (batches.bits - 3.0), 0)
+    last_tick = batches.first_tick + batches.span_ticks.astype(np.uint64) - readings.tick[0]
+    ends = near + _signed(last_tick - _whole_ticks(near), batches.bits)
+    result: Floats = readings.time[0] + ends * period + np.interp(ends, ticks, offsets)
+    return result
+
+
+def _bounded_ends(batches: TimedBatches, earliest_end: Floats, period: float) -> tuple[Floats, float]:
+    """Each batch bounds the offset between the clocks from both sides, and drift carries the bounds to the others."""
+    order = np.argsort(batches.ended_by, kind="stable")
+    latest = batches.ended_by[order].astype(float)
+    last_tick = batches.first_tick + batches.span_ticks.astype(np.uint64)
+    ticks = _unwrapped(Readings(batches.ended_by[order], last_tick[order], order), period, int(batches.bits.min()))
+    gpu_time = ticks * period
+    drift = _MOST_DRIFT * (latest - latest[0])
+
+    def tightest(upper: Floats) -> Floats:
+        forward = np.minimum.accumulate(upper - drift) + drift
+        backward = np.minimum.accumulate((upper + drift)[::-1])[::-1] - drift
+        result: Floats = np.minimum(forward, backward)
+        return result
+
+    upper = tightest(latest - gpu_time)
+    lower = -tightest(gpu_time - earliest_end[order])
+    lower = np.where(np.isfinite(lower), lower, upper)
+    ends = np.empty(len(order))
+    ends[order] = gpu_time + (upper + lower) / 2
+    return ends, float(np.median(np.abs(upper - lower))) / 2
+
+
+def _may_have_lapped(batches: TimedBatches, start: Floats, span: Floats, period: float) -> Bools:
+    """Work that outlasts a lap of the counter reads as short work that started a lap late, for no reason."""
+    lapped = np.zeros(len(start), bool)
+    for queue in np.unique(batches.queue[batches.bits < 48]):
+        own = np.flatnonzero(batches.queue == queue)
+        ready = np.maximum(batches.submitted[own], np.concatenate([[0], (start + span)[own][:-1]]))
+        lapped[own] = start[own] - ready > 0.9 * period * 2.0 ** batches.bits[own]
+    return lapped & ~batches.waits

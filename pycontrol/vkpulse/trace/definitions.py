@@ -1,0 +1,93 @@
+"""Merges what each process defined into one list of GPUs and one of kernels."""
+
+import struct
+from collections import defaultdict
+from typing import get_args
+
+import numpy as np
+
+from vkpulse.trace.naming import Clues
+from vkpulse.trace.records import Records, split_fields, text
+from vkpulse.trace.tables import NONE, Gpu, Ints, Kernel, Kind, Variants
+
+_CPU_DEVICE_TYPE = 4
+_PIPELINE, _MODULE, _SYMBOL = range(3)
+
+
+def merge_gpus(devices: Records) -> tuple[list[Gpu], Ints]:
+    """The GPUs, and the GPU of each logical device."""
+    gpus: list[Gpu] = []
+    identities: list[tuple[tuple[object, ...], bytes]] = []
+    gpu_of_device = []
+    for device, _, tail in devices:
+        name, driver = map(text, split_fields(tail, 2)[:2])
+        model, uuid = (name, device["vendor"], device["product"], device["driver_version"]), bytes(device["uuid"])
+        # A Vulkan 1.0 program cannot learn the UUID.
+        same = (i for i, known in enumerate(identities) if known[0] == model and _may_be_same(known[1], uuid))
+        gpu = next(same, len(gpus))
+        if gpu == len(gpus):
+            identities.append((model, uuid))
+            gpus.append(Gpu(name, driver, device["vendor"], device["type"] == _CPU_DEVICE_TYPE, device["lanes"]))
+        gpu_of_device.append(gpu)
+    return gpus, np.array(gpu_of_device, np.int32)
+
+
+def _may_be_same(uuid: bytes, other: bytes) -> bool:
+    return uuid == other or not any(uuid) or not any(other)
+
+
+def merge_kernels(
+    records: dict[str, Records], gpu_of_device: Ints, first_batches: Ints
+) -> tuple[list[Kernel], list[Clues], Ints]:
+    """The kernels, still without names; the clues to their names; and the kernel of each record."""
+    modules = {module["hash"]: code for module, _, code in records["Module"]}
+    names: dict[tuple[int, int], dict[str, None]] = defaultdict(dict)
+    for name, _, tail in records["Name"]:
+        names[name["source"], name["hash"]][text(tail)] = None
+
+    kinds = dict(enumerate(get_args(Kind)))
+    kernels: list[Kernel] = []
+    clues = []
+    rows: dict[tuple[int, int], int] = {}
+    kernel_of_record = []
+    for (record, _, tail), first_batch in zip(records["Kernel"], first_batches.tolist(), strict=True):
+        gpu = int(gpu_of_device[record["device"]])
+        row = rows.setdefault((gpu, record["hash"]), len(kernels))
+        if row == len(kernels):
+            entry_point, specialization, title, formats = split_fields(tail, 4)[:4]
+            values = split_fields(specialization)
+            kernels.append(
+                Kernel(
+                    id=f"{record['hash']:016x}",
+                    kind=kinds.get(record["kind"], "other"),
+                    gpu=gpu,
+                    code=modules.get(record["module"], b""),
+                    entry_point=text(entry_point),
+                    specialization={
+                        int.from_bytes(constant, "little"): value
+                        for constant, value in zip(values[::2], values[1::2], strict=False)
+                    },
+                )
+            )
+            clues.append(
+                Clues(
+                    given=(*names[_PIPELINE, record["hash"]], *names[_MODULE, record["module"]], text(title)),
+                    symbols=tuple(names[_SYMBOL, record["module"]]),
+                    extent=(record["width"], record["height"]),
+                    views=record["views"],
+                    formats=text(formats),
+                )
+            )
+        if first_batch != NONE:
+            kernels[row].first_batches.append(first_batch)
+        kernel_of_record.append(row)
+    return kernels, clues, np.array(kernel_of_record, np.int32)
+
+
+def read_variants(variants: Records, kernel_of_record: Ints) -> Variants:
+    sized = list(zip(variants.rows["words"].tolist(), variants.tails, strict=True))
+    return Variants(
+        kernel=kernel_of_record[variants.rows["kernel"]],
+        words=[struct.unpack_from(f"<{count}I", tail) for count, tail in sized],
+        precision=[tail[4 * count : 5 * count] for count, tail in sized],
+    )

@@ -1,0 +1,65 @@
+"""Finds each kernel the most readable name that its program gave away."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+
+import numpy as np
+
+from vkpulse.trace.tables import NONE, Kernel, Labels, Sites
+
+SHORT_ID = 6
+
+
+@dataclass(frozen=True)
+class Clues:
+    given: tuple[str, ...]  # the pipeline's debug names, the module's, then a command's title or a pass's label
+    symbols: tuple[str, ...]  # of the arrays that held its SPIR-V
+    extent: tuple[int, int]
+    views: int
+    formats: str
+
+
+def name_kernels(kernels: list[Kernel], clues: list[Clues], sites: Sites, labels: Labels) -> None:
+    enclosing: dict[int, set[str]] = defaultdict(set)
+    for kernel, label in np.unique(np.stack([sites.kernel, sites.label], axis=1), axis=0).tolist():
+        enclosing[kernel].add(labels.text[label] if label != NONE else "")
+    for row, (kernel, own) in enumerate(zip(kernels, clues, strict=True)):
+        kernel.name = next(name for name in _candidates(kernel, own, enclosing[row]) if name and name.strip())
+        kernel.other_names = tuple(name for name in own.given if name and name != kernel.name)
+
+
+def _candidates(kernel: Kernel, clues: Clues, enclosing: set[str]) -> Iterator[str | None]:
+    yield from clues.given
+    if kernel.kind == "pass":
+        yield _pass_name(clues)
+    if kernel.entry_point != "main":
+        yield kernel.entry_point
+    # Reading the SPIR-V of every kernel that a program made and never ran would take long.
+    if kernel.first_batches:
+        yield PureWindowsPath(kernel.summary.source_file or "").name
+    yield from map(_without_array_suffix, clues.symbols)
+    # A kernel that runs under many labels is not described by any of them.
+    if len(enclosing) == 1:
+        yield from enclosing
+    if kernel.first_batches:
+        yield kernel.summary.telling_name
+    yield kernel.id[:SHORT_ID]
+
+
+def _pass_name(clues: Clues) -> str:
+    formats = clues.formats.split()
+    parts = [
+        "pass",
+        "{}x{}".format(*clues.extent) if any(clues.extent) else "",
+        formats[0] if formats else "",
+        f"+{len(formats) - 1}" if len(formats) > 1 else "",
+        f"({clues.views.bit_count()} views)" if clues.views.bit_count() > 1 else "",
+    ]
+    return " ".join(filter(None, parts))
+
+
+def _without_array_suffix(symbol: str) -> str:
+    return re.sub(r"(_(data|spv|spirv|code|bin))+$", "", symbol)

@@ -1,0 +1,126 @@
+"""Opens a trace."""
+
+import os
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from vkpulse import _decoder
+from vkpulse.errors import VkpulseError
+from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
+from vkpulse.trace.naming import name_kernels
+from vkpulse.trace.records import Records, listed_records, text
+from vkpulse.trace.tables import NONE, Compiles, Ints, Labels, Layouts, Members, Mode, Process, Queue, Sites, Trace
+from vkpulse.trace.timing import convert_times
+
+
+def open_trace(path: str | os.PathLike[str]) -> Trace:
+    """Reads all that can be read; `complete` and `notices` say what is missing."""
+    try:
+        with Path(path).open("rb") as file:
+            # A foreign file may be huge, or a device without end.
+            data = file.read(len(_decoder.MAGIC))
+            if data == _decoder.MAGIC:
+                data += file.read()
+    except OSError as error:
+        raise VkpulseError(f"cannot read {path}: {error.strerror}.") from None
+    return read_trace(data, str(path))
+
+
+def read_trace(data: bytes, source: str = "the trace") -> Trace:
+    try:
+        decoded = _decoder.decode(data)
+    except ValueError as error:
+        raise VkpulseError(f"cannot read {source}: {error}.") from None
+    records = listed_records(decoded)
+    origin = _origin(decoded, records)
+    gpus, gpu_of_device = merge_gpus(records["Device"])
+    kernels, clues, kernel_of_record = merge_kernels(records, gpu_of_device, decoded["first_batches"])
+    variants = read_variants(records["Variant"], kernel_of_record)
+    labels = Labels(decoded["label_parents"], [text(label) for label in decoded["label_texts"]])
+    sites = Sites(kernel=variants.kernel[decoded["sites"]["variant"]], **_columns(decoded["sites"]))
+    name_kernels(kernels, clues, sites, labels)
+    timings = convert_times(decoded, records, gpus, gpu_of_device, origin)
+
+    losses = _losses(decoded) + [text(tail) for notice, _, tail in records["Notice"] if notice["data_lost"]]
+    remarks = [text(tail) for notice, _, tail in records["Notice"] if not notice["data_lost"]]
+    if timings.disbelieved:
+        remarks.append(
+            f"The timestamps of {timings.disbelieved:,} of the batches contradict the CPU's clock, and were left out. "
+            "Such work may have outlasted a lap of the GPU's counter."
+        )
+    modes = dict(enumerate(get_args(Mode)))
+    process_of_stream = {stream: row for row, (_, stream, _) in enumerate(records["Process"])}
+    return Trace(
+        processes=[
+            Process(process["pid"], tuple(text(tail).rstrip("\0").split("\0")), process["time"] - origin)
+            for process, _, tail in records["Process"]
+        ],
+        gpus=gpus,
+        queues=[
+            Queue(
+                int(gpu_of_device[queue["device"]]),
+                process_of_stream.get(stream, NONE),
+                queue["family"],
+                queue["index"],
+                queue["timestamp_bits"],
+            )
+            for queue, stream, _ in records["Queue"]
+        ],
+        kernels=kernels,
+        variants=variants,
+        labels=labels,
+        sites=sites,
+        members=Members(**_columns(decoded["members"])),
+        layouts=Layouts(
+            tally_site=decoded["tallies"]["site"].copy(),
+            tally_count=decoded["tallies"]["count"].copy(),
+            sequence=decoded["sequence"],
+            **_columns(decoded["layouts"]),
+        ),
+        batches=timings.batches,
+        executions=timings.executions,
+        cells=timings.cells,
+        barrier_gaps=timings.barrier_gaps,
+        compiles=_compiles(records["Compile"], gpu_of_device, kernel_of_record, origin),
+        modes=list(dict.fromkeys(modes.get(mode, "auto") for mode in records["Timing"].rows["mode"].tolist())),
+        budget=int(records["Timing"].rows["budget_ppm"].max(initial=0)) / 1e6,
+        upkeep=int(records["Upkeep"].rows["cost"].sum()),
+        notices=list(dict.fromkeys(losses + remarks)),
+        complete=not losses,
+        dropped=decoded["unreadable_submits"],
+    )
+
+
+def _columns(table: Any) -> dict[str, Any]:
+    return {name: table[name].copy() for name in table.dtype.names}
+
+
+def _origin(decoded: dict[str, Any], records: dict[str, Records]) -> int:
+    times = np.concatenate(
+        [records["Process"].rows["time"], records["Compile"].rows["time"], decoded["batches"]["submitted"]]
+    )
+    return int(times.min()) if len(times) else 0
+
+
+def _losses(decoded: dict[str, Any]) -> list[str]:
+    losses = []
+    if decoded["cut_off"]:
+        losses.append("The trace is cut off: its end is missing.")
+    if decoded["damaged"]:
+        losses.append("The trace is damaged: parts of it were skipped.")
+    if decoded["unreadable_submits"]:
+        losses.append(f"The content of {decoded['unreadable_submits']:,} of the batches is missing.")
+    return losses
+
+
+def _compiles(compiles: Records, gpu_of_device: Ints, kernel_of_record: Ints, origin: int) -> Compiles:
+    rows = compiles.rows
+    return Compiles(
+        gpu=gpu_of_device[rows["device"]],
+        kernel=np.append(kernel_of_record, NONE)[np.minimum(rows["kernel"], len(kernel_of_record))],
+        start=rows["time"] - origin,
+        duration=rows["duration"].copy(),
+        pipelines_in_call=np.maximum(rows["pipelines"], 1),
+    )

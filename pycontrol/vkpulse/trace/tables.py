@@ -1,0 +1,226 @@
+"""What a trace holds. Times are nanoseconds since its first process began to use Vulkan.
+
+A column that names another table holds row numbers. `NONE` stands for a missing row or an unknown time.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vkpulse import _decoder
+from vkpulse.spirv.summary import Summary, summarise
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+Bools = NDArray[np.bool_]
+
+NONE = -1
+Kind = Literal["dispatch", "pass", "copy", "trace_rays", "other"]
+Mode = Literal["auto", "barriers", "each"]
+
+# Flags of executions and cells.
+ALONE = _decoder.ALONE  # its span holds nothing else; otherwise its whole group shares the span
+SERIALISED = _decoder.SERIALISED  # the program would have let it overlap with others
+COLD = _decoder.COLD  # its span holds some kernel's first execution
+FIRST_OF_SPAN = _decoder.FIRST_OF_SPAN
+
+# How closely a variant's word was looked at.
+EXACT, ROUNDED, UNKNOWN = range(3)
+GRID_WORDS = _decoder.GRID_WORDS
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    command: tuple[str, ...]
+    started: int
+
+
+@dataclass
+class Gpu:
+    """A physical device, however many processes and logical devices used it."""
+
+    name: str
+    driver: str
+    vendor: int
+    is_cpu: bool
+    lanes: int  # invocations that it holds at once; 0 if the driver does not say
+    calibrated: bool = True
+    clock_uncertainty: int = 0
+
+
+@dataclass(frozen=True)
+class Queue:
+    gpu: int
+    process: int
+    family: int
+    index: int
+    timestamp_bits: int  # 0 where work is only counted
+
+
+@dataclass
+class Kernel:
+    """One kernel on one GPU."""
+
+    id: str
+    kind: Kind
+    gpu: int
+    name: str = ""
+    other_names: tuple[str, ...] = ()
+    code: bytes = field(default=b"", repr=False)
+    entry_point: str = ""
+    specialization: dict[int, bytes] = field(default_factory=dict)
+    first_batches: list[int] = field(default_factory=list)  # one for each logical device that ran it
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summarise(self.code, self.entry_point, self.specialization) if self.code else Summary()
+
+
+@dataclass(frozen=True)
+class Variants:
+    """A kernel with one set of arguments: the grid (a copy's bytes), 1 if indirect, then the push constants."""
+
+    kernel: Ints
+    words: list[tuple[int, ...]]
+    precision: list[bytes]
+
+
+@dataclass(frozen=True)
+class Labels:
+    parent: Ints  # always an earlier row
+    text: list[str]
+
+    def path(self, label: int) -> list[str]:
+        return [] if label == NONE else [*self.path(int(self.parent[label])), self.text[label]]
+
+
+@dataclass(frozen=True)
+class Sites:
+    """A variant in one setting. A group is the work between two barriers, which may overlap."""
+
+    variant: Ints
+    kernel: Ints
+    label: Ints
+    group: Ints
+    group_size: Ints
+    amount: Ints  # a copy's bytes, or a pass's draws
+
+
+@dataclass(frozen=True)
+class Members:
+    """What each group holds, group after group."""
+
+    group: Ints
+    variant: Ints
+    count: Ints
+
+
+@dataclass(frozen=True)
+class Layouts:
+    """What a batch does. Batches that do the same share a layout."""
+
+    works: Ints
+    barriers: Ints
+    draws: Ints
+    groups: Ints
+    first_site: Ints
+    last_site: Ints
+    first_tally: Ints
+    tallies: Ints
+    tally_site: Ints  # the layouts' sites and how often each runs, layout after layout
+    tally_count: Ints
+    sequence: Ints  # the layouts' groups in order, layout after layout
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Every batch that was submitted. A submit call has one or more."""
+
+    gpu: Ints
+    queue: Ints
+    thread: Ints
+    layout: Ints
+    first_of_call: Bools
+    waits: Bools  # for a semaphore
+    submitted: Ints
+    returned: Ints
+    start: Ints  # on the GPU; NONE if it was not timed
+    end: Ints
+    seen: Ints  # when the program learned that it had ended
+    wait_began: Ints
+    timed: Ints  # its rows among the executions
+    open_time: Ints  # the part of its span that holds work without such a row
+    stamps: Ints
+    stamp_gap: Ints  # the time between two timestamps with no work between them
+    cost: Ints  # of timing it, without lost overlap
+    serialised: Bools
+    has_first_execution: Bools
+
+
+@dataclass(frozen=True)
+class Executions:
+    """Every execution that was timed. Those that share a span each have all of it."""
+
+    batch: Ints
+    site: Ints
+    offset: Ints  # from the start of its batch
+    duration: Ints
+    flags: Ints
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The executions summed by batch, site and flags."""
+
+    batch: Ints
+    site: Ints
+    flags: Ints
+    count: Ints
+    time: Ints
+
+
+@dataclass(frozen=True)
+class BarrierGaps:
+    """The time that the program's barriers took just before an execution, a timestamp's own cost included."""
+
+    execution: Ints
+    duration: Ints
+
+
+@dataclass(frozen=True)
+class Compiles:
+    """Each pipeline or shader object that was made. One call's pipelines all have the call's times."""
+
+    gpu: Ints
+    kernel: Ints  # NONE for graphics
+    start: Ints
+    duration: Ints
+    pipelines_in_call: Ints
+
+
+@dataclass(frozen=True)
+class Trace:
+    processes: list[Process]
+    gpus: list[Gpu]
+    queues: list[Queue]
+    kernels: list[Kernel]
+    variants: Variants
+    labels: Labels
+    sites: Sites
+    members: Members
+    layouts: Layouts
+    batches: Batches
+    executions: Executions
+    cells: Cells
+    barrier_gaps: BarrierGaps
+    compiles: Compiles
+    modes: list[Mode]  # in the order of their first use
+    budget: float
+    upkeep: int  # CPU time that the layer spent on counting and twins
+    notices: list[str]
+    complete: bool
+    dropped: int  # batches whose content is missing

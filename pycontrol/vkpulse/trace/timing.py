@@ -1,0 +1,114 @@
+"""Turns the decoder's batches and executions, which are in ticks, into tables in nanoseconds."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vkpulse import _decoder
+from vkpulse.trace.clock import Readings, TimedBatches, fit_clock
+from vkpulse.trace.records import Records
+from vkpulse.trace.tables import NONE, BarrierGaps, Batches, Cells, Executions, Floats, Gpu, Ints
+
+
+@dataclass(frozen=True)
+class Timings:
+    batches: Batches
+    executions: Executions
+    cells: Cells
+    barrier_gaps: BarrierGaps
+    disbelieved: int  # batches whose timestamps cannot be right
+
+
+def convert_times(
+    decoded: dict[str, Any], records: dict[str, Records], gpus: list[Gpu], gpu_of_device: Ints, origin: int
+) -> Timings:
+    raw = decoded["batches"]
+    device = records["Queue"].rows["device"][raw["queue"]]
+    start, period = _fit_devices(raw, device, records, [gpus[gpu] for gpu in gpu_of_device], origin)
+    timed = start != NONE
+    disbelieved = ~timed & (raw["span"] != NONE)
+
+    def clock(column: str) -> Ints:
+        return np.where(raw[column] == NONE, NONE, raw[column] - origin)
+
+    def length(ticks: Ints, batch: Ints | slice) -> Ints:
+        return ticks if np.all(period == 1) else np.rint(ticks * period[batch]).astype(np.int64)
+
+    everything = slice(None)
+    batches = Batches(
+        gpu=gpu_of_device[device],
+        queue=raw["queue"].copy(),
+        thread=raw["thread"].copy(),
+        layout=raw["layout"].copy(),
+        first_of_call=raw["flags"] & _decoder.FIRST_OF_CALL != 0,
+        waits=raw["flags"] & _decoder.WAITS != 0,
+        submitted=clock("submitted"),
+        returned=clock("returned"),
+        start=start,
+        end=np.where(timed, start + length(raw["span"], everything), NONE),
+        seen=clock("seen"),
+        wait_began=clock("wait_began"),
+        timed=raw["timed"].astype(np.int64) * timed,
+        open_time=length(raw["open_span"], everything) * timed,
+        stamps=raw["stamps"].astype(np.int64),
+        stamp_gap=np.where(timed & (raw["stamp_gap"] != NONE), length(raw["stamp_gap"], everything), NONE),
+        cost=raw["cost"].copy(),
+        serialised=timed & (raw["flags"] & _decoder.BATCH_SERIALISED != 0),
+        has_first_execution=raw["flags"] & _decoder.HAS_FIRST_EXECUTION != 0,
+    )
+
+    columns = decoded["executions"]
+    gap_execution, gap_ticks = decoded["barrier_gaps"]
+    if disbelieved.any():
+        kept = timed[columns[0]]
+        columns = [column[kept] for column in columns]
+        gap_execution, gap_ticks = (
+            (np.cumsum(kept) - 1)[gap_execution[kept[gap_execution]]],
+            gap_ticks[kept[gap_execution]],
+        )
+    batch, site, offset, duration, flags = columns
+    cells = decoded["cells"][timed[decoded["cells"]["batch"]]]
+    return Timings(
+        batches,
+        Executions(batch, site, length(offset, batch), length(duration, batch), flags),
+        Cells(cells["batch"], cells["site"], cells["flags"], cells["count"], length(cells["time"], cells["batch"])),
+        BarrierGaps(gap_execution, gap_ticks if np.all(period == 1) else length(gap_ticks, batch[gap_execution])),
+        int(disbelieved.sum()),
+    )
+
+
+def _fit_devices(
+    raw: Any, device: Ints, records: dict[str, Records], gpu_of_device: list[Gpu], origin: int
+) -> tuple[Ints, Floats]:
+    """The start and the tick period of each batch."""
+    start = np.full(len(raw), NONE, np.int64)
+    period = np.ones(len(raw))
+    stated_periods = records["Device"].rows["tick_period"].copy().view(np.float32).tolist()
+    bits = records["Queue"].rows["timestamp_bits"].astype(np.int64)[raw["queue"]]
+    has_times = (raw["span"] != NONE) & (bits > 0)
+    for row in np.unique(device[has_times]).tolist():
+        if not (math.isfinite(stated_periods[row]) and 1e-3 < stated_periods[row] < 1e6):
+            continue
+        rows = np.flatnonzero(has_times & (device == row))
+        own = raw[rows]
+        clock = records["Clock"].rows[records["Clock"].rows["device"] == row]
+        ended_by = np.where(own["seen"] == NONE, own["harvested"], np.minimum(own["seen"], own["harvested"]))
+        batches = TimedBatches(
+            queue=own["queue"],
+            bits=bits[rows],
+            waits=own["flags"] & _decoder.WAITS != 0,
+            submitted=own["submitted"] - origin,
+            ended_by=ended_by - origin,
+            first_tick=own["first_tick"],
+            span_ticks=own["span"],
+        )
+        fit = fit_clock(
+            batches, Readings(clock["time"] - origin, clock["tick"], clock["uncertainty"]), stated_periods[row]
+        )
+        start[rows], period[rows] = fit.start, fit.period
+        gpu = gpu_of_device[row]
+        gpu.calibrated &= fit.calibrated
+        gpu.clock_uncertainty = max(gpu.clock_uncertainty, fit.uncertainty)
+    return start, period
