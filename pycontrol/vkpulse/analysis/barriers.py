@@ -1,0 +1,101 @@
+"""What the program's barriers cost: their own time, and the overlap that they forbid."""
+
+import math
+
+import numpy as np
+
+from vkpulse.analysis.arrays import expand_ranges, ratio, rows_by_key, sum_by
+from vkpulse.analysis.results import BarrierRun, Barriers
+from vkpulse.analysis.selection import Selection
+from vkpulse.trace.tables import NONE, Bools, Floats, Trace
+
+ASSUMED_LANES = 8192  # a modest GPU, for drivers that do not say
+_SMALL = 0.5  # of the GPU's lanes
+_FEWEST_BARRIERS = 3
+_MOST_RUNS = 10
+_SHORTEST_LAUNCH = 400  # ns between independent dispatches, measured on an H100
+
+
+def barrier_costs(
+    trace: Trace, selection: Selection, typical: Selection, gpu: int, stamp_gap: int | None, titles: list[str]
+) -> Barriers:
+    """`typical` is the part of the phase from which a run's time is best taken."""
+    chosen = selection.batches & (trace.batches.gpu == gpu)
+    gaps = trace.barrier_gaps
+    durations = gaps.duration
+    if len(trace.gpus) > 1 or selection.executions is not None:
+        own = chosen[trace.executions.batch[gaps.execution]]
+        durations = durations[own if selection.executions is None else own & selection.executions[gaps.execution]]
+
+    layout = trace.batches.layout[chosen]
+    count = int(trace.layouts.barriers[layout].sum())
+    total = None
+    if len(durations) and stamp_gap is not None:
+        # Barriers in a row are measured as one gap.
+        places = max(int(np.minimum(trace.layouts.barriers, trace.layouts.groups - 1)[layout].sum()), len(durations))
+        total = round(max(float(durations.mean()) - stamp_gap, 0) * places)
+    return Barriers(count, len(durations), total, _runs(trace, chosen, typical, gpu, titles) if count else [])
+
+
+def _filled(trace: Trace, gpu: int) -> Floats:
+    """By variant: the part of the GPU's lanes that it takes; infinite for what is no direct dispatch."""
+    lanes = trace.gpus[gpu].lanes or ASSUMED_LANES
+    filled = np.full(len(trace.variants.kernel), np.inf)
+    for variant, (row, words) in enumerate(zip(trace.variants.kernel.tolist(), trace.variants.words, strict=True)):
+        kernel = trace.kernels[row]
+        if kernel.kind == "dispatch" and kernel.first_batches and kernel.summary.workgroup_size and all(words[:3]):
+            # A workgroup takes whole subgroups.
+            filled[variant] = math.prod(words[:3]) * max(math.prod(kernel.summary.workgroup_size), 32) / lanes
+    return filled
+
+
+def _runs(trace: Trace, chosen: Bools, typical: Selection, gpu: int, titles: list[str]) -> list[BarrierRun]:
+    layouts, sites, members = trace.layouts, trace.sites, trace.members
+    size = sum_by(members.group, members.count, 0)
+    filled = sum_by(members.group, members.count * _filled(trace, gpu)[members.variant], 0)
+    time = ratio(sum_by(sites.group, typical.total, len(size)), sum_by(sites.group, typical.count, len(size))) * size
+    kernel = np.zeros(len(size), np.int64)
+    kernel[members.group] = trace.variants.kernel[members.variant]
+
+    uses = sum_by(trace.batches.layout[chosen], None, len(layouts.groups))
+    used = np.flatnonzero(uses)
+    rows, layout = expand_ranges((np.cumsum(layouts.groups) - layouts.groups)[used], layouts.groups[used])
+    small = ((filled < _SMALL) & (time > 0))[layouts.sequence[rows]]
+    begins = (np.diff(layout, prepend=NONE) != 0) | ~np.append(False, small[:-1])
+    group, layout, first = layouts.sequence[rows][small], layout[small], np.flatnonzero(begins[small])
+    if not len(first):
+        return []
+    length = np.diff(first, append=len(group))
+    dispatches, run_time = np.add.reduceat(size[group], first), np.add.reduceat(time[group], first)
+    at_best = np.maximum.reduce(
+        [
+            np.maximum.reduceat(time[group], first),
+            np.add.reduceat((time * filled)[group], first),
+            dispatches * _SHORTEST_LAUNCH,
+        ]
+    )
+
+    long = np.flatnonzero(length > _FEWEST_BARRIERS)
+    ends = np.stack(
+        [kernel[group[first]], kernel[group[first + length - 1]], length, dispatches.astype(np.int64)], axis=1
+    )
+    runs = []
+    for _, alike in rows_by_key(np.unique(ends[long], axis=0, return_inverse=True)[1].ravel()):
+        same = long[alike]
+        weights = uses[used[layout[first[same]]]]
+        mean_time, mean_best = (
+            round(float(np.average(values[same], weights=weights))) for values in (run_time, at_best)
+        )
+        first_kernel, last_kernel, groups, works = ends[same[0]].tolist()
+        runs.append(
+            BarrierRun(
+                first=titles[first_kernel],
+                last=titles[last_kernel],
+                dispatches=works,
+                barriers=groups - 1,
+                count=round(weights.sum()),
+                time=mean_time,
+                without_barriers=None if trace.gpus[gpu].is_cpu else min(mean_best, mean_time),
+            )
+        )
+    return sorted(runs, key=lambda run: -run.count * run.time)[:_MOST_RUNS]

@@ -1,0 +1,169 @@
+"""When a GPU was busy, when it sat idle, and why."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from vkpulse.analysis.arrays import rows_by_key
+from vkpulse.analysis.intervals import busy_time, gaps
+from vkpulse.analysis.results import Bubble, BubblePlace, Cause, Usage
+from vkpulse.analysis.selection import Selection
+from vkpulse.analysis.timeline import Timeline
+from vkpulse.trace.tables import NONE, Bools, Ints, Trace
+
+MOST_BUBBLES = 100
+_SHORTEST_STALL = 10_000
+_STALL_IN_STAMP_GAPS = 8
+_CAUSES: tuple[Cause, ...] = get_args(Cause)
+
+
+@dataclass(frozen=True)
+class Stalls:
+    """Barriers that took much longer than a timestamp does. Shorter ones count as busy time."""
+
+    execution: Ints
+    start: Ints
+    end: Ints
+
+
+@dataclass(frozen=True)
+class Bubbles:
+    start: Ints
+    end: Ints
+    cause: Ints
+    compiling: Bools
+    before: Ints  # sites
+    after: Ints
+
+
+def find_stalls(trace: Trace, gpu: int, stamp_gap: int) -> Stalls:
+    executions, batches = trace.executions, trace.batches
+    long = np.flatnonzero(trace.barrier_gaps.duration > max(_SHORTEST_STALL, _STALL_IN_STAMP_GAPS * stamp_gap))
+    batch = executions.batch[trace.barrier_gaps.execution[long]]
+    # Inside a serialised batch, a gap may be of our making.
+    long = long[(batches.gpu[batch] == gpu) & ~batches.serialised[batch]]
+    execution = trace.barrier_gaps.execution[long]
+    end = batches.start[executions.batch[execution]] + executions.offset[execution]
+    return Stalls(execution, end - trace.barrier_gaps.duration[long] + stamp_gap, end)
+
+
+def measure_usage(trace: Trace, timeline: Timeline, selection: Selection, gpu: int, stalls: Stalls) -> Usage:
+    own = timeline.has_work & (trace.batches.gpu == gpu)
+    if not (own & selection.batches).any():
+        return Usage(0, 0, 0)
+    # What began before the phase, or belongs to other labels, still keeps the GPU from being idle.
+    first = max(int(timeline.start[own].min()), selection.start)
+    last = min(int(timeline.end[own].max()), selection.end)
+
+    def covered(rows: Bools, ends: Ints) -> int:
+        cut = rows[trace.executions.batch[stalls.execution]]
+        pieces = ((timeline.start[rows], stalls.end[cut]), (ends[rows], stalls.start[cut]))
+        return busy_time(*(np.clip(np.concatenate(edges), first, last) for edges in pieces))
+
+    occupied, busy = covered(own, timeline.end), covered(own, timeline.busy_until)
+    if selection.sites.all():
+        return Usage(busy, max(last - first - occupied, 0), occupied - busy)
+
+    # A label's time is that of its work, and the gaps with its work on both sides.
+    on_gpu = np.array([kernel.gpu == gpu for kernel in trace.kernels], bool)[trace.sites.kernel]
+    bubbles = find_bubbles(trace, timeline, selection, gpu, stalls)
+    labelled = round(selection.total[on_gpu].sum()) or covered(own & selection.batches, timeline.end)
+    return Usage(min(labelled, busy), int((bubbles.end - bubbles.start).sum()), 0)
+
+
+def find_bubbles(trace: Trace, timeline: Timeline, selection: Selection, gpu: int, stalls: Stalls) -> Bubbles:
+    """Only times in which no batch can have been running, so an untimed submit is never a bubble."""
+    batches, layouts, executions = trace.batches, trace.layouts, trace.executions
+    rows = np.flatnonzero(timeline.has_work & (batches.gpu == gpu))
+    starts = np.concatenate([timeline.earliest[rows], stalls.end])
+    ends = np.concatenate([timeline.latest[rows], stalls.start])
+    ended, began = gaps(starts, ends)
+
+    previous = np.maximum(stalls.execution - 1, 0)
+    follows_work = (stalls.execution > 0) & (executions.batch[previous] == executions.batch[stalls.execution])
+    before = np.concatenate(
+        [layouts.last_site[batches.layout[rows]], np.where(follows_work, executions.site[previous], NONE)]
+    )[ended]
+    after = np.concatenate([layouts.first_site[batches.layout[rows]], executions.site[stalls.execution]])[began]
+    start, end = ends[ended], starts[began]
+
+    next_batch = np.concatenate([rows, executions.batch[stalls.execution]])[began]
+    # Submitted before the middle of the gap, it spent most of the gap waiting for something else.
+    held_back = _waits(trace, timeline)[next_batch] & (batches.submitted[next_batch] < (start + end) // 2)
+    cause = np.select(
+        [began >= len(rows), held_back], [_CAUSES.index("barrier"), _CAUSES.index("semaphore")], _CAUSES.index("cpu")
+    )
+
+    start, end = np.maximum(start, selection.start), np.minimum(end, selection.end)
+    chosen = np.append(selection.sites, selection.sites.all())
+    kept = (end > start) & chosen[before] & chosen[after]
+    compiling = (cause == _CAUSES.index("cpu")) & (
+        2 * (_compiled_by(trace, end) - _compiled_by(trace, start)) > end - start
+    )
+    return Bubbles(start[kept], end[kept], cause[kept], compiling[kept], before[kept], after[kept])
+
+
+def _waits(trace: Trace, timeline: Timeline) -> Bools:
+    """A batch also waits when one without work does so just before it."""
+    waits = trace.batches.waits.copy()
+    for _, rows in rows_by_key(trace.batches.queue):
+        working = timeline.has_work[rows]
+        waits[rows[working]] = np.diff(np.cumsum(waits[rows])[working], prepend=0) > 0
+    return waits
+
+
+def _compiled_by(trace: Trace, times: Ints) -> Ints:
+    """For how long, up to each time, some thread had been making pipelines."""
+    starts, ends = np.sort(trace.compiles.start), np.sort(trace.compiles.start + trace.compiles.duration)
+    if not len(starts):
+        return np.zeros(len(times), np.int64)
+    starts = np.maximum(starts, np.concatenate([starts[:1], ends[:-1]]))
+    done = np.cumsum(ends - starts)
+    edges = np.stack([starts, ends], axis=1).ravel()
+    return np.asarray(np.interp(times, edges, np.stack([done - (ends - starts), done], axis=1).ravel()), np.int64)
+
+
+def longest_bubbles(bubbles: Bubbles, site_titles: list[str | None]) -> list[Bubble]:
+    duration = bubbles.end - bubbles.start
+    return [
+        Bubble(
+            int(bubbles.start[row]),
+            int(duration[row]),
+            _CAUSES[bubbles.cause[row]],
+            bool(bubbles.compiling[row]),
+            site_titles[bubbles.before[row]],
+            site_titles[bubbles.after[row]],
+        )
+        for row in np.argsort(-duration, kind="stable")[:MOST_BUBBLES]
+    ]
+
+
+def bubble_places(trace: Trace, bubbles: Bubbles, site_titles: list[str | None], steady_from: int) -> list[BubblePlace]:
+    """Bubbles with the same cause and the same work on both sides, by their total."""
+    kernel = np.append(trace.sites.kernel, NONE).astype(np.int64) + 1
+    in_startup = bubbles.start < steady_from
+    place = (
+        kernel[bubbles.before] << 34
+        | kernel[bubbles.after] << 4
+        | bubbles.cause << 2
+        | bubbles.compiling << 1
+        | in_startup
+    )
+    places = []
+    for _, rows in rows_by_key(place):
+        durations, one = bubbles.end[rows] - bubbles.start[rows], rows[0]
+        places.append(
+            BubblePlace(
+                cause=_CAUSES[bubbles.cause[one]],
+                compiling=bool(bubbles.compiling[one]),
+                before=site_titles[bubbles.before[one]],
+                after=site_titles[bubbles.after[one]],
+                in_startup=bool(in_startup[one]),
+                count=len(rows),
+                total=int(durations.sum()),
+                median=round(float(np.median(durations))),
+                longest=int(durations.max()),
+            )
+        )
+    return sorted(places, key=lambda place: -place.total)[:MOST_BUBBLES]

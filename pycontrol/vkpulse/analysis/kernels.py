@@ -1,0 +1,154 @@
+"""Each kernel's counts, times and share."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from vkpulse.analysis.arrays import rows_by_key, sum_by
+from vkpulse.analysis.model import Model
+from vkpulse.analysis.phase import matches, nearest_names
+from vkpulse.analysis.results import KernelResult, Shape
+from vkpulse.analysis.samples import Samples
+from vkpulse.analysis.selection import Selection
+from vkpulse.analysis.shapes import find_shapes
+from vkpulse.analysis.uncertainty import margins
+from vkpulse.errors import VkpulseError
+from vkpulse.trace.naming import SHORT_ID
+from vkpulse.trace.tables import ALONE, COLD, NONE, Bools, Floats, Kernel, Trace
+
+_SHORTEST_ID_PREFIX = 3
+
+
+def titles_of(trace: Trace) -> list[str]:
+    uses = Counter((kernel.gpu, kernel.name) for kernel in trace.kernels if kernel.first_batches)
+    return [
+        kernel.name if uses[kernel.gpu, kernel.name] < 2 else f"{kernel.name} #{kernel.id[:SHORT_ID]}"
+        for kernel in trace.kernels
+    ]
+
+
+def match_kernels(trace: Trace, pattern: str) -> list[Kernel]:
+    """By name or glob; failing that, by the start of an id."""
+    ran = [
+        (kernel, title) for kernel, title in zip(trace.kernels, titles_of(trace), strict=True) if kernel.first_batches
+    ]
+    prefix = pattern.lower().removeprefix("#")
+    found = (
+        [kernel for kernel, title in ran if pattern in (kernel.name, title)]
+        or [kernel for kernel, _ in ran if any(matches(name, pattern) for name in (kernel.name, *kernel.other_names))]
+        or [kernel for kernel, _ in ran if len(prefix) >= _SHORTEST_ID_PREFIX and kernel.id.startswith(prefix)]
+    )
+    if not found:
+        nearest = nearest_names(pattern, (kernel.name for kernel, _ in ran))
+        raise VkpulseError(
+            f"no kernel matches '{pattern}'. " + (f"The nearest are: {nearest}." if nearest else "None ran.")
+        )
+    return found
+
+
+def kernel_results(
+    trace: Trace, model: Model, selection: Selection, steady: Selection, samples: Samples
+) -> list[KernelResult]:
+    """The kernels that ran in the phase, the costliest first."""
+    sites, size = trace.sites, len(trace.kernels)
+    gpu = np.array([kernel.gpu for kernel in trace.kernels], int)
+
+    def by_kernel(values: Floats) -> Floats:
+        return sum_by(sites.kernel, values, size)
+
+    def on_same_gpu(values: Floats) -> Floats:
+        return np.take(sum_by(gpu, values, len(trace.gpus)), gpu)
+
+    count, timed, total, estimated = map(
+        by_kernel, (selection.count, selection.timed, selection.total, selection.estimated)
+    )
+    steady_total, amount = by_kernel(steady.total), by_kernel(selection.count * sites.amount)
+    gpu_total, gpu_steady_total = on_same_gpu(total), on_same_gpu(steady_total)
+    margin = margins(trace, model, selection)
+    others_margin = np.sqrt(np.maximum(on_same_gpu(margin**2) - margin**2, 0))
+    split_evenly = by_kernel(selection.count * (model.split_evenly & (model.fraction < 1) & _mixes_kernels(trace))) > 0
+    speed = _bytes_per_second(trace, selection)
+    compiles = _compile_times(trace)
+    variant_count, variant_total = (
+        sum_by(sites.variant, v, len(trace.variants.kernel)) for v in (selection.count, selection.total)
+    )
+    ran = np.flatnonzero(variant_count)
+    titles = titles_of(trace)
+
+    results = []
+    for row, own in rows_by_key(trace.variants.kernel[ran]):
+        kernel, variants = trace.kernels[row], ran[own].tolist()
+        known = bool(timed[row] or total[row])
+        share = total[row] / max(gpu_total[row], 1)
+        share_margin = math.hypot((1 - share) * margin[row], share * others_margin[row]) / max(gpu_total[row], 1)
+        shapes = find_shapes(trace, kernel, variants, samples, variant_count, variant_total)
+        compile_time, compiled_with_others = compiles.get(row, (None, False))
+        firsts = samples.firsts(variants)
+        results.append(
+            KernelResult(
+                kernel=kernel,
+                title=titles[row],
+                count=round(count[row]),
+                timed=round(timed[row]),
+                first=firsts[0][1] if firsts else None,
+                median=shapes[0].median if len(shapes) == 1 else samples.median(variants),
+                worst=samples.worst(variants),
+                total=round(total[row]) if known else None,
+                share=float(share) if known else None,
+                steady_share=float(steady_total[row] / gpu_steady_total[row])
+                if known and gpu_steady_total[row]
+                else None,
+                total_interval=(round(total[row] - min(margin[row], estimated[row])), round(total[row] + margin[row]))
+                if estimated[row]
+                else None,
+                share_interval=(max(float(share - share_margin), 0), min(float(share + share_margin), 1))
+                if known and (margin[row] or others_margin[row])
+                else None,
+                split_evenly=bool(split_evenly[row]),
+                compile=compile_time,
+                compiled_with_others=compiled_with_others,
+                amount=round(amount[row]),
+                bytes_per_second=speed.get(row),
+                invocations=_invocations(kernel, shapes[0]),
+                shapes=shapes,
+            )
+        )
+    return sorted(results, key=lambda result: (-(result.total or 0), -result.count))
+
+
+def _mixes_kernels(trace: Trace) -> Bools:
+    """By site: whether its group holds another kernel."""
+    members = trace.members
+    kernel = trace.variants.kernel[members.variant]
+    changes = (np.diff(kernel, prepend=NONE) != 0) & (np.diff(members.group, prepend=NONE) == 0)
+    return sum_by(members.group, changes, 0)[trace.sites.group] > 0
+
+
+def _bytes_per_second(trace: Trace, selection: Selection) -> dict[int, float]:
+    """From copies that were timed alone; a first execution counts only where there is no other."""
+    cells = selection.cells
+    speeds: dict[int, float] = {}
+    amount = trace.sites.amount[cells.site] * cells.count.astype(float)
+    for usable in (cells.flags & ALONE != 0, cells.flags & (ALONE | COLD) == ALONE):
+        kernel = trace.sites.kernel[cells.site]
+        moved, time = (
+            sum_by(kernel, column * (usable & (amount > 0)), len(trace.kernels)) for column in (amount, cells.time)
+        )
+        speeds |= {row: float(1e9 * moved[row] / time[row]) for row in np.flatnonzero(time).tolist()}
+    return {row: speed for row, speed in speeds.items() if trace.kernels[row].kind == "copy"}
+
+
+def _compile_times(trace: Trace) -> dict[int, tuple[int, bool]]:
+    """The longest that each kernel took: making it again is usually a cache hit."""
+    compiles = trace.compiles
+    each = compiles.duration // compiles.pipelines_in_call
+    return {
+        int(compiles.kernel[row]): (int(each[row]), bool(compiles.pipelines_in_call[row] > 1))
+        for row in np.argsort(each).tolist()
+    }
+
+
+def _invocations(kernel: Kernel, shape: Shape) -> int | None:
+    size = kernel.summary.workgroup_size if kernel.kind == "dispatch" else None
+    return math.prod(size) * math.prod(shape.groups) if size and shape.groups else None

@@ -1,0 +1,200 @@
+"""What the samples say about all the work, timed or not. docs/reading-the-numbers.md describes the method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vkpulse.analysis.arrays import expand_ranges, first_known, ratio, sum_by
+from vkpulse.trace.tables import ALONE, COLD, NONE, SERIALISED, Bools, Floats, Ints, Trace
+
+_MOST_PERIODS = 32
+_SAMPLES_PER_PERIOD = 6
+_FEWEST_GROUPS_FOR_BIAS = 4
+_LARGEST_BIAS = 3000.0  # ns, where no pair of timestamps says more
+
+
+@dataclass(frozen=True)
+class Model:
+    # By variant: its mean time alone.
+    alone: Floats
+    # By site: its part of its group's span, and whether that is a guess for want of times alone.
+    fraction: Floats
+    split_evenly: Bools
+    # By group: whether it was ever timed as the program wrote it; and by period, its span.
+    measured: Bools
+    span: Floats
+    # By batch.
+    period: Ints
+    whole: Bools  # every execution in it was timed
+    scale: Floats  # makes the estimates for its untimed work fit the spans of whole submits
+    duration: Floats  # without lost overlap
+    lost_overlap: Floats
+    # By GPU: what a timestamp adds to a span.
+    bias: Floats
+
+    def expected(self, trace: Trace, site: Ints, period: Ints) -> Floats:
+        """The share of one execution."""
+        result: Floats = self.span[trace.sites.group[site], period] * self.fraction[site]
+        return result
+
+    def shares(
+        self, trace: Trace, batch: Ints, site: Ints, flags: Ints, count: Ints, time: Ints
+    ) -> tuple[Floats, Bools]:
+        """The share of timed executions, and which of them are estimates: those that timing kept from overlapping."""
+        replaced = (flags & (SERIALISED | COLD) == SERIALISED) & self.measured[trace.sites.group[site]]
+        own = np.where(flags & ALONE, time, time * self.fraction[site])
+        return np.where(
+            replaced, np.minimum(count * self.expected(trace, site, self.period[batch]), time), own
+        ), replaced
+
+
+def tallies_of(trace: Trace, layout: Ints, period: Ints) -> tuple[Ints, Ints, Ints, Ints, Ints]:
+    """Batches alike in layout and period are of one kind. Gives each batch's kind; then, for every site of each kind,
+    that kind, its period, the site and how often it runs."""
+    kinds, kind_of_batch = np.unique(layout.astype(np.int64) * 2 * _MOST_PERIODS + period, return_inverse=True)
+    layouts, periods = np.divmod(kinds, 2 * _MOST_PERIODS)
+    rows, kind = expand_ranges(trace.layouts.first_tally[layouts], trace.layouts.tallies[layouts])
+    return kind_of_batch, kind, periods[kind], trace.layouts.tally_site[rows], trace.layouts.tally_count[rows]
+
+
+def fit_model(trace: Trace, edges: tuple[int, ...] = ()) -> Model:
+    """`edges` are times across which no estimate is to be blended."""
+    batches, sites, cells = trace.batches, trace.sites, trace.cells
+    whole = (batches.start != NONE) & (batches.timed == trace.layouts.works[batches.layout])
+    period = _periods(trace, whole, edges)
+
+    alone = _times_alone(trace)
+    weight, group_weight, guessed = _weights(trace, alone)
+    fraction = ratio(weight[sites.variant], group_weight[sites.group], 1 / sites.group_size)
+    span, measured = _group_spans(trace, period, group_weight * ~guessed)
+
+    def predict(spans: Floats) -> Floats:
+        """The time of the work that has no span of its own."""
+        partial = np.flatnonzero(~whole)
+        kind_of_batch, kind, kind_period, site, count = tallies_of(trace, batches.layout[partial], period[partial])
+        predicted = np.zeros(len(whole))
+        by_kind = sum_by(kind, count * spans[sites.group[site], kind_period] * fraction[site], len(partial))
+        predicted[partial] = by_kind[kind_of_batch]
+        timed = cells.count * spans[sites.group[cells.site], period[cells.batch]] * fraction[cells.site]
+        return np.where(whole, 0, np.maximum(predicted - sum_by(cells.batch, timed, len(whole)), 0))
+
+    spanned = (
+        (batches.start != NONE) & (batches.timed == 0) & ~batches.serialised & ~batches.has_first_execution & ~whole
+    )
+    bias = _stamp_bias(trace, predict(span), spanned)
+    gpu_of_group = np.zeros(len(span), int)
+    gpu_of_group[sites.group] = np.array([kernel.gpu for kernel in trace.kernels], int)[sites.kernel]
+    span = np.maximum(span - bias[gpu_of_group, None], 0.3 * span)
+    predicted = predict(span)
+    scale = _scales(trace, predicted, spanned, period)
+
+    duration = np.where(batches.start != NONE, batches.end - batches.start, predicted * scale)
+    model = Model(
+        alone, fraction, guessed[sites.group] & (sites.group_size > 1), measured, span,
+        period, whole, scale, duration, np.zeros(len(whole)), bias,
+    )  # fmt: skip
+    _take_out_lost_overlap(trace, model)
+    return model
+
+
+def _periods(trace: Trace, whole: Bools, edges: tuple[int, ...]) -> Ints:
+    """Cuts the run into stretches with equally many samples, so that estimates follow a program that changes."""
+    batches = trace.batches
+    sampled = np.sort(batches.submitted[batches.start != NONE])
+    if whole[trace.layouts.works[batches.layout] > 0].all() and not batches.serialised.any():
+        return np.zeros(len(whole), np.int64)
+    count = min(len(sampled) // _SAMPLES_PER_PERIOD, _MOST_PERIODS)
+    cuts = sampled[np.arange(1, count) * len(sampled) // max(count, 1)]
+    return np.searchsorted(np.sort(np.concatenate([cuts, np.array(edges, np.int64)])), batches.submitted, side="right")
+
+
+def _times_alone(trace: Trace) -> Floats:
+    cells, kernel = trace.cells, trace.variants.kernel
+    variant = trace.sites.variant[cells.site]
+    choices = []
+    for usable in (cells.flags & (ALONE | COLD) == ALONE, cells.flags & ALONE != 0):
+        time, count = (sum_by(variant[usable], column[usable], len(kernel)) for column in (cells.time, cells.count))
+        of_kernel = ratio(sum_by(kernel, time, len(trace.kernels)), sum_by(kernel, count, len(trace.kernels)))
+        choices += [ratio(time, count), of_kernel[kernel]]
+    return first_known(*choices)
+
+
+def _weights(trace: Trace, alone: Floats) -> tuple[Floats, Floats, Bools]:
+    """Each variant's weight within a group, each group's sum of them, and the groups where one is a guess."""
+    members = trace.members
+    groups = int(members.group.max(initial=NONE)) + 1
+    unknown = np.isnan(alone)
+    weight = np.where(unknown, 1.0 if unknown.all() else np.median(alone[~unknown]), alone)
+    guessed = sum_by(members.group, unknown[members.variant], groups) > 0
+    return weight, sum_by(members.group, members.count * weight[members.variant], groups), guessed
+
+
+def _group_spans(trace: Trace, period: Ints, sum_alone: Floats) -> tuple[Floats, Bools]:
+    cells, sites = trace.cells, trace.sites
+    groups, periods = len(sum_alone), int(period.max(initial=0)) + 1
+    group = sites.group[cells.site].astype(np.int64)
+
+    def means(keys: Ints, usable: Bools, size: int) -> Floats:
+        return ratio(sum_by(keys[usable], cells.time[usable], size), sum_by(keys[usable], cells.count[usable], size))
+
+    as_written = cells.flags & (SERIALISED | COLD) == 0
+    span = means(group * periods + period[cells.batch], as_written, groups * periods).reshape(groups, periods)
+    overall = means(group, as_written, groups)
+    measured = ~np.isnan(overall)
+
+    # A group that was only timed in pieces is taken to overlap as well as the others do.
+    size = sum_by(trace.members.group, trace.members.count, groups)
+    comparable = measured & (size > 1) & (sum_alone > 0)
+    overlap = min(overall[comparable].sum() / sum_alone[comparable].sum(), 1) if comparable.any() else 1
+    from_pieces = np.where(sum_alone > 0, sum_alone * np.where(size > 1, overlap, 1), np.nan)
+    fallback = first_known(from_pieces, means(group, cells.flags & SERIALISED == 0, groups), 1.0)
+    return first_known(_nearest_known(span), fallback[:, None]), measured
+
+
+def _nearest_known(table: Floats) -> Floats:
+    """Fills each row's NaNs from the nearest column that has a value."""
+    columns = np.arange(table.shape[1])
+    known = ~np.isnan(table)
+    far = 4 * _MOST_PERIODS
+    before = np.maximum.accumulate(np.where(known, columns, -far), axis=1)
+    after = np.minimum.accumulate(np.where(known, columns, far)[:, ::-1], axis=1)[:, ::-1]
+    nearest = np.where(columns - before < after - columns, before, after)
+    return np.take_along_axis(table, np.clip(nearest, 0, len(columns) - 1), axis=1)
+
+
+def _stamp_bias(trace: Trace, predicted: Floats, spanned: Bools) -> Floats:
+    """Submits with timestamps only at their ends show by how much the timestamps inside lengthen each span."""
+    batches = trace.batches
+    groups = trace.layouts.groups[batches.layout]
+    bias = np.zeros(len(trace.gpus))
+    for gpu in range(len(bias)):
+        own = batches.gpu == gpu
+        usable = own & spanned & (groups >= _FEWEST_GROUPS_FOR_BIAS)
+        if usable.any():
+            stamp_gaps = batches.stamp_gap[own & (batches.stamp_gap != NONE)]
+            largest = max(2 * float(np.median(stamp_gaps)), _LARGEST_BIAS) if len(stamp_gaps) else _LARGEST_BIAS
+            bias[gpu] = np.clip(np.median((predicted - batches.open_time)[usable] / groups[usable]), 0, largest)
+    return bias
+
+
+def _scales(trace: Trace, predicted: Floats, spanned: Bools, period: Ints) -> Floats:
+    batches = trace.batches
+    _, kind = np.unique(batches.layout.astype(np.int64) * 2 * _MOST_PERIODS + period, return_inverse=True)
+
+    def among(keys: Ints) -> Floats:
+        size = int(keys.max(initial=0)) + 1
+        return ratio(*(sum_by(keys[spanned], column[spanned], size) for column in (batches.open_time, predicted)))[keys]
+
+    borrowed = first_known(among(kind), among(batches.layout), among(batches.gpu), 1.0)
+    has_clock = np.array([queue.timestamp_bits > 0 for queue in trace.queues], bool)[batches.queue]
+    return np.where(batches.start != NONE, ratio(batches.open_time, predicted, 0.0), borrowed * has_clock)
+
+
+def _take_out_lost_overlap(trace: Trace, model: Model) -> None:
+    cells, size = trace.cells, len(model.duration)
+    share, replaced = model.shares(trace, cells.batch, cells.site, cells.flags, cells.count, cells.time)
+    if replaced.any():
+        kept = sum_by(cells.batch, share, size) + trace.batches.open_time
+        lost = np.where(sum_by(cells.batch, replaced, size) > 0, np.maximum(model.duration - kept, 0), 0)
+        model.lost_overlap[:] = lost
+        model.duration[:] -= lost

@@ -1,0 +1,69 @@
+"""The part of a run that a report covers."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from vkpulse.errors import VkpulseError
+from vkpulse.trace.tables import NONE, Bools, Trace
+
+STEADY = "steady"
+FOREVER = 2**62
+_UNITS = {"ns": 1, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9, "": 1e9, "m": 60e9, "min": 60e9, "h": 3600e9}
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Times count from the start of the trace, as in "1.5s" or "200ms"; "steady" is where start-up ends."""
+
+    start: str | None = None
+    end: str | None = None
+    label: str | None = None
+
+
+def parse_time(text: str) -> int:
+    """Nanoseconds. A bare number is in seconds."""
+    match = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d\d?)?)\s*([a-zµμ]*)\s*", text.lower())
+    if not match or match[2] not in _UNITS:
+        raise VkpulseError(f"'{text}' is not a time. Write it like 1.5s, 200ms or 40us.", status=2)
+    return round(min(float(match[1]) * _UNITS[match[2]], FOREVER))
+
+
+def time_window(phase: Phase, steady_from: int) -> tuple[int, int]:
+    start, end = (
+        default if text is None else steady_from if text == STEADY else parse_time(text)
+        for text, default in ((phase.start, 0), (phase.end, FOREVER))
+    )
+    if start >= end and STEADY not in (phase.start, phase.end):
+        raise VkpulseError("--from must be earlier than --to.", status=2)
+    return start, end
+
+
+def matches(name: str, pattern: str) -> bool:
+    """Names such as blur[0] hold glob characters of their own."""
+    return name == pattern or fnmatchcase(name, pattern)
+
+
+def nearest_names(pattern: str, names: Iterable[str]) -> str:
+    return ", ".join(get_close_matches(pattern, dict.fromkeys(names), n=4, cutoff=0))
+
+
+def sites_in_label(trace: Trace, pattern: str | None) -> Bools:
+    """The sites inside a label whose text, or whose path such as frame/shadows, matches."""
+    if pattern is None:
+        return np.ones(len(trace.sites.label), bool)
+    labels = trace.labels
+    inside = np.zeros(len(labels.text) + 1, bool)  # the last stands for no label
+    paths: list[str] = []
+    for label, (parent, text) in enumerate(zip(labels.parent.tolist(), labels.text, strict=True)):
+        paths.append(text if parent == NONE else f"{paths[parent]}/{text}")
+        inside[label] = inside[parent] or matches(text, pattern) or matches(paths[label], pattern)
+    if not labels.text:
+        raise VkpulseError("the program opened no debug labels around its work. Pick a phase with --from and --to.")
+    if not inside.any():
+        raise VkpulseError(f"no label matches '{pattern}'. The nearest are: {nearest_names(pattern, labels.text)}.")
+    return inside[trace.sites.label]

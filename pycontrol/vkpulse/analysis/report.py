@@ -1,0 +1,124 @@
+"""Puts a report together."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vkpulse.analysis.arrays import median
+from vkpulse.analysis.barriers import barrier_costs
+from vkpulse.analysis.idle import bubble_places, find_bubbles, find_stalls, longest_bubbles, measure_usage
+from vkpulse.analysis.kernels import kernel_results, match_kernels, titles_of
+from vkpulse.analysis.labels import label_tree
+from vkpulse.analysis.latencies import submit_kinds, submit_latencies
+from vkpulse.analysis.model import Model, fit_model
+from vkpulse.analysis.overlap import overlap_groups, profiling_cost, uncorrected
+from vkpulse.analysis.phase import FOREVER, Phase, sites_in_label, time_window
+from vkpulse.analysis.results import DeviceResult, KernelResult, Report
+from vkpulse.analysis.samples import collect_samples
+from vkpulse.analysis.selection import Selection, select
+from vkpulse.analysis.startup import describe_startup, steady_state_begins
+from vkpulse.analysis.timeline import Timeline, place_batches
+from vkpulse.trace.tables import NONE, Trace
+
+_WHOLE_RUN = Phase()
+
+
+@dataclass(frozen=True)
+class _Study:
+    trace: Trace
+    model: Model
+    timeline: Timeline
+    phase: Selection
+    steady: Selection  # the part of the phase after start-up
+    steady_from: int
+    kernels: list[KernelResult]
+
+
+def analyse(trace: Trace, phase: Phase = _WHOLE_RUN, kernel: str | None = None) -> Report:
+    """With `kernel` (a name, a glob or an id prefix), only those kernels are listed; shares stay those of all."""
+    study = _study(trace, phase)
+    devices = [_device(study, gpu) for gpu in np.unique(trace.batches.gpu).tolist() or range(len(trace.gpus))]
+    if kernel is not None:
+        wanted = {match.id for match in match_kernels(trace, kernel)}
+        devices = [replace(device, kernels=[k for k in device.kernels if k.kernel.id in wanted]) for device in devices]
+    is_pass = np.array([kernel.kind == "pass" for kernel in trace.kernels], bool)[trace.sites.kernel]
+    return Report(
+        processes=trace.processes,
+        phase=phase,
+        kernel_pattern=kernel,
+        modes=trace.modes,
+        budget=trace.budget,
+        complete=trace.complete,
+        dropped=trace.dropped,
+        notices=trace.notices,
+        submits=sum(device.submits for device in devices),
+        draws=round((study.phase.count * trace.sites.amount)[is_pass].sum()),
+        cost=profiling_cost(trace, study.model),
+        devices=devices,
+    )
+
+
+def _study(trace: Trace, phase: Phase) -> _Study:
+    model = fit_model(trace)
+    timeline = place_batches(trace, model)
+    chosen = select(trace, model, timeline, (0, FOREVER), sites_in_label(trace, None))
+    steady_from = steady_state_begins(trace, timeline, chosen)
+    window = time_window(phase, steady_from)
+    if window != (0, FOREVER):
+        model = fit_model(trace, window)
+        timeline = place_batches(trace, model)
+    if phase != _WHOLE_RUN:
+        chosen = select(trace, model, timeline, window, sites_in_label(trace, phase.label))
+    steady = select(trace, model, timeline, (max(window[0], steady_from), window[1]), chosen.sites)
+    kernels = kernel_results(trace, model, chosen, steady, collect_samples(trace, model, timeline, chosen))
+    return _Study(trace, model, timeline, chosen, steady, steady_from, kernels)
+
+
+def _device(study: _Study, gpu: int) -> DeviceResult:
+    trace, model, timeline, phase = study.trace, study.model, study.timeline, study.phase
+    batches, cells = trace.batches, phase.cells
+    on_gpu = batches.gpu == gpu
+    chosen = phase.batches & on_gpu
+    working = chosen & timeline.has_work
+    steady_work = study.steady.batches & working
+    has_steady_state = bool(steady_work.any())
+    has_startup = has_steady_state and bool((working & ~steady_work).any())
+
+    kernels = [result for result in study.kernels if result.kernel.gpu == gpu]
+    titles = titles_of(trace)
+    site_titles: list[str | None] = [*(titles[kernel] for kernel in trace.sites.kernel.tolist()), None]
+    sites_on_gpu = np.array([kernel.gpu == gpu for kernel in trace.kernels], bool)[trace.sites.kernel]
+    stamp_gap = median(batches.stamp_gap[on_gpu & (batches.stamp_gap != NONE)])
+    stalls = find_stalls(trace, gpu, stamp_gap or 0)
+    bubbles = find_bubbles(trace, timeline, phase, gpu, stalls)
+    submits = int((chosen & batches.first_of_call).sum())
+    return DeviceResult(
+        gpu=trace.gpus[gpu],
+        has_timestamps=any(queue.timestamp_bits for queue in trace.queues if queue.gpu == gpu),
+        estimated=bool((working & ~timeline.from_cpu & (batches.start == NONE)).any()),
+        submits=submits,
+        executions_per_submit=sum(result.count for result in kernels) / max(int(working.sum()), 1),
+        usage=measure_usage(trace, timeline, phase, gpu, stalls),
+        steady=measure_usage(trace, timeline, study.steady, gpu, stalls) if has_startup else None,
+        startup=describe_startup(trace, gpu, study.steady_from) if has_startup else None,
+        kernels=kernels,
+        labels=label_tree(trace, phase, sites_on_gpu),
+        groups=overlap_groups(trace, model, phase, gpu, titles),
+        barriers=barrier_costs(trace, phase, study.steady if has_steady_state else phase, gpu, stamp_gap, titles),
+        bubbles=longest_bubbles(bubbles, site_titles),
+        bubble_places=bubble_places(trace, bubbles, site_titles, study.steady_from if has_startup else 0),
+        latencies=submit_latencies(trace, timeline, chosen),
+        submit_kinds=submit_kinds(trace, timeline, chosen, titles),
+        stamp_gap=stamp_gap,
+        uncorrected_serialised=int(
+            cells.count[uncorrected(trace, model, cells.site, cells.flags) & on_gpu[cells.batch]].sum()
+        ),
+        unfinished=int(
+            (
+                working
+                & (batches.start == NONE)
+                & (timeline.latest >= timeline.latest.max(initial=0))
+                & (batches.seen == NONE)
+            ).sum()
+        ),
+    )

@@ -1,0 +1,73 @@
+"""The times alone in a phase, sorted by variant."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vkpulse.analysis.arrays import median, ratio, stable_order, sum_by
+from vkpulse.analysis.model import Model
+from vkpulse.analysis.selection import Selection
+from vkpulse.analysis.timeline import Timeline
+from vkpulse.analysis.uncertainty import batch_weights
+from vkpulse.trace.tables import ALONE, COLD, Floats, Ints, Trace
+
+_UNDISTURBED = 0.95  # of a batch's time is its own
+
+
+@dataclass(frozen=True)
+class Samples:
+    durations: Ints
+    weights: Floats | None  # how many executions each stands for; None where each stands for itself
+    bounds: Ints  # where each variant's begin
+    first_executions: dict[int, list[tuple[int, int]]]  # by variant: start and duration
+
+    def of(self, variant: int) -> Ints:
+        return self.durations[self.bounds[variant] : self.bounds[variant + 1]]
+
+    def median(self, variants: list[int]) -> int | None:
+        """First executions count only where there are no others."""
+        parts = [slice(self.bounds[variant], self.bounds[variant + 1]) for variant in variants]
+        durations = np.concatenate([self.durations[part] for part in parts])
+        if not len(durations):
+            return median(np.array([duration for _, duration in self.firsts(variants)]))
+        weights = self.weights
+        return median(durations, None if weights is None else np.concatenate([weights[part] for part in parts]))
+
+    def worst(self, variants: list[int]) -> int | None:
+        later = [int(own.max()) for own in map(self.of, variants) if len(own)]
+        return max(later or [duration for _, duration in self.firsts(variants)], default=None)
+
+    def firsts(self, variants: list[int]) -> list[tuple[int, int]]:
+        return sorted(first for variant in variants for first in self.first_executions.get(variant, ()))
+
+
+def collect_samples(trace: Trace, model: Model, timeline: Timeline, selection: Selection) -> Samples:
+    executions, sites, variants = trace.executions, trace.sites, len(trace.variants.kernel)
+    kind = executions.flags & (ALONE | COLD)
+    if selection.executions is not None:
+        kind = kind * selection.executions
+
+    first_executions: dict[int, list[tuple[int, int]]] = {}
+    for row in np.flatnonzero(kind == ALONE | COLD).tolist():
+        began = int(trace.batches.start[executions.batch[row]] + executions.offset[row])
+        first_executions.setdefault(int(sites.variant[executions.site[row]]), []).append(
+            (began, int(executions.duration[row]))
+        )
+
+    usable = kind == ALONE
+    variant = sites.variant.astype(np.uint16 if variants <= 1 << 16 else np.int32)[executions.site]
+    undisturbed = timeline.own_fraction > _UNDISTURBED
+    if not undisturbed.all():
+        # What ran beside another queue was not alone, but it is better than nothing.
+        quiet = usable & undisturbed[executions.batch]
+        usable = quiet | (usable & (sum_by(variant[quiet], None, variants) == 0)[variant])
+    variant = variant[usable]
+    order = stable_order(variant)
+    variant = variant[order]
+    bounds = np.append(np.searchsorted(variant, np.arange(variants, dtype=variant.dtype)), len(variant))
+
+    weights = None
+    if selection.timed.sum() < selection.count.sum():
+        weights = batch_weights(trace, model)[executions.batch[usable][order]]
+        weights *= ratio(sum_by(sites.variant, selection.count, variants), sum_by(variant, weights, variants))[variant]
+    return Samples(executions.duration[usable][order], weights, bounds, first_executions)

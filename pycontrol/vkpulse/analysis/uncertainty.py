@@ -1,0 +1,79 @@
+"""How far each kernel's estimated total may be from the truth."""
+
+import numpy as np
+
+from vkpulse.analysis.arrays import ratio, sum_by
+from vkpulse.analysis.model import Model
+from vkpulse.analysis.selection import Selection
+from vkpulse.trace.tables import COLD, NONE, SERIALISED, Floats, Trace
+
+_ONE_SAMPLE = 0.5  # the relative error assumed where a single sample says nothing of the spread
+_LEAST = 0.01
+_DOUBT_OF_BIAS = 0.5
+
+
+def batch_weights(trace: Trace, model: Model) -> Floats:
+    """For a batch with timed executions: how many batches of its period it stands for."""
+    sampled = trace.batches.timed > 0
+    has_work = trace.layouts.works[trace.batches.layout] > 0
+    periods = model.span.shape[1]
+    return ratio(sum_by(model.period, has_work, periods), sum_by(model.period, sampled, periods), 1.0)[model.period]
+
+
+def margins(trace: Trace, model: Model, selection: Selection) -> Floats:
+    """Half the width of each kernel's 95% interval.
+
+    Executions in one batch run under the same clocks and caches, so a batch counts as one sample however many it holds.
+    """
+    sites, cells, kernels = trace.sites, trace.cells, len(trace.kernels)
+    estimated = sum_by(sites.kernel, selection.estimated, kernels)
+    if not estimated.any():
+        return estimated
+
+    # A sample is compared with the mean of its like: the same site, timed the same way.
+    serialised = cells.flags & SERIALISED != 0
+    usable = (cells.flags & COLD == 0) & (serialised != model.measured[sites.group[cells.site]])
+    site, batch, count, time = (column[usable] for column in (cells.site, cells.batch, cells.count, cells.time))
+    mean = ratio(sum_by(site, time, len(sites.kernel)), sum_by(site, count, len(sites.kernel)), 0.0)
+    samples, sample = np.unique(batch.astype(np.int64) * kernels + sites.kernel[site], return_inverse=True)
+    batch_of_sample, kernel = np.divmod(samples, kernels)
+    expected = sum_by(sample, count * mean[site] * model.fraction[site], len(samples))
+    error = ratio(sum_by(sample, time * model.fraction[site], len(samples)), expected, 1.0) - 1
+
+    # The samples of a stretch that was timed in full stand for nothing else.
+    weight = (batch_weights(trace, model)[batch_of_sample] - 1 + 1e-3) * expected
+    total_weight = sum_by(kernel, weight, kernels)
+    effective = ratio(total_weight**2, sum_by(kernel, weight**2, kernels), 1.0)
+    freedom = np.maximum(np.minimum(sum_by(kernel, None, kernels), 2 * effective) - 1, 0.5)
+    variance = ratio(sum_by(kernel, weight * error**2, kernels), total_weight, 0.0) * (1 + 1 / freedom)
+    sampling = _student_t(freedom) * np.sqrt(variance / effective)
+
+    barely_sampled = sum_by(site, None, len(sites.kernel)) < 2
+    untimed = sum_by(sites.kernel, (selection.count - selection.timed) / sites.group_size, kernels)
+    bias = model.bias[np.array([kernel.gpu for kernel in trace.kernels], int)]
+    parts = [
+        estimated * np.maximum(sampling, _LEAST),
+        np.sqrt(sum_by(sites.kernel, (_ONE_SAMPLE * selection.estimated * barely_sampled) ** 2, kernels)),
+        _DOUBT_OF_BIAS * bias * untimed,
+        estimated * _scale_error(trace, model),
+    ]
+    combined: Floats = np.linalg.norm(parts, axis=0)
+    return combined
+
+
+def _scale_error(trace: Trace, model: Model) -> float:
+    """The relative error that comes from scaling the estimates to the spans of whole submits."""
+    batches = trace.batches
+    spanned = (batches.start != NONE) & (batches.timed == 0) & (batches.open_time > 0) & ~batches.has_first_execution
+    if spanned.sum() < 2:
+        return 0.0
+    scale, weight = model.scale[spanned], batches.open_time[spanned].astype(float)
+    mean = np.average(scale, weights=weight)
+    spread = np.sqrt(np.sum((weight * (scale - mean)) ** 2)) / weight.sum() / max(mean, 1e-9)
+    return float(spread * _student_t(np.array(spanned.sum() - 1.0)))
+
+
+def _student_t(freedom: Floats) -> Floats:
+    """The 97.5% quantile, within 3% from two degrees of freedom up. Importing SciPy takes longer than a report."""
+    quantile: Floats = 1.96 + 2.4 / freedom + 3.9 / freedom**2 + 1.5 / freedom**3
+    return quantile

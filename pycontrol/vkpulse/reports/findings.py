@@ -1,0 +1,199 @@
+"""Says in sentences what the numbers mean."""
+
+from collections import Counter
+
+from vkpulse.analysis.barriers import ASSUMED_LANES
+from vkpulse.analysis.results import BubblePlace, DeviceResult, KernelResult, Report, Shape
+from vkpulse.reports.text import counted, duration, grid, percent, printable, size
+
+_MOSTLY_IDLE = 0.7  # a utilisation below this makes idle time the finding
+_NOTABLE = 0.2
+_MANY_SUBMITS = 50
+_REASONS = {
+    "cpu": "waiting for the CPU to submit",
+    "compiling": "waiting for pipelines to compile",
+    "semaphore": "waiting for semaphores",
+    "barrier": "stalled at barriers",
+}
+
+
+def cause_of(place: BubblePlace) -> str:
+    return "compiling" if place.compiling else place.cause
+
+
+def shape_text(shape: Shape) -> str:
+    if shape.is_rest:
+        return "other shapes"
+    parts = ["indirect"] if shape.indirect else []
+    if shape.groups:
+        parts.append(f"{grid(shape.groups)} {'group' if shape.groups == (1, 1, 1) else 'groups'}")
+    if shape.bytes:
+        parts.append(size(shape.bytes))
+    parts += [f"{printable(name)}={value:.10g}" for name, value in shape.push_constants.items()]
+    return ("from " if shape.rounded else "") + (", ".join(parts) or "any size")
+
+
+def finding(device: DeviceResult) -> list[str]:
+    """What matters most on one GPU, in the steady state where there is one."""
+    if not device.kernels and not device.usage.busy:
+        return ["No GPU work ran." if not device.submits else f"{counted(device.submits, 'submit')} held no GPU work."]
+    usage = device.steady or device.usage
+    subject = "After start-up, the GPU" if device.steady else "The GPU"
+    if not device.has_timestamps:
+        return [
+            "This GPU has no timestamps, so all times are CPU-side, from each submit until the program saw it end.",
+            f"{subject} had work for at most {percent(usage.utilisation)} of the time.",
+        ]
+    if not any(kernel.total for kernel in device.kernels):
+        return ["The work was counted, but none of it was timed."]
+
+    about = "about " if device.estimated else ""
+    if usage.utilisation < _MOSTLY_IDLE:
+        first = f"{subject} was idle {about}{percent(1 - usage.utilisation)} of the time{_why_idle(device)}."
+    else:
+        first = f"{subject} was busy {about}{percent(usage.utilisation)} of the time ({duration(usage.busy)})."
+    return [first, _costliest(device)]
+
+
+def _why_idle(device: DeviceResult) -> str:
+    places = [place for place in device.bubble_places if not place.in_startup]
+    totals: Counter[str] = Counter()
+    for place in places:
+        totals[cause_of(place)] += place.total
+    if not totals:
+        return ""
+    cause = totals.most_common(1)[0][0]
+    longest = max((place for place in places if cause_of(place) == cause), key=lambda place: place.longest)
+    where = f", before {printable(longest.after)}" if longest.after else ""
+    return f", mostly {_REASONS[cause]} (longest: {duration(longest.longest)}{where})"
+
+
+def _share(device: DeviceResult, kernel: KernelResult) -> float:
+    return (kernel.steady_share if device.steady else kernel.share) or 0
+
+
+def _top(device: DeviceResult) -> KernelResult:
+    return max(device.kernels, key=lambda kernel: _share(device, kernel))
+
+
+def _costliest(device: DeviceResult) -> str:
+    top = _top(device)
+    about = "about " if top.share_interval else ""
+    each = (
+        f", {duration(top.median)} {'each' if top.count > 1 else 'once'}" if top.median and len(top.shapes) == 1 else ""
+    )
+    return f"{printable(top.title)} took {about}{percent(_share(device, top))} of its busy time{each}."
+
+
+def advice(device: DeviceResult) -> list[str]:
+    """Where time could be won, the surest first."""
+    if not device.has_timestamps or not any(kernel.total for kernel in device.kernels):
+        return []
+    candidates = (
+        _one_shape(device),
+        _too_small(device),
+        _barrier_runs(device),
+        _small_submits(device),
+        _slow_start(device),
+    )
+    return [sentence for sentence in candidates if sentence]
+
+
+def _one_shape(device: DeviceResult) -> str | None:
+    top = _top(device)
+    shape = top.shapes[0]
+    if len(top.shapes) < 2 or not shape.median or not top.total or not shape.total:
+        return None
+    return (
+        f"Start with {printable(top.title)} at {shape_text(shape)}: {counted(shape.count, 'run')} of "
+        f"{duration(shape.median)}, {percent(shape.total / top.total)} of that kernel's time."
+    )
+
+
+def _too_small(device: DeviceResult) -> str | None:
+    top = _top(device)
+    if not device.gpu.lanes or not top.invocations or top.invocations > _NOTABLE * device.gpu.lanes or device.groups:
+        return None
+    return (
+        f"{printable(top.title)} starts {counted(top.invocations, 'invocation')}, and this GPU can hold "
+        f"{device.gpu.lanes:,}. Larger dispatches would use more of it."
+    )
+
+
+def _barrier_runs(device: DeviceResult) -> str | None:
+    runs = [run for run in device.barriers.runs if run.without_barriers is not None]
+    saving = sum(run.count * (run.time - (run.without_barriers or 0)) for run in runs)
+    if saving < _NOTABLE * device.usage.busy:
+        return None
+    assumed = "" if device.gpu.lanes else f" (if the GPU holds {ASSUMED_LANES:,} invocations)"
+    return (
+        f"Barriers keep small dispatches from running side by side. Removing those that the data does not need, or "
+        f"merging the dispatches, would win at most {duration(saving)}{assumed}, "
+        f"{percent(min(saving / device.usage.busy, 1))} of the busy time."
+    )
+
+
+def _small_submits(device: DeviceResult) -> str | None:
+    usage = device.steady or device.usage
+    running, trip = device.latencies.running, device.latencies.round_trip
+    if device.submits < _MANY_SUBMITS or usage.utilisation > _MOSTLY_IDLE or not running or not trip:
+        return None
+    if running.median > trip.median / 2 or trip.median > running.median + 1e6:
+        return None
+    return (
+        f"A typical submit runs for {duration(running.median)}, but takes {duration(trip.median)} from the call to its "
+        "result. Put more work in each, or wait for results less often."
+    )
+
+
+def _slow_start(device: DeviceResult) -> str | None:
+    startup, steady = device.startup, device.steady
+    if not startup or not steady:
+        return None
+    warming = startup.compiling + startup.first_executions
+    if warming < max(steady.busy, 50e6):
+        return None
+    slowest = max(device.kernels, key=lambda kernel: (kernel.compile or 0) + (kernel.first or 0))
+    return (
+        f"Compiling and first executions ({duration(warming)}) took longer than all later GPU work "
+        f"({duration(steady.busy)}), {printable(slowest.title)} most. For a run this short, a pipeline cache or fewer "
+        "kernels would win more than faster ones."
+    )
+
+
+def warnings(report: Report) -> list[str]:
+    """What makes the numbers less than they seem."""
+    found = [printable(notice) for notice in report.notices]
+    for device in report.devices:
+        if device.uncorrected_serialised:
+            remedy = "--timing barriers keeps the overlap."
+            effect = (
+                "This driver overlaps nothing, but on a GPU they would overlap and finish sooner."
+                if device.gpu.is_cpu
+                else "Unobserved they overlap, so busy time is too high here and idle time too low."
+            )
+            found.append(
+                f"Timing serialised {counted(device.uncorrected_serialised, 'execution')} that had no barrier between "
+                f"them. {effect} {remedy}"
+            )
+        if any(kernel.split_evenly for kernel in device.kernels):
+            found.append(
+                "Some kernels overlap and were never timed alone, so the span that they share is split evenly. "
+                "--timing auto also times them alone."
+            )
+        if device.unfinished:
+            found.append(
+                f"The trace ends before {counted(device.unfinished, 'batch', 'batches')} did. "
+                "Their work is counted, but was not timed."
+            )
+    return list(dict.fromkeys(found))
+
+
+def cost_sentence(report: Report) -> str:
+    cost = report.cost
+    sentence = f"Profiling ({', then '.join(report.modes) or 'auto'}) cost about {duration(cost.time)}"
+    if cost.run:
+        sentence += f", {percent(cost.time / cost.run, 1)} of the run"
+    if cost.possible_lost_overlap:
+        sentence += f", and up to {duration(cost.possible_lost_overlap)} more in lost overlap"
+    return sentence + "."

@@ -1,0 +1,151 @@
+"""The terminal report's tables about kernels."""
+
+from collections.abc import Iterator
+
+from vkpulse.analysis.results import DeviceResult, KernelResult, LabelNode
+from vkpulse.reports.findings import shape_text
+from vkpulse.reports.page import Page, Row
+from vkpulse.reports.text import counted, duration, grid, number, percent, size
+
+_MOST_KERNELS = 20
+_MOST_SHAPES = 4
+_MOST_LABELS = 8
+_MOST_GROUPS = 5
+
+
+def members_text(members: list[tuple[str, int]]) -> str:
+    listed = [name if count == 1 else f"{name} ×{count:,}" for name, count in members[:4]]
+    return " + ".join(listed + ([f"{len(members) - 4} more"] if len(members) > 4 else []))
+
+
+def _mark(kernel: KernelResult) -> str:
+    return "~" if kernel.total_interval else ""
+
+
+def _margin(kernel: KernelResult) -> str:
+    return f"±{50 * (kernel.share_interval[1] - kernel.share_interval[0]):.1f}" if kernel.share_interval else ""
+
+
+def _compile(kernel: KernelResult) -> str:
+    return ("~" if kernel.compiled_with_others else "") + duration(kernel.compile)
+
+
+def _workgroup(kernel: KernelResult) -> str:
+    return grid(kernel.kernel.summary.workgroup_size)
+
+
+def kernel_table(page: Page, device: DeviceResult) -> None:
+    shown, rest = device.kernels[:_MOST_KERNELS], device.kernels[_MOST_KERNELS:]
+    if not device.has_timestamps:
+        rows = [Row(kernel.title, [number(kernel.count), _workgroup(kernel), _compile(kernel)]) for kernel in shown]
+        page.table(Row("Kernel", ["count", "group", "compile"]), rows)
+    else:
+        page.table(
+            Row("Kernel", ["share", "count", "first", "median", "worst", "total", "group", "compile"]),
+            [row for kernel in shown for row in _kernel_rows(kernel)],
+        )
+    if rest:
+        share = sum(kernel.share or 0 for kernel in rest)
+        page.paragraph(f"and {counted(len(rest), 'more kernel')} with {percent(share, 1)}; --json lists all.", "dim")
+    if any(kernel.total_interval for kernel in shown):
+        timed, count = (sum(getattr(kernel, name) for kernel in device.kernels) for name in ("timed", "count"))
+        page.paragraph(
+            f"~ is estimated from {timed:,} timed executions of {count:,}, and ± is a share's 95% interval in points. "
+            "Counts are exact.",
+            "dim",
+        )
+
+
+def _kernel_rows(kernel: KernelResult) -> Iterator[Row]:
+    times = map(duration, (kernel.first, kernel.median, kernel.worst))
+    share = _mark(kernel) + percent(kernel.share, 1) + _margin(kernel)
+    total = _mark(kernel) + duration(kernel.total)
+    yield Row(kernel.title, [share, number(kernel.count), *times, total, _workgroup(kernel), _compile(kernel)])
+    if len(kernel.shapes) > 1 and kernel.kernel.kind != "copy":
+        for shape in kernel.shapes[:_MOST_SHAPES]:
+            cells = ["", number(shape.count), "", duration(shape.median), "", _mark(kernel) + duration(shape.total)]
+            yield Row(f"  {shape_text(shape)}", cells, "dim")
+        if len(kernel.shapes) > _MOST_SHAPES:
+            yield Row(f"  and {counted(len(kernel.shapes) - _MOST_SHAPES, 'more shape')}", style="dim")
+
+
+def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> None:
+    definition = kernel.kernel
+    share = _mark(kernel) + percent(kernel.share, 1)
+    total = _mark(kernel) + duration(kernel.total)
+    if kernel.share_interval and kernel.total_interval:
+        share += " ({} to {})".format(*(percent(edge, 1) for edge in kernel.share_interval))
+        total += " ({} to {})".format(*map(duration, kernel.total_interval))
+    constants = (f"{index}={int.from_bytes(value, 'little')}" for index, value in definition.specialization.items())
+    facts = {
+        "id": f"{definition.id} ({definition.kind} on {device.gpu.name})",
+        "also named": ", ".join(definition.other_names),
+        "source": definition.summary.source_file,
+        "entry point": definition.entry_point,
+        "specialization": " ".join(constants),
+        "workgroup": definition.summary.workgroup_size and _workgroup(kernel),
+        "compile": kernel.compile is not None and _compile(kernel),
+        "executions": f"{kernel.count:,}, of which {kernel.timed:,} were timed",
+        "draws": definition.kind == "pass" and f"{kernel.amount:,}",
+        "moved": definition.kind == "copy" and kernel.amount and f"{size(kernel.amount)} at {_speed(kernel)}",
+        "alone": kernel.median is not None
+        and f"first {duration(kernel.first)}, median {duration(kernel.median)}, worst {duration(kernel.worst)}",
+        "total": kernel.total is not None and total,
+        "share": kernel.share is not None and share,
+        "after start-up": device.steady and kernel.steady_share is not None and percent(kernel.steady_share, 1),
+    }
+    page.gap()
+    page.paragraph(kernel.title, "bold")
+    for name, fact in facts.items():
+        if fact:
+            page.paragraph(str(fact), bullet=f"  {name:<16}")
+    rows = [
+        Row(
+            f"  {shape_text(shape)}",
+            [f"{shape.count:,}", duration(shape.median), _mark(kernel) + duration(shape.total)],
+        )
+        for shape in kernel.shapes
+    ]
+    if definition.kind != "pass":
+        page.table(Row("  Shape", ["count", "median", "total"]), rows)
+
+
+def _speed(kernel: KernelResult) -> str:
+    return "-" if kernel.bytes_per_second is None else f"{kernel.bytes_per_second / 1e9:.3g} GB/s"
+
+
+def copy_table(page: Page, device: DeviceResult) -> None:
+    rows = [
+        Row(kernel.title, [number(kernel.count), size(kernel.amount), _speed(kernel)])
+        for kernel in device.kernels
+        if kernel.kernel.kind == "copy" and kernel.amount
+    ]
+    if rows:
+        page.table(Row("Copies", ["count", "bytes", "speed"]), rows)
+
+
+def label_table(page: Page, device: DeviceResult) -> None:
+    total = sum(kernel.total or 0 for kernel in device.kernels)
+    mark = "~" if any(kernel.total_interval for kernel in device.kernels) else ""
+
+    def rows(nodes: list[LabelNode], depth: int) -> Iterator[Row]:
+        for node in nodes[:_MOST_LABELS]:
+            share = mark + percent(node.total / total, 1) if node.total and total else "-"
+            yield Row("  " * depth + node.text, [share, number(node.count), mark + duration(node.total)])
+            if (node.total or 0) >= 0.01 * total:
+                yield from rows(node.children, depth + 1)
+        if len(nodes) > _MOST_LABELS:
+            yield Row("  " * depth + f"and {counted(len(nodes) - _MOST_LABELS, 'more label')}", style="dim")
+
+    if device.labels:
+        page.table(Row("Label", ["share", "executions", "total"]), list(rows(device.labels, 0)))
+
+
+def group_table(page: Page, device: DeviceResult) -> None:
+    rows = [
+        Row(members_text(group.members), [number(group.count), duration(group.span), duration(group.sum_alone)])
+        for group in device.groups[:_MOST_GROUPS]
+    ]
+    if rows:
+        page.table(Row("Overlapping kernels", ["count", "span", "one by one"]), rows)
+        page.paragraph("By convention, their shares divide the span in proportion to their times alone.", "dim")

@@ -1,0 +1,75 @@
+"""Lays out paragraphs and tables for a terminal. Nothing that it prints is read as markup."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TextIO
+
+from rich.cells import cell_len, chop_cells
+from rich.console import Console
+from rich.text import Text
+
+from vkpulse.reports.text import printable
+
+_WIDEST = 110
+_LONGEST_NAME = 200
+_FOR_ASCII = str.maketrans({"µ": "u", "×": "x", "±": "+-", "→": "->", "…": "..."})
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    cells: Sequence[str] = ()
+    style: str = ""
+
+
+class Page:
+    def __init__(self, file: TextIO) -> None:
+        self._console = Console(file=file, highlight=False, markup=False, emoji=False)
+        self._width = min(self._console.width, _WIDEST) if self._console.is_terminal else 80
+        self._lines: list[Text] = []
+
+    def gap(self) -> None:
+        if self._lines and self._lines[-1].plain:
+            self._lines.append(Text())
+
+    def paragraph(self, text: str, style: str = "", bullet: str = "") -> None:
+        lines = Text(self._safe(text), style).wrap(self._console, self._width - len(bullet), overflow="fold")
+        for index, line in enumerate(lines):
+            line.rstrip()
+            self._lines.append(Text(" " * len(bullet) if index else bullet, style) + line)
+
+    def table(self, heading: Row, rows: Sequence[Row]) -> None:
+        """Names on the left and figures on the right. A name too long for its column gets lines of its own."""
+        rows = [Row(heading.name, heading.cells, "bold"), *rows]
+        cells = [[*map(self._safe, row.cells), *[""] * (len(heading.cells) - len(row.cells))] for row in rows]
+        names = [
+            self._safe(row.name if len(row.name) <= _LONGEST_NAME else row.name[:_LONGEST_NAME] + "…") for row in rows
+        ]
+        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        longest = max(map(cell_len, names))
+        spacing = 2 if longest + sum(widths) + 2 * len(widths) <= self._width else 1
+        name_width = min(longest, max(self._width - sum(widths) - spacing * len(widths), 0))
+
+        self.gap()
+        for row, name, own in zip(rows, names, cells, strict=True):
+            figures = "".join(
+                " " * (spacing + width - cell_len(cell)) + cell for cell, width in zip(own, widths, strict=True)
+            )
+            # A name may run on into the blanks before the first figure.
+            room = name_width + len(figures) - len(figures.lstrip()) - 1 if figures.strip() else self._width
+            fits = cell_len(name) <= room
+            if not fits:
+                self._lines += [Text(part, row.style) for part in chop_cells(name, self._width)]
+            if fits or figures.strip():
+                lead = name if fits else ""
+                padding = " " * max(room + 1 - cell_len(lead), 0)
+                self._lines.append(Text((lead + padding + figures.lstrip()).rstrip(), row.style))
+
+    def print(self) -> None:
+        self._console.print(Text("\n").join(self._lines), soft_wrap=True)
+
+    def _safe(self, text: str) -> str:
+        text = printable(text)
+        if self._console.encoding.startswith("utf"):
+            return text
+        return text.translate(_FOR_ASCII).encode("ascii", "backslashreplace").decode()

@@ -1,0 +1,103 @@
+"""The report for a terminal: the finding first, then the figures behind it."""
+
+import shlex
+from pathlib import Path
+from typing import TextIO
+
+from vkpulse.analysis.results import DeviceResult, Report
+from vkpulse.reports import kernel_tables, waiting_tables
+from vkpulse.reports.findings import advice, cost_sentence, finding, warnings
+from vkpulse.reports.page import Page
+from vkpulse.reports.text import counted, duration
+
+_TABLES = (
+    kernel_tables.kernel_table,
+    kernel_tables.copy_table,
+    kernel_tables.label_table,
+    kernel_tables.group_table,
+    waiting_tables.submit_kind_table,
+    waiting_tables.barrier_table,
+    waiting_tables.bubble_table,
+    waiting_tables.latency_table,
+)
+_NEAR_STAMP_COST = 3
+
+
+def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -> None:
+    page = Page(file)
+    if not report.complete:
+        page.paragraph("This trace is incomplete; the figures cover what could be read.", "bold yellow")
+    if not report.devices:
+        page.paragraph(
+            "The program loaded the layer, but created no Vulkan device." if report.complete else "It holds no device."
+        )
+    for device in report.devices:
+        if report.kernel_pattern is None:
+            _overview(page, report, device)
+        else:
+            for kernel in device.kernels:
+                kernel_tables.kernel_details(page, kernel, device)
+    if report.kernel_pattern is not None and not any(device.kernels for device in report.devices):
+        page.paragraph(f"'{report.kernel_pattern}' did not run in this phase.")
+
+    page.gap()
+    for warning in warnings(report):
+        page.paragraph(warning, "yellow", bullet="! ")
+    if report.submits:
+        page.paragraph(cost_sentence(report), "dim")
+    if trace_path and report.kernel_pattern is None:
+        _next_command(page, report, trace_path)
+    page.print()
+
+
+def _overview(page: Page, report: Report, device: DeviceResult) -> None:
+    page.gap()
+    page.paragraph(" ".join(finding(device)), "bold")
+    for sentence in advice(device):
+        page.paragraph(sentence, bullet="- ")
+    page.gap()
+    page.paragraph(_scope(report, device))
+    if device.startup:
+        startup = device.startup
+        parts = (
+            [f"{duration(startup.compiling)} making {counted(startup.pipelines, 'pipeline')}"]
+            if startup.pipelines
+            else []
+        )
+        parts += [f"{duration(startup.first_executions)} in first executions"] if startup.first_executions else []
+        page.paragraph(
+            f"Start-up took {duration(startup.duration)}{', with ' if parts else ''}{' and '.join(parts)}. "
+            "The tables include it; --from steady leaves it out.",
+            "dim",
+        )
+    if device.kernels:
+        for table in _TABLES:
+            table(page, device)
+    stamp_gap = device.stamp_gap or 0
+    if any((k.share or 0) > 0.05 and k.median and k.median < _NEAR_STAMP_COST * stamp_gap for k in device.kernels):
+        page.gap()
+        page.paragraph(
+            f"Each time alone includes up to {duration(stamp_gap)} that the timestamps themselves take.", "dim"
+        )
+
+
+def _scope(report: Report, device: DeviceResult) -> str:
+    phase, usage = report.phase, device.usage
+    limits = (("from", phase.start), ("to", phase.end), ("inside", phase.label))
+    where = "".join(f" {word} {text}" for word, text in limits if text is not None)
+    if len(report.processes) > 1:
+        where += f", {len(report.processes)} processes"
+    if not usage.busy:
+        return f"{device.gpu.name}{where}"
+    mark = "~" if device.estimated else ""
+    busy = "busy" if device.has_timestamps else "work in flight"
+    return f"{device.gpu.name}{where}: {busy} {mark}{duration(usage.busy)}, idle {mark}{duration(usage.idle)}."
+
+
+def _next_command(page: Page, report: Report, trace_path: Path) -> None:
+    kernels = [kernel for device in report.devices for kernel in device.kernels]
+    if kernels:
+        top = max(kernels, key=lambda kernel: kernel.steady_share or kernel.share or 0)
+        # The line is there to be pasted into a shell, so only a plain name goes into it.
+        name = top.title if top.title.isascii() and top.title.isidentifier() else top.kernel.id[:8]
+        page.paragraph(f"Next: vkpulse report {shlex.quote(str(trace_path))} --kernel {name}", "dim")
