@@ -46,7 +46,7 @@ def margins(trace: Trace, model: Model, selection: Selection) -> Floats:
     effective = ratio(total_weight**2, sum_by(kernel, weight**2, kernels), 1.0)
     freedom = np.maximum(np.minimum(sum_by(kernel, None, kernels), 2 * effective) - 1, 0.5)
     variance = ratio(sum_by(kernel, weight * error**2, kernels), total_weight, 0.0) * (1 + 1 / freedom)
-    sampling = _student_t(freedom) * np.sqrt(variance / effective)
+    sampling = student_t(freedom) * np.sqrt(variance / effective)
 
     barely_sampled = sum_by(site, None, len(sites.kernel)) < 2
     untimed = sum_by(sites.kernel, (selection.count - selection.timed) / sites.group_size, kernels)
@@ -70,10 +70,10 @@ def _scale_error(trace: Trace, model: Model) -> float:
     scale, weight = model.scale[spanned], batches.open_time[spanned].astype(float)
     mean = np.average(scale, weights=weight)
     spread = np.sqrt(np.sum((weight * (scale - mean)) ** 2)) / weight.sum() / max(mean, 1e-9)
-    return float(spread * _student_t(np.array(spanned.sum() - 1.0)))
+    return float(spread * student_t(np.array(spanned.sum() - 1.0)))
 
 
-def _student_t(freedom: Floats) -> Floats:
+def student_t(freedom: Floats) -> Floats:
     """The 97.5% quantile, within 3% from two degrees of freedom up. Importing SciPy takes longer than a report."""
     quantile: Floats = 1.96 + 2.4 / freedom + 3.9 / freedom**2 + 1.5 / freedom**3
     return quantile

@@ -48,15 +48,19 @@ class Loop {
         Commands clear = worker_.begin(one_time);
         vkCmdFillBuffer(clear.buffer, storage_.handle, 0, size_, 0);
         worker_.run({clear.finish()});
-        record();
-        worker_.run({buffer_});
+        warm_up_ns = time_ns([this] {
+            fastest_record_ns = time_ns([this] { record(); });
+            worker_.run({buffer_});
+        });
     }
 
     void run() {
         const bool anew = options_.record != "reuse";
         for (uint32_t submit = 0; submit < options_.submits; ++submit) {
             if (anew) {
-                record_ns += time_ns([this] { record(); });
+                const int64_t took = time_ns([this] { record(); });
+                record_ns += took;
+                fastest_record_ns = std::min(fastest_record_ns, took);
             }
             if (!options_.record_only) {
                 submit_and_wait();
@@ -73,6 +77,8 @@ class Loop {
         return output.checksum();
     }
 
+    int64_t warm_up_ns = 0;
+    int64_t fastest_record_ns = 0;
     int64_t record_ns = 0;
     int64_t submit_ns = 0;
     std::optional<Stamps> stamps;
@@ -158,7 +164,9 @@ void run(const Options& options) {
         submit_ns += loop.submit_ns;
         checksum = combine(checksum, loop.checksum());
     }
-    std::printf(R"({"wall_ns": %)" PRId64 R"(, "record_ns": %)" PRId64 R"(, "submit_ns": %)" PRId64
+    std::printf(R"({"warm_up_ns": %)" PRId64 R"(, "fastest_record_ns": %)" PRId64 ", ", loops.front().warm_up_ns,
+                loops.front().fastest_record_ns);
+    std::printf(R"("wall_ns": %)" PRId64 R"(, "record_ns": %)" PRId64 R"(, "submit_ns": %)" PRId64
                 R"(, "peak_rss_bytes": %)" PRId64 R"(, "checksum": "%016)" PRIx64
                 R"(", "device": "%s", "kernel_ns": [)",
                 wall_ns, record_ns, submit_ns, peak_rss_bytes(), checksum, device.properties.deviceName);

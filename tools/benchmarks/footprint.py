@@ -1,0 +1,77 @@
+"""What the layer takes of CPU time, memory and disk."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+
+from benchmarks.running import TRACE, mean_and_margin, print_heading, print_row, workload
+
+_NEVER_SAMPLED = {"VKPULSE_BUDGET": "0.0001"}
+_TURNS = 7
+
+
+def recording_time(options: str, timing: str | None, submits: int = 4000) -> float:
+    """Nanoseconds for a dispatch with its push constants and its barrier, in the fastest recording of a run."""
+    result = workload(f"{options} --record-only --submits {submits}", timing, **_NEVER_SAMPLED)
+    return float(result["fastest_record_ns"]) / 500
+
+
+def first_recording_time(timing: str | None) -> float:
+    dispatches = 4000
+    result = workload(f"--record reuse --submits 1 --dispatches {dispatches}", timing)
+    return float(result["fastest_record_ns"]) / dispatches
+
+
+def added_by_layer(name: str, measure: Callable[[str | None], float]) -> None:
+    pairs = [(measure(None), measure("auto")) for _ in range(_TURNS)]
+    mean, margin = mean_and_margin([profiled - bare for bare, profiled in pairs])
+    print_row(name, f"{mean:.0f} ± {margin:.0f} ns, beside the driver's {min(bare for bare, _ in pairs):.0f} ns")
+
+
+def thread_scaling() -> None:
+    def speed_up(timing: str | None) -> float:
+        one, eight = (
+            min(workload(f"--record-only --submits 4000 --threads {threads}", timing)["wall_ns"] for _ in range(3))
+            for threads in (1, 8)
+        )
+        return float(8 * one / eight)
+
+    print_row("Recording on 8 threads, beside 1", f"{speed_up('auto'):.1f}× as fast; bare {speed_up(None):.1f}×")
+
+
+def memory(millions: int) -> None:
+    def added(submits: int) -> float:
+        bare, profiled = (
+            workload(f"--independent --submits {submits}", timing)["peak_rss_bytes"] for timing in (None, "auto")
+        )
+        return float(profiled - bare) / 1e6
+
+    print_row(
+        f"Memory after {millions / 10:g} and {millions} million dispatches",
+        f"{added(200 * millions):.1f} and {added(2000 * millions):.1f} MB",
+    )
+
+
+def trace_size(name: str, dispatches: int, submits: int, timing: str) -> None:
+    workload(f"--dispatches {dispatches} --submits {submits}", timing)
+    print_row(name, f"{TRACE.stat().st_size / (dispatches * (submits + 1)):.1f} bytes")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--millions", type=int, default=10, help="of dispatches, for the memory figure")
+    arguments = parser.parse_args()
+
+    print(workload("--submits 1")["device"])
+    print_heading("What", "Measured")
+    added_by_layer("CPU time, dispatch and push constants, not sampled", partial(recording_time, "--independent"))
+    added_by_layer("The same with a barrier", partial(recording_time, ""))
+    added_by_layer("The same with both twins, recorded once", first_recording_time)
+    thread_scaling()
+    memory(arguments.millions)
+    trace_size("Trace, a timed dispatch, 500 a submit", 500, 200, "each")
+    trace_size("Trace, a timed dispatch, 1 a submit", 1, 5000, "each")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""A real program for the overhead benchmark: ncnn runs a small CNN again and again. Usage: --submits N"""
+
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import ncnn
+import numpy as np
+
+BLOCKS = 12
+CHANNELS = 32
+
+
+def load_network(net: ncnn.Net, folder: Path) -> None:
+    layers = ["Input in 0 1 b0"]
+    sizes = []
+    for block in range(BLOCKS):
+        sizes += [9 * CHANNELS, CHANNELS * CHANNELS]
+        layers += [
+            f"ConvolutionDepthWise d{block} 1 1 b{block} m{block} 0={CHANNELS} 1=3 4=1 6={sizes[-2]} 7={CHANNELS}",
+            f"Convolution p{block} 1 1 m{block} b{block + 1} 0={CHANNELS} 1=1 6={sizes[-1]} 9=1",
+        ]
+    layers.append(f"Pooling mean 1 1 b{BLOCKS} out 0=1 4=1")
+    (folder / "param").write_text("\n".join(["7767517", f"{len(layers)} {len(layers)}", *layers, ""]))
+    weights = (np.random.default_rng(0).uniform(-0.3, 0.3, size).astype("f4") for size in sizes)
+    (folder / "bin").write_bytes(b"".join(bytes(4) + own.tobytes() for own in weights))
+    if net.load_param(str(folder / "param")) or net.load_model(str(folder / "bin")):
+        sys.exit("ncnn refused the network")
+
+
+def infer(net: ncnn.Net, image: ncnn.Mat, times: int) -> int:
+    began = time.perf_counter_ns()
+    for _ in range(times):
+        with net.create_extractor() as extractor:
+            extractor.input("b0", image)
+            extractor.extract("out")
+    return time.perf_counter_ns() - began
+
+
+# Left to itself, ncnn may open the driver without the loader.
+ncnn.create_gpu_instance("libvulkan.so.1")
+with ncnn.Net() as network, tempfile.TemporaryDirectory() as scratch:
+    network.opt.use_vulkan_compute = True
+    network.opt.num_threads = 1
+    network.set_vulkan_device(0)
+    load_network(network, Path(scratch))
+    pixels = np.ones((CHANNELS, 56, 56), "f4")
+    picture = ncnn.Mat(pixels).clone()
+    print(json.dumps({"warm_up_ns": infer(network, picture, 1), "wall_ns": infer(network, picture, int(sys.argv[-1]))}))

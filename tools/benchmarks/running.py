@@ -1,0 +1,73 @@
+"""Runs a benchmark's program, bare or under the layer, and sums up repeated measurements."""
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from support.programs import build_programs
+from vkpulse.analysis import analyse
+from vkpulse.analysis.results import Report
+from vkpulse.analysis.uncertainty import student_t
+from vkpulse.target.environment import profiling_environment
+from vkpulse.trace import open_trace
+
+_SCRATCH = tempfile.TemporaryDirectory(prefix="vkpulse-benchmark-")
+TRACE = Path(_SCRATCH.name, "latest.vkp")
+
+
+@cache
+def workload_program() -> str:
+    return str(build_programs().workload)
+
+
+def run(command: Sequence[str], timing: str | None = None, **variables: str) -> dict[str, Any]:
+    """The JSON that the program prints. With a timing mode, it runs under the layer and leaves TRACE."""
+    environment = dict(os.environ) | variables
+    if timing:
+        environment = profiling_environment(environment) | {"VKPULSE_OUTPUT": str(TRACE), "VKPULSE_TIMING": timing}
+    output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
+    result: dict[str, Any] = json.loads(output.splitlines()[-1])
+    return result
+
+
+def workload(options: str, timing: str | None = None, **variables: str) -> dict[str, Any]:
+    return run([workload_program(), *options.split()], timing, **variables)
+
+
+def latest_report() -> Report:
+    return analyse(open_trace(TRACE))
+
+
+def time_per_dispatch(options: str, dispatches: int = 200, submits: int = 20) -> float:
+    """In a chain that is recorded once, with no layer and no timestamps."""
+    result = workload(f"{options} --record reuse --dispatches {dispatches} --submits {submits}")
+    return float(result["wall_ns"]) / (dispatches * submits)
+
+
+def rounds_for(nanoseconds: float) -> int:
+    """The loop length at which the kernel takes about this long on this GPU."""
+    short, long = (time_per_dispatch(f"--rounds {rounds}") for rounds in (1, 4001))
+    return max(round(nanoseconds * 4000 / (long - short)), 1)
+
+
+def mean_and_margin(values: Sequence[float]) -> tuple[float, float]:
+    """The mean, and half the width of its 95% interval."""
+    margin = student_t(np.array(len(values) - 1.0)) * np.std(values, ddof=1) / np.sqrt(len(values))
+    return float(np.mean(values)), float(margin)
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_heading(*cells: str) -> None:
+    print()
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
