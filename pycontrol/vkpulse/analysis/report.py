@@ -24,7 +24,7 @@ _WHOLE_RUN = Phase()
 
 
 @dataclass(frozen=True)
-class _Study:
+class Study:
     trace: Trace
     model: Model
     timeline: Timeline
@@ -36,7 +36,11 @@ class _Study:
 
 def analyse(trace: Trace, phase: Phase = _WHOLE_RUN, kernel: str | None = None) -> Report:
     """With `kernel` (a name, a glob or an id prefix), only those kernels are listed; shares stay those of all."""
-    study = _study(trace, phase)
+    return report_of(study_of(trace, phase), phase, kernel)
+
+
+def report_of(study: Study, phase: Phase = _WHOLE_RUN, kernel: str | None = None) -> Report:
+    trace = study.trace
     devices = [_device(study, gpu) for gpu in np.unique(trace.batches.gpu).tolist() or range(len(trace.gpus))]
     if kernel is not None:
         wanted = {match.id for match in match_kernels(trace, kernel)}
@@ -58,7 +62,7 @@ def analyse(trace: Trace, phase: Phase = _WHOLE_RUN, kernel: str | None = None) 
     )
 
 
-def _study(trace: Trace, phase: Phase) -> _Study:
+def study_of(trace: Trace, phase: Phase = _WHOLE_RUN) -> Study:
     model = fit_model(trace)
     timeline = place_batches(trace, model)
     chosen = select(trace, model, timeline, (0, FOREVER), sites_in_label(trace, None))
@@ -71,10 +75,10 @@ def _study(trace: Trace, phase: Phase) -> _Study:
         chosen = select(trace, model, timeline, window, sites_in_label(trace, phase.label))
     steady = select(trace, model, timeline, (max(window[0], steady_from), window[1]), chosen.sites)
     kernels = kernel_results(trace, model, chosen, steady, collect_samples(trace, model, timeline, chosen))
-    return _Study(trace, model, timeline, chosen, steady, steady_from, kernels)
+    return Study(trace, model, timeline, chosen, steady, steady_from, kernels)
 
 
-def _device(study: _Study, gpu: int) -> DeviceResult:
+def _device(study: Study, gpu: int) -> DeviceResult:
     trace, model, timeline, phase = study.trace, study.model, study.timeline, study.phase
     batches, cells = trace.batches, phase.cells
     on_gpu = batches.gpu == gpu
