@@ -10,8 +10,16 @@ target_precompile_headers(vkpulse_layer PRIVATE <vulkan/vulkan_core.h> <algorith
     <memory> <memory_resource> <mutex> <set> <span> <string> <unordered_map> <unordered_set> <vector>)
 target_link_libraries(vkpulse_layer PRIVATE vulkan_headers Threads::Threads ${CMAKE_DL_LIBS})
 # The program may bring another libstdc++, and the loader unloads layers whose thread still runs.
-target_link_options(vkpulse_layer PRIVATE -static-libstdc++ -static-libgcc
+target_link_options(vkpulse_layer PRIVATE
     LINKER:-z,nodelete,--gc-sections,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+include(CheckLinkerFlag)
+check_linker_flag(CXX -static-libstdc++ VKPULSE_HAS_STATIC_LIBSTDCXX)
+if(VKPULSE_HAS_STATIC_LIBSTDCXX)
+    target_link_options(vkpulse_layer PRIVATE -static-libstdc++ -static-libgcc)
+else()
+    message(WARNING "This compiler has no static libstdc++, so the layer will need libstdc++.so.6 at run time. "
+                    "In a Yocto SDK, the package libstdc++-staticdev adds it.")
+endif()
 include(${PROJECT_SOURCE_DIR}/cmake/Manifests.cmake)
 
 if(VKPULSE_PYTHON)

@@ -27,18 +27,27 @@ class Programs:
         return self.folder / "workload"
 
 
-def build_programs() -> Programs:
-    """Brings build/tests up to date, unless VKPULSE_TEST_PROGRAMS names a copy of its bin folder."""
-    if prebuilt := os.environ.get("VKPULSE_TEST_PROGRAMS"):
+def build_programs(toolchain: str | None = None) -> Programs:
+    """Brings build/tests up to date, unless VKPULSE_TEST_PROGRAMS names a copy of its bin folder.
+
+    With the name of a file in cmake/toolchains, cross-builds only `scenarios`.
+    """
+    if not toolchain and (prebuilt := os.environ.get("VKPULSE_TEST_PROGRAMS")):
         return Programs(Path(prebuilt).resolve())
-    build = ROOT / "build" / "tests"
+    build = ROOT / "build" / (f"tests-{toolchain}" if toolchain else "tests")
     build.mkdir(parents=True, exist_ok=True)
     with (build / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (build / "bin").exists():
             options = ["-DVKPULSE_TESTS=ON", "-DVKPULSE_LAYER=OFF", f"-DPython_EXECUTABLE={sys.executable}"]
+            if toolchain:
+                options += [
+                    f"-DCMAKE_TOOLCHAIN_FILE={ROOT}/cmake/toolchains/{toolchain}.cmake",
+                    "-DCMAKE_BUILD_TYPE=None",
+                ]
             _cmake("-S", str(ROOT), "-B", str(build), *options)
-        _cmake("--build", str(build), "--parallel", str(len(os.sched_getaffinity(0))))
+        target = "scenarios" if toolchain else "all"
+        _cmake("--build", str(build), "--target", target, "--parallel", str(len(os.sched_getaffinity(0))))
     return Programs(build / "bin")
 
 

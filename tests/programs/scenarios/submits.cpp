@@ -1,12 +1,17 @@
 // The forms that a submit can take.
+#include <bit>
+#include <iostream>
+#include <type_traits>
+
 #include "common/read_only.h"
 #include "scenarios/scenario.h"
 
 namespace {
 
+// On 32-bit machines most handles are integers.
 template <class Pointer>
 Pointer garbage() {
-    return reinterpret_cast<Pointer>(uintptr_t{0xdead0});
+    return std::bit_cast<Pointer>(std::conditional_t<sizeof(Pointer) == 8, uint64_t, uint32_t>{0xdead0});
 }
 
 // The signals cover the compute stage only, so they may overtake whatever a layer appends.
@@ -180,6 +185,25 @@ Checksum wait_before_signal() {
     return worker.storage.checksum();
 }
 
+// For each number on standard input: that many submits, then a checksum. Each runs light, light and heavy, or one fill.
+Checksum on_demand(const Arguments& arguments) {
+    const bool fills = arguments.choice(0, {"dispatches", "fills"}) == "fills";
+    Device device;
+    Worker worker(device);
+    VkPipeline light = create_kernel(device, "light", 1);
+    VkPipeline heavy = create_kernel(device, "heavy", 4);
+    VkCommandBuffer dispatches = worker.begin().step(light, 1).step(light, 1).step(heavy, 2).finish();
+    Commands commands = worker.begin();
+    vkCmdFillBuffer(commands.buffer, worker.storage.handle, 0, 1024, 7);
+    VkCommandBuffer fill = commands.finish();
+    for (uint32_t submits = 0; std::cin >> submits; print_checksum(worker.storage.checksum())) {
+        for (; submits > 0; --submits) {
+            worker.run({fills ? fill : dispatches});
+        }
+    }
+    return worker.storage.checksum();
+}
+
 }  // namespace
 
 Scenarios submit_scenarios() {
@@ -188,5 +212,6 @@ Scenarios submit_scenarios() {
             {"empty-submits", empty_submits},
             {"read-only-chain", read_only_chain},
             {"ignored-fields", ignored_fields},
+            {"on-demand", "dispatches|fills", on_demand},
             {"wait-before-signal", wait_before_signal}};
 }

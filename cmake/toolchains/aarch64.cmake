@@ -1,0 +1,4 @@
+# 64-bit Arm, with the compiler of Debian's or Ubuntu's g++-aarch64-linux-gnu.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)

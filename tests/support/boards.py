@@ -1,0 +1,101 @@
+"""An Arm board under qemu: Debian's lavapipe, loader and libzmq, no Python, and our tarball unpacked."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from support.debian import debian_root
+from support.programs import ROOT, build_programs
+from support.running import Outcome, run
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    debian: str
+    triplet: str
+    emulator: str
+
+    @property
+    def compiler(self) -> str:
+        return f"{self.triplet}-g++"
+
+    def require(self) -> None:
+        if missing := [tool for tool in (self.compiler, self.emulator) if not shutil.which(tool)]:
+            pytest.skip(f"there is no {missing[0]}; tools/test installs it")
+
+    def __str__(self) -> str:
+        return self.name
+
+
+AARCH64 = Architecture("aarch64", "arm64", "aarch64-linux-gnu", "qemu-aarch64")
+ARMHF = Architecture("armhf", "armhf", "arm-linux-gnueabihf", "qemu-arm")
+ARCHITECTURES = (AARCH64, ARMHF)
+
+
+@dataclass(frozen=True)
+class Board:
+    architecture: Architecture
+    root: Path
+    scenarios: Path
+    data_folder: Path
+    """The tarball's `share`."""
+
+    def command(self, scenario: str, **settings: str | Path) -> list[str]:
+        """Runs a scenario as a service would: with no HOME, and no variable but those that the tarball names."""
+        variables = {
+            "XDG_CONFIG_DIRS": f"{self.data_folder}:/etc/xdg",
+            # These keep the emulated program from this machine's drivers, layers and shader cache.
+            "VK_DRIVER_FILES": next(self.root.glob("usr/share/vulkan/icd.d/lvp_icd*.json")),
+            "XDG_DATA_DIRS": self.root / "absent",
+            "MESA_SHADER_CACHE_DISABLE": "true",
+            "LP_NUM_THREADS": "1",
+            **settings,
+        }
+        emulator = [str(shutil.which(self.architecture.emulator)), "-L", str(self.root)]
+        assignments = [f"{name}={value}" for name, value in variables.items()]
+        return ["env", "-i", *assignments, *emulator, str(self.scenarios), *scenario.split()]
+
+
+def board_package(*arguments: str | Path, environment: Mapping[str, str] | None = None) -> Outcome:
+    """Has no deadline: the first build takes minutes."""
+    command = [ROOT / "tools" / "board-package", *arguments]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    return Outcome(result.returncode, result.stdout + result.stderr)
+
+
+@cache
+def tarball(architecture: Architecture) -> Path:
+    architecture.require()
+    path = ROOT / "build" / "boards" / f"{architecture}.tar.gz"
+    outcome = board_package(architecture.name, path)
+    assert outcome.status == 0, outcome.output
+    return path
+
+
+def unpack(archive: Path, folder: Path) -> Path:
+    subprocess.run(["tar", "-C", folder, "-xzf", archive], check=True)
+    return folder / "vkpulse"
+
+
+def needs_beyond_libc(library: Path) -> list[str]:
+    needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run(["readelf", "--dynamic", library]).output)
+    assert "libc.so.6" in needed
+    return [name for name in needed if not re.match(r"lib[cm]\.so|ld-linux", name)]
+
+
+def make_board(architecture: Architecture, package: Path, memory_folder: Path) -> Board:
+    """`package` is an unpacked tarball, and `memory_folder` an empty folder on a tmpfs."""
+    root = debian_root(["mesa-vulkan-drivers", "libvulkan1", "libzmq5"], architecture=architecture.debian)
+    if architecture == ARMHF:
+        # Under qemu, a 32-bit loader cannot list a folder on ext4. The library stays: a tmpfs may forbid executing.
+        shutil.copytree(package / "share", memory_folder / "share")
+        (memory_folder / "lib").symlink_to(package / "lib")
+        package = memory_folder
+    return Board(architecture, root, build_programs(architecture.name).scenarios, package / "share")
