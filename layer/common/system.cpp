@@ -1,6 +1,5 @@
 #include "common/system.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -66,12 +65,6 @@ std::string command_line() {
     if (file >= 0) close(file);
     text.resize(size < 0 ? 0 : size);
     return text;
-}
-
-std::string_view symbol_at(const void* address) {
-    Dl_info found{};
-    const bool named = dladdr(address, &found) != 0 && found.dli_sname != nullptr && found.dli_saddr == address;
-    return named ? found.dli_sname : "";
 }
 
 void start_thread(const char* name, std::function<void()> body) {

@@ -26,9 +26,6 @@ void warn(std::string_view message) noexcept;
 // The program's arguments, each ended by a zero byte.
 std::string command_line();
 
-// The exported symbol that starts at this address, or nothing.
-std::string_view symbol_at(const void* address);
-
 // Runs `body` on a detached thread that receives none of the program's signals.
 void start_thread(const char* name, std::function<void()> body);
 

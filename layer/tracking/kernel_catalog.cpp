@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/system.h"
 #include "tracking/formats.h"
+#include "tracking/shader_symbols.h"
 
 namespace vkpulse {
 namespace {
@@ -39,8 +39,8 @@ uint64_t KernelCatalog::add_module(const void* code, size_t size) {
     Chunk chunk;
     chunk.add(schema::Module{hash}, {static_cast<const char*>(code), size});
     stream_.write(chunk);
-    // Programs that name nothing often embed their shaders as well-named arrays.
-    name(hash, schema::NameSource::Symbol, symbol_at(code));
+    name(hash, schema::NameSource::Symbol,
+         symbol_of_shader({static_cast<const uint32_t*>(code), size / sizeof(uint32_t)}));
     return hash;
 }
 

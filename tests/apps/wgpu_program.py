@@ -34,7 +34,8 @@ fn green() -> @location(0) vec4f { return vec4f(0, 1, 0, 1); }
 
 
 def main():
-    set_instance_extras(backends=["Vulkan"])
+    # With no flags, wgpu adds no dispatch of its own to check indirect arguments.
+    set_instance_extras(backends=["Vulkan"], flags=[])
     device = wgpu.gpu.request_adapter_sync().request_device_sync()
     shader = device.create_shader_module(code=SOURCE)
     cells = device.create_buffer_with_data(data=bytes(CELLS * 4), usage="STORAGE|COPY_SRC")

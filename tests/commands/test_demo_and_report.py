@@ -100,8 +100,6 @@ def test_export_writes_a_row_for_each_execution(demo):
         ("report", "absent.vkp"),
         ("report", "tmp"),
         ("report", "demo.vkp", "--kernel", "absent"),
-        ("report", "demo.vkp", "--from", "soon"),
-        ("export", "demo.vkp", "-o", "demo.doc"),
         ("export", "demo.vkp", "-o", "demo.vkp"),
         ("export", "demo.vkp", "-o", "absent/demo.csv"),
     ],
@@ -109,6 +107,11 @@ def test_export_writes_a_row_for_each_execution(demo):
 )
 def test_failure_is_one_line_that_quotes_the_culprit(demo, arguments):
     assert arguments[-1].rpartition(".")[2] in error_line(demo[0].vkpulse(*arguments))
+
+
+@pytest.mark.parametrize("arguments", [("report", "demo.vkp", "--from", "soon"), ("export", "demo.vkp", "-o", "x.doc")])
+def test_malformed_value_is_wrong_usage(demo, arguments):
+    assert arguments[-1] in error_line(demo[0].vkpulse(*arguments), status=2)
 
 
 @pytest.mark.parametrize("format_", [(), ("--json",)])

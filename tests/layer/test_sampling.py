@@ -55,8 +55,9 @@ def test_reused_buffer_is_mostly_untimed_but_still_sampled(runner: Runner, scena
 
 @pytest.mark.parametrize("how", ["begin", "reset-pool", "allocate"])
 def test_flagless_buffers_that_run_once_stop_being_recorded_twice(system_runner: Runner, how: str) -> None:
-    calls = system_runner.profile(f"rerecord {how} flagless 2000", "auto", faults=["count"]).calls
-    assert 2000 <= calls["vkCmdDispatch"] < 2400
+    """Only samples still get a twin, and about 900 of them are the opening credit's."""
+    calls = system_runner.profile(f"rerecord {how} flagless 4000", "auto", faults=["count"]).calls
+    assert 4000 <= calls["vkCmdDispatch"] < 5500
 
 
 def test_one_time_buffers_are_never_recorded_twice(system_runner: Runner, timing: str) -> None:

@@ -16,6 +16,8 @@ MOST_BUBBLES = 100
 _SHORTEST_STALL = 10_000
 _STALL_IN_STAMP_GAPS = 8
 _CAUSES: tuple[Cause, ...] = get_args(Cause)
+_CPU, _SEMAPHORE, _BARRIER = range(len(_CAUSES))
+_LONGEST_LAUNCH = 200_000
 
 
 @dataclass(frozen=True)
@@ -89,19 +91,25 @@ def find_bubbles(trace: Trace, timeline: Timeline, selection: Selection, gpu: in
     start, end = ends[ended], starts[began]
 
     next_batch = np.concatenate([rows, executions.batch[stalls.execution]])[began]
-    # Submitted before the middle of the gap, it spent most of the gap waiting for something else.
-    held_back = _waits(trace, timeline)[next_batch] & (batches.submitted[next_batch] < (start + end) // 2)
-    cause = np.select(
-        [began >= len(rows), held_back], [_CAUSES.index("barrier"), _CAUSES.index("semaphore")], _CAUSES.index("cpu")
-    )
+    cause = np.where(began >= len(rows), _BARRIER, _causes(trace, timeline, next_batch, start, end))
 
     start, end = np.maximum(start, selection.start), np.minimum(end, selection.end)
     chosen = np.append(selection.sites, selection.sites.all())
     kept = (end > start) & chosen[before] & chosen[after]
-    compiling = (cause == _CAUSES.index("cpu")) & (
-        2 * (_compiled_by(trace, end) - _compiled_by(trace, start)) > end - start
-    )
+    compiling = (cause == _CPU) & (2 * (_compiled_by(trace, end) - _compiled_by(trace, start)) > end - start)
     return Bubbles(start[kept], end[kept], cause[kept], compiling[kept], before[kept], after[kept])
+
+
+def _causes(trace: Trace, timeline: Timeline, next_batch: Ints, start: Ints, end: Ints) -> Ints:
+    """Why the GPU was idle between two batches."""
+    batches = trace.batches
+    delays = (batches.start - batches.submitted)[batches.start != NONE]
+    launch = min(3 * np.quantile(delays, 0.1), _LONGEST_LAUNCH) if len(delays) else 0
+    submitted = batches.submitted[next_batch]
+    # It had been with the driver for most of the gap, and for longer than starting takes.
+    held_back = (submitted < (start + end) // 2) & (end - submitted > launch)
+    was_queued = np.maximum(submitted, batches.returned[next_batch]) + launch < start
+    return np.select([held_back & _waits(trace, timeline)[next_batch], was_queued], [_SEMAPHORE, _BARRIER], _CPU)
 
 
 def _waits(trace: Trace, timeline: Timeline) -> Bools:

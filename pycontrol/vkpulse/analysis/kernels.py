@@ -5,16 +5,16 @@ from collections import Counter
 
 import numpy as np
 
-from vkpulse.analysis.arrays import rows_by_key, sum_by
+from vkpulse.analysis.arrays import ratio, rows_by_key, sum_by
 from vkpulse.analysis.model import Model
 from vkpulse.analysis.phase import matches, nearest_names
 from vkpulse.analysis.results import KernelResult, Shape
 from vkpulse.analysis.samples import Samples
 from vkpulse.analysis.selection import Selection
-from vkpulse.analysis.shapes import find_shapes
+from vkpulse.analysis.shapes import VariantTotals, find_shapes
 from vkpulse.analysis.uncertainty import margins
 from vkpulse.errors import VkpulseError
-from vkpulse.trace.naming import SHORT_ID
+from vkpulse.trace.naming import with_short_id
 from vkpulse.trace.tables import ALONE, COLD, NONE, Bools, Floats, Kernel, Trace
 
 _SHORTEST_ID_PREFIX = 3
@@ -22,10 +22,7 @@ _SHORTEST_ID_PREFIX = 3
 
 def titles_of(trace: Trace) -> list[str]:
     uses = Counter((kernel.gpu, kernel.name) for kernel in trace.kernels if kernel.first_batches)
-    return [
-        kernel.name if uses[kernel.gpu, kernel.name] < 2 else f"{kernel.name} #{kernel.id[:SHORT_ID]}"
-        for kernel in trace.kernels
-    ]
+    return [kernel.name if uses[kernel.gpu, kernel.name] < 2 else with_short_id(kernel) for kernel in trace.kernels]
 
 
 def match_kernels(trace: Trace, pattern: str) -> list[Kernel]:
@@ -63,17 +60,20 @@ def kernel_results(
     count, timed, total, estimated = map(
         by_kernel, (selection.count, selection.timed, selection.total, selection.estimated)
     )
-    steady_total, amount = by_kernel(steady.total), by_kernel(selection.count * sites.amount)
+    steady_total, amount = by_kernel(steady.total - steady.cold), by_kernel(selection.count * sites.amount)
     gpu_total, gpu_steady_total = on_same_gpu(total), on_same_gpu(steady_total)
     margin = margins(trace, model, selection)
     others_margin = np.sqrt(np.maximum(on_same_gpu(margin**2) - margin**2, 0))
     split_evenly = by_kernel(selection.count * (model.split_evenly & (model.fraction < 1) & _mixes_kernels(trace))) > 0
     speed = _bytes_per_second(trace, selection)
     compiles = _compile_times(trace)
-    variant_count, variant_total = (
-        sum_by(sites.variant, v, len(trace.variants.kernel)) for v in (selection.count, selection.total)
+    by_variant = VariantTotals(
+        *(
+            sum_by(sites.variant, v, len(trace.variants.kernel))
+            for v in (selection.count, selection.total, selection.cold)
+        )
     )
-    ran = np.flatnonzero(variant_count)
+    ran = np.flatnonzero(by_variant.count)
     titles = titles_of(trace)
 
     results = []
@@ -82,7 +82,7 @@ def kernel_results(
         known = bool(timed[row] or total[row])
         share = total[row] / max(gpu_total[row], 1)
         share_margin = math.hypot((1 - share) * margin[row], share * others_margin[row]) / max(gpu_total[row], 1)
-        shapes = find_shapes(trace, kernel, variants, samples, variant_count, variant_total)
+        shapes = find_shapes(trace, kernel, variants, samples, by_variant)
         compile_time, compiled_with_others = compiles.get(row, (None, False))
         firsts = samples.firsts(variants)
         results.append(
@@ -126,17 +126,17 @@ def _mixes_kernels(trace: Trace) -> Bools:
 
 
 def _bytes_per_second(trace: Trace, selection: Selection) -> dict[int, float]:
-    """From copies that were timed alone; a first execution counts only where there is no other."""
+    """From copies that were timed alone. A first execution counts only if it moved most of the bytes."""
     cells = selection.cells
-    speeds: dict[int, float] = {}
-    amount = trace.sites.amount[cells.site] * cells.count.astype(float)
-    for usable in (cells.flags & ALONE != 0, cells.flags & (ALONE | COLD) == ALONE):
-        kernel = trace.sites.kernel[cells.site]
-        moved, time = (
-            sum_by(kernel, column * (usable & (amount > 0)), len(trace.kernels)) for column in (amount, cells.time)
-        )
-        speeds |= {row: float(1e9 * moved[row] / time[row]) for row in np.flatnonzero(time).tolist()}
-    return {row: speed for row, speed in speeds.items() if trace.kernels[row].kind == "copy"}
+    amount = trace.sites.amount[cells.site] * cells.count.astype(float) * (cells.flags & ALONE != 0)
+    kernel, warm = trace.sites.kernel[cells.site], cells.flags & COLD == 0
+    moved, time, warm_moved, warm_time = (
+        sum_by(kernel, column * usable, len(trace.kernels))
+        for usable in (amount > 0, warm & (amount > 0))
+        for column in (amount, cells.time)
+    )
+    speeds = 1e9 * np.where(2 * warm_moved >= moved, ratio(warm_moved, warm_time), ratio(moved, time))
+    return {row: float(speeds[row]) for row in np.flatnonzero(speeds > 0).tolist() if trace.kernels[row].kind == "copy"}
 
 
 def _compile_times(trace: Trace) -> dict[int, tuple[int, bool]]:

@@ -85,13 +85,16 @@ def _device(study: Study, gpu: int) -> DeviceResult:
     chosen = phase.batches & on_gpu
     working = chosen & timeline.has_work
     steady_work = study.steady.batches & working
-    has_steady_state = bool(steady_work.any())
+    sites_on_gpu = np.array([kernel.gpu == gpu for kernel in trace.kernels], bool)[trace.sites.kernel]
+    # What is left after start-up may be no more than reading the results back.
+    has_steady_state = (
+        steady_work.any() and 2 * study.steady.count[sites_on_gpu].sum() >= phase.count[sites_on_gpu].sum()
+    )
     has_startup = has_steady_state and bool((working & ~steady_work).any())
 
     kernels = [result for result in study.kernels if result.kernel.gpu == gpu]
     titles = titles_of(trace)
     site_titles: list[str | None] = [*(titles[kernel] for kernel in trace.sites.kernel.tolist()), None]
-    sites_on_gpu = np.array([kernel.gpu == gpu for kernel in trace.kernels], bool)[trace.sites.kernel]
     stamp_gap = median(batches.stamp_gap[on_gpu & (batches.stamp_gap != NONE)])
     stalls = find_stalls(trace, gpu, stamp_gap or 0)
     bubbles = find_bubbles(trace, timeline, phase, gpu, stalls)

@@ -20,6 +20,7 @@ class Shape:
     count: int
     median: int | None
     total: int | None
+    warm_total: int  # without first executions
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from vkpulse.analysis.arrays import expand_ranges, sum_by
 from vkpulse.analysis.model import Model, tallies_of
 from vkpulse.analysis.timeline import Timeline
-from vkpulse.trace.tables import NONE, Bools, Cells, Floats, Ints, Trace
+from vkpulse.trace.tables import COLD, NONE, Bools, Cells, Floats, Ints, Trace
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Selection:
     timed: Floats
     total: Floats
     estimated: Floats  # the part of the total that was not measured
+    cold: Floats  # the part of the total that first executions took
 
 
 def select(trace: Trace, model: Model, timeline: Timeline, window: tuple[int, int], sites: Bools) -> Selection:
@@ -73,6 +74,7 @@ def select(trace: Trace, model: Model, timeline: Timeline, window: tuple[int, in
         timed=timed,
         total=sum_by(cells.site, share * weight, size) + guessed,
         estimated=sum_by(cells.site, share * weight * replaced, size) + guessed,
+        cold=sum_by(cells.site, share * weight * (cells.flags & COLD != 0), size),
     )
 
 

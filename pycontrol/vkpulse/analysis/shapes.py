@@ -3,6 +3,7 @@
 import math
 import struct
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,10 +20,17 @@ _LEAST_F = 12.0
 _LEAST_DIFFERENCE = math.log(1.25)
 
 
+class VariantTotals(NamedTuple):
+    count: Floats
+    total: Floats
+    cold: Floats
+
+
 def find_shapes(
-    trace: Trace, kernel: Kernel, variants: list[int], samples: Samples, count: Floats, total: Floats
+    trace: Trace, kernel: Kernel, variants: list[int], samples: Samples, totals: VariantTotals
 ) -> list[Shape]:
-    """`count` and `total` are by variant. The costliest shape comes first."""
+    """The costliest comes first, first executions aside."""
+    count, total, cold = totals
     words, precision = _words_of(trace, variants)
     candidates = [word for word in range(GRID_WORDS, words.shape[1]) if np.ptp(words[:, word])]
     if len(candidates) and kernel.summary.push_constants:
@@ -37,7 +45,9 @@ def find_shapes(
     members: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for key, variant in zip(words[:, columns].tolist(), variants, strict=True):
         members[tuple(key)].append(variant)
-    ranked = sorted(members.items(), key=lambda item: (-total[item[1]].sum(), -count[item[1]].sum()))
+    ranked = sorted(
+        members.items(), key=lambda item: (cold[item[1]].sum() - total[item[1]].sum(), -count[item[1]].sum())
+    )
 
     def shape(key: tuple[int, ...] | None, own: list[int]) -> Shape:
         known = key if key and UNKNOWN not in precision[:GRID_WORDS] else None
@@ -54,6 +64,7 @@ def find_shapes(
             count=round(count[own].sum()),
             median=samples.median(own),
             total=round(total[own].sum()) or None,
+            warm_total=round(total[own].sum() - cold[own].sum()),
         )
 
     listed = ranked if len(ranked) <= MOST_SHAPES else ranked[: MOST_SHAPES - 1]

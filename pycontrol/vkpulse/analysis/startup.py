@@ -14,19 +14,20 @@ _COVERED = 0.95
 
 def steady_state_begins(trace: Trace, timeline: Timeline, everything: Selection) -> int:
     """Once the kernels that do nearly all the later work have each run; a rare late one does not prolong start-up."""
-    cells, size = trace.cells, len(trace.kernels)
-    cold = cells.flags & (ALONE | COLD) == ALONE | COLD
-    later = sum_by(trace.sites.kernel, everything.total, size) - sum_by(
-        trace.sites.kernel[cells.site[cold]], cells.time[cold], size
-    )
+    size = len(trace.kernels)
+    later = np.maximum(sum_by(trace.sites.kernel, everything.total - everything.cold, size), 0)
     if not later.any():
         later = np.maximum(sum_by(trace.sites.kernel, everything.count, size) - 1, 0)
     warm_at = np.array([min(timeline.end[kernel.first_batches], default=0) for kernel in trace.kernels], np.int64)
     if not later.any():
         return int(warm_at.max(initial=0))
     order = np.argsort(warm_at)
-    covered = np.cumsum(np.maximum(later[order], 0))
-    return int(warm_at[order[np.searchsorted(covered, _COVERED * covered[-1])]])
+    covered = np.cumsum(later[order])
+    last = int(np.searchsorted(covered, _COVERED * covered[-1]))
+
+    # Minor kernels that follow soon, before the number of batches has doubled, belong to start-up too.
+    batches_by = np.searchsorted(np.sort(timeline.end[timeline.has_work]), warm_at[order], side="right")
+    return int(warm_at[order[np.searchsorted(batches_by, 2 * batches_by[last], side="right") - 1]])
 
 
 def describe_startup(trace: Trace, gpu: int, until: int) -> Startup:

@@ -13,7 +13,7 @@ _REASONS = {
     "cpu": "waiting for the CPU to submit",
     "compiling": "waiting for pipelines to compile",
     "semaphore": "waiting for semaphores",
-    "barrier": "stalled at barriers",
+    "barrier": "stalled at barriers or between queued batches",
 }
 
 
@@ -102,11 +102,12 @@ def advice(device: DeviceResult) -> list[str]:
 def _one_shape(device: DeviceResult) -> str | None:
     top = _top(device)
     shape = top.shapes[0]
-    if len(top.shapes) < 2 or not shape.median or not top.total or not shape.total:
+    if len(top.shapes) < 2 or not shape.median or not shape.warm_total:
         return None
+    part = shape.warm_total / sum(each.warm_total for each in top.shapes)
     return (
         f"Start with {printable(top.title)} at {shape_text(shape)}: {counted(shape.count, 'run')} of "
-        f"{duration(shape.median)}, {percent(shape.total / top.total)} of that kernel's time."
+        f"{duration(shape.median)}, {percent(part)} of that kernel's time."
     )
 
 

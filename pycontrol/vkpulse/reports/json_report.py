@@ -100,7 +100,7 @@ def _device(device: DeviceResult) -> Json:
 
 
 def _shape(shape: Shape) -> Json:
-    return _times(shape, "median", "total") | {"groups": shape.groups and list(shape.groups)}
+    return _times(shape, "median", "total", "warm_total") | {"groups": shape.groups and list(shape.groups)}
 
 
 def _kernel(result: KernelResult, device: int) -> Json:

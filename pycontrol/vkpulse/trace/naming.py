@@ -1,7 +1,7 @@
 """Finds each kernel the most readable name that its program gave away."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
@@ -29,6 +29,16 @@ def name_kernels(kernels: list[Kernel], clues: list[Clues], sites: Sites, labels
     for row, (kernel, own) in enumerate(zip(kernels, clues, strict=True)):
         kernel.name = next(name for name in _candidates(kernel, own, enclosing[row]) if name and name.strip())
         kernel.other_names = tuple(name for name in own.given if name and name != kernel.name)
+
+    # The program never chose a guessed name, so nothing is lost by making it unique.
+    uses = Counter((kernel.gpu, kernel.name) for kernel in kernels if kernel.first_batches)
+    for kernel, own in zip(kernels, clues, strict=True):
+        if uses[kernel.gpu, kernel.name] > 1 and kernel.name not in (*own.given, kernel.entry_point):
+            kernel.name, kernel.other_names = with_short_id(kernel), (kernel.name, *kernel.other_names)
+
+
+def with_short_id(kernel: Kernel) -> str:
+    return f"{kernel.name} #{kernel.id[:SHORT_ID]}"
 
 
 def _candidates(kernel: Kernel, clues: Clues, enclosing: set[str]) -> Iterator[str | None]:
