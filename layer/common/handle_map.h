@@ -41,6 +41,14 @@ class HandleMap {
         return node != nullptr ? node->value : Value{};
     }
 
+    // What a pointer points to, for a key that Vulkan's rules say is there.
+    auto& at(auto handle) const {
+        const uint64_t key = handle_bits(handle);
+        const Node* node = buckets_[bucket_of(key)].load(std::memory_order_acquire);
+        while (node->key.load(std::memory_order_acquire) != key) node = node->next;
+        return *node->value;
+    }
+
     void set(auto handle, const Value& value) {
         const uint64_t key = handle_bits(handle);
         if (key == kFree) return;

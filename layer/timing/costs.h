@@ -10,14 +10,15 @@ namespace vkpulse {
 class Costs {
   public:
     // docs/performance.md has the measurements behind these.
-    static constexpr int64_t kStamp = 1500;
-    static constexpr int64_t kTimedBatch = 6000;
+    static constexpr int64_t kStamp = 1600;
     static constexpr int64_t kCountedBatch = 400;
     static constexpr int64_t kCountedStep = 15;
     static constexpr int64_t kTwinCommand = 300;
 
     explicit Costs(bool overlaps_work)
-        : lost_overlap_(overlaps_work ? kFirstGuessOfLostOverlap : 0), overlaps_work_(overlaps_work) {}
+        : timed_batch(overlaps_work ? 14000 : 4000),
+          lost_overlap_(overlaps_work ? kFirstGuessOfLostOverlap : 0),
+          overlaps_work_(overlaps_work) {}
 
     [[nodiscard]] int64_t stamps(size_t count) const {
         return static_cast<int64_t>(count) * stamp_.load(std::memory_order_relaxed);
@@ -38,6 +39,8 @@ class Costs {
         return lost;
     }
 
+    // The layer's own buffers around a batch, and the copying of its results.
+    const int64_t timed_batch;
     std::atomic<int64_t> unreported_upkeep = 0;
 
   private:

@@ -20,7 +20,8 @@ struct Probes {
     std::vector<Lease> leases;
     std::vector<std::shared_ptr<Probes>> secondaries;
     std::vector<std::pair<Variant*, uint32_t>> timed_alone;
-    uint32_t overlappable = 0;  // Works timed alone that had no barrier before them.
+    uint32_t overlappable = 0;      // Works timed alone that had no barrier before them.
+    uint64_t* delivered = nullptr;  // Where the buffer itself leaves its results, if it does.
 
     // Two queues would race on the queries. Holds are taken under the device's planning lock.
     [[nodiscard]] bool free_for(const Queue* queue) const {  // NOLINT(misc-no-recursion): secondaries nest.

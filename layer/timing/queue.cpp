@@ -131,7 +131,7 @@ Choice Queue::choose_twins(int64_t now, Want want) const {
     std::optional<Prices> total;
     for (Recording* recording : batch_.recordings) {
         if (!recording->tracks().offers_choice()) continue;
-        if (!total) total = {Costs::kTimedBatch, Costs::kTimedBatch};
+        if (!total) total = {device.costs.timed_batch, device.costs.timed_batch};
         total->barriers += recording->tracks().prices().barriers;
         total->each += recording->tracks().prices().each;
     }
@@ -170,7 +170,7 @@ bool Queue::plan_sample(Purse purse, int64_t now) {
     }
 
     int64_t paid = 0;
-    int64_t price = Costs::kTimedBatch;
+    int64_t price = device.costs.timed_batch;
     for (const auto& [recording, track] : picked_) {
         paid += std::exchange(recording->tracks().prepaid, 0);
         price += track->price();

@@ -13,7 +13,7 @@ namespace vkpulse {
 
 class Queue {
   public:
-    static Queue& of(VkQueue queue) { return *by_handle->get(queue); }
+    static Queue& of(VkQueue queue) { return by_handle->at(queue); }
 
     Queue(Device& owner, VkQueue queue, uint32_t family, uint32_t index);
     ~Queue();

@@ -36,7 +36,7 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
     least_want_answered_ = kAnswersNoWant;
     const Budget& budget = device.session.budget;
     if (budget.samples() && (instrumented_ || tracks_.bracketing() != nullptr)) {
-        const int64_t bracket = device.costs.stamps(3) + device.costs.lost_overlap(2) + Costs::kTimedBatch;
+        const int64_t bracket = device.costs.stamps(3) + device.costs.lost_overlap(2) + device.costs.timed_batch;
         affordable_brackets_ = budget.credit(Purse::Rare, now_ns()) / bracket;
         least_want_answered_ = static_cast<uint8_t>(affordable_brackets_ > 0 ? Want::IfAffordable : Want::Always);
     }
@@ -48,7 +48,7 @@ VkResult Recording::end() {
     script_hash_ = hash_bytes(script_.ops().data(), script_.ops().size_bytes());
     unreported_cost_ +=
         (script_.steps() * Costs::kCountedStep) + (std::exchange(twin_commands_, 0) * Costs::kTwinCommand);
-    return tracks_.end();
+    return tracks_.end(script_.steps(), in_pass_);
 }
 
 Recording::Work Recording::command(std::string_view title, schema::KernelKind kind, uint64_t bytes) {

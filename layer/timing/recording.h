@@ -30,7 +30,7 @@ class Recording {
         Recording* timed_;
     };
 
-    static Recording& of(VkCommandBuffer buffer) { return *by_handle->get(buffer); }
+    static Recording& of(VkCommandBuffer buffer) { return by_handle->at(buffer); }
 
     Recording(CommandPool& pool, VkCommandBuffer buffer, VkCommandBufferLevel level);
     ~Recording();

@@ -51,17 +51,23 @@ bool Sample::plan(std::span<const Picked> buffers, const Queue* queue, std::vect
     for (const Picked& buffer : buffers) most += buffer.track->probes ? buffer.track->probes->stamps.size() : 0;
     if (!ends_) ends_ = device_.queries.lease(2);
     if (!ends_) return false;
-    if (family_.readback == Readback::Host) {
+    const Probes* leading = buffers.front().track->probes.get();
+    const bool needs_head = leading == nullptr || leading->stamps.empty() || leading->stamps.positions.front() > 0;
+    const bool self_contained = buffers.size() == 1 && !needs_head && leading->delivered != nullptr;
+    if (self_contained) {
+        values_ = leading->delivered;
+        std::fill_n(values_, leading->stamps.size(), kUnwritten);
+    } else if (family_.readback == Readback::Host) {
         host_results_.resize(most);
+        values_ = host_results_.data();
         device_.next.ResetQueryPool(device_.handle, ends_->slab->queries, ends_->first, 2);
     } else {
         if (!results_ || results_->size < most || results_->size > 16 * most) results_ = device_.results.lease(most);
         if (!results_) return false;
-        std::fill_n(values(), most, kUnwritten);
+        values_ = results_->slab->values + results_->first;
+        std::fill_n(values_, most, kUnwritten);
     }
 
-    const Probes* leading = buffers.front().track->probes.get();
-    const bool needs_head = leading == nullptr || leading->stamps.empty() || leading->stamps.positions.front() > 0;
     if (needs_head) {
         stamps_.add(0, ends_->slab, ends_->first);
         if (!add_helper({.resets = 2, .stamp = 0}, planned)) return false;
@@ -88,6 +94,7 @@ bool Sample::plan(std::span<const Picked> buffers, const Queue* queue, std::vect
         suspended = recording->leaves_suspended(suspended);
     }
 
+    if (self_contained) return true;
     Helper::Task tail;
     if (stamps_.size() < 2 || stamps_.positions.back() < steps) {
         stamps_.add(steps, ends_->slab, ends_->first + 1);
@@ -133,15 +140,10 @@ bool Sample::record(VkCommandBuffer buffer, const Helper::Task& task) const {
     return next.EndCommandBuffer(buffer) == VK_SUCCESS;
 }
 
-uint64_t* Sample::values() {
-    return family_.readback == Readback::Host ? host_results_.data() : results_->slab->values + results_->first;
-}
-
 bool Sample::results_arrived(bool ended) {
-    uint64_t* results = values();
     // The last to be written comes first, since most looks come too early.
     return std::all_of(stamps_.sources.rbegin(), stamps_.sources.rend(), [&](const Source& source) {
-        const std::span own(results + source.stamp, source.count);
+        const std::span own(values_ + source.stamp, source.count);
         if (family_.readback == Readback::Host) {
             return device_.next.GetQueryPoolResults(device_.handle, source.slab->queries, source.first, source.count,
                                                     own.size_bytes(), own.data(), sizeof(uint64_t),
@@ -155,9 +157,8 @@ bool Sample::results_arrived(bool ended) {
 }
 
 void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
-    const uint64_t* results = values();
     const uint64_t mask = ~uint64_t{0} >> (64 - std::min(family_.timestamp_bits, 64U));
-    const uint64_t first_tick = results[stamps_.sources.front().stamp] & mask;
+    const uint64_t first_tick = values_[stamps_.sources.front().stamp] & mask;
 
     scratch.clear();
     LostOverlap lost(boundaries_);
@@ -166,13 +167,13 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
     uint32_t position = 0;
     for (const Source& source : stamps_.sources) {
         for (uint32_t i = source.stamp; i < source.stamp + source.count; ++i) {
-            const uint64_t span = (results[i] - tick) & mask;
+            const uint64_t span = (values_[i] - tick) & mask;
             if (stamps_.positions[i] == position && !scratch.empty()) emptiest = std::min(emptiest, span);
             append_leb128(scratch, stamps_.positions[i] - position);
             append_leb128(scratch, span);
             lost.add_span(position, stamps_.positions[i], span);
             position = stamps_.positions[i];
-            tick = results[i];
+            tick = values_[i];
         }
     }
 
@@ -183,11 +184,11 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
     };
     if (emptiest != std::numeric_limits<uint64_t>::max()) costs.learn_stamp(nanoseconds(emptiest));
     const int64_t overlap = costs.learn_lost_overlap(nanoseconds(lost.ticks), lost.works);
-    const int64_t cost = costs.stamps(stamps_.size()) + Costs::kTimedBatch + planning_time + (now_ns() - now);
+    const int64_t cost = costs.stamps(stamps_.size()) + costs.timed_batch + planning_time + (now_ns() - now);
     device_.stream.write(schema::Times{now, first_tick, queue, serial, cost}, scratch);
 
     Budget& budget = device_.session.budget;
-    const int64_t nominal = (stamps_.size() * Costs::kStamp) + Costs::kTimedBatch;
+    const int64_t nominal = (stamps_.size() * Costs::kStamp) + costs.timed_batch;
     budget.charge(purse, (purse == Purse::Opening ? nominal : cost) + overlap - prepaid, now);
     budget.learn_price(purse, cost + overlap);
 }

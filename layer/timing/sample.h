@@ -66,7 +66,6 @@ class Sample {
     bool add_helper(Helper::Task task, std::vector<Planned>& planned);
     bool add_copies(Helper::Task task, std::vector<Planned>& planned);
     bool record(VkCommandBuffer buffer, const Helper::Task& task) const;
-    [[nodiscard]] uint64_t* values();
 
     Device& device_;
     const Family& family_;
@@ -74,6 +73,7 @@ class Sample {
     Lease ends_;
     Lease results_;
     std::vector<uint64_t> host_results_;
+    uint64_t* values_ = nullptr;  // One for each timestamp.
     std::vector<Helper> helpers_;
     size_t helpers_used_ = 0;
 

@@ -42,7 +42,7 @@ void Track::before_work(uint32_t position, Variant& variant, bool wanted) {
 
 void Track::open_bracket(uint32_t position) {
     // The first two timestamps have only our barrier between them, and so show what a timestamp costs.
-    if (queries_ == nullptr) stamp(position);
+    if (!std::exchange(had_bracket_, true)) stamp(position);
     drain();
     stamp(position);
     bracket_open_ = true;
@@ -58,6 +58,7 @@ void Track::after_work(uint32_t position) {
 
 void Track::boundary(uint32_t position) {
     after_boundary_ = true;
+    if (choice.level == Level::Each && position == 0 && !probes) stamp(position);
     if (choice.level != Level::Barriers || !unstamped_work_) return;
     const bool timed_before = std::exchange(timing_span_, keeps_timing());
     if (timed_before || timing_span_) stamp(position);
@@ -95,16 +96,24 @@ void Track::adopt(const Track& secondary, uint32_t position, bool repeatable, bo
 
     // Its next execution overwrites the queries, so their values are parked in memory of this recording's.
     if (repeatable) own.stamps.drop_overwritten_by(inner.stamps, 0);
-    Lease parking = repeatable && may_copy ? device_->results.lease(inner.stamps.size()) : nullptr;
-    if (!parking) {
-        own.stamps.append(inner.stamps, position);
-        return;
-    }
-    const Range& range = *own.leases.emplace_back(std::move(parking));
-    record_copies(device_->next, handle, inner.stamps.sources, range);
-    Stamps parked = inner.stamps;
-    for (Source& source : parked.sources) source = {range.slab, range.first + source.stamp, source.count, source.stamp};
-    own.stamps.append(parked, position);
+    Stamps stamps = inner.stamps;
+    if (repeatable && may_copy) park(stamps);
+    own.stamps.append(stamps, position);
+}
+
+void Track::deliver_results(uint32_t position) {
+    if (choice.level != Level::Each || readback_ != Readback::Copy || !probes || probes->stamps.empty()) return;
+    if (probes->stamps.positions.back() < position) stamp(position);
+    if (const Range* range = park(probes->stamps)) probes->delivered = range->slab->values + range->first;
+}
+
+const Range* Track::park(Stamps& stamps) {
+    Lease parking = device_->results.lease(stamps.size());
+    if (!parking) return nullptr;
+    const Range& range = *probes->leases.emplace_back(std::move(parking));
+    record_copies(device_->next, handle, stamps.sources, range);
+    for (Source& source : stamps.sources) source = {range.slab, range.first + source.stamp, source.count, source.stamp};
+    return &range;
 }
 
 int64_t Track::price() const {

@@ -33,6 +33,9 @@ class Track {
     // Takes over the timestamps of a secondary that was just executed at this position.
     void adopt(const Track& secondary, uint32_t position, bool repeatable, bool may_copy);
 
+    // For a primary that runs once: it copies its own results, which spares its submit the layer's buffers.
+    void deliver_results(uint32_t position);
+
     [[nodiscard]] int64_t price() const;
     [[nodiscard]] bool timed() const { return choice.level != Level::None || probes != nullptr; }
 
@@ -44,6 +47,7 @@ class Track {
   private:
     Probes& own_probes();
     [[nodiscard]] bool keeps_timing() const;
+    const Range* park(Stamps& stamps);
     void open_bracket(uint32_t position);
     void stamp(uint32_t position);
     bool lease_queries();
@@ -54,6 +58,7 @@ class Track {
     const Range* queries_ = nullptr;
     uint32_t queries_used_ = 0;
     bool bracket_open_ = false;
+    bool had_bracket_ = false;
     bool last_in_a_row_ = false;
     bool after_boundary_ = false;
     bool unstamped_work_ = true;

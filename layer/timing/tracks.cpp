@@ -75,8 +75,11 @@ void Tracks::add_twin(const VkCommandBufferBeginInfo& info, Choice choice) {
     device.note_no_resources();
 }
 
-VkResult Tracks::end() {
+VkResult Tracks::end(uint32_t steps, bool suspended) {
     Device& device = pool_.device;
+    if (one_time_ && level_ == VK_COMMAND_BUFFER_LEVEL_PRIMARY && !suspended) {
+        guarded([&] { tracks_[count_ - 1].deliver_results(steps); });
+    }
     VkResult result = device.next.EndCommandBuffer(own_);
     for (Track& twin : twins()) {
         const VkResult ended = device.next.EndCommandBuffer(twin.handle);
@@ -88,7 +91,7 @@ VkResult Tracks::end() {
     // Paid now, since many buffers may be recorded before the first is submitted.
     if (const Track* track = bracketing();
         track != nullptr && track->timed() && level_ == VK_COMMAND_BUFFER_LEVEL_PRIMARY) {
-        prepaid = track->price() + Costs::kTimedBatch;
+        prepaid = track->price() + device.costs.timed_batch;
         device.session.budget.charge(track->choice.purse, prepaid, now_ns());
     }
     return result;

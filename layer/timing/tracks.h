@@ -15,7 +15,7 @@ class Tracks {
     Tracks(CommandPool& pool, VkCommandBuffer own, VkCommandBufferLevel level);
 
     VkResult begin(const VkCommandBufferBeginInfo& info);
-    VkResult end();
+    VkResult end(uint32_t steps, bool suspended);
     VkResult reset(VkCommandBufferResetFlags flags);
     void free_twins();
 

@@ -29,7 +29,7 @@ enum class Driver : uint8_t { Present, MayBeGone };
 
 class Device {
   public:
-    static Device& of(VkDevice handle) { return *by_key->get(loader::dispatch_key(handle)); }
+    static Device& of(VkDevice handle) { return by_key->at(loader::dispatch_key(handle)); }
     static void adopt(VkDevice handle, PFN_vkGetDeviceProcAddr lookup, loader::SetDeviceLoaderData set_loader_data,
                       Capabilities capabilities);
     static void release(VkDevice handle);
@@ -45,7 +45,7 @@ class Device {
 
     void add_pool(VkCommandPool pool, const VkCommandPoolCreateInfo& info);
     void remove_pool(VkCommandPool pool);
-    [[nodiscard]] CommandPool& pool(VkCommandPool pool) const { return *pools_by_handle_.get(pool); }
+    [[nodiscard]] CommandPool& pool(VkCommandPool pool) const { return pools_by_handle_.at(pool); }
 
     // A buffer for the layer's own use, or null.
     [[nodiscard]] VkCommandBuffer allocate_command_buffer(VkCommandPool pool, VkCommandBufferLevel level) const;

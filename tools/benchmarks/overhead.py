@@ -1,6 +1,7 @@
 """Wall time under each timing mode, as a ratio to the bare run."""
 
 import argparse
+import os
 import random
 import sys
 from importlib.util import find_spec
@@ -17,6 +18,7 @@ from benchmarks.running import (
 )
 
 MODES = ("bare", "auto", "barriers", "each", "by hand")
+SIZED_LIKE = {"auto": "bare", "by hand": "each"}
 
 
 def workloads() -> dict[str, list[str]]:
@@ -31,7 +33,7 @@ def workloads() -> dict[str, list[str]]:
         "tiny, chain, no usage flag": "--record flagless",
         "one dispatch a submit": "--dispatches 1",
     }
-    commands = {name: [workload_program(), *own.split()] for name, own in options.items()}
+    commands = {name: [workload_program(), "--poll", *own.split()] for name, own in options.items()}
     if find_spec("ncnn"):
         commands["ncnn"] = [sys.executable, str(Path(__file__).with_name("ncnn_loop.py"))]
     return commands
@@ -44,19 +46,17 @@ def time_per_submit(command: list[str], mode: str, submits: int) -> float:
     return float(result["wall_ns"] + result["warm_up_ns"]) / (submits + 1)
 
 
+def submits_for(seconds: float, command: list[str], mode: str) -> int:
+    trial = run([*command, "--submits", "30"], None if mode == "bare" else mode)
+    return max(round(seconds * 30e9 / float(trial["wall_ns"])), 2)
+
+
 def measure(name: str, command: list[str], arguments: argparse.Namespace) -> None:
     modes = [
         mode for mode in MODES if mode in arguments.modes and (mode != "by hand" or command[0] == workload_program())
     ]
-    submits = {}
-    for mode in modes:
-        trial = (
-            run([*command, "--submits", "30"], mode if mode in ("barriers", "each") else None)
-            if mode in ("bare", "barriers", "each")
-            else None
-        )
-        like = "bare" if mode == "auto" else "each"
-        submits[mode] = max(round(arguments.seconds * 30e9 / trial["wall_ns"]), 2) if trial else submits[like]
+    submits = {mode: submits_for(arguments.seconds, command, mode) for mode in modes if mode not in SIZED_LIKE}
+    submits |= {mode: submits[SIZED_LIKE[mode]] for mode in modes if mode in SIZED_LIKE}
 
     times: dict[str, list[float]] = {mode: [] for mode in modes}
     stated = []
@@ -88,6 +88,8 @@ def main() -> None:
     parser.add_argument("--auto-only", dest="modes", action="store_const", const=MODES[:2], default=MODES)
     arguments = parser.parse_args()
 
+    # Two cores leave room for the layer's thread, and keep the program from wandering.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-2:])
     print(run([workload_program(), "--submits", "1"])["device"])
     print_heading(
         "Workload", "A bare submit", "`auto`", "`barriers`", "`each`", "`each` / by hand", "Cost that `auto` states"

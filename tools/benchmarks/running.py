@@ -47,7 +47,7 @@ def latest_report() -> Report:
 
 def time_per_dispatch(options: str, dispatches: int = 200, submits: int = 20) -> float:
     """In a chain that is recorded once, with no layer and no timestamps."""
-    result = workload(f"{options} --record reuse --dispatches {dispatches} --submits {submits}")
+    result = workload(f"{options} --poll --record reuse --dispatches {dispatches} --submits {submits}")
     return float(result["wall_ns"]) / (dispatches * submits)
 
 

@@ -13,7 +13,7 @@ ASSUMED_LANES = 8192  # a modest GPU, for drivers that do not say
 _SMALL = 0.5  # of the GPU's lanes
 _FEWEST_BARRIERS = 3
 _MOST_RUNS = 10
-_SHORTEST_LAUNCH = 400  # ns between independent dispatches, measured on an H100
+_SHORTEST_LAUNCH = 150  # ns between independent dispatches; an H200 needs 190
 
 
 def barrier_costs(

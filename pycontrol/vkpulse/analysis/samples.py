@@ -1,5 +1,6 @@
 """The times alone in a phase, sorted by variant."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from vkpulse.analysis.model import Model
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline
 from vkpulse.analysis.uncertainty import batch_weights
-from vkpulse.trace.tables import ALONE, COLD, Floats, Ints, Trace
+from vkpulse.trace.tables import ALONE, COLD, NONE, Bools, Floats, Ints, Trace
 
 _UNDISTURBED = 0.95  # of a batch's time is its own
 
@@ -56,11 +57,10 @@ def collect_samples(trace: Trace, model: Model, timeline: Timeline, selection: S
 
     usable = kind == ALONE
     variant = sites.variant.astype(np.uint16 if variants <= 1 << 16 else np.int32)[executions.site]
-    undisturbed = timeline.own_fraction > _UNDISTURBED
-    if not undisturbed.all():
-        # What ran beside another queue was not alone, but it is better than nothing.
-        quiet = usable & undisturbed[executions.batch]
-        usable = quiet | (usable & (sum_by(variant[quiet], None, variants) == 0)[variant])
+    for disturbed in _disturbances(trace, timeline):
+        # A disturbed time is still better than none.
+        clean = usable & ~disturbed
+        usable = clean | (usable & (sum_by(variant[clean], None, variants) == 0)[variant])
     variant = variant[usable]
     order = stable_order(variant)
     variant = variant[order]
@@ -68,6 +68,20 @@ def collect_samples(trace: Trace, model: Model, timeline: Timeline, selection: S
 
     weights = None
     if selection.timed.sum() < selection.count.sum():
-        weights = batch_weights(trace, model)[executions.batch[usable][order]]
+        batch = executions.batch[usable][order]
+        weights = batch_weights(trace, model, sum_by(batch, None, len(model.period)) > 0)[batch]
         weights *= ratio(sum_by(sites.variant, selection.count, variants), sum_by(variant, weights, variants))[variant]
     return Samples(executions.duration[usable][order], weights, bounds, first_executions)
+
+
+def _disturbances(trace: Trace, timeline: Timeline) -> Iterator[Bools]:
+    """Each way in which a span may hold more than its execution."""
+    batches, executions = trace.batches, trace.executions
+    beside_other_queues = timeline.own_fraction < _UNDISTURBED
+    if beside_other_queues.any():
+        yield beside_other_queues[executions.batch]
+    # Where nothing was bracketed, the first and last spans reach into the layer's own buffers.
+    loose = (batches.timed > 0) & (batches.stamp_gap == NONE)
+    if loose.any():
+        at_end = executions.offset + executions.duration >= (batches.end - batches.start)[executions.batch] - 1
+        yield loose[executions.batch] & ((executions.offset == 0) | at_end)

@@ -5,16 +5,15 @@ import numpy as np
 from vkpulse.analysis.arrays import ratio, sum_by
 from vkpulse.analysis.model import Model
 from vkpulse.analysis.selection import Selection
-from vkpulse.trace.tables import COLD, NONE, SERIALISED, Floats, Trace
+from vkpulse.trace.tables import COLD, NONE, SERIALISED, Bools, Floats, Trace
 
 _ONE_SAMPLE = 0.5  # the relative error assumed where a single sample says nothing of the spread
 _LEAST = 0.01
 _DOUBT_OF_BIAS = 0.5
 
 
-def batch_weights(trace: Trace, model: Model) -> Floats:
-    """For a batch with timed executions: how many batches of its period it stands for."""
-    sampled = trace.batches.timed > 0
+def batch_weights(trace: Trace, model: Model, sampled: Bools) -> Floats:
+    """For a sampled batch: how many batches of its period it stands for."""
     has_work = trace.layouts.works[trace.batches.layout] > 0
     periods = model.span.shape[1]
     return ratio(sum_by(model.period, has_work, periods), sum_by(model.period, sampled, periods), 1.0)[model.period]
@@ -41,7 +40,7 @@ def margins(trace: Trace, model: Model, selection: Selection) -> Floats:
     error = ratio(sum_by(sample, time * model.fraction[site], len(samples)), expected, 1.0) - 1
 
     # The samples of a stretch that was timed in full stand for nothing else.
-    weight = (batch_weights(trace, model)[batch_of_sample] - 1 + 1e-3) * expected
+    weight = (batch_weights(trace, model, trace.batches.timed > 0)[batch_of_sample] - 1 + 1e-3) * expected
     total_weight = sum_by(kernel, weight, kernels)
     effective = ratio(total_weight**2, sum_by(kernel, weight**2, kernels), 1.0)
     freedom = np.maximum(np.minimum(sum_by(kernel, None, kernels), 2 * effective) - 1, 0.5)

@@ -8,6 +8,7 @@ from vkpulse.reports.text import counted, duration, grid, percent, printable, si
 
 _MOSTLY_IDLE = 0.7  # a utilisation below this makes idle time the finding
 _NOTABLE = 0.2
+_FEW = 0.01
 _MANY_SUBMITS = 50
 _REASONS = {
     "cpu": "waiting for the CPU to submit",
@@ -86,17 +87,11 @@ def _costliest(device: DeviceResult) -> str:
 
 
 def advice(device: DeviceResult) -> list[str]:
-    """Where time could be won, the surest first."""
+    """Where time could be won, from the outside in: start-up, submits, then kernels."""
     if not device.has_timestamps or not any(kernel.total for kernel in device.kernels):
         return []
-    candidates = (
-        _one_shape(device),
-        _too_small(device),
-        _barrier_runs(device),
-        _small_submits(device),
-        _slow_start(device),
-    )
-    return [sentence for sentence in candidates if sentence]
+    rules = (_slow_start, _small_submits, _one_shape, _barrier_runs, _too_small)
+    return [sentence for rule in rules if (sentence := rule(device))]
 
 
 def _one_shape(device: DeviceResult) -> str | None:
@@ -166,7 +161,7 @@ def warnings(report: Report) -> list[str]:
     """What makes the numbers less than they seem."""
     found = [printable(notice) for notice in report.notices]
     for device in report.devices:
-        if device.uncorrected_serialised:
+        if device.uncorrected_serialised > _FEW * sum(kernel.count for kernel in device.kernels):
             remedy = "--timing barriers keeps the overlap."
             effect = (
                 "This driver overlaps nothing, but on a GPU they would overlap and finish sooner."

@@ -23,7 +23,8 @@ def _mark(kernel: KernelResult) -> str:
 
 
 def _margin(kernel: KernelResult) -> str:
-    return f"±{50 * (kernel.share_interval[1] - kernel.share_interval[0]):.1f}" if kernel.share_interval else ""
+    low, high = kernel.share_interval or (0, 0)
+    return f"±{50 * (high - low):.1f}" if high - low >= 0.001 else ""
 
 
 def _compile(kernel: KernelResult) -> str:

@@ -38,6 +38,10 @@ class Page:
             line.rstrip()
             self._lines.append(Text(" " * len(bullet) if index else bullet, style) + line)
 
+    def command(self, text: str) -> None:
+        """Unbroken, so that it can be pasted."""
+        self._lines.append(Text(self._safe(text), "dim"))
+
     def table(self, heading: Row, rows: Sequence[Row]) -> None:
         """Names on the left and figures on the right. A name too long for its column gets lines of its own."""
         rows = [Row(heading.name, heading.cells, "bold"), *rows]

@@ -100,4 +100,5 @@ def _next_command(page: Page, report: Report, trace_path: Path) -> None:
         top = max(kernels, key=lambda kernel: kernel.steady_share or kernel.share or 0)
         # The line is there to be pasted into a shell, so only a plain name goes into it.
         name = top.title if top.title.isascii() and top.title.isidentifier() else top.kernel.id[:8]
-        page.paragraph(f"Next: vkpulse report {shlex.quote(str(trace_path))} --kernel {name}", "dim")
+        command = f"Next: vkpulse report {shlex.quote(str(trace_path))} --kernel "
+        page.command(command + (name if len(command + name) <= 80 else top.kernel.id[:8]))

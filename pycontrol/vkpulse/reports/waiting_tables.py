@@ -6,6 +6,7 @@ from vkpulse.reports.kernel_tables import members_text
 from vkpulse.reports.page import Page, Row
 from vkpulse.reports.text import counted, duration, number
 
+_NEGLIGIBLE = 0.001
 _MOST_RUNS = 3
 _MOST_PLACES = 6
 _MOST_STARTUP_PLACES = 2
@@ -18,7 +19,9 @@ def barrier_table(page: Page, device: DeviceResult) -> None:
         return
     page.gap()
     sentence = f"Barriers: {barriers.count:,}."
-    if barriers.total is not None:
+    if barriers.total is not None and barriers.total < _NEGLIGIBLE * device.usage.busy:
+        sentence += " Beyond waiting for the work before them, they took next to no time."
+    elif barriers.total is not None:
         sentence += f" Beyond waiting for the work before them, they took about {duration(barriers.total)}."
     elif device.has_timestamps and any(kernel.timed for kernel in device.kernels):
         sentence += " Their own time was not measured apart from the work around them."

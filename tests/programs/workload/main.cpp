@@ -123,6 +123,8 @@ class Loop {
             const std::scoped_lock lock(queue_mutex);
             submit_ns += time_ns([&] { check(vkQueueSubmit(worker_.queue, 1, &batch, worker_.fence)); });
         }
+        while (options_.poll && vkGetFenceStatus(worker_.device.handle, worker_.fence) == VK_NOT_READY) {
+        }
         worker_.wait_for_fence();
     }
 

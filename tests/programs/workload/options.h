@@ -18,6 +18,7 @@ Records, submits and waits in a loop, then prints what that cost as one line of 
   --independent       no barriers between the dispatches
   --record HOW        one-time: anew with ONE_TIME_SUBMIT (default); flagless: anew without; reuse: once
   --threads N         threads that each run the whole loop, sharing one queue (default 1)
+  --poll              poll the fence: waking from a wait takes a time that varies from run to run
   --record-only       submit nothing but the warm-up
   --timestamps        time each dispatch by hand, with the commands that --timing each adds
 )";
@@ -43,6 +44,8 @@ struct Options {
                 record = value();
             } else if (option == "--independent") {
                 independent = true;
+            } else if (option == "--poll") {
+                poll = true;
             } else if (option == "--record-only") {
                 record_only = true;
             } else if (option == "--timestamps") {
@@ -64,6 +67,7 @@ struct Options {
     uint32_t threads = 1;
     std::string record = "one-time";
     bool independent = false;
+    bool poll = false;
     bool record_only = false;
     bool timestamps = false;
 

@@ -10,7 +10,7 @@
 class Stamps {
   public:
     Stamps(Device& device, uint32_t dispatches)
-        : count_(1 + (2 * dispatches)),
+        : count_(2 + (2 * dispatches)),
           pool_(create_timestamp_pool(device, ((count_ / block) + 1) * block)),
           results_(device, count_ * sizeof(uint64_t)),
           period_(device.properties.limits.timestampPeriod) {}
@@ -28,7 +28,8 @@ class Stamps {
 
     void after_dispatch(VkCommandBuffer buffer) { stamp(buffer); }
 
-    void end(VkCommandBuffer buffer) const {
+    void end(VkCommandBuffer buffer) {
+        stamp(buffer);
         vkCmdCopyQueryPoolResults(buffer, pool_, 0, count_, results_.handle, 0, sizeof(uint64_t),
                                   VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
         const VkMemoryBarrier to_host{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
@@ -43,7 +44,7 @@ class Stamps {
         std::vector<uint64_t> ticks(count_);
         std::memcpy(ticks.data(), results_.words.data(), results_.words.size_bytes());
         std::vector<uint64_t> spans;
-        for (size_t start = 1 + (2 * kernel); start < count_; start += 2 * kernels) {
+        for (size_t start = 1 + (2 * kernel); start + 1 < count_; start += 2 * kernels) {
             spans.push_back(ticks[start + 1] - ticks[start]);
         }
         std::ranges::sort(spans);
