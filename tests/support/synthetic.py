@@ -1,5 +1,6 @@
 """Writes traces by hand, for timings that lavapipe cannot give: overlap, many queues, other clocks."""
 
+import io
 import itertools
 import struct
 import zlib
@@ -8,7 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from vkpulse import _decoder
+from vkpulse.analysis import analyse
+from vkpulse.analysis.phase import Phase
 from vkpulse.gpu.scramble import scramble_shader
+from vkpulse.reports.json_report import report_json
+from vkpulse.reports.terminal import print_report
 from vkpulse.trace import read_trace
 
 BARRIER = "barrier"
@@ -160,3 +165,19 @@ def _run(steps, timing, now, stamp, barrier, speed):
     if stamps[-1][0] < len(steps):
         wait(len(steps))
     return stamps
+
+
+def chain(*works):
+    return [step for work in works for step in (work, BARRIER)]
+
+
+def report_of(program, kernel=None, **phase):
+    """As `report --json` gives it, with the only device and the kernels by name at hand."""
+    report = report_json(analyse(program.trace(), Phase(**phase), kernel))
+    return report | {"device": report["devices"][0], "named": {kernel["name"]: kernel for kernel in report["kernels"]}}
+
+
+def text_of(program, kernel=None, **phase):
+    text = io.StringIO()
+    print_report(analyse(program.trace(), Phase(**phase), kernel), text)
+    return text.getvalue()

@@ -79,7 +79,7 @@ def kernel_results(
     results = []
     for row, own in rows_by_key(trace.variants.kernel[ran]):
         kernel, variants = trace.kernels[row], ran[own].tolist()
-        known = bool(timed[row] or total[row])
+        known = bool(timed[row] or round(total[row]))
         share = total[row] / max(gpu_total[row], 1)
         share_margin = math.hypot((1 - share) * margin[row], share * others_margin[row]) / max(gpu_total[row], 1)
         shapes = find_shapes(trace, kernel, variants, samples, by_variant)
@@ -100,7 +100,7 @@ def kernel_results(
                 if known and gpu_steady_total[row]
                 else None,
                 total_interval=(round(total[row] - min(margin[row], estimated[row])), round(total[row] + margin[row]))
-                if estimated[row]
+                if round(estimated[row])
                 else None,
                 share_interval=(max(float(share - share_margin), 0), min(float(share + share_margin), 1))
                 if known and (margin[row] or others_margin[row])

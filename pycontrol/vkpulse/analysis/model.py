@@ -10,6 +10,7 @@ from vkpulse.trace.tables import ALONE, COLD, NONE, SERIALISED, Bools, Floats, I
 _MOST_PERIODS = 32
 _SAMPLES_PER_PERIOD = 6
 _FEWEST_GROUPS_FOR_BIAS = 4
+_UNKNOWN_SPAN = 1e-12  # adds up to nothing, yet lets work that was never timed divide a measured span
 _LARGEST_BIAS = 3000.0  # ns, where no pair of timestamps says more
 
 
@@ -147,7 +148,7 @@ def _group_spans(trace: Trace, period: Ints, sum_alone: Floats) -> tuple[Floats,
     comparable = measured & (size > 1) & (sum_alone > 0)
     overlap = min(overall[comparable].sum() / sum_alone[comparable].sum(), 1) if comparable.any() else 1
     from_pieces = np.where(sum_alone > 0, sum_alone * np.where(size > 1, overlap, 1), np.nan)
-    fallback = first_known(from_pieces, means(group, cells.flags & SERIALISED == 0, groups), 1.0)
+    fallback = first_known(from_pieces, means(group, cells.flags & SERIALISED == 0, groups), _UNKNOWN_SPAN)
     return first_known(_nearest_known(span), fallback[:, None]), measured
 
 

@@ -119,7 +119,7 @@ def _too_small(device: DeviceResult) -> str | None:
 def _barrier_runs(device: DeviceResult) -> str | None:
     runs = [run for run in device.barriers.runs if run.without_barriers is not None]
     saving = sum(run.count * (run.time - (run.without_barriers or 0)) for run in runs)
-    if saving < _NOTABLE * device.usage.busy:
+    if not device.usage.busy or saving < _NOTABLE * device.usage.busy:
         return None
     assumed = "" if device.gpu.lanes else f" (if the GPU holds {ASSUMED_LANES:,} invocations)"
     return (
@@ -177,6 +177,8 @@ def warnings(report: Report) -> list[str]:
                 "Some kernels overlap and were never timed alone, so the span that they share is split evenly. "
                 "--timing auto also times them alone."
             )
+        if device.has_timestamps and (never := sum(kernel.total is None for kernel in device.kernels)):
+            found.append(f"{counted(never, 'kernel')} got no timestamps, and the shares leave that work out.")
         if device.unfinished:
             found.append(
                 f"The trace ends before {counted(device.unfinished, 'batch', 'batches')} did. "

@@ -1,0 +1,62 @@
+import io
+
+import pytest
+from rich.cells import cell_len
+
+from support.synthetic import Synthetic, chain, text_of
+from vkpulse.analysis import analyse
+from vkpulse.reports.terminal import print_report
+from vkpulse.reports.text import duration, printable
+
+MS = 1_000_000
+
+
+def idle_program(*names):
+    program = Synthetic(lanes=100_000)
+    works = [program.work(name, MS * (index + 1)) for index, name in enumerate(names)]
+    for index in range(20):
+        program.submit(chain(*works), 12 * MS * index, timing="each" if index % 2 == 0 else None)
+    return program
+
+
+def test_report_leads_with_the_finding():
+    finding = " ".join(text_of(idle_program("load", "blur_x")).split())
+    assert finding.startswith(
+        "After start-up, the GPU was idle about 75% of the time, mostly waiting for the CPU to submit "
+        "(longest: 9.00 ms, before load). blur_x took about 67% of its busy time, 2.00 ms each."
+    )
+
+
+@pytest.mark.parametrize("kernel", [None, "*"])
+def test_report_fits_80_columns_whatever_the_names(kernel):
+    text = text_of(idle_program("x" * 500, "幅" * 60, "mul_mat_vec_f32_f32_f32_subgroup_no_shmem"), kernel)
+    assert max(map(cell_len, text.splitlines())) <= 80
+    assert "mul_mat_vec_f32_f32_f32_subgroup_no_shmem" in text
+
+
+def test_markup_and_escapes_in_names_stay_text():
+    text = text_of(idle_program("[bold]a[/bold] :smile:", "\x1b[2Jb\n\u202e"))
+    assert "[bold]a[/bold] :smile:" in text
+    assert r"\x1b[2Jb\n\u202e" in text
+    assert all(line.isprintable() for line in text.split("\n"))
+
+
+def test_terminal_without_unicode_gets_plain_letters():
+    file = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    print_report(analyse(idle_program("naïve").trace()), file)
+    file.seek(0)
+    text = file.read()
+    assert r"na\xefve -> na\xefve" in text
+    assert "1.00 us" in text
+
+
+@pytest.mark.parametrize(
+    ("nanoseconds", "text"),
+    [(0, "0 ns"), (999, "999 ns"), (9996, "10.0 µs"), (999_600, "1.00 ms"), (41e6, "41.0 ms"), (7.2e12, "7200 s")],
+)
+def test_durations_have_three_digits(nanoseconds, text):
+    assert duration(nanoseconds) == text
+
+
+def test_stray_byte_of_a_file_name_is_spelled_out():
+    assert printable("a\udcffb") == r"a\xffb"
