@@ -1,0 +1,64 @@
+// What the trigger needs from a capture tool. Each tool is one file, and one line in tools.cpp.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <vulkan/vulkan_core.h>
+
+namespace vkpulse {
+
+class Device;
+
+// The submit that is to be captured.
+struct Site {
+    Device* device;
+    VkQueue queue;
+    std::string stem;   // A path without a suffix, in a private folder. The finished file's path starts with it.
+    std::string title;  // Names the chosen dispatch.
+    bool may_block;     // The device has work that may wait for something the program does only later.
+};
+
+struct Outcome {
+    std::string file;    // Finished. The trigger owns it from here on.
+    std::string reason;  // If there is no file: the cause and the remedy, in one line.
+};
+
+enum class Moment : uint8_t {
+    Submitted,  // The captured submit's down-call has returned.
+    Waited,     // The program has waited successfully.
+    Presented,  // A present's down-call has returned.
+    Closing,    // The device or the process is ending, or the submit failed: the last call.
+};
+
+enum class Call : uint8_t { Submit, Present };
+
+// There is one for each process. All calls come on the program's threads.
+class Tool {
+  public:
+    Tool() = default;
+    virtual ~Tool() = default;
+    Tool(const Tool&) = delete;
+    Tool& operator=(const Tool&) = delete;
+
+    // These two never run at the same time, and at most one capture is open. From `begin` to the `end` at
+    // Moment::Submitted, other threads' submits are held back.
+
+    // Just before the down-call. Returns why there will be no capture, or nothing.
+    virtual std::string begin(const Site& site) = 0;
+    // At every moment after a successful `begin`, until it gives an outcome.
+    virtual std::optional<Outcome> end(const Site& site, Moment moment) = 0;
+
+    // Around the down-call of every other submit, the layer's own included, and of every present.
+    // Several threads may be here at once.
+    virtual void before(Call /*call*/) {}
+    virtual void after(Call /*call*/) {}
+};
+
+// By its name in VKPULSE_CAPTURE; null for an unknown one. It is made before the first instance is passed down.
+std::unique_ptr<Tool> make_tool(std::string_view name);
+
+}  // namespace vkpulse
