@@ -1,6 +1,11 @@
 #include "common/settings.h"
 
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include <array>
 #include <charconv>
+#include <climits>
 #include <cstdlib>
 #include <string_view>
 
@@ -15,11 +20,45 @@ std::string_view variable(const char* name) {
     return value != nullptr ? value : "";
 }
 
+std::string absolute(std::string_view path) {
+    std::array<char, PATH_MAX> folder{};
+    if (path.empty() || path.starts_with('/') || getcwd(folder.data(), folder.size()) == nullptr)
+        return std::string(path);
+    return std::string(folder.data()).append("/").append(path);
+}
+
+void read_link_settings(Settings& settings) {
+    constexpr std::string_view kIpc = "ipc://";
+    constexpr double kLongestWait = 3600;
+
+    std::string& listen = settings.listen = variable("VKPULSE_LISTEN");
+    settings.listens = listen != "off" && getauxval(AT_SECURE) == 0;
+    for (size_t at = 0; (at = listen.find("%p", at)) != std::string::npos;)
+        listen.replace(at, 2, std::to_string(getpid()));
+    // An abstract socket, whose name starts with @, would be open to every user.
+    if (listen.starts_with(kIpc) && !listen.starts_with("ipc://@")) {
+        listen = std::string(kIpc) + absolute(std::string_view(listen).substr(kIpc.size()));
+    }
+    settings.keys = absolute(variable("VKPULSE_KEYS"));
+    settings.libzmq = variable("VKPULSE_LIBZMQ");
+    settings.runtime_folder = variable("XDG_RUNTIME_DIR");
+
+    const std::string_view wait = variable("VKPULSE_WAIT");
+    double seconds = 0;
+    if (std::from_chars(wait.begin(), wait.end(), seconds).ptr == wait.end() && seconds >= 0 &&
+        seconds <= kLongestWait) {
+        settings.wait = std::chrono::milliseconds(static_cast<int64_t>(seconds * 1000));
+    } else {
+        warn("VKPULSE_WAIT must be a number of seconds, at most 3600; not waiting.");
+    }
+}
+
 }  // namespace
 
 Settings Settings::from_environment() {
     Settings settings;
     settings.output = variable("VKPULSE_OUTPUT");
+    read_link_settings(settings);
 
     const std::string_view timing = variable("VKPULSE_TIMING");
     if (timing == "each") {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 
 #include "stream/schema.h"
@@ -10,6 +11,13 @@ struct Settings {
     std::string output;
     schema::TimingMode timing = schema::TimingMode::Auto;
     double budget = 0.01;  // A fraction of wall time.
+
+    bool listens = true;
+    std::string listen;  // Empty for the default. Paths here are absolute: the program may change its folder.
+    std::string keys;
+    std::string libzmq;
+    std::string runtime_folder;
+    std::chrono::milliseconds wait{0};  // For the first controller.
 
     // Nonsense gives a warning and the default.
     static Settings from_environment();

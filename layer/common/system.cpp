@@ -1,13 +1,16 @@
 #include "common/system.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <thread>
 #include <utility>
 
@@ -58,13 +61,17 @@ void warn(std::string_view message) noexcept {
     }
 }
 
-std::string command_line() {
-    std::string text(4096, '\0');
-    const int file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+std::string read_start(const char* path, size_t most) {
+    std::string text(most, '\0');
+    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     const ssize_t size = file < 0 ? 0 : read(file, text.data(), text.size());
     if (file >= 0) close(file);
     text.resize(size < 0 ? 0 : size);
     return text;
+}
+
+std::string command_line() {
+    return read_start("/proc/self/cmdline", 4096);
 }
 
 void start_thread(const char* name, std::function<void()> body) {
@@ -73,6 +80,36 @@ void start_thread(const char* name, std::function<void()> body) {
         pthread_setname_np(pthread_self(), name);
         body();
     }).detach();
+}
+
+void take_private_descriptors() {
+    // Older C libraries lack these names. The call came with Linux 5.9, with one number on every architecture.
+    constexpr long kCloseRange = 436;
+    constexpr unsigned kUnshare = 2;
+    if (syscall(kCloseRange, 0U, ~0U, kUnshare) != 0) {
+        const char* const own = "/proc/thread-self/fd";
+        if (access(own, R_OK) != 0 || unshare(CLONE_FILES) != 0) return;
+        // Copies of the program's descriptors would keep its pipes open. The first makes room for the listing.
+        close(STDIN_FILENO);
+        if (DIR* listing = opendir(own)) {
+            while (const dirent* entry = readdir(listing)) {
+                const int file = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
+                if (file != dirfd(listing)) close(file);
+            }
+            closedir(listing);
+        }
+    }
+    // What a library prints must not land in a socket.
+    for (int file = 0; file <= STDERR_FILENO; ++file) open("/dev/null", O_RDWR | O_CLOEXEC);
+}
+
+bool only_threads_left(int count) {
+    const std::string status = read_start("/proc/self/status", 4096);
+    constexpr std::string_view kThreads = "\nThreads:";
+    const size_t threads = status.find(kThreads);
+    // The main thread still counts.
+    return status.find("\nState:\tZ") != std::string::npos && threads != std::string::npos &&
+           std::strtol(status.c_str() + threads + kThreads.size(), nullptr, 10) <= count + 1;
 }
 
 }  // namespace vkpulse

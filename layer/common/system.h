@@ -23,10 +23,20 @@ double random_fraction();
 // One line on standard error.
 void warn(std::string_view message) noexcept;
 
+// Empty if the file cannot be read.
+std::string read_start(const char* path, size_t most);
+
 // The program's arguments, each ended by a zero byte.
 std::string command_line();
 
 // Runs `body` on a detached thread that receives none of the program's signals.
 void start_thread(const char* name, std::function<void()> body);
+
+// Gives this thread, and those that it starts, a table of descriptors that has none of the program's.
+// Where the kernel refuses, they go on sharing the program's.
+void take_private_descriptors();
+
+// Whether the main thread has ended, and no more than this many others remain.
+bool only_threads_left(int count);
 
 }  // namespace vkpulse

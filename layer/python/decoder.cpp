@@ -31,7 +31,7 @@ void Decoder::read_stream(std::span<const std::string_view> chunks) {
             if (uint64_t{header.fixed_size} + header.tail_size > records.size()) break;
             using namespace schema;
             dispatch<Submit, Returned, Seen, Times, Script, QueueLabel, Process, Device, schema::Queue, Module, Kernel,
-                     Name, Variant, Compile, Clock, Notice, Timing, Upkeep>(
+                     Name, Variant, Compile, Clock, Notice, Timing, Upkeep, Counts, FirstUse, Gap>(
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
             records.remove_prefix(size_t{header.fixed_size} + header.tail_size);
         }
@@ -53,7 +53,9 @@ int32_t Decoder::list(const Record& record, std::string_view tail) {
 }
 
 void Decoder::read(const schema::Device& record, std::string_view tail) {
-    if (!devices_.contains(record.id)) devices_[record.id] = list(record, tail);
+    if (devices_.contains(record.id)) return;
+    devices_[record.id] = list(record, tail);
+    tables_.counts.emplace_back();
 }
 
 void Decoder::read(schema::Queue record, std::string_view tail) {
@@ -64,6 +66,7 @@ void Decoder::read(schema::Kernel record, std::string_view tail) {
     if (kernels_.contains(record.id) || !resolve(record.device, devices_)) return;
     kernels_[record.id] = list(record, tail);
     tables_.first_batches.push_back(kNone);
+    tables_.executed.push_back(0);
 }
 
 void Decoder::read(schema::Variant record, std::string_view tail) {
@@ -114,11 +117,11 @@ void Decoder::read(const schema::Submit& record, std::string_view tail) {
                                .layout = layout.value_or(Layouts::kEmpty),
                                .thread = record.thread,
                                .flags = record.flags & UINT8_MAX});
-    find_first_executions(row);
+    find_first_executions(row, record);
 }
 
 // Only a layout that is new can hold a kernel that has not run before.
-void Decoder::find_first_executions(int32_t batch) {
+void Decoder::find_first_executions(int32_t batch, const schema::Submit& record) {
     decoded::Batch& row = tables_.batches[batch];
     if (row.layout <= layouts_searched_) return;
     layouts_searched_ = row.layout;
@@ -129,6 +132,11 @@ void Decoder::find_first_executions(int32_t batch) {
             tables_.list<schema::Variant>().records[tables_.sites[steps[position].site].variant].kernel;
         if (tables_.first_batches[kernel] != kNone) continue;
         tables_.first_batches[kernel] = batch;
+        // Its true first execution may have been before the recording began.
+        const auto first = first_uses_.find(kernel);
+        if (first != first_uses_.end() &&
+            (first->second.queue != record.queue || first->second.serial != record.serial))
+            continue;
         first_executions_[batch].push_back(position);
         row.flags |= decoded::Batch::kHasFirstExecution;
     }
@@ -173,6 +181,29 @@ void Decoder::read(const schema::Seen& record, std::string_view /*tail*/) {
 void Decoder::read(const schema::QueueLabel& record, std::string_view tail) {
     if (Queue* on = queue(record.queue))
         record.begins != 0 ? on->labels.of_queue.push(tail) : on->labels.of_queue.pop();
+}
+
+void Decoder::read(schema::Counts record, std::string_view tail) {
+    constexpr size_t kEntry = sizeof(uint32_t) + sizeof(uint64_t);
+    if (!resolve(record.device, devices_) || record.batches < tables_.counts[record.device].batches) return;
+    tables_.counts[record.device] = record;
+    for (; tail.size() >= kEntry; tail.remove_prefix(kEntry)) {
+        auto kernel = read_as<uint32_t>(tail);
+        if (resolve(kernel, kernels_)) tables_.executed[kernel] = read_as<uint64_t>(tail.substr(sizeof kernel));
+    }
+}
+
+void Decoder::read(schema::FirstUse record, std::string_view /*tail*/) {
+    if (resolve(record.kernel, kernels_)) first_uses_.emplace(record.kernel, record);
+}
+
+// What follows says nothing of when the earlier batches ended, and their labels may have been closed.
+void Decoder::read(const schema::Gap& record, std::string_view tail) {
+    list(record, tail);
+    for (auto& [id, on] : queues_) {
+        on.first_of_call = on.first_unseen = on.batches.size();
+        on.labels = {};
+    }
 }
 
 }  // namespace vkpulse

@@ -49,10 +49,13 @@ class Decoder {
     void read(const schema::Times& record, std::string_view tail);
     void read(const schema::Seen& record, std::string_view tail);
     void read(const schema::QueueLabel& record, std::string_view tail);
+    void read(schema::Counts record, std::string_view tail);
+    void read(schema::FirstUse record, std::string_view tail);
+    void read(const schema::Gap& record, std::string_view tail);
 
     Queue* queue(uint32_t id);
     std::optional<int32_t> layout_of(std::string_view script_ids, Queue& queue);
-    void find_first_executions(int32_t batch);
+    void find_first_executions(int32_t batch, const schema::Submit& record);
 
     decoded::Tables& tables_;
     Layouts layouts_;
@@ -60,6 +63,7 @@ class Decoder {
     int32_t stream_ = -1;
     int32_t layouts_searched_ = 0;
     std::unordered_map<int32_t, std::vector<uint32_t>> first_executions_;
+    std::unordered_map<uint32_t, schema::FirstUse> first_uses_;  // By the kernel's row.
 
     // Ids belong to one stream.
     RowsById devices_;

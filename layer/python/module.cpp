@@ -6,6 +6,7 @@
 
 #include "python/container.h"
 #include "python/decoder.h"
+#include "stream/protocol.h"
 
 namespace py = pybind11;
 
@@ -46,8 +47,8 @@ py::dict to_dict(decoded::Tables& tables) {
                     "barrier_gaps"_a =
                         py::make_tuple(to_array(tables.barrier_gaps.execution), to_array(tables.barrier_gaps.duration)),
                     "label_parents"_a = to_array(tables.label_parents), "label_texts"_a = to_list(tables.label_texts),
-                    "first_batches"_a = to_array(tables.first_batches),
-                    "unreadable_submits"_a = tables.unreadable_submits);
+                    "first_batches"_a = to_array(tables.first_batches), "executed"_a = to_array(tables.executed),
+                    "counts"_a = to_array(tables.counts), "unreadable_submits"_a = tables.unreadable_submits);
 }
 
 // Reserved pages that stay untouched cost nothing, and growing would copy the largest tables again and again.
@@ -112,8 +113,35 @@ py::dict register_records() {
     VKPULSE_RECORD(Notice, data_lost);
     VKPULSE_RECORD(Timing, time, mode, budget_ppm);
     VKPULSE_RECORD(Upkeep, cost);
+    VKPULSE_RECORD(Counts, submits, batches, draws, device, reserved);
+    VKPULSE_RECORD(FirstUse, kernel, queue, serial);
+    VKPULSE_RECORD(Gap, begin, end, dropped);
+    return records;
+}
+
+py::dict register_messages() {
+    using namespace protocol;
+    py::dict records;
+    VKPULSE_RECORD(Fetch, session, definitions, segment);
+    VKPULSE_RECORD(Leave, session);
+    VKPULSE_RECORD(SetTiming, mode);
+    VKPULSE_RECORD(Refusal, request);
+    VKPULSE_RECORD(Update, session, definitions, segment, next_segment, started, begin, end, batches_before,
+                   batches_after, mode, flags);
+    VKPULSE_RECORD(Farewell, session, end, batches);
 #undef VKPULSE_RECORD
     return records;
+}
+
+void define_protocol(py::module_& module) {
+    PYBIND11_NUMPY_DTYPE(protocol::Head, magic, version, format, type, fixed_size);
+    module.attr("MESSAGES") = register_messages();
+    module.attr("MESSAGE_HEAD") = py::dtype::of<protocol::Head>();
+    module.attr("PROTOCOL_MAGIC") = py::bytes(protocol::kMagic.data(), protocol::kMagic.size());
+    module.attr("PROTOCOL_VERSION") = protocol::kVersion;
+    module.attr("LARGEST_REPLY") = protocol::kLargestReply;
+    module.attr("HAS_STRETCH") = protocol::Update::kHasStretch;
+    module.attr("MORE") = protocol::Update::kMore;
 }
 
 }  // namespace
@@ -136,5 +164,6 @@ PYBIND11_MODULE(_decoder, module) {
     module.attr("SERIALISED") = int{decoded::kSerialised};
     module.attr("COLD") = int{decoded::kCold};
     module.attr("FIRST_OF_SPAN") = int{decoded::kFirstOfSpan};
+    define_protocol(module);
     module.def("decode", &decode, py::arg("trace"));
 }

@@ -98,7 +98,8 @@ struct Listed {
 struct Tables {
     std::tuple<Listed<schema::Process>, Listed<schema::Device>, Listed<schema::Queue>, Listed<schema::Module>,
                Listed<schema::Kernel>, Listed<schema::Name>, Listed<schema::Variant>, Listed<schema::Compile>,
-               Listed<schema::Clock>, Listed<schema::Notice>, Listed<schema::Timing>, Listed<schema::Upkeep>>
+               Listed<schema::Clock>, Listed<schema::Notice>, Listed<schema::Timing>, Listed<schema::Upkeep>,
+               Listed<schema::Gap>>
         listed;
 
     std::vector<Batch> batches;
@@ -113,6 +114,8 @@ struct Tables {
     std::vector<int32_t> label_parents;
     std::vector<std::string_view> label_texts;
     std::vector<int32_t> first_batches;  // Of each kernel.
+    std::vector<uint64_t> executed;      // Of each kernel, by its device's latest counts; 0 without any.
+    std::vector<schema::Counts> counts;  // The latest of each device.
     int64_t unreadable_submits = 0;
 
     template <typename Record>

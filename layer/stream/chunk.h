@@ -1,6 +1,7 @@
 // Puts records into the bytes that sinks carry.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <initializer_list>
 #include <span>
@@ -22,6 +23,14 @@ std::string_view bytes_in(const Range& values) {
     return {reinterpret_cast<const char*>(std::data(values)), std::size(values) * sizeof(*std::data(values))};
 }
 
+// What is missing reads as zeros, which is how older records lack newer fields.
+template <typename T>
+T read_as(std::string_view bytes) {
+    T value{};
+    if (!bytes.empty()) std::memcpy(static_cast<void*>(&value), bytes.data(), std::min(bytes.size(), sizeof value));
+    return value;
+}
+
 // A tail of several parts, each after its 32-bit length.
 inline std::string fields(std::initializer_list<std::string_view> parts) {
     std::string tail;
@@ -36,6 +45,13 @@ inline void append_leb128(std::string& bytes, uint64_t value) {
 
 class Chunk {
   public:
+    Chunk() = default;
+
+    template <schema::Packed Record>
+    Chunk(const Record& record, std::string_view tail) {
+        add(record, tail);
+    }
+
     template <schema::Packed Record>
     void add(const Record& record, std::string_view tail = {}) {
         const schema::RecordHeader header{Record::kType, sizeof record, static_cast<uint32_t>(tail.size())};

@@ -225,4 +225,39 @@ struct Upkeep {
     int64_t cost;
 };
 
+// The next three occur only in what a controller recorded, which may lack some submits.
+
+// A device's work since it was made. Tail: for each kernel that ran, a 32-bit id and a 64-bit count.
+struct Counts {
+    static constexpr uint16_t kType = 19;
+    uint64_t submits;
+    uint64_t batches;
+    uint64_t draws;
+    uint32_t device;
+    uint32_t reserved;
+};
+
+// The batch in which a kernel first ran.
+struct FirstUse {
+    static constexpr uint16_t kType = 20;
+    uint32_t kernel;
+    uint32_t queue;
+    uint32_t serial;
+};
+
+// A time of which the records are missing.
+struct Gap {
+    static constexpr uint16_t kType = 21;
+    int64_t begin;
+    int64_t end;
+    uint64_t dropped;  // Batches; those from before the recording began do not count.
+};
+
+// A controller that joins late gets these all the same.
+template <typename T>
+concept Definition =
+    std::is_same_v<T, Process> || std::is_same_v<T, Device> || std::is_same_v<T, Queue> || std::is_same_v<T, Module> ||
+    std::is_same_v<T, Kernel> || std::is_same_v<T, Name> || std::is_same_v<T, Variant> || std::is_same_v<T, Compile> ||
+    std::is_same_v<T, Notice> || std::is_same_v<T, Timing>;
+
 }  // namespace vkpulse::schema

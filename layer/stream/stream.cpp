@@ -6,10 +6,10 @@
 
 namespace vkpulse {
 
-Stream::Stream(const Settings& settings) {
+Stream::Stream(const Settings& settings) : started(now_ns()), retains_(settings.listens) {
     if (!settings.output.empty()) file_ = FileSink::open(settings.output);
-    active_ = file_ != nullptr;
-    write(schema::Process{now_ns(), now_ns(CLOCK_REALTIME), static_cast<uint32_t>(getpid()),
+    if (file_) takers_ = kFile;
+    write(schema::Process{started, now_ns(CLOCK_REALTIME), static_cast<uint32_t>(getpid()),
                           static_cast<uint32_t>(getppid())},
           command_line());
 }
@@ -21,15 +21,34 @@ void Stream::write(Chunk& chunk) {
     deliver(bytes);
 }
 
+void Stream::define(uint16_t type, std::string_view chunk, bool for_file) {
+    if (for_file) {
+        const std::scoped_lock lock(mutex_);
+        append_to_file(chunk);
+    }
+    if (!retains_ || outbox.retain(type, chunk)) return;
+    if ((takers_ & kControllers) != 0) outbox.append(chunk);
+    if (type == schema::Compile::kType || type == schema::Timing::kType || outgrown_.exchange(true)) return;
+    outbox.retain(schema::Notice::kType, Chunk(schema::Notice{},
+                                               "The program made more shaders or kernels than the layer keeps for "
+                                               "controllers, so some may lack their names, code or work.")
+                                             .sealed());
+}
+
 void Stream::deliver(std::string_view chunk) {
+    append_to_file(chunk);
+    if ((takers_ & kControllers) != 0) outbox.append(chunk);
+}
+
+void Stream::append_to_file(std::string_view chunk) {
     if (file_ && !file_->append(chunk)) {
         file_.reset();
-        active_ = false;
+        takers_ &= ~kFile;
     }
 }
 
 void Stream::notice(std::string_view sentence, bool data_lost) noexcept {
-    if (!active()) return;
+    if (!active() && !retains_) return;
     try {
         if (const std::scoped_lock lock(mutex_); !noticed_.emplace(sentence).second) return;
         write(schema::Notice{data_lost}, sentence);
@@ -46,7 +65,8 @@ void Stream::program_exits() {
 
 // Takes no lock: the thread that held it does not exist in the child.
 void Stream::drop_sinks_in_child() {
-    active_ = false;
+    takers_ = 0;
+    retains_ = false;
     if (file_) file_->abandon();
 }
 

@@ -11,6 +11,7 @@
 #include "common/settings.h"
 #include "stream/chunk.h"
 #include "stream/file_sink.h"
+#include "stream/outbox.h"
 
 namespace vkpulse {
 
@@ -19,7 +20,7 @@ class Stream {
     explicit Stream(const Settings& settings);
 
     // False while nobody takes the records: timing would be wasted.
-    [[nodiscard]] bool active() const { return active_.load(std::memory_order_relaxed); }
+    [[nodiscard]] bool active() const { return takers_.load(std::memory_order_relaxed) != 0; }
 
     void write(Chunk& chunk);
 
@@ -31,6 +32,20 @@ class Stream {
         scratch_.add(record, tail);
         deliver(scratch_.sealed());
     }
+
+    template <schema::Definition Record>
+    void write(const Record& record, std::string_view tail = {}) {
+        if (active() || retains_) define(Record::kType, Chunk(record, tail).sealed(), true);
+    }
+
+    // For controllers only, those to come included.
+    template <typename Record>
+    void retain(const Record& record, std::string_view tail = {}) {
+        if (retains_) define(Record::kType, Chunk(record, tail).sealed(), false);
+    }
+
+    void set_attached(bool attached) { attached ? takers_ |= kControllers : takers_ &= ~kControllers; }
+    void stop_retaining() { retains_ = false; }
 
     // Tells the user, through the report and only once, where the layer had to do less.
     void notice(std::string_view sentence, bool data_lost = false) noexcept;
@@ -44,14 +59,24 @@ class Stream {
     void program_exits();
     void drop_sinks_in_child();
 
+    const int64_t started;
+    Outbox outbox;
+
   private:
+    static constexpr uint32_t kFile = 1;
+    static constexpr uint32_t kControllers = 2;
+
+    void define(uint16_t type, std::string_view chunk, bool for_file);
     void deliver(std::string_view chunk);
+    void append_to_file(std::string_view chunk);
 
     std::mutex mutex_;
     std::unique_ptr<FileSink> file_;
     Chunk scratch_;
     std::set<std::string, std::less<>> noticed_;
-    std::atomic<bool> active_ = false;
+    std::atomic<uint32_t> takers_ = 0;
+    std::atomic<bool> retains_;
+    std::atomic<bool> outgrown_ = false;
     std::atomic<uint32_t> last_id_ = 0;
     std::atomic<uint32_t> last_script_id_ = 1;
 };

@@ -39,6 +39,7 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
     std::array<std::byte, 2048> stack;
     Arena arena(stack.data(), stack.size());
     const uint32_t before = serial_;
+    const std::span<const Info> given = batches;
     if (!guarded([&] { batches = prepare(batches, fence, arena); })) {
         guarded([&] { in_flight.withdraw_after(before); });
         const std::scoped_lock planning(device.planning_mutex);
@@ -51,6 +52,7 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
         // After a lost device, the work counts as submitted.
         if (result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST) {
             in_flight.withdraw_after(before);
+            uncount(given, arena);
             return;
         }
         accepted_ = serial_;
@@ -87,9 +89,22 @@ std::span<Info> Queue::prepare(std::span<const Info> batches, VkFence fence, Are
     }
     if (copies.empty()) chunk_.add(schema::Submit{now, id, ++serial_, thread_id(), flags});
     if (fence != VK_NULL_HANDLE) in_flight.add({VK_OBJECT_TYPE_FENCE, handle_bits(fence)}, serial_);
+    device.totals.add_call(std::max<size_t>(copies.size(), 1));
     device.stream.write(chunk_);
     device.costs.unreported_upkeep += Costs::kCountedBatch;
     return copies;
+}
+
+template <typename Info>
+void Queue::uncount(std::span<const Info> batches, Arena& arena) {
+    const std::scoped_lock planning(device.planning_mutex);
+    for (Info copy : batches) {
+        batch_.read(copy, arena);
+        for (Recording* recording : batch_.recordings) {
+            device.totals.withdraw(device.scripts.intern(recording->script(), recording->script_hash(), chunk_));
+        }
+    }
+    device.scripts.forget();
 }
 
 // Returns whether planned_ differs from what the program passed.
@@ -100,6 +115,7 @@ bool Queue::plan_batch(int64_t now) {
     for (Recording* recording : batch_.recordings) {
         const Script& script = device.scripts.intern(recording->script(), recording->script_hash(), chunk_);
         script_ids_.push_back(script.id);
+        device.totals.add(script, id, serial_);
         has_steps |= recording->script().steps() > 0;
         for (const auto& [variant, count] : script.executions) {
             variant->submitted(count, 0);

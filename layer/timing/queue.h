@@ -45,6 +45,8 @@ class Queue {
 
     template <typename Info>
     std::span<Info> prepare(std::span<const Info> batches, VkFence fence, Arena& arena);
+    template <typename Info>
+    void uncount(std::span<const Info> batches, Arena& arena);
     bool plan_batch(int64_t now);
     [[nodiscard]] Choice choose_twins(int64_t now, Want want) const;
     void pick_tracks(Choice choice);

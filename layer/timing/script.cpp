@@ -63,10 +63,12 @@ const Script& ScriptCache::intern(const ScriptWriter& writer, uint64_t hash, Chu
     if (script.id != 0 && script.hash == hash) return script;
 
     script.id = 0;
+    script.draws = 0;
     script.executions.clear();
     const std::span<const uint32_t> ops = writer.ops();
     for (size_t i = 0; i < ops.size(); i += schema::op_words(ops[i])) {
         const Op code = schema::op_code(ops[i]);
+        if (code == Op::Draws) script.draws += schema::op_value(ops[i]);
         if (code != Op::Work && code != Op::Pass) continue;
         Variant* variant = catalog_.variant(schema::op_value(ops[i]));
         if (variant == nullptr) continue;

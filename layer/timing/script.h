@@ -49,6 +49,7 @@ class ScriptWriter {
 struct Script {
     uint64_t hash = 0;
     uint32_t id = 0;
+    uint64_t draws = 0;
     std::vector<std::pair<Variant*, uint32_t>> executions;
 };
 

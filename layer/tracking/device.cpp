@@ -48,6 +48,7 @@ Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, loader::SetDevic
       results(device, next, &capabilities.memory),
       costs(capabilities.overlaps_work),
       scripts(stream, catalog),
+      totals(stream, id),
       set_loader_data_(set_loader_data),
       created_(now_ns()),
       queues_(std::transform_reduce(capabilities.families.begin(), capabilities.families.end(), size_t{0}, std::plus{},

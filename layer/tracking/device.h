@@ -19,6 +19,7 @@
 #include "tracking/pipelines.h"
 #include "tracking/resources.h"
 #include "tracking/session.h"
+#include "tracking/totals.h"
 
 namespace vkpulse {
 
@@ -80,6 +81,7 @@ class Device {
     // Submits take it while they plan, never while they call the driver's submit.
     std::mutex planning_mutex;
     ScriptCache scripts;
+    Totals totals;
 
   private:
     static constinit Immortal<HandleMap<Device*, 6>> by_key;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -60,6 +61,7 @@ class Kernel {
     const uint64_t hash;
     const uint32_t id;
     std::atomic<uint64_t> samples = 0;
+    std::optional<uint64_t> executions;  // Kept by the device's Totals.
 
   private:
     static constexpr size_t kVariantsPerStage = 128;

@@ -36,9 +36,7 @@ std::string shader_fields(const KernelSource& source) {
 uint64_t KernelCatalog::add_module(const void* code, size_t size) {
     const uint64_t hash = hash_bytes(code, size);
     if (const std::scoped_lock lock(mutex_); !modules_.insert(hash).second) return hash;
-    Chunk chunk;
-    chunk.add(schema::Module{hash}, {static_cast<const char*>(code), size});
-    stream_.write(chunk);
+    stream_.write(schema::Module{hash}, {static_cast<const char*>(code), size});
     name(hash, schema::NameSource::Symbol,
          symbol_of_shader({static_cast<const uint32_t*>(code), size / sizeof(uint32_t)}));
     return hash;

@@ -18,6 +18,11 @@ constexpr std::chrono::milliseconds kBackstopPeriod{25};
 constinit std::mutex creation_mutex;
 constinit std::atomic<Session*> session = nullptr;
 
+// This runs after the exit handlers, from which some programs still use Vulkan.
+[[gnu::destructor]] void close_link() {
+    if (Session* ending = session) guarded([&] { ending->link.program_exits(); });
+}
+
 }  // namespace
 
 Session& Session::current() {
@@ -26,6 +31,7 @@ Session& Session::current() {
         static std::once_flag once;
         std::call_once(once, install_process_handlers);
         session = new Session(Settings::from_environment());
+        guarded([] { session.load()->link.open(); });
     }
     return *session;
 }
@@ -36,8 +42,25 @@ void Session::report_exception() noexcept {
     }
 }
 
-Session::Session(const Settings& settings) : stream(settings), budget(settings.budget) {
+Session::Session(const Settings& settings) : stream(settings), budget(settings.budget), link(settings, stream, *this) {
     set_timing(settings.timing);
+}
+
+Census Session::cut(const std::function<void()>& at_cut) {
+    const std::scoped_lock lock(mutex_);
+    Census census{batches_of_former_devices_};
+    Chunk counts;
+    std::vector<std::unique_lock<std::mutex>> planning;
+    for (Device* device : devices_) {
+        planning.emplace_back(device->planning_mutex);
+        device->scripts.forget();
+        census.batches += device->totals.record().batches;
+        counts.add(device->totals.record(), device->totals.tail());
+    }
+    at_cut();
+    planning.clear();
+    if (!devices_.empty()) census.counts = counts.sealed();
+    return census;
 }
 
 void Session::set_timing(schema::TimingMode mode) {
@@ -91,6 +114,8 @@ void Session::add_device(Device& device) {
 void Session::remove_device(Device& device) {
     const std::scoped_lock lock(mutex_);
     std::erase(devices_, &device);
+    batches_of_former_devices_ += device.totals.record().batches;
+    guarded([&] { stream.retain(device.totals.record(), device.totals.tail()); });
 }
 
 void Session::add_unknown_command(const char* name) {

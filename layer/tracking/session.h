@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/settings.h"
+#include "stream/link.h"
 #include "stream/stream.h"
 #include "timing/budget.h"
 
@@ -14,7 +15,7 @@ namespace vkpulse {
 
 class Device;
 
-class Session {
+class Session final : public Target {
   public:
     // A forked child gets a session of its own.
     static Session& current();
@@ -22,7 +23,9 @@ class Session {
 
     explicit Session(const Settings& settings);
 
-    void set_timing(schema::TimingMode mode);
+    Census cut(const std::function<void()>& at_cut) override;
+    void set_timing(schema::TimingMode mode) override;
+    [[nodiscard]] schema::TimingMode timing() const override { return budget.mode(); }
 
     // Devices are tended by a thread, for the work that the program never waits for.
     void add_device(Device& device);
@@ -35,6 +38,7 @@ class Session {
 
     Stream stream;
     Budget budget;
+    Link link;
 
   private:
     static void install_process_handlers();
@@ -44,6 +48,7 @@ class Session {
     std::mutex mutex_;
     std::vector<Device*> devices_;
     std::set<std::string> unknown_commands_;
+    uint64_t batches_of_former_devices_ = 0;
     bool backstop_runs_ = false;
     bool exiting_ = false;
     bool belongs_to_parent_ = false;

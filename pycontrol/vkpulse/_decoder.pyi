@@ -17,4 +17,12 @@ SERIALISED: int
 COLD: int
 FIRST_OF_SPAN: int
 
+MESSAGES: dict[str, tuple[int, np.dtype[np.void]]]
+MESSAGE_HEAD: np.dtype[np.void]
+PROTOCOL_MAGIC: bytes
+PROTOCOL_VERSION: int
+LARGEST_REPLY: int
+HAS_STRETCH: int
+MORE: int
+
 def decode(trace: Buffer) -> dict[str, Any]: ...

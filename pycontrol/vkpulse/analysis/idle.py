@@ -65,7 +65,11 @@ def measure_usage(trace: Trace, timeline: Timeline, selection: Selection, gpu: i
 
     occupied, busy = covered(own, timeline.end), covered(own, timeline.busy_until)
     if selection.sites.all():
-        return Usage(busy, max(last - first - occupied, 0), occupied - busy)
+        starts, ends = timeline.start[own], timeline.end[own]
+        ended, began = gaps(starts, ends)
+        starts, ends = np.clip(ends[ended], first, last), np.clip(starts[began], first, last)
+        unknown = int((ends - starts)[_touches_missing(trace, starts, ends)].sum())
+        return Usage(busy, max(last - first - occupied - unknown, 0), occupied - busy)
 
     # A label's time is that of its work, and the gaps with its work on both sides.
     on_gpu = np.array([kernel.gpu == gpu for kernel in trace.kernels], bool)[trace.sites.kernel]
@@ -93,9 +97,10 @@ def find_bubbles(trace: Trace, timeline: Timeline, selection: Selection, gpu: in
     next_batch = np.concatenate([rows, executions.batch[stalls.execution]])[began]
     cause = np.where(began >= len(rows), _BARRIER, _causes(trace, timeline, next_batch, start, end))
 
+    known = ~_touches_missing(trace, start, end)
     start, end = np.maximum(start, selection.start), np.minimum(end, selection.end)
     chosen = np.append(selection.sites, selection.sites.all())
-    kept = (end > start) & chosen[before] & chosen[after]
+    kept = known & (end > start) & chosen[before] & chosen[after]
     compiling = (cause == _CPU) & (2 * (_compiled_by(trace, end) - _compiled_by(trace, start)) > end - start)
     return Bubbles(start[kept], end[kept], cause[kept], compiling[kept], before[kept], after[kept])
 
@@ -110,6 +115,12 @@ def _causes(trace: Trace, timeline: Timeline, next_batch: Ints, start: Ints, end
     held_back = (submitted < (start + end) // 2) & (end - submitted > launch)
     was_queued = np.maximum(submitted, batches.returned[next_batch]) + launch < start
     return np.select([held_back & _waits(trace, timeline)[next_batch], was_queued], [_SEMAPHORE, _BARRIER], _CPU)
+
+
+def _touches_missing(trace: Trace, starts: Ints, ends: Ints) -> Bools:
+    """Work that was not recorded may have run in such a pause."""
+    begins, finishes = np.sort(np.array(trace.missing, float).reshape(-1, 2), axis=0).T
+    return np.asarray(np.searchsorted(begins, ends) > np.searchsorted(finishes, starts, "right"))
 
 
 def _waits(trace: Trace, timeline: Timeline) -> Bools:

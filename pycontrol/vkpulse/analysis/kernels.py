@@ -21,15 +21,13 @@ _SHORTEST_ID_PREFIX = 3
 
 
 def titles_of(trace: Trace) -> list[str]:
-    uses = Counter((kernel.gpu, kernel.name) for kernel in trace.kernels if kernel.first_batches)
+    uses = Counter((kernel.gpu, kernel.name) for kernel in trace.kernels if kernel.executed)
     return [kernel.name if uses[kernel.gpu, kernel.name] < 2 else with_short_id(kernel) for kernel in trace.kernels]
 
 
 def match_kernels(trace: Trace, pattern: str) -> list[Kernel]:
     """By name or glob; failing that, by the start of an id."""
-    ran = [
-        (kernel, title) for kernel, title in zip(trace.kernels, titles_of(trace), strict=True) if kernel.first_batches
-    ]
+    ran = [(kernel, title) for kernel, title in zip(trace.kernels, titles_of(trace), strict=True) if kernel.executed]
     prefix = pattern.lower().removeprefix("#")
     found = (
         [kernel for kernel, title in ran if pattern in (kernel.name, title)]
@@ -66,7 +64,7 @@ def kernel_results(
     others_margin = np.sqrt(np.maximum(on_same_gpu(margin**2) - margin**2, 0))
     split_evenly = by_kernel(selection.count * (model.split_evenly & (model.fraction < 1) & _mixes_kernels(trace))) > 0
     speed = _bytes_per_second(trace, selection)
-    compiles = _compile_times(trace)
+    compiles = compile_times(trace)
     by_variant = VariantTotals(
         *(
             sum_by(sites.variant, v, len(trace.variants.kernel))
@@ -139,7 +137,7 @@ def _bytes_per_second(trace: Trace, selection: Selection) -> dict[int, float]:
     return {row: float(speeds[row]) for row in np.flatnonzero(speeds > 0).tolist() if trace.kernels[row].kind == "copy"}
 
 
-def _compile_times(trace: Trace) -> dict[int, tuple[int, bool]]:
+def compile_times(trace: Trace) -> dict[int, tuple[int, bool]]:
     """The longest that each kernel took: making it again is usually a cache hit."""
     compiles = trace.compiles
     each = compiles.duration // compiles.pipelines_in_call

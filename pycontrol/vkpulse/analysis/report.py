@@ -18,6 +18,7 @@ from vkpulse.analysis.samples import collect_samples
 from vkpulse.analysis.selection import Selection, select
 from vkpulse.analysis.startup import describe_startup, steady_state_begins
 from vkpulse.analysis.timeline import Timeline, place_batches
+from vkpulse.analysis.unrecorded import with_unrecorded
 from vkpulse.trace.tables import NONE, Trace
 
 _WHOLE_RUN = Phase()
@@ -42,6 +43,9 @@ def analyse(trace: Trace, phase: Phase = _WHOLE_RUN, kernel: str | None = None) 
 def report_of(study: Study, phase: Phase = _WHOLE_RUN, kernel: str | None = None) -> Report:
     trace = study.trace
     devices = [_device(study, gpu) for gpu in np.unique(trace.batches.gpu).tolist() or range(len(trace.gpus))]
+    unrecorded = trace.unrecorded if phase == _WHOLE_RUN else None
+    if unrecorded:
+        devices = [with_unrecorded(trace, device) for device in devices]
     if kernel is not None:
         wanted = {match.id for match in match_kernels(trace, kernel)}
         devices = [replace(device, kernels=[k for k in device.kernels if k.kernel.id in wanted]) for device in devices]
@@ -56,7 +60,7 @@ def report_of(study: Study, phase: Phase = _WHOLE_RUN, kernel: str | None = None
         dropped=trace.dropped,
         notices=trace.notices,
         submits=sum(device.submits for device in devices),
-        draws=round((study.phase.count * trace.sites.amount)[is_pass].sum()),
+        draws=round((study.phase.count * trace.sites.amount)[is_pass].sum()) + (unrecorded.draws if unrecorded else 0),
         cost=profiling_cost(trace, study.model),
         devices=devices,
     )

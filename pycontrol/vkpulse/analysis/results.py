@@ -44,6 +44,7 @@ class KernelResult:
     bytes_per_second: float | None
     invocations: int | None  # of its typical execution
     shapes: list[Shape]
+    unrecorded: int = 0  # the part of the count that ran while nothing was recorded, and so is not in the total
 
 
 @dataclass(frozen=True)

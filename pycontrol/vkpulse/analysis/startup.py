@@ -18,7 +18,9 @@ def steady_state_begins(trace: Trace, timeline: Timeline, everything: Selection)
     later = np.maximum(sum_by(trace.sites.kernel, everything.total - everything.cold, size), 0)
     if not later.any():
         later = np.maximum(sum_by(trace.sites.kernel, everything.count, size) - 1, 0)
-    warm_at = np.array([min(timeline.end[kernel.first_batches], default=0) for kernel in trace.kernels], np.int64)
+    # A recording that began late may hold no kernel's true first execution.
+    cold_end = timeline.end * trace.batches.has_first_execution
+    warm_at = np.array([min(cold_end[kernel.first_batches], default=0) for kernel in trace.kernels], np.int64)
     if not later.any():
         return int(warm_at.max(initial=0))
     order = np.argsort(warm_at)

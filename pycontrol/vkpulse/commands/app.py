@@ -10,7 +10,7 @@ from typing import Annotated, TextIO
 import typer
 
 from vkpulse import __version__
-from vkpulse.commands import demo, doctor, env, export, install, report, run
+from vkpulse.commands import demo, doctor, env, export, install, keys, record, report, run
 from vkpulse.commands.messages import say
 from vkpulse.errors import VkpulseError
 
@@ -21,7 +21,16 @@ app = typer.Typer(
 )
 # Whatever follows the program's name belongs to the program, even without "--".
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
-for verb in (report.report, export.export, demo.demo, doctor.doctor, env.env, install.install):
+for verb in (
+    record.record,
+    report.report,
+    export.export,
+    demo.demo,
+    doctor.doctor,
+    env.env,
+    install.install,
+    keys.keys,
+):
     app.command()(verb)
 
 

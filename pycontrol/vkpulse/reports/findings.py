@@ -96,8 +96,7 @@ def advice(device: DeviceResult) -> list[str]:
 
 def _one_shape(device: DeviceResult) -> str | None:
     top = _top(device)
-    shape = top.shapes[0]
-    if len(top.shapes) < 2 or not shape.median or not shape.warm_total:
+    if len(top.shapes) < 2 or not (shape := top.shapes[0]).median or not shape.warm_total:
         return None
     part = shape.warm_total / sum(each.warm_total for each in top.shapes)
     return (

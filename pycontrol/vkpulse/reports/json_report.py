@@ -112,6 +112,7 @@ def _kernel(result: KernelResult, device: int) -> Json:
         "kind": kernel.kind,
         "device": device,
         "count": result.count,
+        "unrecorded": result.unrecorded,
         "timed": result.timed,
         "first_ns": result.first,
         "median_ns": result.median,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import vkpulse
@@ -41,7 +42,15 @@ def search_paths(base: Mapping[str, str]) -> dict[str, str]:
     for variable, kind in (("VK_LAYER_PATH", "explicit"), ("VK_IMPLICIT_LAYER_PATH", "implicit")):
         if variable in base:
             paths[variable] = _put_first(folder / "vulkan" / f"{kind}_layer.d", base[variable])
+    if not base.get("VKPULSE_LIBZMQ") and (library := bundled_libzmq()):
+        paths["VKPULSE_LIBZMQ"] = str(library)
     return paths
+
+
+def bundled_libzmq() -> Path | None:
+    """The copy in pyzmq's wheel, found without the time that importing it takes."""
+    spec = find_spec("zmq")
+    return next(Path(spec.origin).parents[1].glob("pyzmq.libs/libzmq*.so*"), None) if spec and spec.origin else None
 
 
 def profiling_environment(base: Mapping[str, str]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import struct
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import get_args
 
 import numpy as np
@@ -37,10 +38,10 @@ def _may_be_same(uuid: bytes, other: bytes) -> bool:
 
 
 def merge_kernels(
-    records: dict[str, Records], gpu_of_device: Ints, first_batches: Ints
+    records: dict[str, Records], gpu_of_device: Ints, first_batches: Ints, more_modules: Mapping[int, bytes]
 ) -> tuple[list[Kernel], list[Clues], Ints]:
     """The kernels, still without names; the clues to their names; and the kernel of each record."""
-    modules = {module["hash"]: code for module, _, code in records["Module"]}
+    modules = {**more_modules, **{module["hash"]: code for module, _, code in records["Module"]}}
     names: dict[tuple[int, int], dict[str, None]] = defaultdict(dict)
     for name, _, tail in records["Name"]:
         names[name["source"], name["hash"]][text(tail)] = None

@@ -48,13 +48,13 @@ def _candidates(kernel: Kernel, clues: Clues, enclosing: set[str]) -> Iterator[s
     if kernel.entry_point != "main":
         yield kernel.entry_point
     # Reading the SPIR-V of every kernel that a program made and never ran would take long.
-    if kernel.first_batches:
+    if kernel.executed:
         yield PureWindowsPath(kernel.summary.source_file or "").name
     yield from map(_without_array_suffix, clues.symbols)
     # A kernel that runs under many labels is not described by any of them.
     if len(enclosing) == 1:
         yield from enclosing
-    if kernel.first_batches:
+    if kernel.executed:
         yield kernel.summary.telling_name
     yield kernel.id[:SHORT_ID]
 

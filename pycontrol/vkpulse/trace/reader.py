@@ -1,6 +1,8 @@
 """Opens a trace."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,6 +11,7 @@ import numpy as np
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
+from vkpulse.trace.missing import count_executions, describe_scope
 from vkpulse.trace.naming import name_kernels
 from vkpulse.trace.records import Records, listed_records, text
 from vkpulse.trace.tables import NONE, Compiles, Ints, Labels, Layouts, Members, Mode, Process, Queue, Sites, Trace
@@ -28,7 +31,10 @@ def open_trace(path: str | os.PathLike[str]) -> Trace:
     return read_trace(data, str(path))
 
 
-def read_trace(data: bytes, source: str = "the trace") -> Trace:
+def read_trace(
+    data: bytes, source: str = "the trace", modules: Mapping[int, bytes] | None = None, *, excerpt: bool = False
+) -> Trace:
+    """`modules` adds SPIR-V by its hash. An `excerpt` stands only for its own batches, not for the whole run."""
     try:
         decoded = _decoder.decode(data)
     except ValueError as error:
@@ -36,11 +42,10 @@ def read_trace(data: bytes, source: str = "the trace") -> Trace:
     records = listed_records(decoded)
     origin = _origin(decoded, records)
     gpus, gpu_of_device = merge_gpus(records["Device"])
-    kernels, clues, kernel_of_record = merge_kernels(records, gpu_of_device, decoded["first_batches"])
+    kernels, clues, kernel_of_record = merge_kernels(records, gpu_of_device, decoded["first_batches"], modules or {})
     variants = read_variants(records["Variant"], kernel_of_record)
     labels = Labels(decoded["label_parents"], [text(label) for label in decoded["label_texts"]])
     sites = Sites(kernel=variants.kernel[decoded["sites"]["variant"]], **_columns(decoded["sites"]))
-    name_kernels(kernels, clues, sites, labels)
     timings = convert_times(decoded, records, gpus, gpu_of_device, origin)
 
     losses = _losses(decoded) + [text(tail) for notice, _, tail in records["Notice"] if notice["data_lost"]]
@@ -50,9 +55,11 @@ def read_trace(data: bytes, source: str = "the trace") -> Trace:
             f"The timestamps of {timings.disbelieved:,} of the batches contradict the CPU's clock, and were left out. "
             "Such work may have outlasted a lap of the GPU's counter."
         )
+    if dropped := sum(records["Gap"].rows["dropped"].tolist()):
+        losses.append(f"{dropped:,} of the batches were dropped on the way to the controller.")
     modes = dict(enumerate(get_args(Mode)))
     process_of_stream = {stream: row for row, (_, stream, _) in enumerate(records["Process"])}
-    return Trace(
+    trace = Trace(
         processes=[
             Process(process["pid"], tuple(text(tail).rstrip("\0").split("\0")), process["time"] - origin)
             for process, _, tail in records["Process"]
@@ -87,10 +94,17 @@ def read_trace(data: bytes, source: str = "the trace") -> Trace:
         modes=list(dict.fromkeys(modes.get(mode, "auto") for mode in records["Timing"].rows["mode"].tolist())),
         budget=int(records["Timing"].rows["budget_ppm"].max(initial=0)) / 1e6,
         upkeep=int(records["Upkeep"].rows["cost"].sum()),
-        notices=list(dict.fromkeys(losses + remarks)),
-        complete=not losses,
-        dropped=decoded["unreadable_submits"],
+        notices=[],
+        complete=True,
+        dropped=decoded["unreadable_submits"] + dropped,
+        missing=[(max(gap["begin"] - origin, 0), max(gap["end"] - origin, 0)) for gap, _, _ in records["Gap"]],
     )
+    unrecorded = count_executions(trace, decoded, kernel_of_record, gpu_of_device)
+    name_kernels(kernels, clues, sites, labels)
+    if not excerpt and (unrecorded.submits.any() or unrecorded.executions.any()):
+        trace = replace(trace, unrecorded=unrecorded)
+        remarks.append(describe_scope(trace.missing, unrecorded))
+    return replace(trace, notices=list(dict.fromkeys(losses + remarks)), complete=not losses)
 
 
 def _columns(table: Any) -> dict[str, Any]:

@@ -4,7 +4,7 @@ A column that names another table holds row numbers. `NONE` stands for a missing
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -74,10 +74,17 @@ class Kernel:
     entry_point: str = ""
     specialization: dict[int, bytes] = field(default_factory=dict)
     first_batches: list[int] = field(default_factory=list)  # one for each logical device that ran it
+    executed: int = 0  # since the program began, whether or not the trace holds those batches
 
     @cached_property
     def summary(self) -> Summary:
-        return summarise(self.code, self.entry_point, self.specialization) if self.code else Summary()
+        return _summary(self.code, self.entry_point, tuple(self.specialization.items())) if self.code else Summary()
+
+
+# A live view reads the same kernels again and again.
+@lru_cache(maxsize=4096)
+def _summary(code: bytes, entry_point: str, specialization: tuple[tuple[int, bytes], ...]) -> Summary:
+    return summarise(code, entry_point, dict(specialization))
 
 
 @dataclass(frozen=True)
@@ -203,6 +210,15 @@ class Compiles:
 
 
 @dataclass(frozen=True)
+class Unrecorded:
+    """Work that the layer counted, but whose batches a controller did not get."""
+
+    executions: Ints  # by kernel
+    submits: Ints  # by GPU
+    draws: int
+
+
+@dataclass(frozen=True)
 class Trace:
     processes: list[Process]
     gpus: list[Gpu]
@@ -224,3 +240,5 @@ class Trace:
     notices: list[str]
     complete: bool
     dropped: int  # batches whose content is missing
+    missing: list[tuple[int, int]] = field(default_factory=list)  # stretches of time that were not recorded
+    unrecorded: Unrecorded | None = None

@@ -1,0 +1,65 @@
+#include "stream/outbox.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "stream/schema.h"
+
+namespace vkpulse {
+namespace {
+
+constexpr size_t kMostAppended = 8 << 20;
+
+// Each type has its own room, so that pipelines made without end cannot crowd out a kernel.
+size_t room_for(uint16_t type) {
+    if (type == schema::Module::kType) return 32 << 20;
+    return type == schema::Variant::kType || type == schema::Kernel::kType ? 8 << 20 : 1 << 20;
+}
+
+}  // namespace
+
+bool Outbox::retain(uint16_t type, std::string_view chunk) {
+    const std::scoped_lock lock(mutex_);
+    size_t& retained = retained_by_type_[type];
+    if (retained + chunk.size() > room_for(type)) return false;
+    definitions_.insert(definitions_.end(), chunk.begin(), chunk.end());
+    retained += chunk.size();
+    return true;
+}
+
+std::string Outbox::definitions(uint64_t from, size_t most) const {
+    const std::scoped_lock lock(mutex_);
+    if (from >= definitions_.size()) return {};
+    std::string bytes(std::min<size_t>(most, definitions_.size() - from), '\0');
+    const auto begin = definitions_.begin() + static_cast<ptrdiff_t>(from);
+    std::copy(begin, begin + std::ssize(bytes), bytes.data());
+    return bytes;
+}
+
+uint64_t Outbox::definitions_size() const {
+    const std::scoped_lock lock(mutex_);
+    return definitions_.size();
+}
+
+void Outbox::append(std::string_view chunk) {
+    const std::scoped_lock lock(mutex_);
+    // Raised first, so that it stands if there is no memory.
+    if (std::exchange(overflowed_, true) || appended_.size() + chunk.size() > kMostAppended) return;
+    appended_.append(chunk);
+    overflowed_ = false;
+}
+
+size_t Outbox::appended() const {
+    const std::scoped_lock lock(mutex_);
+    return overflowed_ ? kMostAppended : appended_.size();
+}
+
+std::optional<std::string> Outbox::take() {
+    std::string taken;
+    const std::scoped_lock lock(mutex_);
+    taken.swap(appended_);
+    if (std::exchange(overflowed_, false)) return std::nullopt;
+    return taken;
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,174 @@
+#include "stream/server.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "common/hash.h"
+#include "common/system.h"
+
+namespace vkpulse {
+namespace {
+
+using namespace protocol;
+
+constexpr size_t kMostControllers = 8;
+constexpr size_t kUpdateBytes = 512 << 10;
+constexpr int64_t kPatience = 10'000'000'000;
+constexpr int kRequestsPerTurn = 64;
+
+}  // namespace
+
+bool Server::Controller::stalled(int64_t now) const {
+    return now - heard > kPatience;
+}
+
+Server::Server(zmq::Socket& socket, Stream& stream, Target& target)
+    : socket_(socket),
+      stream_(stream),
+      target_(target),
+      backlog_(stream, target),
+      session_(combine(combine(now_ns(CLOCK_REALTIME), stream.started), getpid()) | 1) {}
+
+void Server::turn() {
+    for (int count = 0; count < kRequestsPerTurn; ++count) {
+        const std::vector frames = socket_.receive();
+        if (frames.empty()) break;
+        if (frames.size() == 2) read(frames[0], frames[1]);
+    }
+    std::erase_if(controllers_, [](const auto& entry) { return entry.second.gone; });
+
+    const int64_t now = now_ns();
+    uint64_t needed = UINT64_MAX;
+    for (const auto& [peer, controller] : controllers_) {
+        if (!controller.stalled(now)) needed = std::min(needed, controller.confirmed);
+    }
+    const bool was_attached = std::exchange(attached_, needed != UINT64_MAX);
+    if (!exiting_) {
+        if (attached_ ? backlog_.due(now) : was_attached) backlog_.cut(attached_);
+        backlog_.forget_before(needed);
+    }
+    for (auto& [peer, controller] : controllers_) {
+        if (exiting_) {
+            send_rest(peer, controller);
+        } else if (controller.asks && send_update(peer, controller, true)) {
+            controller.asks = false;
+        }
+    }
+}
+
+void Server::say_farewell() {
+    exiting_ = true;
+    backlog_.cut(false);
+}
+
+void Server::read(const Peer& peer, std::string_view message) {
+    const auto head = read_as<Head>(message);
+    if (message.size() < sizeof head || head.magic != kMagic) return;
+    message.remove_prefix(sizeof head);
+    if (head.version != kVersion || head.format != schema::kFormatVersion) {
+        send(peer, Refusal{head.type}, "the layer and the controller are of versions that do not fit together");
+    } else if (head.fixed_size > message.size() ||
+               !dispatch<Fetch, Leave, SetTiming>(peer, head.type, message.substr(0, head.fixed_size),
+                                                  message.substr(head.fixed_size))) {
+        send(peer, Refusal{head.type}, "the layer does not know this request; upgrade it");
+    }
+}
+
+template <typename... Requests>
+bool Server::dispatch(const Peer& peer, uint16_t type, std::string_view fixed, std::string_view tail) {
+    return ((type == Requests::kType && (handle(peer, read_as<Requests>(fixed), tail), true)) || ...);
+}
+
+void Server::handle(const Peer& peer, const Fetch& request, std::string_view /*tail*/) {
+    const bool resumes = request.session == session_;
+    if (resumes && (request.segment > backlog_.next() || request.definitions > stream_.outbox.definitions_size())) {
+        send(peer, Refusal{Fetch::kType}, "the controller claims more than the program has written");
+        return;
+    }
+    const bool known = controllers_.contains(peer);
+    if (!known && !has_room()) {
+        send(peer, Refusal{Fetch::kType},
+             "it has " + std::to_string(kMostControllers) + " controllers already; close one of them");
+        return;
+    }
+    Controller& controller = controllers_[peer];
+    if (!known) controller.joined_at = backlog_.next() - (exiting_ ? 1 : 0);
+    if (!exiting_ && (!known || !attached_)) {
+        backlog_.repeat_counts();
+        backlog_.cut(attached_ = true);
+    }
+    controller.heard = now_ns();
+    controller.asks = true;
+    controller.gone = false;
+    if (known && exiting_) return;  // It is being sent everything.
+    controller.definitions = resumes ? request.definitions : 0;
+    controller.confirmed = controller.segment = resumes ? request.segment : controller.joined_at;
+}
+
+void Server::handle(const Peer& peer, const Leave& /*request*/, std::string_view /*tail*/) {
+    controllers_.erase(peer);
+}
+
+void Server::handle(const Peer& peer, const SetTiming& request, std::string_view /*tail*/) {
+    if (request.mode > static_cast<uint32_t>(schema::TimingMode::Each)) {
+        send(peer, Refusal{SetTiming::kType}, "the layer does not know this timing mode");
+    } else if (const auto mode = static_cast<schema::TimingMode>(request.mode); mode != target_.timing()) {
+        target_.set_timing(mode);
+    }
+}
+
+bool Server::has_room() {
+    if (controllers_.size() < kMostControllers) return true;
+    const int64_t now = now_ns();
+    return std::erase_if(controllers_, [now](const auto& entry) { return entry.second.stalled(now); }) > 0;
+}
+
+// False if there is nothing new, or no room for it on the way.
+bool Server::send_update(const Peer& peer, Controller& controller, bool with_records) {
+    Update update{.session = session_,
+                  .definitions = controller.definitions,
+                  .segment = controller.segment,
+                  .next_segment = controller.segment,
+                  .started = stream_.started,
+                  .mode = static_cast<uint32_t>(target_.timing())};
+    const std::string definitions = stream_.outbox.definitions(controller.definitions, kUpdateBytes);
+    const bool defined = definitions.size() < kUpdateBytes;
+    std::string records;
+    std::string counts;
+    if (defined && with_records) backlog_.read(update, kUpdateBytes, records, counts);
+    if (definitions.empty() && update.next_segment == update.segment) return false;
+    if (!defined || update.next_segment < backlog_.next()) update.flags |= Update::kMore;
+
+    if (!send(peer, update, fields({definitions, records, counts}))) return false;
+    controller.definitions += definitions.size();
+    controller.segment = update.next_segment;
+    return true;
+}
+
+// The way to a stalled controller holds little, so the counts go first.
+void Server::send_rest(const Peer& peer, Controller& controller) {
+    if (!controller.told_farewell) {
+        while (send_update(peer, controller, false)) {
+        }
+        controller.told_farewell =
+            controller.definitions == stream_.outbox.definitions_size() &&
+            send(peer, Farewell{session_, backlog_.cut_at(), backlog_.batches()}, backlog_.counts());
+    }
+    while (controller.told_farewell && send_update(peer, controller, true)) {
+    }
+}
+
+template <typename Message>
+bool Server::send(const Peer& peer, const Message& message, std::string_view tail) {
+    const Head head{.type = Message::kType, .fixed_size = sizeof message};
+    const int error = socket_.send({peer, std::string(bytes_of(head)).append(bytes_of(message)).append(tail)});
+    if (const auto found = controllers_.find(peer); error == EHOSTUNREACH && found != controllers_.end()) {
+        found->second.gone = true;
+    }
+    return error == 0;
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,67 @@
+// Answers the controllers. A new request is a structure in protocol.h, a `handle`, and its name in `read`.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "stream/backlog.h"
+#include "stream/protocol.h"
+#include "stream/zmq.h"
+
+namespace vkpulse {
+
+class Server {
+  public:
+    Server(zmq::Socket& socket, Stream& stream, Target& target);
+
+    // Does what is due, without waiting.
+    void turn();
+
+    // The program exits: the rest goes out without being asked for.
+    void say_farewell();
+
+    // Whether some controller is asking for records.
+    [[nodiscard]] bool attached() const { return attached_; }
+    [[nodiscard]] bool has_controllers() const { return !controllers_.empty(); }
+
+  private:
+    using Peer = std::string;
+
+    struct Controller {
+        int64_t heard = 0;
+        uint64_t joined_at = 0;  // A segment, as are the next two.
+        uint64_t confirmed = 0;
+        uint64_t segment = 0;
+        uint64_t definitions = 0;
+        bool asks = false;
+        bool told_farewell = false;
+        bool gone = false;
+
+        [[nodiscard]] bool stalled(int64_t now) const;
+    };
+
+    void read(const Peer& peer, std::string_view message);
+    template <typename... Requests>
+    bool dispatch(const Peer& peer, uint16_t type, std::string_view fixed, std::string_view tail);
+    void handle(const Peer& peer, const protocol::Fetch& request, std::string_view tail);
+    void handle(const Peer& peer, const protocol::Leave& request, std::string_view tail);
+    void handle(const Peer& peer, const protocol::SetTiming& request, std::string_view tail);
+
+    bool has_room();
+    bool send_update(const Peer& peer, Controller& controller, bool with_records);
+    void send_rest(const Peer& peer, Controller& controller);
+    template <typename Message>
+    bool send(const Peer& peer, const Message& message, std::string_view tail = {});
+
+    zmq::Socket& socket_;
+    Stream& stream_;
+    Target& target_;
+    Backlog backlog_;
+    const uint64_t session_;
+    std::map<Peer, Controller> controllers_;
+    bool attached_ = false;
+    bool exiting_ = false;
+};
+
+}  // namespace vkpulse

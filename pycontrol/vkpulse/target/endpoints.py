@@ -1,0 +1,57 @@
+"""Endpoints as users write them."""
+
+import ipaddress
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from vkpulse.errors import VkpulseError
+from vkpulse.target.environment import profiling_environment
+
+IPC = "ipc://"
+LONGEST_PATH = 107
+_SECONDS_TO_CONNECT = 10
+
+
+def tcp_address(endpoint: str) -> tuple[str, int] | None:
+    match = re.fullmatch(r"tcp://(?:\[([0-9a-fA-F:.]+(?:%[\w.-]+)?)\]|([\w.*-]+)):([0-9]{1,5})", endpoint, re.ASCII)
+    return (match[1] or match[2], int(match[3])) if match and 0 < int(match[3]) < 65536 else None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def checked_endpoint(text: str) -> str:
+    """Also takes HOST:PORT."""
+    if text.startswith(IPC) and text != IPC:
+        if len(os.fsencode(text)) - len(IPC) > LONGEST_PATH:
+            raise VkpulseError(f"a socket's path can have at most {LONGEST_PATH} bytes: {text}.", status=2)
+        return text
+    endpoint = text if "://" in text else f"tcp://{text}"
+    address = tcp_address(endpoint)
+    if address is None or "*" in address[0]:
+        raise VkpulseError(f"'{text}' is not an endpoint. Write tcp://HOST:PORT, ipc://PATH or a process id.", status=2)
+    return endpoint
+
+
+@contextmanager
+def private_endpoint(base: Mapping[str, str]) -> Iterator[tuple[str, dict[str, str]]]:
+    """An endpoint, and the environment in which a program waits there for a Feed before it does any work."""
+    short_enough = len(os.fsencode(tempfile.gettempdir())) < LONGEST_PATH // 2
+    try:
+        folder = tempfile.mkdtemp(prefix="vkpulse-", dir=None if short_enough else "/tmp")
+    except OSError as error:
+        raise VkpulseError(f"cannot make a temporary folder: {error.strerror}. Set TMPDIR.") from error
+    try:
+        endpoint = f"{IPC}{folder}/program.sock"
+        settings = {"VKPULSE_LISTEN": endpoint, "VKPULSE_WAIT": str(_SECONDS_TO_CONNECT)}
+        yield endpoint, profiling_environment(base) | settings
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

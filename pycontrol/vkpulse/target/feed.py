@@ -1,0 +1,242 @@
+"""The live records of one program, followed across lost connections and restarts."""
+
+import time
+from pathlib import Path
+from typing import Literal, Protocol, get_args
+
+from vkpulse import _decoder
+from vkpulse.errors import VkpulseError
+from vkpulse.target import discovery
+from vkpulse.target.connection import Change, Connection
+from vkpulse.target.endpoints import IPC
+from vkpulse.target.history import History, Stretch
+from vkpulse.target.protocol import Message
+from vkpulse.trace import Trace
+from vkpulse.trace.records import split_fields, text
+from vkpulse.trace.tables import Mode
+from vkpulse.trace.writing import chunk_of
+
+State = Literal["waiting", "connected", "lost", "ended"]
+
+_MODES: tuple[Mode, ...] = get_args(Mode)
+_MOST_DEFINITIONS = 64 << 20
+_LATEST_TIME = 2**62
+_LONGEST_REFUSAL = 200
+_CUT_SHORT = b"The program was killed or the connection lost, so its last moments are missing, from the counts too."
+
+# Seconds.
+_SILENCE = 3.0
+_FIRST_PATIENCE = 6.0
+_LONGEST_PATIENCE = 24.0
+_CATCHING_UP = 0.25
+_BETWEEN_CHECKS = 0.5
+
+
+class Sink(Protocol):
+    """Gets all that the feed gets, as the chunks of a trace."""
+
+    def begin(self, started: int) -> None:
+        """A new run of the program."""
+
+    def write(self, chunks: bytes, until: int) -> None: ...
+
+
+class Feed:
+    """A context manager, for one thread. Call `poll` at least once a second, or records may be dropped.
+
+    `endpoint` may also be a process id. Wrong keys, another version or a refusal raise VkpulseError from `poll`.
+    """
+
+    def __init__(self, endpoint: str, keys: Path | None = None, follow: bool = True, sink: Sink | None = None) -> None:
+        self.endpoint = discovery.resolve_endpoint(endpoint)
+        self.state: State = "waiting"
+        self.generation = 0  # 1 for the first run that it sees
+        self.timing: Mode = "auto"
+        self._keys, self._follow, self._sink = keys, follow, sink
+        self._history = History()
+        self._next_history: History | None = None
+        self._session = self._definitions = self._segment = 0
+        self._partial = bytearray()  # definitions that may end inside a chunk
+        self._farewell: Message | None = None
+        self._finished = False
+        self._behind = False
+        self._command: tuple[str, ...] | None = None
+        self._contemporaries: set[int] = set()
+        self._asked_at = self._opened_at = self._searched_at = time.monotonic()
+        self._patience = _FIRST_PATIENCE
+
+    def __enter__(self) -> "Feed":
+        self._connection = Connection(self.endpoint, self._keys)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.send("Leave", session=self._session)
+        self._connection.close()
+
+    @property
+    def dropped(self) -> int:
+        """Batches of this run that were submitted after we joined, and never arrived."""
+        return self._history.dropped
+
+    @property
+    def now(self) -> int:
+        """How far the records reach, in nanoseconds since the program began to use Vulkan."""
+        return self._history.latest.end - self._history.started if self._history.latest else 0
+
+    def recent(self, seconds: float) -> Trace:
+        """At least the latest seconds, where they are held. A report of it counts only the work in it."""
+        return self._history.recent(seconds * 1e9)
+
+    def save(self, path: Path) -> None:
+        """All that is still held of this run: the latest ten minutes, or 32 MB."""
+        if not self._history.latest:
+            raise VkpulseError("there is nothing to save yet. Wait until the program is connected.")
+        self._history.save(path)
+
+    def set_timing(self, mode: Mode) -> None:
+        """Asks the program, if it is connected; `timing` follows when it has switched."""
+        self._connection.send("SetTiming", mode=_MODES.index(mode))
+
+    def poll(self, timeout: float) -> bool:
+        """Waits for records or a change of state, and says whether any came."""
+        deadline = time.monotonic() + timeout
+        before = news = self._progress()
+        while (now := time.monotonic()) < deadline + _CATCHING_UP:
+            wait = 0 if news != before else min(max(deadline - now, 0), _BETWEEN_CHECKS)
+            event = self._connection.receive(max(wait, _CATCHING_UP / 5 * self._behind))
+            if event is None:
+                self._check_silence()
+            elif self._follow or not self._finished:
+                self._handle(event)
+            news = self._progress()
+            if event is None and (news != before or time.monotonic() >= deadline):
+                break
+            # The caller gets to see the end of each run.
+            if self.state == "ended" and news != before:
+                break
+        return news != before
+
+    def _progress(self) -> tuple[object, ...]:
+        return self.state, self._session, self._segment
+
+    def _fetch(self) -> None:
+        self._asked_at = time.monotonic()
+        self._connection.send("Fetch", session=self._session, definitions=self._definitions, segment=self._segment)
+
+    def _handle(self, event: Message | Change) -> None:
+        if isinstance(event, Change):
+            if event.connected:
+                self._fetch()
+            elif self._farewell or (self.endpoint.startswith(IPC) and self._session):
+                self._finish()
+            elif self.state == "connected":
+                self.state = "lost"
+        elif event.name == "Update":
+            self._take_update(event)
+        elif event.name == "Farewell" and event["session"] == self._session and not self._finished:
+            self._farewell = event
+        elif event.name == "Refusal":
+            raise VkpulseError(f"the program at {self.endpoint} refused: {text(event.tail[:_LONGEST_REFUSAL])}.")
+        if self._farewell and self._history.latest and self._history.latest.end >= self._farewell["end"]:
+            self._finish()
+
+    def _take_update(self, update: Message) -> None:
+        if update["session"] != self._session and not update["definitions"]:
+            self._finish()
+            if self._finished and not self._follow:
+                self._connection.send("Leave", session=update["session"])
+                return
+            self._begin(update)
+        # After a reconnection, an answer can come twice.
+        position = (update["session"], update["definitions"], update["segment"])
+        if self._finished or position != (self._session, self._definitions, self._segment):
+            return
+        definitions, records, counts = split_fields(update.tail, 3)[:3]
+        self._definitions += len(definitions)
+        self._require(self._definitions <= _MOST_DEFINITIONS and update["mode"] < len(_MODES))
+        self._partial += definitions
+        self._segment = update["next_segment"]
+        self._behind = bool(update["flags"] & _decoder.MORE)
+        self._patience = _FIRST_PATIENCE
+        self._fetch()
+        if update["flags"] & _decoder.HAS_STRETCH:
+            batches = update["batches_before"], update["batches_after"]
+            self._add(Stretch(update["begin"], update["end"], *batches, records), counts)
+            self.timing = _MODES[update["mode"]]
+            self.state = "connected"
+
+    def _begin(self, update: Message) -> None:
+        """The last run stays in view until the new one has records."""
+        self._require(0 <= update["started"] < _LATEST_TIME)
+        self._session, self._definitions, self._segment = update["session"], 0, update["segment"]
+        self._next_history = History(update["started"])
+        self._partial.clear()
+        self._finished = False
+
+    def _add(self, stretch: Stretch, counts: bytes) -> None:
+        if self._next_history:
+            self._history, self._next_history = self._next_history, None
+            self.generation += 1
+            self._remember_command()
+            if self._sink:
+                self._sink.begin(self._history.started)
+        latest = self._history.latest or Stretch(0, self._history.started, 0, 0)
+        self._require(latest.end <= stretch.begin <= stretch.end < _LATEST_TIME)
+        self._require(latest.batches_after <= stretch.batches_before <= stretch.batches_after)
+        chunks = self._history.add(bytes(self._partial), stretch, counts)
+        self._partial.clear()
+        if self._sink:
+            self._sink.write(chunks, stretch.end)
+
+    def _finish(self) -> None:
+        farewell, self._farewell = self._farewell, None
+        if self._finished or not self._session:
+            return
+        latest = None if self._next_history else self._history.latest
+        if farewell and not (latest and latest.end >= farewell["end"]):
+            self._add(
+                Stretch(farewell["end"], farewell["end"], farewell["batches"], farewell["batches"]), farewell.tail
+            )
+        elif latest and not farewell:
+            self._partial[:] = chunk_of("Notice", _CUT_SHORT, data_lost=1)
+            self._add(Stretch(latest.end, latest.end, latest.batches_after, latest.batches_after), b"")
+        self._connection.send("Leave", session=self._session)
+        self._finished, self._behind = True, False
+        self.state = "ended"
+
+    def _require(self, plausible: bool) -> None:
+        if not plausible:
+            raise VkpulseError(f"the program at {self.endpoint} sends records that cannot be right. Restart it.")
+
+    def _check_silence(self) -> None:
+        now = time.monotonic()
+        self._behind = False
+        if self.state == "connected" and now - self._asked_at > _SILENCE:
+            self.state = "lost"
+        if self.endpoint.startswith(IPC):
+            if self._finished and self._follow and self._command and now - self._searched_at > _BETWEEN_CHECKS:
+                self._searched_at = now
+                self._find_successor()
+        elif (self._follow or not self._finished) and now - max(self._asked_at, self._opened_at) > self._patience:
+            # On a slow line, a large update may just need longer.
+            self._patience = min(2 * self._patience, _LONGEST_PATIENCE)
+            self._opened_at = now
+            if self._farewell:
+                self._finish()
+            self._connection.reopen()
+
+    def _remember_command(self) -> None:
+        """An endpoint named after the process changes with a restart, which its command line survives."""
+        self._command = None
+        if self.endpoint.startswith(IPC) and Path(self.endpoint).stem.partition("-")[0].isdigit():
+            self._command = next((process.command for process in self._history.recent(0).processes), None)
+            self._contemporaries = {program.pid for program in discovery.running_programs()}
+
+    def _find_successor(self) -> None:
+        for program in discovery.running_programs():
+            if program.command == self._command and program.pid not in self._contemporaries:
+                self._contemporaries.add(program.pid)
+                self._connection.close()
+                self.endpoint = program.endpoint
+                self._connection = Connection(self.endpoint, self._keys)
+                return

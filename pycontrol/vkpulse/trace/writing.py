@@ -1,0 +1,52 @@
+"""Puts records into a trace's bytes, and takes chunks apart again."""
+
+import struct
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from vkpulse import _decoder
+
+_CHUNK_HEADER = struct.Struct("<II")
+_RECORD_HEADER = struct.Struct("<HHI")
+
+
+def packed(dtype: np.dtype[np.void], **values: object) -> bytes:
+    row = np.zeros(1, dtype)
+    for name, value in values.items():
+        row[name] = value
+    return row.tobytes()
+
+
+def chunk_of(name: str, tail: bytes = b"", **values: int) -> bytes:
+    """A chunk with one record."""
+    number, dtype = _decoder.RECORDS[name]
+    record = _RECORD_HEADER.pack(number, dtype.itemsize, len(tail)) + packed(dtype, **values) + tail
+    return _CHUNK_HEADER.pack(len(record), zlib.crc32(record)) + record
+
+
+def stream_header(chunk_bytes: int) -> bytes:
+    header = _decoder.STREAM_HEADER
+    magic = np.frombuffer(_decoder.MAGIC, "S1")
+    return packed(header, magic=magic, version=_decoder.FORMAT_VERSION, length=header.itemsize + chunk_bytes)
+
+
+def split_chunks(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each chunk, after the type of its first record. Checksums are the decoder's business."""
+    at = 0
+    while at + _CHUNK_HEADER.size + _RECORD_HEADER.size <= len(data):
+        end = at + _CHUNK_HEADER.size + _CHUNK_HEADER.unpack_from(data, at)[0]
+        yield _RECORD_HEADER.unpack_from(data, at + _CHUNK_HEADER.size)[0], data[at:end]
+        at = end
+
+
+def module_in(chunk: bytes) -> tuple[int, bytes]:
+    """The hash and the code of a chunk that holds one Module."""
+    fixed = _CHUNK_HEADER.size + _RECORD_HEADER.size
+    _, fixed_size, _ = _RECORD_HEADER.unpack_from(chunk.ljust(fixed), _CHUNK_HEADER.size)
+    return int.from_bytes(chunk[fixed : fixed + 8], "little"), chunk[fixed + fixed_size :]
+
+
+def chunk_of_module(module_hash: int, code: bytes) -> bytes:
+    return chunk_of("Module", code, hash=module_hash)
