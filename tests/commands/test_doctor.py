@@ -18,7 +18,7 @@ def doctor(shell, status=0, **variables):
 def test_healthy_machine(shell):
     checks = doctor(shell)
     subjects = [subject for verdict, subject in checks if verdict == "ok"]
-    assert subjects == ["loader", "device", "timestamps", "calibration", "layer", "profiling", "manifests"]
+    assert subjects == ["loader", "device", "timestamps", "calibration", "layer", "profiling", "manifests", "streaming"]
     assert "timed a test dispatch" in checks["ok", "profiling"]
     assert "Not installed" in checks["ok", "manifests"]
     assert not list(shell.temporary.iterdir())

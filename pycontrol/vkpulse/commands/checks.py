@@ -46,7 +46,7 @@ def run_checks(environment: Mapping[str, str]) -> Iterator[Check]:
     yield from _check_variables(environment)
 
 
-def _probe(task: str, environment: Mapping[str, str]) -> dict[str, Any]:
+def probe(task: str, environment: Mapping[str, str]) -> dict[str, Any]:
     """The answer of `vkpulse.gpu.probe`, in which "error" says what went wrong."""
     try:
         child = subprocess.run(
@@ -69,7 +69,7 @@ def _probe(task: str, environment: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _check_vulkan(environment: Mapping[str, str]) -> Iterator[Check]:
-    answer = _probe("describe", {**environment, "VKPULSE_DISABLE": "1"})
+    answer = probe("describe", {**environment, "VKPULSE_DISABLE": "1"})
     if "loader" not in answer:
         yield Check(Verdict.FAIL, "loader", answer["error"])
         return
@@ -117,7 +117,7 @@ def check_device(device: DeviceFacts) -> Iterator[Check]:
 def _check_profiling(environment: Mapping[str, str]) -> Check:
     remedy = "Run 'VK_LOADER_DEBUG=error,layer vkpulse demo' to see the loader's reasons."
     with Parts() as parts:
-        answer = _probe("dispatch", profiling_environment(environment) | {"VKPULSE_OUTPUT": parts.pattern})
+        answer = probe("dispatch", profiling_environment(environment) | {"VKPULSE_OUTPUT": parts.pattern})
         if "error" in answer:
             return Check(Verdict.FAIL, "profiling", f"Under the layer, {answer['error']}", remedy)
         if not parts.files():

@@ -1,23 +1,33 @@
+from typing import Annotated
+
 import typer
 
 
-def doctor() -> None:
+def doctor(
+    pid: Annotated[
+        int | None, typer.Argument(metavar="[PID]", min=1, help="Say why this running program is not visible.")
+    ] = None,
+) -> None:
     """Check what works here, and say how to fix the rest.
 
     The status is 1 if something keeps vkpulse from profiling.
 
     \b
-    Example:
+    Examples:
       vkpulse doctor
+      vkpulse doctor 4711
     """
     import textwrap
+    from itertools import chain
 
     from vkpulse.commands.checks import Verdict, run_checks
+    from vkpulse.commands.stream_checks import check_libzmq, check_process
     from vkpulse.reports.text import printable
     from vkpulse.target.environment import inherited_environment
 
     failed = False
-    for check in run_checks(inherited_environment()):
+    environment = inherited_environment()
+    for check in check_process(pid) if pid else chain(run_checks(environment), check_libzmq(environment)):
         failed |= check.verdict is Verdict.FAIL
         margin = f"{check.verdict.value:<6}{check.subject:<13}"
         for text in filter(None, (check.finding, check.remedy)):

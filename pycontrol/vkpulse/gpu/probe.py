@@ -1,7 +1,10 @@
 """The child process of `vkpulse doctor`: tries one task, and prints the outcome as a line of JSON."""
 
+import ctypes
 import json
+import os
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 
 from vkpulse.errors import VkpulseError
@@ -28,10 +31,25 @@ def _dispatch(_: dict[str, object]) -> None:
             commands.dispatch(kernel, 1)
 
 
+def _libzmq(answer: dict[str, object]) -> None:
+    found = {}
+    for path in filter(None, (os.environ.get("VKPULSE_LIBZMQ"), "libzmq.so.5")):
+        with suppress(OSError):
+            if hasattr(library := ctypes.CDLL(path), "zmq_curve_public"):
+                found[path] = library
+    if not found:
+        raise VkpulseError("there is no libzmq.so.5.")
+    path, library = next(iter(found.items()))
+    version = [ctypes.c_int() for _ in range(3)]
+    library.zmq_version(*map(ctypes.byref, version))
+    answer["version"] = ".".join(str(part.value) for part in version)
+    answer |= {"path": path, "curve": bool(library.zmq_has(b"curve")), "system": "libzmq.so.5" in found}
+
+
 def _main(task: str) -> None:
     answer: dict[str, object] = {"probe": task}
     try:
-        {"describe": _describe, "dispatch": _dispatch}[task](answer)
+        {"describe": _describe, "dispatch": _dispatch, "libzmq": _libzmq}[task](answer)
     except VkpulseError as error:
         answer["error"] = str(error)
     print("\n" + json.dumps(answer))

@@ -177,14 +177,16 @@ class Feed:
         if self._next_history:
             self._history, self._next_history = self._next_history, None
             self.generation += 1
-            self._remember_command()
             if self._sink:
                 self._sink.begin(self._history.started)
+        is_first = not self._history.latest
         latest = self._history.latest or Stretch(0, self._history.started, 0, 0)
         self._require(latest.end <= stretch.begin <= stretch.end < _LATEST_TIME)
         self._require(latest.batches_after <= stretch.batches_before <= stretch.batches_after)
         chunks = self._history.add(bytes(self._partial), stretch, counts)
         self._partial.clear()
+        if is_first:
+            self._remember_command()
         if self._sink:
             self._sink.write(chunks, stretch.end)
 

@@ -25,7 +25,7 @@ def encode(name: str, tail: bytes = b"", **values: int) -> bytes:
     number, dtype = _decoder.MESSAGES[name]
     head = packed(
         _decoder.MESSAGE_HEAD,
-        magic=np.frombuffer(_decoder.PROTOCOL_MAGIC, "S1"),
+        magic=_decoder.PROTOCOL_MAGIC,
         version=_decoder.PROTOCOL_VERSION,
         format=_decoder.FORMAT_VERSION,
         type=number,

@@ -28,8 +28,7 @@ def chunk_of(name: str, tail: bytes = b"", **values: int) -> bytes:
 
 def stream_header(chunk_bytes: int) -> bytes:
     header = _decoder.STREAM_HEADER
-    magic = np.frombuffer(_decoder.MAGIC, "S1")
-    return packed(header, magic=magic, version=_decoder.FORMAT_VERSION, length=header.itemsize + chunk_bytes)
+    return packed(header, magic=_decoder.MAGIC, version=_decoder.FORMAT_VERSION, length=header.itemsize + chunk_bytes)
 
 
 def split_chunks(data: bytes) -> Iterator[tuple[int, bytes]]:

@@ -1,0 +1,107 @@
+"""Programs that run beside the test, and ways to wait for them."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from support.running import DEADLINE_SECONDS
+from vkpulse.analysis import analyse
+from vkpulse.reports.json_report import report_json
+from vkpulse.target.environment import profiling_environment
+from vkpulse.trace import open_trace
+
+
+class Stage(ExitStack):
+    """Has a folder short enough for sockets, and kills what it started."""
+
+    def __init__(self, runner):
+        super().__init__()
+        self.runner = runner
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="vkp", dir="/tmp")))
+        self.endpoint = f"ipc://{self.folder}/program"
+
+    def environment(self, **variables):
+        """None removes a variable."""
+        settings = {"XDG_RUNTIME_DIR": self.folder, "VKPULSE_LISTEN": self.endpoint} | variables
+        # In a forked child, Mesa's exit handler would wait for the thread that writes its cache.
+        settings["MESA_SHADER_CACHE_DISABLE"] = "true"
+        merged = profiling_environment(self.runner.environment()) | settings
+        return {name: str(value) for name, value in merged.items() if value is not None}
+
+    def start(self, command, **variables):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        environment = self.environment(**variables)
+        process = self.enter_context(subprocess.Popen(command, env=environment, text=True, bufsize=1, **pipes))
+        self.callback(process.kill)
+        return process
+
+    def puppet(self, **variables):
+        return Puppet(self.start([sys.executable, Path(__file__).with_name("puppet.py")], **variables))
+
+    def vkpulse(self, *arguments):
+        return self.start([sys.executable, "-m", "vkpulse", *map(str, arguments)], VKPULSE=None)
+
+
+class Puppet:
+    def __init__(self, process):
+        self.process = process
+        self.pid = process.pid
+        self._await()
+
+    def do(self, line):
+        self.process.stdin.write(line + "\n")
+        self._await()
+
+    def end(self):
+        """Returns the layer's warnings."""
+        return [line for line in finish(self.process).splitlines() if line.startswith("vkpulse: ")]
+
+    def _await(self):
+        assert self.process.stdout.readline() == "done\n", self.process.stderr.read()
+
+
+def finish(process, status=0):
+    """Returns its standard error."""
+    _, errors = process.communicate(timeout=DEADLINE_SECONDS)
+    assert process.returncode == status, errors
+    return errors
+
+
+def until(condition, *feeds):
+    deadline = time.monotonic() + DEADLINE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, [feed.state for feed in feeds]
+        for feed in feeds:
+            feed.poll(0.02)
+        time.sleep(0 if feeds else 0.02)
+
+
+def reach(state, *feeds):
+    until(lambda: all(feed.state == state for feed in feeds), *feeds)
+
+
+def executed(feed):
+    return {kernel.name: kernel.executed for kernel in feed.recent(1).kernels}
+
+
+def report_of(path):
+    return report_json(analyse(open_trace(path)))
+
+
+def saved(feed, folder):
+    feed.save(path := folder / f"{os.urandom(4).hex()}.vkp")
+    return report_of(path)
+
+
+def counts(report):
+    return {kernel["name"]: kernel["count"] for kernel in report["kernels"]}
+
+
+def free_endpoint():
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        return f"tcp://127.0.0.1:{placeholder.getsockname()[1]}"
