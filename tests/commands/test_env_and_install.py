@@ -47,7 +47,7 @@ def test_env_quotes_values_and_is_idempotent(shell):
 
 
 def test_env_keeps_the_default_search_path(shell):
-    assert shell.vkpulse("env").stdout.rstrip("'\n").endswith(":/etc/xdg")
+    assert shell.vkpulse("env").stdout.splitlines()[0].rstrip("'").endswith(":/etc/xdg")
 
 
 @pytest.mark.usefixtures("any_loader")

@@ -92,7 +92,9 @@ def test_stalled_controllers_lose_only_their_own_records(stage):
         reports = [report_of(path), saved(sleeps, stage.folder), saved(keeps_up, stage.folder)]
 
     assert [counts(report) for report in reports] == [{"work": 35}] * 3
-    assert [(report["dropped"], report["complete"]) for report in reports] == [(20, False), (25, False), (0, True)]
+    assert [report["complete"] for report in reports] == [False, False, True]
+    # The sleeper gets the last five if the layer still held them for the others.
+    assert [report["dropped"] for report in reports] in ([20, 20, 0], [20, 25, 0])
     idle = [report["devices"][0]["idle_ns"] for report in reports]
     longest = [report["bubbles"][0]["duration_ns"] for report in reports]
     assert max(idle[0], longest[0]) < LAYERS_PATIENCE < min(idle[2], longest[2])
