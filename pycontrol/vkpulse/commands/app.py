@@ -10,7 +10,7 @@ from typing import Annotated, TextIO
 import typer
 
 from vkpulse import __version__
-from vkpulse.commands import demo, doctor, env, export, install, keys, record, report, run
+from vkpulse.commands import demo, doctor, env, export, install, keys, record, report, run, top
 from vkpulse.commands.messages import say
 from vkpulse.errors import VkpulseError
 
@@ -20,7 +20,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 # Whatever follows the program's name belongs to the program, even without "--".
-app.command(context_settings={"allow_interspersed_args": False})(run.run)
+for launching_verb in (run.run, top.top):
+    app.command(context_settings={"allow_interspersed_args": False})(launching_verb)
 for verb in (
     record.record,
     report.report,

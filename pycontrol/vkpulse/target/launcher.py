@@ -57,7 +57,7 @@ def launch(
             status = code if code >= 0 else 128 - code
             _wait_for_background(process, parts, signals, notify)
             if not parts.files():
-                raise LayerNeverLoadedError(_why_no_trace(command[0], code, environment), status or 1)
+                raise LayerNeverLoadedError(why_no_trace(command[0], code, environment), status or 1)
             if code < 0:
                 notify(f"{command[0]} {_ending(code)}.")
             trace = _join(parts, destination or parts.folder / "trace.vkp", status)
@@ -109,7 +109,7 @@ def _ending(code: int) -> str:
     return f"was killed by {names.get(-code, f'signal {-code}')}"
 
 
-def _why_no_trace(program: str, code: int, environment: Mapping[str, str]) -> str:
+def why_no_trace(program: str, code: int, environment: Mapping[str, str]) -> str:
     cause = f"{program} {_ending(code)} without loading the layer."
     if variable := next((name for name in DRIVER_VARIABLES if environment.get(name)), None):
         return (

@@ -27,7 +27,7 @@ class Process:
         try:
             self.pid = self._spawn(command, environment)
         except OSError as error:
-            raise VkpulseError(_why_not_started(command[0], error)) from error
+            raise VkpulseError(why_not_started(command[0], error)) from error
 
     def wait(self) -> int:
         """Passes signals on until the program ends. Returns its exit code, or minus the signal that ended it."""
@@ -87,7 +87,7 @@ def _first_line(path: str) -> bytes:
         return file.readline(256)
 
 
-def _why_not_started(program: str, error: OSError) -> str:
+def why_not_started(program: str, error: OSError) -> str:
     path = Path(program)
     if error.errno == errno.ENOENT:
         if shutil.which(program):

@@ -1,0 +1,47 @@
+"""A whole trace as one snapshot, with the report's own figures."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from vkpulse.analysis.arrays import rows_by_key
+from vkpulse.analysis.lanes import lanes_of, stalls_of
+from vkpulse.analysis.report import report_of, study_of
+from vkpulse.analysis.snapshot import DeviceFigures, History, KernelFigures, Snapshot
+from vkpulse.analysis.steps import busy_and_submit_rate, step_of, thinned, times_alone, where_recorded
+from vkpulse.trace.tables import Trace
+
+_MOST_CHART_STEPS = 480
+_ACTIVITY_STEPS = 24
+_SUBMITS_PER_STEP = 8
+_MOST_SAMPLES = 20_000
+
+
+def browse(trace: Trace) -> Snapshot:
+    study = study_of(trace)
+    report = report_of(study)
+    end = int(study.timeline.end.max(initial=0)) + 1
+    # With only a submit or two in each step, a rate would be a comb.
+    finer = min(report.submits // (_SUBMITS_PER_STEP * _ACTIVITY_STEPS) + 1, _MOST_CHART_STEPS // _ACTIVITY_STEPS)
+    chart_edges = np.arange(finer * _ACTIVITY_STEPS + 1) * -(-end // (finer * _ACTIVITY_STEPS))
+    edges = chart_edges[::finer].tolist()
+    activity = np.stack([step_of(study, start, stop).total / (stop - start) for start, stop in pairwise(edges)], axis=1)
+    activity = where_recorded(study, chart_edges[::finer], activity)
+    kernels, times = times_alone(study, np.arange(len(trace.executions.batch)))
+    samples = {kernel: thinned(times[rows], _MOST_SAMPLES) for kernel, rows in rows_by_key(kernels)}
+    row_of = {id(kernel): row for row, kernel in enumerate(trace.kernels)}
+    colours = [0] * len(trace.kernels)
+
+    devices = []
+    for device in report.devices:
+        gpu = next(index for index, known in enumerate(trace.gpus) if known is device.gpu)
+        figures = []
+        for colour, result in enumerate(device.kernels):
+            row = row_of[id(result.kernel)]
+            colours[row] = colour
+            estimated = result.total_interval is not None
+            figures.append(KernelFigures(result, colour, estimated, None, activity[row], samples.get(row, times[:0])))
+        stalls = stalls_of(study, gpu)
+        history = History(int(chart_edges[1]), *busy_and_submit_rate(study, gpu, stalls, chart_edges))
+        devices.append(DeviceFigures(device, end, 0, 0, figures, history, lanes_of(study, gpu, stalls, colours)))
+    return Snapshot(report, devices, 0, end, counts_start_earlier=False, whole_run=True)

@@ -1,0 +1,85 @@
+"""One kernel's figures, added up over the stretches of a live run."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from vkpulse.analysis.results import KernelResult
+from vkpulse.analysis.snapshot import KernelFigures
+from vkpulse.analysis.steps import Step, thinned
+from vkpulse.trace.tables import Floats, Ints
+
+ACTIVITY_SECONDS = 40
+_SAMPLES_KEPT = 2000
+_SAMPLES_PER_STEP = 200
+
+
+@dataclass
+class Tally:
+    result: KernelResult  # from the latest stretch in which it ran, which has its name and shapes
+    colour: int
+    activity: Floats
+    each: float | None = None  # the GPU time of one execution, when it was last sampled
+    first: int | None = None
+    count: int = 0
+    count_at_reset: int = 0
+    rate: float = 0
+    timed: int = 0
+    total: float = 0
+    estimated: bool = False
+    unpriced: float = 0  # executions that ran before any was sampled
+    worst: int | None = None
+    samples: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def reset(self) -> None:
+        self.count_at_reset = self.count
+        self.timed, self.total, self.estimated, self.unpriced, self.worst = 0, 0, False, 0, None
+        self.samples = self.samples[:0]
+
+    def describe(self, result: KernelResult, sampled: bool) -> None:
+        """Takes a newer stretch's result, and keeps what that stretch does not know."""
+        self.first = self.first or result.first
+        self.result = result if sampled or self.each is None else replace(result, shapes=self.result.shapes)
+
+    def add(self, step: Step, row: int, sampled: bool) -> float:
+        """Returns the GPU time of its work in the step, or NaN if nothing says how long that took."""
+        untimed = step.count[row] - step.timed[row]
+        time = step.total[row]
+        if not sampled:
+            time += untimed * (self.each or 0) - step.estimated[row]
+        if self.each is None:
+            self.unpriced += untimed
+        else:
+            self.total += self.unpriced * self.each
+            self.unpriced = 0
+        self.total += time
+        self.timed += round(step.timed[row])
+        self.estimated |= bool(untimed or step.estimated[row])
+        return np.nan if untimed and self.each is None else float(time)
+
+    def add_samples(self, times: Ints) -> None:
+        self.worst = max(self.worst or 0, int(times.max()))
+        self.samples = np.concatenate([self.samples, thinned(times, _SAMPLES_PER_STEP)])[-_SAMPLES_KEPT:]
+
+    @property
+    def median(self) -> int | None:
+        return round(float(np.median(self.samples))) if len(self.samples) else None
+
+    def figures(self, gpu_total: float, steps_per_second: int) -> KernelFigures:
+        known = self.total > 0
+        only = self.first if self.count == 1 else None
+        result = replace(
+            self.result,
+            count=self.count - self.count_at_reset,
+            timed=self.timed,
+            first=self.first,
+            median=self.median or only,
+            worst=self.worst or only,
+            total=round(self.total) if known else None,
+            share=self.total / gpu_total if known else None,
+            steady_share=None,
+            total_interval=None,
+            share_interval=None,
+        )
+        activity = self.activity.reshape(-1, steps_per_second).mean(axis=1)
+        return KernelFigures(result, self.colour, self.estimated, self.rate, activity, self.samples)

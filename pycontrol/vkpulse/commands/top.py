@@ -1,0 +1,107 @@
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vkpulse.commands.connecting import CONNECT, KeysOption
+from vkpulse.commands.messages import say
+from vkpulse.commands.profiling import BudgetOption, TimingOption, environment_with
+from vkpulse.errors import VkpulseError
+
+
+def top(
+    what: Annotated[
+        list[str] | None, typer.Argument(metavar="[T.vkp | -- APP...]", help="A trace, or a program to launch.")
+    ] = None,
+    connect: Annotated[str | None, CONNECT] = None,
+    keys: KeysOption = None,
+    timing: TimingOption = None,
+    budget: BudgetOption = None,
+) -> None:
+    """Watch a running program, or browse a trace.
+
+    With no argument, pick one of your running programs. Press ? in the view for its keys.
+
+    \b
+    Examples:
+      vkpulse top
+      vkpulse top -- ./app --size 4096
+      vkpulse top --connect tcp://board:7733 --keys vkpulse-keys/controller
+      vkpulse top app.vkp
+    """
+    if what and connect is not None:
+        raise VkpulseError("give either --connect or a trace or program, not both.", status=2)
+    is_trace = bool(what) and _names_a_trace(what or [])
+    if (timing or budget) and (is_trace or not what):
+        raise VkpulseError("--timing and --budget are for a program that top launches. In the view, press t.", status=2)
+    if what and is_trace:
+        _browse(Path(what[0]))
+    elif what:
+        _need_terminal("vkpulse run -- APP")
+        from vkpulse.tui.sessions import watch_launched
+
+        raise typer.Exit(watch_launched(what, environment_with(timing, budget), say))
+    elif connect is not None:
+        _need_terminal("vkpulse record --connect")
+        from vkpulse.tui.sessions import watch
+
+        raise typer.Exit(watch(connect, keys))
+    else:
+        _pick(keys)
+
+
+def _names_a_trace(what: list[str]) -> bool:
+    """By its name or its first bytes: the parser does not say whether "--" came first."""
+    from vkpulse._decoder import MAGIC
+
+    if what[0].endswith(".vkp"):
+        if len(what) > 1:
+            raise VkpulseError("top browses one trace, and takes nothing after it.", status=2)
+        return True
+    try:
+        if len(what) > 1 or not Path(what[0]).is_file():
+            return False
+        with Path(what[0]).open("rb") as file:
+            return file.read(len(MAGIC)) == MAGIC
+    except OSError:
+        return False
+
+
+def _has_terminal() -> bool:
+    return all(map(os.isatty, (0, 1, 2))) and os.environ.get("TERM") != "dumb"
+
+
+def _need_terminal(instead: str) -> None:
+    if not _has_terminal():
+        raise VkpulseError(f"the live view needs a terminal. Use 'ssh -t', or '{instead}' in a script.")
+
+
+def _browse(path: Path) -> None:
+    from vkpulse.trace import open_trace
+
+    trace = open_trace(path)
+    if _has_terminal():
+        from vkpulse.tui.sessions import browse_trace
+
+        raise typer.Exit(browse_trace(trace, path))
+    from vkpulse.analysis import analyse
+    from vkpulse.reports.terminal import print_report
+
+    print_report(analyse(trace), sys.stdout, path)
+
+
+def _pick(keys: Path | None) -> None:
+    from vkpulse.reports.text import printable
+    from vkpulse.target.discovery import running_programs
+
+    if _has_terminal():
+        from vkpulse.tui.sessions import pick_and_watch
+
+        raise typer.Exit(pick_and_watch(keys))
+    programs = running_programs()
+    for program in programs:
+        print(program.pid, printable(program.endpoint), printable(" ".join(program.command)), sep="\t")
+    if not programs:
+        say("no program is running with the layer. Start one with VKPULSE=1, or ask 'vkpulse doctor PID'.")

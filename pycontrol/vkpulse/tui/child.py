@@ -1,0 +1,90 @@
+"""The program that `top` launches. The view has the terminal, so the program prints to one of its own."""
+
+import os
+import re
+import signal
+import subprocess
+import termios
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from vkpulse.errors import VkpulseError
+from vkpulse.reports.text import printable
+from vkpulse.target.launcher import why_no_trace
+from vkpulse.target.process import why_not_started
+
+_BYTES_KEPT = 256 * 1024
+_LINES_KEPT = 2000
+_LONGEST_LINE = 1000
+_SECONDS_TO_END = 3
+# Colours and cursor movements would be only noise if they were spelled out.
+_CONTROL_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+
+
+def output_lines(data: bytes) -> tuple[str, ...]:
+    lines = data.decode(errors="replace").removesuffix("\n").split("\n")[-_LINES_KEPT:] if data else []
+    # After a carriage return, as in a progress bar, the last version of the line counts.
+    lines = [_CONTROL_SEQUENCE.sub("", line).rstrip("\r").rpartition("\r")[2] for line in lines]
+    return tuple(printable(line[:_LONGEST_LINE].expandtabs()) for line in lines)
+
+
+class Child:
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+        self._command, self._environment = command, environment
+        self._tail = bytearray()
+        self._lines: tuple[str, ...] | None = ()
+        self._lock = threading.Lock()
+        # With a pipe, most programs would hold their output back until a buffer is full.
+        self._terminal, their_end = os.openpty()
+        with suppress(AttributeError):  # before Python 3.11
+            termios.tcsetwinsize(their_end, (24, 80))  # type: ignore[attr-defined, unused-ignore]
+        try:
+            self._process = subprocess.Popen(
+                command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=their_end,
+                stderr=their_end,
+                start_new_session=True,
+            )
+        except OSError as error:
+            os.close(self._terminal)
+            raise VkpulseError(why_not_started(command[0], error)) from error
+        finally:
+            os.close(their_end)
+        self._collector = threading.Thread(target=self._collect, name="output", daemon=True)
+        self._collector.start()
+
+    def status(self) -> int | None:
+        """As a shell reports it; None while it runs."""
+        code = self._process.poll()
+        return code if code is None or code >= 0 else 128 - code
+
+    def output(self) -> tuple[str, ...]:
+        with self._lock:
+            if self._lines is None:
+                self._lines = output_lines(bytes(self._tail))
+            return self._lines
+
+    def why_unseen(self) -> str:
+        return why_no_trace(self._command[0], self._process.poll() or 0, self._environment)
+
+    def end(self) -> int:
+        """As Ctrl-C would, and more firmly if that is not enough. Returns its status."""
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+            if self.status() is None:
+                with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
+                    os.killpg(self._process.pid, number)
+                    self._process.wait(_SECONDS_TO_END)
+        self._collector.join(timeout=0.5)
+        return self.status() or 0
+
+    def _collect(self) -> None:
+        with suppress(OSError):  # how a terminal says that its last writer has gone
+            while data := os.read(self._terminal, 65536):
+                with self._lock:
+                    self._tail += data
+                    del self._tail[:-_BYTES_KEPT]
+                    self._lines = None
+        os.close(self._terminal)

@@ -1,0 +1,47 @@
+"""The list of all keys."""
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+_KEYS = {
+    "↑ ↓ PgUp PgDn": "choose a kernel",
+    "s  S": "sort by the next column; turn the order round",
+    "/  Esc": "filter by name, glob or id; clear the filter",
+    "Tab  z": "show the next pane; enlarge it",
+    "+ -  ← →": "zoom and move the timeline; moving pauses the view",
+    "b  n": "go to the next longest bubble; to a submit timed in detail",
+    "[ ]": "scroll the program's output",
+    "g": "show the next GPU",
+    "p  Space": "pause the view; the program runs on, and is still counted",
+    "r": "reset the kernels' counts and times",
+    "t": "switch the timing mode: auto, barriers, each",
+    "w": "save a trace of what was received",
+    "q": "quit",
+}
+_SIGNS = {
+    "share": "a kernel's part of the GPU's busy time",
+    "median worst": "of one execution alone, without the first",
+    "~": "estimated from the executions that were timed",
+    "·": "nothing is known of that time",
+}
+
+
+class Help(ModalScreen[None]):
+    def compose(self) -> ComposeResult:
+        keys, signs = (
+            Text("\n").join(Text.assemble((f"{name:<15}", "bold cyan"), meaning) for name, meaning in table.items())
+            for table in (_KEYS, _SIGNS)
+        )
+        box = Static(Text.assemble(keys, "\n\n", signs))
+        box.border_title, box.border_subtitle = "Keys", "any key closes"
+        yield box
+
+    def on_key(self, event: events.Key) -> None:
+        event.stop()
+        self.dismiss()
+
+    def on_click(self) -> None:
+        self.dismiss()

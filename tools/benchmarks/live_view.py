@@ -1,0 +1,91 @@
+"""The CPU share and the memory of `vkpulse top`, on a terminal, beside a program that dispatches as fast as it can."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from benchmarks.running import print_heading, print_row, workload_program
+from tui.terminal import Terminal
+from vkpulse.target.environment import profiling_environment
+
+_SETTLING_SECONDS = 8
+_CASES = {
+    "500 a submit": ("auto", "--dispatches 500"),
+    "20 a submit": ("auto", "--dispatches 20"),
+    "500 a submit, all timed": ("each", "--dispatches 500"),
+}
+
+
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def resident_megabytes(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def watch(terminal: Any, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        terminal.read(0.1)
+
+
+def dispatches_shown(terminal: Any) -> float:
+    """The sum of the table's counts, to three digits where they are abbreviated."""
+    counts = re.findall(r"^│.■ .*?% +([\d,.]+)([MG]?) ", terminal.text, re.MULTILINE)
+    return sum(float(count.replace(",", "")) * {"": 1, "M": 1e6, "G": 1e9}[unit] for count, unit in counts)
+
+
+def measure(name: str, options: argparse.Namespace) -> None:
+    timing, shape = _CASES[name]
+    command = [workload_program(), *f"{shape} {options.workload} --record reuse --submits 2000000000".split()]
+    with tempfile.TemporaryDirectory() as folder:
+        endpoint = f"ipc://{folder}/program"
+        environment = profiling_environment(os.environ) | {"VKPULSE_LISTEN": endpoint, "VKPULSE_TIMING": timing}
+        environment.setdefault("LP_NUM_THREADS", "0")  # handing each dispatch to a thread keeps lavapipe far too slow
+        top = [sys.executable, "-m", "vkpulse", "top", "--connect", endpoint]
+        with subprocess.Popen(command, env=environment) as program:
+            try:
+                with Terminal(top, os.environ, size=tuple(map(int, options.size.split("x")))) as terminal:
+                    terminal.wait_for("■")
+                    watch(terminal, _SETTLING_SECONDS)
+                    pid = terminal.process.pid
+                    began, used, shown = time.monotonic(), cpu_seconds(pid), dispatches_shown(terminal)
+                    memory = [resident_megabytes(pid)]
+                    for _ in range(4):
+                        watch(terminal, options.seconds / 4)
+                        memory.append(resident_megabytes(pid))
+                    elapsed = time.monotonic() - began
+                    print_row(
+                        name,
+                        timing,
+                        f"{(dispatches_shown(terminal) - shown) / elapsed:,.0f}",
+                        f"{100 * (cpu_seconds(pid) - used) / elapsed:.1f}%",
+                        ", ".join(f"{megabytes:.0f}" for megabytes in memory),
+                        dropped[1] if (dropped := re.search(r"(\S+) dropped", terminal.text)) else 0,
+                    )
+            finally:
+                program.kill()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=40, help="for each case")
+    parser.add_argument("--size", default="150x44", help="of the terminal")
+    parser.add_argument("--workload", default="--rounds 1,2,3,4 --groups 1", help="more options for the program")
+    parser.add_argument("--case", choices=_CASES, action="append")
+    options = parser.parse_args()
+    print_heading("Dispatches", "Timing", "Dispatches a second", "Of a core", "MB, at each quarter", "Dropped")
+    for name in options.case or _CASES:
+        measure(name, options)
+
+
+if __name__ == "__main__":
+    main()
