@@ -12,7 +12,7 @@ with open_device("puppet") as device:
     buffer = device.buffer(WORKGROUP_SIZE * 4)
     print("done", flush=True)
     for verb, *arguments in map(str.split, sys.stdin):
-        if verb == "submit":
+        if verb in ("submit", "flood"):
             name, count = arguments
             if name not in kernels:
                 # Kernels are known by their code, and the generator's number is free to differ.
@@ -22,6 +22,10 @@ with open_device("puppet") as device:
             for _ in range(int(count)):
                 with device.submission() as commands:
                     commands.dispatch(kernels[name], 1)
+                    # A megabyte of records that never repeat.
+                    for _ in range(1000 if verb == "flood" else 0):
+                        with commands.label(os.urandom(500).hex()):
+                            pass
         elif verb == "close-descriptors":
             os.closerange(3, 4096)
         elif verb == "fork":

@@ -1,16 +1,26 @@
 """Controllers come, go and stall; the counts stay exact."""
 
+import re
+import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from stream.live import counts, executed, finish, reach, report_of, saved, until
+from stream.live import counts, executed, finish, free_endpoint, reach, report_of, saved, until
 from vkpulse.analysis import analyse
+from vkpulse.target.discovery import status_of
 from vkpulse.target.endpoints import private_endpoint
+from vkpulse.target.environment import profiling_environment
 from vkpulse.target.feed import Feed
 from vkpulse.target.recording import Recording
 
 LAYERS_PATIENCE = 10 * 10**9
+
+
+def resident_megabytes(pid):
+    return int(status_of(pid, "VmRSS")[0]) / 1024
 
 
 def test_late_joiner_gets_names_and_counts_but_no_false_first_execution(stage):
@@ -64,6 +74,51 @@ def test_launched_program_streams_all_that_its_file_holds(stage, scenario):
     assert program.returncode == 0
     assert streamed["kernels"]
     assert essence(streamed) == essence(report_of(file))
+
+
+def test_submit_that_the_driver_refuses_is_not_counted(stage):
+    faulty = profiling_environment(stage.runner.environment(faults=["failing-submit"]))
+    with Feed(stage.endpoint) as feed:
+        program = stage.start(stage.runner.command("service 0 5"), **faulty, VKPULSE_WAIT=30)
+        reach("ended", feed)
+        finish(program, 1)
+        assert counts(saved(feed, stage.folder)) == {"decode": 2, "infer": 2, "encode": 2}
+
+
+def test_flood_of_records_is_dropped_rather_than_kept(stage):
+    puppet = stage.puppet()
+    with Feed(stage.endpoint) as feed:
+        reach("connected", feed)
+        puppet.do("flood work 20")
+        memory = resident_megabytes(puppet.pid)
+        puppet.do("flood work 60")
+        assert resident_megabytes(puppet.pid) - memory < 30
+        until(lambda: executed(feed) == {"work": 80}, feed)
+        report = saved(feed, stage.folder)
+    (kernel,) = report["kernels"]
+    assert 0 < kernel["unrecorded"] == report["dropped"] == feed.dropped
+    assert kernel["count"] == 80
+
+
+def test_silent_program_is_lost_and_found_again(stage):
+    puppet = stage.puppet(VKPULSE_LISTEN=(endpoint := free_endpoint()))
+    with Feed(endpoint) as feed:
+        reach("connected", feed)
+        puppet.do("submit work 3")
+        puppet.process.send_signal(signal.SIGSTOP)
+        reach("lost", feed)
+        puppet.process.send_signal(signal.SIGCONT)
+        puppet.do("submit work 4")
+        until(lambda: executed(feed) == {"work": 7}, feed)
+        assert (feed.state, feed.generation) == ("connected", 1)
+
+
+def test_program_with_its_own_libzmq_gets_no_second_one(stage):
+    puppet = stage.puppet(LD_PRELOAD="libzmq.so.5")
+    puppet.do("submit work 1")
+    with Feed(stage.endpoint) as feed:
+        until(lambda: executed(feed) == {"work": 1}, feed)
+    assert len(set(re.findall(r"\S*/libzmq\S*", Path(f"/proc/{puppet.pid}/maps").read_text()))) == 1
 
 
 def test_stalled_controllers_lose_only_their_own_records(stage):
@@ -158,5 +213,6 @@ def test_program_runs_on_when_no_controller_comes(stage):
 
 
 def test_link_does_not_keep_a_process_alive_whose_threads_have_ended(stage):
-    finish(stage.start(stage.runner.command("main-thread-exits")))
+    script = "import ctypes; from vkpulse.gpu.probe import _dispatch; _dispatch({}); ctypes.CDLL(None).pthread_exit(0)"
+    finish(stage.start([sys.executable, "-c", script], OPENBLAS_NUM_THREADS=1))
     assert not (stage.folder / "program").exists()

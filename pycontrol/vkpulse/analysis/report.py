@@ -42,8 +42,12 @@ def analyse(trace: Trace, phase: Phase = _WHOLE_RUN, kernel: str | None = None) 
 
 def report_of(study: Study, phase: Phase = _WHOLE_RUN, kernel: str | None = None) -> Report:
     trace = study.trace
-    devices = [_device(study, gpu) for gpu in np.unique(trace.batches.gpu).tolist() or range(len(trace.gpus))]
     unrecorded = trace.unrecorded if phase == _WHOLE_RUN else None
+    used = {
+        *np.unique(trace.batches.gpu).tolist(),
+        *(np.flatnonzero(unrecorded.submits).tolist() if unrecorded else ()),
+    }
+    devices = [_device(study, gpu) for gpu in sorted(used) or range(len(trace.gpus))]
     if unrecorded:
         devices = [with_unrecorded(trace, device) for device in devices]
     if kernel is not None:

@@ -32,6 +32,6 @@ def count_executions(trace: Trace, decoded: dict[str, Any], kernel_of_record: In
 def describe_scope(missing: list[tuple[int, int]], unrecorded: Unrecorded) -> str:
     seconds = sum(end - begin for begin, end in missing) / 1e9
     return (
-        f"Counts are exact from the program's start. Times, shapes and bytes cover only what was recorded, which "
+        f"Counts are exact for the run as a whole. Times, shapes and phases cover only what was recorded, which "
         f"leaves out {seconds:,.1f} s and {int(unrecorded.submits.sum()):,} of the submits."
     )

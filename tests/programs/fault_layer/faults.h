@@ -24,6 +24,8 @@ struct Faults {
     // The one real queue family is transfer-only.
     bool transfer_only = has_fault("transfer-only");
     // The device has vkCmdDispatchUnknownTEST(buffer, groups).
+    // The third submit runs out of memory.
+    bool failing_submit = has_fault("failing-submit");
     bool unknown_command = has_fault("unknown-command");
 };
 

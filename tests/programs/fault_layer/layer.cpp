@@ -1,5 +1,6 @@
 // A layer that sits next to lavapipe and makes it look like a poorer device. It serves one device at a time.
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstring>
 #include <span>
@@ -201,6 +202,9 @@ VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo* batches,
     state().calls.add("vkQueueSubmit");
     if (Clock::now() > state().wrap) {
         state().calls.add("submits-after-wrap");
+    }
+    if (static std::atomic<int> submits = 0; ++submits == 3 && state().faults.failing_submit) {
+        return VK_ERROR_OUT_OF_HOST_MEMORY;
     }
     return next::QueueSubmit(queue, count, batches, fence);
 }

@@ -1,5 +1,4 @@
 // How processes end and fork.
-#include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -116,19 +115,10 @@ Checksum forks(const Arguments& arguments) {
     return worker.storage.checksum();
 }
 
-// Such a process lasts as long as any of its threads does.
-Checksum main_thread_exits() {
-    {
-        const Device device;
-    }
-    pthread_exit(nullptr);
-}
-
 }  // namespace
 
 Scenarios process_scenarios() {
     return {{"ending", "return|_exit|abort|kill {fence,timeline}-{wait,poll}|{queue,device}-idle", ending},
             {"exit-handler", exit_handler},
-            {"main-thread-exits", main_thread_exits},
             {"fork", "exit|exec|vulkan", forks}};
 }
