@@ -1,4 +1,4 @@
-"""What listening costs the program, and what a controller does, as a ratio to VKPULSE_LISTEN=off."""
+"""What streaming costs: listening as a ratio to VKPULSE_LISTEN=off, and a controller as a ratio to a trace file."""
 
 import argparse
 import json
@@ -9,11 +9,13 @@ import subprocess
 import time
 from contextlib import nullcontext
 
-from benchmarks.running import mean_and_margin, print_heading, print_row, workload_program
+from benchmarks.running import TRACE, mean_and_margin, print_heading, print_row, workload_program
 from vkpulse.target.endpoints import private_endpoint
 from vkpulse.target.feed import Feed
 
-MODES = ("off", "listening", "attached")
+MODES = ("off", "listening", "file", "attached")
+# A file and a controller both switch timing on, whose cost the benchmark "overhead" measures.
+BASELINES = {"listening": "off", "attached": "file"}
 WORKLOADS = {"500 dispatches a submit": "--groups 1", "one dispatch a submit": "--groups 1 --dispatches 1"}
 
 
@@ -26,7 +28,9 @@ def run_once(options: str, mode: str) -> dict[str, float]:
     """Seconds: the loop's wall time, the whole program's CPU time, and the controller's."""
     with private_endpoint(os.environ) as (endpoint, environment):
         if mode != "attached":
-            environment |= {"VKPULSE_WAIT": "0", "VKPULSE_LISTEN": "off" if mode == "off" else endpoint}
+            environment |= {"VKPULSE_WAIT": "0", "VKPULSE_LISTEN": endpoint if mode == "listening" else "off"}
+        if mode == "file":
+            environment["VKPULSE_OUTPUT"] = str(TRACE)
         cpu, own = children_cpu(), time.process_time()
         command = [workload_program(), *options.split()]
         with (
@@ -55,11 +59,11 @@ def main() -> None:
 
     print_heading("Workload", "Listening: wall", "CPU", "Attached: wall", "CPU", "Controller's share of a core")
     for name, options in WORKLOADS.items():
-        submits = max(round(arguments.seconds * 50 / run_once(f"{options} --submits 50", "off")["wall"]), 1)
+        submits = max(round(arguments.seconds * 200 / run_once(f"{options} --submits 200", "off")["wall"]), 1)
         runs = in_turns(f"{options} --submits {submits}", arguments.turns)
         ratios = (
-            mean_and_margin([run[what] / base[what] for run, base in zip(runs[mode], runs["off"], strict=True)])
-            for mode in MODES[1:]
+            mean_and_margin([run[what] / base[what] for run, base in zip(runs[mode], runs[baseline], strict=True)])
+            for mode, baseline in BASELINES.items()
             for what in ("wall", "cpu")
         )
         controller, _ = mean_and_margin([run["controller"] / run["wall"] for run in runs["attached"]])

@@ -27,15 +27,19 @@ class RunningProgram:
 
 def running_programs() -> list[RunningProgram]:
     """Those that we may connect to, by process id. Sockets that dead programs left are removed."""
-    found: dict[int, RunningProgram] = {}
-    for folder in _default_folders(os.environ, os.geteuid()):
-        for path, pid in _sockets_in(folder):
-            # A program in a container that shares the folder may have no process id here.
-            found[pid or -len(found) - 1] = RunningProgram(pid, command_of(pid), f"{IPC}{path}")
-    for entry in Path("/proc").glob("[0-9]*"):
-        if (pid := int(entry.name)) not in found and (endpoint := endpoint_of(pid)):
-            found[pid] = RunningProgram(pid, command_of(pid), endpoint)
-    return sorted(found.values(), key=lambda program: program.pid)
+    found = programs_on_default_endpoints()
+    pids = {int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()}
+    for pid in pids - {program.pid for program in found}:
+        if endpoint := endpoint_of(pid):
+            found.append(RunningProgram(pid, command_of(pid), endpoint))
+    return sorted(found, key=lambda program: program.pid)
+
+
+def programs_on_default_endpoints() -> list[RunningProgram]:
+    """Quick, since it looks at no other process. One in a container that shares the folder may have the id 0."""
+    folders = _default_folders(os.environ, os.geteuid())
+    sockets = (entry for folder in folders for entry in _sockets_in(folder))
+    return [RunningProgram(pid, command_of(pid), f"{IPC}{path}") for path, pid in sockets]
 
 
 def resolve_endpoint(text: str) -> str:

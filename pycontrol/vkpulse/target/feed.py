@@ -232,10 +232,10 @@ class Feed:
         self._command = None
         if self.endpoint.startswith(IPC) and Path(self.endpoint).stem.partition("-")[0].isdigit():
             self._command = next((process.command for process in self._history.recent(0).processes), None)
-            self._contemporaries = {program.pid for program in discovery.running_programs()}
+            self._contemporaries = {program.pid for program in discovery.programs_on_default_endpoints()}
 
     def _find_successor(self) -> None:
-        for program in discovery.running_programs():
+        for program in discovery.programs_on_default_endpoints():
             if program.command == self._command and program.pid not in self._contemporaries:
                 self._contemporaries.add(program.pid)
                 self._connection.close()
