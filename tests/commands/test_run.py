@@ -58,6 +58,7 @@ def test_environment_gains_only_the_layers_variables(shell):
     assert seen.pop("XDG_CONFIG_DIRS").endswith("/vkpulse/layer:/mine")
     assert seen.pop("VKPULSE_OUTPUT").startswith(str(shell.temporary))
     del shell.environment["XDG_CONFIG_DIRS"]
+    seen.pop("VKPULSE_LIBZMQ", None)  # only where pyzmq brings its own
     assert seen == shell.environment | {"VKPULSE": "1", "VKPULSE_BUDGET": "2.5"}
 
 
