@@ -1,7 +1,6 @@
 #include "tracking/kernel.h"
 
 #include <algorithm>
-#include <bit>
 #include <set>
 
 #include "common/system.h"
@@ -14,11 +13,6 @@ using schema::Precision;
 // The first execution is cold, and an interval needs two more.
 constexpr uint64_t kSamplesOwedToKernel = 3;
 constexpr uint64_t kSamplesOwedToVariant = 2;
-
-uint32_t three_leading_bits(uint32_t word) {
-    const int dropped = std::max(static_cast<int>(std::bit_width(word)) - 3, 0);
-    return word >> dropped << dropped;
-}
 
 }  // namespace
 
@@ -42,22 +36,6 @@ void Variant::submitted(uint64_t executed, uint64_t timed_alone) {
 Kernel::Kernel(Stream& stream, VariantsById& by_id, uint64_t content_hash)
     : hash(content_hash), id(stream.new_id()), stream_(stream), by_id_(by_id) {}
 
-Arguments Kernel::Stage::blurred(std::span<const uint32_t> arguments) const {
-    Arguments words;
-    for (size_t i = 0; i < arguments.size(); ++i) {
-        if (precision[i] == Precision::Exact) {
-            words[i] = arguments[i];
-        } else {
-            words[i] = precision[i] == Precision::Rounded ? three_leading_bits(arguments[i]) : 0;
-        }
-    }
-    return words;
-}
-
-uint64_t Kernel::Stage::key(std::span<const uint32_t> arguments) const {
-    return hash_bytes(blurred(arguments).data(), arguments.size_bytes());
-}
-
 Variant& Kernel::add_variant(std::span<const uint32_t> arguments) {
     const std::scoped_lock lock(mutex_);
     if (stages_.empty() || stage_arguments_.size() == kVariantsPerStage) start_stage();
@@ -74,8 +52,11 @@ Variant& Kernel::add_variant(std::span<const uint32_t> arguments) {
         samples < kSamplesOwedToKernel && variants_.size() <= kSamplesOwedToKernel ? Want::Always : Want::IfAffordable;
     by_id_.set(variant.id, &variant);
 
-    const Arguments words = stage.blurred(arguments);
-    const auto& kept = stage_arguments_.emplace_back(words.begin(), words.begin() + std::ssize(arguments));
+    auto& kept = stage_arguments_.emplace_back(arguments.begin(), arguments.end());
+    for (size_t i = 0; i < kept.size(); ++i) {
+        if (stage.precision[i] == Precision::Rounded) kept[i] = three_leading_bits(kept[i]);
+        if (stage.precision[i] == Precision::Unknown) kept[i] = 0;
+    }
     stream_.write(schema::Variant{variant.id, id, static_cast<uint32_t>(kept.size())},
                   std::string(bytes_in(kept)).append(bytes_in(std::span(stage.precision).first(kept.size()))));
     slot.store(&variant, std::memory_order_release);
@@ -103,7 +84,10 @@ void Kernel::start_stage() {
                 precision = precision == Precision::Exact ? Precision::Rounded : Precision::Unknown;
         }
     }
-    stage->coarse = !stages_.empty();
+    for (size_t i = 0; i < kWeights.size(); ++i) {
+        if (stage->precision[i] == Precision::Exact) stage->exact_weights[i] = kWeights[i];
+        if (stage->precision[i] == Precision::Rounded) stage->rounded.push_back(static_cast<uint8_t>(i));
+    }
     stage_.store(stages_.emplace_back(std::move(stage)).get(), std::memory_order_release);
     stage_arguments_.clear();
 }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -50,8 +51,7 @@ class Kernel {
     Variant& variant(std::span<const uint32_t> arguments) {
         const Stage* stage = stage_.load(std::memory_order_acquire);
         if (stage != nullptr) {
-            const uint64_t key =
-                stage->coarse ? stage->key(arguments) : hash_bytes(arguments.data(), arguments.size_bytes());
+            const uint64_t key = stage->key(arguments);
             if (Variant* known = stage->slot(key).load(std::memory_order_acquire); known && known->key == key)
                 return *known;
         }
@@ -67,18 +67,36 @@ class Kernel {
     static constexpr size_t kVariantsPerStage = 128;
     static constexpr size_t kMaxStages = 8;
 
+    static constexpr auto kWeights = [] {
+        std::array<uint64_t, std::tuple_size_v<Arguments>> weights{};
+        for (size_t i = 0; i < weights.size(); ++i) weights[i] = scramble((i + 1) * kGoldenRatio) | 1;
+        return weights;
+    }();
+
+    static uint32_t three_leading_bits(uint32_t word) {
+        const int dropped = std::bit_width(word | 7U) - 3;
+        return word >> dropped << dropped;
+    }
+
     // When a stage is full, the next one looks less closely at the words that vary most, such as seeds and counters.
     struct Stage {
-        bool coarse = false;
         std::array<schema::Precision, std::tuple_size_v<Arguments>> precision{};
+        std::array<uint64_t, std::tuple_size_v<Arguments>> exact_weights{};  // 0 for the other words.
+        std::vector<uint8_t> rounded;
         mutable std::array<std::atomic<Variant*>, 2 * kVariantsPerStage> slots{};
 
-        [[nodiscard]] Arguments blurred(std::span<const uint32_t> arguments) const;
-        [[nodiscard]] uint64_t key(std::span<const uint32_t> arguments) const;
+        // A sum of words times random weights: one multiplication a word, and as unlikely to collide as a hash.
+        [[nodiscard]] uint64_t key(std::span<const uint32_t> arguments) const {
+            uint64_t key = arguments.size() * kGoldenRatio;
+            for (size_t i = 0; i < arguments.size(); ++i) key += arguments[i] * exact_weights[i];
+            for (const uint8_t i : rounded)
+                key += i < arguments.size() ? three_leading_bits(arguments[i]) * kWeights[i] : 0;
+            return key;
+        }
 
         // The key's slot, or the empty one where it belongs.
         [[nodiscard]] std::atomic<Variant*>& slot(uint64_t key) const {
-            for (size_t i = key;; ++i) {
+            for (size_t i = key >> 56;; ++i) {
                 std::atomic<Variant*>& slot = slots[i % slots.size()];
                 const Variant* variant = slot.load(std::memory_order_acquire);
                 if (variant == nullptr || variant->key == key) return slot;

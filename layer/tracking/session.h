@@ -56,7 +56,7 @@ class Session final : public Target {
 
 // Runs the layer's own work so that no exception reaches the program. False if it failed, which the trace then says.
 template <typename Work>
-bool guarded(const Work& work) noexcept {
+[[gnu::always_inline]] inline bool guarded(const Work& work) noexcept {
     try {
         work();
         return true;
