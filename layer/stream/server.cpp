@@ -90,8 +90,9 @@ void Server::handle(const Peer& peer, const Fetch& request, std::string_view /*t
     }
     const bool known = controllers_.contains(peer);
     if (!known && !has_room()) {
-        send(peer, Refusal{Fetch::kType},
-             "it has " + std::to_string(kMostControllers) + " controllers already; close one of them");
+        std::string why = "it has ";
+        why.append(std::to_string(kMostControllers)).append(" controllers already; close one of them");
+        send(peer, Refusal{Fetch::kType}, why);
         return;
     }
     Controller& controller = controllers_[peer];

@@ -38,6 +38,12 @@ AARCH64 = Architecture("aarch64", "arm64", "aarch64-linux-gnu", "qemu-aarch64")
 ARMHF = Architecture("armhf", "armhf", "arm-linux-gnueabihf", "qemu-arm")
 ARCHITECTURES = (AARCH64, ARMHF)
 
+# On armhf, lavapipe 25.0 allocates 4 bytes too few for each command that it records, with or without a layer.
+_ROOMY_MALLOC = """
+extern "C" void* __libc_malloc(unsigned size);
+extern "C" void* malloc(unsigned size) { return __libc_malloc(size + 4); }
+"""
+
 
 @dataclass(frozen=True)
 class Board:
@@ -46,6 +52,7 @@ class Board:
     scenarios: Path
     data_folder: Path
     """The tarball's `share`."""
+    emulator_options: tuple[str, ...] = ()
 
     def command(self, scenario: str, **settings: str | Path) -> list[str]:
         """Runs a scenario as a service would: with no HOME, and no variable but those that the tarball names."""
@@ -58,7 +65,7 @@ class Board:
             "LP_NUM_THREADS": "1",
             **settings,
         }
-        emulator = [str(shutil.which(self.architecture.emulator)), "-L", str(self.root)]
+        emulator = [str(shutil.which(self.architecture.emulator)), "-L", str(self.root), *self.emulator_options]
         assignments = [f"{name}={value}" for name, value in variables.items()]
         return ["env", "-i", *assignments, *emulator, str(self.scenarios), *scenario.split()]
 
@@ -93,9 +100,14 @@ def needs_beyond_libc(library: Path) -> list[str]:
 def make_board(architecture: Architecture, package: Path, memory_folder: Path) -> Board:
     """`package` is an unpacked tarball, and `memory_folder` an empty folder on a tmpfs."""
     root = debian_root(["mesa-vulkan-drivers", "libvulkan1", "libzmq5"], architecture=architecture.debian)
-    if architecture == ARMHF:
-        # Under qemu, a 32-bit loader cannot list a folder on ext4. The library stays: a tmpfs may forbid executing.
-        shutil.copytree(package / "share", memory_folder / "share")
-        (memory_folder / "lib").symlink_to(package / "lib")
-        package = memory_folder
-    return Board(architecture, root, build_programs(architecture.name).scenarios, package / "share")
+    scenarios = build_programs(architecture.name).scenarios
+    if architecture != ARMHF:
+        return Board(architecture, root, scenarios, package / "share")
+
+    # Under qemu, a 32-bit loader cannot list a folder on ext4. The library stays: a tmpfs may forbid executing.
+    shutil.copytree(package / "share", memory_folder / "share")
+    (memory_folder / "lib").symlink_to(package / "lib")
+    malloc = package.with_name("roomy_malloc.so")
+    compiler = [architecture.compiler, "-shared", "-fPIC", "-x", "c++", "-", "-o", malloc]
+    subprocess.run(compiler, input=_ROOMY_MALLOC, text=True, check=True)
+    return Board(architecture, root, scenarios, memory_folder / "share", ("-E", f"LD_PRELOAD={malloc}"))

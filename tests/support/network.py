@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 _CLONE_NEWNET = 0x40000000
+_ESTABLISHED = "01"
 _IP = shutil.which("ip", path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin") or "ip"
 
 
@@ -20,6 +21,12 @@ class Host:
     holder: int
     """The process that keeps the namespace alive."""
     address: str
+
+    @property
+    def connections(self) -> int:
+        """How many TCP connections are established."""
+        sockets = Path(f"/proc/{self.holder}/net/tcp").read_text().splitlines()
+        return sum(line.split()[3] == _ESTABLISHED for line in sockets)
 
     def command(self, command: Sequence[str | Path]) -> list[str | Path]:
         return ["nsenter", f"--net=/proc/{self.holder}/ns/net", *command]
