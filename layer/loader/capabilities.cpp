@@ -16,6 +16,7 @@ DeviceRequest::DeviceRequest(const Instance& instance, VkPhysicalDevice physical
     offered_.resize(count);
     instance.EnumerateDeviceExtensionProperties(physical, nullptr, &count, offered_.data());
 
+    capabilities_.instance = instance.handle;
     describe(instance, physical);
     list_families(instance, physical);
     const auto uses = [this](Readback readback) {

@@ -27,6 +27,7 @@ struct Family {
 };
 
 struct Capabilities {
+    VkInstance instance = VK_NULL_HANDLE;
     schema::Device description{};
     std::string name;
     std::string driver;

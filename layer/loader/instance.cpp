@@ -72,7 +72,9 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateInstance(const VkInstanceCreateInfo* info, 
 }
 
 VKAPI_ATTR void VKAPI_CALL DestroyInstance(VkInstance handle, const VkAllocationCallbacks* allocator) {
-    if (handle != VK_NULL_HANDLE) instances->take(loader::dispatch_key(handle)).DestroyInstance(handle, allocator);
+    if (handle == VK_NULL_HANDLE) return;
+    guarded([&] { Session::remove_devices_of(handle); });
+    instances->take(loader::dispatch_key(handle)).DestroyInstance(handle, allocator);
 }
 
 }  // namespace vkpulse

@@ -3,10 +3,10 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <mutex>
 #include <optional>
 #include <string>
 
+#include "common/mutex.h"
 #include "common/settings.h"
 #include "stream/endpoint.h"
 #include "stream/stream.h"
@@ -47,8 +47,8 @@ class Link {
     zmq::Library library_{};
     std::atomic<bool> exiting_ = false;
 
-    std::mutex mutex_;
-    std::condition_variable changed_;
+    Mutex mutex_;
+    std::condition_variable_any changed_;
     Progress progress_;
 };
 

@@ -3,10 +3,11 @@
 
 #include <deque>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "common/mutex.h"
 
 namespace vkpulse {
 
@@ -25,7 +26,7 @@ class Outbox {
     std::optional<std::string> take();
 
   private:
-    mutable std::mutex mutex_;
+    mutable Mutex mutex_;
     std::deque<char> definitions_;
     std::map<uint16_t, size_t> retained_by_type_;
     std::string appended_;

@@ -3,11 +3,11 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 #include <string_view>
 
+#include "common/mutex.h"
 #include "common/settings.h"
 #include "stream/chunk.h"
 #include "stream/file_sink.h"
@@ -70,7 +70,7 @@ class Stream {
     void deliver(std::string_view chunk);
     void append_to_file(std::string_view chunk);
 
-    std::mutex mutex_;
+    Mutex mutex_;
     std::unique_ptr<FileSink> file_;
     Chunk scratch_;
     std::set<std::string, std::less<>> noticed_;

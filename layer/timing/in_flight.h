@@ -5,10 +5,10 @@
 #include <atomic>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "common/mutex.h"
 #include "timing/sample.h"
 
 namespace vkpulse {
@@ -64,7 +64,7 @@ class InFlight {
     Stream& stream_;
     uint32_t queue_;
 
-    std::mutex mutex_;
+    Mutex mutex_;
     std::deque<std::unique_ptr<Sample>> samples_;  // The harvested ones, then the others.
     std::vector<std::unique_ptr<Sample>> reusable_;
     std::deque<PendingSignal> signals_;

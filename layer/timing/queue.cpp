@@ -110,6 +110,7 @@ void Queue::uncount(std::span<const Info> batches, Arena& arena) {
 // Returns whether planned_ differs from what the program passed.
 bool Queue::plan_batch(int64_t now) {
     script_ids_.clear();
+    owed_.clear();
     Want want = Want::No;
     bool has_steps = false;
     for (Recording* recording : batch_.recordings) {
@@ -119,21 +120,26 @@ bool Queue::plan_batch(int64_t now) {
         has_steps |= recording->script().steps() > 0;
         for (const auto& [variant, count] : script.executions) {
             variant->submitted(count, 0);
-            if (recording->tracks().offers_choice()) want = std::max<Want>(want, variant->want);
+            if (!recording->tracks().offers_choice()) continue;
+            want = std::max<Want>(want, variant->want);
+            if (variant->want == Want::Always) owed_.push_back(variant);
         }
     }
 
     const bool may_time =
         has_steps && batch_.takes_buffers && family_.readback != Readback::None && device.stream.active();
-    pick_tracks(may_time ? choose_twins(now, want) : Choice{});
+    const Choice choice = may_time ? choose_twins(now, want) : Choice{};
+    for (Variant* variant : owed_) variant->attempts += choice.level == Level::Each ? 1 : 0;
+    pick_tracks(choice);
 
     const auto instrumented = std::ranges::max_element(
         picked_, {}, [](const Picked& picked) { return std::pair(picked.track->timed(), picked.track->choice.level); });
     if (may_time) {
         Purse purse = instrumented->track->choice.purse;
-        if ((instrumented->track->timed() || device.session.budget.time_whole(now, purse)) && plan_sample(purse, now)) {
-            return true;
-        }
+        // Timestamps that a kept buffer got for its first submit are read again only within the budget.
+        const bool chosen = instrumented->track->choice.level != Level::None ||
+                            (instrumented->track->timed() && !instrumented->recording->tracks().outlived_forecast());
+        if ((chosen || device.session.budget.time_whole(now, purse)) && plan_sample(purse, now)) return true;
     }
     planned_.clear();
     for (uint32_t i = 0; i < picked_.size(); ++i) planned_.push_back({picked_[i].track->handle, i});

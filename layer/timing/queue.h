@@ -2,10 +2,10 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <span>
 #include <vector>
 
+#include "common/mutex.h"
 #include "timing/batch.h"
 #include "timing/in_flight.h"
 
@@ -59,7 +59,7 @@ class Queue {
     std::atomic<uint32_t> accepted_ = 0;
 
     // Programs may leave a queue's synchronisation to the driver.
-    std::mutex mutex_;
+    Mutex mutex_;
     uint32_t serial_ = 0;
     VkCommandPool pool_ = VK_NULL_HANDLE;
     VkFence own_fence_ = VK_NULL_HANDLE;
@@ -67,6 +67,7 @@ class Queue {
 
     // Kept between calls for their memory.
     Batch batch_;
+    std::vector<Variant*> owed_;
     std::vector<Picked> picked_;
     std::vector<Planned> planned_;
     std::vector<uint32_t> script_ids_;

@@ -37,7 +37,7 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
     const Budget& budget = device.session.budget;
     if (budget.samples() && (instrumented_ || tracks_.bracketing() != nullptr)) {
         const int64_t bracket = device.costs.stamps(3) + device.costs.lost_overlap(2) + device.costs.timed_batch;
-        affordable_brackets_ = budget.credit(Purse::Rare, now_ns()) / bracket;
+        affordable_brackets_ = tracks_.brackets_may_stay() ? 0 : budget.credit(Purse::Rare, now_ns()) / bracket;
         least_want_answered_ = static_cast<uint8_t>(affordable_brackets_ > 0 ? Want::IfAffordable : Want::Always);
     }
     return result;

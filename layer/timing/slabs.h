@@ -7,9 +7,9 @@
 #include <array>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "common/mutex.h"
 #include "loader/device_table.h"
 
 namespace vkpulse {
@@ -60,7 +60,7 @@ class SlabPool {
     const DeviceTable& next_;
     const VkPhysicalDeviceMemoryProperties* memory_;
 
-    std::mutex mutex_;
+    Mutex mutex_;
     std::deque<Slab> slabs_;
     std::deque<Range> ranges_;
     std::array<Range*, 33> free_by_size_{};

@@ -154,6 +154,15 @@ Track& Tracks::keeper(const Tracks& secondary) {
     return kept != nullptr && kept->usable ? *kept : first_usable();
 }
 
+// Whether a kernel in this reusable buffer is owed a sample, or is due one that the budget can spare.
+bool Tracks::wanted_alone() const {
+    const Budget& budget = pool_.device.session.budget;
+    if (!offers_choice() || !budget.samples() || !tracks_[1].probes) return false;
+    Want most = Want::No;
+    for (const auto& [variant, count] : tracks_[1].probes->timed_alone) most = std::max<Want>(most, variant->want);
+    return most == Want::Always || (most == Want::IfAffordable && budget.credit(Purse::Rare, now_ns()) > prices().each);
+}
+
 std::array<Track*, 3> Tracks::pair_with(Tracks& secondary) {
     std::array<Track*, 3> pairs{};
     const auto pair = [&](Track& ours) {
@@ -161,6 +170,8 @@ std::array<Track*, 3> Tracks::pair_with(Tracks& secondary) {
         Track* match = secondary.find(ours.choice.level);
         if (secondary.chosen_ && chosen_ && &ours == &tracks_[count_ - 1])
             match = &secondary.tracks_[secondary.count_ - 1];
+        if (&ours == bracketing() && !brackets_may_stay() && secondary.wanted_alone())
+            match = secondary.find(Level::Each);
         if (!pool_.device.twins_allowed || (secondary.can_race_ && !has_clean_copy)) match = nullptr;
         for (Track* candidate : {match, &secondary.first_usable()}) {
             if (candidate == nullptr || !candidate->usable) continue;
@@ -185,7 +196,14 @@ Prices Tracks::prices() const {
 
 Track& Tracks::pick(Choice choice, const Queue* queue) {
     Device& device = pool_.device;
-    if (uses_ == 1 && chosen_ && !one_time_) device.reuse.reused_unexpectedly(history_);
+    if (uses_ == 1 && chosen_ && !one_time_) {
+        device.reuse.reused_unexpectedly(history_);
+        if (count_ == 1 && own().choice.level == Level::None && device.session.budget.samples()) {
+            device.stream.notice(
+                "The program kept a command buffer that it had seemed to record anew each time. Its submits are timed "
+                "whole, and their time is divided by what other samples say of its kernels.");
+        }
+    }
 
     Track* wished = chosen_ && uses_ == 0 ? &tracks_[count_ - 1] : find(choice.level);
     if (wished == nullptr || !wished->usable || !device.twins_allowed) return first_usable();

@@ -45,6 +45,12 @@ class Tracks {
     Track& pick(Choice choice, const Queue* queue);
     void count_use() { ++uses_; }
 
+    // It was taken for a buffer that runs once, and has been submitted again.
+    [[nodiscard]] bool outlived_forecast() const { return chosen_ && !one_time_ && uses_ > 1; }
+
+    // Timestamps in the program's own buffer would stay if it did.
+    [[nodiscard]] bool brackets_may_stay() const { return count_ == 1 && !one_time_; }
+
     [[nodiscard]] bool repeatable() const { return simultaneous_; }
     [[nodiscard]] bool can_race() const { return can_race_; }
     [[nodiscard]] bool continues_pass() const { return continues_pass_; }
@@ -56,6 +62,7 @@ class Tracks {
     void choose_tracks(const VkCommandBufferBeginInfo& info);
     void add_twin(const VkCommandBufferBeginInfo& info, Choice choice);
     [[nodiscard]] Track* find(Level level);
+    [[nodiscard]] bool wanted_alone() const;
     Track& keeper(const Tracks& secondary);
 
     std::array<Track, 3> tracks_;

@@ -3,11 +3,11 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
+#include "common/mutex.h"
 #include "loader/capabilities.h"
 #include "loader/device_table.h"
 #include "loader/interface.h"
@@ -79,7 +79,7 @@ class Device {
     std::atomic<bool> has_racing_secondaries = false;
 
     // Submits take it while they plan, never while they call the driver's submit.
-    std::mutex planning_mutex;
+    Mutex planning_mutex;
     ScriptCache scripts;
     Totals totals;
 
@@ -93,7 +93,7 @@ class Device {
     int64_t created_;
     int64_t next_clock_reading_ = 0;
 
-    std::mutex mutex_;
+    Mutex mutex_;
     std::vector<std::unique_ptr<Queue>> queues_;  // Sized once, so that it can be read without the lock.
     std::atomic<size_t> queue_count_ = 0;
     std::unordered_map<VkCommandPool, std::unique_ptr<CommandPool>> pools_;

@@ -13,6 +13,8 @@ using schema::Precision;
 // The first execution is cold, and an interval needs two more.
 constexpr uint64_t kSamplesOwedToKernel = 3;
 constexpr uint64_t kSamplesOwedToVariant = 2;
+constexpr size_t kGridsOwedASample = 32;
+constexpr uint32_t kMostAttempts = 8;
 
 }  // namespace
 
@@ -25,7 +27,7 @@ void Variant::submitted(uint64_t executed, uint64_t timed_alone) {
         next_sample_at = executions + static_cast<uint64_t>(static_cast<double>(executions) * random_fraction());
     }
     Want now = Want::No;
-    if (kernel->samples < kSamplesOwedToKernel) {
+    if ((kernel->samples < kSamplesOwedToKernel || (new_grid && samples == 0)) && attempts < kMostAttempts) {
         now = Want::Always;
     } else if (samples < kSamplesOwedToVariant || executions > next_sample_at) {
         now = Want::IfAffordable;
@@ -48,8 +50,12 @@ Variant& Kernel::add_variant(std::span<const uint32_t> arguments) {
     variant.key = key;
     variant.id = stream_.new_id();
     variant.kernel = this;
-    variant.want =
-        samples < kSamplesOwedToKernel && variants_.size() <= kSamplesOwedToKernel ? Want::Always : Want::IfAffordable;
+    // Another grid can be a thousand times the work, so other samples say little about it.
+    const uint64_t grid = hash_bytes(arguments.data(), schema::kGridWords * sizeof(uint32_t));
+    variant.new_grid = grids_.size() < kGridsOwedASample && std::ranges::find(grids_, grid) == grids_.end();
+    if (variant.new_grid) grids_.push_back(grid);
+    const bool among_first = samples < kSamplesOwedToKernel && variants_.size() <= kSamplesOwedToKernel;
+    variant.want = among_first || variant.new_grid ? Want::Always : Want::IfAffordable;
     by_id_.set(variant.id, &variant);
 
     auto& kept = stage_arguments_.emplace_back(arguments.begin(), arguments.end());

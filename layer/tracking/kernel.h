@@ -6,13 +6,13 @@
 #include <bit>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "common/handle_map.h"
 #include "common/hash.h"
+#include "common/mutex.h"
 #include "stream/stream.h"
 
 namespace vkpulse {
@@ -37,6 +37,8 @@ struct Variant {
     uint64_t samples = 0;
     uint64_t next_sample_at = 0;
     uint32_t tally = 0;
+    uint32_t attempts = 0;  // Submits that ran a twin for its sake. Work inside a pass can never be timed alone.
+    bool new_grid = false;
 
     void submitted(uint64_t executed, uint64_t timed_alone);
 };
@@ -110,10 +112,11 @@ class Kernel {
     std::atomic<const Stage*> stage_ = nullptr;
     Stream& stream_;
     VariantsById& by_id_;
-    std::mutex mutex_;
+    Mutex mutex_;
     std::vector<std::unique_ptr<Stage>> stages_;
     std::vector<std::unique_ptr<Variant>> variants_;
     std::vector<std::vector<uint32_t>> stage_arguments_;
+    std::vector<uint64_t> grids_;
 };
 
 }  // namespace vkpulse

@@ -2,13 +2,13 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
 #include <unordered_set>
 #include <vector>
 
+#include "common/mutex.h"
 #include "tracking/kernel.h"
 #include "tracking/resources.h"
 
@@ -50,7 +50,7 @@ class KernelCatalog {
     VariantsById variants_;
     std::atomic<uint32_t> passes_ = 0;
 
-    std::mutex mutex_;
+    Mutex mutex_;
     std::vector<std::unique_ptr<Kernel>> kernels_;
     std::unordered_set<uint64_t> modules_;
     std::unordered_set<uint64_t> names_;

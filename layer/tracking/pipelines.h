@@ -4,11 +4,11 @@
 #include <vulkan/vulkan_core.h>
 
 #include <map>
-#include <mutex>
 #include <span>
 #include <vector>
 
 #include "common/handle_map.h"
+#include "common/mutex.h"
 #include "tracking/kernel_catalog.h"
 
 namespace vkpulse {
@@ -68,7 +68,7 @@ class Pipelines {
     Stream& stream_;
     KernelCatalog& catalog_;
     uint32_t device_;
-    std::mutex mutex_;
+    Mutex mutex_;
     std::map<VkDeferredOperationKHR, Deferred> deferred_;
 };
 

@@ -5,11 +5,11 @@
 
 #include <array>
 #include <map>
-#include <mutex>
 #include <span>
 #include <vector>
 
 #include "common/handle_map.h"
+#include "common/mutex.h"
 
 namespace vkpulse {
 
@@ -49,7 +49,7 @@ class Resources {
         std::vector<VkImage> handles;
     };
 
-    std::mutex mutex_;
+    Mutex mutex_;
     std::map<VkSwapchainKHR, Swapchain> swapchains_;
 };
 

@@ -15,12 +15,18 @@ namespace {
 
 constexpr std::chrono::milliseconds kBackstopPeriod{25};
 
-constinit std::mutex creation_mutex;
+constinit Mutex creation_mutex;
 constinit std::atomic<Session*> session = nullptr;
+
+template <typename Work>
+void at_exit(const Work& work) {
+    Session* ending = session;
+    if (ending != nullptr && !Mutex::held_by_this_thread()) guarded([&] { work(*ending); });
+}
 
 // This runs after the exit handlers, from which some programs still use Vulkan.
 [[gnu::destructor]] void close_link() {
-    if (Session* ending = session) guarded([&] { ending->link.program_exits(); });
+    at_exit([](Session& ending) { ending.link.program_exits(); });
 }
 
 }  // namespace
@@ -50,7 +56,7 @@ Census Session::cut(const std::function<void()>& at_cut) {
     const std::scoped_lock lock(mutex_);
     Census census{batches_of_former_devices_};
     Chunk counts;
-    std::vector<std::unique_lock<std::mutex>> planning;
+    std::vector<std::unique_lock<Mutex>> planning;
     for (Device* device : devices_) {
         planning.emplace_back(device->planning_mutex);
         device->scripts.forget();
@@ -88,9 +94,7 @@ void Session::install_process_handlers() {
         creation_mutex.unlock();
     };
     pthread_atfork(before, in_parent, in_child);
-    std::ignore = std::atexit([] {
-        if (Session* ending = session) guarded([&] { ending->stream.program_exits(); });
-    });
+    std::ignore = std::atexit([] { at_exit([](Session& ending) { ending.stream.program_exits(); }); });
 }
 
 void Session::add_device(Device& device) {
@@ -101,7 +105,8 @@ void Session::add_device(Device& device) {
 
     // Registered after the driver's own handlers, it runs before them, while mapped memory is still there.
     [[maybe_unused]] static const int registered = std::atexit([] {
-        if (Session* ending = session) guarded([&] { ending->program_exits(); });
+        if (Session* ending = session) ending->exiting_ = true;
+        at_exit([](Session& ending) { ending.program_exits(); });
     });
     try {
         start_thread("vkpulse", [this] { run_backstop(); });
@@ -113,7 +118,22 @@ void Session::add_device(Device& device) {
 
 void Session::remove_device(Device& device) {
     const std::scoped_lock lock(mutex_);
-    std::erase(devices_, &device);
+    remove_locked(device);
+}
+
+void Session::remove_devices_of(VkInstance instance) {
+    Session* own = session;
+    if (own == nullptr) return;
+    const std::scoped_lock lock(own->mutex_);
+    for (Device* device : std::vector(own->devices_)) {
+        if (device->capabilities.instance != instance) continue;
+        device->harvest(Driver::Present);
+        own->remove_locked(*device);
+    }
+}
+
+void Session::remove_locked(Device& device) {
+    if (std::erase(devices_, &device) == 0) return;
     batches_of_former_devices_ += device.totals.record().batches;
     guarded([&] { stream.retain(device.totals.record(), device.totals.tail()); });
 }
@@ -137,7 +157,6 @@ void Session::run_backstop() {
 
 void Session::program_exits() {
     const std::scoped_lock lock(mutex_);
-    exiting_ = true;
     for (Device* device : devices_) {
         device->harvest(Driver::MayBeGone);
         device->report_upkeep();

@@ -1,11 +1,14 @@
 // What the layer keeps for the whole process. It is never destroyed: programs call Vulkan from exit handlers.
 #pragma once
 
-#include <mutex>
+#include <vulkan/vulkan_core.h>
+
+#include <atomic>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "common/mutex.h"
 #include "common/settings.h"
 #include "stream/link.h"
 #include "stream/stream.h"
@@ -31,6 +34,9 @@ class Session final : public Target {
     void add_device(Device& device);
     void remove_device(Device& device);
 
+    // Some programs destroy an instance and leave its devices; the loader then unloads their driver.
+    static void remove_devices_of(VkInstance instance);
+
     // A vkCmd* newer than the layer, resolved through the instance, may be called on any device.
     void add_unknown_command(const char* name);
 
@@ -42,15 +48,16 @@ class Session final : public Target {
 
   private:
     static void install_process_handlers();
+    void remove_locked(Device& device);
     void run_backstop();
     void program_exits();
 
-    std::mutex mutex_;
+    Mutex mutex_;
     std::vector<Device*> devices_;
     std::set<std::string> unknown_commands_;
     uint64_t batches_of_former_devices_ = 0;
     bool backstop_runs_ = false;
-    bool exiting_ = false;
+    std::atomic<bool> exiting_ = false;
     bool belongs_to_parent_ = false;
 };
 

@@ -91,3 +91,23 @@ def test_time_lost_to_serialising_is_neither_busy_nor_idle():
         now = program.submit(independent, now + 77_000, timing=timing)
     device = report_of(program)["device"]
     assert (device["busy_ns"], device["idle_ns"], device["lost_overlap_ns"]) == (80_000, 240_000, 1_980_000)
+
+
+def one_kernel(takes_at, timed_at):
+    program = Synthetic()
+    kernel, now = program.work("k", 0), 0
+    for index in range(200):
+        work = Work(kernel.variant, takes_at(index))
+        now = program.submit([work], now + 10_000, timing="each" if timed_at(index) else None)
+    return report_of(program)
+
+
+def test_estimate_never_exceeds_the_time_that_the_program_waited():
+    report = one_kernel(lambda index: 5_000_000 if index < 3 else 10_000, lambda index: index < 3)
+    assert 15_000_000 < report["named"]["k"]["total_ns"] < 15_000_000 + 197 * 20_000
+
+
+def test_slow_execution_that_the_samples_missed_widens_the_interval_and_is_warned_about():
+    report = one_kernel(lambda index: 100_000_000 if index == 77 else 10_000, lambda index: index % 10 == 0)
+    assert report["named"]["k"]["total_interval_ns"][1] == pytest.approx(102_000_000, rel=0.01)
+    assert "longer for untimed submits" in report["warnings"][0]

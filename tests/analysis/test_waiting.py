@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
-from support.synthetic import Synthetic, chain, report_of
+from support.synthetic import Synthetic, chain, report_of, text_of
+from vkpulse.analysis import analyse
 from vkpulse.analysis.intervals import busy_time
+from vkpulse.trace import read_trace
 
 MS = 1_000_000
 
@@ -64,3 +66,31 @@ def test_late_rare_kernel_does_not_prolong_start_up():
     ends = [program.submit([rare if index == 80 else usual], 2 * MS * index) for index in range(100)]
     assert report_of(program)["device"]["startup"]["duration_ns"] == ends[0]
     assert report_of(program, start="steady")["named"]["usual"]["count"] == 98
+
+
+def test_phase_inside_one_long_dispatch_is_all_busy():
+    program = Synthetic()
+    program.submit([program.work("k", 700 * MS)], 0)
+    device = report_of(program, start="300ms", end="400ms")["device"]
+    assert (device["busy_ns"], device["idle_ns"]) == (100 * MS, 0)
+
+
+def test_pause_between_two_processes_is_not_idle_time():
+    streams = []
+    for began in (0, 1000 * MS):
+        program = Synthetic()
+        program.submit([program.work("k", MS)], began)
+        streams.append(program.to_bytes())
+    [device] = analyse(read_trace(b"".join(streams))).devices
+    assert (device.usage.busy, device.usage.idle, device.bubbles) == (2 * MS, 0, [])
+
+
+@pytest.mark.parametrize("heavy_at", [0, 50, 100])
+def test_job_that_runs_once_leads_the_finding_and_is_not_called_start_up(heavy_at):
+    program = Synthetic()
+    tiny, heavy = program.work("tiny", 10_000), program.work("heavy", 600 * MS)
+    now = 0
+    for index in range(101):
+        now = program.submit([heavy if index == heavy_at else tiny], now + 10_000)
+    assert "heavy took 100% of the kernel time" in report_of(program)["device"]["finding"]
+    assert "pipeline cache" not in text_of(program)

@@ -57,3 +57,12 @@ def test_run_joins_all_the_programs_of_a_wrapper_script(runner: Runner, timing: 
     assert (profile.status, len(profile.checksums)) == (0, 5), profile.output
     assert profile.counts == {"only": 3, "first": 40, "second": 40}
     assert len(profile.spans) == 83
+
+
+def test_exit_from_a_signal_handler_does_not_hang(system_runner: Runner) -> None:
+    assert [system_runner.profile("exit-from-signal", "auto").status for _ in range(15)] == [0] * 15
+
+
+def test_instance_destroyed_before_its_device_does_no_harm(system_runner: Runner) -> None:
+    profile = system_runner.profile("instance-before-device", "auto")
+    assert (profile.status, profile.counts) == (0, {"only": 1})

@@ -62,3 +62,21 @@ def test_flagless_buffers_that_run_once_stop_being_recorded_twice(system_runner:
 
 def test_one_time_buffers_are_never_recorded_twice(system_runner: Runner, timing: str) -> None:
     assert system_runner.profile("rerecord begin one-time", timing, faults=["count"]).calls["vkCmdDispatch"] == 40
+
+
+def test_late_grid_of_a_known_kernel_is_timed(system_runner: Runner) -> None:
+    shapes = system_runner.profile("surprise grid", "auto").kernels["common"]["shapes"]
+    [large] = [shape for shape in shapes if shape["groups"] == [64, 1, 1]]
+    assert (large["count"], large["median_ns"] is not None) == (1, True)
+
+
+def test_late_kernel_in_a_reusable_secondary_is_timed(system_runner: Runner) -> None:
+    profile = system_runner.profile("surprise secondary", "auto", validate=True)
+    assert_unharmed(profile, system_runner.bare("surprise secondary"))
+    assert profile.kernels["late"]["timed"] == 1
+
+
+def test_buffer_kept_against_the_forecast_is_sampled_within_the_budget(system_runner: Runner) -> None:
+    late = system_runner.profile("surprise kept", "auto").kernels["late"]
+    assert late["count"] == 2000
+    assert 0 < late["timed"] < 1000

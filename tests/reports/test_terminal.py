@@ -23,7 +23,7 @@ def test_report_leads_with_the_finding():
     finding = " ".join(text_of(idle_program("load", "blur_x")).split())
     assert finding.startswith(
         "After start-up, the GPU was idle about 75% of the time, mostly waiting for the CPU to submit "
-        "(longest: 9.00 ms, before load). blur_x took about 67% of its busy time, 2.00 ms each."
+        "(longest: 9.00 ms, before load). blur_x took about 67% of the kernel time, 2.00 ms each."
     )
 
 

@@ -1,15 +1,15 @@
 """When a GPU was busy, when it sat idle, and why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
 
-from vkpulse.analysis.arrays import rows_by_key
+from vkpulse.analysis.arrays import rows_by_key, sum_by
 from vkpulse.analysis.intervals import busy_time, gaps
 from vkpulse.analysis.results import Bubble, BubblePlace, Cause, Usage
 from vkpulse.analysis.selection import Selection
-from vkpulse.analysis.timeline import Timeline
+from vkpulse.analysis.timeline import Timeline, processes_of
 from vkpulse.trace.tables import NONE, Bools, Ints, Trace
 
 MOST_BUBBLES = 100
@@ -52,7 +52,7 @@ def find_stalls(trace: Trace, gpu: int, stamp_gap: int) -> Stalls:
 
 def measure_usage(trace: Trace, timeline: Timeline, selection: Selection, gpu: int, stalls: Stalls) -> Usage:
     own = timeline.has_work & (trace.batches.gpu == gpu)
-    if not (own & selection.batches).any():
+    if not (own & (timeline.start < selection.end) & (timeline.end >= selection.start)).any():
         return Usage(0, 0, 0)
     # What began before the phase, or belongs to other labels, still keeps the GPU from being idle.
     first = max(int(timeline.start[own].min()), selection.start)
@@ -68,7 +68,7 @@ def measure_usage(trace: Trace, timeline: Timeline, selection: Selection, gpu: i
         starts, ends = timeline.start[own], timeline.end[own]
         ended, began = gaps(starts, ends)
         starts, ends = np.clip(ends[ended], first, last), np.clip(starts[began], first, last)
-        unknown = int((ends - starts)[_touches_missing(trace, starts, ends)].sum())
+        unknown = int((ends - starts)[_unwatched(trace, timeline, own, starts, ends)].sum())
         return Usage(busy, max(last - first - occupied - unknown, 0), occupied - busy)
 
     # A label's time is that of its work, and the gaps with its work on both sides.
@@ -97,12 +97,21 @@ def find_bubbles(trace: Trace, timeline: Timeline, selection: Selection, gpu: in
     next_batch = np.concatenate([rows, executions.batch[stalls.execution]])[began]
     cause = np.where(began >= len(rows), _BARRIER, _causes(trace, timeline, next_batch, start, end))
 
-    known = ~_touches_missing(trace, start, end)
+    known = ~_unwatched(trace, timeline, rows, start, end)
     start, end = np.maximum(start, selection.start), np.minimum(end, selection.end)
     chosen = np.append(selection.sites, selection.sites.all())
     kept = known & (end > start) & chosen[before] & chosen[after]
     compiling = (cause == _CPU) & (2 * (_compiled_by(trace, end) - _compiled_by(trace, start)) > end - start)
     return Bubbles(start[kept], end[kept], cause[kept], compiling[kept], before[kept], after[kept])
+
+
+def main_idle_cause(trace: Trace, timeline: Timeline, selection: Selection, gpu: int, stalls: Stalls) -> str | None:
+    """Among all gaps, the estimated ones too: next to untimed submits, little time is surely idle."""
+    expected = replace(timeline, earliest=timeline.start, latest=timeline.end)
+    bubbles = find_bubbles(trace, expected, selection, gpu, stalls)
+    causes = (*_CAUSES, "compiling")
+    totals = sum_by(np.where(bubbles.compiling, len(_CAUSES), bubbles.cause), bubbles.end - bubbles.start, len(causes))
+    return causes[totals.argmax()] if 2 * totals.max() > totals.sum() else None
 
 
 def _causes(trace: Trace, timeline: Timeline, next_batch: Ints, start: Ints, end: Ints) -> Ints:
@@ -117,9 +126,14 @@ def _causes(trace: Trace, timeline: Timeline, next_batch: Ints, start: Ints, end
     return np.select([held_back & _waits(trace, timeline)[next_batch], was_queued], [_SEMAPHORE, _BARRIER], _CPU)
 
 
-def _touches_missing(trace: Trace, starts: Ints, ends: Ints) -> Bools:
-    """Work that was not recorded may have run in such a pause."""
-    begins, finishes = np.sort(np.array(trace.missing, float).reshape(-1, 2), axis=0).T
+def _unwatched(trace: Trace, timeline: Timeline, rows: Bools | Ints, starts: Ints, ends: Ints) -> Bools:
+    """Pauses that are no idle time: those between two processes, and those in which unrecorded work may have run."""
+    began, ended = timeline.start[rows], timeline.end[rows]
+    spans = [(began[own].min(), ended[own].max()) for _, own in rows_by_key(processes_of(trace)[rows])]
+    first, last = np.array(spans, np.int64).reshape(-1, 2).T
+    before, after = gaps(first, last)
+    holes = [*trace.missing, *zip(last[before], first[after], strict=True)]
+    begins, finishes = np.sort(np.array(holes, float).reshape(-1, 2), axis=0).T
     return np.asarray(np.searchsorted(begins, ends) > np.searchsorted(finishes, starts, "right"))
 
 

@@ -12,7 +12,8 @@ from vkpulse.analysis.results import KernelResult, Shape
 from vkpulse.analysis.samples import Samples
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.shapes import VariantTotals, find_shapes
-from vkpulse.analysis.uncertainty import margins
+from vkpulse.analysis.timeline import Timeline
+from vkpulse.analysis.uncertainty import margins, unexplained_by_kernel
 from vkpulse.errors import VkpulseError
 from vkpulse.trace.naming import with_short_id
 from vkpulse.trace.tables import ALONE, COLD, NONE, Bools, Floats, Kernel, Trace
@@ -43,7 +44,7 @@ def match_kernels(trace: Trace, pattern: str) -> list[Kernel]:
 
 
 def kernel_results(
-    trace: Trace, model: Model, selection: Selection, steady: Selection, samples: Samples
+    trace: Trace, model: Model, timeline: Timeline, selection: Selection, steady: Selection, samples: Samples
 ) -> list[KernelResult]:
     """The kernels that ran in the phase, the costliest first."""
     sites, size = trace.sites, len(trace.kernels)
@@ -58,9 +59,10 @@ def kernel_results(
     count, timed, total, estimated = map(
         by_kernel, (selection.count, selection.timed, selection.total, selection.estimated)
     )
-    steady_total, amount = by_kernel(steady.total - steady.cold), by_kernel(selection.count * sites.amount)
+    steady_total, amount = by_kernel(steady.total - steady.warm_up), by_kernel(selection.count * sites.amount)
     gpu_total, gpu_steady_total = on_same_gpu(total), on_same_gpu(steady_total)
     margin = margins(trace, model, selection)
+    unexplained = unexplained_by_kernel(trace, timeline, selection)
     others_margin = np.sqrt(np.maximum(on_same_gpu(margin**2) - margin**2, 0))
     split_evenly = by_kernel(selection.count * (model.split_evenly & (model.fraction < 1) & _mixes_kernels(trace))) > 0
     speed = _bytes_per_second(trace, selection)
@@ -68,7 +70,7 @@ def kernel_results(
     by_variant = VariantTotals(
         *(
             sum_by(sites.variant, v, len(trace.variants.kernel))
-            for v in (selection.count, selection.total, selection.cold)
+            for v in (selection.count, selection.total, selection.warm_up)
         )
     )
     ran = np.flatnonzero(by_variant.count)
@@ -97,7 +99,10 @@ def kernel_results(
                 steady_share=float(steady_total[row] / gpu_steady_total[row])
                 if known and gpu_steady_total[row]
                 else None,
-                total_interval=(round(total[row] - min(margin[row], estimated[row])), round(total[row] + margin[row]))
+                total_interval=(
+                    round(total[row] - min(margin[row], estimated[row])),
+                    round(total[row] + margin[row] + unexplained[row]),
+                )
                 if round(estimated[row])
                 else None,
                 share_interval=(max(float(share - share_margin), 0), min(float(share + share_margin), 1))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vkpulse.analysis.arrays import expand_ranges, first_known, ratio, sum_by
-from vkpulse.trace.tables import ALONE, COLD, NONE, SERIALISED, Bools, Floats, Ints, Trace
+from vkpulse.trace.tables import ALONE, COLD, GRID_WORDS, NONE, SERIALISED, Bools, Floats, Ints, Trace
 
 _MOST_PERIODS = 32
 _SAMPLES_PER_PERIOD = 6
@@ -16,8 +16,9 @@ _LARGEST_BIAS = 3000.0  # ns, where no pair of timestamps says more
 
 @dataclass(frozen=True)
 class Model:
-    # By variant: its mean time alone.
+    # By variant: its mean time alone; and that of later executions at its grid, NaN if none was timed.
     alone: Floats
+    warm: Floats
     # By site: its part of its group's span, and whether that is a guess for want of times alone.
     fraction: Floats
     split_evenly: Bools
@@ -64,7 +65,7 @@ def fit_model(trace: Trace, edges: tuple[int, ...] = ()) -> Model:
     whole = (batches.start != NONE) & (batches.timed == trace.layouts.works[batches.layout])
     period = _periods(trace, whole, edges)
 
-    alone = _times_alone(trace)
+    alone, warm = _times_alone(trace)
     weight, group_weight, guessed = _weights(trace, alone)
     fraction = ratio(weight[sites.variant], group_weight[sites.group], 1 / sites.group_size)
     span, measured = _group_spans(trace, period, group_weight * ~guessed)
@@ -91,7 +92,7 @@ def fit_model(trace: Trace, edges: tuple[int, ...] = ()) -> Model:
 
     duration = np.where(batches.start != NONE, batches.end - batches.start, predicted * scale)
     model = Model(
-        alone, fraction, guessed[sites.group] & (sites.group_size > 1), measured, span,
+        alone, warm, fraction, guessed[sites.group] & (sites.group_size > 1), measured, span,
         period, whole, scale, duration, np.zeros(len(whole)), bias,
     )  # fmt: skip
     _take_out_lost_overlap(trace, model)
@@ -109,15 +110,21 @@ def _periods(trace: Trace, whole: Bools, edges: tuple[int, ...]) -> Ints:
     return np.searchsorted(np.sort(np.concatenate([cuts, np.array(edges, np.int64)])), batches.submitted, side="right")
 
 
-def _times_alone(trace: Trace) -> Floats:
-    cells, kernel = trace.cells, trace.variants.kernel
-    variant = trace.sites.variant[cells.site]
-    choices = []
-    for usable in (cells.flags & (ALONE | COLD) == ALONE, cells.flags & ALONE != 0):
-        time, count = (sum_by(variant[usable], column[usable], len(kernel)) for column in (cells.time, cells.count))
-        of_kernel = ratio(sum_by(kernel, time, len(trace.kernels)), sum_by(kernel, count, len(trace.kernels)))
-        choices += [ratio(time, count), of_kernel[kernel]]
-    return first_known(*choices)
+def _times_alone(trace: Trace) -> tuple[Floats, Floats]:
+    """From a variant's own samples, else from those at its grid, else from its kernel's."""
+    cells, variants = trace.cells, trace.variants
+    grids: dict[tuple[int, ...], int] = {}
+    keys = zip(variants.kernel.tolist(), variants.words, strict=True)
+    grid = np.array([grids.setdefault((kernel, *words[:GRID_WORDS]), len(grids)) for kernel, words in keys], int)
+
+    def means(usable: Bools, classes: Ints) -> Floats:
+        keys, size = classes[trace.sites.variant[cells.site[usable]]], int(classes.max(initial=0)) + 1
+        return np.take(ratio(sum_by(keys, cells.time[usable], size), sum_by(keys, cells.count[usable], size)), classes)
+
+    later, any_alone = cells.flags & (ALONE | COLD) == ALONE, cells.flags & ALONE != 0
+    warm = first_known(means(later, np.arange(len(grid))), means(later, grid))
+    others = means(any_alone, grid), means(later, variants.kernel), means(any_alone, variants.kernel)
+    return first_known(warm, *others), warm
 
 
 def _weights(trace: Trace, alone: Floats) -> tuple[Floats, Floats, Bools]:
@@ -188,7 +195,13 @@ def _scales(trace: Trace, predicted: Floats, spanned: Bools, period: Ints) -> Fl
 
     borrowed = first_known(among(kind), among(batches.layout), among(batches.gpu), 1.0)
     has_clock = np.array([queue.timestamp_bits > 0 for queue in trace.queues], bool)[batches.queue]
-    return np.where(batches.start != NONE, ratio(batches.open_time, predicted, 0.0), borrowed * has_clock)
+    scale = borrowed * has_clock
+
+    # Together, batches of one kind cannot have run for longer than the program took to see them end.
+    bounded = (batches.start == NONE) & (batches.seen != NONE)
+    room, claimed = (sum_by(kind, time * bounded, 0) for time in (batches.seen - batches.submitted, predicted * scale))
+    scale *= np.minimum(ratio(room, claimed, 1.0), 1)[kind]
+    return np.where(batches.start != NONE, ratio(batches.open_time, predicted, 0.0), scale)
 
 
 def _take_out_lost_overlap(trace: Trace, model: Model) -> None:

@@ -17,8 +17,8 @@ def time_each(study: Study) -> Floats:
     """By kernel: the GPU time of one execution after its first; NaN where the stretch has no sample of that."""
     trace, cells, size = study.trace, study.trace.cells, len(study.trace.kernels)
     kernel, cold = trace.sites.kernel[cells.site], cells.flags & COLD != 0
-    total = sum_by(trace.sites.kernel, study.phase.total - study.phase.cold, size)
-    count = sum_by(trace.sites.kernel, study.phase.count, size) - sum_by(kernel, cells.count * cold, size)
+    total = sum_by(trace.sites.kernel, study.phase.total - study.phase.warm_up, size)
+    count = sum_by(trace.sites.kernel, study.phase.count, size)
     return np.where(sum_by(kernel, ~cold, size) > 0, ratio(np.maximum(total, 0), count), np.nan)
 
 

@@ -1,12 +1,20 @@
 """Puts a report together."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vkpulse.analysis.arrays import median
 from vkpulse.analysis.barriers import barrier_costs
-from vkpulse.analysis.idle import bubble_places, find_bubbles, find_stalls, longest_bubbles, measure_usage
+from vkpulse.analysis.idle import (
+    bubble_places,
+    find_bubbles,
+    find_stalls,
+    longest_bubbles,
+    main_idle_cause,
+    measure_usage,
+)
 from vkpulse.analysis.kernels import kernel_results, match_kernels, titles_of
 from vkpulse.analysis.labels import label_tree
 from vkpulse.analysis.latencies import submit_kinds, submit_latencies
@@ -17,9 +25,9 @@ from vkpulse.analysis.results import DeviceResult, KernelResult, Report
 from vkpulse.analysis.samples import collect_samples
 from vkpulse.analysis.selection import Selection, select
 from vkpulse.analysis.startup import describe_startup, steady_state_begins
-from vkpulse.analysis.timeline import Timeline, place_batches
+from vkpulse.analysis.timeline import Timeline, place_batches, processes_of
 from vkpulse.analysis.unrecorded import with_unrecorded
-from vkpulse.trace.tables import NONE, Trace
+from vkpulse.trace.tables import NONE, Bools, Trace
 
 _WHOLE_RUN = Phase()
 
@@ -82,7 +90,7 @@ def study_of(trace: Trace, phase: Phase = _WHOLE_RUN) -> Study:
     if phase != _WHOLE_RUN:
         chosen = select(trace, model, timeline, window, sites_in_label(trace, phase.label))
     steady = select(trace, model, timeline, (max(window[0], steady_from), window[1]), chosen.sites)
-    kernels = kernel_results(trace, model, chosen, steady, collect_samples(trace, model, timeline, chosen))
+    kernels = kernel_results(trace, model, timeline, chosen, steady, collect_samples(trace, model, timeline, chosen))
     return Study(trace, model, timeline, chosen, steady, steady_from, kernels)
 
 
@@ -95,8 +103,9 @@ def _device(study: Study, gpu: int) -> DeviceResult:
     steady_work = study.steady.batches & working
     sites_on_gpu = np.array([kernel.gpu == gpu for kernel in trace.kernels], bool)[trace.sites.kernel]
     # What is left after start-up may be no more than reading the results back.
-    has_steady_state = (
-        steady_work.any() and 2 * study.steady.count[sites_on_gpu].sum() >= phase.count[sites_on_gpu].sum()
+    has_steady_state = steady_work.any() and all(
+        2 * later[sites_on_gpu].sum() >= whole[sites_on_gpu].sum()
+        for later, whole in ((study.steady.count, phase.count), (study.steady.total, phase.total - phase.warm_up))
     )
     has_startup = has_steady_state and bool((working & ~steady_work).any())
 
@@ -107,6 +116,7 @@ def _device(study: Study, gpu: int) -> DeviceResult:
     stalls = find_stalls(trace, gpu, stamp_gap or 0)
     bubbles = find_bubbles(trace, timeline, phase, gpu, stalls)
     submits = int((chosen & batches.first_of_call).sum())
+    has_clock = np.array([queue.timestamp_bits > 0 for queue in trace.queues], bool)[batches.queue]
     return DeviceResult(
         gpu=trace.gpus[gpu],
         has_timestamps=any(queue.timestamp_bits for queue in trace.queues if queue.gpu == gpu),
@@ -115,7 +125,11 @@ def _device(study: Study, gpu: int) -> DeviceResult:
         executions_per_submit=sum(result.count for result in kernels) / max(int(working.sum()), 1),
         usage=measure_usage(trace, timeline, phase, gpu, stalls),
         steady=measure_usage(trace, timeline, study.steady, gpu, stalls) if has_startup else None,
-        startup=describe_startup(trace, gpu, study.steady_from) if has_startup else None,
+        startup=describe_startup(
+            trace, gpu, study.steady_from, (phase.warm_up - study.steady.warm_up)[sites_on_gpu].sum()
+        )
+        if has_startup
+        else None,
         kernels=kernels,
         labels=label_tree(trace, phase, sites_on_gpu),
         groups=overlap_groups(trace, model, phase, gpu, titles),
@@ -128,12 +142,19 @@ def _device(study: Study, gpu: int) -> DeviceResult:
         uncorrected_serialised=int(
             cells.count[uncorrected(trace, model, cells.site, cells.flags) & on_gpu[cells.batch]].sum()
         ),
-        unfinished=int(
-            (
-                working
-                & (batches.start == NONE)
-                & (timeline.latest >= timeline.latest.max(initial=0))
-                & (batches.seen == NONE)
-            ).sum()
+        unfinished=int((working & _unfinished(trace)).sum()),
+        untimeable=int(trace.layouts.works[batches.layout[working & ~has_clock]].sum()),
+        unexplained_wait=int(timeline.unexplained[chosen].sum()),
+        busy_margin=round(
+            math.hypot(*(k.total - k.total_interval[0] for k in kernels if k.total and k.total_interval))
         ),
+        main_idle_cause=main_idle_cause(trace, timeline, study.steady if has_startup else phase, gpu, stalls),
     )
+
+
+def _unfinished(trace: Trace) -> Bools:
+    """Untimed batches after which their process saw nothing end."""
+    batches, process = trace.batches, processes_of(trace)
+    last_seen = np.full(len(trace.processes) + 1, NONE)
+    np.maximum.at(last_seen, process, batches.seen)
+    return np.asarray((batches.start == NONE) & (batches.submitted > last_seen[process]))

@@ -20,7 +20,7 @@ class Shape:
     count: int
     median: int | None
     total: int | None
-    warm_total: int  # without first executions
+    warm_total: int  # without what first executions took longer
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Startup:
     duration: int
     pipelines: int
     compiling: int
-    first_executions: int
+    first_executions: int  # by how much they outlasted later ones
 
 
 @dataclass(frozen=True)
@@ -174,6 +174,10 @@ class DeviceResult:
     stamp_gap: int | None
     uncorrected_serialised: int  # executions timed alone whose overlap, had they been left alone, is unknown
     unfinished: int  # batches of which the trace has no end
+    untimeable: int  # executions on queues without timestamps
+    unexplained_wait: int  # how much longer the program waited for untimed batches than their estimates explain
+    busy_margin: int  # half the width of the 95% interval of busy time, and so of idle time
+    main_idle_cause: str | None  # a Cause or "compiling", if it explains most of the idle time after start-up
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from vkpulse.analysis.arrays import expand_ranges, sum_by
 from vkpulse.analysis.model import Model, tallies_of
 from vkpulse.analysis.timeline import Timeline
-from vkpulse.trace.tables import COLD, NONE, Bools, Cells, Floats, Ints, Trace
+from vkpulse.trace.tables import ALONE, COLD, NONE, Bools, Cells, Floats, Ints, Trace
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Selection:
     timed: Floats
     total: Floats
     estimated: Floats  # the part of the total that was not measured
-    cold: Floats  # the part of the total that first executions took
+    warm_up: Floats  # the part of the total by which first executions outlasted later ones
 
 
 def select(trace: Trace, model: Model, timeline: Timeline, window: tuple[int, int], sites: Bools) -> Selection:
@@ -41,6 +41,13 @@ def select(trace: Trace, model: Model, timeline: Timeline, window: tuple[int, in
     weight = timeline.own_fraction[cells.batch]
     share, replaced = model.shares(trace, cells.batch, cells.site, cells.flags, cells.count, cells.time)
     timed = sum_by(cells.site, cells.count, size)
+    # A kernel that never ran again has nothing to compare with, and its time counts as real work.
+    repeated = np.where(
+        model.measured[trace.sites.group], model.span[trace.sites.group].min(axis=1) * model.fraction, np.nan
+    )
+    usual = cells.count * np.where(
+        cells.flags & ALONE, model.warm[trace.sites.variant[cells.site]], repeated[cells.site]
+    )
 
     # Untimed work is what the other batches hold, less what was timed in them.
     partial = np.flatnonzero(inside & ~model.whole)
@@ -74,7 +81,9 @@ def select(trace: Trace, model: Model, timeline: Timeline, window: tuple[int, in
         timed=timed,
         total=sum_by(cells.site, share * weight, size) + guessed,
         estimated=sum_by(cells.site, share * weight * replaced, size) + guessed,
-        cold=sum_by(cells.site, share * weight * (cells.flags & COLD != 0), size),
+        warm_up=sum_by(
+            cells.site, np.nan_to_num(np.maximum(share - usual, 0)) * weight * (cells.flags & COLD != 0), size
+        ),
     )
 
 

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections import defaultdict
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,17 +20,18 @@ _LEAST_F = 12.0
 _LEAST_DIFFERENCE = math.log(1.25)
 
 
-class VariantTotals(NamedTuple):
+@dataclass(frozen=True)
+class VariantTotals:
     count: Floats
     total: Floats
-    cold: Floats
+    warm_up: Floats
 
 
 def find_shapes(
     trace: Trace, kernel: Kernel, variants: list[int], samples: Samples, totals: VariantTotals
 ) -> list[Shape]:
-    """The costliest comes first, first executions aside."""
-    count, total, cold = totals
+    """The costliest comes first, warm-up aside."""
+    count, total, warm_up = totals.count, totals.total, totals.warm_up
     words, precision = _words_of(trace, variants)
     candidates = [word for word in range(GRID_WORDS, words.shape[1]) if np.ptp(words[:, word])]
     if len(candidates) and kernel.summary.push_constants:
@@ -46,7 +47,7 @@ def find_shapes(
     for key, variant in zip(words[:, columns].tolist(), variants, strict=True):
         members[tuple(key)].append(variant)
     ranked = sorted(
-        members.items(), key=lambda item: (cold[item[1]].sum() - total[item[1]].sum(), -count[item[1]].sum())
+        members.items(), key=lambda item: (warm_up[item[1]].sum() - total[item[1]].sum(), -count[item[1]].sum())
     )
 
     def shape(key: tuple[int, ...] | None, own: list[int]) -> Shape:
@@ -64,7 +65,7 @@ def find_shapes(
             count=round(count[own].sum()),
             median=samples.median(own),
             total=round(total[own].sum()) or None,
-            warm_total=round(total[own].sum() - cold[own].sum()),
+            warm_total=round(total[own].sum() - warm_up[own].sum()),
         )
 
     listed = ranked if len(ranked) <= MOST_SHAPES else ranked[: MOST_SHAPES - 1]

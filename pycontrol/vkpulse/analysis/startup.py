@@ -7,7 +7,7 @@ from vkpulse.analysis.intervals import busy_time
 from vkpulse.analysis.results import Startup
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline
-from vkpulse.trace.tables import ALONE, COLD, Trace
+from vkpulse.trace.tables import Trace
 
 _COVERED = 0.95
 
@@ -15,7 +15,7 @@ _COVERED = 0.95
 def steady_state_begins(trace: Trace, timeline: Timeline, everything: Selection) -> int:
     """Once the kernels that do nearly all the later work have each run; a rare late one does not prolong start-up."""
     size = len(trace.kernels)
-    later = np.maximum(sum_by(trace.sites.kernel, everything.total - everything.cold, size), 0)
+    later = np.maximum(sum_by(trace.sites.kernel, everything.total - everything.warm_up, size), 0)
     if not later.any():
         later = np.maximum(sum_by(trace.sites.kernel, everything.count, size) - 1, 0)
     # A recording that began late may hold no kernel's true first execution.
@@ -32,17 +32,12 @@ def steady_state_begins(trace: Trace, timeline: Timeline, everything: Selection)
     return int(warm_at[order[np.searchsorted(batches_by, 2 * batches_by[last], side="right") - 1]])
 
 
-def describe_startup(trace: Trace, gpu: int, until: int) -> Startup:
-    compiles, cells, batches = trace.compiles, trace.cells, trace.batches
+def describe_startup(trace: Trace, gpu: int, until: int, warm_up: float) -> Startup:
+    compiles = trace.compiles
     early = (compiles.gpu == gpu) & (compiles.start < until)
-    cold = (
-        (cells.flags & (ALONE | COLD) == ALONE | COLD)
-        & (batches.gpu[cells.batch] == gpu)
-        & (batches.start[cells.batch] < until)
-    )
     return Startup(
         duration=until,
         pipelines=int(early.sum()),
         compiling=busy_time(compiles.start[early], (compiles.start + compiles.duration)[early]),
-        first_executions=int(cells.time[cold].sum()),
+        first_executions=round(warm_up),
     )

@@ -9,6 +9,8 @@ from vkpulse.analysis.intervals import own_fraction
 from vkpulse.analysis.model import Model
 from vkpulse.trace.tables import NONE, Bools, Floats, Ints, Trace
 
+_USUAL_DELAYS = 3
+
 
 @dataclass(frozen=True)
 class Timeline:
@@ -22,6 +24,7 @@ class Timeline:
     latest: Ints
     from_cpu: Bools  # no timestamp says how long it ran, so it counts from its submit until it was seen to end
     own_fraction: Floats  # below 1 where other queues ran beside it
+    unexplained: Ints  # how much longer than is usual the program waited after its estimated end
 
 
 def place_batches(trace: Trace, model: Model) -> Timeline:
@@ -30,8 +33,10 @@ def place_batches(trace: Trace, model: Model) -> Timeline:
     has_work = timed | (trace.layouts.works[batches.layout] > 0)
     gpu_has_times = np.bincount(batches.gpu[timed], minlength=len(trace.gpus)) > 0
     from_cpu = has_work & ~gpu_has_times[batches.gpu]
-    last_event = max(
-        int(column.max(initial=0)) for column in (batches.submitted, batches.returned, batches.seen, batches.end)
+    process = processes_of(trace)
+    last_event = np.zeros(len(trace.processes) + 1, np.int64)
+    np.maximum.at(
+        last_event, process, np.maximum.reduce([batches.submitted, batches.returned, batches.seen, batches.end])
     )
 
     start = np.where(timed, batches.start, batches.submitted)
@@ -41,7 +46,9 @@ def place_batches(trace: Trace, model: Model) -> Timeline:
         if timed[rows].all():
             continue
         ended_by = np.where(
-            timed[rows], batches.start[rows], np.where(batches.seen[rows] == NONE, last_event, batches.seen[rows])
+            timed[rows],
+            batches.start[rows],
+            np.where(batches.seen[rows] == NONE, last_event[process[rows]], batches.seen[rows]),
         )
         ended_by = np.maximum(np.minimum.accumulate(ended_by[::-1])[::-1], batches.submitted[rows])
         latest[rows] = np.where(timed[rows], batches.end[rows], ended_by)
@@ -57,7 +64,29 @@ def place_batches(trace: Trace, model: Model) -> Timeline:
     for _, rows in rows_by_key(batches.gpu):
         fraction[rows] = own_fraction(start[rows], busy_until[rows])
     earliest = np.where(timed, batches.start, batches.submitted)
-    return Timeline(has_work, start, end, busy_until, earliest, latest, from_cpu, fraction)
+    unexplained = _unexplained_waits(trace, model, end) * ~from_cpu
+    return Timeline(has_work, start, end, busy_until, earliest, latest, from_cpu, fraction, unexplained)
+
+
+def processes_of(trace: Trace) -> Ints:
+    """By batch."""
+    return np.array([queue.process for queue in trace.queues], int)[trace.batches.queue]
+
+
+def _unexplained_waits(trace: Trace, model: Model, end: Ints) -> Ints:
+    """A sample can miss a rare slow execution, but the program's wait for it cannot."""
+    batches = trace.batches
+    blocked = (batches.seen != NONE) & (batches.wait_began < end) & ~batches.waits & (model.duration > 0)
+    delay = batches.seen - end
+    usual = delay[blocked & (batches.start != NONE)]
+    if not len(usual):
+        return np.zeros(len(end), np.int64)
+    # Only the last of the batches that one wait ended says anything.
+    last = np.zeros(len(end), bool)
+    for _, rows in rows_by_key(batches.queue):
+        last[rows] = np.diff(batches.seen[rows], append=NONE) != 0
+    excess = delay - model.duration - _USUAL_DELAYS * np.quantile(usual, 0.9)
+    return np.asarray(np.maximum(excess, 0) * (blocked & last & (batches.start == NONE)), np.int64)
 
 
 def _queue_up(trace: Trace, model: Model, rows: Ints, latest: Ints) -> tuple[Ints, Ints]:

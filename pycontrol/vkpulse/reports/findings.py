@@ -1,7 +1,5 @@
 """Says in sentences what the numbers mean."""
 
-from collections import Counter
-
 from vkpulse.analysis.barriers import ASSUMED_LANES
 from vkpulse.analysis.results import BubblePlace, DeviceResult, KernelResult, Report, Shape
 from vkpulse.reports.text import counted, duration, grid, percent, printable, size
@@ -38,13 +36,15 @@ def finding(device: DeviceResult) -> list[str]:
     """What matters most on one GPU, in the steady state where there is one."""
     if not device.kernels and not device.usage.busy:
         return ["No GPU work ran." if not device.submits else f"{counted(device.submits, 'submit')} held no GPU work."]
+    if not device.kernels:
+        return [f"No kernel started, but the GPU was busy for {duration(device.usage.busy)}."]
     usage = device.steady or device.usage
     subject = "After start-up, the GPU" if device.steady else "The GPU"
     if not device.has_timestamps:
-        return [
-            "This GPU has no timestamps, so all times are CPU-side, from each submit until the program saw it end.",
-            f"{subject} had work for at most {percent(usage.utilisation)} of the time.",
-        ]
+        basis = "This GPU has no timestamps, so all times are CPU-side, from each submit until the program saw it end."
+        if 2 * device.unfinished >= device.submits:
+            return [basis]
+        return [basis, f"{subject} had work for at most {percent(usage.utilisation)} of the time."]
     if not any(kernel.total for kernel in device.kernels):
         return ["The work was counted, but none of it was timed."]
 
@@ -57,14 +57,13 @@ def finding(device: DeviceResult) -> list[str]:
 
 
 def _why_idle(device: DeviceResult) -> str:
-    places = [place for place in device.bubble_places if not place.in_startup]
-    totals: Counter[str] = Counter()
-    for place in places:
-        totals[cause_of(place)] += place.total
-    if not totals:
+    cause = device.main_idle_cause
+    if cause is None:
         return ""
-    cause = totals.most_common(1)[0][0]
-    longest = max((place for place in places if cause_of(place) == cause), key=lambda place: place.longest)
+    places = [place for place in device.bubble_places if not place.in_startup and cause_of(place) == cause]
+    if not places:
+        return f", mostly {_REASONS[cause]}"
+    longest = max(places, key=lambda place: place.longest)
     where = f", before {printable(longest.after)}" if longest.after else ""
     return f", mostly {_REASONS[cause]} (longest: {duration(longest.longest)}{where})"
 
@@ -79,11 +78,13 @@ def _top(device: DeviceResult) -> KernelResult:
 
 def _costliest(device: DeviceResult) -> str:
     top = _top(device)
+    if top.split_evenly:
+        return f"{printable(top.title)} and the kernels that overlap with it lead; they were not timed apart."
     about = "about " if top.share_interval else ""
     each = (
         f", {duration(top.median)} {'each' if top.count > 1 else 'once'}" if top.median and len(top.shapes) == 1 else ""
     )
-    return f"{printable(top.title)} took {about}{percent(_share(device, top))} of its busy time{each}."
+    return f"{printable(top.title)} took {about}{percent(_share(device, top))} of the kernel time{each}."
 
 
 def advice(device: DeviceResult) -> list[str]:
@@ -148,9 +149,9 @@ def _slow_start(device: DeviceResult) -> str | None:
     warming = startup.compiling + startup.first_executions
     if warming < max(steady.busy, 50e6):
         return None
-    slowest = max(device.kernels, key=lambda kernel: (kernel.compile or 0) + (kernel.first or 0))
+    slowest = max(device.kernels, key=lambda kernel: (kernel.compile or 0) + (kernel.first or 0) - (kernel.median or 0))
     return (
-        f"Compiling and first executions ({duration(warming)}) took longer than all later GPU work "
+        f"Compiling and warming up ({duration(warming)}) took longer than all later GPU work "
         f"({duration(steady.busy)}), {printable(slowest.title)} most. For a run this short, a pipeline cache or fewer "
         "kernels would win more than faster ones."
     )
@@ -178,10 +179,21 @@ def warnings(report: Report) -> list[str]:
             )
         if device.has_timestamps and (never := sum(kernel.total is None for kernel in device.kernels)):
             found.append(f"{counted(never, 'kernel')} got no timestamps, and the shares leave that work out.")
+        if device.has_timestamps and device.untimeable:
+            found.append(
+                f"{counted(device.untimeable, 'execution')} ran on queues without timestamps. They are counted, but "
+                "add nothing to totals or busy time."
+            )
+        if device.unexplained_wait > _NOTABLE * device.usage.busy:
+            found.append(
+                f"The program waited {duration(device.unexplained_wait)} longer for untimed submits than the estimates "
+                "explain. Either some executions were far slower than the samples, or the CPU was busy elsewhere. "
+                "--timing barriers times every submit."
+            )
         if device.unfinished:
             found.append(
-                f"The trace ends before {counted(device.unfinished, 'batch', 'batches')} did. "
-                "Their work is counted, but was not timed."
+                f"The program had not seen {counted(device.unfinished, 'batch', 'batches')} end when the trace did. "
+                "That work is counted, but was not timed."
             )
     return list(dict.fromkeys(found))
 

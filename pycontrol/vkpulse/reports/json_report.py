@@ -79,6 +79,8 @@ def _device(device: DeviceResult) -> Json:
         "finding": " ".join(finding(device)),
         "time_source": "gpu" if device.has_timestamps else "cpu",
         "estimated": device.estimated,
+        "busy_margin_ns": device.busy_margin,
+        "unexplained_wait_ns": device.unexplained_wait,
         "clock": {"calibrated": device.gpu.calibrated, "uncertainty_ns": device.gpu.clock_uncertainty}
         if device.has_timestamps
         else None,

@@ -19,7 +19,13 @@ def members_text(members: list[tuple[str, int]]) -> str:
 
 
 def _mark(kernel: KernelResult) -> str:
-    return "~" if kernel.total_interval else ""
+    return "~" if kernel.total_interval or kernel.split_evenly else ""
+
+
+def _times(kernel: KernelResult) -> tuple[str, str, str]:
+    """First, median and worst."""
+    about, at_least = ("~", "≥") if kernel.timed < kernel.count and kernel.median is not None else ("", "")
+    return duration(kernel.first), about + duration(kernel.median), at_least + duration(kernel.worst)
 
 
 def _margin(kernel: KernelResult) -> str:
@@ -58,10 +64,9 @@ def kernel_table(page: Page, device: DeviceResult) -> None:
 
 
 def _kernel_rows(kernel: KernelResult) -> Iterator[Row]:
-    times = map(duration, (kernel.first, kernel.median, kernel.worst))
     share = _mark(kernel) + percent(kernel.share, 1) + _margin(kernel)
     total = _mark(kernel) + duration(kernel.total)
-    yield Row(kernel.title, [share, number(kernel.count), *times, total, _workgroup(kernel), _compile(kernel)])
+    yield Row(kernel.title, [share, number(kernel.count), *_times(kernel), total, _workgroup(kernel), _compile(kernel)])
     if len(kernel.shapes) > 1 and kernel.kernel.kind != "copy":
         for shape in kernel.shapes[:_MOST_SHAPES]:
             cells = ["", number(shape.count), "", duration(shape.median), "", _mark(kernel) + duration(shape.total)]
@@ -89,8 +94,7 @@ def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> No
         "executions": f"{kernel.count:,}, of which {kernel.timed:,} were timed",
         "draws": definition.kind == "pass" and f"{kernel.amount:,}",
         "moved": definition.kind == "copy" and kernel.amount and f"{size(kernel.amount)} at {_speed(kernel)}",
-        "alone": kernel.median is not None
-        and f"first {duration(kernel.first)}, median {duration(kernel.median)}, worst {duration(kernel.worst)}",
+        "alone": kernel.median is not None and "first {}, median {}, worst {}".format(*_times(kernel)),
         "total": kernel.total is not None and total,
         "share": kernel.share is not None and share,
         "after start-up": device.steady and kernel.steady_share is not None and percent(kernel.steady_share, 1),

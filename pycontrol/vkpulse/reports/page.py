@@ -12,7 +12,7 @@ from vkpulse.reports.text import printable
 
 _WIDEST = 110
 _LONGEST_NAME = 200
-_FOR_ASCII = str.maketrans({"µ": "u", "×": "x", "±": "+-", "→": "->", "…": "..."})
+_FOR_ASCII = str.maketrans({"µ": "u", "×": "x", "±": "+-", "≥": ">=", "→": "->", "…": "..."})
 
 
 @dataclass(frozen=True)

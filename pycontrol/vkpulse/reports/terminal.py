@@ -21,6 +21,7 @@ _TABLES = (
     waiting_tables.latency_table,
 )
 _NEAR_STAMP_COST = 3
+_NEARLY_ALL = 0.9
 
 
 def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -> None:
@@ -64,7 +65,11 @@ def _overview(page: Page, report: Report, device: DeviceResult) -> None:
             if startup.pipelines
             else []
         )
-        parts += [f"{duration(startup.first_executions)} in first executions"] if startup.first_executions else []
+        parts += (
+            [f"{duration(startup.first_executions)} by which first executions outlasted later ones"]
+            if startup.first_executions
+            else []
+        )
         page.paragraph(
             f"Start-up took {duration(startup.duration)}{', with ' if parts else ''}{' and '.join(parts)}. "
             "The tables include it; --from steady leaves it out.",
@@ -91,7 +96,12 @@ def _scope(report: Report, device: DeviceResult) -> str:
         return f"{device.gpu.name}{where}"
     mark = "~" if device.estimated else ""
     busy = "busy" if device.has_timestamps else "work in flight"
-    return f"{device.gpu.name}{where}: {busy} {mark}{duration(usage.busy)}, idle {mark}{duration(usage.idle)}."
+    margin = f" ±{duration(device.busy_margin)}" if device.estimated and device.busy_margin else ""
+    scope = f"{device.gpu.name}{where}: {busy} {mark}{duration(usage.busy)}{margin}, idle {mark}{duration(usage.idle)}."
+    in_kernels = sum(kernel.total or 0 for kernel in device.kernels)
+    if 0 < in_kernels < _NEARLY_ALL * usage.busy:
+        scope += f" Kernels took {duration(in_kernels)}; the rest of the busy time went to barriers and timestamps."
+    return scope
 
 
 def _next_command(page: Page, report: Report, trace_path: Path) -> None:

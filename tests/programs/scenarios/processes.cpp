@@ -115,10 +115,42 @@ Checksum forks(const Arguments& arguments) {
     return worker.storage.checksum();
 }
 
+// As many programs do on Ctrl-C. The signal lands inside one Vulkan call or another.
+Checksum exit_from_signal() {
+    setenv("MESA_SHADER_CACHE_DISABLE", "true", 1);
+    sigset_t alarm_only;
+    sigemptyset(&alarm_only);
+    sigaddset(&alarm_only, SIGALRM);
+    // The driver's threads inherit the mask, so the handler runs on this one.
+    pthread_sigmask(SIG_BLOCK, &alarm_only, nullptr);
+    Device device;
+    const Worker worker(device);
+    worker.submit({}, worker.fence);
+    check(vkWaitForFences(device.handle, 1, &worker.fence, VK_TRUE, UINT64_MAX));
+    std::ignore = std::signal(SIGALRM, [](int) { std::exit(0); });  // NOLINT(bugprone-signal-handler)
+    pthread_sigmask(SIG_UNBLOCK, &alarm_only, nullptr);
+    ualarm(5000, 0);
+    while (true) {
+        check(vkGetFenceStatus(device.handle, worker.fence));
+    }
+}
+
+// Invalid, but programs get away with it: the loader unloads the driver while the device still exists.
+Checksum instance_before_device() {
+    Device device;
+    Worker worker(device);
+    worker.run({worker.begin().step(create_kernel(device, "only")).finish()});
+    vkDestroyInstance(device.instance.get(), nullptr);
+    usleep(200'000);
+    _exit(0);
+}
+
 }  // namespace
 
 Scenarios process_scenarios() {
     return {{"ending", "return|_exit|abort|kill {fence,timeline}-{wait,poll}|{queue,device}-idle", ending},
             {"exit-handler", exit_handler},
+            {"exit-from-signal", exit_from_signal},
+            {"instance-before-device", instance_before_device},
             {"fork", "exit|exec|vulkan", forks}};
 }

@@ -105,6 +105,35 @@ Checksum rare_and_late(const Arguments& arguments) {
     });
 }
 
+// After enough work to spend the opening credit, something new comes that chance would not sample.
+Checksum surprise(const Arguments& arguments) {
+    const std::string kind = arguments.choice(0, {"grid", "secondary", "kept"});
+    Device device;
+    Worker worker(device);
+    VkPipeline common = create_kernel(device, "common");
+    VkPipeline late = create_kernel(device, "late");
+    VkCommandBuffer buffer = worker.allocate();
+    for (uint32_t submit = 0; submit < 100; ++submit) {
+        Commands commands = worker.begin(buffer, kind == "kept" ? 0 : one_time);
+        for (uint32_t dispatch = 0; dispatch < 50; ++dispatch) {
+            commands.step(common, 1, {.counter = (50 * submit) + dispatch});
+        }
+        worker.run({commands.finish()});
+    }
+    if (kind == "grid") {
+        worker.run({worker.begin(buffer, one_time).step(common, 1).step(common, 64).step(common, 1).finish()});
+    } else if (kind == "secondary") {
+        VkCommandBuffer secondary = worker.begin_secondary().step(late, 1).end();
+        worker.run({worker.begin(buffer, one_time).step(common, 1).execute({secondary}).finish()});
+    } else {
+        worker.begin(buffer, 0).step(late, 1).finish();
+        for (int submit = 0; submit < 2000; ++submit) {
+            worker.run({buffer});
+        }
+    }
+    return worker.storage.checksum();
+}
+
 // Four equal kernels take turns, one a submit. A sampler with an even stride would never see some of them.
 Checksum periodic(const Arguments& arguments) {
     Device device;
@@ -144,6 +173,7 @@ Scenarios timing_scenarios() {
             {"shapes-by-push-constant", shapes_by_push_constant},
             {"bubble", "cpu|semaphore [MILLISECONDS]", bubble},
             {"rare-and-late", "[SUBMITS]", rare_and_late},
+            {"surprise", "grid|secondary|kept", surprise},
             {"periodic", "[SUBMITS]", periodic},
             {"service", "[PAUSE_MILLISECONDS [SUBMITS]]", service}};
 }
