@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from support.synthetic import Synthetic
+from support.synthetic import BARRIER, Synthetic
 from tui.stage import MS, SECOND, Live, simulation
 from vkpulse.analysis import analyse
 from vkpulse.analysis.browse import browse
@@ -110,6 +110,17 @@ def test_long_submit_is_awaited_and_then_shown_as_busy():
         if second == 5:
             assert device.running_for == 4.5 * SECOND
     assert np.nansum(device.history.busy) * device.history.step == pytest.approx(6 * SECOND + MS)
+
+
+def test_stretch_too_large_to_analyse_in_full_keeps_its_totals_and_its_worst():
+    program = Synthetic()
+    light, heavy = program.work("light", 1000), program.work("heavy", 3000)
+    for index in range(200):
+        program.submit([light, BARRIER, heavy, BARRIER] * 250, index * 5 * MS, speed=0.5 if index == 77 else 1)
+    result = kernels(Accumulator().advance(program.trace(), 0, 2 * SECOND))["heavy"].result
+    assert (result.count, result.median, result.worst) == (50_000, 3000, 6000)
+    assert result.timed < 20_000
+    assert result.total == pytest.approx(201 * 250 * 3000, rel=0.001)
 
 
 def test_memory_does_not_grow_with_the_run():

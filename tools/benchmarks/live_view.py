@@ -13,12 +13,14 @@ from typing import Any
 from benchmarks.running import print_heading, print_row, workload_program
 from tui.terminal import Terminal
 from vkpulse.target.environment import profiling_environment
+from vkpulse.target.feed import Feed
 
 _SETTLING_SECONDS = 8
 _CASES = {
     "500 a submit": ("auto", "--dispatches 500"),
     "20 a submit": ("auto", "--dispatches 20"),
     "500 a submit, all timed": ("each", "--dispatches 500"),
+    "500 a submit, 100 kernels": ("auto", "--dispatches 500 --rounds " + ",".join(map(str, range(1, 101)))),
 }
 
 
@@ -37,15 +39,17 @@ def watch(terminal: Any, seconds: float) -> None:
         terminal.read(0.1)
 
 
-def dispatches_shown(terminal: Any) -> float:
-    """The sum of the table's counts, to three digits where they are abbreviated."""
-    counts = re.findall(r"^│.■ .*?% +([\d,.]+)([MG]?) ", terminal.text, re.MULTILINE)
-    return sum(float(count.replace(",", "")) * {"": 1, "M": 1e6, "G": 1e9}[unit] for count, unit in counts)
+def dispatches_so_far(endpoint: str) -> tuple[int, int]:
+    """And the program's clock."""
+    with Feed(endpoint) as feed:
+        while not feed.generation:
+            feed.poll(0.1)
+        return sum(kernel.executed for kernel in feed.recent(0).kernels), feed.now
 
 
 def measure(name: str, options: argparse.Namespace) -> None:
     timing, shape = _CASES[name]
-    command = [workload_program(), *f"{shape} {options.workload} --record reuse --submits 2000000000".split()]
+    command = [workload_program(), *f"{options.workload} {shape} --record reuse --submits 2000000000".split()]
     with tempfile.TemporaryDirectory() as folder:
         endpoint = f"ipc://{folder}/program"
         environment = profiling_environment(os.environ) | {"VKPULSE_LISTEN": endpoint, "VKPULSE_TIMING": timing}
@@ -57,17 +61,19 @@ def measure(name: str, options: argparse.Namespace) -> None:
                     terminal.wait_for("■")
                     watch(terminal, _SETTLING_SECONDS)
                     pid = terminal.process.pid
-                    began, used, shown = time.monotonic(), cpu_seconds(pid), dispatches_shown(terminal)
+                    count_before, time_before = dispatches_so_far(endpoint)
+                    began, used = time.monotonic(), cpu_seconds(pid)
                     memory = [resident_megabytes(pid)]
                     for _ in range(4):
                         watch(terminal, options.seconds / 4)
                         memory.append(resident_megabytes(pid))
-                    elapsed = time.monotonic() - began
+                    share = (cpu_seconds(pid) - used) / (time.monotonic() - began)
+                    count, now = dispatches_so_far(endpoint)
                     print_row(
                         name,
                         timing,
-                        f"{(dispatches_shown(terminal) - shown) / elapsed:,.0f}",
-                        f"{100 * (cpu_seconds(pid) - used) / elapsed:.1f}%",
+                        f"{1e9 * (count - count_before) / (now - time_before):,.0f}",
+                        f"{100 * share:.1f}%",
                         ", ".join(f"{megabytes:.0f}" for megabytes in memory),
                         dropped[1] if (dropped := re.search(r"(\S+) dropped", terminal.text)) else 0,
                     )

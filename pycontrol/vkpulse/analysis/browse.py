@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.lanes import lanes_of, stalls_of
 from vkpulse.analysis.report import report_of, study_of
 from vkpulse.analysis.snapshot import DeviceFigures, History, KernelFigures, Snapshot
-from vkpulse.analysis.steps import busy_and_submit_rate, step_of, thinned, times_alone, where_recorded
+from vkpulse.analysis.steps import busy_and_submit_rate, step_of, times_alone, where_recorded
+from vkpulse.analysis.thinning import thinned
 from vkpulse.trace.tables import Trace
 
 _MOST_CHART_STEPS = 480
@@ -27,8 +27,7 @@ def browse(trace: Trace) -> Snapshot:
     edges = chart_edges[::finer].tolist()
     activity = np.stack([step_of(study, start, stop).total / (stop - start) for start, stop in pairwise(edges)], axis=1)
     activity = where_recorded(study, chart_edges[::finer], activity)
-    kernels, times = times_alone(study, np.arange(len(trace.executions.batch)))
-    samples = {kernel: thinned(times[rows], _MOST_SAMPLES) for kernel, rows in rows_by_key(kernels)}
+    samples = {kernel: thinned(times, _MOST_SAMPLES) for kernel, times in times_alone(trace, 0, end)}
     row_of = {id(kernel): row for row, kernel in enumerate(trace.kernels)}
     colours = [0] * len(trace.kernels)
 
@@ -40,7 +39,9 @@ def browse(trace: Trace) -> Snapshot:
             row = row_of[id(result.kernel)]
             colours[row] = colour
             estimated = result.total_interval is not None
-            figures.append(KernelFigures(result, colour, estimated, None, activity[row], samples.get(row, times[:0])))
+            figures.append(
+                KernelFigures(result, colour, estimated, None, activity[row], samples.get(row, np.zeros(0, np.int64)))
+            )
         stalls = stalls_of(study, gpu)
         history = History(int(chart_edges[1]), *busy_and_submit_rate(study, gpu, stalls, chart_edges))
         devices.append(DeviceFigures(device, end, 0, 0, figures, history, lanes_of(study, gpu, stalls, colours)))

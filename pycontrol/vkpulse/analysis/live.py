@@ -16,6 +16,7 @@ from vkpulse.analysis.results import DeviceResult, Usage
 from vkpulse.analysis.snapshot import DeviceFigures, History, Snapshot
 from vkpulse.analysis.steps import busy_and_submit_rate, step_of, times_alone, where_recorded
 from vkpulse.analysis.tally import ACTIVITY_SECONDS, Tally
+from vkpulse.analysis.thinning import thinned_trace
 from vkpulse.analysis.unrecorded import with_unrecorded
 from vkpulse.trace.tables import NONE, Floats, Ints, Trace, Unrecorded
 
@@ -23,6 +24,7 @@ _SECOND = 1_000_000_000
 _STEPS_PER_SECOND = 4
 STEP = _SECOND // _STEPS_PER_SECOND
 _HISTORY_STEPS = 1024
+_MOST_EXECUTIONS = 20_000  # of a stretch that go through the whole analysis
 _IN_TRANSIT = STEP  # records this young may not have arrived
 _LONG = 2 * _SECOND
 _PATIENCE = 5 * _SECOND  # with a batch in flight while later ones finish
@@ -66,7 +68,7 @@ class Accumulator:
 
     def advance(self, trace: Trace, since: int, now: int, *, ended: bool = False) -> Snapshot:
         """`trace` covers the time from `since` to `now`."""
-        study = study_of(trace)
+        study = study_of(thinned_trace(trace, _MOST_EXECUTIONS))
         report = report_of(study)
         holds_all = round(study.phase.count.sum()) == sum(kernel.executed for kernel in trace.kernels)
         if ended and holds_all and not self._was_reset:
@@ -91,6 +93,9 @@ class Accumulator:
         recalled = np.array([tally.each if tally and tally.each is not None else np.nan for tally in tallies])
         if len(edges) > 1:
             self._add_work(study, edges, tallies, measured)
+            for row, times in times_alone(trace, int(edges[0]), self._until):
+                if tally := tallies[row]:
+                    tally.add_samples(times)
         study = recall.with_recalled_lengths(study, measured, recalled)
         unsampled = {kernel.id for kernel, each in zip(trace.kernels, measured, strict=True) if np.isnan(each)}
         colours = [tally.colour if tally else 0 for tally in tallies]
@@ -155,10 +160,6 @@ class Accumulator:
                 time = tally.add(step, row, sampled=not np.isnan(measured[row]))
                 tally.activity = _shifted(tally.activity, time * per_time)
                 tally.rate = step.count[row] * _SECOND * per_time.mean()
-        kernels, times = times_alone(study, step.executions)
-        for row, own in rows_by_key(kernels):
-            if tally := tallies[row]:
-                tally.add_samples(times[own])
 
 
 def _in_flight_since(study: Study, now: int) -> int:

@@ -1,17 +1,16 @@
 """Cuts a study into steps of time, for the live view's charts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from vkpulse.analysis.arrays import sum_by
+from vkpulse.analysis.arrays import rows_by_key, sum_by
 from vkpulse.analysis.idle import Stalls
 from vkpulse.analysis.lanes import cover_of, missing_of
 from vkpulse.analysis.report import Study
 from vkpulse.analysis.selection import select
-from vkpulse.trace.tables import ALONE, COLD, Floats, Ints
-
-_RANDOM_SEED = 0
+from vkpulse.trace.tables import ALONE, COLD, Floats, Ints, Trace
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,6 @@ class Step:
     timed: Floats
     total: Floats
     estimated: Floats
-    executions: Ints  # the rows of those that were timed
 
 
 def step_of(study: Study, start: int, end: int) -> Step:
@@ -32,22 +30,16 @@ def step_of(study: Study, start: int, end: int) -> Step:
         sum_by(trace.sites.kernel, column, len(trace.kernels))
         for column in (chosen.count, chosen.timed, chosen.total, chosen.estimated)
     )
-    rows = np.arange(len(trace.executions.batch)) if chosen.executions is None else np.flatnonzero(chosen.executions)
-    return Step(count, timed, total, estimated, rows)
+    return Step(count, timed, total, estimated)
 
 
-def times_alone(study: Study, rows: Ints) -> tuple[Ints, Ints]:
-    """Among those executions, the kernel and time of each that ran alone and was not a first."""
-    executions = study.trace.executions
-    rows = rows[executions.flags[rows] & (ALONE | COLD) == ALONE]
-    return study.trace.sites.kernel[executions.site[rows]], executions.duration[rows]
-
-
-def thinned(samples: Ints, most: int) -> Ints:
-    """At random, since every nth would fall into step with a kernel that takes its sizes in turn."""
-    if len(samples) <= most:
-        return samples
-    return samples[np.random.default_rng(_RANDOM_SEED).integers(len(samples), size=most)]
+def times_alone(trace: Trace, start: int, end: int) -> Iterator[tuple[int, Ints]]:
+    """Each kernel's times alone, without its first, from the batches that began in the step."""
+    executions, began = trace.executions, trace.batches.start
+    rows = ((began >= start) & (began < end))[executions.batch] & (executions.flags & (ALONE | COLD) == ALONE)
+    durations = executions.duration[rows]
+    for kernel, own in rows_by_key(trace.sites.kernel[executions.site[rows]]):
+        yield kernel, durations[own]
 
 
 def busy_and_submit_rate(study: Study, gpu: int, stalls: Stalls, edges: Ints) -> tuple[Floats, Floats]:

@@ -4,9 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from vkpulse.analysis.arrays import median
 from vkpulse.analysis.results import KernelResult
 from vkpulse.analysis.snapshot import KernelFigures
-from vkpulse.analysis.steps import Step, thinned
+from vkpulse.analysis.steps import Step
+from vkpulse.analysis.thinning import thinned
 from vkpulse.trace.tables import Floats, Ints
 
 ACTIVITY_SECONDS = 40
@@ -28,12 +30,14 @@ class Tally:
     total: float = 0
     estimated: bool = False
     unpriced: float = 0  # executions that ran before any was sampled
+    median: int | None = None
     worst: int | None = None
     samples: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def reset(self) -> None:
         self.count_at_reset = self.count
-        self.timed, self.total, self.estimated, self.unpriced, self.worst = 0, 0, False, 0, None
+        self.timed, self.total, self.estimated, self.unpriced = 0, 0, False, 0
+        self.median = self.worst = None
         self.samples = self.samples[:0]
 
     def describe(self, result: KernelResult, sampled: bool) -> None:
@@ -60,10 +64,7 @@ class Tally:
     def add_samples(self, times: Ints) -> None:
         self.worst = max(self.worst or 0, int(times.max()))
         self.samples = np.concatenate([self.samples, thinned(times, _SAMPLES_PER_STEP)])[-_SAMPLES_KEPT:]
-
-    @property
-    def median(self) -> int | None:
-        return round(float(np.median(self.samples))) if len(self.samples) else None
+        self.median = median(self.samples)
 
     def figures(self, gpu_total: float, steps_per_second: int) -> KernelFigures:
         known = self.total > 0

@@ -15,11 +15,14 @@ from vkpulse.trace.tables import Mode
 from vkpulse.tui.child import Child
 from vkpulse.tui.state import Link, Notice, Update
 
-INTERVAL = 1.0  # seconds between updates
+# Seconds.
 _POLL = 0.1
+_SHORTEST_INTERVAL = 1.0
+_LONGEST_INTERVAL = 3.0
 _SHORTEST_STRETCH = 1.5
 _LONGEST_STRETCH = 5.0
-_ANALYSIS_SHARE = 0.03  # of a core; a stretch that costs more is shortened
+
+_ANALYSIS_SHARE = 0.04  # of a core; beyond it the stretch is shortened, and updates come less often
 
 
 class Reader:
@@ -36,6 +39,7 @@ class Reader:
         self._accumulator = Accumulator()
         self._snapshot: Snapshot | None = None
         self._stretch = _LONGEST_STRETCH
+        self._interval = _SHORTEST_INTERVAL
         self._generation: int | None = None
         self._restarts = 0
         self._is_final = False
@@ -98,7 +102,7 @@ class Reader:
                 continue
             if self._serve(feed, self._post) or feed.state != state or time.monotonic() >= self._due:
                 # Data may follow a change of state at once, and should not wait a whole interval.
-                self._due = time.monotonic() + (INTERVAL if feed.state == state else INTERVAL / 2)
+                self._due = time.monotonic() + (self._interval if feed.state == state else _SHORTEST_INTERVAL / 2)
                 state, update = feed.state, self._update(feed)
                 if update != posted:
                     self._post(posted := update)
@@ -149,5 +153,7 @@ class Reader:
             now,
             ended=self._is_final,
         )
-        is_costly = time.thread_time() - began > _ANALYSIS_SHARE * INTERVAL
+        affordable = (time.thread_time() - began) / _ANALYSIS_SHARE
+        self._interval = min(max((self._interval + affordable) / 2, _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
+        is_costly = affordable > _SHORTEST_INTERVAL
         self._stretch = min(max(self._stretch * (0.6 if is_costly else 1.1), _SHORTEST_STRETCH), _LONGEST_STRETCH)

@@ -1,0 +1,50 @@
+"""Bounds the cost of analysing a stretch in which everything was timed."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from vkpulse.analysis.arrays import sum_by
+from vkpulse.trace.tables import ALONE, BarrierGaps, Bools, Cells, Executions, Ints, Trace
+
+_RANDOM_SEED = 0
+_Table = TypeVar("_Table", Cells, Executions)
+
+
+def thinned(samples: Ints, most: int) -> Ints:
+    """At random, since every nth would fall into step with a kernel that takes its sizes in turn."""
+    if len(samples) <= most:
+        return samples
+    return samples[np.random.default_rng(_RANDOM_SEED).integers(len(samples), size=most)]
+
+
+def thinned_trace(trace: Trace, most: int) -> Trace:
+    """With about `most` timed executions. The other batches become as if timed only as a whole."""
+    batches, cells, executions = trace.batches, trace.cells, trace.executions
+    if len(executions.batch) <= most:
+        return trace
+    kept = np.random.default_rng(_RANDOM_SEED).random(len(batches.timed)) < most / len(executions.batch)
+    kept |= batches.has_first_execution
+    kept[executions.batch[-1]] = True
+    # Each kind of batch needs a sample, however rare it is.
+    timed = np.flatnonzero(batches.timed)
+    kept[timed[np.unique(batches.layout[timed], return_index=True)[1]]] = True
+
+    own_time = cells.time / np.where(cells.flags & ALONE, 1, trace.sites.group_size[cells.site])
+    work_time = sum_by(cells.batch, own_time, len(kept)).astype(np.int64)
+    rows = kept[executions.batch]
+    gaps = rows[trace.barrier_gaps.execution]
+    return replace(
+        trace,
+        batches=replace(batches, timed=batches.timed * kept, open_time=batches.open_time + work_time * ~kept),
+        executions=_rows_of(executions, rows),
+        cells=_rows_of(cells, kept[cells.batch]),
+        barrier_gaps=BarrierGaps(
+            np.flatnonzero(rows).searchsorted(trace.barrier_gaps.execution[gaps]), trace.barrier_gaps.duration[gaps]
+        ),
+    )
+
+
+def _rows_of(table: _Table, rows: Bools) -> _Table:
+    return replace(table, **{name: column[rows] for name, column in vars(table).items()})
