@@ -64,6 +64,15 @@ def test_untimed_submits_are_never_drawn_as_idle():
     assert (lanes.bubbles.at(2 * SECOND + np.arange(10, 200)[running] * MS + MS // 2) == -1).all()
 
 
+def test_estimate_is_not_drawn_over_time_that_was_surely_idle():
+    program = Synthetic()
+    work = program.work("step", 8 * MS)
+    for index in range(10):
+        program.submit([work], index * 10 * MS, timing=None if index == 5 else "each", speed=4 if index == 5 else 1)
+    columns = columns_of(browse(program.trace()).devices[0].lanes.queues[0], np.array([50, 52, 53, 60]) * MS)
+    assert columns.estimated[[0, 2]] == pytest.approx([1, 0], abs=0.01)
+
+
 def test_reset_starts_counts_and_totals_again():
     live = Live()
     live.advance(3)

@@ -14,6 +14,12 @@ from vkpulse.tui.state import Notice, Update
 EVERY_KEY = "down end pageup s S tab tab tab z + - left right b n [ ] g z ? x".split(" ")  # noqa: SIM905
 
 
+@pytest.fixture(autouse=True)
+def _no_hurry(monkeypatch):
+    monkeypatch.setattr("vkpulse.tui.view._SECONDS_TO_CONFIRM", 3600)
+    monkeypatch.setattr("vkpulse.tui.view.View.NOTIFICATION_TIMEOUT", 3600)
+
+
 async def names(pilot):
     return re.findall(r"^│[ ▸]■ (\S+)", await screen(pilot), re.MULTILINE)
 
@@ -148,6 +154,16 @@ async def test_names_and_output_stay_text(name):
 def test_output_loses_colours_and_overwritten_progress():
     printed = b"\x1b[31mred\x1b[0m\r\n10%\r99%\r\n\x1b]0;title\x07\xff\tx"
     assert output_lines(printed) == ("red", "99%", "\\x1b]0;title\\x07\ufffd     x")
+
+
+@piloted
+async def test_g_shows_the_next_gpu():
+    first, second = Live().advance(1), browsing(simulation()).snapshot
+    async with viewing(connected(replace(first, devices=first.devices + second.devices)), Recorder()) as pilot:
+        assert (await names(pilot))[0] == "heavy"
+        await pilot.press("g")
+        assert (await names(pilot))[0] == "solve"
+        assert "GPU 2/2" in await screen(pilot)
 
 
 def without_timestamps():

@@ -128,16 +128,20 @@ def lanes_of(study: Study, gpu: int, stalls: Stalls, colours: list[int]) -> Lane
     queues = []
     for queue in np.unique(batches.queue[working]).tolist():
         rows = working[batches.queue[working] == queue]
-        timed, untimed = rows[batches.start[rows] != NONE], rows[batches.start[rows] == NONE]
+        # An estimate is an average, and may be longer than the time in which this batch can have run.
+        ends = np.minimum(timeline.end, timeline.latest)[rows]
+        starts = np.maximum(ends - (timeline.end - timeline.start)[rows], timeline.earliest[rows])
+        starts, is_untimed = np.minimum(starts, ends), batches.start[rows] == NONE
+        timed, untimed = rows[~is_untimed], rows[is_untimed]
         own = np.flatnonzero((batches.queue == queue)[executions.batch])
         began = batches.start[executions.batch[own]] + executions.offset[own]
         queues.append(
             QueueLane(
                 queue=trace.queues[queue],
                 executions=Spans.of(began, began + executions.duration[own], trace.sites.kernel[executions.site[own]]),
-                batches=Spans.of(timeline.start[rows], timeline.end[rows], main_kernel[batches.layout[rows]]),
+                batches=Spans.of(starts, ends, main_kernel[batches.layout[rows]]),
                 measured=cover_of(study, timed, timeline.end, stalls),
-                estimated=Cover.of(timeline.start[untimed], timeline.end[untimed]),
+                estimated=Cover.of(starts[is_untimed], ends[is_untimed]),
                 possible=Cover.of(
                     np.append(timeline.earliest[untimed], missing.starts),
                     np.append(timeline.latest[untimed], missing.ends),

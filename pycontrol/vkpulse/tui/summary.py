@@ -29,8 +29,8 @@ def _clock(nanoseconds: int) -> str:
 class StatusLine(Canvas):
     def draw(self, width: int, height: int) -> list[Text]:
         left, right = self._subject(), self._state()
-        left.truncate(max(width - right.cell_len - 1, 0), overflow="ellipsis", pad=True)
-        return [Text.assemble(left, " ", right)]
+        left.truncate(max(width - right.cell_len - 2, 0), overflow="ellipsis", pad=True)
+        return [Text.assemble(left, "  ", right)]
 
     def _subject(self) -> Text:
         snapshot, device = self.scene.update.snapshot, self.scene.device

@@ -145,7 +145,7 @@ class KernelTable(Canvas):
         for column in columns:
             header.append(self._heading(column.name, column.width, ">"))
             self._headings.append((header.cell_len, column.name))
-        header.append("  GPU time" if self.scene.whole_run else f"  last {spark_width}s", "dim")
+        header.append("  GPU time" if self.scene.whole_run else f"  last {spark_width} s", "dim")
 
         cursor, visible = self._cursor(), max(height - 1, 1)
         self._top = max(min(self._top, cursor, len(self.rows) - visible), cursor - visible + 1, 0)

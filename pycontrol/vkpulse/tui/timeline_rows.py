@@ -13,7 +13,9 @@ from vkpulse.trace.tables import NONE, Ints
 from vkpulse.tui.drawing import block, fitted, kernel_colour, shown
 
 _FULL = 0.9  # a column this well covered is drawn as part of a bar
-_SHORTEST_LABEL = 4
+_SHORTEST_LABEL = 2
+_SHORTEST_WITH_ELLIPSIS = 4
+_NO_DETAIL = "no detail"
 _TICK_SPACING = 12
 _CAUSE_COLOURS = {"cpu": "yellow", "semaphore": "magenta", "barrier": "red", "compiling": "cyan"}
 
@@ -29,11 +31,13 @@ def queue_rows(lanes: Lanes, columns: Columns, level: int, is_last: bool, height
     for (fill, kernel, has_more), run in groupby(cells):
         width = len(list(run))
         colour = "dim" if kernel == NONE else kernel_colour(lanes.colours[kernel])
-        is_labelled = fill == 1 and kernel != NONE and width >= _SHORTEST_LABEL
+        name = _NO_DETAIL if kernel == NONE else ("+" if has_more else "") + shown(lanes.titles[kernel])
+        is_labelled = fill == 1 and width >= (len(name) + 1 if kernel == NONE else _SHORTEST_LABEL)
+        if width < _SHORTEST_WITH_ELLIPSIS:
+            name = name[: width - 1]
         for index, row in enumerate(rows):
             if is_labelled:
-                name = "" if index else ("+" if has_more else "") + shown(lanes.titles[kernel])
-                row.append("▏" + fitted(name, width - 1), f"reverse {colour}")
+                row.append("▏" + fitted("" if index else name, width - 1), f"reverse {colour}")
             elif isinstance(fill, str):
                 row.append(fill * width, f"dim {colour}")
             else:
@@ -76,7 +80,7 @@ def bubble_row(lanes: Lanes, edges: Ints) -> Text:
             row.append(" " * width)
             continue
         cause, length = CAUSES[bubbles.what[bubble]], duration(int(bubbles.end[bubble] - bubbles.start[bubble]))
-        labels = (f" {cause} {length} ", f" {length} ", cause, "")
+        labels = (f" {cause} {length} ", f"{cause} {length}", length, cause, "")
         label = next(label for label in labels if cell_len(label) <= max(width - 2, 0))
         row.append(f"╰{label.center(width - 2, '─')}╯" if width > 1 else "╵", _CAUSE_COLOURS[cause])
     return row

@@ -240,7 +240,7 @@ class View(Frame[None]):
             self.exit()
 
     def _is_over(self) -> bool:
-        return self.latest.exit_status is not None
+        return self.latest.link == "ended"
 
     def _save(self, name: str) -> None:
         if not self._source or not name.strip():
