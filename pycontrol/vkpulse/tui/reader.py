@@ -1,10 +1,11 @@
 """The thread that reads the program's stream, analyses it and posts updates to the view."""
 
+import ctypes
 import queue
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from vkpulse.analysis.live import Accumulator
@@ -23,6 +24,12 @@ _SHORTEST_STRETCH = 1.5
 _LONGEST_STRETCH = 5.0
 
 _ANALYSIS_SHARE = 0.04  # of a core; beyond it the stretch is shortened, and updates come less often
+
+
+def _return_free_memory() -> None:
+    """Otherwise one large stretch, after a stall, raises our resident memory for good."""
+    with suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Reader:
@@ -153,6 +160,7 @@ class Reader:
             now,
             ended=self._is_final,
         )
+        _return_free_memory()
         affordable = (time.thread_time() - began) / _ANALYSIS_SHARE
         self._interval = min(max((self._interval + affordable) / 2, _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
         is_costly = affordable > _SHORTEST_INTERVAL
