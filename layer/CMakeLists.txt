@@ -6,7 +6,7 @@ add_library(vkpulse_layer MODULE ${layer_sources})
 set_target_properties(vkpulse_layer PROPERTIES OUTPUT_NAME VkLayer_vkpulse CXX_VISIBILITY_PRESET hidden)
 target_include_directories(vkpulse_layer PRIVATE .)
 target_compile_definitions(vkpulse_layer PRIVATE VK_NO_PROTOTYPES _FILE_OFFSET_BITS=64)
-target_compile_options(vkpulse_layer PRIVATE -ffunction-sections -fdata-sections -fno-plt)
+target_compile_options(vkpulse_layer PRIVATE -ffunction-sections -fdata-sections -fno-plt -fno-tree-vectorize)
 target_precompile_headers(vkpulse_layer PRIVATE <vulkan/vulkan_core.h> <algorithm> <atomic> <deque> <functional> <map>
     <memory> <memory_resource> <mutex> <set> <span> <string> <unordered_map> <unordered_set> <vector>)
 target_link_libraries(vkpulse_layer PRIVATE vulkan_headers Threads::Threads ${CMAKE_DL_LIBS})

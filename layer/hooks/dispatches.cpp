@@ -43,7 +43,7 @@ void CmdPushDataEXT(VkCommandBuffer buffer, const VkPushDataInfoEXT* info) {
 
 // The grid is the last three arguments of every direct command.
 template <typename... Arguments>
-Recording::Grid grid_of(Arguments... arguments) {
+Grid grid_of(Arguments... arguments) {
     const std::tuple all(arguments...);
     constexpr size_t kCount = sizeof...(Arguments);
     return {std::get<kCount - 3>(all), std::get<kCount - 2>(all), std::get<kCount - 1>(all)};

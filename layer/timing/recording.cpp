@@ -27,7 +27,7 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
     script_.clear();
     secondaries_.clear();
     compute_ = ray_tracing_ = {};
-    std::fill_n(arguments_.begin() + schema::kGridWords, std::exchange(pushed_words_, 0), 0);
+    std::fill_n(pushed_.begin(), std::exchange(pushed_words_, 0), 0);
     ran_shaders_ = suspending_ = has_passes_ = starts_by_resuming_ = pass_began_elsewhere_ = false;
     in_pass_ = tracks_.continues_pass();
     instrumented_ = std::ranges::any_of(tracks_.all(), &Track::timed);

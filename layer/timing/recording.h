@@ -3,7 +3,6 @@
 #pragma once
 
 #include <array>
-#include <cstring>
 #include <string_view>
 #include <vector>
 
@@ -59,15 +58,16 @@ class Recording {
     void push(VkShaderStageFlags stages, size_t offset, size_t size, const void* values) {
         if ((stages & ~VK_SHADER_STAGE_ALL_GRAPHICS) == 0 || offset / 4 >= kMaxPushWords) return;
         const auto end = static_cast<uint32_t>(std::min<size_t>((offset + size) / 4, kMaxPushWords));
-        std::memcpy(&arguments_[schema::kGridWords + (offset / 4)], values, (size_t{end} * 4) - offset);
+        // Word by word: the program has just written them so, and a wider read would wait for all earlier stores.
+        const volatile UnalignedWord* words = static_cast<const volatile UnalignedWord*>(values);
+        for (size_t i = offset / 4; i < end; ++i) pushed_[i] = *words++;
         pushed_words_ = std::max(pushed_words_, end);
     }
 
-    using Grid = std::array<uint32_t, schema::kGridWords>;
     static constexpr Grid kIndirect{0, 0, 0, 1};
 
-    Work dispatch(Grid grid) { return run(compute_, schema::KernelKind::Dispatch, grid); }
-    Work trace_rays(Grid grid) { return run(ray_tracing_, schema::KernelKind::TraceRays, grid); }
+    Work dispatch(const Grid& grid) { return run(compute_, schema::KernelKind::Dispatch, grid); }
+    Work trace_rays(const Grid& grid) { return run(ray_tracing_, schema::KernelKind::TraceRays, grid); }
     Work command(std::string_view title, schema::KernelKind kind, uint64_t bytes = 0);
 
     void draw() { script_.draw(); }
@@ -105,17 +105,17 @@ class Recording {
 
   private:
     static constinit Immortal<HandleMap<Recording*, 14>> by_handle;
+    using UnalignedWord [[gnu::aligned(1), gnu::may_alias]] = uint32_t;
     static constexpr uint8_t kAnswersNoWant = 255;
 
-    Work run(Pipeline pipeline, schema::KernelKind kind, Grid grid) {
+    [[gnu::flatten]] Work run(Pipeline pipeline, schema::KernelKind kind, const Grid& grid) {
         bool timed = false;
         guarded([&] {
             Kernel& kernel =
                 pipeline.kernel != nullptr ? *pipeline.kernel : device.catalog.command("unknown pipeline", kind);
-            std::ranges::copy(grid, arguments_.begin());
-            const size_t words = schema::kGridWords + std::min(pipeline.push_words, pushed_words_);
+            const size_t words = std::min(pipeline.push_words, pushed_words_);
             ran_shaders_ = true;
-            timed = add_work(schema::Op::Work, kernel.variant({arguments_.data(), words}));
+            timed = add_work(schema::Op::Work, kernel.variant(grid, {pushed_.data(), words}));
         });
         return Work(timed ? this : nullptr);
     }
@@ -148,7 +148,7 @@ class Recording {
     bool has_passes_ = false;
     bool starts_by_resuming_ = false;
     bool pass_began_elsewhere_ = false;
-    Arguments arguments_{};
+    std::array<uint32_t, kMaxPushWords> pushed_{};
     Tracks tracks_;
 
     uint64_t script_hash_ = 0;

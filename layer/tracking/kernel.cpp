@@ -38,11 +38,11 @@ void Variant::submitted(uint64_t executed, uint64_t timed_alone) {
 Kernel::Kernel(Stream& stream, VariantsById& by_id, uint64_t content_hash)
     : hash(content_hash), id(stream.new_id()), stream_(stream), by_id_(by_id) {}
 
-Variant& Kernel::add_variant(std::span<const uint32_t> arguments) {
+Variant& Kernel::add_variant(Grid grid, std::span<const uint32_t> pushed) {
     const std::scoped_lock lock(mutex_);
     if (stages_.empty() || stage_arguments_.size() == kVariantsPerStage) start_stage();
     const Stage& stage = *stages_.back();
-    const uint64_t key = stage.key(arguments);
+    const uint64_t key = stage.key(grid, pushed);
     std::atomic<Variant*>& slot = stage.slot(key);
     if (slot != nullptr) return *slot;
 
@@ -51,18 +51,15 @@ Variant& Kernel::add_variant(std::span<const uint32_t> arguments) {
     variant.id = stream_.new_id();
     variant.kernel = this;
     // Another grid can be a thousand times the work, so other samples say little about it.
-    const uint64_t grid = hash_bytes(arguments.data(), schema::kGridWords * sizeof(uint32_t));
     variant.new_grid = grids_.size() < kGridsOwedASample && std::ranges::find(grids_, grid) == grids_.end();
     if (variant.new_grid) grids_.push_back(grid);
     const bool among_first = samples < kSamplesOwedToKernel && variants_.size() <= kSamplesOwedToKernel;
     variant.want = among_first || variant.new_grid ? Want::Always : Want::IfAffordable;
     by_id_.set(variant.id, &variant);
 
-    auto& kept = stage_arguments_.emplace_back(arguments.begin(), arguments.end());
-    for (size_t i = 0; i < kept.size(); ++i) {
-        if (stage.precision[i] == Precision::Rounded) kept[i] = three_leading_bits(kept[i]);
-        if (stage.precision[i] == Precision::Unknown) kept[i] = 0;
-    }
+    auto& kept = stage_arguments_.emplace_back(grid.begin(), grid.end());
+    kept.insert(kept.end(), pushed.begin(), pushed.end());
+    for (size_t i = 0; i < kept.size(); ++i) kept[i] = stage.blurred(i, kept[i]);
     stream_.write(schema::Variant{variant.id, id, static_cast<uint32_t>(kept.size())},
                   std::string(bytes_in(kept)).append(bytes_in(std::span(stage.precision).first(kept.size()))));
     slot.store(&variant, std::memory_order_release);
@@ -74,7 +71,7 @@ void Kernel::start_stage() {
     if (stages_.size() + 1 >= kMaxStages) {
         stage->precision.fill(Precision::Unknown);
     } else if (!stages_.empty()) {
-        std::array<size_t, std::tuple_size_v<Arguments>> variety{};
+        std::array<size_t, kMaxWords> variety{};
         for (size_t i = 0; i < variety.size(); ++i) {
             std::set<uint32_t> values;
             for (const auto& words : stage_arguments_) values.insert(i < words.size() ? words[i] : 0);
@@ -89,10 +86,6 @@ void Kernel::start_stage() {
             if (variety[i] >= threshold)
                 precision = precision == Precision::Exact ? Precision::Rounded : Precision::Unknown;
         }
-    }
-    for (size_t i = 0; i < kWeights.size(); ++i) {
-        if (stage->precision[i] == Precision::Exact) stage->exact_weights[i] = kWeights[i];
-        if (stage->precision[i] == Precision::Rounded) stage->rounded.push_back(static_cast<uint8_t>(i));
     }
     stage_.store(stages_.emplace_back(std::move(stage)).get(), std::memory_order_release);
     stage_arguments_.clear();

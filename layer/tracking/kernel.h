@@ -18,7 +18,8 @@
 namespace vkpulse {
 
 inline constexpr uint32_t kMaxPushWords = 64;
-using Arguments = std::array<uint32_t, schema::kGridWords + kMaxPushWords>;
+inline constexpr uint32_t kMaxWords = schema::kGridWords + kMaxPushWords;
+using Grid = std::array<uint32_t, schema::kGridWords>;
 
 // How much a variant is in need of being timed alone.
 enum class Want : uint8_t { No, IfAffordable, Always };
@@ -50,14 +51,13 @@ class Kernel {
     Kernel(Stream& stream, VariantsById& by_id, uint64_t content_hash);
 
     // Takes no lock, except the first time that these arguments occur.
-    Variant& variant(std::span<const uint32_t> arguments) {
-        const Stage* stage = stage_.load(std::memory_order_acquire);
-        if (stage != nullptr) {
-            const uint64_t key = stage->key(arguments);
-            if (Variant* known = stage->slot(key).load(std::memory_order_acquire); known && known->key == key)
-                return *known;
+    [[gnu::always_inline]] Variant& variant(const Grid& grid, std::span<const uint32_t> pushed = {}) {
+        if (const Stage* stage = stage_.load(std::memory_order_acquire)) {
+            const uint64_t key = stage->key(grid, pushed);
+            Variant* known = stage->slot(key).load(std::memory_order_acquire);
+            if (known != nullptr && known->key == key) return *known;
         }
-        return add_variant(arguments);
+        return add_variant(grid, pushed);
     }
 
     const uint64_t hash;
@@ -70,30 +70,32 @@ class Kernel {
     static constexpr size_t kMaxStages = 8;
 
     static constexpr auto kWeights = [] {
-        std::array<uint64_t, std::tuple_size_v<Arguments>> weights{};
+        std::array<uint64_t, kMaxWords> weights{};
         for (size_t i = 0; i < weights.size(); ++i) weights[i] = scramble((i + 1) * kGoldenRatio) | 1;
         return weights;
     }();
 
-    static uint32_t three_leading_bits(uint32_t word) {
-        const int dropped = std::bit_width(word | 7U) - 3;
-        return word >> dropped << dropped;
-    }
-
     // When a stage is full, the next one looks less closely at the words that vary most, such as seeds and counters.
     struct Stage {
-        std::array<schema::Precision, std::tuple_size_v<Arguments>> precision{};
-        std::array<uint64_t, std::tuple_size_v<Arguments>> exact_weights{};  // 0 for the other words.
-        std::vector<uint8_t> rounded;
+        std::array<schema::Precision, kMaxWords> precision{};
         mutable std::array<std::atomic<Variant*>, 2 * kVariantsPerStage> slots{};
 
         // A sum of words times random weights: one multiplication a word, and as unlikely to collide as a hash.
-        [[nodiscard]] uint64_t key(std::span<const uint32_t> arguments) const {
-            uint64_t key = arguments.size() * kGoldenRatio;
-            for (size_t i = 0; i < arguments.size(); ++i) key += arguments[i] * exact_weights[i];
-            for (const uint8_t i : rounded)
-                key += i < arguments.size() ? three_leading_bits(arguments[i]) * kWeights[i] : 0;
+        [[nodiscard, gnu::always_inline]] uint64_t key(const Grid& grid, std::span<const uint32_t> pushed) const {
+            uint64_t key = pushed.size() * kGoldenRatio;
+            for (size_t i = 0; i < grid.size(); ++i) key += term(i, grid[i]);
+            for (size_t i = 0; i < pushed.size(); ++i) key += term(grid.size() + i, pushed[i]);
             return key;
+        }
+
+        [[nodiscard, gnu::always_inline]] uint32_t blurred(size_t index, uint32_t word) const {
+            if (precision[index] == schema::Precision::Exact) return word;
+            const int dropped = std::bit_width(word | 7U) - 3;
+            return precision[index] == schema::Precision::Rounded ? word >> dropped << dropped : 0;
+        }
+
+        [[nodiscard, gnu::always_inline]] uint64_t term(size_t index, uint32_t word) const {
+            return blurred(index, word) * kWeights[index];
         }
 
         // The key's slot, or the empty one where it belongs.
@@ -106,7 +108,7 @@ class Kernel {
         }
     };
 
-    Variant& add_variant(std::span<const uint32_t> arguments);
+    Variant& add_variant(Grid grid, std::span<const uint32_t> pushed);
     void start_stage();
 
     std::atomic<const Stage*> stage_ = nullptr;
@@ -116,7 +118,7 @@ class Kernel {
     std::vector<std::unique_ptr<Stage>> stages_;
     std::vector<std::unique_ptr<Variant>> variants_;
     std::vector<std::vector<uint32_t>> stage_arguments_;
-    std::vector<uint64_t> grids_;
+    std::vector<Grid> grids_;
 };
 
 }  // namespace vkpulse

@@ -26,7 +26,13 @@ def test_dispatch_that_was_waited_for_is_in_the_trace(runner: Runner, ending: st
     assert [span.name for span in profile.spans] == ["only"]
 
 
+def skip_unless_the_driver_allows(runner: Runner, scenario: str) -> None:
+    if (status := runner.bare(scenario).status) != 0:
+        pytest.skip(f"with this driver, {scenario} ends with status {status} even without the layer")
+
+
 def test_work_from_an_exit_handler_is_in_the_trace(runner: Runner, timing: str) -> None:
+    skip_unless_the_driver_allows(runner, "exit-handler")
     profile = runner.profile("exit-handler", timing)
     assert_unharmed(profile, runner.bare("exit-handler"))
     assert_known_answer(profile, Case("exit-handler", 2, ("parting",) * 2), timing)
@@ -64,5 +70,6 @@ def test_exit_from_a_signal_handler_does_not_hang(system_runner: Runner) -> None
 
 
 def test_instance_destroyed_before_its_device_does_no_harm(system_runner: Runner) -> None:
+    skip_unless_the_driver_allows(system_runner, "instance-before-device")
     profile = system_runner.profile("instance-before-device", "auto")
     assert (profile.status, profile.counts) == (0, {"only": 1})

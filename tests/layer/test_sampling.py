@@ -32,7 +32,7 @@ def test_long_run_is_counted_exactly_and_every_kernel_is_sampled(runner: Runner,
 
 @pytest.mark.parametrize("scenario", ["reuse 4000", "rerecord allocate flagless 4000"])
 def test_switching_between_timed_and_untimed_submits_is_valid(runner: Runner, scenario: str) -> None:
-    assert_unharmed(runner.profile(scenario, "auto", validate=True), runner.bare(scenario))
+    assert_unharmed(runner.profile(scenario, "auto", validate=True), runner.bare(scenario, validate=True))
 
 
 @pytest.mark.parametrize("timing", ["each", "barriers"])
@@ -72,7 +72,7 @@ def test_late_grid_of_a_known_kernel_is_timed(system_runner: Runner) -> None:
 
 def test_late_kernel_in_a_reusable_secondary_is_timed(system_runner: Runner) -> None:
     profile = system_runner.profile("surprise secondary", "auto", validate=True)
-    assert_unharmed(profile, system_runner.bare("surprise secondary"))
+    assert_unharmed(profile, system_runner.bare("surprise secondary", validate=True))
     assert profile.kernels["late"]["timed"] == 1
 
 

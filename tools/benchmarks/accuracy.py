@@ -31,8 +31,10 @@ def planted_ratios(unit: int, groups: int) -> None:
 
 
 def sampled_shares(name: str, rounds: list[int], more: str, arguments: argparse.Namespace) -> None:
-    """The truth is each kernel's time in a bare chain of its own."""
+    """The truth is each kernel's time in a bare chain of its own; where they overlap, the planted ratio."""
     alone = np.array([min(time_per_dispatch(f"--rounds {own}", 500) for _ in range(2)) for own in rounds])
+    if "--independent" in more:
+        alone = np.array(rounds, float)
     truth = alone / alone.sum()
     options = f"{rounds_option(rounds)} --dispatches {500 - 500 % len(rounds)} {more}"
     submits = round(arguments.seconds * 10e9 / workload(f"{options} --submits 10")["wall_ns"])

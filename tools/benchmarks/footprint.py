@@ -7,10 +7,10 @@ from functools import partial
 from benchmarks.running import TRACE, mean_and_margin, print_heading, print_row, workload
 
 _NEVER_SAMPLED = {"VKPULSE_BUDGET": "0.0001"}
-_TURNS = 7
+_TURNS = 4
 
 
-def recording_time(options: str, timing: str | None, submits: int = 4000) -> float:
+def recording_time(options: str, timing: str | None, submits: int = 300) -> float:
     """Nanoseconds for a dispatch with its push constants and its barrier, in the fastest recording of a run."""
     result = workload(f"{options} --record-only --submits {submits}", timing, **_NEVER_SAMPLED)
     return float(result["fastest_record_ns"]) / 500
@@ -31,7 +31,10 @@ def added_by_layer(name: str, measure: Callable[[str | None], float]) -> None:
 def thread_scaling() -> None:
     def speed_up(timing: str | None) -> float:
         one, eight = (
-            min(workload(f"--record-only --submits 4000 --threads {threads}", timing)["wall_ns"] for _ in range(3))
+            min(
+                workload(f"--record-only --independent --submits 1500 --threads {threads}", timing)["wall_ns"]
+                for _ in range(2)
+            )
             for threads in (1, 8)
         )
         return float(8 * one / eight)

@@ -62,7 +62,7 @@ def measure(name: str, command: list[str], arguments: argparse.Namespace) -> Non
     stated = []
     for turn in range(arguments.turns):
         # The ratio under `auto` is the closest to 1, and so needs the most turns.
-        playing = [mode for mode in modes if mode in ("bare", "auto") or turn < arguments.turns // 2]
+        playing = [mode for mode in modes if mode in ("bare", "auto") or 2 * turn < arguments.turns]
         for mode in random.sample(playing, len(playing)):
             times[mode].append(time_per_submit(command, mode, submits[mode]))
             if mode == "auto":
@@ -83,7 +83,7 @@ def measure(name: str, command: list[str], arguments: argparse.Namespace) -> Non
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=2, help="the length of one run")
-    parser.add_argument("--turns", type=int, default=6, help="runs of bare and auto; the others get half")
+    parser.add_argument("--turns", type=int, default=5, help="runs of bare and auto; the others get half")
     parser.add_argument("--only", default="", help="the workloads whose name holds this")
     parser.add_argument("--auto-only", dest="modes", action="store_const", const=MODES[:2], default=MODES)
     arguments = parser.parse_args()

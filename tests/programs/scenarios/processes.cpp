@@ -92,6 +92,10 @@ Checksum forks(const Arguments& arguments) {
     // Mesa's exit handler would wait in the child for the thread that writes its cache.
     setenv("MESA_SHADER_CACHE_DISABLE", "true", 1);
     Device device;
+    constexpr uint32_t nvidia = 0x10DE;
+    if (device.properties.vendorID == nvidia && child_does != "exec") {
+        throw Unsupported("NVIDIA's driver hangs a forked child that exits, with or without a layer");
+    }
     Worker worker(device);
     VkCommandBuffer buffer = worker.begin().step(create_kernel(device, "parent")).finish();
     worker.run({buffer});
