@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include <vulkan/vulkan_core.h>
+#include "loader/interface.h"
 
 namespace vkpulse {
 
@@ -30,6 +30,7 @@ struct Outcome {
 enum class Moment : uint8_t {
     Submitted,  // The captured submit's down-call has returned.
     Waited,     // The program has waited successfully.
+    Resumed,    // The program is about to submit again.
     Presented,  // A present's down-call has returned.
     Closing,    // The device or the process is ending, or the submit failed: the last call.
 };
@@ -44,8 +45,10 @@ class Tool {
     Tool(const Tool&) = delete;
     Tool& operator=(const Tool&) = delete;
 
-    // These two never run at the same time, and at most one capture is open. From `begin` to the `end` at
-    // Moment::Submitted, other threads' submits are held back.
+    // After each instance is made, with the layers below ours. Returns why there can be no captures, or nothing.
+    virtual std::string attach(const loader::InstanceLink& /*below*/) { return {}; }
+
+    // At most one capture is open. These two never run beside each other, nor beside another thread's submit.
 
     // Just before the down-call. Returns why there will be no capture, or nothing.
     virtual std::string begin(const Site& site) = 0;
@@ -53,7 +56,7 @@ class Tool {
     virtual std::optional<Outcome> end(const Site& site, Moment moment) = 0;
 
     // Around the down-call of every other submit, the layer's own included, and of every present.
-    // Several threads may be here at once.
+    // Submits come one at a time, but a present may come at any time.
     virtual void before(Call /*call*/) {}
     virtual void after(Call /*call*/) {}
 };

@@ -1,8 +1,10 @@
+#include "capture/renderdoc.h"
 #include "capture/tool.h"
 
 namespace vkpulse {
 
-std::unique_ptr<Tool> make_tool(std::string_view /*name*/) {
+std::unique_ptr<Tool> make_tool(std::string_view name) {
+    if (name == "renderdoc") return make_renderdoc();
     return nullptr;
 }
 

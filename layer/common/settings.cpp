@@ -55,10 +55,19 @@ void read_link_settings(Settings& settings) {
 
 }  // namespace
 
+bool Settings::allows_captures() {
+    return !variable("VKPULSE_CAPTURE").empty();
+}
+
 Settings Settings::from_environment() {
     Settings settings;
     settings.output = variable("VKPULSE_OUTPUT");
     read_link_settings(settings);
+
+    settings.capture = variable("VKPULSE_CAPTURE");
+    for (const std::string_view folder : {variable("VKPULSE_CAPTURE_FOLDER"), variable("TMPDIR"), {"/tmp"}}) {
+        if (settings.capture_folder.empty()) settings.capture_folder = absolute(folder);
+    }
 
     const std::string_view timing = variable("VKPULSE_TIMING");
     if (timing == "each") {

@@ -19,6 +19,11 @@ struct Settings {
     std::string runtime_folder;
     std::chrono::milliseconds wait{0};  // For the first controller.
 
+    std::string capture;  // The tool's name.
+    std::string capture_folder;
+
+    static bool allows_captures();
+
     // Nonsense gives a warning and the default.
     static Settings from_environment();
 };

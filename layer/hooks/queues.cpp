@@ -1,3 +1,4 @@
+#include "capture/trigger.h"
 #include "hooks/hooks.h"
 #include "timing/queue.h"
 
@@ -19,7 +20,16 @@ void GetDeviceQueue2(VkDevice handle, const VkDeviceQueueInfo2* info, VkQueue* q
 template <auto Command, typename Info>
 VkResult submit(VkQueue handle, uint32_t count, const Info* batches, VkFence fence) {
     Queue& queue = Queue::of(handle);
-    return queue.submit<Info>(queue.device.next.*Command, {batches, count}, fence);
+    const Device& device = queue.device;
+    if (device.trigger != nullptr)
+        return device.trigger->submit<Info>(queue, device.next.*Command, {batches, count}, fence);
+    return queue.submit<Info>(device.next.*Command, {batches, count}, fence);
+}
+
+VkResult QueuePresentKHR(VkQueue handle, const VkPresentInfoKHR* info) {
+    Queue& queue = Queue::of(handle);
+    const Device& device = queue.device;
+    return device.trigger != nullptr ? device.trigger->present(queue, info) : device.next.QueuePresentKHR(handle, info);
 }
 
 }  // namespace
@@ -30,6 +40,7 @@ Hooks queue_hooks() {
         VKPULSE_HOOK(GetDeviceQueue2),
         VKPULSE_HOOK_AS(QueueSubmit, submit<&DeviceTable::QueueSubmit>),
         VKPULSE_HOOK_AS(QueueSubmit2, submit<&DeviceTable::QueueSubmit2>),
+        VKPULSE_HOOK(QueuePresentKHR),
     };
 }
 

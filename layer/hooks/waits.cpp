@@ -1,6 +1,8 @@
 // Every way in which the program learns that work has ended. Each harvests before it returns.
+#include "capture/trigger.h"
 #include "common/system.h"
 #include "hooks/hooks.h"
+#include "hooks/lifetimes.h"
 #include "timing/queue.h"
 
 namespace vkpulse {
@@ -19,6 +21,7 @@ VkResult observe(const Device& device, const Wait& wait, const Tell& tell) {
     guarded([&] {
         tell(Sighting{began, now_ns()});
         device.harvest(Driver::Present);
+        if (device.trigger != nullptr) device.trigger->waited(device);
     });
     return result;
 }
@@ -94,10 +97,25 @@ VkResult peek(VkDevice handle, Arguments... arguments) {
     return observe(device, [&] { return (device.next.*Command)(handle, arguments...); }, [](Sighting) {});
 }
 
+void note_semaphore(Device& device, VkSemaphore semaphore, const VkSemaphoreCreateInfo& info) {
+    if (device.trigger == nullptr) return;
+    const auto* type =
+        find_in_chain<VkSemaphoreTypeCreateInfo>(info.pNext, VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO);
+    if (type != nullptr && type->semaphoreType == VK_SEMAPHORE_TYPE_TIMELINE) device.timelines.add(semaphore);
+}
+
+void DestroySemaphore(VkDevice handle, VkSemaphore semaphore, const VkAllocationCallbacks* allocator) {
+    Device& device = Device::of(handle);
+    if (device.trigger != nullptr) device.timelines.remove(semaphore);
+    device.next.DestroySemaphore(handle, semaphore, allocator);
+}
+
 }  // namespace
 
 Hooks wait_hooks() {
     return {
+        VKPULSE_CREATE(CreateSemaphore, note_semaphore),
+        VKPULSE_HOOK(DestroySemaphore),
         VKPULSE_HOOK(WaitForFences),
         VKPULSE_HOOK(GetFenceStatus),
         VKPULSE_HOOK(WaitSemaphores),

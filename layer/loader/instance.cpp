@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "capture/trigger.h"
 #include "common/handle_map.h"
 #include "loader/extensions.h"
 #include "loader/interface.h"
@@ -57,12 +58,17 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateInstance(const VkInstanceCreateInfo* info, 
         guarded(
             [&] { enable_extension(extended, extensions, VK_KHR_GET_PHYSICAL_DEVICE_PROPERTIES_2_EXTENSION_NAME); });
     }
+    // Drivers read a capture tool's settings now. The extension lets the layer label the work in a capture.
+    guarded([&] {
+        if (!Settings::allows_captures() || Session::current().trigger == nullptr) return;
+        enable_extension(extended, extensions, VK_EXT_DEBUG_UTILS_EXTENSION_NAME);
+    });
     const VkResult result = create(extended);
     if (result != VK_SUCCESS) return result;
 
     const Instance instance = load_instance(*handle, link.get_instance_proc_addr, info->pApplicationInfo);
     if (guarded([&] {
-            Session::current();
+            if (Trigger* trigger = Session::current().trigger) trigger->add_instance(link);
             instances->set(loader::dispatch_key(*handle), instance);
         })) {
         return VK_SUCCESS;

@@ -129,6 +129,12 @@ py::dict register_messages() {
     VKPULSE_RECORD(Update, session, definitions, segment, next_segment, started, begin, end, batches_before,
                    batches_after, mode, flags);
     VKPULSE_RECORD(Farewell, session, end, batches);
+    VKPULSE_RECORD(Watch, session, request, definitions, nth, slower_than, question, flags);
+    VKPULSE_RECORD(ReadCapture, request, offset);
+    VKPULSE_RECORD(Release, request);
+    VKPULSE_RECORD(CaptureStatus, session, request, definitions, defined, executions, execution, slow, size, stage,
+                   question, variant, position, works, marker, later_submits, passed_over);
+    VKPULSE_RECORD(Piece, request, offset, checksum, reserved);
 #undef VKPULSE_RECORD
     return records;
 }
@@ -142,6 +148,9 @@ void define_protocol(py::module_& module) {
     module.attr("LARGEST_REPLY") = protocol::kLargestReply;
     module.attr("HAS_STRETCH") = protocol::Update::kHasStretch;
     module.attr("MORE") = protocol::Update::kMore;
+    module.attr("BY_SHAPE") = protocol::Watch::kByShape;
+    module.attr("BY_LABEL") = protocol::Watch::kByLabel;
+    module.attr("PIECE_BYTES") = protocol::ReadCapture::kPieceBytes;
 }
 
 }  // namespace

@@ -41,6 +41,34 @@ struct SetTiming {
     uint32_t mode;
 };
 
+// Asks for a capture, or with `nth` 0 only for the CaptureStatus. It is repeated until the capture is over.
+// Tail: the fields tool, title and verdicts, which has a byte for each place in the question: 1 if it is meant.
+struct Watch {
+    static constexpr uint16_t kType = 4;
+    static constexpr uint32_t kByShape = 1;  // Else one verdict covers all of a kernel's variants.
+    static constexpr uint32_t kByLabel = 2;
+    uint64_t session;  // 0 at first. Any other than the program's asks for nothing.
+    uint64_t request;  // Chosen at random.
+    uint64_t definitions;
+    uint64_t nth;
+    int64_t slower_than;  // If not 0, counting starts after an execution that took longer.
+    uint32_t question;
+    uint32_t flags;
+};
+
+struct ReadCapture {
+    static constexpr uint16_t kType = 5;
+    static constexpr uint32_t kPieceBytes = 256 << 10;
+    uint64_t request;
+    uint64_t offset;
+};
+
+// Withdraws the request, and deletes its file.
+struct Release {
+    static constexpr uint16_t kType = 6;
+    uint64_t request;
+};
+
 // From the layer. Tail: a sentence for the user.
 struct Refusal {
     static constexpr uint16_t kType = 128;
@@ -71,6 +99,40 @@ struct Farewell {
     uint64_t session;
     int64_t end;
     uint64_t batches;
+};
+
+enum class Stage : uint8_t { Idle, Unavailable, Armed, Capturing, Done, Failed, Ended };
+
+// Of the program's latest request, whoever made it. Tail: the fields definitions, tool, question and text.
+// The question, for which the program waits, has two fields for each place: a variant's id and the open labels.
+// The text is the file's path, or why there is none.
+struct CaptureStatus {
+    static constexpr uint16_t kType = 131;
+    uint64_t session;
+    uint64_t request;
+    uint64_t definitions;  // Where those in the tail begin.
+    uint64_t defined;      // Where they all end.
+    uint64_t executions;   // Those meant, since the request.
+    uint64_t execution;    // The captured one among them.
+    int64_t slow;          // The time of the one that was slower than the limit.
+    uint64_t size;
+    uint32_t stage;
+    uint32_t question;
+    uint32_t variant;
+    uint32_t position;  // Among the submit's works, from 1.
+    uint32_t works;
+    uint32_t marker;
+    uint32_t later_submits;  // Made while the capture was open.
+    uint32_t passed_over;    // Submits that could not be captured without a deadlock.
+};
+
+// Tail: bytes of the file; none if it is gone.
+struct Piece {
+    static constexpr uint16_t kType = 132;
+    uint64_t request;
+    uint64_t offset;
+    uint32_t checksum;  // CRC-32.
+    uint32_t reserved;
 };
 
 }  // namespace vkpulse::protocol

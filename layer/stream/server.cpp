@@ -1,11 +1,13 @@
 #include "stream/server.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <utility>
 
+#include "capture/desk.h"
 #include "common/hash.h"
 #include "common/system.h"
 
@@ -41,6 +43,7 @@ void Server::turn() {
     std::erase_if(controllers_, [](const auto& entry) { return entry.second.gone; });
 
     const int64_t now = now_ns();
+    if (watched_ && now - *watched_ > kPatience) watched_.reset();
     uint64_t needed = UINT64_MAX;
     for (const auto& [peer, controller] : controllers_) {
         if (!controller.stalled(now)) needed = std::min(needed, controller.confirmed);
@@ -71,8 +74,8 @@ void Server::read(const Peer& peer, std::string_view message) {
     if (head.version != kVersion || head.format != schema::kFormatVersion) {
         send(peer, Refusal{head.type}, "the layer and the controller are of versions that do not fit together");
     } else if (head.fixed_size > message.size() ||
-               !dispatch<Fetch, Leave, SetTiming>(peer, head.type, message.substr(0, head.fixed_size),
-                                                  message.substr(head.fixed_size))) {
+               !dispatch<Fetch, Leave, SetTiming, Watch, ReadCapture, Release>(
+                   peer, head.type, message.substr(0, head.fixed_size), message.substr(head.fixed_size))) {
         send(peer, Refusal{head.type}, "the layer does not know this request; upgrade it");
     }
 }
@@ -119,6 +122,31 @@ void Server::handle(const Peer& peer, const SetTiming& request, std::string_view
     } else if (const auto mode = static_cast<schema::TimingMode>(request.mode); mode != target_.timing()) {
         target_.set_timing(mode);
     }
+}
+
+void Server::handle(const Peer& peer, const Watch& request, std::string_view tail) {
+    watched_ = now_ns();
+    Desk& desk = target_.captures();
+    const Watch own = request.session == 0 || request.session == session_ ? request : Watch{};
+    auto [status, question, text] = desk.watch(own, tail);
+    status.session = session_;
+    status.defined = stream_.outbox.definitions_size();
+    status.definitions = std::min(own.definitions, status.defined);
+    const std::string definitions = stream_.outbox.definitions(status.definitions, kUpdateBytes);
+    send(peer, status, fields({definitions, desk.tool, question, text}));
+}
+
+// On this thread, so that a transfer costs the program's own threads nothing.
+void Server::handle(const Peer& peer, const ReadCapture& request, std::string_view /*tail*/) {
+    std::string bytes(ReadCapture::kPieceBytes, '\0');
+    const int file = open(target_.captures().file_of(request.request).c_str(), O_RDONLY | O_CLOEXEC);
+    bytes.resize(std::max<ssize_t>(pread(file, bytes.data(), bytes.size(), static_cast<off_t>(request.offset)), 0));
+    if (file >= 0) close(file);
+    send(peer, Piece{request.request, request.offset, crc32(bytes)}, bytes);
+}
+
+void Server::handle(const Peer& /*peer*/, const Release& request, std::string_view /*tail*/) {
+    target_.captures().release(request.request);
 }
 
 bool Server::has_room() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -23,7 +24,7 @@ class Server {
 
     // Whether some controller is asking for records.
     [[nodiscard]] bool attached() const { return attached_; }
-    [[nodiscard]] bool has_controllers() const { return !controllers_.empty(); }
+    [[nodiscard]] bool has_controllers() const { return !controllers_.empty() || (watched_ && !exiting_); }
 
   private:
     using Peer = std::string;
@@ -47,6 +48,9 @@ class Server {
     void handle(const Peer& peer, const protocol::Fetch& request, std::string_view tail);
     void handle(const Peer& peer, const protocol::Leave& request, std::string_view tail);
     void handle(const Peer& peer, const protocol::SetTiming& request, std::string_view tail);
+    void handle(const Peer& peer, const protocol::Watch& request, std::string_view tail);
+    void handle(const Peer& peer, const protocol::ReadCapture& request, std::string_view tail);
+    void handle(const Peer& peer, const protocol::Release& request, std::string_view tail);
 
     bool has_room();
     bool send_update(const Peer& peer, Controller& controller, bool with_records);
@@ -60,6 +64,7 @@ class Server {
     Backlog backlog_;
     const uint64_t session_;
     std::map<Peer, Controller> controllers_;
+    std::optional<int64_t> watched_;  // When a controller last asked about captures, if lately.
     bool attached_ = false;
     bool exiting_ = false;
 };

@@ -45,6 +45,7 @@ class Stream {
     }
 
     void set_attached(bool attached) { attached ? takers_ |= kControllers : takers_ &= ~kControllers; }
+    void set_awaited(bool awaited) { awaited ? takers_ |= kTrigger : takers_ &= ~kTrigger; }
     void stop_retaining() { retains_ = false; }
 
     // Tells the user, through the report and only once, where the layer had to do less.
@@ -65,6 +66,7 @@ class Stream {
   private:
     static constexpr uint32_t kFile = 1;
     static constexpr uint32_t kControllers = 2;
+    static constexpr uint32_t kTrigger = 4;  // It takes no records, but waits for a slow execution.
 
     void define(uint16_t type, std::string_view chunk, bool for_file);
     void deliver(std::string_view chunk);

@@ -9,6 +9,8 @@
 
 namespace vkpulse {
 
+class Desk;
+
 // All the work since the program began.
 struct Census {
     uint64_t batches = 0;
@@ -22,6 +24,8 @@ class Target {
 
     virtual void set_timing(schema::TimingMode mode) = 0;
     [[nodiscard]] virtual schema::TimingMode timing() const = 0;
+
+    virtual Desk& captures() = 0;
 
   protected:
     ~Target() = default;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "capture/trigger.h"
 #include "common/system.h"
 
 namespace vkpulse {
@@ -34,8 +35,9 @@ Queue::~Queue() {
 }
 
 template <typename Info>
-VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkFence fence) {
+VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkFence fence, Timing timing) {
     const std::scoped_lock lock(mutex_);
+    untouched_ = timing == Timing::Untouched;
     std::array<std::byte, 2048> stack;
     Arena arena(stack.data(), stack.size());
     const uint32_t before = serial_;
@@ -56,13 +58,13 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
             return;
         }
         accepted_ = serial_;
-        if (result == VK_SUCCESS) retire_unseen();
+        if (result == VK_SUCCESS && !untouched_) retire_unseen();
     });
     return result;
 }
 
-template VkResult Queue::submit(Command<VkSubmitInfo>, std::span<const VkSubmitInfo>, VkFence);
-template VkResult Queue::submit(Command<VkSubmitInfo2>, std::span<const VkSubmitInfo2>, VkFence);
+template VkResult Queue::submit(Command<VkSubmitInfo>, std::span<const VkSubmitInfo>, VkFence, Timing);
+template VkResult Queue::submit(Command<VkSubmitInfo2>, std::span<const VkSubmitInfo2>, VkFence, Timing);
 
 template <typename Info>
 std::span<Info> Queue::prepare(std::span<const Info> batches, VkFence fence, Arena& arena) {
@@ -126,8 +128,8 @@ bool Queue::plan_batch(int64_t now) {
         }
     }
 
-    const bool may_time =
-        has_steps && batch_.takes_buffers && family_.readback != Readback::None && device.stream.active();
+    const bool may_time = has_steps && !untouched_ && batch_.takes_buffers && family_.readback != Readback::None &&
+                          device.stream.active();
     const Choice choice = may_time ? choose_twins(now, want) : Choice{};
     for (Variant* variant : owed_) variant->attempts += choice.level == Level::Each ? 1 : 0;
     pick_tracks(choice);
@@ -170,7 +172,8 @@ void Queue::pick_tracks(Choice choice) {
     for (Recording* recording : batch_.recordings) {
         const bool repeated_on_host = family_.readback == Readback::Host &&
                                       std::ranges::find(picked_, recording, &Picked::recording) != picked_.end();
-        Track& track = recording->tracks().pick(repeated_on_host ? Choice{} : choice, this);
+        Tracks& tracks = recording->tracks();
+        Track& track = untouched_ ? tracks.first_usable() : tracks.pick(repeated_on_host ? Choice{} : choice, this);
         recording->count_use();
         picked_.push_back({recording, &track});
         if (!track.probes || family_.readback != Readback::Host) continue;
@@ -243,11 +246,13 @@ void Queue::retire_unseen() {
 }
 
 void Queue::begin_label(const char* text) {
+    if (device.trigger != nullptr) device.trigger->begin_label(*this, text);
     device.stream.write(schema::QueueLabel{id, 1},
                         std::string_view(text != nullptr ? text : "").substr(0, kLongestLabel));
 }
 
 void Queue::end_label() {
+    if (device.trigger != nullptr) device.trigger->end_label(*this);
     device.stream.write(schema::QueueLabel{id, 0});
 }
 

@@ -11,6 +11,9 @@
 
 namespace vkpulse {
 
+// A capture gets the program's own buffers and nothing else.
+enum class Timing : uint8_t { AsBudgeted, Untouched };
+
 class Queue {
   public:
     static Queue& of(VkQueue queue) { return by_handle->at(queue); }
@@ -25,13 +28,16 @@ class Queue {
 
     // For VkSubmitInfo and VkSubmitInfo2.
     template <typename Info>
-    VkResult submit(Command<Info> command, std::span<const Info> batches, VkFence fence);
+    VkResult submit(Command<Info> command, std::span<const Info> batches, VkFence fence,
+                    Timing timing = Timing::AsBudgeted);
 
     void begin_label(const char* text);
     void end_label();
 
     // The serial of the latest batch that the driver accepted.
     [[nodiscard]] uint32_t accepted() const { return accepted_; }
+    // Only for a caller that keeps other submits out.
+    [[nodiscard]] uint32_t latest_serial() const { return serial_; }
     [[nodiscard]] bool own_fence_pending() const { return own_fence_after_.has_value(); }
     [[nodiscard]] bool reads_through_driver() const { return family_.readback == Readback::Host; }
 
@@ -61,6 +67,7 @@ class Queue {
     // Programs may leave a queue's synchronisation to the driver.
     Mutex mutex_;
     uint32_t serial_ = 0;
+    bool untouched_ = false;
     VkCommandPool pool_ = VK_NULL_HANDLE;
     VkFence own_fence_ = VK_NULL_HANDLE;
     std::optional<uint32_t> own_fence_after_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/trigger.h"
 #include "common/system.h"
 
 namespace vkpulse {
@@ -26,6 +27,7 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
 
     script_.clear();
     secondaries_.clear();
+    markers_.clear();
     compute_ = ray_tracing_ = {};
     std::fill_n(pushed_.begin(), std::exchange(pushed_words_, 0), 0);
     ran_shaders_ = suspending_ = has_passes_ = starts_by_resuming_ = pass_began_elsewhere_ = false;
@@ -79,6 +81,10 @@ void Recording::after_work() {
     guarded([this] {
         for (Track& track : tracks_.all()) track.after_work(script_.steps());
     });
+}
+
+void Recording::mark(const Variant& variant) {
+    markers_.push_back(in_pass_ ? 0 : device.trigger->mark(*this, *variant.kernel));
 }
 
 void Recording::boundary() {
@@ -154,6 +160,7 @@ void Recording::execute(Recording& secondary) {
     const uint32_t before = script_.steps();
     guarded([&] {
         script_.append(secondary.script_);
+        markers_.insert(markers_.end(), secondary.markers_.begin(), secondary.markers_.end());
         if (secondaries_.empty() || secondaries_.back() != &secondary) secondaries_.push_back(&secondary);
     });
     ran_shaders_ |= secondary.ran_shaders_;

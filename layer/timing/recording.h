@@ -94,6 +94,8 @@ class Recording {
 
     [[nodiscard]] Tracks& tracks() { return tracks_; }
     [[nodiscard]] const ScriptWriter& script() const { return script_; }
+    // For each piece of work, the number in its label; empty unless captures are allowed.
+    [[nodiscard]] std::span<const uint32_t> markers() const { return markers_; }
     [[nodiscard]] uint64_t script_hash() const { return script_hash_; }
 
     // Whether a pass is suspended after this buffer; no command may be added there.
@@ -123,6 +125,8 @@ class Recording {
     bool add_work(schema::Op code, Variant& variant) {
         const bool wanted = static_cast<uint8_t>(variant.want.load(std::memory_order_relaxed)) >= least_want_answered_;
         const bool timed = (instrumented_ || wanted) && !in_pass_;
+        if (marks_work_) [[unlikely]]
+            mark(variant);
         if (timed) before_work(variant, wanted);
         script_.step(code, variant.id);
         return timed;
@@ -130,6 +134,7 @@ class Recording {
 
     void before_work(Variant& variant, bool wanted);
     void after_work();
+    void mark(const Variant& variant);
     void boundary();
     void enter_pass(Kernel& kernel);
     void execute(Recording& secondary);
@@ -142,6 +147,7 @@ class Recording {
     uint32_t twin_commands_ = 0;
     uint8_t least_want_answered_ = kAnswersNoWant;
     bool instrumented_ = false;
+    bool marks_work_ = device.trigger != nullptr;
     bool ran_shaders_ = false;
     bool in_pass_ = false;  // Also while one is suspended.
     bool suspending_ = false;
@@ -156,6 +162,7 @@ class Recording {
     int64_t affordable_brackets_ = 0;
     int64_t unreported_cost_ = 0;
     std::vector<Recording*> secondaries_;
+    std::vector<uint32_t> markers_;
 };
 
 }  // namespace vkpulse

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <limits>
 
+#include "capture/trigger.h"
 #include "common/system.h"
 
 namespace vkpulse {
@@ -160,6 +161,11 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
     const uint64_t mask = ~uint64_t{0} >> (64 - std::min(family_.timestamp_bits, 64U));
     const uint64_t first_tick = values_[stamps_.sources.front().stamp] & mask;
 
+    const auto nanoseconds = [this](uint64_t ticks) {
+        constexpr double kLongest = 1e12;  // A clock that ran backwards reads as nearly 2^64 ticks.
+        return static_cast<int64_t>(std::min(static_cast<double>(ticks) * device_.capabilities.tick_ns, kLongest));
+    };
+
     scratch.clear();
     LostOverlap lost(boundaries_);
     uint64_t emptiest = std::numeric_limits<uint64_t>::max();
@@ -169,6 +175,9 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
         for (uint32_t i = source.stamp; i < source.stamp + source.count; ++i) {
             const uint64_t span = (values_[i] - tick) & mask;
             if (stamps_.positions[i] == position && !scratch.empty()) emptiest = std::min(emptiest, span);
+            if (device_.trigger != nullptr && stamps_.positions[i] == position + 1) {
+                device_.trigger->stopwatch.timed({queue, serial, position}, nanoseconds(span));
+            }
             append_leb128(scratch, stamps_.positions[i] - position);
             append_leb128(scratch, span);
             lost.add_span(position, stamps_.positions[i], span);
@@ -178,10 +187,6 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
     }
 
     Costs& costs = device_.costs;
-    const auto nanoseconds = [this](uint64_t ticks) {
-        constexpr double kLongest = 1e12;  // A clock that ran backwards reads as nearly 2^64 ticks.
-        return static_cast<int64_t>(std::min(static_cast<double>(ticks) * device_.capabilities.tick_ns, kLongest));
-    };
     if (emptiest != std::numeric_limits<uint64_t>::max()) costs.learn_stamp(nanoseconds(emptiest));
     const int64_t overlap = costs.learn_lost_overlap(nanoseconds(lost.ticks), lost.works);
     const int64_t cost = costs.stamps(stamps_.size()) + costs.timed_batch + planning_time + (now_ns() - now);

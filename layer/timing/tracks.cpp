@@ -51,10 +51,13 @@ void Tracks::choose_tracks(const VkCommandBufferBeginInfo& info) {
     chosen_ = true;
     const Budget& budget = device.session.budget;
     const Choice choice = single_use || !budget.samples() ? budget.choose(now_ns()) : Choice{};
-    if (choice.level == Level::None) return;
+    // The program's own buffer may be captured, where timestamps would only be in the way.
+    const bool capturable = device.trigger != nullptr && twins_allowed;
+    if (choice.level == Level::None && !capturable) return;
 
     // A forecast can be wrong, and timestamps in a buffer that is kept would cost for ever.
-    const bool needs_clean_copy = can_race_ || (!one_time_ && budget.samples()) || device.has_racing_secondaries;
+    const bool needs_clean_copy =
+        capturable || can_race_ || (!one_time_ && budget.samples()) || device.has_racing_secondaries;
     if (needs_clean_copy && twins_allowed) {
         add_twin(info, choice);
     } else if (!can_race_) {

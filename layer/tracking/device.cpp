@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "capture/trigger.h"
 #include "common/system.h"
 #include "timing/queue.h"
 
@@ -29,6 +30,7 @@ void Device::release(VkDevice handle) {
     Device* device = by_key->take(loader::dispatch_key(handle));
     // In a forked child, the threads that held its locks, and the driver's own, are gone.
     if (device->session.belongs_to_parent()) return;
+    if (device->trigger != nullptr) guarded([&] { device->trigger->remove_device(*device); });
     device->session.remove_device(*device);
     guarded([&] { device->finish(); });
     delete device;
@@ -41,6 +43,7 @@ Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, loader::SetDevic
       next(device, lookup, capabilities.api_version),
       session(Session::current()),
       stream(session.stream),
+      trigger(session.trigger),
       id(stream.new_id()),
       catalog(stream, id),
       pipelines(stream, catalog, id),

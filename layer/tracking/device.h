@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "capture/timelines.h"
 #include "common/mutex.h"
 #include "loader/capabilities.h"
 #include "loader/device_table.h"
@@ -66,11 +67,13 @@ class Device {
     const DeviceTable next;
     Session& session;
     Stream& stream;
+    Trigger* const trigger;  // Null unless captures are allowed.
     const uint32_t id;
 
     KernelCatalog catalog;
     Pipelines pipelines;
     Resources resources;
+    Timelines timelines;  // Kept only for the trigger.
     SlabPool queries;
     SlabPool results;
     Costs costs;

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "capture/trigger.h"
 #include "common/system.h"
 #include "tracking/device.h"
 
@@ -26,6 +27,7 @@ void at_exit(const Work& work) {
 
 // This runs after the exit handlers, from which some programs still use Vulkan.
 [[gnu::destructor]] void close_link() {
+    at_exit([](Session& ending) { ending.desk.program_exits(); });
     at_exit([](Session& ending) { ending.link.program_exits(); });
 }
 
@@ -48,7 +50,12 @@ void Session::report_exception() noexcept {
     }
 }
 
-Session::Session(const Settings& settings) : stream(settings), budget(settings.budget), link(settings, stream, *this) {
+Session::Session(const Settings& settings)
+    : stream(settings),
+      budget(settings.budget),
+      desk(settings.capture, [this](bool needed) { time_each(needed); }),
+      trigger(Trigger::create(settings, desk).release()),
+      link(settings, stream, *this) {
     set_timing(settings.timing);
 }
 
@@ -73,6 +80,13 @@ void Session::set_timing(schema::TimingMode mode) {
     budget.set_mode(mode);
     stream.write(
         schema::Timing{now_ns(), static_cast<uint32_t>(mode), static_cast<uint32_t>(std::lround(budget.rate() * 1e6))});
+}
+
+void Session::time_each(bool needed) {
+    stream.set_awaited(needed);
+    if (needed) usual_timing_ = timing();
+    // A controller may have chosen another mode meanwhile.
+    if (needed || timing() == schema::TimingMode::Each) set_timing(needed ? schema::TimingMode::Each : usual_timing_);
 }
 
 // Holding both locks across a fork keeps the backstop, which the child will not have, out of all others.
@@ -156,6 +170,7 @@ void Session::run_backstop() {
 }
 
 void Session::program_exits() {
+    if (trigger != nullptr) trigger->program_exits();
     const std::scoped_lock lock(mutex_);
     for (Device* device : devices_) {
         device->harvest(Driver::MayBeGone);

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "capture/desk.h"
 #include "common/mutex.h"
 #include "common/settings.h"
 #include "stream/link.h"
@@ -17,6 +18,7 @@
 namespace vkpulse {
 
 class Device;
+class Trigger;
 
 class Session final : public Target {
   public:
@@ -29,6 +31,7 @@ class Session final : public Target {
     Census cut(const std::function<void()>& at_cut) override;
     void set_timing(schema::TimingMode mode) override;
     [[nodiscard]] schema::TimingMode timing() const override { return budget.mode(); }
+    Desk& captures() override { return desk; }
 
     // Devices are tended by a thread, for the work that the program never waits for.
     void add_device(Device& device);
@@ -44,11 +47,14 @@ class Session final : public Target {
 
     Stream stream;
     Budget budget;
+    Desk desk;
+    Trigger* const trigger;  // Null unless captures are allowed.
     Link link;
 
   private:
     static void install_process_handlers();
     void remove_locked(Device& device);
+    void time_each(bool needed);
     void run_backstop();
     void program_exits();
 
@@ -56,6 +62,7 @@ class Session final : public Target {
     std::vector<Device*> devices_;
     std::set<std::string> unknown_commands_;
     uint64_t batches_of_former_devices_ = 0;
+    schema::TimingMode usual_timing_ = schema::TimingMode::Auto;
     bool backstop_runs_ = false;
     std::atomic<bool> exiting_ = false;
     bool belongs_to_parent_ = false;

@@ -1,3 +1,35 @@
-"""A GPU profiler for unmodified Vulkan programs on Linux."""
+"""A GPU profiler for unmodified Vulkan programs on Linux. docs/python-api.md describes the names here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from vkpulse.analysis import analyse
+    from vkpulse.api import Event, Program, connect, launch
+    from vkpulse.capture.result import Capture
+    from vkpulse.capture.selector import Selector
+    from vkpulse.errors import VkpulseError
+    from vkpulse.trace import Trace, open_trace
 
 __version__ = "0.1.0"
+__all__ = [
+    "Capture",
+    "Event",
+    "Program",
+    "Selector",
+    "Trace",
+    "VkpulseError",
+    "analyse",
+    "connect",
+    "launch",
+    "open_trace",
+]
+
+
+def __getattr__(name: str) -> object:
+    """On first use, since `vkpulse run` must start its program before NumPy is imported."""
+    if name in __all__:
+        for module in ("errors", "trace", "analysis", "api"):
+            if hasattr(home := import_module(f"vkpulse.{module}"), name):
+                return getattr(home, name)
+    raise AttributeError(f"module 'vkpulse' has no attribute '{name}'")

@@ -24,5 +24,8 @@ PROTOCOL_VERSION: int
 LARGEST_REPLY: int
 HAS_STRETCH: int
 MORE: int
+BY_SHAPE: int
+BY_LABEL: int
+PIECE_BYTES: int
 
 def decode(trace: Buffer) -> dict[str, Any]: ...

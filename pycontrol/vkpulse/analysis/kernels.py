@@ -26,14 +26,18 @@ def titles_of(trace: Trace) -> list[str]:
     return [kernel.name if uses[kernel.gpu, kernel.name] < 2 else with_short_id(kernel) for kernel in trace.kernels]
 
 
+def has_id(kernel: Kernel, pattern: str) -> bool:
+    prefix = pattern.lower().removeprefix("#")
+    return len(prefix) >= _SHORTEST_ID_PREFIX and kernel.id.startswith(prefix)
+
+
 def match_kernels(trace: Trace, pattern: str) -> list[Kernel]:
     """By name or glob; failing that, by the start of an id."""
     ran = [(kernel, title) for kernel, title in zip(trace.kernels, titles_of(trace), strict=True) if kernel.executed]
-    prefix = pattern.lower().removeprefix("#")
     found = (
         [kernel for kernel, title in ran if pattern in (kernel.name, title)]
         or [kernel for kernel, _ in ran if any(matches(name, pattern) for name in (kernel.name, *kernel.other_names))]
-        or [kernel for kernel, _ in ran if len(prefix) >= _SHORTEST_ID_PREFIX and kernel.id.startswith(prefix)]
+        or [kernel for kernel, _ in ran if has_id(kernel, pattern)]
     )
     if not found:
         nearest = nearest_names(pattern, (kernel.name for kernel, _ in ran))

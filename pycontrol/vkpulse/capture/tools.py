@@ -1,12 +1,28 @@
 """The capture tools, by name."""
 
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from vkpulse.capture.renderdoc import RenderDoc
 from vkpulse.capture.tool import Tool, ToolOptions
 from vkpulse.errors import VkpulseError
 
-TOOLS: dict[str, type[Tool]] = {}
+TOOLS: dict[str, type[Tool]] = {RenderDoc.name: RenderDoc}
 
 
 def tool_named(name: str, options: ToolOptions | None = None) -> Tool:
     if name not in TOOLS:
         raise VkpulseError(f"there is no capture tool '{name}'. Choose {' or '.join(TOOLS)}.", 2)
     return TOOLS[name](options)
+
+
+@contextmanager
+def allowing_captures(
+    tool: Tool, environment: Mapping[str, str], notify: Callable[[str], object]
+) -> Iterator[dict[str, str]]:
+    """The environment for a launch that allows captures, once the tool is checked and the user told."""
+    tool.check(environment)
+    with tool.launching(environment) as variables:
+        for note in tool.notes():
+            notify(note)
+        yield {**environment, **variables, "VKPULSE_CAPTURE": tool.name}

@@ -10,7 +10,7 @@ from typing import Annotated, TextIO
 import typer
 
 from vkpulse import __version__
-from vkpulse.commands import demo, doctor, env, export, install, keys, record, report, run, top
+from vkpulse.commands import capture, demo, doctor, env, export, install, keys, record, report, run, top
 from vkpulse.commands.messages import say
 from vkpulse.errors import VkpulseError
 
@@ -26,6 +26,7 @@ for verb in (
     record.record,
     report.report,
     export.export,
+    capture.capture,
     demo.demo,
     doctor.doctor,
     env.env,

@@ -1,22 +1,19 @@
 """The checks behind `vkpulse doctor`. Only a child loads Vulkan, since a broken driver may crash or hang."""
 
-import json
-import subprocess
-import sys
 from collections.abc import Iterator, Mapping
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from vkpulse.analysis import analyse
+from vkpulse.capture.tools import TOOLS
 from vkpulse.errors import VkpulseError
+from vkpulse.gpu.child import probe
 from vkpulse.gpu.facts import DeviceFacts
 from vkpulse.reports.json_report import report_json
 from vkpulse.target import manifests
 from vkpulse.target.environment import DRIVER_VARIABLES, LIBRARY_NAME, layer_folder, profiling_environment
 from vkpulse.target.parts import Parts
 from vkpulse.trace import open_trace
-
-_PROBE_SECONDS = 60
 
 
 class Verdict(Enum):
@@ -44,28 +41,7 @@ def run_checks(environment: Mapping[str, str]) -> Iterator[Check]:
     except VkpulseError as error:
         yield Check(Verdict.FAIL, "layer", str(error))
     yield from _check_variables(environment)
-
-
-def probe(task: str, environment: Mapping[str, str]) -> dict[str, Any]:
-    """The answer of `vkpulse.gpu.probe`, in which "error" says what went wrong."""
-    try:
-        child = subprocess.run(
-            [sys.executable, "-m", "vkpulse.gpu.probe", task],
-            env={**environment, "PYTHONSAFEPATH": "1"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=_PROBE_SECONDS,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        return {"error": f"a test program hung for {_PROBE_SECONDS} s."}
-    # Drivers and layers print to standard output too.
-    answers = [line for line in child.stdout.splitlines() if line.startswith('{"probe"')]
-    if child.returncode == 0 and answers:
-        return dict(json.loads(answers[-1]))
-    last_words = "".join(child.stderr.strip().splitlines()[-1:])
-    return {"error": f"a test program crashed (status {child.returncode}). {last_words}".strip()}
+    yield from _check_capture_tools(environment)
 
 
 def _check_vulkan(environment: Mapping[str, str]) -> Iterator[Check]:
@@ -160,3 +136,11 @@ def _check_variables(environment: Mapping[str, str]) -> Iterator[Check]:
         if environment.get(variable):
             finding = f"{variable} is set, which can keep VKPULSE=1 from working."
             yield Check(Verdict.NOTE, "environment", finding, "Unset it, or use 'vkpulse run', which overrides it.")
+
+
+def _check_capture_tools(environment: Mapping[str, str]) -> Iterator[Check]:
+    for name, tool in TOOLS.items():
+        try:
+            yield Check(Verdict.OK, name, f"Captures are possible: {tool().check(environment).rstrip('.')}.")
+        except VkpulseError as error:
+            yield Check(Verdict.NOTE, name, f"No captures: {error}")

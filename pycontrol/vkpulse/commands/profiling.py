@@ -21,6 +21,11 @@ class Timing(str, Enum):
     auto = "auto"
 
 
+class ToolName(str, Enum):
+    renderdoc = "renderdoc"
+    rgp = "rgp"
+
+
 def _check_budget(percent: float | None) -> float | None:
     if percent is not None and not 0 < percent <= 100:
         raise typer.BadParameter("give a percentage above 0 and at most 100")

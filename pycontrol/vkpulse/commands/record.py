@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vkpulse.commands.connecting import CONNECT, KeysOption
+from vkpulse.commands.connecting import CONNECT, KeysOption, check_seconds
 from vkpulse.commands.messages import say
 from vkpulse.commands.profiling import Timing
 from vkpulse.errors import VkpulseError
@@ -18,21 +18,15 @@ _TURN = 0.1
 _SILENT_WAIT = 1.0
 
 
-def _check_seconds(seconds: float | None) -> float | None:
-    if seconds is not None and not seconds > 0:
-        raise typer.BadParameter("give a number of seconds above 0")
-    return seconds
-
-
 def record(
     connect: Annotated[str, CONNECT],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="T.vkp", readable=False, help="The trace.")],
     duration: Annotated[
-        float | None, typer.Option(metavar="SECONDS", callback=_check_seconds, help="Stop this long after connecting.")
+        float | None, typer.Option(metavar="SECONDS", callback=check_seconds, help="Stop this long after connecting.")
     ] = None,
     wait: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", callback=_check_seconds, help="Give up after so long with no connection."),
+        typer.Option(metavar="SECONDS", callback=check_seconds, help="Give up after so long with no connection."),
     ] = None,
     timing: Annotated[Timing | None, typer.Option(help="Switch the program to this mode while recording.")] = None,
     follow: Annotated[bool, typer.Option("--follow", help="Go on recording when the program restarts.")] = False,

@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from vkpulse.commands.checks import Check, Verdict, probe
+from vkpulse.commands.checks import Check, Verdict
 from vkpulse.errors import VkpulseError
+from vkpulse.gpu.child import probe
 from vkpulse.target import discovery
 from vkpulse.target.endpoints import is_loopback, tcp_address
 from vkpulse.target.environment import DRIVER_VARIABLES, LAYER_NAME, LIBRARY_NAME, search_paths

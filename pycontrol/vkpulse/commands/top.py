@@ -7,7 +7,7 @@ import typer
 
 from vkpulse.commands.connecting import CONNECT, KeysOption
 from vkpulse.commands.messages import say
-from vkpulse.commands.profiling import BudgetOption, TimingOption, environment_with
+from vkpulse.commands.profiling import BudgetOption, TimingOption, ToolName, environment_with
 from vkpulse.errors import VkpulseError
 
 
@@ -19,6 +19,7 @@ def top(
     keys: KeysOption = None,
     timing: TimingOption = None,
     budget: BudgetOption = None,
+    capture: Annotated[ToolName | None, typer.Option(help="Let the key c capture a kernel with this tool.")] = None,
 ) -> None:
     """Watch a running program, or browse a trace.
 
@@ -36,13 +37,17 @@ def top(
     is_trace = bool(what) and _names_a_trace(what or [])
     if (timing or budget) and (is_trace or not what):
         raise VkpulseError("--timing and --budget are for a program that top launches. In the view, press t.", status=2)
+    if capture and (is_trace or not what):
+        raise VkpulseError("--capture is for a program that top launches. Start others with VKPULSE_CAPTURE.", status=2)
     if what and is_trace:
         _browse(Path(what[0]))
     elif what:
         _need_terminal("vkpulse run -- APP")
         from vkpulse.tui.sessions import watch_launched
 
-        raise typer.Exit(watch_launched(what, environment_with(timing, budget), say))
+        raise typer.Exit(
+            watch_launched(what, environment_with(timing, budget), say, capture.value if capture else None)
+        )
     elif connect is not None:
         _need_terminal("vkpulse record --connect")
         from vkpulse.tui.sessions import watch

@@ -31,6 +31,20 @@ def _dispatch(_: dict[str, object]) -> None:
             commands.dispatch(kernel, 1)
 
 
+def _extensions(answer: dict[str, object]) -> None:
+    from vkpulse.gpu.instance import Instance, describe
+    from vkpulse.gpu.loader import vk
+
+    with Instance("vkpulse capture") as instance:
+        answer["devices"] = {
+            describe(device).name: {
+                "version": ".".join(describe(device).api_version.split(".")[:2]),
+                "extensions": [found.extensionName for found in vk.vkEnumerateDeviceExtensionProperties(device, None)],
+            }
+            for device in instance.physical_devices()
+        }
+
+
 def _libzmq(answer: dict[str, object]) -> None:
     found = {}
     for path in filter(None, (os.environ.get("VKPULSE_LIBZMQ"), "libzmq.so.5")):
@@ -49,7 +63,7 @@ def _libzmq(answer: dict[str, object]) -> None:
 def _main(task: str) -> None:
     answer: dict[str, object] = {"probe": task}
     try:
-        {"describe": _describe, "dispatch": _dispatch, "libzmq": _libzmq}[task](answer)
+        {"describe": _describe, "dispatch": _dispatch, "extensions": _extensions, "libzmq": _libzmq}[task](answer)
     except VkpulseError as error:
         answer["error"] = str(error)
     print("\n" + json.dumps(answer))

@@ -54,16 +54,16 @@ def _is_locked(path: Path) -> bool:
     return False
 
 
-def writable_destination(output: Path) -> Path:
-    """Where the trace will go, with links followed. Raises now what would otherwise fail after a long run."""
+def writable_destination(output: Path, what: str = "the trace") -> Path:
+    """Where the file will go, with links followed. Raises now what would otherwise fail after a long run."""
     destination = Path(os.path.realpath(output))
     try:
         if destination.exists():
             if not destination.is_file():
                 kind = "a folder" if destination.is_dir() else "not a regular file"
-                raise VkpulseError(f"cannot write the trace to {output}: it is {kind}. Give -o a file name.")
+                raise VkpulseError(f"cannot write {what} to {output}: it is {kind}. Give -o a file name.")
             os.close(os.open(destination, os.O_WRONLY))
         tempfile.TemporaryFile(dir=destination.parent).close()
     except OSError as error:
-        raise VkpulseError(f"cannot write the trace to {output}: {error.strerror}. Give -o another path.") from error
+        raise VkpulseError(f"cannot write {what} to {output}: {error.strerror}. Give -o another path.") from error
     return destination

@@ -27,7 +27,7 @@ def name_kernels(kernels: list[Kernel], clues: list[Clues], sites: Sites, labels
     for kernel, label in np.unique(np.stack([sites.kernel, sites.label], axis=1), axis=0).tolist():
         enclosing[kernel].add(labels.text[label] if label != NONE else "")
     for row, (kernel, own) in enumerate(zip(kernels, clues, strict=True)):
-        kernel.name = next(name for name in _candidates(kernel, own, enclosing[row]) if name and name.strip())
+        kernel.name = best_name(kernel, own, enclosing[row])
         kernel.other_names = tuple(name for name in own.given if name and name != kernel.name)
 
     # The program never chose a guessed name, so nothing is lost by making it unique.
@@ -35,6 +35,10 @@ def name_kernels(kernels: list[Kernel], clues: list[Clues], sites: Sites, labels
     for kernel, own in zip(kernels, clues, strict=True):
         if uses[kernel.gpu, kernel.name] > 1 and kernel.name not in (*own.given, kernel.entry_point):
             kernel.name, kernel.other_names = with_short_id(kernel), (kernel.name, *kernel.other_names)
+
+
+def best_name(kernel: Kernel, clues: Clues, enclosing: set[str]) -> str:
+    return next(name for name in _candidates(kernel, clues, enclosing) if name and name.strip())
 
 
 def with_short_id(kernel: Kernel) -> str:

@@ -19,6 +19,7 @@ _KEYS = {
     "r": "reset the kernels' counts and times",
     "t": "switch the timing mode: auto, barriers, each",
     "w": "save a trace of what was received",
+    "c": "capture the kernel's next execution; again, to withdraw",
     "q": "quit",
 }
 _SIGNS = {

@@ -12,9 +12,10 @@ from vkpulse.analysis.live import Accumulator
 from vkpulse.analysis.snapshot import Snapshot
 from vkpulse.errors import VkpulseError
 from vkpulse.target.feed import Feed
-from vkpulse.trace.tables import Mode
+from vkpulse.trace.tables import Kernel, Mode
+from vkpulse.tui.capturing import Capturer
 from vkpulse.tui.child import Child
-from vkpulse.tui.state import Link, Notice, Update
+from vkpulse.tui.state import Link, News, Notice, Update
 
 # Seconds.
 _POLL = 0.1
@@ -35,12 +36,16 @@ def _return_free_memory() -> None:
 class Reader:
     """Entering it opens the feed, so that a bad endpoint is an error before the view takes the terminal."""
 
-    def __init__(self, open_feed: Callable[[], AbstractContextManager[Feed]], where: str) -> None:
+    def __init__(
+        self, open_feed: Callable[[], AbstractContextManager[Feed]], where: str, keys: Path | None = None
+    ) -> None:
+        self.notes: list[str] = []  # to show at the start
+        self._capturer = Capturer(keys)
         self.child: Child | None = None
         self.failure: BaseException | None = None
         self._open_feed, self._where = open_feed, where
         self._requests: queue.SimpleQueue[Callable[[Feed], object]] = queue.SimpleQueue()
-        self._post: Callable[[Update | Notice | BaseException], object] | None = None
+        self._post: Callable[[News], object] | None = None
         self._opened, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="reader", daemon=True)
         self._accumulator = Accumulator()
@@ -62,6 +67,7 @@ class Reader:
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
         self._thread.join()
+        self._capturer.stop()
 
     @property
     def launched(self) -> bool:
@@ -71,8 +77,10 @@ class Reader:
     def has_connected(self) -> bool:
         return self._generation is not None
 
-    def start(self, post: Callable[[Update | Notice | BaseException], object]) -> None:
+    def start(self, post: Callable[[News], object]) -> None:
         self._post = post
+        for note in self.notes:
+            post(Notice(note, lasts=True))
         if self.failure:
             post(self.failure)
 
@@ -88,6 +96,10 @@ class Reader:
             return Notice(f"Saved {path}.")
 
         self._requests.put(save)
+
+    def capture(self, kernel: Kernel) -> None:
+        if post := self._post:
+            self._requests.put(lambda feed: self._capturer.toggle(feed.endpoint, kernel, post))
 
     def _run(self) -> None:
         try:

@@ -29,16 +29,31 @@ def pick_and_watch(keys: Path | None) -> int:
 
 
 def watch(endpoint: str, keys: Path | None) -> int:
-    with Reader(lambda: Feed(endpoint, keys), endpoint) as reader:
+    with Reader(lambda: Feed(endpoint, keys), endpoint, keys) as reader:
         status = _run(View(Update("waiting", endpoint), reader))
     if reader.failure:
         raise reader.failure
     return status
 
 
-def watch_launched(command: Sequence[str], environment: Mapping[str, str], say: Callable[[str], object]) -> int:
-    """The status is the program's."""
+def watch_launched(
+    command: Sequence[str], environment: Mapping[str, str], say: Callable[[str], object], tool: str | None = None
+) -> int:
+    """The status is the program's. With a tool, it allows captures."""
+    if tool is None:
+        return _watch_launched(command, environment, say, [])
+    from vkpulse.capture.tools import allowing_captures, tool_named
+
+    notes: list[str] = []
+    with allowing_captures(tool_named(tool), environment, notes.append) as allowed:
+        return _watch_launched(command, allowed, say, notes)
+
+
+def _watch_launched(
+    command: Sequence[str], environment: Mapping[str, str], say: Callable[[str], object], notes: list[str]
+) -> int:
     with private_endpoint(environment) as (endpoint, ready), Reader(lambda: Feed(endpoint), command[0]) as reader:
+        reader.notes = notes
         child = reader.child = Child(command, ready)
         view = View(Update("waiting", command[0]), reader)
         try:

@@ -27,6 +27,17 @@ class Notice:
 
     text: str
     is_failure: bool = False
+    lasts: bool = False  # it takes a while to read
+
+
+@dataclass(frozen=True)
+class Activity:
+    """How far a long request has come; empty when it is over."""
+
+    text: str
+
+
+News = Update | Notice | Activity | BaseException
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.message import Message
-from textual.widgets import Footer
+from textual.widgets import Footer, Static
 
 from vkpulse.reports.text import printable
-from vkpulse.trace.tables import Mode
+from vkpulse.trace.tables import Kernel, Mode
 from vkpulse.tui.canvas import Canvas, Pane
 from vkpulse.tui.charts import BusyChart, SubmitChart
 from vkpulse.tui.detail import Detail
@@ -23,13 +23,14 @@ from vkpulse.tui.help import Help
 from vkpulse.tui.notes import Notes
 from vkpulse.tui.output import Output
 from vkpulse.tui.prompt import Prompt
-from vkpulse.tui.state import Notice, Scene, Update
+from vkpulse.tui.state import Activity, News, Notice, Scene, Update
 from vkpulse.tui.summary import Finding, StatusLine
 from vkpulse.tui.table import KernelTable
 from vkpulse.tui.timeline import Timeline
 
 _TALL = 38
 _SECONDS_TO_CONFIRM = 4
+_SECONDS_TO_READ = 20
 _MODES: dict[Mode, str] = {
     "auto": "samples, within the overhead budget",
     "barriers": "every span between the program's barriers",
@@ -44,10 +45,11 @@ class Source(Protocol):
     def launched(self) -> bool:
         """It is our child, and ends with the view."""
 
-    def start(self, post: Callable[[Update | Notice | BaseException], object]) -> None: ...
+    def start(self, post: Callable[[News], object]) -> None: ...
     def reset(self) -> None: ...
     def set_timing(self, mode: Mode) -> None: ...
     def save(self, path: Path) -> None: ...
+    def capture(self, kernel: Kernel) -> None: ...
 
 
 class View(Frame[None]):
@@ -72,6 +74,7 @@ class View(Frame[None]):
         *(
             Binding(keys, action, show=False, priority=keys == "shift+tab")
             for keys, action in {
+                "c": "capture",
                 "S": "reverse",
                 "escape": "clear",
                 "shift+tab": "pane(-1)",
@@ -91,7 +94,7 @@ class View(Frame[None]):
     ]
 
     class Posted(Message):
-        def __init__(self, news: Update | Notice | BaseException) -> None:
+        def __init__(self, news: News) -> None:
             super().__init__()
             self.news = news
 
@@ -108,6 +111,7 @@ class View(Frame[None]):
             self._panes.insert(2, self.output)
         self._chosen: Pane = self.timeline
         self._prompt = Prompt(id="prompt")
+        self._activity = Static(id="activity", markup=False)
         self._offered: list[bool] = []  # laying the footer out again costs more than a whole update
 
     def compose(self) -> ComposeResult:
@@ -116,6 +120,7 @@ class View(Frame[None]):
         yield Horizontal(BusyChart(self.scene, "busy"), SubmitChart(self.scene, "submits"), id="charts")
         yield self.table
         yield from self._panes
+        yield self._activity
         yield Footer(compact=True)
         yield self._prompt
 
@@ -132,7 +137,16 @@ class View(Frame[None]):
             self._fail(news)
             return
         if isinstance(news, Notice):
-            self.notify(printable(news.text), severity="error" if news.is_failure else "information", markup=False)
+            self.notify(
+                printable(news.text),
+                severity="error" if news.is_failure else "information",
+                timeout=_SECONDS_TO_READ if news.lasts else None,
+                markup=False,
+            )
+            return
+        if isinstance(news, Activity):
+            self._activity.update(printable(news.text))
+            self._activity.display = bool(news.text)
             return
         earlier, self.latest = self.latest, news
         if news.exit_status is not None and earlier.exit_status is None and not news.snapshot:
@@ -181,6 +195,12 @@ class View(Frame[None]):
 
     def action_save(self) -> None:
         self._prompt.ask("Save trace as", time.strftime("vkpulse-%Y%m%d-%H%M%S.vkp"), on_enter=self._save)
+
+    def action_capture(self) -> None:
+        if self._source and self.scene.kernel and self.latest.link in ("connected", "lost"):
+            self._source.capture(self.scene.kernel.result.kernel)
+        else:
+            self.notify("Captures need a running program, and one of its kernels.", severity="warning")
 
     def action_filter(self) -> None:
         self._prompt.ask("Filter", self.table.pattern, on_edit=self.table.filter)

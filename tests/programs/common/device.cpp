@@ -141,8 +141,10 @@ Device::Device(const Needs& needs, Instance shared_instance)
       properties(properties_of(physical)),
       family(choose_family(physical, needs)),
       queues(needs.queues) {
-    if (!needs.vulkan_1_0 && properties.apiVersion < VK_API_VERSION_1_3) {
-        throw Unsupported("the device lacks Vulkan 1.3");
+    // RenderDoc offers only 1.2 on some drivers.
+    const uint32_t minor = needs.synchronization2 || needs.dynamic_rendering ? 3 : 2;
+    if (!needs.vulkan_1_0 && VK_API_VERSION_MINOR(properties.apiVersion) < minor) {
+        throw Unsupported("the device lacks Vulkan 1." + std::to_string(minor));
     }
     const auto extensions = choose_extensions(physical, needs);
     const std::vector<float> priorities(needs.queues, 1);

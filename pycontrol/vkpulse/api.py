@@ -1,0 +1,227 @@
+"""A running program, for scripts and for the commands. docs/python-api.md is the manual."""
+
+import logging
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from vkpulse.analysis import analyse
+from vkpulse.analysis.results import KernelResult
+from vkpulse.capture.request import Request
+from vkpulse.capture.result import Capture
+from vkpulse.capture.selector import Selector
+from vkpulse.capture.taking import take_capture
+from vkpulse.capture.tool import Tool
+from vkpulse.capture.tools import allowing_captures, tool_named
+from vkpulse.capture.transfer import Progress
+from vkpulse.errors import VkpulseError
+from vkpulse.target.discovery import resolve_endpoint
+from vkpulse.target.endpoints import private_endpoint
+from vkpulse.target.environment import inherited_environment
+from vkpulse.target.feed import Feed
+from vkpulse.target.launcher import why_no_trace
+from vkpulse.target.process import why_not_started
+from vkpulse.trace import Trace
+from vkpulse.trace.tables import ALONE, NONE, Kernel, Mode
+
+PathLike = str | os.PathLike[str]
+
+_LOG = logging.getLogger("vkpulse")
+
+# Seconds.
+_TURN = 0.1
+_BEFORE_GIVING_UP = 30.0
+_LONGEST_IN_FLIGHT = 5.0
+_TO_END = 3.0
+
+
+@dataclass(frozen=True)
+class Event:
+    """An execution that was timed. Times are nanoseconds since the program began to use Vulkan."""
+
+    kernel: Kernel
+    start: int
+    duration: int
+    alone: bool  # if not, the duration is that of all the work between two barriers
+
+
+class Program:
+    """Comes from `launch` or `connect`. Use it from one thread."""
+
+    def __init__(self, endpoint: str, keys: Path | None, cleanup: ExitStack, child: "_Child | None" = None) -> None:
+        self.endpoint = endpoint
+        self._keys, self._cleanup, self._child = keys, cleanup, child
+        self._feed: Feed | None = None
+        self._reported: set[tuple[int, int]] = set()
+        self._reported_until = 0
+
+    def events(self, seconds: float | None = None) -> Iterator[Event]:
+        """The timed executions as they arrive, until the program ends or has run that much longer."""
+        for feed in self._follow(seconds):
+            trace = feed.recent((feed.now - self._reported_until) / 1e9 + _LONGEST_IN_FLIGHT)
+            self._reported_until = feed.now
+            yield from self._new_events(trace)
+
+    def watch(self, seconds: float | None = None) -> Trace:
+        """Waits until the program ends or has run that much longer, and returns that time's records."""
+        began = self._feed.now if self._feed else 0
+        (feed,) = set(self._follow(seconds))
+        return feed.recent((feed.now - began) / 1e9)
+
+    def kernels(self, seconds: float | None = None) -> list[KernelResult]:
+        """As `watch`, analysed: the kernels that ran, the costliest first."""
+        results = [kernel for device in analyse(self.watch(seconds)).devices for kernel in device.kernels]
+        return sorted(results, key=lambda result: -(result.total or 0))
+
+    def set_timing(self, mode: Mode) -> None:
+        next(self._follow(None)).set_timing(mode)
+
+    def capture(
+        self,
+        select: str | Selector | None,
+        output: PathLike,
+        *,
+        tool: str | None = None,
+        timeout: float | None = None,
+        progress: Progress = lambda received, size: None,
+        meanwhile: Callable[[], object] = lambda: None,
+    ) -> Capture:
+        """Waits for the execution, and writes its submit to a file, or into a folder under the kernel's name.
+
+        With None for `select`, it fetches the capture whose transfer failed. An exception from `meanwhile` or
+        `progress`, which are called often, withdraws the request or stops the transfer.
+        """
+        child = self._child
+        request = Request(self.endpoint, self._keys, tool, Selector(select) if isinstance(select, str) else select)
+
+        def while_waiting() -> None:
+            if child and not request.status:
+                child.require_running()
+            self._keep_up()
+            meanwhile()
+
+        def while_transferring(received: int, size: int) -> None:
+            self._keep_up()
+            progress(received, size)
+
+        return take_capture(
+            request,
+            Path(output),
+            tool=child.tool if child else None,
+            folder=child.folder if child else None,
+            timeout=timeout,
+            progress=while_transferring,
+            meanwhile=while_waiting,
+        )
+
+    def wait(self) -> int | None:
+        """Until the program ends. Returns its status, as a shell reports it, if we launched it."""
+        for _ in self._follow(None):
+            pass
+        return self._child.wait() if self._child else None
+
+    def _keep_up(self) -> None:
+        if self._feed:
+            self._feed.poll(0)
+
+    def _follow(self, seconds: float | None) -> Iterator[Feed]:
+        """At least once, and after each news."""
+        feed = self._feed = self._feed or self._cleanup.enter_context(Feed(self.endpoint, self._keys, follow=False))
+        until, heard_at = None, time.monotonic()
+        while True:
+            has_news = feed.poll(_TURN)
+            if feed.state in ("connected", "ended"):
+                heard_at = time.monotonic()
+                if until is None and seconds is not None:
+                    until = feed.now + seconds * 1e9
+                if has_news or feed.state == "ended":
+                    yield feed
+                    if feed.state == "ended" or (until is not None and feed.now >= until):
+                        return
+            elif self._child:
+                self._child.require_running()
+            elif time.monotonic() - heard_at > _BEFORE_GIVING_UP:
+                raise VkpulseError(f"no program answers at {self.endpoint}. Check its VKPULSE_LISTEN.")
+
+    def _new_events(self, trace: Trace) -> Iterator[Event]:
+        batches, executions = trace.batches, trace.executions
+        keys = list(zip(batches.queue.tolist(), batches.submitted.tolist(), strict=True))
+        reported = self._reported
+        self._reported = {key for key, start in zip(keys, batches.start, strict=True) if start != NONE}
+        is_new = [key not in reported for key in keys]
+        for row, batch in enumerate(executions.batch.tolist()):
+            if is_new[batch]:
+                yield Event(
+                    kernel=trace.kernels[trace.sites.kernel[executions.site[row]]],
+                    start=int(batches.start[batch] + executions.offset[row]),
+                    duration=int(executions.duration[row]),
+                    alone=bool(executions.flags[row] & ALONE),
+                )
+
+
+@contextmanager
+def connect(endpoint: str | int, keys: PathLike | None = None) -> Iterator[Program]:
+    """To tcp://HOST:PORT, ipc://PATH or a process id. The program runs on afterwards."""
+    with ExitStack() as cleanup:
+        yield Program(resolve_endpoint(str(endpoint)), Path(keys) if keys else None, cleanup)
+
+
+@contextmanager
+def launch(
+    command: Sequence[PathLike],
+    *,
+    capture: str | Tool | None = None,
+    timing: Mode | None = None,
+    environment: Mapping[str, str] | None = None,
+    notify: Callable[[str], object] = _LOG.warning,
+) -> Iterator[Program]:
+    """Starts a program, which holds its Vulkan work back until the first call. Leaving the context ends it.
+
+    `capture` allows captures with that tool. `notify` gets what the user should know; by default it is logged.
+    """
+    variables = dict(inherited_environment() if environment is None else environment)
+    if timing:
+        variables["VKPULSE_TIMING"] = timing
+    tool = tool_named(capture) if isinstance(capture, str) else capture
+    with ExitStack() as cleanup:
+        folder = None
+        if tool:
+            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="vkpulse-")))
+            variables = cleanup.enter_context(allowing_captures(tool, variables, notify))
+            variables["VKPULSE_CAPTURE_FOLDER"] = str(folder)
+        endpoint, variables = cleanup.enter_context(private_endpoint(variables))
+        child = _Child([os.fspath(word) for word in command], variables, tool, folder)
+        cleanup.callback(child.end)
+        yield Program(endpoint, None, cleanup, child)
+
+
+class _Child:
+    def __init__(self, command: list[str], environment: dict[str, str], tool: Tool | None, folder: Path | None) -> None:
+        self.tool, self.folder = tool, folder
+        if not command:
+            raise VkpulseError("the command is empty. Give the program and its arguments as a list.")
+        self._name, self._environment = command[0], environment
+        try:
+            self._process = subprocess.Popen(command, env=environment)
+        except OSError as error:
+            raise VkpulseError(why_not_started(self._name, error)) from error
+
+    def require_running(self) -> None:
+        if (code := self._process.poll()) is not None:
+            raise VkpulseError(why_no_trace(self._name, code, self._environment))
+
+    def wait(self) -> int:
+        code = self._process.wait()
+        return code if code >= 0 else 128 - code
+
+    def end(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(subprocess.TimeoutExpired):
+                self._process.send_signal(number)
+                self._process.wait(_TO_END)

@@ -1,0 +1,128 @@
+"""Runs a program to its end, and captures in whichever of its processes gets to the chosen execution first."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from vkpulse.capture.matching import why_no_match
+from vkpulse.capture.request import ProgramEndedError, Request
+from vkpulse.capture.result import Capture
+from vkpulse.capture.selector import Selector
+from vkpulse.capture.tool import CaptureError, Tool
+from vkpulse.capture.tools import allowing_captures
+from vkpulse.capture.transfer import take_local
+from vkpulse.errors import VkpulseError
+from vkpulse.target.endpoints import IPC, private_endpoint
+from vkpulse.target.launcher import launch
+from vkpulse.target.parts import writable_destination
+
+_TURN = 0.02
+_KILLED = 128
+
+
+def capture_launched(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    tool: Tool,
+    selector: Selector,
+    output: Path,
+    notify: Callable[[str], object],
+) -> int:
+    """Returns the program's status. As `launch` does, it takes over the process's signals and children."""
+    destination = writable_destination(output, "the capture")
+    told: set[str] = set()
+
+    def tell_once(note: str) -> None:
+        if note not in told:
+            told.add(note)
+            notify(note)
+
+    while True:
+        hunt = _Hunt(tool, selector, output, destination, notify)
+        with allowing_captures(tool, environment, tell_once) as allowed:
+            status = hunt.run(command, allowed)
+        if hunt.capture:
+            return status
+        error = hunt.error or hunt.why_none()
+        successor = tool.retry(error) if isinstance(error, CaptureError) and status < _KILLED else None
+        if successor is None:
+            raise VkpulseError(str(error), status or 1) from error
+        notify(f"{error} Running the program again with other settings.")
+        tool = successor
+
+
+class _Hunt:
+    def __init__(
+        self, tool: Tool, selector: Selector, output: Path, destination: Path, notify: Callable[[str], object]
+    ) -> None:
+        self.capture: Capture | None = None
+        self.error: Exception | None = None
+        self._tool, self._selector, self._notify = tool, selector, notify
+        self._output, self._destination = output, destination
+        self._requests: dict[Path, Request] = {}
+        self._open: list[Request] = []
+        self._stopping = threading.Event()
+
+    def run(self, command: Sequence[str], environment: Mapping[str, str]) -> int:
+        with ExitStack() as stack:
+            endpoint, ready = stack.enter_context(private_endpoint(environment))
+            sockets = Path(endpoint.removeprefix(IPC)).parent
+            # Beside the destination: a capture can be larger than the temporary folder.
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=".vkpulse-", dir=self._destination.parent))
+            ready |= {"VKPULSE_LISTEN": f"{IPC}{sockets}/%p.sock", "VKPULSE_CAPTURE_FOLDER": folder}
+            thread = threading.Thread(target=self._serve, args=(sockets, Path(folder)), name="capture", daemon=True)
+            try:
+                # Started there, the thread holds back the same signals as this one.
+                with launch(command, ready, notify=self._notify, meanwhile=thread.start) as run:
+                    return run.status
+            finally:
+                self._stopping.set()
+                if thread.ident:
+                    thread.join()
+
+    def why_none(self) -> VkpulseError:
+        requests = list(self._requests.values())
+        furthest = max(requests, key=lambda request: request["executions"], default=None)
+        if furthest and furthest["executions"]:
+            return furthest.ended()
+        if not any(request.status for request in requests):
+            return VkpulseError("the program never took the request. Its output, or 'vkpulse doctor', says why.")
+        return VkpulseError(why_no_match(self._selector, [request.matcher for request in requests]))
+
+    def _serve(self, sockets: Path, folder: Path) -> None:
+        while not self._stopping.wait(0 if self._open else _TURN):
+            for path in sockets.glob("*.sock"):
+                if path not in self._requests:
+                    # A process waits for a controller even when there is nothing left to ask of it.
+                    selector = None if self.capture or self.error else self._selector
+                    self._requests[path] = Request(f"{IPC}{path}", None, self._tool.name, selector)
+                    self._open.append(self._requests[path])
+            for request in list(self._open):
+                if self._is_over(request, folder):
+                    self._open.remove(request)
+                    request.close()
+        for request in self._open:
+            request.close()
+
+    def _is_over(self, request: Request, folder: Path) -> bool:
+        if self.capture or self.error:
+            with suppress(VkpulseError):
+                request.step(_TURN / len(self._open))
+                return request.status is not None
+            return True
+        try:
+            if not request.step(_TURN / len(self._open)):
+                return False
+            take_local(request, self._tool, self._destination, folder)
+            self.capture = request.result(self._output)
+            for line in self.capture.describe():
+                self._notify(line)
+        except ProgramEndedError:
+            pass
+        except OSError as error:
+            self.error = VkpulseError(f"cannot write {self._output}: {error.strerror}.")
+        except VkpulseError as error:
+            self.error = error
+        return True

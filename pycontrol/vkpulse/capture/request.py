@@ -1,0 +1,203 @@
+"""One capture request to one process, from its arming until the program has a file or a reason."""
+
+import secrets
+import struct
+import time
+from enum import IntEnum
+from pathlib import Path
+
+from vkpulse import _decoder
+from vkpulse.capture.matching import Matcher, why_no_match
+from vkpulse.capture.result import Capture
+from vkpulse.capture.selector import Selector
+from vkpulse.capture.tool import CaptureError
+from vkpulse.errors import VkpulseError
+from vkpulse.reports.text import counted
+from vkpulse.target.connection import Change, Connection
+from vkpulse.target.endpoints import IPC
+from vkpulse.target.protocol import Message
+from vkpulse.trace.records import split_fields, text
+from vkpulse.trace.tables import Kernel
+
+_MOST_DEFINITIONS = 64 << 20
+_LONGEST_TEXT = 500
+
+# Seconds. The program may be waiting for our answer, and cannot say so until we ask.
+_SHORTEST_PAUSE = 0.001
+_LONGEST_PAUSE = 0.02
+_BEFORE_REPEATING = 1.0
+
+
+class Stage(IntEnum):
+    IDLE = 0
+    UNAVAILABLE = 1
+    ARMED = 2
+    CAPTURING = 3
+    DONE = 4
+    FAILED = 5
+    ENDED = 6
+
+
+class ProgramEndedError(VkpulseError):
+    """The program ended before the chosen execution."""
+
+
+class Request:
+    """With no selector, it asks for nothing new, and takes up the capture that the program still keeps."""
+
+    def __init__(self, endpoint: str, keys: Path | None, tool: str | None, selector: Selector | None) -> None:
+        self.connection = Connection(endpoint, keys)
+        self.selector = selector or Selector()
+        self.matcher = Matcher(self.selector)
+        self.id = secrets.randbits(63) + 1 if selector else 0
+        self.tool = tool or ""
+        self.status: Message | None = None
+        self.file = ""  # on the program's machine
+        self.heard_at = time.monotonic()
+        self._asks = selector is not None
+        self._defined = 0
+        self._partial = bytearray()
+        self._answer = (0, b"")
+        self._pause = _SHORTEST_PAUSE
+        self._due = 0.0
+
+    def __getitem__(self, field: str) -> int:
+        return self.status[field] if self.status else 0
+
+    def close(self, *, keep_file: bool = False) -> None:
+        if not keep_file:
+            self.connection.send("Release", request=self.id)
+        self.connection.close()
+
+    def step(self, timeout: float) -> bool:
+        """Takes the exchange a little further. True once the file is there; raises if there will be none."""
+        if (now := time.monotonic()) >= self._due:
+            self._watch()
+        event = self.connection.receive(max(min(timeout, self._due - now), _SHORTEST_PAUSE))
+        if isinstance(event, Change):
+            self._due = 0
+            if not event.connected and self.status and self.connection.endpoint.startswith(IPC):
+                raise self.ended()
+        elif event and event.name == "Refusal":
+            raise VkpulseError(f"the program refused: {text(event.tail[:_LONGEST_TEXT])}.")
+        elif event and event.name == "CaptureStatus":
+            return self._take(event)
+        return False
+
+    def ended(self) -> VkpulseError:
+        if self["stage"] == Stage.CAPTURING:
+            return CaptureError("the program ended while the capture was being taken, so there is no file.")
+        if not self["executions"]:
+            self.matcher.knows_kernel()
+            return ProgramEndedError(why_no_match(self.selector, [self.matcher]))
+        return ProgramEndedError(f"the program ended first: {self.shortfall()}")
+
+    def shortfall(self) -> str:
+        """Why there is no capture yet, though the kernel has run."""
+        selector = self.selector
+        ran = f"{selector} ran {counted(self['executions'], 'time')}"
+        if self["passed_over"]:
+            return (
+                f"{ran}, but behind work that waited for a signal from the program, where a capture would have "
+                "deadlocked. Choose a kernel of the submit that waits; that capture holds the later submits too."
+            )
+        if selector.slower_than and not self["slow"]:
+            return f"{ran}, and none but the first or the last can have been slower than {selector.limit}. Lower it."
+        return f"{ran}{', too few of them after the slow one' if self['slow'] else ''}. Give a lower --nth."
+
+    def kernel(self) -> Kernel | None:
+        return self.matcher.kernel_of(self["variant"])
+
+    def result(self, path: Path) -> Capture:
+        kernel = self.kernel()
+        return Capture(
+            path=path,
+            size=self["size"],
+            kernel=kernel.name if kernel else "?",
+            kernel_id=kernel.id if kernel else "",
+            execution=self["execution"],
+            position=self["position"],
+            works=self["works"],
+            marker=f"vkpulse {self['marker']}: kernel {kernel.id[:6]}" if kernel and self["marker"] else None,
+            slow=self["slow"] or None,
+            later_submits=self["later_submits"],
+            passed_over=self["passed_over"],
+        )
+
+    def _watch(self) -> None:
+        selector = self.selector
+        question, verdicts = self._answer
+        parts = (self.tool.encode(), str(selector)[:_LONGEST_TEXT].encode(errors="replace"), verdicts)
+        self._due = time.monotonic() + _BEFORE_REPEATING
+        self.connection.send(
+            "Watch",
+            b"".join(struct.pack("<I", len(part)) + part for part in parts),
+            session=self["session"],
+            request=self.id,
+            definitions=self._defined,
+            nth=selector.nth if self._asks else 0,
+            slower_than=selector.slower_than or 0,
+            question=question,
+            flags=_decoder.BY_SHAPE * selector.has_shape | _decoder.BY_LABEL * (selector.label is not None),
+        )
+
+    def _take(self, status: Message) -> bool:
+        if self.status and status["session"] != self["session"]:
+            raise self.ended()
+        definitions, tool, question, remark = split_fields(status.tail, 4)[:4]
+        self._check_standing(status, text(tool), text(remark[:_LONGEST_TEXT]))
+        self.status, self.tool, self.id = status, text(tool), status["request"]
+        self.heard_at = time.monotonic()
+        self._due = 0
+        if status["definitions"] == self._defined:
+            self._defined += len(definitions)
+            self._partial += definitions
+        if self._defined > _MOST_DEFINITIONS:
+            raise VkpulseError("the program sends records that cannot be right. Restart it.")
+        if self._defined < status["defined"]:
+            return False
+        self.matcher.define(bytes(self._partial))
+        self._partial.clear()
+
+        if status["stage"] == Stage.DONE:
+            self.file = remark.decode(errors="surrogateescape")
+            return True
+        if status["stage"] == Stage.FAILED:
+            raise CaptureError(f"the capture failed: {text(remark[:_LONGEST_TEXT]).rstrip('.')}.")
+        if status["stage"] == Stage.ENDED:
+            raise self.ended()
+        if question and status["question"] != self._answer[0]:
+            self._answer = status["question"], self._verdicts(question)
+            self._pause = _SHORTEST_PAUSE
+        else:
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+            self._due = time.monotonic() + self._pause
+        return False
+
+    def _check_standing(self, status: Message, tool: str, remark: str) -> None:
+        if status["stage"] == Stage.UNAVAILABLE:
+            if remark:
+                raise VkpulseError(f"the program cannot take captures: {remark.rstrip('.')}.")
+            raise VkpulseError(
+                "the program does not allow captures. Launch it with 'vkpulse capture' or 'vkpulse top --capture', "
+                f"or start it with VKPULSE_CAPTURE={self.tool or 'TOOL'}."
+            )
+        if self.tool and tool != self.tool:
+            raise VkpulseError(
+                f"the program allows captures with {tool} only. Start it with VKPULSE_CAPTURE={self.tool}."
+            )
+        if not self._asks and status["stage"] != Stage.DONE:
+            raise VkpulseError("the program keeps no capture to fetch again. Ask for a new one.")
+        if self._asks and status["request"] != self.id:
+            if status["stage"] == Stage.ENDED:
+                raise self.ended()
+            raise VkpulseError("the program is busy with another controller's capture. Ask again when that has ended.")
+        if status["stage"] == Stage.IDLE:
+            raise VkpulseError("the request was withdrawn. Ask again.")
+
+    def _verdicts(self, question: bytes) -> bytes:
+        fields = split_fields(question)
+        return bytes(
+            self.matcher.is_meant(int.from_bytes(variant, "little"), [*map(text, path.split(b"\0")[:-1])])
+            for variant, path in zip(fields[::2], fields[1::2], strict=False)
+        )

@@ -1,0 +1,44 @@
+"""A finished capture, and where in it the chosen work is."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from vkpulse.reports.text import counted, duration, size
+
+
+@dataclass(frozen=True)
+class Capture:
+    path: Path
+    size: int
+    kernel: str
+    kernel_id: str
+    execution: int  # among those that the selector means, from 1, since the request
+    position: int  # among the submit's dispatches, passes and copies, from 1
+    works: int  # how many of those the submit has
+    marker: str | None  # the debug label just before it
+    slow: int | None  # the time of the earlier execution that was slower than the limit
+    later_submits: int  # that were made before the capture could end
+    passed_over: int  # earlier submits with the kernel, which could not be captured without a deadlock
+
+    def describe(self) -> list[str]:
+        """Sentences for the user."""
+        marker = f", just after the marker '{self.marker}'" if self.marker else ""
+        lines = [
+            f"wrote {self.path} ({size(self.size)}): the submit with execution {self.execution:,} of {self.kernel}.",
+            f"it is number {self.position:,} of the submit's {self.works:,} dispatches, passes and copies{marker}."
+            if self.works > 1
+            else f"it is the submit's only work{marker}.",
+        ]
+        if self.slow:
+            lines.append(
+                f"the slow execution ({duration(self.slow)}) was over before its time was known. "
+                "This is a later one, which may not be slow."
+            )
+        if self.passed_over:
+            lines.append(
+                f"{counted(self.passed_over, 'earlier submit')} with it came behind work that waited for a signal "
+                "from the program, where a capture would have deadlocked."
+            )
+        if self.later_submits:
+            lines.append(f"the capture had to stay open, so it may hold {counted(self.later_submits, 'later submit')}.")
+        return lines
