@@ -125,3 +125,11 @@ def test_results_are_the_same_while_a_capture_is_taken(studio, scenario):
     assert outcome.returncode == 0, outcome.stderr
     assert re.findall(r"checksum (\w+)", outcome.stdout) == studio.runner.bare(scenario).checksums
     assert studio.output.exists()
+
+
+def test_render_pass_of_a_program_that_presents(studio):
+    command = ["xvfb-run", "--auto-servernum", "vkcube", "--c", "6"]
+    outcome = studio.capture("--select pass* --nth 3", command)
+    assert outcome.returncode == 0, outcome.stderr
+    assert "execution 3 of pass 500x500" in outcome.stderr
+    assert studio.replay().calls.count("vkCmdDraw") == 1

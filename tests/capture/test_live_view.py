@@ -14,7 +14,7 @@ def test_key_captures_the_selected_kernel(studio):
     with top(studio, "--capture", "renderdoc", "--", *studio.runner.command("service")) as terminal:
         terminal.wait_for("every network interface")
         terminal.press("/infer\r")
-        terminal.wait_for(r"■ infer +~?[\d.]+%")
+        terminal.wait_for("1/1 matching infer")
         terminal.press("c")
         terminal.wait_for(r"Wrote infer\.rdc")
     assert studio.files() == ["infer.rdc"]
@@ -23,7 +23,7 @@ def test_key_captures_the_selected_kernel(studio):
 
 def test_key_says_when_captures_are_not_allowed(studio):
     with top(studio, "--", *studio.runner.command("service")) as terminal:
-        terminal.wait_for(r"■ infer +~?[\d.]+%")
+        terminal.wait_for("Kernels 1/3")
         terminal.press("c")
         terminal.wait_for("does not allow captures")
     assert studio.files() == []

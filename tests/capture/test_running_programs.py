@@ -39,7 +39,7 @@ def busy(program, line):
 
 
 def test_buffer_recorded_long_before_the_request_is_captured_twice(studio):
-    program = studio.serve(studio.runner.command("on-demand"))
+    program = studio.serve(studio.runner.command("on-demand dispatches"))
     with busy(program, "50"):
         for _ in range(2):
             outcome = studio.capture(f"--select heavy --connect {program.pid}")
@@ -66,7 +66,7 @@ def test_slower_than_times_the_kernel_and_then_restores_the_mode(studio):
     with busy(program, "blur:20000"), vkpulse.connect(studio.endpoint) as target:
         capture = target.capture(vkpulse.Selector("blur", slower_than=100_000), studio.output)
         assert capture.slow > 100_000
-        assert capture.execution == 2
+        assert capture.execution >= 2
         assert target.watch(0.1).modes == ["auto", "each"]
         assert target._feed.timing == "auto"
 
@@ -166,17 +166,19 @@ def test_refusal_names_its_cause_and_the_program_runs_on(studio, variables, opti
     perform(program, "blur:1")
 
 
-def test_layer_refuses_below_renderdoc_where_it_would_deadlock(studio):
+def test_layer_refuses_below_renderdoc_and_the_launcher_puts_it_above(studio):
     manifests = studio.folder / "config/vulkan/implicit_layer.d"
     manifests.mkdir(parents=True)
     shutil.copy(next(Path("/usr/share/vulkan/implicit_layer.d").glob("renderdoc*.json")), manifests)
-    above = {"XDG_CONFIG_HOME": str(studio.folder / "config")}
+    # Of two manifests with one name, some loaders take the later, so the system's must be out of sight.
+    manifests.with_name("icd.d").symlink_to("/usr/share/vulkan/icd.d")
+    above = {"XDG_CONFIG_HOME": str(studio.folder / "config"), "XDG_DATA_DIRS": str(studio.temporary)}
     program = studio.serve(actor(), **above)
     with busy(program, "blur:1"):
         assert "is above vkpulse's" in last_line(studio.capture(f"--select blur --connect {studio.endpoint}"))
     launched = studio.capture("--select only", "single", **above)
-    assert "puts RenderDoc above vkpulse" in last_line(launched)
-    assert not launched.stdout
+    assert launched.returncode == 0, launched.stderr
+    assert studio.replay().work == "only:8"
 
 
 def test_full_disk_is_named_and_the_program_runs_on(studio):

@@ -1,7 +1,9 @@
 """Runs a program to its end, and captures in whichever of its processes gets to the chosen execution first."""
 
+import math
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -20,6 +22,9 @@ from vkpulse.target.parts import writable_destination
 
 _TURN = 0.02
 _KILLED = 128
+# A program that runs on for longer than these seconds should not leave the user waiting for nothing.
+_BEFORE_TELLING_FAILURE = 1.0
+_BEFORE_TELLING_NO_MATCH = 10.0
 
 
 def capture_launched(
@@ -64,6 +69,7 @@ class _Hunt:
         self._requests: dict[Path, Request] = {}
         self._open: list[Request] = []
         self._stopping = threading.Event()
+        self._news_at = time.monotonic() + _BEFORE_TELLING_NO_MATCH
 
     def run(self, command: Sequence[str], environment: Mapping[str, str]) -> int:
         with ExitStack() as stack:
@@ -103,8 +109,17 @@ class _Hunt:
                 if self._is_over(request, folder):
                     self._open.remove(request)
                     request.close()
+            if time.monotonic() > self._news_at:
+                self._news_at = math.inf
+                self._tell_news()
         for request in self._open:
             request.close()
+
+    def _tell_news(self) -> None:
+        if self.error:
+            self._notify(f"{self.error} The program runs on.")
+        elif self._open and not self.capture and not any(request["executions"] for request in self._open):
+            self._notify(f"still waiting: {why_no_match(self._selector, [request.matcher for request in self._open])}")
 
     def _is_over(self, request: Request, folder: Path) -> bool:
         if self.capture or self.error:
@@ -125,4 +140,6 @@ class _Hunt:
             self.error = VkpulseError(f"cannot write {self._output}: {error.strerror}.")
         except VkpulseError as error:
             self.error = error
+        if self.error:
+            self._news_at = time.monotonic() + _BEFORE_TELLING_FAILURE
         return True

@@ -17,7 +17,7 @@ from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
 from vkpulse.trace.naming import Clues, best_name, with_short_id
 from vkpulse.trace.records import listed_records
 from vkpulse.trace.tables import EXACT, GRID_WORDS, NONE, ROUNDED, Kernel
-from vkpulse.trace.writing import chunk_of, module_in, split_chunks, stream_header
+from vkpulse.trace.writing import module_in, split_chunks, stream_header
 
 _MOST_REMEMBERED = 4096
 _SHAPES_LISTED = 6
@@ -142,8 +142,11 @@ class Matcher:
         if not self._is_stale:
             return
         self._is_stale = False
-        chunks = bytes(self._chunks) or chunk_of("Upkeep")
-        records = listed_records(_decoder.decode(stream_header(len(chunks)) + chunks))
+        chunks = bytes(self._chunks)
+        try:
+            records = listed_records(_decoder.decode(stream_header(len(chunks)) + chunks))
+        except ValueError as error:
+            raise VkpulseError(f"cannot read the program's records: {error}. Restart it.") from None
         never_ran = np.full(len(records["Kernel"].rows), NONE)
         kernels, clues, rows = merge_kernels(records, merge_gpus(records["Device"])[1], never_ran, self._modules)
         variants = read_variants(records["Variant"], rows)

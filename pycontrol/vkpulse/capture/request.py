@@ -102,7 +102,7 @@ class Request:
                 "deadlocked. Choose a kernel of the submit that waits; that capture holds the later submits too."
             )
         if selector.slower_than and not self["slow"]:
-            return f"{ran}, and none but the first or the last can have been slower than {selector.limit}. Lower it."
+            return f"{ran}, never after an execution slower than {selector.limit}. Lower the limit."
         return f"{ran}{', too few of them after the slow one' if self['slow'] else ''}. Give a lower --nth."
 
     def kernel(self) -> Kernel | None:

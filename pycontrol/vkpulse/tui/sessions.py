@@ -46,7 +46,7 @@ def watch_launched(
 
     notes: list[str] = []
     with allowing_captures(tool_named(tool), environment, notes.append) as allowed:
-        return _watch_launched(command, allowed, say, notes)
+        return _watch_launched(command, allowed, say, [*notes, "Press c to capture the selected kernel."])
 
 
 def _watch_launched(
