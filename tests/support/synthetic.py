@@ -49,7 +49,9 @@ def chunk(records):
 class Synthetic:
     """One process on one GPU. Times are nanoseconds since the process began."""
 
-    def __init__(self, *, queues=1, bits=64, period=1.0, drift=0.0, first_tick=123_456, lanes=0, calibrated=True):
+    def __init__(
+        self, *, queues=1, bits=64, period=1.0, drift=0.0, first_tick=123_456, lanes=0, calibrated=True, vendor=0
+    ):
         self.chunks = []
         self._ids = itertools.count(100)
         self._serials = [itertools.count(1) for _ in range(queues)]
@@ -60,7 +62,9 @@ class Synthetic:
         self.add("Process", b"synthetic\0", time=ORIGIN, pid=42)
         self.add("Timing", time=ORIGIN, budget_ppm=10_000)
         period_bits = np.float32(period).view(np.uint32)
-        self.add("Device", fields(b"Paper GPU", b"1.0"), id=1, type=2, tick_period=period_bits, lanes=lanes)
+        self.add(
+            "Device", fields(b"Paper GPU", b"1.0"), id=1, type=2, tick_period=period_bits, lanes=lanes, vendor=vendor
+        )
         for queue in range(queues):
             self.add("Queue", id=10 + queue, device=1, index=queue, timestamp_bits=bits)
         self.add("Module", scramble_shader(), hash=5)

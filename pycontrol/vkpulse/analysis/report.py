@@ -19,6 +19,7 @@ from vkpulse.analysis.kernels import kernel_results, match_kernels, titles_of
 from vkpulse.analysis.labels import label_tree
 from vkpulse.analysis.latencies import submit_kinds, submit_latencies
 from vkpulse.analysis.model import Model, fit_model
+from vkpulse.analysis.nsight import nsight_target
 from vkpulse.analysis.overlap import overlap_groups, profiling_cost, uncorrected
 from vkpulse.analysis.phase import FOREVER, Phase, sites_in_label, time_window
 from vkpulse.analysis.results import DeviceResult, KernelResult, Report
@@ -60,7 +61,7 @@ def report_of(study: Study, phase: Phase = _WHOLE_RUN, kernel: str | None = None
         devices = [with_unrecorded(trace, device) for device in devices]
     if kernel is not None:
         wanted = {match.id for match in match_kernels(trace, kernel)}
-        devices = [replace(device, kernels=[k for k in device.kernels if k.kernel.id in wanted]) for device in devices]
+        devices = [_narrowed(study, device, wanted) for device in devices]
     is_pass = np.array([kernel.kind == "pass" for kernel in trace.kernels], bool)[trace.sites.kernel]
     return Report(
         processes=trace.processes,
@@ -92,6 +93,15 @@ def study_of(trace: Trace, phase: Phase = _WHOLE_RUN) -> Study:
     steady = select(trace, model, timeline, (max(window[0], steady_from), window[1]), chosen.sites)
     kernels = kernel_results(trace, model, timeline, chosen, steady, collect_samples(trace, model, timeline, chosen))
     return Study(trace, model, timeline, chosen, steady, steady_from, kernels)
+
+
+def _narrowed(study: Study, device: DeviceResult, wanted: set[str]) -> DeviceResult:
+    kernels = [
+        replace(result, nsight=nsight_target(study.trace, study.phase, result.kernel))
+        for result in device.kernels
+        if result.kernel.id in wanted
+    ]
+    return replace(device, kernels=kernels)
 
 
 def _device(study: Study, gpu: int) -> DeviceResult:

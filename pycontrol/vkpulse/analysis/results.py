@@ -24,6 +24,14 @@ class Shape:
 
 
 @dataclass(frozen=True)
+class NsightTarget:
+    process: Process
+    submits_before: int  # submit calls in that process
+    is_first_execution: bool
+    several_threads: bool  # the count may differ between runs
+
+
+@dataclass(frozen=True)
 class KernelResult:
     kernel: Kernel
     title: str  # its name, with a short id where another kernel has the same
@@ -45,6 +53,7 @@ class KernelResult:
     invocations: int | None  # of its typical execution
     shapes: list[Shape]
     unrecorded: int = 0  # the part of the count that ran while nothing was recorded, and so is not in the total
+    nsight: NsightTarget | None = None  # only for a kernel that was asked for
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from vkpulse.analysis.results import DeviceResult, KernelResult, LabelNode
 from vkpulse.reports.findings import shape_text
+from vkpulse.reports.nsight import nsight_advice
 from vkpulse.reports.page import Page, Row
 from vkpulse.reports.text import counted, duration, grid, number, percent, size
 
@@ -113,6 +114,7 @@ def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> No
     ]
     if definition.kind != "pass":
         page.table(Row("  Shape", ["count", "median", "total"]), rows)
+    nsight_advice(page, kernel, device)
 
 
 def _speed(kernel: KernelResult) -> str:
