@@ -12,6 +12,7 @@
 namespace vkpulse {
 
 class Device;
+struct Capabilities;
 
 // The submit that is to be captured.
 struct Site {
@@ -35,7 +36,12 @@ enum class Moment : uint8_t {
     Closing,    // The device or the process is ending, or the submit failed: the last call.
 };
 
-enum class Call : uint8_t { Submit, Present };
+// What a capture holds.
+enum class Extent : uint8_t {
+    Span,       // Every submit from `begin` to the outcome. To begin waits for the device.
+    Submit,     // The chosen submit alone, whenever it runs.
+    NextFrame,  // The frame after that of the chosen submit.
+};
 
 // There is one for each process. All calls come on the program's threads.
 class Tool {
@@ -48,17 +54,20 @@ class Tool {
     // After each instance is made, with the layers below ours. Returns why there can be no captures, or nothing.
     virtual std::string attach(const loader::InstanceLink& /*below*/) { return {}; }
 
+    // A tool may put commands of its own below the layer's, by answering look-ups for a new device.
+    virtual PFN_vkGetDeviceProcAddr interpose(VkDevice /*device*/, PFN_vkGetDeviceProcAddr lookup,
+                                              const Capabilities& /*capabilities*/) {
+        return lookup;
+    }
+
+    [[nodiscard]] virtual Extent extent() const { return Extent::Span; }
+
     // At most one capture is open. These two never run beside each other, nor beside another thread's submit.
 
     // Just before the down-call. Returns why there will be no capture, or nothing.
     virtual std::string begin(const Site& site) = 0;
     // At every moment after a successful `begin`, until it gives an outcome.
     virtual std::optional<Outcome> end(const Site& site, Moment moment) = 0;
-
-    // Around the down-call of every other submit, the layer's own included, and of every present.
-    // Submits come one at a time, but a present may come at any time.
-    virtual void before(Call /*call*/) {}
-    virtual void after(Call /*call*/) {}
 };
 
 // By its name in VKPULSE_CAPTURE; null for an unknown one. It is made before the first instance is passed down.

@@ -80,11 +80,9 @@ VkResult Trigger::submit(Queue& queue, Queue::Command<Info> command, std::span<c
     guarded([&] {
         end(&device, Moment::Resumed);
         captured = begin_if_chosen(queue, contents_of(batches));
-        if (captured) return;
-        if (open_ && open_->site.device == &device) {
+        if (!captured && open_ && open_->site.device == &device && tool_->extent() == Extent::Span) {
             desk_.update(open_->order, [](CaptureStatus& status) { ++status.later_submits; });
         }
-        tool_->before(Call::Submit);
     });
 
     const bool labelled = captured && device.next.QueueBeginDebugUtilsLabelEXT != nullptr;
@@ -99,11 +97,7 @@ VkResult Trigger::submit(Queue& queue, Queue::Command<Info> command, std::span<c
         if (result == VK_SUCCESS) {
             for (const Info& batch : batches) device.timelines.submitted(queue.handle, batch);
         }
-        if (captured) {
-            end(&device, result == VK_SUCCESS ? Moment::Submitted : Moment::Closing);
-        } else {
-            tool_->after(Call::Submit);
-        }
+        if (captured) end(&device, result == VK_SUCCESS ? Moment::Submitted : Moment::Closing);
     });
     return result;
 }
@@ -112,10 +106,8 @@ template VkResult Trigger::submit(Queue&, Queue::Command<VkSubmitInfo>, std::spa
 template VkResult Trigger::submit(Queue&, Queue::Command<VkSubmitInfo2>, std::span<const VkSubmitInfo2>, VkFence);
 
 VkResult Trigger::present(Queue& queue, const VkPresentInfoKHR* info) {
-    guarded([&] { tool_->before(Call::Present); });
     const VkResult result = queue.device.next.QueuePresentKHR(queue.handle, info);
     guarded([&] {
-        tool_->after(Call::Present);
         const std::scoped_lock lock(mutex_);
         end(&queue.device, Moment::Presented);
     });
@@ -156,7 +148,7 @@ bool Trigger::begin_if_chosen(Queue& queue, const Contents& contents) {
     const std::optional order = open_ ? std::nullopt : desk_.armed();
     const std::optional target = order ? find_target(queue, listing, *order) : std::nullopt;
     if (!target) return false;
-    if (blocked) {
+    if (blocked && tool_->extent() == Extent::Span) {
         desk_.update(order->id, [](CaptureStatus& status) { ++status.passed_over; });
         return false;
     }
@@ -167,6 +159,7 @@ bool Trigger::begin_if_chosen(Queue& queue, const Contents& contents) {
         status.position = *target + 1;
         status.works = static_cast<uint32_t>(listing.works.size());
         status.marker = work.marker;
+        status.next_frame = tool_->extent() == Extent::NextFrame ? 1 : 0;
     }) && begin(queue, *order, work.marker);
 }
 

@@ -26,6 +26,9 @@ class Trigger {
     Trigger(std::unique_ptr<Tool> tool, std::string folder, Desk& desk);
 
     void add_instance(const loader::InstanceLink& below);
+    PFN_vkGetDeviceProcAddr interpose(VkDevice device, PFN_vkGetDeviceProcAddr lookup, const Capabilities& granted) {
+        return tool_->interpose(device, lookup, granted);
+    }
     void remove_device(const Device& device);
     void program_exits();
 

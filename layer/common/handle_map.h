@@ -103,7 +103,7 @@ class HandleMap {
 // A global that outlives static destructors: programs call Vulkan from exit handlers.
 template <typename Value>
 union Immortal {
-    constexpr Immortal() : value() {}
+    constexpr Immortal() noexcept : value() {}
     ~Immortal() {}  // NOLINT(modernize-use-equals-default): a defaulted one would be deleted.
     Value* operator->() { return &value; }
     Value value;

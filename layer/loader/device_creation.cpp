@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "capture/trigger.h"
 #include "loader/capabilities.h"
 #include "loader/interface.h"
 #include "tracking/device.h"
@@ -35,8 +36,10 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateDevice(VkPhysicalDevice physical, const VkD
     }
 
     if (guarded([&] {
-            Device::adopt(*handle, link.get_device_proc_addr, callback->set_loader_data,
-                          request->capabilities(additions_granted));
+            Capabilities granted = request->capabilities(additions_granted);
+            PFN_vkGetDeviceProcAddr lookup = link.get_device_proc_addr;
+            if (Trigger* trigger = Session::current().trigger) lookup = trigger->interpose(*handle, lookup, granted);
+            Device::adopt(*handle, lookup, callback->set_loader_data, std::move(granted));
         })) {
         return VK_SUCCESS;
     }

@@ -133,7 +133,7 @@ py::dict register_messages() {
     VKPULSE_RECORD(ReadCapture, request, offset);
     VKPULSE_RECORD(Release, request);
     VKPULSE_RECORD(CaptureStatus, session, request, definitions, defined, executions, execution, slow, size, stage,
-                   question, variant, position, works, marker, later_submits, passed_over);
+                   question, variant, position, works, marker, later_submits, passed_over, next_frame);
     VKPULSE_RECORD(Piece, request, offset, checksum, reserved);
 #undef VKPULSE_RECORD
     return records;

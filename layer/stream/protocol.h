@@ -124,6 +124,7 @@ struct CaptureStatus {
     uint32_t marker;
     uint32_t later_submits;  // Made while the capture was open.
     uint32_t passed_over;    // Submits that could not be captured without a deadlock.
+    uint64_t next_frame;     // 1 if the file holds the following frame instead of the submit.
 };
 
 // Tail: bytes of the file; none if it is gone.

@@ -122,6 +122,7 @@ class Request:
             slow=self["slow"] or None,
             later_submits=self["later_submits"],
             passed_over=self["passed_over"],
+            next_frame=bool(self["next_frame"]),
         )
 
     def _watch(self) -> None:

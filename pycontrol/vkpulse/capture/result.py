@@ -19,6 +19,7 @@ class Capture:
     slow: int | None  # the time of the earlier execution that was slower than the limit
     later_submits: int  # that were made before the capture could end
     passed_over: int  # earlier submits with the kernel, which could not be captured without a deadlock
+    next_frame: bool = False  # the file holds the frame after the chosen execution's instead
 
     def describe(self) -> list[str]:
         """Sentences for the user."""
@@ -29,6 +30,12 @@ class Capture:
             if self.works > 1
             else f"it is the submit's only work{marker}.",
         ]
+        if self.next_frame:
+            lines = [
+                f"wrote {self.path} ({size(self.size)}): the frame after the one with execution {self.execution:,} of "
+                f"{self.kernel}.",
+                f"if it ran again in that frame, it follows a marker that ends in 'kernel {self.kernel_id[:6]}'.",
+            ]
         if self.slow:
             lines.append(
                 f"the slow execution ({duration(self.slow)}) was over before its time was known. "

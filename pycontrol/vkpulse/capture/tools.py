@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from vkpulse.capture.renderdoc import RenderDoc
+from vkpulse.capture.rgp import Rgp
 from vkpulse.capture.tool import Tool, ToolOptions
 from vkpulse.errors import VkpulseError
 
-TOOLS: dict[str, type[Tool]] = {RenderDoc.name: RenderDoc}
+TOOLS: dict[str, type[Tool]] = {RenderDoc.name: RenderDoc, Rgp.name: Rgp}
 
 
 def tool_named(name: str, options: ToolOptions | None = None) -> Tool:

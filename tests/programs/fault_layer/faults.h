@@ -27,6 +27,8 @@ struct Faults {
     // The third submit runs out of memory.
     bool failing_submit = has_fault("failing-submit");
     bool unknown_command = has_fault("unknown-command");
+    // The device is named after RADV, and submits as that does while tracing.
+    bool tracing_radv = has_fault("tracing-radv");
 };
 
 // Lines of "name count", appended to the file VKPULSE_TEST_CALLS when the device is destroyed.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "fault_layer/faults.h"
+#include "fault_layer/radv.h"
 #include "loader/interface.h"
 
 namespace {
@@ -20,6 +21,7 @@ using Clock = std::chrono::steady_clock;
 struct State {
     Faults faults;
     CallCounts calls;
+    TracingRadv radv;
     Clock::time_point wrap = Clock::time_point::max();
     PFN_vkGetInstanceProcAddr next_instance_function{};
     PFN_vkGetDeviceProcAddr next_device_function{};
@@ -62,6 +64,9 @@ bool hides_function(std::string_view name) {
 }
 
 void edit(VkPhysicalDeviceProperties& properties) {
+    if (state().faults.tracing_radv) {
+        TracingRadv::disguise(properties);
+    }
     if (state().faults.vulkan_1_0) {
         properties.apiVersion = VK_API_VERSION_1_0;
     }
@@ -72,6 +77,9 @@ void edit(VkPhysicalDeviceProperties& properties) {
 }
 
 void edit(VkQueueFamilyProperties& family) {
+    if (state().faults.tracing_radv) {
+        TracingRadv::disguise(family);
+    }
     if (state().faults.wrapping_clock) {
         family.timestampValidBits = 32;
     }
@@ -141,12 +149,20 @@ VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
     auto* chain = loader::find_info<loader::DeviceCreateInfo>(info->pNext, loader::kLinkInfo);
     const auto find = state().next_device_function = chain->link->get_device_proc_addr;
     chain->link = chain->link->next;
-    const VkResult result = next::CreateDevice(physical, info, allocator, device);
+    VkDeviceCreateInfo request = *info;
+    VkDeviceQueueCreateInfo queues{};
+    if (state().faults.tracing_radv) {
+        TracingRadv::ask_for_one_queue(request, queues);
+    }
+    const VkResult result = next::CreateDevice(physical, &request, allocator, device);
     if (result == VK_SUCCESS) {
 #define LOAD(name) next::name = reinterpret_cast<PFN_vk##name>(find(*device, "vk" #name));
         DEVICE_HOOKS(LOAD)
         COUNTED_CALLS(LOAD)
 #undef LOAD
+        if (state().faults.tracing_radv) {
+            state().radv.load(*device, find);
+        }
         if (next::GetCalibratedTimestampsEXT == nullptr) {
             next::GetCalibratedTimestampsEXT =
                 reinterpret_cast<PFN_vkGetCalibratedTimestampsKHR>(find(*device, "vkGetCalibratedTimestampsKHR"));
@@ -206,7 +222,8 @@ VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo* batches,
     if (static std::atomic<int> submits = 0; ++submits == 3 && state().faults.failing_submit) {
         return VK_ERROR_OUT_OF_HOST_MEMORY;
     }
-    return next::QueueSubmit(queue, count, batches, fence);
+    return state().faults.tracing_radv ? state().radv.submit({batches, count}, fence)
+                                       : next::QueueSubmit(queue, count, batches, fence);
 }
 
 // The next three clear the high half of each 64-bit result. Only timestamps are large enough to notice.
@@ -279,6 +296,9 @@ PFN_vkVoidFunction device_function(VkDevice device, const char* text) {
     }
     if (name == "vkGetCalibratedTimestampsKHR") {
         return reinterpret_cast<PFN_vkVoidFunction>(hook::GetCalibratedTimestampsEXT);
+    }
+    if (const auto imitated = state().faults.tracing_radv ? TracingRadv::function(name) : nullptr) {
+        return imitated;
     }
     DEVICE_HOOKS(OFFER)
     COUNTED_CALLS(OFFER)

@@ -185,6 +185,31 @@ Checksum wait_before_signal() {
     return worker.storage.checksum();
 }
 
+// The second batch of one call waits for a signal that another thread gives once it has seen the first batch end.
+Checksum signal_between_batches() {
+    Device device({.timeline = true});
+    Worker worker(device);
+    const Timeline timeline(device);
+    const std::array early{worker.begin().step(create_kernel(device, "early")).end()};
+    const std::array late{worker.begin().step(create_kernel(device, "late")).finish()};
+    const std::array<uint64_t, 2> values{1, 2};
+    const VkPipelineStageFlags stage = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
+    constexpr VkStructureType type = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO;
+    const VkTimelineSemaphoreSubmitInfo signals{type, nullptr, 0, nullptr, 1, &values.front()};
+    const VkTimelineSemaphoreSubmitInfo waits{type, nullptr, 1, &values.back()};
+    const std::array<VkSubmitInfo, 2> both{
+        {{VK_STRUCTURE_TYPE_SUBMIT_INFO, &signals, 0, nullptr, nullptr, 1, early.data(), 1, &timeline.handle},
+         {VK_STRUCTURE_TYPE_SUBMIT_INFO, &waits, 1, &timeline.handle, &stage, 1, late.data()}}};
+    check(vkQueueSubmit(worker.queue, count_of(both), both.data(), VK_NULL_HANDLE));
+    const std::jthread signaller([&] {
+        timeline.wait(values.front());
+        sleep_ms(20);
+        timeline.signal(values.back());
+    });
+    check(vkQueueWaitIdle(worker.queue));
+    return worker.storage.checksum();
+}
+
 // For each number on standard input: that many submits, then a checksum. Each runs light, light and heavy, or one fill.
 Checksum on_demand(const Arguments& arguments) {
     const bool fills = arguments.choice(0, {"dispatches", "fills"}) == "fills";
@@ -212,6 +237,7 @@ Scenarios submit_scenarios() {
             {"empty-submits", empty_submits},
             {"read-only-chain", read_only_chain},
             {"ignored-fields", ignored_fields},
+            {"signal-between-batches", signal_between_batches},
             {"on-demand", "dispatches|fills", on_demand},
             {"wait-before-signal", wait_before_signal}};
 }
