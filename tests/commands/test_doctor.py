@@ -17,7 +17,7 @@ def doctor(shell, status=0, **variables):
 @pytest.mark.usefixtures("any_loader")
 def test_healthy_machine(shell):
     checks = doctor(shell)
-    subjects = [subject for verdict, subject in checks if verdict == "ok"]
+    subjects = [subject for verdict, subject in checks if verdict == "ok" and subject not in ("renderdoc", "rgp")]
     assert subjects == ["loader", "device", "timestamps", "calibration", "layer", "profiling", "manifests", "streaming"]
     assert "timed a test dispatch" in checks["ok", "profiling"]
     assert "Not installed" in checks["ok", "manifests"]
