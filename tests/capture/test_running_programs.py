@@ -166,7 +166,7 @@ def test_refusal_names_its_cause_and_the_program_runs_on(studio, variables, opti
     perform(program, "blur:1")
 
 
-def test_layer_refuses_below_renderdoc_and_the_launcher_puts_it_above(studio):
+def test_layer_refuses_below_renderdoc_where_it_would_deadlock(studio):
     manifests = studio.folder / "config/vulkan/implicit_layer.d"
     manifests.mkdir(parents=True)
     shutil.copy(next(Path("/usr/share/vulkan/implicit_layer.d").glob("renderdoc*.json")), manifests)
@@ -177,8 +177,8 @@ def test_layer_refuses_below_renderdoc_and_the_launcher_puts_it_above(studio):
     with busy(program, "blur:1"):
         assert "is above vkpulse's" in last_line(studio.capture(f"--select blur --connect {studio.endpoint}"))
     launched = studio.capture("--select only", "single", **above)
-    assert launched.returncode == 0, launched.stderr
-    assert studio.replay().work == "only:8"
+    assert "puts RenderDoc above vkpulse" in last_line(launched)
+    assert not launched.stdout
 
 
 def test_full_disk_is_named_and_the_program_runs_on(studio):

@@ -12,6 +12,7 @@ from support.programs import ROOT
 from support.running import run, vkpulse
 from vkpulse.capture.renderdoc import RenderDoc
 from vkpulse.capture.tool import CaptureError
+from vkpulse.gpu.child import probe
 
 HEADER = Path("/usr/include/renderdoc_app.h")
 RENDERDOCS_PORT = 38920
@@ -60,14 +61,14 @@ def test_renderdoc_and_its_port_are_there_only_for_captures(studio, allowed):
 
 def test_user_is_told_of_hidden_extensions(runner, tmp_path):
     with open_studio(runner, tmp_path) as studio:
-        environment = studio.bare_environment()
-        tool = RenderDoc()
-        with tool.launching(environment) as variables:
-            listings = [run(["vulkaninfo"], environment | extra).output for extra in ({}, variables)]
-    usual, under = (set(re.findall(r"^\t(VK_\w+shader\w+) +: extension", text, re.MULTILINE)) for text in listings)
-    named = set(re.findall(r"VK_\w+shader\w+", " ".join(tool.notes())))
+        outcome = studio.capture("--select only", "single")
+        usual, under = (
+            {name for device in probe("extensions", environment)["devices"].values() for name in device["extensions"]}
+            for environment in (studio.bare_environment(), studio.bare_environment(ENABLE_VULKAN_RENDERDOC_CAPTURE="1"))
+        )
+    named = set(re.findall(r"VK_[A-Z]+_\w+", outcome.stderr))
     assert named <= usual - under
-    assert not usual - under or "RenderDoc hides" in tool.notes()[1]
+    assert bool(named) == bool(usual - under) == ("hides" in outcome.stderr)
 
 
 def test_doctor_names_the_renderdoc_that_is_installed(studio):

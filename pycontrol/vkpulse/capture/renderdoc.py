@@ -4,10 +4,9 @@ import ctypes.util
 import json
 import re
 import struct
-import tempfile
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,8 +16,8 @@ from vkpulse.gpu.child import probe
 
 _LAYER = "VK_LAYER_RENDERDOC_Capture"
 _ENABLE = {"ENABLE_VULKAN_RENDERDOC_CAPTURE": "1"}
-# Extensions by which programs are known to choose among their kernels.
-_SHAPES_KERNELS = re.compile(r"cooperative|shader|subgroup|bit_storage|float|dot_product|descriptor_(buffer|heap)|ray_")
+# Extensions by which programs are known to choose among their kernels are named first.
+_SHAPES_KERNELS = re.compile(r"shader|subgroup|bit_storage|float|device_address|descriptor_(buffer|heap)|ray_")
 _MOST_NAMED = 3
 
 _FILE_HEADER = struct.Struct("<8sII")
@@ -46,21 +45,26 @@ class RenderDoc(Tool):
         for variable in layer.get("disable_environment", ()):
             if variable in environment:
                 raise VkpulseError(f"{variable} keeps RenderDoc from loading. Unset it.")
+        if _config_home(environment) in path.parents:
+            raise VkpulseError(
+                f"the loader puts RenderDoc above vkpulse, where it cannot capture, because of {path}. "
+                "Move that file to ~/.local/share/vulkan/implicit_layer.d."
+            )
         return f"RenderDoc 1.{layer.get('implementation_version', 'x')}"
 
     @contextmanager
     def launching(self, environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
-        with _loading_below_us(environment) as variables:
-            self._compare(environment, variables)
-            yield variables
-
-    def _compare(self, environment: Mapping[str, str], variables: dict[str, str]) -> None:
+        variables = dict(_ENABLE)
+        if environment.get("VK_LOADER_LAYERS_DISABLE"):
+            enabled = filter(None, [environment.get("VK_LOADER_LAYERS_ENABLE"), _LAYER])
+            variables["VK_LOADER_LAYERS_ENABLE"] = ",".join(enabled)
         bare = {name: value for name, value in environment.items() if name not in _ENABLE} | {"VKPULSE_DISABLE": "1"}
         with ThreadPoolExecutor() as pool:
             usual, under = pool.map(probe, ["extensions"] * 2, [bare, bare | variables])
         if "error" in under and "error" not in usual:
             raise VkpulseError(f"Vulkan does not work under RenderDoc here: {under['error']} Try another RenderDoc.")
         self._changes = list(_changes(usual.get("devices", {}), under.get("devices", {})))
+        yield variables
 
     def notes(self) -> list[str]:
         port = "RenderDoc listens on every network interface (TCP port 38920 or the next free one) while it is loaded."
@@ -71,31 +75,6 @@ class RenderDoc(Tool):
             if _holds_whole_capture(file, path.stat().st_size):
                 return
         raise CaptureError("RenderDoc's file is cut off or damaged. The disk may be full; make room, and ask again.")
-
-
-@contextmanager
-def _loading_below_us(environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
-    """The variables that load RenderDoc. The loader stacks layers in the order in which it finds their manifests."""
-    path, layer = _manifest(environment)
-    name, variables = _LAYER, dict(_ENABLE)
-    with ExitStack() as cleanup:
-        if _config_home(environment) in path.parents:
-            # That is the one folder searched before ours, so a copy of the manifest, found later, stands in for it.
-            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="vkpulse-"))
-            name, switch = f"{_LAYER}_vkpulse", {"VKPULSE_LOAD_RENDERDOC": "1"}
-            library = (
-                str(path.parent / layer["library_path"]) if "/" in layer["library_path"] else layer["library_path"]
-            )
-            stand_in = layer | {"name": name, "library_path": library, "enable_environment": switch}
-            copy = Path(folder, "vulkan/implicit_layer.d", path.name)
-            copy.parent.mkdir(parents=True)
-            copy.write_text(json.dumps({"file_format_version": "1.1.2", "layer": stand_in}))
-            folders = f"{folder}:{environment.get('XDG_CONFIG_DIRS') or '/etc/xdg'}"
-            variables = dict.fromkeys(_ENABLE, "0") | switch | {"XDG_CONFIG_DIRS": folders}
-        if environment.get("VK_LOADER_LAYERS_DISABLE"):
-            enabled = filter(None, [environment.get("VK_LOADER_LAYERS_ENABLE"), name])
-            variables["VK_LOADER_LAYERS_ENABLE"] = ",".join(enabled)
-        yield variables
 
 
 def _holds_whole_capture(file: BinaryIO, size: int) -> bool:
@@ -118,10 +97,10 @@ def _changes(usual: Mapping[str, Any], under: Mapping[str, Any]) -> Iterator[str
             yield f"RenderDoc hides {device}, so the program may run on another GPU."
             continue
         hidden = sorted(set(offers["extensions"]) - set(under[device]["extensions"]))
-        telling = sorted(filter(_SHAPES_KERNELS.search, hidden), key=lambda name: "cooperative" not in name)
         changes = []
-        if telling:
-            examples = ", ".join(telling[:_MOST_NAMED])
+        if hidden:
+            hidden.sort(key=lambda name: ("cooperative" not in name, not _SHAPES_KERNELS.search(name)))
+            examples = ", ".join(hidden[:_MOST_NAMED])
             changes.append(f"hides {len(hidden)} of its {len(offers['extensions'])} extensions, such as {examples}")
         if offers["version"] != under[device]["version"]:
             changes.append(f"lowers Vulkan {offers['version']} to {under[device]['version']}")
