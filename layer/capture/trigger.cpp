@@ -224,7 +224,8 @@ void Trigger::end(const Device* device, Moment moment) {
     std::optional outcome = tool_->end(open_->site, moment);
     if (!outcome && moment != Moment::Closing) return;
 
-    const Open ended = *std::exchange(open_, std::nullopt);
+    const Open ended = std::move(*open_);
+    open_.reset();
     is_open_ = false;
     rmdir(ended.folder.c_str());  // If it is empty.
     device->stream.notice("A capture was taken. The program stood still for it, which shows as idle time.");

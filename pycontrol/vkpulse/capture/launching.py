@@ -51,6 +51,8 @@ def capture_launched(
         if hunt.capture:
             return status
         error = hunt.error or hunt.why_none()
+        if not isinstance(error, VkpulseError):
+            raise error
         successor = tool.retry(error) if isinstance(error, CaptureError) and status < _KILLED else None
         if successor is None:
             raise VkpulseError(str(error), status or 1) from error
@@ -138,7 +140,7 @@ class _Hunt:
             pass
         except OSError as error:
             self.error = VkpulseError(f"cannot write {self._output}: {error.strerror}.")
-        except VkpulseError as error:
+        except Exception as error:  # for the main thread to raise, once the program has ended
             self.error = error
         if self.error:
             self._news_at = time.monotonic() + _BEFORE_TELLING_FAILURE
