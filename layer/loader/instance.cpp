@@ -80,7 +80,8 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateInstance(const VkInstanceCreateInfo* info, 
 VKAPI_ATTR void VKAPI_CALL DestroyInstance(VkInstance handle, const VkAllocationCallbacks* allocator) {
     if (handle == VK_NULL_HANDLE) return;
     guarded([&] { Session::remove_devices_of(handle); });
-    instances->take(loader::dispatch_key(handle)).DestroyInstance(handle, allocator);
+    const Instance instance = instances->take(loader::dispatch_key(handle));
+    if (instance.DestroyInstance != nullptr) instance.DestroyInstance(handle, allocator);
 }
 
 }  // namespace vkpulse

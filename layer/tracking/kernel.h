@@ -90,7 +90,7 @@ class Kernel {
 
         [[nodiscard, gnu::always_inline]] uint32_t blurred(size_t index, uint32_t word) const {
             if (precision[index] == schema::Precision::Exact) return word;
-            const int dropped = std::bit_width(word | 7U) - 3;
+            const int dropped = static_cast<int>(std::bit_width(word | 7U)) - 3;
             return precision[index] == schema::Precision::Rounded ? word >> dropped << dropped : 0;
         }
 
