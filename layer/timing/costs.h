@@ -9,10 +9,10 @@ namespace vkpulse {
 
 class Costs {
   public:
-    // docs/performance.md has the measurements behind these.
+    // Rough prices from an H200 and its host.
     static constexpr int64_t kStamp = 1600;
     static constexpr int64_t kCountedBatch = 400;
-    static constexpr int64_t kCountedStep = 15;
+    static constexpr int64_t kCountedStep = 30;
     static constexpr int64_t kTwinCommand = 300;
 
     explicit Costs(bool overlaps_work)

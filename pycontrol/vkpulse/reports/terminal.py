@@ -22,6 +22,7 @@ _TABLES = (
 )
 _NEAR_STAMP_COST = 3
 _NEARLY_ALL = 0.9
+_WORTH_A_MENTION = 0.01
 
 
 def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -> None:
@@ -65,11 +66,8 @@ def _overview(page: Page, report: Report, device: DeviceResult) -> None:
             if startup.pipelines
             else []
         )
-        parts += (
-            [f"{duration(startup.first_executions)} by which first executions outlasted later ones"]
-            if startup.first_executions
-            else []
-        )
+        if startup.first_executions > _WORTH_A_MENTION * startup.duration:
+            parts.append(f"{duration(startup.first_executions)} warming up in first executions")
         page.paragraph(
             f"Start-up took {duration(startup.duration)}{', with ' if parts else ''}{' and '.join(parts)}. "
             "The tables include it; --from steady leaves it out.",
