@@ -58,6 +58,7 @@ void reserve(decoded::Tables& tables, size_t trace_bytes) {
     const auto reserve_all = [rows](auto&... columns) { (columns.reserve(rows), ...); };
     reserve_all(executions.batch, executions.site, executions.offset, executions.duration, executions.flags,
                 tables.barrier_gaps.execution, tables.barrier_gaps.duration);
+    tables.batches.reserve(trace_bytes / 64);
 }
 
 py::dict decode(const py::buffer& source) {

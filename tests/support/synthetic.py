@@ -1,10 +1,11 @@
 """Writes traces by hand, for timings that lavapipe cannot give: overlap, many queues, other clocks."""
 
+import functools
 import io
 import itertools
 import struct
 import zlib
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,7 @@ BARRIER = "barrier"
 ORIGIN = 7_000_000_000_000  # of the CPU's clock, so that tests notice a missing subtraction
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(NamedTuple):
     variant: int
     takes: int  # nanoseconds alone
 
@@ -36,7 +36,7 @@ def leb128(value):
 
 def record(name, tail=b"", **values):
     number, dtype = _decoder.RECORDS[name]
-    fixed = np.zeros(1, dtype)
+    fixed = np.zeros((), dtype)
     for field, value in values.items():
         fixed[field] = value
     return struct.pack("<HHI", number, dtype.itemsize, len(tail)) + fixed.tobytes() + tail
@@ -59,6 +59,8 @@ class Synthetic:
         self._scripts = {}
         self._bits, self._calibrated = bits, calibrated
         self._tick = lambda time: first_tick + round(time * (1 + drift) / period)
+        self._ticks_are_nanoseconds = period == 1 and not drift
+        self._measure = functools.lru_cache(self._measure)
         self.add("Process", b"synthetic\0", time=ORIGIN, pid=42)
         self.add("Timing", time=ORIGIN, budget_ppm=10_000)
         period_bits = np.float32(period).view(np.uint32)
@@ -112,21 +114,28 @@ class Synthetic:
         flags = _decoder.FIRST_OF_CALL | _decoder.WAITS * waits
         self.add("Submit", struct.pack("<I", script), time=ORIGIN + at, queue=queue_id, serial=serial, flags=flags)
         self.add("Returned", time=ORIGIN + at + 1000, queue=queue_id)
-        stamps = _run(steps, timing, at + 3000 if start is None else start, stamp, barrier, speed)
-        end = stamps[-1][1]
+        began = at + 3000 if start is None else start
+        # Where no tick is rounded, batches alike read the same whenever they begin.
+        duration, tail = self._measure(
+            tuple(steps), timing, 0 if self._ticks_are_nanoseconds else began, stamp, barrier, speed
+        )
+        end = began + duration
         if timing:
-            ticks = [(position, self._tick(time)) for position, time in stamps]
-            pairs = itertools.pairwise([(0, ticks[0][1]), *ticks])
-            tail = b"".join(leb128(b[0] - a[0]) + leb128((b[1] - a[1]) % 2**self._bits) for a, b in pairs)
-            harvested = ORIGIN + end + (seen_after or 20_000_000)
-            self.add(
-                "Times", tail, time=harvested, first_tick=ticks[0][1] % 2**self._bits, queue=queue_id, serial=serial
-            )
+            harvested, first_tick = ORIGIN + end + (seen_after or 20_000_000), self._tick(began) % 2**self._bits
+            self.add("Times", tail, time=harvested, first_tick=first_tick, queue=queue_id, serial=serial)
         if seen_after is not None:
             self.add(
                 "Seen", time=ORIGIN + end + seen_after, wait_began=ORIGIN + at + 1000, queue=queue_id, serial=serial
             )
         return end
+
+    def _measure(self, steps, timing, began, stamp, barrier, speed):
+        """How long a batch takes, and its timestamps as the layer writes them."""
+        stamps = _run(steps, timing, began, stamp, barrier, speed)
+        ticks = [(position, self._tick(time)) for position, time in stamps]
+        pairs = itertools.pairwise([ticks[0], *ticks])
+        tail = b"".join(leb128(b[0] - a[0]) + leb128((b[1] - a[1]) % 2**self._bits) for a, b in pairs)
+        return stamps[-1][1] - began, tail
 
     def _script(self, steps):
         ops = tuple(2 if step == BARRIER else step.variant << 4 for step in steps)

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from vkpulse.trace.ranks import quantile
 from vkpulse.trace.tables import Bools, Floats, Ints
 
 
 def sum_by(keys: Ints, values: Floats | Ints | Bools | None, size: int) -> Floats:
     """The sum for each key below `size`; without values, the count."""
-    return np.bincount(keys, values, size).astype(float)
+    return np.bincount(keys, values, size).astype(float, copy=False)
 
 
 def ratio(numerator: Floats | Ints, denominator: Floats | Ints, otherwise: Floats | float = np.nan) -> Floats:
@@ -30,10 +31,20 @@ def expand_ranges(first: Ints, lengths: Ints) -> tuple[Ints, Ints]:
     return np.arange(len(owner)) + (first - (np.cumsum(lengths) - lengths))[owner], owner
 
 
+def running_maximum(values: Ints, restarts: Bools) -> Ints:
+    """The largest value since the latest restart."""
+    first = np.flatnonzero(np.append(True, restarts[1:]))
+    # Lifted to begin at the peak of the one before, each stretch owes nothing to it.
+    lift = np.zeros(len(values), np.int64)
+    lift[first[1:]] = np.maximum.reduceat(values, first)[:-1] - values[first[1:]]
+    lift = np.cumsum(lift)
+    return np.asarray(np.maximum.accumulate(values + lift) - lift)
+
+
 def stable_order(keys: Ints) -> Ints:
     # NumPy sorts 16-bit keys by radix, many times faster.
     small = len(keys) > 0 and keys.min() >= 0 and keys.max() < 1 << 16
-    return np.argsort(keys.astype(np.uint16) if small else keys, kind="stable")
+    return np.argsort(keys.astype(np.uint16, copy=False) if small else keys, kind="stable")
 
 
 def rows_by_key(keys: Ints) -> Iterator[tuple[int, Ints]]:
@@ -47,7 +58,7 @@ def median(values: Ints | Floats, weights: Floats | None = None) -> int | None:
     if not len(values):
         return None
     if weights is None:
-        return round(float(np.median(values)))
+        return round(quantile(values, 0.5))
     order = np.argsort(values)
     reached = np.cumsum(weights[order])
     return round(float(values[order[np.searchsorted(reached, reached[-1] / 2)]]))

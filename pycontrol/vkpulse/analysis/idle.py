@@ -10,6 +10,7 @@ from vkpulse.analysis.intervals import busy_time, gaps
 from vkpulse.analysis.results import Bubble, BubblePlace, Cause, Usage
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline, processes_of
+from vkpulse.trace.ranks import quantile
 from vkpulse.trace.tables import NONE, Bools, Ints, Trace
 
 MOST_BUBBLES = 100
@@ -20,7 +21,7 @@ _CPU, _SEMAPHORE, _BARRIER = range(len(_CAUSES))
 _LONGEST_LAUNCH = 200_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stalls:
     """Barriers that took much longer than a timestamp does. Shorter ones count as busy time."""
 
@@ -29,7 +30,7 @@ class Stalls:
     end: Ints
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bubbles:
     start: Ints
     end: Ints
@@ -118,7 +119,7 @@ def _causes(trace: Trace, timeline: Timeline, next_batch: Ints, start: Ints, end
     """Why the GPU was idle between two batches."""
     batches = trace.batches
     delays = (batches.start - batches.submitted)[batches.start != NONE]
-    launch = min(3 * np.quantile(delays, 0.1), _LONGEST_LAUNCH) if len(delays) else 0
+    launch = min(3 * quantile(delays, 0.1), _LONGEST_LAUNCH) if len(delays) else 0
     submitted = batches.submitted[next_batch]
     # It had been with the driver for most of the gap, and for longer than starting takes.
     held_back = (submitted < (start + end) // 2) & (end - submitted > launch)
@@ -140,6 +141,8 @@ def _unwatched(trace: Trace, timeline: Timeline, rows: Bools | Ints, starts: Int
 def _waits(trace: Trace, timeline: Timeline) -> Bools:
     """A batch also waits when one without work does so just before it."""
     waits = trace.batches.waits.copy()
+    if not waits.any():
+        return waits
     for _, rows in rows_by_key(trace.batches.queue):
         working = timeline.has_work[rows]
         waits[rows[working]] = np.diff(np.cumsum(waits[rows])[working], prepend=0) > 0
@@ -195,7 +198,7 @@ def bubble_places(trace: Trace, bubbles: Bubbles, site_titles: list[str | None],
                 in_startup=bool(in_startup[one]),
                 count=len(rows),
                 total=int(durations.sum()),
-                median=round(float(np.median(durations))),
+                median=round(quantile(durations, 0.5)),
                 longest=int(durations.max()),
             )
         )

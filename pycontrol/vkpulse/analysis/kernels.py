@@ -134,6 +134,8 @@ def _mixes_kernels(trace: Trace) -> Bools:
 
 def _bytes_per_second(trace: Trace, selection: Selection) -> dict[int, float]:
     """From copies that were timed alone. A first execution counts only if it moved most of the bytes."""
+    if not trace.sites.amount.any():
+        return {}
     cells = selection.cells
     amount = trace.sites.amount[cells.site] * cells.count.astype(float) * (cells.flags & ALONE != 0)
     kernel, warm = trace.sites.kernel[cells.site], cells.flags & COLD == 0

@@ -7,6 +7,7 @@ import numpy as np
 from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.results import Latencies, Spread, SubmitKind
 from vkpulse.analysis.timeline import Timeline
+from vkpulse.trace.ranks import quantile
 from vkpulse.trace.tables import NONE, Bools, Ints, Trace
 
 _MOST_KINDS = 20
@@ -16,7 +17,7 @@ def _spread(durations: Ints) -> Spread | None:
     if not len(durations):
         return None
     durations = np.maximum(durations, 0)  # the GPU may start before the call returns
-    return Spread(len(durations), round(float(np.median(durations))), int(durations.max()), int(durations.sum()))
+    return Spread(len(durations), round(quantile(durations, 0.5)), int(durations.max()), int(durations.sum()))
 
 
 def submit_latencies(trace: Trace, timeline: Timeline, chosen: Bools) -> Latencies:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vkpulse.analysis.arrays import expand_ranges, first_known, ratio, sum_by
+from vkpulse.trace.ranks import numbered, quantile
 from vkpulse.trace.tables import ALONE, COLD, GRID_WORDS, NONE, SERIALISED, Bools, Floats, Ints, Trace
 
 _MOST_PERIODS = 32
@@ -14,7 +15,7 @@ _UNKNOWN_SPAN = 1e-12  # adds up to nothing, yet lets work that was never timed 
 _LARGEST_BIAS = 3000.0  # ns, where no pair of timestamps says more
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Model:
     # By variant: its mean time alone; and that of later executions at its grid, NaN if none was timed.
     alone: Floats
@@ -53,7 +54,7 @@ class Model:
 def tallies_of(trace: Trace, layout: Ints, period: Ints) -> tuple[Ints, Ints, Ints, Ints, Ints]:
     """Batches alike in layout and period are of one kind. Gives each batch's kind; then, for every site of each kind,
     that kind, its period, the site and how often it runs."""
-    kinds, kind_of_batch = np.unique(layout.astype(np.int64) * 2 * _MOST_PERIODS + period, return_inverse=True)
+    kinds, kind_of_batch = numbered(layout.astype(np.int64) * 2 * _MOST_PERIODS + period)
     layouts, periods = np.divmod(kinds, 2 * _MOST_PERIODS)
     rows, kind = expand_ranges(trace.layouts.first_tally[layouts], trace.layouts.tallies[layouts])
     return kind_of_batch, kind, periods[kind], trace.layouts.tally_site[rows], trace.layouts.tally_count[rows]
@@ -70,10 +71,11 @@ def fit_model(trace: Trace, edges: tuple[int, ...] = ()) -> Model:
     fraction = ratio(weight[sites.variant], group_weight[sites.group], 1 / sites.group_size)
     span, measured = _group_spans(trace, period, group_weight * ~guessed)
 
+    partial = np.flatnonzero(~whole)
+    kind_of_batch, kind, kind_period, site, count = tallies_of(trace, batches.layout[partial], period[partial])
+
     def predict(spans: Floats) -> Floats:
         """The time of the work that has no span of its own."""
-        partial = np.flatnonzero(~whole)
-        kind_of_batch, kind, kind_period, site, count = tallies_of(trace, batches.layout[partial], period[partial])
         predicted = np.zeros(len(whole))
         by_kind = sum_by(kind, count * spans[sites.group[site], kind_period] * fraction[site], len(partial))
         predicted[partial] = by_kind[kind_of_batch]
@@ -132,7 +134,7 @@ def _weights(trace: Trace, alone: Floats) -> tuple[Floats, Floats, Bools]:
     members = trace.members
     groups = int(members.group.max(initial=NONE)) + 1
     unknown = np.isnan(alone)
-    weight = np.where(unknown, 1.0 if unknown.all() else np.median(alone[~unknown]), alone)
+    weight = np.where(unknown, 1.0 if unknown.all() else quantile(alone[~unknown], 0.5), alone)
     guessed = sum_by(members.group, unknown[members.variant], groups) > 0
     return weight, sum_by(members.group, members.count * weight[members.variant], groups), guessed
 
@@ -180,14 +182,14 @@ def _stamp_bias(trace: Trace, predicted: Floats, spanned: Bools) -> Floats:
         usable = own & spanned & (groups >= _FEWEST_GROUPS_FOR_BIAS)
         if usable.any():
             stamp_gaps = batches.stamp_gap[own & (batches.stamp_gap != NONE)]
-            largest = max(2 * float(np.median(stamp_gaps)), _LARGEST_BIAS) if len(stamp_gaps) else _LARGEST_BIAS
-            bias[gpu] = np.clip(np.median((predicted - batches.open_time)[usable] / groups[usable]), 0, largest)
+            largest = max(2 * quantile(stamp_gaps, 0.5), _LARGEST_BIAS) if len(stamp_gaps) else _LARGEST_BIAS
+            bias[gpu] = np.clip(quantile((predicted - batches.open_time)[usable] / groups[usable], 0.5), 0, largest)
     return bias
 
 
 def _scales(trace: Trace, predicted: Floats, spanned: Bools, period: Ints) -> Floats:
     batches = trace.batches
-    _, kind = np.unique(batches.layout.astype(np.int64) * 2 * _MOST_PERIODS + period, return_inverse=True)
+    _, kind = numbered(batches.layout.astype(np.int64) * 2 * _MOST_PERIODS + period)
 
     def among(keys: Ints) -> Floats:
         size = int(keys.max(initial=0)) + 1

@@ -5,6 +5,7 @@ import numpy as np
 from vkpulse.analysis.arrays import sum_by
 from vkpulse.analysis.results import NsightTarget
 from vkpulse.analysis.selection import Selection
+from vkpulse.trace.ranks import distinct
 from vkpulse.trace.tables import NONE, Kernel, Trace
 
 NVIDIA = 0x10DE
@@ -38,5 +39,5 @@ def nsight_target(trace: Trace, phase: Selection, kernel: Kernel) -> NsightTarge
         process=trace.processes[process[chosen]],
         submits_before=len(calls) - 1,
         is_first_execution=not len(warm),
-        several_threads=len(np.unique(batches.thread[calls])) > 1,
+        several_threads=len(distinct(batches.thread[calls])) > 1,
     )

@@ -28,12 +28,13 @@ from vkpulse.analysis.selection import Selection, select
 from vkpulse.analysis.startup import describe_startup, steady_state_begins
 from vkpulse.analysis.timeline import Timeline, place_batches, processes_of
 from vkpulse.analysis.unrecorded import with_unrecorded
+from vkpulse.trace.ranks import distinct
 from vkpulse.trace.tables import NONE, Bools, Trace
 
 _WHOLE_RUN = Phase()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Study:
     trace: Trace
     model: Model
@@ -53,7 +54,7 @@ def report_of(study: Study, phase: Phase = _WHOLE_RUN, kernel: str | None = None
     trace = study.trace
     unrecorded = trace.unrecorded if phase == _WHOLE_RUN else None
     used = {
-        *np.unique(trace.batches.gpu).tolist(),
+        *distinct(trace.batches.gpu).tolist(),
         *(np.flatnonzero(unrecorded.submits).tolist() if unrecorded else ()),
     }
     devices = [_device(study, gpu) for gpu in sorted(used) or range(len(trace.gpus))]

@@ -15,7 +15,7 @@ from vkpulse.trace.tables import ALONE, COLD, NONE, Bools, Floats, Ints, Trace
 _UNDISTURBED = 0.95  # of a batch's time is its own
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Samples:
     durations: Ints
     weights: Floats | None  # how many executions each stands for; None where each stands for itself
@@ -56,22 +56,24 @@ def collect_samples(trace: Trace, model: Model, timeline: Timeline, selection: S
         )
 
     usable = kind == ALONE
-    variant = sites.variant.astype(np.uint16 if variants <= 1 << 16 else np.int32)[executions.site]
+    variant: Ints = sites.variant.astype(np.uint16) if variants < 1 << 16 else sites.variant
+    variant = variant[executions.site]
     for disturbed in _disturbances(trace, timeline):
         # A disturbed time is still better than none.
         clean = usable & ~disturbed
         usable = clean | (usable & (sum_by(variant[clean], None, variants) == 0)[variant])
-    variant = variant[usable]
+    # Sorting the rest to the end spares a copy of every column.
+    variant[~usable] = variants
     order = stable_order(variant)
-    variant = variant[order]
-    bounds = np.append(np.searchsorted(variant, np.arange(variants, dtype=variant.dtype)), len(variant))
+    bounds = np.searchsorted(variant, np.arange(variants + 1, dtype=variant.dtype), sorter=order)
+    order = order[: bounds[-1]]
 
     weights = None
     if selection.timed.sum() < selection.count.sum():
-        batch = executions.batch[usable][order]
+        batch, variant = executions.batch[order], variant[order]
         weights = batch_weights(trace, model, sum_by(batch, None, len(model.period)) > 0)[batch]
         weights *= ratio(sum_by(sites.variant, selection.count, variants), sum_by(variant, weights, variants))[variant]
-    return Samples(executions.duration[usable][order], weights, bounds, first_executions)
+    return Samples(executions.duration[order], weights, bounds, first_executions)
 
 
 def _disturbances(trace: Trace, timeline: Timeline) -> Iterator[Bools]:

@@ -10,7 +10,7 @@ from vkpulse.analysis.timeline import Timeline
 from vkpulse.trace.tables import ALONE, COLD, NONE, Bools, Cells, Floats, Ints, Trace
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Selection:
     """Work belongs to the phase in which it starts. A batch that was timed in full is split; any other stays whole."""
 
@@ -65,7 +65,9 @@ def select(trace: Trace, model: Model, timeline: Timeline, window: tuple[int, in
     chosen[cells.batch] = True
     executions = None
     if not (inside.all() and sites.all()):
-        executions = inside[trace.executions.batch] & sites[trace.executions.site]
+        executions = inside[trace.executions.batch]
+        if not sites.all():
+            executions &= sites[trace.executions.site]
         executions[split_rows] = True
     if not sites.all():
         layout_of_tally = np.repeat(np.arange(len(layouts.tallies)), layouts.tallies)

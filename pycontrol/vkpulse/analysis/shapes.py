@@ -10,6 +10,7 @@ import numpy as np
 from vkpulse.analysis.arrays import ratio, sum_by
 from vkpulse.analysis.results import Shape
 from vkpulse.analysis.samples import Samples
+from vkpulse.trace.ranks import distinct
 from vkpulse.trace.tables import EXACT, GRID_WORDS, ROUNDED, UNKNOWN, Floats, Ints, Kernel, Trace
 
 MOST_SHAPES = 16
@@ -20,7 +21,7 @@ _LEAST_F = 12.0
 _LEAST_DIFFERENCE = math.log(1.25)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class VariantTotals:
     count: Floats
     total: Floats
@@ -38,7 +39,7 @@ def find_shapes(
         candidates = [word for word in candidates if word - GRID_WORDS in kernel.summary.push_constants]
     for word in candidates:
         for bits in (3, 1):
-            if len(np.unique(words[:, word])) > MOST_SHAPES:
+            if len(distinct(words[:, word])) > MOST_SHAPES:
                 words[:, word], precision[word] = _leading_bits(words[:, word], bits), ROUNDED
     telling = _telling_words(words, candidates, [samples.of(variant) for variant in variants])
 

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vkpulse.analysis.arrays import rows_by_key
+from vkpulse.analysis.arrays import rows_by_key, running_maximum
 from vkpulse.analysis.intervals import own_fraction
 from vkpulse.analysis.model import Model
+from vkpulse.trace.ranks import quantile
 from vkpulse.trace.tables import NONE, Bools, Floats, Ints, Trace
 
 _USUAL_DELAYS = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Timeline:
     """By batch."""
 
@@ -85,7 +86,7 @@ def _unexplained_waits(trace: Trace, model: Model, end: Ints) -> Ints:
     last = np.zeros(len(end), bool)
     for _, rows in rows_by_key(batches.queue):
         last[rows] = np.diff(batches.seen[rows], append=NONE) != 0
-    excess = delay - model.duration - _USUAL_DELAYS * np.quantile(usual, 0.9)
+    excess = delay - model.duration - _USUAL_DELAYS * quantile(usual, 0.9)
     return np.asarray(np.maximum(excess, 0) * (blocked & last & (batches.start == NONE)), np.int64)
 
 
@@ -96,20 +97,16 @@ def _queue_up(trace: Trace, model: Model, rows: Ints, latest: Ints) -> tuple[Int
     submitted = batches.submitted[rows]
     duration = np.where(timed, batches.end[rows] - batches.start[rows], np.rint(model.duration[rows])).astype(np.int64)
     delays = (batches.start[rows] - submitted)[timed]
-    ready = submitted + (int(np.quantile(delays, 0.1)) if len(delays) else 0)
+    ready = submitted + (int(quantile(delays, 0.1)) if len(delays) else 0)
     # What waits for a semaphore is best placed by its end. What is late would run into the next measured batch.
     last_start = np.maximum(latest - duration, submitted)
     is_last_before_bound = np.append(latest[1:] > latest[:-1], True)
     ready = np.where(batches.waits[rows] & is_last_before_bound, last_start, np.minimum(ready, last_start))
     ready = np.where(timed, batches.start[rows], ready)
 
-    starts = []
-    free_at = 0
-    for measured, earliest, length in zip(timed.tolist(), ready.tolist(), duration.tolist(), strict=True):
-        begin = earliest if measured or earliest > free_at else free_at
-        starts.append(begin)
-        free_at = begin + length
-    start = np.array(starts, np.int64)
+    # Each starts when it is ready or when the one before ends, but a measured start overrules all estimates before it.
+    work_before = np.cumsum(duration) - duration
+    start = work_before + running_maximum(ready - work_before, restarts=timed)
     # Estimates may not run past the queue's last known moment.
     limit = latest.max()
     return np.minimum(start, limit), np.minimum(start + duration, limit)

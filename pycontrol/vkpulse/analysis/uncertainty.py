@@ -6,6 +6,7 @@ from vkpulse.analysis.arrays import ratio, sum_by
 from vkpulse.analysis.model import Model, tallies_of
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline
+from vkpulse.trace.ranks import distinct
 from vkpulse.trace.tables import COLD, NONE, SERIALISED, Bools, Floats, Trace
 
 _ONE_SAMPLE = 0.5  # the relative error assumed where a single sample says nothing of the spread
@@ -66,7 +67,7 @@ def unexplained_by_kernel(trace: Trace, timeline: Timeline, selection: Selection
     rows = np.flatnonzero(selection.batches & (timeline.unexplained > 0))
     kind_of_batch, kind, _, site, _ = tallies_of(trace, trace.batches.layout[rows], np.zeros(len(rows), np.int64))
     size = max(len(trace.kernels), 1)
-    kind, kernel = np.divmod(np.unique((kind * size + trace.sites.kernel[site])[selection.sites[site]]), size)
+    kind, kernel = np.divmod(distinct((kind * size + trace.sites.kernel[site])[selection.sites[site]]), size)
     return sum_by(kernel, sum_by(kind_of_batch, timeline.unexplained[rows], 0)[kind], len(trace.kernels))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from vkpulse.trace.ranks import distinct, quantile
 from vkpulse.trace.tables import NONE, Bools, Floats, Ints
 
 Ticks = NDArray[np.uint64]
@@ -13,7 +14,7 @@ _MOST_DRIFT = 1e-4  # between two free-running clocks
 _TOLERANCE = 1e6  # ns by which a reading may contradict cause and effect before it is disbelieved
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Readings:
     """The two clocks, read together."""
 
@@ -22,7 +23,7 @@ class Readings:
     uncertainty: Ints
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TimedBatches:
     """In the order of their submission. Each started after `submitted` and ended before `ended_by`."""
 
@@ -35,7 +36,7 @@ class TimedBatches:
     span_ticks: Ints
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fit:
     start: Ints  # NONE where the timestamps cannot be right
     period: float
@@ -53,8 +54,8 @@ def fit_clock(batches: TimedBatches, readings: Readings, period: float) -> Fit:
     earliest_end = batches.submitted + span
     possible = earliest_end <= batches.ended_by + _TOLERANCE + span * 1e-3
 
-    if end is not None and np.median(np.maximum(earliest_end - end, end - batches.ended_by)) < _TOLERANCE:
-        calibrated, uncertainty = True, float(np.median(readings.uncertainty))
+    if end is not None and quantile(np.maximum(earliest_end - end, end - batches.ended_by), 0.5) < _TOLERANCE:
+        calibrated, uncertainty = True, quantile(readings.uncertainty, 0.5)
     else:
         calibrated = False
         end, uncertainty = _bounded_ends(batches, np.where(possible, earliest_end, -np.inf), period)
@@ -125,13 +126,13 @@ def _bounded_ends(batches: TimedBatches, earliest_end: Floats, period: float) ->
     lower = np.where(np.isfinite(lower), lower, upper)
     ends = np.empty(len(order))
     ends[order] = gpu_time + (upper + lower) / 2
-    return ends, float(np.median(np.abs(upper - lower))) / 2
+    return ends, quantile(np.abs(upper - lower), 0.5) / 2
 
 
 def _may_have_lapped(batches: TimedBatches, start: Floats, span: Floats, period: float) -> Bools:
     """Work that outlasts a lap of the counter reads as short work that started a lap late, for no reason."""
     lapped = np.zeros(len(start), bool)
-    for queue in np.unique(batches.queue[batches.bits < 48]):
+    for queue in distinct(batches.queue[batches.bits < 48]):
         own = np.flatnonzero(batches.queue == queue)
         ready = np.maximum(batches.submitted[own], np.concatenate([[0], (start + span)[own][:-1]]))
         lapped[own] = start[own] - ready > 0.9 * period * 2.0 ** batches.bits[own]

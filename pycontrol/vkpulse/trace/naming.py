@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
-import numpy as np
-
 from vkpulse.trace.tables import NONE, Kernel, Labels, Sites
 
 SHORT_ID = 6
@@ -24,7 +22,7 @@ class Clues:
 
 def name_kernels(kernels: list[Kernel], clues: list[Clues], sites: Sites, labels: Labels) -> None:
     enclosing: dict[int, set[str]] = defaultdict(set)
-    for kernel, label in np.unique(np.stack([sites.kernel, sites.label], axis=1), axis=0).tolist():
+    for kernel, label in set(zip(sites.kernel.tolist(), sites.label.tolist(), strict=True)):
         enclosing[kernel].add(labels.text[label] if label != NONE else "")
     for row, (kernel, own) in enumerate(zip(kernels, clues, strict=True)):
         kernel.name = best_name(kernel, own, enclosing[row])

@@ -25,7 +25,8 @@ def open_trace(path: str | os.PathLike[str]) -> Trace:
             # A foreign file may be huge, or a device without end.
             data = file.read(len(_decoder.MAGIC))
             if data == _decoder.MAGIC:
-                data += file.read()
+                # Joining the start to the rest copies all of it, twice.
+                data = Path(path).read_bytes() if file.seekable() else data + file.read()
     except OSError as error:
         raise VkpulseError(f"cannot read {path}: {error.strerror}.") from None
     return read_trace(data, str(path))

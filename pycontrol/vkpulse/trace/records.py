@@ -11,7 +11,7 @@ from vkpulse import _decoder
 from vkpulse.trace.tables import Ints
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Records:
     """All records of one type. Where one names a device or a kernel, it gives that record's row."""
 

@@ -87,7 +87,7 @@ def _summary(code: bytes, entry_point: str, specialization: tuple[tuple[int, byt
     return summarise(code, entry_point, dict(specialization))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Variants:
     """A kernel with one set of arguments: the grid (a copy's bytes), 1 if indirect, then the push constants."""
 
@@ -96,7 +96,7 @@ class Variants:
     precision: list[bytes]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Labels:
     parent: Ints  # always an earlier row
     text: list[str]
@@ -105,7 +105,7 @@ class Labels:
         return [] if label == NONE else [*self.path(int(self.parent[label])), self.text[label]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sites:
     """A variant in one setting. A group is the work between two barriers, which may overlap."""
 
@@ -117,7 +117,7 @@ class Sites:
     amount: Ints  # a copy's bytes, or a pass's draws
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Members:
     """What each group holds, group after group."""
 
@@ -126,7 +126,7 @@ class Members:
     count: Ints
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Layouts:
     """What a batch does. Batches that do the same share a layout."""
 
@@ -143,7 +143,7 @@ class Layouts:
     sequence: Ints  # the layouts' groups in order, layout after layout
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Batches:
     """Every batch that was submitted. A submit call has one or more."""
 
@@ -168,7 +168,7 @@ class Batches:
     has_first_execution: Bools
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Executions:
     """Every execution that was timed. Those that share a span each have all of it."""
 
@@ -179,7 +179,7 @@ class Executions:
     flags: Ints
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cells:
     """The executions summed by batch, site and flags."""
 
@@ -190,7 +190,7 @@ class Cells:
     time: Ints
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BarrierGaps:
     """The time that the program's barriers took just before an execution, a timestamp's own cost included."""
 
@@ -198,7 +198,7 @@ class BarrierGaps:
     duration: Ints
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Compiles:
     """Each pipeline or shader object that was made. One call's pipelines all have the call's times."""
 
@@ -209,7 +209,7 @@ class Compiles:
     pipelines_in_call: Ints
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Unrecorded:
     """Work that the layer counted, but whose batches a controller did not get."""
 
@@ -218,7 +218,7 @@ class Unrecorded:
     draws: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trace:
     processes: list[Process]
     gpus: list[Gpu]

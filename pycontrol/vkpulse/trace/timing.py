@@ -8,11 +8,14 @@ import numpy as np
 
 from vkpulse import _decoder
 from vkpulse.trace.clock import Readings, TimedBatches, fit_clock
+from vkpulse.trace.ranks import distinct
 from vkpulse.trace.records import Records
 from vkpulse.trace.tables import NONE, BarrierGaps, Batches, Cells, Executions, Floats, Gpu, Ints
 
+_BLOCK = 1 << 14
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Timings:
     batches: Batches
     executions: Executions
@@ -31,52 +34,67 @@ def convert_times(
     disbelieved = ~timed & (raw["span"] != NONE)
 
     def clock(column: str) -> Ints:
-        return np.where(raw[column] == NONE, NONE, raw[column] - origin)
+        times: Ints = raw[column].copy()
+        times[times != NONE] -= origin
+        return times
 
-    def length(ticks: Ints, batch: Ints | slice) -> Ints:
-        return ticks if np.all(period == 1) else np.rint(ticks * period[batch]).astype(np.int64)
+    def length(column: str) -> Ints:
+        return np.asarray(np.rint(raw[column] * period), np.int64)
 
-    everything = slice(None)
+    batch_flags = raw["flags"].copy()
     batches = Batches(
         gpu=gpu_of_device[device],
         queue=raw["queue"].copy(),
         thread=raw["thread"].copy(),
         layout=raw["layout"].copy(),
-        first_of_call=raw["flags"] & _decoder.FIRST_OF_CALL != 0,
-        waits=raw["flags"] & _decoder.WAITS != 0,
+        first_of_call=batch_flags & _decoder.FIRST_OF_CALL != 0,
+        waits=batch_flags & _decoder.WAITS != 0,
         submitted=clock("submitted"),
         returned=clock("returned"),
         start=start,
-        end=np.where(timed, start + length(raw["span"], everything), NONE),
+        end=np.where(timed, start + length("span"), NONE),
         seen=clock("seen"),
         wait_began=clock("wait_began"),
         timed=raw["timed"].astype(np.int64) * timed,
-        open_time=length(raw["open_span"], everything) * timed,
+        open_time=length("open_span") * timed,
         stamps=raw["stamps"].astype(np.int64),
-        stamp_gap=np.where(timed & (raw["stamp_gap"] != NONE), length(raw["stamp_gap"], everything), NONE),
+        stamp_gap=np.where(timed & (raw["stamp_gap"] != NONE), length("stamp_gap"), NONE),
         cost=raw["cost"].copy(),
-        serialised=timed & (raw["flags"] & _decoder.BATCH_SERIALISED != 0),
-        has_first_execution=raw["flags"] & _decoder.HAS_FIRST_EXECUTION != 0,
+        serialised=timed & (batch_flags & _decoder.BATCH_SERIALISED != 0),
+        has_first_execution=batch_flags & _decoder.HAS_FIRST_EXECUTION != 0,
     )
 
     columns = decoded["executions"]
-    gap_execution, gap_ticks = decoded["barrier_gaps"]
+    gap_execution, gap_duration = decoded["barrier_gaps"]
+    cells = decoded["cells"]
     if disbelieved.any():
+        cells = cells[timed[cells["batch"]]]
         kept = timed[columns[0]]
         columns = [column[kept] for column in columns]
-        gap_execution, gap_ticks = (
+        gap_execution, gap_duration = (
             (np.cumsum(kept) - 1)[gap_execution[kept[gap_execution]]],
-            gap_ticks[kept[gap_execution]],
+            gap_duration[kept[gap_execution]],
         )
     batch, site, offset, duration, flags = columns
-    cells = decoded["cells"][timed[decoded["cells"]["batch"]]]
+    if np.any(period != 1):
+        _to_nanoseconds(offset, batch, period)
+        _to_nanoseconds(duration, batch, period)
+        _to_nanoseconds(cells["time"], cells["batch"], period)
+        _to_nanoseconds(gap_duration, batch[gap_execution], period)
     return Timings(
         batches,
-        Executions(batch, site, length(offset, batch), length(duration, batch), flags),
-        Cells(cells["batch"], cells["site"], cells["flags"], cells["count"], length(cells["time"], cells["batch"])),
-        BarrierGaps(gap_execution, gap_ticks if np.all(period == 1) else length(gap_ticks, batch[gap_execution])),
+        Executions(batch, site, offset, duration, flags),
+        Cells(*(cells[name].copy() for name in ("batch", "site", "flags", "count", "time"))),
+        BarrierGaps(gap_execution, gap_duration),
         int(disbelieved.sum()),
     )
+
+
+def _to_nanoseconds(ticks: Ints, batch: Ints, period: Floats) -> None:
+    """In place and by blocks: these are the largest columns."""
+    for first in range(0, len(ticks), _BLOCK):
+        block = slice(first, first + _BLOCK)
+        ticks[block] = np.rint(ticks[block] * period[batch[block]])
 
 
 def _fit_devices(
@@ -88,7 +106,7 @@ def _fit_devices(
     stated_periods = records["Device"].rows["tick_period"].copy().view(np.float32).tolist()
     bits = records["Queue"].rows["timestamp_bits"].astype(np.int64)[raw["queue"]]
     has_times = (raw["span"] != NONE) & (bits > 0)
-    for row in np.unique(device[has_times]).tolist():
+    for row in distinct(device[has_times]).tolist():
         if not (math.isfinite(stated_periods[row]) and 1e-3 < stated_periods[row] < 1e6):
             continue
         rows = np.flatnonzero(has_times & (device == row))
