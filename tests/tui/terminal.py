@@ -9,6 +9,7 @@ import subprocess
 import termios
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import pyte
 
@@ -45,6 +46,10 @@ class Terminal:
 
     def press(self, keys):
         os.write(self._ours, keys.encode())
+
+    def hang_up(self):
+        with Path(os.devnull).open("rb") as nothing:
+            os.dup2(nothing.fileno(), self._ours)
 
     def read(self, seconds):
         """Whether anything was printed."""

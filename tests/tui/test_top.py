@@ -123,6 +123,13 @@ def test_no_argument_lists_the_programs_and_picks_one(shell, programs):
     assert f"{program.pid}\t" not in shell.vkpulse("top").stdout
 
 
+def test_view_ends_when_its_terminal_vanishes(shell, programs):
+    with top(shell, "--", programs.scenarios, "service") as terminal:
+        terminal.wait_for("infer")
+        terminal.hang_up()
+        assert terminal.process.wait(DEADLINE) != 0
+
+
 def test_trace_is_browsed_on_a_terminal_and_reported_elsewhere(shell):
     assert shell.vkpulse("run", "-o", "recorded", "--", *DEMO).returncode == 0
     with top(shell, "recorded") as terminal:

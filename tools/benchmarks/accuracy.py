@@ -31,10 +31,8 @@ def planted_ratios(unit: int, groups: int) -> None:
 
 
 def sampled_shares(name: str, rounds: list[int], more: str, arguments: argparse.Namespace) -> None:
-    """The truth is each kernel's time in a bare chain of its own; where they overlap, the planted ratio."""
+    """The truth is each kernel's time in a bare chain of its own."""
     alone = np.array([min(time_per_dispatch(f"--rounds {own}", 500) for _ in range(2)) for own in rounds])
-    if "--independent" in more:
-        alone = np.array(rounds, float)
     truth = alone / alone.sum()
     options = f"{rounds_option(rounds)} --dispatches {500 - 500 % len(rounds)} {more}"
     submits = round(arguments.seconds * 10e9 / workload(f"{options} --submits 10")["wall_ns"])
@@ -63,11 +61,11 @@ def main() -> None:
 
     device = workload("--submits 1")["device"]
     print(device)
-    # lavapipe cuts loops short past 60,000 rounds, so there the grid makes the work.
+    # lavapipe cuts loops short past 60,000 rounds.
     on_cpu = "llvmpipe" in device
-    planted_ratios(*((5000, 64) if on_cpu else (rounds_for(100_000), 8)))
+    planted_ratios(*((3000, 8) if on_cpu else (rounds_for(100_000), 8)))
 
-    unit = 300 if on_cpu else rounds_for(16_000)
+    unit = 100 if on_cpu else rounds_for(16_000)
     print_heading("Shares under `auto`", "Truth, %", "Worst error, points", "Truth in interval", "Timed")
     sampled_shares("1 : 3 : 6, chain", [unit, 3 * unit, 6 * unit], "", arguments)
     sampled_shares("1 : 3 : 6, chain, reused", [unit, 3 * unit, 6 * unit], "--record reuse", arguments)
