@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -11,13 +12,17 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <future>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "common/hash.h"
 
 namespace vkpulse {
 namespace {
+
+thread_local bool private_descriptors = false;
 
 class SignalsBlocked {
   public:
@@ -99,8 +104,36 @@ void take_private_descriptors() {
             closedir(listing);
         }
     }
+    private_descriptors = true;
     // What a library prints must not land in a socket.
     for (int file = 0; file <= STDERR_FILENO; ++file) open("/dev/null", O_RDWR | O_CLOEXEC);
+}
+
+bool has_private_descriptors() {
+    return private_descriptors;
+}
+
+bool has_room_for(size_t count) {
+    std::vector<int> files;
+    std::vector<std::jthread> threads;
+    std::promise<void> all_started;
+    const std::shared_future<void> released = all_started.get_future();
+    files.reserve(count);
+    threads.reserve(count);
+    bool room = true;
+    try {
+        while (room && files.size() < count) {
+            room = files.emplace_back(eventfd(0, EFD_CLOEXEC)) >= 0;
+            threads.emplace_back([released] { released.wait(); });
+        }
+    } catch (const std::exception&) {
+        room = false;
+    }
+    all_started.set_value();
+    for (const int file : files) {
+        if (file >= 0) close(file);
+    }
+    return room;
 }
 
 bool only_threads_left(int count) {

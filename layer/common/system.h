@@ -35,6 +35,10 @@ void start_thread(const char* name, std::function<void()> body);
 // Gives this thread, and those that it starts, a table of descriptors that has none of the program's.
 // Where the kernel refuses, they go on sharing the program's.
 void take_private_descriptors();
+bool has_private_descriptors();
+
+// Whether the process's limits allow that many more threads and descriptors at once.
+bool has_room_for(size_t count);
 
 // Whether the main thread has ended, and no more than this many others remain.
 bool only_threads_left(int count);

@@ -99,6 +99,15 @@ bool FileSink::start() {
 }
 
 bool FileSink::append(std::string_view chunk) {
+    // A thread with descriptors of its own cannot make the file grow; the next of the program's threads will.
+    if (has_private_descriptors() && (!postponed_.empty() || length_ + chunk.size() > reserved_)) {
+        if (postponed_.size() < kLargestStep) postponed_.append(chunk);
+        return true;
+    }
+    return (postponed_.empty() || store(std::exchange(postponed_, {}))) && store(chunk);
+}
+
+bool FileSink::store(std::string_view chunk) {
     if (length_ + chunk.size() > reserved_) {
         if (const int error = map_window(chunk.size()); error != 0) {
             warn_unwritable(path_, std::strerror(error));

@@ -33,12 +33,14 @@ class FileSink {
 
   private:
     bool start();
+    bool store(std::string_view chunk);
     int map_window(size_t needed);
     [[nodiscard]] char* map(uint64_t offset, size_t size) const;
     [[nodiscard]] bool still_ours() const;
 
     int file_;
     std::string path_;
+    std::string postponed_;
     ino_t inode_ = 0;
     schema::StreamHeader* header_ = nullptr;
     char* window_ = nullptr;

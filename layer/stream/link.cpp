@@ -1,6 +1,7 @@
 #include "stream/link.h"
 
 #include <chrono>
+#include <stdexcept>
 #include <thread>
 #include <utility>
 
@@ -21,6 +22,9 @@ constexpr int64_t kFlushToStalled = 100'000'000;
 
 // This thread, its keeper, and ZeroMQ's two.
 constexpr int kOwnThreads = 4;
+
+// ZeroMQ aborts the process when it cannot get either, and the program will want some too.
+constexpr size_t kSpareThreadsAndDescriptors = 12;
 
 }  // namespace
 
@@ -76,6 +80,9 @@ void Link::run() {
         pthread_setname_np(pthread_self(), "vkpulse-link");
         // ZeroMQ aborts if the program closes its descriptors, and a forked child would keep the port.
         take_private_descriptors();
+        if (!has_room_for(kSpareThreadsAndDescriptors)) {
+            throw std::runtime_error("the program is near its limit of threads or descriptors");
+        }
         Listener listener(library_, settings_);
         announce([&](Progress& progress) {
             progress = {.started = true, .displaced = listener.displaced(), .file = listener.file()};

@@ -1,5 +1,7 @@
 #include "stream/listener.h"
 
+#include <ifaddrs.h>
+
 #include <algorithm>
 #include <array>
 #include <stdexcept>
@@ -56,6 +58,12 @@ void Listener::listen_on(const TcpEndpoint& endpoint, const std::string& keys) {
         }
     } else if (!endpoint.loopback) {
         throw std::runtime_error("beyond loopback it needs keys; run 'vkpulse keys' and set VKPULSE_KEYS");
+    }
+    // ZeroMQ aborts the process where a sandbox forbids this look-up, which it makes for any address but *.
+    if (ifaddrs* interfaces = nullptr; getifaddrs(&interfaces) == 0) {
+        freeifaddrs(interfaces);
+    } else if (!endpoint.address.starts_with("tcp://*:")) {
+        throw std::runtime_error("the network's interfaces cannot be listed; allow AF_NETLINK, or use tcp://*:PORT");
     }
     // Without keys too: it shuts out ZeroMQ's oldest protocol, which stray bytes from a browser can pass for.
     authenticator_.bind("inproc://zeromq.zap.01");

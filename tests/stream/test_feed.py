@@ -167,6 +167,22 @@ def test_timing_mode_switches_for_all_controllers(stage):
         assert other.recent(600).modes == ["auto", "each"]
 
 
+def test_trace_file_outlasts_mode_switches_that_fill_its_reserved_space(stage):
+    """They are written by a thread that cannot make the file grow."""
+    trace = stage.folder / "own.vkp"
+    puppet = stage.puppet(VKPULSE_OUTPUT=str(trace))
+    with Feed(stage.endpoint) as feed:
+        reach("connected", feed)
+        for mode in ("auto", "each") * 1500:
+            feed.set_timing(mode)
+            feed.poll(0.001)
+        feed.set_timing("barriers")
+        until(lambda: feed.timing == "barriers", feed)
+    puppet.do("submit work 5")
+    report = report_of(trace)
+    assert (report["complete"], counts(report)["work"], report["timing"][-1]) == (True, 5, "barriers")
+
+
 def test_time_advances_while_the_program_is_idle(stage):
     puppet = stage.puppet()
     with Feed(stage.endpoint) as feed:

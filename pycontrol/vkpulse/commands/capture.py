@@ -1,4 +1,6 @@
 import re
+import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -73,6 +75,8 @@ def capture(
     if command:
         tool = tool_named(tool_name.value, ToolOptions(_parse_size(buffer_size) if buffer_size else None, frame))
         raise typer.Exit(capture_launched(command, inherited_environment(), tool, selector, output, say))
+    # Leaving by an exception withdraws the request.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with vkpulse.connect(connect or "", keys) as program, _progress_bar() as progress:
         if not again:
             say(f"asking {program.endpoint} for {selector}. Ctrl-C withdraws the request.")

@@ -56,7 +56,8 @@ def kernel_table(page: Page, device: DeviceResult) -> None:
         share = sum(kernel.share or 0 for kernel in rest)
         page.paragraph(f"and {counted(len(rest), 'more kernel')} with {percent(share, 1)}; --json lists all.", "dim")
     if any(kernel.total_interval for kernel in shown):
-        timed, count = (sum(getattr(kernel, name) for kernel in device.kernels) for name in ("timed", "count"))
+        timed = sum(kernel.timed for kernel in device.kernels)
+        count = sum(kernel.count - kernel.unrecorded for kernel in device.kernels)
         page.paragraph(
             f"~ is estimated from {timed:,} timed executions of {count:,}, and ± is a share's 95% interval in points. "
             "Counts are exact.",
