@@ -48,7 +48,7 @@ def test_sampling_does_not_lock_on_to_a_period(runner: Runner) -> None:
 
 @pytest.mark.parametrize(("scenario", "kernel"), [("reuse 6000", "first"), ("uploads-then-reuse 10000", "steady")])
 def test_reused_buffer_is_mostly_untimed_but_still_sampled(runner: Runner, scenario: str, kernel: str) -> None:
-    profile = runner.profile(scenario, "auto")
+    profile = runner.profile(scenario, "auto", variables={"VKPULSE_BUDGET": "5"})
     assert profile.kernels[kernel]["timed"] < profile.counts[kernel] / 2
     assert kernel in timed_in_last_half(profile)
 

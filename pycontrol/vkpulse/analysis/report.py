@@ -133,7 +133,6 @@ def _device(study: Study, gpu: int) -> DeviceResult:
         has_timestamps=any(queue.timestamp_bits for queue in trace.queues if queue.gpu == gpu),
         estimated=bool((working & ~timeline.from_cpu & (batches.start == NONE)).any()),
         submits=submits,
-        executions_per_submit=sum(result.count for result in kernels) / max(int(working.sum()), 1),
         usage=measure_usage(trace, timeline, phase, gpu, stalls),
         steady=measure_usage(trace, timeline, study.steady, gpu, stalls) if has_startup else None,
         startup=describe_startup(

@@ -168,7 +168,6 @@ class DeviceResult:
     has_timestamps: bool
     estimated: bool
     submits: int
-    executions_per_submit: float
     usage: Usage
     steady: Usage | None
     startup: Startup | None
