@@ -100,3 +100,11 @@ def test_kernel_is_found_by_name_glob_or_id_and_a_miss_lists_the_nearest():
     assert report_of(program, "blur_y")["named"]["blur_y"]["share"] == 0.75
     with pytest.raises(VkpulseError, match="nearest are: blur_y"):
         report_of(program, "blury")
+
+
+def test_counter_is_not_blamed_for_clocks_that_drop_halfway():
+    program = Synthetic()
+    for index in range(64):
+        size = (100, 10_000)[index % 2]
+        program.submit([program.work("k", 100 * size * (1 if index < 32 else 2), push=(size, index))], 3 * index * MS)
+    assert [shape["count"] for shape in report_of(program)["named"]["k"]["shapes"]] == [32, 32]

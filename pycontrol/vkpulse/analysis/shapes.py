@@ -17,6 +17,7 @@ MOST_SHAPES = 16
 _MOST_WORDS = 3
 _SAMPLES_PER_VARIANT = 64
 _LEAST_EXPLAINED = 0.5
+_LEAST_OF_ALL = 0.1
 _LEAST_F = 12.0
 _LEAST_DIFFERENCE = math.log(1.25)
 
@@ -116,6 +117,8 @@ def _telling_words(words: Ints, candidates: list[int], durations: list[Ints]) ->
     classes: Ints = np.zeros(len(words), np.int64)
     for word in range(GRID_WORDS):
         classes = refined(classes, word)
+    # After a word that explains nearly everything, a counter could still "explain" a drift of the clocks.
+    least_gain = _LEAST_OF_ALL * float(np.sum((times - fit(classes)[0]) ** 2))
     telling: list[int] = []
     while len(telling) < _MOST_WORDS:
         means, freedom = fit(classes)
@@ -127,7 +130,11 @@ def _telling_words(words: Ints, candidates: list[int], durations: list[Ints]) ->
                 continue
             noise = max(float(np.sum((times - finer) ** 2)), 1e-9)
             f_ratio = (varying - noise) / (freedom - left) / (noise / left)
-            if f_ratio > _LEAST_F and noise / left < (1 - _LEAST_EXPLAINED) * varying / freedom:
+            if (
+                f_ratio > _LEAST_F
+                and varying - noise > least_gain
+                and noise / left < (1 - _LEAST_EXPLAINED) * varying / freedom
+            ):
                 scores[word] = f_ratio
         if not scores:
             break
