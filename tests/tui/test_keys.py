@@ -188,9 +188,4 @@ async def test_every_key_works_on_odd_traces_and_sizes(make, size, expected):
         assert expected in await screen(pilot)
         await pilot.press(*EVERY_KEY)
         await pilot.resize_terminal(100, 40)
-        # Textual lays a new size out after a delay.
-        for _ in range(600):
-            if "Timeline" in await screen(pilot):
-                break
-            await pilot.pause(0.1)
         assert "Timeline" in await screen(pilot)

@@ -49,10 +49,9 @@ class Frame(App[Result]):
         """So that the terminal is restored, and a launched program ended."""
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, self.exit, None, 128 + number)
-        if not self.is_headless:
-            self.set_interval(1, self._leave_without_terminal)
+        self.set_interval(1, self._leave_without_terminal)
 
     def _leave_without_terminal(self) -> None:
         """Only the terminal's own session is sent SIGHUP."""
-        if not os.isatty(0):
+        if not self.is_headless and not os.isatty(0):
             self.exit(None, 128 + signal.SIGHUP)
