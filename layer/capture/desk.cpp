@@ -19,6 +19,7 @@ using protocol::Stage;
 constexpr std::chrono::nanoseconds kSilence = 5s;
 constexpr auto kLongestQuestion = 30s;
 constexpr auto kLongestTelling = 2s;
+constexpr auto kLongestSending = 250ms;
 constexpr auto kBetweenLooks = 100ms;
 
 std::string_view take_field(std::string_view& tail) {
@@ -133,7 +134,10 @@ void Desk::finish(uint64_t id, Outcome outcome) {
     } else {
         set_stage(Stage::Failed, outcome.reason.empty() ? "the tool wrote no file" : std::move(outcome.reason));
     }
-    if (is_tended()) changed_.wait_for(lock, kLongestTelling, [&] { return told_ || is_at(id, Stage::Idle); });
+    if (!is_tended()) return;
+    changed_.wait_for(lock, kLongestTelling, [&] { return told_ || is_at(id, Stage::Idle); });
+    // The news is only queued by then, and would die with a program that crashes now.
+    changed_.wait_for(lock, kLongestSending, [&] { return is_at(id, Stage::Idle); });
 }
 
 void Desk::program_exits() {

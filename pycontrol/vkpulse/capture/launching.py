@@ -115,6 +115,8 @@ class _Hunt:
                 self._news_at = math.inf
                 self._tell_news()
         for request in self._open:
+            # The program's last word may still be unread.
+            self._is_over(request, folder)
             request.close()
 
     def _tell_news(self) -> None:
