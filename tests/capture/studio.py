@@ -80,8 +80,12 @@ class Studio(Stage):
         return self.start(command, **(ALLOWED | {"TMPDIR": self.temporary} | variables))
 
     def replay(self, path=None):
-        outcome = run([SYSTEM_PYTHON, HERE / "replay.py", path or self.output], self.runner.environment())
-        assert outcome.status == 0, outcome.output
+        # RenderDoc's replay now and then dies without a word. A file that it cannot replay fails every time.
+        for _ in range(3):
+            outcome = run([SYSTEM_PYTHON, HERE / "replay.py", path or self.output], self.runner.environment())
+            if outcome.status >= 0:
+                break
+        assert outcome.status == 0, (outcome.status, outcome.output)
         return Replay(**json.loads(next(line for line in outcome.output.splitlines() if line.startswith('{"disp'))))
 
     def files(self):
