@@ -4,39 +4,27 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, TextIO
 
 import typer
 
 from vkpulse import __version__
-from vkpulse.commands import capture, demo, doctor, env, export, install, keys, record, report, run, top
 from vkpulse.commands.messages import say
 from vkpulse.errors import VkpulseError
 
-app = typer.Typer(
-    add_completion=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+# Each is a function of that name, in a module of that name.
+_VERBS = (
+    *("run", "top", "record", "report", "export", "capture"),
+    *("bench", "diff", "compile", "metrics"),
+    *("demo", "doctor", "env", "install", "keys"),
 )
 # Whatever follows the program's name belongs to the program, even without "--".
-for launching_verb in (run.run, top.top):
-    app.command(context_settings={"allow_interspersed_args": False})(launching_verb)
-for verb in (
-    record.record,
-    report.report,
-    export.export,
-    capture.capture,
-    demo.demo,
-    doctor.doctor,
-    env.env,
-    install.install,
-    keys.keys,
-):
-    app.command()(verb)
+_LAUNCHING_VERBS = ("run", "top")
 
 
-@app.callback(invoke_without_command=True)
 def vkpulse(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False,
@@ -55,6 +43,21 @@ def vkpulse(
     if context.invoked_subcommand is None:
         print(context.get_help(), file=sys.stderr)
         raise typer.Exit(2)
+
+
+def _application(arguments: Sequence[str]) -> typer.Typer:
+    """With only the verb that is asked for, if any: a short program's run must not wait for the others to load."""
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(invoke_without_command=True)(vkpulse)
+    for verb in [verb for verb in arguments[:1] if verb in _VERBS] or _VERBS:
+        if find_spec(f"vkpulse.commands.{verb}"):
+            function = getattr(import_module(f"vkpulse.commands.{verb}"), verb)
+            app.command(verb, context_settings={"allow_interspersed_args": verb not in _LAUNCHING_VERBS})(function)
+    return app
 
 
 def run_command_line(arguments: Sequence[str]) -> int:
@@ -89,7 +92,7 @@ def _run_and_explain(arguments: Sequence[str]) -> int:
 
 
 def _invoke(arguments: Sequence[str]) -> int:
-    command = typer.main.get_command(app)
+    command = typer.main.get_command(_application(arguments))
     try:
         with command.make_context("vkpulse", list(arguments)) as context:
             command.invoke(context)
