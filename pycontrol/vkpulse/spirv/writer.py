@@ -2,7 +2,7 @@
 
 import struct
 
-from vkpulse.spirv.opcodes import MAGIC, Op
+from vkpulse.spirv.opcodes import MAGIC
 
 _VERSION_1_0 = 0x00010000
 
@@ -18,17 +18,17 @@ class Writer:
         self._bound += 1
         return self._bound - 1
 
-    def write(self, opcode: Op, *operands: int | str) -> None:
-        words = [word for operand in operands for word in _encode(operand)]
+    def write(self, opcode: int, *operands: int | str) -> None:
+        words = [word for operand in operands for word in encode(operand)]
         self._words += [(len(words) + 1) << 16 | opcode, *words]
 
-    def type(self, opcode: Op, *operands: int, result: int | None = None) -> int:
+    def type(self, opcode: int, *operands: int, result: int | None = None) -> int:
         """Declares a type and returns its id, which is `result` if earlier instructions had to refer to it."""
         result = result or self.new_id()
         self.write(opcode, result, *operands)
         return result
 
-    def value(self, opcode: Op, type_: int, *operands: int, result: int | None = None) -> int:
+    def value(self, opcode: int, type_: int, *operands: int, result: int | None = None) -> int:
         """Writes an instruction that has a typed result, and returns the result's id."""
         result = result or self.new_id()
         self.write(opcode, type_, result, *operands)
@@ -39,7 +39,8 @@ class Writer:
         return struct.pack(f"={len(words)}I", *words)
 
 
-def _encode(operand: int | str) -> tuple[int, ...]:
+def encode(operand: int | str) -> tuple[int, ...]:
+    """The words of one operand."""
     if isinstance(operand, int):
         return (operand,)
     text = operand.encode()
