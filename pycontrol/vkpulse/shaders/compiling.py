@@ -1,0 +1,121 @@
+"""Runs a compiler, or prepares its run for a caller that wants to time it."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from vkpulse.errors import VkpulseError
+from vkpulse.shaders.commands import Job, Options, choose_compiler, command_line, find_program
+from vkpulse.shaders.entries import EntryPoint, pick_entry
+from vkpulse.shaders.source import Source
+from vkpulse.shaders.staging import mirrored, stage
+from vkpulse.shaders.words import without_prefix
+
+_MOST_ERRORS = 4
+_SUMMARY = re.compile(r"compilation (errors|terminated)|errors? generated|Missing entry point|No code generated")
+
+
+class CompileError(VkpulseError):
+    """The message has the first errors on one line; `log` is all that the compiler said."""
+
+    def __init__(self, source: Source, compiler: str, log: str, status: int) -> None:
+        lines = [" ".join(line.split()) for line in re.sub(r"\n\s*--> ", " at ", log).splitlines() if line.strip()]
+        errors = [line for line in lines if re.search(r"\berror\b", line, re.IGNORECASE)]
+        errors = [line for line in errors if not _SUMMARY.search(line)] or errors or lines
+        more = f"; and {len(errors) - _MOST_ERRORS} more" if len(errors) > _MOST_ERRORS else ""
+        said = "; ".join(errors[:_MOST_ERRORS]) or f"it ended with status {status} and no message"
+        super().__init__(f"{compiler} cannot compile {source.path}: {said}{more}")
+        self.log = log
+
+
+@dataclass(frozen=True)
+class Compiled:
+    code: bytes
+    entry: EntryPoint
+    compiler: str | None  # None for a file that was SPIR-V already
+    log: str = ""  # warnings
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A compiler's command, to be run in the current folder."""
+
+    source: Source
+    entry: EntryPoint
+    compiler: str
+    command: list[str]
+    output: Path
+    mirror: Path  # where clean copies are, if any were needed
+
+    def result(self, status: int, log: str) -> Compiled:
+        """What the command made, given its exit status and all that it printed. Files have the user's names again."""
+        for folder in (f"{mirrored(Path.cwd(), self.mirror)}/", str(self.mirror)):
+            log = log.replace(folder, "")
+        # glslang makes an empty shader of an HLSL entry point that it cannot find.
+        if status != 0 or not self.output.is_file() or "Entry point not found" in log:
+            raise CompileError(self.source, self.compiler, log, status)
+        code = self.output.read_bytes()
+        if not code.startswith(b"\x03\x02\x23\x07"):
+            raise VkpulseError(f"{self.compiler} wrote no SPIR-V for {self.source.path}. Check the flags given to it.")
+        if self.mirror.exists():
+            for folder in (f"{mirrored(Path.cwd(), self.mirror)}/", str(self.mirror)):
+                code = without_prefix(code, os.fsencode(folder))
+        return Compiled(code, self.entry, self.compiler, log.strip())
+
+
+@contextmanager
+def invocation(source: Source, options: Options) -> Iterator[Invocation]:
+    """For a source that is not SPIR-V. The command's files last as long as the context."""
+    entry = pick_entry(source, options.entry, options.stage)
+    compiler = choose_compiler(source, options.compiler)
+    includes = [source.path.parent, *map(Path, options.includes)]
+    for folder in includes[1:]:
+        if not folder.is_dir():
+            raise VkpulseError(f"{folder} is not a folder. Give the folder that holds the included files.")
+    with tempfile.TemporaryDirectory(prefix="vkpulse-") as scratch:
+        file, mirror, output = source.path, Path(scratch, "sources"), Path(scratch, "shader.spv")
+        lacks_includes = (compiler, source.language) == ("glslang", "glsl")
+        if stage(source, includes, mirror, enable_includes=lacks_includes, debug=options.debug):
+            file = mirrored(file, mirror)
+            includes = [*(mirrored(folder, mirror) for folder in includes), *includes]
+        command = command_line(compiler, Job(source, entry, options), file, includes, output)
+        yield Invocation(source, entry, compiler, command, output, mirror)
+
+
+def compile_shader(source: Source, options: Options | None = None, timeout: float | None = 300) -> Compiled:
+    """SPIR-V passes through as it is."""
+    options = options or Options()
+    if source.language == "spirv":
+        return Compiled(source.code, pick_entry(source, options.entry, options.stage), None)
+    with invocation(source, options) as run:
+        compiled = run.result(*_run(run.command, source, timeout))
+        if run.compiler == "glslang" and options.optimize == "speed":  # it has no flag for that
+            optimise = [find_program("spirv-opt"), "-O", str(run.output), "-o", str(run.output)]
+            compiled = run.result(*_run(optimise, source, timeout))
+        return compiled
+
+
+def _run(command: list[str], source: Source, timeout: float | None) -> tuple[int, str]:
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            timeout=timeout,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise VkpulseError(
+            f"{Path(command[0]).name} had not compiled {source.path} after {timeout:g} s. "
+            "'vkpulse compile' finds out why."
+        ) from None
+    except OSError as error:
+        raise VkpulseError(f"cannot run {command[0]}: {error.strerror}. Install it again.") from None
+    return done.returncode, done.stdout

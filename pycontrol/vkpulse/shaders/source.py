@@ -1,0 +1,118 @@
+"""Reads a shader file and tells its language."""
+
+import json
+import os
+import re
+from array import array
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from vkpulse.errors import VkpulseError
+
+Language = Literal["glsl", "hlsl", "slang", "spirv"]
+LANGUAGES: dict[Language, str] = {"glsl": "GLSL", "hlsl": "HLSL", "slang": "Slang", "spirv": "SPIR-V"}
+
+_MAGIC = b"\x03\x02\x23\x07"
+_HEADER_BYTES = 20
+_LARGEST_BYTES = 256 << 20
+_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|(//[^\n]*|/\*.*?\*/)', re.DOTALL)
+_GLSL_VERSION = re.compile(r"^\s*#\s*version\s+\d", re.MULTILINE)
+_SIGNS: dict[Language, re.Pattern[str]] = {
+    "slang": re.compile(r"^\s*(import|module|implementing|__include)\s+[\w.\"]+\s*;|\[\s*shader\s*\(", re.MULTILINE),
+    "hlsl": re.compile(r"\[\s*numthreads\s*\(|:\s*SV_\w+|#\s*pragma\s+kernel\b", re.IGNORECASE),
+    "glsl": re.compile(r"\blayout\s*\(|\bgl_[A-Z]\w+"),
+}
+_SUFFIXES: dict[Language, tuple[str, ...]] = {
+    "slang": (".slang",),
+    "hlsl": (".hlsl", ".compute", ".fx", ".usf"),
+    "glsl": (".glsl", ".comp", ".vert", ".frag"),
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path  # as the user spelled it
+    language: Language
+    text: str = ""  # without a byte-order mark, with \n for line ends; empty for SPIR-V
+    code: bytes = b""  # of SPIR-V, little-endian
+    clean: bool = True  # whether a compiler can read the file itself
+
+    @cached_property
+    def bare_text(self) -> str:
+        return without_comments(self.text)
+
+
+def read_source(path: str | os.PathLike[str], language: str | None = None) -> Source:
+    """The language comes from the content and the name, unless it is given."""
+    path = Path(path)
+    data = _read(path)
+    if data[:4] in (_MAGIC, _MAGIC[::-1]):
+        return Source(path, "spirv", code=_little_endian(path, data))
+    text = decode(data)
+    if not text.strip():
+        raise VkpulseError(f"{path} is empty. Give a GLSL, HLSL, Slang or SPIR-V shader.")
+    if "\0" in text or language == "spirv":
+        raise VkpulseError(f"{path} is neither shader source nor SPIR-V. Give a GLSL, HLSL, Slang or SPIR-V shader.")
+    # A pipe cannot be read a second time.
+    clean = text.encode() == data and path.is_file() and not path.absolute().is_relative_to("/dev")
+    return Source(path, _named(language) if language else _language(path, without_comments(text)), text, clean=clean)
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32, with any line ends. Bytes of another encoding are legal only in comments."""
+    text = data.decode(json.detect_encoding(data), "replace")
+    return re.sub(r"\r*\n|\r", "\n", text).lstrip("\ufeff").rstrip("\x1a\0")
+
+
+def without_comments(text: str) -> str:
+    """Lines keep their numbers."""
+    return _COMMENT.sub(lambda found: " " + "\n" * found[1].count("\n") if found[1] else found[0], text)
+
+
+def with_ascii_comments(text: str) -> str:
+    return _COMMENT.sub(lambda found: found[1].encode("ascii", "replace").decode() if found[1] else found[0], text)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_LARGEST_BYTES + 1)
+    except OSError as error:
+        raise VkpulseError(f"cannot read {path}: {error.strerror}. Give a shader's file.") from None
+    if len(data) > _LARGEST_BYTES:
+        raise VkpulseError(f"{path} is too large for a shader. Give a GLSL, HLSL, Slang or SPIR-V shader.")
+    return data
+
+
+def _little_endian(path: Path, data: bytes) -> bytes:
+    if len(data) % 4 or len(data) <= _HEADER_BYTES:
+        raise VkpulseError(f"{path} is SPIR-V that was cut off. Compile it again.")
+    words = array("I", data)
+    if data[:4] != _MAGIC:
+        words.byteswap()
+    return words.tobytes()
+
+
+def _named(name: str) -> Language:
+    for language in LANGUAGES:
+        if name.lower() == language:
+            return language
+    raise VkpulseError(f"'{name}' is no shader language. Pick one of {', '.join(LANGUAGES)}.", 2)
+
+
+def _language(path: Path, text: str) -> Language:
+    suffixes = [suffix.lower() for suffix in path.suffixes]
+    by_name = next((language for language, own in _SUFFIXES.items() if set(own) & set(suffixes)), None)
+    if by_name == "slang":
+        return by_name
+    if _GLSL_VERSION.search(text):
+        return "glsl"
+    if by_name == "hlsl":
+        return by_name
+    # HLSL is often saved as .comp, so the content goes before such a name.
+    found = next((language for language, sign in _SIGNS.items() if sign.search(text)), by_name)
+    if found is None:
+        raise VkpulseError(f"cannot tell the language of {path}. Name the file .comp, .hlsl or .slang.")
+    return found
