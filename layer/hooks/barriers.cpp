@@ -5,10 +5,17 @@ namespace vkpulse {
 namespace {
 
 template <auto Command, typename... Arguments>
-void barrier(VkCommandBuffer buffer, Arguments... arguments) {
+[[gnu::noinline]] void timed_barrier(VkCommandBuffer buffer, Arguments... arguments) {
     Recording& recording = Recording::of(buffer);
     recording.barrier();
     recording.forward(Command, arguments...);
+}
+
+template <auto Command, typename... Arguments>
+void barrier(VkCommandBuffer buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(buffer);
+    if (recording.only_count_barrier()) return (recording.device.next.*Command)(buffer, arguments...);
+    timed_barrier<Command>(buffer, arguments...);
 }
 
 template <auto Command, typename... Arguments>

@@ -50,10 +50,16 @@ Grid grid_of(Arguments... arguments) {
 }
 
 template <auto Run, auto Command, typename... Arguments>
-void direct(VkCommandBuffer buffer, Arguments... arguments) {
+[[gnu::noinline]] void direct(VkCommandBuffer buffer, Arguments... arguments) {
     Recording& recording = Recording::of(buffer);
     const auto work = (recording.*Run)(grid_of(arguments...));
     recording.forward(Command, arguments...);
+}
+
+void CmdDispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint32_t z) {
+    Recording& recording = Recording::of(buffer);
+    if (recording.only_count_dispatch({x, y, z})) return recording.device.next.CmdDispatch(buffer, x, y, z);
+    direct<&Recording::dispatch, &DeviceTable::CmdDispatch>(buffer, x, y, z);
 }
 
 template <auto Run, auto Command, typename... Arguments>
@@ -74,7 +80,7 @@ Hooks dispatch_hooks() {
         VKPULSE_HOOK(CmdPushConstants),
         VKPULSE_HOOK(CmdPushConstants2),
         VKPULSE_HOOK(CmdPushDataEXT),
-        VKPULSE_WORK(CmdDispatch, direct, dispatch),
+        VKPULSE_HOOK(CmdDispatch),
         VKPULSE_WORK(CmdDispatchBase, direct, dispatch),
         VKPULSE_WORK(CmdDispatchIndirect, indirect, dispatch),
         VKPULSE_WORK(CmdDispatchIndirect2KHR, indirect, dispatch),

@@ -33,6 +33,7 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
     ran_shaders_ = suspending_ = has_passes_ = starts_by_resuming_ = pass_began_elsewhere_ = false;
     in_pass_ = tracks_.continues_pass();
     instrumented_ = std::ranges::any_of(tracks_.all(), &Track::timed);
+    only_counts_ = !instrumented_ && !tracks_.has_twins() && !marks_work_;
     ++tag_;
 
     least_want_answered_ = kAnswersNoWant;

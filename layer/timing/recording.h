@@ -41,12 +41,9 @@ class Recording {
 
     // Records a command of the program's into every track.
     template <typename Command, typename... Arguments>
-    void forward(Command DeviceTable::* command, Arguments... arguments) {
+    [[gnu::always_inline]] void forward(Command DeviceTable::* command, Arguments... arguments) {
         const Command function = device.next.*command;
-        for (const Track& twin : tracks_.twins()) {
-            function(twin.handle, arguments...);
-            ++twin_commands_;
-        }
+        if (tracks_.has_twins()) return forward_to_all<Command, Arguments...>(arguments..., function);
         function(handle_, arguments...);
     }
 
@@ -65,6 +62,19 @@ class Recording {
     }
 
     static constexpr Grid kIndirect{0, 0, 0, 1};
+
+    // The usual case, which needs no call and no stack frame: known arguments, and nothing to do but count.
+    // Where these return false, the caller goes the long way, through `dispatch` or `barrier`.
+    [[gnu::always_inline]] bool only_count_dispatch(const Grid& grid) {
+        if (!only_counts_ || compute_.kernel == nullptr) return false;
+        const Variant* variant = compute_.kernel->known_variant(grid, pushed_for(compute_));
+        if (variant == nullptr || answers_want_of(*variant)) return false;
+        ran_shaders_ = true;
+        return script_.step_if_room(schema::Op::Work, variant->id);
+    }
+    [[gnu::always_inline]] bool only_count_barrier() {
+        return only_counts_ && !in_pass_ && script_.step_if_room(schema::Op::Barrier);
+    }
 
     Work dispatch(const Grid& grid) { return run(compute_, schema::KernelKind::Dispatch, grid); }
     Work trace_rays(const Grid& grid) { return run(ray_tracing_, schema::KernelKind::TraceRays, grid); }
@@ -110,20 +120,37 @@ class Recording {
     using UnalignedWord [[gnu::aligned(1), gnu::may_alias]] = uint32_t;
     static constexpr uint8_t kAnswersNoWant = 255;
 
+    // Apart, so that a hook without twins ends in a jump to the driver. Its arguments stay where they are.
+    template <typename Command, typename... Arguments>
+    [[gnu::noinline]] void forward_to_all(Arguments... arguments, Command function) {
+        for (const Track& twin : tracks_.twins()) {
+            function(twin.handle, arguments...);
+            ++twin_commands_;
+        }
+        function(handle_, arguments...);
+    }
+
+    [[nodiscard]] std::span<const uint32_t> pushed_for(const Pipeline& pipeline) const {
+        return {pushed_.data(), std::min(pipeline.push_words, pushed_words_)};
+    }
+
+    [[nodiscard]] bool answers_want_of(const Variant& variant) const {
+        return static_cast<uint8_t>(variant.want.load(std::memory_order_relaxed)) >= least_want_answered_;
+    }
+
     [[gnu::flatten]] Work run(Pipeline pipeline, schema::KernelKind kind, const Grid& grid) {
         bool timed = false;
         guarded([&] {
             Kernel& kernel =
                 pipeline.kernel != nullptr ? *pipeline.kernel : device.catalog.command("unknown pipeline", kind);
-            const size_t words = std::min(pipeline.push_words, pushed_words_);
             ran_shaders_ = true;
-            timed = add_work(schema::Op::Work, kernel.variant(grid, {pushed_.data(), words}));
+            timed = add_work(schema::Op::Work, kernel.variant(grid, pushed_for(pipeline)));
         });
         return Work(timed ? this : nullptr);
     }
 
     bool add_work(schema::Op code, Variant& variant) {
-        const bool wanted = static_cast<uint8_t>(variant.want.load(std::memory_order_relaxed)) >= least_want_answered_;
+        const bool wanted = answers_want_of(variant);
         const bool timed = (instrumented_ || wanted) && !in_pass_;
         if (marks_work_) [[unlikely]]
             mark(variant);
@@ -147,6 +174,7 @@ class Recording {
     uint32_t twin_commands_ = 0;
     uint8_t least_want_answered_ = kAnswersNoWant;
     bool instrumented_ = false;
+    bool only_counts_ = false;
     bool marks_work_ = device.trigger != nullptr;
     bool ran_shaders_ = false;
     bool in_pass_ = false;  // Also while one is suspended.

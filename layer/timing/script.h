@@ -20,9 +20,14 @@ class ScriptWriter {
   public:
     void clear();
 
-    void step(schema::Op code, uint32_t value = 0) {
-        ops_.push_back(schema::make_op(code, value));
+    [[gnu::always_inline]] void step(schema::Op code, uint32_t value = 0) {
+        ops_.emplace_back(schema::make_op(code, value));
         ++steps_;
+    }
+    [[gnu::always_inline]] bool step_if_room(schema::Op code, uint32_t value = 0) {
+        if (ops_.end() == ops_.begin() + static_cast<ptrdiff_t>(ops_.capacity())) return false;
+        step(code, value);
+        return true;
     }
     void bytes(uint64_t count);
     void draw() { ++draws_; }

@@ -26,6 +26,8 @@ class Tracks {
     [[nodiscard]] Track& own() { return tracks_[0]; }
     [[nodiscard]] std::span<Track> twins() { return all().subspan(1); }
 
+    [[nodiscard]] bool has_twins() const { return count_ > 1; }
+
     [[nodiscard]] Track& first_usable();
 
     // The track that answers the kernels' wants; null where the twins do.

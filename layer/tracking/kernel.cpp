@@ -43,8 +43,8 @@ Variant& Kernel::add_variant(Grid grid, std::span<const uint32_t> pushed) {
     if (stages_.empty() || stage_arguments_.size() == kVariantsPerStage) start_stage();
     const Stage& stage = *stages_.back();
     const uint64_t key = stage.key(grid, pushed);
-    std::atomic<Variant*>& slot = stage.slot(key);
-    if (slot != nullptr) return *slot;
+    const auto [slot, known] = stage.find(key);
+    if (known != nullptr) return *known;
 
     Variant& variant = *variants_.emplace_back(std::make_unique<Variant>());
     variant.key = key;
@@ -62,7 +62,7 @@ Variant& Kernel::add_variant(Grid grid, std::span<const uint32_t> pushed) {
     for (size_t i = 0; i < kept.size(); ++i) kept[i] = stage.blurred(i, kept[i]);
     stream_.write(schema::Variant{variant.id, id, static_cast<uint32_t>(kept.size())},
                   std::string(bytes_in(kept)).append(bytes_in(std::span(stage.precision).first(kept.size()))));
-    slot.store(&variant, std::memory_order_release);
+    slot->store(&variant, std::memory_order_release);
     return variant;
 }
 

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "common/handle_map.h"
@@ -51,13 +52,14 @@ class Kernel {
     Kernel(Stream& stream, VariantsById& by_id, uint64_t content_hash);
 
     // Takes no lock, except the first time that these arguments occur.
-    [[gnu::always_inline]] Variant& variant(const Grid& grid, std::span<const uint32_t> pushed = {}) {
-        if (const Stage* stage = stage_.load(std::memory_order_acquire)) {
-            const uint64_t key = stage->key(grid, pushed);
-            Variant* known = stage->slot(key).load(std::memory_order_acquire);
-            if (known != nullptr && known->key == key) return *known;
-        }
-        return add_variant(grid, pushed);
+    Variant& variant(const Grid& grid, std::span<const uint32_t> pushed = {}) {
+        Variant* known = known_variant(grid, pushed);
+        return known != nullptr ? *known : add_variant(grid, pushed);
+    }
+
+    [[gnu::always_inline]] Variant* known_variant(const Grid& grid, std::span<const uint32_t> pushed) const {
+        const Stage* stage = stage_.load(std::memory_order_acquire);
+        return stage != nullptr ? stage->find(stage->key(grid, pushed)).second : nullptr;
     }
 
     const uint64_t hash;
@@ -83,7 +85,7 @@ class Kernel {
         // A sum of words times random weights: one multiplication a word, and as unlikely to collide as a hash.
         [[nodiscard, gnu::always_inline]] uint64_t key(const Grid& grid, std::span<const uint32_t> pushed) const {
             uint64_t key = pushed.size() * kGoldenRatio;
-            for (size_t i = 0; i < grid.size(); ++i) key += term(i, grid[i]);
+            key += term(0, grid[0]) + term(1, grid[1]) + term(2, grid[2]) + term(3, grid[3]);
             for (size_t i = 0; i < pushed.size(); ++i) key += term(grid.size() + i, pushed[i]);
             return key;
         }
@@ -98,12 +100,12 @@ class Kernel {
             return blurred(index, word) * kWeights[index];
         }
 
-        // The key's slot, or the empty one where it belongs.
-        [[nodiscard]] std::atomic<Variant*>& slot(uint64_t key) const {
+        // The key's slot and variant, or the empty slot where it belongs.
+        [[nodiscard, gnu::always_inline]] std::pair<std::atomic<Variant*>*, Variant*> find(uint64_t key) const {
             for (size_t i = key >> 56;; ++i) {
                 std::atomic<Variant*>& slot = slots[i % slots.size()];
-                const Variant* variant = slot.load(std::memory_order_acquire);
-                if (variant == nullptr || variant->key == key) return slot;
+                Variant* variant = slot.load(std::memory_order_acquire);
+                if (variant == nullptr || variant->key == key) return {&slot, variant};
             }
         }
     };

@@ -4,8 +4,10 @@
 #include <cstdio>
 #include <deque>
 #include <fstream>
+#include <iostream>
 #include <optional>
 #include <thread>
+#include <utility>
 
 #include "common/worker.h"
 #include "workload/options.h"
@@ -54,9 +56,9 @@ class Loop {
         });
     }
 
-    void run() {
+    void run(uint32_t submits) {
         const bool anew = options_.record != "reuse";
-        for (uint32_t submit = 0; submit < options_.submits; ++submit) {
+        for (uint32_t submit = 0; submit < submits; ++submit) {
             if (anew) {
                 const int64_t took = time_ns([this] { record(); });
                 record_ns += took;
@@ -137,6 +139,16 @@ class Loop {
     VkCommandBuffer buffer_;
 };
 
+// Programs that take short turns meet the same machine, however its speed changes.
+void run_paced(Loop& loop) {
+    std::printf(R"({"wall_ns": %)" PRId64 "}\n", loop.warm_up_ns);
+    for (uint32_t submits = 0; std::fflush(stdout) == 0 && std::cin >> submits;) {
+        const int64_t wall_ns = time_ns([&] { loop.run(submits); });
+        std::printf(R"({"wall_ns": %)" PRId64 R"(, "record_ns": %)" PRId64 R"(, "submit_ns": %)" PRId64 "}\n", wall_ns,
+                    std::exchange(loop.record_ns, 0), std::exchange(loop.submit_ns, 0));
+    }
+}
+
 void run(const Options& options) {
     Device device;
     std::vector<VkPipeline> kernels;
@@ -149,13 +161,17 @@ void run(const Options& options) {
     while (loops.size() < options.threads) {
         loops.emplace_back(device, options, kernels);
     }
+    if (options.paced) {
+        run_paced(loops.front());
+        return;
+    }
 
     const int64_t wall_ns = time_ns([&] {
         std::vector<std::jthread> others;
         for (size_t index = 1; index < loops.size(); ++index) {
-            others.emplace_back([&loop = loops[index]] { loop.run(); });
+            others.emplace_back([&options, &loop = loops[index]] { loop.run(options.submits); });
         }
-        loops.front().run();
+        loops.front().run(options.submits);
     });
 
     int64_t record_ns = 0;

@@ -19,6 +19,7 @@ Records, submits and waits in a loop, then prints what that cost as one line of 
   --record HOW        one-time: anew with ONE_TIME_SUBMIT (default); flagless: anew without; reuse: once
   --threads N         threads that each run the whole loop, sharing one queue (default 1)
   --poll              poll the fence: waking from a wait takes a time that varies from run to run
+  --paced             run as many submits as each line of input says, and answer each line with their times
   --record-only       submit nothing but the warm-up
   --timestamps        time each dispatch by hand, with the commands that --timing each adds
 )";
@@ -46,6 +47,8 @@ struct Options {
                 independent = true;
             } else if (option == "--poll") {
                 poll = true;
+            } else if (option == "--paced") {
+                paced = true;
             } else if (option == "--record-only") {
                 record_only = true;
             } else if (option == "--timestamps") {
@@ -68,6 +71,7 @@ struct Options {
     std::string record = "one-time";
     bool independent = false;
     bool poll = false;
+    bool paced = false;
     bool record_only = false;
     bool timestamps = false;
 
