@@ -95,6 +95,7 @@ def read_trace(
         modes=list(dict.fromkeys(modes.get(mode, "auto") for mode in records["Timing"].rows["mode"].tolist())),
         budget=int(records["Timing"].rows["budget_ppm"].max(initial=0)) / 1e6,
         upkeep=int(records["Upkeep"].rows["cost"].sum()),
+        origin=origin,
         notices=[],
         complete=True,
         dropped=decoded["unreadable_submits"] + dropped,

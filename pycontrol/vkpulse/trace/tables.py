@@ -242,3 +242,4 @@ class Trace:
     dropped: int  # batches whose content is missing
     missing: list[tuple[int, int]] = field(default_factory=list)  # stretches of time that were not recorded
     unrecorded: Unrecorded | None = None
+    origin: int = 0  # CLOCK_MONOTONIC of the profiled machine at time 0
