@@ -37,11 +37,15 @@ class Radv:
         options = ["--library-path", self.libraries, "--preload", ":".join(map(str, preloaded))]
         return [str(word) for word in (linker, *options, *command)]
 
-    def vkpulse(self) -> list[str]:
+    def python(self) -> Path:
+        """An interpreter on the shim."""
         python = self.folder / "python"
         python.write_text(f'#!/bin/sh\nexec {shlex.join(self.command(sys.executable))} "$@"\n')
         python.chmod(0o755)
-        return [sys.executable, "-c", _VKPULSE, str(python)]
+        return python
+
+    def vkpulse(self) -> list[str]:
+        return [sys.executable, "-c", _VKPULSE, str(self.python())]
 
 
 def shimmed_radv(folder: Path) -> Radv:

@@ -1,0 +1,182 @@
+"""Works out from a module what pipeline would hold it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from vkpulse.compiling.partners import Varying, fragment_partner, vertex_partner
+from vkpulse.errors import VkpulseError
+from vkpulse.gpu.plan import Descriptor, Image, Number, Plan, Slot, Stage
+from vkpulse.spirv.constants import Constants
+from vkpulse.spirv.declarations import Declarations, EntryPoint, read_declarations
+from vkpulse.spirv.opcodes import Decoration, Dim, ExecutionModel, Op, StorageClass
+from vkpulse.spirv.reader import instructions
+from vkpulse.spirv.summary import DAMAGE
+
+_STAGES: dict[int, Stage] = {
+    ExecutionModel.Vertex: "vertex",
+    ExecutionModel.Fragment: "fragment",
+    ExecutionModel.GLCompute: "compute",
+}
+_VIEWS = {Dim._1D: "1D", Dim._3D: "3D", Dim.Cube: "CUBE"}
+_UNSIZED_ARRAY = 8
+# By SPIR-V's image format.
+_FORMATS = """
+    - R32G32B32A32_SFLOAT R16G16B16A16_SFLOAT R32_SFLOAT R8G8B8A8_UNORM R8G8B8A8_SNORM R32G32_SFLOAT R16G16_SFLOAT
+    B10G11R11_UFLOAT_PACK32 R16_SFLOAT R16G16B16A16_UNORM A2B10G10R10_UNORM_PACK32 R16G16_UNORM R8G8_UNORM R16_UNORM
+    R8_UNORM R16G16B16A16_SNORM R16G16_SNORM R8G8_SNORM R16_SNORM R8_SNORM R32G32B32A32_SINT R16G16B16A16_SINT
+    R8G8B8A8_SINT R32_SINT R32G32_SINT R16G16_SINT R8G8_SINT R16_SINT R8_SINT R32G32B32A32_UINT R16G16B16A16_UINT
+    R8G8B8A8_UINT R32_UINT A2B10G10R10_UINT_PACK32 R32G32_UINT R16G16_UINT R8G8_UINT R16_UINT R8_UINT R64_UINT R64_SINT
+""".split()  # noqa: SIM905
+
+
+def find_entry_point(module: Declarations, name: str | None) -> tuple[EntryPoint, Stage]:
+    """Without a name: the only one, or else `main`."""
+    names = [entry.name for entry in module.entry_points]
+    if not names:
+        raise VkpulseError("the module has no entry point. Check it with 'spirv-val'.")
+    name = name or (names[0] if len(names) == 1 else "main")
+    if name not in names:
+        raise VkpulseError(f"the module has no entry point '{name}'. Give --entry one of: {', '.join(names)}.")
+    entry = module.entry_points[names.index(name)]
+    model = next(
+        operands[0]
+        for _, opcode, operands in instructions(module.words)
+        if opcode == Op.EntryPoint and operands[1] == entry.function
+    )
+    if model not in _STAGES:
+        raise VkpulseError(f"'{name}' is not a compute, vertex or fragment shader, and only those can be compiled.")
+    return entry, _STAGES[model]
+
+
+def plan_pipeline(code: bytes, entry_point: str | None, specialization: Mapping[int, bytes]) -> Plan:
+    module = read_declarations(code)
+    entry, stage = find_entry_point(module, entry_point)
+    constants = Constants(module, specialization)
+    try:
+        slots, moved = _slots(module, constants)
+        pushes = any(variable.storage_class == StorageClass.PushConstant for variable in module.variables.values())
+        plan = Plan(stage, _rebound(module, moved), entry.name, dict(specialization), slots, pushes)
+        if stage == "compute":
+            return plan
+        inputs, outputs = (_varyings(module, entry, kind) for kind in (StorageClass.Input, StorageClass.Output))
+        if stage == "vertex":
+            partner = fragment_partner(module, constants, outputs)
+            attributes = _formats(module, constants, inputs)
+            return replace(plan, partner=partner, attributes=attributes, targets={0: "R32G32B32A32_SFLOAT"})
+        partner = vertex_partner(module, constants, inputs)
+        return replace(plan, partner=partner, targets=_formats(module, constants, outputs, at_least=4))
+    except DAMAGE as error:
+        raise VkpulseError("the module's inputs and outputs cannot be read. Check it with 'spirv-val'.") from error
+
+
+def _slots(module: Declarations, constants: Constants) -> tuple[list[Slot], dict[int, int]]:
+    """Also new bindings for variables that clash, as HLSL's t0 and u0 do until the user's build shifts them."""
+    wanted = {id_: _slot(module, constants, id_) for id_ in module.variables if _is_resource(module, id_)}
+    free = max((slot.binding for slot in wanted.values()), default=0) + 1
+    slots: dict[tuple[int, int], Slot] = {}
+    moved: dict[int, int] = {}
+    for id_, slot in wanted.items():
+        if slots.setdefault((slot.set, slot.binding), slot) != slot:
+            moved[id_] = binding = free + len(moved)
+            slots[slot.set, binding] = replace(slot, binding=binding)
+    return list(slots.values()), moved
+
+
+def _is_resource(module: Declarations, variable: int) -> bool:
+    kinds = (StorageClass.UniformConstant, StorageClass.Uniform, StorageClass.StorageBuffer)
+    return module.variables[variable].storage_class in kinds
+
+
+def _rebound(module: Declarations, moved: Mapping[int, int]) -> bytes:
+    words = module.words[:]
+    for position, opcode, operands in instructions(words[: module.functions_start]) if moved else ():
+        if opcode == Op.Decorate and operands[0] in moved and operands[1] == Decoration.Binding:
+            words[position + 3] = moved[operands[0]]
+    return words.tobytes()
+
+
+def _slot(module: Declarations, constants: Constants, id_: int) -> Slot:
+    variable = module.variables[id_]
+    type_, count = module.pointee(variable), 1
+    while type_ in module.types and (array := module.types[type_]).opcode in (Op.TypeArray, Op.TypeRuntimeArray):
+        count *= constants.scalar(array.operands[1]) if array.opcode == Op.TypeArray else _UNSIZED_ARRAY
+        type_ = array.operands[0]
+
+    image = None
+    if variable.storage_class == StorageClass.StorageBuffer or (type_, Decoration.BufferBlock) in module.decorations:
+        descriptor = Descriptor.STORAGE_BUFFER
+    elif variable.storage_class == StorageClass.Uniform:
+        descriptor = Descriptor.UNIFORM_BUFFER
+    elif type_ not in module.types:
+        descriptor = Descriptor.ACCELERATION_STRUCTURE
+    elif module.types[type_].opcode == Op.TypeSampler:
+        descriptor = Descriptor.SAMPLER
+    else:
+        descriptor, image = _image(module, type_)
+    set_, binding, attachment = (
+        module.decorations.get((id_, decoration), 0)
+        for decoration in (Decoration.DescriptorSet, Decoration.Binding, Decoration.InputAttachmentIndex)
+    )
+    return Slot(set_, binding, descriptor, count, image, attachment)
+
+
+def _image(module: Declarations, type_: int) -> tuple[Descriptor, Image]:
+    combined = module.types[type_].opcode == Op.TypeSampledImage
+    operands = module.types[module.types[type_].operands[0] if combined else type_].operands
+    texel, dimensions, depth, arrayed, multisampled, use, format_ = operands[:7]
+    stores = use == 2
+    number = _number(module, texel)
+    usual = "D16_UNORM" if depth == 1 else f"R8G8B8A8_{number.replace('SFLOAT', 'UNORM')}"
+    view = _VIEWS.get(dimensions, "2D") + ("_ARRAY" if arrayed else "")
+    image = Image(_FORMATS[format_] if format_ else usual, view, bool(multisampled))
+    if dimensions == Dim.Buffer:
+        return Descriptor.STORAGE_TEXEL_BUFFER if stores else Descriptor.UNIFORM_TEXEL_BUFFER, image
+    if dimensions == Dim.SubpassData:
+        return Descriptor.INPUT_ATTACHMENT, image
+    if combined:
+        return Descriptor.COMBINED_IMAGE_SAMPLER, image
+    return Descriptor.STORAGE_IMAGE if stores else Descriptor.SAMPLED_IMAGE, image
+
+
+def _number(module: Declarations, scalar: int) -> Number:
+    opcode, operands = module.types[scalar]
+    return "SFLOAT" if opcode == Op.TypeFloat else "SINT" if operands[1] else "UINT"
+
+
+def _varyings(module: Declarations, entry: EntryPoint, storage_class: int) -> list[Varying]:
+    """Those with a location, which built-ins lack."""
+    variables = [(id_, module.variables[id_]) for id_ in entry.interface if id_ in module.variables]
+    return [
+        Varying(id_, module.pointee(variable))
+        for id_, variable in variables
+        if variable.storage_class == storage_class
+        and (
+            (id_, Decoration.Location) in module.decorations
+            or (module.pointee(variable), 0, Decoration.Location) in module.member_decorations
+        )
+    ]
+
+
+def _formats(module: Declarations, constants: Constants, varyings: list[Varying], at_least: int = 1) -> dict[int, str]:
+    formats = {}
+    for varying in varyings:
+        location = module.decorations.get((varying.variable, Decoration.Location), 0)
+        for scalar, count in _vectors(module, constants, varying.type):
+            bits = max(module.types[scalar].operands[0], 32)
+            channels = "".join(f"{channel}{bits}" for channel in "RGBA"[: max(count, at_least)])
+            formats[location] = f"{channels}_{_number(module, scalar)}"
+            location += 2 if bits * count > 128 else 1
+    return formats
+
+
+def _vectors(module: Declarations, constants: Constants, type_: int) -> Iterator[tuple[int, int]]:
+    """The scalar type and the number of components of each vector in the type."""
+    opcode, operands = module.types[type_]
+    if opcode == Op.TypeStruct:
+        for member in operands:
+            yield from _vectors(module, constants, member)
+    elif opcode in (Op.TypeArray, Op.TypeMatrix):
+        for _ in range(constants.scalar(operands[1]) if opcode == Op.TypeArray else operands[1]):
+            yield from _vectors(module, constants, operands[0])
+    else:
+        yield (operands[0], operands[1]) if opcode == Op.TypeVector else (type_, 1)
