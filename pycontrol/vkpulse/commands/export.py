@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from vkpulse.commands.messages import say
 from vkpulse.commands.report import TraceArgument
 from vkpulse.errors import VkpulseError
 
@@ -10,16 +11,17 @@ from vkpulse.errors import VkpulseError
 def export(
     trace: TraceArgument,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="OUT.csv", readable=False, help="Its suffix picks the format.")
+        Path, typer.Option("--output", "-o", metavar="OUT", readable=False, help="Its suffix picks the format.")
     ],
 ) -> None:
     """Convert a trace for other tools.
 
-    CSV has one row for each timed execution.
-
     \b
-    Example:
-      vkpulse export app.vkp -o app.csv
+    Examples:
+      vkpulse export app.vkp -o app.html       one page, to attach to a bug report
+      vkpulse export app.vkp -o app.pftrace    a timeline for Perfetto
+      vkpulse export app.vkp -o app.csv        a row for each timed execution
+      vkpulse export app.vkp -o app.parquet    the same, for pandas or DuckDB
     """
     from vkpulse import reports
     from vkpulse.trace import open_trace
@@ -27,4 +29,5 @@ def export(
     opened = open_trace(trace)
     if output.exists() and output.samefile(trace):
         raise VkpulseError(f"{output} is the trace itself. Give -o another name.")
-    reports.export(opened, output)
+    for caveat in reports.export(opened, output):
+        say(caveat)

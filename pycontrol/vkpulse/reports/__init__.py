@@ -10,12 +10,20 @@ if TYPE_CHECKING:
     from vkpulse.trace import Trace
 
 # The module and the function for each suffix, imported only when used.
-_EXPORTERS = {".csv": ("csv_export", "write_csv")}
+_EXPORTERS = {
+    ".csv": ("csv_export", "write_csv"),
+    ".parquet": ("parquet_export", "write_parquet"),
+    ".pftrace": ("perfetto.export", "write_perfetto"),
+    ".html": ("html.export", "write_html"),
+}
 
 
-def export(trace: "Trace", path: Path) -> None:
-    """Writes the trace in the format that the path's suffix names."""
+def export(trace: "Trace", path: Path) -> list[str]:
+    """Writes the trace in the format that the path's suffix names. Returns what the file itself cannot say."""
     if path.suffix.lower() not in _EXPORTERS:
-        raise VkpulseError(f"cannot tell a format from the name {path}. End it in {' or '.join(_EXPORTERS)}.", status=2)
+        *others, last = _EXPORTERS
+        raise VkpulseError(
+            f"cannot tell a format from the name {path}. End it in {', '.join(others)} or {last}.", status=2
+        )
     module, function = _EXPORTERS[path.suffix.lower()]
-    getattr(import_module(f"{__name__}.{module}"), function)(trace, path)
+    return getattr(import_module(f"{__name__}.{module}"), function)(trace, path) or []

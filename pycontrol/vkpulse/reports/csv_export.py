@@ -1,4 +1,4 @@
-"""One row for each timed execution, in the order of their start."""
+"""The timed executions as CSV."""
 
 import csv
 import io
@@ -8,72 +8,44 @@ from pathlib import Path
 import numpy as np
 
 from vkpulse.files import replacing
-from vkpulse.reports.text import printable
-from vkpulse.trace.tables import ALONE, EXACT, NONE, Trace
+from vkpulse.reports.execution_rows import (
+    COLUMNS,
+    SITE_COLUMNS_IN_FRONT,
+    Cell,
+    blocks,
+    caveats,
+    queue_cells,
+    site_cells,
+)
+from vkpulse.trace.tables import Trace
 
-COLUMNS = (
-    "kind", "name", "start_ns", "end_ns", "duration_ns", "alone", "submit", "device", "pid", "queue",
-    "kernel_id", "label", "groups_x", "groups_y", "groups_z", "bytes", "draws",
-)  # fmt: skip
 _ROWS_AT_ONCE = 100_000
 
 
-def write_csv(trace: Trace, path: Path) -> None:
-    executions, batches = trace.executions, trace.batches
-    start = batches.start[executions.batch] + executions.offset
-    order = np.argsort(start, kind="stable")
-    submit = np.cumsum(batches.first_of_call)
-    sites = {site: _site_cells(trace, site) for site in np.unique(executions.site).tolist()}
-    queues = [
-        _joined(
-            [
-                _as_text(trace.gpus[queue.gpu].name),
-                "" if queue.process == NONE else trace.processes[queue.process].pid,
-                row,
-            ]
-        )
-        for row, queue in enumerate(trace.queues)
-    ]
+def write_csv(trace: Trace, path: Path) -> list[str]:
+    front, back = {}, {}
+    for site in np.unique(trace.executions.site).tolist():
+        cells = site_cells(trace, site)
+        front[site], back[site] = _joined(cells[:SITE_COLUMNS_IN_FRONT]), _joined(cells[SITE_COLUMNS_IN_FRONT:])
+    queues = [*map(_joined, queue_cells(trace))]
     with replacing(path) as file:
         file.write(f"{_joined(COLUMNS)}\n".encode())
-        for first in range(0, len(order), _ROWS_AT_ONCE):
-            rows = order[first : first + _ROWS_AT_ONCE]
-            batch = executions.batch[rows]
-            columns = (
-                executions.site[rows], start[rows], executions.duration[rows], executions.flags[rows] & ALONE,
-                submit[batch], batches.queue[batch],
-            )  # fmt: skip
+        for block in blocks(trace, _ROWS_AT_ONCE):
+            columns = (column.tolist() for column in (block.site, block.queue, *block.numbers))
             lines = (
-                f"{sites[site][0]},{began},{began + took},{took},{alone},{call},{queues[queue]},{sites[site][1]}\n"
-                for site, began, took, alone, call, queue in zip(*(column.tolist() for column in columns), strict=True)
+                f"{front[site]},{began},{ended},{took},{alone},{call},{queues[queue]},{back[site]}\n"
+                for site, queue, began, ended, took, alone, call in zip(*columns, strict=True)
             )
             file.write("".join(lines).encode())
+    return caveats(trace)
 
 
-def _site_cells(trace: Trace, site: int) -> tuple[str, str]:
-    """The cells before the times, and those after the queue."""
-    kernel, variant = trace.kernels[trace.sites.kernel[site]], trace.sites.variant[site]
-    words, precision = trace.variants.words[variant], trace.variants.precision[variant]
-    has_grid = kernel.kind in ("dispatch", "trace_rays") and not words[3] and set(precision[:4]) == {EXACT}
-    amount = int(trace.sites.amount[site])
-    return _joined([kernel.kind, _as_text(kernel.name)]), _joined(
-        [
-            kernel.id,
-            _as_text("/".join(trace.labels.path(int(trace.sites.label[site])))),
-            *(words[:3] if has_grid else ("", "", "")),
-            amount if kernel.kind == "copy" and amount else "",
-            amount if kernel.kind == "pass" else "",
-        ]
-    )
-
-
-def _as_text(name: str) -> str:
+def _defused(cell: Cell) -> Cell:
     """A spreadsheet would run a cell that starts like a formula."""
-    text = printable(name)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-def _joined(cells: Iterable[object]) -> str:
+def _joined(cells: Iterable[Cell]) -> str:
     line = io.StringIO()
-    csv.writer(line, lineterminator="").writerow(cells)
+    csv.writer(line, lineterminator="").writerow(map(_defused, cells))
     return line.getvalue()

@@ -12,7 +12,7 @@ from zmq.utils.monitor import recv_monitor_message
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.target.endpoints import is_loopback, tcp_address
-from vkpulse.target.keys import load_keys
+from vkpulse.target.keys import ControllerKeys, load_keys
 from vkpulse.target.protocol import Message, decode, encode
 
 _QUEUED_MESSAGES = 8
@@ -31,19 +31,26 @@ class Change:
     connected: bool
 
 
+def keys_for(endpoint: str, folder: Path | None) -> ControllerKeys | None:
+    """None where the endpoint needs none."""
+    tcp = tcp_address(endpoint)
+    if folder is None and (variable := os.environ.get("VKPULSE_KEYS")):
+        folder = Path(variable)
+    # A Unix socket is guarded by its file's permissions.
+    keys = load_keys(folder) if folder and tcp else None
+    if tcp and not keys and not is_loopback(tcp[0]):
+        raise VkpulseError(
+            f"{endpoint} is beyond loopback, so it needs keys. "
+            "Run 'vkpulse keys' and pass --keys, or use an SSH tunnel."
+        )
+    return keys
+
+
 class Connection:
     def __init__(self, endpoint: str, keys: Path | None) -> None:
         self.endpoint = endpoint
         self._tcp = tcp_address(endpoint)
-        if keys is None and (variable := os.environ.get("VKPULSE_KEYS")):
-            keys = Path(variable)
-        # A Unix socket is guarded by its file's permissions.
-        self._keys = load_keys(keys) if keys and self._tcp else None
-        if self._tcp and not self._keys and not is_loopback(self._tcp[0]):
-            raise VkpulseError(
-                f"{endpoint} is beyond loopback, so it needs keys. "
-                "Run 'vkpulse keys' and pass --keys, or use an SSH tunnel."
-            )
+        self._keys = keys_for(endpoint, keys)
         self._context = zmq.Context()
         self._open()
 

@@ -1,0 +1,1 @@
+"""Serves running programs' figures to Prometheus."""

@@ -1,0 +1,103 @@
+"""Which targets are watched: those that were named, those in a file, or the programs on this machine."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from vkpulse.errors import VkpulseError
+from vkpulse.metrics.totals import label_text, unused
+from vkpulse.metrics.watcher import Settings, Watcher
+from vkpulse.target.connection import keys_for
+from vkpulse.target.discovery import programs_on_default_endpoints, resolve_endpoint
+
+MOST_TARGETS = 100
+_LARGEST_FILE = 1 << 20
+
+
+def parse_targets(texts: Iterable[str], keys: Path | None) -> dict[str, str]:
+    """Endpoints by name, from ENDPOINT or NAME=ENDPOINT."""
+    targets: dict[str, str] = {}
+    for text in texts:
+        name, named, address = text.partition("=")
+        if not named or "://" in name:
+            name = address = text
+        name, endpoint = label_text(name.strip()), resolve_endpoint(address.strip())
+        keys_for(endpoint, keys)
+        if not name or name in targets or endpoint in targets.values():
+            raise VkpulseError(f"the target '{text}' needs a name and an endpoint of its own. Write NAME=ENDPOINT.", 2)
+        targets[name] = endpoint
+    if len(targets) > MOST_TARGETS:
+        raise VkpulseError(f"there are over {MOST_TARGETS} targets. Divide them among several 'vkpulse metrics'.", 2)
+    return targets
+
+
+class Fleet:
+    """With neither `targets` nor `file`, it finds this machine's programs by itself."""
+
+    def __init__(self, targets: list[str], file: Path | None, settings: Settings) -> None:
+        self.watchers: dict[str, Watcher] = {}  # replaced and never changed, since scrapes read it
+        self._named = [f"{name}={endpoint}" for name, endpoint in parse_targets(targets, settings.keys).items()]
+        self._file, self._settings = file, settings
+        self._listed: list[str] | None = None
+        self._complaint = ""
+        self._follow_list()
+
+    def __enter__(self) -> "Fleet":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._keep({})
+
+    def refresh(self) -> None:
+        if not self._named and not self._file:
+            self._discover()
+            return
+        try:
+            self._follow_list()
+            self._complaint = ""
+        except VkpulseError as error:
+            self._complain(f"{error} The targets stay as they were.")
+
+    def _follow_list(self) -> None:
+        listed = self._named + (_read_lines(self._file) if self._file else [])
+        if listed == self._listed:
+            return
+        wanted = parse_targets(listed, self._settings.keys)
+        kept = {name: watcher for name, watcher in self.watchers.items() if wanted.get(name) == watcher.endpoint}
+        self._keep({name: kept.get(name) or Watcher(name, wanted[name], self._settings) for name in wanted})
+        self._listed = listed
+
+    def _discover(self) -> None:
+        """A program is named after its command and not its process id, so that a restart makes no new series."""
+        programs = {program.endpoint: program for program in programs_on_default_endpoints()}
+        running = {name: watcher for name, watcher in self.watchers.items() if watcher.endpoint in programs}
+        ended = {name: watcher for name, watcher in self.watchers.items() if not watcher.reading.has_expired}
+        for endpoint in sorted(programs.keys() - {watcher.endpoint for watcher in running.values()}):
+            if len(running) >= MOST_TARGETS:
+                self._complain(f"over {MOST_TARGETS} programs are running; the others are left out.")
+                break
+            name = unused(label_text(programs[endpoint].command[0].rpartition("/")[2]) or "?", set(running))
+            running[name] = Watcher(name, endpoint, self._settings, follow=False)
+        lingering = [(name, watcher) for name, watcher in ended.items() if name not in running]
+        self._keep(running | dict(lingering[: MOST_TARGETS - len(running)]))
+
+    def _keep(self, watchers: dict[str, Watcher]) -> None:
+        leaving = [watcher for name, watcher in self.watchers.items() if watchers.get(name) is not watcher]
+        self.watchers = watchers
+        for watcher in leaving:
+            watcher.stop()
+        for watcher in leaving:
+            watcher.join()
+
+    def _complain(self, complaint: str) -> None:
+        if complaint != self._complaint:
+            self._complaint = complaint
+            self._settings.say(complaint)
+
+
+def _read_lines(path: Path) -> list[str]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_LARGEST_FILE).decode("utf-8-sig", errors="replace")
+    except OSError as error:
+        raise VkpulseError(f"cannot read {path}: {error.strerror}.") from None
+    return [line for line in map(str.strip, content.splitlines()) if line and not line.startswith("#")]

@@ -1,0 +1,74 @@
+"""The metrics' names and meanings, and the page that Prometheus scrapes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from vkpulse.errors import VkpulseError
+from vkpulse.extras import needing
+from vkpulse.metrics.fleet import Fleet
+
+with needing("prometheus-client", "'vkpulse metrics'"):
+    from prometheus_client import CollectorRegistry, start_http_server
+    from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+# Each with its labels after the target's. Counters get the suffix _total.
+COUNTERS = {
+    "target_runs": ((), "Runs of the program that were seen. Each restarts the target's other counters."),
+    "dropped_batches": ((), "Batches whose records never arrived. Their time is not observed."),
+    "gpu_observed_seconds": (("gpu",), "Time of which all records arrived. Divide busy time by this."),
+    "gpu_busy_seconds": (
+        ("gpu", "basis"),
+        "Observed time in which the program kept the GPU busy. The basis is measured, estimated from samples, or "
+        "in_flight: an upper bound, from each submit until it was seen to end.",
+    ),
+    "submits": (("gpu",), "Submit calls in the observed time."),
+    "kernel_executions": (("gpu", "kernel"), "Executions since the program began. Exact."),
+    "kernel_timed_executions": (("gpu", "kernel"), "Executions in the observed time that were timed."),
+    "kernel_seconds": (
+        ("gpu", "kernel"),
+        "The kernel's share of the observed GPU time. An estimate, unless all its executions were timed.",
+    ),
+}
+GAUGES = {
+    "target_up": ((), "1 while the program's records arrive."),
+    "gpu_stuck_seconds": (("gpu",), "For how long a batch has been in flight, if that is over 2 s; otherwise 0."),
+    "kernel_median_seconds": (("gpu", "kernel"), "Median time alone of the latest samples, while the kernel runs."),
+}
+
+
+class _Collector:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+
+    def collect(self) -> Iterator[Any]:
+        families = {
+            name: kind(f"vkpulse_{name}", meaning, labels=["target", *labels])
+            for kind, table in ((CounterMetricFamily, COUNTERS), (GaugeMetricFamily, GAUGES))
+            for name, (labels, meaning) in table.items()
+        }
+        for target, watcher in self._fleet.watchers.items():
+            reading = watcher.reading
+            families["target_up"].add_metric([target], reading.up)
+            families["target_runs"].add_metric([target], reading.runs)
+            if not reading.has_expired:
+                for (name, labels), value in (reading.counters | reading.gauges).items():
+                    families[name].add_metric([target, *labels], value)
+        yield from families.values()
+
+
+@contextmanager
+def serving(fleet: Fleet, host: str, port: int) -> Iterator[int]:
+    """Gives the port, which the system picks if 0 was asked for."""
+    registry = CollectorRegistry()
+    registry.register(_Collector(fleet))
+    try:
+        server, _ = start_http_server(port, host, registry)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise VkpulseError(f"cannot listen on {host}:{port}: {cause}. Give --listen another address.") from None
+    try:
+        yield server.server_port
+    finally:
+        server.shutdown()
+        server.server_close()

@@ -1,0 +1,46 @@
+"""Takes down the terminal report's paragraphs and tables, so that the page says the same in the same words."""
+
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vkpulse.reports.page import Page, Row
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    style: str = ""
+    term: str = ""  # what it defines, in a list of facts
+
+
+@dataclass(frozen=True)
+class Table:
+    heading: Row
+    rows: Sequence[Row]
+
+
+Block = Paragraph | Table
+
+
+class _Notes(Page):
+    def __init__(self) -> None:
+        super().__init__(io.StringIO())
+        self.blocks: list[Block] = []
+
+    def paragraph(self, text: str, style: str = "", bullet: str = "") -> None:
+        self.blocks.append(Paragraph(text, style, bullet.strip(" -!")))
+
+    def command(self, text: str) -> None:
+        self.blocks.append(Paragraph(text, "command"))
+
+    def table(self, heading: Row, rows: Sequence[Row]) -> None:
+        self.blocks.append(Table(heading, rows))
+
+
+def blocks_of(write: Callable[..., None], *arguments: Any) -> list[Block]:
+    """`write` takes a Page, and then the arguments."""
+    notes = _Notes()
+    write(notes, *arguments)
+    return notes.blocks

@@ -1,0 +1,116 @@
+"""What the page shows of each GPU and each kernel."""
+
+from dataclasses import dataclass, replace
+
+from vkpulse.analysis.phase import FOREVER
+from vkpulse.analysis.report import Study
+from vkpulse.analysis.results import DeviceResult, KernelResult
+from vkpulse.analysis.steps import times_alone
+from vkpulse.reports import kernel_tables, waiting_tables
+from vkpulse.reports.findings import advice, finding
+from vkpulse.reports.html.blocks import Block, Paragraph, Table, blocks_of
+from vkpulse.reports.html.charts import Chart, histogram, load_chart
+from vkpulse.reports.page import Row
+from vkpulse.reports.text import counted, duration, percent
+from vkpulse.trace.tables import Ints
+
+_MOST_KERNELS = 200
+_SECTIONS = {
+    "Labels": kernel_tables.label_table,
+    "Copies": kernel_tables.copy_table,
+    "Overlap": kernel_tables.group_table,
+    "Submits": waiting_tables.submit_kind_table,
+    "Idle time": waiting_tables.bubble_table,
+    "Barriers": waiting_tables.barrier_table,
+    "Latency of a submit": waiting_tables.latency_table,
+}
+
+
+@dataclass(frozen=True)
+class KernelView:
+    result: KernelResult
+    row: Row
+    facts: list[Paragraph]
+    more: list[Block]
+    histogram: Chart | None
+
+
+@dataclass(frozen=True)
+class DeviceView:
+    result: DeviceResult
+    finding: list[str]
+    advice: list[str]
+    figures: dict[str, str]
+    load: Chart | None
+    heading: Row | None
+    kernels: list[KernelView]
+    kernel_notes: list[str]
+    sections: dict[str, list[Block]]
+
+
+def device_view(study: Study, device: DeviceResult) -> DeviceView:
+    trace = study.trace
+    gpu = next(row for row, known in enumerate(trace.gpus) if known is device.gpu)
+    samples = {id(trace.kernels[row]): times for row, times in times_alone(trace, 0, FOREVER)}
+    shown = device.kernels[:_MOST_KERNELS]
+    return DeviceView(
+        result=device,
+        finding=finding(device),
+        advice=advice(device),
+        figures=_figures(device),
+        load=load_chart(study, gpu, study.steady_from if device.startup else None),
+        heading=_table_of(device, shown[0]).heading if shown else None,
+        kernels=[_kernel_view(device, kernel, samples.get(id(kernel.kernel))) for kernel in shown],
+        kernel_notes=_kernel_notes(device),
+        sections={
+            title: blocks for title, write in _SECTIONS.items() if shown and (blocks := blocks_of(write, device))
+        },
+    )
+
+
+def _table_of(device: DeviceResult, kernel: KernelResult) -> Table:
+    blocks = blocks_of(kernel_tables.kernel_table, replace(device, kernels=[kernel]))
+    return next(block for block in blocks if isinstance(block, Table))
+
+
+def _kernel_view(device: DeviceResult, kernel: KernelResult, times: Ints | None) -> KernelView:
+    _title, *details = blocks_of(kernel_tables.kernel_details, kernel, device)
+    facts = [block for block in details if isinstance(block, Paragraph) and block.term]
+    return KernelView(
+        result=kernel,
+        row=_table_of(device, kernel).rows[0],
+        facts=facts,
+        more=[block for block in details if block not in facts],
+        histogram=None if times is None else histogram(times, "executions"),
+    )
+
+
+def _figures(device: DeviceResult) -> dict[str, str]:
+    usage, mark = device.usage, "~" if device.estimated else ""
+    figures = {}
+    if usage.busy and device.has_timestamps:
+        margin = f" ±{duration(device.busy_margin)}" if device.estimated and device.busy_margin else ""
+        figures = {"busy": f"{mark}{duration(usage.busy)}{margin}", "idle": mark + duration(usage.idle)}
+    elif usage.busy:
+        figures = {"work in flight": duration(usage.busy), "nothing in flight": duration(usage.idle)}
+    if device.startup:
+        figures["start-up, included"] = duration(device.startup.duration)
+    return figures | {"submits": f"{device.submits:,}", "executions": f"{sum(k.count for k in device.kernels):,}"}
+
+
+def _kernel_notes(device: DeviceResult) -> list[str]:
+    notes = []
+    if rest := device.kernels[_MOST_KERNELS:]:
+        share = percent(sum(kernel.share or 0 for kernel in rest), 1)
+        notes.append(f"And {counted(len(rest), 'more kernel')} with {share}; 'vkpulse report --json' lists all.")
+    if device.has_timestamps:
+        notes.append(
+            "First, median and worst are times alone. Share and total are the kernel's part of the GPU's time."
+        )
+    if any(kernel.total_interval for kernel in device.kernels):
+        timed, count = sum(k.timed for k in device.kernels), sum(k.count - k.unrecorded for k in device.kernels)
+        notes.append(
+            f"~ is estimated from {timed:,} timed executions of {count:,}, ± is a share's 95% interval in points, and "
+            "≥ is the worst among the samples. Counts are exact."
+        )
+    return notes

@@ -1,0 +1,184 @@
+"""`vkpulse metrics`, scraped by a real Prometheus."""
+
+import json
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import urllib.parse
+import urllib.request
+from collections import Counter
+from contextlib import suppress
+from inspect import signature
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from commands.shell import error_line
+from stream.live import Stage, finish, free_endpoint, until
+from support.programs import ROOT
+from vkpulse.commands.metrics import metrics
+from vkpulse.metrics.server import COUNTERS, GAUGES
+from vkpulse.target.keys import make_keys
+
+MANUAL = (ROOT / "docs/prometheus.md").read_text()
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def fetch(url):
+    with _DIRECT.open(url, timeout=30) as response:
+        return response.read().decode()
+
+
+class Exporter:
+    def __init__(self, stage, *arguments):
+        self.process = stage.vkpulse("metrics", "--listen", "127.0.0.1:0", *arguments)
+        self.address = self.says(r"serving http://(127\.0\.0\.1:\d+)/metrics")[1]
+
+    def says(self, pattern):
+        for line in self.process.stderr:
+            if found := re.search(pattern, line):
+                return found
+        raise AssertionError(f"it ended without saying '{pattern}'")
+
+    def page(self):
+        return fetch(f"http://{self.address}/metrics")
+
+    def values(self, metric, *labels):
+        families = text_string_to_metric_families(self.page())
+        samples = (sample for family in families for sample in family.samples if sample.name == f"vkpulse_{metric}")
+        return {"/".join(sample.labels[label] for label in labels): sample.value for sample in samples}
+
+    def executions(self):
+        return self.values("kernel_executions_total", "target", "kernel")
+
+
+class Prometheus:
+    """With the manual's configuration."""
+
+    def __init__(self, stage, exporter):
+        if not shutil.which("prometheus"):
+            pytest.skip("there is no prometheus; tools/setup installs it")
+        self.address = free_endpoint().removeprefix("tcp://")
+        (configuration,) = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+        assert "127.0.0.1:9733" in configuration
+        file = stage.folder / "prometheus.yml"
+        file.write_text(
+            "global: {scrape_interval: 500ms}\n" + configuration.replace("127.0.0.1:9733", exporter.address)
+        )
+        flags = [f"--config.file={file}", f"--storage.tsdb.path={stage.folder}/data", "--log.level=error"]
+        stage.start(["prometheus", *flags, f"--web.listen-address={self.address}"], VKPULSE=None)
+
+    def query(self, expression, *labels):
+        with suppress(OSError):  # it may still be starting
+            answer = json.loads(fetch(f"http://{self.address}/api/v1/query?query={urllib.parse.quote(expression)}"))
+            rows = answer["data"]["result"]
+            return {"/".join(row["metric"][label] for label in labels): float(row["value"][1]) for row in rows}
+        return {}
+
+
+@pytest.fixture
+def stage(system_runner):
+    with Stage(system_runner) as stage:
+        yield stage
+
+
+def test_prometheus_follows_two_programs_that_come_and_go(stage):
+    left, right = stage.endpoint, f"{stage.endpoint}2"
+    exporter = Exporter(stage, "--connect", f"left={left}", f"right={right}")
+    prometheus = Prometheus(stage, exporter)
+
+    def executions():
+        return prometheus.query("vkpulse_kernel_executions_total", "target", "kernel")
+
+    first, second = stage.puppet(VKPULSE_TIMING="each"), stage.puppet(VKPULSE_LISTEN=right)
+    until(lambda: prometheus.query("vkpulse_target_up", "target") == {"left": 1, "right": 1})
+    first.do("submit blur 30")
+    second.do('submit a"b\\c{\x1b 7')
+    until(lambda: executions() == {"left/blur": 30, 'right/a"b\\c{\\x1b': 7})
+    until(lambda: prometheus.query('vkpulse_kernel_timed_executions_total{target="left"}', "kernel") == {"blur": 30})
+    assert exporter.values("submits_total", "target")["left"] == 30
+    busy = exporter.values("gpu_busy_seconds_total", "target", "basis")
+    assert busy["left/estimated"] == 0
+    assert 0 < exporter.values("kernel_seconds_total", "target")["left"] <= busy["left/measured"]
+    for expression in re.findall(r"```promql\n(.*?)```", MANUAL, re.DOTALL):
+        until(lambda expression=expression: "left" in prometheus.query(expression, "target"))
+    subprocess.run(["promtool", "check", "metrics"], input=exporter.page(), text=True, check=True)
+
+    first.do("submit blur 5")
+    first.end()
+    until(lambda: prometheus.query("vkpulse_target_up", "target") == {"left": 0, "right": 1})
+    assert executions()["left/blur"] == 35
+    assert set(exporter.values("gpu_stuck_seconds", "target")) == {"right"}
+
+    stage.puppet().do("submit sharpen 3")
+    until(lambda: executions() == {"left/sharpen": 3, 'right/a"b\\c{\\x1b': 7})
+    assert prometheus.query("vkpulse_target_runs_total", "target") == {"left": 2, "right": 1}
+    exporter.process.send_signal(signal.SIGTERM)
+    finish(exporter.process)
+
+
+def test_without_targets_it_finds_programs_and_reuses_their_names(stage):
+    exporter = Exporter(stage)
+    name = sys.executable.rpartition("/")[2]
+    first = stage.puppet(VKPULSE_LISTEN=None)
+    first.do("submit one 1")
+    until(lambda: exporter.executions() == {f"{name}/one": 1})
+    stage.puppet(VKPULSE_LISTEN=None).do("submit two 2")
+    until(lambda: exporter.executions() == {f"{name}/one": 1, f"{name} #2/two": 2})
+    first.end()
+    stage.puppet(VKPULSE_LISTEN=None).do("submit three 3")
+    until(lambda: exporter.executions() == {f"{name}/three": 3, f"{name} #2/two": 2})
+
+
+def test_list_of_targets_may_change_and_one_bad_target_harms_no_other(stage):
+    def list_targets(text):
+        (stage.folder / "draft").write_bytes(text.encode())
+        (stage.folder / "draft").replace(stage.folder / "targets")
+
+    make_keys(stage.folder / "keys")
+    locked = free_endpoint()
+    stage.puppet(VKPULSE_LISTEN=locked, VKPULSE_KEYS=stage.folder / "keys/target")
+    program = stage.puppet()
+    list_targets(f"\ufeff# boards\r\n\r\nlocked = {locked}\r\n")
+    exporter = Exporter(stage, "--targets", stage.folder / "targets", "--kernels", "4")
+    exporter.says("locked: .* It may need keys")
+
+    list_targets(f"locked={locked}\nopen={stage.endpoint}\n")
+    for kernel in range(10):
+        program.do(f"submit k{kernel} 3")
+    until(lambda: sum(exporter.executions().values()) == 30)
+    assert Counter(name == "open/(other)" for name in exporter.executions()) in ({True: 1, False: n} for n in (2, 3, 4))
+
+    list_targets("nonsense\n")
+    exporter.says("'nonsense' is not an endpoint.* The targets stay as they were")
+    assert exporter.values("target_up", "target") == {"locked": 0, "open": 1}
+    list_targets("")
+    until(lambda: exporter.values("target_up", "target") == exporter.executions() == {})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        (["--listen", "9733"], 2, "HOST:PORT"),
+        (["--connect", "nonsense"], 2, "not an endpoint"),
+        (["--connect", "a=ipc://one", "a=ipc://two"], 2, "of its own"),
+        (["--targets", "absent.txt"], 1, "cannot read absent.txt"),
+    ],
+)
+def test_wrong_use_gets_one_line(shell, arguments, status, words):
+    assert words in error_line(shell.vkpulse("metrics", *arguments), status)
+
+
+def test_taken_port_gets_one_line(shell):
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        address = f"127.0.0.1:{holder.getsockname()[1]}"
+        assert f"cannot listen on {address}" in error_line(shell.vkpulse("metrics", "--listen", address))
+
+
+def test_default_is_loopback_and_the_manual_lists_every_metric():
+    assert signature(metrics).parameters["listen"].default == "127.0.0.1:9733"
+    listed = set(re.findall(r"^\| `vkpulse_(\w+)`", MANUAL, re.MULTILINE))
+    assert listed == {f"{name}_total" for name in COUNTERS} | set(GAUGES)
