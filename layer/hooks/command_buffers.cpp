@@ -19,6 +19,14 @@ void DestroyCommandPool(VkDevice handle, VkCommandPool pool, const VkAllocationC
     device.next.DestroyCommandPool(handle, pool, allocator);
 }
 
+VkResult ResetCommandPool(VkDevice handle, VkCommandPool pool, VkCommandPoolResetFlags flags) {
+    return Device::of(handle).pool(pool).reset(flags);
+}
+
+void TrimCommandPool(VkDevice handle, VkCommandPool pool, VkCommandPoolTrimFlags flags) {
+    Device::of(handle).pool(pool).trim(flags);
+}
+
 void FreeCommandBuffers(VkDevice handle, VkCommandPool pool, uint32_t count, const VkCommandBuffer* buffers) {
     Device& device = Device::of(handle);
     device.pool(pool).remove({buffers, count});
@@ -55,9 +63,10 @@ void CmdExecuteCommands(VkCommandBuffer buffer, uint32_t count, const VkCommandB
 }  // namespace
 
 Hooks command_buffer_hooks() {
-    return {VKPULSE_HOOK(CreateCommandPool),  VKPULSE_HOOK(DestroyCommandPool), VKPULSE_HOOK(AllocateCommandBuffers),
-            VKPULSE_HOOK(FreeCommandBuffers), VKPULSE_HOOK(BeginCommandBuffer), VKPULSE_HOOK(EndCommandBuffer),
-            VKPULSE_HOOK(ResetCommandBuffer), VKPULSE_HOOK(CmdExecuteCommands)};
+    return {VKPULSE_HOOK(CreateCommandPool),  VKPULSE_HOOK(DestroyCommandPool),     VKPULSE_HOOK(ResetCommandPool),
+            VKPULSE_HOOK(TrimCommandPool),    VKPULSE_HOOK(AllocateCommandBuffers), VKPULSE_HOOK(FreeCommandBuffers),
+            VKPULSE_HOOK(BeginCommandBuffer), VKPULSE_HOOK(EndCommandBuffer),       VKPULSE_HOOK(ResetCommandBuffer),
+            VKPULSE_HOOK(CmdExecuteCommands)};
 }
 
 }  // namespace vkpulse

@@ -38,9 +38,11 @@ inline std::string fields(std::initializer_list<std::string_view> parts) {
     return tail;
 }
 
-inline void append_leb128(std::string& bytes, uint64_t value) {
-    for (; value >= 0x80; value >>= 7) bytes.push_back(static_cast<char>(value | 0x80));
-    bytes.push_back(static_cast<char>(value));
+inline constexpr size_t kLongestLeb128 = 10;
+
+inline void write_leb128(char*& at, uint64_t value) {
+    for (; value >= 0x80; value >>= 7) *at++ = static_cast<char>(value | 0x80);
+    *at++ = static_cast<char>(value);
 }
 
 class Chunk {

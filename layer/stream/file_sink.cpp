@@ -18,7 +18,7 @@
 namespace vkpulse {
 namespace {
 
-constexpr size_t kLargestStep = 1 << 20;
+constexpr size_t kLargestStep = 2 << 20;
 constexpr size_t kSmallestStep = 64 << 10;
 
 // t.vkp, t.1234.vkp, t.1234-2.vkp, ...
@@ -140,12 +140,30 @@ int FileSink::map_window(size_t needed) {
     const uint64_t begin = length_ - (length_ % sysconf(_SC_PAGESIZE));
     char* window = map(begin, end - begin);
     if (window == nullptr) return errno;
+    const std::scoped_lock lock(window_mutex_);
     if (window_ != nullptr) munmap(window_, window_size_);
+    touched_ = begin;
     window_ = window;
     window_begin_ = begin;
     window_size_ = end - begin;
     reserved_ = end;
     return 0;
+}
+
+void FileSink::touch_ahead() {
+    constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, from Linux 5.14. Unlike a store, it raises no signal.
+    constexpr uint64_t kPeriodsAhead = 3;
+    const uint64_t page = sysconf(_SC_PAGESIZE);
+    const uint64_t length = std::atomic_ref(header_->length).load(std::memory_order_relaxed);
+    const uint64_t wanted = length + (kPeriodsAhead * (length - std::exchange(length_at_touch_, length)));
+    // A page at a time, so that neither a writer nor the program's own mmap waits for long.
+    for (bool more = true; more;) {
+        const std::scoped_lock lock(window_mutex_);
+        touched_ = std::max(touched_, length - (length % page));
+        more = touched_ < std::min(wanted, window_begin_ + window_size_) &&
+               madvise(window_ + (touched_ - window_begin_), page, kPopulateWrite) == 0;
+        if (more) touched_ += page;
+    }
 }
 
 char* FileSink::map(uint64_t offset, size_t size) const {

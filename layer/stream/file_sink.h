@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "common/mutex.h"
 #include "stream/schema.h"
 
 namespace vkpulse {
@@ -24,6 +25,10 @@ class FileSink {
 
     // False, after a warning, once the file takes no more.
     bool append(std::string_view chunk);
+
+    // Maps the pages that are about to be written, which takes tens of microseconds each in a virtual machine.
+    // For a thread of the layer's; it may run beside `append`.
+    void touch_ahead();
 
     // Gives back the space reserved ahead. Later chunks still arrive.
     void trim();
@@ -43,6 +48,9 @@ class FileSink {
     std::string postponed_;
     ino_t inode_ = 0;
     schema::StreamHeader* header_ = nullptr;
+    Mutex window_mutex_;  // Held to move the window, or to use it beside `append`.
+    uint64_t length_at_touch_ = 0;
+    uint64_t touched_ = 0;
     char* window_ = nullptr;
     uint64_t window_begin_ = 0;
     size_t window_size_ = 0;

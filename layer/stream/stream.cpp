@@ -57,6 +57,13 @@ void Stream::notice(std::string_view sentence, bool data_lost) noexcept {
     }
 }
 
+void Stream::prepare_file() {
+    std::unique_lock lock(mutex_);
+    const std::shared_ptr file = file_;
+    lock.unlock();
+    if (file) file->touch_ahead();
+}
+
 void Stream::program_exits() {
     if (!active()) return;
     const std::scoped_lock lock(mutex_);

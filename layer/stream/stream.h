@@ -57,6 +57,7 @@ class Stream {
     // Scripts can be made without end, so they do not use up the others' ids. Theirs are odd, and may wrap.
     uint32_t new_script_id() { return last_script_id_ += 2; }
 
+    void prepare_file();
     void program_exits();
     void drop_sinks_in_child();
 
@@ -73,7 +74,7 @@ class Stream {
     void append_to_file(std::string_view chunk);
 
     Mutex mutex_;
-    std::unique_ptr<FileSink> file_;
+    std::shared_ptr<FileSink> file_;
     Chunk scratch_;
     std::set<std::string, std::less<>> noticed_;
     std::atomic<uint32_t> takers_ = 0;

@@ -10,10 +10,37 @@ CommandPool::CommandPool(Device& owner, VkCommandPool pool, const VkCommandPoolC
     : device(owner),
       handle(pool),
       family(owner.capabilities.families.at(info.queueFamilyIndex)),
-      readback((info.flags & VK_COMMAND_POOL_CREATE_PROTECTED_BIT) != 0 ? Readback::None : family.readback) {}
+      readback((info.flags & VK_COMMAND_POOL_CREATE_PROTECTED_BIT) != 0 ? Readback::None : family.readback),
+      twin_info_{info.sType, nullptr, info.flags, info.queueFamilyIndex} {}
 
-// The driver frees the twins with the pool.
-CommandPool::~CommandPool() = default;
+CommandPool::~CommandPool() {
+    device.next.DestroyCommandPool(device.handle, twins_, nullptr);
+}
+
+VkCommandBuffer CommandPool::allocate_twin(VkCommandBufferLevel level) {
+    if (VkCommandPool pool = VK_NULL_HANDLE; twins_ == VK_NULL_HANDLE) {
+        if (device.next.CreateCommandPool(device.handle, &twin_info_, nullptr, &pool) != VK_SUCCESS) return nullptr;
+        twins_ = pool;
+    }
+    return device.allocate_command_buffer(twins_, level);
+}
+
+void CommandPool::free_twins(std::span<const VkCommandBuffer> twins) const {
+    if (twins_ == VK_NULL_HANDLE || twins.empty()) return;
+    device.next.FreeCommandBuffers(device.handle, twins_, static_cast<uint32_t>(twins.size()), twins.data());
+}
+
+VkResult CommandPool::reset(VkCommandPoolResetFlags flags) {
+    if (twins_ != VK_NULL_HANDLE && device.next.ResetCommandPool(device.handle, twins_, flags) != VK_SUCCESS) {
+        for (const auto& [buffer, recording] : recordings_) recording->tracks().free_twins();
+    }
+    return device.next.ResetCommandPool(device.handle, handle, flags);
+}
+
+void CommandPool::trim(VkCommandPoolTrimFlags flags) const {
+    if (twins_ != VK_NULL_HANDLE) device.next.TrimCommandPool(device.handle, twins_, flags);
+    device.next.TrimCommandPool(device.handle, handle, flags);
+}
 
 void CommandPool::add(std::span<const VkCommandBuffer> buffers, VkCommandBufferLevel level) {
     for (VkCommandBuffer buffer : buffers) recordings_[buffer] = std::make_unique<Recording>(*this, buffer, level);

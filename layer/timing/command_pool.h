@@ -22,12 +22,22 @@ class CommandPool {
     void add(std::span<const VkCommandBuffer> buffers, VkCommandBufferLevel level);
     void remove(std::span<const VkCommandBuffer> buffers);
 
+    // Twins come from a pool of their own. Recorded side by side from one pool, the program's buffer would be left in
+    // scattered pieces, which makes each submit of it slower. Null if the driver has none to give.
+    VkCommandBuffer allocate_twin(VkCommandBufferLevel level);
+    void free_twins(std::span<const VkCommandBuffer> twins) const;
+
+    VkResult reset(VkCommandPoolResetFlags flags);
+    void trim(VkCommandPoolTrimFlags flags) const;
+
     Device& device;
     const VkCommandPool handle;
     const Family& family;
     const Readback readback;
 
   private:
+    VkCommandPoolCreateInfo twin_info_;
+    VkCommandPool twins_ = VK_NULL_HANDLE;
     std::unordered_map<VkCommandBuffer, std::unique_ptr<Recording>> recordings_;
 };
 

@@ -103,7 +103,7 @@ void Queue::uncount(std::span<const Info> batches, Arena& arena) {
     for (Info copy : batches) {
         batch_.read(copy, arena);
         for (Recording* recording : batch_.recordings) {
-            device.totals.withdraw(device.scripts.intern(recording->script(), recording->script_hash(), chunk_));
+            device.scripts.withdraw(device.scripts.intern(recording->script(), recording->script_hash(), chunk_));
         }
     }
     device.scripts.forget();
@@ -116,14 +116,14 @@ bool Queue::plan_batch(int64_t now) {
     Want want = Want::No;
     bool has_steps = false;
     for (Recording* recording : batch_.recordings) {
-        const Script& script = device.scripts.intern(recording->script(), recording->script_hash(), chunk_);
+        Script& script = device.scripts.intern(recording->script(), recording->script_hash(), chunk_);
         script_ids_.push_back(script.id);
-        device.totals.add(script, id, serial_);
+        device.scripts.count_submit(script, id, serial_);
         has_steps |= recording->script().steps() > 0;
+        if (!recording->tracks().offers_choice()) continue;
+        want = std::max(want, script.want);
+        if (script.want != Want::Always) continue;
         for (const auto& [variant, count] : script.executions) {
-            variant->submitted(count, 0);
-            if (!recording->tracks().offers_choice()) continue;
-            want = std::max<Want>(want, variant->want);
             if (variant->want == Want::Always) owed_.push_back(variant);
         }
     }
@@ -201,6 +201,7 @@ bool Queue::plan_sample(Purse purse, int64_t now) {
         price += track->price();
         if (!track->probes) continue;
         for (const auto& [variant, count] : track->probes->timed_alone) variant->submitted(0, count);
+        if (!track->probes->timed_alone.empty()) device.scripts.note_sample();
     }
     // Many batches may be submitted before the first result shows their true cost.
     device.session.budget.charge(purse, price - paid, now);

@@ -166,7 +166,8 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
         return static_cast<int64_t>(std::min(static_cast<double>(ticks) * device_.capabilities.tick_ns, kLongest));
     };
 
-    scratch.clear();
+    scratch.resize(std::max(scratch.size(), 2 * kLongestLeb128 * stamps_.size()));
+    char* end = scratch.data();
     LostOverlap lost(boundaries_);
     uint64_t emptiest = std::numeric_limits<uint64_t>::max();
     uint64_t tick = first_tick;
@@ -174,12 +175,12 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
     for (const Source& source : stamps_.sources) {
         for (uint32_t i = source.stamp; i < source.stamp + source.count; ++i) {
             const uint64_t span = (values_[i] - tick) & mask;
-            if (stamps_.positions[i] == position && !scratch.empty()) emptiest = std::min(emptiest, span);
+            if (stamps_.positions[i] == position && end != scratch.data()) emptiest = std::min(emptiest, span);
             if (device_.trigger != nullptr && stamps_.positions[i] == position + 1) {
                 device_.trigger->stopwatch.timed({queue, serial, position}, nanoseconds(span));
             }
-            append_leb128(scratch, stamps_.positions[i] - position);
-            append_leb128(scratch, span);
+            write_leb128(end, stamps_.positions[i] - position);
+            write_leb128(end, span);
             lost.add_span(position, stamps_.positions[i], span);
             position = stamps_.positions[i];
             tick = values_[i];
@@ -190,7 +191,7 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
     if (emptiest != std::numeric_limits<uint64_t>::max()) costs.learn_stamp(nanoseconds(emptiest));
     const int64_t overlap = costs.learn_lost_overlap(nanoseconds(lost.ticks), lost.works);
     const int64_t cost = costs.stamps(stamps_.size()) + costs.timed_batch + planning_time + (now_ns() - now);
-    device_.stream.write(schema::Times{now, first_tick, queue, serial, cost}, scratch);
+    device_.stream.write(schema::Times{now, first_tick, queue, serial, cost}, {scratch.data(), end});
 
     Budget& budget = device_.session.budget;
     const int64_t nominal = (stamps_.size() * Costs::kStamp) + costs.timed_batch;

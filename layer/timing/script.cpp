@@ -58,35 +58,4 @@ void ScriptWriter::list_boundaries(uint32_t steps_before, std::vector<uint32_t>&
     }
 }
 
-const Script& ScriptCache::intern(const ScriptWriter& writer, uint64_t hash, Chunk& chunk) {
-    Script& script = scripts_[hash % scripts_.size()];
-    if (script.id != 0 && script.hash == hash) return script;
-
-    script.id = 0;
-    script.draws = 0;
-    script.executions.clear();
-    const std::span<const uint32_t> ops = writer.ops();
-    for (size_t i = 0; i < ops.size(); i += schema::op_words(ops[i])) {
-        const Op code = schema::op_code(ops[i]);
-        if (code == Op::Draws) script.draws += schema::op_value(ops[i]);
-        if (code != Op::Work && code != Op::Pass) continue;
-        Variant* variant = catalog_.variant(schema::op_value(ops[i]));
-        if (variant == nullptr) continue;
-        if (variant->tally >= script.executions.size() || script.executions[variant->tally].first != variant) {
-            variant->tally = static_cast<uint32_t>(script.executions.size());
-            script.executions.emplace_back(variant, 0);
-        }
-        ++script.executions[variant->tally].second;
-    }
-    const uint32_t id = stream_.new_script_id();
-    chunk.add(schema::Script{id}, bytes_in(ops));
-    script.hash = hash;
-    script.id = id;
-    return script;
-}
-
-void ScriptCache::forget() {
-    for (Script& script : scripts_) script.id = 0;
-}
-
 }  // namespace vkpulse

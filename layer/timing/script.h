@@ -1,16 +1,13 @@
 // What a command buffer does, as the schema's operations.
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "stream/schema.h"
-#include "tracking/kernel_catalog.h"
 
 namespace vkpulse {
 
@@ -49,31 +46,6 @@ class ScriptWriter {
     std::vector<size_t> open_labels_;
     uint32_t steps_ = 0;
     uint32_t draws_ = 0;
-};
-
-struct Script {
-    uint64_t hash = 0;
-    uint32_t id = 0;
-    uint64_t draws = 0;
-    std::vector<std::pair<Variant*, uint32_t>> executions;
-};
-
-// Most programs record the same few buffers again and again; the stream then gets each only once.
-// It is used under the device's planning lock.
-class ScriptCache {
-  public:
-    ScriptCache(Stream& stream, const KernelCatalog& catalog) : stream_(stream), catalog_(catalog) {}
-
-    // Adds the script's record to the chunk if it is new. The result is valid until the next call.
-    const Script& intern(const ScriptWriter& writer, uint64_t hash, Chunk& chunk);
-
-    // After a chunk was not written.
-    void forget();
-
-  private:
-    Stream& stream_;
-    const KernelCatalog& catalog_;
-    std::array<Script, 2048> scripts_;
 };
 
 }  // namespace vkpulse

@@ -8,9 +8,13 @@
 namespace vkpulse {
 namespace {
 
-// Resetting costs by the query, and most buffers are small.
+// Most buffers are small. But each block takes a copy command, which costs as much as ten timestamps.
 constexpr uint32_t kFirstBlock = 4;
-constexpr uint32_t kLargestBlock = 256;
+constexpr uint32_t kSecondBlock = 32;
+constexpr uint32_t kLargestBlock = 1024;
+
+// Resetting costs by the query, so a large block is reset in parts.
+constexpr uint32_t kLargestReset = 256;
 
 // Under `auto`, one huge buffer must not cost many times the budget: past this size, timestamps thin out.
 constexpr uint32_t kStampsInFull = 8192;
@@ -19,7 +23,9 @@ constexpr double kThinned = 1.0 / 128;
 }  // namespace
 
 void Track::start(Device& device, Readback readback, VkCommandBuffer buffer, Choice chosen) {
+    const uint32_t expected = stamped_ > 0 ? stamped_ : expected_stamps_;
     *this = {};
+    expected_stamps_ = expected;
     device_ = &device;
     readback_ = readback;
     handle = buffer;
@@ -136,24 +142,33 @@ bool Track::keeps_timing() const {
 
 void Track::stamp(uint32_t position) {
     if ((queries_ == nullptr || queries_used_ == queries_->size) && !lease_queries()) return;
+    if (queries_used_ == queries_reset_) reset_queries();
     const uint32_t query = queries_->first + queries_used_++;
+    ++stamped_;
     probes->stamps.add(position, queries_->slab, query);
     device_->next.CmdWriteTimestamp(handle, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries_->slab->queries, query);
 }
 
 bool Track::lease_queries() {
+    const uint32_t later = stamped_ < kSecondBlock ? kSecondBlock : kLargestBlock;
     Lease block =
-        device_->queries.lease(queries_ == nullptr ? kFirstBlock : std::min(4 * queries_->size, kLargestBlock));
+        device_->queries.lease(stamped_ > 0 ? later : std::clamp(expected_stamps_, kFirstBlock, kLargestBlock));
     if (!block) {
         device_->note_no_resources();
         return false;
     }
     queries_ = own_probes().leases.emplace_back(std::move(block)).get();
-    queries_used_ = 0;
-    if (readback_ == Readback::Copy) {
-        device_->next.CmdResetQueryPool(handle, queries_->slab->queries, queries_->first, queries_->size);
-    }
+    queries_used_ = queries_reset_ = 0;
     return true;
+}
+
+void Track::reset_queries() {
+    const uint32_t likely = expected_stamps_ > stamped_ ? expected_stamps_ - stamped_ : 8 * stamped_;
+    const uint32_t count = std::min(std::clamp(likely, kFirstBlock, kLargestReset), queries_->size - queries_reset_);
+    if (readback_ == Readback::Copy) {
+        device_->next.CmdResetQueryPool(handle, queries_->slab->queries, queries_->first + queries_reset_, count);
+    }
+    queries_reset_ += count;
 }
 
 void Track::drain() const {

@@ -51,12 +51,16 @@ class Track {
     void open_bracket(uint32_t position);
     void stamp(uint32_t position);
     bool lease_queries();
+    void reset_queries();
     void drain() const;
 
     Device* device_ = nullptr;
     Readback readback_ = Readback::None;
     const Range* queries_ = nullptr;
     uint32_t queries_used_ = 0;
+    uint32_t queries_reset_ = 0;
+    uint32_t stamped_ = 0;
+    uint32_t expected_stamps_ = 0;  // As many as in its latest timed recording.
     bool bracket_open_ = false;
     bool had_bracket_ = false;
     bool last_in_a_row_ = false;

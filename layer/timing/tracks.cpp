@@ -68,12 +68,12 @@ void Tracks::choose_tracks(const VkCommandBufferBeginInfo& info) {
 void Tracks::add_twin(const VkCommandBufferBeginInfo& info, Choice choice) {
     Device& device = pool_.device;
     VkCommandBuffer& twin = twin_handles_[count_ - 1];
-    if (twin == VK_NULL_HANDLE) twin = device.allocate_command_buffer(pool_.handle, level_);
+    if (twin == VK_NULL_HANDLE) twin = pool_.allocate_twin(level_);
     if (twin != VK_NULL_HANDLE && device.next.BeginCommandBuffer(twin, &info) == VK_SUCCESS) {
         tracks_[count_++].start(device, pool_.readback, twin, choice);
         return;
     }
-    device.next.FreeCommandBuffers(device.handle, pool_.handle, 1, &twin);
+    pool_.free_twins({&twin, 1});
     twin = VK_NULL_HANDLE;
     device.note_no_resources();
 }
@@ -110,7 +110,7 @@ VkResult Tracks::reset(VkCommandBufferResetFlags flags) {
 
 void Tracks::free_twins() {
     if (twin_handles_ == decltype(twin_handles_){}) return;
-    pool_.device.next.FreeCommandBuffers(pool_.device.handle, pool_.handle, 2, twin_handles_.data());
+    pool_.free_twins(twin_handles_);
     twin_handles_ = {};
     for (Track& twin : twins()) twin.probes.reset();
     count_ = 1;

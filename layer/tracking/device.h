@@ -15,7 +15,7 @@
 #include "timing/command_pool.h"
 #include "timing/costs.h"
 #include "timing/reuse.h"
-#include "timing/script.h"
+#include "timing/script_cache.h"
 #include "timing/slabs.h"
 #include "tracking/pipelines.h"
 #include "tracking/resources.h"
@@ -83,8 +83,8 @@ class Device {
 
     // Submits take it while they plan, never while they call the driver's submit.
     Mutex planning_mutex;
-    ScriptCache scripts;
     Totals totals;
+    ScriptCache scripts;
 
   private:
     static constinit Immortal<HandleMap<Device*, 6>> by_key;

@@ -148,6 +148,8 @@ void Session::remove_devices_of(VkInstance instance) {
 
 void Session::remove_locked(Device& device) {
     if (std::erase(devices_, &device) == 0) return;
+    const std::scoped_lock planning(device.planning_mutex);
+    device.scripts.forget();
     batches_of_former_devices_ += device.totals.record().batches;
     guarded([&] { stream.retain(device.totals.record(), device.totals.tail()); });
 }
@@ -166,6 +168,7 @@ void Session::run_backstop() {
         backstop_runs_ = !exiting_ && !devices_.empty();
         if (!backstop_runs_) return;
         for (Device* device : devices_) guarded([&] { device->tend(); });
+        stream.prepare_file();
     }
 }
 

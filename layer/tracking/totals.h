@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "timing/script.h"
+#include "tracking/kernel.h"
 
 namespace vkpulse {
 
@@ -18,24 +18,17 @@ class Totals {
         record_.batches += batches;
     }
 
-    void add(const Script& script, uint32_t queue, uint32_t serial) {
-        record_.draws += script.draws;
-        for (const auto& [variant, count] : script.executions) {
-            Kernel& kernel = *variant->kernel;
-            if (!kernel.executions) {
-                ran_.push_back(&kernel);
-                stream_.retain(schema::FirstUse{kernel.id, queue, serial});
-            }
-            kernel.executions = kernel.executions.value_or(0) + count;
-        }
+    void note_use(Kernel& kernel, uint32_t queue, uint32_t serial) {
+        if (kernel.executions) return;
+        ran_.push_back(&kernel);
+        kernel.executions = 0;
+        stream_.retain(schema::FirstUse{kernel.id, queue, serial});
     }
 
-    // The driver refused it.
-    void withdraw(const Script& script) {
-        record_.draws -= script.draws;
-        for (const auto& [variant, count] : script.executions) {
-            variant->kernel->executions = variant->kernel->executions.value_or(count) - count;
-        }
+    // Both wrap, so that work which the driver refused can be taken back.
+    void add_draws(uint64_t draws) { record_.draws += draws; }
+    static void add(Kernel& kernel, uint64_t executions) {
+        if (kernel.executions) *kernel.executions += executions;
     }
 
     [[nodiscard]] const schema::Counts& record() const { return record_; }

@@ -4,16 +4,29 @@ import argparse
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks.running import TRACE, mean_and_margin, print_heading, print_row, workload
+import numpy as np
 
-_NEVER_SAMPLED = {"VKPULSE_BUDGET": "0.0001"}
+from benchmarks.running import (
+    TRACE,
+    environment_for,
+    mean_and_margin,
+    print_heading,
+    print_row,
+    workload,
+    workload_program,
+)
+from benchmarks.turns import heat
+
 _TURNS = 4
 
 
-def recording_time(options: str, timing: str | None, submits: int = 300) -> float:
-    """Nanoseconds for a dispatch with its push constants and its barrier, in the fastest recording of a run."""
-    result = workload(f"{options} --record-only --submits {submits}", timing, **_NEVER_SAMPLED)
-    return float(result["fastest_record_ns"]) / 500
+def recording_times(options: str) -> tuple[float, float]:
+    """Nanoseconds for a dispatch with its push constants and its barrier, bare and counted, in the median turn."""
+    command, submits = [workload_program(), "--record-only", *options.split()], 10
+    never_sampled = environment_for("auto", VKPULSE_BUDGET="0.0001")
+    players = heat({"bare": (command, environment_for(None), submits), "auto": (command, never_sampled, submits)}, 2)
+    bare, counted = (np.array(players[name].turns) / (500 * submits) for name in ("bare", "auto"))
+    return float(np.median(bare)), float(np.median(bare) + np.median(counted - bare))
 
 
 def first_recording_time(timing: str | None) -> float:
@@ -22,8 +35,8 @@ def first_recording_time(timing: str | None) -> float:
     return float(result["fastest_record_ns"]) / dispatches
 
 
-def added_by_layer(name: str, measure: Callable[[str | None], float]) -> None:
-    pairs = [(measure(None), measure("auto")) for _ in range(_TURNS)]
+def added_by_layer(name: str, measure: Callable[[], tuple[float, float]]) -> None:
+    pairs = [measure() for _ in range(_TURNS)]
     mean, margin = mean_and_margin([profiled - bare for bare, profiled in pairs])
     print_row(name, f"{mean:.0f} ± {margin:.0f} ns, beside the driver's {min(bare for bare, _ in pairs):.0f} ns")
 
@@ -67,9 +80,11 @@ def main() -> None:
 
     print(workload("--submits 1")["device"])
     print_heading("What", "Measured")
-    added_by_layer("CPU time, dispatch and push constants, not sampled", partial(recording_time, "--independent"))
-    added_by_layer("The same with a barrier", partial(recording_time, ""))
-    added_by_layer("The same with both twins, recorded once", first_recording_time)
+    added_by_layer("CPU time, dispatch and push constants, not sampled", partial(recording_times, "--independent"))
+    added_by_layer("The same with a barrier", partial(recording_times, ""))
+    added_by_layer(
+        "The same with both twins, recorded once", lambda: (first_recording_time(None), first_recording_time("auto"))
+    )
     thread_scaling()
     memory(arguments.millions)
     trace_size("Trace, a timed dispatch, 500 a submit", 500, 200, "each")

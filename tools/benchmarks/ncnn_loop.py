@@ -1,9 +1,10 @@
-"""A real program for the overhead benchmark: ncnn runs a small CNN again and again. Usage: --submits N"""
+"""A real program for the overhead benchmark: ncnn runs a small CNN again and again. It is paced as the workload is."""
 
 import json
 import sys
 import tempfile
 import time
+from itertools import chain
 from pathlib import Path
 
 import ncnn
@@ -48,4 +49,5 @@ with ncnn.Net() as network, tempfile.TemporaryDirectory() as scratch:
     load_network(network, Path(scratch))
     pixels = np.ones((CHANNELS, 56, 56), "f4")
     picture = ncnn.Mat(pixels).clone()
-    print(json.dumps({"warm_up_ns": infer(network, picture, 1), "wall_ns": infer(network, picture, int(sys.argv[-1]))}))
+    for times in chain([1], map(int, sys.stdin)):
+        print(json.dumps({"wall_ns": infer(network, picture, times)}), flush=True)

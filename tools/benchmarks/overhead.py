@@ -1,13 +1,13 @@
 """Wall time under each timing mode, as a ratio to the bare run."""
 
 import argparse
-import os
-import random
+import re
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.running import (
+    environment_for,
     latest_report,
     mean_and_margin,
     print_heading,
@@ -16,9 +16,9 @@ from benchmarks.running import (
     run,
     workload_program,
 )
+from benchmarks.turns import Player, heat, submits_a_turn
 
-MODES = ("bare", "auto", "barriers", "each", "by hand")
-SIZED_LIKE = {"auto": "bare", "by hand": "each"}
+Heats = list[dict[str, Player]]
 
 
 def workloads() -> dict[str, list[str]]:
@@ -39,63 +39,53 @@ def workloads() -> dict[str, list[str]]:
     return commands
 
 
-def time_per_submit(command: list[str], mode: str, submits: int) -> float:
+def ratio(heats: Heats, mode: str, base: str = "bare") -> str:
     """The first submit counts too: it is where `auto` spends its opening credit."""
-    by_hand = ["--timestamps"] if mode == "by hand" else []
-    result = run([*command, *by_hand, "--submits", str(submits)], mode if mode in MODES[1:4] else None)
-    return float(result["wall_ns"] + result["warm_up_ns"]) / (submits + 1)
-
-
-def submits_for(seconds: float, command: list[str], mode: str) -> int:
-    trial = run([*command, "--submits", "30"], None if mode == "bare" else mode)
-    return max(round(seconds * 30e9 / float(trial["wall_ns"])), 2)
+    if not heats or base not in heats[0]:
+        return "-"
+    pairs = [(players[mode], players[base]) for players in heats]
+    mean, margin = mean_and_margin([(a.time / a.submits) / (b.time / b.submits) for a, b in pairs])
+    return f"{mean:.3f} ± {margin:.3f}" if mean < 2 else f"{mean:.1f} ± {margin:.1f}"
 
 
 def measure(name: str, command: list[str], arguments: argparse.Namespace) -> None:
-    modes = [
-        mode for mode in MODES if mode in arguments.modes and (mode != "by hand" or command[0] == workload_program())
-    ]
-    submits = {mode: submits_for(arguments.seconds, command, mode) for mode in modes if mode not in SIZED_LIKE}
-    submits |= {mode: submits[SIZED_LIKE[mode]] for mode in modes if mode in SIZED_LIKE}
+    bare = (command, environment_for(None), submits_a_turn(command, environment_for(None)))
+    # The budget grows with wall time, for half of which the program waits for its turn.
+    auto = (command, environment_for("auto", VKPULSE_BUDGET="0.5"), bare[2])
+    sampled, stated = [], []
+    for _ in range(arguments.heats):
+        sampled.append(heat({"bare": bare, "auto": auto}, arguments.seconds))
+        stated.append(latest_report().cost.time / sampled[-1]["auto"].time)
 
-    times: dict[str, list[float]] = {mode: [] for mode in modes}
-    stated = []
-    for turn in range(arguments.turns):
-        # The ratio under `auto` is the closest to 1, and so needs the most turns.
-        playing = [mode for mode in modes if mode in ("bare", "auto") or 2 * turn < arguments.turns]
-        for mode in random.sample(playing, len(playing)):
-            times[mode].append(time_per_submit(command, mode, submits[mode]))
-            if mode == "auto":
-                cost = latest_report().cost
-                stated.append(cost.time / (times[mode][-1] * submits[mode]))
+    fixed: Heats = []
+    if arguments.fixed_heats:
+        entries = {"bare": bare}
+        for mode in ("barriers", "each"):
+            entries[mode] = (command, environment_for(mode), submits_a_turn(command, environment_for(mode)))
+        if command[0] == workload_program():
+            entries["by hand"] = ([*command, "--timestamps"], environment_for(None), entries["each"][2])
+        fixed = [heat(entries, arguments.fixed_seconds) for _ in range(arguments.fixed_heats)]
 
-    def ratio(mode: str, base: str) -> str:
-        if mode not in times or base not in times:
-            return "-"
-        mean, margin = mean_and_margin([a / b for a, b in zip(times[mode], times[base], strict=False)])
-        return f"{mean:.3f} ± {margin:.3f}" if mean < 2 else f"{mean:.1f} ± {margin:.1f}"
-
-    bare = f"{mean_and_margin(times['bare'])[0] / 1000:.0f} µs"
-    ratios = (ratio(mode, "bare") for mode in ("auto", "barriers", "each"))
-    print_row(name, bare, *ratios, ratio("each", "by hand"), f"{mean_and_margin(stated)[0]:.1%}")
+    submit = mean_and_margin([players["bare"].time / players["bare"].submits for players in sampled])[0]
+    ratios = (ratio(sampled, "auto"), ratio(fixed, "barriers"), ratio(fixed, "each"), ratio(fixed, "each", "by hand"))
+    print_row(name, f"{submit / 1000:.0f} µs", *ratios, f"{mean_and_margin(stated)[0]:.1%}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=2, help="the length of one run")
-    parser.add_argument("--turns", type=int, default=5, help="runs of bare and auto; the others get half")
-    parser.add_argument("--only", default="", help="the workloads whose name holds this")
-    parser.add_argument("--auto-only", dest="modes", action="store_const", const=MODES[:2], default=MODES)
+    parser.add_argument("--seconds", type=float, default=2, help="the length of a run under auto")
+    parser.add_argument("--heats", type=int, default=5, help="the number of such runs")
+    parser.add_argument("--fixed-seconds", type=float, default=1, help="the length of a run in the other modes")
+    parser.add_argument("--fixed-heats", type=int, default=3, help="the number of such runs; may be 0")
+    parser.add_argument("--only", default="", help="the workloads whose name matches this regular expression")
     arguments = parser.parse_args()
 
-    # Two cores leave room for the layer's thread, and keep the program from wandering.
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-2:])
     print(run([workload_program(), "--submits", "1"])["device"])
     print_heading(
         "Workload", "A bare submit", "`auto`", "`barriers`", "`each`", "`each` / by hand", "Cost that `auto` states"
     )
     for name, command in workloads().items():
-        if arguments.only in name:
+        if re.search(arguments.only, name):
             measure(name, command, arguments)
 
 

@@ -27,11 +27,16 @@ def workload_program() -> str:
     return str(build_programs().workload)
 
 
+def environment_for(timing: str | None, **variables: str) -> dict[str, str]:
+    """With a timing mode, a program runs under the layer and leaves TRACE."""
+    if not timing:
+        return dict(os.environ) | variables
+    return profiling_environment(os.environ) | {"VKPULSE_OUTPUT": str(TRACE), "VKPULSE_TIMING": timing} | variables
+
+
 def run(command: Sequence[str], timing: str | None = None, **variables: str) -> dict[str, Any]:
-    """The JSON that the program prints. With a timing mode, it runs under the layer and leaves TRACE."""
-    environment = dict(os.environ) | variables
-    if timing:
-        environment = profiling_environment(environment) | {"VKPULSE_OUTPUT": str(TRACE), "VKPULSE_TIMING": timing}
+    """The JSON that the program prints."""
+    environment = environment_for(timing, **variables)
     output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
     result: dict[str, Any] = json.loads(output.splitlines()[-1])
     return result

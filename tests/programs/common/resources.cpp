@@ -49,10 +49,11 @@ Buffer::Buffer(Device& device, VkDeviceSize size, Memory memory, VkBufferUsageFl
     vkGetBufferMemoryRequirements(device.handle, handle, &requirements);
     constexpr VkMemoryPropertyFlags host = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
     constexpr VkMemoryPropertyFlags local = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-    VkDeviceMemory allocation = device.allocate(requirements, memory == Memory::host ? host : local);
+    const VkMemoryPropertyFlags cached = memory == Memory::cached ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT : 0;
+    VkDeviceMemory allocation = device.allocate(requirements, memory == Memory::device ? local : host | cached);
     check(vkBindBufferMemory(device.handle, handle, allocation, 0));
     set = create_set(device, handle);
-    if (memory == Memory::host) {
+    if (memory != Memory::device) {
         void* mapped = nullptr;
         check(vkMapMemory(device.handle, allocation, 0, size, 0, &mapped));
         words = {static_cast<uint32_t*>(mapped), static_cast<size_t>(size / sizeof(uint32_t))};

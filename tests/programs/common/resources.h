@@ -18,7 +18,7 @@ inline Checksum combine(Checksum first, Checksum second) {
     return (first * 31) + second;
 }
 
-enum class Memory : uint8_t { host, device };
+enum class Memory : uint8_t { host, cached, device };
 
 struct Buffer {
     Buffer(Device& device, VkDeviceSize size, Memory memory = Memory::host, VkBufferUsageFlags extra_usage = 0);

@@ -52,8 +52,9 @@ class Loop {
         worker_.run({clear.finish()});
         warm_up_ns = time_ns([this] {
             fastest_record_ns = time_ns([this] { record(); });
-            worker_.run({buffer_});
+            submit_and_wait();
         });
+        submit_ns = 0;
     }
 
     void run(uint32_t submits) {
@@ -128,6 +129,9 @@ class Loop {
         while (options_.poll && vkGetFenceStatus(worker_.device.handle, worker_.fence) == VK_NOT_READY) {
         }
         worker_.wait_for_fence();
+        if (stamps) {
+            stamps->read();
+        }
     }
 
     const Options& options_;

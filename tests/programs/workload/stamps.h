@@ -11,8 +11,9 @@ class Stamps {
   public:
     Stamps(Device& device, uint32_t dispatches)
         : count_(2 + (2 * dispatches)),
-          pool_(create_timestamp_pool(device, ((count_ / block) + 1) * block)),
-          results_(device, count_ * sizeof(uint64_t)),
+          pool_(create_timestamp_pool(device, count_)),
+          results_(device, count_ * sizeof(uint64_t), Memory::cached),
+          ticks_(count_),
           period_(device.properties.limits.timestampPeriod) {}
 
     void begin(VkCommandBuffer buffer) {
@@ -39,13 +40,13 @@ class Stamps {
                              nullptr, 0, nullptr);
     }
 
+    void read() { std::memcpy(ticks_.data(), results_.words.data(), results_.words.size_bytes()); }
+
     // In the last submit, where the kernels took turns.
     [[nodiscard]] double median_ns(size_t kernel, size_t kernels) const {
-        std::vector<uint64_t> ticks(count_);
-        std::memcpy(ticks.data(), results_.words.data(), results_.words.size_bytes());
         std::vector<uint64_t> spans;
         for (size_t start = 1 + (2 * kernel); start + 1 < count_; start += 2 * kernels) {
-            spans.push_back(ticks[start + 1] - ticks[start]);
+            spans.push_back(ticks_[start + 1] - ticks_[start]);
         }
         std::ranges::sort(spans);
         return spans.empty() ? 0 : period_ * static_cast<double>(spans[spans.size() / 2]);
@@ -56,7 +57,7 @@ class Stamps {
 
     void stamp(VkCommandBuffer buffer) {
         if (next_ % block == 0) {
-            vkCmdResetQueryPool(buffer, pool_, next_, block);
+            vkCmdResetQueryPool(buffer, pool_, next_, std::min(block, count_ - next_));
         }
         vkCmdWriteTimestamp(buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool_, next_++);
     }
@@ -65,5 +66,6 @@ class Stamps {
     uint32_t next_ = 0;
     VkQueryPool pool_;
     Buffer results_;
+    std::vector<uint64_t> ticks_;
     double period_;
 };
