@@ -1,0 +1,207 @@
+"""What an entry point asks of the program that runs it."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from vkpulse.spirv import grammar
+from vkpulse.spirv.accesses import Accesses, find_accesses, uses_addresses
+from vkpulse.spirv.constants import Constants
+from vkpulse.spirv.declarations import Declarations, read_declarations
+from vkpulse.spirv.layouts import DType, Layout, Layouts
+from vkpulse.spirv.opcodes import BuiltIn, Decoration, Dim, ExecutionMode, ExecutionModel, Op, StorageClass
+from vkpulse.spirv.parser import damaged, parse
+from vkpulse.spirv.summary import DAMAGE, summarise
+
+Kind = Literal[
+    "storage buffer",
+    "uniform buffer",
+    "storage image",
+    "sampled image",
+    "combined image sampler",
+    "sampler",
+    "storage texel buffer",
+    "uniform texel buffer",
+    "other resource",
+]
+_RESOURCES = (StorageClass.Uniform, StorageClass.UniformConstant, StorageClass.StorageBuffer)
+_WRITABLE = ("storage buffer", "storage image", "storage texel buffer")
+_FOR_STORAGE = 2  # an image type's "sampled" operand
+
+
+@dataclass(frozen=True)
+class Image:
+    dimensions: str  # 1D, 2D, 3D, Cube, Buffer
+    arrayed: bool
+    multisampled: bool
+    scalar: str  # f, i or u
+    format: str  # as SPIR-V names it: Rgba32f, Unknown
+
+
+@dataclass(frozen=True)
+class Binding:
+    set: int
+    number: int
+    names: tuple[str, ...]  # all that the source calls it, the most telling first
+    kind: Kind
+    count: int  # of descriptors; 0 for an array without a length
+    read: bool
+    written: bool
+    layout: Layout | None = None
+    image: Image | None = None
+
+    @property
+    def slot(self) -> tuple[int, int]:
+        return self.set, self.number
+
+    @property
+    def place(self) -> str:
+        return f"{self.set}.{self.number}" if self.set else str(self.number)
+
+    @property
+    def title(self) -> str:
+        return f"binding {self.place}" + (f" ({self.names[0]})" if self.names else "")
+
+
+@dataclass(frozen=True)
+class SpecializationConstant:
+    id: int
+    name: str
+    type: DType
+    is_boolean: bool
+    default: float
+
+
+@dataclass(frozen=True)
+class Interface:
+    entry_point: str
+    is_compute: bool
+    version: tuple[int, int]  # of SPIR-V
+    capabilities: frozenset[str]
+    extensions: frozenset[str]
+    bindings: list[Binding]  # those that the entry point uses, by slot; several may view one slot
+    push_constants: Layout | None  # None if it uses none
+    constants: dict[int, SpecializationConstant]
+    workgroup_size: tuple[int, int, int] | None
+    workgroup_constants: tuple[int | None, ...]  # for each axis, the specialization constant that sets it
+    shared_bytes: int  # at least
+    uses_addresses: bool  # it may reach memory that no binding describes
+
+    @property
+    def writes(self) -> bool:
+        return self.uses_addresses or any(binding.written for binding in self.bindings)
+
+
+def reflect(code: bytes, entry_point: str = "main", specialization: Mapping[int, bytes] | None = None) -> Interface:
+    """Sizes are those under the specialization values. Raises SpirvError."""
+    module = parse(code)
+    named = [each for each in module.entry_points if each.string(2) == entry_point]
+    computes = any(each.operands[0] == ExecutionModel.GLCompute for each in named)
+    function = module.entry_point(entry_point, ExecutionModel.GLCompute if computes else None).operands[1]
+    declared = read_declarations(code)
+    constants = Constants(declared, specialization or {})
+    layouts = Layouts(declared, constants)
+    try:
+        accesses = find_accesses(module, function)
+        used = [(id_, variable) for id_, variable in declared.variables.items() if id_ in accesses.used]
+        bindings = [
+            _binding(declared, constants, id_, accesses) for id_, each in used if each.storage_class in _RESOURCES
+        ]
+        pushed = [declared.pointee(each) for _, each in used if each.storage_class == StorageClass.PushConstant]
+        shared = [declared.pointee(each) for _, each in used if each.storage_class == StorageClass.Workgroup]
+        # Blocks in shared memory lie on top of each other.
+        overlaid = any((type_, Decoration.Block) in declared.decorations for type_ in shared)
+        sizes = [_size_if_known(layouts, type_) for type_ in shared]
+        return Interface(
+            entry_point=entry_point,
+            is_compute=computes,
+            version=(module.version >> 16 & 0xFF, module.version >> 8 & 0xFF),
+            capabilities=frozenset(grammar.enumerant("Capability", each.operands[0]) for each in module.capabilities),
+            extensions=frozenset(each.string(0) for each in module.extensions),
+            bindings=sorted(bindings, key=lambda binding: binding.slot),
+            push_constants=layouts.block(pushed[0]) if pushed else None,
+            constants={
+                spec_id: _constant(declared, id_, spec_id, layouts.type(module.definitions[id_].type))
+                for (id_, decoration), spec_id in declared.decorations.items()
+                if decoration == Decoration.SpecId
+            },
+            workgroup_size=summarise(code, entry_point, specialization or {}).workgroup_size,
+            workgroup_constants=_workgroup_constants(declared, function),
+            shared_bytes=max(sizes) if overlaid else sum(sizes),
+            uses_addresses=uses_addresses(module),
+        )
+    except DAMAGE as error:
+        raise damaged("the types of its resources cannot be worked out") from error
+
+
+def _size_if_known(layouts: Layouts, type_: int) -> int:
+    with suppress(*DAMAGE):
+        return layouts.type(type_).itemsize
+    return 0
+
+
+def _binding(module: Declarations, constants: Constants, variable: int, accesses: Accesses) -> Binding:
+    type_id, count = module.pointee(module.variables[variable]), 1
+    opcode, operands = module.types.get(type_id, (0, ()))
+    if opcode in (Op.TypeArray, Op.TypeRuntimeArray):
+        type_id, count = operands[0], constants.scalar(operands[1]) if opcode == Op.TypeArray else 0
+        opcode, operands = module.types.get(type_id, (0, ()))
+
+    kind: Kind = "sampler" if opcode == Op.TypeSampler else "other resource"
+    layout = image = None
+    names = [module.names.get(variable, "")]
+    read_only = (variable, Decoration.NonWritable) in module.decorations
+    if opcode == Op.TypeStruct:
+        in_storage = module.variables[variable].storage_class == StorageClass.StorageBuffer
+        in_storage |= (type_id, Decoration.BufferBlock) in module.decorations
+        kind = "storage buffer" if in_storage else "uniform buffer"
+        layout = Layouts(module, constants).block(type_id)
+        members = range(len(operands))
+        names += [module.member_names.get((type_id, 0), "") if len(members) == 1 else "", module.names.get(type_id, "")]
+        names.append(layout.element_name)
+        read_only |= all((type_id, member, Decoration.NonWritable) in module.member_decorations for member in members)
+    elif opcode in (Op.TypeImage, Op.TypeSampledImage):
+        described = module.types[operands[0]].operands if opcode == Op.TypeSampledImage else operands
+        scalar, dimensions, _, arrayed, multisampled, sampled, format_ = described[:7]
+        image = Image(
+            grammar.enumerant("Dim", dimensions),
+            bool(arrayed),
+            bool(multisampled),
+            Layouts(module, constants).type(scalar).kind,
+            grammar.enumerant("ImageFormat", format_),
+        )
+        if dimensions == Dim.Buffer:
+            kind = "storage texel buffer" if sampled == _FOR_STORAGE else "uniform texel buffer"
+        elif sampled == _FOR_STORAGE:
+            kind = "storage image"
+        else:
+            kind = "combined image sampler" if opcode == Op.TypeSampledImage else "sampled image"
+    return Binding(
+        set=module.decorations.get((variable, Decoration.DescriptorSet), 0),
+        number=module.decorations.get((variable, Decoration.Binding), 0),
+        names=tuple(dict.fromkeys(name for name in names if name and not name.startswith(("@", "__")))),
+        kind=kind,
+        count=count,
+        read=variable in accesses.read,
+        written=variable in accesses.written and kind in _WRITABLE and not read_only,
+        layout=layout,
+        image=image,
+    )
+
+
+def _constant(module: Declarations, id_: int, spec_id: int, type_: DType) -> SpecializationConstant:
+    opcode, words = module.constants[id_]
+    is_boolean = opcode != Op.SpecConstant
+    default = int(opcode == Op.SpecConstantTrue) if is_boolean else np.array(words, "<u4").view(type_)[0].item()
+    return SpecializationConstant(spec_id, module.names.get(id_, ""), type_, is_boolean, default)
+
+
+def _workgroup_constants(module: Declarations, function: int) -> tuple[int | None, ...]:
+    ids = module.execution_modes.get((function, ExecutionMode.LocalSizeId), (0, 0, 0))
+    for (target, decoration), value in module.decorations.items():
+        if (decoration, value) == (Decoration.BuiltIn, BuiltIn.WorkgroupSize) and target in module.constants:
+            ids = module.constants[target].operands
+    return tuple(module.decorations.get((id_, Decoration.SpecId)) for id_ in ids)
