@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from select import select
 from typing import Literal
@@ -50,6 +50,15 @@ class Outcome:
     @property
     def done(self) -> bool:
         return self.ending == "done"
+
+    @property
+    def cut_short(self) -> bool:
+        return self.ending in ("timed_out", "out_of_memory")
+
+    def after(self, earlier: "Outcome") -> "Outcome":
+        """Both as one."""
+        peak = max(self.peak_memory, earlier.peak_memory)
+        return replace(self, ns=self.ns + earlier.ns, cpu_ns=self.cpu_ns + earlier.cpu_ns, peak_memory=peak)
 
 
 @dataclass

@@ -29,10 +29,11 @@ class Compiled:
     outcome: Outcome  # of compiling alone, without the start of the process and of the driver
     lazy_ns: int | None  # the part that came at the first dispatch or draw; None if there was none
     executables: list[Executable]
+    idle_memory: int = 0  # the part of the peak that the process held before it began
 
 
-class _NoDeviceError(VkpulseError):
-    pass
+class NoDeviceError(VkpulseError):
+    """The driver never got as far as the shader."""
 
 
 class Driver:
@@ -54,7 +55,7 @@ class Driver:
         for environment in self._environments:
             try:
                 compiled = _compile(plan, limits, watch, environment, lambda device: amd.is_chip(device, chip))
-            except _NoDeviceError:
+            except NoDeviceError:
                 continue
             self._environments = [environment]
             return compiled
@@ -67,7 +68,7 @@ def compile_for_amd(
     """With statistics and assembly. Any failure is a VkpulseError."""
     plan = replace(plan_pipeline(code, entry_point, specialization), capture="assembly")
     compiled = Driver(chip).compile(plan, Limits(seconds))
-    if compiled.outcome.ending in ("timed_out", "out_of_memory"):
+    if compiled.outcome.cut_short:
         lack = "time" if compiled.outcome.ending == "timed_out" else "memory"
         raise VkpulseError(f"RADV ran out of {lack} on this shader. 'vkpulse compile --amd {chip}' can say why.")
     if not compiled.outcome.done:
@@ -112,7 +113,7 @@ def _compile(
                 child.began = spawned + _START_SECONDS - limits.seconds
                 return
             if not accepts(facts["device"]):
-                raise _NoDeviceError(facts["device"])
+                raise NoDeviceError(facts["device"])
             child.began = facts["create_began"] / 1e9
             if watch:
                 watch(child)
@@ -125,7 +126,7 @@ def _compile(
         if whole.ending == "out_of_memory":
             return Compiled(facts.get("device", ""), replace(whole, ns=0, cpu_ns=0), None, [])
         cause = "".join(whole.message.splitlines()[-1:]) or whole.ending.replace("_", " ")
-        raise _NoDeviceError(facts.get("error", f"the driver did not start ({cause}). Run 'vkpulse doctor'."))
+        raise NoDeviceError(facts.get("error", f"the driver did not start ({cause}). Run 'vkpulse doctor'."))
     return _result(facts, whole, last_seen)
 
 
@@ -133,10 +134,9 @@ def _result(facts: dict[str, Any], whole: Outcome, last_seen: int) -> Compiled:
     steps = [step for step in ("create", "use") if f"{step}_began" in facts]
     wall = {step: facts.get(f"{step}_ns", max(last_seen - facts[f"{step}_began"], 0)) for step in steps}
     cpu = sum(facts.get(f"{step}_cpu_ns", max(whole.cpu_ns - facts[f"{step}_cpu_began"], 0)) for step in steps)
-    # The interpreter and the idle driver are not the shader's doing.
-    peak = max(whole.peak_memory - facts["idle_memory"], 0)
-    outcome = replace(whole, ns=sum(wall.values()), cpu_ns=cpu, peak_memory=peak)
-    return Compiled(facts["device"], outcome, wall.get("use"), list(map(_executable, facts.get("executables", ()))))
+    outcome = replace(whole, ns=sum(wall.values()), cpu_ns=cpu)
+    executables = list(map(_executable, facts.get("executables", ())))
+    return Compiled(facts["device"], outcome, wall.get("use"), executables, facts["idle_memory"])
 
 
 def _executable(fields: dict[str, Any]) -> Executable:

@@ -1,0 +1,170 @@
+import re
+import shlex
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vkpulse.errors import VkpulseError
+
+if TYPE_CHECKING:
+    from vkpulse.compiling.investigation import Request
+    from vkpulse.compiling.results import Investigation
+
+_UNITS = {"m": 10**6, "mi": 2**20, "g": 10**9, "gi": 2**30}
+_LONGEST_TIMEOUT = 10**6
+
+
+def compile(
+    shader: Annotated[
+        Path, typer.Argument(metavar="SHADER", readable=False, help="GLSL, HLSL, Slang or SPIR-V; or a trace.")
+    ],
+    after_dashes: Annotated[list[str] | None, typer.Argument(metavar="[-- FLAG...]", hidden=True)] = None,
+    confirm: Annotated[bool, typer.Option("--confirm", help="Compile again without each top suspect.")] = False,
+    predict_only: Annotated[
+        bool, typer.Option("--predict-only", help="Stop after the findings; time nothing.")
+    ] = False,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="The time limit of each stage.")] = 60,
+    memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Its memory limit, such as 4GB. By default 3/4 of what is free.")
+    ] = None,
+    amd: Annotated[str | None, typer.Option(metavar="CHIP", help="Use RADV for this chip, such as navi21.")] = None,
+    isa: Annotated[bool, typer.Option("--isa", help="Add registers and assembly.")] = False,
+    passes: Annotated[
+        bool, typer.Option("--passes", help="List every pass of spirv-opt, not just the slowest.")
+    ] = False,
+    kernel: Annotated[
+        str | None, typer.Option("--kernel", metavar="KERNEL", help="Of a trace; by default the slowest to create.")
+    ] = None,
+    entry: Annotated[str | None, typer.Option(metavar="NAME", help="The entry point, if there are several.")] = None,
+    stage: Annotated[
+        str | None, typer.Option("--stage", metavar="STAGE", help="compute, vertex or fragment, if nothing tells.")
+    ] = None,
+    defines: Annotated[
+        list[str] | None, typer.Option("--define", "-D", metavar="NAME[=VALUE]", help="A macro.")
+    ] = None,
+    includes: Annotated[
+        list[Path] | None, typer.Option("--include", "-I", metavar="FOLDER", help="Look for includes here too.")
+    ] = None,
+    spec: Annotated[
+        list[str] | None, typer.Option(metavar="ID=VALUE", help="A specialization constant, by id or name.")
+    ] = None,
+    compiler: Annotated[str | None, typer.Option(metavar="NAME", help="glslang, glslc, dxc or slangc.")] = None,
+    target_env: Annotated[str, typer.Option(metavar="ENV", help="vulkan1.0 to vulkan1.3.")] = "vulkan1.1",
+    flags: Annotated[
+        list[str] | None,
+        typer.Option("--flags", metavar="FLAGS", help="Your own compiler flags; or put them after --."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with times in nanoseconds.")] = False,
+) -> None:
+    """Say why a shader compiles slowly: which stage, and which line.
+
+    The findings come first. Each stage is then timed in a process of its own; Ctrl-C prints what is known so far.
+
+    \b
+    Examples:
+      vkpulse compile blur.comp --confirm
+      vkpulse compile water.hlsl --entry Main -D QUALITY=3 --spec 0=128
+      vkpulse compile blur.comp --amd navi21 --isa -- -O
+      vkpulse compile app.vkp --kernel 'matmul*'
+    """
+    from vkpulse.compiling.children import Limits
+    from vkpulse.compiling.investigation import Request
+    from vkpulse.compiling.results import Investigation
+    from vkpulse.shaders import Options, Source, read_source
+    from vkpulse.shaders.entries import split_define
+
+    if not 0 < timeout <= _LONGEST_TIMEOUT:
+        raise VkpulseError(f"--timeout {timeout:g} is out of range. Give the seconds that one stage may take.", 2)
+    if predict_only and (confirm or isa or amd is not None):
+        raise VkpulseError("--predict-only compiles nothing. Leave it out to use --confirm, --isa or --amd.", 2)
+    limits = Limits(timeout) if memory is None else Limits(timeout, _bytes(memory))
+    own_flags = _compiler_flags(flags or [], after_dashes or [])
+
+    subject, values = str(shader), {}
+    if kernel is not None or _is_trace(shader):
+        from vkpulse.compiling.from_trace import kernel_of_trace
+
+        chosen = kernel_of_trace(shader, kernel)
+        source, subject = Source(shader, "spirv", code=chosen.code), chosen.name
+        entry, values = chosen.entry_point, chosen.specialization
+    else:
+        source = read_source(shader)
+    if source.language == "spirv" and (defines or includes or compiler or own_flags):
+        raise VkpulseError(f"{shader} is compiled already. Give its source to use defines, includes or flags.", 2)
+    macros = dict(map(split_define, defines or []))
+    options = Options(entry, stage, macros, includes or [], target_env, compiler=compiler, flags=own_flags)
+    request = Request(source, options, spec or [], values, amd, isa)
+    _investigate(request, Investigation(subject, limits), not predict_only, confirm, passes, as_json)
+
+
+def _investigate(
+    request: "Request", found: "Investigation", measure: bool, confirm: bool, all_passes: bool, as_json: bool
+) -> None:
+    import json
+
+    from vkpulse.compiling.investigation import Investigator
+    from vkpulse.reports.compile_json import compile_json
+    from vkpulse.reports.compile_progress import Progress
+    from vkpulse.reports.compile_report import print_measurements, print_prediction
+
+    progress, shown, status = Progress(sys.stderr, found.limits), False, 0
+
+    def interrupt(number: int, _: object) -> None:
+        nonlocal status
+        if not status:  # a second one must not cut the cleaning up short
+            status = 128 + number
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)
+    try:
+        investigator = Investigator(request, found, progress.announce)
+        investigator.predict()
+        progress.clear()
+        shown = bool(found.findings)
+        if not as_json or (measure and shown):
+            print_prediction(found, sys.stderr if as_json else sys.stdout)
+            sys.stdout.flush()
+        if measure:
+            investigator.measure()
+        if confirm:
+            investigator.confirm()
+        found.complete = True
+    except KeyboardInterrupt:
+        found.notes.append("It was interrupted, so the stage that was running and all later ones are missing.")
+    finally:
+        progress.clear()
+    if as_json:
+        print(json.dumps(compile_json(found), indent=2))
+    else:
+        print_measurements(found, sys.stdout, findings_shown=shown, all_passes=all_passes, assembly=request.assembly)
+    raise typer.Exit(status)
+
+
+def _is_trace(path: Path) -> bool:
+    from vkpulse import _decoder
+
+    if not path.is_file():  # a pipe can be read only once
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_decoder.MAGIC)) == _decoder.MAGIC
+
+
+def _compiler_flags(quoted: list[str], after_dashes: list[str]) -> list[str]:
+    if after_dashes and not after_dashes[0].startswith("-"):
+        raise VkpulseError(f"'{after_dashes[0]}' is one shader too many. Give one, and compiler flags after --.", 2)
+    try:
+        return [*(flag for text in quoted for flag in shlex.split(text)), *after_dashes]
+    except ValueError as error:
+        raise VkpulseError(f"--flags cannot be split: {str(error).lower()}. Write them as for a shell.", 2) from None
+
+
+def _bytes(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([mg]i?)b?", text.lower())
+    if not match or not float(match[1]):
+        raise VkpulseError(f"'{text}' is not an amount of memory. Write it like 500MB or 4GB.", 2)
+    return int(float(match[1]) * _UNITS[match[2]])

@@ -1,0 +1,42 @@
+"""Specialization values from the command line, as the bytes that Vulkan takes."""
+
+import struct
+from collections.abc import Sequence
+
+from vkpulse.compiling.values import specialization_ids
+from vkpulse.errors import VkpulseError
+from vkpulse.spirv.module import Instruction, Module
+from vkpulse.spirv.opcodes import Op
+
+_TRUTHS = {"true": 1, "1": 1, "false": 0, "0": 0}
+_FLOATS = {16: "<e", 32: "<f", 64: "<d"}
+
+
+def specialization_values(module: Module, settings: Sequence[str]) -> dict[int, bytes]:
+    """Each setting is ID=VALUE or NAME=VALUE."""
+    constants = dict(specialization_ids(module))
+    names = {module.names[id_]: number for number, id_ in specialization_ids(module) if id_ in module.names}
+    values = {}
+    for setting in settings:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not equals:
+            raise VkpulseError(f"'{setting}' gives no value. Write --spec ID=VALUE or --spec NAME=VALUE.", 2)
+        number = int(key) if key.isdecimal() else names.get(key)
+        if number is None or number not in constants:
+            known = ", ".join(f"{each} {module.names.get(id_, '')}".strip() for each, id_ in sorted(constants.items()))
+            raise VkpulseError(f"the shader has no specialization constant '{key}'. It has: {known or 'none'}.")
+        type_ = module.definitions[module.definitions[constants[number]].type]
+        try:
+            values[number] = _encoded(type_, text)
+        except (KeyError, ValueError, OverflowError):
+            wanted = {Op.TypeBool: "true or false", Op.TypeFloat: "a number"}.get(type_.opcode, "an integer")
+            raise VkpulseError(f"'{text}' does not fit the constant '{key}'. Give {wanted} of its type.", 2) from None
+    return values
+
+
+def _encoded(type_: Instruction, text: str) -> bytes:
+    if type_.opcode == Op.TypeBool:
+        return struct.pack("<I", _TRUTHS[text.lower()])
+    if type_.opcode == Op.TypeFloat:
+        return struct.pack(_FLOATS[type_.operands[1]], float(text))
+    return int(text, 0).to_bytes(type_.operands[1] // 8, "little", signed=bool(type_.operands[2]))

@@ -1,0 +1,1 @@
+from commands.conftest import any_loader, shell  # noqa: F401
