@@ -1,10 +1,12 @@
-"""A Vulkan 1.0 device with one compute queue, and the buffers and kernels that it owns."""
+"""A device with one compute queue, and the buffers and kernels that it owns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from typing import Any
 
 from vkpulse.errors import VkpulseError
+from vkpulse.gpu.features import Features
 from vkpulse.gpu.instance import Instance, describe
 from vkpulse.gpu.loader import vk, vulkan_errors
 from vkpulse.gpu.recorder import Buffer, Kernel, Recorder
@@ -14,6 +16,7 @@ _BUFFER_USAGE = (
     vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
 )
 _MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
+_CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
 _STORAGE = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
 _COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 
@@ -26,31 +29,49 @@ def open_device(application: str) -> Iterator["Device"]:
 
 
 class Device:
-    def __init__(self, instance: Instance, physical_device: Any, cleanup: ExitStack) -> None:
+    def __init__(
+        self, instance: Instance, physical_device: Any, cleanup: ExitStack, features: Features | None = None
+    ) -> None:
         self.facts = describe(physical_device)
-        self._instance, self._physical_device, self._cleanup = instance, physical_device, cleanup
-        family = self._compute_family()
+        self._instance, self.physical_device, self._cleanup = instance, physical_device, cleanup
+        self.family = family = self._compute_family()
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, queueCount=1, pQueuePriorities=[1.0])
-        self.handle = vk.vkCreateDevice(physical_device, vk.VkDeviceCreateInfo(pQueueCreateInfos=[queue]), None)
+        info = vk.VkDeviceCreateInfo(pQueueCreateInfos=[queue], **(features.fields() if features else {}))
+        self.handle = vk.vkCreateDevice(physical_device, info, None)
         cleanup.callback(vk.vkDestroyDevice, self.handle, None)
         self._queue = vk.vkGetDeviceQueue(self.handle, family, 0)
-        self._fence = self._create("Fence")
-        self._pool = self._create("CommandPool", queueFamilyIndex=family)
-        allocation = vk.VkCommandBufferAllocateInfo(commandPool=self._pool, commandBufferCount=1)
-        self._commands = vk.vkAllocateCommandBuffers(self.handle, allocation)[0]
+        self._fence = self.create("Fence")
+        self._pool = self.create("CommandPool", queueFamilyIndex=family)
+        self._commands = self._allocate_commands(self._pool)
 
-    def buffer(self, size: int, *, mapped: bool = False) -> Buffer:
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """What is created inside is destroyed on leaving."""
+        outer = self._cleanup
+        try:
+            with ExitStack() as self._cleanup:
+                yield
+        finally:
+            self._cleanup = outer
+
+    def buffer(self, size: int, *, mapped: bool = False, usage: int = 0) -> Buffer:
         """A storage buffer in the GPU's own memory or, if `mapped`, in memory that the CPU sees too."""
-        handle = self._create("Buffer", size=size, usage=_BUFFER_USAGE)
-        needs = vk.vkGetBufferMemoryRequirements(self.handle, handle)
-        flags = _MAPPABLE if mapped else vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
+        handle = self.create("Buffer", size=size, usage=_BUFFER_USAGE | usage)
+        memory = self.bind_memory("Buffer", handle, mapped=mapped)
+        return Buffer(handle, size, memoryview(vk.vkMapMemory(self.handle, memory, 0, size, 0)) if mapped else None)
+
+    def bind_memory(self, kind: str, handle: Any, *, mapped: bool = False) -> Any:
+        """Gives a Buffer or an Image an allocation of its own."""
+        needs = getattr(vk, f"vkGet{kind}MemoryRequirements")(self.handle, handle)
+        # The CPU reads uncached memory very slowly.
+        wishes = [_MAPPABLE | _CACHED, _MAPPABLE] if mapped else [vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT]
         allocation = vk.VkMemoryAllocateInfo(
-            allocationSize=needs.size, memoryTypeIndex=self._memory_type(needs.memoryTypeBits, flags)
+            allocationSize=needs.size, memoryTypeIndex=self._memory_type(needs.memoryTypeBits, wishes)
         )
         memory = vk.vkAllocateMemory(self.handle, allocation, None)
         self._cleanup.callback(vk.vkFreeMemory, self.handle, memory, None)
-        vk.vkBindBufferMemory(self.handle, handle, memory, 0)
-        return Buffer(handle, size, memoryview(vk.vkMapMemory(self.handle, memory, 0, size, 0)) if mapped else None)
+        getattr(vk, f"vkBind{kind}Memory")(self.handle, handle, memory, 0)
+        return memory
 
     def kernel(
         self,
@@ -62,10 +83,15 @@ class Device:
     ) -> Kernel:
         """A compute pipeline with `buffers` at bindings 0, 1, ... of set 0."""
         set_layout, descriptors = self._descriptor_set(buffers)
-        layout = self._create("PipelineLayout", pSetLayouts=[set_layout])
+        layout = self.create("PipelineLayout", pSetLayouts=[set_layout])
+        return Kernel(self.pipeline(name, code, layout, specialization, entry_point), layout, descriptors)
+
+    def pipeline(
+        self, name: str, code: bytes, layout: Any, specialization: Mapping[int, bytes] | None, entry_point: str
+    ) -> Any:
         stage = vk.VkPipelineShaderStageCreateInfo(
             stage=_COMPUTE,
-            module=self._create("ShaderModule", codeSize=len(code), pCode=code),
+            module=self.create("ShaderModule", codeSize=len(code), pCode=code),
             pName=entry_point,
             pSpecializationInfo=_specialization_info(specialization) if specialization else None,
         )
@@ -76,7 +102,7 @@ class Device:
             objectType=vk.VK_OBJECT_TYPE_PIPELINE, objectHandle=int(vk.ffi.cast("uint64_t", pipeline)), pObjectName=name
         )
         self._instance.debug_function("vkSetDebugUtilsObjectNameEXT")(self.handle, naming)
-        return Kernel(pipeline, layout, descriptors)
+        return pipeline
 
     @contextmanager
     def submission(self) -> Iterator[Recorder]:
@@ -86,27 +112,43 @@ class Device:
         vk.vkBeginCommandBuffer(self._commands, begin)
         yield Recorder(self._instance, self._commands)
         vk.vkEndCommandBuffer(self._commands)
+        self.submit([self._commands])
+
+    @contextmanager
+    def recording(self, pool: Any) -> Iterator[Recorder]:
+        """Records commands that can be submitted again and again."""
+        commands = self._allocate_commands(pool)
+        vk.vkBeginCommandBuffer(commands, vk.VkCommandBufferBeginInfo())
+        yield Recorder(self._instance, commands)
+        vk.vkEndCommandBuffer(commands)
+
+    def submit(self, command_buffers: Sequence[Any]) -> None:
+        """Returns when they are done."""
         vk.vkResetFences(self.handle, 1, [self._fence])
-        vk.vkQueueSubmit(self._queue, 1, [vk.VkSubmitInfo(pCommandBuffers=[self._commands])], self._fence)
+        vk.vkQueueSubmit(self._queue, 1, [vk.VkSubmitInfo(pCommandBuffers=command_buffers)], self._fence)
         vk.vkWaitForFences(self.handle, 1, [self._fence], vk.VK_TRUE, _FOREVER)
 
-    def _create(self, kind: str, **fields: Any) -> Any:
+    def create(self, kind: str, **fields: Any) -> Any:
         """Calls vkCreate<kind>, and vkDestroy<kind> at the end."""
         handle = getattr(vk, f"vkCreate{kind}")(self.handle, getattr(vk, f"Vk{kind}CreateInfo")(**fields), None)
         self._cleanup.callback(getattr(vk, f"vkDestroy{kind}"), self.handle, handle, None)
         return handle
 
+    def _allocate_commands(self, pool: Any) -> Any:
+        allocation = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
+        return vk.vkAllocateCommandBuffers(self.handle, allocation)[0]
+
     def _compute_family(self) -> int:
-        for index, family in enumerate(vk.vkGetPhysicalDeviceQueueFamilyProperties(self._physical_device)):
+        for index, family in enumerate(vk.vkGetPhysicalDeviceQueueFamilyProperties(self.physical_device)):
             if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT:
                 return index
         raise VkpulseError(
             f"{self.facts.name} has no compute queue. Pick another driver with VK_LOADER_DRIVERS_SELECT."
         )
 
-    def _memory_type(self, allowed: int, flags: int) -> int:
-        memory = vk.vkGetPhysicalDeviceMemoryProperties(self._physical_device)
-        for index in range(memory.memoryTypeCount):
+    def _memory_type(self, allowed: int, wishes: Sequence[int]) -> int:
+        memory = vk.vkGetPhysicalDeviceMemoryProperties(self.physical_device)
+        for flags, index in product(wishes, range(memory.memoryTypeCount)):
             if allowed >> index & 1 and memory.memoryTypes[index].propertyFlags & flags == flags:
                 return index
         raise VkpulseError(f"{self.facts.name} has no memory for a storage buffer. Check it with 'vulkaninfo'.")
@@ -116,9 +158,9 @@ class Device:
             vk.VkDescriptorSetLayoutBinding(binding=n, descriptorType=_STORAGE, descriptorCount=1, stageFlags=_COMPUTE)
             for n in range(len(buffers))
         ]
-        layout = self._create("DescriptorSetLayout", pBindings=bindings)
+        layout = self.create("DescriptorSetLayout", pBindings=bindings)
         size = vk.VkDescriptorPoolSize(type=_STORAGE, descriptorCount=max(len(buffers), 1))
-        pool = self._create("DescriptorPool", maxSets=1, pPoolSizes=[size])
+        pool = self.create("DescriptorPool", maxSets=1, pPoolSizes=[size])
         allocation = vk.VkDescriptorSetAllocateInfo(descriptorPool=pool, pSetLayouts=[layout])
         descriptors = vk.vkAllocateDescriptorSets(self.handle, allocation)[0]
         for binding, buffer in enumerate(buffers):

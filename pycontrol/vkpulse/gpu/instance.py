@@ -5,7 +5,7 @@ from typing import Any
 
 from vkpulse.errors import VkpulseError
 from vkpulse.gpu.facts import DeviceFacts
-from vkpulse.gpu.loader import version_text, vk, vulkan_errors
+from vkpulse.gpu.loader import loader_version, version_text, vk, vulkan_errors
 
 _NO_DRIVER = (
     "no Vulkan driver has a device here. Install your GPU's driver, or lavapipe, which needs no GPU "
@@ -18,13 +18,16 @@ _KINDS = {2: "discrete", 1: "integrated", 3: "virtual", 0: "other", 4: "cpu"}
 
 
 class Instance:
-    def __init__(self, application: str) -> None:
+    def __init__(self, application: str, *, newest: bool = False) -> None:
+        """For Vulkan 1.0, or with `newest` for up to 1.3, which is as far as the `vulkan` package goes."""
+        self.minor_version = 3 if newest and not loader_version().startswith("1.0") else 0
+        version = vk.VK_MAKE_VERSION(1, self.minor_version, 0)
         with vulkan_errors("start Vulkan"):
             self._has_debug_utils = any(
                 extension.extensionName == _DEBUG_UTILS for extension in vk.vkEnumerateInstanceExtensionProperties(None)
             )
             info = vk.VkInstanceCreateInfo(
-                pApplicationInfo=vk.VkApplicationInfo(pApplicationName=application, apiVersion=vk.VK_API_VERSION_1_0),
+                pApplicationInfo=vk.VkApplicationInfo(pApplicationName=application, apiVersion=version),
                 ppEnabledExtensionNames=[_DEBUG_UTILS] if self._has_debug_utils else None,
             )
             try:
@@ -47,9 +50,24 @@ class Instance:
             raise VkpulseError(_NO_DRIVER)
         return sorted(devices, key=lambda device: list(_KINDS.values()).index(describe(device).kind))
 
+    def find_device(self, wanted: str | None) -> Any:
+        """By its number or a part of its name; by default the most capable."""
+        devices = self.physical_devices()
+        names = [describe(device).name for device in devices]
+        for number, (device, name) in enumerate(zip(devices, names, strict=True)):
+            if not wanted or wanted == str(number) or (not _is_number(wanted) and wanted.lower() in name.lower()):
+                return device
+        listed = ", ".join(f"{number} ({name})" for number, name in enumerate(names))
+        raise VkpulseError(f"no device matches '{wanted}'. Pick one of: {listed}.")
+
     def debug_function(self, name: str) -> Any:
         """A function of VK_EXT_debug_utils; it does nothing where the extension is missing."""
         return vk.vkGetInstanceProcAddr(self.handle, name) if self._has_debug_utils else lambda *_: None
+
+
+def _is_number(text: str) -> bool:
+    """Longer ones, such as 4090, are parts of names."""
+    return text.isdigit() and len(text) < 3
 
 
 def describe(physical_device: Any) -> DeviceFacts:

@@ -31,6 +31,10 @@ class Recorder:
     def __init__(self, instance: Instance, commands: Any) -> None:
         self._instance, self._commands = instance, commands
 
+    @property
+    def handle(self) -> Any:
+        return self._commands
+
     def dispatch(self, kernel: Kernel, x: int, y: int = 1, z: int = 1) -> None:
         point = vk.VK_PIPELINE_BIND_POINT_COMPUTE
         vk.vkCmdBindPipeline(self._commands, point, kernel.pipeline)

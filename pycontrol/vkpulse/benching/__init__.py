@@ -1,0 +1,1 @@
+"""Compares compute shaders without any host code. docs/benchmarking.md describes it."""

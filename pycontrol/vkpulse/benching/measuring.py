@@ -1,0 +1,170 @@
+"""The method: how long to warm up, in which order to run the variants, and when to stop."""
+
+import math
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from vkpulse.analysis.verdict import Comparison, centre_and_margin, compare_rounds, shared_confidence
+from vkpulse.trace.tables import Floats, Ints
+
+COPIES = 6  # of each pipeline, where there is time to make them
+
+_SHORTEST_SPAN_NS = 200_000
+_FEWEST_TICKS = 1000
+_LARGEST_BATCH = 256
+_LARGEST_ISOLATED_BATCH = 8
+_LONGEST_WITH_LEAD_IN_NS = 5_000_000
+_LONGEST_SUBMIT_NS = 50_000_000  # a driver resets a GPU that does not answer
+
+_WINDOW_SECONDS = 0.03
+_FEWEST_WINDOWS = 3
+_SETTLED = 0.01
+_FEWEST_ROUNDS = 24  # for stopping early
+_ROUNDS_FOR_A_VERDICT = 12
+_OVERTIME = 20  # times the default time, to get those of a slow shader
+_FEWEST_SECONDS = 0.1
+
+
+class Turn(NamedTuple):
+    variant: int
+    copy: int = 0
+    batch: int = 1  # timed dispatches
+    lead_in: bool = False  # an untimed one goes first, so that what ran before does not matter
+
+
+class Runner(Protocol):
+    tick: float
+    isolated: bool  # each dispatch is timed by itself
+
+    def run(self, turns: Sequence[Turn]) -> list[float]: ...
+
+
+@dataclass(frozen=True)
+class Rules:
+    variants: int
+    seconds: float
+    floor: float
+    strict_time: bool = False
+    cold: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    times: Floats  # by round and variant
+    placements: Ints  # by round: which copy of the pipelines ran
+    batches: list[int]
+    warm_up_seconds: float
+    settled: bool
+    seconds: float  # warm-up included
+    stopped: Literal["tight", "time"]
+
+    def against(self, baseline: int, floor: float) -> list[Comparison]:
+        confidence = shared_confidence(len(self.batches) - 1)
+        return [
+            compare_rounds(self.times[:, baseline], own, self.placements, floor=floor, confidence=confidence)
+            for own in self.times.T
+        ]
+
+
+def measure(runner: Runner, rules: Rules, first_seconds: float, clock: Callable[[], float]) -> Measurement:
+    """Each variant has run once before, which took `first_seconds` in all, compiling included."""
+    began = clock()
+    typical = np.array([runner.run([Turn(variant)])[0] for variant in range(rules.variants)])
+    copies = COPIES if first_seconds * (COPIES - 1) <= rules.seconds / 2 else 1
+    for copy in range(1, copies):  # some drivers compile at the first dispatch
+        runner.run([Turn(variant, copy) for variant in range(rules.variants)])
+
+    warming = clock()
+    turns = _turns(typical, runner, rules)
+    typical, settled = _warm_up(_submits(runner, turns, typical, copies), typical, rules.seconds / 4, clock)
+    turns = _turns(typical, runner, rules)
+
+    warm = clock()
+    rounds: list[tuple[int, Floats]] = []
+    next_look = _FEWEST_ROUNDS
+    for done in _submits(runner, turns, typical, copies):
+        rounds += done
+        spent = clock() - began
+        enough = rules.strict_time or len(rounds) >= _ROUNDS_FOR_A_VERDICT or spent > _OVERTIME * rules.seconds
+        time_is_up = spent >= rules.seconds and enough
+        if time_is_up or (len(rounds) >= next_look and clock() - warm >= _FEWEST_SECONDS):
+            placements, times = map(np.array, zip(*rounds, strict=True))
+            batches = [turn.batch for turn in turns]
+            found = Measurement(times, placements, batches, warm - warming, settled, spent, "tight")
+            if len(rounds) >= _FEWEST_ROUNDS and _is_tight(found, rules.floor):
+                return found
+            if time_is_up:
+                return Measurement(times, placements, batches, warm - warming, settled, spent, "time")
+            next_look = math.ceil(1.3 * len(rounds))
+    raise AssertionError
+
+
+def _turns(typical: Floats, runner: Runner, rules: Rules) -> list[Turn]:
+    """Variants within a factor of two of the fastest share its batch size, and so the timestamps' own cost."""
+    fastest = max(float(typical.min()), 1)
+    span = max(0 if rules.cold else _SHORTEST_SPAN_NS, _FEWEST_TICKS * runner.tick)
+    batch = min(math.ceil(span / fastest), _LARGEST_ISOLATED_BATCH if runner.isolated else _LARGEST_BATCH)
+    lead_in = not rules.cold and fastest < _LONGEST_WITH_LEAD_IN_NS
+    return [
+        Turn(variant, 0, max(batch >> int(math.log2(max(own / fastest, 1))), 1), lead_in)
+        for variant, own in enumerate(typical.tolist())
+    ]
+
+
+def _submits(runner: Runner, turns: list[Turn], typical: Floats, copies: int) -> Iterator[list[tuple[int, Floats]]]:
+    """Without end: the rounds of one submit, each with its placement. A round runs every variant once."""
+    round_ns = float(np.dot(typical, [turn.batch + turn.lead_in for turn in turns]))
+    together = copies if round_ns * copies <= _LONGEST_SUBMIT_NS else 1
+    orders = _orders(len(turns))
+    for first in count(0, together):
+        placements = [number % copies for number in range(first, first + together)]
+        queue = [turns[variant]._replace(copy=copy) for copy in placements for variant in next(orders)]
+        parts = [queue] if round_ns <= _LONGEST_SUBMIT_NS else [[turn] for turn in queue]
+        times = dict(zip(queue, (time for part in parts for time in runner.run(part)), strict=True))
+        yield [(copy, np.array([times[turn._replace(copy=copy)] for turn in turns])) for copy in placements]
+
+
+def _orders(variants: int) -> Iterator[list[int]]:
+    """Each random order is followed by its reverse, so that not even chance lets one variant go first more often."""
+    while True:
+        order = random.sample(range(variants), variants)
+        yield order
+        yield order[::-1]
+
+
+def _warm_up(
+    submits: Iterator[list[tuple[int, Floats]]], typical: Floats, seconds: float, clock: Callable[[], float]
+) -> tuple[Floats, bool]:
+    """Until times stop falling. Returns the latest ones, and whether they had."""
+    began = clock()
+    windows: list[float] = []
+    while clock() - began < seconds and typical.sum() < seconds * 1e9:
+        opened = clock()
+        rounds: list[Floats] = []
+        while not rounds or clock() - opened < min(_WINDOW_SECONDS, seconds):
+            rounds += [times for _, times in next(submits)]
+        typical = np.median(rounds, axis=0)
+        windows.append(float(np.log(np.maximum(typical, 1)).mean()))
+        if len(windows) >= _FEWEST_WINDOWS and windows[-1] > min(windows[-_FEWEST_WINDOWS:-1]) - _SETTLED:
+            return typical, True
+    return typical, False
+
+
+def _is_tight(found: Measurement, floor: float) -> bool:
+    if len(found.batches) == 1:
+        return centre_and_margin(np.log(np.maximum(found.times[:, 0], 1)))[1] <= floor / 4
+    for baseline in {0, int(np.argmin(np.median(found.times, axis=0)))}:
+        for comparison in found.against(baseline, floor):
+            if comparison.interval is None or comparison.ratio is None:
+                return False
+            margin = math.log(comparison.interval[1] / comparison.ratio)
+            # A ratio right at the floor stays unclear however long we measure.
+            wanted = floor / 20 if comparison.verdict == "unclear" else floor / 4
+            if margin > max(wanted, abs(math.log(comparison.ratio)) / 50):
+                return False
+    return True

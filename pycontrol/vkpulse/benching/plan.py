@@ -1,0 +1,72 @@
+"""All that the child process needs to run a comparison. Nothing here needs Vulkan."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from vkpulse.benching.settings import Grid
+from vkpulse.spirv.interface import Binding, Interface
+from vkpulse.spirv.layouts import Layout
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    code: bytes
+    interface: Interface
+    specialization: dict[int, bytes]
+
+    @property
+    def workgroup_size(self) -> Grid:
+        return self.interface.workgroup_size or (1, 1, 1)
+
+
+@dataclass(eq=False)
+class Resource:
+    """A buffer, an image or a sampler. Variants that want the same content share one, and so its place in memory."""
+
+    identity: str  # the same for resources that play the same part in different variants
+    binding: Binding  # of the first variant that uses it
+    layout: Layout | None = None  # None for a sampler
+    size: int = 0
+    fill: str = "zeros"  # or the name of the array's file
+    array: Array | None = None
+    members: dict[int, bytes] = field(default_factory=dict)  # by offset: single values, put over the fill
+    shape: tuple[int, ...] | None = None  # in which to hand its content back
+    extent: Grid = (1, 1, 1)
+    format: str = ""  # after VK_FORMAT_
+    read: bool = False
+    written: bool = False
+
+
+@dataclass(frozen=True)
+class Program:
+    variant: Variant
+    groups: Grid
+    resources: list[tuple[Binding, Resource]]  # one for each slot
+    push_constants: bytes
+
+
+@dataclass(frozen=True)
+class Plan:
+    programs: list[Program]
+    values: dict[str, Any]  # what each push constant and uniform got
+    warnings: list[str]
+    seed: int
+    cold: bool
+    seconds: float
+    strict_time: bool  # stop on time even with too few rounds for a verdict
+    floor: float
+    keep_outputs: bool
+
+    @property
+    def resources(self) -> list[Resource]:
+        return list(dict.fromkeys(resource for program in self.programs for _, resource in program.resources))
+
+    @property
+    def restored(self) -> list[Resource]:
+        """Those that a run would leave changed for the next one to read."""
+        return [resource for resource in self.resources if resource.read and resource.written]

@@ -1,0 +1,214 @@
+"""Gives every variant its grid, resources and push constants."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+
+from vkpulse.benching.contents import as_bytes, leaves_of, texel_format
+from vkpulse.benching.inputs import Input, Inputs, is_image
+from vkpulse.benching.plan import Plan, Program, Resource, Variant
+from vkpulse.benching.settings import Grid, Settings, listed, parse_grid, usage
+from vkpulse.benching.values import Values, members_of
+from vkpulse.errors import VkpulseError
+from vkpulse.spirv.interface import Binding
+from vkpulse.spirv.layouts import Layout
+
+_DEFAULT_INVOCATIONS: dict[int, Grid] = {1: (1 << 20, 1, 1), 2: (1024, 1024, 1), 3: (128, 128, 64)}
+_MOST_GROUPS_EVERYWHERE = 65535
+_SECONDS_A_VARIANT = 0.75
+_AXES = {"1D": 1, "2D": 2, "3D": 3}
+
+
+def make_plan(variants: list[Variant], settings: Settings) -> Plan:
+    for variant in variants:
+        _refuse_the_unsupported(variant)
+    inputs = Inputs(settings.buffers, settings.images, [each for v in variants for each in v.interface.bindings])
+    slots = [list(_slots(variant)) for variant in variants]
+    groups, invocations = _grids(variants, settings, inputs, slots)
+    # A buffer must hold the invocations that fill up the last workgroup too.
+    launched = [
+        tuple(map(math.prod, zip(own, v.workgroup_size, strict=True))) for own, v in zip(groups, variants, strict=True)
+    ]
+    elements = max(map(math.prod, launched))
+    values = Values(settings.values, invocations)
+
+    everywhere = set.intersection(*({name for binding in own for name in binding.names[:1]} for own in slots))
+
+    def identity(binding: Binding) -> str:
+        """A compiler may number the same buffer differently in two kernels."""
+        name = binding.names[0] if binding.names else ""
+        unique = all(sum(other.names[:1] == (name,) for other in own) == 1 for own in slots)
+        return name if name in everywhere and unique else binding.place
+
+    inputs_of_any = {identity(binding) for own in slots for binding in own if binding.read}
+    shared: dict[object, Resource] = {}
+    programs = []
+    for variant, own, grid in zip(variants, slots, groups, strict=True):
+        bound = []
+        for binding in own:
+            resource = Resource(identity(binding), binding)
+            if binding.kind != "sampler":
+                given = inputs.of(binding)
+                _shape(resource, given, invocations, elements)
+                _fill(resource, given, values, is_input=resource.identity in inputs_of_any)
+            resource = shared.setdefault(_content_key(resource), resource)
+            resource.read |= binding.read
+            resource.written |= binding.written
+            bound.append((binding, resource))
+        programs.append(Program(variant, grid, bound, _push_constants(variant.interface.push_constants, values)))
+    values.check_all_used()
+    return Plan(
+        programs=programs,
+        values=values.chosen,
+        warnings=list(_warnings(variants, settings, launched)),
+        seed=settings.seed,
+        cold=settings.cold,
+        seconds=settings.seconds or _SECONDS_A_VARIANT * max(len(variants), 2),
+        strict_time=settings.seconds is not None,
+        floor=settings.floor,
+        keep_outputs=settings.outputs,
+    )
+
+
+def _refuse_the_unsupported(variant: Variant) -> None:
+    if not variant.interface.is_compute:
+        raise VkpulseError(f"{variant.name} is not a compute shader. bench runs compute shaders only.")
+    remedy = "Compare it inside its program, with 'vkpulse run --replace'."
+    if variant.interface.uses_addresses:
+        raise VkpulseError(f"{variant.name} reaches memory by address, and bench cannot make that up. {remedy}")
+    for binding in variant.interface.bindings:
+        image = binding.image
+        exotic = image and (image.multisampled or image.dimensions not in (*_AXES, "Buffer"))
+        if binding.kind == "other resource" or exotic or not binding.count:
+            raise VkpulseError(f"bench cannot make up a resource for {binding.title} of {variant.name}. {remedy}")
+
+
+def _slots(variant: Variant) -> Iterator[Binding]:
+    """Several views of one buffer become one: that with the widest elements, which needs the most room."""
+    for _, group in groupby(variant.interface.bindings, lambda binding: binding.slot):
+        views = sorted(group, key=lambda view: -view.layout.size_for(1024) if view.layout else 0)
+        if {view.kind for view in views} == {"sampled image", "sampler"}:
+            views = [replace(view, kind="combined image sampler") for view in views if view.image]
+        if len({view.kind for view in views}) > 1:
+            kinds = " and a ".join(dict.fromkeys(view.kind for view in views))
+            raise VkpulseError(f"{views[0].title} of {variant.name} is both a {kinds}. Number them apart.")
+        yield replace(
+            views[0],
+            names=tuple(dict.fromkeys(name for view in views for name in view.names)),
+            read=any(view.read for view in views),
+            written=any(view.written for view in views),
+        )
+
+
+def _grids(
+    variants: list[Variant], settings: Settings, inputs: Inputs, slots: list[list[Binding]]
+) -> tuple[list[Grid], Grid]:
+    """Each variant's workgroups, and the invocations that are asked for."""
+    if settings.groups is not None:
+        groups = parse_grid(settings.groups, "a number of workgroups")
+        x, y, z = (count * max(v.workgroup_size[axis] for v in variants) for axis, count in enumerate(groups))
+        return [groups] * len(variants), (x, y, z)
+    if settings.invocations is not None:
+        wanted = parse_grid(settings.invocations, "a number of invocations")
+    else:
+        wanted = _default_invocations(variants, inputs, slots[0])
+    grids = ([-(-count // size) for count, size in zip(wanted, v.workgroup_size, strict=True)] for v in variants)
+    return [(x, y, z) for x, y, z in grids], wanted
+
+
+def _default_invocations(variants: list[Variant], inputs: Inputs, bindings: list[Binding]) -> Grid:
+    """One for each texel or element of the largest input that the user gave the baseline."""
+    axes = max(axis + 1 for v in variants for axis, size in enumerate(v.workgroup_size) if size > 1 or not axis)
+    sizes: list[Grid] = []
+    for binding in bindings:
+        given, resource = inputs.of(binding), Resource("", binding)
+        if given.size or given.extent or given.array is not None:
+            _shape(resource, given, (1, 1, 1), 1)
+            assert resource.layout
+            if is_image(binding):
+                return resource.extent
+            count = resource.layout.elements_in(resource.size)
+            if axes == 1 and count:
+                sizes.append((count, 1, 1))
+            elif count and resource.shape and len(resource.shape) >= axes:
+                sizes.append(parse_grid(resource.shape[:axes][::-1], "an array's shape"))
+            elif count:
+                raise usage("the workgroups have several dimensions, which a size does not tell. Give --invocations.")
+    if sizes:
+        return max(sizes, key=math.prod)
+    axes = max([axes, *(_AXES[each.image.dimensions] for each in bindings if each.image and is_image(each))])
+    x, y, z = _DEFAULT_INVOCATIONS[axes]
+    return min(x, _MOST_GROUPS_EVERYWHERE * min(variant.workgroup_size[0] for variant in variants)), y, z
+
+
+def _shape(resource: Resource, given: Input, invocations: Grid, elements: int) -> None:
+    binding, array = resource.binding, given.array
+    layout = binding.layout
+    if binding.image:
+        axes = _AXES.get(binding.image.dimensions, 1) + binding.image.arrayed
+        channels = 4 if array is None else array.shape[axes] if array.ndim > axes else 1
+        resource.format, layout = texel_format(binding.image, channels if channels in (1, 2) else 4)
+    assert layout
+    resource.layout = layout
+    if array is not None:
+        resource.array, resource.shape = as_bytes(array, layout, binding.title), array.shape
+    own = len(resource.array) if resource.array is not None else 0
+
+    if is_image(binding):
+        assert layout.element is not None
+        from_array = array.shape[:axes][::-1] if array is not None and array.ndim else None
+        resource.extent = given.extent or parse_grid(from_array or invocations[:axes], "an image's size")
+        resource.size = layout.size_for(math.prod(resource.extent))
+        texel = layout.element.shape if math.prod(layout.element.shape) > 1 else ()
+        resource.shape = (*resource.extent[:axes][::-1], *texel)
+        if math.prod(resource.extent[axes:]) > 1 or own not in (0, resource.size):
+            raise usage(
+                f"{binding.title} is an image of {axes} dimensions in {resource.format}, which the size or the array "
+                "does not fit. An array goes rows first, then columns, then channels."
+            )
+        return
+    size = given.size or own or layout.size_for(elements)
+    least = max((leaf.end for leaf in layout.leaves(1)), default=1)
+    if size < max(least, own):
+        raise usage(f"{binding.title} needs at least {max(least, own):,} bytes, and was given {size:,}.")
+    resource.size = max(size, layout.size_for(1))
+
+
+def _fill(resource: Resource, given: Input, values: Values, *, is_input: bool) -> None:
+    binding, layout = resource.binding, resource.layout
+    assert layout
+    only_members = layout.element is None and len(members_of(layout)) == len(layout.leaves())
+    resource.fill = given.fill or ("random" if is_input and not only_members else "zeros")
+    # A fill is for the arrays, unless there are none. A block of nothing but counters starts at 0.
+    defaults = given.array is None and not (only_members and (given.fill or binding.written)) and binding.read
+    resource.members = values.of(layout, defaults=defaults)
+
+
+def _content_key(resource: Resource) -> object:
+    leaves = tuple(leaf[1:] for leaf in leaves_of(resource))
+    kind = resource.binding.kind, resource.binding.image, resource.format, resource.extent
+    return resource.identity, kind, resource.size, resource.fill, leaves, tuple(resource.members.items())
+
+
+def _push_constants(layout: Layout | None, values: Values) -> bytes:
+    if layout is None:
+        return b""
+    data = bytearray(-(-layout.fixed.itemsize // 4) * 4)
+    for offset, value in values.of(layout, defaults=True, by_offset=True).items():
+        data[offset : offset + len(value)] = value
+    return bytes(data)
+
+
+def _warnings(variants: list[Variant], settings: Settings, launched: list[tuple[int, ...]]) -> Iterator[str]:
+    if settings.groups is not None and len(set(launched)) > 1:
+        yield (
+            "The variants' workgroups differ in size, so with --groups they run different numbers of invocations. "
+            "--invocations gives each the same."
+        )
+    first: dict[object, Variant] = {}
+    for variant in variants if any(len(listed(values)) > 1 for values in settings.defines.values()) else ():
+        twin = first.setdefault((variant.code, variant.interface.entry_point, *variant.specialization.items()), variant)
+        if twin is not variant:
+            yield f"{twin.name} and {variant.name} compile to the same code. Check the names of the defines."
+            return

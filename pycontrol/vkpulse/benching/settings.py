@@ -1,0 +1,84 @@
+"""What the user asks of a comparison, and the little languages in which it is written."""
+
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from vkpulse.errors import VkpulseError
+
+Grid = tuple[int, int, int]
+
+_COUNT = re.compile(r"(\d+\.?\d*(?:e\+?\d\d?)?)\s*(?:([kmgt])(i?))?(b?)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """docs/benchmarking.md describes each. A list in `defines` or `constants` is a sweep."""
+
+    entry: str | Sequence[str] = ()
+    defines: Mapping[str, Any] = field(default_factory=dict)
+    constants: Mapping[str | int, Any] = field(default_factory=dict)
+    workgroups: Sequence[Any] = ()
+    groups: Any = None
+    invocations: Any = None
+    buffers: Mapping[str | int, Any] = field(default_factory=dict)
+    images: Mapping[str | int, Any] = field(default_factory=dict)
+    values: Mapping[str, Any] = field(default_factory=dict)
+    seed: int = 0
+
+    cold: bool = False
+    seconds: float | None = None
+    floor: float = 0.01
+    bytes: int | str | None = None
+    items: int | str | None = None
+    outputs: bool = True
+
+    language: str | None = None
+    includes: Sequence[str | os.PathLike[str]] = ()
+    target: str = "vulkan1.1"
+    optimize: str | None = None
+    compiler: str | None = None
+    flags: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.groups is not None and self.invocations is not None:
+            raise usage("--groups and --invocations both set the grid. Give one of them.")
+        if self.seconds is not None and not 0 < self.seconds < math.inf:
+            raise usage("the time to measure for must be more than 0 seconds.")
+        if not 0 < self.floor < 1:
+            raise usage("the floor must be between 0% and 100%.")
+        if self.seed < 0:
+            raise usage("the seed must not be negative.")
+
+
+def usage(message: str) -> VkpulseError:
+    return VkpulseError(message, status=2)
+
+
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+
+
+def parse_count(value: Any, what: str) -> int:
+    """4096, 1e6, 4K, 64MiB or 1.5GB. A bare letter is a power of 1024, like KiB; kB is 1000."""
+    found = _COUNT.fullmatch(str(value).strip().replace("_", ""))
+    count = 0.0
+    if found:
+        number, prefix, binary, unit = found.groups()
+        step = 1000 if unit and not binary else 1024
+        count = round(float(number) * step ** ("kmgt".index(prefix.lower()) + 1 if prefix else 0), 3)
+    if not 1 <= count < 2**62 or count % 1:
+        raise usage(f"'{value}' is not {what}. Write a whole number above 0, like 4096, 1e6 or 64M.")
+    return int(count)
+
+
+def parse_grid(value: Any, what: str) -> Grid:
+    """64, "8x8", "8,8,2" or (8, 8)."""
+    parts = re.split("[,x×X]", value) if isinstance(value, str) else listed(value)
+    if not 1 <= len(parts) <= 3:
+        raise usage(f"'{value}' is not {what}. Write one to three numbers, like 1024 or 64x64.")
+    x, y, z = [parse_count(part, what) for part in parts] + [1] * (3 - len(parts))
+    return x, y, z

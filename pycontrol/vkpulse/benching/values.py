@@ -1,0 +1,98 @@
+"""The single values in push constants and buffers: those that the user gives, and defaults for the rest."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from vkpulse.benching.settings import Grid, listed, parse_count, usage
+from vkpulse.errors import VkpulseError
+from vkpulse.spirv.layouts import DType, Layout, Leaf
+
+_LARGEST_MEMBER = 16  # scalars: a matrix. Anything longer is an array, which is filled.
+_COUNT_WORDS = {"n", "ne", "num", "count", "size", "len", "length", "total", "elements", "items", "numel"}
+_ZERO_WORDS = {"offset", "base", "start", "first", "begin"}
+_AXIS_WORDS = ({"width", "w", "cols", "columns"}, {"height", "h", "rows"}, {"depth"})
+
+
+def encode(value: Any, scalar: DType, count: int, what: str) -> bytes:
+    """One number stands for all the components."""
+    parts = value.split(",") if isinstance(value, str) else listed(np.ravel(value).tolist())
+    if len(parts) not in (1, count):
+        raise usage(f"{what} takes {count} number{'s' * (count > 1)}, and {len(parts)} were given.")
+    try:
+        numbers = [_number(part, scalar) for part in parts]
+    except (ValueError, TypeError, OverflowError, VkpulseError):
+        raise usage(f"{what} is {scalar.name}, which cannot hold '{value}'. Give a number of that type.") from None
+    return np.array(numbers * (count // len(parts)), scalar).tobytes()
+
+
+def _number(value: Any, scalar: DType) -> float:
+    if isinstance(value, str):
+        text = value.strip().lower()
+        if text in ("true", "false"):
+            value = text == "true"
+        elif re.fullmatch(r"[+-]?(0x[\da-f]+|\d+)u?", text):
+            value = int(text.removesuffix("u"), 16 if "x" in text else 10)
+        else:
+            value = parse_count(text, "") if text[-1:] in "kmg" else float(re.sub(r"(?<=[\d.])f$", "", text))
+    if scalar.kind == "f":
+        if math.isfinite(value) and abs(value) > float(np.finfo(scalar).max):
+            raise OverflowError
+        return float(value)
+    if int(value) != value or not np.iinfo(scalar).min <= value <= np.iinfo(scalar).max:
+        raise ValueError
+    return int(value)
+
+
+def members_of(layout: Layout) -> list[Leaf]:
+    return [leaf for leaf in layout.leaves() if leaf.size <= _LARGEST_MEMBER and leaf.scalar.kind != "V"]
+
+
+class Values:
+    """Remembers what it handed out, and which of the user's names nothing asked for."""
+
+    def __init__(self, given: Mapping[str, Any], invocations: Grid) -> None:
+        self._given, self._invocations = {str(name): value for name, value in given.items()}, invocations
+        self._used: set[str] = set()
+        self._offered: dict[str, None] = {}
+        self.chosen: dict[str, Any] = {}
+
+    def of(self, layout: Layout, *, defaults: bool, by_offset: bool = False) -> dict[int, bytes]:
+        """Each scalar's bytes, by offset."""
+        found = {}
+        for leaf in members_of(layout):
+            self._offered[leaf.name] = None
+            names = [leaf.name, leaf.name.rpartition(".")[2], *[f"@{leaf.offset}"] * by_offset]
+            name = next((name for name in names if name in self._given), None)
+            if name is None and not defaults:
+                continue
+            self._used.update(names)
+            data = encode(self._default(leaf) if name is None else self._given[name], leaf.scalar, leaf.size, leaf.name)
+            numbers = np.frombuffer(data, leaf.scalar)
+            self.chosen.setdefault(leaf.name, numbers.tolist() if leaf.shape else numbers[0].item())
+            for index, number in zip(np.ndindex(leaf.shape), numbers, strict=True):
+                found[leaf.offset + int(np.dot(index, leaf.strides))] = number.tobytes()
+        return found
+
+    def check_all_used(self) -> None:
+        for name in sorted(self._given.keys() - self._used):
+            known = ", ".join(self._offered) or "none"
+            raise usage(f"no shader uses a push constant or uniform '{name}'. They use: {known}.")
+
+    def _default(self, leaf: Leaf) -> Any:
+        """A bounds check should let every invocation through."""
+        if leaf.scalar.kind == "f":
+            return 1.0
+        words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", leaf.name.rpartition(".")[2])}
+        most = int(np.iinfo(leaf.scalar).max)
+        if words & _ZERO_WORDS:
+            return 0
+        if leaf.shape in ((2,), (3,)) and words & {"size", "extent", "resolution", "dims", "dimensions"}:
+            return [min(count, most) for count in self._invocations[: leaf.size]]
+        for axis, names in enumerate(_AXIS_WORDS):
+            if words & names:
+                return min(self._invocations[axis], most)
+        return min(math.prod(self._invocations), most) if words & _COUNT_WORDS else 1
