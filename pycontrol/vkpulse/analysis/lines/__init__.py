@@ -1,0 +1,91 @@
+"""From a kernel's module and the counters of its instrumented executions to what happened inside it."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from vkpulse.analysis.lines import tables
+from vkpulse.analysis.lines.evidence import Evidence
+from vkpulse.analysis.lines.listing import make_listing
+from vkpulse.analysis.lines.notes import notes
+from vkpulse.analysis.lines.readings import combine, read_clocks, read_counts
+from vkpulse.analysis.lines.results import Inside, Run
+from vkpulse.analysis.lines.spread import Spread, Spreader
+from vkpulse.errors import VkpulseError
+from vkpulse.probes.plan import Plan
+from vkpulse.probes.shader import read_shader
+from vkpulse.probes.waits import find_waits
+from vkpulse.probes.weights import Weights
+from vkpulse.spirv.summary import DAMAGE
+
+__all__ = ["Inside", "Run", "analyse_lines"]
+
+_MOST_COMPARED = 8
+
+
+def analyse_lines(code: bytes, runs: Sequence[Run], original_durations: Sequence[int] = ()) -> Inside:
+    """`code` is the original module. `runs` are in order; those with another grid than the first are left out."""
+    try:
+        return _analyse(code, [run for run in runs if run.groups == runs[0].groups], original_durations)
+    except DAMAGE as error:
+        raise VkpulseError(
+            "the trace's counters do not fit this kernel's module. Run it with --lines again."
+        ) from error
+
+
+def _analyse(code: bytes, runs: list[Run], original_durations: Sequence[int]) -> Inside:
+    plan_of = lru_cache(None)(Plan.decode)
+    counted = [run for run in runs if plan_of(run.plan).counters]
+    if not counted:
+        raise VkpulseError("no execution of this kernel was counted. Run it with --lines again.")
+    plan = plan_of(counted[0].plan)
+    shader = read_shader(code, plan.entry_point, plan.texts.get)
+    counts, *later = (read_counts(shader, plan_of(run.plan), run.counters) for run in counted[:_MOST_COMPARED])
+    weights = Weights(shader.module)
+    waits = find_waits(shader, weights)
+
+    timed_alone = [run for run in runs if not plan_of(run.plan).counters]
+    timed_too = [run for run in counted if plan_of(run.plan).clock]
+    spreader, spreads = Spreader(shader, counts, weights, waits), list[Spread]()
+    timed: list[Run] = []
+    for group in (timed_too, timed_alone):
+        readings = [(run, read_clocks(plan_of(run.plan), run.counters)) for run in group if run.plan == group[0].plan]
+        if clocks := [clocked for _, clocked in readings if clocked]:
+            own = plan_of(group[0].plan)
+            finer = spreads[0] if spreads and len(plan_of(timed[0].plan).slots) > len(own.slots) else None
+            spread = spreader.spread(own, combine(clocks), finer)
+            if spread.total:
+                spreads.insert(0, spread)
+                timed = [run for run, clocked in readings if clocked]
+
+    evidence = Evidence(shader, make_listing(shader), counts, plan.subgroups, spreads)
+    entry = [shader.main.flow.order[0]]
+    counts_vary = any(other.lanes != counts.lanes for other in later)
+    clock_failed = bool(timed_too or timed_alone) and not spreads and evidence.executions(entry) > 0
+    return Inside(
+        has_source_lines=evidence.listing.is_source,
+        texts=evidence.listing.texts,
+        lines=tables.lines(evidence),
+        functions=tables.functions(evidence),
+        loops=tables.loops(evidence),
+        barriers=tables.barriers(evidence),
+        branches=tables.branches(evidence),
+        waits=tables.waits(evidence, waits),
+        invocations=evidence.executions(entry),
+        lanes=evidence.lanes(entry),
+        groups=runs[0].groups,
+        clock=plan_of(timed[0].plan).clock if timed else None,
+        timed_runs=len(timed),
+        timed_with_counts=bool(timed and plan_of(timed[0].plan).counters),
+        probe_share=spreads[0].probe_share if spreads else None,
+        slowdown=_slowdown(timed, original_durations),
+        counting_slowdown=_slowdown([run for run in counted if not plan_of(run.plan).clock], original_durations),
+        notes=list(notes(evidence, plan, clock_failed=clock_failed, counts_vary=counts_vary)),
+    )
+
+
+def _slowdown(runs: list[Run], original_durations: Sequence[int]) -> float | None:
+    """Compares lower quartiles. Leaves out the first execution of each version, in which some drivers compile it."""
+    durations, originals = (
+        sorted(filter(None, each[1:])) for each in ([run.duration for run in runs], original_durations)
+    )
+    return durations[len(durations) // 4] / originals[len(originals) // 4] if durations and originals else None

@@ -1,0 +1,77 @@
+"""Turn the counters of an execution into numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vkpulse.errors import VkpulseError
+from vkpulse.probes.plan import Layout, Plan
+from vkpulse.probes.shader import Shader
+
+
+@dataclass(frozen=True)
+class Counts:
+    """By block label."""
+
+    lanes: dict[int, int]
+    visits: dict[int, int]
+
+
+@dataclass(frozen=True)
+class Clocked:
+    """By slot, for the whole grid, and with the probes' cost still in."""
+
+    cycles: list[float]
+    calls: list[float]
+    worst: list[float]
+    reading: float  # what one reading of the clock takes
+
+
+def read_counts(shader: Shader, plan: Plan, counters: bytes) -> Counts:
+    sums = _wide_sums(_replicas(plan, counters)[:, : 4 * len(plan.counters)])
+    labels = [label for label, _ in plan.counters]
+    both = dict(zip(labels, sums[::2], strict=True)), dict(zip(labels, sums[1::2], strict=True))
+    for counts in both:
+        for body in shader.bodies.values():
+            if body.callers:
+                counts[body.flow.order[0]] = sum(counts[caller.labels[at]] for caller, at in body.callers)
+            counts.update({label: counts[leader] for label, leader in body.flow.leader.items()})
+    return Counts(*both)
+
+
+def read_clocks(plan: Plan, counters: bytes) -> Clocked | None:
+    """None if the clock wrapped, or nothing ran."""
+    layout, replicas = Layout(plan), _replicas(plan, counters)
+    long, short = (
+        np.array(_wide_sums(replicas[:, start : start + layout.bank_words]), float)
+        for start in (layout.banks, layout.banks + layout.bank_words)
+    )
+    sums = long + short * max(int(replicas[:, layout.groups].max()) / plan.sampled_groups, 1)
+    if replicas[:, layout.lost].any() or not sums[0]:
+        return None
+    worst = replicas[:, layout.worst : layout.banks].max(axis=0)
+    return Clocked(sums[:-1:2].tolist(), sums[1::2].tolist(), worst.tolist(), sums[-1] / sums[1])
+
+
+def combine(runs: Sequence[Clocked]) -> Clocked:
+    """Means over the faster half, since whatever else uses the device only ever adds time. The worst is over all."""
+    calm = sorted(runs, key=lambda run: run.cycles[0])[: (len(runs) + 1) // 2]
+    return Clocked(
+        cycles=np.mean([run.cycles for run in calm], axis=0).tolist(),
+        calls=np.mean([run.calls for run in calm], axis=0).tolist(),
+        worst=np.max([run.worst for run in runs], axis=0).tolist(),
+        reading=float(np.median([run.reading for run in calm])),
+    )
+
+
+def _replicas(plan: Plan, counters: bytes) -> "np.ndarray[tuple[int, ...], np.dtype[np.uint32]]":
+    layout = Layout(plan)
+    if len(counters) < layout.bytes:
+        raise VkpulseError("the trace holds only part of this kernel's counters. Run it with --lines again.")
+    return np.frombuffer(counters, "<u4", layout.bytes // 4).reshape(layout.replicas, layout.stride)
+
+
+def _wide_sums(words: "np.ndarray[tuple[int, ...], np.dtype[np.uint32]]") -> list[int]:
+    sums = words.sum(axis=0, dtype=np.uint64).tolist()
+    return [low + (high << 32) for low, high in zip(sums[::2], sums[1::2], strict=True)]

@@ -1,0 +1,1 @@
+"""Rewrite a compute shader so that it counts and times itself."""

@@ -1,0 +1,54 @@
+"""What the layer says about a device, and what it gets back."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from vkpulse.errors import VkpulseError
+
+Measure = Literal["counts", "time", "both"]
+
+_VULKAN_1_1 = 1 << 22 | 1 << 12
+_BASIC_AND_ARITHMETIC = 0x1 | 0x4
+_AMD, _MESA_SOFTWARE = 0x1002, 0x10005
+
+
+class CannotInstrument(VkpulseError):
+    """The message is the reason."""
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """What is enabled on the device, beyond bufferDeviceAddress."""
+
+    api_version: int = _VULKAN_1_1  # packed as Vulkan does; the lower of the program's and the device's
+    subgroup_size: int = 0
+    subgroup_operations: int = 0  # VkSubgroupFeatureFlags, or 0 if compute shaders have none
+    subgroup_clock: bool = False
+    device_clock: bool = False
+    int64: bool = False
+    vendor_id: int = 0
+
+    @property
+    def subgroups(self) -> bool:
+        enough = self.subgroup_operations & _BASIC_AND_ARITHMETIC == _BASIC_AND_ARITHMETIC
+        return enough and self.api_version >= _VULKAN_1_1
+
+    @property
+    def clock(self) -> Literal["subgroup", "device"] | None:
+        # From RDNA 2, AMD's subgroup clock has 20 bits, and wraps within a millisecond.
+        if self.device_clock and (not self.subgroup_clock or self.vendor_id == _AMD):
+            return "device"
+        return "subgroup" if self.subgroup_clock else None
+
+    @property
+    def slow_clock(self) -> bool:
+        """The device clock is far from the shader core, and on a CPU the clock is a call into the C library."""
+        return self.clock == "device" or self.vendor_id == _MESA_SOFTWARE
+
+
+@dataclass(frozen=True)
+class Instrumented:
+    code: bytes
+    address_words: tuple[int, int]  # the words of `code` that take the low and the high half of the counters' address
+    counter_bytes: int
+    plan: bytes

@@ -1,0 +1,129 @@
+"""Count how many lanes run each block, and in how many visits of a subgroup."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+from vkpulse.probes.contract import CannotInstrument
+from vkpulse.probes.editor import Code, Editor, Turn
+from vkpulse.probes.lanes import Lanes
+from vkpulse.probes.output import Output, Sum
+from vkpulse.probes.shader import Body, Shader
+from vkpulse.spirv.flow import Construct
+from vkpulse.spirv.opcodes import Op
+
+_MOST_COUNTERS = 16384
+_MOST_PRIVATE = 96  # the rest, which run least often, go straight to memory
+_BATCH = 4
+_VOTE_WEIGHT, _MEMORY_WEIGHT = 4, 60
+
+# Reduces a counter at the end: the lanes' low and high word (or 0), and the visits.
+_Total = Callable[[Code], tuple[int, int, int]]
+
+
+class Counter(NamedTuple):
+    body: Body
+    label: int
+    private: bool
+
+    @property
+    def steady_loop(self) -> Construct | None:
+        """A loop whose every full iteration runs this block, so that its busiest lane gives the visits."""
+        flow = self.body.flow
+        loop = flow.loop_of[self.label]
+        if not loop or not flow.dominates(self.label, loop.latch):
+            return None
+        return loop if _runs_once(self.body, loop) or (not loop.escapes and loop.merge in self.body.blocks) else None
+
+    @property
+    def weight(self) -> int:
+        """What its probe adds to the block. A lone increment hides among the loop's own."""
+        if not self.private:
+            return _MEMORY_WEIGHT
+        return 0 if self.body.runs_once(self.label) or self.steady_loop else _VOTE_WEIGHT
+
+
+def choose_counters(shader: Shader, frequency: Callable[[Body, int], float]) -> list[Counter]:
+    """One for each set of blocks that run equally often. A function is entered as often as its calls run."""
+    blocks = [
+        (body, label)
+        for body in shader.bodies.values()
+        for label in body.flow.order[1 if body.callers else 0 :]
+        if body.flow.leader[label] == label
+    ]
+    if len(blocks) > _MOST_COUNTERS:
+        raise CannotInstrument(f"it has {len(blocks):,} branches to count, and the limit is {_MOST_COUNTERS:,}")
+    hottest = set(sorted(blocks, key=lambda block: -frequency(*block))[:_MOST_PRIVATE])
+    return [Counter(body, label, (body, label) in hottest) for body, label in blocks]
+
+
+def _runs_once(body: Body, loop: Construct) -> bool:
+    return body.once and not (loop.parent and body.flow.loop_of[loop.parent.header])
+
+
+class Counting:
+    def __init__(self, editor: Editor, lanes: Lanes, output: Output, counters: list[Counter]) -> None:
+        self._editor, self._lanes, self._output = editor, lanes, output
+        self._totals: list[tuple[int, _Total]] = []
+        for index, counter in enumerate(counters):
+            code = editor.before(counter.body, counter.body.blocks[counter.label].start, Turn.COUNT)
+            if not counter.private:
+                code.call(self._count_in_memory, editor.number(4 * index))
+            elif counter.body.runs_once(counter.label):
+                self._totals.append((4 * index, self._flag(code)))
+            elif loop := counter.steady_loop:
+                self._totals.append((4 * index, self._trips(code, counter.body, loop)))
+            else:
+                self._totals.append((4 * index, self._vote(code)))
+
+    def write_out(self, code: Code) -> None:
+        base, first = self._output.replica(code), self._lanes.first(code)
+        for start in range(0, len(self._totals), _BATCH):
+            sums, anything = [], self._editor.number(0)
+            for word, total in self._totals[start : start + _BATCH]:
+                low, high, visits = total(code)
+                sums += [Sum(word, low, high), Sum(word + 2, visits)]
+                anything = code.uint(Op.BitwiseOr, anything, visits)
+            with code.when(code.test(Op.LogicalAnd, first, code.nonzero(anything))):
+                self._output.add(code, base, sums)
+
+    def _flag(self, code: Code) -> _Total:
+        ran = self._editor.private()
+        code.store(ran, self._editor.number(1))
+
+        def total(end: Code) -> tuple[int, int, int]:
+            lanes = self._lanes.sum(end, end.load(ran))
+            return lanes, 0, end.only_if(end.nonzero(lanes))
+
+        return total
+
+    def _trips(self, code: Code, body: Body, loop: Construct) -> _Total:
+        trips = self._editor.private()
+        code.increase(trips, self._editor.number(1))
+        if _runs_once(body, loop):
+            return lambda end: (*self._lanes.wide_sum(end, end.load(trips)), self._lanes.most(end, end.load(trips)))
+        lanes, visits = self._editor.private(), self._editor.private()
+        after = self._editor.before(body, body.blocks[loop.merge].start, Turn.COUNT)
+        after.increase(lanes, after.load(trips))
+        after.increase(visits, after.only_if(self._lanes.first(after), self._lanes.most(after, after.load(trips))))
+        after.store(trips, self._editor.number(0))
+        return self._sums(lanes, visits)
+
+    def _vote(self, code: Code) -> _Total:
+        lanes, visits = self._editor.private(), self._editor.private()
+        code.increase(lanes, self._editor.number(1))
+        code.increase(visits, code.only_if(self._lanes.first(code)))
+        return self._sums(lanes, visits)
+
+    def _sums(self, lanes: int, visits: int) -> _Total:
+        return lambda end: (*self._lanes.wide_sum(end, end.load(lanes)), self._lanes.sum(end, end.load(visits)))
+
+    @cached_property
+    def _count_in_memory(self) -> int:
+        one = self._editor.number(1)
+        with self._editor.function(parameters=1) as code:
+            lanes = self._lanes.sum(code, one)
+            with code.when(self._lanes.first(code)):
+                base = code.uint(Op.IAdd, self._output.replica(code), code.parameters[0])
+                self._output.add(code, base, [Sum(0, lanes), Sum(2, one)])
+        return code.id

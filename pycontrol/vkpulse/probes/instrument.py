@@ -1,0 +1,100 @@
+"""Put the passes together."""
+
+import math
+from collections.abc import Mapping
+
+from vkpulse.probes.choice import Timer, choose_timers
+from vkpulse.probes.contract import Abilities, CannotInstrument, Instrumented, Measure
+from vkpulse.probes.costs import Costs
+from vkpulse.probes.counting import Counting, choose_counters
+from vkpulse.probes.editor import Editor
+from vkpulse.probes.lanes import Lanes
+from vkpulse.probes.output import Output
+from vkpulse.probes.plan import Layout, Plan, Slot
+from vkpulse.probes.settling import Settling
+from vkpulse.probes.shader import Shader, read_shader
+from vkpulse.probes.timing import Timing
+from vkpulse.probes.waits import find_waits
+from vkpulse.probes.weights import Weights
+from vkpulse.spirv.declarations import read_declarations
+from vkpulse.spirv.module import SpirvError
+from vkpulse.spirv.opcodes import Op
+from vkpulse.spirv.source_text import read_from_disk
+from vkpulse.spirv.summary import DAMAGE, summarise
+
+__all__ = ["Abilities", "CannotInstrument", "Instrumented", "Measure", "instrument"]
+
+_SAMPLED_INVOCATIONS = 1 << 16
+_FEWEST_SAMPLED_GROUPS = 256
+
+
+def instrument(
+    code: bytes, entry_point: str, specialization: Mapping[int, bytes], abilities: Abilities, measure: Measure
+) -> Instrumented:
+    """Without a clock, "both" only counts, and "time" raises CannotInstrument like any module that defeats us."""
+    if measure == "time" and not abilities.clock:
+        raise CannotInstrument("the device has no shader clock (VK_KHR_shader_clock)")
+    try:
+        return _instrument(bytes(code), entry_point, specialization, abilities, measure)
+    except SpirvError as error:
+        raise CannotInstrument(str(error).removesuffix(".")) from error
+    except DAMAGE as error:
+        raise CannotInstrument(
+            f"the SPIR-V does not make sense ({type(error).__name__}). Check it with spirv-val"
+        ) from error
+
+
+def _instrument(
+    code: bytes, entry_point: str, specialization: Mapping[int, bytes], abilities: Abilities, measure: Measure
+) -> Instrumented:
+    shader = read_shader(code, entry_point, read_from_disk)
+    weights = Weights(shader.module)
+    costs = Costs(shader, weights, read_declarations(code), specialization)
+    plan = Plan(entry_point, abilities.subgroups, has_clock=bool(abilities.clock), texts=shader.source.found_texts)
+
+    counters = choose_counters(shader, costs.frequency) if measure != "time" else []
+    plan.counters = [[counter.label, counter.weight] for counter in counters]
+    timers, waits = [], {}
+    if measure != "counts" and abilities.clock:
+        waits = find_waits(shader, weights)
+        timers = choose_timers(shader, costs, waits, slow_clock=abilities.slow_clock, deep=measure == "both")
+        invocations = math.prod(summarise(code, entry_point, specialization).workgroup_size or (64,))
+        plan.clock, plan.slots = abilities.clock, _slots(timers)
+        plan.sampled_groups = max(_SAMPLED_INVOCATIONS // max(invocations, 1), _FEWEST_SAMPLED_GROUPS)
+
+    editor = Editor(shader.module, shader.entry)
+    lanes, output = Lanes(editor, plan.subgroups), Output(editor, Layout(plan))
+    counting = Counting(editor, lanes, output, counters) if counters else None
+    timing = None
+    if plan.clock:
+        plan.settled = Settling(editor, output, costs).settle(timers, waits)
+        timing = Timing(editor, lanes, output, plan, timers)
+    _wrap(shader, editor, counting, timing)
+    rewritten = editor.finish()
+    return Instrumented(rewritten, output.address_words(rewritten), output.layout.bytes, plan.encode())
+
+
+def _slots(timers: list[Timer]) -> list[Slot]:
+    numbers: dict[Timer | None, int] = {None: 0} | {timer: number for number, timer in enumerate(timers, 1)}
+    return [
+        Slot(timer.body.id, [[region.start, region.end] for region in timer.regions], numbers[timer.parent])
+        for timer in timers
+    ]
+
+
+def _wrap(shader: Shader, editor: Editor, counting: Counting | None, timing: Timing | None) -> None:
+    """A new entry point calls the old one, so that however a lane returns, it goes on to write out with the others."""
+    module, entry, main = shader.module, shader.entry, shader.main.id
+    with editor.function() as code:
+        start = timing.read_clock(code) if timing else 0
+        code.typed(Op.FunctionCall, editor.void, main)
+        if timing:
+            timing.write_out(code, start, timing.read_clock(code))
+        if counting:
+            counting.write_out(code)
+    entry.operands = (entry.operands[0], code.id, *entry.operands[2:])
+    # Other entry points may share the functions, but lack the probes' variables.
+    module.entry_points = [entry]
+    module.execution_modes = [mode for mode in module.execution_modes if mode.operands[0] == main]
+    for mode in module.execution_modes:
+        mode.operands = (code.id, *mode.operands[1:])

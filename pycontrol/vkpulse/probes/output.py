@@ -1,0 +1,107 @@
+"""The counters' memory, which a shader reaches by its address, so that the program's descriptors stay as they are."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from vkpulse.probes.contract import CannotInstrument
+from vkpulse.probes.editor import Code, Editor
+from vkpulse.probes.plan import Layout
+from vkpulse.spirv.module import Instruction
+from vkpulse.spirv.opcodes import (
+    AddressingModel,
+    BuiltIn,
+    Capability,
+    Decoration,
+    MemoryAccess,
+    MemoryModel,
+    MemorySemantics,
+    Op,
+    Scope,
+    StorageClass,
+)
+from vkpulse.spirv.reader import instructions, read_words
+
+_GOLDEN = 0x9E3779B1  # multiples of it spread evenly over the 32-bit numbers, whatever the grid's pattern
+
+
+class Sum(NamedTuple):
+    """An addition to a 64-bit counter."""
+
+    word: int  # a number, not an id
+    low: int
+    high: int = 0  # no id stands for nothing
+
+
+class Output:
+    def __init__(self, editor: Editor, layout: Layout) -> None:
+        self._editor, self.layout = editor, layout
+        addressing, model = editor.module.memory_model[0].operands[:2]
+        if addressing not in (AddressingModel.Logical, AddressingModel.PhysicalStorageBuffer64):
+            raise CannotInstrument("its addressing model is not one of Vulkan's")
+        editor.module.memory_model[0] = Instruction(Op.MemoryModel, (AddressingModel.PhysicalStorageBuffer64, model))
+        editor.require(Capability.PhysicalStorageBufferAddresses, extension="SPV_KHR_physical_storage_buffer")
+        # Under Vulkan's memory model, the device's scope needs a feature of its own.
+        self._scope = Scope.QueueFamily if model == MemoryModel.Vulkan else Scope.Device
+
+        words, block = editor.module.new_id(), editor.module.new_id()
+        editor.module.globals += [
+            Instruction(Op.TypeRuntimeArray, (words, editor.uint)),
+            Instruction(Op.TypeStruct, (block, words)),
+        ]
+        editor.decorate(Op.Decorate, words, Decoration.ArrayStride, 4)
+        editor.decorate(Op.Decorate, block, Decoration.Block)
+        editor.decorate(Op.MemberDecorate, block, 0, Decoration.Offset, 0)
+        self._block_pointer = editor.type(Op.TypePointer, StorageClass.PhysicalStorageBuffer, block)
+        self._word_pointer = editor.type(Op.TypePointer, StorageClass.PhysicalStorageBuffer, editor.uint)
+        self._halves = [editor.declare(Op.Constant, editor.uint, 0) for _ in range(2)]
+        self._address = editor.declare(Op.ConstantComposite, editor.uvec2, *self._halves)
+
+    def address_words(self, code: bytes) -> tuple[int, int]:
+        """Where the finished module holds the address."""
+        found = (
+            position + 3
+            for position, opcode, operands in instructions(read_words(code))
+            if opcode == Op.Constant and operands[1] in self._halves
+        )
+        return next(found), next(found)
+
+    def scattered_group(self, code: Code) -> int:
+        """A hash of the workgroup's place in the grid, which is 0 for the first."""
+        x, y, z = code.built_in(BuiltIn.WorkgroupId)
+        width, height, _ = code.built_in(BuiltIn.NumWorkgroups)
+        row = code.uint(Op.IAdd, code.uint(Op.IMul, z, height), y)
+        return code.by(Op.IMul, code.uint(Op.IAdd, code.uint(Op.IMul, row, width), x), _GOLDEN)
+
+    def replica(self, code: Code) -> int:
+        """The first word of this workgroup's replica."""
+        bits = code.by(Op.ShiftRightLogical, self.scattered_group(code), 8)
+        return code.by(Op.IMul, code.by(Op.BitwiseAnd, bits, self.layout.replicas - 1), self.layout.stride)
+
+    def atomic(self, code: Code, opcode: int, base: int, word: int, value: int) -> int:
+        """Returns what was there."""
+        scope, relaxed = self._editor.number(self._scope), self._editor.number(MemorySemantics.Relaxed)
+        return code.uint(opcode, self._pointer(code, base, word), scope, relaxed, value)
+
+    def glance(self, code: Code, base: int, word: int) -> int:
+        """A plain load, which the nearest cache can answer with an old value."""
+        return code.uint(Op.Load, self._pointer(code, base, word), MemoryAccess.Aligned, 4)
+
+    def add(self, code: Code, base: int, sums: Sequence[Sum]) -> None:
+        """Every low word goes out before any carry is looked at, so that the round trips overlap."""
+        before = [self.atomic(code, Op.AtomicIAdd, base, each.word, each.low) for each in sums]
+        highs = []
+        for each, old in zip(sums, before, strict=True):
+            carry = code.only_if(code.test(Op.ULessThan, code.uint(Op.IAdd, old, each.low), old))
+            highs.append(code.uint(Op.IAdd, carry, each.high) if each.high else carry)
+        anything = highs[0]
+        for high in highs[1:]:
+            anything = code.uint(Op.BitwiseOr, anything, high)
+        with code.when(code.nonzero(anything)):
+            for each, high in zip(sums, highs, strict=True):
+                self.atomic(code, Op.AtomicIAdd, base, each.word + 1, high)
+
+    def _pointer(self, code: Code, base: int, word: int) -> int:
+        block = code.typed(Op.Bitcast, self._block_pointer, self._address)
+        return code.typed(
+            Op.AccessChain, self._word_pointer, block, self._editor.number(0), code.by(Op.IAdd, base, word)
+        )

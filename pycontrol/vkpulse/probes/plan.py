@@ -1,0 +1,72 @@
+"""What a rewritten module measures, and where each figure lies among its counters.
+
+The counters are several replicas of one layout, so that workgroups seldom contend for a word. A replica holds:
+
+    for each counted block   lanes, visits                                   64 bits each
+    with a clock             workgroups in the grid, lost subgroups, spare   32 bits each
+                             the worst time of each slot                     32 bits each
+                             two banks, each with cycles and calls of each   64 bits each
+                             slot, and the cost of reading the clock
+
+Slot 0 is the whole invocation. Long-lived subgroups all add to the first bank, and a sample of the rest to the second.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field
+
+from vkpulse.errors import VkpulseError
+
+VERSION = 1
+_CACHE_LINE_WORDS = 32
+_MOST_REPLICAS = 32
+_WANTED_WORDS = 8192
+
+
+@dataclass
+class Slot:
+    """Regions of one function that are timed into the same sums."""
+
+    function: int
+    ranges: list[list[int]]  # start and end, in the function's `Body.code`
+    parent: int  # the slot around it in the same function, or 0
+
+
+@dataclass
+class Plan:
+    entry_point: str
+    subgroups: bool  # without them, a visit is one invocation's
+    counters: list[list[int]] = field(default_factory=list)  # a block's label, and the weight of its probe
+    clock: str | None = None  # "subgroup" or "device"; None if nothing is timed
+    has_clock: bool = False  # whether the device has one
+    slots: list[Slot] = field(default_factory=list)  # from slot 1
+    sampled_groups: int = 0
+    settled: list[list[int]] = field(default_factory=list)  # function and index of loads that a probe waits for
+    texts: dict[str, str] = field(default_factory=dict)  # source files that were read from disk
+    version: int = VERSION
+
+    def encode(self) -> bytes:
+        return json.dumps(asdict(self), separators=(",", ":")).encode()
+
+    @staticmethod
+    def decode(text: bytes) -> "Plan":
+        fields = json.loads(text)
+        if fields["version"] != VERSION:
+            raise VkpulseError("another version of vkpulse instrumented this kernel. Read the trace with that one.")
+        return Plan(**fields | {"slots": [Slot(**slot) for slot in fields["slots"]]})
+
+
+class Layout:
+    """Offsets in 32-bit words, from the start of a replica."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.slots = len(plan.slots) + 1
+        self.groups = 4 * len(plan.counters)
+        self.lost = self.groups + 1
+        self.spare = self.groups + 2
+        self.worst = self.groups + 3
+        self.banks = self.worst + self.slots
+        self.bank_words = 4 * self.slots + 2
+        used = self.banks + 2 * self.bank_words if plan.clock else self.groups
+        self.stride = -(-used // _CACHE_LINE_WORDS) * _CACHE_LINE_WORDS
+        self.replicas = min(1 << max(_WANTED_WORDS // self.stride, 1).bit_length() - 1, _MOST_REPLICAS)
+        self.bytes = 4 * self.stride * self.replicas

@@ -1,0 +1,164 @@
+"""Read the clock around the chosen regions, sum privately, and write out once at the end."""
+
+from typing import NamedTuple
+
+from vkpulse.probes.choice import Timer
+from vkpulse.probes.editor import Code, Editor, Turn
+from vkpulse.probes.lanes import Lanes
+from vkpulse.probes.output import Output, Sum
+from vkpulse.probes.plan import Plan
+from vkpulse.probes.regions import Region
+from vkpulse.spirv.opcodes import BuiltIn, Capability, Op, Scope
+
+# A subgroup that lived this many cycles, and as many again for every ten slots, hardly notices writing them out.
+_LONG_LIFE = 50_000
+_BATCH = 8
+
+
+class _Sums(NamedTuple):
+    """Private variables. A region that runs once needs only `worst`, where it keeps its time plus 1."""
+
+    worst: int
+    cycles: int = 0
+    calls: int = 0
+
+
+class _Unclosed(NamedTuple):
+    """A loop that lanes may leave by returning. Both variables are 0 until they are set."""
+
+    sums: _Sums
+    start: int
+    elapsed: int  # plus 1
+
+
+class Timing:
+    def __init__(self, editor: Editor, lanes: Lanes, output: Output, plan: Plan, timers: list[Timer]) -> None:
+        self._editor, self._lanes, self._output, self._plan = editor, lanes, output, plan
+        editor.require(Capability.ShaderClockKHR, extension="SPV_KHR_shader_clock")
+        self._scope = editor.number(Scope.Device if plan.clock == "device" else Scope.Subgroup)
+        self._sums = [_Sums(*(editor.private() for _ in range(1 if timer.once else 3))) for timer in timers]
+        self._unclosed_in_main: list[_Unclosed] = []
+        regions = [(region, sums) for timer, sums in zip(timers, self._sums, strict=True) for region in timer.regions]
+        # The sort is stable, and timers come outer ones first.
+        for region, sums in sorted(regions, key=lambda pair: (pair[0].start, -pair[0].end)):
+            if region.has_returns:
+                self._time_returning_loop(region, sums)
+            else:
+                start = self._now(editor.before(region.body, region.start, Turn.OPEN))
+                code = editor.before(region.body, region.end, Turn.CLOSE)
+                self._record(code, sums, code.uint(Op.ISub, self._now(code), start))
+
+    def read_clock(self, code: Code) -> int:
+        """Both words."""
+        return code.typed(Op.ReadClockKHR, self._editor.uvec2, self._scope)
+
+    def write_out(self, code: Code, start: int, end: int) -> None:
+        """`start` and `end` are the clock around the whole invocation."""
+        for loop in self._unclosed_in_main:
+            self._close_late(code, loop)
+        layout, replica = self._output.layout, self._output.replica(code)
+        life = self._lifetime(code, start, end, replica)
+        worsts = [life, *(self._longest(code, sums) for sums in self._sums)]
+        self._raise_worsts(code, replica, worsts)
+
+        width, height, depth = code.built_in(BuiltIn.NumWorkgroups)
+        groups = code.uint(Op.IMul, code.uint(Op.IMul, width, height), depth)
+        pair = self._editor.type(Op.TypeStruct, self._editor.uint, self._editor.uint)
+        product = code.typed(Op.UMulExtended, pair, self._output.scattered_group(code), groups)
+        rank = code.uint(Op.CompositeExtract, product, 1)  # evenly spread over 0 to groups - 1
+        sampled = code.test(Op.ULessThan, rank, self._editor.number(self._plan.sampled_groups))
+        life = self._lanes.most(code, life)
+        short = code.test(Op.ULessThan, life, self._editor.number(_LONG_LIFE + _LONG_LIFE * len(self._sums) // 10))
+        with code.when(code.test(Op.LogicalOr, sampled, code.test(Op.LogicalNot, short))):
+            totals = [(life, self._editor.number(1)), *(self._totals(code, sums) for sums in self._sums)]
+            additions = [
+                Sum(layout.banks + 4 * slot + 2 * which, value)
+                for slot, total in enumerate(totals)
+                for which, value in enumerate(total)
+            ]
+            additions.append(Sum(layout.banks + 4 * layout.slots, self._clock_cost(code)))
+            with code.when(self._lanes.first(code)):
+                self._output.atomic(code, Op.AtomicUMax, replica, layout.groups, groups)
+                bank = code.uint(Op.IAdd, replica, code.only_if(short, self._editor.number(layout.bank_words)))
+                for at in range(0, len(additions), 2 * _BATCH):
+                    self._output.add(code, bank, additions[at : at + 2 * _BATCH])
+
+    def _now(self, code: Code) -> int:
+        return code.uint(Op.CompositeExtract, self.read_clock(code), 0)
+
+    def _record(self, code: Code, sums: _Sums, elapsed: int, ran: int = 0) -> None:
+        """`ran`, if given, is a condition that all lanes agree on."""
+        if not sums.calls:
+            marked = code.by(Op.IAdd, elapsed, 1)
+            code.store(sums.worst, code.only_if(ran, marked) if ran else marked)
+            return
+        # The time is the subgroup's, however many of its lanes take part, so one lane keeps it.
+        mine = code.test(Op.LogicalAnd, self._lanes.first(code), ran) if ran else self._lanes.first(code)
+        elapsed = code.only_if(mine, elapsed)
+        code.increase(sums.cycles, elapsed)
+        code.increase(sums.calls, code.only_if(mine))
+        code.store(sums.worst, code.larger(code.load(sums.worst), elapsed))
+
+    def _time_returning_loop(self, region: Region, sums: _Sums) -> None:
+        """A probe at each return would sit inside the loop, and would count the time once for each lane that left."""
+        body, editor = region.body, self._editor
+        loop = _Unclosed(sums, editor.private(), editor.private())
+        code = editor.before(body, region.start, Turn.OPEN)
+        start = self._now(code)
+        code.store(loop.start, code.larger(start, editor.number(1)))
+        if region.loop and region.loop.merge in body.blocks:
+            code = editor.before(body, region.end, Turn.CLOSE)
+            code.store(loop.elapsed, code.by(Op.IAdd, code.uint(Op.ISub, self._now(code), start), 1))
+        for caller, at in body.callers:
+            self._close_late(editor.before(caller, at + 1, Turn.SETTLE), loop)
+        if not body.callers:
+            self._unclosed_in_main.append(loop)
+
+    def _close_late(self, code: Code, loop: _Unclosed) -> None:
+        """A lane that reached the loop's end saw all others leave. If none did, the loop ended with the function."""
+        start, zero = code.load(loop.start), self._editor.number(0)
+        until_now = code.only_if(code.nonzero(start), code.by(Op.IAdd, code.uint(Op.ISub, self._now(code), start), 1))
+        closed = self._lanes.most(code, code.load(loop.elapsed))
+        marked = code.uint(Op.Select, code.nonzero(closed), closed, self._lanes.most(code, until_now))
+        self._record(code, loop.sums, code.by(Op.ISub, marked, 1), ran=code.nonzero(marked))
+        code.store(loop.start, zero)
+        code.store(loop.elapsed, zero)
+
+    def _lifetime(self, code: Code, start: int, end: int, replica: int) -> int:
+        """Sums of 32 bits hold only while the whole invocation fits in them, and the clock does not wrap."""
+        (low, high), (end_low, end_high) = (
+            [code.uint(Op.CompositeExtract, reading, word) for word in (0, 1)] for reading in (start, end)
+        )
+        borrow = code.only_if(code.test(Op.ULessThan, end_low, low))
+        with code.when(code.test(Op.INotEqual, code.uint(Op.ISub, end_high, high), borrow)):
+            self._output.atomic(code, Op.AtomicUMax, replica, self._output.layout.lost, self._editor.number(1))
+        return code.uint(Op.ISub, end_low, low)
+
+    def _longest(self, code: Code, sums: _Sums) -> int:
+        worst = code.load(sums.worst)
+        return worst if sums.calls else code.uint(Op.ISub, worst, code.only_if(code.nonzero(worst)))
+
+    def _totals(self, code: Code, sums: _Sums) -> tuple[int, int]:
+        """The subgroup's cycles and calls."""
+        if sums.calls:
+            return self._lanes.sum(code, code.load(sums.cycles)), self._lanes.sum(code, code.load(sums.calls))
+        marked = self._lanes.most(code, code.load(sums.worst))
+        calls = code.only_if(code.nonzero(marked))
+        return code.uint(Op.ISub, marked, calls), calls
+
+    def _raise_worsts(self, code: Code, replica: int, worsts: list[int]) -> None:
+        """Every subgroup takes part, but records are soon rare. A stale glance costs only a needless atomic."""
+        first_word, record = self._output.layout.worst, 0
+        for slot, worst in enumerate(worsts):
+            beats = code.test(Op.UGreaterThan, worst, self._output.glance(code, replica, first_word + slot))
+            record = code.test(Op.LogicalOr, record, beats) if record else beats
+        with code.when(record):
+            worsts = [self._lanes.most(code, worst) for worst in worsts]
+            with code.when(self._lanes.first(code)):
+                for slot, worst in enumerate(worsts):
+                    self._output.atomic(code, Op.AtomicUMax, replica, first_word + slot, worst)
+
+    def _clock_cost(self, code: Code) -> int:
+        """The shorter of two gaps between readings, in case something interrupts one."""
+        first, second, third = (self._now(code) for _ in range(3))
+        return code.smaller(code.uint(Op.ISub, second, first), code.uint(Op.ISub, third, second))

@@ -1,0 +1,81 @@
+"""The inside of the selected kernel: what was found, and its source with heat."""
+
+from collections.abc import Callable
+
+from rich.text import Text
+
+from vkpulse.analysis.lines import Inside
+from vkpulse.reports.lines import tables
+from vkpulse.reports.lines_findings import finding, latency, method
+from vkpulse.reports.lines_listing import heading, listing
+from vkpulse.reports.text import printable
+from vkpulse.trace.tables import Kernel
+from vkpulse.tui.canvas import Pane
+from vkpulse.tui.drawing import fitted, shown
+from vkpulse.tui.state import Scene
+
+_NOTHING = "This kernel has no probes. Run the program with 'vkpulse run --lines KERNEL', and open its trace."
+_NAME_WIDTH, _CELL_WIDTH = 24, 13
+
+
+class Lines(Pane):
+    """`inside_of` gives a kernel's result, or why there is none. It is asked at every redraw, so it must be quick."""
+
+    TAB = "Lines"
+
+    def __init__(self, scene: Scene, id: str, inside_of: Callable[[Kernel], Inside | str | None]) -> None:
+        super().__init__(scene, id)
+        self._inside_of = inside_of
+        self._top: int | None = None  # None keeps the hottest line in the middle
+        self._first_shown = 0
+        self._subject: tuple[object, Inside | None, int] = (None, None, 0)
+        self._rows: list[Text] = []
+        self._source_rows = self._hottest = 0
+
+    def scroll_back(self, pages: float) -> None:
+        self._top = self._first_shown = max(self._first_shown - round(pages * max(self.size.height - 3, 1)), 0)
+        self.redraw()
+
+    def on_mouse_scroll_up(self) -> None:
+        self.scroll_back(0.5)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.scroll_back(-0.5)
+
+    def captions(self) -> tuple[Text, str]:
+        kernel = self.scene.kernel
+        return self.heading(shown(kernel.result.title) if kernel else ""), "[ ] scroll"
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        if not self.scene.kernel:
+            return [Text("No kernel is selected.", "dim")]
+        kernel = self.scene.kernel.result.kernel
+        inside = self._inside_of(kernel)
+        if not isinstance(inside, Inside):
+            return self.wrapped(Text(printable(inside or _NOTHING), "dim"), width)
+        if kernel.id != self._subject[0]:
+            self._top = None
+        if inside is not self._subject[1] or width != self._subject[2]:
+            self._lay_out(inside, width)
+        self._subject = (kernel.id, inside, width)
+
+        lead = self.wrapped(Text(printable(finding(inside)), "bold"), width)[: 1 if height < 8 else 2]
+        room = max(height - len(lead) - 1, 1)
+        top = min(self._hottest - room // 2, self._source_rows - room) if self._top is None else self._top
+        top = self._first_shown = max(min(top, len(self._rows) - room), 0)
+        return [*lead, heading(inside) if top < self._source_rows else Text(), *self._rows[top : top + room]]
+
+    def _lay_out(self, inside: Inside, width: int) -> None:
+        source = listing(inside)
+        self._source_rows = len(source)
+        self._hottest = max(range(len(source)), key=lambda index: source[index].heat, default=0)
+        self._rows = [row.text for row in source]
+        for head, rows in tables(inside):
+            self._rows.append(Text())
+            cell_width = min(_CELL_WIDTH, max((width - _NAME_WIDTH) // len(head.cells), 8))
+            for row in (head, *rows):
+                cells = "".join(f" {cell:>{cell_width - 1}}" for cell in row.cells)
+                self._rows.append(Text(fitted(printable(row.name), _NAME_WIDTH) + cells, "bold" if row is head else ""))
+        self._rows.append(Text())
+        for note in (*inside.notes, *latency(inside), " ".join(method(inside))):
+            self._rows += self.wrapped(Text(printable(note), "dim"), width)
