@@ -107,7 +107,9 @@ def test_stages_that_crash_or_outgrow_their_memory_are_results(shell):
 
 
 def test_a_front_end_that_hangs_is_a_result(shell):
-    path = path_with(shell, "sleep", glslc="sleep 600")
+    # It hangs only without debug information, as an optimising front end may.
+    script = f'case " $* " in *" -g "*) exec {shutil.which("glslc")} "$@";; esac; sleep 600'
+    path = path_with(shell, "sleep", glslc=script)
     found = investigate(shell, SMALL, "--timeout", "0.2", env=path)
     assert [(stage["name"], stage["timed_out"]) for stage in found["stages"]] == [("front end", True)]
 

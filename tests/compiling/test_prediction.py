@@ -111,6 +111,8 @@ def test_a_call_tree_is_told_with_its_path():
         ("int n = 7; n *= 6; [[unroll]] for (int i = 0; i < min(n, 99); ++i) BODY", 42),
         ("[[unroll]] for (int i = 0; i < 70; ++i) { if (v[0] > 1) break; BODY }", 70),
         ("int i = 0; [[unroll]] while (true) { if (i == 90) break; BODY ++i; }", 90),
+        ("ivec2 size = ivec2(3, 77); [[unroll]] for (int i = 0; i < size.y; ++i) BODY", 77),
+        ("ivec2 size = ivec2(3, 77); size.y = int(v[0]); [[unroll]] for (int i = 0; i < size.y; ++i) BODY", 1),
         ("for (int i = 0; i < 8; ++i) BODY", 8),
         ("for (int i = 0; i < 1000; ++i) BODY", 1),
         ("[[dont_unroll]] for (int i = 0; i < 8; ++i) BODY", 1),

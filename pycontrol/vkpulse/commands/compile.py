@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _UNITS = {"m": 10**6, "mi": 2**20, "g": 10**9, "gi": 2**30}
 _LONGEST_TIMEOUT = 10**6
+_TRACE_MAGIC = b"VKPULSE\x1a"  # the decoder has it too, but brings NumPy, which would delay the findings
 
 
 def compile(
@@ -106,7 +107,6 @@ def _investigate(
     import json
 
     from vkpulse.compiling.investigation import Investigator
-    from vkpulse.reports.compile_json import compile_json
     from vkpulse.reports.compile_progress import Progress
     from vkpulse.reports.compile_report import print_measurements, print_prediction
 
@@ -139,6 +139,8 @@ def _investigate(
     finally:
         progress.clear()
     if as_json:
+        from vkpulse.reports.compile_json import compile_json
+
         print(json.dumps(compile_json(found), indent=2))
     else:
         print_measurements(found, sys.stdout, findings_shown=shown, all_passes=all_passes, assembly=request.assembly)
@@ -146,12 +148,10 @@ def _investigate(
 
 
 def _is_trace(path: Path) -> bool:
-    from vkpulse import _decoder
-
     if not path.is_file():  # a pipe can be read only once
         return False
     with path.open("rb") as file:
-        return file.read(len(_decoder.MAGIC)) == _decoder.MAGIC
+        return file.read(len(_TRACE_MAGIC)) == _TRACE_MAGIC
 
 
 def _compiler_flags(quoted: list[str], after_dashes: list[str]) -> list[str]:

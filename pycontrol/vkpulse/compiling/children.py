@@ -17,7 +17,7 @@ Ending = Literal["done", "failed", "crashed", "timed_out", "out_of_memory"]
 
 _KEEPER = Path(__file__).with_name("keeper.py")
 _TICK = 0.02
-_LONGEST_OUTPUT = 64_000
+_LONGEST_OUTPUT = 1 << 20
 _OF_FREE_MEMORY = 0.75
 _NO_MEMORY = ("bad_alloc", "out of memory", "OutOfHostMemory", "MemoryError", "Cannot allocate memory")
 
@@ -44,7 +44,7 @@ class Outcome:
     ns: int
     cpu_ns: int = 0
     peak_memory: int = 0
-    message: str = ""  # what it printed, unless it succeeded or we ended it
+    message: str = ""  # what it printed, unless we ended it
     status: int = 0  # negative for a signal
 
     @property
@@ -109,7 +109,7 @@ def run_child(
         return Outcome("failed", 0, message=message, status=1)
     status, ns, cpu_ns, peak = figures
     if status == 0:
-        return Outcome("done", ns, cpu_ns, peak)
+        return Outcome("done", ns, cpu_ns, peak, message)
     if cut and status == -signal.SIGKILL:
         return Outcome(cut, ns, cpu_ns, peak)
     return Outcome(_ending(status, message), ns, cpu_ns, peak, message, status)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from vkpulse.analysis.registers import resources_of
 from vkpulse.compiling import front_end
 from vkpulse.compiling.children import Outcome, Running, Watcher
 from vkpulse.compiling.driver import Driver, NoDeviceError
@@ -35,7 +34,8 @@ from vkpulse.spirv.parser import damaged, parse
 from vkpulse.spirv.summary import DAMAGE, summarise
 
 _MOST_TRIALS = 3
-_WANTS_A_CAUSE_NS = 4_000_000_000
+_LEAST_READING_SECONDS = 5  # a short limit for the stages must not cost the findings
+_WANTS_A_CAUSE_NS = 10_000_000_000
 _TELLING_STAGES = (FRONT_END, DRIVER, optimiser_stage("-O"))
 _NO_LINES = "The module has no lines. Give its source, or build it with -g and without optimising, to get them."
 _DEFAULTS = "The specialization constants have their defaults. If your program sets them, give its values with --spec."
@@ -68,9 +68,8 @@ class Investigator:
         if source.language == "spirv":
             code, self._entry_point = source.code, pick_entry(source, options.entry, options.stage).name
         else:
-            built = front_end.build(
-                source, front_end.as_written(source, options), self._limits, self._announce("reading")
-            )
+            limits = replace(self._limits, seconds=max(self._limits.seconds, _LEAST_READING_SECONDS))
+            built = front_end.build(source, front_end.as_written(source, options), limits, self._announce("reading"))
             if not built.outcome.done:
                 found.stages.append(Stage(FRONT_END, built.compiler, built.outcome))
                 return
@@ -105,6 +104,8 @@ class Investigator:
 
     def confirm(self) -> None:
         found = self._found
+        if found.is_slow and not found.findings:
+            found.findings = self._lesser
         triable = [index for index, finding in enumerate(found.findings) if finding.suspect]
         slow = [stage for stage in found.stages if stage.is_slow]
         if not slow or not triable:
@@ -115,7 +116,13 @@ class Investigator:
         stages = [stage for stage in slow if stage.name in _TELLING_STAGES] or slow[:1]
         groups = [(index,) for index in triable[:_MOST_TRIALS]] + [tuple(triable)] * (len(triable) > 1)
         for group in groups:
-            if comparisons := self._try([found.findings[index] for index in group], stages):
+            try:
+                comparisons = self._try([found.findings[index] for index in group], stages)
+            except (VkpulseError, *DAMAGE) as error:
+                cause = error if isinstance(error, VkpulseError) else damaged("its instructions do not fit together")
+                found.notes.append(f"The suspects could not be tried: {cause}")
+                return
+            if comparisons:
                 found.trials.append(Trial(group, comparisons))
 
     def _front_end(self) -> bytes:
@@ -170,6 +177,8 @@ class Investigator:
                 found.hottest, note = sampler.hottest()
                 found.notes += [note] if note else []
         if wants_registers and compiled.outcome.done:
+            from vkpulse.analysis.registers import resources_of  # NumPy comes with it, and would delay the findings
+
             executables = compiled.executables
             if request.assembly and executables:
                 # Disassembling takes time that a program would not spend, so it has a compile of its own.

@@ -1,7 +1,6 @@
 """Times spirv-opt, as a whole and pass by pass."""
 
 import re
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,8 +10,6 @@ from vkpulse.compiling.children import Limits, Outcome, Watcher, run_child
 from vkpulse.compiling.results import Pass
 from vkpulse.spirv.opcodes import Op, SourceLanguage
 from vkpulse.spirv.reader import instructions, read_string, read_words
-
-_HELP_SECONDS = 60
 
 
 def count_instructions(code: bytes) -> int:
@@ -43,7 +40,7 @@ def optimise(
 
 def each_pass(program: str, code: bytes, limits: Limits, watch: Watcher | None) -> Iterator[Pass]:
     """The passes of -O, each in a process of its own. They share one time limit."""
-    for name in _passes(program):
+    for name in _passes(program, limits):
         outcome, code = optimise(program, code, [f"--{name}"], limits, watch)
         yield Pass(name, outcome, count_instructions(code) if outcome.done else None)
         if not outcome.done:
@@ -51,14 +48,9 @@ def each_pass(program: str, code: bytes, limits: Limits, watch: Watcher | None) 
         limits = replace(limits, seconds=limits.seconds - outcome.ns / 1e9)
 
 
-def _passes(program: str) -> list[str]:
+def _passes(program: str, limits: Limits) -> list[str]:
     """They differ between versions, and its help lists them."""
-    try:
-        text = subprocess.run(
-            [program, "--help"], stdin=subprocess.DEVNULL, capture_output=True, timeout=_HELP_SECONDS, check=False
-        ).stdout.decode(errors="replace")
-    except (OSError, subprocess.TimeoutExpired):
-        return []
+    text = run_child([program, "--help"], limits).message
     listed = re.search(r"^\s*-O\n.*?code names:\s*((?:\s+[a-z][\w=-]*\n)+)", text, re.MULTILINE | re.DOTALL)
     return listed[1].split() if listed else []
 

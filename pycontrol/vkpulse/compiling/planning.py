@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 
 from vkpulse.compiling.partners import Varying, fragment_partner, vertex_partner
 from vkpulse.errors import VkpulseError
@@ -19,6 +20,7 @@ _STAGES: dict[int, Stage] = {
 }
 _VIEWS = {Dim._1D: "1D", Dim._3D: "3D", Dim.Cube: "CUBE"}
 _UNSIZED_ARRAY = 8
+_MOST_LOCATIONS = 256
 # By SPIR-V's image format.
 _FORMATS = """
     - R32G32B32A32_SFLOAT R16G16B16A16_SFLOAT R32_SFLOAT R8G8B8A8_UNORM R8G8B8A8_SNORM R32G32_SFLOAT R16G16_SFLOAT
@@ -59,6 +61,10 @@ def plan_pipeline(code: bytes, entry_point: str | None, specialization: Mapping[
         if stage == "compute":
             return plan
         inputs, outputs = (_varyings(module, entry, kind) for kind in (StorageClass.Input, StorageClass.Output))
+        for varying in inputs + outputs:
+            sizes = [count for _, count in islice(_vectors(module, constants, varying.type), _MOST_LOCATIONS + 1)]
+            if len(sizes) > _MOST_LOCATIONS or max(sizes) > 4:
+                raise ValueError("no device has such a varying")
         if stage == "vertex":
             partner = fragment_partner(module, constants, outputs)
             attributes = _formats(module, constants, inputs)

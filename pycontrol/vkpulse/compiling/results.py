@@ -1,10 +1,13 @@
 """What `vkpulse compile` finds out."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from vkpulse.analysis.registers import Resources
 from vkpulse.compiling.children import Limits, Outcome
 from vkpulse.compiling.suspects import Kind, Suspect
+
+if TYPE_CHECKING:
+    from vkpulse.analysis.registers import Resources
 
 FRONT_END = "front end"
 DRIVER = "driver"
@@ -106,7 +109,7 @@ class Investigation:
     passes: list[Pass] = field(default_factory=list)
     hottest: list[HotFunction] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
-    resources: list[Resources] | None = None  # None unless they were asked for and the driver finished
+    resources: "list[Resources] | None" = None  # None unless they were asked for and the driver finished
     notes: list[str] = field(default_factory=list)
     complete: bool = False
 

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from vkpulse.compiling.variables import Carried, Variables
+from vkpulse.compiling.variables import CHAINS, Carried, Variables
 from vkpulse.spirv.module import Instruction, Module
 from vkpulse.spirv.opcodes import Decoration, Glsl, Op, StorageClass
 
@@ -77,6 +77,12 @@ def _apply(operation: Callable[..., Any], values: Sequence[Value]) -> Value:
     return result if isinstance(result, float) else result & _MASK
 
 
+def _part(value: Value, indices: Sequence[Value]) -> Value:
+    for index in indices:
+        value = value[index] if isinstance(value, tuple) and isinstance(index, int) and index < len(value) else None
+    return value
+
+
 class Globals:
     """What is the same in all functions."""
 
@@ -84,6 +90,7 @@ class Globals:
         self.definitions = module.definitions
         self.glsl = {id_ for id_, name in module.instruction_sets.items() if name == "GLSL.std.450"}
         self.known: dict[int, Value] = {}
+        self.variables = {each.result for each in module.globals if each.opcode == Op.Variable}
         self.settled = _settled_variables(module)
         given = {id_: specialization[number] for number, id_ in specialization_ids(module) if number in specialization}
         evaluator = Evaluator(self, None, {})
@@ -127,7 +134,7 @@ def _settled_variables(module: Module) -> dict[int, int]:
         for each in function.instructions():
             if each.opcode == Op.Store and each.operands[0] in values:
                 values[each.operands[0]].append(each.operands[1])
-            elif each.opcode in (Op.AccessChain, Op.InBoundsAccessChain, Op.FunctionCall):
+            elif each.opcode in (*CHAINS, Op.FunctionCall):
                 for id_ in each.operands[2:]:
                     values.get(id_, []).append(0)
     return {variable: ids[0] for variable, ids in values.items() if len(ids) == 1}
@@ -171,10 +178,7 @@ class Evaluator:
             condition = self.value(ids[0], depth)
             return self.value(ids[1 if condition else 2], depth) if isinstance(condition, int) else None
         if opcode == Op.CompositeExtract:
-            value = self.value(ids[0], depth)
-            for index in ids[1:]:
-                value = value[index] if isinstance(value, tuple) and index < len(value) else None
-            return value
+            return _part(self.value(ids[0], depth), ids[1:])
         if opcode == Op.ExtInst and ids[0] in self.globals.glsl and ids[1] in _GLSL:
             return _apply(_GLSL[ids[1]], [self.value(id_, depth) for id_ in ids[2:]])
         return None
@@ -193,6 +197,10 @@ class Evaluator:
                 return self.value(Carried(label, each.result))
             values = {self.value(id_, depth) for id_ in each.operands[2::2]}
             return values.pop() if len(values) == 1 else None
-        pointer = self.globals.definitions.get(each.operands[2])
-        is_local = pointer and (pointer.opcode != Op.Variable or pointer.operands[2] == StorageClass.Function)
-        return self.value(self._variables.stored(each.operands[2], at, label), depth) if is_local else None
+        variable, indices = each.operands[2], []
+        if (chain := self.globals.definitions.get(variable)) and chain.opcode in CHAINS:
+            variable, *indices = chain.operands[2:]
+        if variable in self.globals.variables:  # any call may change a global
+            return None
+        whole = self.value(self._variables.stored(variable, at, label), depth)
+        return None if whole is None else _part(whole, [self.value(index, depth) for index in indices])

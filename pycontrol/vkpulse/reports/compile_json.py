@@ -55,7 +55,7 @@ def _outcome(outcome: Outcome) -> dict[str, object]:
         "peak_memory": outcome.peak_memory,
         "timed_out": outcome.ending == "timed_out",
         "ending": outcome.ending,
-        "message": outcome.message or None,
+        "message": None if outcome.done else outcome.message or None,
     }
 
 

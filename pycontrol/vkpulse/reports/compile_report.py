@@ -17,7 +17,6 @@ from vkpulse.compiling.results import (
 )
 from vkpulse.compiling.verdicts import effect_on_driver
 from vkpulse.reports.page import Page, Row
-from vkpulse.reports.registers import register_details
 from vkpulse.reports.text import duration, number, percent, size
 
 _MOST_PASSES = 6
@@ -57,6 +56,8 @@ def print_measurements(
     for trial in found.trials:
         page.paragraph(trial_sentence(found, trial), "bold" if trial.confirms else "")
     if found.resources is not None and (driver := found.stage(DRIVER)):
+        from vkpulse.reports.registers import register_details
+
         register_details(page, found.resources, driver.tool, assembly=assembly)
     page.gap()
     for note in found.notes:
@@ -115,7 +116,7 @@ def _headline(found: Investigation) -> str:
     slowest = next(cut, None) or max(found.stages, key=lambda stage: stage.outcome.cpu_ns)
     lazily = ", mostly at the first use of the pipeline" if 2 * (slowest.lazy_ns or 0) > slowest.outcome.ns else ""
     sentence = f"The slowest stage is {_named(slowest.name)}: {_took(found, slowest.outcome)}{lazily}."
-    return sentence if found.findings else f"{sentence} No loop, call or copy stands out as the cause."
+    return sentence if found.findings else f"{sentence} No one loop, call or copy stands out as the cause."
 
 
 def _ending(found: Investigation, outcome: Outcome) -> str:
