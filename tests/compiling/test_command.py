@@ -128,6 +128,11 @@ def test_without_a_driver_the_other_stages_are_still_timed(shell):
     assert "no Vulkan driver has a device" in found["notes"][0]
 
 
+def test_a_device_that_does_not_exist_is_told_with_those_that_do(shell):
+    found = investigate(shell, SMALL, "--device", "voodoo", env=path_with(shell, "glslc"))
+    assert "no device matches 'voodoo'. Pick one of: 0 (llvmpipe" in found["notes"][0]
+
+
 def test_includes_defines_and_own_flags_reach_the_compiler_and_findings_name_the_included_file(shell):
     (shell.folder / "lib").mkdir()
     (shell.folder / "lib/sum.glsl").write_text(

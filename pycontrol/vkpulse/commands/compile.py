@@ -32,6 +32,9 @@ def compile(
         str | None, typer.Option(metavar="SIZE", help="Its memory limit, such as 4GB. By default 3/4 of what is free.")
     ] = None,
     amd: Annotated[str | None, typer.Option(metavar="CHIP", help="Use RADV for this chip, such as navi21.")] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A part of the device's name, or its number.")
+    ] = None,
     isa: Annotated[bool, typer.Option("--isa", help="Add registers and assembly.")] = False,
     passes: Annotated[
         bool, typer.Option("--passes", help="List every pass of spirv-opt, not just the slowest.")
@@ -43,6 +46,7 @@ def compile(
     stage: Annotated[
         str | None, typer.Option("--stage", metavar="STAGE", help="compute, vertex or fragment, if nothing tells.")
     ] = None,
+    language: Annotated[str | None, typer.Option(metavar="NAME", help="glsl, hlsl or slang, if nothing tells.")] = None,
     defines: Annotated[
         list[str] | None, typer.Option("--define", "-D", metavar="NAME[=VALUE]", help="A macro.")
     ] = None,
@@ -56,7 +60,7 @@ def compile(
     target_env: Annotated[str, typer.Option(metavar="ENV", help="vulkan1.0 to vulkan1.3.")] = "vulkan1.1",
     flags: Annotated[
         list[str] | None,
-        typer.Option("--flags", metavar="FLAGS", help="Your own compiler flags; or put them after --."),
+        typer.Option("--flag", "--flags", metavar="FLAGS", help="Your own compiler flags; or put them after --."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with times in nanoseconds.")] = False,
 ) -> None:
@@ -81,6 +85,8 @@ def compile(
         raise VkpulseError(f"--timeout {timeout:g} is out of range. Give the seconds that one stage may take.", 2)
     if predict_only and (confirm or isa or amd is not None):
         raise VkpulseError("--predict-only compiles nothing. Leave it out to use --confirm, --isa or --amd.", 2)
+    if device is not None and amd is not None:
+        raise VkpulseError("--amd makes a device of its own. Leave out --device.", 2)
     limits = Limits(timeout) if memory is None else Limits(timeout, _bytes(memory))
     own_flags = _compiler_flags(flags or [], after_dashes or [])
 
@@ -92,12 +98,12 @@ def compile(
         source, subject = Source(shader, "spirv", code=chosen.code), chosen.name
         entry, values = chosen.entry_point, chosen.specialization
     else:
-        source = read_source(shader)
+        source = read_source(shader, language)
     if source.language == "spirv" and (defines or includes or compiler or own_flags):
         raise VkpulseError(f"{shader} is compiled already. Give its source to use defines, includes or flags.", 2)
     macros = dict(map(split_define, defines or []))
     options = Options(entry, stage, macros, includes or [], target_env, compiler=compiler, flags=own_flags)
-    request = Request(source, options, spec or [], values, amd, isa)
+    request = Request(source, options, spec or [], values, amd, isa, device)
     _investigate(request, Investigation(subject, limits), not predict_only, confirm, passes, as_json)
 
 
@@ -160,7 +166,7 @@ def _compiler_flags(quoted: list[str], after_dashes: list[str]) -> list[str]:
     try:
         return [*(flag for text in quoted for flag in shlex.split(text)), *after_dashes]
     except ValueError as error:
-        raise VkpulseError(f"--flags cannot be split: {str(error).lower()}. Write them as for a shell.", 2) from None
+        raise VkpulseError(f"--flag cannot be split: {str(error).lower()}. Write them as for a shell.", 2) from None
 
 
 def _bytes(text: str) -> int:

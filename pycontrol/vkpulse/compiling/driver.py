@@ -74,7 +74,7 @@ def compile_for_amd(
     if not compiled.outcome.done:
         last_words = " ".join(compiled.outcome.message.split())[-200:]
         raise VkpulseError(
-            f"RADV could not compile this shader for {chip}, which may lack a feature it uses. {last_words}".strip()
+            f"RADV could not compile this shader for {chip}. {last_words} Try a newer chip or Mesa.".strip()
         )
     return compiled
 
@@ -135,6 +135,8 @@ def _result(facts: dict[str, Any], whole: Outcome, last_seen: int) -> Compiled:
     wall = {step: facts.get(f"{step}_ns", max(last_seen - facts[f"{step}_began"], 0)) for step in steps}
     cpu = sum(facts.get(f"{step}_cpu_ns", max(whole.cpu_ns - facts[f"{step}_cpu_began"], 0)) for step in steps)
     outcome = replace(whole, ns=sum(wall.values()), cpu_ns=cpu)
+    if facts["lacks"] and outcome.ending in ("failed", "crashed"):
+        outcome = replace(outcome, message=f"{outcome.message} The device lacks {', '.join(facts['lacks'])}.".strip())
     executables = list(map(_executable, facts.get("executables", ())))
     return Compiled(facts["device"], outcome, wall.get("use"), executables, facts["idle_memory"])
 

@@ -49,6 +49,7 @@ class Request:
     specialization: Mapping[int, bytes] = field(default_factory=dict)  # a trace's, which the settings override
     chip: str | None = None
     assembly: bool = False
+    device: str | None = None
 
 
 class Investigator:
@@ -221,4 +222,5 @@ class Investigator:
         ]
 
     def _plan(self, code: bytes, capture: Capture) -> Plan:
-        return replace(plan_pipeline(code, self._entry_point, self._specialization), capture=capture)
+        plan = plan_pipeline(code, self._entry_point, self._specialization)
+        return replace(plan, capture=capture, device=self._request.device)

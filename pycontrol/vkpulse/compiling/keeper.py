@@ -26,9 +26,12 @@ def _keep(lifeline: int, report: int, command: list[str]) -> None:
     except OSError as error:
         sys.exit(f"cannot start {command[0]}: {error.strerror}")
 
+    unreaped = _thread.allocate_lock()
+
     def end_when_cut() -> None:
         os.read(lifeline, 1)
-        os.killpg(pid, _SIGKILL)
+        with unreaped:
+            os.killpg(pid, _SIGKILL)
 
     try:
         _thread.start_new_thread(end_when_cut, ())
@@ -39,6 +42,7 @@ def _keep(lifeline: int, report: int, command: list[str]) -> None:
         wall = time.monotonic_ns() - began
     finally:
         os.killpg(pid, _SIGKILL)
+    unreaped.acquire()
     _, status, usage = os.wait4(pid, 0)
     cpu = round((usage.ru_utime + usage.ru_stime) * 1e9)
     os.write(report, b"%d %d %d %d\n" % (os.waitstatus_to_exitcode(status), wall, cpu, usage.ru_maxrss * 1024))

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 
 from vkpulse.compiling.partners import Varying, fragment_partner, vertex_partner
 from vkpulse.errors import VkpulseError
 from vkpulse.gpu.plan import Descriptor, Image, Number, Plan, Slot, Stage
+from vkpulse.spirv import grammar
 from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.declarations import Declarations, EntryPoint, read_declarations
 from vkpulse.spirv.opcodes import Decoration, Dim, ExecutionModel, Op, StorageClass
@@ -57,7 +58,9 @@ def plan_pipeline(code: bytes, entry_point: str | None, specialization: Mapping[
     try:
         slots, moved = _slots(module, constants)
         pushes = any(variable.storage_class == StorageClass.PushConstant for variable in module.variables.values())
-        plan = Plan(stage, _rebound(module, moved), entry.name, dict(specialization), slots, pushes)
+        plan = Plan(
+            stage, _rebound(module, moved), entry.name, dict(specialization), slots, pushes, _capabilities(module)
+        )
         if stage == "compute":
             return plan
         inputs, outputs = (_varyings(module, entry, kind) for kind in (StorageClass.Input, StorageClass.Output))
@@ -73,6 +76,11 @@ def plan_pipeline(code: bytes, entry_point: str | None, specialization: Mapping[
         return replace(plan, partner=partner, targets=_formats(module, constants, outputs, at_least=4))
     except DAMAGE as error:
         raise VkpulseError("the module's inputs and outputs cannot be read. Check it with 'spirv-val'.") from error
+
+
+def _capabilities(module: Declarations) -> list[str]:
+    declared = takewhile(lambda each: each[1] == Op.Capability, instructions(module.words))
+    return [grammar.enumerant("Capability", operands[0]) for _, _, operands in declared]
 
 
 def _slots(module: Declarations, constants: Constants) -> tuple[list[Slot], dict[int, int]]:

@@ -27,10 +27,10 @@ def _compile(plan: Plan, tell: _Tell) -> None:
     from vkpulse.gpu.workshop import EXECUTABLES, Workshop
 
     with vulkan_errors("use the GPU"):
-        workshop = Workshop(graphics=plan.stage != "compute")
+        workshop = Workshop(plan.device, graphics=plan.stage != "compute")
         pipeline = LonePipeline(workshop, plan)
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    tell(device=workshop.facts.name, idle_memory=resident)
+    tell(device=workshop.facts.name, idle_memory=resident, lacks=workshop.features.missing(plan.capabilities))
     try:
         _timed("create", pipeline.create, tell)
         if plan.capture != "nothing" and EXECUTABLES in workshop.extensions:
@@ -40,7 +40,7 @@ def _compile(plan: Plan, tell: _Tell) -> None:
             pipeline.prepare_use()
             _timed("use", pipeline.use, tell)
     except (vk.VkError, vk.VkException) as error:
-        print(f"The driver answered {type(error).__name__}.", flush=True)
+        print(f"{type(error).__name__}.", flush=True)
         os._exit(1)
 
 

@@ -3,61 +3,50 @@
 from typing import Any
 
 from vkpulse.errors import VkpulseError
-from vkpulse.gpu.instance import describe
+from vkpulse.gpu.features import Features
+from vkpulse.gpu.instance import Instance, describe
 from vkpulse.gpu.loader import vk
 
 EXECUTABLES = "VK_KHR_pipeline_executable_properties"
-_KINDS = ("discrete", "integrated", "virtual", "other", "cpu")
-# Each with its structure of features, if it has one. Vulkan 1.2 and 1.3 cover the rest.
+# Those beyond what running a compute shader needs, each with its structure of features if it has one.
 _EXTENSIONS = {
     EXECUTABLES: "PipelineExecutablePropertiesFeaturesKHR",
     "VK_KHR_acceleration_structure": "AccelerationStructureFeaturesKHR",
-    "VK_KHR_compute_shader_derivatives": "ComputeShaderDerivativesFeaturesNV",
-    "VK_KHR_cooperative_matrix": "CooperativeMatrixFeaturesKHR",
     "VK_KHR_deferred_host_operations": None,
-    "VK_KHR_fragment_shader_barycentric": "FragmentShaderBarycentricFeaturesKHR",
     "VK_KHR_ray_query": "RayQueryFeaturesKHR",
-    "VK_KHR_shader_clock": "ShaderClockFeaturesKHR",
-    "VK_KHR_shader_non_semantic_info": None,
-    "VK_KHR_shader_subgroup_uniform_control_flow": "ShaderSubgroupUniformControlFlowFeaturesKHR",
-    "VK_KHR_workgroup_memory_explicit_layout": "WorkgroupMemoryExplicitLayoutFeaturesKHR",
+    "VK_KHR_fragment_shader_barycentric": "FragmentShaderBarycentricFeaturesKHR",
     "VK_EXT_fragment_shader_interlock": "FragmentShaderInterlockFeaturesEXT",
-    "VK_EXT_shader_atomic_float": "ShaderAtomicFloatFeaturesEXT",
-    "VK_EXT_shader_atomic_float2": "ShaderAtomicFloat2FeaturesEXT",
-    "VK_EXT_shader_image_atomic_int64": "ShaderImageAtomicInt64FeaturesEXT",
     "VK_EXT_shader_stencil_export": None,
-    "VK_EXT_shader_subgroup_ballot": None,
-    "VK_EXT_shader_subgroup_vote": None,
 }
 
 
 class Workshop:
-    def __init__(self, *, graphics: bool) -> None:
-        self._physical = _best_device()
+    def __init__(self, wanted: str | None, *, graphics: bool) -> None:
+        instance = Instance("vkpulse compile", newest=True)
+        self._physical = instance.find_device(wanted)
+        self.features = Features(instance, self._physical)
         self.facts = describe(self._physical)
         properties = vk.vkGetPhysicalDeviceProperties(self._physical)
         self.push_constant_bytes: int = properties.limits.maxPushConstantsSize
         self.most_sets: int = properties.limits.maxBoundDescriptorSets
         offered = {found.extensionName for found in vk.vkEnumerateDeviceExtensionProperties(self._physical, None)}
-        self.extensions = [name for name in _EXTENSIONS if name in offered]
+        self.extensions = [name for name in _EXTENSIONS if name in offered and self.features.minor_version]
 
         needed = vk.VK_QUEUE_GRAPHICS_BIT if graphics else vk.VK_QUEUE_COMPUTE_BIT
         families = [family.queueFlags for family in vk.vkGetPhysicalDeviceQueueFamilyProperties(self._physical)]
         self.family = next((index for index, flags in enumerate(families) if flags & needed), None)
         if self.family is None:
-            raise VkpulseError(
-                f"{self.facts.name} has no queue for this shader. Pick another driver with VK_LOADER_DRIVERS_SELECT."
-            )
-        features = self._features(minor_version=properties.apiVersion >> 12 & 0x3FF)
-        info = vk.VkDeviceCreateInfo(
-            pQueueCreateInfos=[
-                vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.family, queueCount=1, pQueuePriorities=[1])
-            ],
-            ppEnabledExtensionNames=self.extensions or None,
+            raise VkpulseError(f"{self.facts.name} has no queue for this shader. Pick another with --device.")
+        queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.family, queueCount=1, pQueuePriorities=[1])
+        fields = self.features.fields()
+        self._chain: list[Any] = []  # a pointer alone keeps no structure alive
+        if self.extensions:
+            for name in filter(None, map(_EXTENSIONS.get, self.extensions)):
+                fields["pNext"] = self._supported(name, fields["pNext"])
+            fields["ppEnabledExtensionNames"] = [*(fields["ppEnabledExtensionNames"] or ()), *self.extensions]
+        self.handle = vk.vkCreateDevice(
+            self._physical, vk.VkDeviceCreateInfo(pQueueCreateInfos=[queue], **fields), None
         )
-        if features:
-            info.pNext = vk.ffi.addressof(features[-1])
-        self.handle = vk.vkCreateDevice(self._physical, info, None)
 
     def create(self, kind: str, **fields: Any) -> Any:
         """Calls vkCreate<kind>."""
@@ -72,32 +61,11 @@ class Workshop:
         getattr(vk, f"vkBind{kind}Memory")(self.handle, handle, vk.vkAllocateMemory(self.handle, info, None), 0)
         return handle
 
-    def _features(self, minor_version: int) -> list[Any]:
-        """A chain, its head last, with all that the device has but the bounds checks, which programs rarely enable."""
-        if minor_version < 1:
-            return []
-        names = [f"Vulkan1{minor}Features" for minor in (1, 2, 3) if max(minor, 2) <= minor_version]
-        chain: list[Any] = []
-        for name in filter(None, [*names, *map(_EXTENSIONS.get, self.extensions), "Features2"]):
-            chain.append(getattr(vk, f"VkPhysicalDevice{name}")())
-            if len(chain) > 1:
-                chain[-1].pNext = vk.ffi.addressof(chain[-2])
-        vk.vkGetPhysicalDeviceFeatures2(self._physical, vk.ffi.addressof(chain[-1]))
-        chain[-1].features.robustBufferAccess = vk.VK_FALSE
-        if minor_version >= 3:
-            chain[2].robustImageAccess = vk.VK_FALSE
-        return chain
-
-
-def _best_device() -> Any:
-    application = vk.VkApplicationInfo(pApplicationName="vkpulse compile", apiVersion=vk.VK_MAKE_VERSION(1, 3, 0))
-    try:
-        instance = vk.vkCreateInstance(vk.VkInstanceCreateInfo(pApplicationInfo=application), None)
-        devices = list(vk.vkEnumeratePhysicalDevices(instance))
-    except (vk.VkErrorIncompatibleDriver, vk.VkErrorInitializationFailed):
-        devices = []
-    if not devices:
-        raise VkpulseError(
-            "no Vulkan driver has a device here. Install your GPU's driver, or Mesa's (Debian: mesa-vulkan-drivers)."
-        )
-    return min(devices, key=lambda device: _KINDS.index(describe(device).kind))
+    def _supported(self, name: str, rest: Any) -> Any:
+        """A structure of features, filled in by the device, at the head of the chain `rest`."""
+        structure = getattr(vk, f"VkPhysicalDevice{name}")()
+        query = vk.VkPhysicalDeviceFeatures2(pNext=structure)
+        vk.vkGetPhysicalDeviceFeatures2(self._physical, vk.ffi.addressof(query))
+        structure.pNext = vk.ffi.addressof(rest)
+        self._chain.append(structure)
+        return structure

@@ -106,7 +106,8 @@ def _named(stage: str) -> str:
 def _headline(found: Investigation) -> str:
     if not found.is_slow:
         if broken := next((stage for stage in found.stages if not stage.outcome.done), None):
-            return f"No stage was slow, but {_named(broken.name)} {_ending(found, broken.outcome)}."
+            doubt = " So nothing here bears the findings out." if found.findings else ""
+            return f"No stage was slow, but {_named(broken.name)} {_ending(found, broken.outcome)}.{doubt}"
         if not found.complete or not (driver := found.stage(DRIVER)):
             return "None of the stages that were measured is slow."
         doubt = " The findings can only matter to other drivers." if found.findings else ""
@@ -131,7 +132,7 @@ def _ending(found: Investigation, outcome: Outcome) -> str:
 
 
 def _cells(outcome: Outcome, instructions: int | None) -> list[str]:
-    mark = "" if outcome.done else ">"
+    mark = ">" if outcome.cut_short else ""
     figures = (duration(outcome.ns), duration(outcome.cpu_ns), size(outcome.peak_memory))
     return [*(mark + figure for figure in figures), "" if instructions is None else number(instructions)]
 
