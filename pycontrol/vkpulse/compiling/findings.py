@@ -98,11 +98,12 @@ class _Describer:
             cause += f" ({' × '.join(f'{one.times:,}' for one in nest)} with the loops inside it)"
         if calls := [part for one in nest for part in one.body.parts if isinstance(part, Call)]:
             cause += f", inlining {self._names[max(calls, key=lambda call: call.body.total).body.function]} each time"
+        inner_asks = any(one.asked for one in nest[1:])
         verb = "Replace its unroll attribute with" if loop.asked else "Mark it"
         return replace(
             finding,
             cause=f"{cause}: about {finding.size:,} instructions.",
-            advice=f"{verb} {self._keep_loop}{'; if need be, those inside it too' if nest[1:] else ''}.",
+            advice=f"{verb} {self._keep_loop}{', and likewise for the loops inside it' if inner_asks else ''}.",
             trial=f"without unrolling {name}",
         )
 

@@ -34,6 +34,7 @@ from vkpulse.spirv.parser import damaged, parse
 from vkpulse.spirv.summary import DAMAGE, summarise
 
 _MOST_TRIALS = 3
+_WORTH_A_TRIAL = 0.1  # of the work; without a smaller suspect alone, the compile would be as slow as before
 _LEAST_READING_SECONDS = 5  # a short limit for the stages must not cost the findings
 _WANTS_A_CAUSE_NS = 10_000_000_000
 _TELLING_STAGES = (FRONT_END, DRIVER, optimiser_stage("-O"))
@@ -115,7 +116,8 @@ class Investigator:
             return
         # The others would mostly tell the same again.
         stages = [stage for stage in slow if stage.name in _TELLING_STAGES] or slow[:1]
-        groups = [(index,) for index in triable[:_MOST_TRIALS]] + [tuple(triable)] * (len(triable) > 1)
+        alone = [index for index in triable if found.findings[index].share >= _WORTH_A_TRIAL] or triable[:1]
+        groups = [(index,) for index in alone[:_MOST_TRIALS]] + [tuple(triable)] * (len(triable) > 1)
         for group in groups:
             try:
                 comparisons = self._try([found.findings[index] for index in group], stages)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from vkpulse.compiling.copies import Copy, parameters_of
 from vkpulse.compiling.suspects import Suspect
 from vkpulse.spirv import grammar
+from vkpulse.spirv.flow import Flow, control_flow
 from vkpulse.spirv.module import Block, Function, Instruction, Module
 from vkpulse.spirv.opcodes import LoopControl, Op
 
@@ -18,9 +19,7 @@ def neutralised(original: Module, suspects: Iterable[Suspect]) -> bytes:
     for suspect in suspects:
         function = original.functions[suspect.function]
         if suspect.kind == "unroll":
-            merge = next(block.merge for block in function.blocks if block.label == suspect.detail)
-            assert merge
-            changes[merge] = [Instruction.of(Op.LoopMerge, *merge.operands[:2], LoopControl.DontUnroll)]
+            _keep_loops(control_flow(original, function), suspect.detail, changes)
         elif suspect.kind == "inline":
             module.functions[function.id] = _stub(module, function)
         else:
@@ -45,6 +44,15 @@ def _changed(function: Function, changes: _Changes) -> Function:
         for block in function.blocks
     ]
     return replace(function, blocks=blocks)
+
+
+def _keep_loops(flow: Flow, header: int, changes: _Changes) -> None:
+    """The loop, and those inside it that ask to be unrolled."""
+    loop = flow.constructs[header]
+    for label in flow.order[loop.start : loop.end]:
+        merge = flow.blocks[label].merge
+        if merge and merge.opcode == Op.LoopMerge and (label == header or merge.operands[2] & LoopControl.Unroll):
+            changes[merge] = [Instruction.of(Op.LoopMerge, *merge.operands[:2], LoopControl.DontUnroll)]
 
 
 def _stub(module: Module, function: Function) -> Function:

@@ -21,11 +21,12 @@ class Progress:
         self._file, self._limits, self._is_terminal = file, limits, file.isatty()
 
     def announce(self, stage: str) -> Watcher:
-        due = time.monotonic() + (0 if self._is_terminal else _FIRST_LINE_AFTER)
+        due = 0.0
 
         def watch(child: Running) -> None:
             nonlocal due
-            if (now := time.monotonic()) < due:
+            now = time.monotonic()
+            if now < due or (not self._is_terminal and now - child.began < _FIRST_LINE_AFTER):
                 return
             due = now + (_REDRAW_SECONDS if self._is_terminal else _LINE_EVERY)
             elapsed = f"{now - child.began:.1f} s of at most {self._limits.seconds:g}"

@@ -131,6 +131,10 @@ def _ending(found: Investigation, outcome: Outcome) -> str:
     return "timed out" if outcome.ending == "timed_out" else "failed"
 
 
+def _with_ending(name: str, outcome: Outcome) -> str:
+    return name if outcome.done else f"{name} ({outcome.ending.replace('_', ' ')})"
+
+
 def _cells(outcome: Outcome, instructions: int | None) -> list[str]:
     mark = ">" if outcome.cut_short else ""
     figures = (duration(outcome.ns), duration(outcome.cpu_ns), size(outcome.peak_memory))
@@ -140,8 +144,7 @@ def _cells(outcome: Outcome, instructions: int | None) -> list[str]:
 def _stages(page: Page, found: Investigation) -> None:
     rows = []
     for stage in found.stages:
-        name = stage.name + ("" if stage.outcome.done else f" ({stage.outcome.ending.replace('_', ' ')})")
-        rows.append(Row(name, _cells(stage.outcome, stage.instructions)))
+        rows.append(Row(_with_ending(stage.name, stage.outcome), _cells(stage.outcome, stage.instructions)))
         if stage.name == DRIVER and stage.lazy_ns is not None and 10 * stage.lazy_ns > stage.outcome.ns:
             rows.append(
                 Row("  of that, at first use", _cells(Outcome(stage.outcome.ending, stage.lazy_ns), None)[:1], "dim")
@@ -192,7 +195,7 @@ def _passes(page: Page, found: Investigation, all_passes: bool) -> None:
         slowest = sorted(shown, key=lambda index: -found.passes[index].outcome.cpu_ns)[:_MOST_PASSES]
         shown = sorted(slowest)
     rows = [
-        Row(f"{index + 1:>2} {each.name}", _cells(each.outcome, each.instructions))
+        Row(f"{index + 1:>2} {_with_ending(each.name, each.outcome)}", _cells(each.outcome, each.instructions))
         for index in shown
         if (each := found.passes[index])
     ]
