@@ -1,0 +1,115 @@
+"""What a comparison needs of one trace."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from vkpulse.analysis.arrays import rows_by_key, sum_by
+from vkpulse.analysis.intervals import busy_time
+from vkpulse.analysis.phase import Phase
+from vkpulse.analysis.report import report_of, study_of
+from vkpulse.analysis.results import KernelResult, Report
+from vkpulse.analysis.samples import Samples, collect_samples
+from vkpulse.analysis.verdict import FEWEST_PAIRS, centre_and_margin
+from vkpulse.trace.ranks import distinct
+from vkpulse.trace.tables import ALONE, COLD, Floats, Ints, Trace
+
+# What stands for the time of one execution, the best first.
+Basis = Literal["alone", "share", "first"]
+BASES: tuple[Basis, ...] = ("alone", "share", "first")
+
+_STRETCHES = 8
+_FROM_95_TO_99 = 1.31
+_WHOLE_RUN = Phase()
+
+
+@dataclass(frozen=True)
+class Timing:
+    time: float
+    margin: float  # of its logarithm, from how it varied during the run; infinite if that cannot be told
+    few_batches: bool = False  # so the margin knows nothing of how one submit differs from the next
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    name: str
+    trace: Trace
+    report: Report
+    samples: Samples
+    counts: Floats  # by variant
+    warm_totals: Floats
+    warm_rows: dict[int, Ints]  # by variant: its timed executions in the phase, first ones aside
+
+    @property
+    def kernels(self) -> list["KernelRun"]:
+        rows = {id(kernel): row for row, kernel in enumerate(self.trace.kernels)}
+        ran = np.flatnonzero(self.counts)
+        variants = {row: ran[own].tolist() for row, own in rows_by_key(self.trace.variants.kernel[ran])}
+        return [
+            KernelRun(self, number, result, variants.get(rows[id(result.kernel)], []))
+            for number, device in enumerate(self.report.devices)
+            for result in device.kernels
+        ]
+
+    @property
+    def compile_time(self) -> int:
+        """Pipelines that were made side by side count once."""
+        compiles = self.trace.compiles
+        return busy_time(compiles.start, compiles.start + compiles.duration)
+
+
+@dataclass(frozen=True, eq=False)
+class KernelRun:
+    run: Run
+    device: int
+    result: KernelResult
+    variants: list[int]
+
+    def timing(self, variants: list[int], basis: Basis) -> Timing | None:
+        """None if these variants have no such time."""
+        run, executions = self.run, self.run.trace.executions
+        if basis == "first":
+            first = run.samples.median(variants)
+            return None if first is None else Timing(max(first, 1), math.inf)
+        parts = [run.warm_rows[variant] for variant in variants if variant in run.warm_rows]
+        rows = np.sort(np.concatenate(parts)) if parts else np.zeros(0, int)
+        if basis == "alone":
+            rows = rows[executions.flags[rows] & ALONE != 0]
+        if not len(rows):
+            return None
+        timing = _typical(executions.duration[rows], executions.batch[rows])
+        if basis == "alone":
+            return timing
+        margin = timing.margin
+        if self.result.total and self.result.total_interval:
+            margin = max(margin, _FROM_95_TO_99 * (self.result.total_interval[1] / self.result.total - 1))
+        return Timing(max(run.warm_totals[variants].sum() / run.counts[variants].sum(), 1), margin, timing.few_batches)
+
+
+def run_of(trace: Trace, name: str = "the trace", phase: Phase = _WHOLE_RUN) -> Run:
+    study = study_of(trace, phase)
+    chosen, executions, variants = study.phase, trace.executions, len(trace.variants.kernel)
+    warm = executions.flags & COLD == 0
+    rows = np.flatnonzero(warm if chosen.executions is None else warm & chosen.executions)
+    return Run(
+        name=name,
+        trace=trace,
+        report=report_of(study, phase),
+        samples=collect_samples(trace, study.model, study.timeline, chosen),
+        counts=sum_by(trace.sites.variant, chosen.count, variants),
+        warm_totals=sum_by(trace.sites.variant, chosen.total - chosen.warm_up, variants),
+        warm_rows={variant: rows[own] for variant, own in rows_by_key(trace.sites.variant[executions.site[rows]])},
+    )
+
+
+def _typical(durations: Ints, batches: Ints) -> Timing:
+    """However many executions there are, the run counts as a few stretches; and no batch is split between two."""
+    known = distinct(batches)
+    few_batches = len(known) < FEWEST_PAIRS
+    unit = np.arange(len(durations)) if few_batches else np.searchsorted(known, batches)
+    stretch = unit * _STRETCHES // (unit.max() + 1)
+    medians = np.array([np.median(durations[own]) for _, own in rows_by_key(stretch)])
+    centre, margin = centre_and_margin(np.log(np.maximum(medians, 1)))
+    return Timing(math.exp(centre), margin, few_batches)

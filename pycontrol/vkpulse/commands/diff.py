@@ -1,0 +1,106 @@
+import glob
+import math
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vkpulse.commands.messages import say
+from vkpulse.errors import VkpulseError
+
+_SEVERAL = "For several traces a side give a folder, a glob in quotes, or --old and --new for each."
+
+
+def diff(
+    sides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="OLD.vkp NEW.vkp", help="Each may also be a folder of traces, or a glob in quotes."),
+    ] = None,
+    old: Annotated[list[str] | None, typer.Option(metavar="T.vkp", help="One more old trace.")] = None,
+    new: Annotated[list[str] | None, typer.Option(metavar="T.vkp", help="One more new trace.")] = None,
+    fail_above: Annotated[
+        str | None, typer.Option(metavar="PERCENT", help="Exit with 1 if a kernel is surely slower by more than this.")
+    ] = None,
+    floor: Annotated[
+        str | None, typer.Option(metavar="PERCENT", help="The noise floor. Default: 5, or 2 with three traces a side.")
+    ] = None,
+    kernel: Annotated[
+        str | None, typer.Option("--kernel", metavar="KERNEL", help="Only these kernels: name, glob or id prefix.")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="In each trace, start here: 1.5s, 200ms or steady.")
+    ] = None,
+    end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="In each trace, end here.")] = None,
+    label: Annotated[str | None, typer.Option(metavar="GLOB", help="Only work inside such a debug label.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="List every kernel and shape.")] = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with times in nanoseconds.")] = False,
+) -> None:
+    """Say which kernels got slower or faster between runs of a program.
+
+    \b
+    Examples:
+      vkpulse diff before.vkp after.vkp
+      vkpulse diff 'main-*.vkp' 'branch-*.vkp' --fail-above 5 --markdown
+    """
+    import json
+
+    from vkpulse.analysis.diff import compare_runs, run_of
+    from vkpulse.analysis.phase import Phase
+    from vkpulse.reports.diff import diff_markdown, gate_sentence, print_diff, warnings
+    from vkpulse.reports.diff_json import diff_json
+    from vkpulse.trace import open_trace
+
+    if markdown and as_json:
+        raise VkpulseError("--markdown and --json both pick the output. Give one of them.", 2)
+    if len(sides or ()) not in (0, 2) or not (sides or (old and new)):
+        raise VkpulseError(f"diff takes an old and a new trace. {_SEVERAL}", 2)
+    above, noise = _fraction(fail_above, "--fail-above"), _fraction(floor, "--floor")
+    files = _files([*(sides or ())[:1], *(old or ())]), _files([*(sides or ())[1:], *(new or ())])
+    before, after = ([run_of(open_trace(path), str(path), Phase(start, end, label)) for path in own] for own in files)
+    result = compare_runs(before, after, noise, kernel)
+
+    if as_json:
+        print(json.dumps(diff_json(result, above), indent=2))
+        for warning in warnings(result):
+            say(warning)
+    elif markdown:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(diff_markdown(result, above, everything=everything).encode())
+    else:
+        print_diff(result, sys.stdout, everything=everything)
+    if above is not None:
+        sys.stdout.flush()
+        if result.kernels and all(each.interval is None for each in result.kernels):
+            say("No kernel could be compared, so --fail-above checked nothing.")
+        else:
+            say(gate_sentence(result, above))
+        raise typer.Exit(1 if result.regressions(above) else 0)
+
+
+def _fraction(text: str | None, flag: str) -> float | None:
+    if text is None:
+        return None
+    try:
+        percent = float(text.strip().removesuffix("%"))
+    except ValueError:
+        percent = math.nan
+    if not 0 <= percent < math.inf:
+        raise VkpulseError(f"'{text}' is not a percentage. Write it like {flag} 5.", 2)
+    return percent / 100
+
+
+def _files(names: list[str]) -> list[Path]:
+    """A trace that is named twice counts once: it is no second run."""
+    found: dict[Path, Path] = {}
+    for name in names:
+        paths = [Path(name)]
+        if paths[0].is_dir():
+            paths = sorted(paths[0].glob("*.vkp"))
+        elif not paths[0].exists() and glob.escape(name) != name:
+            paths = sorted(map(Path, glob.glob(name)))  # noqa: PTH207 (pathlib takes no absolute pattern)
+        if not paths:
+            raise VkpulseError(f"found no trace in {name}. Make one with 'vkpulse run -o'.")
+        found |= {path.resolve(): path for path in paths}
+    return list(found.values())

@@ -1,0 +1,175 @@
+"""Comparisons of runs on a simulated GPU, where the truth is known."""
+
+import io
+import random
+import zlib
+from collections import Counter
+
+import pytest
+
+from support.synthetic import Synthetic, chain, fields
+from vkpulse.analysis.diff import compare_runs, run_of
+from vkpulse.gpu.scramble import scramble_shader
+from vkpulse.reports.diff import diff_markdown, print_diff, warnings
+from vkpulse.reports.diff_json import diff_json
+from vkpulse.spirv.opcodes import ExecutionMode, Op
+from vkpulse.spirv.parser import parse
+
+
+class Program(Synthetic):
+    def declare(self, name, identity, workgroup=64):
+        """A kernel whose id does not follow from its name. `work` then takes the id for the name."""
+        module = parse(scramble_shader())
+        [mode] = (each for each in module.execution_modes if each.opcode == Op.ExecutionMode)
+        mode.operands = (mode.operands[0], ExecutionMode.LocalSize, workgroup, 1, 1)
+        self.add("Module", module.code(), hash=workgroup)
+        self._kernels[identity], hash_ = next(self._ids), zlib.crc32(identity.encode()) << 32
+        self.add("Kernel", fields(b"main"), hash=hash_, module=workgroup, id=self._kernels[identity], device=1)
+        self.add("Name", name.encode(), hash=hash_)
+
+
+def run(*works, declared=(), submits=24, speed=lambda _: 1, timing=lambda _: "each", together=False, gap=1000):
+    """Each work is the arguments of `Synthetic.work`."""
+    program, now = Program(), 0
+    for declaration in declared:
+        program.declare(*declaration)
+    steps = [program.work(*work) for work in works]
+    for index in range(submits):
+        now = program.submit(steps if together else chain(*steps), now + gap, timing=timing(index), speed=speed(index))
+    return run_of(program.trace())
+
+
+def kernels(old, new, **options):
+    sides = (side if isinstance(side, list) else [side] for side in (old, new))
+    return {kernel["name"]: kernel for kernel in diff_json(compare_runs(*sides, **options))["kernels"]}
+
+
+def test_each_kernel_gets_its_verdict():
+    found = kernels(
+        run(("a", 100_000), ("b", 100_000), ("c", 100_000), ("gone", 5000)),
+        run(("a", 130_000), ("b", 50_000), ("c", 102_000), ("c", 102_000), ("fresh", 5000)),
+    )
+    assert [(name, kernel["verdict"], kernel["ratio"]) for name, kernel in found.items()] == [
+        ("a", "slower", pytest.approx(1.3)),
+        ("b", "faster", pytest.approx(0.5)),
+        ("fresh", "added", None),
+        ("gone", "removed", None),
+        ("c", "same", pytest.approx(1.02)),
+    ]
+    assert found["c"]["count"] == {"old": 24, "new": 48}
+
+
+def test_the_id_goes_before_the_name_and_the_name_finds_an_edit():
+    old = run(("x", 10_000), ("v1", 10_000), declared=[("old name", "x"), ("blur", "v1")])
+    new = run(("x", 10_000), ("v2", 20_000), declared=[("new name", "x"), ("blur", "v2")])
+    found = {name: (kernel["verdict"], kernel["edited"]) for name, kernel in kernels(old, new).items()}
+    assert found == {"new name": ("same", False), "blur": ("slower", True)}
+
+
+def test_a_name_that_several_share_is_paired_only_by_a_further_clue():
+    def two(tag, groups):
+        declared = [("gemm", f"{tag}1"), ("gemm", f"{tag}2")]
+        return run((f"{tag}1", 10_000, groups[0]), (f"{tag}2", 90_000, groups[1]), declared=declared)
+
+    assert Counter(k["verdict"] for k in kernels(two("a", (8, 8)), two("b", (8, 8))).values()) == {
+        "added": 2,
+        "removed": 2,
+    }
+    assert Counter(k["verdict"] for k in kernels(two("a", (8, 72)), two("b", (8, 72))).values()) == {"same": 2}
+
+
+@pytest.mark.parametrize(("small", "large"), [((8,), (80,)), ((8, (1,)), (8, (10,)))], ids=["grid", "push constant"])
+def test_another_mix_of_shapes_is_no_change_in_speed(small, large):
+    small, large = ("k", 10_000, *small), ("k", 100_000, *large)
+    for new in (run(small, large, large, large), run(large)):
+        found = kernels(run(small, small, small, large), new)["k"]
+        assert (found["verdict"], found["ratio"]) == ("same", pytest.approx(1))
+
+
+def test_unlike_shapes_are_not_compared():
+    found = kernels(run(("k", 10_000, 8)), run(("k", 100_000, 80)))["k"]
+    assert (found["verdict"], found["ratio"]) == ("unclear", None)
+    assert {(shape["groups"][0], shape["verdict"]) for shape in found["shapes"]} == {(8, "removed"), (80, "added")}
+
+
+def test_grids_follow_an_edited_workgroup_size():
+    old = run(("a", 10_000, 8), ("a", 20_000, 16), declared=[("k", "a", 64)])
+    new = run(("b", 5000, 4), ("b", 10_000, 8), declared=[("k", "b", 128)])
+    assert kernels(old, new)["k"]["ratio"] == pytest.approx(0.5)
+
+
+def test_many_executions_do_not_turn_drift_into_a_verdict():
+    works = [("k", 100_000)] * 200
+    old = run(*works, submits=200, speed=lambda index: 1 + index / 1000)
+    new = run(*works, submits=200, speed=lambda index: 0.9 + index / 1000)
+    assert kernels(old, new)["k"]["verdict"] == "unclear"
+    assert kernels(run(*works), run(*works, speed=lambda _: 0.97))["k"]["verdict"] == "same"
+
+
+def test_several_traces_show_how_runs_differ():
+    def side(*times):
+        return [run(("k", time * 1000)) for time in times]
+
+    assert kernels(side(100), side(120))["k"]["verdict"] == "slower"
+    assert kernels(side(100, 125, 90), side(120, 95, 130))["k"]["verdict"] == "unclear"
+    assert kernels(side(1000, 1002, 999), side(1031, 1030, 1028))["k"]["verdict"] == "slower"
+    assert kernels(side(100), side(103), floor=0.01)["k"]["verdict"] == "slower"
+
+
+def test_intervals_of_sampled_runs_hold_the_truth():
+    def sampled(seed, takes):
+        chance = random.Random(seed)
+        return run(
+            ("k", takes),
+            submits=300,
+            speed=lambda _: chance.lognormvariate(0, 0.15),
+            timing=lambda index: "each" if index < 2 else chance.choices([None, "whole", "barriers"], [80, 10, 10])[0],
+        )
+
+    found = [kernels(sampled(seed, 100_000), sampled(seed + 100, 150_000))["k"] for seed in range(12)]
+    assert sum(low < 1.5 < high for low, high in (kernel["ratio_interval"] for kernel in found)) >= 11
+    assert sum(kernel["verdict"] == "slower" for kernel in found) >= 11
+
+
+def test_one_execution_gives_no_verdict():
+    found = kernels(run(("k", 1000), submits=1), run(("k", 9000), submits=1))["k"]
+    assert (found["verdict"], found["ratio_interval"]) == ("unclear", None)
+
+
+def test_overlapping_kernels_are_compared_by_their_shares():
+    old, new = (
+        run(("a", takes), ("b", 1000), together=True, timing=lambda _: "barriers") for takes in (50_000, 99_000)
+    )
+    found = kernels(old, new)["a"]
+    assert (found["verdict"], found["shapes"][0]["basis"]) == ("slower", "share")
+    assert "work beside it" in found["notes"][0]
+
+
+def test_only_a_sure_regression_above_the_limit_fails():
+    diff = compare_runs([run(("a", 100_000), ("b", 100_000))], [run(("a", 130_000), ("b", 103_000))])
+    assert [[kernel.name for kernel in diff.regressions(limit)] for limit in (0, 0.25, 0.35)] == [["a"], ["a"], []]
+
+
+def test_idle_time_is_compared():
+    totals = diff_json(compare_runs([run(("k", 9000), gap=97_000)], [run(("k", 9000), gap=197_000)]))["totals"]
+    assert (totals["idle_ns"]["old"], totals["idle_ns"]["new"]) == (23 * 100_000, 23 * 200_000)
+
+
+def test_other_devices_and_timing_modes_are_warned_of():
+    old, new = run(("k", 9000)), run(("k", 9000))
+    assert warnings(compare_runs([old], [new])) == []
+    new.trace.gpus[0].name = "Cardboard GPU"
+    new.report.modes[:] = ["each"]
+    devices, modes = warnings(compare_runs([old], [new]))
+    assert "Paper GPU before, Cardboard GPU now" in devices
+    assert "auto before, each now" in modes
+
+
+def test_names_stay_text():
+    name = "a|b `x` <img> @all\n\x1b[31m"
+    diff = compare_runs([run((name, 10_000))], [run((name, 20_000))])
+    assert "| `` a\\|b `x` <img> @all\\n\\x1b[31m `` | 24 | 10.0 µs | 20.0 µs | +100% |" in diff_markdown(diff)
+    text = io.StringIO()
+    print_diff(diff, text)
+    assert "\x1b" not in text.getvalue()
+    assert max(map(len, text.getvalue().splitlines())) <= 80

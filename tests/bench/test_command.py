@@ -1,0 +1,179 @@
+"""`vkpulse bench` as a user runs it."""
+
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from commands.shell import Shell, error_line
+from support.programs import ROOT
+from vkpulse.benching.planning import make_plan
+from vkpulse.benching.session import Bench
+from vkpulse.benching.settings import Settings, parse_count
+from vkpulse.benching.variants import make_variants
+from vkpulse.errors import VkpulseError
+
+LOOP = """layout(binding = 0) buffer Out { uint result[]; };
+layout(push_constant) uniform Push { uint salt; };
+layout(constant_id = 0) const uint EXTRA = 0;
+void main() { uint x = ID + salt + EXTRA; for (uint i = 0; i < ROUNDS; i++) x = x * x + i; result[ID] = x; }"""
+# lavapipe cuts endless loops short, so this hangs by its size.
+HANGING = ("a.comp", "-D", "ROUNDS=60000", "--groups", "60000,100", "--buffer", "0=16M")
+FAULT = """import os, sys
+if "vkpulse.benching.worker" in sys.orig_argv:
+    import vulkan
+    waited = []
+    def wait(*arguments, real=vulkan.vkWaitForFences):
+        real(*arguments)
+        waited.append(1)
+        if len(waited) == 2:
+            {}
+    vulkan.vkWaitForFences = wait
+"""
+
+
+@pytest.fixture
+def shell(tmp_path, write):
+    write("a.comp", LOOP)
+    return Shell(tmp_path)
+
+
+def test_much_more_work_is_called_slower(shell):
+    result = shell.vkpulse("bench", "a.comp", "-D", "ROUNDS=100,30000", "--groups", "32", "--json")
+    found = json.loads(result.stdout)
+    baseline, other = found["variants"]
+    assert (baseline["name"], baseline["verdict"], baseline["ratio_interval"]) == (
+        "a.comp ROUNDS=100",
+        "baseline",
+        [1, 1],
+    )
+    assert (other["verdict"], found["best"]) == ("slower", "a.comp ROUNDS=100")
+    assert 1 < other["ratio_interval"][0] < other["ratio"] < other["ratio_interval"][1]
+    assert "differ in binding 0" in result.stderr
+
+
+def test_the_example_runs_and_fits_a_terminal(shell):
+    path = f"{Path(shell.vkpulse_command[0]).parent}:{os.environ['PATH']}"
+    result = shell.run(ROOT / "examples" / "layouts" / "run", "1", "--time", "0.01", env={"PATH": path})
+    assert (result.returncode, result.stderr) == (0, "")
+    assert {"random.comp", "struct_of_arrays.comp", "speed", "items/s"} <= set(result.stdout.split())
+    assert "outputs" not in result.stdout
+    assert max(map(len, result.stdout.splitlines())) <= 80
+
+
+def test_a_compile_error_shows_the_compilers_message(shell):
+    assert "a.comp:7: " in (line := error_line(shell.vkpulse("bench", "a.comp")))
+    assert "'ROUNDS' : undeclared identifier" in line
+
+
+def test_a_shader_that_hangs_ends_in_an_error(shell):
+    line = error_line(shell.vkpulse("bench", *HANGING, "--timeout", "3"))
+    assert "gave up on running a.comp after 3 s" in line
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 100
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return value
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_a_hanging_shader_does_not_outlive_the_command(shell, ending):
+    def workers():
+        for child in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split():
+            if "liblvp" in (maps := Path(f"/proc/{child}/maps").read_text()) or "libvulkan_lvp" in maps:
+                return child
+        return None
+
+    with shell.start_vkpulse("bench", *HANGING, "--timeout", "100") as process:
+        worker = wait_for(workers)
+        process.send_signal(ending)
+        assert process.communicate(timeout=100) == ("", "")
+    assert wait_for(lambda: not alive(worker))
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("raise vulkan.VkErrorDeviceLost", "the device was lost while running a.comp"),
+        ("os.kill(os.getpid(), 11)", "ended while running a.comp (Segmentation fault"),
+    ],
+)
+def test_a_lost_device_or_a_crash_ends_in_an_error(shell, fault, message):
+    (shell.folder / "sitecustomize.py").write_text(FAULT.format(fault))
+    result = shell.vkpulse("bench", "a.comp", "-DROUNDS=1", "--groups", "1", env={"PYTHONPATH": str(shell.folder)})
+    assert message in error_line(result)
+
+
+def test_a_device_without_timestamps_is_refused(shell, system_runner):
+    environment = system_runner.driver.environment(system_runner.programs, faults=["no-timestamps"])
+    assert "has no timestamps" in error_line(shell.vkpulse("bench", "a.comp", "-DROUNDS=1", env=environment))
+
+
+def test_a_session_goes_on_after_the_device_refused_a_plan(write):
+    shader, options = write("a.comp", LOOP), {"defines": {"ROUNDS": 1}, "seconds": 0.01}
+    with Bench() as session:
+        with pytest.raises(VkpulseError, match="workgroup of 512×16 is too large"):
+            session.compare(shader, workgroups=["512x16"], groups=1, **options)
+        assert session.compare(shader, groups=1, **options).variants[0].outputs[0][5] == 36
+    with Bench("no such") as session, pytest.raises(VkpulseError, match=r"no device matches 'no such'.* 0 \("):
+        session.compare(shader, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "count"), [("4096", 4096), ("1e3", 1000), ("4k", 4096), ("4kB", 4000), ("1.5MiB", 3 << 19)]
+)
+def test_counts(text, count):
+    assert parse_count(text, "a size") == count
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"groups": "0"}, "'0' is not a number of workgroups"),
+        ({"groups": "1,2,3,4"}, "one to three numbers"),
+        ({"groups": 1, "invocations": 1}, "both set the grid"),
+        ({"buffers": {5: 64}}, r"no shader uses a binding '5'. They use: 0 \(result\)"),
+        ({"buffers": {0: "64:noise"}}, "'noise' is no size and no fill"),
+        ({"buffers": {0: "-4"}}, "is not a size in bytes"),
+        ({"buffers": {0: "missing.npy"}}, "cannot read missing.npy"),
+        ({"buffers": {0: f"64:{__file__}"}}, "not one whole array"),
+        ({"buffers": {0: 2}}, "needs at least 4 bytes"),
+        ({"buffers": {0: np.array([0.5])}}, "holds uint32, and the array's values do not fit"),
+        ({"buffers": {0: 64, "result": 64}}, "described twice"),
+        ({"images": {0: "8x8"}}, "is a storage buffer, which --image does not describe"),
+        ({"values": {"pepper": 1}}, "no shader uses a push constant or uniform 'pepper'. They use: salt"),
+        ({"values": {"salt": "-1"}}, "salt is uint32, which cannot hold '-1'"),
+        ({"values": {"salt": "1,2"}}, "takes 1 number, and 2 were given"),
+        ({"constants": {"OTHER": 1}}, "no shader has a specialization constant 'OTHER'. They have: EXTRA"),
+        ({"constants": {"EXTRA": range(300)}}, "256 variants"),
+        ({"entry": "start"}, "no entry point 'start'"),
+        ({"seconds": 0}, "more than 0 seconds"),
+    ],
+)
+def test_bad_options_are_explained(write, options, message):
+    def plan():
+        settings = Settings(defines={"ROUNDS": 1}, **options)
+        return make_plan(make_variants([write("a.comp", LOOP)], settings), settings)
+
+    with pytest.raises(VkpulseError, match=message):
+        plan()
+
+
+def test_a_workgroup_size_that_a_macro_sets_is_not_overridden(write):
+    shader = write("a.comp", "#define N 64\nlayout(local_size_x = N) in;\nvoid main() {}")
+    with pytest.raises(VkpulseError, match="sweep that with --define"):
+        make_variants([shader], Settings(workgroups=[32]))

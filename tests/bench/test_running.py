@@ -1,0 +1,161 @@
+"""Shaders with known outputs, on real drivers."""
+
+import numpy as np
+import pytest
+
+from support.compilers import path_with_slang
+
+COPY = """layout(binding = 0) buffer In { TYPE source[]; };
+layout(binding = 1) buffer Out { TYPE result[]; };
+void main() { result[ID] = source[ID]; }"""
+FLOAT_COPY = COPY.replace("TYPE", "float")
+UNITY = """#pragma kernel Twice FACTOR=2
+#pragma kernel Scale FACTOR=3
+#pragma kernel Scale FACTOR=4 FAST
+StructuredBuffer<float> source;
+RWStructuredBuffer<float> result;
+float gain;
+[numthreads(64, 1, 1)] void Twice(uint3 id : SV_DispatchThreadID) { result[id.x] = source[id.x] * FACTOR; }
+[numthreads(64, 1, 1)] void Scale(uint3 id : SV_DispatchThreadID) { result[id.x] = gain * source[id.x] * FACTOR; }
+"""
+
+
+def test_arrays_go_in_and_come_out(compare, write):
+    shader = write(
+        "a.comp",
+        """layout(binding = 0) buffer In { float x[]; };
+        layout(set = 2, binding = 3) buffer Out { float y[]; };
+        layout(binding = 1) uniform Settings { vec3 shift; mat2 turn; };
+        layout(push_constant) uniform Push { uint count; float scale; };
+        layout(constant_id = 4) const bool NEGATE = false;
+        void main() { if (ID < count) y[ID] = (NEGATE ? -x[ID] : x[ID]) * scale + shift.z + turn[1][0]; }""",
+    )
+    x = np.arange(100.0)  # of doubles, as NumPy makes them
+    values = {"scale": 2, "shift": (1, 2, 3), "turn": "0,0,10,0"}
+    result = compare(shader, buffers={0: x}, values=values, constants={"NEGATE": True}, bytes=800, items=100)
+    [variant] = result.variants
+    assert variant.outputs["y"].tolist() == variant.outputs["2.3"].tolist() == [*(13 - 2 * x), *[0] * 28]
+    assert (variant.groups, variant.verdict, result.values["count"]) == ((2, 1, 1), "baseline", 100)
+    assert variant.bytes_per_second == pytest.approx(8 * variant.items_per_second) == 800e9 / variant.median_ns
+
+
+def test_fills(compare, write, tmp_path):
+    shader = write("a.comp", COPY.replace("TYPE", "uint"))
+    np.save(tmp_path / "my.npy", np.full(256, 7))
+
+    def copied(fill, **options):
+        return compare(shader, buffers={"source": f"1K:{fill}"}, **options).variants[0].outputs[1].tolist()
+
+    assert copied("sequence") == sorted(shuffled := copied("permutation")) == list(range(256)) != shuffled
+    assert copied("zeros") == [0] * 256
+    assert copied(tmp_path / "my.npy") == [7] * 256
+    assert 100 < len(set(random := copied("random"))) <= max(random) < 256
+    assert random == copied("random") != copied("random", seed=1)
+
+
+def test_structs_and_padded_vectors_are_laid_out_as_the_shader_has_them(compare, write):
+    shader = write(
+        "a.comp",
+        """struct Particle { vec3 position; uint age; };
+        layout(binding = 0) buffer In { vec3 places[]; };
+        layout(binding = 1) buffer Out { Particle particles[]; };
+        void main() { particles[ID] = Particle(places[ID], ID); }""",
+    )
+    places = np.arange(192, dtype="f4").reshape(64, 3)
+    particles = compare(shader, buffers={"places": places}).variants[0].outputs["particles"]
+    assert (particles["position"].tolist(), particles["age"].tolist()) == (places.tolist(), list(range(64)))
+
+
+def test_images_samplers_and_texel_buffers(compare, write):
+    shader = write(
+        "a.comp",
+        """layout(local_size_x = 4, local_size_y = 4) in;
+        layout(binding = 0) uniform sampler2D photo;
+        layout(binding = 1) uniform texture2DArray layers;
+        layout(binding = 2) uniform sampler point;
+        layout(binding = 3, r32f) uniform imageBuffer table;
+        layout(binding = 4, r32f) uniform image2D canvas;
+        void main() {
+            ivec2 at = ivec2(gl_GlobalInvocationID.xy);
+            vec4 layer = textureLod(sampler2DArray(layers, point), vec3(0), 0);
+            imageStore(canvas, at, imageLoad(canvas, at) + texelFetch(photo, at, 0) + layer + imageLoad(table, 3));
+        }""",
+    )
+    photo = np.arange(32.0).reshape(4, 8)
+    images = {"photo": photo, "layers": "2x2x2:ones", "canvas": "ones"}
+    result = compare(shader, images=images, buffers={"table": "64:sequence"})
+    assert result.variants[0].outputs["canvas"].tolist() == (photo + 5).tolist()
+
+
+@pytest.mark.parametrize("cold", [False, True])
+def test_an_input_that_is_written_is_restored_before_every_dispatch(compare, write, cold):
+    """Were it not, the first would do no work from its second dispatch on."""
+    loop = "layout(binding = 0) buffer B { uint v[]; };\nvoid main() { uint x = ID; %s v[ID] = x | 1u; }"
+    first = write("a.comp", loop % "for (uint i = v[ID] == 0 ? 0 : 50000; i < 50000; i++) x = x * x + i;")
+    second = write("b.comp", loop % "x += v[ID];")
+    result = compare(first, second, groups=8, buffers={0: "zeros"}, cold=cold, seconds=0.2)
+    assert result.resources[0].restored
+    assert result.variants[0].times_ns.min() > 1_000_000 or "llvmpipe" not in result.device
+    assert result.variants[1].outputs["v"].tolist() == [n | 1 for n in range(512)]
+
+
+def test_sweeps_make_variants_that_do_the_same_work(compare, write):
+    shader = write(
+        "a.comp",
+        """layout(constant_id = 0) const uint B = 0;
+        layout(binding = 0) buffer Out { uint result[]; };
+        void main() { result[ID] = A + B + 100 * gl_WorkGroupSize.x; }""",
+    )
+    result = compare(shader, defines={"A": [1, 2]}, constants={0: [10, 20]}, workgroups=[8, 32], invocations=64)
+    assert {variant.name: (variant.outputs[0][63], variant.groups[0]) for variant in result.variants} == {
+        f"a.comp A={a} workgroup={size} 0={b}": (a + b + 100 * size, 64 // size)
+        for a in (1, 2)
+        for size in (8, 32)
+        for b in (10, 20)
+    }
+    assert result.best.ratio == min(variant.ratio for variant in result.variants)
+
+
+def test_each_unity_kernel_is_a_variant(compare, write):
+    shader, options = write("a.compute", UNITY), {"buffers": {"source": "256:ones"}}
+    found = {each.name: each.outputs["result"][0] for each in compare(shader, values={"gain": 5}, **options).variants}
+    assert found == {"Twice": 2, "Scale FACTOR=3": 15, "Scale FACTOR=4 FAST=1": 20}
+    [variant] = compare(shader, entry="Twice", workgroups=[16], **options).variants
+    assert (variant.name, variant.groups) == ("Twice", (4, 1, 1))
+
+
+def test_slang_glsl_and_spirv_compute_the_same(compare, write, monkeypatch, tmp_path):
+    from vkpulse.shaders import compile_shader, read_source
+
+    monkeypatch.setenv("PATH", path_with_slang())
+    slang = write(
+        "b.slang",
+        """StructuredBuffer<float> source; RWStructuredBuffer<float> result;
+        [shader("compute")] [numthreads(32, 1, 1)]
+        void copy(uint3 id : SV_DispatchThreadID) { result[id.x] = source[id.x]; }""",
+    )
+    glsl = write("a.comp", FLOAT_COPY)
+    (tmp_path / "c.bin").write_bytes(compile_shader(read_source(glsl)).code)
+    result = compare(glsl, slang, tmp_path / "c.bin", invocations=128)
+    assert [variant.outputs_match for variant in result.variants] == [None, True, True]
+    assert result.variants[1].outputs["result"].std() > 0.1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warning"),
+    [
+        ("= source[ID]", "= source[ID] * 1.000001", None),
+        ("= source[ID]", "= source[ID] + float(ID == 5)", "differ in binding 1 (result): 1 of 128 values, first [5]"),
+        ("result[ID] =", "float unused =", "b.comp writes nothing, so the driver may have optimised all of it away"),
+        ("result[ID] =", "if (source[ID] > 2) result[ID] =", "b.comp writes nothing new with these inputs"),
+    ],
+)
+def test_outputs_are_checked(compare, write, old, new, warning):
+    result = compare(write("a.comp", FLOAT_COPY), write("b.comp", FLOAT_COPY.replace(old, new)), groups=2)
+    found = [text for text in result.warnings if "b.comp" in text]
+    assert warning in found[0] if warning else found == []
+
+
+def test_writing_zeros_is_writing(compare, write):
+    result = compare(write("a.comp", FLOAT_COPY), groups=1, buffers={0: "zeros"})
+    assert not any("writes nothing" in text for text in result.warnings)

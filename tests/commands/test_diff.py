@@ -1,0 +1,71 @@
+"""`vkpulse diff` as a user runs it."""
+
+import json
+
+import pytest
+
+from commands.shell import error_line
+from support.synthetic import Synthetic, chain
+
+
+def save(path, takes):
+    program, now = Synthetic(), 0
+    steps = chain(program.work("blur", takes), program.work("sum", 50_000))
+    for _ in range(12):
+        now = program.submit(steps, now + 1000)
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(program.to_bytes())
+
+
+def test_a_real_programs_edited_kernel_is_found_slower(shell, programs):
+    for name, rounds in (("old.vkp", "300"), ("new.vkp", "30000")):
+        options = ("--rounds", rounds, "--dispatches", "3", "--submits", "40")
+        assert shell.vkpulse("run", "--timing", "each", "-o", name, "--", programs.workload, *options).returncode == 0
+    result = shell.vkpulse("diff", "old.vkp", "new.vkp", "--json", "--fail-above", "50")
+    [kernel] = (kernel for kernel in json.loads(result.stdout)["kernels"] if kernel["kind"] == "dispatch")
+    assert (result.returncode, kernel["verdict"], kernel["edited"]) == (1, "slower", True)
+    assert kernel["count"] == {"old": 123, "new": 123}
+    assert kernel["compile_ns"]["new"] > 0
+
+
+def test_the_status_is_1_only_for_a_regression_above_the_limit(shell):
+    save(shell.folder / "old.vkp", 100_000)
+    save(shell.folder / "new.vkp", 130_000)
+    plain, strict, lenient = (
+        shell.vkpulse("diff", "old.vkp", "new.vkp", *options)
+        for options in ((), ("--fail-above", "10%", "--markdown"), ("--fail-above", "40"))
+    )
+    assert [result.returncode for result in (plain, strict, lenient)] == [0, 1, 0]
+    assert plain.stdout.startswith("blur is slower: it takes 30% longer.")
+    assert "| `blur` | 12 | 100 µs | 130 µs | +30% | +30 to +30% | **slower** |" in strict.stdout
+    assert strict.stderr == "vkpulse: Surely more than 10% slower: blur.\n"
+
+
+@pytest.mark.parametrize(
+    "sides",
+    [("old", "new"), ("old/*.vkp", "new/?.vkp"), ("--old", "old", "--old", "old/0.vkp", "--new", "new")],
+    ids=" ".join,
+)
+def test_several_traces_a_side(shell, sides):
+    for side, takes in (("old", 100_000), ("new", 104_000)):
+        for number in range(3):
+            save(shell.folder / side / f"{number}.vkp", takes + 100 * number)
+    found = json.loads(shell.vkpulse("diff", *sides, "--json", "--kernel", "bl*").stdout)
+    assert (len(found["old"]), len(found["new"]), found["floor"]) == (3, 3, 0.02)
+    assert [(kernel["name"], kernel["verdict"]) for kernel in found["kernels"]] == [("blur", "slower")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (("a.vkp",), 2, "an old and a new trace"),
+        (("a.vkp", "a.vkp", "a.vkp"), 2, "a glob in quotes"),
+        (("a.vkp", "b.vkp"), 1, "cannot read b.vkp"),
+        (("a.vkp", "b*.vkp"), 1, "found no trace in b*.vkp"),
+        (("a.vkp", "a.vkp", "--fail-above", "nan"), 2, "not a percentage"),
+        (("a.vkp", "a.vkp", "--kernel", "blurr"), 1, "The nearest are: blur"),
+    ],
+)
+def test_bad_input_is_explained(shell, arguments, status, message):
+    save(shell.folder / "a.vkp", 1000)
+    assert message in error_line(shell.vkpulse("diff", *arguments), status)
