@@ -88,7 +88,7 @@ class Gpu:
         version_1_1 = vk.VkPhysicalDeviceVulkan11Features(pNext=version_1_2)
         features = vk.VkPhysicalDeviceFeatures2(pNext=version_1_1)
         vk.lib.vkGetPhysicalDeviceFeatures2(self._physical, vk.ffi.addressof(features))
-        features.features.robustBufferAccess = version_1_2.vulkanMemoryModelDeviceScope = False
+        features.features.robustBufferAccess = False
         self.abilities = Abilities(
             api_version=properties.apiVersion,
             subgroup_size=subgroups.subgroupSize,

@@ -65,6 +65,7 @@ class Benchmark:
         yield "loops", build("planted.comp", "-g", ROUNDS=500), full
         yield "loops, `-g` and `-O`", build("planted.comp", "-g", optimise=True, ROUNDS=500), full
         yield "loops, `-gVS` and `-O`", build("planted.comp", "-gVS", optimise=True, ROUNDS=500), full
+        yield "loops, many waves", build("planted.comp", "-g", optimise=True, ROUNDS=100), 8 * full
         yield "loops, 8 workgroups", build("planted.comp", "-g", optimise=True, ROUNDS=2000), 8
         yield "loops of 20, 60 and 120 rounds", build("planted.comp", "-g", optimise=True, ROUNDS=20), 8
         yield (
@@ -116,7 +117,7 @@ class Benchmark:
         abilities = replace(self._gpu.abilities, vendor_id=0)
         with tempfile.TemporaryDirectory() as scratch:
             source = Path(scratch, "large.comp")
-            for name, functions, flags in (("with lines", 780, ["-g"]), ("without", 1100, [])):
+            for name, functions, flags in (("with lines", 810, ["-g"]), ("without", 1130, [])):
                 source.write_text(large_source(functions))
                 code, cells = build(source, *flags), []
                 for measure in ("counts", "time", "both"):

@@ -1,5 +1,6 @@
 """Choose the regions to time: the costliest that can bear a probe, as far as a few registers go."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from vkpulse.spirv.flow import Construct
 
 _PROBE, _SLOW_PROBE = 20, 100  # two readings of the clock, and the sums
 _AFFORDABLE = 0.1  # of a loop's iteration or a function's call
-_FREE_PROBES = 8  # in code that runs once
+_FREE_PROBES, _FREE_DEEP_PROBES = 2, 12  # in code that runs once
 _REGISTERS = 40
 _MOST_DEEP = 4
 
@@ -40,18 +41,18 @@ class Timer:
 def choose_timers(
     shader: Shader, costs: Costs, waits: Mapping[int, Waits], *, slow_clock: bool, deep: bool
 ) -> list[Timer]:
-    """Outer ones first. `deep` adds functions that load inside hot loops, since no guess at their cost is good."""
+    """Outer ones first. `deep` adds barriers and functions that load, also in hot loops: no guess at them is good."""
     timers = [timer for body in shader.bodies.values() for timer in _group(find_regions(shader, body))]
-    chooser = _Chooser(timers, costs, _SLOW_PROBE if slow_clock else _PROBE)
+    free = _FREE_DEEP_PROBES if deep else 0 if slow_clock else _FREE_PROBES
+    chooser = _Chooser(timers, costs, _SLOW_PROBE if slow_clock else _PROBE, free)
 
     def worth(timer: Timer) -> float:
         total = sum(costs.of_region(each) * costs.frequency(each.body, each.label) for each in timer.regions)
-        return total * {"function": 2, "loop": 1, "barrier": 30}[timer.regions[0].kind]
+        return total * {"function": 2, "loop": 1, "barrier": 30 if deep else 1}[timer.regions[0].kind]
 
-    ranked = sorted(timers, key=worth, reverse=True)
+    ranked = sorted(filter(worth, timers), key=worth, reverse=True)
     for timer in ranked:
-        if worth(timer):
-            chooser.take(timer, at_any_cost=timer.regions[0].kind == "barrier")
+        chooser.take(timer, at_any_cost=deep and timer.regions[0].kind == "barrier")
     if deep:
         left = [each for each in ranked if each not in chooser.chosen and _loads(each.regions[0], waits)]
         for timer in left[:_MOST_DEEP]:
@@ -65,7 +66,8 @@ def choose_timers(
 
 
 def _loads(region: Region, waits: Mapping[int, Waits]) -> bool:
-    return region.kind == "function" and any(region.start <= at < region.end for at in waits[region.body.id].loads)
+    loads = waits[region.body.id].loads
+    return region.kind == "function" and bisect_left(loads, region.start) < bisect_left(loads, region.end)
 
 
 def _group(regions: list[Region]) -> list[Timer]:
@@ -86,9 +88,9 @@ def _group(regions: list[Region]) -> list[Timer]:
 
 
 class _Chooser:
-    def __init__(self, timers: list[Timer], costs: Costs, probe: int) -> None:
+    def __init__(self, timers: list[Timer], costs: Costs, probe: int, free: int) -> None:
         self.chosen: set[Timer] = set()
-        self._costs, self._probe = costs, probe
+        self._costs, self._probe, self._free = costs, probe, free
         self._registers = 0
         self._probes: Counter[tuple[Body, Construct | None]] = Counter()
         self._calls: dict[int, list[Timer]] = {}
@@ -96,7 +98,7 @@ class _Chooser:
             self._calls.setdefault(timer.regions[0].callee, []).append(timer)
 
     def take(self, timer: Timer, *, at_any_cost: bool) -> None:
-        needed = self._with_calls(timer)
+        needed = self._with_calls(timer) if self._registers < _REGISTERS else set()
         registers = self._registers + sum(each.registers for each in needed)
         if not needed or registers > _REGISTERS:
             return
@@ -124,4 +126,4 @@ class _Chooser:
 
     def _room(self, body: Body, loop: Construct | None) -> float:
         affordable = _AFFORDABLE * self._costs.of_round(body, loop) / self._probe
-        return max(affordable, _FREE_PROBES) if body.once and not loop else affordable
+        return max(affordable, self._free) if body.once and not loop else affordable

@@ -41,9 +41,13 @@ class Abilities:
         return "subgroup" if self.subgroup_clock else None
 
     @property
+    def on_cpu(self) -> bool:
+        return self.vendor_id == _MESA_SOFTWARE
+
+    @property
     def slow_clock(self) -> bool:
         """The device clock is far from the shader core, and on a CPU the clock is a call into the C library."""
-        return self.clock == "device" or self.vendor_id == _MESA_SOFTWARE
+        return self.clock == "device" or self.on_cpu
 
 
 @dataclass(frozen=True)

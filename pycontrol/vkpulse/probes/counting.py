@@ -80,11 +80,16 @@ class Counting:
         base, first = self._output.replica(code), self._lanes.first(code)
         for start in range(0, len(self._totals), _BATCH):
             sums, anything = [], self._editor.number(0)
+            busiest: dict[int, int] = {}
             for word, total in self._totals[start : start + _BATCH]:
                 low, high, visits = total(code)
                 sums += [Sum(word, low, high), Sum(word + 2, visits)]
                 anything = code.uint(Op.BitwiseOr, anything, visits)
+                if high:  # else it runs at most once
+                    busiest[self._output.layout.most + word // 4] = visits
             with code.when(code.test(Op.LogicalAnd, first, code.nonzero(anything))):
+                for word, visits in busiest.items():
+                    self._output.atomic(code, Op.AtomicUMax, base, word, visits)
                 self._output.add(code, base, sums)
 
     def _flag(self, code: Code) -> _Total:

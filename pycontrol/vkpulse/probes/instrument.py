@@ -1,5 +1,6 @@
 """Put the passes together."""
 
+import gc
 import math
 from collections.abc import Mapping
 
@@ -34,6 +35,9 @@ def instrument(
     """Without a clock, "both" only counts, and "time" raises CannotInstrument like any module that defeats us."""
     if measure == "time" and not abilities.clock:
         raise CannotInstrument("the device has no shader clock (VK_KHR_shader_clock)")
+    # All that we allocate stays in use, and looking for garbage among it would take a third of the time.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         return _instrument(bytes(code), entry_point, specialization, abilities, measure)
     except SpirvError as error:
@@ -42,6 +46,9 @@ def instrument(
         raise CannotInstrument(
             f"the SPIR-V does not make sense ({type(error).__name__}). Check it with spirv-val"
         ) from error
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _instrument(
@@ -58,9 +65,8 @@ def _instrument(
     if measure != "counts" and abilities.clock:
         waits = find_waits(shader, weights)
         timers = choose_timers(shader, costs, waits, slow_clock=abilities.slow_clock, deep=measure == "both")
-        invocations = math.prod(summarise(code, entry_point, specialization).workgroup_size or (64,))
         plan.clock, plan.slots = abilities.clock, _slots(timers)
-        plan.sampled_groups = max(_SAMPLED_INVOCATIONS // max(invocations, 1), _FEWEST_SAMPLED_GROUPS)
+        plan.sampled_groups = _sampled_groups(summarise(code, entry_point, specialization).workgroup_size, abilities)
 
     editor = Editor(shader.module, shader.entry)
     lanes, output = Lanes(editor, plan.subgroups), Output(editor, Layout(plan))
@@ -72,6 +78,13 @@ def _instrument(
     _wrap(shader, editor, counting, timing)
     rewritten = editor.finish()
     return Instrumented(rewritten, output.address_words(rewritten), output.layout.bytes, plan.encode())
+
+
+def _sampled_groups(workgroup_size: tuple[int, ...] | None, abilities: Abilities) -> int:
+    invocations = max(math.prod(workgroup_size or (64,)), 1)
+    groups = max(_SAMPLED_INVOCATIONS // invocations, _FEWEST_SAMPLED_GROUPS)
+    # A CPU runs few workgroups at a time, and pays dearly for each atomic.
+    return groups // 8 if abilities.on_cpu else groups
 
 
 def _slots(timers: list[Timer]) -> list[Slot]:

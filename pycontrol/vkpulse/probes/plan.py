@@ -3,8 +3,10 @@
 The counters are several replicas of one layout, so that workgroups seldom contend for a word. A replica holds:
 
     for each counted block   lanes, visits                                   64 bits each
+    and then for each        the most visits by one subgroup                 32 bits
     with a clock             workgroups in the grid, lost subgroups, spare   32 bits each
                              the worst time of each slot                     32 bits each
+                             its least sum in one subgroup, inverted         32 bits each
                              two banks, each with cycles and calls of each   64 bits each
                              slot, and the cost of reading the clock
 
@@ -12,7 +14,7 @@ Slot 0 is the whole invocation. Long-lived subgroups all add to the first bank, 
 """
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from vkpulse.errors import VkpulseError
 
@@ -45,7 +47,7 @@ class Plan:
     version: int = VERSION
 
     def encode(self) -> bytes:
-        return json.dumps(asdict(self), separators=(",", ":")).encode()
+        return json.dumps(self, default=vars, separators=(",", ":")).encode()
 
     @staticmethod
     def decode(text: bytes) -> "Plan":
@@ -60,11 +62,13 @@ class Layout:
 
     def __init__(self, plan: Plan) -> None:
         self.slots = len(plan.slots) + 1
-        self.groups = 4 * len(plan.counters)
+        self.most = 4 * len(plan.counters)
+        self.groups = self.most + len(plan.counters)
         self.lost = self.groups + 1
         self.spare = self.groups + 2
         self.worst = self.groups + 3
-        self.banks = self.worst + self.slots
+        self.best = self.worst + self.slots
+        self.banks = self.best + self.slots
         self.bank_words = 4 * self.slots + 2
         used = self.banks + 2 * self.bank_words if plan.clock else self.groups
         self.stride = -(-used // _CACHE_LINE_WORDS) * _CACHE_LINE_WORDS

@@ -79,6 +79,9 @@ class Timing:
             additions.append(Sum(layout.banks + 4 * layout.slots, self._clock_cost(code)))
             with code.when(self._lanes.first(code)):
                 self._output.atomic(code, Op.AtomicUMax, replica, layout.groups, groups)
+                for slot, (cycles, calls) in enumerate(totals):
+                    inverted = code.only_if(code.nonzero(calls), code.uint(Op.Not, cycles))
+                    self._output.atomic(code, Op.AtomicUMax, replica, layout.best + slot, inverted)
                 bank = code.uint(Op.IAdd, replica, code.only_if(short, self._editor.number(layout.bank_words)))
                 for at in range(0, len(additions), 2 * _BATCH):
                     self._output.add(code, bank, additions[at : at + 2 * _BATCH])

@@ -9,6 +9,7 @@ from vkpulse.spirv import grammar
 from vkpulse.spirv.opcodes import Op, StorageClass
 
 _IN_REGISTERS = (StorageClass.Function, StorageClass.Private)
+_MOST_CARRIED = 8
 
 
 @dataclass
@@ -35,7 +36,9 @@ def _follow(body: Body, weights: Weights, callees: dict[int, Waits]) -> Waits:
     carried: dict[int, tuple[int, ...]] = {}  # the loads whose value an id or a variable holds
 
     def pending(ids: Iterable[int]) -> tuple[int, ...]:
-        return tuple(load for id_ in ids for load in carried.get(id_, ()) if load not in waits.first_use)[:8]
+        return tuple(
+            [load for id_ in ids for load in carried.get(id_, ()) if load not in waits.first_use][:_MOST_CARRIED]
+        )
 
     for label, block in body.blocks.items():
         for phi in body.phis.get(label, ()):
@@ -47,11 +50,12 @@ def _follow(body: Body, weights: Weights, callees: dict[int, Waits]) -> Waits:
             loads: tuple[int, ...] = ()
             for id_ in used:
                 waits.last_use[id_] = at
-                if id_ in carried:
+                if carried.get(id_):
                     loads += pending((id_,))
             if opcode == Op.Store and weights.storage(used[0]) in _IN_REGISTERS:
-                variable = weights.variable(used[0])
-                carried[variable] = pending((used[1],) if variable == used[0] else (used[1], variable))
+                if loads:
+                    variable = weights.variable(used[0])
+                    carried[variable] = pending((used[1],) if variable == used[0] else (used[1], variable))
             elif opcode == Op.ReturnValue:
                 waits.returned = loads[0] if loads else waits.returned
             elif loads and _only_moves(opcode, used[0], weights):

@@ -55,6 +55,8 @@ class Weights:
         self._components = {
             each.operands[0]: each.operands[2] for each in module.globals if each.opcode == Op.TypeVector
         }
+        pointers = (Op.TypePointer, Op.TypeUntypedPointerKHR)
+        self._storages = {each.operands[0]: each.operands[1] for each in module.globals if each.opcode in pointers}
         self._old_buffers = {
             each.operands[0]
             for each in module.annotations
@@ -77,6 +79,10 @@ class Weights:
         opcode = instruction.opcode
         return opcode in _FETCHES or (opcode in _READS and self._access(instruction.operands[2]) == LOAD)
 
+    def is_store(self, instruction: Instruction) -> bool:
+        opcode = instruction.opcode
+        return opcode == Op.ImageWrite or (opcode in _WRITES and self._access(instruction.operands[0]) == LOAD)
+
     def variable(self, pointer: int) -> int:
         """What a pointer points into."""
         for _ in range(64):
@@ -87,8 +93,8 @@ class Weights:
         return pointer
 
     def storage(self, pointer: int) -> int | None:
-        type_ = self._type_of(pointer)
-        return type_.operands[1] if type_ and type_.opcode in (Op.TypePointer, Op.TypeUntypedPointerKHR) else None
+        definition = self._definitions.get(pointer)
+        return self._storages.get(definition.operands[0]) if definition else None
 
     def _type_of(self, value: int) -> Instruction | None:
         definition = self._definitions.get(value)

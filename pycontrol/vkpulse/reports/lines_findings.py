@@ -50,6 +50,11 @@ def method(inside: Inside) -> Iterator[str]:
         f"Times are a subgroup's, in {tick_name(inside)} of the {inside.clock} clock, from {source}. {slowdown}; "
         f"reading the clock took {percent(inside.probe_share)} of the time, which is subtracted."
     )
+    if inside.queued_share:
+        yield (
+            f"For {percent(inside.queued_share)} of it, subgroups waited for their turn on a core; "
+            "only the worst times include that."
+        )
     yield "~ marks an estimate: measured time, spread by counts and by the kind of instruction."
 
 

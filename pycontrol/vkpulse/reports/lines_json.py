@@ -63,6 +63,7 @@ def lines_json(inside: Inside) -> Json:
             "timed_runs": inside.timed_runs,
             "timed_with_counts": inside.timed_with_counts,
             "subtracted": inside.probe_share,
+            "queued": inside.queued_share,
             "slowdown": inside.slowdown,
             "counting_slowdown": inside.counting_slowdown,
             "notes": inside.notes,

@@ -70,8 +70,10 @@ def used_ids(opcode: int, words: Sequence[int]) -> Sequence[int]:
     """The ids that an instruction reads, without its result type. A word of unknown kind might be one, so it counts."""
     if opcode in _ONLY_IDS:
         return words[RESULT_AT.get(opcode, -1) + 1 :]
-    if opcode in (Op.Load, Op.CompositeExtract) and (len(words) == 3 or opcode == Op.CompositeExtract):
+    if opcode == Op.CompositeExtract or (opcode == Op.Load and len(words) == 3):
         return words[2:3]
+    if (opcode == Op.Store and len(words) == 2) or opcode == Op.BranchConditional:
+        return words[:3]
     if opcode == Op.ExtInst:
         return words[4:]
     kinds = ("IdRef", "IdScope", "IdMemorySemantics", "Unknown")

@@ -77,6 +77,7 @@ def _analyse(code: bytes, runs: list[Run], original_durations: Sequence[int]) ->
         timed_runs=len(timed),
         timed_with_counts=bool(timed and plan_of(timed[0].plan).counters),
         probe_share=spreads[0].probe_share if spreads else None,
+        queued_share=spreads[0].queued_share if spreads else None,
         slowdown=_slowdown(timed, original_durations),
         counting_slowdown=_slowdown([run for run in counted if not plan_of(run.plan).clock], original_durations),
         notes=list(notes(evidence, plan, clock_failed=clock_failed, counts_vary=counts_vary)),

@@ -16,6 +16,7 @@ class Counts:
 
     lanes: dict[int, int]
     visits: dict[int, int]
+    most: dict[int, int]  # visits by one subgroup; 0 if unknown, and absent if they follow from the function's calls
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,14 @@ class Clocked:
 
     cycles: list[float]
     calls: list[float]
-    worst: list[float]
+    worst: list[float]  # of one call
+    best: list[float]  # of one subgroup's calls together; 0 if none was seen
     reading: float  # what one reading of the clock takes
 
 
 def read_counts(shader: Shader, plan: Plan, counters: bytes) -> Counts:
-    sums = _wide_sums(_replicas(plan, counters)[:, : 4 * len(plan.counters)])
+    layout, replicas = Layout(plan), _replicas(plan, counters)
+    sums = _wide_sums(replicas[:, : layout.most])
     labels = [label for label, _ in plan.counters]
     both = dict(zip(labels, sums[::2], strict=True)), dict(zip(labels, sums[1::2], strict=True))
     for counts in both:
@@ -37,7 +40,12 @@ def read_counts(shader: Shader, plan: Plan, counters: bytes) -> Counts:
             if body.callers:
                 counts[body.flow.order[0]] = sum(counts[caller.labels[at]] for caller, at in body.callers)
             counts.update({label: counts[leader] for label, leader in body.flow.leader.items()})
-    return Counts(*both)
+    most = dict(zip(labels, replicas[:, layout.most : layout.groups].max(axis=0).tolist(), strict=True))
+    for body in shader.bodies.values():
+        for label, leader in body.flow.leader.items():
+            if body.runs_once(label) or leader in most:
+                most[label] = 1 if body.runs_once(label) else most[leader]
+    return Counts(*both, most)
 
 
 def read_clocks(plan: Plan, counters: bytes) -> Clocked | None:
@@ -50,17 +58,19 @@ def read_clocks(plan: Plan, counters: bytes) -> Clocked | None:
     sums = long + short * max(int(replicas[:, layout.groups].max()) / plan.sampled_groups, 1)
     if replicas[:, layout.lost].any() or not sums[0]:
         return None
-    worst = replicas[:, layout.worst : layout.banks].max(axis=0)
-    return Clocked(sums[:-1:2].tolist(), sums[1::2].tolist(), worst.tolist(), sums[-1] / sums[1])
+    worst, inverted = replicas[:, layout.worst : layout.banks].max(axis=0).reshape(2, -1)
+    best = np.where(inverted, ~inverted, 0)
+    return Clocked(sums[:-1:2].tolist(), sums[1::2].tolist(), worst.tolist(), best.tolist(), sums[-1] / sums[1])
 
 
 def combine(runs: Sequence[Clocked]) -> Clocked:
-    """Means over the faster half, since whatever else uses the device only ever adds time. The worst is over all."""
-    calm = sorted(runs, key=lambda run: run.cycles[0])[: (len(runs) + 1) // 2]
+    """Means over the fastest third, since whatever else uses the device only ever adds time. The worst is over all."""
+    calm = sorted(runs, key=lambda run: run.cycles[0])[: (len(runs) + 2) // 3]
     return Clocked(
         cycles=np.mean([run.cycles for run in calm], axis=0).tolist(),
         calls=np.mean([run.calls for run in calm], axis=0).tolist(),
         worst=np.max([run.worst for run in runs], axis=0).tolist(),
+        best=np.median([run.best for run in calm], axis=0).tolist(),
         reading=float(np.median([run.reading for run in calm])),
     )
 

@@ -108,6 +108,7 @@ class Inside:
     timed_runs: int
     timed_with_counts: bool  # the times come from the execution that also counted
     probe_share: float | None  # of the measured time, which was the clock's own and is subtracted
+    queued_share: float | None  # of the measured time, in which other subgroups had the core; only `worst` keeps it
     slowdown: float | None  # of the timed executions against the original's
     counting_slowdown: float | None
     notes: list[str]  # what is missing or uncertain, and the remedy

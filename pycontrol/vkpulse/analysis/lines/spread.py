@@ -6,16 +6,20 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from vkpulse.analysis.lines.queueing import Queueing, find_queueing
 from vkpulse.analysis.lines.readings import Clocked, Counts
 from vkpulse.probes.plan import Plan
 from vkpulse.probes.shader import Body, Shader
 from vkpulse.probes.waits import Waits
 from vkpulse.probes.weights import LOAD, Weights
+from vkpulse.spirv.opcodes import Op
 
 Floats = NDArray[np.float64]
 Range = tuple[int, int, int]  # function, start, end
 
 _LEAST_WEIGHT = 0.01  # so that measured time always has somewhere to go
+_CROWDED = 0.3  # if this much of the time is known to be queueing, the code that cannot tell has queued too
+_LATENCY = 600  # cycles that a load may take even in an idle GPU
 
 
 @dataclass
@@ -29,6 +33,7 @@ class Spread:
     worst: list[float] = field(default_factory=list)  # by slot
     charged_later: set[tuple[int, int]] = field(default_factory=set)  # function and index of loads
     probe_share: float = 0
+    queued_share: float = 0
 
     @property
     def total(self) -> float:
@@ -37,7 +42,7 @@ class Spread:
 
 class Spreader:
     def __init__(self, shader: Shader, counts: Counts, weights: Weights, waits: Mapping[int, Waits]) -> None:
-        self._shader, self._counts, self._waits = shader, counts, waits
+        self._shader, self._counts, self._weigher, self._waits = shader, counts, weights, waits
         self._visits, self._weights = {}, {}
         for id_, body in shader.bodies.items():
             self._visits[id_] = np.array([counts.visits[label] for label in body.labels], float)
@@ -46,7 +51,9 @@ class Spreader:
     def spread(self, plan: Plan, clocked: Clocked, finer: Spread | None = None) -> Spread:
         """`finer`, from an execution with more probes, replaces the guesses at what each instruction costs."""
         bodies, overhead = self._shader.bodies, self._overheads(plan, clocked)
-        net = np.maximum(np.array(clocked.cycles) - overhead, 0)
+        queueing = find_queueing(self._shader, self._counts, self._weigher, plan, clocked)
+        queued = self._upwards(plan, np.zeros(len(overhead)), np.zeros(len(overhead)), queueing.waited)
+        net = np.maximum(np.array(clocked.cycles) - overhead - queued, 0)
         result = Spread(calls=clocked.calls, probe_share=min(overhead[0] / clocked.cycles[0], 1))
         result.worst = np.maximum(clocked.worst - overhead / np.maximum(clocked.calls, 1), 0).tolist()
         owners = {id_: np.zeros(len(body.code), int) for id_, body in bodies.items()}
@@ -70,15 +77,41 @@ class Spreader:
             for at, callee in body.calls.items():
                 pools[callee] += cycles[at]
                 result.own[id_][at] = 0
+        if queued[0] >= _CROWDED * clocked.cycles[0]:
+            queued[0] += self._cap(result, queueing, queued[0])
+        result.queued_share = min(queued[0] / clocked.cycles[0], 1)
         for id_, body in reversed(bodies.items()):
+            passed_on, result.inclusive[id_] = result.inclusive[id_], result.own[id_].copy()
             for at, callee in body.calls.items():
-                result.inclusive[id_][at] *= result.inclusive[callee].sum() / pools[callee] if pools[callee] else 0
+                part = passed_on[at] / pools[callee] if pools[callee] else 0
+                result.inclusive[id_][at] = part * result.inclusive[callee].sum()
         return result
+
+    def _cap(self, result: Spread, queueing: Queueing, queued: float) -> float:
+        """Holds the rest of the code to the pace of what is free of queueing. Returns the cycles that it takes off."""
+        known = {id_: np.zeros(len(own), bool) for id_, own in result.own.items()}
+        for id_, start, end in queueing.covered:
+            known[id_][start:end] = True
+        cycles = sum(own[known[id_]].sum() for id_, own in result.own.items())
+        work = sum((self._weights[id_] * self._visits[id_])[mask].sum() for id_, mask in known.items())
+        before = result.total
+        for id_, body in self._shader.bodies.items():
+            own, limit = result.own[id_], self._weights[id_] * cycles / work
+            limit[self._waits[id_].loads] += _LATENCY
+            limit *= self._visits[id_]
+            barriers = [at for at, each in enumerate(body.code) if each.opcode == Op.ControlBarrier]
+            limit[barriers] = own[barriers] * cycles / (cycles + queued)
+            result.own[id_] = np.where(known[id_], own, np.minimum(own, limit))
+        return before - result.total
 
     def _overheads(self, plan: Plan, clocked: Clocked) -> Floats:
         """Of a probe's two readings, one falls inside the time that it measures, and one around it."""
-        calls = np.array(clocked.calls)
-        overhead: Floats = clocked.reading * calls
+        readings = clocked.reading * np.array(clocked.calls)
+        return self._upwards(plan, readings, readings, {})
+
+    def _upwards(self, plan: Plan, within: Floats, around: Floats, known: Mapping[int, float]) -> Floats:
+        """Sums a cost over each slot and the slots inside it, also across calls, unless its sum is `known`."""
+        sums, parents = within.copy(), {slot.parent for slot in plan.slots}
         inside: dict[int, float] = {}  # by function
         for id_, body in reversed(self._shader.bodies.items()):
             inside[id_] = 0
@@ -86,16 +119,15 @@ class Spreader:
                 if slot.function != id_:
                     continue
                 start, end = slot.ranges[0]
-                has_children = any(other.parent == number for other in plan.slots)
-                if end == start + 1 and start in body.calls and not has_children:
-                    overhead[number] += inside[body.calls[start]] * sum(self._part(body, at) for at, _ in slot.ranges)
-                around = overhead[number] + clocked.reading * calls[number]
+                if end == start + 1 and start in body.calls and number not in parents:
+                    sums[number] += inside[body.calls[start]] * sum(self._part(body, at) for at, _ in slot.ranges)
+                sums[number] = known.get(number, sums[number])
                 if slot.parent:
-                    overhead[slot.parent] += around
+                    sums[slot.parent] += sums[number] + around[number]
                 else:
-                    inside[id_] += around
-        overhead[0] += inside[self._shader.main.id]
-        return overhead
+                    inside[id_] += sums[number] + around[number]
+        sums[0] += inside[self._shader.main.id]
+        return sums
 
     def _part(self, body: Body, call: int) -> float:
         """Of all visits to the callee."""
