@@ -59,10 +59,21 @@ bool Settings::allows_captures() {
     return !variable("VKPULSE_CAPTURE").empty();
 }
 
+// Read once: it decides which hooks there are.
+bool Settings::wants_geometry() {
+    static const bool wanted = variable("VKPULSE_GEOMETRY") == "1";
+    return wanted;
+}
+
 Settings Settings::from_environment() {
     Settings settings;
     settings.output = variable("VKPULSE_OUTPUT");
     read_link_settings(settings);
+
+    settings.frame_label = variable("VKPULSE_FRAME_LABEL");
+    if (const std::string_view sensors = variable("VKPULSE_SENSORS"); !sensors.empty()) {
+        settings.sensors = sensors == "off" ? "" : absolute(sensors);
+    }
 
     settings.capture = variable("VKPULSE_CAPTURE");
     for (const std::string_view folder : {variable("VKPULSE_CAPTURE_FOLDER"), variable("TMPDIR"), {"/tmp"}}) {

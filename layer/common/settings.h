@@ -22,7 +22,11 @@ struct Settings {
     std::string capture;  // The tool's name.
     std::string capture_folder;
 
+    std::string frame_label;
+    std::string sensors = "/sys";  // Where to look for them; empty for nowhere.
+
     static bool allows_captures();
+    static bool wants_geometry();
 
     // Nonsense gives a warning and the default.
     static Settings from_environment();

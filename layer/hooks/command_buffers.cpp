@@ -45,7 +45,9 @@ VkResult AllocateCommandBuffers(VkDevice handle, const VkCommandBufferAllocateIn
 }
 
 VkResult BeginCommandBuffer(VkCommandBuffer buffer, const VkCommandBufferBeginInfo* info) {
-    return Recording::of(buffer).begin(*info);
+    Recording& recording = Recording::of(buffer);
+    recording.content = {};
+    return recording.begin(*info);
 }
 
 VkResult EndCommandBuffer(VkCommandBuffer buffer) {
@@ -57,7 +59,10 @@ VkResult ResetCommandBuffer(VkCommandBuffer buffer, VkCommandBufferResetFlags fl
 }
 
 void CmdExecuteCommands(VkCommandBuffer buffer, uint32_t count, const VkCommandBuffer* secondaries) {
-    Recording::of(buffer).execute({secondaries, count});
+    Recording& recording = Recording::of(buffer);
+    for (VkCommandBuffer secondary : std::span(secondaries, count))
+        recording.content.append(Recording::of(secondary).content);
+    recording.execute({secondaries, count});
 }
 
 }  // namespace

@@ -40,13 +40,21 @@ uint64_t size_of(VkCommandBuffer buffer, VkImage handle, uint32_t count, const R
     return bytes;
 }
 
+// Counts the bytes as an upload if the CPU most likely wrote them.
+uint64_t from_buffer(VkCommandBuffer buffer, VkBuffer source, uint64_t bytes) {
+    Recording& recording = Recording::of(buffer);
+    if (recording.device.memory.is_staging(source)) recording.content.uploaded += bytes;
+    return bytes;
+}
+
 void CmdCopyBuffer(VkCommandBuffer buffer, VkBuffer from, VkBuffer to, uint32_t count, const VkBufferCopy* regions) {
-    transfer(buffer, "copy buffer", size_of(buffer, {}, count, regions), &DeviceTable::CmdCopyBuffer, from, to, count,
-             regions);
+    transfer(buffer, "copy buffer", from_buffer(buffer, from, size_of(buffer, {}, count, regions)),
+             &DeviceTable::CmdCopyBuffer, from, to, count, regions);
 }
 
 void CmdCopyBuffer2(VkCommandBuffer buffer, const VkCopyBufferInfo2* info) {
-    transfer(buffer, "copy buffer", size_of(buffer, {}, info->regionCount, info->pRegions),
+    transfer(buffer, "copy buffer",
+             from_buffer(buffer, info->srcBuffer, size_of(buffer, {}, info->regionCount, info->pRegions)),
              &DeviceTable::CmdCopyBuffer2, info);
 }
 
@@ -63,12 +71,13 @@ void CmdCopyImage2(VkCommandBuffer buffer, const VkCopyImageInfo2* info) {
 
 void CmdCopyBufferToImage(VkCommandBuffer buffer, VkBuffer from, VkImage to, VkImageLayout layout, uint32_t count,
                           const VkBufferImageCopy* regions) {
-    transfer(buffer, "copy buffer to image", size_of(buffer, to, count, regions), &DeviceTable::CmdCopyBufferToImage,
-             from, to, layout, count, regions);
+    transfer(buffer, "copy buffer to image", from_buffer(buffer, from, size_of(buffer, to, count, regions)),
+             &DeviceTable::CmdCopyBufferToImage, from, to, layout, count, regions);
 }
 
 void CmdCopyBufferToImage2(VkCommandBuffer buffer, const VkCopyBufferToImageInfo2* info) {
-    transfer(buffer, "copy buffer to image", size_of(buffer, info->dstImage, info->regionCount, info->pRegions),
+    transfer(buffer, "copy buffer to image",
+             from_buffer(buffer, info->srcBuffer, size_of(buffer, info->dstImage, info->regionCount, info->pRegions)),
              &DeviceTable::CmdCopyBufferToImage2, info);
 }
 
@@ -113,6 +122,7 @@ void clear(VkCommandBuffer buffer, VkImage image, VkImageLayout layout, const Va
 }
 
 void CmdUpdateBuffer(VkCommandBuffer buffer, VkBuffer to, VkDeviceSize offset, VkDeviceSize size, const void* data) {
+    Recording::of(buffer).content.uploaded += size;
     transfer(buffer, "update buffer", size, &DeviceTable::CmdUpdateBuffer, to, offset, size, data);
 }
 

@@ -11,6 +11,7 @@ namespace vkpulse {
 struct Hook {
     std::string_view name;
     PFN_vkVoidFunction function;
+    PFN_vkVoidFunction* earlier = nullptr;  // Receives the hook that this one replaces; see wrapping.h.
 };
 using Hooks = std::vector<Hook>;
 
@@ -26,7 +27,10 @@ Hooks command_buffer_hooks();
 Hooks copy_hooks();
 Hooks dispatch_hooks();
 Hooks forwarder_hooks();
+Hooks frame_hooks();
+Hooks geometry_hooks();
 Hooks label_hooks();
+Hooks memory_hooks();
 Hooks pass_hooks();
 Hooks pipeline_hooks();
 Hooks queue_hooks();

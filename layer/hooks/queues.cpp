@@ -18,12 +18,19 @@ void GetDeviceQueue2(VkDevice handle, const VkDeviceQueueInfo2* info, VkQueue* q
 }
 
 template <auto Command, typename Info>
-VkResult submit(VkQueue handle, uint32_t count, const Info* batches, VkFence fence) {
-    Queue& queue = Queue::of(handle);
+VkResult pass_down(Queue& queue, uint32_t count, const Info* batches, VkFence fence) {
     const Device& device = queue.device;
     if (device.trigger != nullptr)
         return device.trigger->submit<Info>(queue, device.next.*Command, {batches, count}, fence);
     return queue.submit<Info>(device.next.*Command, {batches, count}, fence);
+}
+
+template <auto Command, typename Info>
+VkResult submit(VkQueue handle, uint32_t count, const Info* batches, VkFence fence) {
+    Queue& queue = Queue::of(handle);
+    Frames& frames = queue.device.frames;
+    if (!frames.active()) return pass_down<Command>(queue, count, batches, fence);
+    return frames.submit(std::span(batches, count), [&] { return pass_down<Command>(queue, count, batches, fence); });
 }
 
 VkResult QueuePresentKHR(VkQueue handle, const VkPresentInfoKHR* info) {

@@ -17,6 +17,7 @@ template <typename Wait, typename Tell>
 VkResult observe(const Device& device, const Wait& wait, const Tell& tell) {
     const int64_t began = now_ns();
     const VkResult result = wait();
+    if (device.frames.active()) guarded([&] { device.frames.blocked(schema::BlockedIn::Fence, began, result); });
     if (result != VK_SUCCESS && result != VK_EVENT_SET) return result;
     guarded([&] {
         tell(Sighting{began, now_ns()});

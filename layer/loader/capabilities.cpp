@@ -19,6 +19,7 @@ DeviceRequest::DeviceRequest(const Instance& instance, VkPhysicalDevice physical
     capabilities_.instance = instance.handle;
     describe(instance, physical);
     list_families(instance, physical);
+    capabilities_.frames = request_frame_support(instance, physical, offered_, info_, arena_);
     const auto uses = [this](Readback readback) {
         return std::ranges::any_of(capabilities_.families,
                                    [&](const Family& family) { return family.readback == readback; });
@@ -29,6 +30,7 @@ DeviceRequest::DeviceRequest(const Instance& instance, VkPhysicalDevice physical
 
 Capabilities DeviceRequest::capabilities(bool additions_granted) const {
     Capabilities granted = capabilities_;
+    granted.frames.statistics &= additions_granted;
     granted.calibrated &= additions_granted;
     for (Family& family : granted.families) {
         if (family.readback == Readback::Host && !(host_query_reset_ && additions_granted)) {

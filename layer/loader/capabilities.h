@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "frames/support.h"
 #include "loader/chain.h"
 #include "loader/instance.h"
 #include "stream/schema.h"
@@ -37,6 +38,7 @@ struct Capabilities {
     bool calibrated = false;
     VkPhysicalDeviceMemoryProperties memory{};
     std::vector<Family> families;
+    FrameSupport frames;
 };
 
 class DeviceRequest {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "frames/support.h"
 #include "hooks/hooks.h"
 #include "loader/device_creation.h"
 #include "loader/instance.h"
@@ -28,6 +29,9 @@ const HookTable* collect_device_hooks() {
           pass_hooks(), pipeline_hooks(), queue_hooks(), resource_hooks(), wait_hooks(),
           Hooks{VKPULSE_HOOK(GetDeviceProcAddr), VKPULSE_HOOK(DestroyDevice)}}) {
         for (const Hook& hook : family) table[hook.name] = hook.function;
+    }
+    for (const Hooks& family : {frame_hooks(), memory_hooks(), geometry_hooks()}) {
+        for (const Hook& hook : family) *hook.earlier = std::exchange(table[hook.name], hook.function);
     }
 #define VKPULSE_ALIAS(alias, name, version) {"vk" #alias, "vk" #name},
     for (const auto& [alias, name] :
@@ -60,6 +64,10 @@ VKAPI_ATTR PFN_vkVoidFunction VKAPI_CALL GetInstanceProcAddr(VkInstance handle, 
     if (handle == VK_NULL_HANDLE) return nullptr;
     const Instance instance = Instance::of(handle);
     if (instance.lookup == nullptr) return nullptr;
+    for (const Hook& hook : {VKPULSE_HOOK(EnumerateDeviceExtensionProperties), VKPULSE_HOOK(GetPhysicalDeviceFeatures2),
+                             VKPULSE_HOOK_AS(GetPhysicalDeviceFeatures2KHR, GetPhysicalDeviceFeatures2)}) {
+        if (hook.name == name && instance.lookup(handle, name) != nullptr) return hook.function;
+    }
     return intercept(name, instance.lookup(handle, name), [&] { Session::current().add_unknown_command(name); });
 }
 

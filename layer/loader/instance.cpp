@@ -20,6 +20,7 @@ Instance load_instance(VkInstance handle, PFN_vkGetInstanceProcAddr lookup, cons
 #define VKPULSE_LOAD(name) instance.name = reinterpret_cast<PFN_vk##name>(lookup(handle, "vk" #name))
     VKPULSE_LOAD(DestroyInstance);
     VKPULSE_LOAD(EnumerateDeviceExtensionProperties);
+    VKPULSE_LOAD(GetPhysicalDeviceFeatures2);
     VKPULSE_LOAD(GetPhysicalDeviceProperties);
     VKPULSE_LOAD(GetPhysicalDeviceProperties2);
     VKPULSE_LOAD(GetPhysicalDeviceMemoryProperties);
@@ -28,6 +29,8 @@ Instance load_instance(VkInstance handle, PFN_vkGetInstanceProcAddr lookup, cons
     if (instance.api_version < VK_API_VERSION_1_1) {
         instance.GetPhysicalDeviceProperties2 =
             reinterpret_cast<PFN_vkGetPhysicalDeviceProperties2>(lookup(handle, "vkGetPhysicalDeviceProperties2KHR"));
+        if (const PFN_vkVoidFunction older = lookup(handle, "vkGetPhysicalDeviceFeatures2KHR"))
+            instance.GetPhysicalDeviceFeatures2 = reinterpret_cast<PFN_vkGetPhysicalDeviceFeatures2>(older);
     }
     return instance;
 }

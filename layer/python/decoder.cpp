@@ -33,6 +33,8 @@ void Decoder::read_stream(std::span<const std::string_view> chunks) {
             dispatch<Submit, Returned, Seen, Times, Script, QueueLabel, Process, Device, schema::Queue, Module, Kernel,
                      Name, Variant, Compile, Clock, Notice, Timing, Upkeep, Counts, FirstUse, Gap>(
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
+            dispatch<Frame, Blocked, ThreadTime, Geometry, Memory, HeapBudget, Reading>(
+                header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
             records.remove_prefix(size_t{header.fixed_size} + header.tail_size);
         }
     }
@@ -50,6 +52,17 @@ int32_t Decoder::list(const Record& record, std::string_view tail) {
     listed.streams.push_back(stream_);
     listed.tails.push_back(tail);
     return static_cast<int32_t>(listed.records.size() - 1);
+}
+
+template <schema::OfFrames Record>
+void Decoder::read_of_frames(Record record, std::string_view tail) {
+    if constexpr (requires { record.device; }) {
+        if (!resolve(record.device, devices_)) return;
+    }
+    if constexpr (requires { record.kernel; }) {
+        if (!resolve(record.kernel, kernels_)) return;
+    }
+    list(record, tail);
 }
 
 void Decoder::read(const schema::Device& record, std::string_view tail) {

@@ -34,6 +34,7 @@ py::dict to_dict(decoded::Tables& tables) {
             py::make_tuple(to_array(rows.records), to_array(rows.streams), to_list(rows.tails));
     };
     std::apply([&](auto&... rows) { (add(rows), ...); }, tables.listed);
+    std::apply([&](auto&... rows) { (add(rows), ...); }, tables.of_frames);
 
     using namespace py::literals;
     decoded::Executions& executions = tables.executions;
@@ -104,6 +105,17 @@ py::dict register_records() {
     VKPULSE_RECORD(Name, hash, source);
     VKPULSE_RECORD(Variant, id, kernel, words);
     VKPULSE_RECORD(Compile, time, duration, device, kernel, pipelines, thread);
+    VKPULSE_RECORD(Frame, time, process_cpu, thread_cpu, uploaded, offscreen, surface, device, thread, source,
+                   present_mode, width, height);
+    VKPULSE_RECORD(Blocked, time, duration, cpu, device, thread, kind, reserved);
+    VKPULSE_RECORD(ThreadTime, begin, end, cpu, runnable, thread, reserved);
+    VKPULSE_RECORD(Geometry, time, pixels, draws, uncounted_draws, vertices, primitives, vertex_bytes,
+                   buffered_vertices, assembled_vertices, assembled_primitives, vertex_invocations, before_clipping,
+                   after_clipping, fragments, device, kernel, measured, offscreen);
+    VKPULSE_RECORD(Memory, time, used, peak, storage_peak, heap_used, heap_peak, heap_size, device, type, flags, heap,
+                   heap_flags, allocations);
+    VKPULSE_RECORD(HeapBudget, time, budget, usage, device, heap);
+    VKPULSE_RECORD(Reading, time, value, device, quantity, source, duration);
     VKPULSE_RECORD(Script, id);
     VKPULSE_RECORD(Submit, time, queue, serial, thread, flags);
     VKPULSE_RECORD(Returned, time, queue, result);

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "stream/frame_schema.h"
 #include "stream/schema.h"
 
 namespace vkpulse::decoded {
@@ -96,6 +97,9 @@ struct Listed {
 };
 
 struct Tables {
+    std::tuple<Listed<schema::Frame>, Listed<schema::Blocked>, Listed<schema::ThreadTime>, Listed<schema::Geometry>,
+               Listed<schema::Memory>, Listed<schema::HeapBudget>, Listed<schema::Reading>>
+        of_frames;
     std::tuple<Listed<schema::Process>, Listed<schema::Device>, Listed<schema::Queue>, Listed<schema::Module>,
                Listed<schema::Kernel>, Listed<schema::Name>, Listed<schema::Variant>, Listed<schema::Compile>,
                Listed<schema::Clock>, Listed<schema::Notice>, Listed<schema::Timing>, Listed<schema::Upkeep>,
@@ -120,7 +124,11 @@ struct Tables {
 
     template <typename Record>
     Listed<Record>& list() {
-        return std::get<Listed<Record>>(listed);
+        if constexpr (schema::OfFrames<Record>) {
+            return std::get<Listed<Record>>(of_frames);
+        } else {
+            return std::get<Listed<Record>>(listed);
+        }
     }
 };
 

@@ -38,6 +38,7 @@ class Queue {
     [[nodiscard]] uint32_t accepted() const { return accepted_; }
     // Only for a caller that keeps other submits out.
     [[nodiscard]] uint32_t latest_serial() const { return serial_; }
+    [[nodiscard]] uint32_t family_index() const { return family_index_; }
     [[nodiscard]] VkQueueFlags flags() const { return family_.flags; }
     [[nodiscard]] bool own_fence_pending() const { return own_fence_after_.has_value(); }
     [[nodiscard]] bool reads_through_driver() const { return family_.readback == Readback::Host; }

@@ -13,6 +13,8 @@
 
 namespace vkpulse {
 
+class Sketch;
+
 class Recording {
   public:
     // Closes the timestamps around one piece of work when it goes out of scope.
@@ -191,6 +193,11 @@ class Recording {
     int64_t unreported_cost_ = 0;
     std::vector<Recording*> secondaries_;
     std::vector<uint32_t> markers_;
+
+  public:
+    // Last, away from what a dispatch reads.
+    Content content;
+    std::shared_ptr<Sketch> sketch;  // Null without --geometry.
 };
 
 }  // namespace vkpulse

@@ -5,6 +5,7 @@
 
 #include "capture/trigger.h"
 #include "common/system.h"
+#include "frames/geometry.h"
 #include "timing/queue.h"
 
 namespace vkpulse {
@@ -52,6 +53,9 @@ Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, loader::SetDevic
       costs(capabilities.overlaps_work),
       totals(stream, id),
       scripts(stream, catalog, totals),
+      frames(stream, id, session.frame_label, capabilities.frames.boundaries),
+      memory(stream, id, capabilities),
+      geometry(Settings::wants_geometry() ? std::make_unique<Geometry>(*this) : nullptr),
       set_loader_data_(set_loader_data),
       created_(now_ns()),
       queues_(std::transform_reduce(capabilities.families.begin(), capabilities.families.end(), size_t{0}, std::plus{},
@@ -59,6 +63,7 @@ Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, loader::SetDevic
     schema::Device description = capabilities.description;
     description.id = id;
     stream.write(description, fields({capabilities.name, capabilities.driver}));
+    watch_ = session.monitor.watch({description, capabilities.frames.pci_address});
     read_clock();
 }
 
@@ -74,6 +79,9 @@ void Device::finish() {
     harvest(Driver::Present);
     read_clock();
     report_upkeep();
+    if (geometry) geometry->finish();
+    if (frames.active() && stream.active()) session.monitor.read_threads();
+    memory.report();
 }
 
 void Device::add_queue(VkQueue queue, uint32_t family, uint32_t index) {
@@ -116,8 +124,23 @@ void Device::report_upkeep() {
     if (const int64_t cost = costs.unreported_upkeep.exchange(0); cost > 0) stream.write(schema::Upkeep{cost});
 }
 
+void Device::tend_frames() {
+    if (geometry) geometry->harvest();
+    uint32_t batches = 0;
+    bool in_flight = false;
+    for (const auto& queue : queues()) {
+        batches += queue->accepted();
+        in_flight |= queue->in_flight.unharvested() > 0;
+    }
+    const int64_t now = now_ns();
+    watch_->working = activity_.working(now, batches, in_flight);
+    watch_->has_frames = frames.active();
+    if (activity_.report_due(now, stream.active())) memory.report();
+}
+
 void Device::tend() {
     harvest(Driver::Present);
+    tend_frames();
     // An idle program writes nothing.
     if (now_ns() < next_clock_reading_ || costs.unreported_upkeep == 0) return;
     read_clock();

@@ -9,6 +9,9 @@
 
 #include "capture/timelines.h"
 #include "common/mutex.h"
+#include "frames/activity.h"
+#include "frames/frames.h"
+#include "frames/memory.h"
 #include "loader/capabilities.h"
 #include "loader/device_table.h"
 #include "loader/interface.h"
@@ -24,6 +27,7 @@
 
 namespace vkpulse {
 
+class Geometry;
 class Queue;
 
 // Exit handlers may already have shut the driver down.
@@ -86,15 +90,22 @@ class Device {
     Totals totals;
     ScriptCache scripts;
 
+    Frames frames;
+    MemoryUse memory;
+    const std::unique_ptr<Geometry> geometry;  // Null without --geometry.
+
   private:
     static constinit Immortal<HandleMap<Device*, 6>> by_key;
 
     void read_clock();
+    void tend_frames();
     void finish();
 
     loader::SetDeviceLoaderData set_loader_data_;
     int64_t created_;
     int64_t next_clock_reading_ = 0;
+    std::shared_ptr<Monitor::Watch> watch_;
+    Activity activity_;
 
     Mutex mutex_;
     std::vector<std::unique_ptr<Queue>> queues_;  // Sized once, so that it can be read without the lock.

@@ -52,7 +52,7 @@ Attachments Resources::attachments(const VkRenderingInfo& info) const {
 void Resources::add_swapchain(VkSwapchainKHR swapchain, const VkSwapchainCreateInfoKHR& info) {
     const std::scoped_lock lock(mutex_);
     swapchains_[swapchain].image = {
-        info.imageFormat, {info.imageExtent.width, info.imageExtent.height, 1}, 1, info.imageArrayLayers};
+        info.imageFormat, {info.imageExtent.width, info.imageExtent.height, 1}, 1, info.imageArrayLayers, true};
 }
 
 void Resources::add_swapchain_images(VkSwapchainKHR swapchain, std::span<const VkImage> handles) {

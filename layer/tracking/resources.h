@@ -25,6 +25,7 @@ struct Image {
     VkExtent3D extent{};
     uint32_t levels = 0;
     uint32_t layers = 0;
+    bool presentable = false;
 
     [[nodiscard]] uint64_t bytes(const VkImageSubresourceLayers& part, VkExtent3D region) const;
     [[nodiscard]] uint64_t bytes(const VkImageSubresourceRange& range) const;

@@ -9,6 +9,8 @@
 
 #include "capture/trigger.h"
 #include "common/system.h"
+#include "frames/geometry.h"
+#include "frames/nvml.h"
 #include "tracking/device.h"
 
 namespace vkpulse {
@@ -55,7 +57,9 @@ Session::Session(const Settings& settings)
       budget(settings.budget),
       desk(settings.capture, [this](bool needed) { time_each(needed); }),
       trigger(Trigger::create(settings, desk).release()),
-      link(settings, stream, *this) {
+      link(settings, stream, *this),
+      monitor(stream, settings.sensors),
+      frame_label(settings.frame_label) {
     set_timing(settings.timing);
 }
 
@@ -164,20 +168,25 @@ void Session::add_unknown_command(const char* name) {
 void Session::run_backstop() {
     while (true) {
         std::this_thread::sleep_for(kBackstopPeriod);
-        const std::scoped_lock lock(mutex_);
+        std::unique_lock lock(mutex_);
         backstop_runs_ = !exiting_ && !devices_.empty();
         if (!backstop_runs_) return;
         for (Device* device : devices_) guarded([&] { device->tend(); });
         stream.prepare_file();
+        lock.unlock();
+        guarded([this] { monitor.tend(); });
     }
 }
 
 void Session::program_exits() {
+    close_nvml();
     if (trigger != nullptr) trigger->program_exits();
     const std::scoped_lock lock(mutex_);
     for (Device* device : devices_) {
         device->harvest(Driver::MayBeGone);
         device->report_upkeep();
+        if (device->geometry) device->geometry->program_exits();
+        if (device->frames.active()) monitor.read_threads();
     }
 }
 

@@ -11,6 +11,7 @@
 #include "capture/desk.h"
 #include "common/mutex.h"
 #include "common/settings.h"
+#include "frames/monitor.h"
 #include "stream/link.h"
 #include "stream/stream.h"
 #include "timing/budget.h"
@@ -50,6 +51,8 @@ class Session final : public Target {
     Desk desk;
     Trigger* const trigger;  // Null unless captures are allowed.
     Link link;
+    Monitor monitor;
+    const std::string frame_label;
 
   private:
     static void install_process_handlers();

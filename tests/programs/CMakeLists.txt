@@ -22,7 +22,7 @@ function(embed_shaders environment)
         target_sources(test_common PRIVATE ${shader}.inc)
     endforeach()
 endfunction()
-embed_shaders(vulkan1.0 mix.comp tally.comp cover.vert paint.frag)
+embed_shaders(vulkan1.0 mix.comp tally.comp cover.vert placed.vert paint.frag)
 embed_shaders(vulkan1.2 rays.rgen)
 
 add_executable(workload workload/main.cpp)

@@ -27,3 +27,13 @@ def own_fraction(starts: Ints, ends: Ints) -> Floats:
     shared_away[order[1:]] = np.cumsum(np.diff(times[order]) * (1 - 1 / np.maximum(running[:-1], 1)))
     fraction: Floats = 1 - (shared_away[len(starts) :] - shared_away[: len(starts)]) / np.maximum(ends - starts, 1)
     return fraction
+
+
+def covered_until(starts: Ints, ends: Ints, times: Ints) -> Ints:
+    """For each time: the nanoseconds before it in which at least one interval was running."""
+    starts, ends = np.sort(starts), np.sort(ends)
+    starts = np.maximum(starts, np.concatenate([starts[:1], ends[:-1]]))
+    lengths = np.append(np.maximum(ends - starts, 0), 0)
+    ended = np.searchsorted(ends, times, side="right")
+    running = np.clip(times - np.append(starts, 0)[ended], 0, lengths[ended])
+    return np.asarray((np.cumsum(lengths) - lengths)[ended] + running, np.int64)

@@ -28,6 +28,7 @@ from vkpulse.analysis.selection import Selection, select
 from vkpulse.analysis.startup import describe_startup, steady_state_begins
 from vkpulse.analysis.timeline import Timeline, place_batches, processes_of
 from vkpulse.analysis.unrecorded import with_unrecorded
+from vkpulse.analysis.vitals import vitals_of
 from vkpulse.trace.ranks import distinct
 from vkpulse.trace.tables import NONE, Bools, Trace
 
@@ -64,7 +65,7 @@ def report_of(study: Study, phase: Phase = _WHOLE_RUN, kernel: str | None = None
         wanted = {match.id for match in match_kernels(trace, kernel)}
         devices = [_narrowed(study, device, wanted) for device in devices]
     is_pass = np.array([kernel.kind == "pass" for kernel in trace.kernels], bool)[trace.sites.kernel]
-    return Report(
+    report = Report(
         processes=trace.processes,
         phase=phase,
         kernel_pattern=kernel,
@@ -78,6 +79,24 @@ def report_of(study: Study, phase: Phase = _WHOLE_RUN, kernel: str | None = None
         cost=profiling_cost(trace, study.model),
         devices=devices,
     )
+    return _with_frames(report, study) if trace.frames or trace.geometry else report
+
+
+def _with_frames(report: Report, study: Study) -> Report:
+    """A label picks passes, but cannot pick a part of a frame."""
+    from vkpulse.analysis.frames import analyse_frames
+    from vkpulse.analysis.geometry import analyse_geometry
+
+    trace, window = study.trace, (study.phase.start, study.phase.end)
+    frames = analyse_frames(trace, trace.frames, study.timeline, window) if trace.frames else None
+    if not trace.geometry:
+        return replace(report, frames=frames)
+    listed = {id(result.kernel) for device in report.devices for result in device.kernels}
+    kernels = np.array([id(kernel) in listed for kernel in trace.kernels], bool)
+    geometry = analyse_geometry(trace, trace.geometry, window, kernels, frames)
+    if report.kernel_pattern is not None or report.phase.label is not None:
+        geometry = replace(geometry, frame=None)
+    return replace(report, frames=frames, geometry=geometry)
 
 
 def study_of(trace: Trace, phase: Phase = _WHOLE_RUN) -> Study:
@@ -159,6 +178,7 @@ def _device(study: Study, gpu: int) -> DeviceResult:
             math.hypot(*(k.total - k.total_interval[0] for k in kernels if k.total and k.total_interval))
         ),
         main_idle_cause=main_idle_cause(trace, timeline, study.steady if has_startup else phase, gpu, stalls),
+        vitals=vitals_of(trace, trace.vitals, timeline, gpu, (phase.start, phase.end)) if trace.vitals else None,
     )
 
 

@@ -1,10 +1,15 @@
 """What the analysis finds. Times are nanoseconds, shares are fractions of 1, and None means unknown."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from vkpulse.analysis.phase import Phase
 from vkpulse.trace.tables import Gpu, Kernel, Mode, Process
+
+if TYPE_CHECKING:
+    from vkpulse.analysis.frame_results import FramesResult
+    from vkpulse.analysis.geometry import GeometryResult
+    from vkpulse.analysis.vitals import VitalsResult
 
 Cause = Literal["cpu", "semaphore", "barrier"]
 
@@ -186,6 +191,7 @@ class DeviceResult:
     unexplained_wait: int  # how much longer the program waited for untimed batches than their estimates explain
     busy_margin: int  # half the width of the 95% interval of busy time, and so of idle time
     main_idle_cause: str | None  # a Cause or "compiling", if it explains most of the idle time after start-up
+    vitals: "VitalsResult | None" = None
 
 
 @dataclass(frozen=True)
@@ -209,3 +215,5 @@ class Report:
     draws: int
     cost: Cost
     devices: list[DeviceResult]
+    frames: "FramesResult | None" = None
+    geometry: "GeometryResult | None" = None

@@ -48,15 +48,29 @@ BudgetOption = Annotated[
     float | None,
     typer.Option(metavar="PERCENT", callback=_check_budget, help="The slowdown that auto may cause; 1 by default."),
 ]
+GeometryOption = Annotated[
+    bool,
+    typer.Option("--geometry", help="Count vertices, primitives, fragments and bytes per vertex in each render pass."),
+]
+FrameLabelOption = Annotated[
+    str | None,
+    typer.Option(metavar="GLOB", help="The debug label that marks each frame, for a program without a swapchain."),
+]
 
 
-def environment_with(timing: Timing | None, budget: float | None) -> dict[str, str]:
+def environment_with(
+    timing: Timing | None, budget: float | None, *, geometry: bool = False, frame_label: str | None = None
+) -> dict[str, str]:
     """An option that was not given leaves the user's own variable in force."""
     environment = inherited_environment()
     if timing is not None:
         environment["VKPULSE_TIMING"] = timing.value
     if budget is not None:
         environment["VKPULSE_BUDGET"] = f"{budget:g}"
+    if geometry:
+        environment["VKPULSE_GEOMETRY"] = "1"
+    if frame_label is not None:
+        environment["VKPULSE_FRAME_LABEL"] = frame_label
     return environment
 
 

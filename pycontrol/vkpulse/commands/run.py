@@ -3,7 +3,15 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.commands.profiling import BudgetOption, OutputOption, TimingOption, environment_with, profile
+from vkpulse.commands.profiling import (
+    BudgetOption,
+    FrameLabelOption,
+    GeometryOption,
+    OutputOption,
+    TimingOption,
+    environment_with,
+    profile,
+)
 
 
 def run(
@@ -11,6 +19,8 @@ def run(
     output: OutputOption = None,
     timing: TimingOption = None,
     budget: BudgetOption = None,
+    geometry: GeometryOption = False,
+    frame_label: FrameLabelOption = None,
 ) -> None:
     """Profile a program, and report when it ends.
 
@@ -21,5 +31,7 @@ def run(
     Examples:
       vkpulse run -- ./app --size 4096
       vkpulse run -o train.vkp --timing each -- python train.py
+      vkpulse run --geometry -- ./ui
     """
-    raise typer.Exit(profile(command, environment_with(timing, budget), output, sys.stderr))
+    environment = environment_with(timing, budget, geometry=geometry, frame_label=frame_label)
+    raise typer.Exit(profile(command, environment, output, sys.stderr))

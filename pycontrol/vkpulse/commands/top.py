@@ -7,7 +7,14 @@ import typer
 
 from vkpulse.commands.connecting import CONNECT, KeysOption
 from vkpulse.commands.messages import say
-from vkpulse.commands.profiling import BudgetOption, TimingOption, ToolName, environment_with
+from vkpulse.commands.profiling import (
+    BudgetOption,
+    FrameLabelOption,
+    GeometryOption,
+    TimingOption,
+    ToolName,
+    environment_with,
+)
 from vkpulse.errors import VkpulseError
 
 
@@ -19,6 +26,8 @@ def top(
     keys: KeysOption = None,
     timing: TimingOption = None,
     budget: BudgetOption = None,
+    geometry: GeometryOption = False,
+    frame_label: FrameLabelOption = None,
     capture: Annotated[ToolName | None, typer.Option(help="Let the key c capture a kernel with this tool.")] = None,
 ) -> None:
     """Watch a running program, or browse a trace.
@@ -39,15 +48,20 @@ def top(
         raise VkpulseError("--timing and --budget are for a program that top launches. In the view, press t.", status=2)
     if capture and (is_trace or not what):
         raise VkpulseError("--capture is for a program that top launches. Start others with VKPULSE_CAPTURE.", status=2)
+    if (geometry or frame_label) and (is_trace or not what):
+        raise VkpulseError(
+            "--geometry and --frame-label are for a program that top launches. "
+            "Start others with VKPULSE_GEOMETRY=1 or VKPULSE_FRAME_LABEL.",
+            status=2,
+        )
     if what and is_trace:
         _browse(Path(what[0]))
     elif what:
         _need_terminal("vkpulse run -- APP")
         from vkpulse.tui.sessions import watch_launched
 
-        raise typer.Exit(
-            watch_launched(what, environment_with(timing, budget), say, capture.value if capture else None)
-        )
+        environment = environment_with(timing, budget, geometry=geometry, frame_label=frame_label)
+        raise typer.Exit(watch_launched(what, environment, say, capture.value if capture else None))
     elif connect is not None:
         _need_terminal("vkpulse record --connect")
         from vkpulse.tui.sessions import watch

@@ -3,6 +3,7 @@
 from vkpulse.analysis.barriers import ASSUMED_LANES
 from vkpulse.analysis.results import BubblePlace, DeviceResult, KernelResult, Report, Shape
 from vkpulse.reports.text import counted, duration, grid, percent, printable, size
+from vkpulse.reports.vitals import vitals_findings
 
 _MOSTLY_IDLE = 0.7  # a utilisation below this makes idle time the finding
 _NOTABLE = 0.2
@@ -88,11 +89,12 @@ def _costliest(device: DeviceResult) -> str:
 
 
 def advice(device: DeviceResult) -> list[str]:
-    """Where time could be won, from the outside in: start-up, submits, then kernels."""
+    """Where time could be won, from the outside in: clock and memory, start-up, submits, then kernels."""
+    conditions = vitals_findings(device.vitals)
     if not device.has_timestamps or not any(kernel.total for kernel in device.kernels):
-        return []
+        return conditions
     rules = (_slow_start, _small_submits, _one_shape, _barrier_runs, _too_small)
-    return [sentence for rule in rules if (sentence := rule(device))]
+    return conditions + [sentence for rule in rules if (sentence := rule(device))]
 
 
 def _one_shape(device: DeviceResult) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any
 from vkpulse.analysis.idle import MOST_BUBBLES
 from vkpulse.analysis.results import DeviceResult, KernelResult, LabelNode, Report, Shape, Spread, Usage
 from vkpulse.reports.findings import finding, warnings
+from vkpulse.reports.vitals import vitals_json
 
 SCHEMA = 1
 Json = dict[str, Any]
@@ -46,7 +47,18 @@ def report_json(report: Report) -> Json:
         "kernels": [_kernel(kernel, index) for index, device in devices for kernel in device.kernels],
         "replacements": [],
         "bubbles": sorted(bubbles, key=lambda bubble: -bubble["duration_ns"])[:MOST_BUBBLES],
-        "frames": None,
+        **_frames_and_geometry(report),
+    }
+
+
+def _frames_and_geometry(report: Report) -> Json:
+    if not report.frames and not report.geometry:
+        return {"frames": None, "geometry": None}
+    from vkpulse.reports.frames_json import frames_json, geometry_json
+
+    return {
+        "frames": report.frames and frames_json(report.frames),
+        "geometry": report.geometry and geometry_json(report.geometry),
     }
 
 
@@ -98,6 +110,7 @@ def _device(device: DeviceResult) -> Json:
         "submit_kinds": [
             {"members": _members(kind.members), "round_trip": _spread(kind.round_trip)} for kind in device.submit_kinds
         ],
+        **vitals_json(device.vitals),
     }
 
 

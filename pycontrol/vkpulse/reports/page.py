@@ -1,6 +1,6 @@
 """Lays out paragraphs and tables for a terminal. Nothing that it prints is read as markup."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -12,7 +12,7 @@ from vkpulse.reports.text import printable
 
 _WIDEST = 110
 _LONGEST_NAME = 200
-_FOR_ASCII = str.maketrans({"µ": "u", "×": "x", "±": "+-", "≥": ">=", "→": "->", "…": "..."})
+_FOR_ASCII = str.maketrans({"µ": "u", "×": "x", "±": "+-", "≥": ">=", "≤": "<=", "°": "", "→": "->", "…": "..."})
 
 
 @dataclass(frozen=True)
@@ -43,31 +43,8 @@ class Page:
         self._lines.append(Text(self._safe(text), "dim"))
 
     def table(self, heading: Row, rows: Sequence[Row]) -> None:
-        """Names on the left and figures on the right. A name too long for its column gets lines of its own."""
-        rows = [Row(heading.name, heading.cells, "bold"), *rows]
-        cells = [[*map(self._safe, row.cells), *[""] * (len(heading.cells) - len(row.cells))] for row in rows]
-        names = [
-            self._safe(row.name if len(row.name) <= _LONGEST_NAME else row.name[:_LONGEST_NAME] + "…") for row in rows
-        ]
-        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        longest = max(map(cell_len, names))
-        spacing = 2 if longest + sum(widths) + 2 * len(widths) <= self._width else 1
-        name_width = min(longest, max(self._width - sum(widths) - spacing * len(widths), 0))
-
         self.gap()
-        for row, name, own in zip(rows, names, cells, strict=True):
-            figures = "".join(
-                " " * (spacing + width - cell_len(cell)) + cell for cell, width in zip(own, widths, strict=True)
-            )
-            # A name may run on into the blanks before the first figure.
-            room = name_width + len(figures) - len(figures.lstrip()) - 1 if figures.strip() else self._width
-            fits = cell_len(name) <= room
-            if not fits:
-                self._lines += [Text(part, row.style) for part in chop_cells(name, self._width)]
-            if fits or figures.strip():
-                lead = name if fits else ""
-                padding = " " * max(room + 1 - cell_len(lead), 0)
-                self._lines.append(Text((lead + padding + figures.lstrip()).rstrip(), row.style))
+        self._lines += table_lines(heading, rows, self._width, self._safe)
 
     def print(self) -> None:
         self._console.print(Text("\n").join(self._lines), soft_wrap=True)
@@ -77,3 +54,30 @@ class Page:
         if self._console.encoding.startswith("utf"):
             return text
         return text.translate(_FOR_ASCII).encode("ascii", "backslashreplace").decode()
+
+
+def table_lines(heading: Row, rows: Sequence[Row], width: int, safe: Callable[[str], str] = printable) -> list[Text]:
+    """Names on the left and figures on the right. A name too long for its column gets lines of its own."""
+    rows = [Row(heading.name, heading.cells, "bold"), *rows]
+    cells = [[*map(safe, row.cells), *[""] * (len(heading.cells) - len(row.cells))] for row in rows]
+    names = [safe(row.name if len(row.name) <= _LONGEST_NAME else row.name[:_LONGEST_NAME] + "…") for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    longest = max(map(cell_len, names))
+    spacing = 2 if longest + sum(widths) + 2 * len(widths) <= width else 1
+    name_width = min(longest, max(width - sum(widths) - spacing * len(widths), 0))
+
+    lines: list[Text] = []
+    for row, name, own in zip(rows, names, cells, strict=True):
+        figures = "".join(
+            " " * (spacing + room - cell_len(cell)) + cell for cell, room in zip(own, widths, strict=True)
+        )
+        # A name may run on into the blanks before the first figure.
+        room = name_width + len(figures) - len(figures.lstrip()) - 1 if figures.strip() else width
+        fits = cell_len(name) <= room
+        if not fits:
+            lines += [Text(part, row.style) for part in chop_cells(name, width)]
+        if fits or figures.strip():
+            lead = name if fits else ""
+            padding = " " * max(room + 1 - cell_len(lead), 0)
+            lines.append(Text((lead + padding + figures.lstrip()).rstrip(), row.style))
+    return lines

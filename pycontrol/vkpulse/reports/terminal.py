@@ -9,6 +9,7 @@ from vkpulse.reports import kernel_tables, waiting_tables
 from vkpulse.reports.findings import advice, cost_sentence, finding, warnings
 from vkpulse.reports.page import Page
 from vkpulse.reports.text import counted, duration
+from vkpulse.reports.vitals import vitals_table
 
 _TABLES = (
     kernel_tables.kernel_table,
@@ -33,6 +34,8 @@ def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -
         page.paragraph(
             "The program loaded the layer, but created no Vulkan device." if report.complete else "It holds no device."
         )
+    if report.frames or report.geometry:
+        _frames_and_geometry(page, report)
     for device in report.devices:
         if report.kernel_pattern is None:
             _overview(page, report, device)
@@ -50,6 +53,23 @@ def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -
     if trace_path and report.kernel_pattern is None:
         _next_command(page, report, trace_path)
     page.print()
+
+
+def _frames_and_geometry(page: Page, report: Report) -> None:
+    from vkpulse.reports.frame_findings import frame_advice, geometry_advice, verdict
+    from vkpulse.reports.frame_tables import print_frames, print_geometry
+
+    frames = report.frames if report.kernel_pattern is None else None
+    if frames:
+        page.paragraph(verdict(frames), "bold")
+    for sentence in (frame_advice(frames) if frames else []) + (
+        geometry_advice(report.geometry) if report.geometry else []
+    ):
+        page.paragraph(sentence, bullet="- ")
+    if frames:
+        print_frames(page, frames)
+    if report.geometry:
+        print_geometry(page, report.geometry)
 
 
 def _overview(page: Page, report: Report, device: DeviceResult) -> None:
@@ -82,6 +102,7 @@ def _overview(page: Page, report: Report, device: DeviceResult) -> None:
         page.paragraph(
             f"Each time alone includes up to {duration(stamp_gap)} that the timestamps themselves take.", "dim"
         )
+    vitals_table(page, device.vitals)
 
 
 def _scope(report: Report, device: DeviceResult) -> str:

@@ -16,6 +16,7 @@ from vkpulse.trace.naming import name_kernels
 from vkpulse.trace.records import Records, listed_records, text
 from vkpulse.trace.tables import NONE, Compiles, Ints, Labels, Layouts, Members, Mode, Process, Queue, Sites, Trace
 from vkpulse.trace.timing import convert_times
+from vkpulse.trace.vitals import read_vitals
 
 
 def open_trace(path: str | os.PathLike[str]) -> Trace:
@@ -100,13 +101,31 @@ def read_trace(
         complete=True,
         dropped=decoded["unreadable_submits"] + dropped,
         missing=[(max(gap["begin"] - origin, 0), max(gap["end"] - origin, 0)) for gap, _, _ in records["Gap"]],
+        vitals=read_vitals(records, gpu_of_device, origin),
     )
+    trace = _with_frames(trace, records, gpu_of_device, kernel_of_record, origin)
     unrecorded = count_executions(trace, decoded, kernel_of_record, gpu_of_device)
     name_kernels(kernels, clues, sites, labels)
     if not excerpt and (unrecorded.submits.any() or unrecorded.executions.any()):
         trace = replace(trace, unrecorded=unrecorded)
         remarks.append(describe_scope(trace.missing, unrecorded))
     return replace(trace, notices=list(dict.fromkeys(losses + remarks)), complete=not losses)
+
+
+def _with_frames(
+    trace: Trace, records: dict[str, Records], gpu_of_device: Ints, kernel_of_record: Ints, origin: int
+) -> Trace:
+    has_frames, has_geometry = (len(records[name].rows) > 0 for name in ("Frame", "Geometry"))
+    if not has_frames and not has_geometry:
+        return trace
+    # Most programs have neither, and their reports do not wait for this import.
+    from vkpulse.trace.frame_tables import read_frame_records, read_pass_runs
+
+    return replace(
+        trace,
+        frames=read_frame_records(records, gpu_of_device, origin) if has_frames else None,
+        geometry=read_pass_runs(records, kernel_of_record, origin) if has_geometry else None,
+    )
 
 
 def _columns(table: Any) -> dict[str, Any]:

@@ -5,13 +5,17 @@ A column that names another table holds row numbers. `NONE` stands for a missing
 
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vkpulse import _decoder
 from vkpulse.spirv.summary import Summary, summarise
+
+if TYPE_CHECKING:
+    from vkpulse.trace.frame_tables import FrameRecords, PassRuns
+    from vkpulse.trace.vitals import Vitals
 
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
@@ -243,3 +247,6 @@ class Trace:
     missing: list[tuple[int, int]] = field(default_factory=list)  # stretches of time that were not recorded
     unrecorded: Unrecorded | None = None
     origin: int = 0  # CLOCK_MONOTONIC of the profiled machine at time 0
+    frames: "FrameRecords | None" = None
+    geometry: "PassRuns | None" = None
+    vitals: "Vitals | None" = None

@@ -61,6 +61,10 @@ class Pane(Canvas):
     TAB = ""
     tabs: tuple[str, ...] = ()
 
+    def has_content(self, scene: Scene) -> bool:
+        """Until it first does, it has no tab."""
+        return True
+
     def heading(self, subject: str = "") -> Text:
         names = [Text(f" {tab} ", "bold reverse" if tab == self.TAB else "not bold dim") for tab in self.tabs]
         tabs = Text.assemble(*names) if len(names) > 1 else Text(self.TAB, "bold")

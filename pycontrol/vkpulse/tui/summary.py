@@ -4,11 +4,14 @@ from pathlib import PurePath
 
 from rich.text import Text
 
+from vkpulse.analysis.frame_results import FramesResult
 from vkpulse.analysis.snapshot import DeviceFigures
 from vkpulse.reports.findings import finding
+from vkpulse.reports.frame_findings import verdict
 from vkpulse.reports.text import counted, duration, number, printable
 from vkpulse.tui.canvas import Canvas
 from vkpulse.tui.drawing import shown
+from vkpulse.tui.frames import frames_of
 from vkpulse.tui.notes import warnings_of
 from vkpulse.tui.state import Scene
 
@@ -85,16 +88,21 @@ def finding_of(scene: Scene) -> Text:
     if update.link == "lost":
         return Text(f"{shown(update.where)} does not answer. These are its last figures; trying again.", "bold")
     if device:
-        return _about(device, scene.whole_run)
+        return _about(device, frames_of(scene), scene.whole_run)
     if update.link == "waiting":
         return Text(f"Waiting for {shown(update.where)} to load the layer.", "bold")
     return Text(f"The program has created no Vulkan device{' yet' if update.link == 'connected' else ''}.", "bold")
 
 
-def _about(device: DeviceFigures, whole_run: bool) -> Text:
+def _about(device: DeviceFigures, frames: FramesResult | None, whole_run: bool) -> Text:
     if device.running_for:
         return Text(f"A submit has been in flight for {duration(device.running_for)}. The figures wait for it.", "bold")
     if device.quiet_for:
         return Text(f"The program has given the GPU no work for {duration(device.quiet_for)}.", "bold")
     scope = "" if whole_run or not device.stretch else f"Last {duration(device.stretch)}: "
-    return Text.assemble((scope, "dim"), (" ".join(finding(device.latest)), "bold"))
+    sentences = finding(device.latest)
+    if frames and frames.basis == "timestamps":
+        sentences = [verdict(frames), *sentences[1:]]
+    elif frames:
+        sentences = [verdict(frames), "This rests on submit times and waits, not on GPU timestamps."]
+    return Text.assemble((scope, "dim"), (" ".join(sentences), "bold"))

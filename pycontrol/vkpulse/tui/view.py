@@ -19,6 +19,7 @@ from vkpulse.tui.canvas import Canvas, Pane
 from vkpulse.tui.charts import BusyChart, SubmitChart
 from vkpulse.tui.detail import Detail
 from vkpulse.tui.frame import Frame
+from vkpulse.tui.frames import Frames, Memory
 from vkpulse.tui.help import Help
 from vkpulse.tui.notes import Notes
 from vkpulse.tui.output import Output
@@ -109,6 +110,8 @@ class View(Frame[None]):
         self._panes: list[Pane] = [self.timeline, Detail(scene, "detail"), Notes(scene, "notes")]
         if source and source.launched:
             self._panes.insert(2, self.output)
+        self._panes += [Frames(scene, "frames"), Memory(scene, "memory")]
+        self._unneeded = [pane for pane in self._panes if not pane.has_content(scene)]
         self._chosen: Pane = self.timeline
         self._prompt = Prompt(id="prompt")
         self._activity = Static(id="activity", markup=False)
@@ -153,6 +156,9 @@ class View(Frame[None]):
             self._choose(self.output)
         # A paused view holds its figures, but still says what became of the program.
         self._show(update=replace(news, snapshot=self.scene.update.snapshot) if self.scene.paused else news)
+        if any(pane.has_content(self.scene) for pane in self._unneeded):
+            self._unneeded = [pane for pane in self._unneeded if not pane.has_content(self.scene)]
+            self._arrange()
 
     def on_kernel_table_selected(self) -> None:
         self._show()
@@ -289,7 +295,7 @@ class View(Frame[None]):
     def _tabs(self) -> list[Pane]:
         """A tall view always shows the timeline, so that is no choice there."""
         is_fixed = self.size.height >= _TALL and not self.screen_stack[0].has_class("enlarged")
-        return [pane for pane in self._panes if not (is_fixed and pane is self.timeline)]
+        return [pane for pane in self._panes if not (is_fixed and pane is self.timeline) and pane not in self._unneeded]
 
     def _choose(self, pane: Pane) -> None:
         self._chosen = pane
@@ -301,7 +307,7 @@ class View(Frame[None]):
             self._chosen = tabs[0]
         for pane in self._panes:
             pane.tabs = tuple(tab.TAB for tab in tabs) if pane in tabs else ()
-            pane.display = pane is self._chosen or pane not in tabs
+            pane.display = pane is self._chosen or (pane not in tabs and pane not in self._unneeded)
             pane.set_class(pane is self._chosen, "chosen")
         self._show()
 

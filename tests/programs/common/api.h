@@ -36,7 +36,8 @@
     X(GetFenceStatus) X(GetImageMemoryRequirements) X(GetQueryPoolResults) X(GetRayTracingShaderGroupHandlesKHR) \
     X(GetSemaphoreCounterValue) X(MapMemory) X(QueueBeginDebugUtilsLabelEXT) X(QueueEndDebugUtilsLabelEXT) \
     X(QueueSubmit) X(QueueSubmit2) X(QueueWaitIdle) X(ResetCommandBuffer) X(ResetCommandPool) X(ResetFences) \
-    X(SetDebugUtilsObjectNameEXT) X(SignalSemaphore) X(UpdateDescriptorSets) X(WaitForFences) X(WaitSemaphores)
+    X(SetDebugUtilsObjectNameEXT) X(SignalSemaphore) X(UpdateDescriptorSets) X(WaitForFences) X(WaitSemaphores) \
+    X(CmdBindVertexBuffers) X(CmdBindVertexBuffers2) X(CmdDrawIndirect) X(CmdInsertDebugUtilsLabelEXT)
 // clang-format on
 
 #define DECLARE(name) inline PFN_vk##name vk##name = nullptr;

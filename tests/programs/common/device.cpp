@@ -56,6 +56,9 @@ std::vector<const char*> choose_extensions(VkPhysicalDevice physical, const Need
     if (needs.maintenance5) {
         names.push_back(VK_KHR_MAINTENANCE_5_EXTENSION_NAME);
     }
+    if (needs.frame_boundary) {
+        names.push_back(VK_EXT_FRAME_BOUNDARY_EXTENSION_NAME);
+    }
     if (needs.ray_tracing) {
         names.push_back(VK_KHR_RAY_TRACING_PIPELINE_EXTENSION_NAME);
         names.push_back(VK_KHR_ACCELERATION_STRUCTURE_EXTENSION_NAME);
@@ -79,6 +82,7 @@ struct CreateInfo {
     VkPhysicalDeviceShaderObjectFeaturesEXT shader_object;
     VkPhysicalDeviceMaintenance5Features maintenance5;
     VkPhysicalDeviceRayTracingPipelineFeaturesKHR ray_tracing;
+    VkPhysicalDeviceFrameBoundaryFeaturesEXT boundary;
 
     void enable(const Needs& needs) {
         const auto link = [this](auto& features, VkStructureType type, VkBool32& feature, bool wanted) {
@@ -100,6 +104,8 @@ struct CreateInfo {
              needs.shader_object);
         link(maintenance5, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_5_FEATURES, maintenance5.maintenance5,
              needs.maintenance5);
+        link(boundary, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FRAME_BOUNDARY_FEATURES_EXT, boundary.frameBoundary,
+             needs.frame_boundary);
         link(ray_tracing, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_RAY_TRACING_PIPELINE_FEATURES_KHR,
              ray_tracing.rayTracingPipeline, needs.ray_tracing);
     }

@@ -20,6 +20,7 @@ struct Needs {
     bool shader_object = false;
     bool maintenance5 = false;
     bool ray_tracing = false;
+    bool frame_boundary = false;
     bool transfer_only = false;
     uint32_t queues = 1;
 };

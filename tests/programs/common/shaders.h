@@ -13,6 +13,9 @@ inline constexpr auto tally_comp = std::to_array<uint32_t>({
 inline constexpr auto cover_vert = std::to_array<uint32_t>({
 #include "cover.vert.inc"
 });
+inline constexpr auto placed_vert = std::to_array<uint32_t>({
+#include "placed.vert.inc"
+});
 inline constexpr auto paint_frag = std::to_array<uint32_t>({
 #include "paint.frag.inc"
 });

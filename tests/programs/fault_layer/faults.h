@@ -29,6 +29,11 @@ struct Faults {
     bool unknown_command = has_fault("unknown-command");
     // The device is named after RADV, and submits as that does while tracing.
     bool tracing_radv = has_fault("tracing-radv");
+    bool no_statistics = has_fault("no-statistics");
+    // A present returns at the next refresh of a 60 Hz display, which Xvfb lacks.
+    bool vsync = has_fault("vsync");
+    // The device has NVIDIA's vendor id.
+    bool nvidia = has_fault("nvidia");
 };
 
 // Lines of "name count", appended to the file VKPULSE_TEST_CALLS when the device is destroyed.

@@ -34,13 +34,14 @@ State& state() {
 
 // clang-format off
 #define INSTANCE_HOOKS(X) \
-    X(CreateDevice) X(EnumerateDeviceExtensionProperties) X(GetPhysicalDeviceProperties) \
+    X(CreateDevice) X(EnumerateDeviceExtensionProperties) X(GetPhysicalDeviceFeatures) X(GetPhysicalDeviceProperties) \
     X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceQueueFamilyProperties) X(GetPhysicalDeviceQueueFamilyProperties2)
 #define DEVICE_HOOKS(X) \
-    X(CmdCopyQueryPoolResults) X(DestroyDevice) X(GetCalibratedTimestampsEXT) X(GetQueryPoolResults) X(QueueSubmit)
+    X(CmdCopyQueryPoolResults) X(DestroyDevice) X(GetCalibratedTimestampsEXT) X(GetQueryPoolResults) X(QueueSubmit) \
+    X(QueuePresentKHR)
 #define COUNTED_CALLS(X) \
     X(AllocateCommandBuffers) X(AllocateMemory) X(BeginCommandBuffer) X(CmdDispatch) X(CmdFillBuffer) \
-    X(CmdPipelineBarrier) X(CmdResetQueryPool) X(CmdWriteTimestamp) X(CreateQueryPool)
+    X(CmdPipelineBarrier) X(CmdResetQueryPool) X(CmdWriteTimestamp) X(CreateQueryPool) X(CmdBeginQuery)
 // clang-format on
 
 namespace next {
@@ -66,6 +67,9 @@ bool hides_function(std::string_view name) {
 void edit(VkPhysicalDeviceProperties& properties) {
     if (state().faults.tracing_radv) {
         TracingRadv::disguise(properties);
+    }
+    if (state().faults.nvidia) {
+        properties.vendorID = 0x10de;
     }
     if (state().faults.vulkan_1_0) {
         properties.apiVersion = VK_API_VERSION_1_0;
@@ -194,6 +198,13 @@ VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice physical, const cha
     return *count < total ? VK_INCOMPLETE : VK_SUCCESS;
 }
 
+void GetPhysicalDeviceFeatures(VkPhysicalDevice physical, VkPhysicalDeviceFeatures* features) {
+    next::GetPhysicalDeviceFeatures(physical, features);
+    if (state().faults.no_statistics) {
+        features->pipelineStatisticsQuery = VK_FALSE;
+    }
+}
+
 void GetPhysicalDeviceProperties(VkPhysicalDevice physical, VkPhysicalDeviceProperties* properties) {
     next::GetPhysicalDeviceProperties(physical, properties);
     edit(*properties);
@@ -224,6 +235,16 @@ VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo* batches,
     }
     return state().faults.tracing_radv ? state().radv.submit({batches, count}, fence)
                                        : next::QueueSubmit(queue, count, batches, fence);
+}
+
+VkResult QueuePresentKHR(VkQueue queue, const VkPresentInfoKHR* info) {
+    const VkResult result = next::QueuePresentKHR(queue, info);
+    if (state().faults.vsync) {
+        constexpr std::chrono::nanoseconds refresh(1'000'000'000 / 60);
+        const auto now = Clock::now();
+        std::this_thread::sleep_until(now - (now.time_since_epoch() % refresh) + refresh);
+    }
+    return result;
 }
 
 // The next three clear the high half of each 64-bit result. Only timestamps are large enough to notice.

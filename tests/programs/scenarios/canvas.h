@@ -4,12 +4,18 @@
 
 enum class Rendering : uint8_t { classic, dynamic };
 
+// With a stride, positions come from a vertex buffer.
+struct Vertices {
+    uint32_t stride = 0;
+    bool dynamic_stride = false;
+};
+
 // An image with all that it takes to paint on it. More than one view means multiview.
 class Canvas {
   public:
     static constexpr VkRect2D area{{0, 0}, {Image::side, Image::side}};
 
-    Canvas(Worker& worker, Rendering rendering, uint32_t views = 1)
+    Canvas(Worker& worker, Rendering rendering, uint32_t views = 1, Vertices vertices = {})
         : worker_(worker), image_(worker.device, views), view_mask_(views > 1 ? (1U << views) - 1 : 0) {
         view_ = worker.device.create(vkCreateImageView, vkDestroyImageView,
                                      {.sType = VK_STRUCTURE_TYPE_IMAGE_VIEW_CREATE_INFO,
@@ -20,7 +26,7 @@ class Canvas {
         if (rendering == Rendering::classic) {
             create_render_pass(worker.device);
         }
-        create_pipeline(worker.device);
+        create_pipeline(worker.device, vertices);
         Commands commands = worker.begin(one_time);
         image_.enter_layout(commands.buffer);
         worker.run({commands.end()});
@@ -45,9 +51,11 @@ class Canvas {
         vkCmdBeginRendering(buffer, &info);
     }
 
+    void bind(VkCommandBuffer buffer) const { vkCmdBindPipeline(buffer, VK_PIPELINE_BIND_POINT_GRAPHICS, pipeline_); }
+
     // Each draw has a new colour.
     void draw(VkCommandBuffer buffer) {
-        vkCmdBindPipeline(buffer, VK_PIPELINE_BIND_POINT_GRAPHICS, pipeline_);
+        bind(buffer);
         vkCmdDraw(buffer, 3, 1, 0, ++draws_);
     }
 
@@ -108,10 +116,23 @@ class Canvas {
                                       .layers = 1});
     }
 
-    void create_pipeline(Device& device) {
-        const std::array stages{create_stage(device, VK_SHADER_STAGE_VERTEX_BIT, cover_vert),
+    void create_pipeline(Device& device, Vertices vertices) {
+        const uint32_t buffers = vertices.stride > 0 ? 1 : 0;
+        const std::array stages{create_stage(device, VK_SHADER_STAGE_VERTEX_BIT,
+                                             buffers > 0 ? std::span<const uint32_t>(placed_vert) : cover_vert),
                                 create_stage(device, VK_SHADER_STAGE_FRAGMENT_BIT, paint_frag)};
-        const VkPipelineVertexInputStateCreateInfo input{VK_STRUCTURE_TYPE_PIPELINE_VERTEX_INPUT_STATE_CREATE_INFO};
+        const VkVertexInputBindingDescription binding{0, vertices.stride, VK_VERTEX_INPUT_RATE_VERTEX};
+        const VkVertexInputAttributeDescription position{0, 0, VK_FORMAT_R32G32_SFLOAT, 0};
+        const VkPipelineVertexInputStateCreateInfo input{VK_STRUCTURE_TYPE_PIPELINE_VERTEX_INPUT_STATE_CREATE_INFO,
+                                                         nullptr,
+                                                         0,
+                                                         buffers,
+                                                         &binding,
+                                                         buffers,
+                                                         &position};
+        const VkDynamicState stride = VK_DYNAMIC_STATE_VERTEX_INPUT_BINDING_STRIDE;
+        const VkPipelineDynamicStateCreateInfo states{VK_STRUCTURE_TYPE_PIPELINE_DYNAMIC_STATE_CREATE_INFO, nullptr, 0,
+                                                      1, &stride};
         const VkPipelineInputAssemblyStateCreateInfo assembly{
             .sType = VK_STRUCTURE_TYPE_PIPELINE_INPUT_ASSEMBLY_STATE_CREATE_INFO,
             .topology = VK_PRIMITIVE_TOPOLOGY_TRIANGLE_LIST};
@@ -143,6 +164,7 @@ class Canvas {
                                                 .pRasterizationState = &rasterization,
                                                 .pMultisampleState = &multisample,
                                                 .pColorBlendState = &blend,
+                                                .pDynamicState = vertices.dynamic_stride ? &states : nullptr,
                                                 .layout = device.layout,
                                                 .renderPass = pass_};
         check(vkCreateGraphicsPipelines(device.handle, VK_NULL_HANDLE, 1, &info, nullptr, &pipeline_));

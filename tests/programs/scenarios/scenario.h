@@ -34,6 +34,8 @@ using Scenarios = std::vector<Scenario>;
 Scenarios concurrency_scenarios();
 Scenarios copy_scenarios();
 Scenarios dispatch_scenarios();
+Scenarios frame_scenarios();
+Scenarios geometry_scenarios();
 Scenarios name_scenarios();
 Scenarios pass_scenarios();
 Scenarios process_scenarios();

@@ -1,0 +1,49 @@
+// Takes the slow readings, threads and sensors, on the backstop thread.
+// It runs outside the session's lock and never touches a device, so that nothing in the program waits for it.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "frames/sensors.h"
+#include "frames/threads.h"
+
+namespace vkpulse {
+
+class Monitor {
+  public:
+    // A device holds one, and says through it what is worth reading.
+    struct Watch {
+        GpuIdentity gpu;
+        int64_t began = 0;
+        std::atomic<bool> working = false;
+        std::atomic<bool> has_frames = false;
+
+        // The backstop's own.
+        std::vector<Sensor> sensors;
+        bool searched_files = false;
+        bool searched_nvml = false;
+    };
+
+    // `sensors` is the folder that stands for /sys, or empty for no sensors.
+    Monitor(Stream& stream, std::string sensors) : stream_(stream), root_(std::move(sensors)) {}
+
+    std::shared_ptr<Watch> watch(GpuIdentity gpu);
+    void tend();
+    void read_threads() { threads_.read(stream_); }
+
+  private:
+    void read_sensors(Watch& watch);
+
+    Stream& stream_;
+    std::string root_;
+    ThreadClocks threads_;
+    int64_t threads_due_ = 0;
+
+    Mutex mutex_;
+    std::vector<std::weak_ptr<Watch>> watches_;
+};
+
+}  // namespace vkpulse

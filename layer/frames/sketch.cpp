@@ -1,0 +1,149 @@
+#include "frames/sketch.h"
+
+#include "frames/geometry.h"
+#include "timing/recording.h"
+
+namespace vkpulse {
+
+void PassSketch::absorb(const PassSketch& piece) {
+    using schema::Geometry;
+    for (const auto field : {&Geometry::draws, &Geometry::uncounted_draws, &Geometry::vertices, &Geometry::primitives,
+                             &Geometry::vertex_bytes, &Geometry::buffered_vertices}) {
+        record.*field += piece.record.*field;
+    }
+    record.measured &= piece.record.measured;
+    blocks.insert(blocks.end(), piece.blocks.begin(), piece.blocks.end());
+}
+
+void Sketch::begin(const VkCommandBufferBeginInfo& info) {
+    passes_.clear();
+    unreset_.clear();
+    vertices = {};
+    block_ = nullptr;
+    in_pass_ = query_open_ = program_queries_ = false;
+    simultaneous_ = (info.flags & VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT) != 0;
+    if (level_ == VK_COMMAND_BUFFER_LEVEL_PRIMARY) return;
+
+    const VkCommandBufferInheritanceInfo& inherited = *info.pInheritanceInfo;
+    program_queries_ = inherited.pipelineStatistics != 0;
+    if ((info.flags & VK_COMMAND_BUFFER_USAGE_RENDER_PASS_CONTINUE_BIT) == 0) return;
+    in_pass_ = true;
+    passes_.push_back({.record = {.measured = 1}, .continues = true});
+    uint32_t views = recording_.device.resources.render_passes.get(inherited.renderPass).views;
+    if (const auto* rendering = find_in_chain<VkCommandBufferInheritanceRenderingInfo>(
+            inherited.pNext, VK_STRUCTURE_TYPE_COMMAND_BUFFER_INHERITANCE_RENDERING_INFO);
+        rendering != nullptr && inherited.renderPass == VK_NULL_HANDLE) {
+        views = rendering->viewMask;
+    }
+    if (views != 0 || program_queries_ || !may_query()) return;
+    if (const auto block = recording_.device.geometry->queries.lease()) {
+        unreset_.push_back(block);
+        passes_.back().blocks.push_back(block);
+        block_ = block.get();
+    }
+}
+
+// A command that the layer does not know might end the pass. A buffer that is pending twice must not meet itself.
+bool Sketch::may_query() const {
+    const bool may_race = simultaneous_ && (level_ == VK_COMMAND_BUFFER_LEVEL_SECONDARY || queues_ > 1);
+    return pool_allows_queries_ && recording_.device.twins_allowed && !may_race;
+}
+
+void Sketch::begin_pass(const Attachments& attachments, VkExtent2D extent, bool offscreen, VkRenderingFlags flags) {
+    block_ = nullptr;
+    in_pass_ = true;
+    // Nothing may be reset between a suspend and its resume.
+    if ((flags & VK_RENDERING_RESUMING_BIT) != 0) {
+        if (passes_.empty()) passes_.push_back({.continues = true});
+        passes_.back().record.measured = 0;
+        return;
+    }
+    Device& device = recording_.device;
+    passes_.push_back({.record = {.pixels = uint64_t{extent.width} * extent.height,
+                                  .device = device.id,
+                                  .kernel = device.catalog.pass(attachments, extent, recording_.script().label()).id,
+                                  .measured = pool_allows_queries_ ? 1U : 0U,
+                                  .offscreen = offscreen ? 1U : 0U}});
+    // In multiview, a query takes a slot for each view.
+    if (attachments.views != 0 || (flags & VK_RENDERING_SUSPENDING_BIT) != 0 || program_queries_ || !may_query())
+        return;
+    const auto block = device.geometry->queries.lease();
+    if (!block) return;
+    passes_.back().blocks.push_back(block);
+    block_ = block.get();
+    recording_.forward(&DeviceTable::CmdResetQueryPool, block->pool, block->first, QueryBlock::kSize);
+}
+
+void Sketch::end_pass() {
+    close_query();
+    in_pass_ = false;
+}
+
+schema::Geometry& Sketch::count_draw() {
+    if (passes_.empty()) passes_.push_back({.continues = true});
+    ++passes_.back().record.draws;
+    return passes_.back().record;
+}
+
+void Sketch::draw(uint64_t count, uint64_t instances) {
+    schema::Geometry& pass = count_draw();
+    pass.vertices += count * instances;
+    pass.primitives += vertices.primitives(count) * instances;
+    if (const uint32_t bytes = vertices.bytes_per_vertex(); bytes > 0) {
+        pass.vertex_bytes += bytes * count * instances;
+        pass.buffered_vertices += count * instances;
+    }
+    open_query();
+}
+
+void Sketch::draw_indirect() {
+    schema::Geometry& pass = count_draw();
+    ++pass.uncounted_draws;
+    if (const uint32_t bytes = vertices.bytes_per_vertex(); bytes > 0) {
+        pass.vertex_bytes += bytes;
+        ++pass.buffered_vertices;
+    }
+    open_query();
+}
+
+void Sketch::draw_unknown() {
+    close_query();
+    schema::Geometry& pass = count_draw();
+    ++pass.uncounted_draws;
+    pass.measured = 0;
+}
+
+// Outside a pass, generated commands are dispatches.
+void Sketch::draw_generated() {
+    if (in_pass_) draw_unknown();
+}
+
+void Sketch::open_query() {
+    if (query_open_) return;
+    if (block_ == nullptr || block_->used == QueryBlock::kSize || program_queries_) {
+        passes_.back().record.measured = 0;
+        return;
+    }
+    recording_.forward(&DeviceTable::CmdBeginQuery, block_->pool, block_->first + block_->used++,
+                       VkQueryControlFlags{});
+    query_open_ = true;
+}
+
+void Sketch::close_query() {
+    if (!std::exchange(query_open_, false)) return;
+    recording_.forward(&DeviceTable::CmdEndQuery, block_->pool, block_->first + block_->used - 1);
+}
+
+void Sketch::set_program_queries(bool active) {
+    close_query();
+    program_queries_ = active;
+}
+
+void Sketch::execute(const Sketch& secondary) {
+    unreset_.insert(unreset_.end(), secondary.unreset_.begin(), secondary.unreset_.end());
+    for (const PassSketch& piece : secondary.passes_) {
+        piece.continues && !passes_.empty() ? passes_.back().absorb(piece) : passes_.push_back(piece);
+    }
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,183 @@
+"""Sums up a program's frames: the verdict, percentiles, the worst frames and the threads."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vkpulse.analysis.arrays import rows_by_key, sum_by
+from vkpulse.analysis.frame_bounds import bounds_of, pauses_of
+from vkpulse.analysis.frame_results import (
+    BOUNDS,
+    CPU,
+    Difference,
+    FramesResult,
+    FrameTable,
+    Percentiles,
+    Source,
+    ThreadUse,
+    WorstFrame,
+)
+from vkpulse.analysis.frame_table import FrameStream, frame_table, main_stream
+from vkpulse.analysis.intervals import busy_time
+from vkpulse.analysis.timeline import Timeline
+from vkpulse.trace.frame_tables import BOUNDARY, PRESENT, FrameRecords
+from vkpulse.trace.ranks import quantile
+from vkpulse.trace.tables import NONE, Bools, Floats, Ints, Trace
+
+_FIFO_MODES = (2, 3)
+_MOST_WORST = 5
+_MOST_THREADS = 32
+_FRAMES_OF_AN_ANIMATION = 10
+_TIMES = ("gpu", "cpu", "fence", "acquire", "present", "asleep")
+_EXPLAINS = 0.2  # of what a frame took longer
+_LEAST_MORE = {"uploaded": 64_000, "draws": 10, "offscreen": 1, "vertices": 10_000}
+
+
+def analyse_frames(
+    trace: Trace, records: FrameRecords, timeline: Timeline, window: tuple[int, int]
+) -> FramesResult | None:
+    """Of the frames that end in the window."""
+    stream = main_stream(records.marks)
+    frames, basis = frame_table(trace, records, timeline, stream)
+    inside = (frames.end >= window[0]) & (frames.end < window[1])
+    if not inside.any():
+        return None
+    frames = replace(frames, **{name: column[inside] for name, column in vars(frames).items()})
+
+    marks = records.marks
+    presents = np.flatnonzero((marks.source == PRESENT) & (marks.process == stream.process))
+    shown = stream.rows[inside][-1] if stream.source == PRESENT else presents[-1] if len(presents) else None
+    synchronised = shown is not None and int(marks.present_mode[shown]) in _FIFO_MODES
+    bounds = bounds_of(frames, basis, presents=shown is not None, synchronised=synchronised)
+    pauses, judged = pauses_of(frames), bounds != NONE
+    # A program may draw two or three frames for each change.
+    idle = bool(pauses.any() and judged.sum() < min(3 * pauses.sum(), _FRAMES_OF_AN_ANIMATION + 2 * pauses.sum()))
+    idle = idle and frames.time[pauses].sum() > 2 * frames.time[judged].sum()
+    if idle:
+        judged = frames.whole
+    time = frames.time[judged]
+    spreads = _spreads(frames, judged, idle, has_window=shown is not None)
+
+    # By time, so that slow frames weigh as much as they are felt; but no single hitch decides.
+    weights: Floats = np.zeros(len(BOUNDS))
+    if not idle and judged.any():
+        weights = sum_by(bounds[judged], np.minimum(time, quantile(time, 0.9)) + 1, len(BOUNDS))
+    bound = int(weights.argmax()) if weights.any() else NONE
+    on_cpu = bounds == CPU
+    sources: dict[int, Source] = {PRESENT: "present", BOUNDARY: "boundary"}
+    elapsed = int(time.sum())
+    return FramesResult(
+        gpu=stream.gpu,
+        process=stream.process,
+        source=sources.get(stream.source, "label"),
+        basis=basis,
+        software=trace.gpus[stream.gpu].is_cpu,
+        extent=None if shown is None else (int(marks.width[shown]), int(marks.height[shown])),
+        other_streams=stream.others,
+        table=frames,
+        bounds=bounds,
+        count=len(bounds),
+        fps=1e9 * len(time) / elapsed if elapsed else None,
+        low_fps=None if idle or not elapsed else 1e9 / float(np.sort(time)[-((len(time) + 99) // 100) :].mean()),
+        bound=None if bound == NONE else BOUNDS[bound],
+        bound_shares=dict(zip(BOUNDS, (weights / weights.sum()).tolist(), strict=True)) if weights.any() else {},
+        idle=idle,
+        paced=bound == CPU and bool(frames.asleep[on_cpu].sum() > frames.cpu[on_cpu].sum()),
+        pauses=int(pauses.sum()),
+        pause_time=int(frames.asleep[pauses].sum()),
+        gpu_utilisation=min(int(frames.gpu[judged].sum()) / elapsed, 1) if elapsed else None,
+        estimated=bool(frames.estimated[judged].any()),
+        spreads=spreads,
+        worst=[] if idle else _worst(frames, bounds, spreads),
+        threads=_threads(trace, records, stream, frames),
+    )
+
+
+def _spreads(frames: FrameTable, judged: Bools, idle: bool, has_window: bool) -> dict[str, Percentiles]:
+    columns = {"time": frames.time - frames.asleep * idle}
+    columns |= {name: getattr(frames, name) for name in (*_TIMES, "thread_cpu", *_LEAST_MORE)}
+    if idle:
+        columns["gpu"] = np.minimum(frames.gpu, columns["time"])
+        del columns["asleep"]
+    if not has_window:
+        for name in ("acquire", "present", "offscreen"):
+            del columns[name]
+    known = {name: column[judged & (column != NONE)] for name, column in columns.items()}
+    return {name: _percentiles(values) for name, values in known.items() if len(values)}
+
+
+def _percentiles(values: Ints) -> Percentiles:
+    """Each is the value of some frame."""
+    ordered = np.sort(values)
+    ranked = (int(ordered[(len(ordered) * percent + 99) // 100 - 1]) for percent in (50, 90, 99, 100))
+    return Percentiles(round(float(ordered.mean())), *ranked)
+
+
+def _worst(frames: FrameTable, bounds: Ints, spreads: dict[str, Percentiles]) -> list[WorstFrame]:
+    rows = np.flatnonzero(bounds != NONE)
+    time = frames.time
+    return [
+        WorstFrame(
+            int(frames.number[row]),
+            int(frames.start[row]),
+            int(time[row]),
+            BOUNDS[bounds[row]],
+            _differences(frames, row, spreads),
+        )
+        for row in rows[np.argsort(-time[rows], kind="stable")[:_MOST_WORST]].tolist()
+    ]
+
+
+def _differences(frames: FrameTable, row: int, spreads: dict[str, Percentiles]) -> list[Difference]:
+    """What the program did differently, then where the extra time went."""
+    typical = spreads["time"].median
+    notable = _EXPLAINS * max(int(frames.end[row] - frames.start[row]) - typical, typical // 4)
+
+    def compared(names: tuple[str, ...]) -> list[Difference]:
+        return [Difference(n, int(getattr(frames, n)[row]), spreads[n].median) for n in names if n in spreads]
+
+    found = [Difference("compiling", int(frames.compiling[row]), 0)] if frames.compiling[row] else []
+    if frames.first_executions[row]:
+        found.append(Difference("first_executions", 1, 0))
+    found += [
+        d for d in compared(tuple(_LEAST_MORE)) if d.value >= max(1.5 * d.typical, d.typical + _LEAST_MORE[d.what])
+    ]
+    times = [d for d in compared(_TIMES) if d.value - d.typical > notable]
+    return found + sorted(times, key=lambda d: d.typical - d.value)
+
+
+def _threads(trace: Trace, records: FrameRecords, stream: FrameStream, frames: FrameTable) -> list[ThreadUse]:
+    times = records.threads
+    if not frames.whole.any():
+        return []
+    first, last = frames.start[frames.whole][0], frames.end[frames.whole][-1]
+    begin, end = times.begin.clip(first, last), times.end.clip(first, last)
+    ours = np.flatnonzero((times.process == stream.process) & (end > begin))
+    if not len(ours):
+        return []
+    inside = (end - begin) / np.maximum(times.end - times.begin, 1)
+    since, until = begin[ours].min(), end[ours].max()
+    missing = np.array(trace.missing, np.int64).reshape(-1, 2).clip(since, until)
+    watched = max(int(until - since) - busy_time(*missing.T), 1)
+    frame_time = float(frames.time[frames.whole].mean())
+    markers = set(records.marks.thread[stream.rows].tolist())
+    pid = trace.processes[stream.process].pid if stream.process != NONE else NONE
+
+    found = []
+    for thread, among in rows_by_key(times.thread[ours]):
+        rows = ours[among]
+        share, runnable = (
+            min(float(column[rows] @ inside[rows]) / watched, 1) for column in (times.cpu, times.runnable)
+        )
+        found.append(
+            ThreadUse(
+                thread,
+                times.name[rows[-1]],
+                thread == pid,
+                thread in markers,
+                share,
+                runnable,
+                round(share * frame_time),
+            )
+        )
+    return sorted(found, key=lambda use: -use.share)[:_MOST_THREADS]

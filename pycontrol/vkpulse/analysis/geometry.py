@@ -1,0 +1,110 @@
+"""What the passes drew, under --geometry."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vkpulse.analysis.arrays import rows_by_key
+from vkpulse.analysis.frame_results import FramesResult
+from vkpulse.analysis.kernels import titles_of
+from vkpulse.trace.frame_tables import PassRuns
+from vkpulse.trace.tables import Bools, Ints, Kernel, Trace
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """The means of one pass's executions, or of a frame. None means unknown."""
+
+    draws: float
+    vertices: float  # an index counts as one
+    primitives: float
+    at_least: bool  # some draws' vertices are known only to the GPU, and it was not asked
+    measured: float  # the share of executions with pipeline statistics, on which the next three rest
+    vertex_invocations: float | None
+    clipped: float | None
+    fragments_per_pixel: float | None
+    bytes_per_vertex: float | None
+
+
+@dataclass(frozen=True)
+class PassGeometry:
+    kernel: Kernel
+    title: str
+    count: int
+    offscreen: bool | None  # None for a program without a window
+    drawn: Drawn
+
+
+@dataclass(frozen=True)
+class GeometryResult:
+    passes: list[PassGeometry]  # the most vertices first
+    frame: Drawn | None  # its pixels are the window's, or else those of its largest pass
+
+
+def vertices_of(runs: PassRuns) -> Ints:
+    return np.where(runs.measured, runs.assembled_vertices, runs.vertices)
+
+
+def analyse_geometry(
+    trace: Trace, runs: PassRuns, window: tuple[int, int], kernels: Bools, frames: FramesResult | None
+) -> GeometryResult:
+    """Of the passes that were submitted in the window, and that `kernels` picks."""
+    chosen = np.flatnonzero((runs.time >= window[0]) & (runs.time < window[1]) & kernels[runs.kernel])
+    titles = titles_of(trace)
+    passes = []
+    for kernel, among in rows_by_key(runs.kernel[chosen]):
+        rows = chosen[among]
+        offscreen = bool(runs.offscreen[rows].all()) if frames and frames.extent else None
+        drawn = _drawn(runs, rows, len(rows), float(runs.pixels[rows].mean()))
+        passes.append(PassGeometry(trace.kernels[kernel], titles[kernel], len(rows), offscreen, drawn))
+    passes.sort(key=lambda result: -result.count * result.drawn.vertices)
+    return GeometryResult(passes, _frame(runs, chosen, frames) if frames else None)
+
+
+def _frame(runs: PassRuns, chosen: Ints, frames: FramesResult) -> Drawn | None:
+    table = frames.table
+    rows = chosen[runs.process[chosen] == frames.process]
+    frame = np.minimum(np.searchsorted(table.end, runs.time[rows], side="right"), len(table.end) - 1)
+    inside = table.whole[frame] & (runs.time[rows] >= table.start[frame]) & (runs.time[rows] < table.end[frame])
+    if not inside.any():
+        return None
+    # The latest frames' records may still be on their way.
+    count = int(table.whole[: frame[inside].max() + 1].sum())
+    rows = rows[inside]
+    pixels = frames.extent[0] * frames.extent[1] if frames.extent else int(runs.pixels[rows].max())
+    return _drawn(runs, rows, count, pixels)
+
+
+def _drawn(runs: PassRuns, rows: Ints, count: int, pixels: float) -> Drawn:
+    measured = rows[runs.measured[rows]]
+    unmeasured = rows[~runs.measured[rows]]
+
+    def total(column: Ints, among: Ints = rows) -> float:
+        return float(column[among].sum(dtype=float))
+
+    def extrapolated(column: Ints) -> float | None:
+        """Each pass's measured executions stand for its others. One that was never measured leaves the sum unknown."""
+        estimate = 0.0
+        for _, among in rows_by_key(runs.kernel[rows]):
+            own = rows[among]
+            if runs.measured[own].any():
+                estimate += float(column[own][runs.measured[own]].mean()) * len(own)
+            elif runs.draws[own].any():
+                return None
+        return estimate / count if len(measured) else None
+
+    fragments = extrapolated(runs.fragments)
+    before, after = extrapolated(runs.before_clipping), extrapolated(runs.after_clipping)
+    buffered = total(runs.buffered_vertices)
+    return Drawn(
+        draws=total(runs.draws) / count,
+        vertices=total(vertices_of(runs)) / count,
+        primitives=(total(runs.assembled_primitives, measured) + total(runs.primitives, unmeasured)) / count,
+        at_least=total(runs.uncounted_draws, unmeasured) > 0,
+        measured=len(measured) / len(rows),
+        vertex_invocations=extrapolated(runs.vertex_invocations),
+        # Clipping can also split a primitive in several.
+        clipped=max(1 - after / before, 0) if before and after is not None else None,
+        fragments_per_pixel=fragments / pixels if fragments is not None and pixels else None,
+        bytes_per_vertex=total(runs.vertex_bytes) / buffered if buffered else None,
+    )

@@ -1,0 +1,161 @@
+"""Says in sentences what limits the frame rate, and where to look next."""
+
+from vkpulse.analysis.frame_results import Difference, FramesResult, ThreadUse
+from vkpulse.analysis.geometry import GeometryResult
+from vkpulse.reports.text import counted, duration, number, percent, printable, size
+
+NAMES = {"cpu": "CPU", "gpu": "GPU", "display": "display"}
+_MOST_VERTICES = 300_000
+_MOST_BYTES_PER_VERTEX = 32
+_FEW_VERTICES = 10_000  # so few cost nothing, whatever their size
+_MOST_FRAGMENTS_PER_PIXEL = 4
+_MUCH_CLIPPED = 0.5
+_MUCH_UPLOADED = 1_000_000
+_MANY_DRAWS = 200
+_MIXED = 0.25
+_BUSY_THREAD = 0.3
+_STARVED = 0.2
+
+
+def rate(fps: float) -> str:
+    return f"{fps:,.0f} fps" if fps >= 9.95 else f"{fps:.2g} fps"
+
+
+def verdict(frames: FramesResult) -> str:
+    if frames.fps is None or frames.gpu_utilisation is None:
+        return f"{counted(frames.count, 'frame')}: too few to say what limits them."
+    if frames.bound is None:
+        return (
+            f"The program is idle, not slow: it draws only now and then ({rate(frames.fps)}), and a frame takes "
+            f"{duration(frames.spreads['time'].median)}."
+        )
+    lead = rate(frames.fps) + (" while it draws" if frames.pauses else "")
+    if frames.paced:
+        return (
+            f"{lead}, paced by the program: it sleeps {percent(frames.share('asleep'))} of each frame. If it has a "
+            "timer or draws on change, it is idle, not slow."
+        )
+    return f"{lead}, limited by the {NAMES[frames.bound]}: {_evidence(frames, frames.gpu_utilisation)}."
+
+
+def _evidence(frames: FramesResult, utilisation: float) -> str:
+    if frames.basis == "timestamps":
+        return f"the GPU is busy {'about ' if frames.estimated else ''}{percent(utilisation)} of each frame"
+    if frames.basis == "galcore":
+        return f"the GPU is busy at most {percent(utilisation)} of each frame"
+    waits = sum(frames.share(name) for name in ("fence", "acquire", "present") if name in frames.spreads)
+    return f"the program waits in Vulkan {percent(min(waits, 1))} of each frame"
+
+
+def basis_sentence(frames: FramesResult) -> str | None:
+    if frames.basis == "timestamps":
+        return None
+    also = ", and on galcore's idle counters, which count every process" if frames.basis == "galcore" else ""
+    return (
+        f"Without GPU timestamps, this rests on submit and completion times and on the program's waits{also}. "
+        "GPU times are upper limits."
+    )
+
+
+def thread_name(use: ThreadUse, frames: FramesResult) -> str:
+    roles = ["main"] * use.is_main + ["presents" if frames.source == "present" else "frames"] * use.marks_frames
+    return f"{printable(use.name)} {use.thread}" + (f" ({', '.join(roles)})" if roles else "")
+
+
+def frame_advice(frames: FramesResult) -> list[str]:
+    found = [sentence] if (sentence := basis_sentence(frames)) else []
+    found += [
+        f"For {percent(share)} of the time, the {NAMES[bound]} is the limit instead."
+        for bound, share in frames.bound_shares.items()
+        if bound != frames.bound and share >= _MIXED
+    ]
+    if frames.paced:
+        found.append("If it should draw more often, look for a lock, I/O or another process that it waits for.")
+    elif frames.bound == "cpu":
+        found += _on_threads(frames)
+    if frames.bound in ("cpu", "gpu") and not frames.paced:
+        found += _on_content(frames)
+    if frames.pauses and not frames.idle:
+        found.append(
+            f"{counted(frames.pauses, 'pause')} in which nothing ran ({duration(frames.pause_time)} in all) "
+            f"{'is' if frames.pauses == 1 else 'are'} left out as idle time."
+        )
+    if frames.other_streams:
+        found.append(f"These are the frames of the busiest window or process, of {frames.other_streams + 1}.")
+    return found
+
+
+def _is_qt(frames: FramesResult) -> bool:
+    return any(use.name.startswith(("QSGRenderThread", "QQmlThread")) for use in frames.threads)
+
+
+def _on_threads(frames: FramesResult) -> list[str]:
+    busiest = frames.threads[0] if frames.threads else None
+    if busiest is None:
+        return []
+    found = []
+    if busiest.share >= _BUSY_THREAD:
+        found.append(
+            f"Thread {thread_name(busiest, frames)} works {duration(busiest.per_frame)} a frame, "
+            f"{percent(busiest.share)} of a core. A CPU profiler such as perf shows on what."
+        )
+    if busiest.runnable_share >= _STARVED:
+        found.append(f"The busiest thread waits for a free core {percent(busiest.runnable_share)} of the time.")
+    return found
+
+
+def _on_content(frames: FramesResult) -> list[str]:
+    typical = {name: spread.median for name, spread in frames.spreads.items()}
+    found = []
+    if typical["uploaded"] >= _MUCH_UPLOADED:
+        usual = "a large QQuickPaintedItem or Canvas that is painted again"
+        found.append((f"Each frame uploads {size(typical['uploaded'])}.", usual))
+    if typical.get("offscreen"):
+        passes = counted(typical["offscreen"], "offscreen pass", "offscreen passes")
+        found.append((f"Each frame has {passes}.", "layer.enabled, an effect or a ShaderEffectSource"))
+    if typical["draws"] >= _MANY_DRAWS:
+        found.append((f"Each frame has {typical['draws']:,} draws.", "clip: true or other breaks in batching"))
+    is_qt = _is_qt(frames)
+    return [f"{fact} In QML, that is usually {usual}." if is_qt else fact for fact, usual in found]
+
+
+def geometry_advice(geometry: GeometryResult) -> list[str]:
+    """Against the usual budgets of mobile GPUs."""
+    whole = geometry.frame or max((each.drawn for each in geometry.passes), key=lambda d: d.vertices, default=None)
+    if whole is None:
+        return []
+    subject = "A frame" if geometry.frame else "One pass"
+    found = []
+    if whole.vertices > _MOST_VERTICES:
+        found.append(
+            f"{subject} has {number(round(whole.vertices))} vertices; a mobile GPU's budget is about 300,000 to "
+            f"500,000 a frame. Most are in {printable(geometry.passes[0].title)}."
+        )
+    wide = [each for each in geometry.passes if (each.drawn.bytes_per_vertex or 0) > _MOST_BYTES_PER_VERTEX]
+    if wide and (wide[0].drawn.vertices >= _FEW_VERTICES):
+        found.append(
+            f"{printable(wide[0].title)} reads {wide[0].drawn.bytes_per_vertex:.0f} bytes a vertex; a mobile GPU's "
+            f"budget is about {_MOST_BYTES_PER_VERTEX}. Use 16-bit or packed formats, and drop padding."
+        )
+    if (whole.clipped or 0) > _MUCH_CLIPPED and whole.vertices >= _FEW_VERTICES:
+        found.append(f"{percent(whole.clipped)} of the primitives are clipped away. Cull them before drawing.")
+    if (whole.fragments_per_pixel or 0) > _MOST_FRAGMENTS_PER_PIXEL:
+        found.append(
+            f"{subject} shades each pixel {whole.fragments_per_pixel:.1f} times. Look for layers that hide each other."
+        )
+    return found
+
+
+def difference_text(difference: Difference) -> str:
+    value, more = difference.value, duration(difference.value - difference.typical)
+    return {
+        "compiling": f"pipeline compile ({duration(value)})",
+        "first_executions": "a kernel's first run",
+        "uploaded": f"{size(value)} upload",
+        "draws": counted(value, "draw"),
+        "offscreen": counted(value, "offscreen pass", "offscreen passes"),
+        "vertices": f"{number(value)} vertices",
+        "gpu": f"GPU +{more}",
+        "cpu": f"CPU +{more}",
+        "asleep": f"asleep +{more}",
+    }.get(difference.what, f"{difference.what} wait +{more}")

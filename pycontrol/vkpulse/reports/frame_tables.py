@@ -1,0 +1,122 @@
+"""The tables of frames, threads and geometry, for the report and the live view."""
+
+from collections.abc import Callable
+from dataclasses import astuple
+
+from vkpulse.analysis.frame_results import FramesResult
+from vkpulse.analysis.geometry import Drawn, GeometryResult
+from vkpulse.reports.frame_findings import NAMES, difference_text, rate, thread_name
+from vkpulse.reports.page import Page, Row
+from vkpulse.reports.text import counted, duration, number, percent, size
+
+Table = tuple[Row, list[Row]]
+
+_ROWS: dict[str, tuple[str, Callable[[int], str]]] = {
+    "time": ("frame time", duration),
+    "gpu": ("GPU busy", duration),
+    "cpu": ("CPU, all threads", duration),
+    "fence": ("blocked on fences", duration),
+    "acquire": ("blocked in acquire", duration),
+    "present": ("blocked in present", duration),
+    "asleep": ("asleep", duration),
+    "uploaded": ("uploads", size),
+    "draws": ("draws", number),
+    "offscreen": ("offscreen passes", number),
+    "vertices": ("vertices", number),
+}
+_MARKED_BY = {"present": "", "boundary": " by VK_EXT_frame_boundary", "label": " by label"}
+_STANDS_OUT = 1.25
+_MOST_THREADS = 6
+_LEAST_THREAD_SHARE = 0.005
+_MOST_PASSES = 12
+
+
+def spread_rows(frames: FramesResult) -> Table:
+    rows = []
+    for column, (name, show) in _ROWS.items():
+        spread = frames.spreads.get(column)
+        if spread is None or (not spread.worst and column != "gpu"):
+            continue
+        mark = "" if column != "gpu" else "≤" if frames.basis != "timestamps" else "~" if frames.estimated else ""
+        title = "frame time, awake" if column == "time" and frames.idle else name
+        rows.append(Row(title, [mark + show(value) for value in astuple(spread)]))
+    return Row("Each frame", ("Mean", "Median", "90%", "99%", "Worst")), rows
+
+
+def scope_sentence(frames: FramesResult) -> str:
+    extent = " of {}×{}".format(*frames.extent) if frames.extent else ""
+    low = f"; 1% low {rate(frames.low_fps)}" if frames.low_fps else ""
+    return f"{counted(frames.count, 'frame')}{extent}{_MARKED_BY[frames.source]}{low}."
+
+
+def worst_sentences(frames: FramesResult) -> list[str]:
+    """Only of frames that stand out."""
+    return [
+        f"Frame {frame.number:,} at {duration(frame.start)} took {duration(frame.time)} ({NAMES[frame.bound]}): "
+        f"{', '.join(map(difference_text, frame.differences)) or 'nothing else was different'}."
+        for frame in frames.worst
+        if frame.time > _STANDS_OUT * frames.spreads["time"].median
+    ]
+
+
+def thread_rows(frames: FramesResult) -> Table:
+    return Row("Thread", ("CPU a frame", "Of a core", "Waiting for a core")), [
+        Row(thread_name(use, frames), (duration(use.per_frame), percent(use.share), percent(use.runnable_share)))
+        for use in frames.threads[:_MOST_THREADS]
+        if use.share >= _LEAST_THREAD_SHARE
+    ]
+
+
+def _drawn_cells(drawn: Drawn) -> list[str]:
+    mark = "≥" if drawn.at_least else ""
+    return [
+        number(round(drawn.draws)),
+        mark + number(round(drawn.vertices)),
+        mark + number(round(drawn.primitives)),
+        percent(drawn.clipped),
+        "-" if drawn.fragments_per_pixel is None else f"{drawn.fragments_per_pixel:.2f}",
+        "-" if drawn.bytes_per_vertex is None else f"{drawn.bytes_per_vertex:.0f}",
+    ]
+
+
+def geometry_rows(geometry: GeometryResult) -> Table:
+    rows = [Row("each frame", _drawn_cells(geometry.frame), "bold")] if geometry.frame else []
+    rows += [
+        Row(each.title + (" (offscreen)" if each.offscreen else ""), _drawn_cells(each.drawn))
+        for each in geometry.passes[:_MOST_PASSES]
+    ]
+    if len(geometry.passes) > _MOST_PASSES:
+        rows.append(Row(f"and {len(geometry.passes) - _MOST_PASSES:,} more, which --json has", style="dim"))
+    return Row("Geometry", ("Draws", "Vertices", "Primitives", "Clipped", "Frag/px", "B/vertex")), rows
+
+
+def print_frames(page: Page, frames: FramesResult) -> None:
+    if not frames.spreads:
+        return
+    page.table(*spread_rows(frames))
+    page.paragraph(scope_sentence(frames), "dim")
+    if frames.estimated:
+        page.paragraph(
+            "~ Untimed frames' GPU times are estimates, which hide spikes; --timing barriers times all.", "dim"
+        )
+    if worst := worst_sentences(frames):
+        page.gap()
+        page.paragraph("Worst frames", "bold")
+        for sentence in worst:
+            page.paragraph(sentence, bullet="- ")
+    heading, threads = thread_rows(frames)
+    if threads:
+        page.table(heading, threads)
+        if frames.software:
+            page.paragraph("This driver draws on the CPU: some of these threads are its GPU.", "dim")
+
+
+def print_geometry(page: Page, geometry: GeometryResult) -> None:
+    if not geometry.passes:
+        return
+    page.table(*geometry_rows(geometry))
+    if any(not each.drawn.measured and each.drawn.draws for each in geometry.passes):
+        page.paragraph(
+            "Passes without Clipped and Frag/px had no pipeline statistics; their counts are from the recorded draws.",
+            "dim",
+        )

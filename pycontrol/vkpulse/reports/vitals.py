@@ -1,0 +1,155 @@
+"""Memory, clock and temperature: their table, their findings and their JSON."""
+
+from typing import Any
+
+from vkpulse.analysis.vitals import HeapUse, SensorRange, VitalsResult
+from vkpulse.reports.page import Page, Row
+from vkpulse.reports.text import percent, size
+
+_PROPERTIES = {0x01: "device", 0x02: "host-visible", 0x04: "coherent", 0x08: "cached", 0x10: "lazy", 0x20: "protected"}
+_OFTEN = 0.1
+_NOTABLE_HOST_SHARE = 0.25
+_NOTABLE_BYTES = 1_000_000
+_OTHER_CLOCK = 0.05
+_OTHER_MEMORY = 0.2
+_LEAST_OTHER_MEMORY = 16_000_000
+
+
+def hertz(value: float) -> str:
+    return f"{value / 1e6:,.0f} MHz"
+
+
+def _properties(flags: int) -> list[str]:
+    return [name for bit, name in _PROPERTIES.items() if flags & bit]
+
+
+def _heap_name(heap: HeapUse) -> str:
+    return f"heap {heap.heap} ({'device' if heap.device_local else 'host'})"
+
+
+def vitals_findings(vitals: VitalsResult | None) -> list[str]:
+    """What may make kernels slow through no fault of their own."""
+    if vitals is None:
+        return []
+    found = []
+    blamed = " and ".join(why for why, share in vitals.throttled.items() if share >= _OFTEN)
+    heat = f", at up to {vitals.temperature.highest:.0f} °C" if vitals.temperature else ""
+    if vitals.clock and vitals.slow_share >= _OFTEN:
+        found.append(
+            f"The GPU's clock was well below its {hertz(vitals.clock.highest)} for {percent(vitals.slow_share)} of the "
+            f"busy time (lowest: {hertz(vitals.clock.lowest)}{heat}). "
+            f"{f'The driver blames {blamed}. ' if blamed else ''}That may explain slow kernels."
+        )
+    elif "temperature" in blamed:
+        found.append(f"The driver held the GPU's clock down for {blamed}{heat}. That may explain slow kernels.")
+    found += [
+        f"Memory in {_heap_name(heap)} was over its budget of {size(heap.budget)} by {size(heap.over_budget)}. The "
+        "driver may then move it to slower memory, which may explain slow kernels."
+        for heap in vitals.heaps
+        if heap.over_budget and heap.budget
+    ]
+    if _uses_host_storage(vitals):
+        found.append(
+            f"{size(vitals.host_storage)} of storage buffers ({percent(vitals.host_storage / vitals.storage)}) are in "
+            "host memory, which this GPU reaches over its bus. If kernels use them, that may explain slow ones: "
+            "ask for device-local memory."
+        )
+    return found
+
+
+def _uses_host_storage(vitals: VitalsResult) -> bool:
+    return vitals.host_storage >= max(_NOTABLE_BYTES, _NOTABLE_HOST_SHARE * vitals.storage)
+
+
+def vitals_differences(old: VitalsResult | None, new: VitalsResult | None) -> list[str]:
+    """Why two runs' times may differ although their kernels do not."""
+    if old is None or new is None:
+        return []
+    found = []
+    for name, before, after in (("clock", old.clock, new.clock), ("memory clock", old.memory_clock, new.memory_clock)):
+        if before and after and abs(after.median - before.median) > _OTHER_CLOCK * before.median:
+            found.append(f"The GPU's {name} differs: {hertz(before.median)} before, {hertz(after.median)} now.")
+    traits = {
+        "had its clock drop": [vitals.slow_share >= _OFTEN for vitals in (old, new)],
+        "was throttled for temperature": [vitals.throttled.get("temperature", 0) >= _OFTEN for vitals in (old, new)],
+        "was over its memory budget": [any(heap.over_budget for heap in vitals.heaps) for vitals in (old, new)],
+        "kept storage buffers in host memory": [_uses_host_storage(vitals) for vitals in (old, new)],
+    }
+    found += [f"Only the {'new' if now else 'old'} run {trait}." for trait, (was, now) in traits.items() if was != now]
+    peaks = [sum(heap.peak for heap in vitals.heaps) for vitals in (old, new)]
+    if all(peaks) and abs(peaks[1] - peaks[0]) > max(_OTHER_MEMORY * peaks[0], _LEAST_OTHER_MEMORY):
+        found.append(f"Peak memory differs: {size(peaks[0])} before, {size(peaks[1])} now.")
+    return found
+
+
+def sensor_sentence(vitals: VitalsResult) -> str:
+    def spread(sensor: SensorRange, unit: str, scale: float) -> str:
+        median, low, high = (f"{value / scale:,.0f}" for value in (sensor.median, sensor.lowest, sensor.highest))
+        return f"{median} {unit}" + (f" ({low} to {high})" if low != high else "")
+
+    parts = [
+        f"{name} {spread(sensor, unit, scale)}"
+        for name, sensor, unit, scale in (
+            ("clock", vitals.clock, "MHz", 1e6),
+            ("memory clock", vitals.memory_clock, "MHz", 1e6),
+            ("temperature", vitals.temperature, "°C", 1),
+        )
+        if sensor
+    ]
+    return f"GPU {', '.join(parts)}." if parts else ""
+
+
+def memory_rows(vitals: VitalsResult) -> tuple[Row, list[Row]]:
+    rows = []
+    for heap in vitals.heaps:
+        budget = "-" if heap.budget is None else size(heap.budget)
+        cells = (size(heap.used), size(heap.peak), budget, size(heap.size))
+        rows.append(Row(_heap_name(heap), cells, "yellow" if heap.over_budget else ""))
+        rows += [
+            Row(
+                f"  type {use.type}: {' '.join(_properties(use.flags)) or 'plain'}",
+                (size(use.used), size(use.peak)),
+                "dim",
+            )
+            for use in heap.types
+        ]
+    return Row("Memory", ("In use", "Peak", "Budget", "Size")), rows
+
+
+def vitals_table(page: Page, vitals: VitalsResult | None) -> None:
+    if vitals is None:
+        return
+    if vitals.heaps:
+        page.table(*memory_rows(vitals))
+    if sentence := sensor_sentence(vitals):
+        if not vitals.heaps:
+            page.gap()
+        page.paragraph(sentence)
+
+
+def vitals_json(vitals: VitalsResult | None) -> dict[str, Any]:
+    """The keys that it adds to a device."""
+    vitals = vitals or VitalsResult([], 0, 0, None, None, None, 0, {})
+    return {
+        "memory": [
+            {
+                "heap": heap.heap,
+                "device_local": heap.device_local,
+                **{f"{name}_bytes": getattr(heap, name) for name in ("size", "used", "peak", "budget", "over_budget")},
+                "types": [
+                    {"type": use.type, "properties": _properties(use.flags)}
+                    | {f"{name}_bytes": getattr(use, name) for name in ("used", "peak", "storage_peak")}
+                    for use in heap.types
+                ],
+            }
+            for heap in vitals.heaps
+        ],
+        "host_storage_bytes": vitals.host_storage,
+        "sensors": {
+            "clock_hz": vitals.clock and vitals.clock._asdict() | {"slow_share": vitals.slow_share},
+            "memory_clock_hz": vitals.memory_clock and vitals.memory_clock._asdict(),
+            "temperature_celsius": vitals.temperature and vitals.temperature._asdict(),
+            "throttled": vitals.throttled,
+        },
+        "conditions": vitals_findings(vitals),
+    }

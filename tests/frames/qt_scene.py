@@ -1,0 +1,70 @@
+"""A Qt Quick scene on Vulkan with one planted fault. It needs a display: xvfb-run -a python qt_scene.py FAULT FRAMES"""
+
+import os
+import sys
+
+os.environ.update(QSG_RHI_BACKEND="vulkan", QT_QPA_PLATFORM="xcb", QML_DISABLE_DISK_CACHE="1")
+
+from PySide6.QtCore import QRectF, Qt, QUrl
+from PySide6.QtGui import QColor, QGuiApplication, QPainter, QPen
+from PySide6.QtQml import QQmlApplicationEngine, qmlRegisterType
+from PySide6.QtQuick import QQuickPaintedItem
+
+SCENES = {
+    # 1024 x 1024 x 4 bytes are painted on the CPU and uploaded for each frame.
+    "painted": """
+        Dial { id: dial; width: 1024; height: 1024 }
+        onStepChanged: dial.update()
+    """,
+    # Six items are drawn to textures of their own, and again whenever their content changes.
+    "layers": """
+        Repeater {
+            model: 6
+            Item {
+                width: 800; height: 800; layer.enabled: true
+                Rectangle { anchors.fill: parent; color: "gold"; opacity: 0.3; rotation: window.step + index }
+            }
+        }
+    """,
+    # The same picture without layers.
+    "plain": """
+        Repeater {
+            model: 6
+            Rectangle { width: 800; height: 800; color: "gold"; opacity: 0.3; rotation: window.step + index }
+        }
+    """,
+    "blinking": """
+        continuous: false
+        Rectangle { width: 20; height: 20; color: window.step % 2 ? "white" : "black" }
+    """,
+}
+WINDOW = """
+import QtQuick
+import Planted
+Window {
+    id: window; width: 200; height: 120; visible: true; color: "navy"
+    property int step: 0
+    property bool continuous: true
+    function advance() { if (++step >= %d) Qt.quit() }
+    FrameAnimation { running: window.continuous; onTriggered: window.advance() }
+    Timer { running: !window.continuous; interval: 400; repeat: true; onTriggered: window.advance() }
+    %s
+}
+"""
+
+
+class Dial(QQuickPaintedItem):
+    def paint(self, painter):
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(QPen(QColor(255, 200, 0, 90), 40, Qt.PenStyle.DashLine))
+        for inset in range(0, 400, 20):
+            painter.drawEllipse(QRectF(inset, inset, 1024 - 2 * inset, 1024 - 2 * inset))
+
+
+application = QGuiApplication([])
+qmlRegisterType(Dial, "Planted", 1, 0, "Dial")
+engine = QQmlApplicationEngine()
+engine.loadData((WINDOW % (int(sys.argv[2]), SCENES[sys.argv[1]])).encode(), QUrl("scene.qml"))
+status = application.exec() if engine.rootObjects() else 1
+del engine
+sys.exit(status)

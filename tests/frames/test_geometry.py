@@ -1,0 +1,71 @@
+"""--geometry gives known counts, and leaves the program's picture, queries and validity alone."""
+
+import pytest
+
+from frames.paper import MS, Window
+from support.cases import CASES
+from support.synthetic import ORIGIN, fields, report_of
+
+GEOMETRY = {"VKPULSE_GEOMETRY": "1"}
+COUNTED = {"count": 3, "draws": 2, "vertices": 24, "primitives": 8, "bytes_per_vertex": 40, "at_least": False}
+# Drivers may count whole blocks of fragments along an edge.
+MEASURED = {"measured": 1, "clipped": 0.5, "fragments_per_pixel": pytest.approx(2.2, abs=0.35)}
+UNMEASURED = {"measured": 0, "clipped": None, "fragments_per_pixel": None}
+
+
+def only_pass(runner, scenario, timing="auto", faults=()):
+    bare = runner.bare(scenario, validate=True, faults=faults)
+    profile = runner.profile(scenario, timing, validate=True, faults=faults, variables=GEOMETRY)
+    assert (profile.status, profile.checksums, profile.complaints) == (0, bare.checksums, set()), profile.output
+    (drawn,) = profile.report["geometry"]["passes"]
+    return drawn
+
+
+def assert_has(drawn, expected):
+    assert {name: drawn[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize("how", ["inline", "secondaries", "indirect", "simultaneous", "dynamic-stride"])
+def test_known_geometry(runner, how):
+    assert_has(only_pass(runner, f"geometry {how}"), COUNTED | MEASURED)
+
+
+def test_needs_no_timestamps(system_runner):
+    assert_has(only_pass(system_runner, "geometry secondaries", faults=["no-timestamps"]), COUNTED | MEASURED)
+
+
+@pytest.mark.parametrize("how", ["query-around", "query-inside"])
+def test_gives_way_to_the_programs_queries(runner, how):
+    assert_has(only_pass(runner, f"geometry {how}"), COUNTED | UNMEASURED)
+
+
+def test_recorded_state_stands_in_for_statistics(system_runner):
+    assert_has(only_pass(system_runner, "geometry secondaries", faults=["no-statistics"]), COUNTED | UNMEASURED)
+    unknown = {"vertices": 0, "at_least": True}
+    assert_has(only_pass(system_runner, "geometry indirect", faults=["no-statistics"]), {"draws": 2} | unknown)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.draws], ids=str)
+def test_every_kind_of_pass_stays_valid(runner, case):
+    drawn = only_pass(runner, case.scenario, "barriers")
+    assert (drawn["count"] * drawn["draws"], drawn["vertices"]) == (case.draws, 3 * drawn["draws"])
+
+
+def test_nothing_is_added_without_it(system_runner):
+    profile = system_runner.profile("geometry inline", "auto", faults=["count"])
+    assert (profile.calls["vkCmdBeginQuery"], profile.report["geometry"]) == (0, None)
+
+
+@pytest.mark.parametrize(("vertices", "stride", "advised"), [(250_000, 32, []), (600_000, 48, ["600,000", "48 bytes"])])
+def test_advice_comes_beyond_a_mobile_budget(vertices, stride, advised):
+    window = Window()
+    window.add("Kernel", fields(b"", b"", b"scene"), hash=7, id=7, device=1, kind=1)
+    window._kernels["draw"] = 7
+    counts = {"draws": 1, "vertices": vertices, "vertex_bytes": vertices * stride, "buffered_vertices": vertices}
+    for _ in range(10):
+        window.add("Geometry", time=ORIGIN + window.now + MS, device=1, kernel=7, **counts)
+        window.frame(10 * MS, MS)
+    geometry = report_of(window)["geometry"]
+    assert (geometry["frame"]["vertices"], geometry["frame"]["bytes_per_vertex"]) == (vertices, stride)
+    assert [words for words in advised if any(words in sentence for sentence in geometry["advice"])] == advised
+    assert len(geometry["advice"]) == len(advised)

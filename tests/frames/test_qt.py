@@ -1,0 +1,48 @@
+"""A real Qt Quick scene with planted faults, as docs/qt.md describes them."""
+
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from support.running import Profile, vkpulse
+
+
+@pytest.fixture
+def scene(system_runner, tmp_path):
+    if not (find_spec("PySide6") and shutil.which("xvfb-run")):
+        pytest.skip("PySide6 or xvfb-run is not installed; tools/test installs them where there is a wheel")
+
+    def profile(fault, frames):
+        command = ("xvfb-run", "-a", sys.executable, Path(__file__).with_name("qt_scene.py"), fault, str(frames))
+        trace = tmp_path / f"{fault}.vkp"
+        outcome = vkpulse("run", "--geometry", "-o", trace, "--", *command, environment=system_runner.environment())
+        assert outcome.status == 0, outcome.output
+        return Profile(outcome.status, outcome.output, trace).report
+
+    return profile
+
+
+def test_painted_item_is_limited_by_the_cpu_and_uploads(scene):
+    frames = scene("painted", 20)["frames"]
+    assert (frames["bound"], frames["paced"]) == ("cpu", False)
+    assert frames["upload_bytes"]["median"] // 1024**2 == 4
+    assert frames["offscreen_passes"]["worst"] == 0
+    assert frames["threads"][0]["marks_frames"]
+    assert "QQuickPaintedItem" in " ".join(frames["advice"])
+
+
+def test_layers_are_offscreen_passes(scene, system_runner):
+    layered, plain = scene("layers", 15), scene("plain", 15)
+    assert [report["frames"]["offscreen_passes"]["median"] for report in (layered, plain)] == [6, 0]
+    fragments = [report["geometry"]["frame"]["fragments_per_pixel"] for report in (layered, plain)]
+    assert fragments[0] > 10 * fragments[1] > 0
+    if system_runner.is_lavapipe:
+        assert layered["frames"]["bound"] == "gpu"
+        assert "layer.enabled" in " ".join(layered["frames"]["advice"])
+
+
+def test_blinking_cursor_is_idle(scene):
+    assert scene("blinking", 6)["frames"]["idle"]

@@ -1,0 +1,124 @@
+"""The rules of the verdict, on frames whose times are exact."""
+
+import pytest
+
+from frames.paper import MAILBOX, MS, Window, galcore_idle
+from support.synthetic import ORIGIN, report_of, text_of
+from vkpulse.trace.galcore import busy_share, parse_clock, parse_idle
+
+PROGRAMS = {
+    "slow CPU": ("cpu", {"cpu": 40 * MS, "gpu": 4 * MS}),
+    "slow GPU": ("gpu", {"cpu": 4 * MS, "gpu": 40 * MS}),
+    "GPU just slower": ("gpu", {"cpu": 30 * MS, "gpu": 40 * MS}),
+    "CPU just slower": ("cpu", {"cpu": 40 * MS, "gpu": 37 * MS}),
+    "serial, more CPU": ("cpu", {"cpu": 25 * MS, "gpu": 15 * MS, "serial": True}),
+    "serial, more GPU": ("gpu", {"cpu": 15 * MS, "gpu": 25 * MS, "serial": True}),
+    "waits in acquire": ("display", {"cpu": 2 * MS, "gpu": 3 * MS, "vsync": "acquire"}),
+    "waits in present": ("display", {"cpu": 2 * MS, "gpu": 3 * MS, "vsync": "present"}),
+    "keeps up, but only just": ("display", {"cpu": 14 * MS, "gpu": 12 * MS, "vsync": "present"}),
+    "CPU misses a refresh": ("cpu", {"cpu": 20 * MS, "gpu": 2 * MS, "vsync": "acquire", "serial": True}),
+    "GPU misses a refresh": ("gpu", {"cpu": 2 * MS, "gpu": 20 * MS, "vsync": "acquire", "serial": True}),
+}
+
+
+@pytest.mark.parametrize("timestamps", [True, False], ids=["timestamps", "none"])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_verdict(name, timestamps):
+    bound, how = PROGRAMS[name]
+    frames = report_of(Window(timestamps=timestamps).frames(40, **how))["frames"]
+    assert (frames["count"], frames["bound"]) == (40, bound)
+    assert frames["basis"] == ("timestamps" if timestamps else "submits")
+
+
+def test_report_leads_with_the_verdict():
+    text = text_of(Window().frames(30, cpu=43_478_000, gpu=3_913_000))
+    assert text.startswith("23 fps, limited by the CPU: the GPU is busy 9% of each frame.\n")
+    assert max(map(len, text.splitlines())) <= 80
+
+
+def test_untimed_frames_are_estimated_and_say_so():
+    window = Window()
+    for index in range(60):
+        window.frame(40 * MS, 10 * MS, timed=index % 10 < 2)
+    frames = report_of(window)["frames"]
+    assert (frames["estimated"], frames["gpu_utilization"]) == (True, pytest.approx(0.25, abs=0.01))
+    assert "busy about 25%" in frames["finding"]
+
+
+def test_percentiles_low_and_worst_frame():
+    window = Window(MAILBOX).frames(100, cpu=10 * MS, gpu=MS)
+    window.add("Compile", time=ORIGIN + window.now, duration=70 * MS, device=1, pipelines=1)
+    window.frame(cpu=100 * MS, gpu=MS, uploaded=8_000_000)
+    frames = report_of(window.frames(99, cpu=10 * MS, gpu=MS).frames(1, cpu=25 * MS, gpu=MS))["frames"]
+    times = {name: round(time / MS) for name, time in frames["time_ns"].items()}
+    assert times == {"mean": 11, "median": 10, "p90": 10, "p99": 10, "worst": 100}
+    assert frames["low_1_percent_fps"] == pytest.approx(2 / 0.125, rel=0.001)
+    assert frames["worst"][0]["number"] == 101
+    texts = [difference["text"] for difference in frames["worst"][0]["differences"]]
+    assert texts == ["pipeline compile (70.0 ms)", "8.00 MB upload", "CPU +90.0 ms"]
+
+
+@pytest.mark.parametrize("timestamps", [True, False])
+def test_program_that_draws_on_change_is_idle(timestamps):
+    frames = report_of(Window(timestamps=timestamps).frames(8, cpu=3 * MS, gpu=MS, sleep=500 * MS))["frames"]
+    assert (frames["idle"], frames["bound"], frames["worst"]) == (True, None, [])
+    assert "idle, not slow" in frames["finding"]
+
+
+def test_pauses_between_animations_do_not_lower_the_rate():
+    window = Window()
+    for _ in range(3):
+        window.frames(1, cpu=MS, gpu=MS, sleep=2000 * MS, vsync="present").frames(30, cpu=MS, gpu=MS, vsync="present")
+    frames = report_of(window)["frames"]
+    assert (frames["bound"], frames["pauses"], frames["fps"]) == ("display", 2, pytest.approx(60))
+
+
+def test_long_work_is_no_pause():
+    assert report_of(Window().frames(8, cpu=500 * MS, gpu=MS))["frames"]["bound"] == "cpu"
+    assert report_of(Window().frames(8, cpu=MS, gpu=500 * MS))["frames"]["bound"] == "gpu"
+
+
+def test_timer_is_not_called_a_slow_cpu():
+    frames = report_of(Window().frames(20, cpu=3 * MS, gpu=MS, sleep=47 * MS))["frames"]
+    assert frames["paced"]
+    assert frames["finding"].startswith("20 fps, paced by the program")
+
+
+def test_phase_picks_frames():
+    window = Window(MAILBOX).frames(25, cpu=40 * MS, gpu=MS).frames(50, cpu=MS, gpu=40 * MS)
+    assert report_of(window, end="1s")["frames"]["bound"] == "cpu"
+    assert report_of(window, start="1.2s")["frames"]["bound"] == "gpu"
+    assert report_of(window, start="9s")["frames"] is None
+
+
+def test_frame_across_missing_records_is_not_judged():
+    window = Window().frames(10, cpu=40 * MS, gpu=MS)
+    window.add("Gap", begin=ORIGIN + window.now, end=ORIGIN + window.now + 900 * MS)
+    frames = report_of(window.frames(1, cpu=940 * MS, gpu=MS).frames(10, cpu=40 * MS, gpu=MS))["frames"]
+    assert frames["time_ns"]["worst"] == pytest.approx(40 * MS, rel=0.001)
+
+
+def test_single_frame_gives_no_verdict():
+    window = Window().frames(1, cpu=MS, gpu=MS)
+    assert (report_of(window)["frames"]["count"], report_of(window)["frames"]["bound"]) == (1, None)
+    assert text_of(window).startswith("1 frame: too few")
+
+
+@pytest.mark.parametrize(("on", "basis"), [(0.09, "galcore"), (1, "submits")], ids=["managed", "always on"])
+def test_galcore_bounds_the_gpu_time(on, basis):
+    window = Window(timestamps=False).frames(50, cpu=40 * MS, gpu=3 * MS)
+    for time in range(0, 2000 * MS, 250 * MS):
+        text = galcore_idle(round(on * time), round((1 - on) * time))
+        window.add("Reading", text.encode(), time=ORIGIN + time, device=1, quantity=4, source=5)
+    frames = report_of(window)["frames"]
+    assert (frames["bound"], frames["basis"]) == ("cpu", basis)
+    assert ("at most 9%" in frames["finding"]) == ("galcore" in frames["advice"][0]) == (basis == "galcore")
+
+
+def test_galcore_files():
+    earlier, later = parse_idle(galcore_idle(5_000_000_000, 7)), parse_idle(galcore_idle(5_000_001_000, 3007))
+    assert (busy_share(earlier, later), busy_share(later, earlier), busy_share(later, later)) == (0.25, None, None)
+    older = parse_idle("Start: 9 ns\nEnd: 109 ns\nOn: 40 ns\nOff: 30 ns\nIdle: 20 ns\nSuspend: 10 ns\n")
+    assert busy_share(older, older) == 0.4
+    assert parse_clock("gpu0 mc clock: 800000000 HZ.\ngpu0 sh clock: 1000000000 HZ.\n") == 800_000_000
+    assert (parse_idle("On: 5 ns\n"), parse_clock("query gpu0 clock fail.\n")) == (None, None)
