@@ -34,7 +34,7 @@ SCENES = {
         }
     """,
     "blinking": """
-        continuous: false
+        Component.onCompleted: continuous = false
         Rectangle { width: 20; height: 20; color: window.step % 2 ? "white" : "black" }
     """,
 }
