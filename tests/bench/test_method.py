@@ -65,6 +65,12 @@ def test_a_quiet_gpu_stops_early_and_a_noisy_one_on_time():
     assert noisy.seconds == pytest.approx(1.5, abs=0.05)
 
 
+def test_it_stops_when_only_placement_is_left_in_the_interval():
+    found = Gpu([200_000] * 2, placement=0.03).measure(seconds=10)
+    assert (found.stopped, found.against(0, 0.01)[1].verdict) == ("tight", "unclear")
+    assert found.seconds < 2
+
+
 def test_short_kernels_are_batched_so_that_the_timer_costs_little():
     found = Gpu([2000, 2100, 40_000]).measure()
     assert found.batches[0] == found.batches[1] > 90 > found.batches[2]

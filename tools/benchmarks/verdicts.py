@@ -94,8 +94,12 @@ def verdict_rates(experiment: Experiment, runs: int) -> None:
 
 def command(*arguments: str | Path) -> tuple[dict[str, Any], float]:
     began = time.monotonic()
-    printed = subprocess.check_output([sys.executable, "-m", "vkpulse", "bench", "--json", *arguments])
-    return json.loads(printed), time.monotonic() - began
+    done = subprocess.run(
+        [sys.executable, "-m", "vkpulse", "bench", "--json", *arguments], capture_output=True, check=False
+    )
+    if done.returncode:
+        sys.exit(done.stderr.decode())
+    return json.loads(done.stdout), time.monotonic() - began
 
 
 def whole_commands(experiment: Experiment, count: int) -> None:

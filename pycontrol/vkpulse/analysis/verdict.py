@@ -23,6 +23,7 @@ FEWEST_PAIRS = 3
 _TRIMMED = 0.2  # at each end
 # Neighbours may share a cause, so the error is at least what this many stretches of the series show between them.
 _STRETCHES = 20
+_BEYOND_CHANCE = 2.5  # a ratio of variances that noise alone seldom reaches
 _WIDEST_MARGIN = 20.0
 
 
@@ -163,5 +164,7 @@ def _placement_margin(differences: Floats, placements: Floats, confidence: float
     if len(groups) < 2 or min(map(len, groups)) < 2:
         return 0.0
     centres, errors, _ = np.array([_trimmed(group) for group in groups]).T
-    beyond_noise = max(float(np.var(centres, ddof=1) - np.mean(errors**2)), 0)
-    return t_quantile(len(groups) - 1, confidence) * math.sqrt(beyond_noise / len(groups))
+    variance, noise = float(np.var(centres, ddof=1)), float(np.mean(errors**2))
+    if variance <= _BEYOND_CHANCE * noise:
+        return 0.0
+    return t_quantile(len(groups) - 1, confidence) * math.sqrt((variance - noise) / len(groups))

@@ -123,6 +123,7 @@ def _submits(runner: Runner, turns: list[Turn], typical: Floats, copies: int) ->
     orders = _orders(len(turns))
     for first in count(0, together):
         placements = [number % copies for number in range(first, first + together)]
+        random.shuffle(placements)  # or the start of a submit would seem to be a trait of one copy
         queue = [turns[variant]._replace(copy=copy) for copy in placements for variant in next(orders)]
         parts = [queue] if round_ns <= _LONGEST_SUBMIT_NS else [[turn] for turn in queue]
         times = dict(zip(queue, (time for part in parts for time in runner.run(part)), strict=True))
@@ -156,15 +157,18 @@ def _warm_up(
 
 
 def _is_tight(found: Measurement, floor: float) -> bool:
+    """Whether more rounds would add little: they shrink the noise, but not what differs between copies."""
+    logarithms = np.log(np.maximum(found.times, 1))
     if len(found.batches) == 1:
-        return centre_and_margin(np.log(np.maximum(found.times[:, 0], 1)))[1] <= floor / 4
+        return centre_and_margin(logarithms[:, 0])[1] <= floor / 4
     for baseline in {0, int(np.argmin(np.median(found.times, axis=0)))}:
-        for comparison in found.against(baseline, floor):
+        for own, comparison in zip(logarithms.T, found.against(baseline, floor), strict=True):
             if comparison.interval is None or comparison.ratio is None:
                 return False
-            margin = math.log(comparison.interval[1] / comparison.ratio)
-            # A ratio right at the floor stays unclear however long we measure.
-            wanted = floor / 20 if comparison.verdict == "unclear" else floor / 4
-            if margin > max(wanted, abs(math.log(comparison.ratio)) / 50):
+            centre, noise = centre_and_margin(own - logarithms[:, baseline])
+            wanted = max(floor / 4, abs(centre) / 50)
+            if comparison.verdict == "unclear":  # a ratio right at the floor stays so however long we measure
+                wanted = max(floor / 20, math.log(comparison.interval[1] / comparison.ratio) / 8)
+            if noise > wanted:
                 return False
     return True

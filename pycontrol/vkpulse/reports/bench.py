@@ -68,7 +68,10 @@ def finding(result: BenchResult) -> str:
         if other.verdict != "unclear":
             return f"{other.name} is {other.verdict} than {baseline.name}: it takes {change_text(other.ratio)}."
         if result.stopped == "tight":
-            return f"Unclear: {other.name} and {baseline.name} differ by about {floor}, which is just the floor."
+            return (
+                f"Unclear: {other.name} and {baseline.name} may or may not differ by more than {floor}. "
+                "Measuring for longer would not tell."
+            )
         return f"Unclear: noise hides any difference between {other.name} and {baseline.name}. Try a longer --time."
     if len(result.rivals) == len(others):
         return "No variant is surely better than any other." if _none_differs(result) else f"{best.name} may be best."
@@ -127,9 +130,8 @@ def _set_up(result: BenchResult) -> list[str]:
     batch = max(variant.batch for variant in result.variants)
     method = f"Method: {counted(result.rounds, 'round')}{' in random order' * (len(result.variants) > 1)}"
     method += f", batches of up to {batch}" * (batch > 1) + f", {'cold' if result.cold else 'warm'} caches. "
-    method += (
-        f"Stopped after {result.seconds:.1f} s: {'precise enough' if result.stopped == 'tight' else 'time was up'}."
-    )
+    reason = "more would add little" if result.stopped == "tight" else "time was up"
+    method += f"Stopped after {result.seconds:.1f} s: {reason}."
     return [*lines, method + f" The floor is {floor_text(result.floor)}." * (len(result.variants) > 1)]
 
 

@@ -1,6 +1,5 @@
 """Runs a compiler, or prepares its run for a caller that wants to time it."""
 
-import os
 import re
 import subprocess
 import tempfile
@@ -14,7 +13,9 @@ from vkpulse.shaders.commands import Job, Options, choose_compiler, command_line
 from vkpulse.shaders.entries import EntryPoint, pick_entry
 from vkpulse.shaders.source import Source
 from vkpulse.shaders.staging import mirrored, stage
-from vkpulse.shaders.words import without_prefix
+from vkpulse.spirv.module import Instruction
+from vkpulse.spirv.opcodes import Op
+from vkpulse.spirv.parser import parse
 
 _MOST_ERRORS = 4
 _SUMMARY = re.compile(r"compilation (errors|terminated)|errors? generated|Missing entry point|No code generated")
@@ -54,8 +55,7 @@ class Invocation:
 
     def result(self, status: int, log: str) -> Compiled:
         """What the command made, given its exit status and all that it printed. Files have the user's names again."""
-        for folder in (f"{mirrored(Path.cwd(), self.mirror)}/", str(self.mirror)):
-            log = log.replace(folder, "")
+        log = self._with_users_names(log)
         # glslang makes an empty shader of an HLSL entry point that it cannot find.
         if status != 0 or not self.output.is_file() or "Entry point not found" in log:
             raise CompileError(self.source, self.compiler, log, status)
@@ -63,9 +63,16 @@ class Invocation:
         if not code.startswith(b"\x03\x02\x23\x07"):
             raise VkpulseError(f"{self.compiler} wrote no SPIR-V for {self.source.path}. Check the flags given to it.")
         if self.mirror.exists():
-            for folder in (f"{mirrored(Path.cwd(), self.mirror)}/", str(self.mirror)):
-                code = without_prefix(code, os.fsencode(folder))
+            module = parse(code)
+            for each in module.debug:
+                if each.opcode == Op.String:
+                    name = self._with_users_names(each.string(1))
+                    each.operands = Instruction.of(Op.String, each.result, name).operands
+            code = module.code()
         return Compiled(code, self.entry, self.compiler, log.strip())
+
+    def _with_users_names(self, text: str) -> str:
+        return text.replace(f"{mirrored(Path.cwd(), self.mirror)}/", "").replace(str(self.mirror), "")
 
 
 @contextmanager

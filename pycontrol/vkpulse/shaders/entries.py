@@ -1,18 +1,17 @@
 """The entry points of a shader, and their stages."""
 
 import re
-import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from vkpulse.errors import VkpulseError
 from vkpulse.shaders.source import Source
-from vkpulse.shaders.words import instructions, string_of
+from vkpulse.spirv.opcodes import ExecutionModel, Op
+from vkpulse.spirv.reader import instructions, read_string, read_words
 
 STAGES = {"compute": "comp", "vertex": "vert", "fragment": "frag"}
 
-_OP_ENTRY_POINT = 15
-_MODELS = {0: "vertex", 4: "fragment", 5: "compute"}
+_MODELS = {ExecutionModel.Vertex: "vertex", ExecutionModel.Fragment: "fragment", ExecutionModel.GLCompute: "compute"}
 _ALIASES = {"pixel": "fragment", "cs": "compute", "vs": "vertex", "ps": "fragment", "fs": "fragment"}
 _ALIASES |= {name: stage for stage, short in STAGES.items() for name in (stage, short)}
 _GLSL_SIGNS = {
@@ -38,9 +37,9 @@ def entry_points(source: Source) -> list[EntryPoint]:
     """In the file's order. One that a macro or an included file declares is not seen, but can be asked for by name."""
     if source.language == "spirv":
         return [
-            EntryPoint(string_of(operands[8:]), _MODELS.get(struct.unpack_from("<I", operands)[0]))
-            for opcode, operands in instructions(source.code)
-            if opcode == _OP_ENTRY_POINT and len(operands) > 8
+            EntryPoint(read_string(operands[2:])[0], _MODELS.get(operands[0]))
+            for _, opcode, operands in instructions(read_words(source.code))
+            if opcode == Op.EntryPoint and len(operands) > 2
         ]
     if source.language == "glsl":
         return [EntryPoint("main", _glsl_stage(source))]
