@@ -33,6 +33,21 @@ SCENES = {
             Rectangle { width: 800; height: 800; color: "gold"; opacity: 0.3; rotation: window.step + index }
         }
     """,
+    # JavaScript holds up the GUI thread.
+    "script": """
+        Rectangle { width: 50; height: 50; rotation: window.step }
+        onStepChanged: { for (const until = Date.now() + 40; Date.now() < until;) {} }
+    """,
+    # Each clip ends a batch.
+    "clips": """
+        Repeater {
+            model: 300
+            Item {
+                x: index % 20 * 10; y: index / 20 * 8; width: 8; height: 6; clip: true
+                Rectangle { width: 9; height: 9; color: window.step % 2 ? "gold" : "red" }
+            }
+        }
+    """,
     "blinking": """
         Component.onCompleted: continuous = false
         Rectangle { width: 20; height: 20; color: window.step % 2 ? "white" : "black" }

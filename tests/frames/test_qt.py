@@ -44,5 +44,14 @@ def test_layers_are_offscreen_passes(scene, system_runner):
         assert "layer.enabled" in " ".join(layered["frames"]["advice"])
 
 
+def test_script_holds_up_the_main_thread(scene):
+    frames = scene("script", 20)["frames"]
+    assert (frames["bound"], frames["paced"], frames["threads"][0]["is_main"]) == ("cpu", False, True)
+
+
+def test_each_clip_is_a_draw(scene):
+    assert scene("clips", 6)["frames"]["draws"]["median"] == 300
+
+
 def test_blinking_cursor_is_idle(scene):
     assert scene("blinking", 6)["frames"]["idle"]
