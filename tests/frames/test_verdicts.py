@@ -1,8 +1,11 @@
 """The rules of the verdict, on frames whose times are exact."""
 
+import json
+
 import pytest
 
 from frames.paper import MAILBOX, MS, Window, galcore_idle
+from support.running import vkpulse
 from support.synthetic import ORIGIN, report_of, text_of
 from vkpulse.trace.galcore import busy_share, parse_clock, parse_idle
 
@@ -43,6 +46,25 @@ def test_untimed_frames_are_estimated_and_say_so():
     frames = report_of(window)["frames"]
     assert (frames["estimated"], frames["gpu_utilization"]) == (True, pytest.approx(0.25, abs=0.01))
     assert "busy about 25%" in frames["finding"]
+
+
+def test_fence_waits_show_a_slowdown_that_no_sample_saw():
+    window = Window().frames(10, cpu=40 * MS, gpu=4 * MS).frames(40, cpu=3 * MS, gpu=30 * MS, timed=False)
+    assert report_of(window)["frames"]["bound"] == "gpu"
+
+
+def test_report_lists_each_frame(tmp_path):
+    (trace := tmp_path / "t.vkp").write_bytes(Window().frames(3, cpu=40 * MS, gpu=4 * MS, uploaded=2000).to_bytes())
+    assert "3 CPU 40.0 ms 4.00 ms 40.0 ms 0 ns 2.00 kB 0 0" in " ".join(
+        vkpulse("report", trace, "--frames").output.split()
+    )
+    each = json.loads(vkpulse("report", trace, "--frames", "--json").output)["frames"]["each"]
+    assert [(frame["number"], frame["gpu_ns"], frame["bound"]) for frame in each] == [
+        (2, 4 * MS, "cpu"),
+        (3, 4 * MS, "cpu"),
+    ]
+    refused = vkpulse("report", trace, "--frames", "--from", "9s")
+    assert (refused.status, "--frame-label" in refused.output) == (1, True)
 
 
 def test_percentiles_low_and_worst_frame():

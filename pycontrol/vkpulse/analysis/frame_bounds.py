@@ -30,7 +30,7 @@ def bounds_of(frames: FrameTable, basis: Basis, *, presents: bool, synchronised:
     judged = frames.whole & ~pauses_of(frames)
     if not judged.any():
         return np.full(len(judged), NONE)
-    time, gpu = frames.time, frames.gpu
+    time, gpu = frames.time, frames.gpu + _missed_by_estimates(frames)
     blocked = np.minimum(frames.blocked, time)
     measured = basis == "timestamps"
 
@@ -54,9 +54,17 @@ def bounds_of(frames: FrameTable, basis: Basis, *, presents: bool, synchronised:
             # Work that takes more than one refresh also waits for the next, but the work is what is slow.
             missed = (time > _SLOWEST_REFRESH) & (longer_side > time / 2)
             display |= (slack >= _SLACK * time) & _steady(time, judged) & ~missed
-            display |= _on_refresh(time, waits) & ~(saturated & measured)
+            display |= _on_refresh(time, waits) & ~((frames.gpu >= _SATURATED * time) & measured)
         bounds = np.where(display, DISPLAY, bounds)
     return np.where(judged, bounds, NONE)
+
+
+def _missed_by_estimates(frames: FrameTable) -> Ints:
+    """An estimate cannot see the GPU slow down, but a longer wait on fences than in the latest timed frame can."""
+    rows = np.arange(len(frames.fence))
+    latest_timed = np.maximum.accumulate(np.where(frames.whole & ~frames.estimated, rows, 0))
+    longer = frames.fence - frames.fence[latest_timed]
+    return np.where(frames.estimated & (longer > _SLACK * frames.time), longer, 0)
 
 
 def _steady(time: Ints, judged: Bools) -> bool:

@@ -29,6 +29,7 @@ _MOST_WORST = 5
 _MOST_THREADS = 32
 _FRAMES_OF_AN_ANIMATION = 10
 _TIMES = ("gpu", "cpu", "fence", "acquire", "present", "asleep")
+_SLEEPY = 0.2
 _EXPLAINS = 0.2  # of what a frame took longer
 _LEAST_MORE = {"uploaded": 64_000, "draws": 10, "offscreen": 1, "vertices": 10_000}
 
@@ -63,7 +64,7 @@ def analyse_frames(
     if not idle and judged.any():
         weights = sum_by(bounds[judged], np.minimum(time, quantile(time, 0.9)) + 1, len(BOUNDS))
     bound = int(weights.argmax()) if weights.any() else NONE
-    on_cpu = bounds == CPU
+    asleep, working, on_cpu = (int(column[bounds == CPU].sum()) for column in (frames.asleep, frames.cpu, frames.time))
     sources: dict[int, Source] = {PRESENT: "present", BOUNDARY: "boundary"}
     elapsed = int(time.sum())
     return FramesResult(
@@ -82,7 +83,7 @@ def analyse_frames(
         bound=None if bound == NONE else BOUNDS[bound],
         bound_shares=dict(zip(BOUNDS, (weights / weights.sum()).tolist(), strict=True)) if weights.any() else {},
         idle=idle,
-        paced=bound == CPU and bool(frames.asleep[on_cpu].sum() > frames.cpu[on_cpu].sum()),
+        paced=bound == CPU and asleep > max(working, _SLEEPY * on_cpu),
         pauses=int(pauses.sum()),
         pause_time=int(frames.asleep[pauses].sum()),
         gpu_utilisation=min(int(frames.gpu[judged].sum()) / elapsed, 1) if elapsed else None,

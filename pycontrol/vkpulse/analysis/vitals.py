@@ -145,7 +145,7 @@ def _heaps(vitals: Vitals, gpu: int, window: tuple[int, int], last_submit: int) 
         if read.any():
             budget = int(budgets.budget[read].min())
             # The peak may have come and gone between two readings.
-            over = int(max((budgets.usage - budgets.budget)[read].max(), peak - budgets.budget[read].max(), 0))
+            over = int(max((budgets.usage - budgets.budget)[read].max(), peak - int(budgets.budget[read].max()), 0))
         local = bool(memory.heap_flags[rows[0]] & DEVICE_LOCAL)
         heaps.append(HeapUse(heap, local, int(memory.heap_size[rows[0]]), used, peak, budget, over, types))
     return heaps

@@ -16,6 +16,7 @@ def report(
         str | None, typer.Option("--from", metavar="TIME", help="Leave out work before this: 1.5s, 200ms or steady.")
     ] = None,
     end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Leave out work after this.")] = None,
+    frames: Annotated[bool, typer.Option("--frames", help="List every frame.")] = False,
     label: Annotated[
         str | None, typer.Option(metavar="GLOB", help="Keep only work inside a matching debug label.")
     ] = None,
@@ -38,7 +39,11 @@ def report(
     from vkpulse.trace import open_trace
 
     result = analyse(open_trace(trace), Phase(start, end, label), kernel)
-    if as_json:
+    if frames:
+        from vkpulse.reports.frame_list import print_frame_list
+
+        print_frame_list(result, sys.stdout, as_json=as_json)
+    elif as_json:
         print(json.dumps(report_json(result), indent=2))
     else:
         print_report(result, sys.stdout, trace)

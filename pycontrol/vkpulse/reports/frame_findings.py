@@ -15,6 +15,7 @@ _MANY_DRAWS = 200
 _MIXED = 0.25
 _BUSY_THREAD = 0.3
 _STARVED = 0.2
+_QT_THREADS = ("QSGRenderThread", "QQmlThread", "QXcbEventQueue", "WaylandEventThr", "QEvdev")
 
 
 def rate(fps: float) -> str:
@@ -86,7 +87,7 @@ def frame_advice(frames: FramesResult) -> list[str]:
 
 
 def _is_qt(frames: FramesResult) -> bool:
-    return any(use.name.startswith(("QSGRenderThread", "QQmlThread")) for use in frames.threads)
+    return any(use.name.startswith(_QT_THREADS) for use in frames.threads)
 
 
 def _on_threads(frames: FramesResult) -> list[str]:
@@ -141,7 +142,8 @@ def geometry_advice(geometry: GeometryResult) -> list[str]:
         found.append(f"{percent(whole.clipped)} of the primitives are clipped away. Cull them before drawing.")
     if (whole.fragments_per_pixel or 0) > _MOST_FRAGMENTS_PER_PIXEL:
         found.append(
-            f"{subject} shades each pixel {whole.fragments_per_pixel:.1f} times. Look for layers that hide each other."
+            f"{subject} shades {whole.fragments_per_pixel:.1f} fragments for each pixel. Look for large offscreen "
+            "passes, and for things that hide each other."
         )
     return found
 

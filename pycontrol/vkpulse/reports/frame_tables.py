@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import astuple
 
-from vkpulse.analysis.frame_results import FramesResult
+from vkpulse.analysis.frame_results import BOUNDS, FramesResult
 from vkpulse.analysis.geometry import Drawn, GeometryResult
 from vkpulse.reports.frame_findings import NAMES, difference_text, rate, thread_name
 from vkpulse.reports.page import Page, Row
 from vkpulse.reports.text import counted, duration, number, percent, size
+from vkpulse.trace.tables import NONE
 
 Table = tuple[Row, list[Row]]
 
@@ -31,13 +32,42 @@ _LEAST_THREAD_SHARE = 0.005
 _MOST_PASSES = 12
 
 
+def _gpu_mark(frames: FramesResult, estimated: bool) -> str:
+    return "≤" if frames.basis != "timestamps" else "~" if estimated else ""
+
+
+def frame_rows(frames: FramesResult) -> Table:
+    """A row for each whole frame."""
+    table = frames.table
+    counts = [name for name in ("offscreen", "vertices") if name in frames.spreads]
+    names = ("number", "time", "gpu", "estimated", "cpu", "blocked", "uploaded", "draws", *counts)
+    columns = [getattr(table, name)[table.whole].tolist() for name in names]
+    rows = [
+        Row(
+            f"{index} {'pause' if bound == NONE else NAMES[BOUNDS[bound]]}",
+            (
+                duration(time),
+                _gpu_mark(frames, estimated) + duration(gpu),
+                duration(cpu),
+                duration(blocked),
+                size(uploaded),
+                *map(number, amounts),
+            ),
+        )
+        for bound, index, time, gpu, estimated, cpu, blocked, uploaded, *amounts in zip(
+            frames.bounds[table.whole].tolist(), *columns, strict=True
+        )
+    ]
+    return Row("Frame", ("Time", "GPU", "CPU", "Blocked", "Uploads", "Draws", *map(str.title, counts))), rows
+
+
 def spread_rows(frames: FramesResult) -> Table:
     rows = []
     for column, (name, show) in _ROWS.items():
         spread = frames.spreads.get(column)
         if spread is None or (not spread.worst and column != "gpu"):
             continue
-        mark = "" if column != "gpu" else "≤" if frames.basis != "timestamps" else "~" if frames.estimated else ""
+        mark = _gpu_mark(frames, frames.estimated) if column == "gpu" else ""
         title = "frame time, awake" if column == "time" and frames.idle else name
         rows.append(Row(title, [mark + show(value) for value in astuple(spread)]))
     return Row("Each frame", ("Mean", "Median", "90%", "99%", "Worst")), rows

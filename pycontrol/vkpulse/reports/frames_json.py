@@ -3,9 +3,10 @@
 from dataclasses import asdict
 from typing import Any
 
-from vkpulse.analysis.frame_results import Difference, FramesResult, Percentiles
+from vkpulse.analysis.frame_results import BOUNDS, Difference, FramesResult, Percentiles
 from vkpulse.analysis.geometry import GeometryResult
 from vkpulse.reports.frame_findings import difference_text, frame_advice, geometry_advice, verdict
+from vkpulse.trace.tables import NONE
 
 Json = dict[str, Any]
 
@@ -72,6 +73,20 @@ def frames_json(frames: FramesResult) -> Json:
             for use in frames.threads
         ],
     }
+
+
+def each_frame_json(frames: FramesResult) -> list[Json]:
+    """Of the whole frames; a pause has no bound."""
+    table = frames.table
+    keys = {"number": "number", "start": "start_ns", "estimated": "estimated"} | {
+        column: key for column, key in _KEYS.items() if column in frames.spreads or column == "asleep"
+    }
+    columns = [getattr(table, column)[table.whole].tolist() for column in keys]
+    return [
+        {key: None if value == NONE else value for key, value in zip(keys.values(), values, strict=True)}
+        | {"bound": None if bound == NONE else BOUNDS[bound]}
+        for bound, *values in zip(frames.bounds[table.whole].tolist(), *columns, strict=True)
+    ]
 
 
 def geometry_json(geometry: GeometryResult) -> Json:

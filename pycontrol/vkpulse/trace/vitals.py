@@ -81,8 +81,8 @@ def _sensors(readings: Records, gpu_of_device: Ints, origin: int) -> list[Series
     quantities: tuple[Quantity, ...] = get_args(Quantity)
     points: dict[tuple[int, Quantity, str], list[tuple[int, int, float]]] = {}
     power: dict[int, list[tuple[int, PowerTimes | None]]] = {}
-    for reading, _, tail in readings:
-        number, time, gpu = reading["quantity"], reading["time"] - origin, int(gpu_of_device[reading["device"]])
+    for (reading, _, tail), time in zip(readings, (readings.rows["time"] - origin).tolist(), strict=True):
+        number, gpu = reading["quantity"], int(gpu_of_device[reading["device"]])
         source = _SOURCES[reading["source"]] if reading["source"] < len(_SOURCES) else "unknown"
         if number == _GALCORE_IDLE:
             power.setdefault(reading["device"], []).append((time, parse_idle(text(tail))))
