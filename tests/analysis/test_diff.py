@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from support.synthetic import Synthetic, chain, fields
+from support.synthetic import ORIGIN, Synthetic, chain, fields
 from vkpulse.analysis.diff import compare_runs, run_of
 from vkpulse.gpu.scramble import scramble_shader
 from vkpulse.reports.diff import diff_markdown, print_diff, warnings
@@ -163,6 +163,22 @@ def test_other_devices_and_timing_modes_are_warned_of():
     devices, modes = warnings(compare_runs([old], [new]))
     assert "Paper GPU before, Cardboard GPU now" in devices
     assert "auto before, each now" in modes
+
+
+def test_other_clocks_and_temperatures_are_warned_of():
+    def measured(megahertz, degrees):
+        program = Synthetic()
+        work = program.work("solve", 240_000_000)
+        for now in range(0, 2_000_000_000, 250_000_000):
+            program.submit([work], now)
+            for quantity, value in ((0, megahertz * 1_000_000), (2, degrees * 1000)):
+                program.add("Reading", time=ORIGIN + now + 120_000_000, device=1, quantity=quantity, value=value)
+        return [run_of(program.trace())]
+
+    assert warnings(compare_runs(measured(1500, 60), measured(1490, 63))) == []
+    clock, heat = warnings(compare_runs(measured(1500, 60), measured(900, 85)))
+    assert "clock differs" in clock
+    assert "60 °C before, 85 °C now" in heat
 
 
 def test_names_stay_text():

@@ -159,3 +159,13 @@ def test_outputs_are_checked(compare, write, old, new, warning):
 def test_writing_zeros_is_writing(compare, write):
     result = compare(write("a.comp", FLOAT_COPY), groups=1, buffers={0: "zeros"})
     assert not any("writes nothing" in text for text in result.warnings)
+
+
+def test_a_length_gets_the_grid_and_a_counter_starts_at_zero(compare, write):
+    shader = write(
+        "a.comp",
+        """layout(binding = 0) buffer Data { uint count; float v[]; };
+        layout(binding = 1) buffer Hits { uint total; uint found[]; };
+        void main() { if (ID < count) { v[ID] *= 2; found[atomicAdd(total, 1)] = 7; } }""",
+    )
+    assert compare(shader, invocations=100).variants[0].outputs["Hits"][:101].tolist() == [100, *[7] * 100]

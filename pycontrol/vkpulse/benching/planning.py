@@ -98,6 +98,7 @@ def _slots(variant: Variant) -> Iterator[Binding]:
             names=tuple(dict.fromkeys(name for view in views for name in view.names)),
             read=any(view.read for view in views),
             written=any(view.written for view in views),
+            atomic=any(view.atomic for view in views),
         )
 
 
@@ -180,9 +181,9 @@ def _fill(resource: Resource, given: Input, values: Values, *, is_input: bool) -
     assert layout
     only_members = layout.element is None and len(members_of(layout)) == len(layout.leaves())
     resource.fill = given.fill or ("random" if is_input and not only_members else "zeros")
-    # A fill is for the arrays, unless there are none. A block of nothing but counters starts at 0.
-    defaults = given.array is None and not (only_members and (given.fill or binding.written)) and binding.read
-    resource.members = values.of(layout, defaults=defaults)
+    # A fill is for the arrays, unless there are none. Beside atomic operations, a member is likely a counter.
+    defaults = given.array is None and not (only_members and given.fill) and binding.read
+    resource.members = values.of(layout, defaults=defaults, counters=binding.atomic)
 
 
 def _content_key(resource: Resource) -> object:

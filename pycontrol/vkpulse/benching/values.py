@@ -60,7 +60,9 @@ class Values:
         self._offered: dict[str, None] = {}
         self.chosen: dict[str, Any] = {}
 
-    def of(self, layout: Layout, *, defaults: bool, by_offset: bool = False) -> dict[int, bytes]:
+    def of(
+        self, layout: Layout, *, defaults: bool, counters: bool = False, by_offset: bool = False
+    ) -> dict[int, bytes]:
         """Each scalar's bytes, by offset."""
         found = {}
         for leaf in members_of(layout):
@@ -70,7 +72,8 @@ class Values:
             if name is None and not defaults:
                 continue
             self._used.update(names)
-            data = encode(self._default(leaf) if name is None else self._given[name], leaf.scalar, leaf.size, leaf.name)
+            value = self._given[name] if name is not None else 0 if counters else self._default(leaf)
+            data = encode(value, leaf.scalar, leaf.size, leaf.name)
             numbers = np.frombuffer(data, leaf.scalar)
             self.chosen.setdefault(leaf.name, numbers.tolist() if leaf.shape else numbers[0].item())
             for index, number in zip(np.ndindex(leaf.shape), numbers, strict=True):

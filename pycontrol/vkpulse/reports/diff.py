@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import TextIO
 
 from vkpulse.analysis.diff.comparing import ENOUGH_RUNS, Change, Diff, KernelDiff, ShapeDiff
@@ -11,11 +12,13 @@ from vkpulse.analysis.verdict import CONFIDENCE, Comparison
 from vkpulse.reports.page import Page, Row
 from vkpulse.reports.text import counted, duration, grid, number, printable, size
 from vkpulse.reports.verdicts import STYLES, change_text, floor_text
+from vkpulse.reports.vitals import vitals_differences
 
 _MOST_QUIET_KERNELS = 10
 _MOST_CHANGED_KERNELS = 60
 _MOST_SHAPES = 6
 _NOTABLE_COMPILE = 2.0, 20_000_000  # a factor, and nanoseconds
+_OTHER_TEMPERATURE = 15
 _TOTALS = {"busy": "GPU busy", "idle": "GPU idle", "compile": "making pipelines", "submits": "submits"}
 _COLUMNS = ["count", "old", "new", "change", f"{CONFIDENCE:.0%} interval", "verdict"]
 
@@ -52,12 +55,27 @@ def warnings(diff: Diff) -> list[str]:
         old, new = (" or ".join(sorted(set(map(trait, side)))) for side in (diff.old, diff.new))
         if len(set(map(trait, (*diff.old, *diff.new)))) > 1 and not (found and name == "drivers"):
             found.append(f"The {name} differ: {old} before, {new} now. That alone can change the times.")
+    found += _conditions(diff)
     for run in (*diff.old, *diff.new):
         if not run.report.complete or run.report.dropped:
             found.append(f"{run.name} lacks a part of its run, so its counts and totals may be too low.")
         if not all(device.has_timestamps for device in run.report.devices):
             found.append(f"{run.name} is from a device without timestamps, so only counts can be compared.")
     return found
+
+
+def _conditions(diff: Diff) -> list[str]:
+    """Clocks, temperature and memory, of the first pair of runs in which they differ."""
+    for old, new in product(diff.old, diff.new):
+        found = []
+        for before, after in zip(old.report.devices, new.report.devices, strict=False):
+            found += vitals_differences(before.vitals, after.vitals)
+            was, now = (device.vitals and device.vitals.temperature for device in (before, after))
+            if was and now and abs(now.median - was.median) >= _OTHER_TEMPERATURE:
+                found.append(f"The GPU's temperature differs: {was.median:.0f} °C before, {now.median:.0f} °C now.")
+        if found:
+            return found
+    return []
 
 
 def method(diff: Diff) -> str:

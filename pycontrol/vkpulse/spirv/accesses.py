@@ -14,6 +14,7 @@ _DERIVING = grammar.named("AccessChain", "ImageTexelPointer") | {
 _MEASURING = grammar.named("ImageQuery", "ArrayLength")
 _WRITING = grammar.named("MatrixStore", "VectorStore") | {Op.Store, Op.AtomicStore, Op.ImageWrite}
 _READING = grammar.named("MatrixLoad", "VectorLoad") | grammar.of_class("Image") | {Op.Load, Op.AtomicLoad}
+_ATOMIC = grammar.of_class("Atomic")
 _HANDLES = (Op.TypeImage, Op.TypeSampler, Op.TypeSampledImage)
 _NOTHING: frozenset[int] = frozenset()
 
@@ -23,6 +24,7 @@ class Accesses:
     used: set[int] = field(default_factory=set)
     read: set[int] = field(default_factory=set)
     written: set[int] = field(default_factory=set)
+    atomic: set[int] = field(default_factory=set)
 
 
 def find_accesses(module: Module, entry_function: int) -> Accesses:
@@ -39,6 +41,7 @@ def find_accesses(module: Module, entry_function: int) -> Accesses:
                 continue
             variables = _NOTHING.union(*operands)
             found.used |= variables
+            found.atomic |= variables if opcode in _ATOMIC else _NOTHING
             if opcode == Op.FunctionCall:
                 callee = module.functions[instruction.operands[2]]
                 parameters = (each.result for each in callee.parameters if each.opcode == Op.FunctionParameter)

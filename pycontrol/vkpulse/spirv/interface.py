@@ -52,6 +52,7 @@ class Binding:
     written: bool
     layout: Layout | None = None
     image: Image | None = None
+    atomic: bool = False  # some access to it is
 
     @property
     def slot(self) -> tuple[int, int]:
@@ -189,6 +190,7 @@ def _binding(module: Declarations, constants: Constants, variable: int, accesses
         written=variable in accesses.written and kind in _WRITABLE and not read_only,
         layout=layout,
         image=image,
+        atomic=variable in accesses.atomic,
     )
 
 
