@@ -177,3 +177,10 @@ def test_a_workgroup_size_that_a_macro_sets_is_not_overridden(write):
     shader = write("a.comp", "#define N 64\nlayout(local_size_x = N) in;\nvoid main() {}")
     with pytest.raises(VkpulseError, match="sweep that with --define"):
         make_variants([shader], Settings(workgroups=[32]))
+
+
+def test_a_binding_that_is_declared_but_not_used_is_only_warned_of(write):
+    shader = write("a.comp", "layout(binding = 3) buffer Spare { uint spare[]; };\n" + LOOP)
+    settings = Settings(defines={"ROUNDS": 1}, buffers={3: 64})
+    [warning] = make_plan(make_variants([shader], settings), settings).warnings
+    assert warning.startswith("No shader uses the binding '3'")

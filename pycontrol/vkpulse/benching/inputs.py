@@ -32,13 +32,13 @@ def is_image(binding: Binding) -> bool:
 class Inputs:
     def __init__(self, buffers: Mapping[Any, Any], images: Mapping[Any, Any], bindings: list[Binding]) -> None:
         self._given: dict[str, Input] = {}
+        self.unused: list[str] = []
+        self.offered = list(dict.fromkeys(binding.title.removeprefix("binding ") for binding in bindings))
         for flag, given in (("--buffer", buffers), ("--image", images)):
             for key, value in given.items():
                 name = ".".join(map(str, key)) if isinstance(key, tuple) else str(key)
                 matching = [binding for binding in bindings if _is_called(binding, name)]
-                if not matching:
-                    known = ", ".join(dict.fromkeys(binding.title.removeprefix("binding ") for binding in bindings))
-                    raise usage(f"no shader uses a binding '{name}'. They use: {known or 'none'}.")
+                self.unused += [name] * (not matching)
                 for binding in matching:
                     if binding.kind == "sampler" or is_image(binding) != (flag == "--image"):
                         raise usage(f"{binding.title} is a {binding.kind}, which {flag} does not describe.")

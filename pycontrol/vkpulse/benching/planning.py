@@ -1,7 +1,7 @@
 """Gives every variant its grid, resources and push constants."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
 
@@ -57,11 +57,14 @@ def make_plan(variants: list[Variant], settings: Settings) -> Plan:
             resource.written |= binding.written
             bound.append((binding, resource))
         programs.append(Program(variant, grid, bound, _push_constants(variant.interface.push_constants, values)))
-    values.check_all_used()
+    unused = [
+        *_unused("binding", inputs.unused, inputs.offered, variants),
+        *_unused("push constant or uniform", values.unused, values.offered, variants),
+    ]
     return Plan(
         programs=programs,
         values=values.chosen,
-        warnings=list(_warnings(variants, settings, launched)),
+        warnings=[*unused, *_warnings(variants, settings, launched)],
         seed=settings.seed,
         cold=settings.cold,
         seconds=settings.seconds or _SECONDS_A_VARIANT * max(len(variants), 2),
@@ -199,6 +202,14 @@ def _push_constants(layout: Layout | None, values: Values) -> bytes:
     for offset, value in values.of(layout, defaults=True, by_offset=True).items():
         data[offset : offset + len(value)] = value
     return bytes(data)
+
+
+def _unused(noun: str, names: list[str], offered: Iterable[str], variants: list[Variant]) -> Iterator[str]:
+    """An unknown name is likely a slip, unless a compiler has removed it along with a shader's dead code."""
+    for name in names:
+        if not any(name in each.interface.declared or not each.interface.writes for each in variants):
+            raise usage(f"no shader uses a {noun} '{name}'. They use: {', '.join(offered) or 'none'}.")
+        yield f"No shader uses the {noun} '{name}', so what was given for it has no effect."
 
 
 def _warnings(variants: list[Variant], settings: Settings, launched: list[tuple[int, ...]]) -> Iterator[str]:

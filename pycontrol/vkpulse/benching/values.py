@@ -57,7 +57,7 @@ class Values:
     def __init__(self, given: Mapping[str, Any], invocations: Grid) -> None:
         self._given, self._invocations = {str(name): value for name, value in given.items()}, invocations
         self._used: set[str] = set()
-        self._offered: dict[str, None] = {}
+        self.offered: dict[str, None] = {}
         self.chosen: dict[str, Any] = {}
 
     def of(
@@ -66,7 +66,7 @@ class Values:
         """Each scalar's bytes, by offset."""
         found = {}
         for leaf in members_of(layout):
-            self._offered[leaf.name] = None
+            self.offered[leaf.name] = None
             names = [leaf.name, leaf.name.rpartition(".")[2], *[f"@{leaf.offset}"] * by_offset]
             name = next((name for name in names if name in self._given), None)
             if name is None and not defaults:
@@ -80,10 +80,9 @@ class Values:
                 found[leaf.offset + int(np.dot(index, leaf.strides))] = number.tobytes()
         return found
 
-    def check_all_used(self) -> None:
-        for name in sorted(self._given.keys() - self._used):
-            known = ", ".join(self._offered) or "none"
-            raise usage(f"no shader uses a push constant or uniform '{name}'. They use: {known}.")
+    @property
+    def unused(self) -> list[str]:
+        return sorted(self._given.keys() - self._used)
 
     def _default(self, leaf: Leaf) -> Any:
         """A bounds check should let every invocation through."""

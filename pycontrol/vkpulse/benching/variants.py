@@ -43,6 +43,8 @@ def make_variants(paths: Sequence[str | os.PathLike[str]], settings: Settings) -
     if not paths:
         raise usage("there is nothing to measure. Give at least one shader.")
     sources = [read_source(path, settings.language) for path in paths]
+    if settings.defines and all(source.language == "spirv" for source in sources):
+        raise usage("SPIR-V has no macros to define. Give the source, or set specialization constants with --spec.")
     builds = list(_builds(sources, settings))
     sweep = _combinations(settings.constants)
     if len(builds) * len(sweep) > MOST_VARIANTS:

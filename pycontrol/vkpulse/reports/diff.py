@@ -116,7 +116,8 @@ def _counts(count: Change) -> str:
 
 
 def _cells(time: Change, ratio: float | None, interval: tuple[float, float] | None) -> list[str]:
-    span = f"{_change(interval[0]).rstrip('%')} to {_change(interval[1])}" if interval else "-"
+    span = " to ".join(map(_change, interval)) if interval else "-"
+    span = span.replace("%", "", span.count("%") - 1 if "%" in span else 0)
     return [duration(time.old), duration(time.new), _change(ratio), span]
 
 

@@ -90,6 +90,7 @@ class Interface:
     workgroup_constants: tuple[int | None, ...]  # for each axis, the specialization constant that sets it
     shared_bytes: int  # at least
     uses_addresses: bool  # it may reach memory that no binding describes
+    declared: frozenset[str]  # every name and every binding's place in the module, used or not
 
     @property
     def writes(self) -> bool:
@@ -133,9 +134,19 @@ def reflect(code: bytes, entry_point: str = "main", specialization: Mapping[int,
             workgroup_constants=_workgroup_constants(declared, function),
             shared_bytes=max(sizes) if overlaid else sum(sizes),
             uses_addresses=uses_addresses(module),
+            declared=_declared(declared),
         )
     except DAMAGE as error:
         raise damaged("the types of its resources cannot be worked out") from error
+
+
+def _declared(module: Declarations) -> frozenset[str]:
+    names = {*module.names.values(), *module.member_names.values()}
+    for (id_, decoration), number in module.decorations.items():
+        if decoration == Decoration.Binding:
+            place = f"{module.decorations.get((id_, Decoration.DescriptorSet), 0)}.{number}"
+            names |= {place, place.removeprefix("0.")}
+    return frozenset(names)
 
 
 def _size_if_known(layouts: Layouts, type_: int) -> int:

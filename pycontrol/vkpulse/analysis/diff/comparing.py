@@ -250,7 +250,7 @@ def _notes(old: Side, new: Side, comparison: Comparison, shapes: list[ShapeDiff]
     elif comparison.ratio is None:
         yield "it has no time on one side"
     elif comparison.interval is None:
-        yield "too few of its executions were timed"
+        yield "too few executions were timed"
     elif any(shape.comparison is None for shape in shapes):
         yield "only the shapes that ran on both sides are compared"
     if comparison.verdict == "same":
