@@ -26,6 +26,7 @@ class Job:
     without: Mapping[str, object] = field(default_factory=dict)  # abilities to override
     entry_point: str = "main"
     read_back: bool = True
+    fill: int = 0  # each word of the counters starts as this
 
 
 @dataclass(frozen=True)
@@ -207,7 +208,7 @@ class _Bench:
         self._barrier()
         vk.vkCmdResetQueryPool(commands, self._queries, 0, 2)
         vk.vkCmdCopyBuffer(commands, self._input, self._data, 1, [vk.VkBufferCopy(size=size)])
-        vk.vkCmdFillBuffer(commands, self._counters, 0, self._counter_bytes, 0)
+        vk.vkCmdFillBuffer(commands, self._counters, 0, self._counter_bytes, self._job.fill)
         vk.vkCmdBindPipeline(commands, compute, pipeline)
         vk.vkCmdBindDescriptorSets(commands, compute, self._layout, 0, 1, [self._set], 0, None)
         self._barrier()

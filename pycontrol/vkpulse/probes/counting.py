@@ -13,7 +13,7 @@ from vkpulse.spirv.flow import Construct
 from vkpulse.spirv.opcodes import Op
 
 _MOST_COUNTERS = 16384
-_MOST_PRIVATE = 96  # the rest, which run least often, go straight to memory
+_MOST_PRIVATE = 64  # the rest, which run least often, go straight to memory
 _BATCH = 4
 _VOTE_WEIGHT, _MEMORY_WEIGHT = 4, 60
 

@@ -42,7 +42,7 @@ class Plan:
     has_clock: bool = False  # whether the device has one
     slots: list[Slot] = field(default_factory=list)  # from slot 1
     sampled_groups: int = 0
-    settled: list[list[int]] = field(default_factory=list)  # function and index of loads that a probe waits for
+    settled: list[list[int]] = field(default_factory=list)  # function, load, and the point that waits for it
     texts: dict[str, str] = field(default_factory=dict)  # source files that were read from disk
     version: int = VERSION
 

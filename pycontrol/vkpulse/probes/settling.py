@@ -30,7 +30,7 @@ class Settling:
         self._definitions = editor.module.definitions
 
     def settle(self, timers: list[Timer], waits: Mapping[int, Waits]) -> list[list[int]]:
-        """Returns the function and the index of each load that is now waited for."""
+        """Returns the function, the index and the point of each load that is now waited for."""
         regions: dict[Body, list[Region]] = {}
         for timer in timers:
             regions.setdefault(timer.body, []).extend(each for each in timer.regions if each.kind != "barrier")
@@ -40,7 +40,7 @@ class Settling:
             for load, point in self._loads(body, own, waits[body.id]):
                 if len(values.setdefault(point, [])) < _MOST_VALUES:
                     values[point].append(body.code[load])
-                    settled.append([body.id, load])
+                    settled.append([body.id, load, point])
             for region in own:
                 if region.kind == "function":
                     values.setdefault(region.end, []).extend(self._results(region, waits[body.id]))

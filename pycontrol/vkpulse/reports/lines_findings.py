@@ -64,7 +64,7 @@ def latency(inside: Inside) -> Iterator[str]:
     later = [wait for wait in inside.waits if wait.charged_later]
     for wait in later[:_MOST_WAITS]:
         load, use = place(inside, wait.load), place(inside, wait.use)
-        yield f"The latency of the load on {load} is charged to {use}, which first needs its value."
+        yield f"The latency of the load on {load} is charged to {use}, where it is waited for."
     if len(later) > _MOST_WAITS:
         yield f"So it is for {counted(len(later) - _MOST_WAITS, 'more load')}; --json lists them."
     if not later and inside.waits and inside.has_source_lines:

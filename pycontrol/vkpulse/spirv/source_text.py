@@ -58,6 +58,11 @@ def functions_in(lines: Mapping[int, str]) -> list[TextFunction]:
     code = _NOT_CODE.sub(lambda match: " " + "\n" * match[0].count("\n"), "\n".join(lines[n] for n in numbers))
     breaks = [match.end() for match in re.finditer("\n", code)]
     found = []
+
+    def close(name: str, start: int, end: int) -> None:
+        first, last = (numbers[bisect_right(breaks, at)] for at in (start, end))
+        found.append(TextFunction(name, first, last, frozenset(_CALL.findall(code, start, end)) - {name}))
+
     depth, statement = 0, 0
     current: tuple[str, int, int] | None = None  # name, where it starts, and the depth outside it
     conditionals = []
@@ -67,6 +72,8 @@ def functions_in(lines: Mapping[int, str]) -> list[TextFunction]:
             if token[1].startswith("if"):
                 conditionals.append((depth, current))
             elif token[1].startswith("el") and conditionals:
+                if current and current != conditionals[-1][1]:
+                    close(current[0], current[1], token.start())
                 depth, current = conditionals[-1]
             elif token[1] == "endif" and conditionals:
                 conditionals.pop()
@@ -80,10 +87,7 @@ def functions_in(lines: Mapping[int, str]) -> list[TextFunction]:
         elif token[0] == "}":
             depth = max(depth - 1, 0)
             if current and depth <= current[2]:
-                name, start, _ = current
-                first, last = (numbers[bisect_right(breaks, at)] for at in (start, token.start()))
-                mentions = frozenset(_CALL.findall(code, start, token.start())) - {name}
-                found.append(TextFunction(name, first, last, mentions))
+                close(current[0], current[1], token.start())
                 current = None
         statement = token.end()
     return found

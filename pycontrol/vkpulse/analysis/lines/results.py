@@ -83,7 +83,7 @@ class Branch:
 
 @dataclass(frozen=True)
 class Wait:
-    """A load whose value is first needed on another line."""
+    """A load that is waited for on another line: the one that first needs its value, or a probe's."""
 
     load: Location
     use: Location

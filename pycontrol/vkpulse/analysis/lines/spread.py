@@ -31,7 +31,7 @@ class Spread:
     slots: dict[Range, list[int]] = field(default_factory=dict)  # several regions may cover the same instructions
     calls: list[float] = field(default_factory=list)  # by slot
     worst: list[float] = field(default_factory=list)  # by slot
-    charged_later: set[tuple[int, int]] = field(default_factory=set)  # function and index of loads
+    charged_later: dict[tuple[int, int], int] = field(default_factory=dict)  # the payer, by function and load
     probe_share: float = 0
     queued_share: float = 0
 
@@ -138,7 +138,7 @@ class Spreader:
     ) -> tuple[dict[int, Floats], dict[int, Floats]]:
         """The guessed cost of each instruction, and of the counting probe ahead of it."""
         toll_of = {counter[0]: counter[1] for counter in plan.counters}
-        settled = {(function, load) for function, load in plan.settled}
+        settled = {(function, load): point - 1 for function, load, point in plan.settled}
         work: dict[int, Floats] = {}
         tolls: dict[int, Floats] = {}
         for id_, body in reversed(self._shader.bodies.items()):
@@ -149,9 +149,10 @@ class Spreader:
             for at, callee in body.calls.items():
                 work[id_][at] = (work[callee].sum() + tolls[callee].sum()) * self._part(body, at)
             for load, use in self._waits[id_].first_use.items():
-                if owner[load] != owner[use] and (id_, load) not in settled:
-                    result.charged_later.add((id_, load))
-                    latency = (LOAD - 1) * min(visits[load], visits[use])
+                payer = settled.get((id_, load), use)
+                if owner[load] != owner[payer]:
+                    result.charged_later[id_, load] = payer
+                    latency = (LOAD - 1) * min(visits[load], visits[payer])
                     work[id_][load] -= 0 if load in body.calls else latency
-                    work[id_][use] += latency
+                    work[id_][payer] += latency
         return work, tolls

@@ -123,11 +123,11 @@ def idle_lanes(branch: Branch) -> float:
 
 
 def waits(evidence: Evidence, by_function: Mapping[int, Waits]) -> list[Wait]:
-    later = evidence.spreads[0].charged_later if evidence.spreads else set()
+    later = evidence.spreads[0].charged_later if evidence.spreads else {}
     blocks: dict[tuple[Location, Location, bool], set[int]] = defaultdict(set)
     for body in evidence.shader.bodies.values():
         for load, use in by_function[body.id].first_use.items():
-            first, second = evidence.location(body, [load]), evidence.location(body, [use])
+            first, second = evidence.location(body, [load]), evidence.location(body, [later.get((body.id, load), use)])
             charged_later = (body.id, load) in later
             if first and second and first != second and evidence.counts.lanes[body.labels[load]]:
                 blocks[first, second, charged_later].add(body.labels[load])
@@ -162,8 +162,13 @@ def _first_of_iteration(body: Body, loop: Construct) -> int:
         if flow.leader[following] != flow.leader[label]:
             break
         label = following
-    onward = [each for each in flow.successors[label] if each != loop.merge]
-    at_top = label != loop.latch and loop.merge in flow.successors[label] and len(onward) == 1
+    # Slang leaves through a block that only breaks.
+    onward = [
+        each
+        for each in flow.successors[label]
+        if each != loop.merge and not (len(body.blocks[each]) == 1 and flow.successors[each] == [loop.merge])
+    ]
+    at_top = label != loop.latch and len(flow.successors[label]) == 2 and len(onward) == 1
     return onward[0] if at_top and flow.predecessors[onward[0]] == [label] else loop.header
 
 

@@ -1,0 +1,186 @@
+"""From counters to shares, words and JSON. The counts are a driver's; the clock's readings are made up, to be exact."""
+
+import asyncio
+import io
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from textual.app import App
+
+from support.corpus import EVERYTHING
+from support.probe_shaders import FOLDER, build, known_input
+from support.probing import Job
+from tui.stage import browsing, simulation
+from vkpulse.analysis.lines import Run, analyse_lines
+from vkpulse.errors import VkpulseError
+from vkpulse.probes.instrument import instrument
+from vkpulse.probes.plan import Layout, Plan
+from vkpulse.reports.lines import print_lines
+from vkpulse.reports.lines_json import lines_json
+from vkpulse.tui.lines import Lines
+from vkpulse.tui.state import Scene
+
+READING = 30
+
+
+def timed_run(code, counted, cycles, best=None, *, duration=None, lost=False):
+    """Every subgroup takes `cycles` in the three functions, all in their loops, and nothing elsewhere."""
+    version = instrument(code, "main", {}, EVERYTHING, "time")
+    plan = Plan.decode(version.plan)
+    layout, subgroups = Layout(plan), round(counted.inside.invocations / counted.inside.lanes)
+    assert [slot.parent for slot in plan.slots] == [0, 1, 0, 3, 0, 5]
+
+    def with_probes(times):
+        inner = [time + readings * READING for time in times for readings in (3, 1)]
+        return np.array([sum(times) + 13 * READING, *inner])
+
+    words = np.zeros(layout.bytes // 4, "<u4")
+    words[layout.lost] = lost
+    words[layout.worst : layout.best] = with_probes([2 * each for each in cycles])
+    words[layout.best : layout.banks] = ~with_probes(best or cycles).astype("<u4")
+    bank = words[layout.banks : layout.banks + layout.bank_words]
+    bank[:-2:4], bank[2::4], bank[-2] = subgroups * with_probes(cycles), subgroups, subgroups * READING
+    return Run(version.plan, words.tobytes(), duration, counted.runs[0].groups)
+
+
+@pytest.fixture(scope="module")
+def planted(execute):
+    code = build("planted.comp", "-g", optimise=True, ROUNDS=100)
+    (outcome,) = execute(Job(code, known_input(128), (2, 1, 1), ["counts"]))
+    return code, outcome
+
+
+def analysed(planted, *times, originals=(), **options):
+    code, outcome = planted
+    return analyse_lines(code, [*outcome.runs, *[timed_run(code, outcome, *times, **options)] * 2], originals)
+
+
+def shares(inside):
+    return {function.name: function.share for function in inside.functions}
+
+
+def printed(inside, file=None):
+    file = file or io.StringIO()
+    print_lines(inside, "planted", file)
+    file.seek(0)
+    return file.read()
+
+
+def test_the_probes_cost_is_subtracted_and_the_slowdown_stated(planted):
+    inside = analysed(planted, [1000, 3000, 6000], duration=1200, originals=[99999, 1000])
+    assert shares(inside) == pytest.approx({"six": 0.6, "three": 0.3, "one": 0.1, "main": 0})
+    assert (inside.functions[0].time.mean, inside.functions[0].time.worst) == pytest.approx((6000, 12000))
+    assert [loop.time.share for loop in inside.loops] == pytest.approx([0.6, 0.3, 0.1])
+    assert sum(line.share for line in inside.lines) == pytest.approx(1)
+    assert (inside.probe_share, inside.slowdown) == pytest.approx((390 / 10390, 1.2))
+
+
+def test_waiting_for_a_turn_is_not_charged_to_the_first_function(planted):
+    inside = analysed(planted, [21000, 3000, 6000], [1000, 3000, 6000])
+    assert shares(inside) == pytest.approx({"six": 0.6, "three": 0.3, "one": 0.1, "main": 0})
+    assert inside.queued_share == pytest.approx(20000 / 30390)
+
+
+def test_the_fastest_subgroup_is_no_guide_where_subgroups_do_unequal_work(execute):
+    code = build("planted.comp", "-g", optimise=True, ROUNDS="(100 + 200 * gl_WorkGroupID.x)")
+    (outcome,) = execute(Job(code, known_input(128), (2, 1, 1), ["counts"]))
+    inside = analysed((code, outcome), [11000, 3000, 6000], [1000, 3000, 6000])
+    assert (shares(inside)["one"], inside.queued_share) == pytest.approx((0.55, 0))
+
+
+def test_a_clock_that_wrapped_gives_no_times(planted):
+    inside = analysed(planted, [1000, 3000, 6000], lost=True)
+    assert set(shares(inside).values()) == {None}
+    assert "wrapped around" in printed(inside).replace("\n  ", " ")
+
+
+def test_counters_that_do_not_fit_are_an_error(planted):
+    code, outcome = planted
+    for module, run in (
+        (code, replace(outcome.runs[0], counters=b"")),
+        (code, replace(outcome.runs[0], plan=b"{")),
+        (build("known.comp"), outcome.runs[0]),
+    ):
+        with pytest.raises(VkpulseError, match="--lines again"):
+            analyse_lines(module, [run])
+
+
+def test_a_real_clock_times_functions_barriers_and_a_loop_that_returns(execute):
+    codes = [build("known.comp", "-g"), build("reduce.comp", "-g", "--target-env", "vulkan1.1")]
+    known, reduction = (each.inside for each in execute(*(Job(code, known_input(256), (2, 1, 1)) for code in codes)))
+    find = next(function for function in known.functions if function.name == "find")
+    loop = next(loop for loop in known.loops if loop.function == "find")
+    assert len(reduction.barriers) == 2
+    for each in (find, loop, *reduction.barriers):
+        assert each.time.measured
+        assert 0 <= each.time.mean <= each.time.worst
+    assert loop.time.share <= find.time.share + 1e-9
+    assert sum(shares(known).values()) == pytest.approx(1)
+
+
+def test_a_load_that_overlaps_another_is_charged_to_a_later_line_and_the_report_says_so(execute, tmp_path):
+    source = tmp_path / "overlap.comp"
+    source.write_text("""#version 450
+        layout(binding = 0) buffer Data { uint values[]; };
+        uint fetch() { return values[1]; }
+        void main() {
+            uint a = fetch();
+            uint b = values[2];
+            values[0] = a * b;
+        }""")
+    (outcome,) = execute(Job(build(source, "-g", optimise=True), known_input(3), (1, 1, 1)))
+    waits = {(wait.load.line, wait.use.line, wait.charged_later) for wait in outcome.inside.waits}
+    assert waits == {(3, 7, True), (6, 7, False)}
+    assert "load on line 3 is charged to line 7" in printed(outcome.inside)
+
+
+def test_the_report_leads_with_the_finding_and_annotates_the_source(planted):
+    text = printed(analysed(planted, [1000, 3000, 6000]))
+    assert text.startswith("Inside planted: six takes 60% of the time: 6,000 cycles a call, 12,000 at worst.")
+    row = next(line for line in text.splitlines() if "6 * ROUNDS" in line)
+    assert row.split()[:3] == ["60.0%", "████", f"{128 * 601:,}"]
+    assert max(map(len, text.splitlines())) <= 80
+
+
+def test_source_text_stays_text_even_on_an_ascii_terminal(planted):
+    inside = analysed(planted, [1000, 3000, 6000])
+    inside.texts[str(FOLDER / "planted.comp")][1] = "\x1b[2J[bold]é"
+    text = printed(inside, io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert "\\x1b[2J[bold]\\xe9" in text
+    assert "60.0% ####" in text
+
+
+def test_json(planted):
+    document = json.loads(json.dumps(lines_json(analysed(planted, [1000, 3000, 6000])), allow_nan=False))
+    function, line = document["functions"][0], max(document["lines"], key=lambda line: line["share"])
+    assert [function[key] for key in ("name", "calls", "share", "max_cycles")] == [
+        "six",
+        128,
+        pytest.approx(0.6),
+        12000,
+    ]
+    assert [line[key] for key in ("file", "line", "executions")] == [str(FOLDER / "planted.comp"), 27, 128 * 601]
+
+
+def test_the_pane_opens_at_the_hottest_line_and_scrolls_to_the_tables(planted):
+    inside, update = analysed(planted, [1000, 3000, 6000]), browsing(simulation(3))
+    pane = Lines(Scene(update, kernel=update.snapshot.devices[0].kernels[0]), "lines", lambda _: inside)
+
+    def screen():
+        return "\n".join(pane.render_line(y).text for y in range(pane.size.height))
+
+    async def look():
+        app = App()
+        async with app.run_test(size=(100, 14)) as pilot:
+            await app.mount(pane)
+            await pilot.pause()
+            first = screen()
+            pane.scroll_back(-1.5)
+            return first, screen()
+
+    first, later = asyncio.run(look())
+    assert "six takes 60%" in first
+    assert "6 * ROUNDS" in first
+    assert "line 27 in six" in later
