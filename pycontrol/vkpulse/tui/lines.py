@@ -8,14 +8,14 @@ from vkpulse.analysis.lines import Inside
 from vkpulse.reports.lines import tables
 from vkpulse.reports.lines_findings import finding, latency, method
 from vkpulse.reports.lines_listing import heading, listing
+from vkpulse.reports.page import table_lines
 from vkpulse.reports.text import printable
 from vkpulse.trace.tables import Kernel
 from vkpulse.tui.canvas import Pane
-from vkpulse.tui.drawing import fitted, shown
+from vkpulse.tui.drawing import shown
 from vkpulse.tui.state import Scene
 
 _NOTHING = "This kernel has no probes. Run the program with 'vkpulse run --lines KERNEL', and open its trace."
-_NAME_WIDTH, _CELL_WIDTH = 24, 13
 
 
 class Lines(Pane):
@@ -71,11 +71,7 @@ class Lines(Pane):
         self._hottest = max(range(len(source)), key=lambda index: source[index].heat, default=0)
         self._rows = [row.text for row in source]
         for head, rows in tables(inside):
-            self._rows.append(Text())
-            cell_width = min(_CELL_WIDTH, max((width - _NAME_WIDTH) // len(head.cells), 8))
-            for row in (head, *rows):
-                cells = "".join(f" {cell:>{cell_width - 1}}" for cell in row.cells)
-                self._rows.append(Text(fitted(printable(row.name), _NAME_WIDTH) + cells, "bold" if row is head else ""))
+            self._rows += [Text(), *table_lines(head, rows, width)]
         self._rows.append(Text())
         for note in (*inside.notes, *latency(inside), " ".join(method(inside))):
             self._rows += self.wrapped(Text(printable(note), "dim"), width)
