@@ -1,0 +1,26 @@
+"""What `report` does with the output of vkpulse-sample."""
+
+import json
+import sys
+from pathlib import Path
+
+from vkpulse.errors import VkpulseError
+from vkpulse.trace.board_samples import open_board_samples
+
+
+def report_board_samples(path: Path, *, as_json: bool, narrowed: bool) -> bool:
+    """False if the file is of another kind. `narrowed` says that kernels or a phase were asked for."""
+    samples = open_board_samples(path)
+    if samples is None:
+        return False
+    if narrowed:
+        raise VkpulseError(f"{path} holds a board's samples, which have no kernels or phases. Use only --json.", 2)
+    from vkpulse.analysis.board_verdict import judge_board
+    from vkpulse.reports.board_report import board_json, print_board_report
+
+    result = judge_board(samples)
+    if as_json:
+        print(json.dumps(board_json(result), indent=2))
+    else:
+        print_board_report(result, sys.stdout)
+    return True
