@@ -1,12 +1,15 @@
 """The page, in a real browser."""
 
+from statistics import fmean
+
 import pytest
 
-from exports.traces import MS, exported, rhythm, sampled
+from exports.traces import MS, exported, interface, rhythm, sampled
 from support.browser import PATIENCE
 from support.synthetic import BARRIER, Synthetic
 from vkpulse.analysis import analyse
 from vkpulse.reports.findings import finding
+from vkpulse.reports.html import charts
 from vkpulse.trace import open_trace
 
 MARKUP = (
@@ -44,9 +47,8 @@ def drawn(page, selector):
     return chart.evaluate("chart => Object.fromEntries(chart.data.map(each => [each.name ?? each.type, each]))")
 
 
-def mean(bars):
-    known = [(y, width) for y, width in zip(bars["y"], bars["width"], strict=True) if y is not None]
-    return sum(y * width for y, width in known) / sum(width for _, width in known)
+def mean(area):
+    return fmean(y for y, text in zip(area["y"], area["text"], strict=True) if text != "unknown")
 
 
 def test_page_has_the_finding_the_kernels_their_histograms_and_the_load(show):
@@ -82,7 +84,7 @@ def test_estimates_and_holes_are_not_drawn_as_measurements_or_as_idle(show):
     load = drawn(page, ".load")
     assert (mean(load["measured"]), mean(load["estimated"])) == pytest.approx((3.2, 40), abs=0.5)
     inside = [index for index, x in enumerate(load["measured"]["x"]) if 420 < x < 580]
-    assert {(load["estimated"]["y"][index], load["at most"]["y"][index]) for index in inside} == {(None, 100)}
+    assert {(load["estimated"]["text"][index], load["at most"]["y"][index]) for index in inside} == {("unknown", 100)}
     assert "not recorded" in page.inner_text(".load")
     assert "~75.0%" in page.inner_text(".kernels")
     assert "79 of 800 executions" in page.inner_text(".kernel")
@@ -128,7 +130,7 @@ def test_page_of_a_million_dispatches_is_no_larger(show, tmp_path):
         program.submit(steps, (submit + 1) * 3 * MS)
     page = show(program.trace())
     assert sum(drawn(page, ".histogram")["bar"]["y"]) == 50_000 - 1
-    assert len(drawn(page, ".load")["measured"]["y"]) <= 600
+    assert len(drawn(page, ".load")["measured"]["y"]) <= 601
     assert page.locator("*").count() < 5000
     small = exported(rhythm().trace(), tmp_path / "small.html")
     assert (tmp_path / "t.html").stat().st_size < small.stat().st_size + 200_000
@@ -136,3 +138,15 @@ def test_page_of_a_million_dispatches_is_no_larger(show, tmp_path):
 
 def test_trace_without_work_says_so(show):
     assert show(Synthetic().trace()).inner_text(".finding") == "No GPU work ran."
+
+
+def test_frames_lead_with_their_verdict_and_no_slow_frame_is_lost_in_the_chart(show, monkeypatch):
+    monkeypatch.setattr(charts, "_MOST_FRAMES", 700)
+    page = show(interface(2000, timed=False).trace())
+    assert page.locator(".finding").first.inner_text().startswith("25 fps, limited by the CPU")
+    frames = drawn(page, ".frames")
+    assert set(frames) == {"CPU", "GPU time, estimated"}
+    assert len(frames["CPU"]["y"]) <= 301
+    assert max(zip(frames["CPU"]["y"], frames["CPU"]["customdata"], strict=True)) == (100, 1001)
+    assert "8.00 MB upload" in page.inner_text("main")
+    assert "GPU clock 800 MHz" in page.inner_text(".sections")

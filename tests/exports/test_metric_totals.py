@@ -2,7 +2,7 @@
 
 import pytest
 
-from exports.traces import MS, rhythm, sampled
+from exports.traces import MS, interface, rhythm, sampled
 from support.synthetic import Synthetic
 from vkpulse.analysis.live import STEP, Accumulator
 from vkpulse.metrics.totals import OTHER, Totals
@@ -14,9 +14,10 @@ def counters(*stretches, most_kernels=32):
     accumulator, totals = Accumulator(), Totals(most_kernels)
     for trace, until in stretches:
         before = dict(totals.counters)
-        totals.add(accumulator.advance(trace, 0, until + STEP))
+        totals.add(accumulator.advance(trace, 0, until + STEP), trace)
         assert all(totals.counters[series] >= value for series, value in before.items())
-    return {(name, *labels[1:]): value for (name, labels), value in totals.counters.items() if labels[0] == GPU}
+    series = totals.counters | totals.gauges
+    return {(name, *(label for label in labels if label != GPU)): value for (name, labels), value in series.items()}
 
 
 @pytest.mark.parametrize(
@@ -54,3 +55,14 @@ def test_costly_kernel_gets_a_label_after_many_cheap_ones_and_nothing_is_lost():
     totals = counters((early, 500 * MS), (program.trace(), 2000 * MS), most_kernels=8)
     executions = {key[1]: value for key, value in totals.items() if key[0] == "kernel_executions"}
     assert (len(executions), executions["late"], executions[OTHER]) == (6, 100, 196)
+
+
+def test_each_frame_counts_once_and_the_gauges_have_the_latest_readings():
+    trace = interface().trace()
+    totals = counters(*((trace, until * MS) for until in (1000, 2250, 5000)))
+    assert [totals["frames", bound] for bound in ("cpu", "gpu", "display", "idle")] == [100, 0, 0, 0]
+    assert [totals["frame_seconds", edge] for edge in ("0.036", "0.053", "0.25", "inf")] == [0, 99, 100, 100]
+    assert totals["frame_seconds",] == pytest.approx(4.06, rel=0.001)
+    assert totals["frame_upload_bytes",] == 8_000_000
+    assert (totals["memory_used_bytes", "0"], totals["memory_budget_bytes", "0"]) == (5_000_000, 800_000_000)
+    assert (totals["gpu_clock_hertz",], totals["gpu_temperature_celsius",]) == (800_000_000, 61.5)

@@ -20,10 +20,20 @@ from commands.shell import error_line
 from stream.live import Stage, finish, free_endpoint, until
 from support.programs import ROOT
 from vkpulse.commands.metrics import metrics
-from vkpulse.metrics.server import COUNTERS, GAUGES
+from vkpulse.metrics.server import COUNTERS, GAUGES, HISTOGRAMS
 from vkpulse.target.keys import make_keys
 
 MANUAL = (ROOT / "docs/prometheus.md").read_text()
+QUERIES = re.findall(r"```promql\n(.*?)```", MANUAL, re.DOTALL)
+# Left to itself, it would also find the programs that this user runs outside the test.
+_CONFINED = """
+from pathlib import Path
+from vkpulse.__main__ import main
+from vkpulse.target import discovery
+assert discovery._default_folders
+discovery._default_folders = lambda environment, uid: [Path(environment["XDG_RUNTIME_DIR"], "vkpulse")]
+main()
+"""
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -34,7 +44,8 @@ def fetch(url):
 
 class Exporter:
     def __init__(self, stage, *arguments):
-        self.process = stage.vkpulse("metrics", "--listen", "127.0.0.1:0", *arguments)
+        command = [sys.executable, "-c", _CONFINED, "metrics", "--listen", "127.0.0.1:0", *map(str, arguments)]
+        self.process = stage.start(command, VKPULSE=None)
         self.address = self.says(r"serving http://(127\.0\.0\.1:\d+)/metrics")[1]
 
     def says(self, pattern):
@@ -103,7 +114,8 @@ def test_prometheus_follows_two_programs_that_come_and_go(stage):
     busy = exporter.values("gpu_busy_seconds_total", "target", "basis")
     assert busy["left/estimated"] == 0
     assert 0 < exporter.values("kernel_seconds_total", "target")["left"] <= busy["left/measured"]
-    for expression in re.findall(r"```promql\n(.*?)```", MANUAL, re.DOTALL):
+    assert exporter.values("memory_used_bytes", "target")["left"] > 0
+    for expression in [query for query in QUERIES if "frame" not in query]:
         until(lambda expression=expression: "left" in prometheus.query(expression, "target"))
     subprocess.run(["promtool", "check", "metrics"], input=exporter.page(), text=True, check=True)
 
@@ -118,6 +130,16 @@ def test_prometheus_follows_two_programs_that_come_and_go(stage):
     assert prometheus.query("vkpulse_target_runs_total", "target") == {"left": 2, "right": 1}
     exporter.process.send_signal(signal.SIGTERM)
     finish(exporter.process)
+
+
+def test_prometheus_gets_a_real_programs_frames_and_their_verdict(stage):
+    exporter = Exporter(stage, "--connect", f"ui={stage.endpoint}")
+    prometheus = Prometheus(stage, exporter)
+    stage.start(stage.runner.command("frames cpu insert 100000"), VKPULSE_FRAME_LABEL="frame*")
+    for expression in [query for query in QUERIES if "frame" in query]:
+        until(lambda expression=expression: prometheus.query(expression, "target").get("ui", 0) > 0)
+    until(lambda: max((bounds := exporter.values("frames_total", "bound")), key=bounds.get) == "cpu")
+    subprocess.run(["promtool", "check", "metrics"], input=exporter.page(), text=True, check=True)
 
 
 def test_without_targets_it_finds_programs_and_reuses_their_names(stage):
@@ -159,6 +181,13 @@ def test_list_of_targets_may_change_and_one_bad_target_harms_no_other(stage):
     until(lambda: exporter.values("target_up", "target") == exporter.executions() == {})
 
 
+def test_target_without_a_name_is_called_as_it_was_written(stage):
+    other = f"{stage.endpoint}=2"
+    program = stage.puppet()
+    exporter = Exporter(stage, "--connect", program.pid, "--connect", other)
+    until(lambda: exporter.values("target_up", "target") == {str(program.pid): 1, other: 0})
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "words"),
     [
@@ -175,10 +204,12 @@ def test_wrong_use_gets_one_line(shell, arguments, status, words):
 def test_taken_port_gets_one_line(shell):
     with socket.create_server(("127.0.0.1", 0)) as holder:
         address = f"127.0.0.1:{holder.getsockname()[1]}"
-        assert f"cannot listen on {address}" in error_line(shell.vkpulse("metrics", "--listen", address))
+        assert f"cannot listen on {address}" in error_line(
+            shell.vkpulse("metrics", "--listen", address, "--connect", "ipc://absent")
+        )
 
 
 def test_default_is_loopback_and_the_manual_lists_every_metric():
     assert signature(metrics).parameters["listen"].default == "127.0.0.1:9733"
     listed = set(re.findall(r"^\| `vkpulse_(\w+)`", MANUAL, re.MULTILINE))
-    assert listed == {f"{name}_total" for name in COUNTERS} | set(GAUGES)
+    assert listed == {f"{name}_total" for name in COUNTERS} | {*GAUGES, *HISTOGRAMS}

@@ -6,7 +6,7 @@ import pytest
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as pb
 
 from exports.trace_processor import TraceProcessor
-from exports.traces import BLUR, MS, SHARPEN, exported, rhythm, sampled
+from exports.traces import BLUR, MS, SHARPEN, exported, interface, rhythm, sampled
 from support.synthetic import ORIGIN, Synthetic
 from vkpulse.trace import open_trace
 
@@ -146,3 +146,49 @@ def test_hostile_names_stay_text(load, hostile):
 
 def test_trace_without_work_loads(load):
     assert load(Synthetic().trace())("select count() from slice") == [(0,)]
+
+
+def test_frames_are_slices_with_their_verdict_and_counters(load):
+    query = load(interface(serial=True).trace())
+    frames = "select name, count() from slice where category = 'frame' group by name"
+    assert query(frames) == [("frame (cpu)", 100), ("frame, not wholly recorded", 1)]
+    arguments = ", ".join(f"extract_arg(arg_set_id, 'debug.{name}')" for name in ("number", "uploaded", "gpu_ns"))
+    assert query(f"select {arguments} from slice where category = 'frame' order by dur desc limit 1") == [
+        (51, 8_000_000, 4 * MS)
+    ]
+    assert counter(query, "Frame time") == pytest.approx([40] * 49 + [100] + [44] * 50, abs=0.01)
+    assert counter(query, "Frame GPU time") == [4] * 100
+    assert counter(query, "CPU of gui 0") == [90]
+    calls = "select slice.name, count() from slice join thread_track on thread_track.id = track_id group by 1"
+    assert query(calls) == [("vkQueueSubmit", 101), ("wait for the GPU", 50)]
+    assert query("select name from thread where tid = 42") == [("gui",)]
+    levels = dict(query("select name, value from counter join track on track.id = track_id"))
+    assert [levels[name] for name in ("Memory in heap 0", "Budget of heap 0", "Clock", "Temperature")] == [
+        5,
+        800,
+        800,
+        61.5,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("how", "name", "arguments"),
+    [
+        ({"timed": False}, "Frame GPU time, estimated", [("debug.gpu_estimated_ns", 50), ("debug.gpu_ns", 50)]),
+        ({"timestamps": False}, "Frame GPU time, at most", [("debug.gpu_at_most_ns", 100)]),
+    ],
+)
+def test_frames_gpu_time_says_when_it_was_not_measured(load, how, name, arguments):
+    query = load(interface(**how).trace())
+    assert query("select name from track where name like 'Frame GPU%'") == [(name,)]
+    assert (
+        query("select key, count() from slice join args using (arg_set_id) where key like 'debug.gpu%' group by 1")
+        == arguments
+    )
+
+
+def test_real_programs_frames_are_on_the_timeline(load, system_runner):
+    profile = system_runner.profile("frames cpu insert 20", "each", variables={"VKPULSE_FRAME_LABEL": "frame*"})
+    query = load(open_trace(profile.trace))
+    assert query("select count() from slice where category = 'frame'") == [(20,)]
+    assert query("select count() from slice where name = 'vkQueueSubmit'") == [(profile.report["submits"],)]

@@ -1,40 +1,46 @@
 """How long each export of a large trace takes, and how the page then behaves in Chromium."""
 
-import statistics
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 from benchmarks.reporting import VKPULSE, timed, write_sampled_trace, write_trace
 from benchmarks.running import TRACE, print_heading, print_row
 
 _TRACES = {"1 million timed dispatches": write_trace, "1 million one-dispatch submits, 1% timed": write_sampled_trace}
-_ZOOMS = """async () => {
+_ZOOMS = 20
+_ZOOM = """async (times) => {
     const chart = document.querySelector(".load");
     const [start, end] = chart.layout.xaxis.range;
-    const times = [];
-    for (let step = 1; step <= 21; step++) {
-        const began = performance.now();
+    for (let step = 1; step <= times; step++) {
         await Plotly.relayout(chart, {"xaxis.range": [start, start + (end - start) / step]});
         await new Promise(requestAnimationFrame);
-        times.push(performance.now() - began);
     }
-    return times;
 }"""
 
 
-def print_page_times(pages: dict[str, Path]) -> None:
-    from support.browser import chromium
+def main_thread_seconds(session: Any) -> float:
+    metrics = session.send("Performance.getMetrics")["metrics"]
+    return next(float(metric["value"]) for metric in metrics if metric["name"] == "TaskDuration")
 
-    print_heading("Page of", "Until the load is drawn", "A zoom")
+
+def print_page_times(pages: dict[str, Path]) -> None:
+    from support.browser import PATIENCE, chromium
+
+    print_heading("CPU time of the page's main thread", "Until the load is drawn", "A zoom")
     with chromium() as browser:
         for what, path in pages.items():
             page = browser.new_page()
+            page.set_default_timeout(PATIENCE)
+            session = page.context.new_cdp_session(page)
+            session.send("Performance.enable", {"timeDomain": "threadTicks"})
             page.goto(path.as_uri())
             page.wait_for_selector(".load.drawn")
-            opened = page.evaluate("performance.now()")
-            print_row(what, f"{opened / 1000:.1f} s", f"{statistics.median(page.evaluate(_ZOOMS)):.0f} ms")
+            opened = main_thread_seconds(session)
+            page.evaluate(_ZOOM, _ZOOMS)
+            print_row(what, f"{opened:.1f} s", f"{1000 * (main_thread_seconds(session) - opened) / _ZOOMS:.0f} ms")
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ import typer
 from vkpulse.commands.connecting import KeysOption
 from vkpulse.commands.messages import say
 
-_TURN = 0.5
+_TURN = 1.0
 
 
 def metrics(

@@ -13,9 +13,9 @@ MOST_TARGETS = 100
 _LARGEST_FILE = 1 << 20
 
 
-def parse_targets(texts: Iterable[str], keys: Path | None) -> dict[str, str]:
-    """Endpoints by name, from ENDPOINT or NAME=ENDPOINT."""
-    targets: dict[str, str] = {}
+def _with_targets(known: dict[str, str], texts: Iterable[str], keys: Path | None) -> dict[str, str]:
+    """Endpoints by name, with one more for each ENDPOINT or NAME=ENDPOINT."""
+    targets = dict(known)
     for text in texts:
         name, named, address = text.partition("=")
         if not named or "://" in name:
@@ -35,7 +35,7 @@ class Fleet:
 
     def __init__(self, targets: list[str], file: Path | None, settings: Settings) -> None:
         self.watchers: dict[str, Watcher] = {}  # replaced and never changed, since scrapes read it
-        self._named = [f"{name}={endpoint}" for name, endpoint in parse_targets(targets, settings.keys).items()]
+        self._named = _with_targets({}, targets, settings.keys)
         self._file, self._settings = file, settings
         self._listed: list[str] | None = None
         self._complaint = ""
@@ -58,10 +58,10 @@ class Fleet:
             self._complain(f"{error} The targets stay as they were.")
 
     def _follow_list(self) -> None:
-        listed = self._named + (_read_lines(self._file) if self._file else [])
+        listed = _read_lines(self._file) if self._file else []
         if listed == self._listed:
             return
-        wanted = parse_targets(listed, self._settings.keys)
+        wanted = _with_targets(self._named, listed, self._settings.keys)
         kept = {name: watcher for name, watcher in self.watchers.items() if wanted.get(name) == watcher.endpoint}
         self._keep({name: kept.get(name) or Watcher(name, wanted[name], self._settings) for name in wanted})
         self._listed = listed

@@ -7,10 +7,11 @@ from typing import Any
 from vkpulse.errors import VkpulseError
 from vkpulse.extras import needing
 from vkpulse.metrics.fleet import Fleet
+from vkpulse.metrics.frames import FRAME_BUCKETS
 
 with needing("prometheus-client", "'vkpulse metrics'"):
     from prometheus_client import CollectorRegistry, start_http_server
-    from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+    from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 # Each with its labels after the target's. Counters get the suffix _total.
 COUNTERS = {
@@ -29,8 +30,17 @@ COUNTERS = {
         ("gpu", "kernel"),
         "The kernel's share of the observed GPU time. An estimate, unless all its executions were timed.",
     ),
+    "frames": (("bound",), "Frames, by what limited each: cpu, gpu, display, paced (by the program) or idle."),
+    "frame_cpu_seconds": ((), "CPU time of all the program's threads during those frames."),
+    "frame_upload_bytes": ((), "Bytes that those frames uploaded."),
+    "frame_draws": ((), "Draw commands in those frames."),
 }
+HISTOGRAMS = {"frame_seconds": "The time from one frame to the next, without the idle ones."}
 GAUGES = {
+    "gpu_clock_hertz": (("gpu",), "The latest reading of the GPU's clock."),
+    "gpu_temperature_celsius": (("gpu",), "The latest reading of the GPU's temperature."),
+    "memory_used_bytes": (("gpu", "heap"), "What the program has allocated."),
+    "memory_budget_bytes": (("gpu", "heap"), "What the driver says that the program may use."),
     "target_up": ((), "1 while the program's records arrive."),
     "gpu_stuck_seconds": (("gpu",), "For how long a batch has been in flight, if that is over 2 s; otherwise 0."),
     "kernel_median_seconds": (("gpu", "kernel"), "Median time alone of the latest samples, while the kernel runs."),
@@ -42,10 +52,14 @@ class _Collector:
         self._fleet = fleet
 
     def collect(self) -> Iterator[Any]:
-        families = {
+        families: dict[str, Any] = {
             name: kind(f"vkpulse_{name}", meaning, labels=["target", *labels])
             for kind, table in ((CounterMetricFamily, COUNTERS), (GaugeMetricFamily, GAUGES))
             for name, (labels, meaning) in table.items()
+        }
+        families |= {
+            name: HistogramMetricFamily(f"vkpulse_{name}", meaning, labels=["target"])
+            for name, meaning in HISTOGRAMS.items()
         }
         for target, watcher in self._fleet.watchers.items():
             reading = watcher.reading
@@ -53,7 +67,14 @@ class _Collector:
             families["target_runs"].add_metric([target], reading.runs)
             if not reading.has_expired:
                 for (name, labels), value in (reading.counters | reading.gauges).items():
-                    families[name].add_metric([target, *labels], value)
+                    if name not in HISTOGRAMS:
+                        families[name].add_metric([target, *labels], value)
+                    elif not labels:  # its sum
+                        buckets = [
+                            (str(edge).replace("inf", "+Inf"), reading.counters[name, (str(edge),)])
+                            for edge in FRAME_BUCKETS
+                        ]
+                        families[name].add_metric([target], buckets, value)
         yield from families.values()
 
 

@@ -1,21 +1,21 @@
 """Turns the live analysis of one run into counters that only rise, under a bounded number of labels."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from vkpulse.analysis.snapshot import DeviceFigures, KernelFigures, Snapshot
+from vkpulse.metrics.frames import Series, frame_increments, latest_vitals
 from vkpulse.reports.text import printable
+from vkpulse.trace.tables import Trace
 
 OTHER = "(other)"
 MOST_GPUS = 8
 _LONGEST_LABEL = 80
 _WORTH_A_LATE_LABEL = 0.02  # of the work since the last update
-
-Labels = tuple[str, ...]
-Series = dict[tuple[str, Labels], float]  # by metric, and by the values of its labels after the target's
 
 
 def label_text(text: str) -> str:
@@ -44,25 +44,25 @@ class Totals:
         self.counters: Series = defaultdict(float)
         self.gauges: Series = {}
         self._most_kernels = most_kernels
-        self._gpus: list[_Gpu] = []
+        self._gpus: dict[str, _Gpu] = {}
         self._until: int | None = None
 
-    def add(self, snapshot: Snapshot) -> None:
-        new_time = snapshot.end - (snapshot.start if self._until is None else self._until)
+    def add(self, snapshot: Snapshot, trace: Trace) -> None:
+        """`trace` is the stretch that the snapshot was made from."""
+        since = snapshot.start if self._until is None else self._until
         self._until, self.gauges = snapshot.end, {}
-        for gpu, device in zip(self._gpus_of(snapshot), snapshot.devices, strict=False):
-            self._add_load(gpu, device, new_time // device.history.step)
+        devices = snapshot.devices[:MOST_GPUS]
+        for device, label in zip(devices, _gpu_labels(device.latest.gpu.name for device in devices), strict=True):
+            gpu = self._gpus.setdefault(label, _Gpu(label))
+            self._add_load(gpu, device, (snapshot.end - since) // device.history.step)
             self._add_kernels(gpu, device)
-
-    def _gpus_of(self, snapshot: Snapshot) -> list[_Gpu]:
-        """GPUs of one model are told apart by their order."""
-        found: list[_Gpu] = []
-        for device in snapshot.devices[:MOST_GPUS]:
-            label = unused(label_text(device.latest.gpu.name), {gpu.label for gpu in found})
-            if not (gpu := next((gpu for gpu in self._gpus if gpu.label == label), None)):
-                self._gpus.append(gpu := _Gpu(label))
-            found.append(gpu)
-        return found
+        if snapshot.report.frames:
+            for series, increment in frame_increments(snapshot.report.frames, since, snapshot.end).items():
+                self.counters[series] += increment
+        if trace.vitals:
+            used = sorted({kernel.gpu for kernel in trace.kernels if kernel.executed})[:MOST_GPUS]
+            for row, label in zip(used, _gpu_labels(trace.gpus[row].name for row in used), strict=True):
+                self.gauges |= latest_vitals(trace.vitals, row, label)
 
     def _add_load(self, gpu: _Gpu, device: DeviceFigures, steps: int) -> None:
         """Time whose records are missing is not observed, so that it counts as neither busy nor idle."""
@@ -105,6 +105,14 @@ class Totals:
         if identity not in given and len(given) < limit:
             given[identity] = unused(label_text(kernel.result.title), {OTHER, *given.values()})
         return given.get(identity, OTHER)
+
+
+def _gpu_labels(names: Iterable[str]) -> list[str]:
+    """GPUs of one model are told apart by their order."""
+    labels: list[str] = []
+    for name in names:
+        labels.append(unused(label_text(name), set(labels)))
+    return labels
 
 
 def unused(name: str, taken: set[str]) -> str:

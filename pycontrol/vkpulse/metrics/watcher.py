@@ -8,7 +8,8 @@ from pathlib import Path
 
 from vkpulse.analysis.live import Accumulator
 from vkpulse.errors import VkpulseError
-from vkpulse.metrics.totals import Series, Totals
+from vkpulse.metrics.frames import Series
+from vkpulse.metrics.totals import Totals
 from vkpulse.target.feed import Feed
 
 # Seconds.
@@ -94,7 +95,8 @@ class Watcher:
     def _update(self, feed: Feed, accumulator: Accumulator, totals: Totals) -> None:
         now, up = feed.now, feed.state == "connected"
         seconds = max(_SHORTEST_STRETCH, accumulator.reach(now) / 1e9)
-        totals.add(accumulator.advance(feed.recent(seconds), max(now - round(seconds * 1e9), 0), now))
+        trace = feed.recent(seconds)
+        totals.add(accumulator.advance(trace, max(now - round(seconds * 1e9), 0), now), trace)
         counters = {**totals.counters, ("dropped_batches", ()): feed.dropped}
         self.reading = Reading(up, self.reading.runs, counters, totals.gauges if up else {})
 

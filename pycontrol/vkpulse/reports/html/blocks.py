@@ -30,7 +30,7 @@ class _Notes(Page):
         self.blocks: list[Block] = []
 
     def paragraph(self, text: str, style: str = "", bullet: str = "") -> None:
-        self.blocks.append(Paragraph(text, style, bullet.strip(" -!")))
+        self.blocks.append(Paragraph(text, f"{style} point" if bullet == "- " else style, bullet.strip(" -!")))
 
     def command(self, text: str) -> None:
         self.blocks.append(Paragraph(text, "command"))

@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from vkpulse.analysis.frame_results import BOUNDS, CPU, FramesResult
 from vkpulse.analysis.load import even_edges, load_of
 from vkpulse.analysis.report import Study
 from vkpulse.reports.text import duration
-from vkpulse.trace.tables import Floats, Ints
+from vkpulse.trace.tables import NONE, Floats, Ints
 
 Chart = dict[str, Any]
 
 _LOAD_STEPS = 19_200
+_MOST_FRAMES = 10_000
 _MOST_HOLES = 200
 _BINS = 40
 _TICK_EVERY = 8
@@ -34,7 +36,6 @@ def load_chart(study: Study, gpu: int, startup_until: int | None) -> Chart | Non
     last = max(last, first + _LOAD_STEPS)
     load = load_of(study, gpu, even_edges(first, last, _LOAD_STEPS))
     scale, unit = time_unit(last)
-    holes = sorted(study.trace.missing, key=lambda hole: hole[0] - hole[1])[:_MOST_HOLES]
     return {
         "kind": "load",
         "unit": unit,
@@ -44,19 +45,59 @@ def load_chart(study: Study, gpu: int, startup_until: int | None) -> Chart | Non
         "measured": with_nulls(100 * load.measured, 1),
         "estimated": None if load.is_exact or np.isnan(load.estimated).all() else with_nulls(100 * load.estimated, 1),
         "possible": None if load.is_exact else with_nulls(100 * load.possible, 1),
-        "missing": [[max(begin, first) / scale, min(end, last) / scale] for begin, end in holes if end > first],
+        "missing": _holes(study.trace.missing, first, last, scale),
         "startup": startup_until and startup_until / scale,
     }
 
 
-def histogram(times: Ints, noun: str) -> Chart:
+def frame_chart(frames: FramesResult, missing: list[tuple[int, int]]) -> Chart | None:
+    """Of very many frames, it keeps the slowest of each few."""
+    table = frames.table
+    rows = np.flatnonzero(table.whole)
+    if not len(rows):
+        return None
+    waited = (frames.bounds == NONE) | frames.idle
+    time = table.time - table.asleep * waited
+    first, last = int(table.start[rows[0]]), int(table.end[rows[-1]])
+    few = -(-len(rows) // _MOST_FRAMES)
+    groups = np.append(rows, np.full(-len(rows) % few, rows[-1])).reshape(-1, few)
+    rows = groups[np.arange(len(groups)), time[groups].argmax(axis=1)]
+    kind = np.where(waited | (frames.paced & (frames.bounds == CPU)), len(BOUNDS), frames.bounds)
+    scale, unit = time_unit(last)
+    return {
+        "kind": "frames",
+        "unit": unit,
+        "start": first / scale,
+        "end": max(last, first + 1) / scale,
+        "missing": _holes(missing, first, last, scale),
+        "gpuName": "GPU time, at most"
+        if frames.basis != "timestamps"
+        else "GPU time, estimated"
+        if frames.estimated
+        else "GPU time",
+        "number": table.number[rows].tolist(),
+        "from": np.round(table.start[groups[:, 0]] / scale, 5).tolist(),
+        "to": np.round(table.end[groups[:, -1]] / scale, 5).tolist(),
+        "time": with_nulls(time[rows] / 1e6, 2),
+        "gpu": with_nulls(np.minimum(table.gpu, time)[rows] / 1e6, 2),
+        "bound": kind[rows].tolist(),
+    }
+
+
+def _holes(missing: list[tuple[int, int]], first: int, last: int, scale: float) -> list[list[float]]:
+    longest = sorted(missing, key=lambda hole: hole[0] - hole[1])[:_MOST_HOLES]
+    return [
+        [max(begin, first) / scale, min(end, last) / scale] for begin, end in longest if end > first and begin < last
+    ]
+
+
+def histogram(times: Ints) -> Chart:
     """On a logarithmic scale, so that a few slow ones leave room for the rest."""
     times = np.maximum(times, 1)
     edges = np.geomspace(times.min() * 0.98, times.max() * 1.02, _BINS + 1)
     names = [duration(edge) for edge in edges.tolist()]
     return {
         "kind": "histogram",
-        "noun": noun,
         "counts": np.histogram(times, edges)[0].tolist(),
         "edges": names,
         "ticks": list(range(0, _BINS + 1, _TICK_EVERY)),

@@ -1,21 +1,25 @@
 """What the page shows of each GPU and each kernel."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from vkpulse.analysis.phase import FOREVER
 from vkpulse.analysis.report import Study
-from vkpulse.analysis.results import DeviceResult, KernelResult
+from vkpulse.analysis.results import DeviceResult, KernelResult, Report
 from vkpulse.analysis.steps import times_alone
 from vkpulse.reports import kernel_tables, waiting_tables
 from vkpulse.reports.findings import advice, finding
+from vkpulse.reports.frame_findings import frame_advice, geometry_advice, verdict
+from vkpulse.reports.frame_tables import print_frames, print_geometry
 from vkpulse.reports.html.blocks import Block, Paragraph, Table, blocks_of
-from vkpulse.reports.html.charts import Chart, histogram, load_chart
-from vkpulse.reports.page import Row
+from vkpulse.reports.html.charts import Chart, frame_chart, histogram, load_chart
+from vkpulse.reports.page import Page, Row
 from vkpulse.reports.text import counted, duration, percent
+from vkpulse.reports.vitals import vitals_table
 from vkpulse.trace.tables import Ints
 
 _MOST_KERNELS = 200
-_SECTIONS = {
+_SECTIONS: dict[str, Callable[[Page, DeviceResult], None]] = {
     "Labels": kernel_tables.label_table,
     "Copies": kernel_tables.copy_table,
     "Overlap": kernel_tables.group_table,
@@ -23,6 +27,7 @@ _SECTIONS = {
     "Idle time": waiting_tables.bubble_table,
     "Barriers": waiting_tables.barrier_table,
     "Latency of a submit": waiting_tables.latency_table,
+    "Memory and sensors": lambda page, device: vitals_table(page, device.vitals),
 }
 
 
@@ -46,6 +51,27 @@ class DeviceView:
     kernels: list[KernelView]
     kernel_notes: list[str]
     sections: dict[str, list[Block]]
+
+
+@dataclass(frozen=True)
+class FramesView:
+    verdict: str
+    advice: list[str]
+    chart: Chart | None
+    sections: dict[str, list[Block]]
+
+
+def frames_view(study: Study, report: Report) -> FramesView:
+    frames, geometry = report.frames, report.geometry
+    return FramesView(
+        verdict=verdict(frames) if frames else "",
+        advice=(frame_advice(frames) if frames else []) + (geometry_advice(geometry) if geometry else []),
+        chart=frame_chart(frames, study.trace.missing) if frames else None,
+        sections={
+            "Frames": blocks_of(print_frames, frames) if frames else [],
+            "Geometry": blocks_of(print_geometry, geometry) if geometry else [],
+        },
+    )
 
 
 def device_view(study: Study, device: DeviceResult) -> DeviceView:
@@ -81,7 +107,7 @@ def _kernel_view(device: DeviceResult, kernel: KernelResult, times: Ints | None)
         row=_table_of(device, kernel).rows[0],
         facts=facts,
         more=[block for block in details if block not in facts],
-        histogram=None if times is None else histogram(times, "executions"),
+        histogram=None if times is None else histogram(times),
     )
 
 

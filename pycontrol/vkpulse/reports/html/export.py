@@ -15,7 +15,7 @@ from vkpulse.extras import needing
 from vkpulse.files import replacing
 from vkpulse.reports.findings import cost_sentence, warnings
 from vkpulse.reports.html.blocks import Table
-from vkpulse.reports.html.content import device_view
+from vkpulse.reports.html.content import device_view, frames_view
 from vkpulse.reports.text import printable
 from vkpulse.trace.tables import Trace
 
@@ -44,6 +44,7 @@ def write_html(trace: Trace, path: Path) -> None:
         complete=report.complete,
         warnings=warnings(report),
         cost=cost_sentence(report) if report.submits else "",
+        frames=frames_view(study, report),
         devices=[device_view(study, device) for device in report.devices],
         style=Markup((_FOLDER / "page.css").read_text(encoding="utf-8")),
         scripts=[*map(Markup, scripts)],

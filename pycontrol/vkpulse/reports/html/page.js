@@ -21,15 +21,18 @@ function layout(xaxis, yaxis, more = {}) {
   };
 }
 
-function band(from, to, text, fill) {
-  const label = { text, textposition: "top left", font: { size: 11, color: colour("text") } };
+function band(data, from, to, text, fill) {
+  const fits = to - from > (data.end - data.start) / 14;
+  const label = { text: fits ? text : "", textposition: "top left", font: { size: 11, color: colour("text") } };
   return { type: "rect", yref: "paper", x0: from, x1: to, y0: 0, y1: 1, fillcolor: fill, opacity: 0.16, line: { width: 0 }, label };
 }
 
 // Draws again after each zoom, from the steps that are in view.
-function zoomable(element, data, tracesOf, yaxis, more) {
+function zoomable(element, data, tracesOf, yaxis) {
   const xaxis = { range: [data.start, data.end], ticksuffix: ` ${data.unit}`, minallowed: data.start, maxallowed: data.end };
-  const plan = layout(xaxis, yaxis, { hovermode: "x unified", ...more });
+  const shapes = data.missing.map(([from, to]) => band(data, from, to, "not recorded", colour("second")));
+  if (data.startup) shapes.push(band(data, data.start, data.startup, "start-up", colour("dim")));
+  const plan = layout(xaxis, yaxis, { shapes, hovermode: "x unified", barmode: "overlay", bargap: 0, showlegend: true });
   return Plotly.newPlot(element, tracesOf(data.start, data.end), plan, OPTIONS).then(() =>
     element.on("plotly_relayout", () => Plotly.react(element, tracesOf(...element.layout.xaxis.range), element.layout, OPTIONS)),
   );
@@ -53,10 +56,12 @@ function drawLoad(element, data) {
         const column = values.slice(start, edges[index + 1]);
         return column.includes(null) ? null : column.reduce((sum, value) => sum + value) / column.length;
       });
-      // A bar leaves a hole where a filled line would be drawn across it.
+      means.push(means.at(-1));
+      // A filled line would be drawn right across a hole. One has no estimate, and shows only how much it may be.
       return {
-        type: "bar", name, x: x.slice(0, -1), y: means, offset: 0, width: starts.map((_, index) => x[index + 1] - x[index]),
-        marker: { color: colour(shade), line: { width: 0 } }, hovertemplate: "%{y:.0f}%",
+        name, x, y: means.map((mean) => mean ?? 0), mode: "lines", line: { shape: "hv", width: 0, color: colour(shade) },
+        fill: "tozeroy", fillcolor: colour(shade), hovertemplate: "%{text}",
+        text: means.map((mean) => (mean === null ? "unknown" : `${mean.toFixed(0)}%`)),
       };
     };
     return [
@@ -65,18 +70,43 @@ function drawLoad(element, data) {
       area(data.measured, "measured", "measured"),
     ].filter(Boolean);
   };
-  const wide = (from, to) => to - from > (data.end - data.start) / 14;
-  const shapes = data.missing.map(([from, to]) => band(from, to, wide(from, to) ? "not recorded" : "", colour("second")));
-  if (data.startup) shapes.push(band(data.start, data.startup, wide(data.start, data.startup) ? "start-up" : "", colour("dim")));
-  const more = { shapes, barmode: "overlay", bargap: 0, showlegend: true };
-  return zoomable(element, data, tracesOf, { range: [0, 101], dtick: 25, ticksuffix: "%" }, more);
+  return zoomable(element, data, tracesOf, { range: [0, 101], dtick: 25, ticksuffix: "%" });
+}
+
+function drawFrames(element, data) {
+  const bounds = [["CPU", "second"], ["GPU", "measured"], ["display", "third"], ["idle or paced", "dim"]];
+  const tracesOf = (from, to) => {
+    const columns = new Map();
+    data.time.forEach((time, row) => {
+      if (data.to[row] < from || data.from[row] > to) return;
+      const key = Math.floor(((data.from[row] - from) / (to - from)) * (COLUMNS / 2));
+      const column = columns.get(key) ?? { row, from: data.from[row] };
+      columns.set(key, { ...column, to: data.to[row], row: time > data.time[column.row] ? row : column.row });
+    });
+    const shown = [...columns.values()];
+    const bars = bounds.map(([name, shade], bound) => {
+      const own = shown.filter(({ row }) => data.bound[row] === bound);
+      return {
+        type: "bar", name, x: own.map((column) => (column.from + column.to) / 2), y: own.map(({ row }) => data.time[row]),
+        width: own.map((column) => (column.to - column.from) * (shown.length < COLUMNS / 4 ? 0.88 : 1)),
+        customdata: own.map(({ row }) => data.number[row]), hovertemplate: "frame %{customdata:,}, %{y} ms",
+        marker: { color: colour(shade), line: { width: 0 } },
+      };
+    });
+    const gpu = {
+      name: data.gpuName, mode: "markers", x: shown.map((column) => (column.from + column.to) / 2), y: shown.map(({ row }) => data.gpu[row]),
+      marker: { size: 3.5, color: colour("text") }, hovertemplate: "%{y} ms",
+    };
+    return [gpu, ...bars.filter((trace) => trace.x.length)];
+  };
+  return zoomable(element, data, tracesOf, { rangemode: "tozero", ticksuffix: " ms" });
 }
 
 function drawHistogram(element, data) {
   const bars = {
     type: "bar", x: data.counts.map((_, bin) => bin + 0.5), y: data.counts, marker: { color: colour("measured") },
     customdata: data.counts.map((_, bin) => `${data.edges[bin]} to ${data.edges[bin + 1]}`),
-    hovertemplate: `%{customdata}: %{y:,} ${data.noun}<extra></extra>`,
+    hovertemplate: `%{customdata}: %{y:,} executions<extra></extra>`,
   };
   // One slow execution among a million must not vanish.
   const peak = Math.max(...data.counts);
@@ -87,7 +117,7 @@ function drawHistogram(element, data) {
   return Plotly.newPlot(element, [bars, marks], layout(xaxis, yaxis, { bargap: 0.12, showlegend: false, hovermode: "x" }), OPTIONS);
 }
 
-const DRAW = { load: drawLoad, histogram: drawHistogram };
+const DRAW = { load: drawLoad, frames: drawFrames, histogram: drawHistogram };
 const watcher = new IntersectionObserver(
   (entries) => {
     for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
@@ -98,6 +128,13 @@ const watcher = new IntersectionObserver(
   },
   { rootMargin: "2000px" },
 );
+
+function showHottestLines(root) {
+  for (const source of root.querySelectorAll(".source")) {
+    const hottest = source.querySelector('[style="--heat:1.00"]');
+    if (hottest) source.scrollTop = hottest.offsetTop - source.clientHeight / 2;
+  }
+}
 
 function watchCharts(root) {
   for (const chart of root.querySelectorAll(".chart:not(.drawn)")) {
@@ -112,4 +149,7 @@ function openLinkedKernel() {
 watchCharts(document);
 openLinkedKernel();
 addEventListener("hashchange", openLinkedKernel);
-document.addEventListener("toggle", (event) => watchCharts(event.target), true);
+document.addEventListener("toggle", ({ target }) => {
+  watchCharts(target);
+  showHottestLines(target);
+}, true);

@@ -8,36 +8,37 @@ from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.idle import find_bubbles
 from vkpulse.analysis.kernels import titles_of
 from vkpulse.analysis.lanes import CAUSES, stalls_of
-from vkpulse.analysis.load import even_edges, load_of
 from vkpulse.analysis.report import Study, report_of, study_of
-from vkpulse.analysis.timeline import processes_of
+from vkpulse.analysis.results import Report
 from vkpulse.files import replacing
 from vkpulse.reports.execution_rows import submit_numbers
 from vkpulse.reports.findings import warnings
+from vkpulse.reports.perfetto.counters import write_load, write_vitals
+from vkpulse.reports.perfetto.frames import write_frames
+from vkpulse.reports.perfetto.processes import write_process
 from vkpulse.reports.perfetto.queues import QueueTracks
-from vkpulse.reports.perfetto.writer import Look, Writer, lanes
+from vkpulse.reports.perfetto.writer import Look, Writer
 from vkpulse.reports.text import duration
-from vkpulse.trace.tables import NONE, Ints, Trace
-
-_MOST_LOAD_STEPS = 2000
-_BATCHES_PER_LOAD_STEP = 4
+from vkpulse.trace.tables import NONE, Trace
 
 
 def write_perfetto(trace: Trace, path: Path) -> None:
     study = study_of(trace)
+    report = report_of(study)
     with replacing(path) as file:
         writer = Writer(file, trace.origin)
         flows = submit_numbers(trace)
-        _write_caveats(writer, study)
+        _write_caveats(writer, study, report)
+        # A flow begins at the earliest of its slices, and among equals at the one written first.
+        processes = {row: write_process(writer, trace, row, flows) for row in range(len(trace.processes))}
+        if report.frames:
+            write_frames(writer, trace, report.frames, processes.get(report.frames.process))
         queues = QueueTracks(writer, study, flows)
         for gpu in range(len(trace.gpus)):
             _write_gpu(writer, study, gpu, queues)
-        for process, rows in rows_by_key(processes_of(trace)):
-            if process != NONE:
-                _write_process(writer, trace, process, rows, flows)
 
 
-def _write_caveats(writer: Writer, study: Study) -> None:
+def _write_caveats(writer: Writer, study: Study, report: Report) -> None:
     trace = study.trace
     if trace.missing:
         start, end = np.array(trace.missing, np.int64).T
@@ -45,7 +46,7 @@ def _write_caveats(writer: Writer, study: Study) -> None:
         writer.overlapping_slices(
             "Not recorded", None, [look], np.zeros(len(start), int), start, np.maximum(end, start)
         )
-    caveats = warnings(report_of(study)) + [
+    caveats = warnings(report) + [
         f"{gpu.name} cannot read its clock together with the CPU's, so its slices may be shifted by "
         f"{duration(gpu.clock_uncertainty)}."
         for gpu in trace.gpus
@@ -74,7 +75,9 @@ def _write_gpu(writer: Writer, study: Study, gpu: int, queues: QueueTracks) -> N
         looks = [Look(f"idle: {cause}", "idle") for cause in CAUSES]
         cause = np.where(bubbles.compiling, CAUSES.index("compiling"), bubbles.cause)
         writer.overlapping_slices("Surely idle", parent, looks, cause, bubbles.start, bubbles.end)
-        _write_load(writer, study, gpu, parent, working)
+        write_load(writer, study, gpu, parent, working)
+    if trace.vitals:
+        write_vitals(writer, trace, trace.vitals, gpu, parent)
 
     start, kernel = trace.compiles.start[compiles], trace.compiles.kernel[compiles]
     titles = [*titles_of(trace), "a graphics pipeline"]
@@ -87,36 +90,3 @@ def _write_gpu(writer: Writer, study: Study, gpu: int, queues: QueueTracks) -> N
         for first, count in zip(kernel[calls].tolist(), pipelines[calls].tolist(), strict=True)
     ]
     writer.overlapping_slices("Compiles, on the CPU", parent, looks, np.arange(len(calls)), start[calls], end[calls])
-
-
-def _write_load(writer: Writer, study: Study, gpu: int, parent: int, working: Ints) -> None:
-    timeline = study.timeline
-    holes = np.array(study.trace.missing, np.int64)
-    first, last = int(timeline.earliest[working].min()), int(timeline.latest[working].max())
-    steps = min(len(working) // _BATCHES_PER_LOAD_STEP + 1, _MOST_LOAD_STEPS)
-    load = load_of(study, gpu, even_edges(first, int(holes.max(initial=last)), steps))
-    series = {"Busy": load.measured}
-    if not load.is_exact:
-        series = {"Busy, at least": load.measured, "Busy, estimated": load.estimated, "Busy, at most": load.possible}
-    for name, values in series.items():
-        # A counter cannot have a hole: Perfetto would draw the last value right across it.
-        if not np.isnan(values).any():
-            writer.counter(name, parent, "%", load.edges, 100 * np.append(values, 0))
-
-
-def _write_process(writer: Writer, trace: Trace, process: int, rows: Ints, flows: Ints) -> None:
-    batches, pid = trace.batches, trace.processes[process].pid
-    parent = writer.process(pid, trace.processes[process].command)
-    calls = rows[batches.first_of_call[rows]]
-    look = Look("vkQueueSubmit", "submit")
-    for tid, own in rows_by_key(batches.thread[calls]):
-        own = calls[own]  # noqa: PLW2901
-        start, end = batches.submitted[own], np.maximum(batches.returned[own], batches.submitted[own])
-        for index, lane in enumerate(lanes(start, end)):
-            track = writer.track(f"Thread {tid}", parent) if index else writer.thread(pid, tid or pid)
-            writer.slices(track, [look], np.zeros(len(lane), int), start[lane], end[lane], flows[own[lane]])
-
-    waited = rows[(batches.wait_began[rows] != NONE) & (batches.seen[rows] > batches.wait_began[rows])]
-    start, end = np.unique(np.stack([batches.wait_began[waited], batches.seen[waited]]), axis=1)
-    look = Look("wait for the GPU", "wait")
-    writer.overlapping_slices("Waits for the GPU", parent, [look], np.zeros(len(start), int), start, end)
