@@ -169,3 +169,23 @@ def test_a_length_gets_the_grid_and_a_counter_starts_at_zero(compare, write):
         void main() { if (ID < count) { v[ID] *= 2; found[atomicAdd(total, 1)] = 7; } }""",
     )
     assert compare(shader, invocations=100).variants[0].outputs["Hits"][:101].tolist() == [100, *[7] * 100]
+
+
+def test_narrow_types_fixed_arrays_and_several_views_of_one_buffer(compare, write):
+    shader = write(
+        "a.comp",
+        """#extension GL_EXT_shader_16bit_storage : require
+        layout(binding = 0) buffer Singles { float16_t singles[]; };
+        layout(binding = 0) buffer Quads { f16vec4 quads[]; };
+        layout(binding = 1) uniform Table { float table[32]; } tables[2];
+        layout(binding = 2, rgba8) uniform writeonly image3D volume;
+        layout(binding = 3) buffer Out { float result[64]; };
+        void main() {
+            result[ID] = float(singles[ID]) + vec4(quads[1]).x + tables[1].table[ID % 32];
+            imageStore(volume, ivec3(ID % 4, ID / 4 % 2, ID / 8), vec4(1, 0, 0, 1));
+        }""",
+    )
+    result = compare(shader, groups=1, buffers={"singles": "sequence", 1: "ones"}, images={2: (4, 2, 8)})
+    outputs = result.variants[0].outputs
+    assert outputs["result"].tolist() == list(range(5, 69))
+    assert outputs["volume"].tolist() == [[[[255, 0, 0, 255]] * 4] * 2] * 8
