@@ -132,7 +132,8 @@ VkResult Geometry::record(Errand& errand, VkCommandBuffer& buffer, const Record&
 bool Geometry::record_copies(Errand& errand) const {
     uint32_t count = 0;
     for (const PassSketch& pass : errand.passes) count += values_of(pass);
-    if (count == 0 || !(errand.results = device_.results.lease(count))) return false;
+    if (count > 0) errand.results = device_.results.lease(count);
+    if (!errand.results) return false;
     const auto copy = [&](VkCommandBuffer buffer) {
         VkDeviceSize value = errand.results->first;
         for (const PassSketch& pass : errand.passes) {
