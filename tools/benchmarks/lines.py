@@ -18,7 +18,7 @@ from vkpulse.probes.instrument import instrument
 from vkpulse.reports.lines import print_lines
 from vkpulse.reports.text import duration, size
 
-TURNS = ["both", *["counts", "time", "original"] * 2, *["time", "original"] * 7]
+TURNS = ["both", *["counts", "time", "original"] * 6, *["time", "original"] * 10]
 PLANTED = {"one": 0.1, "three": 0.3, "six": 0.6}
 
 

@@ -85,8 +85,7 @@ def _analyse(code: bytes, runs: list[Run], original_durations: Sequence[int]) ->
 
 
 def _slowdown(runs: list[Run], original_durations: Sequence[int]) -> float | None:
-    """Compares lower quartiles. Leaves out the first execution of each version, in which some drivers compile it."""
-    durations, originals = (
-        sorted(filter(None, each[1:])) for each in ([run.duration for run in runs], original_durations)
-    )
-    return durations[len(durations) // 4] / originals[len(originals) // 4] if durations and originals else None
+    """Compares the fastest of each. Leaves out each version's first execution, in which some drivers compile it."""
+    durations = [run.duration for run in runs[1:] if run.duration]
+    originals = [duration for duration in original_durations[1:] if duration]
+    return min(durations) / min(originals) if durations and originals else None
