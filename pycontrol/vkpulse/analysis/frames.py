@@ -132,7 +132,7 @@ def _worst(frames: FrameTable, bounds: Ints, spreads: dict[str, Percentiles]) ->
 def _differences(frames: FrameTable, row: int, spreads: dict[str, Percentiles]) -> list[Difference]:
     """What the program did differently, then where the extra time went."""
     typical = spreads["time"].median
-    notable = _EXPLAINS * max(int(frames.end[row] - frames.start[row]) - typical, typical // 4)
+    notable = min(_EXPLAINS * max(int(frames.end[row] - frames.start[row]) - typical, typical // 4), typical / 2)
 
     def compared(names: tuple[str, ...]) -> list[Difference]:
         return [Difference(n, int(getattr(frames, n)[row]), spreads[n].median) for n in names if n in spreads]
