@@ -57,7 +57,7 @@ def test_an_ordinary_shader_has_every_stage_and_pass_and_no_finding(shell):
 
 def test_confirm_measures_the_saving_when_the_driver_never_finishes(shell):
     path = path_with(shell, "glslc")
-    result = shell.vkpulse("compile", SHADERS / "waves.vert", "--confirm", "--timeout", "5", env=path)
+    result = shell.vkpulse("compile", SHADERS / "waves.vert", "-DWAVES=1000", "--confirm", "--timeout", "5", env=path)
     assert result.returncode == 0, result.stderr
     text = " ".join(result.stdout.split())
     assert re.search(r"1\. swell, \S+waves.vert:14 .* The slowest stage is the driver: over 5 s", text)
@@ -94,7 +94,9 @@ def test_perf_names_the_drivers_library(shell):
     probe = ["perf", "record", "-e", "cpu-clock:u", "-o", os.devnull, "true"]
     if not shutil.which("perf") or shell.run(*probe).returncode:
         pytest.skip("perf does not work here")
-    found = investigate(shell, SHADERS / "filter.comp", "--timeout", "5", env=path_with(shell, "glslc", "perf"))
+    found = investigate(
+        shell, SHADERS / "waves.vert", "-DWAVES=1000", "--timeout", "5", env=path_with(shell, "glslc", "perf")
+    )
     assert found["named"]["driver"]["timed_out"]
     assert re.search("LLVM|lvp", found["hottest"][0]["library"])
 

@@ -141,6 +141,13 @@ def test_specialization_decides_what_is_compiled_at_all(glsl):
     assert "unrolls 5,000 times" in predicted(module, "3=5000", "HEAVY=true").findings[0].cause
 
 
+def test_placeholders_for_a_cooperative_matrixs_size_give_no_prediction(glsl):
+    ahead = "#extension GL_NV_cooperative_matrix : require\n#extension GL_KHR_memory_scope_semantics : require"
+    module = glsl("fcoopmatNV<32, gl_ScopeSubgroup, N, N> m; coopMatStoreNV(m, v, 0, 16, false);", ahead)
+    assert predicted(module, "N=2") is None
+    assert predicted(module, "N=16").findings == []
+
+
 def test_the_loop_is_blamed_that_repeats_most_and_dead_functions_never(glsl):
     unused = "void unused() { [[unroll]] for (int i = 0; i < 99999; ++i) v[i] = sin(v[i]); }"
     loops = "[[unroll]] for (int i = 0; i < 2; ++i)\n[[unroll]] for (int j = 0; j < 900; ++j) v[j] = sin(v[i]);"

@@ -88,7 +88,10 @@ def _embedded(data: bytes) -> Iterator[bytes]:
 
 
 def ordinary_shaders(name: str, shaders: list[Shader], driver: Driver, limits: Limits, sample: int) -> None:
-    ranked = [(predict(parse(one.code), one.entry_point, one.specialization, "spirv"), one) for one in shaders]
+    predictions = [predict(parse(one.code), one.entry_point, one.specialization, "spirv") for one in shaders]
+    ranked = [(prediction, one) for prediction, one in zip(predictions, shaders, strict=True) if prediction]
+    if len(ranked) < len(shaders):
+        print_row(name, "needs --spec", len(shaders) - len(ranked), "", "", "", "")
     ranked.sort(key=lambda pair: pair[0].instructions)
     for alarmed in (True, False):
         group = [shader for prediction, shader in ranked if bool(prediction.findings) == alarmed]

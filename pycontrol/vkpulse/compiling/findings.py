@@ -19,6 +19,7 @@ from vkpulse.spirv.source_text import read_from_disk
 _ALARMING_EFFORT = 20_000
 _CROWDED_LINE = 200  # instructions
 _MOST_NAMED = 6
+_SMALLEST_MATRIX = 4
 _KEEP_LOOP = {"glsl": "[[dont_unroll]]", "hlsl": "[loop]", "slang": "[loop]"}
 _ANY_KEEP_LOOP = "[[dont_unroll]] (GLSL) or [loop] (HLSL, Slang)"
 
@@ -32,8 +33,11 @@ class Prediction:
     has_lines: bool
 
 
-def predict(module: Module, entry_point: str, specialization: Mapping[int, bytes], language: str) -> Prediction:
+def predict(module: Module, entry_point: str, specialization: Mapping[int, bytes], language: str) -> Prediction | None:
+    """None if the specialization values are mere placeholders, which would only give false alarms."""
     growth = Growth(module, entry_point, specialization)
+    if _has_impossible_matrix(growth):
+        return None
     suspects, effort, instructions = rank_suspects(growth)
     describer = _Describer(growth, effort, _KEEP_LOOP.get(language, _ANY_KEEP_LOOP))
     described = [(suspect.whole, describer.finding(suspect)) for suspect in suspects] or describer.crowded_lines()
@@ -42,6 +46,13 @@ def predict(module: Module, entry_point: str, specialization: Mapping[int, bytes
     return Prediction(
         round(instructions), effort >= _ALARMING_EFFORT, findings, lesser, bool(describer.source.locations)
     )
+
+
+def _has_impossible_matrix(growth: Growth) -> bool:
+    """llama.cpp's tile sizes default to those of its plain kernels, which no cooperative matrix can have."""
+    matrices = (Op.TypeCooperativeMatrixKHR, Op.TypeCooperativeMatrixNV)
+    ids = (id_ for each in growth.module.globals if each.opcode in matrices for id_ in each.operands[3:5])
+    return any(isinstance(side := growth.globals.known.get(id_), int) and side < _SMALLEST_MATRIX for id_ in ids)
 
 
 class _Describer:

@@ -71,9 +71,9 @@ class _Shape:
 class Growth:
     def __init__(self, module: Module, entry_point: str, specialization: Mapping[int, bytes]) -> None:
         self.module = module
-        self._globals = Globals(module, specialization)
-        self.weights = Weights(module, self._globals)
-        self.copies = Copies(module, self._globals, self.weights)
+        self.globals = Globals(module, specialization)
+        self.weights = Weights(module, self.globals)
+        self.copies = Copies(module, self.globals, self.weights)
         entry = module.entry_point(entry_point).operands[1]
         self._shapes = {
             id_: _Shape(module, module.functions[id_], self.weights, self.copies) for id_ in call_order(module, entry)
@@ -88,7 +88,7 @@ class Growth:
             arguments = ()
         if arguments not in shape.variants:
             given = zip(parameters_of(shape.flow.function), arguments, strict=False)
-            evaluator = Evaluator(self._globals, shape.variables, {each.result: value for each, value in given})
+            evaluator = Evaluator(self.globals, shape.variables, {each.result: value for each, value in given})
             shape.variants[arguments] = self._region(shape, None, evaluator, {shape.flow.order[0]})
         return shape.variants[arguments]
 

@@ -40,6 +40,10 @@ _WANTS_A_CAUSE_NS = 10_000_000_000
 _TELLING_STAGES = (FRONT_END, DRIVER, optimiser_stage("-O"))
 _NO_LINES = "The module has no lines. Give its source, or build it with -g and without optimising, to get them."
 _DEFAULTS = "The specialization constants have their defaults. If your program sets them, give its values with --spec."
+_PLACEHOLDERS = (
+    "There is no prediction: the specialization values make a cooperative matrix that no device has. "
+    "Give your program's values with --spec."
+)
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,9 @@ class Investigator:
             return
         except DAMAGE as error:
             raise damaged("its instructions do not fit together") from error
+        if prediction is None:
+            found.notes.append(_PLACEHOLDERS)
+            return
         found.predicted_instructions, found.findings = prediction.instructions, prediction.findings
         found.is_large, self._lesser = prediction.is_large, prediction.lesser
         if prediction.is_large and not prediction.has_lines:

@@ -3,7 +3,7 @@
 #extension GL_EXT_control_flow_attributes : require
 layout(location = 0) in vec3 position;
 layout(location = 0) out vec3 normal;
-layout(binding = 0) uniform Sea { vec4 waves[512]; float time; };
+layout(binding = 0) uniform Sea { vec4 waves[1024]; float time; };
 
 vec3 swell(vec3 p, int count) {
 #ifdef FIXED
@@ -18,7 +18,11 @@ vec3 swell(vec3 p, int count) {
     return p;
 }
 
+#ifndef WAVES
+#define WAVES 400
+#endif
+
 void main() {
     normal = swell(position, 2);
-    gl_Position = vec4(swell(position, 400), 1);
+    gl_Position = vec4(swell(position, WAVES), 1);
 }
