@@ -1,7 +1,8 @@
 find_package(Threads REQUIRED)
 
 file(GLOB layer_sources CONFIGURE_DEPENDS
-    capture/*.cpp common/*.cpp frames/*.cpp hooks/*.cpp loader/*.cpp stream/*.cpp timing/*.cpp tracking/*.cpp)
+    capture/*.cpp common/*.cpp frames/*.cpp hooks/*.cpp loader/*.cpp stream/*.cpp swap/*.cpp timing/*.cpp
+    tracking/*.cpp)
 add_library(vkpulse_layer MODULE ${layer_sources})
 set_target_properties(vkpulse_layer PROPERTIES OUTPUT_NAME VkLayer_vkpulse CXX_VISIBILITY_PRESET hidden)
 target_include_directories(vkpulse_layer PRIVATE .)

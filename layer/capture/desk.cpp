@@ -22,14 +22,6 @@ constexpr auto kLongestTelling = 2s;
 constexpr auto kLongestSending = 250ms;
 constexpr auto kBetweenLooks = 100ms;
 
-std::string_view take_field(std::string_view& tail) {
-    const auto size = read_as<uint32_t>(tail);
-    tail.remove_prefix(std::min(sizeof size, tail.size()));
-    const std::string_view field = tail.substr(0, size);
-    tail.remove_prefix(field.size());
-    return field;
-}
-
 void remove_with_folder(const std::string& file) {
     unlink(file.c_str());
     rmdir(file.substr(0, file.rfind('/')).c_str());

@@ -55,6 +55,15 @@ void read_link_settings(Settings& settings) {
 
 }  // namespace
 
+// A capture gets the program's own buffers, and a setuid program runs nobody else's shaders.
+bool Settings::allows_swaps() {
+    return variable("VKPULSE_LINES") == "1" && !allows_captures();
+}
+
+bool Settings::wants_executables() {
+    return variable("VKPULSE_ISA") == "1";
+}
+
 bool Settings::allows_captures() {
     return !variable("VKPULSE_CAPTURE").empty();
 }

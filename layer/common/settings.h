@@ -28,6 +28,9 @@ struct Settings {
     static bool allows_captures();
     static bool wants_geometry();
 
+    static bool allows_swaps();
+    static bool wants_executables();
+
     // Nonsense gives a warning and the default.
     static Settings from_environment();
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/settings.h"
+#include "loader/features.h"
 #include "tracking/session.h"
 
 namespace vkpulse {
@@ -47,19 +48,7 @@ bool add_statistics(const Instance& instance, VkPhysicalDevice physical, VkDevic
         physical, &offered);
     // Its per-tile blocks allow no queries.
     if (offered.pipelineStatisticsQuery == VK_FALSE || enables(info, "VK_QCOM_tile_shading")) return false;
-
-    constexpr VkStructureType kFeatures = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
-    if (const auto* chained = find_in_chain<VkPhysicalDeviceFeatures2>(info.pNext, kFeatures)) {
-        if (chained->features.pipelineStatisticsQuery == VK_TRUE) return true;
-        auto* copy = static_cast<VkPhysicalDeviceFeatures2*>(make_writable(info.pNext, kFeatures, arena));
-        if (copy != nullptr) copy->features.pipelineStatisticsQuery = VK_TRUE;
-        return copy != nullptr;
-    }
-    VkPhysicalDeviceFeatures& copy = allocate<VkPhysicalDeviceFeatures>(arena, 1)[0];
-    if (info.pEnabledFeatures != nullptr) copy = *info.pEnabledFeatures;
-    copy.pipelineStatisticsQuery = VK_TRUE;
-    info.pEnabledFeatures = &copy;
-    return true;
+    return enable_core_feature(info, &VkPhysicalDeviceFeatures::pipelineStatisticsQuery, arena);
 }
 
 // RenderDoc refuses a device with an extension that it does not know.

@@ -48,7 +48,7 @@ def write_tables(output: Path) -> None:
     commands = [command for command in vk.commands.values() if not command.protect]
     chained = {
         name
-        for base in ("VkDeviceCreateInfo", "VkSubmitInfo")
+        for base in ("VkDeviceCreateInfo", "VkSubmitInfo", "VkComputePipelineCreateInfo")
         for name in vk.structs[base].extendedBy
         if name in vk.structs and not vk.structs[name].protect
     }

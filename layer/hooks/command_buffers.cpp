@@ -55,7 +55,7 @@ VkResult EndCommandBuffer(VkCommandBuffer buffer) {
 }
 
 VkResult ResetCommandBuffer(VkCommandBuffer buffer, VkCommandBufferResetFlags flags) {
-    return Recording::of(buffer).tracks().reset(flags);
+    return Recording::of(buffer).reset(flags);
 }
 
 void CmdExecuteCommands(VkCommandBuffer buffer, uint32_t count, const VkCommandBuffer* secondaries) {

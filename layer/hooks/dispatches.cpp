@@ -8,7 +8,7 @@ namespace {
 void CmdBindPipeline(VkCommandBuffer buffer, VkPipelineBindPoint point, VkPipeline pipeline) {
     Recording& recording = Recording::of(buffer);
     if (point != VK_PIPELINE_BIND_POINT_GRAPHICS)
-        recording.bind(point, recording.device.pipelines.pipelines.get(pipeline));
+        recording.bind(point, recording.device.pipelines.pipelines.get(pipeline), {.pipeline = pipeline});
     recording.forward(&DeviceTable::CmdBindPipeline, point, pipeline);
 }
 
@@ -17,7 +17,8 @@ void CmdBindShadersEXT(VkCommandBuffer buffer, uint32_t count, const VkShaderSta
     Recording& recording = Recording::of(buffer);
     for (uint32_t i = 0; i < count && shaders != nullptr; ++i) {
         if (stages[i] != VK_SHADER_STAGE_COMPUTE_BIT) continue;
-        recording.bind(VK_PIPELINE_BIND_POINT_COMPUTE, recording.device.pipelines.shaders.get(shaders[i]));
+        recording.bind(VK_PIPELINE_BIND_POINT_COMPUTE, recording.device.pipelines.shaders.get(shaders[i]),
+                       {.shader = shaders[i]});
     }
     recording.forward(&DeviceTable::CmdBindShadersEXT, count, stages, shaders);
 }

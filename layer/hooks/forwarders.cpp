@@ -45,7 +45,7 @@ void other_work(VkCommandBuffer buffer, Arguments... arguments) {
 template <auto Command, Title, typename... Arguments>
 VkResult unrepeatable(VkCommandBuffer buffer, Arguments... arguments) {
     Recording& recording = Recording::of(buffer);
-    return (recording.device.next.*Command)(recording.tracks().only().handle, arguments...);
+    return (recording.device.next.*Command)(recording.only_buffer(), arguments...);
 }
 
 }  // namespace

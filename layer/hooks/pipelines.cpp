@@ -1,6 +1,7 @@
 #include "common/system.h"
 #include "hooks/hooks.h"
 #include "hooks/lifetimes.h"
+#include "tracking/observed_compile.h"
 
 namespace vkpulse {
 namespace {
@@ -11,16 +12,60 @@ void note_module(Device& device, VkShaderModule module, const VkShaderModuleCrea
 
 void note_layout(Device& device, VkPipelineLayout layout, const VkPipelineLayoutCreateInfo& info) {
     device.pipelines.add_layout(layout, info);
+    if (device.swaps) device.swaps->recipes.add(layout, info);
+}
+
+void note_set_layout(Device& device, VkDescriptorSetLayout layout, const VkDescriptorSetLayoutCreateInfo& info) {
+    if (device.swaps) device.swaps->recipes.add(layout, info);
+}
+
+void look_inside(Device& device, VkPipeline pipeline, const VkComputePipelineCreateInfo& info) {
+    if (device.swaps) device.swaps->recipes.add(pipeline, info);
+    if (device.capabilities.executables) report_executables(device, pipeline, info);
+}
+
+void look_inside(Device& device, VkShaderEXT shader, const VkShaderCreateInfoEXT& info) {
+    if (device.swaps) device.swaps->recipes.add(shader, info);
+    if (!device.capabilities.executables || info.stage != VK_SHADER_STAGE_COMPUTE_BIT) return;
+    device.stream.notice("Vulkan gives no registers or assembly for shader objects, only for pipelines.");
+}
+
+void forget_recipe(VkDevice handle, VkObjectType type, auto object) {
+    if (const auto& swaps = Device::of(handle).swaps) swaps->recipes.forget(type, handle_bits(object));
+}
+
+void DestroyDescriptorSetLayout(VkDevice handle, VkDescriptorSetLayout layout, const VkAllocationCallbacks* allocator) {
+    forget_recipe(handle, VK_OBJECT_TYPE_DESCRIPTOR_SET_LAYOUT, layout);
+    Device::of(handle).next.DestroyDescriptorSetLayout(handle, layout, allocator);
+}
+
+void DestroyPipelineLayout(VkDevice handle, VkPipelineLayout layout, const VkAllocationCallbacks* allocator) {
+    forget_recipe(handle, VK_OBJECT_TYPE_PIPELINE_LAYOUT, layout);
+    destroy<&DeviceTable::DestroyPipelineLayout, &Device::pipelines, &Pipelines::layout_push_words>(handle, layout,
+                                                                                                    allocator);
+}
+
+void DestroyPipeline(VkDevice handle, VkPipeline pipeline, const VkAllocationCallbacks* allocator) {
+    forget_recipe(handle, VK_OBJECT_TYPE_PIPELINE, pipeline);
+    destroy<&DeviceTable::DestroyPipeline, &Device::pipelines, &Pipelines::pipelines>(handle, pipeline, allocator);
+}
+
+void DestroyShaderEXT(VkDevice handle, VkShaderEXT shader, const VkAllocationCallbacks* allocator) {
+    forget_recipe(handle, VK_OBJECT_TYPE_SHADER_EXT, shader);
+    destroy<&DeviceTable::DestroyShaderEXT, &Device::pipelines, &Pipelines::shaders>(handle, shader, allocator);
 }
 
 // A call that fails may still have made some: the others' handles are null.
 template <typename Info, typename Handle>
 void note_created(Device& device, int64_t began, std::span<const Info> infos, const Handle* created) {
-    const CompileCall call{began, now_ns(), static_cast<uint32_t>(infos.size())};
+    CompileCall call{began, now_ns(), static_cast<uint32_t>(infos.size())};
     device.reuse.doubt();
     guarded([&] {
         for (size_t i = 0; i < infos.size(); ++i) {
-            if (created[i] != VK_NULL_HANDLE) device.pipelines.add(created[i], infos[i], call);
+            if (created[i] == VK_NULL_HANDLE) continue;
+            call.chain = infos[i].pNext;
+            device.pipelines.add(created[i], infos[i], call);
+            if constexpr (requires { infos[i].stage; }) look_inside(device, created[i], infos[i]);
         }
     });
 }
@@ -29,6 +74,8 @@ template <auto Command, typename Info>
 VkResult create_pipelines(VkDevice handle, VkPipelineCache cache, uint32_t count, const Info* infos,
                           const VkAllocationCallbacks* allocator, VkPipeline* pipelines) {
     Device& device = Device::of(handle);
+    std::optional<ObservedCompile<Info>> observed;
+    guarded([&] { infos = observed.emplace(device.capabilities, std::span(infos, count)).infos(); });
     const int64_t began = now_ns();
     const VkResult result = (device.next.*Command)(handle, cache, count, infos, allocator, pipelines);
     note_created(device, began, std::span(infos, count), pipelines);
@@ -85,6 +132,7 @@ void DestroyDeferredOperationKHR(VkDevice handle, VkDeferredOperationKHR operati
 Hooks pipeline_hooks() {
     return {
         VKPULSE_CREATE(CreateShaderModule, note_module),
+        VKPULSE_CREATE(CreateDescriptorSetLayout, note_set_layout),
         VKPULSE_CREATE(CreatePipelineLayout, note_layout),
         VKPULSE_HOOK_AS(CreateComputePipelines, create_pipelines<&DeviceTable::CreateComputePipelines>),
         VKPULSE_HOOK_AS(CreateGraphicsPipelines, create_pipelines<&DeviceTable::CreateGraphicsPipelines>),
@@ -95,9 +143,10 @@ Hooks pipeline_hooks() {
         VKPULSE_HOOK(GetDeferredOperationResultKHR),
         VKPULSE_HOOK(DestroyDeferredOperationKHR),
         VKPULSE_DESTROY(DestroyShaderModule, pipelines, module_hashes),
-        VKPULSE_DESTROY(DestroyPipelineLayout, pipelines, layout_push_words),
-        VKPULSE_DESTROY(DestroyPipeline, pipelines, pipelines),
-        VKPULSE_DESTROY(DestroyShaderEXT, pipelines, shaders),
+        VKPULSE_HOOK(DestroyDescriptorSetLayout),
+        VKPULSE_HOOK(DestroyPipelineLayout),
+        VKPULSE_HOOK(DestroyPipeline),
+        VKPULSE_HOOK(DestroyShaderEXT),
     };
 }
 

@@ -26,12 +26,16 @@ DeviceRequest::DeviceRequest(const Instance& instance, VkPhysicalDevice physical
     };
     host_query_reset_ = uses(Readback::Host) && add_host_query_reset();
     capabilities_.calibrated = (host_query_reset_ || uses(Readback::Copy)) && add_calibration();
+    add_shader_features(instance, physical);
 }
 
 Capabilities DeviceRequest::capabilities(bool additions_granted) const {
     Capabilities granted = capabilities_;
     granted.frames.statistics &= additions_granted;
     granted.calibrated &= additions_granted;
+    granted.creation_feedback &= additions_granted;
+    granted.executables &= additions_granted;
+    if (!additions_granted) granted.shaders.abilities = 0;
     for (Family& family : granted.families) {
         if (family.readback == Readback::Host && !(host_query_reset_ && additions_granted)) {
             family.readback = Readback::None;
@@ -85,6 +89,11 @@ void DeviceRequest::describe(const Instance& instance, VkPhysicalDevice physical
                  (amd_units * amd.simdPerComputeUnit * amd.wavefrontsPerSimd * amd.wavefrontSize) +
                  (arm.shaderCoreCount * arm.shaderWarpsPerCore * subgroup.subgroupSize),
     };
+    const bool in_compute = (subgroup.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
+    capabilities_.shaders = {.api_version = version,
+                             .vendor = basic.vendorID,
+                             .subgroup_size = subgroup.subgroupSize,
+                             .subgroup_operations = in_compute ? subgroup.supportedOperations : 0};
     capabilities_.name = basic.deviceName;
     capabilities_.driver = driver.driverInfo;
     capabilities_.tick_ns = basic.limits.timestampPeriod;
@@ -98,10 +107,7 @@ void DeviceRequest::list_families(const Instance& instance, VkPhysicalDevice phy
     instance.GetPhysicalDeviceQueueFamilyProperties(physical, &count, offered.data());
 
     // In a group of GPUs, a timestamp may be written by some and awaited on others.
-    const auto* group =
-        find_in_chain<VkDeviceGroupDeviceCreateInfo>(info_.pNext, VK_STRUCTURE_TYPE_DEVICE_GROUP_DEVICE_CREATE_INFO);
-    const bool has_clock =
-        std::isnormal(capabilities_.tick_ns) && (group == nullptr || group->physicalDeviceCount <= 1);
+    const bool has_clock = std::isnormal(capabilities_.tick_ns) && !spans_gpus();
 
     capabilities_.families.resize(count);
     for (const VkDeviceQueueCreateInfo& queues : std::span(info_.pQueueCreateInfos, info_.queueCreateInfoCount)) {
@@ -118,42 +124,27 @@ void DeviceRequest::list_families(const Instance& instance, VkPhysicalDevice phy
     }
 }
 
+bool DeviceRequest::spans_gpus() const {
+    const auto* group =
+        find_in_chain<VkDeviceGroupDeviceCreateInfo>(info_.pNext, VK_STRUCTURE_TYPE_DEVICE_GROUP_DEVICE_CREATE_INFO);
+    return group != nullptr && group->physicalDeviceCount > 1;
+}
+
+bool DeviceRequest::add_extension(const char* name) {
+    if (offers(name)) enable_extension(info_, extensions_, name);
+    return offers(name);
+}
+
 bool DeviceRequest::add_calibration() {
-    for (const char* name :
-         {VK_KHR_CALIBRATED_TIMESTAMPS_EXTENSION_NAME, VK_EXT_CALIBRATED_TIMESTAMPS_EXTENSION_NAME}) {
-        if (offers(name)) {
-            enable_extension(info_, extensions_, name);
-            return true;
-        }
-    }
-    return false;
+    return add_extension(VK_KHR_CALIBRATED_TIMESTAMPS_EXTENSION_NAME) ||
+           add_extension(VK_EXT_CALIBRATED_TIMESTAMPS_EXTENSION_NAME);
 }
 
 bool DeviceRequest::add_host_query_reset() {
-    if (capabilities_.api_version < VK_API_VERSION_1_2) {
-        if (!offers(VK_EXT_HOST_QUERY_RESET_EXTENSION_NAME)) return false;
-        enable_extension(info_, extensions_, VK_EXT_HOST_QUERY_RESET_EXTENSION_NAME);
-    }
-    const auto switch_on = [this](const auto* features) {
-        if (features->hostQueryReset) return true;
-        using Features = std::remove_cvref_t<decltype(*features)>;
-        auto* copy = static_cast<Features*>(make_writable(info_.pNext, features->sType, arena_));
-        if (copy != nullptr) copy->hostQueryReset = VK_TRUE;
-        return copy != nullptr;
-    };
-    // The feature may appear only once in the chain.
-    if (const auto* features = find_in_chain<VkPhysicalDeviceVulkan12Features>(
-            info_.pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES)) {
-        return switch_on(features);
-    }
-    constexpr VkStructureType kOwnType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_HOST_QUERY_RESET_FEATURES;
-    if (const auto* features = find_in_chain<VkPhysicalDeviceHostQueryResetFeatures>(info_.pNext, kOwnType)) {
-        return switch_on(features);
-    }
-    auto& added = allocate<VkPhysicalDeviceHostQueryResetFeatures>(arena_, 1)[0];
-    added = {kOwnType, const_cast<void*>(info_.pNext), VK_TRUE};
-    info_.pNext = &added;
-    return true;
+    return (capabilities_.api_version >= VK_API_VERSION_1_2 || add_extension(VK_EXT_HOST_QUERY_RESET_EXTENSION_NAME)) &&
+           add_feature_of_1_2(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_HOST_QUERY_RESET_FEATURES,
+                              &VkPhysicalDeviceHostQueryResetFeatures::hostQueryReset,
+                              &VkPhysicalDeviceVulkan12Features::hostQueryReset);
 }
 
 }  // namespace vkpulse

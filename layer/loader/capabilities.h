@@ -3,14 +3,16 @@
 
 #include <vulkan/vulkan_core.h>
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "frames/support.h"
 #include "loader/chain.h"
+#include "loader/features.h"
 #include "loader/instance.h"
-#include "stream/schema.h"
+#include "stream/protocol.h"
 
 namespace vkpulse {
 
@@ -27,7 +29,16 @@ struct Family {
     Readback readback = Readback::None;
 };
 
+constexpr uint64_t tick_mask(uint32_t timestamp_bits) {
+    return ~uint64_t{0} >> (64 - std::clamp(timestamp_bits, 1U, 64U));
+}
+
 struct Capabilities {
+    [[nodiscard]] int64_t nanoseconds(uint64_t ticks) const {
+        constexpr double kLongest = 1e12;  // A clock that ran backwards reads as nearly 2^64 ticks.
+        return static_cast<int64_t>(std::min(static_cast<double>(ticks) * tick_ns, kLongest));
+    }
+
     VkInstance instance = VK_NULL_HANDLE;
     schema::Device description{};
     std::string name;
@@ -36,6 +47,9 @@ struct Capabilities {
     double tick_ns = 0;
     bool overlaps_work = true;
     bool calibrated = false;
+    bool creation_feedback = false;
+    bool executables = false;
+    protocol::SwapQuestion shaders{};  // What a substitute may use.
     VkPhysicalDeviceMemoryProperties memory{};
     std::vector<Family> families;
     FrameSupport frames;
@@ -56,6 +70,27 @@ class DeviceRequest {
     void list_families(const Instance& instance, VkPhysicalDevice physical);
     bool add_calibration();
     bool add_host_query_reset();
+    void add_shader_features(const Instance& instance, VkPhysicalDevice physical);
+    bool add_device_scope(const VkPhysicalDeviceVulkanMemoryModelFeatures& offered);
+    bool add_addresses();
+    [[nodiscard]] bool spans_gpus() const;
+
+    // Each is false if it cannot be had.
+    bool add_extension(const char* name);
+
+    template <typename Features>
+    bool add_feature(VkStructureType type, VkBool32 Features::* feature) {
+        return enable_feature(info_, type, feature, arena_);
+    }
+
+    // A feature may appear only once in the chain.
+    template <typename Features>
+    bool add_feature_of_1_2(VkStructureType type, VkBool32 Features::* feature,
+                            VkBool32 VkPhysicalDeviceVulkan12Features::* promoted) {
+        constexpr VkStructureType kAll = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES;
+        return find_in_chain<VkBaseInStructure>(info_.pNext, kAll) != nullptr ? add_feature(kAll, promoted)
+                                                                              : add_feature(type, feature);
+    }
 
     VkDeviceCreateInfo info_;
     Capabilities capabilities_;

@@ -53,13 +53,16 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateInstance(const VkInstanceCreateInfo* info, 
         return next(&attempt, allocator, handle);
     };
 
-    // On Vulkan 1.0, the device extensions that the layer asks for depend on this one.
-    // The loader leaves it out for a driver that lacks it.
+    // On Vulkan 1.0, the device extensions that the layer asks for depend on these.
+    // The loader leaves them out for a driver that lacks them.
     VkInstanceCreateInfo extended = *info;
     std::vector<const char*> extensions;
     if (info->pApplicationInfo == nullptr || info->pApplicationInfo->apiVersion < VK_API_VERSION_1_1) {
-        guarded(
-            [&] { enable_extension(extended, extensions, VK_KHR_GET_PHYSICAL_DEVICE_PROPERTIES_2_EXTENSION_NAME); });
+        guarded([&] {
+            enable_extension(extended, extensions, VK_KHR_GET_PHYSICAL_DEVICE_PROPERTIES_2_EXTENSION_NAME);
+            if (!Settings::allows_swaps()) return;
+            enable_extension(extended, extensions, VK_KHR_DEVICE_GROUP_CREATION_EXTENSION_NAME);
+        });
     }
     // Drivers read a capture tool's settings now. The extension lets the layer label the work in a capture.
     guarded([&] {

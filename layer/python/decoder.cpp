@@ -21,7 +21,7 @@ bool resolve(uint32_t& id, const RowsById& rows) {
 
 void Decoder::read_stream(std::span<const std::string_view> chunks) {
     ++stream_;
-    devices_ = kernels_ = variants_ = {};
+    devices_ = kernels_ = variants_ = substitutes_ = {};
     queues_.clear();
     scripts_.clear();
     for (std::string_view records : chunks) {
@@ -31,8 +31,9 @@ void Decoder::read_stream(std::span<const std::string_view> chunks) {
             if (uint64_t{header.fixed_size} + header.tail_size > records.size()) break;
             using namespace schema;
             dispatch<Submit, Returned, Seen, Times, Script, QueueLabel, Process, Device, schema::Queue, Module, Kernel,
-                     Name, Variant, Compile, Clock, Notice, Timing, Upkeep, Counts, FirstUse, Gap>(
-                header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
+                     Name, Variant, Compile, Clock, Notice, Timing, Upkeep, Counts, FirstUse, Gap, Substitute, Trial,
+                     Obstacle, Executable>(header.type, records.substr(0, header.fixed_size),
+                                           records.substr(header.fixed_size, header.tail_size));
             dispatch<Frame, Blocked, ThreadTime, Geometry, Memory, HeapBudget, Reading>(
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
             records.remove_prefix(size_t{header.fixed_size} + header.tail_size);
@@ -208,6 +209,22 @@ void Decoder::read(schema::Counts record, std::string_view tail) {
 
 void Decoder::read(schema::FirstUse record, std::string_view /*tail*/) {
     if (resolve(record.kernel, kernels_)) first_uses_.emplace(record.kernel, record);
+}
+
+void Decoder::read(schema::Substitute record, std::string_view tail) {
+    if (resolve(record.kernel, kernels_)) substitutes_[record.id] = list(record, tail);
+}
+
+void Decoder::read(schema::Trial record, std::string_view tail) {
+    if (resolve(record.substitute, substitutes_) && resolve(record.variant, variants_)) list(record, tail);
+}
+
+void Decoder::read(schema::Obstacle record, std::string_view tail) {
+    if (resolve(record.kernel, kernels_)) list(record, tail);
+}
+
+void Decoder::read(schema::Executable record, std::string_view tail) {
+    if (resolve(record.kernel, kernels_)) list(record, tail);
 }
 
 // What follows says nothing of when the earlier batches ended, and their labels may have been closed.

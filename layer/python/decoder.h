@@ -58,6 +58,10 @@ class Decoder {
     void read(schema::Counts record, std::string_view tail);
     void read(schema::FirstUse record, std::string_view tail);
     void read(const schema::Gap& record, std::string_view tail);
+    void read(schema::Substitute record, std::string_view tail);
+    void read(schema::Trial record, std::string_view tail);
+    void read(schema::Obstacle record, std::string_view tail);
+    void read(schema::Executable record, std::string_view tail);
 
     Queue* queue(uint32_t id);
     std::optional<int32_t> layout_of(std::string_view script_ids, Queue& queue);
@@ -75,6 +79,7 @@ class Decoder {
     RowsById devices_;
     RowsById kernels_;
     RowsById variants_;
+    RowsById substitutes_;
     std::unordered_map<uint32_t, Queue> queues_;
     std::unordered_map<uint32_t, ScriptText> scripts_;
     std::vector<ScriptText> batch_scripts_;

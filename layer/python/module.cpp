@@ -104,7 +104,7 @@ py::dict register_records() {
     VKPULSE_RECORD(Kernel, hash, module, id, device, kind, width, height, views);
     VKPULSE_RECORD(Name, hash, source);
     VKPULSE_RECORD(Variant, id, kernel, words);
-    VKPULSE_RECORD(Compile, time, duration, device, kernel, pipelines, thread);
+    VKPULSE_RECORD(Compile, time, duration, device, kernel, pipelines, thread, own_duration, cache, reserved);
     VKPULSE_RECORD(Frame, time, process_cpu, thread_cpu, uploaded, offscreen, surface, device, thread, source,
                    present_mode, width, height);
     VKPULSE_RECORD(Blocked, time, duration, cpu, device, thread, kind, reserved);
@@ -129,6 +129,10 @@ py::dict register_records() {
     VKPULSE_RECORD(Counts, submits, batches, draws, device, reserved);
     VKPULSE_RECORD(FirstUse, kernel, queue, serial);
     VKPULSE_RECORD(Gap, begin, end, dropped);
+    VKPULSE_RECORD(Substitute, order, id, kernel);
+    VKPULSE_RECORD(Trial, time, duration, execution, substitute, variant);
+    VKPULSE_RECORD(Obstacle, order, kernel, reserved);
+    VKPULSE_RECORD(Executable, kernel, index, stages, subgroup_size);
     return records;
 }
 
@@ -148,6 +152,9 @@ py::dict register_messages() {
     VKPULSE_RECORD(CaptureStatus, session, request, definitions, defined, executions, execution, slow, size, stage,
                    question, variant, position, works, marker, later_submits, passed_over, next_frame);
     VKPULSE_RECORD(Piece, request, offset, checksum, reserved);
+    VKPULSE_RECORD(Swap, session, request, definitions, nth, offset, size, question, flags, turns, trials_per_grid);
+    VKPULSE_RECORD(SwapStatus, session, request, definitions, defined, executions, trials_begun, trials_ended, received,
+                   stage, question);
 #undef VKPULSE_RECORD
     return records;
 }
@@ -163,6 +170,16 @@ void define_protocol(py::module_& module) {
     module.attr("MORE") = protocol::Update::kMore;
     module.attr("BY_SHAPE") = protocol::Watch::kByShape;
     module.attr("BY_LABEL") = protocol::Watch::kByLabel;
+    PYBIND11_NUMPY_DTYPE(protocol::SubstituteHead, counter_bytes, address_low, address_high);
+    module.attr("SUBSTITUTE_HEAD") = py::dtype::of<protocol::SubstituteHead>();
+    using Question = protocol::SwapQuestion;
+    PYBIND11_NUMPY_DTYPE(Question, variant, needs_code, api_version, vendor, subgroup_size, subgroup_operations,
+                         abilities);
+    module.attr("SWAP_QUESTION") = py::dtype::of<Question>();
+    using namespace py::literals;
+    module.attr("ABILITIES") =
+        py::dict("addresses"_a = Question::kAddresses, "subgroup_clock"_a = Question::kSubgroupClock,
+                 "device_clock"_a = Question::kDeviceClock, "int64"_a = Question::kInt64);
     module.attr("PIECE_BYTES") = protocol::ReadCapture::kPieceBytes;
 }
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "stream/frame_schema.h"
-#include "stream/schema.h"
+#include "stream/shader_schema.h"
 
 namespace vkpulse::decoded {
 
@@ -103,7 +103,8 @@ struct Tables {
     std::tuple<Listed<schema::Process>, Listed<schema::Device>, Listed<schema::Queue>, Listed<schema::Module>,
                Listed<schema::Kernel>, Listed<schema::Name>, Listed<schema::Variant>, Listed<schema::Compile>,
                Listed<schema::Clock>, Listed<schema::Notice>, Listed<schema::Timing>, Listed<schema::Upkeep>,
-               Listed<schema::Gap>>
+               Listed<schema::Gap>, Listed<schema::Substitute>, Listed<schema::Trial>, Listed<schema::Obstacle>,
+               Listed<schema::Executable>>
         listed;
 
     std::vector<Batch> batches;

@@ -38,6 +38,14 @@ inline std::string fields(std::initializer_list<std::string_view> parts) {
     return tail;
 }
 
+inline std::string_view take_field(std::string_view& tail) {
+    const auto size = read_as<uint32_t>(tail);
+    tail.remove_prefix(std::min(sizeof size, tail.size()));
+    const std::string_view field = tail.substr(0, size);
+    tail.remove_prefix(field.size());
+    return field;
+}
+
 inline constexpr size_t kLongestLeb128 = 10;
 
 inline void write_leb128(char*& at, uint64_t value) {

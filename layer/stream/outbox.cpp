@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "stream/schema.h"
+#include "stream/shader_schema.h"
 
 namespace vkpulse {
 namespace {
@@ -13,6 +13,8 @@ constexpr size_t kMostAppended = 8 << 20;
 // Each type has its own room, so that pipelines made without end cannot crowd out a kernel.
 size_t room_for(uint16_t type) {
     if (type == schema::Module::kType) return 32 << 20;
+    if (type == schema::Trial::kType || type == schema::Executable::kType) return 12 << 20;
+    if (type == schema::Substitute::kType) return 8 << 20;
     return type == schema::Variant::kType || type == schema::Kernel::kType ? 8 << 20 : 1 << 20;
 }
 

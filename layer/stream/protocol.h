@@ -63,10 +63,36 @@ struct ReadCapture {
     uint64_t offset;
 };
 
-// Withdraws the request, and deletes its file.
+// Withdraws a request or an order, and deletes its file.
 struct Release {
     static constexpr uint16_t kType = 6;
     uint64_t request;
+};
+
+// Asks for substitutes to be run, or with `turns` 0 only for the SwapStatus. It is repeated for as long as they are
+// wanted. Tail: a piece of the answer to a question. The whole answer has these fields: a byte that is 1 if the
+// variant is meant, why it has to run untouched, and one for each substitute, which in turn has the fields
+// SubstituteHead, SPIR-V, entry point (empty for the same) and notes.
+struct Swap {
+    static constexpr uint16_t kType = 7;
+    static constexpr uint32_t kMostTurns = 3;
+    static constexpr uint32_t kLargestAnswer = 64 << 20;
+    uint64_t session;  // 0 at first. Any other than the program's asks for nothing.
+    uint64_t request;  // Chosen at random.
+    uint64_t definitions;
+    uint64_t nth;  // 0 for any execution.
+    uint64_t offset;
+    uint64_t size;  // Of the whole answer.
+    uint32_t question;
+    uint32_t flags;  // As a Watch's.
+    uint32_t turns;
+    uint32_t trials_per_grid;
+};
+
+struct SubstituteHead {
+    uint32_t counter_bytes;
+    uint32_t address_low;
+    uint32_t address_high;
 };
 
 // From the layer. Tail: a sentence for the user.
@@ -134,6 +160,36 @@ struct Piece {
     uint64_t offset;
     uint32_t checksum;  // CRC-32.
     uint32_t reserved;
+};
+
+// Of the program's latest order, whoever gave it. Tail: the fields definitions and question.
+// The question, for which the program waits, has the fields SwapQuestion and the innermost label.
+struct SwapStatus {
+    static constexpr uint16_t kType = 133;
+    uint64_t session;
+    uint64_t request;
+    uint64_t definitions;  // Where those in the tail begin.
+    uint64_t defined;      // Where they all end.
+    uint64_t executions;   // Those meant, in buffers that were recorded since the order.
+    uint64_t trials_begun;
+    uint64_t trials_ended;
+    uint64_t received;  // Bytes of the answer.
+    uint32_t stage;
+    uint32_t question;
+};
+
+struct SwapQuestion {
+    static constexpr uint32_t kAddresses = 1;
+    static constexpr uint32_t kSubgroupClock = 2;
+    static constexpr uint32_t kDeviceClock = 4;
+    static constexpr uint32_t kInt64 = 8;
+    uint32_t variant;
+    uint32_t needs_code;  // 0 if the kernel has its substitutes already.
+    uint32_t api_version;
+    uint32_t vendor;
+    uint32_t subgroup_size;
+    uint32_t subgroup_operations;
+    uint32_t abilities;
 };
 
 }  // namespace vkpulse::protocol

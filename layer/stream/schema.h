@@ -118,6 +118,9 @@ struct Compile {
     uint32_t kernel;     // 0 for a graphics pipeline.
     uint32_t pipelines;  // How many the call made.
     uint32_t thread;
+    int64_t own_duration;  // As the driver tells it, if `cache` is not 0.
+    uint32_t cache;        // 1 if it was compiled, 2 if the program's cache had it, 0 if the driver does not say.
+    uint32_t reserved;
 };
 
 // What a command buffer does, written once however often it is submitted or recorded. Tail: operations.
@@ -258,6 +261,6 @@ template <typename T>
 concept Definition =
     std::is_same_v<T, Process> || std::is_same_v<T, Device> || std::is_same_v<T, Queue> || std::is_same_v<T, Module> ||
     std::is_same_v<T, Kernel> || std::is_same_v<T, Name> || std::is_same_v<T, Variant> || std::is_same_v<T, Compile> ||
-    std::is_same_v<T, Notice> || std::is_same_v<T, Timing>;
+    std::is_same_v<T, Notice> || std::is_same_v<T, Timing> || T::kIsDefinition;
 
 }  // namespace vkpulse::schema

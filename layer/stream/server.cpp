@@ -10,6 +10,7 @@
 #include "capture/desk.h"
 #include "common/hash.h"
 #include "common/system.h"
+#include "swap/desk.h"
 
 namespace vkpulse {
 namespace {
@@ -74,7 +75,7 @@ void Server::read(const Peer& peer, std::string_view message) {
     if (head.version != kVersion || head.format != schema::kFormatVersion) {
         send(peer, Refusal{head.type}, "the layer and the controller are of versions that do not fit together");
     } else if (head.fixed_size > message.size() ||
-               !dispatch<Fetch, Leave, SetTiming, Watch, ReadCapture, Release>(
+               !dispatch<Fetch, Leave, SetTiming, Watch, ReadCapture, Release, Swap>(
                    peer, head.type, message.substr(0, head.fixed_size), message.substr(head.fixed_size))) {
         send(peer, Refusal{head.type}, "the layer does not know this request; upgrade it");
     }
@@ -128,12 +129,23 @@ void Server::handle(const Peer& peer, const Watch& request, std::string_view tai
     watched_ = now_ns();
     Desk& desk = target_.captures();
     const Watch own = request.session == 0 || request.session == session_ ? request : Watch{};
-    auto [status, question, text] = desk.watch(own, tail);
+    const auto [status, question, text] = desk.watch(own, tail);
+    send_status(peer, status, own.definitions, fields({desk.tool, question, text}));
+}
+
+void Server::handle(const Peer& peer, const Swap& request, std::string_view tail) {
+    watched_ = now_ns();
+    const Swap own = request.session == 0 || request.session == session_ ? request : Swap{};
+    const auto [status, question] = target_.swaps().handle(own, tail);
+    send_status(peer, status, own.definitions, fields({question}));
+}
+
+template <typename Status>
+void Server::send_status(const Peer& peer, Status status, uint64_t known_definitions, std::string_view more_fields) {
     status.session = session_;
     status.defined = stream_.outbox.definitions_size();
-    status.definitions = std::min(own.definitions, status.defined);
-    const std::string definitions = stream_.outbox.definitions(status.definitions, kUpdateBytes);
-    send(peer, status, fields({definitions, desk.tool, question, text}));
+    status.definitions = std::min(known_definitions, status.defined);
+    send(peer, status, fields({stream_.outbox.definitions(status.definitions, kUpdateBytes)}).append(more_fields));
 }
 
 // On this thread, so that a transfer costs the program's own threads nothing.
@@ -147,6 +159,7 @@ void Server::handle(const Peer& peer, const ReadCapture& request, std::string_vi
 
 void Server::handle(const Peer& /*peer*/, const Release& request, std::string_view /*tail*/) {
     target_.captures().release(request.request);
+    target_.swaps().release(request.request);
 }
 
 bool Server::has_room() {

@@ -10,6 +10,7 @@
 namespace vkpulse {
 
 class Desk;
+class SwapDesk;
 
 // All the work since the program began.
 struct Census {
@@ -26,6 +27,7 @@ class Target {
     [[nodiscard]] virtual schema::TimingMode timing() const = 0;
 
     virtual Desk& captures() = 0;
+    virtual SwapDesk& swaps() = 0;
 
   protected:
     ~Target() = default;

@@ -10,7 +10,8 @@ CommandPool::CommandPool(Device& owner, VkCommandPool pool, const VkCommandPoolC
     : device(owner),
       handle(pool),
       family(owner.capabilities.families.at(info.queueFamilyIndex)),
-      readback((info.flags & VK_COMMAND_POOL_CREATE_PROTECTED_BIT) != 0 ? Readback::None : family.readback),
+      is_protected((info.flags & VK_COMMAND_POOL_CREATE_PROTECTED_BIT) != 0),
+      readback(is_protected ? Readback::None : family.readback),
       twin_info_{info.sType, nullptr, info.flags, info.queueFamilyIndex} {}
 
 CommandPool::~CommandPool() {
@@ -32,7 +33,7 @@ void CommandPool::free_twins(std::span<const VkCommandBuffer> twins) const {
 
 VkResult CommandPool::reset(VkCommandPoolResetFlags flags) {
     if (twins_ != VK_NULL_HANDLE && device.next.ResetCommandPool(device.handle, twins_, flags) != VK_SUCCESS) {
-        for (const auto& [buffer, recording] : recordings_) recording->tracks().free_twins();
+        for (const auto& [buffer, recording] : recordings_) recording->free_twins();
     }
     return device.next.ResetCommandPool(device.handle, handle, flags);
 }
@@ -48,7 +49,7 @@ void CommandPool::add(std::span<const VkCommandBuffer> buffers, VkCommandBufferL
 
 void CommandPool::remove(std::span<const VkCommandBuffer> buffers) {
     for (VkCommandBuffer buffer : buffers) {
-        if (const auto found = recordings_.extract(buffer)) found.mapped()->tracks().free_twins();
+        if (const auto found = recordings_.extract(buffer)) found.mapped()->free_twins();
     }
 }
 

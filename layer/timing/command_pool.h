@@ -33,6 +33,7 @@ class CommandPool {
     Device& device;
     const VkCommandPool handle;
     const Family& family;
+    const bool is_protected;
     const Readback readback;
 
   private:

@@ -43,7 +43,7 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
     const uint32_t before = serial_;
     const std::span<const Info> given = batches;
     if (!guarded([&] { batches = prepare(batches, fence, arena); })) {
-        guarded([&] { in_flight.withdraw_after(before); });
+        guarded([&] { withdraw_after(before); });
         const std::scoped_lock planning(device.planning_mutex);
         device.scripts.forget();
     }
@@ -53,7 +53,7 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
         device.stream.write(schema::Returned{now_ns(), id, result});
         // After a lost device, the work counts as submitted.
         if (result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST) {
-            in_flight.withdraw_after(before);
+            withdraw_after(before);
             uncount(given, arena);
             return;
         }
@@ -84,7 +84,8 @@ std::span<Info> Queue::prepare(std::span<const Info> batches, VkFence fence, Are
             batch_.set_buffers(copy, planned_, arena);
             now = now_ns();
         }
-        if (in_flight.unretired() > 0) Batch::widen_signals(copy, arena);
+        if (in_flight.unretired() > 0 || (device.swaps && device.swaps->has_pending()))
+            Batch::widen_signals(copy, arena);
         for (const Signal& signal : batch_.signals) in_flight.add(signal, serial_);
         flags |= batch_.waits ? schema::Submit::kWaits : 0;
         chunk_.add(schema::Submit{now, id, serial_, thread_id(), std::exchange(flags, 0)}, bytes_in(script_ids_));
@@ -128,6 +129,8 @@ bool Queue::plan_batch(int64_t now) {
         }
     }
 
+    if (device.swaps && plan_swaps()) return true;
+
     const bool may_time = has_steps && !untouched_ && batch_.takes_buffers && family_.readback != Readback::None &&
                           device.stream.active();
     const Choice choice = may_time ? choose_twins(now, want) : Choice{};
@@ -147,6 +150,28 @@ bool Queue::plan_batch(int64_t now) {
     for (uint32_t i = 0; i < picked_.size(); ++i) planned_.push_back({picked_[i].track->handle, i});
     return std::ranges::any_of(picked_,
                                [](const Picked& picked) { return picked.track != &picked.recording->tracks().own(); });
+}
+
+// Such a batch is not timed as the program's work: its stand-ins take other times.
+bool Queue::plan_swaps() {
+    planned_.clear();
+    bool swapped = false;
+    for (Recording* recording : batch_.recordings) {
+        SwapTwins* twins = recording->swap_twins();
+        VkCommandBuffer twin = twins != nullptr ? device.swaps->plan(*twins, id, serial_) : VK_NULL_HANDLE;
+        swapped |= twin != VK_NULL_HANDLE;
+        planned_.push_back(
+            {twin != VK_NULL_HANDLE ? twin : recording->tracks().first_usable().handle, planned_.size()});
+    }
+    if (!swapped) return false;
+    for (Recording* recording : batch_.recordings) recording->count_use();
+    device.stream.notice("Submits in which a shader was swapped are counted, but not timed as the program's work.");
+    return true;
+}
+
+void Queue::withdraw_after(uint32_t serial) {
+    in_flight.withdraw_after(serial);
+    if (device.swaps) device.swaps->withdraw_after(id, serial);
 }
 
 // One choice serves the whole batch, so that its sample has no holes.

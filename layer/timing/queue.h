@@ -57,6 +57,8 @@ class Queue {
     void uncount(std::span<const Info> batches, Arena& arena);
     bool plan_batch(int64_t now);
     [[nodiscard]] Choice choose_twins(int64_t now, Want want) const;
+    bool plan_swaps();
+    void withdraw_after(uint32_t serial);
     void pick_tracks(Choice choice);
     bool plan_sample(Purse purse, int64_t now);
     std::unique_ptr<Sample> take_sample();

@@ -13,6 +13,7 @@ constinit Immortal<HandleMap<Recording*, 14>> Recording::by_handle;
 
 Recording::Recording(CommandPool& pool, VkCommandBuffer buffer, VkCommandBufferLevel level)
     : device(pool.device), handle_(buffer), tracks_(pool, buffer, level), tag_(combine(handle_bits(buffer), now_ns())) {
+    if (device.swaps && !pool.is_protected) swap_twins_ = std::make_unique<SwapTwins>(pool, level);
     by_handle->set(buffer, this);
 }
 
@@ -33,7 +34,11 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
     ran_shaders_ = suspending_ = has_passes_ = starts_by_resuming_ = pass_began_elsewhere_ = false;
     in_pass_ = tracks_.continues_pass();
     instrumented_ = std::ranges::any_of(tracks_.all(), &Track::timed);
-    only_counts_ = !instrumented_ && !tracks_.has_twins() && !marks_work_;
+    if (swap_twins_) {
+        guarded([&] { swap_twins_->begin(info, result == VK_SUCCESS ? device.session.swap_desk.current() : nullptr); });
+    }
+    has_twins_ = tracks_.has_twins() || (swap_twins_ && !swap_twins_->all().empty());
+    only_counts_ = !instrumented_ && !has_twins_ && !marks_work_;
     ++tag_;
 
     least_want_answered_ = kAnswersNoWant;
@@ -51,7 +56,23 @@ VkResult Recording::end() {
     script_hash_ = hash_bytes(script_.ops().data(), script_.ops().size_bytes());
     unreported_cost_ +=
         (script_.steps() * Costs::kCountedStep) + (std::exchange(twin_commands_, 0) * Costs::kTwinCommand);
+    if (swap_twins_) swap_twins_->end();
     return tracks_.end(script_.steps(), in_pass_);
+}
+
+VkResult Recording::reset(VkCommandBufferResetFlags flags) {
+    if (swap_twins_) swap_twins_->free();
+    return tracks_.reset(flags);
+}
+
+void Recording::free_twins() {
+    if (swap_twins_) swap_twins_->free();
+    tracks_.free_twins();
+}
+
+VkCommandBuffer Recording::only_buffer() {
+    if (swap_twins_) swap_twins_->abandon();
+    return tracks_.only().handle;
 }
 
 Recording::Work Recording::command(std::string_view title, schema::KernelKind kind, uint64_t bytes) {
@@ -79,6 +100,7 @@ void Recording::before_work(Variant& variant, bool wanted) {
 }
 
 void Recording::after_work() {
+    if (swap_twins_) swap_twins_->after_dispatch();
     guarded([this] {
         for (Track& track : tracks_.all()) track.after_work(script_.steps());
     });
@@ -165,6 +187,12 @@ void Recording::execute(Recording& secondary) {
         if (secondaries_.empty() || secondaries_.back() != &secondary) secondaries_.push_back(&secondary);
     });
     ran_shaders_ |= secondary.ran_shaders_;
+    if (swap_twins_ && secondary.swap_twins_) {
+        const Track& plain = secondary.tracks_.own();
+        const bool shares = secondary.tracks_.repeatable() && plain.usable && !plain.timed();
+        if (!guarded([&] { swap_twins_->execute(*secondary.swap_twins_, shares ? plain.handle : nullptr); }))
+            swap_twins_->abandon();
+    }
 
     for (size_t i = 0; i < tracks_.all().size(); ++i) {
         Track& ours = tracks_.all()[i];

@@ -40,17 +40,25 @@ class Recording {
 
     VkResult begin(const VkCommandBufferBeginInfo& info);
     VkResult end();
+    VkResult reset(VkCommandBufferResetFlags flags);
+    void free_twins();
+
+    // For a command that must not be recorded twice.
+    VkCommandBuffer only_buffer();
 
     // Records a command of the program's into every track.
     template <typename Command, typename... Arguments>
     [[gnu::always_inline]] void forward(Command DeviceTable::* command, Arguments... arguments) {
         const Command function = device.next.*command;
-        if (tracks_.has_twins()) return forward_to_all<Command, Arguments...>(arguments..., function);
+        if (has_twins_) return forward_to_all<Command, Arguments...>(arguments..., function);
         function(handle_, arguments...);
     }
 
-    void bind(VkPipelineBindPoint point, Pipeline pipeline) {
-        if (point == VK_PIPELINE_BIND_POINT_COMPUTE) compute_ = pipeline;
+    void bind(VkPipelineBindPoint point, Pipeline pipeline, Bindable handle) {
+        if (point == VK_PIPELINE_BIND_POINT_COMPUTE) {
+            compute_ = pipeline;
+            bound_ = handle;
+        }
         if (point == VK_PIPELINE_BIND_POINT_RAY_TRACING_KHR) ray_tracing_ = pipeline;
     }
 
@@ -105,6 +113,7 @@ class Recording {
     void count_use();
 
     [[nodiscard]] Tracks& tracks() { return tracks_; }
+    [[nodiscard]] SwapTwins* swap_twins() { return swap_twins_.get(); }
     [[nodiscard]] const ScriptWriter& script() const { return script_; }
     // For each piece of work, the number in its label; empty unless captures are allowed.
     [[nodiscard]] std::span<const uint32_t> markers() const { return markers_; }
@@ -129,6 +138,9 @@ class Recording {
             function(twin.handle, arguments...);
             ++twin_commands_;
         }
+        if (swap_twins_) {
+            for (const SwapTwins::Twin& twin : swap_twins_->all()) function(twin.handle, arguments...);
+        }
         function(handle_, arguments...);
     }
 
@@ -146,7 +158,11 @@ class Recording {
             Kernel& kernel =
                 pipeline.kernel != nullptr ? *pipeline.kernel : device.catalog.command("unknown pipeline", kind);
             ran_shaders_ = true;
-            timed = add_work(schema::Op::Work, kernel.variant(grid, pushed_for(pipeline)));
+            Variant& variant = kernel.variant(grid, pushed_for(pipeline));
+            timed = add_work(schema::Op::Work, variant);
+            if (!swap_twins_ || kind != schema::KernelKind::Dispatch || in_pass_) return;
+            timed = true;
+            swap_twins_->before_dispatch(variant, grid, bound_, script_.label());
         });
         return Work(timed ? this : nullptr);
     }
@@ -177,6 +193,7 @@ class Recording {
     uint8_t least_want_answered_ = kAnswersNoWant;
     bool instrumented_ = false;
     bool only_counts_ = false;
+    bool has_twins_ = false;
     bool marks_work_ = device.trigger != nullptr;
     bool ran_shaders_ = false;
     bool in_pass_ = false;  // Also while one is suspended.
@@ -193,6 +210,8 @@ class Recording {
     int64_t unreported_cost_ = 0;
     std::vector<Recording*> secondaries_;
     std::vector<uint32_t> markers_;
+    Bindable bound_;
+    std::unique_ptr<SwapTwins> swap_twins_;  // Null unless swaps are allowed.
 
   public:
     // Last, away from what a dispatch reads.

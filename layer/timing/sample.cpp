@@ -158,13 +158,10 @@ bool Sample::results_arrived(bool ended) {
 }
 
 void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
-    const uint64_t mask = ~uint64_t{0} >> (64 - std::min(family_.timestamp_bits, 64U));
+    const uint64_t mask = tick_mask(family_.timestamp_bits);
     const uint64_t first_tick = values_[stamps_.sources.front().stamp] & mask;
 
-    const auto nanoseconds = [this](uint64_t ticks) {
-        constexpr double kLongest = 1e12;  // A clock that ran backwards reads as nearly 2^64 ticks.
-        return static_cast<int64_t>(std::min(static_cast<double>(ticks) * device_.capabilities.tick_ns, kLongest));
-    };
+    const auto nanoseconds = [this](uint64_t ticks) { return device_.capabilities.nanoseconds(ticks); };
 
     scratch.resize(std::max(scratch.size(), 2 * kLongestLeb128 * stamps_.size()));
     char* end = scratch.data();

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <optional>
 #include <utility>
 
 namespace vkpulse {
@@ -11,11 +10,11 @@ namespace {
 constexpr uint32_t kQueriesPerSlab = 4096;
 constexpr uint32_t kValuesPerSlab = 32768;
 
-// Reading uncached memory is many times slower.
-std::optional<uint32_t> readable_memory(const VkPhysicalDeviceMemoryProperties& memory, uint32_t allowed) {
-    constexpr VkMemoryPropertyFlags kNeeded =
-        VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-    for (const VkMemoryPropertyFlags wanted : {kNeeded | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, kNeeded}) {
+}  // namespace
+
+std::optional<uint32_t> memory_type(const VkPhysicalDeviceMemoryProperties& memory, uint32_t allowed,
+                                    std::initializer_list<VkMemoryPropertyFlags> choices) {
+    for (const VkMemoryPropertyFlags wanted : choices) {
         for (uint32_t type = 0; type < memory.memoryTypeCount; ++type) {
             if (((allowed >> type) & 1) != 0 && (memory.memoryTypes[type].propertyFlags & wanted) == wanted)
                 return type;
@@ -23,8 +22,6 @@ std::optional<uint32_t> readable_memory(const VkPhysicalDeviceMemoryProperties& 
     }
     return std::nullopt;
 }
-
-}  // namespace
 
 void GiveBack::operator()(Range* range) const {
     const std::scoped_lock lock(range->owner->mutex_);
@@ -76,7 +73,11 @@ bool SlabPool::create_buffer(Slab& slab, uint32_t count) const {
 
     VkMemoryRequirements needs{};
     next_.GetBufferMemoryRequirements(device_, buffer, &needs);
-    const std::optional<uint32_t> type = readable_memory(*memory_, needs.memoryTypeBits);
+    // Reading uncached memory is many times slower.
+    constexpr VkMemoryPropertyFlags kNeeded =
+        VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+    const auto type =
+        memory_type(*memory_, needs.memoryTypeBits, {kNeeded | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, kNeeded});
     if (!type) return false;
     const VkMemoryAllocateInfo allocation{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, nullptr, needs.size, *type};
     VkDeviceMemory memory = VK_NULL_HANDLE;

@@ -6,13 +6,19 @@
 
 #include <array>
 #include <deque>
+#include <initializer_list>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "common/mutex.h"
 #include "loader/device_table.h"
 
 namespace vkpulse {
+
+// The first of the allowed types that has the first of these properties that any has.
+std::optional<uint32_t> memory_type(const VkPhysicalDeviceMemoryProperties& memory, uint32_t allowed,
+                                    std::initializer_list<VkMemoryPropertyFlags> choices);
 
 // Either a query pool or a mapped buffer.
 struct Slab {

@@ -50,6 +50,7 @@ Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, loader::SetDevic
       pipelines(stream, catalog, id),
       queries(device, next, nullptr),
       results(device, next, &capabilities.memory),
+      swaps(session.swap_desk.allowed ? std::make_unique<Swaps>(*this) : nullptr),
       costs(capabilities.overlaps_work),
       totals(stream, id),
       scripts(stream, catalog, totals),
@@ -63,6 +64,11 @@ Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, loader::SetDevic
     schema::Device description = capabilities.description;
     description.id = id;
     stream.write(description, fields({capabilities.name, capabilities.driver}));
+    if (Settings::wants_executables() && !capabilities.executables) {
+        stream.notice(
+            "This driver gives no registers or assembly. 'vkpulse report --kernel KERNEL --amd CHIP' shows them for an "
+            "AMD chip.");
+    }
     watch_ = session.monitor.watch({description, capabilities.frames.pci_address});
     read_clock();
 }
@@ -118,6 +124,7 @@ void Device::harvest(Driver driver) const {
     for (const auto& queue : queues()) {
         if (driver == Driver::Present || !queue->reads_through_driver()) queue->in_flight.harvest();
     }
+    if (swaps) swaps->harvest();
 }
 
 void Device::report_upkeep() {

@@ -15,6 +15,7 @@
 #include "loader/capabilities.h"
 #include "loader/device_table.h"
 #include "loader/interface.h"
+#include "swap/swaps.h"
 #include "timing/command_pool.h"
 #include "timing/costs.h"
 #include "timing/reuse.h"
@@ -80,6 +81,7 @@ class Device {
     Timelines timelines;  // Kept only for the trigger.
     SlabPool queries;
     SlabPool results;
+    const std::unique_ptr<Swaps> swaps;  // Null unless they are allowed.
     Costs costs;
     ReuseForecast reuse;
     std::atomic<bool> twins_allowed = true;

@@ -65,6 +65,7 @@ class Kernel {
     const uint64_t hash;
     const uint32_t id;
     std::atomic<uint64_t> samples = 0;
+    std::atomic<bool> has_executables = false;
     std::optional<uint64_t> executions;  // Kept by the device's Totals.
 
   private:

@@ -112,8 +112,18 @@ void Pipelines::add_kernel(VkPipeline handle, const KernelSource& source, VkPipe
 }
 
 void Pipelines::compiled(const Kernel* kernel, const CompileCall& call) {
-    stream_.write(schema::Compile{call.began, call.ended - call.began, device_, kernel != nullptr ? kernel->id : 0,
-                                  call.count, thread_id()});
+    schema::Compile record{call.began, call.ended - call.began, device_, kernel != nullptr ? kernel->id : 0, call.count,
+                           thread_id()};
+    if (const auto* asked = find_in_chain<VkPipelineCreationFeedbackCreateInfo>(
+            call.chain, VK_STRUCTURE_TYPE_PIPELINE_CREATION_FEEDBACK_CREATE_INFO)) {
+        const VkPipelineCreationFeedback& feedback = *asked->pPipelineCreationFeedback;
+        if ((feedback.flags & VK_PIPELINE_CREATION_FEEDBACK_VALID_BIT) != 0) {
+            record.own_duration = static_cast<int64_t>(std::min<uint64_t>(feedback.duration, record.duration));
+            record.cache =
+                (feedback.flags & VK_PIPELINE_CREATION_FEEDBACK_APPLICATION_PIPELINE_CACHE_HIT_BIT) != 0 ? 2 : 1;
+        }
+    }
+    stream_.write(record);
 }
 
 void Pipelines::defer(VkDeferredOperationKHR operation, std::span<const VkRayTracingPipelineCreateInfoKHR> infos,

@@ -23,6 +23,7 @@ struct CompileCall {
     int64_t began;
     int64_t ended;
     uint32_t count;
+    const void* chain = nullptr;  // The pipeline's, which may hold the driver's feedback.
 };
 
 class Pipelines {

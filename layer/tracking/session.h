@@ -14,6 +14,7 @@
 #include "frames/monitor.h"
 #include "stream/link.h"
 #include "stream/stream.h"
+#include "swap/desk.h"
 #include "timing/budget.h"
 
 namespace vkpulse {
@@ -33,6 +34,7 @@ class Session final : public Target {
     void set_timing(schema::TimingMode mode) override;
     [[nodiscard]] schema::TimingMode timing() const override { return budget.mode(); }
     Desk& captures() override { return desk; }
+    SwapDesk& swaps() override { return swap_desk; }
 
     // Devices are tended by a thread, for the work that the program never waits for.
     void add_device(Device& device);
@@ -49,6 +51,7 @@ class Session final : public Target {
     Stream stream;
     Budget budget;
     Desk desk;
+    SwapDesk swap_desk{Settings::allows_swaps()};
     Trigger* const trigger;  // Null unless captures are allowed.
     Link link;
     Monitor monitor;

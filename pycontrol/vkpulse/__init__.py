@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from vkpulse.analysis import analyse
     from vkpulse.api import Event, Program, connect, launch
+    from vkpulse.benching.session import Bench, bench
     from vkpulse.capture.result import Capture
     from vkpulse.capture.selector import Selector
     from vkpulse.errors import VkpulseError
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Bench",
     "Capture",
     "Event",
     "Program",
@@ -20,6 +22,7 @@ __all__ = [
     "Trace",
     "VkpulseError",
     "analyse",
+    "bench",
     "connect",
     "launch",
     "open_trace",
@@ -29,7 +32,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     """On first use, since `vkpulse run` must start its program before NumPy is imported."""
     if name in __all__:
-        for module in ("errors", "trace", "analysis", "api"):
+        for module in ("errors", "benching.session", "trace", "analysis", "api"):
             if hasattr(home := import_module(f"vkpulse.{module}"), name):
                 return getattr(home, name)
     raise AttributeError(f"module 'vkpulse' has no attribute '{name}'")

@@ -27,5 +27,8 @@ MORE: int
 BY_SHAPE: int
 BY_LABEL: int
 PIECE_BYTES: int
+SUBSTITUTE_HEAD: np.dtype[np.void]
+SWAP_QUESTION: np.dtype[np.void]
+ABILITIES: dict[str, int]
 
 def decode(trace: Buffer) -> dict[str, Any]: ...

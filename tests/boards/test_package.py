@@ -22,7 +22,7 @@ def test_tarball_holds_only_the_layer_manifests_and_instructions(architecture: A
     with tarfile.open(tarball(architecture)) as archive:
         members = archive.getmembers()
     files = [member.name for member in members if not member.isdir()]
-    assert files == [f"vkpulse/{name}" for name in ("LICENSE", "README.txt", LIBRARY, *MANIFESTS)]
+    assert files == [f"vkpulse/{name}" for name in ("LICENSE", "README.txt", "bin/vkpulse-sample", LIBRARY, *MANIFESTS)]
     assert all(member.uid == 0 and member.mode in (0o644, 0o755) for member in members)
 
 

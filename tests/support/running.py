@@ -124,7 +124,7 @@ class Runner:
         """Switches the layer on through the environment, with no launcher."""
         from vkpulse.target.environment import layer_environment
 
-        trace = self._new_trace()
+        trace = self.new_trace()
         environment = layer_environment(self.environment(validate=validate, faults=faults)) | {
             "VKPULSE": "1",
             "VKPULSE_OUTPUT": str(trace),
@@ -137,11 +137,11 @@ class Runner:
 
     def launch(self, command: Sequence[str | Path], timing: str) -> Profile:
         """Profiles any command through `vkpulse run`."""
-        trace = self._new_trace()
+        trace = self.new_trace()
         outcome = vkpulse("run", "-o", trace, "--timing", timing, "--", *command, environment=self.environment())
         return Profile(outcome.status, outcome.output, trace)
 
-    def _new_trace(self) -> Path:
+    def new_trace(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder), "trace.vkp")
 
 

@@ -64,6 +64,10 @@ def report_of(study: Study, phase: Phase = _WHOLE_RUN, kernel: str | None = None
     if kernel is not None:
         wanted = {match.id for match in match_kernels(trace, kernel)}
         devices = [_narrowed(study, device, wanted) for device in devices]
+    if any(own.trials or own.obstacles or own.executables for own in trace.kernels):
+        from vkpulse.analysis.insides import with_insides  # slow to import, and seldom needed
+
+        devices = [replace(d, kernels=[with_insides(trace, result) for result in d.kernels]) for d in devices]
     is_pass = np.array([kernel.kind == "pass" for kernel in trace.kernels], bool)[trace.sites.kernel]
     report = Report(
         processes=trace.processes,

@@ -9,6 +9,9 @@ from vkpulse.trace.tables import Gpu, Kernel, Mode, Process
 if TYPE_CHECKING:
     from vkpulse.analysis.frame_results import FramesResult
     from vkpulse.analysis.geometry import GeometryResult
+    from vkpulse.analysis.lines import Inside
+    from vkpulse.analysis.registers import Resources
+    from vkpulse.analysis.verdict import Comparison
     from vkpulse.analysis.vitals import VitalsResult
 
 Cause = Literal["cpu", "semaphore", "barrier"]
@@ -37,6 +40,17 @@ class NsightTarget:
 
 
 @dataclass(frozen=True)
+class Replacement:
+    """An edited shader against the kernel in whose place it ran, at one shape."""
+
+    name: str
+    shape: Shape  # its count is of the executions that were compared
+    original: int | None  # medians
+    replaced: int | None
+    comparison: "Comparison"
+
+
+@dataclass(frozen=True)
 class KernelResult:
     kernel: Kernel
     title: str  # its name, with a short id where another kernel has the same
@@ -59,6 +73,15 @@ class KernelResult:
     shapes: list[Shape]
     unrecorded: int = 0  # the part of the count that ran while nothing was recorded, and so is not in the total
     nsight: NsightTarget | None = None  # only for a kernel that was asked for
+    inside: "Inside | None" = None
+    replacements: tuple[Replacement, ...] = ()
+    obstacles: tuple[str, ...] = ()  # why it has neither, though it was chosen
+    resources: "tuple[Resources, ...]" = ()
+    compiled_for: str = ""  # the chip that the resources are for, if it is not the one that ran it
+
+    @property
+    def was_chosen(self) -> bool:
+        return bool(self.inside or self.replacements or self.obstacles)
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,13 @@ def find_shapes(
     trace: Trace, kernel: Kernel, variants: list[int], samples: Samples, totals: VariantTotals
 ) -> list[Shape]:
     """The costliest comes first, warm-up aside."""
+    return [shape for shape, _ in split_variants(trace, kernel, variants, samples, totals)]
+
+
+def split_variants(
+    trace: Trace, kernel: Kernel, variants: list[int], samples: Samples, totals: VariantTotals
+) -> list[tuple[Shape, list[int]]]:
+    """Each shape, with its variants."""
     count, total, warm_up = totals.count, totals.total, totals.warm_up
     words, precision = _words_of(trace, variants)
     candidates = [word for word in range(GRID_WORDS, words.shape[1]) if np.ptp(words[:, word])]
@@ -72,7 +79,7 @@ def find_shapes(
 
     listed = ranked if len(ranked) <= MOST_SHAPES else ranked[: MOST_SHAPES - 1]
     rest = [variant for _, own in ranked[len(listed) :] for variant in own]
-    return [shape(key, own) for key, own in listed] + ([shape(None, rest)] if rest else [])
+    return [(shape(key, own), own) for key, own in listed] + ([(shape(None, rest), rest)] if rest else [])
 
 
 def _leading_bits(values: Ints, bits: int) -> Ints:

@@ -2,10 +2,10 @@
 
 import math
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from vkpulse.capture.matching import why_no_match
@@ -16,7 +16,7 @@ from vkpulse.capture.tool import CaptureError, Tool
 from vkpulse.capture.tools import allowing_captures
 from vkpulse.capture.transfer import take_local
 from vkpulse.errors import VkpulseError
-from vkpulse.target.endpoints import IPC, private_endpoint
+from vkpulse.target.attending import Attendance, attendance
 from vkpulse.target.launcher import launch
 from vkpulse.target.parts import writable_destination
 
@@ -68,30 +68,21 @@ class _Hunt:
         self.error: Exception | None = None
         self._tool, self._selector, self._notify = tool, selector, notify
         self._output, self._destination = output, destination
-        self._requests: dict[Path, Request] = {}
+        self._requests: list[Request] = []
         self._open: list[Request] = []
-        self._stopping = threading.Event()
         self._news_at = time.monotonic() + _BEFORE_TELLING_NO_MATCH
 
     def run(self, command: Sequence[str], environment: Mapping[str, str]) -> int:
-        with ExitStack() as stack:
-            endpoint, ready = stack.enter_context(private_endpoint(environment))
-            sockets = Path(endpoint.removeprefix(IPC)).parent
-            # Beside the destination: a capture can be larger than the temporary folder.
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=".vkpulse-", dir=self._destination.parent))
-            ready |= {"VKPULSE_LISTEN": f"{IPC}{sockets}/%p.sock", "VKPULSE_CAPTURE_FOLDER": folder}
-            thread = threading.Thread(target=self._serve, args=(sockets, Path(folder)), name="capture", daemon=True)
-            try:
-                # Started there, the thread holds back the same signals as this one.
-                with launch(command, ready, notify=self._notify, meanwhile=thread.start) as run:
-                    return run.status
-            finally:
-                self._stopping.set()
-                if thread.ident:
-                    thread.join()
+        # Beside the destination: a capture can be larger than the temporary folder.
+        with (
+            tempfile.TemporaryDirectory(prefix=".vkpulse-", dir=self._destination.parent) as folder,
+            attendance({**environment, "VKPULSE_CAPTURE_FOLDER": folder}, partial(self._serve, Path(folder))) as own,
+            launch(command, own.environment, notify=self._notify, meanwhile=own.thread.start) as run,
+        ):
+            return run.status
 
     def why_none(self) -> VkpulseError:
-        requests = list(self._requests.values())
+        requests = self._requests
         furthest = max(requests, key=lambda request: request["executions"], default=None)
         if furthest and furthest["executions"]:
             return furthest.ended()
@@ -99,14 +90,13 @@ class _Hunt:
             return VkpulseError("the program never took the request. Its output, or 'vkpulse doctor', says why.")
         return VkpulseError(why_no_match(self._selector, [request.matcher for request in requests]))
 
-    def _serve(self, sockets: Path, folder: Path) -> None:
-        while not self._stopping.wait(0 if self._open else _TURN):
-            for path in sockets.glob("*.sock"):
-                if path not in self._requests:
-                    # A process waits for a controller even when there is nothing left to ask of it.
-                    selector = None if self.capture or self.error else self._selector
-                    self._requests[path] = Request(f"{IPC}{path}", None, self._tool.name, selector)
-                    self._open.append(self._requests[path])
+    def _serve(self, folder: Path, own: Attendance) -> None:
+        while not own.stopping.wait(0 if self._open else _TURN):
+            for endpoint in own.new_endpoints():
+                # A process waits for a controller even when there is nothing left to ask of it.
+                selector = None if self.capture or self.error else self._selector
+                self._requests.append(Request(endpoint, None, self._tool.name, selector))
+                self._open.append(self._requests[-1])
             for request in list(self._open):
                 if self._is_over(request, folder):
                     self._open.remove(request)

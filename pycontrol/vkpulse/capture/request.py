@@ -1,9 +1,5 @@
 """One capture request to one process, from its arming until the program has a file or a reason."""
 
-import secrets
-import struct
-import time
-from enum import IntEnum
 from pathlib import Path
 
 from vkpulse import _decoder
@@ -13,76 +9,35 @@ from vkpulse.capture.selector import Selector
 from vkpulse.capture.tool import CaptureError
 from vkpulse.errors import VkpulseError
 from vkpulse.reports.text import counted
-from vkpulse.target.connection import Change, Connection
-from vkpulse.target.endpoints import IPC
+from vkpulse.target.inquiry import LONGEST_TEXT, Inquiry, ProgramEndedError, Stage
 from vkpulse.target.protocol import Message
 from vkpulse.trace.records import split_fields, text
 from vkpulse.trace.tables import Kernel
+from vkpulse.trace.writing import join_fields
 
-_MOST_DEFINITIONS = 64 << 20
-_LONGEST_TEXT = 500
-
-# Seconds. The program may be waiting for our answer, and cannot say so until we ask.
-_SHORTEST_PAUSE = 0.001
-_LONGEST_PAUSE = 0.02
-_BEFORE_REPEATING = 1.0
+__all__ = ["ProgramEndedError", "Request", "Stage"]
 
 
-class Stage(IntEnum):
-    IDLE = 0
-    UNAVAILABLE = 1
-    ARMED = 2
-    CAPTURING = 3
-    DONE = 4
-    FAILED = 5
-    ENDED = 6
-
-
-class ProgramEndedError(VkpulseError):
-    """The program ended before the chosen execution."""
-
-
-class Request:
+class Request(Inquiry):
     """With no selector, it asks for nothing new, and takes up the capture that the program still keeps."""
 
+    REPLY = "CaptureStatus"
+
     def __init__(self, endpoint: str, keys: Path | None, tool: str | None, selector: Selector | None) -> None:
-        self.connection = Connection(endpoint, keys)
+        super().__init__(endpoint, keys)
         self.selector = selector or Selector()
         self.matcher = Matcher(self.selector)
-        self.id = secrets.randbits(63) + 1 if selector else 0
+        self.id = self.id if selector else 0
         self.tool = tool or ""
-        self.status: Message | None = None
         self.file = ""  # on the program's machine
-        self.heard_at = time.monotonic()
         self._asks = selector is not None
-        self._defined = 0
-        self._partial = bytearray()
         self._answer = (0, b"")
-        self._pause = _SHORTEST_PAUSE
-        self._due = 0.0
-
-    def __getitem__(self, field: str) -> int:
-        return self.status[field] if self.status else 0
 
     def close(self, *, keep_file: bool = False) -> None:
-        if not keep_file:
-            self.connection.send("Release", request=self.id)
-        self.connection.close()
-
-    def step(self, timeout: float) -> bool:
-        """Takes the exchange a little further. True once the file is there; raises if there will be none."""
-        if (now := time.monotonic()) >= self._due:
-            self._watch()
-        event = self.connection.receive(max(min(timeout, self._due - now), _SHORTEST_PAUSE))
-        if isinstance(event, Change):
-            self._due = 0
-            if not event.connected and self.status and self.connection.endpoint.startswith(IPC):
-                raise self.ended()
-        elif event and event.name == "Refusal":
-            raise VkpulseError(f"the program refused: {text(event.tail[:_LONGEST_TEXT])}.")
-        elif event and event.name == "CaptureStatus":
-            return self._take(event)
-        return False
+        if keep_file:
+            self.connection.close()
+        else:
+            super().close()
 
     def ended(self) -> VkpulseError:
         if self["stage"] == Stage.CAPTURING:
@@ -125,17 +80,12 @@ class Request:
             next_frame=bool(self["next_frame"]),
         )
 
-    def _watch(self) -> None:
+    def _repeat(self) -> None:
         selector = self.selector
         question, verdicts = self._answer
-        parts = (self.tool.encode(), str(selector)[:_LONGEST_TEXT].encode(errors="replace"), verdicts)
-        self._due = time.monotonic() + _BEFORE_REPEATING
-        self.connection.send(
+        self._send(
             "Watch",
-            b"".join(struct.pack("<I", len(part)) + part for part in parts),
-            session=self["session"],
-            request=self.id,
-            definitions=self._defined,
+            join_fields(self.tool.encode(), str(selector)[:LONGEST_TEXT].encode(errors="replace"), verdicts),
             nth=selector.nth if self._asks else 0,
             slower_than=selector.slower_than or 0,
             question=question,
@@ -143,36 +93,24 @@ class Request:
         )
 
     def _take(self, status: Message) -> bool:
-        if self.status and status["session"] != self["session"]:
-            raise self.ended()
         definitions, tool, question, remark = split_fields(status.tail, 4)[:4]
-        self._check_standing(status, text(tool), text(remark[:_LONGEST_TEXT]))
-        self.status, self.tool, self.id = status, text(tool), status["request"]
-        self.heard_at = time.monotonic()
-        self._due = 0
-        if status["definitions"] == self._defined:
-            self._defined += len(definitions)
-            self._partial += definitions
-        if self._defined > _MOST_DEFINITIONS:
-            raise VkpulseError("the program sends records that cannot be right. Restart it.")
-        if self._defined < status["defined"]:
+        self._check_standing(status, text(tool), text(remark[:LONGEST_TEXT]))
+        self.tool, self.id = text(tool), status["request"]
+        if (whole := self._accept(status, definitions)) is None:
             return False
-        self.matcher.define(bytes(self._partial))
-        self._partial.clear()
+        self.matcher.define(whole)
 
         if status["stage"] == Stage.DONE:
             self.file = remark.decode(errors="surrogateescape")
             return True
         if status["stage"] == Stage.FAILED:
-            raise CaptureError(f"the capture failed: {text(remark[:_LONGEST_TEXT]).rstrip('.')}.")
+            raise CaptureError(f"the capture failed: {text(remark[:LONGEST_TEXT]).rstrip('.')}.")
         if status["stage"] == Stage.ENDED:
             raise self.ended()
-        if question and status["question"] != self._answer[0]:
+        is_new = bool(question) and status["question"] != self._answer[0]
+        if is_new:
             self._answer = status["question"], self._verdicts(question)
-            self._pause = _SHORTEST_PAUSE
-        else:
-            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-            self._due = time.monotonic() + self._pause
+        self._pace(has_news=is_new)
         return False
 
     def _check_standing(self, status: Message, tool: str, remark: str) -> None:

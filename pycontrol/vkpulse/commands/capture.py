@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from vkpulse.commands.choosing import GroupsOption, PushOption, parse_groups, parse_push_constants
 from vkpulse.commands.connecting import CONNECT, KeysOption, check_seconds
 from vkpulse.commands.messages import say
 from vkpulse.commands.profiling import ToolName
@@ -23,8 +24,8 @@ def capture(
     command: Annotated[list[str] | None, typer.Argument(metavar="[-- APP...]", help="A program to launch.")] = None,
     select: Annotated[str | None, typer.Option(metavar="KERNEL", help="A name, a glob or an id prefix.")] = None,
     label: Annotated[str | None, typer.Option(metavar="GLOB", help="Only inside a matching debug label.")] = None,
-    groups: Annotated[str | None, typer.Option(metavar="X[,Y,Z]", help="Only with this grid.")] = None,
-    push: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Only with this push constant.")] = None,
+    groups: GroupsOption = None,
+    push: PushOption = None,
     nth: Annotated[int, typer.Option(metavar="N", help="Which such execution, from the launch or from now.")] = 1,
     slower_than: Annotated[
         str | None, typer.Option(metavar="TIME", help="Start counting after one that took longer, as in 5ms.")
@@ -67,8 +68,8 @@ def capture(
     selector = vkpulse.Selector(
         kernel="*" if select is None else select,
         label=label,
-        groups=None if groups is None else _parse_groups(groups),
-        push_constants=dict(map(_parse_push_constant, push or ())),
+        groups=parse_groups(groups),
+        push_constants=parse_push_constants(push),
         nth=nth,
         slower_than=None if slower_than is None else parse_time(slower_than),
     )
@@ -106,22 +107,6 @@ def _progress_bar() -> Iterator[Callable[[int, int], None]]:
     finally:
         if bar.live.is_started:
             bar.stop()
-
-
-def _parse_groups(text: str) -> tuple[int, ...]:
-    if not re.fullmatch(r"\d{1,10}([,x×]\d{1,10}){0,2}", text, re.ASCII):
-        raise VkpulseError(f"'{text}' is not a grid. Write it like 64 or 64,8,1.", 2)
-    return tuple(map(int, re.split("[,x×]", text)))
-
-
-def _parse_push_constant(text: str) -> tuple[str, float]:
-    name, _, value = text.rpartition("=")
-    try:
-        if name:
-            return name, float(value)
-    except ValueError:
-        pass
-    raise VkpulseError(f"'{text}' is not a push constant. Write it like rows=512 or push[0]=512.", 2)
 
 
 def _parse_size(text: str) -> int:

@@ -13,6 +13,9 @@ def export(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="OUT", readable=False, help="Its suffix picks the format.")
     ],
+    kernel: Annotated[
+        str | None, typer.Option("--kernel", metavar="KERNEL", help="For .spv: a name, a glob or an id prefix.")
+    ] = None,
 ) -> None:
     """Convert a trace for other tools.
 
@@ -22,12 +25,17 @@ def export(
       vkpulse export app.vkp -o app.pftrace    a timeline for Perfetto
       vkpulse export app.vkp -o app.csv        a row for each timed execution
       vkpulse export app.vkp -o app.parquet    the same, for pandas or DuckDB
+      vkpulse export app.vkp -o k.spv --kernel matmul
     """
+    if (kernel is not None) != (output.suffix.lower() == ".spv"):
+        raise VkpulseError("--kernel and a name that ends in .spv go together: they save that kernel's SPIR-V.", 2)
+
     from vkpulse import reports
+    from vkpulse.reports.spirv_export import write_spirv
     from vkpulse.trace import open_trace
 
     opened = open_trace(trace)
     if output.exists() and output.samefile(trace):
         raise VkpulseError(f"{output} is the trace itself. Give -o another name.")
-    for caveat in reports.export(opened, output):
+    for caveat in reports.export(opened, output) if kernel is None else write_spirv(opened, kernel, output):
         say(caveat)

@@ -52,6 +52,9 @@ GeometryOption = Annotated[
     bool,
     typer.Option("--geometry", help="Count vertices, primitives, fragments and bytes per vertex in each render pass."),
 ]
+IsaOption = Annotated[
+    bool, typer.Option("--isa", help="Keep each kernel's registers, spills and assembly, where the driver gives them.")
+]
 FrameLabelOption = Annotated[
     str | None,
     typer.Option(metavar="GLOB", help="The debug label that marks each frame, for a program without a swapchain."),
@@ -59,7 +62,12 @@ FrameLabelOption = Annotated[
 
 
 def environment_with(
-    timing: Timing | None, budget: float | None, *, geometry: bool = False, frame_label: str | None = None
+    timing: Timing | None,
+    budget: float | None,
+    *,
+    geometry: bool = False,
+    frame_label: str | None = None,
+    isa: bool = False,
 ) -> dict[str, str]:
     """An option that was not given leaves the user's own variable in force."""
     environment = inherited_environment()
@@ -69,6 +77,8 @@ def environment_with(
         environment["VKPULSE_BUDGET"] = f"{budget:g}"
     if geometry:
         environment["VKPULSE_GEOMETRY"] = "1"
+    if isa:
+        environment["VKPULSE_ISA"] = "1"
     if frame_label is not None:
         environment["VKPULSE_FRAME_LABEL"] = frame_label
     return environment

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from vkpulse.errors import VkpulseError
+
 TraceArgument = Annotated[Path, typer.Argument(metavar="T.vkp", readable=False, help="A trace from 'vkpulse run -o'.")]
 
 
@@ -20,6 +22,12 @@ def report(
     label: Annotated[
         str | None, typer.Option(metavar="GLOB", help="Keep only work inside a matching debug label.")
     ] = None,
+    amd: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CHIP", help="With --kernel: its registers and assembly on this AMD chip, such as navi21."
+        ),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with times in nanoseconds.")] = False,
 ) -> None:
     """Say where the GPU time in a trace went.
@@ -28,17 +36,28 @@ def report(
     Examples:
       vkpulse report app.vkp
       vkpulse report app.vkp --kernel 'matmul*'
+      vkpulse report app.vkp --kernel matmul --amd navi21
       vkpulse report app.vkp --from 2s --to 2.5s --json
     """
+    if amd is not None and kernel is None:
+        raise VkpulseError("--amd compiles one kernel. Choose it with --kernel.", 2)
+
     import json
 
     from vkpulse.analysis import analyse
     from vkpulse.analysis.phase import Phase
+    from vkpulse.commands.board_samples import report_board_samples
     from vkpulse.reports.json_report import report_json
     from vkpulse.reports.terminal import print_report
     from vkpulse.trace import open_trace
 
+    if report_board_samples(trace, as_json=as_json, narrowed=any((kernel, start, end, label, frames))):
+        return
     result = analyse(open_trace(trace), Phase(start, end, label), kernel)
+    if amd is not None:
+        from vkpulse.compiling.cross import as_on_amd
+
+        result = as_on_amd(result, amd)
     if frames:
         from vkpulse.reports.frame_list import print_frame_list
 

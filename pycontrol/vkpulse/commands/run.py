@@ -1,37 +1,105 @@
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from vkpulse.commands.choosing import GroupsOption, PushOption, parse_groups, parse_push_constants
+from vkpulse.commands.connecting import CONNECT, KeysOption, check_seconds
 from vkpulse.commands.profiling import (
     BudgetOption,
     FrameLabelOption,
     GeometryOption,
+    IsaOption,
     OutputOption,
     TimingOption,
     environment_with,
     profile,
 )
+from vkpulse.errors import VkpulseError
 
 
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="APP...", help="The program and its arguments.")],
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="APP...", help="The program and its arguments.")
+    ] = None,
     output: OutputOption = None,
     timing: TimingOption = None,
     budget: BudgetOption = None,
     geometry: GeometryOption = False,
     frame_label: FrameLabelOption = None,
+    isa: IsaOption = False,
+    lines: Annotated[
+        str | None, typer.Option(metavar="KERNEL", help="Count and time this kernel's lines, loops and functions.")
+    ] = None,
+    nth: Annotated[int | None, typer.Option(metavar="N", help="With --lines: only this execution, from 1.")] = None,
+    replace: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KERNEL=SHADER", help="Let an edited shader take turns with the kernel, and compare them."
+        ),
+    ] = None,
+    entry: Annotated[str | None, typer.Option(metavar="NAME", help="With --replace: the entry point.")] = None,
+    define: Annotated[
+        list[str] | None, typer.Option("--define", "-D", metavar="NAME=VALUE", help="With --replace: a macro.")
+    ] = None,
+    include: Annotated[
+        list[Path] | None,
+        typer.Option("--include", "-I", metavar="FOLDER", help="With --replace: where to look for includes."),
+    ] = None,
+    groups: GroupsOption = None,
+    push: PushOption = None,
+    connect: Annotated[str | None, CONNECT] = None,
+    keys: KeysOption = None,
+    duration: Annotated[
+        float | None, typer.Option(metavar="SECONDS", callback=check_seconds, help="With --connect: when to stop.")
+    ] = None,
 ) -> None:
     """Profile a program, and report when it ends.
 
     The program keeps its standard input and output, and its exit status becomes ours. The report goes to standard
-    error, and covers every Vulkan process that the program starts.
+    error, and covers every Vulkan process that the program starts. --lines and --replace also work with --connect,
+    on a program that was started with VKPULSE_LINES=1.
 
     \b
     Examples:
       vkpulse run -- ./app --size 4096
       vkpulse run -o train.vkp --timing each -- python train.py
       vkpulse run --geometry -- ./ui
+      vkpulse run --lines matmul -- ./app
+      vkpulse run --replace matmul=edited.comp -- ./app
     """
-    environment = environment_with(timing, budget, geometry=geometry, frame_label=frame_label)
-    raise typer.Exit(profile(command, environment, output, sys.stderr))
+    kernel, _, shader = replace.rpartition("=") if replace is not None else (lines, "", "")
+    for is_wrong, remedy in (
+        (not command and connect is None, "give the program to run, as in 'vkpulse run -- ./app'"),
+        (command and connect is not None, "give either a program after '--' or --connect"),
+        (lines is not None and replace is not None, "give either --lines or --replace"),
+        (replace is not None and not (kernel and shader), "write --replace like matmul=edited.comp"),
+        (lines is None and nth is not None, "--nth goes with --lines"),
+        (replace is None and (entry or define or include), "--entry, --define and --include go with --replace"),
+        (kernel is None and (groups or push), "--groups and --push go with --lines or --replace"),
+        (kernel is None and not command, "--connect goes with --lines or --replace; else use 'vkpulse record'"),
+        (command and (keys or duration), "--keys and --duration go with --connect"),
+        (
+            not command and (timing or budget or geometry or frame_label or isa),
+            "--timing, --budget, --geometry, --frame-label and --isa take effect at launch, so not with --connect",
+        ),
+    ):
+        if is_wrong:
+            raise VkpulseError(f"{remedy}. See 'vkpulse run --help'.", 2)
+
+    environment = environment_with(timing, budget, geometry=geometry, frame_label=frame_label, isa=isa)
+    if kernel is None:
+        raise typer.Exit(profile(command or (), environment, output, sys.stderr))
+
+    from vkpulse.capture.selector import Selector
+    from vkpulse.commands import swapping
+
+    selector = Selector(kernel, None, parse_groups(groups), parse_push_constants(push), 1 if nth is None else nth)
+    if shader:
+        order = swapping.replacing(selector, Path(shader).expanduser(), entry, define or (), include or ())
+    else:
+        order = swapping.probing(selector, nth)
+    if command:
+        raise typer.Exit(swapping.swap_in_launched(order, command, environment, output, sys.stderr))
+    raise typer.Exit(swapping.swap_in_running(order, connect or "", keys, duration, output, sys.stdout))

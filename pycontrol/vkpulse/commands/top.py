@@ -11,6 +11,7 @@ from vkpulse.commands.profiling import (
     BudgetOption,
     FrameLabelOption,
     GeometryOption,
+    IsaOption,
     TimingOption,
     ToolName,
     environment_with,
@@ -28,6 +29,8 @@ def top(
     budget: BudgetOption = None,
     geometry: GeometryOption = False,
     frame_label: FrameLabelOption = None,
+    isa: IsaOption = False,
+    lines: Annotated[bool, typer.Option("--lines", help="Let the key i measure the lines of a kernel.")] = False,
     capture: Annotated[ToolName | None, typer.Option(help="Let the key c capture a kernel with this tool.")] = None,
 ) -> None:
     """Watch a running program, or browse a trace.
@@ -48,10 +51,12 @@ def top(
         raise VkpulseError("--timing and --budget are for a program that top launches. In the view, press t.", status=2)
     if capture and (is_trace or not what):
         raise VkpulseError("--capture is for a program that top launches. Start others with VKPULSE_CAPTURE.", status=2)
-    if (geometry or frame_label) and (is_trace or not what):
+    if lines and capture:
+        raise VkpulseError("a capture must hold the program's own shaders. Give either --lines or --capture.", status=2)
+    if (geometry or frame_label or isa or lines) and (is_trace or not what):
         raise VkpulseError(
-            "--geometry and --frame-label are for a program that top launches. "
-            "Start others with VKPULSE_GEOMETRY=1 or VKPULSE_FRAME_LABEL.",
+            "--geometry, --frame-label, --isa and --lines are for a program that top launches. "
+            "Start others with VKPULSE_GEOMETRY=1, VKPULSE_FRAME_LABEL, VKPULSE_ISA=1 or VKPULSE_LINES=1.",
             status=2,
         )
     if what and is_trace:
@@ -60,7 +65,9 @@ def top(
         _need_terminal("vkpulse run -- APP")
         from vkpulse.tui.sessions import watch_launched
 
-        environment = environment_with(timing, budget, geometry=geometry, frame_label=frame_label)
+        environment = environment_with(timing, budget, geometry=geometry, frame_label=frame_label, isa=isa)
+        if lines:
+            environment["VKPULSE_LINES"] = "1"
         raise typer.Exit(watch_launched(what, environment, say, capture.value if capture else None))
     elif connect is not None:
         _need_terminal("vkpulse record --connect")

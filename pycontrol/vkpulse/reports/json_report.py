@@ -6,6 +6,7 @@ from typing import Any
 from vkpulse.analysis.idle import MOST_BUBBLES
 from vkpulse.analysis.results import DeviceResult, KernelResult, LabelNode, Report, Shape, Spread, Usage
 from vkpulse.reports.findings import finding, warnings
+from vkpulse.reports.insides import inside_json, replacements_json
 from vkpulse.reports.vitals import vitals_json
 
 SCHEMA = 1
@@ -45,7 +46,7 @@ def report_json(report: Report) -> Json:
         },
         "devices": [_device(device) for device in report.devices],
         "kernels": [_kernel(kernel, index) for index, device in devices for kernel in device.kernels],
-        "replacements": [],
+        "replacements": [*replacements_json(report)],
         "bubbles": sorted(bubbles, key=lambda bubble: -bubble["duration_ns"])[:MOST_BUBBLES],
         **_frames_and_geometry(report),
     }
@@ -144,8 +145,8 @@ def _kernel(result: KernelResult, device: int) -> Json:
         "bytes": result.amount if kernel.kind == "copy" else None,
         "bytes_per_second": result.bytes_per_second,
         "draws": result.amount if kernel.kind == "pass" else None,
-        "statistics": {},
         "shapes": [*map(_shape, result.shapes)],
         "functions": [],
         "lines": [],
+        **inside_json(result),
     }

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import TextIO
 
-from rich.text import Span, Text
-
 from vkpulse.analysis.lines.results import Inside, Time
 from vkpulse.analysis.lines.tables import idle_lanes
 from vkpulse.reports.lines_findings import finding, latency, method, place, tick_name
@@ -14,22 +12,16 @@ from vkpulse.reports.text import number, percent
 
 _MOST_ROWS = 8
 _MOST_LINES = 70
-_BARS_IN_ASCII = str.maketrans("▏▎▍▌▋▊▉█", "...#####")
-
-
-class _ListingPage(Page):
-    def unwrapped(self, line: Text) -> None:
-        plain = line.plain if self._console.encoding.startswith("utf") else line.plain.translate(_BARS_IN_ASCII)
-        safe = Text(self._safe(plain), line.style, spans=[Span(*span) for span in line.spans])
-        if safe.cell_len > self._width:
-            safe.truncate(self._width - 3)
-            safe.append("...", "dim")
-        self._lines.append(safe)
 
 
 def print_lines(inside: Inside, kernel_name: str, file: TextIO, *, everything: bool = False) -> None:
+    page = Page(file)
+    lines_details(page, inside, kernel_name, everything=everything)
+    page.print()
+
+
+def lines_details(page: Page, inside: Inside, kernel_name: str, *, everything: bool = False) -> None:
     """Unless `everything` is asked for, long tables and long sources are cut to their hottest parts."""
-    page = _ListingPage(file)
     page.paragraph(f"Inside {kernel_name}: {finding(inside)}", "bold")
     for head, rows in tables(inside):
         shown = rows if everything else rows[:_MOST_ROWS]
@@ -42,7 +34,6 @@ def print_lines(inside: Inside, kernel_name: str, file: TextIO, *, everything: b
     for note in (*inside.notes, *latency(inside)):
         page.paragraph(note, bullet="- ")
     page.paragraph(" ".join(method(inside)), "dim")
-    page.print()
 
 
 def tables(inside: Inside) -> list[tuple[Row, Sequence[Row]]]:

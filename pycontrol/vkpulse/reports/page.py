@@ -6,13 +6,14 @@ from typing import TextIO
 
 from rich.cells import cell_len, chop_cells
 from rich.console import Console
-from rich.text import Text
+from rich.text import Span, Text
 
 from vkpulse.reports.text import printable
 
 _WIDEST = 110
 _LONGEST_NAME = 200
 _FOR_ASCII = str.maketrans({"µ": "u", "×": "x", "±": "+-", "≥": ">=", "≤": "<=", "°": "", "→": "->", "…": "..."})
+_BARS_IN_ASCII = str.maketrans("▏▎▍▌▋▊▉█", "...#####")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,14 @@ class Page:
     def command(self, text: str) -> None:
         """Unbroken, so that it can be pasted."""
         self._lines.append(Text(self._safe(text), "dim"))
+
+    def unwrapped(self, line: Text) -> None:
+        plain = line.plain if self._console.encoding.startswith("utf") else line.plain.translate(_BARS_IN_ASCII)
+        safe = Text(self._safe(plain), line.style, spans=[Span(*span) for span in line.spans])
+        if safe.cell_len > self._width:
+            safe.truncate(self._width - 3)
+            safe.append("...", "dim")
+        self._lines.append(safe)
 
     def table(self, heading: Row, rows: Sequence[Row]) -> None:
         self.gap()

@@ -1,10 +1,12 @@
 """The report for a terminal: the finding first, then the figures behind it."""
 
 import shlex
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import TextIO
 
-from vkpulse.analysis.results import DeviceResult, Report
+from vkpulse.analysis.results import DeviceResult, KernelResult, Report
 from vkpulse.reports import kernel_tables, waiting_tables
 from vkpulse.reports.findings import advice, cost_sentence, finding, warnings
 from vkpulse.reports.page import Page
@@ -36,12 +38,19 @@ def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -
         )
     if report.frames or report.geometry:
         _frames_and_geometry(page, report)
+    insides = _insides(report)
+    if insides and report.kernel_pattern is None:
+        insides.trial_overview(page, report)
     for device in report.devices:
         if report.kernel_pattern is None:
             _overview(page, report, device)
+            if insides:
+                insides.register_overview(page, device)
         else:
             for kernel in device.kernels:
                 kernel_tables.kernel_details(page, kernel, device)
+                if insides:
+                    insides.inside_details(page, kernel, device)
     if report.kernel_pattern is not None and not any(device.kernels for device in report.devices):
         page.paragraph(f"'{report.kernel_pattern}' did not run in this phase.")
 
@@ -51,7 +60,7 @@ def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -
     if report.submits:
         page.paragraph(cost_sentence(report), "dim")
     if trace_path and report.kernel_pattern is None:
-        _next_command(page, report, trace_path)
+        _next_command(page, [kernel for device in report.devices for kernel in device.kernels], trace_path)
     page.print()
 
 
@@ -70,6 +79,23 @@ def _frames_and_geometry(page: Page, report: Report) -> None:
         print_frames(page, frames)
     if report.geometry:
         print_geometry(page, report.geometry)
+
+
+def print_trials(report: Report, file: TextIO, trace_path: Path | None = None) -> None:
+    """Only what --lines or --replace found."""
+    page = Page(file)
+    if insides := _insides(report):
+        insides.trial_overview(page, report)
+        page.gap()
+        if trace_path and (probed := [kernel for kernel in insides.tried_kernels(report) if kernel.inside]):
+            _next_command(page, probed, trace_path)
+    page.print()
+
+
+def _insides(report: Report) -> ModuleType | None:
+    """Most runs do not look into a kernel, and should not wait for this import."""
+    needed = any(kernel.was_chosen or kernel.resources for device in report.devices for kernel in device.kernels)
+    return import_module("vkpulse.reports.insides") if needed else None
 
 
 def _overview(page: Page, report: Report, device: DeviceResult) -> None:
@@ -123,8 +149,7 @@ def _scope(report: Report, device: DeviceResult) -> str:
     return scope
 
 
-def _next_command(page: Page, report: Report, trace_path: Path) -> None:
-    kernels = [kernel for device in report.devices for kernel in device.kernels]
+def _next_command(page: Page, kernels: list[KernelResult], trace_path: Path) -> None:
     if kernels:
         top = max(kernels, key=lambda kernel: kernel.steady_share or kernel.share or 0)
         # The line is there to be pasted into a shell, so only a plain name goes into it.

@@ -10,7 +10,7 @@ from vkpulse.target import discovery
 from vkpulse.target.connection import Change, Connection
 from vkpulse.target.endpoints import IPC
 from vkpulse.target.history import History, Stretch
-from vkpulse.target.protocol import Message
+from vkpulse.target.protocol import MOST_DEFINITIONS, Message
 from vkpulse.trace import Trace
 from vkpulse.trace.records import split_fields, text
 from vkpulse.trace.tables import Mode
@@ -19,7 +19,6 @@ from vkpulse.trace.writing import chunk_of
 State = Literal["waiting", "connected", "lost", "ended"]
 
 _MODES: tuple[Mode, ...] = get_args(Mode)
-_MOST_DEFINITIONS = 64 << 20
 _LATEST_TIME = 2**62
 _LONGEST_REFUSAL = 200
 _CUT_SHORT = b"The program was killed or the connection lost, so its last moments are missing, from the counts too."
@@ -153,7 +152,7 @@ class Feed:
             return
         definitions, records, counts = split_fields(update.tail, 3)[:3]
         self._definitions += len(definitions)
-        self._require(self._definitions <= _MOST_DEFINITIONS and update["mode"] < len(_MODES))
+        self._require(self._definitions <= MOST_DEFINITIONS and update["mode"] < len(_MODES))
         self._partial += definitions
         self._segment = update["next_segment"]
         self._behind = bool(update["flags"] & _decoder.MORE)

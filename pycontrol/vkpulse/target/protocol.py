@@ -8,6 +8,8 @@ from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.trace.writing import packed
 
+MOST_DEFINITIONS = 128 << 20
+
 _NAMES = {number: name for name, (number, _) in _decoder.MESSAGES.items()}
 
 

@@ -1,5 +1,6 @@
 """Merges what each process defined into one list of GPUs and one of kernels."""
 
+import math
 import struct
 from collections import defaultdict
 from collections.abc import Mapping
@@ -29,6 +30,8 @@ def merge_gpus(devices: Records) -> tuple[list[Gpu], Ints]:
         if gpu == len(gpus):
             identities.append((model, uuid))
             gpus.append(Gpu(name, driver, device["vendor"], device["type"] == _CPU_DEVICE_TYPE, device["lanes"]))
+            (tick,) = struct.unpack("f", struct.pack("I", device["tick_period"]))
+            gpus[-1].tick = tick if 0 < tick < math.inf else 0
         gpu_of_device.append(gpu)
     return gpus, np.array(gpu_of_device, np.int32)
 

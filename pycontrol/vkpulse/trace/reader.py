@@ -11,6 +11,7 @@ import numpy as np
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
+from vkpulse.trace.insides import add_insides
 from vkpulse.trace.missing import count_executions, describe_scope
 from vkpulse.trace.naming import name_kernels
 from vkpulse.trace.records import Records, listed_records, text
@@ -106,6 +107,7 @@ def read_trace(
     trace = _with_frames(trace, records, gpu_of_device, kernel_of_record, origin)
     unrecorded = count_executions(trace, decoded, kernel_of_record, gpu_of_device)
     name_kernels(kernels, clues, sites, labels)
+    add_insides(kernels, records, kernel_of_record)
     if not excerpt and (unrecorded.submits.any() or unrecorded.executions.any()):
         trace = replace(trace, unrecorded=unrecorded)
         remarks.append(describe_scope(trace.missing, unrecorded))
@@ -158,4 +160,6 @@ def _compiles(compiles: Records, gpu_of_device: Ints, kernel_of_record: Ints, or
         start=rows["time"] - origin,
         duration=rows["duration"].copy(),
         pipelines_in_call=np.maximum(rows["pipelines"], 1),
+        own_duration=np.where(rows["own_duration"] > 0, rows["own_duration"], NONE),
+        cache=rows["cache"].copy(),
     )

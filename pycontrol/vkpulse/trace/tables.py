@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vkpulse import _decoder
+from vkpulse.executables import Executable
 from vkpulse.spirv.summary import Summary, summarise
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ Bools = NDArray[np.bool_]
 NONE = -1
 Kind = Literal["dispatch", "pass", "copy", "trace_rays", "other"]
 Mode = Literal["auto", "barriers", "each"]
+Role = Literal["original", "probes", "replacement"]
 
 # Flags of executions and cells.
 ALONE = _decoder.ALONE  # its span holds nothing else; otherwise its whole group shares the span
@@ -54,6 +56,7 @@ class Gpu:
     lanes: int  # invocations that it holds at once; 0 if the driver does not say
     calibrated: bool = True
     clock_uncertainty: int = 0
+    tick: float = 0  # nanoseconds
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,28 @@ class Queue:
     family: int
     index: int
     timestamp_bits: int  # 0 where work is only counted
+
+
+@dataclass(frozen=True, eq=False)
+class Substitute:
+    """A shader that ran in a kernel's place, in one process."""
+
+    order: int
+    stream: int
+    role: Role
+    name: str
+    plan: bytes  # of its probes
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One execution of a substitute, with nothing beside it."""
+
+    substitute: Substitute
+    variant: int
+    execution: int  # among those that were chosen, from 1
+    duration: int | None
+    counters: bytes
 
 
 @dataclass
@@ -79,6 +104,9 @@ class Kernel:
     specialization: dict[int, bytes] = field(default_factory=dict)
     first_batches: list[int] = field(default_factory=list)  # one for each logical device that ran it
     executed: int = 0  # since the program began, whether or not the trace holds those batches
+    executables: list[Executable] = field(default_factory=list, repr=False)
+    trials: list[Trial] = field(default_factory=list, repr=False)  # in the order in which they ran
+    obstacles: dict[str, int] = field(default_factory=dict)  # why it ran untouched, and under which order
 
     @cached_property
     def summary(self) -> Summary:
@@ -211,6 +239,8 @@ class Compiles:
     start: Ints
     duration: Ints
     pipelines_in_call: Ints
+    own_duration: Ints  # this pipeline's part of the call, by the driver's feedback; NONE if unknown
+    cache: Ints  # 0 if unknown, 1 for a miss, 2 for a hit in the program's pipeline cache
 
 
 @dataclass(frozen=True, eq=False)

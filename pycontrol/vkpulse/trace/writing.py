@@ -26,6 +26,10 @@ def chunk_of(name: str, tail: bytes = b"", **values: int) -> bytes:
     return _CHUNK_HEADER.pack(len(record), zlib.crc32(record)) + record
 
 
+def join_fields(*parts: bytes) -> bytes:
+    return b"".join(len(part).to_bytes(4, "little") + part for part in parts)
+
+
 def stream_header(chunk_bytes: int) -> bytes:
     header = _decoder.STREAM_HEADER
     return packed(header, magic=_decoder.MAGIC, version=_decoder.FORMAT_VERSION, length=header.itemsize + chunk_bytes)

@@ -1,6 +1,5 @@
-"""Takes a capture for the view, on a thread and a socket of its own, so that the figures keep coming."""
+"""Captures a kernel's next execution into the current folder, for the view."""
 
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from vkpulse.errors import VkpulseError
 from vkpulse.reports.text import size
 from vkpulse.trace.tables import Kernel
+from vkpulse.tui.errand import Errand
 from vkpulse.tui.state import Activity, Notice
 
 _BAR = 24
@@ -18,26 +18,8 @@ class _WithdrawnError(Exception):
     pass
 
 
-class Capturer:
-    def __init__(self, keys: Path | None) -> None:
-        self._keys = keys
-        self._thread: threading.Thread | None = None
-        self._withdrawn = threading.Event()
-        self._interrupted: str | None = None  # the kernel whose capture the program still keeps
-
-    def toggle(self, endpoint: str, kernel: Kernel, post: Callable[[Notice | Activity], object]) -> None:
-        """Captures the kernel's next execution into the current folder, or withdraws the request under way."""
-        if self._thread and self._thread.is_alive():
-            self._withdrawn.set()
-            return
-        self._withdrawn.clear()
-        self._thread = threading.Thread(target=self._run, args=(endpoint, kernel, post), name="capture", daemon=True)
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._withdrawn.set()
-        if self._thread:
-            self._thread.join()
+class Capturer(Errand):
+    _interrupted: str | None = None  # the kernel whose capture the program still keeps
 
     def _run(self, endpoint: str, kernel: Kernel, post: Callable[[Notice | Activity], object]) -> None:
         from vkpulse.api import connect

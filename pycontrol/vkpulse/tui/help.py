@@ -13,13 +13,14 @@ _KEYS = {
     "Tab  z": "show the next pane; enlarge it",
     "+ -  ← →": "zoom and move the timeline; moving pauses the view",
     "b  n": "go to the next longest bubble; to a submit timed in detail",
-    "[ ]": "scroll the program's output",
+    "[ ]": "scroll the program's output, source lines or assembly",
     "g": "show the next GPU",
     "p  Space": "pause the view; the program runs on, and is still counted",
     "r": "reset the kernels' counts and times",
     "t": "switch the timing mode: auto, barriers, each",
     "w": "save a trace of what was received",
     "c": "capture the kernel's next execution; again, to withdraw",
+    "i": "measure the kernel's lines; again, to stop",
     "q": "quit",
 }
 _SIGNS = {

@@ -15,7 +15,7 @@ from vkpulse.tui.canvas import Pane
 from vkpulse.tui.drawing import shown
 from vkpulse.tui.state import Scene
 
-_NOTHING = "This kernel has no probes. Run the program with 'vkpulse run --lines KERNEL', and open its trace."
+_NOTHING = "Its lines have not been measured. In a program under 'vkpulse top --lines', the key i does that."
 
 
 class Lines(Pane):
@@ -31,6 +31,9 @@ class Lines(Pane):
         self._subject: tuple[object, Inside | None, int] = (None, None, 0)
         self._rows: list[Text] = []
         self._source_rows = self._hottest = 0
+
+    def has_content(self, scene: Scene) -> bool:
+        return bool(scene.device and any(own.result.inside or own.result.obstacles for own in scene.device.kernels))
 
     def scroll_back(self, pages: float) -> None:
         self._top = self._first_shown = max(self._first_shown - round(pages * max(self.size.height - 3, 1)), 0)

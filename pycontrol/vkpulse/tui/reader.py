@@ -15,6 +15,7 @@ from vkpulse.target.feed import Feed
 from vkpulse.trace.tables import Kernel, Mode
 from vkpulse.tui.capturing import Capturer
 from vkpulse.tui.child import Child
+from vkpulse.tui.probing import Prober
 from vkpulse.tui.state import Link, News, Notice, Update
 
 # Seconds.
@@ -41,6 +42,7 @@ class Reader:
     ) -> None:
         self.notes: list[str] = []  # to show at the start
         self._capturer = Capturer(keys)
+        self._prober = Prober(keys)
         self.child: Child | None = None
         self.failure: BaseException | None = None
         self._open_feed, self._where = open_feed, where
@@ -68,6 +70,7 @@ class Reader:
         self._stopping.set()
         self._thread.join()
         self._capturer.stop()
+        self._prober.stop()
 
     @property
     def launched(self) -> bool:
@@ -100,6 +103,10 @@ class Reader:
     def capture(self, kernel: Kernel) -> None:
         if post := self._post:
             self._requests.put(lambda feed: self._capturer.toggle(feed.endpoint, kernel, post))
+
+    def probe(self, kernel: Kernel) -> None:
+        if post := self._post:
+            self._requests.put(lambda feed: self._prober.toggle(feed.endpoint, kernel, post))
 
     def _run(self) -> None:
         try:

@@ -30,6 +30,9 @@ class Registers(Pane):
         self._laid_out_for: object = None
         self._all_lines: list[Text | str] = []
 
+    def has_content(self, scene: Scene) -> bool:
+        return bool(scene.device and any(self._executables_of(own.result.kernel) for own in scene.device.kernels))
+
     def scroll_back(self, pages: float) -> None:
         self._top = max(self._top - round(pages * max(self.size.height - 1, 1)), 0)
         self.redraw()

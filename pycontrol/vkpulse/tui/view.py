@@ -13,6 +13,7 @@ from textual.containers import Horizontal
 from textual.message import Message
 from textual.widgets import Footer, Static
 
+from vkpulse.analysis.lines import Inside
 from vkpulse.reports.text import printable
 from vkpulse.trace.tables import Kernel, Mode
 from vkpulse.tui.canvas import Canvas, Pane
@@ -21,9 +22,11 @@ from vkpulse.tui.detail import Detail
 from vkpulse.tui.frame import Frame
 from vkpulse.tui.frames import Frames, Memory
 from vkpulse.tui.help import Help
+from vkpulse.tui.lines import Lines
 from vkpulse.tui.notes import Notes
 from vkpulse.tui.output import Output
 from vkpulse.tui.prompt import Prompt
+from vkpulse.tui.registers import Registers
 from vkpulse.tui.state import Activity, News, Notice, Scene, Update
 from vkpulse.tui.summary import Finding, StatusLine
 from vkpulse.tui.table import KernelTable
@@ -51,6 +54,7 @@ class Source(Protocol):
     def set_timing(self, mode: Mode) -> None: ...
     def save(self, path: Path) -> None: ...
     def capture(self, kernel: Kernel) -> None: ...
+    def probe(self, kernel: Kernel) -> None: ...
 
 
 class View(Frame[None]):
@@ -76,6 +80,7 @@ class View(Frame[None]):
             Binding(keys, action, show=False, priority=keys == "shift+tab")
             for keys, action in {
                 "c": "capture",
+                "i": "probe",
                 "S": "reverse",
                 "escape": "clear",
                 "shift+tab": "pane(-1)",
@@ -110,7 +115,9 @@ class View(Frame[None]):
         self._panes: list[Pane] = [self.timeline, Detail(scene, "detail"), Notes(scene, "notes")]
         if source and source.launched:
             self._panes.insert(2, self.output)
-        self._panes += [Frames(scene, "frames"), Memory(scene, "memory")]
+        self._lines = Lines(scene, "lines", lambda _: self._inside_of_selected())
+        self._registers = Registers(scene, "isa", lambda kernel: kernel.executables)
+        self._panes += [self._lines, self._registers, Frames(scene, "frames"), Memory(scene, "memory")]
         self._unneeded = [pane for pane in self._panes if not pane.has_content(scene)]
         self._chosen: Pane = self.timeline
         self._prompt = Prompt(id="prompt")
@@ -208,6 +215,16 @@ class View(Frame[None]):
         else:
             self.notify("Captures need a running program, and one of its kernels.", severity="warning")
 
+    def action_probe(self) -> None:
+        if self._source and self.scene.kernel and self.latest.link in ("connected", "lost"):
+            self._source.probe(self.scene.kernel.result.kernel)
+        elif self._lines in self._unneeded:
+            self.notify("Measuring lines needs a running program, and one of its kernels.", severity="warning")
+            return
+        if self._lines in self._unneeded:
+            self._unneeded.remove(self._lines)
+        self._choose(self._lines)
+
     def action_filter(self) -> None:
         self._prompt.ask("Filter", self.table.pattern, on_edit=self.table.filter)
 
@@ -250,7 +267,9 @@ class View(Frame[None]):
         self._reveal_timeline().go_to_timed()
 
     def action_output(self, pages: float) -> None:
-        if self.output in self._panes:
+        if isinstance(self._chosen, Lines | Registers):
+            self._chosen.scroll_back(pages)
+        elif self.output in self._panes:
             self._choose(self.output)
             self.output.scroll_back(pages)
 
@@ -264,6 +283,12 @@ class View(Frame[None]):
             self._show(update=self.latest)
         else:
             self.exit()
+
+    def _inside_of_selected(self) -> Inside | str | None:
+        result = self.scene.kernel.result if self.scene.kernel else None
+        if result and result.obstacles and not result.inside:
+            return f"It ran untouched: {result.obstacles[0]}."
+        return result.inside if result else None
 
     def _is_over(self) -> bool:
         return self.latest.link == "ended"

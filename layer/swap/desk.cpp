@@ -1,0 +1,124 @@
+#include "swap/desk.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <utility>
+
+#include "common/system.h"
+#include "stream/chunk.h"
+
+namespace vkpulse {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::chrono::nanoseconds kSilence = 5s;
+constexpr auto kLongestQuestion = 60s;
+constexpr auto kBetweenLooks = 100ms;
+constexpr uint32_t kLargestCounters = 1 << 20;
+constexpr size_t kHeaderWords = 5;
+
+std::optional<Substitute> read_substitute(std::string_view bytes) {
+    const auto head = read_as<protocol::SubstituteHead>(take_field(bytes));
+    const std::string_view code = take_field(bytes);
+    Substitute read{
+        .counter_bytes = head.counter_bytes, .address_low = head.address_low, .address_high = head.address_high};
+    read.entry_point = take_field(bytes);
+    read.notes = take_field(bytes);
+    read.code.resize(code.size() / 4);
+    if (read.code.size() < kHeaderWords || std::max(head.address_low, head.address_high) >= read.code.size() ||
+        head.counter_bytes > kLargestCounters || head.counter_bytes % 4 != 0) {
+        return std::nullopt;
+    }
+    std::memcpy(read.code.data(), code.data(), 4 * read.code.size());
+    return read;
+}
+
+std::optional<SwapAnswer> read_answer(std::string_view bytes) {
+    SwapAnswer answer{.meant = read_as<uint8_t>(take_field(bytes)) != 0};
+    answer.obstacle = take_field(bytes);
+    while (!bytes.empty()) {
+        std::optional<Substitute> substitute = read_substitute(take_field(bytes));
+        if (!substitute || answer.substitutes.size() == protocol::Swap::kMostTurns) return std::nullopt;
+        answer.substitutes.push_back(std::move(*substitute));
+    }
+    return answer;
+}
+
+}  // namespace
+
+SwapDesk::Report SwapDesk::handle(const protocol::Swap& request, std::string_view piece) {
+    using protocol::Stage;
+    const Lock lock(mutex_);
+    if (!allowed) return {.status = {.stage = static_cast<uint32_t>(Stage::Unavailable)}};
+    const bool is_new = !order_ || order_->id != request.request;
+    if (request.turns > 0 && is_new && !(order_ && order_->open && is_tended())) start(request);
+    if (!order_) return {};
+
+    if (order_->id == request.request) {
+        heard_ = now_ns();
+        if (!question_.empty() && request.question == questions_ && request.offset == answer_.size() &&
+            request.size <= protocol::Swap::kLargestAnswer && request.offset + piece.size() <= request.size) {
+            answer_.append(piece);
+            answered_ = answer_.size() == request.size;
+            if (answered_) question_.clear();
+            changed_.notify_all();
+        }
+    }
+    return {{.request = order_->id,
+             .executions = order_->executions,
+             .trials_begun = order_->trials_begun,
+             .trials_ended = order_->trials_ended,
+             .received = answer_.size(),
+             .stage = static_cast<uint32_t>(order_->open ? Stage::Armed : Stage::Done),
+             .question = questions_},
+            question_};
+}
+
+void SwapDesk::start(const protocol::Swap& request) {
+    if (order_) order_->open = false;
+    order_ = std::make_shared<SwapOrder>();
+    order_->id = request.request;
+    order_->nth = request.nth;
+    order_->turns = std::min(request.turns, protocol::Swap::kMostTurns);
+    order_->trials_per_grid = request.trials_per_grid;
+    order_->by_shape = (request.flags & protocol::Watch::kByShape) != 0;
+    question_.clear();
+}
+
+void SwapDesk::release(uint64_t id) {
+    const Lock lock(mutex_);
+    if (order_ && order_->id == id) order_->open = false;
+    changed_.notify_all();
+}
+
+std::shared_ptr<SwapOrder> SwapDesk::current() {
+    const Lock lock(mutex_);
+    if (order_ && !is_tended()) order_->open = false;
+    return order_ && order_->open ? order_ : nullptr;
+}
+
+std::optional<SwapAnswer> SwapDesk::ask(SwapOrder& order, std::string question) {
+    const std::scoped_lock one_at_a_time(asking_mutex_);
+    Lock lock(mutex_);
+    if (!order.open) return std::nullopt;
+    question_ = std::move(question);
+    ++questions_;
+    answered_ = false;
+    const auto deadline = std::chrono::steady_clock::now() + kLongestQuestion;
+    while (!answered_ && order.open && is_tended() && std::chrono::steady_clock::now() < deadline) {
+        changed_.wait_for(lock, kBetweenLooks);
+    }
+    question_.clear();
+    const std::string bytes = std::exchange(answer_, {});
+    std::optional<SwapAnswer> answer = answered_ ? read_answer(bytes) : std::nullopt;
+    if (!answer) order.open = false;
+    return answer;
+}
+
+bool SwapDesk::is_tended() const {
+    return now_ns() - heard_ < kSilence.count();
+}
+
+}  // namespace vkpulse

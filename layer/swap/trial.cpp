@@ -1,0 +1,101 @@
+#include "swap/trial.h"
+
+#include <atomic>
+
+#include "common/system.h"
+#include "tracking/device.h"
+
+namespace vkpulse {
+namespace {
+
+// The 64-bit values of a trial's results.
+enum Slot : uint8_t { kStart, kEnd, kDone, kCounters };
+
+constexpr VkPipelineStageFlags kTransfer = VK_PIPELINE_STAGE_TRANSFER_BIT;
+constexpr VkPipelineStageFlags kShader = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
+constexpr VkPipelineStageFlags kAll = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+constexpr VkAccessFlags kCopied = VK_ACCESS_TRANSFER_WRITE_BIT;
+
+}  // namespace
+
+std::shared_ptr<Trial> Trial::create(const CommandPool& pool, StandIn stand_in, std::shared_ptr<Subject> subject,
+                                     uint32_t variant) {
+    auto trial = std::make_shared<Trial>();
+    const uint32_t counter_bytes = stand_in.counters ? stand_in.counters->bytes : 0;
+    trial->subject = std::move(subject);
+    trial->device_ = &pool.device;
+    trial->stand_in_ = std::move(stand_in);
+    trial->variant_ = variant;
+    trial->timestamp_bits_ = pool.family.timestamp_bits;
+    if (pool.readback == Readback::Copy) trial->queries_ = pool.device.queries.lease(2);
+    trial->results_ = pool.device.results.lease(kCounters + ((counter_bytes + 7) / 8));
+    return trial->results_ ? trial : nullptr;
+}
+
+void Trial::record_before(VkCommandBuffer buffer) const {
+    const DeviceTable& next = device_->next;
+    if (const auto& counters = stand_in_.counters) {
+        next.CmdFillBuffer(buffer, counters->buffer, 0, counters->bytes, 0);
+        barrier(buffer, kTransfer, kCopied, kShader, VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
+    }
+    if (queries_) next.CmdResetQueryPool(buffer, queries_->slab->queries, queries_->first, 2);
+    stand_in_.bindable->bind(next, buffer);
+    barrier(buffer, kAll, 0, kAll, 0);
+    stamp(buffer, kStart);
+}
+
+void Trial::record_after(VkCommandBuffer buffer, Bindable original) const {
+    const DeviceTable& next = device_->next;
+    VkBuffer results = results_->slab->buffer;
+    const auto offset = [this](Slot slot) { return (VkDeviceSize{results_->first} + slot) * sizeof(uint64_t); };
+    stamp(buffer, kEnd);
+    barrier(buffer, kShader, VK_ACCESS_SHADER_WRITE_BIT, kTransfer, VK_ACCESS_TRANSFER_READ_BIT | kCopied);
+    if (const auto& counters = stand_in_.counters) {
+        const VkBufferCopy region{0, offset(kCounters), counters->bytes};
+        next.CmdCopyBuffer(buffer, counters->buffer, results, 1, &region);
+    }
+    if (queries_) {
+        next.CmdCopyQueryPoolResults(buffer, queries_->slab->queries, queries_->first, 2, results, offset(kStart),
+                                     sizeof(uint64_t), VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+    }
+    // The mark comes last, so whoever sees it may read the rest.
+    barrier(buffer, kTransfer, kCopied, kTransfer | VK_PIPELINE_STAGE_HOST_BIT, kCopied | VK_ACCESS_HOST_READ_BIT);
+    next.CmdFillBuffer(buffer, results, offset(kDone), sizeof(uint32_t), 1);
+    barrier(buffer, kTransfer, kCopied, kAll | VK_PIPELINE_STAGE_HOST_BIT,
+            VK_ACCESS_MEMORY_WRITE_BIT | VK_ACCESS_HOST_READ_BIT);
+    original.bind(next, buffer);
+}
+
+void Trial::barrier(VkCommandBuffer buffer, VkPipelineStageFlags before, VkAccessFlags written,
+                    VkPipelineStageFlags after, VkAccessFlags used) const {
+    const VkMemoryBarrier memory{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, written, used};
+    device_->next.CmdPipelineBarrier(buffer, before, after, 0, written != 0 ? 1 : 0, &memory, 0, nullptr, 0, nullptr);
+}
+
+void Trial::stamp(VkCommandBuffer buffer, uint32_t index) const {
+    if (!queries_) return;
+    device_->next.CmdWriteTimestamp(buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries_->slab->queries,
+                                    queries_->first + index);
+}
+
+void Trial::clear_results() const {
+    values()[kDone] = 0;
+}
+
+bool Trial::results_arrived() const {
+    return std::atomic_ref(values()[kDone]).load(std::memory_order_acquire) != 0;
+}
+
+std::string_view Trial::counters() const {
+    return {reinterpret_cast<const char*>(values() + kCounters), stand_in_.counters ? stand_in_.counters->bytes : 0};
+}
+
+void Trial::report(uint64_t execution) const {
+    int64_t duration = -1;
+    if (queries_) {
+        duration = device_->capabilities.nanoseconds((values()[kEnd] - values()[kStart]) & tick_mask(timestamp_bits_));
+    }
+    device_->stream.write(schema::Trial{now_ns(), duration, execution, stand_in_.substitute, variant_}, counters());
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,47 @@
+// One recorded dispatch of a stand-in: the commands around it, and the memory that receives its time and counters.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "swap/cast.h"
+#include "timing/command_pool.h"
+#include "timing/slabs.h"
+
+namespace vkpulse {
+
+class Trial {
+  public:
+    // Null if the driver has no resources for it.
+    static std::shared_ptr<Trial> create(const CommandPool& pool, StandIn stand_in, std::shared_ptr<Subject> subject,
+                                         uint32_t variant);
+
+    void record_before(VkCommandBuffer buffer) const;
+    void record_after(VkCommandBuffer buffer, Bindable original) const;
+
+    void clear_results() const;
+    [[nodiscard]] bool results_arrived() const;
+    void report(uint64_t execution) const;
+
+    // What its record takes of the trace.
+    [[nodiscard]] size_t bytes() const { return sizeof(schema::Trial) + counters().size(); }
+
+    std::shared_ptr<Subject> subject;
+    bool pending = false;  // Kept by Swaps, under its lock.
+
+  private:
+    [[nodiscard]] uint64_t* values() const { return results_->slab->values + results_->first; }
+    [[nodiscard]] std::string_view counters() const;
+    void barrier(VkCommandBuffer buffer, VkPipelineStageFlags before, VkAccessFlags written, VkPipelineStageFlags after,
+                 VkAccessFlags used) const;
+    void stamp(VkCommandBuffer buffer, uint32_t index) const;
+
+    Device* device_ = nullptr;
+    StandIn stand_in_;
+    uint32_t variant_ = 0;
+    uint32_t timestamp_bits_ = 0;
+    Lease queries_;
+    Lease results_;
+};
+
+}  // namespace vkpulse

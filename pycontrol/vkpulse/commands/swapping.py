@@ -1,0 +1,76 @@
+"""run --lines and run --replace: the order, the run, and what came of it."""
+
+import math
+import signal
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TextIO
+
+from vkpulse.analysis import analyse
+from vkpulse.capture.selector import Selector
+from vkpulse.commands.messages import say
+from vkpulse.errors import VkpulseError
+from vkpulse.reports.terminal import print_trials
+from vkpulse.shaders import Options
+from vkpulse.shaders.entries import split_define
+from vkpulse.swap.probing import Probing
+from vkpulse.swap.replacing import Replacing
+from vkpulse.swap.running import Swapping
+from vkpulse.trace import open_trace
+from vkpulse.trace.insides import keep_only_order
+
+
+def probing(selector: Selector, nth: int | None) -> Swapping:
+    return Swapping(selector, nth or 0, Probing(only_one=nth is not None), say)
+
+
+def replacing(
+    selector: Selector, shader: Path, entry: str | None, defines: Sequence[str], includes: Sequence[Path]
+) -> Swapping:
+    casting = Replacing(shader, Options(entry, defines=dict(map(split_define, defines)), includes=includes))
+    say(f"{shader.name} takes turns with {selector}, and the program really gets its results.")
+    return Swapping(selector, 0, casting, say)
+
+
+def swap_in_launched(
+    swapping: Swapping, command: Sequence[str], environment: Mapping[str, str], output: Path | None, file: TextIO
+) -> int:
+    with swapping.launched(command, environment, output) as run:
+        return _report(swapping, run.trace, output, file, run.status)
+
+
+def swap_in_running(
+    swapping: Swapping, endpoint: str, keys: Path | None, seconds: float | None, output: Path | None, file: TextIO
+) -> int:
+    # An exception could come between two writes.
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _: signals.append(received))
+    until = time.monotonic() + (seconds or math.inf)
+    say(f"asking {endpoint} for {swapping.selector}. Ctrl-C stops.")
+    with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:
+        path = output or Path(folder, "trace.vkp")
+        swapping.record(endpoint, keys, path, lambda: not signals and time.monotonic() < until)
+        return _report(swapping, path, output, file, 0)
+
+
+def _report(swapping: Swapping, trace_path: Path, output: Path | None, file: TextIO, status: int) -> int:
+    """The program's status, or 1 if it succeeded and there is no result."""
+    try:
+        if swapping.error:
+            raise swapping.error
+        trace = open_trace(trace_path)
+        keep_only_order(trace.kernels, swapping.id)
+        if not any(kernel.trials or kernel.obstacles for kernel in trace.kernels):
+            raise VkpulseError(swapping.why_nothing())
+        report = analyse(trace)
+    except VkpulseError as error:
+        raise VkpulseError(str(error), status or error.status) from error
+    # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.
+    with suppress(BrokenPipeError, SystemExit):
+        print_trials(report, file, output)
+        file.flush()
+    return status or (0 if any(kernel.trials for kernel in trace.kernels) else 1)

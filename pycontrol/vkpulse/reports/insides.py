@@ -1,0 +1,64 @@
+"""The parts of a report that look into a kernel: its lines, its replacement, and its registers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from vkpulse.analysis.results import DeviceResult, KernelResult, Report
+from vkpulse.reports.lines import lines_details
+from vkpulse.reports.lines_json import lines_json
+from vkpulse.reports.page import Page
+from vkpulse.reports.registers import executables_json, register_details, register_table, statistics_json
+from vkpulse.reports.replacements import replacement_details, replacement_json
+
+# Of the kernels that a glob chose.
+_MOST_IN_FULL = 3
+
+
+def tried_kernels(report: Report) -> list[KernelResult]:
+    return [kernel for device in report.devices for kernel in device.kernels if kernel.was_chosen]
+
+
+def trial_overview(page: Page, report: Report) -> None:
+    probed = 0
+    for kernel in tried_kernels(report):
+        probed += kernel.inside is not None
+        if probed <= _MOST_IN_FULL or not kernel.inside:
+            _trials(page, kernel, everything=False)
+    if probed > _MOST_IN_FULL:
+        page.gap()
+        page.paragraph(f"{probed - _MOST_IN_FULL} more kernels were measured; 'vkpulse report --kernel' shows each.")
+
+
+def register_overview(page: Page, device: DeviceResult) -> None:
+    register_table(page, [(kernel.title, kernel.resources) for kernel in device.kernels])
+
+
+def inside_details(page: Page, kernel: KernelResult, device: DeviceResult) -> None:
+    _trials(page, kernel, everything=True)
+    if kernel.resources:
+        register_details(page, kernel.resources, kernel.compiled_for or device.gpu.name)
+
+
+def _trials(page: Page, kernel: KernelResult, *, everything: bool) -> None:
+    if kernel.replacements:
+        replacement_details(page, kernel)
+    if kernel.inside:
+        page.gap()
+        lines_details(page, kernel.inside, kernel.title, everything=everything)
+    for obstacle in kernel.obstacles:
+        page.gap()
+        page.paragraph(f"{kernel.title} ran untouched: {obstacle}.", "yellow", bullet="! ")
+
+
+def inside_json(kernel: KernelResult) -> dict[str, Any]:
+    return {
+        "statistics": statistics_json(kernel.resources),
+        "executables": executables_json(kernel.resources),
+        "compiled_for": kernel.compiled_for or None,
+        "untouched_because": list(kernel.obstacles),
+        **(lines_json(kernel.inside) if kernel.inside else {}),
+    }
+
+
+def replacements_json(report: Report) -> Iterator[dict[str, Any]]:
+    return (replacement_json(kernel, result) for kernel in tried_kernels(report) for result in kernel.replacements)

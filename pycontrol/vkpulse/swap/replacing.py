@@ -1,0 +1,51 @@
+"""The substitutes of --replace."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from vkpulse.errors import VkpulseError
+from vkpulse.shaders import Compiled, Options, compile_shader, read_source, target_of
+from vkpulse.shaders.commands import TARGETS
+from vkpulse.spirv.fit import misfits
+from vkpulse.swap.casting import Device, Substitute
+from vkpulse.trace.tables import Kernel
+
+# For each of VkSubgroupFeatureFlagBits, from the lowest. They need no feature, so an edit may start to use them.
+_SUBGROUP_CAPABILITIES = ("", "Vote", "Arithmetic", "Ballot", "Shuffle", "ShuffleRelative", "Clustered", "Quad")
+
+
+class Replacing:
+    """The original is built again too, so that both sides pay alike for being swapped in."""
+
+    turns = 2
+    trials_per_grid = 2000
+
+    def __init__(self, path: Path, options: Options) -> None:
+        """Compiles for every version of Vulkan: an error must show before the program starts and reveals its own."""
+        self._path = path
+        source = read_source(path)
+        with ThreadPoolExecutor() as pool:
+            self._compiled: dict[str, Future[Compiled]] = {
+                target: pool.submit(compile_shader, source, replace(options, target=target, stage="compute"))
+                for target in TARGETS
+            }
+        if all(attempt.exception() for attempt in self._compiled.values()):
+            self._compiled["vulkan1.2"].result()
+
+    def substitutes(self, kernel: Kernel, device: Device) -> list[Substitute]:
+        # Where it compiles only for a later version than the original's, the misfit says so.
+        targets = list(TARGETS)
+        own = targets.index(target_of(kernel.code))
+        attempts = (self._compiled[target] for target in (*targets[own::-1], *targets[own + 1 :]))
+        new = next(attempt.result() for attempt in attempts if not attempt.exception())
+        offered = device.abilities.subgroup_operations
+        subgroups = [f"GroupNonUniform{name}" for bit, name in enumerate(_SUBGROUP_CAPABILITIES) if offered >> bit & 1]
+        if reasons := misfits(
+            kernel.code, kernel.entry_point, new.code, new.entry.name, kernel.specialization, also_enabled=subgroups
+        ):
+            raise VkpulseError(f"{self._path} does not fit: {'; '.join(reasons)}")
+        return [
+            Substitute("original", kernel.code),
+            Substitute("replacement", new.code, new.entry.name, self._path.name),
+        ]

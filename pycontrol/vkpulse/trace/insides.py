@@ -1,0 +1,76 @@
+"""Gives each kernel what the trace knows of its insides: the driver's executables, and its substitutes' trials."""
+
+import json
+import struct
+from typing import get_args
+
+from vkpulse.executables import Executable, Representation, Statistic, Value
+from vkpulse.trace.records import Records, split_fields, text
+from vkpulse.trace.tables import Ints, Kernel, Role, Substitute, Trial
+
+_STATISTIC_FORMATS = ("<?", "<q", "<Q", "<d")
+
+
+def add_insides(kernels: list[Kernel], records: dict[str, Records], kernel_of_record: Ints) -> None:
+    def kernel_of(record: dict[str, int]) -> Kernel:
+        return kernels[kernel_of_record[record["kernel"]]]
+
+    for record, _, tail in records["Executable"]:
+        # Each process that makes the kernel describes it again.
+        if record["index"] == len(kernel_of(record).executables):
+            kernel_of(record).executables.append(_executable(record["stages"], record["subgroup_size"], tail))
+    for record, _, tail in records["Obstacle"]:
+        kernel_of(record).obstacles[text(tail)] = record["order"]
+
+    substitutes = [(kernel_of(record), _substitute(record["order"], stream, tail)) for record, stream, tail in records["Substitute"]]
+    for record, _, counters in records["Trial"]:
+        kernel, substitute = substitutes[record["substitute"]]
+        if substitute:
+            duration = record["duration"] if record["duration"] >= 0 else None
+            kernel.trials.append(Trial(substitute, record["variant"], record["execution"], duration, counters))
+
+
+def keep_only_order(kernels: list[Kernel], order: int) -> None:
+    """A running program remembers the trials of earlier orders too."""
+    for kernel in kernels:
+        kernel.trials = [trial for trial in kernel.trials if trial.substitute.order == order]
+        kernel.obstacles = {reason: own for reason, own in kernel.obstacles.items() if own == order}
+
+
+def _substitute(order: int, stream: int, notes: bytes) -> Substitute | None:
+    """None for one whose notes we cannot read: any controller may have written them."""
+    head, _, plan = notes.partition(b"\n")
+    try:
+        known = json.loads(head)
+        return Substitute(order, stream, known["role"], str(known["name"]), plan) if known["role"] in get_args(Role) else None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None
+
+
+def _executable(stages: int, subgroup_size: int, tail: bytes) -> Executable:
+    name, description, statistics, representations = split_fields(tail, 4)[:4]
+    return Executable(
+        text(name),
+        text(description),
+        stages,
+        subgroup_size,
+        tuple(
+            Statistic(text(title), text(about), value)
+            for title, about, raw in _triples(statistics)
+            if (value := _value(raw)) is not None
+        ),
+        tuple(Representation(*map(text, parts)) for parts in _triples(representations)),
+    )
+
+
+def _triples(tail: bytes) -> list[tuple[bytes, bytes, bytes]]:
+    parts = split_fields(tail)
+    return list(zip(parts[::3], parts[1::3], parts[2::3], strict=False))
+
+
+def _value(raw: bytes) -> Value | None:
+    kind = int.from_bytes(raw[:4], "little")
+    if len(raw) < 12 or kind >= len(_STATISTIC_FORMATS):
+        return None
+    value: Value = struct.unpack_from(_STATISTIC_FORMATS[kind], raw, 4)[0]
+    return value

@@ -1,0 +1,50 @@
+"""Runs a scenario with an order for substitutes standing, from this process."""
+
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from support.programs import ROOT
+from support.running import DEADLINE_SECONDS, Profile, Runner
+from vkpulse.capture.selector import Selector
+from vkpulse.swap.casting import Casting
+from vkpulse.swap.order import Order
+from vkpulse.target.endpoints import private_endpoint
+from vkpulse.target.inquiry import ProgramEndedError
+
+MIX = ROOT / "tests" / "programs" / "shaders" / "mix.comp"
+
+
+def swapped(
+    runner: Runner, scenario: str, casting: Casting, *, kernel: str = "*", nth: int = 0, faults: Sequence[str] = ()
+) -> Profile:
+    """With validation below the layer."""
+    runner.bare(scenario, validate=True, faults=faults)
+    trace = runner.new_trace()
+    base = runner.environment(validate=True, faults=faults) | {"VKPULSE_LINES": "1", "VKPULSE_OUTPUT": str(trace)}
+    log = trace.with_suffix(".log")
+    with (
+        private_endpoint(base) as (endpoint, environment),
+        log.open("w") as output,
+        subprocess.Popen(runner.command(scenario), env=environment, stdout=output, stderr=output) as process,
+    ):
+        deadline = time.monotonic() + DEADLINE_SECONDS
+        try:
+            order = Order(endpoint, None, Selector(kernel), nth, casting, lambda _: None)
+            with closing(order), suppress(ProgramEndedError):
+                while process.poll() is None and time.monotonic() < deadline and not order.step(0.02):
+                    pass
+            process.wait(DEADLINE_SECONDS)
+        finally:
+            process.kill()
+    return Profile(process.returncode, log.read_text(errors="replace"), trace)
+
+
+def edited_mix(folder: Path, old: str, new: str) -> Path:
+    text = MIX.read_text()
+    assert old in text
+    path = folder / "edited.comp"
+    path.write_text(text.replace(old, new))
+    return path

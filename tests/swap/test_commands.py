@@ -1,0 +1,188 @@
+"""run --lines, --replace and --isa, as users call them."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from support.probe_shaders import build
+from support.radv import shimmed_radv
+from support.running import Profile, vkpulse
+from support.swapping import MIX, edited_mix
+from vkpulse.target.endpoints import private_endpoint
+
+LOOP = "i < rounds + extra_rounds"
+
+
+@pytest.fixture
+def launch(system_runner):
+    def launched(scenario, *options):
+        trace = system_runner.new_trace()
+        command = system_runner.command(scenario)
+        outcome = vkpulse("run", "-o", trace, *options, "--", *command, environment=system_runner.environment())
+        return Profile(outcome.status, " ".join(outcome.output.split()), trace)
+
+    return launched
+
+
+def iterations(kernel):
+    (loop,) = kernel["loops"]
+    return loop["iterations"]
+
+
+def test_lines_of_a_kernel_that_runs_once_are_counted_and_timed(launch):
+    profile = launch("planted 1 10", "--lines", "three")
+    assert profile.status == 0, profile.output
+    assert "Inside three:" in profile.output
+    assert "Next: vkpulse report" in profile.output
+    kernel = profile.kernels["three"]
+    assert iterations(kernel) == 30 * kernel["functions"][0]["calls"]
+    assert kernel["functions"][0]["max_cycles"] > 0
+    assert profile.kernels["six"]["functions"] == []
+    assert "Inside three:" in vkpulse("report", profile.trace, "--kernel", "three").output
+
+
+@pytest.mark.parametrize(
+    ("scenario", "options", "invocations", "rounds"),
+    [
+        ("shapes-by-grid", ["sized"], 64 * 64, 100),
+        ("shapes-by-grid", ["sized", "--groups", "8"], 8 * 64, 100),
+        ("shapes-by-grid", ["sized", "--nth", "7"], 64, 100),
+        ("shapes-by-push-constant", ["pushed", "--push", "extra_rounds=10000"], 8 * 64, 10_004),
+        ("shapes-by-push-constant", ["pushed", "--nth", "3"], 8 * 64, 104),
+    ],
+)
+def test_lines_are_those_of_the_chosen_or_else_the_costliest_shape(launch, scenario, options, invocations, rounds):
+    kernel = launch(scenario, "--lines", *options).kernels[options[0]]
+    assert (kernel["functions"][0]["calls"], iterations(kernel)) == (invocations, invocations * rounds)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--lines", "thre"], "no kernel matches 'thre'. The nearest are: three"),
+        (["--lines", "three", "--nth", "5"], "'three' ran only 4 times. Give a lower --nth."),
+        (["--lines", "three", "--groups", "999"], "'three' never ran with 999 groups"),
+    ],
+)
+def test_a_choice_that_comes_to_nothing_is_explained(launch, options, cause):
+    profile = launch("planted 4 10", *options)
+    assert (profile.status, cause in profile.output) == (1, True), profile.output
+    assert profile.counts["three"] == 4
+
+
+def test_a_replacement_with_a_twentieth_of_the_work_is_never_called_slower(launch, tmp_path):
+    shader = edited_mix(tmp_path, LOOP, "i < rounds + extra_rounds / DIVISOR")
+    options = "--replace", f"pushed={shader}", "-D", "DIVISOR=20", "--push", "extra_rounds=10000"
+    profile = launch("shapes-by-push-constant", *options)
+    assert profile.status == 0, profile.output
+    assert "the program really gets its results" in profile.output
+    (result,) = profile.report["replacements"]
+    assert (result["name"], result["groups"], result["count"]) == ("pushed", [8, 1, 1], 28)
+    assert result["verdict"] in {"faster", "unclear"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("binding = 0", "binding = 3", "binding 3"),
+        ("local_size_x = 64", "local_size_x = 32", "workgroup"),
+        ("    uint first_word;", "    uint pad[8];\n    uint first_word;", "push constant"),
+    ],
+)
+def test_a_replacement_that_does_not_fit_never_runs(launch, system_runner, tmp_path, old, new, cause):
+    profile = launch("reuse", "--replace", f"first={edited_mix(tmp_path, old, new)}")
+    assert profile.status == 1
+    assert cause in profile.kernels["first"]["untouched_because"][0]
+    assert f"checksum {system_runner.bare('reuse').checksums[0]}" in profile.output
+    assert profile.report["replacements"] == []
+
+
+def test_a_replacement_that_does_not_compile_stops_the_launch(launch, tmp_path):
+    profile = launch("reuse", "--replace", f"first={edited_mix(tmp_path, LOOP, 'i < nonsense')}")
+    assert (profile.status, "nonsense" in profile.output, profile.trace.exists()) == (1, True, False)
+
+
+def test_a_replacement_may_be_spirv_and_the_program_gets_its_results(launch, system_runner, tmp_path):
+    shader = tmp_path / "other.spv"
+    shader.write_bytes(build(edited_mix(tmp_path, "+ salt", "+ 2 * salt + 1")))
+    profile = launch("reuse", "--replace", f"first={shader}")
+    assert profile.report["replacements"][0]["count"] == 18
+    assert system_runner.bare("reuse").checksums[0] not in profile.output
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--lines", "a", "--replace", "a=b", "--", "true"],
+        ["--replace", "edited.comp", "--", "true"],
+        ["--nth", "2", "--", "true"],
+        ["--lines", "a", "--nth", "0", "--", "true"],
+        ["--connect", "1"],
+        ["--lines", "a", "--isa", "--connect", "1"],
+    ],
+)
+def test_options_that_do_not_go_together_are_wrong_usage(options):
+    outcome = vkpulse("run", *options)
+    assert (outcome.status, len(outcome.output.splitlines())) == (2, 1)
+
+
+@contextmanager
+def service(runner, **variables):
+    with private_endpoint(runner.environment() | variables) as (endpoint, environment):
+        del environment["VKPULSE_WAIT"]
+        with subprocess.Popen(runner.command("service 2"), env=environment, stdout=subprocess.PIPE) as process:
+            try:
+                assert process.stdout.readline() == b"ready\n"
+                yield endpoint
+                assert process.poll() is None
+            finally:
+                process.kill()
+
+
+def test_a_running_program_gets_probes_and_then_a_replacement(system_runner, tmp_path):
+    trace = tmp_path / "service.vkp"
+    with service(system_runner, VKPULSE_LINES="1") as endpoint:
+        probed = vkpulse("run", "--connect", endpoint, "--lines", "infer", "-o", trace)
+        assert probed.status == 0, probed.output
+        kernel = Profile(0, "", trace).kernels["infer"]
+        assert iterations(kernel) == 600 * kernel["functions"][0]["calls"]
+
+        replaced = vkpulse("run", "--connect", endpoint, "--replace", f"encode={MIX}", "--duration", "3")
+        assert replaced.status == 0, replaced.output
+        assert "mix.comp" in replaced.output
+        assert "Inside infer" not in replaced.output
+
+
+def test_a_running_program_must_allow_other_shaders(system_runner):
+    with service(system_runner) as endpoint:
+        outcome = vkpulse("run", "--connect", endpoint, "--lines", "infer")
+    assert (outcome.status, "VKPULSE_LINES=1" in outcome.output) == (1, True)
+
+
+def test_isa_gives_the_registers_and_assembly_of_real_radv(programs, tmp_path):
+    radv, trace = shimmed_radv(tmp_path), tmp_path / "radv.vkp"
+    outcome = vkpulse(
+        "run", "--isa", "-o", trace, "--", *radv.command(programs.scenarios, "batches"), environment=radv.environment()
+    )
+    assert "registers" in outcome.output
+    kernel = Profile(0, "", trace).kernels["first"]
+    assert 0 < kernel["statistics"]["VGPRs"] <= 32
+    assert kernel["executables"][0]["registers"] == kernel["statistics"]["VGPRs"]
+
+
+def test_a_stored_kernel_compiles_for_an_amd_chip_and_can_be_saved(launch, tmp_path):
+    profile = launch("reuse", "--isa")
+    assert profile.kernels["first"]["statistics"] == {}
+    assert "--amd" in profile.output
+
+    (kernel,) = json.loads(vkpulse("report", profile.trace, "--kernel", "first", "--amd", "navi21", "--json").output)[
+        "kernels"
+    ]
+    assert "NAVI21" in kernel["compiled_for"]
+    assert 0 < kernel["statistics"]["VGPRs"] <= 32
+
+    saved = tmp_path / "first.spv"
+    assert vkpulse("export", profile.trace, "--kernel", "first", "-o", saved).status == 0
+    assert saved.read_bytes() == build(MIX, "--target-env", "vulkan1.0")
