@@ -7,6 +7,7 @@ import numpy as np
 
 from vkpulse.analysis.arrays import median
 from vkpulse.analysis.barriers import barrier_costs
+from vkpulse.analysis.creations import creations_of
 from vkpulse.analysis.idle import (
     bubble_places,
     find_bubbles,
@@ -183,6 +184,7 @@ def _device(study: Study, gpu: int) -> DeviceResult:
         ),
         main_idle_cause=main_idle_cause(trace, timeline, study.steady if has_startup else phase, gpu, stalls),
         vitals=vitals_of(trace, trace.vitals, timeline, gpu, (phase.start, phase.end)) if trace.vitals else None,
+        creations=creations_of(trace, timeline, phase, gpu, bubbles, kernels),
     )
 
 

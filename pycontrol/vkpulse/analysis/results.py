@@ -7,6 +7,7 @@ from vkpulse.analysis.phase import Phase
 from vkpulse.trace.tables import Gpu, Kernel, Mode, Process
 
 if TYPE_CHECKING:
+    from vkpulse.analysis.creations import Creations
     from vkpulse.analysis.frame_results import FramesResult
     from vkpulse.analysis.geometry import GeometryResult
     from vkpulse.analysis.lines import Inside
@@ -215,6 +216,7 @@ class DeviceResult:
     busy_margin: int  # half the width of the 95% interval of busy time, and so of idle time
     main_idle_cause: str | None  # a Cause or "compiling", if it explains most of the idle time after start-up
     vitals: "VitalsResult | None" = None
+    creations: "Creations | None" = None
 
 
 @dataclass(frozen=True)

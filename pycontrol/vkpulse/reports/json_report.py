@@ -5,6 +5,7 @@ from typing import Any
 
 from vkpulse.analysis.idle import MOST_BUBBLES
 from vkpulse.analysis.results import DeviceResult, KernelResult, LabelNode, Report, Shape, Spread, Usage
+from vkpulse.reports.creations import creations_json
 from vkpulse.reports.findings import finding, warnings
 from vkpulse.reports.insides import inside_json, replacements_json
 from vkpulse.reports.vitals import vitals_json
@@ -111,6 +112,7 @@ def _device(device: DeviceResult) -> Json:
         "submit_kinds": [
             {"members": _members(kind.members), "round_trip": _spread(kind.round_trip)} for kind in device.submit_kinds
         ],
+        "pipelines": creations_json(device.creations),
         **vitals_json(device.vitals),
     }
 

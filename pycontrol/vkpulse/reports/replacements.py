@@ -4,7 +4,7 @@ from typing import Any
 
 from vkpulse.analysis.results import KernelResult, Replacement
 from vkpulse.analysis.verdict import FLOOR
-from vkpulse.reports.kernel_tables import shape_text
+from vkpulse.reports.findings import shape_text
 from vkpulse.reports.page import Page, Row
 from vkpulse.reports.text import duration
 from vkpulse.reports.verdicts import STYLES, change_text, floor_text, interval_text, ratio_text

@@ -8,6 +8,7 @@ from typing import TextIO
 
 from vkpulse.analysis.results import DeviceResult, KernelResult, Report
 from vkpulse.reports import kernel_tables, waiting_tables
+from vkpulse.reports.creations import creation_table
 from vkpulse.reports.findings import advice, cost_sentence, finding, warnings
 from vkpulse.reports.page import Page
 from vkpulse.reports.text import counted, duration
@@ -44,6 +45,7 @@ def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -
     for device in report.devices:
         if report.kernel_pattern is None:
             _overview(page, report, device)
+            creation_table(page, device.creations, trace_path)
             if insides:
                 insides.register_overview(page, device)
         else:

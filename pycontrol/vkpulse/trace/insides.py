@@ -13,7 +13,7 @@ _STATISTIC_FORMATS = ("<?", "<q", "<Q", "<d")
 
 def add_insides(kernels: list[Kernel], records: dict[str, Records], kernel_of_record: Ints) -> None:
     def kernel_of(record: dict[str, int]) -> Kernel:
-        return kernels[kernel_of_record[record["kernel"]]]
+        return kernels[int(kernel_of_record[record["kernel"]])]
 
     for record, _, tail in records["Executable"]:
         # Each process that makes the kernel describes it again.
@@ -22,7 +22,10 @@ def add_insides(kernels: list[Kernel], records: dict[str, Records], kernel_of_re
     for record, _, tail in records["Obstacle"]:
         kernel_of(record).obstacles[text(tail)] = record["order"]
 
-    substitutes = [(kernel_of(record), _substitute(record["order"], stream, tail)) for record, stream, tail in records["Substitute"]]
+    substitutes = [
+        (kernel_of(record), _substitute(record["order"], stream, tail))
+        for record, stream, tail in records["Substitute"]
+    ]
     for record, _, counters in records["Trial"]:
         kernel, substitute = substitutes[record["substitute"]]
         if substitute:
@@ -42,7 +45,11 @@ def _substitute(order: int, stream: int, notes: bytes) -> Substitute | None:
     head, _, plan = notes.partition(b"\n")
     try:
         known = json.loads(head)
-        return Substitute(order, stream, known["role"], str(known["name"]), plan) if known["role"] in get_args(Role) else None
+        return (
+            Substitute(order, stream, known["role"], str(known["name"]), plan)
+            if known["role"] in get_args(Role)
+            else None
+        )
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
 
