@@ -6,6 +6,7 @@ import pytest
 
 from exports.traces import MS, exported, interface, rhythm, sampled
 from support.browser import PATIENCE
+from support.running import vkpulse
 from support.synthetic import BARRIER, Synthetic
 from vkpulse.analysis import analyse
 from vkpulse.reports.findings import finding
@@ -150,3 +151,18 @@ def test_frames_lead_with_their_verdict_and_no_slow_frame_is_lost_in_the_chart(s
     assert max(zip(frames["CPU"]["y"], frames["CPU"]["customdata"], strict=True)) == (100, 1001)
     assert "8.00 MB upload" in page.inner_text("main")
     assert "GPU clock 800 MHz" in page.inner_text(".sections")
+
+
+def test_kernel_that_was_measured_inside_has_its_annotated_source(show, system_runner, tmp_path):
+    command = ["--lines", "three", "--", *system_runner.command("planted 6 50")]
+    outcome = vkpulse("run", "-o", tmp_path / "t.vkp", *command, environment=system_runner.environment())
+    assert outcome.status == 0, outcome.output
+    trace = open_trace(tmp_path / "t.vkp")
+    (inside,) = (kernel.inside for kernel in analyse(trace).devices[0].kernels if kernel.inside)
+    hottest = max(inside.lines, key=lambda line: line.share)
+    page = show(trace)
+    assert page.locator(".kernel .name").first.inner_text() == "three"
+    row = page.locator('.source [style="--heat:1.00"]').first.inner_text()
+    assert inside.texts[hottest.file][hottest.line].strip() in row
+    assert f"{hottest.executions:,}" in row
+    assert page.inner_text(".source .heading").split()[0] == "~time"

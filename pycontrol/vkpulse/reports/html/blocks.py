@@ -7,6 +7,8 @@ from typing import Any
 
 from vkpulse.reports.page import Page, Row
 
+_MOST_LINES = 1000
+
 
 @dataclass(frozen=True)
 class Paragraph:
@@ -21,7 +23,13 @@ class Table:
     rows: Sequence[Row]
 
 
-Block = Paragraph | Table
+@dataclass
+class Listing:
+    lines: list[str]
+    left_out: int = 0
+
+
+Block = Paragraph | Table | Listing
 
 
 class _Notes(Page):
@@ -33,7 +41,12 @@ class _Notes(Page):
         self.blocks.append(Paragraph(text, f"{style} point" if bullet == "- " else style, bullet.strip(" -!")))
 
     def command(self, text: str) -> None:
-        self.blocks.append(Paragraph(text, "command"))
+        if not self.blocks or not isinstance(listing := self.blocks[-1], Listing):
+            self.blocks.append(listing := Listing([]))
+        if len(listing.lines) < _MOST_LINES:
+            listing.lines.append(text)
+        else:
+            listing.left_out += 1
 
     def table(self, heading: Row, rows: Sequence[Row]) -> None:
         self.blocks.append(Table(heading, rows))

@@ -13,6 +13,8 @@ from vkpulse.reports.frame_findings import frame_advice, geometry_advice, verdic
 from vkpulse.reports.frame_tables import print_frames, print_geometry
 from vkpulse.reports.html.blocks import Block, Paragraph, Table, blocks_of
 from vkpulse.reports.html.charts import Chart, frame_chart, histogram, load_chart
+from vkpulse.reports.html.source import InsideView, inside_view
+from vkpulse.reports.insides import inside_details, register_overview
 from vkpulse.reports.page import Page, Row
 from vkpulse.reports.text import counted, duration, percent
 from vkpulse.reports.vitals import vitals_table
@@ -20,6 +22,7 @@ from vkpulse.trace.tables import Ints
 
 _MOST_KERNELS = 200
 _SECTIONS: dict[str, Callable[[Page, DeviceResult], None]] = {
+    "Registers": register_overview,
     "Labels": kernel_tables.label_table,
     "Copies": kernel_tables.copy_table,
     "Overlap": kernel_tables.group_table,
@@ -38,6 +41,8 @@ class KernelView:
     facts: list[Paragraph]
     more: list[Block]
     histogram: Chart | None
+    inside: InsideView | None
+    trials: list[Block]  # a replacement's verdict, and the registers
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ def device_view(study: Study, device: DeviceResult) -> DeviceView:
     trace = study.trace
     gpu = next(row for row, known in enumerate(trace.gpus) if known is device.gpu)
     samples = {id(trace.kernels[row]): times for row, times in times_alone(trace, 0, FOREVER)}
-    shown = device.kernels[:_MOST_KERNELS]
+    shown = [kernel for rank, kernel in enumerate(device.kernels) if rank < _MOST_KERNELS or kernel.was_chosen]
     return DeviceView(
         result=device,
         finding=finding(device),
@@ -108,6 +113,8 @@ def _kernel_view(device: DeviceResult, kernel: KernelResult, times: Ints | None)
         facts=facts,
         more=[block for block in details if block not in facts],
         histogram=None if times is None else histogram(times),
+        inside=inside_view(kernel.inside) if kernel.inside else None,
+        trials=blocks_of(inside_details, replace(kernel, inside=None), device),
     )
 
 
@@ -126,7 +133,7 @@ def _figures(device: DeviceResult) -> dict[str, str]:
 
 def _kernel_notes(device: DeviceResult) -> list[str]:
     notes = []
-    if rest := device.kernels[_MOST_KERNELS:]:
+    if rest := [kernel for kernel in device.kernels[_MOST_KERNELS:] if not kernel.was_chosen]:
         share = percent(sum(kernel.share or 0 for kernel in rest), 1)
         notes.append(f"And {counted(len(rest), 'more kernel')} with {share}; 'vkpulse report --json' lists all.")
     if device.has_timestamps:

@@ -14,7 +14,7 @@ from vkpulse.analysis.report import report_of, study_of
 from vkpulse.extras import needing
 from vkpulse.files import replacing
 from vkpulse.reports.findings import cost_sentence, warnings
-from vkpulse.reports.html.blocks import Table
+from vkpulse.reports.html.blocks import Listing, Table
 from vkpulse.reports.html.content import device_view, frames_view
 from vkpulse.reports.text import printable
 from vkpulse.trace.tables import Trace
@@ -36,6 +36,7 @@ def write_html(trace: Trace, path: Path) -> None:
         lstrip_blocks=True,
     )
     environment.tests["table"] = lambda block: isinstance(block, Table)
+    environment.tests["listing"] = lambda block: isinstance(block, Listing)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     page = environment.get_template("page.html.jinja").render(
         version=__version__,

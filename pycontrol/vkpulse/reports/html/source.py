@@ -1,0 +1,52 @@
+"""A kernel's annotated source, and what else the probes found inside it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from vkpulse.analysis.lines.results import Inside
+from vkpulse.reports.html.blocks import Block, Paragraph, Table
+from vkpulse.reports.lines import tables
+from vkpulse.reports.lines_findings import finding, latency, method
+from vkpulse.reports.lines_listing import heading, listing
+from vkpulse.reports.page import Row
+
+_MOST_LINES = 2000
+_MOST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    pieces: list[tuple[str, str]]  # text and style
+    heat: float  # from 0 to 1
+    style: str
+
+
+@dataclass(frozen=True)
+class InsideView:
+    finding: str
+    heading: str
+    lines: list[SourceLine]
+    tables: list[Block]
+    notes: list[Block]
+
+
+def inside_view(inside: Inside) -> InsideView:
+    return InsideView(
+        finding=finding(inside),
+        heading=heading(inside).plain,
+        lines=[SourceLine(_pieces(row.text), row.heat, str(row.text.style)) for row in listing(inside, _MOST_LINES)],
+        tables=[_shortened(head, rows) for head, rows in tables(inside)],
+        notes=[*map(Paragraph, (*inside.notes, *latency(inside))), Paragraph(" ".join(method(inside)), "dim")],
+    )
+
+
+def _shortened(head: Row, rows: Sequence[Row]) -> Table:
+    more = len(rows) - _MOST_ROWS
+    return Table(head, [*rows[:_MOST_ROWS], Row(f"and {more:,} more", style="dim")] if more > 0 else rows)
+
+
+def _pieces(text: Text) -> list[tuple[str, str]]:
+    parts = text.divide(sorted({edge for span in text.spans for edge in (span.start, span.end)}))
+    return [(part.plain, " ".join(str(span.style) for span in part.spans)) for part in parts if part.plain]
