@@ -23,6 +23,7 @@ struct Faults {
     bool vulkan_1_0 = has_fault("vulkan-1.0");
     // The one real queue family is transfer-only.
     bool transfer_only = has_fault("transfer-only");
+    bool many_queues = has_fault("many-queues");
     // The device has vkCmdDispatchUnknownTEST(buffer, groups).
     // The third submit runs out of memory.
     bool failing_submit = has_fault("failing-submit");

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "fault_layer/faults.h"
+#include "fault_layer/many_queues.h"
 #include "fault_layer/radv.h"
 #include "loader/interface.h"
 
@@ -84,6 +85,9 @@ void edit(VkQueueFamilyProperties& family) {
     if (state().faults.tracing_radv) {
         TracingRadv::disguise(family);
     }
+    if (state().faults.many_queues) {
+        family.queueCount = ManyQueues::count;
+    }
     if (state().faults.wrapping_clock) {
         family.timestampValidBits = 32;
     }
@@ -155,7 +159,7 @@ VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
     chain->link = chain->link->next;
     VkDeviceCreateInfo request = *info;
     VkDeviceQueueCreateInfo queues{};
-    if (state().faults.tracing_radv) {
+    if (state().faults.tracing_radv || state().faults.many_queues) {
         TracingRadv::ask_for_one_queue(request, queues);
     }
     const VkResult result = next::CreateDevice(physical, &request, allocator, device);
@@ -166,6 +170,9 @@ VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
 #undef LOAD
         if (state().faults.tracing_radv) {
             state().radv.load(*device, find);
+        }
+        if (state().faults.many_queues) {
+            ManyQueues::load(*device, find);
         }
         if (next::GetCalibratedTimestampsEXT == nullptr) {
             next::GetCalibratedTimestampsEXT =
@@ -320,6 +327,9 @@ PFN_vkVoidFunction device_function(VkDevice device, const char* text) {
     }
     if (const auto imitated = state().faults.tracing_radv ? TracingRadv::function(name) : nullptr) {
         return imitated;
+    }
+    if (const auto shared = state().faults.many_queues ? ManyQueues::function(name, below) : below; shared != below) {
+        return shared;
     }
     DEVICE_HOOKS(OFFER)
     COUNTED_CALLS(OFFER)
