@@ -33,6 +33,14 @@ add_executable(scenarios ${scenario_sources})
 target_link_libraries(scenarios PRIVATE test_common)
 target_compile_options(scenarios PRIVATE -O0)  # builds sooner, and nothing measures its CPU time
 
+file(GLOB interpreter_sources CONFIGURE_DEPENDS interpreter/*.cpp)
+add_executable(interpreter ${interpreter_sources})
+target_link_libraries(interpreter PRIVATE test_common)
+target_compile_options(interpreter PRIVATE -O0)
+
+add_executable(misuse EXCLUDE_FROM_ALL misuse/main.cpp)  # for the builds with sanitizers
+target_link_libraries(misuse PRIVATE test_common)
+
 add_library(fault_layer MODULE fault_layer/layer.cpp)
 target_include_directories(fault_layer PRIVATE ${PROJECT_SOURCE_DIR}/layer)
 target_link_libraries(fault_layer PRIVATE vulkan_headers)

@@ -14,13 +14,17 @@ ROOT = Path(__file__).resolve().parents[2]
 
 @dataclass(frozen=True)
 class Programs:
-    """A folder that holds the two programs, and the fault layer with its manifest."""
+    """A folder that holds the programs, and the fault layer with its manifest."""
 
     folder: Path
 
     @property
     def scenarios(self) -> Path:
         return self.folder / "scenarios"
+
+    @property
+    def interpreter(self) -> Path:
+        return self.folder / "interpreter"
 
     @property
     def workload(self) -> Path:
@@ -45,13 +49,13 @@ def build_programs(toolchain: str | None = None) -> Programs:
                     f"-DCMAKE_TOOLCHAIN_FILE={ROOT}/cmake/toolchains/{toolchain}.cmake",
                     "-DCMAKE_BUILD_TYPE=None",
                 ]
-            _cmake("-S", str(ROOT), "-B", str(build), *options)
+            cmake("-S", str(ROOT), "-B", str(build), *options)
         target = "scenarios" if toolchain else "all"
-        _cmake("--build", str(build), "--target", target, "--parallel", str(len(os.sched_getaffinity(0))))
+        cmake("--build", str(build), "--target", target, "--parallel", str(len(os.sched_getaffinity(0))))
     return Programs(build / "bin")
 
 
-def _cmake(*arguments: str) -> None:
+def cmake(*arguments: str) -> None:
     result = subprocess.run(["cmake", *arguments], capture_output=True, text=True, check=False)
     if result.returncode != 0:
         pytest.fail(f"the test programs do not build:\n{result.stdout}{result.stderr}", pytrace=False)

@@ -32,6 +32,8 @@ class Canvas {
         worker.run({commands.end()});
     }
 
+    [[nodiscard]] const Image& image() const { return image_; }
+
     [[nodiscard]] VkRenderPassBeginInfo pass_info() const {
         return {VK_STRUCTURE_TYPE_RENDER_PASS_BEGIN_INFO, nullptr, pass_, framebuffer_, area, 1, &black};
     }
