@@ -90,6 +90,43 @@ def test_refusals_give_their_reason():
             instrument(*arguments)
 
 
+BARRIERS = """#version 450
+    layout(local_size_x = 64) in;
+    layout(binding = 0) buffer Data {{ uint n; uint x[]; }};
+    shared uint near[64];
+    uint own() {{ return gl_GlobalInvocationID.x; }}
+    void pass(uint id) {{ near[id % 64] = x[id]; barrier(); x[id] = near[63 - id % 64]; }}
+    void guarded(uint id) {{ if (id < n) pass(id); }}
+    void main() {{
+        uint id = own();
+        {}
+    }}"""
+
+
+@pytest.mark.parametrize("optimise", [False, True])
+@pytest.mark.parametrize(
+    ("statements", "line"),
+    [
+        ("if (id >= n) return; pass(id);", 10),
+        ("guarded(id);", 7),
+        ("for (uint i = id; i < n; i += 64) pass(i);", 10),
+        ("if (gl_WorkGroupID.x >= n) return; pass(id);", None),
+        ("pass(id); if (id >= n) return; x[id]++;", None),
+        ("for (uint i = 0; i < n; i++) { if (id < i) x[id]++; pass(id); }", None),
+        ("guarded(id); barrier();", None),
+    ],
+)
+def test_a_shader_whose_lanes_may_end_before_a_barrier_is_refused_on_a_gpu(tmp_path, statements, line, optimise):
+    source = tmp_path / "barriers.comp"
+    source.write_text(BARRIERS.format(statements))
+    code = build(source, "-g", optimise=optimise)
+    lavapipe = replace(EVERYTHING, vendor_id=0x10005)
+    assert complaint(instrument(code, "main", {}, EVERYTHING if line is None else lavapipe, "both").code) == ""
+    if line:
+        with pytest.raises(CannotInstrument, match=f"on line {line} may let some invocations end"):
+            instrument(code, "main", {}, EVERYTHING, "both")
+
+
 def test_a_damaged_module_is_instrumented_or_refused_and_nothing_else():
     code, chance, refused = build("known.comp", "-gVS", optimise=True), random.Random(0), 0
     for _ in range(150):

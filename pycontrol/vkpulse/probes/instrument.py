@@ -8,6 +8,7 @@ from vkpulse.probes.choice import Timer, choose_timers
 from vkpulse.probes.contract import Abilities, CannotInstrument, Instrumented, Measure
 from vkpulse.probes.costs import Costs
 from vkpulse.probes.counting import Counting, choose_counters
+from vkpulse.probes.early_exits import exit_before_barrier
 from vkpulse.probes.editor import Editor
 from vkpulse.probes.lanes import Lanes
 from vkpulse.probes.output import Output
@@ -56,6 +57,13 @@ def _instrument(
 ) -> Instrumented:
     shader = read_shader(code, entry_point, read_from_disk)
     weights = Weights(shader.module)
+    # On a CPU, a subgroup's lanes are the elements of one vector, and cannot wait for each other.
+    if not abilities.on_cpu and (branch := exit_before_barrier(shader, weights)):
+        location = shader.source.locations.get(branch)
+        raise CannotInstrument(
+            f"a branch{f' on line {location.line}' if location else ''} may let some invocations end while others "
+            "wait at a barrier, which could hang the GPU with probes. Let every invocation reach every barrier"
+        )
     costs = Costs(shader, weights, read_declarations(code), specialization)
     plan = Plan(entry_point, abilities.subgroups, has_clock=bool(abilities.clock), texts=shader.source.found_texts)
 

@@ -1,0 +1,113 @@
+"""Finds a branch that lets some lanes of a subgroup end while the others go on to a workgroup barrier.
+
+Vulkan forbids that, yet programs do it, and GPUs forgive it because a lane that has ended is not waited for. With probes
+the lane lives on, waiting for the others so that all write their counters together, and the barrier might never open.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from vkpulse.probes.shader import Body, Shader
+from vkpulse.probes.weights import Weights
+from vkpulse.spirv import grammar
+from vkpulse.spirv.module import Instruction
+from vkpulse.spirv.opcodes import BuiltIn, Decoration, Op, Scope, StorageClass
+
+_PER_LANE = frozenset(
+    (
+        *(BuiltIn.LocalInvocationId, BuiltIn.LocalInvocationIndex),
+        *(BuiltIn.GlobalInvocationId, BuiltIn.SubgroupLocalInvocationId),
+    )
+)
+_OWN_MEMORY = (StorageClass.Function, StorageClass.Private)
+_ACROSS_LANES = grammar.of_class("Non-Uniform", "Group")
+
+
+def exit_before_barrier(shader: Shader, weights: Weights) -> Instruction | None:
+    branches = list(_last_chances(shader))
+    varying = _varying(shader, weights) if branches else set()
+    return next((branch for branch in branches if branch.operands[0] in varying), None)
+
+
+def _last_chances(shader: Shader) -> Iterator[Instruction]:
+    """The branches with a barrier ahead on one way, and none until the invocation's end on another."""
+    barriers: dict[int, list[int]] = {}  # by function: the indices of barriers, and of calls that hold one
+    for body in reversed(shader.bodies.values()):
+        barriers[body.id] = [
+            at for at, each in enumerate(body.code) if _is_barrier(shader, each) or barriers.get(body.calls.get(at, 0))
+        ]
+    ahead: dict[int, set[int]] = {}
+
+    def follows(body: Body, call: int) -> bool:
+        label = body.labels[call]
+        return (
+            body.id in spared
+            or any(call < at < body.blocks[label].stop for at in barriers[body.id])
+            or not ahead[body.id].isdisjoint(body.flow.successors[label])
+        )
+
+    spared: set[int] = set()  # functions that always have a barrier after them
+    for body in shader.bodies.values():
+        if not barriers[body.id]:
+            continue
+        ahead[body.id] = _leading_to(body, {body.labels[at] for at in barriers[body.id]})
+        if body.callers and all(follows(*caller) for caller in body.callers):
+            spared.add(body.id)
+            continue
+        for label in ahead[body.id]:
+            if len({each in ahead[body.id] for each in body.flow.successors[label]}) == 2:
+                yield body.flow.blocks[label].terminator
+
+
+def _is_barrier(shader: Shader, instruction: Instruction) -> bool:
+    if instruction.opcode != Op.ControlBarrier:
+        return False
+    scope = shader.module.definitions.get(instruction.operands[0])
+    return not (scope and scope.opcode == Op.Constant and scope.operands[2] == Scope.Subgroup)
+
+
+def _leading_to(body: Body, labels: set[int]) -> set[int]:
+    pending = list(labels)
+    while pending:
+        new = set(body.flow.predecessors[pending.pop()]) - labels
+        labels |= new
+        pending += new
+    return labels
+
+
+def _varying(shader: Shader, weights: Weights) -> set[int]:
+    """The values, and the variables, that derive from a lane's own number."""
+    feeds: dict[int, list[int]] = defaultdict(list)
+    for body in shader.bodies.values():
+        for source, target in _flows(shader, body, weights):
+            feeds[source].append(target)
+    pending = [
+        each.operands[0]
+        for each in shader.module.annotations
+        if each.opcode == Op.Decorate and each.operands[1] == Decoration.BuiltIn and each.operands[2] in _PER_LANE
+    ]
+    varying = set(pending)
+    while pending:
+        new = set(feeds[pending.pop()]) - varying
+        varying |= new
+        pending += new
+    return varying
+
+
+def _flows(shader: Shader, body: Body, weights: Weights) -> Iterator[tuple[int, int]]:
+    """A function's id stands for what it returns."""
+    for phis in body.phis.values():
+        yield from ((value, phi.result) for phi in phis for value in phi.operands[2::2])
+    for each in body.code:
+        used = grammar.used_ids(each.opcode, each.operands)
+        if each.opcode == Op.Store:
+            if weights.storage(used[0]) in _OWN_MEMORY:
+                yield used[1], weights.variable(used[0])
+        elif each.opcode == Op.ReturnValue:
+            yield used[0], body.id
+        elif each.opcode == Op.FunctionCall:
+            yield used[0], each.result
+            parameters = [one.result for one in shader.module.functions[used[0]].parameters if one.type]
+            yield from zip(used[1:], parameters, strict=False)
+        elif each.result and each.opcode not in _ACROSS_LANES:
+            yield from ((value, each.result) for value in used)
