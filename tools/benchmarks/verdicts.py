@@ -37,7 +37,8 @@ class Experiment:
         self._session, self._folder = session, folder
         self.device = session.compare(self.shader("probe", 1, ARITHMETIC), groups=1, seconds=0.01).device
         on_cpu = "llvmpipe" in self.device
-        rows = 256 if on_cpu else 8192  # workgroups; at the larger size the rows outgrow any cache
+        # Workgroups. At the larger size the rows outgrow any cache, and the dispatch's fixed cost hides no 2%.
+        rows = 256 if on_cpu else 16384
         # Each: the rounds, the loop's body, where the result goes, and the options.
         self.kinds: dict[str, tuple[int, str, str, dict[str, Any]]] = {
             "arithmetic": (2000, ARITHMETIC, "result", {"groups": 16 if on_cpu else 16384}),

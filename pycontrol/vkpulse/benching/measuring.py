@@ -12,8 +12,7 @@ import numpy as np
 from vkpulse.analysis.verdict import Comparison, centre_and_margin, compare_rounds, shared_confidence
 from vkpulse.trace.tables import Floats, Ints
 
-COPIES = 6  # of each pipeline, where there is time to make them
-
+_FEWEST_COPIES, _MOST_COPIES = 6, 16  # of each pipeline, where there is time to make any
 _SHORTEST_SPAN_NS = 200_000
 _FEWEST_TICKS = 1000
 _LARGEST_BATCH = 256
@@ -75,9 +74,7 @@ def measure(runner: Runner, rules: Rules, first_seconds: float, clock: Callable[
     """Each variant has run once before, which took `first_seconds` in all, compiling included."""
     began = clock()
     typical = np.array([runner.run([Turn(variant)])[0] for variant in range(rules.variants)])
-    copies = COPIES if first_seconds * (COPIES - 1) <= rules.seconds / 2 else 1
-    for copy in range(1, copies):  # some drivers compile at the first dispatch
-        runner.run([Turn(variant, copy) for variant in range(rules.variants)])
+    copies = _make_copies(runner, rules, clock) if first_seconds * (_FEWEST_COPIES - 1) <= rules.seconds / 2 else 1
 
     warming = clock()
     turns = _turns(typical, runner, rules)
@@ -102,6 +99,15 @@ def measure(runner: Runner, rules: Rules, first_seconds: float, clock: Callable[
                 return Measurement(times, placements, batches, warm - warming, settled, spent, "time")
             next_look = math.ceil(1.3 * len(rounds))
     raise AssertionError
+
+
+def _make_copies(runner: Runner, rules: Rules, clock: Callable[[], float]) -> int:
+    """Returns how many there are. Only more of them narrow the part of the interval that placement causes."""
+    deadline, copies = clock() + rules.seconds / 5, 1
+    while copies < _FEWEST_COPIES or (copies < _MOST_COPIES and clock() < deadline):
+        runner.run([Turn(variant, copies) for variant in range(rules.variants)])  # some drivers compile only now
+        copies += 1
+    return copies
 
 
 def _turns(typical: Floats, runner: Runner, rules: Rules) -> list[Turn]:
