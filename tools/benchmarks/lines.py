@@ -81,7 +81,9 @@ class Benchmark:
             cells = []
             listed = name if name in ("loops", "loops, 8 workgroups", "small functions in a loop") else ""
             for inside in self.run(listed, code, known_input(64 * groups), groups):
-                shares = {function.name: function.share or 0 for function in inside.functions}
+                # The entry point's own load and store are not planted.
+                found = {each.name: each.share or 0 for each in inside.functions if each.name in PLANTED}
+                shares = {function: share / sum(found.values()) for function, share in found.items()}
                 error = max(abs(shares[function] - share) for function, share in PLANTED.items())
                 cells += [" : ".join(f"{100 * shares[function]:.1f}" for function in PLANTED), f"{100 * error:.1f}"]
             print_row(name, *cells)

@@ -74,6 +74,8 @@ class Evidence:
                 calls = sum(spread.calls[number] for number in numbers)
                 mean = cycles / calls if calls else None
                 worst = max(mean or 0, *(spread.worst[number] for number in numbers))
-                return Time(cycles / self.total, mean, worst, measured=True)
+                # Counting can hold a region up for longer than any whole invocation takes without it.
+                disturbed = spread is not self.spreads[0] and worst > self.spreads[0].worst[0]
+                return Time(cycles / self.total, mean, None if disturbed else worst, measured=True)
         visits = sum(self.counts.visits[each.label] for each in ran)
         return Time(cycles / self.total, cycles / visits if visits else None, None, measured=not ran)
