@@ -16,7 +16,7 @@ class Costs {
     static constexpr int64_t kTwinCommand = 300;
 
     explicit Costs(bool overlaps_work)
-        : timed_batch(overlaps_work ? 14000 : 4000),
+        : timed_batch(overlaps_work ? 25000 : 4000),
           lost_overlap_(overlaps_work ? kFirstGuessOfLostOverlap : 0),
           overlaps_work_(overlaps_work) {}
 
