@@ -1,7 +1,7 @@
 """Finds a branch that lets some lanes of a subgroup end while the others go on to a workgroup barrier.
 
-Vulkan forbids that, yet programs do it, and GPUs forgive it because a lane that has ended is not waited for. With probes
-the lane lives on, waiting for the others so that all write their counters together, and the barrier might never open.
+Vulkan forbids that, yet programs do it, and GPUs forgive it because a lane that has ended is not waited for. With
+probes the lane lives on, so that all can write their counters together, and the barrier might never open.
 """
 
 from collections import defaultdict
