@@ -63,6 +63,7 @@ CASES = [
     Case("inline-module", 1, ("inline",)),
     Case("ray-tracing", 1, ("rays", "rays", "compute")),
     Case("own-queries", 3, ("queried",) * 6),
+    Case("last-command secondary-event", 1, ("last",)),
     *(
         _pass(f"pass {api} {content}", 2, views=3 if content == "multiview" else 1)
         for api in ("classic", "dynamic")
@@ -89,6 +90,7 @@ CASES = [
     Case("twice-in-one-batch", 1, ("repeated", "repeated", "between", "repeated")),
     Case("secondary-repeated", 2, ("inner", "inner", "outer", "inner") * 2),
     Case("one-time-secondary", 5, ("outer", "inner") * 5),
+    Case("nested-secondaries", 2, ("middle", "inner", "inner", "inner", "middle", "inner", "inner") * 2),
     Case("never-submitted", 1, ("used",)),
     *(
         Case(f"rerecord {how} {flag}", 40, ("even", "odd") * 20)

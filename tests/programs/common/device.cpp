@@ -64,6 +64,9 @@ std::vector<const char*> choose_extensions(VkPhysicalDevice physical, const Need
         names.push_back(VK_KHR_ACCELERATION_STRUCTURE_EXTENSION_NAME);
         names.push_back(VK_KHR_DEFERRED_HOST_OPERATIONS_EXTENSION_NAME);
     }
+    if (needs.extension != nullptr) {
+        names.push_back(needs.extension);
+    }
     const auto offered = enumerate<VkExtensionProperties>(vkEnumerateDeviceExtensionProperties, physical, nullptr);
     for (const std::string_view name : names) {
         if (std::ranges::none_of(offered, [&](const auto& extension) { return name == extension.extensionName; })) {
@@ -83,6 +86,8 @@ struct CreateInfo {
     VkPhysicalDeviceMaintenance5Features maintenance5;
     VkPhysicalDeviceRayTracingPipelineFeaturesKHR ray_tracing;
     VkPhysicalDeviceFrameBoundaryFeaturesEXT boundary;
+    VkDeviceGroupDeviceCreateInfo group;
+    VkBaseInStructure unknown;
 
     void enable(const Needs& needs) {
         const auto link = [this](auto& features, VkStructureType type, VkBool32& feature, bool wanted) {
@@ -93,6 +98,7 @@ struct CreateInfo {
             }
             feature = wanted;
         };
+        device.pNext = needs.features;
         device.pEnabledFeatures = &core;
         core.pipelineStatisticsQuery = needs.statistics;
         link(v11, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, v11.multiview, needs.multiview);
@@ -108,6 +114,16 @@ struct CreateInfo {
              needs.frame_boundary);
         link(ray_tracing, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_RAY_TRACING_PIPELINE_FEATURES_KHR,
              ray_tracing.rayTracingPipeline, needs.ray_tracing);
+        if (needs.unknown_structure) {
+            unknown = {unknown_type, static_cast<const VkBaseInStructure*>(device.pNext)};
+            device.pNext = &unknown;
+        }
+    }
+
+    // It comes first, since the loader writes to the structure before it.
+    void join(const std::vector<VkPhysicalDevice>& gpus) {
+        group = {VK_STRUCTURE_TYPE_DEVICE_GROUP_DEVICE_CREATE_INFO, device.pNext, count_of(gpus), gpus.data()};
+        device.pNext = &group;
     }
 };
 
@@ -158,6 +174,7 @@ Device::Device(const Needs& needs, Instance shared_instance)
                                              .queueFamilyIndex = family,
                                              .queueCount = needs.queues,
                                              .pQueuePriorities = priorities.data()};
+    const std::vector gpus(needs.gpus, physical);
     const ReadOnly<CreateInfo> sealed([&](CreateInfo& info) {
         info.device = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                        .queueCreateInfoCount = 1,
@@ -165,8 +182,11 @@ Device::Device(const Needs& needs, Instance shared_instance)
                        .enabledExtensionCount = count_of(extensions),
                        .ppEnabledExtensionNames = extensions.data()};
         info.enable(needs);
+        if (gpus.size() > 1) {
+            info.join(gpus);
+        }
     });
-    const VkResult result = vkCreateDevice(physical, &sealed->device, nullptr, &handle);
+    const VkResult result = vkCreateDevice(physical, &sealed->device, needs.allocator, &handle);
     if (result == VK_ERROR_FEATURE_NOT_PRESENT) {
         throw Unsupported("the device lacks a feature");
     }
@@ -180,7 +200,7 @@ Device::Device(const Needs& needs, Instance shared_instance)
 // There is no wait for idle here: it would give a layer a last chance that real programs do not give.
 Device::~Device() {
     std::for_each(destructors_.rbegin(), destructors_.rend(), [](const auto& destroy) { destroy(); });
-    vkDestroyDevice(handle, nullptr);
+    vkDestroyDevice(handle, needs.allocator);
 }
 
 void Device::create_layouts() {

@@ -23,7 +23,15 @@ struct Needs {
     bool frame_boundary = false;
     bool transfer_only = false;
     uint32_t queues = 1;
+    const char* extension = nullptr;
+    void* features = nullptr;
+    const VkAllocationCallbacks* allocator = nullptr;
+    uint32_t gpus = 1;               // more are a group that lists the same one again
+    bool unknown_structure = false;  // at the head of the chain
 };
+
+// No registry has it.
+inline const auto unknown_type = static_cast<VkStructureType>(1999999000);
 
 using Instance = std::shared_ptr<VkInstance_T>;
 
@@ -59,6 +67,12 @@ class Device {
     Handle named(VkObjectType type, Handle object, const std::string& name) const {
         set_name(type, reinterpret_cast<uint64_t>(object), name);
         return object;
+    }
+
+    // For a command that api.h does not list.
+    template <class Function>
+    Function function(const char* name) const {
+        return reinterpret_cast<Function>(vkGetDeviceProcAddr(handle, name));
     }
 
     VkDeviceMemory allocate(const VkMemoryRequirements& requirements, VkMemoryPropertyFlags wanted);

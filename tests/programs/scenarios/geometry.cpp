@@ -22,11 +22,18 @@ Buffer create_triangles(Device& device) {
 }
 
 Checksum geometry(const Arguments& arguments) {
-    const std::string how = arguments.choice(
-        0, {"inline", "secondaries", "indirect", "simultaneous", "dynamic-stride", "query-around", "query-inside"});
+    const std::string how = arguments.choice(0, {"inline", "secondaries", "indirect", "simultaneous", "dynamic-stride",
+                                                 "query-around", "query-inside", "one-skipped", "two-gpus"});
     const bool dynamic_stride = how == "dynamic-stride";
     const bool queries = how.starts_with("query");
-    Device device({.dynamic_rendering = dynamic_stride, .statistics = queries});
+    const bool skips = how == "one-skipped";
+    VkPhysicalDeviceConditionalRenderingFeaturesEXT conditions{
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_CONDITIONAL_RENDERING_FEATURES_EXT, nullptr, VK_TRUE};
+    Device device({.dynamic_rendering = dynamic_stride,
+                   .statistics = queries,
+                   .extension = skips ? VK_EXT_CONDITIONAL_RENDERING_EXTENSION_NAME : nullptr,
+                   .features = skips ? &conditions : nullptr,
+                   .gpus = how == "two-gpus" ? 2U : 1U});
     Worker worker(device);
     Canvas canvas(worker, Rendering::classic, 1, {dynamic_stride ? 8 : stride, dynamic_stride});
     const Buffer triangles = create_triangles(device);
@@ -75,6 +82,8 @@ Checksum geometry(const Arguments& arguments) {
                                                             {.renderPass = info.renderPass});
                 draw(secondary.buffer);
                 commands.execute({secondary.end()});
+            } else if (skips && i == 1) {
+                record_skipped(device, commands.buffer, [&] { draw(commands.buffer); });
             } else {
                 maybe_queried(how == "query-inside" && i == 1, [&] { draw(commands.buffer); });
             }
@@ -94,6 +103,7 @@ Checksum geometry(const Arguments& arguments) {
 }  // namespace
 
 Scenarios geometry_scenarios() {
-    return {
-        {"geometry", "inline|secondaries|indirect|simultaneous|dynamic-stride|query-around|query-inside", geometry}};
+    return {{"geometry",
+             "inline|secondaries|indirect|simultaneous|dynamic-stride|query-around|query-inside|one-skipped|two-gpus",
+             geometry}};
 }

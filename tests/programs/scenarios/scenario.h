@@ -40,8 +40,12 @@ Scenarios name_scenarios();
 Scenarios pass_scenarios();
 Scenarios process_scenarios();
 Scenarios reuse_scenarios();
+Scenarios rule_scenarios();
 Scenarios submit_scenarios();
 Scenarios timing_scenarios();
+
+// Under a condition that is false. The device needs VK_EXT_conditional_rendering.
+void record_skipped(Device& device, VkCommandBuffer buffer, const std::function<void()>& record);
 
 // Flushed, because some scenarios are about to die.
 void print_checksum(Checksum checksum);
