@@ -73,7 +73,7 @@ def measure_usage(trace: Trace, timeline: Timeline, selection: Selection, gpu: i
         return Usage(busy, max(last - first - occupied - unknown, 0), occupied - busy)
 
     # A label's time is that of its work, and the gaps with its work on both sides.
-    on_gpu = np.array([kernel.gpu == gpu for kernel in trace.kernels], bool)[trace.sites.kernel]
+    on_gpu = trace.kernel_gpus[trace.sites.kernel] == gpu
     bubbles = find_bubbles(trace, timeline, selection, gpu, stalls)
     labelled = round(selection.total[on_gpu].sum()) or covered(own & selection.batches, timeline.end)
     return Usage(min(labelled, busy), int((bubbles.end - bubbles.start).sum()), 0)

@@ -52,7 +52,7 @@ def kernel_results(
 ) -> list[KernelResult]:
     """The kernels that ran in the phase, the costliest first."""
     sites, size = trace.sites, len(trace.kernels)
-    gpu = np.array([kernel.gpu for kernel in trace.kernels], int)
+    gpu = trace.kernel_gpus
 
     def by_kernel(values: Floats) -> Floats:
         return sum_by(sites.kernel, values, size)

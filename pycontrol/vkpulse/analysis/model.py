@@ -87,7 +87,7 @@ def fit_model(trace: Trace, edges: tuple[int, ...] = ()) -> Model:
     )
     bias = _stamp_bias(trace, predict(span), spanned)
     gpu_of_group = np.zeros(len(span), int)
-    gpu_of_group[sites.group] = np.array([kernel.gpu for kernel in trace.kernels], int)[sites.kernel]
+    gpu_of_group[sites.group] = trace.kernel_gpus[sites.kernel]
     span = np.maximum(span - bias[gpu_of_group, None], 0.3 * span)
     predicted = predict(span)
     scale = _scales(trace, predicted, spanned, period)

@@ -1,6 +1,5 @@
 """The part of a run that a report covers."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -10,10 +9,10 @@ import numpy as np
 
 from vkpulse.errors import VkpulseError
 from vkpulse.trace.tables import NONE, Bools, Trace
+from vkpulse.units import parse_time
 
 STEADY = "steady"
 FOREVER = 2**62
-_UNITS = {"ns": 1, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9, "": 1e9, "m": 60e9, "min": 60e9, "h": 3600e9}
 
 
 @dataclass(frozen=True)
@@ -23,14 +22,6 @@ class Phase:
     start: str | None = None
     end: str | None = None
     label: str | None = None
-
-
-def parse_time(text: str) -> int:
-    """Nanoseconds. A bare number is in seconds."""
-    match = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d\d?)?)\s*([a-zµμ]*)\s*", text.lower())
-    if not match or match[2] not in _UNITS:
-        raise VkpulseError(f"'{text}' is not a time. Write it like 1.5s, 200ms or 40us.", status=2)
-    return round(min(float(match[1]) * _UNITS[match[2]], FOREVER))
 
 
 def time_window(phase: Phase, steady_from: int) -> tuple[int, int]:

@@ -136,7 +136,7 @@ def _device(study: Study, gpu: int) -> DeviceResult:
     chosen = phase.batches & on_gpu
     working = chosen & timeline.has_work
     steady_work = study.steady.batches & working
-    sites_on_gpu = np.array([kernel.gpu == gpu for kernel in trace.kernels], bool)[trace.sites.kernel]
+    sites_on_gpu = trace.kernel_gpus[trace.sites.kernel] == gpu
     # What is left after start-up may be no more than reading the results back.
     has_steady_state = steady_work.any() and all(
         2 * later[sites_on_gpu].sum() >= whole[sites_on_gpu].sum()

@@ -51,7 +51,7 @@ def margins(trace: Trace, model: Model, selection: Selection) -> Floats:
 
     barely_sampled = sum_by(site, None, len(sites.kernel)) < 2
     untimed = sum_by(sites.kernel, (selection.count - selection.timed) / sites.group_size, kernels)
-    bias = model.bias[np.array([kernel.gpu for kernel in trace.kernels], int)]
+    bias = model.bias[trace.kernel_gpus]
     parts = [
         estimated * np.maximum(sampling, _LEAST),
         np.sqrt(sum_by(sites.kernel, (_ONE_SAMPLE * selection.estimated * barely_sampled) ** 2, kernels)),

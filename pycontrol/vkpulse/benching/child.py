@@ -4,12 +4,12 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+from vkpulse.children import SAFE_IMPORTS, last_words, module_command
 from vkpulse.errors import VkpulseError
 
 # For steps that no shader of the user's can prolong.
@@ -34,8 +34,8 @@ class Child:
         with theirs:
             arguments = [str(theirs.fileno()), "" if device is None else str(device), "1" * robust]
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "vkpulse.benching.worker", *arguments],
-                env={**os.environ, "PYTHONSAFEPATH": "1", "OPENBLAS_NUM_THREADS": "1"},
+                module_command("vkpulse.benching.worker", *arguments),
+                env={**os.environ, **SAFE_IMPORTS, "OPENBLAS_NUM_THREADS": "1"},
                 stdin=subprocess.PIPE,
                 stdout=self._log,
                 stderr=self._log,
@@ -81,10 +81,10 @@ class Child:
     def _crash(self, step: str, subject: str) -> VkpulseError:
         status = self._process.wait()
         cause = signal.strsignal(-status) if status < 0 else f"status {status}"
-        last_words = "".join(self.output().strip().splitlines()[-1:])
+        said = last_words(self.output())
         remedy = _AFTER_A_CRASH.get(step, "Check the driver with 'vkpulse doctor'.")
         if status == -signal.SIGKILL:
             remedy = "Memory may have run out: give smaller buffers."
         return VkpulseError(
-            f"the driver's process ended while {step} {subject} ({cause}{last_words and '; '}{last_words}). {remedy}"
+            f"the driver's process ended while {step} {subject} ({cause}{said and '; '}{said}). {remedy}"
         )

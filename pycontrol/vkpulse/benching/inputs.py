@@ -11,8 +11,9 @@ import numpy as np
 
 from vkpulse.benching.contents import FILLS, load_array
 from vkpulse.benching.plan import Array
-from vkpulse.benching.settings import Grid, parse_count, parse_grid, usage
+from vkpulse.benching.settings import Grid, parse_grid, usage
 from vkpulse.spirv.interface import Binding
+from vkpulse.units import parse_count
 
 _ALIASES = {"zero": "zeros", "one": "ones", "seq": "sequence", "rand": "random", "perm": "permutation"}
 

@@ -10,7 +10,7 @@ from vkpulse.errors import VkpulseError
 from vkpulse.gpu.device import Device
 from vkpulse.gpu.features import Features
 from vkpulse.gpu.loader import vk
-from vkpulse.reports.text import grid
+from vkpulse.text import grid
 
 _NEWEST_SPIRV = {0: (1, 0), 1: (1, 3), 2: (1, 5), 3: (1, 6)}
 _FORMAT_FEATURES = {

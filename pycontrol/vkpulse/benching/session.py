@@ -6,7 +6,8 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from vkpulse.benching.child import Child
-from vkpulse.benching.settings import Settings, parse_count, usage
+from vkpulse.benching.settings import Settings, usage
+from vkpulse.units import parse_count
 
 if TYPE_CHECKING:
     from vkpulse.benching.results import BenchResult

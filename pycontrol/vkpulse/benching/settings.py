@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vkpulse.errors import VkpulseError
+from vkpulse.units import parse_count
 
 Grid = tuple[int, int, int]
-
-_COUNT = re.compile(r"(\d+\.?\d*(?:e\+?\d\d?)?)\s*(?:([kmgt])(i?))?(b?)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -60,19 +59,6 @@ def usage(message: str) -> VkpulseError:
 
 def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
-
-
-def parse_count(value: Any, what: str) -> int:
-    """4096, 1e6, 4K, 64MiB or 1.5GB. A bare letter is a power of 1024, like KiB; kB is 1000."""
-    found = _COUNT.fullmatch(str(value).strip().replace("_", ""))
-    count = 0.0
-    if found:
-        number, prefix, binary, unit = found.groups()
-        step = 1000 if unit and not binary else 1024
-        count = round(float(number) * step ** ("kmgt".index(prefix.lower()) + 1 if prefix else 0), 3)
-    if not 1 <= count < 2**62 or count % 1:
-        raise usage(f"'{value}' is not {what}. Write a whole number above 0, like 4096, 1e6 or 64M.")
-    return int(count)
 
 
 def parse_grid(value: Any, what: str) -> Grid:

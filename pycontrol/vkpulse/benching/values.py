@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from vkpulse.benching.settings import Grid, listed, parse_count, usage
+from vkpulse.benching.settings import Grid, listed, usage
 from vkpulse.errors import VkpulseError
 from vkpulse.spirv.layouts import DType, Layout, Leaf
+from vkpulse.units import parse_count
 
 _LARGEST_MEMBER = 16  # scalars: a matrix. Anything longer is an array, which is filled.
 _COUNT_WORDS = {"n", "ne", "num", "count", "size", "len", "length", "total", "elements", "items", "numel"}

@@ -16,10 +16,10 @@ from vkpulse.benching.plan import Variant
 from vkpulse.benching.settings import Grid, Settings, listed, parse_grid, usage
 from vkpulse.benching.values import encode
 from vkpulse.errors import VkpulseError
-from vkpulse.reports.text import grid
 from vkpulse.shaders import EntryPoint, Options, Source, compile_shader, entry_points, pick_entry, read_source
 from vkpulse.spirv.interface import Interface, SpecializationConstant, reflect
 from vkpulse.spirv.module import SpirvError
+from vkpulse.text import grid
 
 MOST_VARIANTS = 256
 

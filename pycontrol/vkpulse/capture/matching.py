@@ -12,7 +12,7 @@ from vkpulse.analysis.kernels import has_id
 from vkpulse.analysis.phase import matches, nearest_names
 from vkpulse.capture.selector import Selector
 from vkpulse.errors import VkpulseError
-from vkpulse.reports.text import grid
+from vkpulse.text import grid
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
 from vkpulse.trace.naming import Clues, best_name, with_short_id
 from vkpulse.trace.records import listed_records

@@ -8,9 +8,9 @@ from vkpulse.capture.result import Capture
 from vkpulse.capture.selector import Selector
 from vkpulse.capture.tool import CaptureError
 from vkpulse.errors import VkpulseError
-from vkpulse.reports.text import counted
 from vkpulse.target.inquiry import LONGEST_TEXT, Inquiry, ProgramEndedError, Stage
 from vkpulse.target.protocol import Message
+from vkpulse.text import counted
 from vkpulse.trace.records import split_fields, text
 from vkpulse.trace.tables import Kernel
 from vkpulse.trace.writing import join_fields

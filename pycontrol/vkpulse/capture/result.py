@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from vkpulse.reports.text import counted, duration, size
+from vkpulse.text import counted, duration, size
 
 
 @dataclass(frozen=True)

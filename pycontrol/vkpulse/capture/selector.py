@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from vkpulse.errors import VkpulseError
-from vkpulse.reports.text import duration, grid
+from vkpulse.text import duration, grid
 
 _LARGEST = 2**62
 

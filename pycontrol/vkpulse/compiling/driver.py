@@ -3,7 +3,6 @@
 import json
 import os
 import pickle
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -11,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from vkpulse.children import SAFE_IMPORTS, last_words, module_command
 from vkpulse.compiling.children import Limits, Outcome, Running, Watcher, run_child
 from vkpulse.compiling.planning import plan_pipeline
 from vkpulse.errors import VkpulseError
@@ -44,7 +44,7 @@ class Driver:
         base = {name: value for name, value in os.environ.items() if not name.startswith("VKPULSE")}
         if layers := base.get("VK_INSTANCE_LAYERS"):
             base["VK_INSTANCE_LAYERS"] = ":".join(layer for layer in layers.split(":") if layer != _LAYER)
-        base |= _NO_CACHES | {"PYTHONSAFEPATH": "1"}
+        base |= _NO_CACHES | SAFE_IMPORTS
         self._environments = [base] if chip is None else list(amd.radv_environments(chip, base))
 
     def compile(self, plan: Plan, limits: Limits, watch: Watcher | None = None) -> Compiled:
@@ -72,10 +72,8 @@ def compile_for_amd(
         lack = "time" if compiled.outcome.ending == "timed_out" else "memory"
         raise VkpulseError(f"RADV ran out of {lack} on this shader. 'vkpulse compile --amd {chip}' can say why.")
     if not compiled.outcome.done:
-        last_words = " ".join(compiled.outcome.message.split())[-200:]
-        raise VkpulseError(
-            f"RADV could not compile this shader for {chip}. {last_words} Try a newer chip or Mesa.".strip()
-        )
+        said = " ".join(compiled.outcome.message.split())[-200:]
+        raise VkpulseError(f"RADV could not compile this shader for {chip}. {said} Try a newer chip or Mesa.".strip())
     return compiled
 
 
@@ -118,14 +116,14 @@ def _compile(
             if watch:
                 watch(child)
 
-        command = [sys.executable, "-m", "vkpulse.gpu.compile_child", f"{folder}/plan", str(news.path)]
+        command = module_command("vkpulse.gpu.compile_child", f"{folder}/plan", str(news.path))
         # A driver whose switch we do not know finds an empty cache.
         whole = run_child(command, limits, follow, environment | {"XDG_CACHE_HOME": folder})
         news.update()
     if "create_began" not in facts or not accepts(facts["device"]):
         if whole.ending == "out_of_memory":
             return Compiled(facts.get("device", ""), replace(whole, ns=0, cpu_ns=0), None, [])
-        cause = "".join(whole.message.splitlines()[-1:]) or whole.ending.replace("_", " ")
+        cause = last_words(whole.message) or whole.ending.replace("_", " ")
         raise NoDeviceError(facts.get("error", f"the driver did not start ({cause}). Run 'vkpulse doctor'."))
     return _result(facts, whole, last_seen)
 

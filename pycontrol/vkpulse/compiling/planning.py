@@ -12,6 +12,7 @@ from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.declarations import Declarations, EntryPoint, read_declarations
 from vkpulse.spirv.opcodes import Decoration, Dim, ExecutionModel, Op, StorageClass
 from vkpulse.spirv.reader import instructions
+from vkpulse.spirv.resources import ImageType, is_resource, resource_of
 from vkpulse.spirv.summary import DAMAGE
 
 _STAGES: dict[int, Stage] = {
@@ -85,7 +86,7 @@ def _capabilities(module: Declarations) -> list[str]:
 
 def _slots(module: Declarations, constants: Constants) -> tuple[list[Slot], dict[int, int]]:
     """Also new bindings for variables that clash, as HLSL's t0 and u0 do until the user's build shifts them."""
-    wanted = {id_: _slot(module, constants, id_) for id_ in module.variables if _is_resource(module, id_)}
+    wanted = {id_: _slot(module, constants, id_) for id_ in module.variables if is_resource(module, id_)}
     free = max((slot.binding for slot in wanted.values()), default=0) + 1
     slots: dict[tuple[int, int], Slot] = {}
     moved: dict[int, int] = {}
@@ -96,11 +97,6 @@ def _slots(module: Declarations, constants: Constants) -> tuple[list[Slot], dict
     return list(slots.values()), moved
 
 
-def _is_resource(module: Declarations, variable: int) -> bool:
-    kinds = (StorageClass.UniformConstant, StorageClass.Uniform, StorageClass.StorageBuffer)
-    return module.variables[variable].storage_class in kinds
-
-
 def _rebound(module: Declarations, moved: Mapping[int, int]) -> bytes:
     words = module.words[:]
     for position, opcode, operands in instructions(words[: module.functions_start]) if moved else ():
@@ -109,47 +105,24 @@ def _rebound(module: Declarations, moved: Mapping[int, int]) -> bytes:
     return words.tobytes()
 
 
-def _slot(module: Declarations, constants: Constants, id_: int) -> Slot:
-    variable = module.variables[id_]
-    type_, count = module.pointee(variable), 1
-    while type_ in module.types and (array := module.types[type_]).opcode in (Op.TypeArray, Op.TypeRuntimeArray):
-        count *= constants.scalar(array.operands[1]) if array.opcode == Op.TypeArray else _UNSIZED_ARRAY
-        type_ = array.operands[0]
-
-    image = None
-    if variable.storage_class == StorageClass.StorageBuffer or (type_, Decoration.BufferBlock) in module.decorations:
-        descriptor = Descriptor.STORAGE_BUFFER
-    elif variable.storage_class == StorageClass.Uniform:
-        descriptor = Descriptor.UNIFORM_BUFFER
-    elif type_ not in module.types:
+def _slot(module: Declarations, constants: Constants, variable: int) -> Slot:
+    resource = resource_of(module, constants, variable)
+    if resource.image and resource.image.dimensions == Dim.SubpassData:
+        descriptor = Descriptor.INPUT_ATTACHMENT
+    elif resource.kind == "other resource":
         descriptor = Descriptor.ACCELERATION_STRUCTURE
-    elif module.types[type_].opcode == Op.TypeSampler:
-        descriptor = Descriptor.SAMPLER
     else:
-        descriptor, image = _image(module, type_)
-    set_, binding, attachment = (
-        module.decorations.get((id_, decoration), 0)
-        for decoration in (Decoration.DescriptorSet, Decoration.Binding, Decoration.InputAttachmentIndex)
-    )
-    return Slot(set_, binding, descriptor, count, image, attachment)
+        descriptor = Descriptor[resource.kind.upper().replace(" ", "_")]
+    image = _image(module, resource.image) if resource.image else None
+    attachment = module.decorations.get((variable, Decoration.InputAttachmentIndex), 0)
+    return Slot(resource.set, resource.binding, descriptor, resource.count or _UNSIZED_ARRAY, image, attachment)
 
 
-def _image(module: Declarations, type_: int) -> tuple[Descriptor, Image]:
-    combined = module.types[type_].opcode == Op.TypeSampledImage
-    operands = module.types[module.types[type_].operands[0] if combined else type_].operands
-    texel, dimensions, depth, arrayed, multisampled, use, format_ = operands[:7]
-    stores = use == 2
-    number = _number(module, texel)
-    usual = "D16_UNORM" if depth == 1 else f"R8G8B8A8_{number.replace('SFLOAT', 'UNORM')}"
-    view = _VIEWS.get(dimensions, "2D") + ("_ARRAY" if arrayed else "")
-    image = Image(_FORMATS[format_] if format_ else usual, view, bool(multisampled))
-    if dimensions == Dim.Buffer:
-        return Descriptor.STORAGE_TEXEL_BUFFER if stores else Descriptor.UNIFORM_TEXEL_BUFFER, image
-    if dimensions == Dim.SubpassData:
-        return Descriptor.INPUT_ATTACHMENT, image
-    if combined:
-        return Descriptor.COMBINED_IMAGE_SAMPLER, image
-    return Descriptor.STORAGE_IMAGE if stores else Descriptor.SAMPLED_IMAGE, image
+def _image(module: Declarations, image: ImageType) -> Image:
+    number = _number(module, image.scalar)
+    usual = "D16_UNORM" if image.depth == 1 else f"R8G8B8A8_{number.replace('SFLOAT', 'UNORM')}"
+    view = _VIEWS.get(image.dimensions, "2D") + ("_ARRAY" if image.arrayed else "")
+    return Image(_FORMATS[image.format] if image.format else usual, view, bool(image.multisampled))
 
 
 def _number(module: Declarations, scalar: int) -> Number:

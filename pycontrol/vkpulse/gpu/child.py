@@ -2,9 +2,10 @@
 
 import json
 import subprocess
-import sys
 from collections.abc import Mapping
 from typing import Any
+
+from vkpulse.children import SAFE_IMPORTS, last_words, module_command
 
 _PROBE_SECONDS = 60
 
@@ -13,8 +14,8 @@ def probe(task: str, environment: Mapping[str, str], module: str = "vkpulse.gpu.
     """The module's answer, in which "error" says what went wrong and "stderr" is what the driver printed."""
     try:
         child = subprocess.run(
-            [sys.executable, "-m", module, task],
-            env={**environment, "PYTHONSAFEPATH": "1"},
+            module_command(module, task),
+            env={**environment, **SAFE_IMPORTS},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
@@ -27,8 +28,7 @@ def probe(task: str, environment: Mapping[str, str], module: str = "vkpulse.gpu.
     answers = [line for line in child.stdout.splitlines() if line.startswith('{"probe"')]
     if child.returncode == 0 and answers:
         return dict(json.loads(answers[-1]), stderr=child.stderr)
-    last_words = "".join(child.stderr.strip().splitlines()[-1:])
     return {
-        "error": f"a test program crashed (status {child.returncode}). {last_words}".strip(),
+        "error": f"a test program crashed (status {child.returncode}). {last_words(child.stderr)}".strip(),
         "stderr": child.stderr,
     }

@@ -9,7 +9,7 @@ import numpy as np
 
 from vkpulse.analysis.snapshot import DeviceFigures, KernelFigures, Snapshot
 from vkpulse.metrics.frames import Series, frame_increments, latest_vitals
-from vkpulse.reports.text import printable
+from vkpulse.text import printable
 from vkpulse.trace.tables import Trace
 
 OTHER = "(other)"

@@ -1,56 +1,5 @@
-"""Numbers in readable units, and the profiled program's text as nothing but text."""
+"""`vkpulse.text`, under the name by which the reports and the live view know it."""
 
-import math
+from vkpulse.text import counted, duration, grid, number, percent, printable, size
 
-
-def printable(text: str) -> str:
-    """Spells out whatever a terminal would obey or hide: escapes, line breaks, direction marks, stray bytes."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else _spelled(c) for c in text)
-
-
-def _spelled(character: str) -> str:
-    if "\udc80" <= character <= "\udcff":  # how Python carries a byte of a file name that is not UTF-8
-        return f"\\x{ord(character) - 0xDC00:02x}"
-    return character.encode("unicode_escape").decode()
-
-
-def _scaled(value: float, units: tuple[str, ...], gap: str = " ") -> str:
-    """Three significant digits, in steps of a thousand."""
-    for unit in units:
-        if abs(value) < 999.5 or unit == units[-1]:
-            break
-        value /= 1000
-    decimals = 0 if unit == units[0] or abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2
-    return f"{value:.{decimals}f}{gap}{unit}"
-
-
-def duration(nanoseconds: float | None) -> str:
-    return "-" if nanoseconds is None else _scaled(nanoseconds, ("ns", "µs", "ms", "s"))
-
-
-def size(count: float) -> str:
-    return _scaled(count, ("B", "kB", "MB", "GB", "TB"))
-
-
-def number(count: int) -> str:
-    """For narrow columns; JSON and --kernel have every digit."""
-    return f"{count:,}" if count < 10_000_000 else _scaled(count, ("", "k", "M", "G", "T"), gap="")
-
-
-def percent(fraction: float | None, decimals: int = 0) -> str:
-    if fraction is None:
-        return "-"
-    least = math.pow(10, -decimals)
-    return f"<{least:.{decimals}f}%" if 0 < 100 * fraction < least / 2 else f"{100 * fraction:.{decimals}f}%"
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def grid(sizes: tuple[int, ...] | None) -> str:
-    if sizes is None:
-        return "-"
-    while len(sizes) > 1 and sizes[-1] == 1:
-        sizes = sizes[:-1]
-    return "×".join(map(str, sizes))
+__all__ = ["counted", "duration", "grid", "number", "percent", "printable", "size"]

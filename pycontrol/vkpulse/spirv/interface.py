@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -12,24 +11,12 @@ from vkpulse.spirv.accesses import Accesses, find_accesses, uses_addresses
 from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.declarations import Declarations, read_declarations
 from vkpulse.spirv.layouts import DType, Layout, Layouts
-from vkpulse.spirv.opcodes import BuiltIn, Decoration, Dim, ExecutionMode, ExecutionModel, Op, StorageClass
+from vkpulse.spirv.opcodes import BuiltIn, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass
 from vkpulse.spirv.parser import damaged, parse
+from vkpulse.spirv.resources import Kind, is_resource, resource_of
 from vkpulse.spirv.summary import DAMAGE, summarise
 
-Kind = Literal[
-    "storage buffer",
-    "uniform buffer",
-    "storage image",
-    "sampled image",
-    "combined image sampler",
-    "sampler",
-    "storage texel buffer",
-    "uniform texel buffer",
-    "other resource",
-]
-_RESOURCES = (StorageClass.Uniform, StorageClass.UniformConstant, StorageClass.StorageBuffer)
 _WRITABLE = ("storage buffer", "storage image", "storage texel buffer")
-_FOR_STORAGE = 2  # an image type's "sampled" operand
 
 
 @dataclass(frozen=True)
@@ -109,9 +96,7 @@ def reflect(code: bytes, entry_point: str = "main", specialization: Mapping[int,
     try:
         accesses = find_accesses(module, function)
         used = [(id_, variable) for id_, variable in declared.variables.items() if id_ in accesses.used]
-        bindings = [
-            _binding(declared, constants, id_, accesses) for id_, each in used if each.storage_class in _RESOURCES
-        ]
+        bindings = [_binding(declared, constants, id_, accesses) for id_, _ in used if is_resource(declared, id_)]
         pushed = [declared.pointee(each) for _, each in used if each.storage_class == StorageClass.PushConstant]
         shared = [declared.pointee(each) for _, each in used if each.storage_class == StorageClass.Workgroup]
         # Blocks in shared memory lie on top of each other.
@@ -156,47 +141,31 @@ def _size_if_known(layouts: Layouts, type_: int) -> int:
 
 
 def _binding(module: Declarations, constants: Constants, variable: int, accesses: Accesses) -> Binding:
-    type_id, count = module.pointee(module.variables[variable]), 1
-    opcode, operands = module.types.get(type_id, (0, ()))
-    if opcode in (Op.TypeArray, Op.TypeRuntimeArray):
-        type_id, count = operands[0], constants.scalar(operands[1]) if opcode == Op.TypeArray else 0
-        opcode, operands = module.types.get(type_id, (0, ()))
-
-    kind: Kind = "sampler" if opcode == Op.TypeSampler else "other resource"
+    resource = resource_of(module, constants, variable)
+    type_id, kind = resource.type, resource.kind
     layout = image = None
     names = [module.names.get(variable, "")]
     read_only = (variable, Decoration.NonWritable) in module.decorations
-    if opcode == Op.TypeStruct:
-        in_storage = module.variables[variable].storage_class == StorageClass.StorageBuffer
-        in_storage |= (type_id, Decoration.BufferBlock) in module.decorations
-        kind = "storage buffer" if in_storage else "uniform buffer"
+    if kind in ("storage buffer", "uniform buffer"):
         layout = Layouts(module, constants).block(type_id)
-        members = range(len(operands))
+        members = range(len(module.types[type_id].operands))
         names += [module.member_names.get((type_id, 0), "") if len(members) == 1 else "", module.names.get(type_id, "")]
         names.append(layout.element_name)
         read_only |= all((type_id, member, Decoration.NonWritable) in module.member_decorations for member in members)
-    elif opcode in (Op.TypeImage, Op.TypeSampledImage):
-        described = module.types[operands[0]].operands if opcode == Op.TypeSampledImage else operands
-        scalar, dimensions, _, arrayed, multisampled, sampled, format_ = described[:7]
+    elif described := resource.image:
         image = Image(
-            grammar.enumerant("Dim", dimensions),
-            bool(arrayed),
-            bool(multisampled),
-            Layouts(module, constants).type(scalar).kind,
-            grammar.enumerant("ImageFormat", format_),
+            grammar.enumerant("Dim", described.dimensions),
+            bool(described.arrayed),
+            bool(described.multisampled),
+            Layouts(module, constants).type(described.scalar).kind,
+            grammar.enumerant("ImageFormat", described.format),
         )
-        if dimensions == Dim.Buffer:
-            kind = "storage texel buffer" if sampled == _FOR_STORAGE else "uniform texel buffer"
-        elif sampled == _FOR_STORAGE:
-            kind = "storage image"
-        else:
-            kind = "combined image sampler" if opcode == Op.TypeSampledImage else "sampled image"
     return Binding(
-        set=module.decorations.get((variable, Decoration.DescriptorSet), 0),
-        number=module.decorations.get((variable, Decoration.Binding), 0),
+        set=resource.set,
+        number=resource.binding,
         names=tuple(dict.fromkeys(name for name in names if name and not name.startswith(("@", "__")))),
         kind=kind,
-        count=count,
+        count=resource.count,
         read=variable in accesses.read,
         written=variable in accesses.written and kind in _WRITABLE and not read_only,
         layout=layout,

@@ -21,10 +21,10 @@ class Replacing:
     turns = 2
     trials_per_grid = 2000
 
-    def __init__(self, path: Path, options: Options) -> None:
+    def __init__(self, path: Path, options: Options, language: str | None = None) -> None:
         """Compiles for every version of Vulkan: an error must show before the program starts and reveals its own."""
         self._path = path
-        source = read_source(path)
+        source = read_source(path, language)
         with ThreadPoolExecutor() as pool:
             self._compiled: dict[str, Future[Compiled]] = {
                 target: pool.submit(compile_shader, source, replace(options, target=target, stage="compute"))

@@ -280,3 +280,8 @@ class Trace:
     frames: "FrameRecords | None" = None
     geometry: "PassRuns | None" = None
     vitals: "Vitals | None" = None
+
+    @property
+    def kernel_gpus(self) -> Ints:
+        """Each kernel's GPU, as a column."""
+        return np.array([kernel.gpu for kernel in self.kernels], int)

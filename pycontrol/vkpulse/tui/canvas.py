@@ -6,6 +6,7 @@ from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
 
+from vkpulse.tui.drawing import shown
 from vkpulse.tui.state import Scene
 
 
@@ -69,3 +70,20 @@ class Pane(Canvas):
         names = [Text(f" {tab} ", "bold reverse" if tab == self.TAB else "not bold dim") for tab in self.tabs]
         tabs = Text.assemble(*names) if len(names) > 1 else Text(self.TAB, "bold")
         return Text.assemble(tabs, (f" {subject}" if subject else "", "not bold"))
+
+
+class ScrollingPane(Pane):
+    """Holds more lines than fit."""
+
+    def scroll_back(self, pages: float) -> None:
+        raise NotImplementedError
+
+    def on_mouse_scroll_up(self) -> None:
+        self.scroll_back(0.5)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.scroll_back(-0.5)
+
+    def captions(self) -> tuple[Text, str]:
+        kernel = self.scene.kernel
+        return self.heading(shown(kernel.result.title) if kernel else ""), "[ ] scroll"

@@ -11,14 +11,13 @@ from vkpulse.reports.lines_listing import heading, listing
 from vkpulse.reports.page import table_lines
 from vkpulse.reports.text import printable
 from vkpulse.trace.tables import Kernel
-from vkpulse.tui.canvas import Pane
-from vkpulse.tui.drawing import shown
+from vkpulse.tui.canvas import ScrollingPane
 from vkpulse.tui.state import Scene
 
 _NOTHING = "Its lines have not been measured. In a program under 'vkpulse top --lines', the key i does that."
 
 
-class Lines(Pane):
+class Lines(ScrollingPane):
     """`inside_of` gives a kernel's result, or why there is none. It is asked at every redraw, so it must be quick."""
 
     TAB = "Lines"
@@ -38,16 +37,6 @@ class Lines(Pane):
     def scroll_back(self, pages: float) -> None:
         self._top = self._first_shown = max(self._first_shown - round(pages * max(self.size.height - 3, 1)), 0)
         self.redraw()
-
-    def on_mouse_scroll_up(self) -> None:
-        self.scroll_back(0.5)
-
-    def on_mouse_scroll_down(self) -> None:
-        self.scroll_back(-0.5)
-
-    def captions(self) -> tuple[Text, str]:
-        kernel = self.scene.kernel
-        return self.heading(shown(kernel.result.title) if kernel else ""), "[ ] scroll"
 
     def draw(self, width: int, height: int) -> list[Text]:
         if not self.scene.kernel:

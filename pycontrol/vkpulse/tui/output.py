@@ -2,10 +2,10 @@
 
 from rich.text import Text
 
-from vkpulse.tui.canvas import Pane
+from vkpulse.tui.canvas import ScrollingPane
 
 
-class Output(Pane):
+class Output(ScrollingPane):
     TAB = "Output"
     _back = 0  # lines above the end
 
@@ -13,12 +13,6 @@ class Output(Pane):
         most = max(len(self.scene.update.output) - 1, 0)
         self._back = min(max(self._back + round(pages * max(self.size.height - 1, 1)), 0), most)
         self.redraw()
-
-    def on_mouse_scroll_up(self) -> None:
-        self.scroll_back(0.5)
-
-    def on_mouse_scroll_down(self) -> None:
-        self.scroll_back(-0.5)
 
     def captions(self) -> tuple[Text, str]:
         return self.heading(), f"{self._back} more below · [ ] scroll" if self._back else "[ ] scroll"

@@ -9,7 +9,7 @@ from vkpulse.executables import Executable
 from vkpulse.reports.registers import assembly_lines, usage_sentences, value_text
 from vkpulse.reports.text import printable
 from vkpulse.trace.tables import Kernel
-from vkpulse.tui.canvas import Pane
+from vkpulse.tui.canvas import ScrollingPane
 from vkpulse.tui.drawing import fitted, shown
 from vkpulse.tui.state import Scene
 
@@ -20,7 +20,7 @@ _NOTHING = (
 )
 
 
-class Registers(Pane):
+class Registers(ScrollingPane):
     TAB = "ISA"
 
     def __init__(self, scene: Scene, id: str, executables_of: Callable[[Kernel], Sequence[Executable]]) -> None:
@@ -36,16 +36,6 @@ class Registers(Pane):
     def scroll_back(self, pages: float) -> None:
         self._top = max(self._top - round(pages * max(self.size.height - 1, 1)), 0)
         self.redraw()
-
-    def on_mouse_scroll_up(self) -> None:
-        self.scroll_back(0.5)
-
-    def on_mouse_scroll_down(self) -> None:
-        self.scroll_back(-0.5)
-
-    def captions(self) -> tuple[Text, str]:
-        kernel = self.scene.kernel
-        return self.heading(shown(kernel.result.title) if kernel else ""), "[ ] scroll"
 
     def draw(self, width: int, height: int) -> list[Text]:
         figures, device = self.scene.kernel, self.scene.device

@@ -16,7 +16,7 @@ from textual.widgets import Footer, Static
 from vkpulse.analysis.lines import Inside
 from vkpulse.reports.text import printable
 from vkpulse.trace.tables import Kernel, Mode
-from vkpulse.tui.canvas import Canvas, Pane
+from vkpulse.tui.canvas import Canvas, Pane, ScrollingPane
 from vkpulse.tui.charts import BusyChart, SubmitChart
 from vkpulse.tui.detail import Detail
 from vkpulse.tui.frame import Frame
@@ -267,7 +267,7 @@ class View(Frame[None]):
         self._reveal_timeline().go_to_timed()
 
     def action_output(self, pages: float) -> None:
-        if isinstance(self._chosen, Lines | Registers):
+        if isinstance(self._chosen, ScrollingPane):
             self._chosen.scroll_back(pages)
         elif self.output in self._panes:
             self._choose(self.output)

@@ -42,7 +42,7 @@ def notes(evidence: Evidence, plan: Plan, *, clock_failed: bool, counts_vary: bo
     elif clock_failed:
         yield (
             "There are no times: the shader clock stood still or wrapped around, or one invocation ran for more than "
-            "2^32 ticks. Pick a shorter execution with --nth or --shape."
+            "2^32 ticks. Pick a shorter execution with --nth, --groups or --push."
         )
     if not plan.subgroups:
         yield (
