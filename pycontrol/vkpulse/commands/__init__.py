@@ -1,4 +1,5 @@
 """The command line: one file for each verb.
 
-Every verb's file is imported at every start, so each imports what is slow (NumPy, Rich, Vulkan) inside its function.
+Help and shell completion import every verb's file, so each imports what is slow (NumPy, Rich, Vulkan) inside its
+function.
 """

@@ -5,13 +5,13 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated, Any, TextIO
 
 import typer
 
 from vkpulse import __version__
+from vkpulse.commands import completion
 from vkpulse.commands.messages import say
 from vkpulse.errors import VkpulseError
 
@@ -19,7 +19,7 @@ from vkpulse.errors import VkpulseError
 _VERBS = (
     *("run", "top", "record", "report", "export", "capture"),
     *("bench", "diff", "compile", "metrics"),
-    *("demo", "doctor", "env", "install", "keys"),
+    *("demo", "doctor", "env", "install", "keys", "completion"),
 )
 # Whatever follows the program's name belongs to the program, even without "--".
 _LAUNCHING_VERBS = ("run", "top")
@@ -33,9 +33,12 @@ def vkpulse(
 
     \b
     Examples:
-      vkpulse demo                       profile a built-in workload
-      vkpulse run -o app.vkp -- ./app    profile a program and keep the trace
-      vkpulse report app.vkp             read the trace again
+      vkpulse demo                       # profile a built-in workload
+      vkpulse run -o app.vkp -- ./app    # profile a program, keep the trace
+      vkpulse report app.vkp             # read the trace again
+      vkpulse run --lines blur -- ./app  # which lines of a shader are slow?
+      vkpulse bench old.comp new.comp    # is this shader really faster?
+      vkpulse compile blur.comp          # why does it compile slowly?
     """
     if version:
         print(f"vkpulse {__version__}")
@@ -45,7 +48,7 @@ def vkpulse(
         raise typer.Exit(2)
 
 
-def _application(arguments: Sequence[str]) -> typer.Typer:
+def command_line(arguments: Sequence[str] = ()) -> Any:
     """With only the verb that is asked for, if any: a short program's run must not wait for the others to load."""
     app = typer.Typer(
         add_completion=False,
@@ -54,10 +57,9 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
     )
     app.callback(invoke_without_command=True)(vkpulse)
     for verb in [verb for verb in arguments[:1] if verb in _VERBS] or _VERBS:
-        if find_spec(f"vkpulse.commands.{verb}"):
-            function = getattr(import_module(f"vkpulse.commands.{verb}"), verb)
-            app.command(verb, context_settings={"allow_interspersed_args": verb not in _LAUNCHING_VERBS})(function)
-    return app
+        function = getattr(import_module(f"vkpulse.commands.{verb}"), verb)
+        app.command(verb, context_settings={"allow_interspersed_args": verb not in _LAUNCHING_VERBS})(function)
+    return typer.main.get_command(app)
 
 
 def run_command_line(arguments: Sequence[str]) -> int:
@@ -76,7 +78,7 @@ def _run_and_explain(arguments: Sequence[str]) -> int:
         sys.stdout.flush()
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
-        say(f"{error.format_message().rstrip('.')}. See '{context.command_path if context else 'vkpulse'} --help'.")
+        say(f"{_one_line(error.format_message())} See '{context.command_path if context else 'vkpulse'} --help'.")
         return error.exit_code
     except VkpulseError as error:
         say(str(error))
@@ -91,8 +93,16 @@ def _run_and_explain(arguments: Sequence[str]) -> int:
     return status
 
 
+def _one_line(message: str) -> str:
+    """Typer's messages, in the form of ours. It lists an argument's choices on lines of their own."""
+    message = message.replace(":\n\t", ": ").replace(",\n\t", ", ")
+    return message[:1].lower() + message[1:] + "." * (not message.endswith((".", "?", "?)")))
+
+
 def _invoke(arguments: Sequence[str]) -> int:
-    command = typer.main.get_command(_application(arguments))
+    command = command_line(arguments)
+    if not arguments and (request := os.environ.get(completion.VARIABLE)):
+        return completion.answer_shell(command, request)
     try:
         with command.make_context("vkpulse", list(arguments)) as context:
             command.invoke(context)

@@ -5,6 +5,15 @@ from typing import Annotated, Any
 
 import typer
 
+from vkpulse.commands.options import DeviceOption, JsonOption, percent_option, seconds_option
+from vkpulse.commands.shader_options import (
+    CompilerOption,
+    FlagOption,
+    IncludeOption,
+    LanguageOption,
+    TargetOption,
+    parse_flags,
+)
 from vkpulse.errors import VkpulseError
 
 
@@ -51,24 +60,20 @@ def bench(
     cold: Annotated[bool, _option("--cold", help="Empty the caches before every dispatch.")] = False,
     seconds: Annotated[
         float | None,
-        _option("--time", metavar="SECONDS", help="Measure for at most this long. Default: 0.75 a variant."),
+        seconds_option("--time", "--duration", help="Measure for at most this long. Default: 0.75 s a variant."),
     ] = None,
-    floor: Annotated[float, _option(metavar="PERCENT", help="Differences below this are 'same'. Default: 1.")] = 1.0,
+    floor: Annotated[float, percent_option(help="Differences below this are 'same'.")] = 1,
     seed: Annotated[int, _option(metavar="N", help="For the random fills.")] = 0,
-    device: Annotated[str | None, _option(metavar="NAME", help="A part of the device's name, or its number.")] = None,
+    device: DeviceOption = None,
     robust: Annotated[bool, _option("--robust", help="Turn on the device's bounds checks.")] = False,
-    timeout: Annotated[float, _option(metavar="SECONDS", help="Give up on a shader that hangs. Default: 20.")] = 20.0,
-    include: Annotated[Many, _option("--include", "-I", metavar="FOLDER", help="Where to look for includes.")] = None,
-    language: Annotated[
-        str | None, _option(metavar="NAME", help="glsl, hlsl or slang, if the file does not tell.")
-    ] = None,
-    compiler: Annotated[str | None, _option(metavar="NAME", help="glslc, glslang, dxc or slangc.")] = None,
-    target: Annotated[
-        str, _option("--target-env", metavar="ENV", help="vulkan1.0 to 1.3. Default: vulkan1.1.")
-    ] = "vulkan1.1",
+    timeout: Annotated[float, seconds_option(help="Give up on a shader that hangs for this long.")] = 20,
+    include: IncludeOption = None,
+    language: LanguageOption = None,
+    compiler: CompilerOption = None,
+    target: TargetOption = "vulkan1.1",
     optimize: Annotated[bool, _option("--optimize", "-O", help="Optimise the SPIR-V before the driver does.")] = False,
-    flag: Annotated[Many, _option(metavar="FLAG", help="Pass this to the compiler.")] = None,
-    as_json: Annotated[bool, _option("--json", help="Print JSON, with times in nanoseconds.")] = False,
+    flag: FlagOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Say whether one compute shader is really faster than another.
 
@@ -107,7 +112,7 @@ def bench(
         target=target,
         optimize="speed" if optimize else None,
         compiler=compiler,
-        flags=flag or (),
+        flags=parse_flags(flag),
     )
     import json
 

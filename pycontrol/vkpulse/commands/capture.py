@@ -1,4 +1,3 @@
-import re
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -9,21 +8,23 @@ from typing import Annotated
 import typer
 
 from vkpulse.commands.choosing import GroupsOption, PushOption, parse_groups, parse_push_constants
-from vkpulse.commands.connecting import CONNECT, KeysOption, check_seconds
+from vkpulse.commands.connecting import CONNECT, KeysOption
 from vkpulse.commands.messages import say
+from vkpulse.commands.options import LabelOption, kernel_option, seconds_option, size_option
 from vkpulse.commands.profiling import ToolName
 from vkpulse.errors import VkpulseError
 from vkpulse.target.environment import inherited_environment
-
-_BYTES = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+from vkpulse.units import parse_time
 
 
 def capture(
-    tool_name: Annotated[ToolName, typer.Argument(metavar="{renderdoc,rgp}", help="The tool.")],
+    tool_name: Annotated[
+        ToolName, typer.Argument(metavar="TOOL", help="renderdoc, or rgp for the Radeon GPU Profiler.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", readable=False, help="The capture.")],
     command: Annotated[list[str] | None, typer.Argument(metavar="[-- APP...]", help="A program to launch.")] = None,
-    select: Annotated[str | None, typer.Option(metavar="KERNEL", help="A name, a glob or an id prefix.")] = None,
-    label: Annotated[str | None, typer.Option(metavar="GLOB", help="Only inside a matching debug label.")] = None,
+    select: Annotated[str | None, kernel_option("What to capture", "--select")] = None,
+    label: LabelOption = None,
     groups: GroupsOption = None,
     push: PushOption = None,
     nth: Annotated[int, typer.Option(metavar="N", help="Which such execution, from the launch or from now.")] = 1,
@@ -32,23 +33,20 @@ def capture(
     ] = None,
     connect: Annotated[str | None, CONNECT] = None,
     keys: KeysOption = None,
-    wait: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", callback=check_seconds, help="With --connect: when to give up."),
-    ] = None,
+    wait: Annotated[float | None, seconds_option(help="With --connect: give up after this long.")] = None,
     again: Annotated[bool, typer.Option("--again", help="With --connect: repeat a transfer that failed.")] = False,
-    buffer_size: Annotated[str | None, typer.Option(metavar="SIZE", help="rgp: its trace buffer, as in 256M.")] = None,
+    buffer_size: Annotated[int | None, size_option(help="rgp: its trace buffer, as in 256M.")] = None,
     frame: Annotated[bool, typer.Option("--frame", help="rgp: the next whole frame instead of the submit.")] = False,
 ) -> None:
-    """Capture the submit that holds a chosen dispatch, with RenderDoc or the Radeon GPU Profiler.
+    """Capture a chosen dispatch with RenderDoc or AMD's RGP.
 
-    A launched program runs on to its end, and its exit status becomes ours.
+    The file holds the dispatch's whole submit. A launched program runs on to its end, and its exit status becomes ours.
 
     \b
     Examples:
       vkpulse capture rgp --select matmul --nth 3 -o m.rgp -- ./app
-      vkpulse capture renderdoc --select 'blur*' --slower-than 5ms -o blur.rdc -- ./app
-      vkpulse capture renderdoc --select blur -o blur.rdc --connect tcp://board:7733
+      vkpulse capture renderdoc --select blur --slower-than 5ms -o b.rdc ./app
+      vkpulse capture renderdoc --select blur -o b.rdc --connect 4711
     """
     if bool(command) == (connect is not None):
         raise VkpulseError("give either a program after '--' or --connect.", 2)
@@ -60,7 +58,6 @@ def capture(
         raise VkpulseError("--again takes no choice of kernel." if again else "choose with --select or --label.", 2)
 
     import vkpulse
-    from vkpulse.analysis.phase import parse_time
     from vkpulse.capture.launching import capture_launched
     from vkpulse.capture.tool import ToolOptions
     from vkpulse.capture.tools import tool_named
@@ -74,7 +71,7 @@ def capture(
         slower_than=None if slower_than is None else parse_time(slower_than),
     )
     if command:
-        tool = tool_named(tool_name.value, ToolOptions(_parse_size(buffer_size) if buffer_size else None, frame))
+        tool = tool_named(tool_name.value, ToolOptions(buffer_size, frame))
         raise typer.Exit(capture_launched(command, inherited_environment(), tool, selector, output, say))
     # Leaving by an exception withdraws the request.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -107,10 +104,3 @@ def _progress_bar() -> Iterator[Callable[[int, int], None]]:
     finally:
         if bar.live.is_started:
             bar.stop()
-
-
-def _parse_size(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([kmg]?)i?b?", text.lower(), re.ASCII)
-    if not match or not (size := round(float(match[1]) * _BYTES[match[2]])):
-        raise VkpulseError(f"'{text}' is not a size. Write it like 256M or 1G.", 2)
-    return size

@@ -1,5 +1,3 @@
-import re
-import shlex
 import signal
 import sys
 from pathlib import Path
@@ -7,13 +5,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from vkpulse.commands.options import DeviceOption, JsonOption, chip_option, kernel_option, seconds_option, size_option
+from vkpulse.commands.shader_options import (
+    CompilerOption,
+    DefineOption,
+    EntryOption,
+    FlagOption,
+    IncludeOption,
+    LanguageOption,
+    TargetOption,
+    parse_flags,
+)
 from vkpulse.errors import VkpulseError
 
 if TYPE_CHECKING:
     from vkpulse.compiling.investigation import Request
     from vkpulse.compiling.results import Investigation
 
-_UNITS = {"m": 10**6, "mi": 2**20, "g": 10**9, "gi": 2**30}
+_LEAST_MEMORY = 100_000
 _LONGEST_TIMEOUT = 10**6
 _TRACE_MAGIC = b"VKPULSE\x1a"  # the decoder has it too, but brings NumPy, which would delay the findings
 
@@ -27,46 +36,37 @@ def compile(
     predict_only: Annotated[
         bool, typer.Option("--predict-only", help="Stop after the findings; time nothing.")
     ] = False,
-    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="The time limit of each stage.")] = 60,
+    timeout: Annotated[float, seconds_option(help="The time limit of each stage.")] = 60,
     memory: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Its memory limit, such as 4GB. By default 3/4 of what is free.")
+        int | None, size_option(help="Its memory limit, as in 4GB. Default: 3/4 of what is free.")
     ] = None,
-    amd: Annotated[str | None, typer.Option(metavar="CHIP", help="Use RADV for this chip, such as navi21.")] = None,
-    device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A part of the device's name, or its number.")
-    ] = None,
+    amd: Annotated[str | None, chip_option("Use RADV for this AMD chip, such as navi21.")] = None,
+    device: DeviceOption = None,
     isa: Annotated[bool, typer.Option("--isa", help="Add registers and assembly.")] = False,
     passes: Annotated[
         bool, typer.Option("--passes", help="List every pass of spirv-opt, not just the slowest.")
     ] = False,
-    kernel: Annotated[
-        str | None, typer.Option("--kernel", metavar="KERNEL", help="Of a trace; by default the slowest to create.")
-    ] = None,
-    entry: Annotated[str | None, typer.Option(metavar="NAME", help="The entry point, if there are several.")] = None,
+    kernel: Annotated[str | None, kernel_option("Of a trace, instead of its slowest to create")] = None,
+    entry: EntryOption = None,
     stage: Annotated[
-        str | None, typer.Option("--stage", metavar="STAGE", help="compute, vertex or fragment, if nothing tells.")
+        str | None,
+        typer.Option("--stage", metavar="STAGE", help="compute, vertex or fragment, if the file does not tell."),
     ] = None,
-    language: Annotated[str | None, typer.Option(metavar="NAME", help="glsl, hlsl or slang, if nothing tells.")] = None,
-    defines: Annotated[
-        list[str] | None, typer.Option("--define", "-D", metavar="NAME[=VALUE]", help="A macro.")
-    ] = None,
-    includes: Annotated[
-        list[Path] | None, typer.Option("--include", "-I", metavar="FOLDER", help="Look for includes here too.")
-    ] = None,
+    language: LanguageOption = None,
+    defines: DefineOption = None,
+    includes: IncludeOption = None,
     spec: Annotated[
-        list[str] | None, typer.Option(metavar="ID=VALUE", help="A specialization constant, by id or name.")
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A specialization constant, by name or id.")
     ] = None,
-    compiler: Annotated[str | None, typer.Option(metavar="NAME", help="glslang, glslc, dxc or slangc.")] = None,
-    target_env: Annotated[str, typer.Option(metavar="ENV", help="vulkan1.0 to vulkan1.3.")] = "vulkan1.1",
-    flags: Annotated[
-        list[str] | None,
-        typer.Option("--flag", "--flags", metavar="FLAGS", help="Your own compiler flags; or put them after --."),
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with times in nanoseconds.")] = False,
+    compiler: CompilerOption = None,
+    target_env: TargetOption = "vulkan1.1",
+    flags: FlagOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Say why a shader compiles slowly: which stage, and which line.
 
     The findings come first. Each stage is then timed in a process of its own; Ctrl-C prints what is known so far.
+    Whatever follows -- goes to the compiler.
 
     \b
     Examples:
@@ -83,11 +83,13 @@ def compile(
 
     if not 0 < timeout <= _LONGEST_TIMEOUT:
         raise VkpulseError(f"--timeout {timeout:g} is out of range. Give the seconds that one stage may take.", 2)
+    if memory is not None and memory < _LEAST_MEMORY:
+        raise VkpulseError(f"no compiler fits in {memory:,} bytes. Give --memory a unit, as in 500MB.", 2)
     if predict_only and (confirm or isa or amd is not None):
         raise VkpulseError("--predict-only compiles nothing. Leave it out to use --confirm, --isa or --amd.", 2)
     if device is not None and amd is not None:
         raise VkpulseError("--amd makes a device of its own. Leave out --device.", 2)
-    limits = Limits(timeout) if memory is None else Limits(timeout, _bytes(memory))
+    limits = Limits(timeout) if memory is None else Limits(timeout, memory)
     own_flags = _compiler_flags(flags or [], after_dashes or [])
 
     subject, values = str(shader), {}
@@ -163,14 +165,4 @@ def _is_trace(path: Path) -> bool:
 def _compiler_flags(quoted: list[str], after_dashes: list[str]) -> list[str]:
     if after_dashes and not after_dashes[0].startswith("-"):
         raise VkpulseError(f"'{after_dashes[0]}' is one shader too many. Give one, and compiler flags after --.", 2)
-    try:
-        return [*(flag for text in quoted for flag in shlex.split(text)), *after_dashes]
-    except ValueError as error:
-        raise VkpulseError(f"--flag cannot be split: {str(error).lower()}. Write them as for a shell.", 2) from None
-
-
-def _bytes(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([mg]i?)b?", text.lower())
-    if not match or not float(match[1]):
-        raise VkpulseError(f"'{text}' is not an amount of memory. Write it like 500MB or 4GB.", 2)
-    return int(float(match[1]) * _UNITS[match[2]])
+    return [*parse_flags(quoted), *after_dashes]

@@ -2,6 +2,7 @@ import sys
 
 import typer
 
+from vkpulse.children import SAFE_IMPORTS, module_command
 from vkpulse.commands.profiling import BudgetOption, OutputOption, TimingOption, environment_with, profile
 from vkpulse.errors import VkpulseError
 from vkpulse.target.launcher import LayerNeverLoadedError
@@ -17,10 +18,9 @@ def demo(output: OutputOption = None, timing: TimingOption = None, budget: Budge
       vkpulse demo
       vkpulse demo -o demo.vkp && vkpulse report demo.vkp --kernel smooth
     """
-    # PYTHONSAFEPATH keeps a folder named vulkan in the user's own project from being imported.
-    environment = environment_with(timing, budget) | {"PYTHONSAFEPATH": "1"}
+    environment = environment_with(timing, budget) | SAFE_IMPORTS
     try:
-        status = profile([sys.executable, "-m", "vkpulse.gpu.demo"], environment, output, sys.stdout)
+        status = profile(module_command("vkpulse.gpu.demo"), environment, output, sys.stdout)
     except LayerNeverLoadedError as error:
         from vkpulse.gpu.demo import NO_GPU_STATUS
 

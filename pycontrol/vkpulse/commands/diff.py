@@ -1,5 +1,4 @@
 import glob
-import math
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +6,7 @@ from typing import Annotated
 import typer
 
 from vkpulse.commands.messages import say
+from vkpulse.commands.options import FromOption, JsonOption, LabelOption, ToOption, kernel_option, percent_option
 from vkpulse.errors import VkpulseError
 
 _SEVERAL = "For several traces a side give a folder, a glob in quotes, or --old and --new for each."
@@ -20,24 +20,20 @@ def diff(
     old: Annotated[list[str] | None, typer.Option(metavar="T.vkp", help="One more old trace.")] = None,
     new: Annotated[list[str] | None, typer.Option(metavar="T.vkp", help="One more new trace.")] = None,
     fail_above: Annotated[
-        str | None, typer.Option(metavar="PERCENT", help="Exit with 1 if a kernel is surely slower by more than this.")
+        float | None, percent_option(help="Exit with 1 if a kernel is surely slower by more than this.")
     ] = None,
     floor: Annotated[
-        str | None, typer.Option(metavar="PERCENT", help="The noise floor. Default: 5, or 2 with three traces a side.")
+        float | None, percent_option(help="The noise floor. Default on a GPU: 5, or 2 with three traces a side.")
     ] = None,
-    kernel: Annotated[
-        str | None, typer.Option("--kernel", metavar="KERNEL", help="Only these kernels: name, glob or id prefix.")
-    ] = None,
-    start: Annotated[
-        str | None, typer.Option("--from", metavar="TIME", help="In each trace, start here: 1.5s, 200ms or steady.")
-    ] = None,
-    end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="In each trace, end here.")] = None,
-    label: Annotated[str | None, typer.Option(metavar="GLOB", help="Only work inside such a debug label.")] = None,
+    kernel: Annotated[str | None, kernel_option("Only these kernels")] = None,
+    start: FromOption = None,
+    end: ToOption = None,
+    label: LabelOption = None,
     everything: Annotated[bool, typer.Option("--all", help="List every kernel and shape.")] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with times in nanoseconds.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
-    """Say which kernels got slower or faster between runs of a program.
+    """Say which kernels got slower or faster between runs.
 
     \b
     Examples:
@@ -56,7 +52,7 @@ def diff(
         raise VkpulseError("--markdown and --json both pick the output. Give one of them.", 2)
     if len(sides or ()) not in (0, 2) or not (sides or (old and new)):
         raise VkpulseError(f"diff takes an old and a new trace. {_SEVERAL}", 2)
-    above, noise = _fraction(fail_above, "--fail-above"), _fraction(floor, "--floor")
+    above, noise = (None if percent is None else percent / 100 for percent in (fail_above, floor))
     files = _files([*(sides or ())[:1], *(old or ())]), _files([*(sides or ())[1:], *(new or ())])
     before, after = ([run_of(open_trace(path), str(path), Phase(start, end, label)) for path in own] for own in files)
     result = compare_runs(before, after, noise, kernel)
@@ -77,18 +73,6 @@ def diff(
         else:
             say(gate_sentence(result, above))
         raise typer.Exit(1 if result.regressions(above) else 0)
-
-
-def _fraction(text: str | None, flag: str) -> float | None:
-    if text is None:
-        return None
-    try:
-        percent = float(text.strip().removesuffix("%"))
-    except ValueError:
-        percent = math.nan
-    if not 0 <= percent < math.inf:
-        raise VkpulseError(f"'{text}' is not a percentage. Write it like {flag} 5.", 2)
-    return percent / 100
 
 
 def _files(names: list[str]) -> list[Path]:

@@ -21,9 +21,10 @@ def doctor(
     from itertools import chain
 
     from vkpulse.commands.checks import Verdict, run_checks
+    from vkpulse.commands.messages import hint
     from vkpulse.commands.stream_checks import check_libzmq, check_process
-    from vkpulse.reports.text import printable
     from vkpulse.target.environment import inherited_environment
+    from vkpulse.text import printable
 
     failed = False
     environment = inherited_environment()
@@ -36,4 +37,6 @@ def doctor(
             ):
                 print(margin + line, flush=True)
                 margin = " " * len(margin)
+    if not failed:
+        hint(f"next: vkpulse top --connect {pid}" if pid else "next: 'vkpulse demo', or 'vkpulse run -- ./app'.")
     raise typer.Exit(1 if failed else 0)

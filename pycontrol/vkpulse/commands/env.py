@@ -11,7 +11,7 @@ def env() -> None:
     They do not switch it on: VKPULSE=1 or VK_INSTANCE_LAYERS=VK_LAYER_VKPULSE_profiler does.
 
     \b
-    Example:
+    Examples:
       eval "$(vkpulse env)"
       VKPULSE=1 VKPULSE_OUTPUT=app.vkp ./app
     """

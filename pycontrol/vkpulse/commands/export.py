@@ -3,9 +3,15 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.commands.messages import say
-from vkpulse.commands.report import TraceArgument
+from vkpulse.commands.messages import hint, say
+from vkpulse.commands.options import TraceArgument, kernel_option
 from vkpulse.errors import VkpulseError
+
+_NEXT = {
+    ".html": "Open it in a browser. It shows the program's command line and names.",
+    ".pftrace": "Open it at ui.perfetto.dev.",
+    ".spv": "'spirv-dis' lists it, and 'vkpulse bench' and 'vkpulse compile' take it.",
+}
 
 
 def export(
@@ -13,18 +19,16 @@ def export(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="OUT", readable=False, help="Its suffix picks the format.")
     ],
-    kernel: Annotated[
-        str | None, typer.Option("--kernel", metavar="KERNEL", help="For .spv: a name, a glob or an id prefix.")
-    ] = None,
+    kernel: Annotated[str | None, kernel_option("The kernel for a .spv file")] = None,
 ) -> None:
     """Convert a trace for other tools.
 
     \b
     Examples:
-      vkpulse export app.vkp -o app.html       one page, to attach to a bug report
-      vkpulse export app.vkp -o app.pftrace    a timeline for Perfetto
-      vkpulse export app.vkp -o app.csv        a row for each timed execution
-      vkpulse export app.vkp -o app.parquet    the same, for pandas or DuckDB
+      vkpulse export app.vkp -o app.html       # one page, for a bug report
+      vkpulse export app.vkp -o app.pftrace    # a timeline for Perfetto
+      vkpulse export app.vkp -o app.csv        # a row for each timed execution
+      vkpulse export app.vkp -o app.parquet    # the same, for pandas or DuckDB
       vkpulse export app.vkp -o k.spv --kernel matmul
     """
     if (kernel is not None) != (output.suffix.lower() == ".spv"):
@@ -39,3 +43,4 @@ def export(
         raise VkpulseError(f"{output} is the trace itself. Give -o another name.")
     for caveat in reports.export(opened, output) if kernel is None else write_spirv(opened, kernel, output):
         say(caveat)
+    hint(f"wrote {output}. {_NEXT.get(output.suffix.lower(), '')}".strip())

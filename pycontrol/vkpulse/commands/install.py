@@ -11,12 +11,12 @@ def install(remove: Annotated[bool, typer.Option("--remove", help="Undo an earli
     off until VKPULSE=1 or VK_INSTANCE_LAYERS=VK_LAYER_VKPULSE_profiler is set.
 
     \b
-    Example:
+    Examples:
       vkpulse install
       VKPULSE=1 VKPULSE_OUTPUT=app.vkp ./app
     """
-    from vkpulse.reports.text import printable
     from vkpulse.target import manifests
+    from vkpulse.text import printable
 
     if remove:
         lines = [f"Removed {path}" for path in manifests.remove(os.environ)] or ["Nothing was installed."]

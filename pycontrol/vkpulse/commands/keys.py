@@ -18,8 +18,8 @@ def keys(
       vkpulse keys
       vkpulse keys --add laptop
     """
-    from vkpulse.reports.text import printable
     from vkpulse.target.keys import CONTROLLER, TARGET, make_keys
+    from vkpulse.text import printable
 
     name = CONTROLLER if add is None else add
     make_keys(folder, name)

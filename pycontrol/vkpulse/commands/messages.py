@@ -6,7 +6,13 @@ from contextlib import suppress
 
 def say(message: str) -> None:
     """One line, safe for a terminal whatever names it quotes."""
-    from vkpulse.reports.text import printable
+    from vkpulse.text import printable
 
     with suppress(OSError):
         print(f"vkpulse: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def hint(message: str) -> None:
+    """What to do next. It is for a person, so scripts and logs do not get it."""
+    if sys.stderr.isatty():
+        say(message)

@@ -1,5 +1,4 @@
 import re
-import signal
 import time
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,7 @@ import typer
 
 from vkpulse.commands.connecting import KeysOption
 from vkpulse.commands.messages import say
+from vkpulse.commands.stopping import note_stop_signals
 
 _TURN = 1.0
 
@@ -16,7 +16,9 @@ def metrics(
     more: Annotated[list[str] | None, typer.Argument(metavar="[ENDPOINT]...", hidden=True)] = None,
     connect: Annotated[
         list[str] | None,
-        typer.Option(metavar="[NAME=]ENDPOINT...", help="tcp://HOST:PORT, ipc://PATH, or a process id."),
+        typer.Option(
+            metavar="[NAME=]ENDPOINT...", help="Running programs: tcp://HOST:PORT, ipc://PATH, or a process id."
+        ),
     ] = None,
     targets: Annotated[
         Path | None,
@@ -28,15 +30,15 @@ def metrics(
     ] = 32,
     keys: KeysOption = None,
 ) -> None:
-    """Serve running programs' figures to Prometheus, until Ctrl-C.
+    """Serve running programs' figures to Prometheus.
 
-    Targets may start late, end and restart. With none given, it serves this user's programs on this machine that were
-    started with VKPULSE=1.
+    It runs until Ctrl-C. Targets may start late, end and restart. With none given, it serves this user's programs on
+    this machine that were started with VKPULSE=1.
 
     \b
     Examples:
       vkpulse metrics
-      vkpulse metrics --connect left=tcp://10.0.0.7:7733 right=tcp://10.0.0.8:7733 --keys vkpulse-keys/controller
+      vkpulse metrics --connect left=tcp://board:7733 --keys vkpulse-keys/controller
       vkpulse metrics --targets boards.txt --keys vkpulse-keys/controller
     """
     address = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):([0-9]{1,5})", listen, re.ASCII)
@@ -48,10 +50,7 @@ def metrics(
     from vkpulse.metrics.watcher import Settings
     from vkpulse.target.endpoints import is_loopback
 
-    signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda received, _: signals.append(received))
-
+    signals = note_stop_signals()
     host = address[1].strip("[]")
     with (
         Fleet([*(connect or ()), *(more or ())], targets, Settings(keys, kernels, say)) as fleet,

@@ -10,6 +10,7 @@ from typing import Annotated, TextIO
 import typer
 
 from vkpulse.commands.messages import say
+from vkpulse.commands.options import percent_option
 from vkpulse.errors import VkpulseError
 from vkpulse.target.environment import inherited_environment
 from vkpulse.target.launcher import launch
@@ -39,14 +40,15 @@ OutputOption = Annotated[
 TimingOption = Annotated[
     Timing | None,
     typer.Option(
+        metavar="MODE",
         help="each: time every dispatch, pass and copy alone, which serialises work that overlaps. "
         "barriers: time the spans between the program's own barriers. "
-        "auto (the default): time short runs in full and sample long ones."
+        "auto (the default): time short runs in full and sample long ones.",
     ),
 ]
 BudgetOption = Annotated[
     float | None,
-    typer.Option(metavar="PERCENT", callback=_check_budget, help="The slowdown that auto may cause; 1 by default."),
+    percent_option(callback=_check_budget, help="The slowdown that auto may cause. Default: 1."),
 ]
 GeometryOption = Annotated[
     bool,

@@ -1,14 +1,16 @@
 import math
-import signal
+import shlex
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vkpulse.commands.connecting import CONNECT, KeysOption, check_seconds
+from vkpulse.commands.connecting import CONNECT, KeysOption
 from vkpulse.commands.messages import say
+from vkpulse.commands.options import seconds_option
 from vkpulse.commands.profiling import Timing
+from vkpulse.commands.stopping import note_stop_signals
 from vkpulse.errors import VkpulseError
 
 if TYPE_CHECKING:
@@ -21,36 +23,30 @@ _SILENT_WAIT = 1.0
 def record(
     connect: Annotated[str, CONNECT],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="T.vkp", readable=False, help="The trace.")],
-    duration: Annotated[
-        float | None, typer.Option(metavar="SECONDS", callback=check_seconds, help="Stop this long after connecting.")
+    duration: Annotated[float | None, seconds_option(help="Stop this long after connecting.")] = None,
+    wait: Annotated[float | None, seconds_option(help="Give up after this long with no connection.")] = None,
+    timing: Annotated[
+        Timing | None,
+        typer.Option(metavar="MODE", help="Switch the program to each, barriers or auto while recording."),
     ] = None,
-    wait: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", callback=check_seconds, help="Give up after so long with no connection."),
-    ] = None,
-    timing: Annotated[Timing | None, typer.Option(help="Switch the program to this mode while recording.")] = None,
     follow: Annotated[bool, typer.Option("--follow", help="Go on recording when the program restarts.")] = False,
     keys: KeysOption = None,
 ) -> None:
-    """Record a running program to a trace, until it ends or Ctrl-C.
+    """Record a running program to a trace.
 
-    It waits for a program that has not started, and reconnects by itself. Counts are exact from the program's start;
-    times cover what was recorded.
+    It goes on until the program ends, or Ctrl-C. It waits for a program that has not started, and reconnects by itself.
+    Counts are exact from the program's start; times cover what was recorded.
 
     \b
     Examples:
-      vkpulse record --connect 4711 -o app.vkp --duration 10
-      vkpulse record --connect tcp://board:7733 --keys vkpulse-keys/controller -o app.vkp
+      vkpulse record --connect 4711 -o app.vkp --duration 10s
+      vkpulse record --connect tcp://board:7733 --keys vkpulse-keys/controller \\
+        -o app.vkp
     """
     from vkpulse.target.feed import Feed
     from vkpulse.target.recording import Recording
 
-    # An exception could come between two writes.
-    signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda received, _: signals.append(received))
-
+    signals = note_stop_signals()
     with Recording(output) as recording, Feed(connect, keys, follow, recording) as feed:
         dropped = _record(feed, signals, duration or math.inf, wait or math.inf, timing, follow)
     if not feed.generation:
@@ -60,7 +56,7 @@ def record(
             128 + signals[0] if signals else 1,
         )
     losses = f", without {dropped:,} batches that were dropped" if dropped else ""
-    say(f"wrote {output}{losses}. See 'vkpulse report {output}'.")
+    say(f"wrote {output}{losses}. Next: vkpulse report {shlex.quote(str(output))}")
 
 
 def _record(feed: "Feed", signals: list[int], duration: float, wait: float, timing: Timing | None, follow: bool) -> int:

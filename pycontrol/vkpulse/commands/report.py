@@ -1,36 +1,35 @@
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from vkpulse.commands.options import (
+    FromOption,
+    JsonOption,
+    LabelOption,
+    ToOption,
+    TraceArgument,
+    chip_option,
+    kernel_option,
+)
 from vkpulse.errors import VkpulseError
-
-TraceArgument = Annotated[Path, typer.Argument(metavar="T.vkp", readable=False, help="A trace from 'vkpulse run -o'.")]
 
 
 def report(
     trace: TraceArgument,
-    kernel: Annotated[
-        str | None, typer.Option("--kernel", metavar="KERNEL", help="Show a kernel in detail: name, glob or id prefix.")
-    ] = None,
-    start: Annotated[
-        str | None, typer.Option("--from", metavar="TIME", help="Leave out work before this: 1.5s, 200ms or steady.")
-    ] = None,
-    end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Leave out work after this.")] = None,
+    kernel: Annotated[str | None, kernel_option("Show a kernel in detail")] = None,
+    start: FromOption = None,
+    end: ToOption = None,
     frames: Annotated[bool, typer.Option("--frames", help="List every frame.")] = False,
-    label: Annotated[
-        str | None, typer.Option(metavar="GLOB", help="Keep only work inside a matching debug label.")
-    ] = None,
+    label: LabelOption = None,
     amd: Annotated[
-        str | None,
-        typer.Option(
-            metavar="CHIP", help="With --kernel: its registers and assembly on this AMD chip, such as navi21."
-        ),
+        str | None, chip_option("With --kernel: its registers and assembly on this AMD chip, such as navi21.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with times in nanoseconds.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Say where the GPU time in a trace went.
+
+    It also reads what vkpulse-sample wrote on a board without Vulkan.
 
     \b
     Examples:

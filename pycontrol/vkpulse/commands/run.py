@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from vkpulse.commands.choosing import GroupsOption, PushOption, parse_groups, parse_push_constants
-from vkpulse.commands.connecting import CONNECT, KeysOption, check_seconds
+from vkpulse.commands.connecting import CONNECT, KeysOption
+from vkpulse.commands.options import seconds_option
 from vkpulse.commands.profiling import (
     BudgetOption,
     FrameLabelOption,
@@ -15,6 +16,15 @@ from vkpulse.commands.profiling import (
     TimingOption,
     environment_with,
     profile,
+)
+from vkpulse.commands.shader_options import (
+    CompilerOption,
+    DefineOption,
+    EntryOption,
+    FlagOption,
+    IncludeOption,
+    LanguageOption,
+    parse_flags,
 )
 from vkpulse.errors import VkpulseError
 
@@ -39,27 +49,25 @@ def run(
             metavar="KERNEL=SHADER", help="Let an edited shader take turns with the kernel, and compare them."
         ),
     ] = None,
-    entry: Annotated[str | None, typer.Option(metavar="NAME", help="With --replace: the entry point.")] = None,
-    define: Annotated[
-        list[str] | None, typer.Option("--define", "-D", metavar="NAME=VALUE", help="With --replace: a macro.")
-    ] = None,
-    include: Annotated[
-        list[Path] | None,
-        typer.Option("--include", "-I", metavar="FOLDER", help="With --replace: where to look for includes."),
-    ] = None,
+    entry: EntryOption = None,
+    define: DefineOption = None,
+    include: IncludeOption = None,
+    language: LanguageOption = None,
+    compiler: CompilerOption = None,
+    flag: FlagOption = None,
     groups: GroupsOption = None,
     push: PushOption = None,
     connect: Annotated[str | None, CONNECT] = None,
     keys: KeysOption = None,
-    duration: Annotated[
-        float | None, typer.Option(metavar="SECONDS", callback=check_seconds, help="With --connect: when to stop.")
-    ] = None,
+    duration: Annotated[float | None, seconds_option(help="With --connect: stop after this long.")] = None,
 ) -> None:
     """Profile a program, and report when it ends.
 
     The program keeps its standard input and output, and its exit status becomes ours. The report goes to standard
-    error, and covers every Vulkan process that the program starts. --lines and --replace also work with --connect,
-    on a program that was started with VKPULSE_LINES=1.
+    error, and covers every Vulkan process that the program starts.
+
+    --groups and --push narrow --lines and --replace to one shape. Both also work with --connect, on a program that was
+    started with VKPULSE_LINES=1. The options from --entry to --flag are for the shader of --replace.
 
     \b
     Examples:
@@ -77,6 +85,7 @@ def run(
         (replace is not None and not (kernel and shader), "write --replace like matmul=edited.comp"),
         (lines is None and nth is not None, "--nth goes with --lines"),
         (replace is None and (entry or define or include), "--entry, --define and --include go with --replace"),
+        (replace is None and (language or compiler or flag), "--language, --compiler and --flag go with --replace"),
         (kernel is None and (groups or push), "--groups and --push go with --lines or --replace"),
         (kernel is None and not command, "--connect goes with --lines or --replace; else use 'vkpulse record'"),
         (command and (keys or duration), "--keys and --duration go with --connect"),
@@ -94,10 +103,14 @@ def run(
 
     from vkpulse.capture.selector import Selector
     from vkpulse.commands import swapping
+    from vkpulse.shaders import Options
+    from vkpulse.shaders.entries import split_define
 
     selector = Selector(kernel, None, parse_groups(groups), parse_push_constants(push), 1 if nth is None else nth)
     if shader:
-        order = swapping.replacing(selector, Path(shader).expanduser(), entry, define or (), include or ())
+        macros = dict(map(split_define, define or ()))
+        options = Options(entry, defines=macros, includes=include or (), compiler=compiler, flags=parse_flags(flag))
+        order = swapping.replacing(selector, Path(shader).expanduser(), options, language)
     else:
         order = swapping.probing(selector, nth)
     if command:

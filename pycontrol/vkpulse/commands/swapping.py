@@ -1,7 +1,6 @@
 """run --lines and run --replace: the order, the run, and what came of it."""
 
 import math
-import signal
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -12,10 +11,10 @@ from typing import TextIO
 from vkpulse.analysis import analyse
 from vkpulse.capture.selector import Selector
 from vkpulse.commands.messages import say
+from vkpulse.commands.stopping import note_stop_signals
 from vkpulse.errors import VkpulseError
 from vkpulse.reports.terminal import print_trials
 from vkpulse.shaders import Options
-from vkpulse.shaders.entries import split_define
 from vkpulse.swap.probing import Probing
 from vkpulse.swap.replacing import Replacing
 from vkpulse.swap.running import Swapping
@@ -27,10 +26,8 @@ def probing(selector: Selector, nth: int | None) -> Swapping:
     return Swapping(selector, nth or 0, Probing(only_one=nth is not None), say)
 
 
-def replacing(
-    selector: Selector, shader: Path, entry: str | None, defines: Sequence[str], includes: Sequence[Path]
-) -> Swapping:
-    casting = Replacing(shader, Options(entry, defines=dict(map(split_define, defines)), includes=includes))
+def replacing(selector: Selector, shader: Path, options: Options, language: str | None) -> Swapping:
+    casting = Replacing(shader, options, language)
     say(f"{shader.name} takes turns with {selector}, and the program really gets its results.")
     return Swapping(selector, 0, casting, say)
 
@@ -45,10 +42,7 @@ def swap_in_launched(
 def swap_in_running(
     swapping: Swapping, endpoint: str, keys: Path | None, seconds: float | None, output: Path | None, file: TextIO
 ) -> int:
-    # An exception could come between two writes.
-    signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda received, _: signals.append(received))
+    signals = note_stop_signals()
     until = time.monotonic() + (seconds or math.inf)
     say(f"asking {endpoint} for {swapping.selector}. Ctrl-C stops.")
     with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:

@@ -31,7 +31,9 @@ def top(
     frame_label: FrameLabelOption = None,
     isa: IsaOption = False,
     lines: Annotated[bool, typer.Option("--lines", help="Let the key i measure the lines of a kernel.")] = False,
-    capture: Annotated[ToolName | None, typer.Option(help="Let the key c capture a kernel with this tool.")] = None,
+    capture: Annotated[
+        ToolName | None, typer.Option(metavar="TOOL", help="Let the key c capture with renderdoc or rgp.")
+    ] = None,
 ) -> None:
     """Watch a running program, or browse a trace.
 
@@ -119,8 +121,8 @@ def _browse(path: Path) -> None:
 
 
 def _pick(keys: Path | None) -> None:
-    from vkpulse.reports.text import printable
     from vkpulse.target.discovery import running_programs
+    from vkpulse.text import printable
 
     if _has_terminal():
         from vkpulse.tui.sessions import pick_and_watch
