@@ -36,6 +36,9 @@ def test_lines_of_a_kernel_that_runs_once_are_counted_and_timed(launch):
     assert profile.status == 0, profile.output
     assert "Inside three:" in profile.output
     assert "Next: vkpulse report" in profile.output
+    assert "Then: vkpulse run --replace three=edited.comp -- APP" in profile.output
+    assert "Next: vkpulse run --lines six -- APP" in vkpulse("report", profile.trace, "--kernel", "six").output
+    assert "is from --lines or --replace" in " ".join(vkpulse("diff", profile.trace, profile.trace).output.split())
     kernel = profile.kernels["three"]
     assert iterations(kernel) == 30 * kernel["functions"][0]["calls"]
     assert kernel["functions"][0]["max_cycles"] > 0

@@ -92,7 +92,7 @@ def print_bench(result: BenchResult, file: TextIO) -> None:
         Row(variant.name, list(cells.values()), STYLES.get(variant.verdict, ""))
         for variant, cells in zip(result.variants, columns, strict=True)
     ]
-    page.table(Row("variant", list(columns[0])), rows)
+    page.table(Row("Variant", list(columns[0])), rows)
     page.gap()
     for warning in result.warnings[:_MOST_WARNINGS]:
         page.paragraph(warning, "yellow", "! ")
@@ -101,6 +101,8 @@ def print_bench(result: BenchResult, file: TextIO) -> None:
     page.gap()
     for line in _set_up(result):
         page.paragraph(line, "dim")
+    if not _none_differs(result):
+        page.command("Next, on a program's real data: vkpulse run --replace KERNEL=SHADER -- APP")
     page.print()
 
 

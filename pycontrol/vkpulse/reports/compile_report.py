@@ -114,7 +114,9 @@ def _headline(found: Investigation) -> str:
         return f"It compiles quickly here: {driver.tool} takes {duration(driver.outcome.ns)}.{doubt}"
     # Of several that never ended, the first is the one that the user's own build meets.
     cut = (stage for stage in found.stages if stage.outcome.cut_short)
-    slowest = next(cut, None) or max(found.stages, key=lambda stage: stage.outcome.cpu_ns)
+    alike = [driver_stage(level) for level in LEVELS if effect_on_driver(found, level) == "same"]
+    distinct = (stage for stage in found.stages if stage.name not in alike)
+    slowest = next(cut, None) or max(distinct, key=lambda stage: stage.outcome.cpu_ns)
     lazily = ", mostly at the first use of the pipeline" if 2 * (slowest.lazy_ns or 0) > slowest.outcome.ns else ""
     sentence = f"The slowest stage is {_named(slowest.name)}: {_took(found, slowest.outcome)}{lazily}."
     return sentence if found.findings else f"{sentence} No one loop, call or copy stands out as the cause."

@@ -1,6 +1,7 @@
 """A comparison of runs: its finding, warnings and tables, for a terminal or as Markdown."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import TextIO
@@ -59,6 +60,8 @@ def warnings(diff: Diff) -> list[str]:
     for run in (*diff.old, *diff.new):
         if not run.report.complete or run.report.dropped:
             found.append(f"{run.name} lacks a part of its run, so its counts and totals may be too low.")
+        if any(kernel.trials for kernel in run.trace.kernels):
+            found.append(f"{run.name} is from --lines or --replace, so its times are not the program's own.")
         if not all(device.has_timestamps for device in run.report.devices):
             found.append(f"{run.name} is from a device without timestamps, so only counts can be compared.")
     return found
@@ -150,7 +153,7 @@ def _tables(diff: Diff, shown: Sequence[KernelDiff], everything: bool) -> Iterat
         if len(kernel.shapes) > 1 and (everything or not _is_quiet(kernel) or kernel.ratio is None):
             rows += [_shape_row(shape, kernel.kind) for shape in kernel.shapes[: None if everything else _MOST_SHAPES]]
     if rows:
-        yield Row("kernel", _COLUMNS), rows
+        yield Row("Kernel", _COLUMNS), rows
 
     rows = []
     for total in diff.totals:
@@ -165,7 +168,7 @@ def _tables(diff: Diff, shown: Sequence[KernelDiff], everything: bool) -> Iterat
         old, new = kernel.compile
         if old and new and abs(new - old) > least and max(old, new) > factor * min(old, new):
             rows.insert(-1, Row(f"  {kernel.name}", _cells(kernel.compile, new / old, None)[:3], "dim"))
-    yield Row("whole run", _COLUMNS[1 : 1 + max(len(row.cells) for row in rows)]), rows
+    yield Row("Whole run", _COLUMNS[1 : 1 + max(len(row.cells) for row in rows)]), rows
 
 
 def _remarks(diff: Diff, shown: Sequence[KernelDiff]) -> list[tuple[str, str]]:
@@ -191,6 +194,8 @@ def print_diff(diff: Diff, file: TextIO, *, everything: bool = False) -> None:
     for names, remark in _remarks(diff, shown):
         page.paragraph(names + remark)
     page.paragraph(method(diff), "dim")
+    if diff.kernels and (first := diff.kernels[0]).verdict == "slower" and first.new_id:
+        page.command(f"Next: vkpulse report {shlex.quote(diff.new[0].name)} --kernel {first.new_id[:8]}")
     page.print()
 
 

@@ -58,7 +58,7 @@ def frame_rows(frames: FramesResult) -> Table:
             frames.bounds[table.whole].tolist(), *columns, strict=True
         )
     ]
-    return Row("Frame", ("Time", "GPU", "CPU", "Blocked", "Uploads", "Draws", *map(str.title, counts))), rows
+    return Row("Frame", ("time", "GPU", "CPU", "blocked", "uploads", "draws", *counts)), rows
 
 
 def spread_rows(frames: FramesResult) -> Table:
@@ -70,7 +70,7 @@ def spread_rows(frames: FramesResult) -> Table:
         mark = _gpu_mark(frames, frames.estimated) if column == "gpu" else ""
         title = "frame time, awake" if column == "time" and frames.idle else name
         rows.append(Row(title, [mark + show(value) for value in astuple(spread)]))
-    return Row("Each frame", ("Mean", "Median", "90%", "99%", "Worst")), rows
+    return Row("Each frame", ("mean", "median", "90%", "99%", "worst")), rows
 
 
 def scope_sentence(frames: FramesResult) -> str:
@@ -90,7 +90,7 @@ def worst_sentences(frames: FramesResult) -> list[str]:
 
 
 def thread_rows(frames: FramesResult) -> Table:
-    return Row("Thread", ("CPU a frame", "Of a core", "Waiting for a core")), [
+    return Row("Thread", ("CPU a frame", "of a core", "waiting for a core")), [
         Row(thread_name(use, frames), (duration(use.per_frame), percent(use.share), percent(use.runnable_share)))
         for use in frames.threads[:_MOST_THREADS]
         if use.share >= _LEAST_THREAD_SHARE
@@ -117,7 +117,7 @@ def geometry_rows(geometry: GeometryResult) -> Table:
     ]
     if len(geometry.passes) > _MOST_PASSES:
         rows.append(Row(f"and {len(geometry.passes) - _MOST_PASSES:,} more, which --json has", style="dim"))
-    return Row("Geometry", ("Draws", "Vertices", "Primitives", "Clipped", "Frag/px", "B/vertex")), rows
+    return Row("Geometry", ("draws", "vertices", "primitives", "clipped", "frag/px", "B/vertex")), rows
 
 
 def print_frames(page: Page, frames: FramesResult) -> None:
@@ -147,6 +147,6 @@ def print_geometry(page: Page, geometry: GeometryResult) -> None:
     page.table(*geometry_rows(geometry))
     if any(not each.drawn.measured and each.drawn.draws for each in geometry.passes):
         page.paragraph(
-            "Passes without Clipped and Frag/px had no pipeline statistics; their counts are from the recorded draws.",
+            "Passes without clipped and frag/px had no pipeline statistics; their counts are from the recorded draws.",
             "dim",
         )

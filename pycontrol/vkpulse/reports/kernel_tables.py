@@ -119,7 +119,7 @@ def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> No
 
 
 def _speed(kernel: KernelResult) -> str:
-    return "-" if kernel.bytes_per_second is None else f"{kernel.bytes_per_second / 1e9:.3g} GB/s"
+    return "-" if kernel.bytes_per_second is None else f"{size(kernel.bytes_per_second)}/s"
 
 
 def copy_table(page: Page, device: DeviceResult) -> None:

@@ -25,7 +25,7 @@ def tick_name(inside: Inside) -> str:
 
 def finding(inside: Inside) -> str:
     if not inside.invocations:
-        return "No invocation ran in this execution. Pick another with --nth or --shape."
+        return "No invocation ran in this execution. Pick another with --nth, --groups or --push."
     if not inside.clock:
         busiest = max(inside.lines, key=lambda line: line.executions)
         where = place(inside, Location(busiest.file, busiest.line))
@@ -46,8 +46,9 @@ def method(inside: Inside) -> Iterator[str]:
         if inside.slowdown
         else "The kernel ran too few times to measure how much the probes slow it"
     )
+    whose = "a subgroup's" if inside.lanes else "an invocation's"
     yield (
-        f"Times are a subgroup's, in {tick_name(inside)} of the {inside.clock} clock, from {source}. {slowdown}; "
+        f"Times are {whose}, in {tick_name(inside)} of the {inside.clock} clock, from {source}. {slowdown}; "
         f"reading the clock took {percent(inside.probe_share)} of the time, which is subtracted."
     )
     if inside.queued_share:

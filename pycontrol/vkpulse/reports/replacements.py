@@ -3,7 +3,7 @@
 from typing import Any
 
 from vkpulse.analysis.results import KernelResult, Replacement
-from vkpulse.analysis.verdict import FLOOR
+from vkpulse.analysis.verdict import CONFIDENCE, FLOOR
 from vkpulse.reports.findings import shape_text
 from vkpulse.reports.page import Page, Row
 from vkpulse.reports.text import duration
@@ -14,7 +14,7 @@ def replacement_details(page: Page, kernel: KernelResult) -> None:
     page.gap()
     page.paragraph(_finding(kernel), "bold")
     page.table(
-        Row("Shape", ["runs", "original", "edited", "ratio", "interval", "verdict"]),
+        Row("Shape", ["runs", "original", "edited", "ratio", f"{CONFIDENCE:.0%} interval", "verdict"]),
         [
             Row(
                 shape_text(result.shape),

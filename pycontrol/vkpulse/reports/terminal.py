@@ -1,13 +1,12 @@
 """The report for a terminal: the finding first, then the figures behind it."""
 
-import shlex
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import TextIO
 
-from vkpulse.analysis.results import DeviceResult, KernelResult, Report
-from vkpulse.reports import kernel_tables, waiting_tables
+from vkpulse.analysis.results import DeviceResult, Report
+from vkpulse.reports import kernel_tables, next_steps, waiting_tables
 from vkpulse.reports.creations import creation_table
 from vkpulse.reports.findings import advice, cost_sentence, finding, warnings
 from vkpulse.reports.page import Page
@@ -61,8 +60,7 @@ def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -
         page.paragraph(warning, "yellow", bullet="! ")
     if report.submits:
         page.paragraph(cost_sentence(report), "dim")
-    if trace_path and report.kernel_pattern is None:
-        _next_command(page, [kernel for device in report.devices for kernel in device.kernels], trace_path)
+    next_steps.after_report(page, report, trace_path)
     page.print()
 
 
@@ -89,8 +87,7 @@ def print_trials(report: Report, file: TextIO, trace_path: Path | None = None) -
     if insides := _insides(report):
         insides.trial_overview(page, report)
         page.gap()
-        if trace_path and (probed := [kernel for kernel in insides.tried_kernels(report) if kernel.inside]):
-            _next_command(page, probed, trace_path)
+        next_steps.after_trials(page, insides.tried_kernels(report), trace_path)
     page.print()
 
 
@@ -149,12 +146,3 @@ def _scope(report: Report, device: DeviceResult) -> str:
     if 0 < in_kernels < _NEARLY_ALL * usage.busy:
         scope += f" Kernels took {duration(in_kernels)}; the rest of the busy time went to barriers and timestamps."
     return scope
-
-
-def _next_command(page: Page, kernels: list[KernelResult], trace_path: Path) -> None:
-    if kernels:
-        top = max(kernels, key=lambda kernel: kernel.steady_share or kernel.share or 0)
-        # The line is there to be pasted into a shell, so only a plain name goes into it.
-        name = top.title if top.title.isascii() and top.title.isidentifier() else top.kernel.id[:8]
-        command = f"Next: vkpulse report {shlex.quote(str(trace_path))} --kernel "
-        page.command(command + (name if len(command + name) <= 80 else top.kernel.id[:8]))

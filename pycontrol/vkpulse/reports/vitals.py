@@ -113,7 +113,7 @@ def memory_rows(vitals: VitalsResult) -> tuple[Row, list[Row]]:
             )
             for use in heap.types
         ]
-    return Row("Memory", ("In use", "Peak", "Budget", "Size")), rows
+    return Row("Memory", ("in use", "peak", "budget", "size")), rows
 
 
 def vitals_table(page: Page, vitals: VitalsResult | None) -> None:
