@@ -1,5 +1,6 @@
 #include "python/container.h"
 
+#include <algorithm>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -11,6 +12,8 @@ namespace vkpulse {
 namespace {
 
 constexpr std::string_view kMagic(schema::kMagic.data(), schema::kMagic.size());
+
+constexpr uint64_t kAlwaysChecked = 1024;  // Bytes of a chunk.
 
 class Reader {
   public:
@@ -25,7 +28,7 @@ class Reader {
                                             " and this vkpulse reads format " + std::to_string(schema::kFormatVersion) +
                                             "; upgrade vkpulse");
             }
-            found_.damaged |= streams_due > header.streams_after + 1;
+            found_.damaged |= streams_due > uint64_t{header.streams_after} + 1;
             streams_due = header.streams_after;
             read_stream(header.length);
             at_ = bytes_.find(kMagic, at_);
@@ -73,6 +76,7 @@ class Reader {
             (first.type == 0 || first.type > UINT8_MAX || first.fixed_size == 0 || header.size > search_allowance_)) {
             return std::nullopt;
         }
+        if (header.size > std::max(search_allowance_, kAlwaysChecked)) return std::nullopt;
         if (crc32(records) == header.checksum) return records;
         search_allowance_ -= std::min<uint64_t>(header.size, search_allowance_);
         return std::nullopt;

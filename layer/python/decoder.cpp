@@ -1,6 +1,10 @@
 #include "python/decoder.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
+#include <stdexcept>
+#include <utility>
 
 #include "python/container.h"
 
@@ -11,24 +15,64 @@ using decoded::kNone;
 
 constexpr int32_t kDeviceLost = -4;
 
+// Steps and executions each. Only the small room is taken before all has been counted.
+constexpr uint64_t kSmallRoom = uint64_t{1} << 21;
+constexpr uint64_t kRoomForAnyTrace = uint64_t{1} << 24;
+constexpr uint64_t kRoomForEachByte = 1024;
+constexpr uint64_t kMostRoom = uint64_t{1} << 30;
+
 bool resolve(uint32_t& id, const RowsById& rows) {
     const auto found = rows.find(id);
     if (found != rows.end()) id = found->second;
     return found != rows.end();
 }
 
+// Reserved pages that stay untouched cost only address space, and growing would copy the largest tables many times.
+void reserve(decoded::Tables& tables, size_t trace_bytes) {
+    if (rlimit space{}; getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY) return;
+    const size_t rows = trace_bytes / 6;
+    decoded::Executions& executions = tables.executions;
+    const auto reserve_all = [rows](auto&... columns) { (columns.reserve(rows), ...); };
+    reserve_all(executions.batch, executions.site, executions.offset, executions.duration, executions.flags,
+                tables.barrier_gaps.execution, tables.barrier_gaps.duration);
+    tables.batches.reserve(trace_bytes / 64);
+}
+
+// False if the room was enough already.
+bool widen(uint64_t& room, uint64_t needed, uint64_t most, const char* what) {
+    if (needed > most) {
+        throw std::invalid_argument("it unfolds to more than " + std::to_string(most) + " " + what +
+                                    ", the limit for its size. Record a shorter run");
+    }
+    return needed > room && std::exchange(room, most) != most;
+}
+
 }  // namespace
+
+decoded::Tables decode_trace(std::string_view bytes) {
+    const Container container = read_container(bytes);
+    const uint64_t most = std::min(kRoomForAnyTrace + (kRoomForEachByte * bytes.size()), kMostRoom);
+    const uint64_t small = std::min(kSmallRoom + bytes.size(), most);
+    for (decoded::Size room{small, small};;) {
+        decoded::Tables tables{.cut_off = container.cut_off, .damaged = container.damaged, .room = room};
+        reserve(tables, bytes.size());
+        Decoder decoder(tables);
+        for (const auto& chunks : container.streams) decoder.read_stream(chunks);
+        const bool more_steps = widen(room.steps, tables.needed.steps, most, "steps");
+        if (!widen(room.executions, tables.needed.executions, most, "timed executions") && !more_steps) return tables;
+    }
+}
 
 void Decoder::read_stream(std::span<const std::string_view> chunks) {
     ++stream_;
-    devices_ = kernels_ = variants_ = substitutes_ = {};
-    queues_.clear();
-    scripts_.clear();
+    // Clearing would keep the buckets, and go through them again for every stream.
+    const auto renew = []<typename... Maps>(Maps&... maps) { ((maps = Maps()), ...); };
+    renew(devices_, kernels_, variants_, substitutes_, queues_, scripts_);
     for (std::string_view records : chunks) {
         while (records.size() >= sizeof(schema::RecordHeader)) {
             const auto header = read_as<schema::RecordHeader>(records);
+            if (uint64_t{header.fixed_size} + header.tail_size > records.size() - sizeof header) break;
             records.remove_prefix(sizeof header);
-            if (uint64_t{header.fixed_size} + header.tail_size > records.size()) break;
             using namespace schema;
             dispatch<Submit, Returned, Seen, Times, Script, QueueLabel, Process, Device, schema::Queue, Module, Kernel,
                      Name, Variant, Compile, Clock, Notice, Timing, Upkeep, Counts, FirstUse, Gap, Substitute, Trial,
@@ -38,12 +82,22 @@ void Decoder::read_stream(std::span<const std::string_view> chunks) {
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
             records.remove_prefix(size_t{header.fixed_size} + header.tail_size);
         }
+        tables_.damaged |= !records.empty();
     }
 }
 
 template <typename... Records>
 void Decoder::dispatch(uint16_t type, std::string_view fixed, std::string_view tail) {
-    std::ignore = ((type == Records::kType && (read(read_as<Records>(fixed), tail), true)) || ...);
+    std::ignore = ((type == Records::kType && (admit(read_as<Records>(fixed), tail), true)) || ...);
+}
+
+template <typename Record>
+void Decoder::admit(Record record, std::string_view tail) {
+    if (plausibility_.admit(record)) {
+        read(std::as_const(record), tail);
+    } else {
+        ++tables_.impossible_records;
+    }
 }
 
 template <typename Record>
@@ -84,7 +138,7 @@ void Decoder::read(schema::Kernel record, std::string_view tail) {
 }
 
 void Decoder::read(schema::Variant record, std::string_view tail) {
-    const bool whole = record.words >= schema::kGridWords && tail.size() >= uint64_t{record.words} * 5;
+    const bool whole = tail.size() >= uint64_t{record.words} * 5;
     if (whole && !variants_.contains(record.id) && resolve(record.kernel, kernels_))
         variants_[record.id] = list(record, tail);
 }
@@ -104,7 +158,14 @@ void Decoder::read(const schema::Script& record, std::string_view tail) {
 
 Decoder::Queue* Decoder::queue(uint32_t id) {
     const auto found = queues_.find(id);
-    return found != queues_.end() ? &found->second : nullptr;
+    if (found == queues_.end()) return nullptr;
+    // What follows a gap says nothing of when the earlier batches ended, and their labels may have been closed.
+    Queue& on = found->second;
+    if (const size_t gaps = tables_.list<schema::Gap>().records.size(); std::exchange(on.gaps_seen, gaps) != gaps) {
+        on.first_of_call = on.first_unseen = on.batches.size();
+        on.labels = {};
+    }
+    return &on;
 }
 
 std::optional<int32_t> Decoder::layout_of(std::string_view script_ids, Queue& queue) {
@@ -161,7 +222,9 @@ void Decoder::read(const schema::Returned& record, std::string_view /*tail*/) {
     if (on == nullptr) return;
     for (const auto& [serial, row] : std::span(on->batches).subspan(on->first_of_call)) {
         tables_.batches[row].returned = record.time;
-        if (record.result < 0 && record.result != kDeviceLost) tables_.batches[row].layout = Layouts::kEmpty;
+        // A batch with times did run, and its executions belong to its layout.
+        if (record.result < 0 && record.result != kDeviceLost && tables_.batches[row].span == kNone)
+            tables_.batches[row].layout = Layouts::kEmpty;
     }
     on->first_of_call = on->batches.size();
 }
@@ -203,7 +266,12 @@ void Decoder::read(schema::Counts record, std::string_view tail) {
     tables_.counts[record.device] = record;
     for (; tail.size() >= kEntry; tail.remove_prefix(kEntry)) {
         auto kernel = read_as<uint32_t>(tail);
-        if (resolve(kernel, kernels_)) tables_.executed[kernel] = read_as<uint64_t>(tail.substr(sizeof kernel));
+        const auto count = read_as<uint64_t>(tail.substr(sizeof kernel));
+        if (count >= kLargestCount) {
+            ++tables_.impossible_records;
+        } else if (resolve(kernel, kernels_)) {
+            tables_.executed[kernel] = count;
+        }
     }
 }
 
@@ -225,15 +293,6 @@ void Decoder::read(schema::Obstacle record, std::string_view tail) {
 
 void Decoder::read(schema::Executable record, std::string_view tail) {
     if (resolve(record.kernel, kernels_)) list(record, tail);
-}
-
-// What follows says nothing of when the earlier batches ended, and their labels may have been closed.
-void Decoder::read(const schema::Gap& record, std::string_view tail) {
-    list(record, tail);
-    for (auto& [id, on] : queues_) {
-        on.first_of_call = on.first_unseen = on.batches.size();
-        on.labels = {};
-    }
 }
 
 }  // namespace vkpulse

@@ -7,9 +7,13 @@
 #include <vector>
 
 #include "python/layouts.h"
+#include "python/plausible.h"
 #include "python/spans.h"
 
 namespace vkpulse {
+
+// The tables point into the bytes. Throws std::invalid_argument, with the cause, for what it refuses.
+decoded::Tables decode_trace(std::string_view bytes);
 
 class Decoder {
   public:
@@ -25,10 +29,14 @@ class Decoder {
         std::vector<std::pair<uint32_t, int32_t>> batches;  // Serial and row.
         size_t first_of_call = 0;
         size_t first_unseen = 0;
+        size_t gaps_seen = 0;
     };
 
     template <typename... Records>
     void dispatch(uint16_t type, std::string_view fixed, std::string_view tail);
+
+    template <typename Record>
+    void admit(Record record, std::string_view tail);
 
     template <typename Record>
     int32_t list(const Record& record, std::string_view tail);
@@ -57,7 +65,6 @@ class Decoder {
     void read(const schema::QueueLabel& record, std::string_view tail);
     void read(schema::Counts record, std::string_view tail);
     void read(schema::FirstUse record, std::string_view tail);
-    void read(const schema::Gap& record, std::string_view tail);
     void read(schema::Substitute record, std::string_view tail);
     void read(schema::Trial record, std::string_view tail);
     void read(schema::Obstacle record, std::string_view tail);
@@ -70,6 +77,7 @@ class Decoder {
     decoded::Tables& tables_;
     Layouts layouts_;
     Spans spans_;
+    Plausibility plausibility_;
     int32_t stream_ = -1;
     int32_t layouts_searched_ = 0;
     std::unordered_map<int32_t, std::vector<uint32_t>> first_executions_;

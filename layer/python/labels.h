@@ -16,12 +16,13 @@ class LabelStack {
   public:
     // A label inside one of the same name is most likely its successor, after a missing end.
     void push(std::string_view text) {
+        text = text.substr(0, kLongestText);
         if (!open_.empty() && open_.back().text == text) {
             open_.back().repeats = std::min(open_.back().repeats + 1, kMostRepeats);
             return;
         }
         if (open_.size() == kDeepest) open_.pop_back();
-        open_.push_back({text, 1});
+        open_.push_back({text, hash_text(text), 1});
     }
 
     void pop() {
@@ -30,17 +31,19 @@ class LabelStack {
 
     [[nodiscard]] uint64_t hash() const {
         uint64_t hash = 0;
-        for (const Open& label : open_) hash = combine(hash, hash_text(label.text) + label.repeats);
+        for (const Open& label : open_) hash = combine(hash, label.hash + label.repeats);
         return hash;
     }
 
   private:
     friend class LabelTree;
     static constexpr size_t kDeepest = 32;
+    static constexpr size_t kLongestText = 1024;
     static constexpr uint32_t kMostRepeats = 16;
 
     struct Open {
         std::string_view text;
+        uint64_t hash;
         uint32_t repeats;
     };
     std::vector<Open> open_;
@@ -54,6 +57,7 @@ class LabelTree {
         for (const LabelStack::Open& label : stack.open_) {
             const auto [child, added] =
                 children_.try_emplace({node, label.text}, static_cast<int32_t>(tables_.label_texts.size()));
+            tables_.take_steps(added ? kStepsForLabel + (label.text.size() / 4) : 1);
             if (added) {
                 tables_.label_parents.push_back(node);
                 tables_.label_texts.push_back(label.text);
@@ -64,6 +68,8 @@ class LabelTree {
     }
 
   private:
+    static constexpr size_t kStepsForLabel = 16;
+
     decoded::Tables& tables_;
     std::map<std::pair<int32_t, std::string_view>, int32_t> children_;
 };

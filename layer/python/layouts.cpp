@@ -3,6 +3,7 @@
 #include <map>
 
 #include "python/container.h"
+#include "python/plausible.h"
 
 namespace vkpulse {
 namespace {
@@ -11,7 +12,8 @@ using decoded::kNone;
 using schema::Op;
 
 // A small file can name a long script many times; no real batch comes near this.
-constexpr size_t kMaxStepsInBatch = size_t{1} << 25;
+constexpr size_t kMostWordsInBatch = size_t{1} << 24;
+constexpr size_t kStepsForSite = 16;
 
 }  // namespace
 
@@ -22,22 +24,16 @@ Layouts::Layouts(decoded::Tables& tables) : tables_(tables), label_tree_(tables)
 std::optional<int32_t> Layouts::intern(std::span<const ScriptText> scripts, const RowsById& variants,
                                        QueueLabels& labels) {
     uint64_t key = combine(labels.of_queue.hash(), labels.of_buffers.hash());
-    size_t words = 0;
-    for (const ScriptText& script : scripts) {
-        key = combine(key, script.hash);
-        words += script.ops.size() / 4;
-    }
+    for (const ScriptText& script : scripts) key = combine(key, script.hash);
     if (const auto found = layouts_.find(key); found != layouts_.end()) {
         labels.of_buffers = known_[found->second].labels_after;
         return found->second;
     }
 
-    parsed_.clear();
-    latest_pass_.reset();
-    draws_ = 0;
-    if (words > kMaxStepsInBatch) return std::nullopt;
-    for (const ScriptText& script : scripts) {
-        if (!parse(script.ops, variants, labels)) return std::nullopt;
+    const uint64_t attempt = combine(key, variants.size());
+    if (unreadable_.contains(attempt) || !parse_all(scripts, variants, labels)) {
+        unreadable_.insert(attempt);
+        return std::nullopt;
     }
 
     tables_.layouts.push_back({.first_tally = std::ssize(tables_.tallies), .draws = draws_});
@@ -46,7 +42,7 @@ std::optional<int32_t> Layouts::intern(std::span<const ScriptText> scripts, cons
     for (auto step = parsed_.begin(); step != parsed_.end();) {
         auto end = step + 1;
         if (step->barrier) {
-            known.steps.push_back({kNone, false});
+            known.steps.push_back({kNone, static_cast<uint32_t>(tables_.layouts.back().works), false});
             ++tables_.layouts.back().barriers;
         } else {
             // A pass usually depends on its neighbours in ways that no barrier command shows.
@@ -57,6 +53,17 @@ std::optional<int32_t> Layouts::intern(std::span<const ScriptText> scripts, cons
         step = end;
     }
     return layouts_[key] = static_cast<int32_t>(known_.size() - 1);
+}
+
+bool Layouts::parse_all(std::span<const ScriptText> scripts, const RowsById& variants, QueueLabels& labels) {
+    size_t words = 0;
+    for (const ScriptText& script : scripts) words += script.ops.size() / 4;
+    if (words > kMostWordsInBatch || !tables_.take_steps(words)) return false;
+    parsed_.clear();
+    parsed_.reserve(words);
+    latest_pass_.reset();
+    draws_ = 0;
+    return std::ranges::all_of(scripts, [&](const ScriptText& script) { return parse(script.ops, variants, labels); });
 }
 
 bool Layouts::parse(std::string_view ops, const RowsById& variants, QueueLabels& labels) {
@@ -72,8 +79,10 @@ bool Layouts::parse(std::string_view ops, const RowsById& variants, QueueLabels&
             case Op::Pass: {
                 const auto variant = variants.find(value);
                 if (variant == variants.end()) return false;
-                if (label == kNotLookedUp)
+                if (label == kNotLookedUp) {
                     label = label_tree_.descend(label_tree_.descend(kNone, labels.of_queue), labels.of_buffers);
+                    if (!tables_.take_steps(0)) return false;
+                }
                 if (code == Op::Pass) latest_pass_ = parsed_.size();
                 parsed_.push_back({.site = {.variant = variant->second, .label = label}, .pass = code == Op::Pass});
                 break;
@@ -82,7 +91,8 @@ bool Layouts::parse(std::string_view ops, const RowsById& variants, QueueLabels&
                 parsed_.push_back({.barrier = true});
                 break;
             case Op::Bytes:
-                if (!parsed_.empty()) parsed_.back().site.amount = read_as<int64_t>(ops.substr(4));
+                if (const auto bytes = read_as<uint64_t>(ops.substr(4)); !parsed_.empty() && bytes < kLargestCount)
+                    parsed_.back().site.amount = static_cast<int64_t>(bytes);
                 break;
             case Op::Draws:
                 draws_ += value;
@@ -122,7 +132,7 @@ void Layouts::add_group(std::span<Parsed> members, Known& known) {
         member.site.group = group->second;
         member.site.group_size = static_cast<int32_t>(members.size());
         const int32_t site = site_of(member.site);
-        known.steps.push_back({site, &member == members.data()});
+        known.steps.push_back({site, static_cast<uint32_t>(layout.works), &member == members.data()});
         if (tally_of_site_[site] < layout.first_tally) {
             tally_of_site_[site] = layout.first_tally + layout.tallies++;
             tables_.tallies.push_back({site, 0});
@@ -136,6 +146,7 @@ void Layouts::add_group(std::span<Parsed> members, Known& known) {
 int32_t Layouts::site_of(const decoded::Site& site) {
     const auto [found, added] = sites_.try_emplace(hash_bytes(&site, sizeof site), static_cast<int32_t>(sites_.size()));
     if (added) {
+        tables_.take_steps(kStepsForSite);
         tables_.sites.push_back(site);
         tally_of_site_.push_back(kNone);
     }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "python/labels.h"
@@ -15,7 +16,8 @@ using RowsById = std::unordered_map<uint32_t, int32_t>;
 
 struct Step {
     int32_t site;  // kNone for a barrier.
-    bool starts_group;
+    uint32_t works_before : 31;
+    uint32_t starts_group : 1;
 };
 
 struct QueueLabels {
@@ -50,6 +52,7 @@ class Layouts {
         bool pass;
     };
 
+    bool parse_all(std::span<const ScriptText> scripts, const RowsById& variants, QueueLabels& labels);
     bool parse(std::string_view ops, const RowsById& variants, QueueLabels& labels);
     void add_group(std::span<Parsed> members, Known& known);
     int32_t site_of(const decoded::Site& site);
@@ -58,6 +61,7 @@ class Layouts {
     LabelTree label_tree_;
     std::vector<Known> known_;
     std::unordered_map<uint64_t, int32_t> layouts_;
+    std::unordered_set<uint64_t> unreadable_;
     std::unordered_map<uint64_t, int32_t> groups_;
     std::unordered_map<uint64_t, int32_t> sites_;
     std::vector<int64_t> tally_of_site_;

@@ -4,7 +4,6 @@
 
 #include <memory>
 
-#include "python/container.h"
 #include "python/decoder.h"
 #include "stream/protocol.h"
 
@@ -52,31 +51,18 @@ py::dict to_dict(decoded::Tables& tables) {
                     "counts"_a = to_array(tables.counts), "unreadable_submits"_a = tables.unreadable_submits);
 }
 
-// Reserved pages that stay untouched cost nothing, and growing would copy the largest tables again and again.
-void reserve(decoded::Tables& tables, size_t trace_bytes) {
-    const size_t rows = trace_bytes / 6;
-    decoded::Executions& executions = tables.executions;
-    const auto reserve_all = [rows](auto&... columns) { (columns.reserve(rows), ...); };
-    reserve_all(executions.batch, executions.site, executions.offset, executions.duration, executions.flags,
-                tables.barrier_gaps.execution, tables.barrier_gaps.duration);
-    tables.batches.reserve(trace_bytes / 64);
-}
-
 py::dict decode(const py::buffer& source) {
     const py::buffer_info buffer = source.request();
     const std::string_view bytes(static_cast<const char*>(buffer.ptr), buffer.size * buffer.itemsize);
     decoded::Tables tables;
-    Container container;
     {
         const py::gil_scoped_release unlocked;
-        container = read_container(bytes);
-        reserve(tables, bytes.size());
-        Decoder decoder(tables);
-        for (const auto& chunks : container.streams) decoder.read_stream(chunks);
+        tables = decode_trace(bytes);
     }
     py::dict result = to_dict(tables);
-    result["cut_off"] = container.cut_off;
-    result["damaged"] = container.damaged;
+    result["cut_off"] = tables.cut_off;
+    result["damaged"] = tables.damaged;
+    result["impossible_records"] = tables.impossible_records;
     return result;
 }
 

@@ -4,6 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "python/plausible.h"
+
 namespace vkpulse {
 namespace {
 
@@ -25,6 +27,14 @@ std::optional<uint64_t> take_leb128(std::string_view& bytes) {
 
 bool is_work(const Step& step) {
     return step.site != kNone;
+}
+
+// From the first piece of work to the last. By search, since a short record can cover millions of barriers.
+std::span<const Step> works_in(std::span<const Step> steps) {
+    const auto works_after = [](const Step& step) { return uint32_t{step.works_before} + (is_work(step) ? 1 : 0); };
+    const auto first = std::ranges::upper_bound(steps, uint32_t{steps.front().works_before}, {}, works_after);
+    if (first == steps.end()) return {};
+    return {first, std::ranges::lower_bound(first, steps.end(), works_after(steps.back()), {}, works_after) + 1};
 }
 
 }  // namespace
@@ -65,14 +75,14 @@ void Spans::add(int32_t batch, std::span<const Step> steps, std::span<const uint
             row.stamp_gap = row.stamp_gap == kNone ? duration : std::min(row.stamp_gap, duration);
             continue;
         }
-        const auto first = std::ranges::find_if(inside, is_work);
-        if (first == inside.end()) {
+        const std::span works = works_in(inside);
+        if (works.empty()) {
             barrier_gap = std::max<int64_t>(barrier_gap, 0) + duration;
             continue;
         }
 
         // A span measures something only if it holds one piece of work, or exactly one group.
-        const std::span works(first, std::find_if(inside.rbegin(), inside.rend(), is_work).base());
+        const Step* first = works.data();
         const auto group_size = static_cast<size_t>(tables_.sites[first->site].group_size);
         const int64_t gap = std::exchange(barrier_gap, kNone);
         if (works.size() > 1 && !(first->starts_group && works.size() == group_size)) {
@@ -93,6 +103,7 @@ void Spans::add(int32_t batch, std::span<const Step> steps, std::span<const uint
 
 void Spans::add_executions(int32_t batch, std::span<const Step> works, int64_t offset, int64_t duration,
                            uint8_t flags) {
+    if (!tables_.take_executions(works.size())) return;
     Executions& executions = tables_.executions;
     for (const Step& work : works) {
         executions.batch.push_back(batch);
@@ -106,7 +117,7 @@ void Spans::add_executions(int32_t batch, std::span<const Step> works, int64_t o
             cell = std::ssize(tables_.cells);
             tables_.cells.push_back({0, batch, work.site, 0, flags});
         }
-        tables_.cells[cell].time += duration;
+        tables_.cells[cell].time = std::min(tables_.cells[cell].time + duration, kLatestTime);
         ++tables_.cells[cell].count;
     }
 }

@@ -96,6 +96,12 @@ struct Listed {
     std::vector<std::string_view> tails;
 };
 
+// What a trace unfolds to. A few bytes can name a long script, so this may be far more than its size.
+struct Size {
+    uint64_t steps = 0;  // In distinct batches. A label or a site counts as the steps that take as much memory.
+    uint64_t executions = 0;
+};
+
 struct Tables {
     std::tuple<Listed<schema::Frame>, Listed<schema::Blocked>, Listed<schema::ThreadTime>, Listed<schema::Geometry>,
                Listed<schema::Memory>, Listed<schema::HeapBudget>, Listed<schema::Reading>>
@@ -122,6 +128,16 @@ struct Tables {
     std::vector<uint64_t> executed;      // Of each kernel, by its device's latest counts; 0 without any.
     std::vector<schema::Counts> counts;  // The latest of each device.
     int64_t unreadable_submits = 0;
+    int64_t impossible_records = 0;
+    bool cut_off = false;
+    bool damaged = false;
+
+    // Once the need is beyond the room, it is only counted, and the tables are of no use.
+    Size room;
+    Size needed;
+
+    bool take_steps(uint64_t steps) { return (needed.steps += steps) <= room.steps; }
+    bool take_executions(uint64_t executions) { return (needed.executions += executions) <= room.executions; }
 
     template <typename Record>
     Listed<Record>& list() {

@@ -12,6 +12,10 @@ from vkpulse.trace.galcore import PowerTimes, parse_clock, parse_idle
 _HEADER = re.compile(r"(?:^|\s)vkpulse-samples (\d{1,9})\s*?\n")
 _HEADER_WITHIN = 1 << 16
 _VERSION = 1
+MOST_BYTES = 512 << 20
+_LONGEST_LINE = 4096
+_LONGEST_IDLE_FILE = 4096
+_LINE = re.compile(r"[^\n]+")
 _STAT = re.compile(r"(\d{1,10}) \((.*)\) [A-Za-z]((?: -?\d{1,20}){35,})", re.ASCII)
 _USER_TIME, _SYSTEM_TIME = 10, 11  # among the numbers after the state
 _THREAD = re.compile(r"(?:(\d{1,20}) (\d{1,20}) \d+|-) \| (.*)", re.ASCII)
@@ -59,6 +63,11 @@ def open_board_samples(path: Path) -> BoardSamples | None:
             start = file.read(_HEADER_WITHIN)
             if start.startswith(_decoder.MAGIC) or not _HEADER.search(_decoded(start)):
                 return None
+            if path.stat().st_size > MOST_BYTES:
+                raise VkpulseError(
+                    f"{path} is too large: vkpulse reads at most {MOST_BYTES >> 20} MiB of samples. "
+                    "Run vkpulse-sample with a shorter -d or a longer -i."
+                )
             return read_board_samples(_decoded(start + file.read()), str(path))
     except OSError:
         return None
@@ -75,7 +84,8 @@ def read_board_samples(text: str, source: str = "the samples") -> BoardSamples:
     if not header or int(header[1]) != _VERSION:
         raise VkpulseError(f"{source} is from another version of vkpulse-sample. Use the one that came with vkpulse.")
     result, sample = BoardSamples(), None
-    for line in filter(None, map(str.rstrip, text[header.end() :].split("\n"))):
+    lines = (found[0][:_LONGEST_LINE].rstrip() for found in _LINE.finditer(text, header.end()))
+    for line in filter(None, lines):
         keyword, _, rest = line.partition(" ")
         if _HEADER.search(line + "\n"):
             result.has_later_runs = True
@@ -121,7 +131,7 @@ def _take_setting(result: BoardSamples, keyword: str, rest: str) -> bool:
 
 
 def _take_reading(result: BoardSamples, sample: Sample, keyword: str, rest: str) -> bool:
-    if keyword == "idle":
+    if keyword == "idle" and len(sample.idle_file) < _LONGEST_IDLE_FILE:
         sample.idle_file += rest + "\n"
     elif keyword == "cpu" and re.fullmatch(r"(?: +\d{1,20}){7,}", f" {rest}", re.ASCII):
         ticks = [int(number) for number in rest.split()[:8]]

@@ -8,10 +8,12 @@ from typing import get_args
 
 import numpy as np
 
+from vkpulse.errors import VkpulseError
 from vkpulse.trace.naming import Clues
-from vkpulse.trace.records import Records, split_fields, text
+from vkpulse.trace.records import Records, short_text, split_fields
 from vkpulse.trace.tables import NONE, Gpu, Ints, Kernel, Kind, Variants
 
+_MOST_GPUS = 1024
 _CPU_DEVICE_TYPE = 4
 _PIPELINE, _MODULE, _SYMBOL = range(3)
 
@@ -22,11 +24,15 @@ def merge_gpus(devices: Records) -> tuple[list[Gpu], Ints]:
     identities: list[tuple[tuple[object, ...], bytes]] = []
     gpu_of_device = []
     for device, _, tail in devices:
-        name, driver = map(text, split_fields(tail, 2)[:2])
+        name, driver = map(short_text, split_fields(tail, 2)[:2])
         model, uuid = (name, device["vendor"], device["product"], device["driver_version"]), bytes(device["uuid"])
         # A Vulkan 1.0 program cannot learn the UUID.
         same = (i for i, known in enumerate(identities) if known[0] == model and _may_be_same(known[1], uuid))
         gpu = next(same, len(gpus))
+        if gpu == _MOST_GPUS:
+            raise VkpulseError(
+                f"the trace names more than {_MOST_GPUS:,} GPUs, so it cannot be right. Record it again."
+            )
         if gpu == len(gpus):
             identities.append((model, uuid))
             gpus.append(Gpu(name, driver, device["vendor"], device["type"] == _CPU_DEVICE_TYPE, device["lanes"]))
@@ -47,7 +53,7 @@ def merge_kernels(
     modules = {**more_modules, **{module["hash"]: code for module, _, code in records["Module"]}}
     names: dict[tuple[int, int], dict[str, None]] = defaultdict(dict)
     for name, _, tail in records["Name"]:
-        names[name["source"], name["hash"]][text(tail)] = None
+        names[name["source"], name["hash"]][short_text(tail)] = None
 
     kinds = dict(enumerate(get_args(Kind)))
     kernels: list[Kernel] = []
@@ -66,7 +72,7 @@ def merge_kernels(
                     kind=kinds.get(record["kind"], "other"),
                     gpu=gpu,
                     code=modules.get(record["module"], b""),
-                    entry_point=text(entry_point),
+                    entry_point=short_text(entry_point),
                     specialization={
                         int.from_bytes(constant, "little"): value
                         for constant, value in zip(values[::2], values[1::2], strict=False)
@@ -75,11 +81,11 @@ def merge_kernels(
             )
             clues.append(
                 Clues(
-                    given=(*names[_PIPELINE, record["hash"]], *names[_MODULE, record["module"]], text(title)),
+                    given=(*names[_PIPELINE, record["hash"]], *names[_MODULE, record["module"]], short_text(title)),
                     symbols=tuple(names[_SYMBOL, record["module"]]),
                     extent=(record["width"], record["height"]),
                     views=record["views"],
-                    formats=text(formats),
+                    formats=short_text(formats),
                 )
             )
         if first_batch != NONE:

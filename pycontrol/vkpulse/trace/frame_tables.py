@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vkpulse.trace.records import Records, text
+from vkpulse.trace.records import Records, short_text
 from vkpulse.trace.tables import Bools, Ints
 
 # Sources of marks.
@@ -95,7 +95,7 @@ def read_frame_records(records: dict[str, Records], gpu_of_device: Ints, origin:
     return FrameRecords(
         Marks(gpu=gpu_of_device[marks.rows["device"]], **_columns(Marks, records, "Frame", origin)),
         Blocks(**_columns(Blocks, records, "Blocked", origin)),
-        ThreadTimes(name=[*map(text, threads.tails)], **_columns(ThreadTimes, records, "ThreadTime", origin)),
+        ThreadTimes(name=[*map(short_text, threads.tails)], **_columns(ThreadTimes, records, "ThreadTime", origin)),
     )
 
 

@@ -17,7 +17,7 @@ class PowerTimes(NamedTuple):
 def parse_idle(text: str) -> PowerTimes | None:
     times = {
         name: int(digits.replace(",", ""))
-        for name, digits in re.findall(r"^\s*(\w+):\s*(\d[\d,]{0,26}) ns\s*$", text, re.MULTILINE | re.ASCII)
+        for name, digits in re.findall(r"^[ \t]*(\w+):\s*(\d[\d,]{0,26}) ns\s*$", text, re.MULTILINE | re.ASCII)
     }
     if not times.keys() >= set(_STATES):
         return None

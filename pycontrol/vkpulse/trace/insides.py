@@ -5,7 +5,7 @@ import struct
 from typing import get_args
 
 from vkpulse.executables import Executable, Representation, Statistic, Value
-from vkpulse.trace.records import Records, split_fields, text
+from vkpulse.trace.records import Records, short_text, split_fields, text
 from vkpulse.trace.tables import Ints, Kernel, Role, Substitute, Trial
 
 _STATISTIC_FORMATS = ("<?", "<q", "<Q", "<d")
@@ -20,7 +20,7 @@ def add_insides(kernels: list[Kernel], records: dict[str, Records], kernel_of_re
         if record["index"] == len(kernel_of(record).executables):
             kernel_of(record).executables.append(_executable(record["stages"], record["subgroup_size"], tail))
     for record, _, tail in records["Obstacle"]:
-        kernel_of(record).obstacles[text(tail)] = record["order"]
+        kernel_of(record).obstacles[short_text(tail)] = record["order"]
 
     substitutes = [
         (kernel_of(record), _substitute(record["order"], stream, tail))
@@ -46,7 +46,9 @@ def _substitute(order: int, stream: int, notes: bytes) -> Substitute | None:
     try:
         known = json.loads(head)
         return (
-            Substitute(order, stream, known["role"], str(known["name"]), plan)
+            Substitute(
+                order, stream, known["role"], short_text(str(known["name"]).encode(errors="backslashreplace")), plan
+            )
             if known["role"] in get_args(Role)
             else None
         )
@@ -57,12 +59,12 @@ def _substitute(order: int, stream: int, notes: bytes) -> Substitute | None:
 def _executable(stages: int, subgroup_size: int, tail: bytes) -> Executable:
     name, description, statistics, representations = split_fields(tail, 4)[:4]
     return Executable(
-        text(name),
-        text(description),
+        short_text(name),
+        short_text(description),
         stages,
         subgroup_size,
         tuple(
-            Statistic(text(title), text(about), value)
+            Statistic(short_text(title), short_text(about), value)
             for title, about, raw in _triples(statistics)
             if (value := _value(raw)) is not None
         ),

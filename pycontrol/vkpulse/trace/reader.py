@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from io import BufferedReader
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,10 +15,13 @@ from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
 from vkpulse.trace.insides import add_insides
 from vkpulse.trace.missing import count_executions, describe_scope
 from vkpulse.trace.naming import name_kernels
-from vkpulse.trace.records import Records, listed_records, text
+from vkpulse.trace.records import Records, listed_records, short_text, text
 from vkpulse.trace.tables import NONE, Compiles, Ints, Labels, Layouts, Members, Mode, Process, Queue, Sites, Trace
 from vkpulse.trace.timing import convert_times
 from vkpulse.trace.vitals import read_vitals
+
+MOST_BYTES = 16 << 30
+_BLOCK = 1 << 24
 
 
 def open_trace(path: str | os.PathLike[str]) -> Trace:
@@ -27,11 +31,28 @@ def open_trace(path: str | os.PathLike[str]) -> Trace:
             # A foreign file may be huge, or a device without end.
             data = file.read(len(_decoder.MAGIC))
             if data == _decoder.MAGIC:
-                # Joining the start to the rest copies all of it, twice.
-                data = Path(path).read_bytes() if file.seekable() else data + file.read()
+                data = _all_of(file, data, path)
     except OSError as error:
         raise VkpulseError(f"cannot read {path}: {error.strerror}.") from None
+    except MemoryError:
+        raise _out_of_memory(path) from None
     return read_trace(data, str(path))
+
+
+def _all_of(file: BufferedReader, start: bytes, path: str | os.PathLike[str]) -> bytes:
+    size, blocks = os.fstat(file.fileno()).st_size, [start]
+    if not file.seekable():
+        while size <= MOST_BYTES and (block := file.read(_BLOCK)):
+            blocks.append(block)
+            size += len(block)
+    if size > MOST_BYTES:
+        raise VkpulseError(f"cannot read {path}: vkpulse reads at most {MOST_BYTES >> 30} GiB. Record a shorter run.")
+    # Joining the start to the rest copies all of it, twice.
+    return Path(path).read_bytes() if file.seekable() else b"".join(blocks)
+
+
+def _out_of_memory(source: object) -> VkpulseError:
+    return VkpulseError(f"cannot read {source}: there is not enough memory. Free some, or record a shorter run.")
 
 
 def read_trace(
@@ -42,6 +63,8 @@ def read_trace(
         decoded = _decoder.decode(data)
     except ValueError as error:
         raise VkpulseError(f"cannot read {source}: {error}.") from None
+    except MemoryError:
+        raise _out_of_memory(source) from None
     records = listed_records(decoded)
     origin = _origin(decoded, records)
     gpus, gpu_of_device = merge_gpus(records["Device"])
@@ -51,8 +74,8 @@ def read_trace(
     sites = Sites(kernel=variants.kernel[decoded["sites"]["variant"]], **_columns(decoded["sites"]))
     timings = convert_times(decoded, records, gpus, gpu_of_device, origin)
 
-    losses = _losses(decoded) + [text(tail) for notice, _, tail in records["Notice"] if notice["data_lost"]]
-    remarks = [text(tail) for notice, _, tail in records["Notice"] if not notice["data_lost"]]
+    losses = _losses(decoded) + [short_text(tail) for notice, _, tail in records["Notice"] if notice["data_lost"]]
+    remarks = [short_text(tail) for notice, _, tail in records["Notice"] if not notice["data_lost"]]
     if timings.disbelieved:
         remarks.append(
             f"The timestamps of {timings.disbelieved:,} of the batches contradict the CPU's clock, and were left out. "
@@ -105,7 +128,7 @@ def read_trace(
         vitals=read_vitals(records, gpu_of_device, origin),
     )
     trace = _with_frames(trace, records, gpu_of_device, kernel_of_record, origin)
-    unrecorded = count_executions(trace, decoded, kernel_of_record, gpu_of_device)
+    unrecorded = count_executions(trace, decoded, records, kernel_of_record, gpu_of_device)
     name_kernels(kernels, clues, sites, labels)
     add_insides(kernels, records, kernel_of_record)
     if not excerpt and (unrecorded.submits.any() or unrecorded.executions.any()):
@@ -147,6 +170,8 @@ def _losses(decoded: dict[str, Any]) -> list[str]:
         losses.append("The trace is cut off: its end is missing.")
     if decoded["damaged"]:
         losses.append("The trace is damaged: parts of it were skipped.")
+    if decoded["impossible_records"]:
+        losses.append(f"{decoded['impossible_records']:,} of the records had impossible values, and were left out.")
     if decoded["unreadable_submits"]:
         losses.append(f"The content of {decoded['unreadable_submits']:,} of the batches is missing.")
     return losses

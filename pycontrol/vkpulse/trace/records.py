@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from vkpulse import _decoder
 from vkpulse.trace.tables import Ints
 
+LONGEST_NAME = 4096
+
 
 @dataclass(frozen=True, eq=False)
 class Records:
@@ -43,3 +45,8 @@ def split_fields(tail: bytes, at_least: int = 0) -> list[bytes]:
 
 def text(raw: bytes) -> str:
     return raw.decode(errors="backslashreplace")
+
+
+def short_text(raw: bytes) -> str:
+    """For a name or a sentence, which gets searched, compared and repeated."""
+    return text(raw[:LONGEST_NAME])

@@ -39,7 +39,7 @@ def convert_times(
         return times
 
     def length(column: str) -> Ints:
-        return np.asarray(np.rint(raw[column] * period), np.int64)
+        return np.asarray(np.rint(raw[column] * period * timed), np.int64)
 
     batch_flags = raw["flags"].copy()
     batches = Batches(

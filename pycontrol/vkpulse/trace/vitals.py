@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from vkpulse.trace.records import Records, text
+from vkpulse.trace.records import Records, short_text
 from vkpulse.trace.tables import Floats, Ints
 
 # In hertz, degrees Celsius, NVML's bits of reasons, and the share of time that galcore had the GPU on.
@@ -85,11 +85,11 @@ def _sensors(readings: Records, gpu_of_device: Ints, origin: int) -> list[Series
         number, gpu = reading["quantity"], int(gpu_of_device[reading["device"]])
         source = _SOURCES[reading["source"]] if reading["source"] < len(_SOURCES) else "unknown"
         if number == _GALCORE_IDLE:
-            power.setdefault(reading["device"], []).append((time, parse_idle(text(tail))))
+            power.setdefault(reading["device"], []).append((time, parse_idle(short_text(tail))))
         elif number == _GALCORE_CLOCK:
             # Reading it holds the GPU on, which spoils the stretch around it.
             power.setdefault(reading["device"], []).append((time, None))
-            if hertz := parse_clock(text(tail)):
+            if hertz := parse_clock(short_text(tail)):
                 points.setdefault((gpu, "clock", source), []).append((time, time, hertz))
         elif number < _GALCORE_IDLE:
             value = reading["value"] / (1000 if number == _TEMPERATURE else 1)
