@@ -4,29 +4,37 @@ from typing import Any
 
 import numpy as np
 
+from vkpulse.trace.records import Records
 from vkpulse.trace.tables import Ints, Trace, Unrecorded
 
 _LARGEST_COUNT = 2**53
 
 
-def count_executions(trace: Trace, decoded: dict[str, Any], kernel_of_record: Ints, gpu_of_device: Ints) -> Unrecorded:
-    """Sets each kernel's `executed`, and returns what of it the batches do not hold."""
+def count_executions(
+    trace: Trace, decoded: dict[str, Any], records: dict[str, Records], kernel_of_record: Ints, gpu_of_device: Ints
+) -> Unrecorded:
+    """Sets each kernel's `executed`, and returns what of it the batches do not hold.
+
+    It goes by logical device, since one stream of a trace may have counts and another none.
+    """
     batches, layouts, counts = trace.batches, trace.layouts, decoded["counts"]
 
-    def beyond(recorded: Any, rows: Ints, totals: Any) -> Ints:
-        claimed = np.bincount(rows, totals.astype(float), len(recorded))
-        return np.asarray(np.clip(claimed - recorded, 0, _LARGEST_COUNT), np.int64)
+    def beyond(totals: Any, rows: Ints, amounts: Any) -> Any:
+        return np.clip(totals.astype(float) - np.bincount(rows, amounts, len(totals)), 0, None)
 
-    uses = np.bincount(batches.layout, minlength=len(layouts.tallies))
-    runs = np.repeat(uses, layouts.tallies) * layouts.tally_count
-    recorded = np.bincount(trace.sites.kernel[layouts.tally_site], runs, len(trace.kernels))
-    executions = beyond(recorded, kernel_of_record, decoded["executed"])
+    def merged(rows: Ints, amounts: Any, size: int) -> Ints:
+        return np.asarray(np.minimum(np.bincount(rows, amounts, size), _LARGEST_COUNT), np.int64)
+
+    runs = np.repeat(np.bincount(batches.layout, minlength=len(layouts.tallies)), layouts.tallies) * layouts.tally_count
+    record = records["Variant"].rows["kernel"][trace.sites.variant[layouts.tally_site]]
+    executions = merged(kernel_of_record, beyond(decoded["executed"], record, runs), len(trace.kernels))
+    recorded = merged(kernel_of_record[record], runs, len(trace.kernels))
     for kernel, executed in zip(trace.kernels, (recorded + executions).tolist(), strict=True):
-        kernel.executed = round(executed)
+        kernel.executed = executed
 
-    calls = np.bincount(batches.gpu[batches.first_of_call], minlength=len(trace.gpus))
-    draws = beyond(np.array([uses @ layouts.draws]), np.zeros(len(counts), int), counts["draws"])
-    return Unrecorded(executions, beyond(calls, gpu_of_device, counts["submits"]), int(draws[0]))
+    device = records["Queue"].rows["device"][batches.queue]
+    submits = merged(gpu_of_device, beyond(counts["submits"], device, batches.first_of_call), len(trace.gpus))
+    return Unrecorded(executions, submits, int(beyond(counts["draws"], device, layouts.draws[batches.layout]).sum()))
 
 
 def describe_scope(missing: list[tuple[int, int]], unrecorded: Unrecorded) -> str:
