@@ -45,7 +45,7 @@ def find_entry_point(module: Declarations, name: str | None) -> tuple[EntryPoint
     model = next(
         operands[0]
         for _, opcode, operands in instructions(module.words)
-        if opcode == Op.EntryPoint and operands[1] == entry.function
+        if opcode == Op.EntryPoint and len(operands) > 1 and operands[1] == entry.function
     )
     if model not in _STAGES:
         raise VkpulseError(f"'{name}' is not a compute, vertex or fragment shader, and only those can be compiled.")
@@ -159,6 +159,13 @@ def _formats(module: Declarations, constants: Constants, varyings: list[Varying]
 def _vectors(module: Declarations, constants: Constants, type_: int) -> Iterator[tuple[int, int]]:
     """The scalar type and the number of components of each vector in the type."""
     opcode, operands = module.types[type_]
+    # Billions of empty members would be walked without ever reaching the caller's limit.
+    if (
+        not operands
+        or (opcode == Op.TypeArray and not constants.scalar(operands[1]))
+        or (opcode == Op.TypeMatrix and not operands[1])
+    ):
+        raise ValueError("a varying cannot be empty")
     if opcode == Op.TypeStruct:
         for member in operands:
             yield from _vectors(module, constants, member)

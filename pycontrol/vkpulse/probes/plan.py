@@ -54,7 +54,22 @@ class Plan:
         fields = json.loads(text)
         if fields["version"] != VERSION:
             raise VkpulseError("another version of vkpulse instrumented this kernel. Read the trace with that one.")
-        return Plan(**fields | {"slots": [Slot(**slot) for slot in fields["slots"]]})
+        plan = Plan(**fields | {"slots": [Slot(**slot) for slot in fields["slots"]]})
+        if not plan._is_well_formed():
+            raise ValueError("the plan is damaged")
+        return plan
+
+    def _is_well_formed(self) -> bool:
+        """It comes from a trace, where any controller may have put it."""
+        rows = [*self.counters, *self.settled, [self.sampled_groups]]
+        rows += [row for slot in self.slots for row in (*slot.ranges, [slot.function, slot.parent])]
+        return (
+            all(type(number) is int and 0 <= number < 2**32 for row in rows for number in row)
+            and all(slot.parent < number for number, slot in enumerate(self.slots, 1))
+            and self.clock in (None, "subgroup", "device")
+            and isinstance(self.texts, dict)
+            and all(isinstance(text, str) for text in self.texts.values())
+        )
 
 
 class Layout:

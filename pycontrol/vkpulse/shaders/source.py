@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from vkpulse.errors import VkpulseError
+from vkpulse.spirv.reader import MOST_BYTES
 
 Language = Literal["glsl", "hlsl", "slang", "spirv"]
 LANGUAGES: dict[Language, str] = {"glsl": "GLSL", "hlsl": "HLSL", "slang": "Slang", "spirv": "SPIR-V"}
@@ -89,6 +90,8 @@ def _read(path: Path) -> bytes:
 def _little_endian(path: Path, data: bytes) -> bytes:
     if len(data) % 4 or len(data) <= _HEADER_BYTES:
         raise VkpulseError(f"{path} is SPIR-V that was cut off. Compile it again.")
+    if len(data) > MOST_BYTES:
+        raise VkpulseError(f"{path} is too large: vkpulse reads at most {MOST_BYTES >> 20} MiB of SPIR-V.")
     words = array("I", data)
     if data[:4] != _MAGIC:
         words.byteswap()

@@ -4,8 +4,9 @@ from array import array
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from vkpulse.spirv.nesting import NESTING, Nesting
 from vkpulse.spirv.opcodes import Op
-from vkpulse.spirv.reader import Words, instructions, read_string, read_words
+from vkpulse.spirv.reader import LONGEST_NAME, Words, instructions, read_string, read_words
 
 _TYPES = range(Op.TypeVoid, Op.TypeFunction + 1)
 _CONSTANTS = range(Op.ConstantTrue, Op.SpecConstantOp + 1)
@@ -51,16 +52,18 @@ class Declarations:
 
 
 def read_declarations(code: bytes) -> Declarations:
-    """Reads up to the first function, and skips instructions that lack operands."""
+    """Reads up to the first function, and skips instructions that lack operands or nest without bounds."""
     words = read_words(code)
     module = Declarations(words, functions_start=len(words))
+    nesting = Nesting()
     for position, opcode, operands in instructions(words):
         if opcode == Op.Function:
             module.functions_start = position
             break
         try:
-            _declare(module, opcode, operands)
-        except IndexError:
+            if opcode not in NESTING or not nesting.fault(opcode, operands):
+                _declare(module, opcode, operands)
+        except (IndexError, ValueError):
             continue
     return module
 
@@ -71,13 +74,13 @@ def _declare(module: Declarations, opcode: int, operands: Words) -> None:
     elif opcode in _TYPES:
         module.types[operands[0]] = Definition(opcode, operands[1:])
     elif opcode == Op.Name:
-        module.names[operands[0]] = read_string(operands[1:])[0]
+        module.names[operands[0]] = read_string(operands[1:])[0][:LONGEST_NAME]
     elif opcode == Op.Decorate:
         module.decorations[operands[0], operands[1]] = operands[2] if len(operands) > 2 else 1
     elif opcode == Op.MemberDecorate:
         module.member_decorations[operands[0], operands[1], operands[2]] = operands[3] if len(operands) > 3 else 1
     elif opcode == Op.MemberName:
-        module.member_names[operands[0], operands[1]] = read_string(operands[2:])[0]
+        module.member_names[operands[0], operands[1]] = read_string(operands[2:])[0][:LONGEST_NAME]
     elif opcode == Op.Variable:
         module.variables[operands[1]] = Variable(operands[0], operands[2])
     elif opcode == Op.ExtInst and operands[2] == module.debug_info_set:

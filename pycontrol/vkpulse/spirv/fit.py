@@ -105,10 +105,11 @@ def _push_constants(new: Layout, old: Layout | None) -> Iterator[str]:
 
 def _members(new: Layout, old: Layout, noun: str) -> Iterator[str]:
     """Members may be renamed or regrouped, but one that moved or changed its type would read the wrong value."""
-    originals = old.leaves()
+    originals = old.leaves()[::-1]  # so that the first of a name or an offset wins
+    by_name = {each.name: each for each in originals if "@" not in each.name}
+    by_offset = {each.offset: each for each in originals}
     for leaf in new.leaves():
-        namesake = next((each for each in originals if each.name == leaf.name and "@" not in leaf.name), None)
-        beneath = next((each for each in originals if each.offset == leaf.offset), None)
+        namesake, beneath = by_name.get(leaf.name), by_offset.get(leaf.offset)
         if namesake and namesake.offset != leaf.offset:
             yield f"its {noun} {leaf.name} is at byte {leaf.offset}, and the original's at byte {namesake.offset}"
         elif beneath and _kind(leaf) != _kind(beneath):

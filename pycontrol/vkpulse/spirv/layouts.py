@@ -10,6 +10,7 @@ import numpy as np
 from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.declarations import Declarations
 from vkpulse.spirv.opcodes import Decoration, Op
+from vkpulse.spirv.reader import LONGEST_NAME
 
 DType = np.dtype[Any]
 # The one field of a type that only adds padding.
@@ -65,7 +66,7 @@ def _leaves(type_: DType, name: str, offset: int, shape: tuple[int, ...], stride
     elif type_.fields is not None:
         for member, (inner, start, *_) in type_.fields.items():
             path = name if member == PADDED else f"{name}.{member}" if name else member
-            yield from _leaves(inner, path, offset + start, shape, strides)
+            yield from _leaves(inner, path[:LONGEST_NAME], offset + start, shape, strides)
     else:
         yield Leaf(name, offset, type_, shape, strides)
 

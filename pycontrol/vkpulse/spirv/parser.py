@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from vkpulse.spirv import grammar
 from vkpulse.spirv.module import SECTIONS, Block, Function, Instruction, Module, SpirvError
+from vkpulse.spirv.nesting import NESTING, Nesting
 from vkpulse.spirv.opcodes import HEADER_WORDS, Op
-from vkpulse.spirv.reader import read_words
+from vkpulse.spirv.reader import MOST_BYTES, read_words
 
-MOST_BYTES = 64 << 20
 MOST_IDS = 0x3FFFFF  # the specification's own limit
 
 _LINES = frozenset((Op.Line, Op.NoLine))
@@ -71,6 +71,10 @@ def parse(code: bytes) -> Module:
     module.tail = lead
     if not module.memory_model or module.memory_model[0].opcode != Op.MemoryModel:
         raise damaged("it has no OpMemoryModel")
+    nesting = Nesting()
+    for each in module.globals:
+        if each.opcode in NESTING and (fault := nesting.fault(each.opcode, each.operands)):
+            raise SpirvError(f"vkpulse cannot read the SPIR-V: {fault}. Check it with spirv-val.")
     return module
 
 

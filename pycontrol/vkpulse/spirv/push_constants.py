@@ -8,6 +8,7 @@ from typing import Literal
 from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.declarations import Declarations, EntryPoint
 from vkpulse.spirv.opcodes import Decoration, Op, StorageClass
+from vkpulse.spirv.reader import LONGEST_NAME
 
 Kind = Literal["u", "i", "f"]
 
@@ -61,7 +62,7 @@ class _Layout:
                 yield from self.fields(
                     member,
                     offset + module.member_decorations[type_, index, Decoration.Offset],
-                    f"{name}.{member_name}" if name and member_name else member_name,
+                    f"{name}.{member_name}"[:LONGEST_NAME] if name and member_name else member_name,
                     module.member_decorations.get((type_, index, Decoration.MatrixStride), 0),
                 )
         elif opcode == Op.TypeVector:

@@ -9,6 +9,9 @@ from vkpulse.spirv.opcodes import HEADER_WORDS, MAGIC
 
 Words = Sequence[int]
 
+MOST_BYTES = 64 << 20
+LONGEST_NAME = 1024
+
 
 def read_words(code: bytes) -> "array[int]":
     """The module's words, in whichever byte order it was written; none if it is not SPIR-V."""

@@ -10,7 +10,7 @@ from vkpulse.spirv.declarations import Declarations, EntryPoint, read_declaratio
 from vkpulse.spirv.naming import telling_name
 from vkpulse.spirv.opcodes import BuiltIn, DebugInfo, Decoration, ExecutionMode, Op
 from vkpulse.spirv.push_constants import PushConstant, push_constants
-from vkpulse.spirv.reader import instructions
+from vkpulse.spirv.reader import MOST_BYTES, instructions
 
 __all__ = ["PushConstant", "Summary", "summarise"]
 
@@ -33,6 +33,8 @@ class Summary:
 
 def summarise(code: bytes, entry_point: str, specialization: Mapping[int, bytes]) -> Summary:
     """Whatever can be read: a damaged module leaves fields empty and raises nothing."""
+    if len(code) > MOST_BYTES:
+        return Summary()
     module = _declarations(bytes(code))
     entry = next((entry for entry in module.entry_points if entry.name == entry_point), None)
     if entry is None:
