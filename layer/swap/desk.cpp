@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstring>
 #include <utility>
 
 #include "common/system.h"
-#include "stream/chunk.h"
+#include "swap/answer.h"
 
 namespace vkpulse {
 namespace {
@@ -16,35 +15,6 @@ using namespace std::chrono_literals;
 constexpr std::chrono::nanoseconds kSilence = 5s;
 constexpr auto kLongestQuestion = 60s;
 constexpr auto kBetweenLooks = 100ms;
-constexpr uint32_t kLargestCounters = 1 << 20;
-constexpr size_t kHeaderWords = 5;
-
-std::optional<Substitute> read_substitute(std::string_view bytes) {
-    const auto head = read_as<protocol::SubstituteHead>(take_field(bytes));
-    const std::string_view code = take_field(bytes);
-    Substitute read{
-        .counter_bytes = head.counter_bytes, .address_low = head.address_low, .address_high = head.address_high};
-    read.entry_point = take_field(bytes);
-    read.notes = take_field(bytes);
-    read.code.resize(code.size() / 4);
-    if (read.code.size() < kHeaderWords || std::max(head.address_low, head.address_high) >= read.code.size() ||
-        head.counter_bytes > kLargestCounters || head.counter_bytes % 4 != 0) {
-        return std::nullopt;
-    }
-    std::memcpy(read.code.data(), code.data(), 4 * read.code.size());
-    return read;
-}
-
-std::optional<SwapAnswer> read_answer(std::string_view bytes) {
-    SwapAnswer answer{.meant = read_as<uint8_t>(take_field(bytes)) != 0};
-    answer.obstacle = take_field(bytes);
-    while (!bytes.empty()) {
-        std::optional<Substitute> substitute = read_substitute(take_field(bytes));
-        if (!substitute || answer.substitutes.size() == protocol::Swap::kMostTurns) return std::nullopt;
-        answer.substitutes.push_back(std::move(*substitute));
-    }
-    return answer;
-}
 
 }  // namespace
 
@@ -112,7 +82,7 @@ std::optional<SwapAnswer> SwapDesk::ask(SwapOrder& order, std::string question) 
     }
     question_.clear();
     const std::string bytes = std::exchange(answer_, {});
-    std::optional<SwapAnswer> answer = answered_ ? read_answer(bytes) : std::nullopt;
+    std::optional<SwapAnswer> answer = answered_ ? read_swap_answer(bytes) : std::nullopt;
     if (!answer) order.open = false;
     return answer;
 }
