@@ -1,0 +1,83 @@
+"""Records format-1.vkp from the test programs: PYTHONPATH=tests python tests/trace/record_fixture.py OUT.vkp
+
+The fixture is kept as it is, since it stands for the traces that users have. Use this for the next format.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from frames.test_vitals import MACHINES, write_files
+from stream.live import Stage, finish, until
+from support.drivers import newer_driver, system_driver
+from support.programs import Programs, build_programs
+from support.radv import shimmed_radv
+from support.records import NUMBERS, streams_in, trace_of
+from support.running import Runner, vkpulse
+from support.swapping import edited_mix
+from vkpulse.target.feed import Feed
+
+
+class BareNames(Runner):
+    """The trace holds the command line, which is to have no path in it."""
+
+    def command(self, scenario):
+        return ["scenarios", *scenario.split()]
+
+
+def launched(runner, scenario, *options):
+    trace = runner.new_trace()
+    outcome = vkpulse("run", "-o", trace, *options, "--", *runner.command(scenario), environment=runner.environment())
+    assert trace.exists(), outcome.output
+    return trace
+
+
+def on_radv(runner):
+    """lavapipe has no registers to tell. The shim's command line is all paths, so that alone is replaced."""
+    radv, trace = shimmed_radv(runner.folder), runner.new_trace()
+    command = radv.command(runner.programs.scenarios, "batches")
+    vkpulse("run", "--isa", "-o", trace, "--", *command, environment=radv.environment())
+    (records,) = streams_in(trace.read_bytes())
+    named = [r._replace(tail=b"scenarios\0batches\0") if r.type == NUMBERS["Process"] else r for r in records]
+    trace.write_bytes(trace_of([named]))
+    return trace
+
+
+def joined_late(runner):
+    with Stage(runner) as stage:
+        write_files(stage.folder, MACHINES["hwmon"])
+        variables = {"VKPULSE_FRAME_LABEL": "frame*", "VKPULSE_SENSORS": stage.folder}
+        program = stage.start(runner.command("frames timer queue 40"), **variables)
+        until(Path(stage.endpoint.removeprefix("ipc://")).exists)
+        time.sleep(1)
+        with Feed(stage.endpoint, follow=False) as feed:
+            until(lambda: feed.state == "ended", feed)
+            feed.save(trace := runner.new_trace())
+        finish(program)
+    return trace
+
+
+def record(programs: Programs, folder: Path):
+    system, newer = (BareNames(programs, driver(), folder) for driver in (system_driver, newer_driver))
+    yield system.profile("labels", "each").trace
+    yield system.profile("buffer-copies", "barriers").trace
+    yield newer.profile("memory", "auto").trace
+    yield system.profile("geometry inline", "auto", variables={"VKPULSE_GEOMETRY": "1"}).trace
+    yield launched(system, "planted 1 10", "--lines", "three")
+    shader = edited_mix(folder, "+ salt", "+ 2 * salt + 1")
+    yield launched(system, "reuse 6", "--replace", f"first={shader}")
+    shader = edited_mix(folder, "binding = 0", "binding = 3")
+    os.chdir(folder)
+    yield launched(system, "identical-pipelines", "--replace", f"same={shader.name}")
+    yield on_radv(system)
+    yield joined_late(system)
+
+
+if __name__ == "__main__":
+    output, built = Path(sys.argv[1]).resolve(), build_programs()
+    os.environ["PATH"] = f"{built.folder}:{os.environ['PATH']}"
+    with tempfile.TemporaryDirectory() as scratch:
+        traces = [trace.read_bytes() for trace in record(built, Path(scratch))]
+    output.write_bytes(trace_of([stream for data in traces for stream in streams_in(data)]))

@@ -1,0 +1,132 @@
+"""The format stays as it was released, and its pages stay complete."""
+
+import re
+import struct
+from collections import Counter
+
+import pytest
+
+from support.programs import ROOT
+from support.records import FIXTURE, NUMBERS, streams_in, trace_of
+from vkpulse import _decoder
+from vkpulse.analysis import analyse
+from vkpulse.reports import export
+from vkpulse.reports.json_report import report_json
+from vkpulse.trace import open_trace, read_trace
+
+STREAMS = streams_in(FIXTURE.read_bytes())
+# What the recorded scenarios do, by their source.
+COUNTS = {
+    **dict.fromkeys(("in_outer", "in_inner", "in_secondary", "in_spanning", "unlabelled", "in_unclosed", "work"), 1),
+    **dict.fromkeys(("one", "three", "six", "update buffer"), 1),
+    **{"fill buffer": 2, "same": 2, "first": 6 + 2, "second": 6 + 2, "third": 2, "shade": 40, "copy buffer": 1 + 40},
+    **{"pass 32x32 R8G8B8A8_UNORM": 3, "copy image to buffer": 3},
+}
+
+
+def report_of(streams):
+    return report_json(analyse(read_trace(trace_of(streams))))
+
+
+def test_fixture_opens_whole_with_its_known_values():
+    trace = open_trace(FIXTURE)
+    report = report_json(analyse(trace))
+    counts = sum((Counter({kernel["name"]: kernel["count"]}) for kernel in report["kernels"]), Counter())
+    assert (report["complete"], report["dropped"], report["submits"], report["draws"]) == (True, 0, 59, 6)
+    assert (len(trace.processes), trace.processes[0].command, counts) == (9, ("scenarios", "labels"), COUNTS)
+
+    named = {kernel["name"]: kernel for kernel in report["kernels"]}
+    assert (named["in_inner"]["total_ns"], named["in_inner"]["compile_ns"]) == (457_838, 549_138)
+    assert named["fill buffer"]["bytes"] == 1024 + 4096
+    assert [loop["iterations"] for loop in named["three"]["loops"]] == [30 * 512]
+    assert "binding 3" in named["same"]["untouched_because"][0]
+    assert named["third"]["statistics"]["VGPRs"] == 8
+    assert [(each["name"], each["median_ns"]) for each in report["replacements"]] == [("first", 46_476)]
+
+    (drawn,) = report["geometry"]["passes"]
+    assert (drawn["vertices"], drawn["primitives"], drawn["clipped"]) == (24, 8, 0.5)
+    assert (report["frames"]["count"], report["frames"]["paced"]) == (20, True)
+    older, newer, _ = report["devices"]
+    assert [older["sensors"][name]["median"] for name in ("clock_hz", "temperature_celsius")] == [800e6, 61]
+    assert [newer["memory"][0][key] for key in ("peak_bytes", "budget_bytes")] == [25_182_208, 25_273_536_512]
+    assert [label["name"] for label in older["labels"] if label["children"]] == ["frame"]
+
+
+def test_fixture_has_every_released_record_and_no_path():
+    assert {record.type for records in STREAMS for record in records} == {*range(1, 26), *range(30, 37)}
+    assert not re.search(rb"(^|[\0 \"=])/[a-z]+/", FIXTURE.read_bytes())
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".pftrace", ".html"])
+def test_fixture_can_be_exported(tmp_path, suffix):
+    export(open_trace(FIXTURE), path := tmp_path / f"out{suffix}")
+    assert b"in_secondary" in path.read_bytes()
+
+
+def test_trace_from_before_the_records_of_shaders_and_frames_opens():
+    """Such a layer wrote only the types up to 21, and a Compile without its last three fields."""
+
+    def as_then(record):
+        return record._replace(fixed=record.fixed[:32]) if record.type == NUMBERS["Compile"] else record
+
+    def figures(report):
+        return [[kernel[key] for key in ("id", "count", "total_ns", "compile_ns")] for kernel in report["kernels"]]
+
+    old = report_of([[as_then(record) for record in records if record.type <= 21] for records in STREAMS])
+    assert (old["complete"], old["frames"], old["replacements"]) == (True, None, [])
+    assert figures(old) == figures(report_of(STREAMS))
+
+
+def test_fields_of_a_later_layer_are_passed_over():
+    longer = [[record._replace(fixed=record.fixed.ljust(256, b"\0") + b"later") for record in own] for own in STREAMS]
+    assert report_of(longer) == report_of(STREAMS)
+
+
+def test_reader_written_from_the_page_counts_what_the_decoder_counts():
+    for records in STREAMS[:-1]:
+        kernels, variants, scripts, counts = {}, {}, {}, Counter()
+        for number, fixed, tail in records:
+            words = struct.unpack(f"<{len(fixed) // 4}I", fixed)
+            if number == 5:
+                kernels[words[4]] = fixed[7::-1].hex()
+            elif number == 7:
+                variants[words[0]] = kernels[words[1]]
+            elif number == 9:
+                scripts[words[0]] = list(_variants_in(tail))
+            elif number == 10:
+                counts.update(variants[id_] for (script,) in struct.iter_unpack("<I", tail) for id_ in scripts[script])
+        assert counts == {kernel["id"]: kernel["count"] for kernel in report_of([records])["kernels"]}
+
+
+def _variants_in(script):
+    at = 0
+    while at < len(script):
+        value, code = divmod(int.from_bytes(script[at : at + 4], "little"), 16)
+        yield from [value] * (code in (0, 1))
+        at += 4 + {3: 8, 5: -(-value // 4) * 4}.get(code, 0)
+
+
+def numbered_rows(page, heading):
+    section = (ROOT / "docs" / page).read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    return {name: int(number) for number, name in re.findall(r"^\| (\d+) \| `(\w+)` \|", section, re.MULTILINE)}
+
+
+@pytest.mark.parametrize(
+    ("page", "heading", "headers", "known"),
+    [
+        ("trace-format.md", "Records", "*schema.h", _decoder.RECORDS),
+        ("protocol.md", "On the wire", "protocol.h", _decoder.MESSAGES),
+    ],
+)
+def test_page_and_decoder_list_every_type_of_the_headers(page, heading, headers, known):
+    text = "".join(path.read_text() for path in (ROOT / "layer" / "stream").glob(headers))
+    defined = {name: int(number) for name, number in re.findall(r"struct (\w+) \{[^}]*? kType = (\d+);", text)}
+    assert len(set(defined.values())) == len(defined) == len(re.findall(r" kType = \d", text))
+    assert numbered_rows(page, heading) == defined, f"the table in docs/{page} needs a row for each type"
+    assert {name: number for name, (number, _) in known.items()} == defined
+
+
+def test_page_lists_every_operation():
+    enumeration = re.search(r"enum class Op\b.*?\};", (ROOT / "layer/stream/schema.h").read_text(), re.DOTALL)[0]
+    names = re.findall(r"^ +(\w+),", enumeration, re.MULTILINE)
+    assert numbered_rows("trace-format.md", "Counting") == {name: code for code, name in enumerate(names)}
