@@ -1,0 +1,203 @@
+// The layer's server and both desks, with memory in place of ZeroMQ's sockets and this file as the program.
+// An input is a series of fields, each with an Action, a peer's number and a message.
+#include <unistd.h>
+
+#include <array>
+#include <deque>
+#include <future>
+#include <thread>
+
+#include "capture/desk.h"
+#include "fuzz/harness.h"
+#include "stream/server.h"
+#include "swap/desk.h"
+
+namespace {
+
+using namespace vkpulse;
+using protocol::Stage;
+
+enum Action : uint8_t { kRequest, kRequestInSession, kAskSwap, kAskCapture, kFinish, kWrite, kExit, kActions };
+
+constexpr size_t kMostSteps = 64;
+
+// What ZeroMQ would carry.
+struct Wire {
+    std::deque<std::string> incoming;
+    uint64_t session = 0;
+    std::string events;
+};
+Wire* wire = nullptr;
+
+void check_reply(std::string_view reply) {
+    const auto head = read_as<protocol::Head>(reply);
+    require(head.magic == protocol::kMagic && sizeof head + head.fixed_size <= reply.size(), "a reply has a head");
+    require(reply.size() <= protocol::kLargestReply, "a controller can take the reply");
+    if (head.type != protocol::Refusal::kType && head.type != protocol::Piece::kType)
+        wire->session = read_as<uint64_t>(reply.substr(sizeof head));
+    wire->events += std::to_string(head.type) + " ";
+}
+
+constexpr zmq::Library kInMemory{
+    .socket = [](void*, int) -> void* { return &wire; },
+    .close = [](void*) { return 0; },
+    .setsockopt = [](void*, int, const void*, size_t) { return 0; },
+    .getsockopt = [](void*, int, void* more, size_t*) { return *static_cast<int*>(more) = !wire->incoming.empty(), 0; },
+    .send =
+        [](void*, const void* data, size_t size, int flags) {
+            if ((flags & zmq::kSndmore) == 0) check_reply({static_cast<const char*>(data), size});
+            return 0;
+        },
+    .recv =
+        [](void*, void* buffer, size_t room, int) {
+            if (wire->incoming.empty()) return -1;
+            const std::string frame = std::move(wire->incoming.front());
+            wire->incoming.pop_front();
+            frame.copy(static_cast<char*>(buffer), room);
+            return static_cast<int>(frame.size());
+        },
+};
+
+// A call of the program's that waits for a controller.
+class Call {
+  public:
+    [[nodiscard]] bool running() const {
+        return result_.valid() && result_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
+    }
+
+    // Returns once the call waits or is over, so that an input always takes the same course.
+    void start(std::function<std::string()> body, const std::function<bool()>& waits) {
+        finish();
+        result_ = std::async(std::launch::async, std::move(body));
+        while (running() && !waits()) std::this_thread::yield();
+    }
+
+    void finish() {
+        if (result_.valid()) wire->events += result_.get() + " ";
+    }
+
+  private:
+    std::future<std::string> result_;
+};
+
+class Program final : public Target {
+  public:
+    Census cut(const std::function<void()>& at_cut) override {
+        at_cut();
+        return {1, std::string(Chunk(schema::Counts{}, {}).sealed())};
+    }
+    void set_timing(schema::TimingMode mode) override {
+        require(mode <= schema::TimingMode::Each, "the timing mode exists");
+        mode_ = mode;
+    }
+    [[nodiscard]] schema::TimingMode timing() const override { return mode_; }
+    Desk& captures() override { return captures_; }
+    SwapDesk& swaps() override { return swaps_; }
+
+    void ask_for_substitutes() {
+        const std::shared_ptr order = swaps_.current();
+        if (!order || swap_asked()) return;
+        swap_call_.start([this, order] { return adopt(swaps_.ask(*order, "question")); },
+                         [this] { return swap_asked(); });
+    }
+
+    void ask_what_to_capture() {
+        const std::optional order = captures_.armed();
+        if (!order || capture_call_.running()) return;
+        capture_call_.start(
+            [this, id = order->id] { return captures_.ask(id, "question", 2) ? "meant" : "unanswered"; },
+            [this] { return !capture().question.empty(); });
+    }
+
+    void finish_capture() {
+        const std::optional order = captures_.armed();
+        if (!order || !capture().question.empty()) return;
+        capture_call_.finish();
+        constexpr auto kCapturing = static_cast<uint32_t>(Stage::Capturing);
+        if (!captures_.update(order->id, [](Desk::Status& status) { status.stage = kCapturing; })) return;
+        capture_call_.start([this, id = order->id] { return captures_.finish(id, {.file = new_file()}), "captured"; },
+                            [this] { return capture().status.stage != kCapturing; });
+    }
+
+    // After each request: a call whose question is gone must end by itself.
+    void settle() {
+        if (swap_call_.running() && !swap_asked()) swaps_.release(kNobody);
+        if (!swap_asked()) swap_call_.finish();
+        if (capture().question.empty() && capture().status.stage != static_cast<uint32_t>(Stage::Done))
+            capture_call_.finish();
+    }
+
+    void withdraw_all() {
+        captures_.release(capture().status.request);
+        swaps_.release(swaps_.handle({.request = kNobody}, {}).status.request);
+        capture_call_.finish();
+        swap_call_.finish();
+    }
+
+  private:
+    static constexpr uint64_t kNobody = 0x5EED5EED5EED5EED;
+
+    bool swap_asked() { return !swaps_.handle({.request = kNobody}, {}).question.empty(); }
+    Desk::Report capture() { return captures_.watch({.request = kNobody}, {}); }
+
+    // As Cast::adopt does.
+    static std::string adopt(std::optional<SwapAnswer> answer) {
+        if (!answer) return "refused";
+        require(answer->substitutes.size() <= protocol::Swap::kMostTurns, "there are few substitutes");
+        for (Substitute& substitute : answer->substitutes) {
+            if (substitute.counter_bytes > 0)
+                substitute.code[substitute.address_low] = substitute.code[substitute.address_high] = 0;
+        }
+        return "adopted";
+    }
+
+    static std::string new_file() {
+        std::string path = "/tmp/vkpulse-fuzz-XXXXXX";
+        require(mkdtemp(path.data()) != nullptr, "a folder can be made");
+        FILE* file = std::fopen(path.append("/capture").c_str(), "w");
+        require(file != nullptr && std::fputs("the captured bytes", file) >= 0 && std::fclose(file) == 0,
+                "a file can be written");
+        return path;
+    }
+
+    schema::TimingMode mode_ = schema::TimingMode::Auto;
+    Desk captures_{"renderdoc", [](bool) {}};
+    SwapDesk swaps_{true};
+    Call capture_call_;
+    Call swap_call_;
+};
+
+std::string with_session(std::string message) {
+    if (message.size() >= sizeof(protocol::Head) + sizeof wire->session)
+        message.replace(sizeof(protocol::Head), sizeof wire->session, bytes_of(wire->session));
+    return message;
+}
+
+}  // namespace
+
+std::string exercise(std::string_view input) {
+    Wire own;
+    wire = &own;
+    Stream stream{Settings{}};
+    Program program;
+    zmq::Socket socket(kInMemory, nullptr, zmq::kRouter);
+    Server server(socket, stream, program);
+    for (size_t steps = 0; !input.empty() && steps < kMostSteps; ++steps) {
+        const std::string_view step = take_field(input);
+        if (step.size() < 2) continue;
+        const std::string message(step.substr(2, protocol::kLargestRequest));
+        const int action = static_cast<uint8_t>(step[0]) % kActions;
+        if (action <= kRequestInSession)
+            own.incoming = {std::string(1, step[1]), action == kRequest ? message : with_session(message)};
+        if (action == kAskSwap) program.ask_for_substitutes();
+        if (action == kAskCapture) program.ask_what_to_capture();
+        if (action == kFinish) program.finish_capture();
+        if (action == kWrite) stream.write(schema::Name{}, message), stream.write(schema::Upkeep{});
+        if (action == kExit) server.say_farewell();
+        server.turn();
+        program.settle();
+    }
+    program.withdraw_all();
+    wire = nullptr;
+    return own.events;
+}
