@@ -1,0 +1,1 @@
+from capture.conftest import studio  # noqa: F401
