@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from commands.shell import ONE_DISPATCH
+from support.synthetic import Synthetic, chain
 from tui.terminal import Terminal
+from vkpulse.target.environment import profiling_environment
 
 SHELLS = {
     "bash": (["bash", "--norc"], 'eval "$(vkpulse completion bash)"'),
@@ -39,3 +41,32 @@ def test_tab_completes_verbs_options_values_files_and_kernels(shell, name):
             terminal.press("\x15")
         terminal.press("exit\r")
         terminal.status()
+
+
+def asking_for(line):
+    return {"_VKPULSE_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+
+
+def test_a_name_that_a_shell_would_run_is_offered_as_its_id(shell):
+    program = Synthetic()
+    program.submit(chain(program.work("blur", 1000), program.work("$(touch x)", 1000)), 1000)
+    (shell.folder / "t.vkp").write_bytes(program.to_bytes())
+    offered = shell.vkpulse(env=asking_for("vkpulse export t.vkp --kernel ")).stdout.split()
+    assert set(offered) == {"blur", program.trace().kernels[1].id[:8]}
+
+
+def test_connect_offers_the_running_programs(shell):
+    """In namespaces of its own, so that it sees no other program."""
+    private = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
+    if shell.run(*private, "true").returncode:
+        pytest.skip("cannot make a process namespace, which takes root")
+    script = """
+        for folder in /tmp/vkpulse-0 /run/user/0; do [ -d $folder ] && mount -t tmpfs -o mode=700 none $folder; done
+        mkfifo in out
+        VKPULSE=1 VKPULSE_LISTEN=ipc://s "$0" "$1" 0<>in >out &
+        read line <out; echo $!; exec "$0" -m vkpulse
+    """
+    environment = profiling_environment(shell.environment) | asking_for("vkpulse top --connect ")
+    puppet = Path(__file__).parents[1] / "stream" / "puppet.py"
+    started, offered = shell.run(*private, "sh", "-c", script, sys.executable, puppet, env=environment).stdout.split()
+    assert offered == started

@@ -37,6 +37,7 @@ def test_the_status_is_1_only_for_a_regression_above_the_limit(shell):
     )
     assert [result.returncode for result in (plain, strict, lenient)] == [0, 1, 0]
     assert plain.stdout.startswith("blur is slower: it takes 30% longer.")
+    assert plain.stdout.splitlines()[-1].startswith("Next: vkpulse report new.vkp --kernel ")
     assert "| `blur` | 12 | 100 µs | 130 µs | +30% | +30 to +30% | **slower** |" in strict.stdout
     assert strict.stderr == "vkpulse: Surely more than 10% slower: blur.\n"
 

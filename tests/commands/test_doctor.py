@@ -34,6 +34,12 @@ def test_missing_loader_has_a_remedy(shell):
     assert "libvulkan1" in doctor(shell, 1, LD_LIBRARY_PATH=str(shell.folder))["FAIL", "loader"]
 
 
+def test_missing_shader_tools_are_notes(shell):
+    checks = doctor(shell, PATH=str(shell.folder))
+    assert "glslang-tools" in checks["note", "compiler"]
+    assert "spirv-tools" in checks["note", "optimiser"]
+
+
 def test_manifests_current_then_stale(shell):
     shell.vkpulse("install")
     assert "Installed in" in doctor(shell)["ok", "manifests"]

@@ -144,3 +144,7 @@ def test_galcore_files():
     assert busy_share(older, older) == 0.4
     assert parse_clock("gpu0 mc clock: 800000000 HZ.\ngpu0 sh clock: 1000000000 HZ.\n") == 800_000_000
     assert (parse_idle("On: 5 ns\n"), parse_clock("query gpu0 clock fail.\n")) == (None, None)
+
+
+def test_a_slow_gpu_points_to_geometry():
+    assert text_of(Window().frames(30, cpu=4 * MS, gpu=40 * MS)).endswith("Next: vkpulse run --geometry -- APP\n")

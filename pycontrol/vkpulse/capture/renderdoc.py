@@ -29,6 +29,7 @@ class RenderDoc(Tool):
     name = "renderdoc"
     title = "RenderDoc"
     suffix = ".rdc"
+    viewer = "qrenderdoc"
 
     def __init__(self, options: ToolOptions | None = None) -> None:
         super().__init__(options)

@@ -22,6 +22,7 @@ class Rgp(Tool):
     name = "rgp"
     title = "RGP"
     suffix = ".rgp"
+    viewer = "AMD's Radeon GPU Profiler"
 
     _launched_size = _RADVS_DEFAULT
 

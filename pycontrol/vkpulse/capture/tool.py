@@ -26,6 +26,7 @@ class Tool(ABC):
     name: ClassVar[str]  # in commands and in VKPULSE_CAPTURE
     title: ClassVar[str]
     suffix: ClassVar[str]
+    viewer: ClassVar[str] = "the tool"  # what opens its files
 
     def __init__(self, options: ToolOptions | None = None) -> None:
         self.options = options or ToolOptions()

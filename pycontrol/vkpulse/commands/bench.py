@@ -80,7 +80,7 @@ def bench(
     \b
     Examples:
       vkpulse bench old.comp new.comp
-      vkpulse bench gather.comp --buffer 0=64M:permutation --bytes 192M
+      vkpulse bench gather.comp --buffer 0=4M:permutation --bytes 12M
       vkpulse bench blur.comp -D TILE=8,16,32 --workgroup 64,256
       vkpulse bench Particles.compute --uniform count=1048576
     """
@@ -114,13 +114,11 @@ def bench(
         compiler=compiler,
         flags=parse_flags(flag),
     )
-    import json
-
-    from vkpulse.commands.messages import say
+    from vkpulse.commands.messages import print_json, say
     from vkpulse.reports.bench import bench_json, print_bench
 
     if as_json:
-        print(json.dumps(bench_json(result), indent=2))
+        print_json(bench_json(result))
         for warning in result.warnings:
             say(warning)
     else:

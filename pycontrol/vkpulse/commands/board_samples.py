@@ -1,9 +1,9 @@
 """What `report` does with the output of vkpulse-sample."""
 
-import json
 import sys
 from pathlib import Path
 
+from vkpulse.commands.messages import print_json
 from vkpulse.errors import VkpulseError
 from vkpulse.trace.board_samples import open_board_samples
 
@@ -20,7 +20,7 @@ def report_board_samples(path: Path, *, as_json: bool, narrowed: bool) -> bool:
 
     result = judge_board(samples)
     if as_json:
-        print(json.dumps(board_json(result), indent=2))
+        print_json(board_json(result))
     else:
         print_board_report(result, sys.stdout)
     return True

@@ -9,7 +9,7 @@ import typer
 
 from vkpulse.commands.choosing import GroupsOption, PushOption, parse_groups, parse_push_constants
 from vkpulse.commands.connecting import CONNECT, KeysOption
-from vkpulse.commands.messages import say
+from vkpulse.commands.messages import hint, say
 from vkpulse.commands.options import LabelOption, kernel_option, seconds_option, size_option
 from vkpulse.commands.profiling import ToolName
 from vkpulse.errors import VkpulseError
@@ -70,9 +70,12 @@ def capture(
         nth=nth,
         slower_than=None if slower_than is None else parse_time(slower_than),
     )
+    tool = tool_named(tool_name.value, ToolOptions(buffer_size, frame))
+    next_step = f"next: open {output} in {tool.viewer}."
     if command:
-        tool = tool_named(tool_name.value, ToolOptions(buffer_size, frame))
-        raise typer.Exit(capture_launched(command, inherited_environment(), tool, selector, output, say))
+        if not (status := capture_launched(command, inherited_environment(), tool, selector, output, say)):
+            hint(next_step)
+        raise typer.Exit(status)
     # Leaving by an exception withdraws the request.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with vkpulse.connect(connect or "", keys) as program, _progress_bar() as progress:
@@ -83,6 +86,7 @@ def capture(
         )
     for line in result.describe():
         say(line)
+    hint(next_step)
 
 
 @contextmanager

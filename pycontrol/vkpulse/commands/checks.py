@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from enum import Enum
+from pathlib import Path
 from typing import NamedTuple
 
 from vkpulse.analysis import analyse
@@ -10,6 +11,8 @@ from vkpulse.errors import VkpulseError
 from vkpulse.gpu.child import probe
 from vkpulse.gpu.facts import DeviceFacts
 from vkpulse.reports.json_report import report_json
+from vkpulse.shaders.commands import choose_compiler, find_program
+from vkpulse.shaders.source import Source
 from vkpulse.target import manifests
 from vkpulse.target.environment import DRIVER_VARIABLES, LIBRARY_NAME, layer_folder, profiling_environment
 from vkpulse.target.parts import Parts
@@ -41,6 +44,7 @@ def run_checks(environment: Mapping[str, str]) -> Iterator[Check]:
     except VkpulseError as error:
         yield Check(Verdict.FAIL, "layer", str(error))
     yield from _check_variables(environment)
+    yield from _check_compilers()
     yield from _check_capture_tools(environment)
 
 
@@ -136,6 +140,18 @@ def _check_variables(environment: Mapping[str, str]) -> Iterator[Check]:
         if environment.get(variable):
             finding = f"{variable} is set, which can keep VKPULSE=1 from working."
             yield Check(Verdict.NOTE, "environment", finding, "Unset it, or use 'vkpulse run', which overrides it.")
+
+
+def _check_compilers() -> Iterator[Check]:
+    try:
+        choose_compiler(Source(Path(), "glsl"), None)
+    except VkpulseError:
+        finding = "There is none for GLSL, so bench, compile and run --replace take only SPIR-V or another language."
+        yield Check(Verdict.NOTE, "compiler", finding, "Install glslc or glslang (Debian: glslang-tools).")
+    try:
+        find_program("spirv-opt")
+    except VkpulseError as error:
+        yield Check(Verdict.NOTE, "optimiser", f"'vkpulse compile' cannot time it: {error}")
 
 
 def _check_capture_tools(environment: Mapping[str, str]) -> Iterator[Check]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from vkpulse.commands.messages import print_json
 from vkpulse.commands.options import DeviceOption, JsonOption, chip_option, kernel_option, seconds_option, size_option
 from vkpulse.commands.shader_options import (
     CompilerOption,
@@ -16,6 +17,7 @@ from vkpulse.commands.shader_options import (
     TargetOption,
     parse_flags,
 )
+from vkpulse.commands.trace_files import is_trace
 from vkpulse.errors import VkpulseError
 
 if TYPE_CHECKING:
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
 
 _LEAST_MEMORY = 100_000
 _LONGEST_TIMEOUT = 10**6
-_TRACE_MAGIC = b"VKPULSE\x1a"  # the decoder has it too, but brings NumPy, which would delay the findings
 
 
 def compile(
@@ -93,7 +94,7 @@ def compile(
     own_flags = _compiler_flags(flags or [], after_dashes or [])
 
     subject, values = str(shader), {}
-    if kernel is not None or _is_trace(shader):
+    if kernel is not None or is_trace(shader):
         from vkpulse.compiling.from_trace import kernel_of_trace
 
         chosen = kernel_of_trace(shader, kernel)
@@ -112,8 +113,6 @@ def compile(
 def _investigate(
     request: "Request", found: "Investigation", measure: bool, confirm: bool, all_passes: bool, as_json: bool
 ) -> None:
-    import json
-
     from vkpulse.compiling.investigation import Investigator
     from vkpulse.reports.compile_progress import Progress
     from vkpulse.reports.compile_report import print_measurements, print_prediction
@@ -149,17 +148,10 @@ def _investigate(
     if as_json:
         from vkpulse.reports.compile_json import compile_json
 
-        print(json.dumps(compile_json(found), indent=2))
+        print_json(compile_json(found))
     else:
         print_measurements(found, sys.stdout, findings_shown=shown, all_passes=all_passes, assembly=request.assembly)
     raise typer.Exit(status)
-
-
-def _is_trace(path: Path) -> bool:
-    if not path.is_file():  # a pipe can be read only once
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_TRACE_MAGIC)) == _TRACE_MAGIC
 
 
 def _compiler_flags(quoted: list[str], after_dashes: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.commands.messages import say
+from vkpulse.commands.messages import print_json, say
 from vkpulse.commands.options import FromOption, JsonOption, LabelOption, ToOption, kernel_option, percent_option
 from vkpulse.errors import VkpulseError
 
@@ -40,8 +40,6 @@ def diff(
       vkpulse diff before.vkp after.vkp
       vkpulse diff 'main-*.vkp' 'branch-*.vkp' --fail-above 5 --markdown
     """
-    import json
-
     from vkpulse.analysis.diff import compare_runs, run_of
     from vkpulse.analysis.phase import Phase
     from vkpulse.reports.diff import diff_markdown, gate_sentence, print_diff, warnings
@@ -58,7 +56,7 @@ def diff(
     result = compare_runs(before, after, noise, kernel)
 
     if as_json:
-        print(json.dumps(diff_json(result, above), indent=2))
+        print_json(diff_json(result, above))
         for warning in warnings(result):
             say(warning)
     elif markdown:

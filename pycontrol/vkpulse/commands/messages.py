@@ -1,4 +1,4 @@
-"""vkpulse's own lines on standard error."""
+"""vkpulse's own lines on standard error, and its JSON on standard output."""
 
 import sys
 from contextlib import suppress
@@ -10,6 +10,12 @@ def say(message: str) -> None:
 
     with suppress(OSError):
         print(f"vkpulse: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def print_json(result: object) -> None:
+    import json
+
+    print(json.dumps(result, indent=2))
 
 
 def hint(message: str) -> None:

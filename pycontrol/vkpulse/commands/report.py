@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from vkpulse.commands.messages import print_json
 from vkpulse.commands.options import (
     FromOption,
     JsonOption,
@@ -41,8 +42,6 @@ def report(
     if amd is not None and kernel is None:
         raise VkpulseError("--amd compiles one kernel. Choose it with --kernel.", 2)
 
-    import json
-
     from vkpulse.analysis import analyse
     from vkpulse.analysis.phase import Phase
     from vkpulse.commands.board_samples import report_board_samples
@@ -62,6 +61,6 @@ def report(
 
         print_frame_list(result, sys.stdout, as_json=as_json)
     elif as_json:
-        print(json.dumps(report_json(result), indent=2))
+        print_json(report_json(result))
     else:
         print_report(result, sys.stdout, trace)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import typer
 
+from vkpulse.commands.trace_files import is_trace
 from vkpulse.errors import VkpulseError
 
 # Shells evaluate what they are offered, and a program chooses its own names.
@@ -20,7 +21,7 @@ def kernels(context: typer.Context) -> list[str]:
     found: set[str] = set()
     for path in map(Path, given):
         with suppress(VkpulseError, OSError):
-            if path.is_file():
+            if is_trace(path):
                 from vkpulse.trace import open_trace
 
                 ran = (kernel for kernel in open_trace(path).kernels if kernel.executed)

@@ -16,6 +16,7 @@ from vkpulse.commands.profiling import (
     ToolName,
     environment_with,
 )
+from vkpulse.commands.trace_files import is_trace
 from vkpulse.errors import VkpulseError
 
 
@@ -48,20 +49,20 @@ def top(
     """
     if what and connect is not None:
         raise VkpulseError("give either --connect or a trace or program, not both.", status=2)
-    is_trace = bool(what) and _names_a_trace(what or [])
-    if (timing or budget) and (is_trace or not what):
+    browses = bool(what) and _names_a_trace(what or [])
+    if (timing or budget) and (browses or not what):
         raise VkpulseError("--timing and --budget are for a program that top launches. In the view, press t.", status=2)
-    if capture and (is_trace or not what):
+    if capture and (browses or not what):
         raise VkpulseError("--capture is for a program that top launches. Start others with VKPULSE_CAPTURE.", status=2)
     if lines and capture:
         raise VkpulseError("a capture must hold the program's own shaders. Give either --lines or --capture.", status=2)
-    if (geometry or frame_label or isa or lines) and (is_trace or not what):
+    if (geometry or frame_label or isa or lines) and (browses or not what):
         raise VkpulseError(
             "--geometry, --frame-label, --isa and --lines are for a program that top launches. "
             "Start others with VKPULSE_GEOMETRY=1, VKPULSE_FRAME_LABEL, VKPULSE_ISA=1 or VKPULSE_LINES=1.",
             status=2,
         )
-    if what and is_trace:
+    if what and browses:
         _browse(Path(what[0]))
     elif what:
         _need_terminal("vkpulse run -- APP")
@@ -82,19 +83,11 @@ def top(
 
 def _names_a_trace(what: list[str]) -> bool:
     """By its name or its first bytes: the parser does not say whether "--" came first."""
-    from vkpulse._decoder import MAGIC
-
     if what[0].endswith(".vkp"):
         if len(what) > 1:
             raise VkpulseError("top browses one trace, and takes nothing after it.", status=2)
         return True
-    try:
-        if len(what) > 1 or not Path(what[0]).is_file():
-            return False
-        with Path(what[0]).open("rb") as file:
-            return file.read(len(MAGIC)) == MAGIC
-    except OSError:
-        return False
+    return len(what) == 1 and is_trace(Path(what[0]))
 
 
 def _has_terminal() -> bool:

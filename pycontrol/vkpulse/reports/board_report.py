@@ -127,7 +127,7 @@ def print_board_report(result: BoardVerdict, file: TextIO) -> None:
         if load.demand >= _LEAST_SHARE
     ]
     if rows:
-        page.table(Row("Thread", ["of a core", "waits for one"]), rows)
+        page.table(Row("Thread", ["of a core", "waiting for a core"]), rows)
     page.gap()
     for warning in warnings(result):
         page.paragraph(warning, "yellow", bullet="! ")

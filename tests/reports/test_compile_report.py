@@ -1,0 +1,16 @@
+import io
+
+import pytest
+
+from vkpulse.compiling.children import Limits, Outcome
+from vkpulse.compiling.results import Investigation, Stage, driver_stage
+from vkpulse.reports.compile_report import print_measurements
+
+
+@pytest.mark.parametrize(("seconds", "slowest"), [(11, "the driver: 10.0 s"), (20, "the driver after -O: 20.0 s")])
+def test_optimising_is_blamed_only_for_a_clear_difference(seconds, slowest):
+    found, text = Investigation("a.comp", Limits()), io.StringIO()
+    for level, ns in ((None, 10 * 10**9), ("-O", seconds * 10**9)):
+        found.stages.append(Stage(driver_stage(level), "a driver", Outcome("done", ns, ns), None))
+    print_measurements(found, text, findings_shown=False, all_passes=False, assembly=False)
+    assert f"The slowest stage is {slowest}." in text.getvalue()
