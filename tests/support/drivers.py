@@ -1,5 +1,6 @@
 """The Vulkan stacks that the tests run on, and the layers that go below ours."""
 
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -25,6 +26,11 @@ class Driver:
     @property
     def has_validation(self) -> bool:
         return (self._layer_folder / "VkLayer_khronos_validation.json").exists()
+
+    @property
+    def validation_version(self) -> tuple[int, ...]:
+        manifest = json.loads((self._layer_folder / "VkLayer_khronos_validation.json").read_text())
+        return tuple(map(int, manifest["layer"]["api_version"].split(".")))
 
     def environment(self, programs: Programs, *, validate: bool = False, faults: Sequence[str] = ()) -> dict[str, str]:
         """A whole environment without vkpulse. The fault layer is next to the driver, so validation believes it."""

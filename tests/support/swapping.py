@@ -18,12 +18,19 @@ MIX = ROOT / "tests" / "programs" / "shaders" / "mix.comp"
 
 
 def swapped(
-    runner: Runner, scenario: str, casting: Casting, *, kernel: str = "*", nth: int = 0, faults: Sequence[str] = ()
+    runner: Runner,
+    scenario: str,
+    casting: Casting,
+    *,
+    kernel: str = "*",
+    nth: int = 0,
+    faults: Sequence[str] = (),
+    validate: bool = True,
 ) -> Profile:
-    """With validation below the layer."""
-    runner.bare(scenario, validate=True, faults=faults)
+    """Validation goes below the layer."""
+    runner.bare(scenario, validate=validate, faults=faults)
     trace = runner.new_trace()
-    base = runner.environment(validate=True, faults=faults) | {"VKPULSE_LINES": "1", "VKPULSE_OUTPUT": str(trace)}
+    base = runner.environment(validate=validate, faults=faults) | {"VKPULSE_LINES": "1", "VKPULSE_OUTPUT": str(trace)}
     log = trace.with_suffix(".log")
     with (
         private_endpoint(base) as (endpoint, environment),

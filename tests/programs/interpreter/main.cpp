@@ -1,6 +1,7 @@
 // Usage: interpreter 1.0|1.3|transfer QUEUES none|classic|dynamic
 // Runs scripts from standard input on one device, whose last argument says how it renders. A script starts with
 // "THREADS OBJECTS LINES", and each of its lines is "THREAD VERB NUMBER...". Answers start with "@".
+#include <dlfcn.h>
 #include <malloc.h>
 #include <unistd.h>
 
@@ -102,6 +103,13 @@ void run_script(World& world, const std::vector<std::vector<Line>>& script, uint
     world.objects = std::vector<Object>();
 }
 
+// The layer's part is known where heap_meter is preloaded.
+void report_heap() {
+    static const auto of_the_layer = reinterpret_cast<uint64_t (*)()>(dlsym(RTLD_DEFAULT, "heap_of_the_layer"));
+    const auto whole = mallinfo2();
+    answer("heap", of_the_layer != nullptr ? of_the_layer() : 0, whole.uordblks + whole.hblkhd);
+}
+
 // With as many of the queues as the device has.
 std::unique_ptr<Device> open_device(Needs needs) {
     const Instance instance = create_instance(needs.vulkan_1_0);
@@ -133,8 +141,7 @@ int main(int argc, char** argv) try {
     World world(*device, rendering);
     for (uint32_t threads = 0, objects = 0, lines = 0; std::cin >> threads >> objects >> lines;) {
         run_script(world, read_script(threads, lines), objects);
-        const auto heap = mallinfo2();
-        answer("heap", 0, heap.uordblks + heap.hblkhd);
+        report_heap();
     }
     return 0;
 } catch (const Unsupported& lack) {

@@ -84,17 +84,25 @@ void wait_for_any_fence(const Step& step) {
     for (size_t index = 0; index < fences.size(); ++index) {
         fences[index] = step.object(index).fence;
     }
-    check(vkWaitForFences(step.device(), count_of(fences), fences.data(), VK_FALSE, UINT64_MAX));
+    check(vkWaitForFences(step.device(), count_of(fences), fences.data(), fences.size() == 1, UINT64_MAX));
 }
 
 void poll_fence(const Step& step) {
     poll([&] { return vkGetFenceStatus(step.device(), step.object(0).fence) != VK_NOT_READY; });
 }
 
-void wait_for_value(const Step& step) {
-    const uint64_t value = step[1];
-    const VkSemaphoreWaitInfo info{
-        VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, nullptr, 0, 1, &step.object(0).semaphore, &value};
+void wait_for_any_value(const Step& step) {
+    std::vector<VkSemaphore> semaphores;
+    std::vector<uint64_t> values;
+    for (size_t index = 0; index < step.numbers.size(); index += 2) {
+        semaphores.push_back(step.object(index).semaphore);
+        values.push_back(step[index + 1]);
+    }
+    const VkSemaphoreWaitInfo info{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
+                                   .flags = values.size() > 1 ? VkFlags{VK_SEMAPHORE_WAIT_ANY_BIT} : 0U,
+                                   .semaphoreCount = count_of(values),
+                                   .pSemaphores = semaphores.data(),
+                                   .pValues = values.data()};
     check(vkWaitSemaphores(step.device(), &info, UINT64_MAX));
 }
 
@@ -137,7 +145,7 @@ Verbs queue_verbs() {
         {"submit", submit},
         {"wait-for-any-fence", wait_for_any_fence},
         {"poll-fence", poll_fence},
-        {"wait-for-value", wait_for_value},
+        {"wait-for-any-value", wait_for_any_value},
         {"poll-value", poll_value},
         {"set-value", set_value},
         {"wait-for-queue", wait_for_queue},

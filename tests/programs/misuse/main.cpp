@@ -23,7 +23,7 @@ void push_freed_memory(Worker& worker) {
 
 void begin_with_misaligned_info(const Worker& worker) {
     const VkCommandBufferBeginInfo info{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
-    alignas(info) std::array<std::byte, sizeof(info) + 1> bytes{};
+    alignas(VkCommandBufferBeginInfo) std::array<std::byte, sizeof(info) + 1> bytes{};
     std::memcpy(&bytes[1], &info, sizeof(info));
     check(vkBeginCommandBuffer(worker.allocate(), reinterpret_cast<const VkCommandBufferBeginInfo*>(&bytes[1])));
 }

@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto planted = 20ms;
+constexpr auto planted_time = 20ms;
 constexpr VkDeviceSize large_upload = 4'000'000;
 constexpr uint32_t small_upload = 256;
 constexpr uint32_t groups = Worker::storage_size / 4 / workgroup_size;
@@ -35,7 +35,7 @@ class Helper {
               pthread_setname_np(pthread_self(), "layout");
               for (uint32_t i = 0; i < times; ++i) {
                   turn_.arrive_and_wait();
-                  work_on_cpu(planted);
+                  work_on_cpu(planted_time);
                   turn_.arrive_and_wait();
               }
           }) {}
@@ -62,7 +62,7 @@ uint32_t steps_for_planted_time(Worker& worker, VkPipeline kernel) {
             worker.run({buffer});
             fastest = std::min(fastest, std::chrono::steady_clock::now() - began);
         }
-        if (fastest >= planted) return steps;
+        if (fastest >= planted_time) return steps;
     }
 }
 
@@ -107,7 +107,7 @@ Checksum frames(const Arguments& arguments) {
 
         const bool hitch = limit == "hitch" && frame + 1 == count / 2;
         if (hitch) create_kernel(device, "late");
-        if (limit == "cpu" || limit == "hitch") work_on_cpu(hitch ? 10 * planted : planted);
+        if (limit == "cpu" || limit == "hitch") work_on_cpu(hitch ? 10 * planted_time : planted_time);
         if (limit == "idle") sleep_ms(300);
         if (limit == "timer") sleep_ms(40);
         if (helper) helper->work();

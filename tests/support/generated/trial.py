@@ -1,0 +1,94 @@
+"""Runs generated programs in one process, and raises AssertionError unless all is as their models say."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from support.generated.checking import assert_every_batch, assert_totals
+from support.generated.controlling import Controllers
+from support.generated.interpreting import Attendant, Interpreter
+from support.generated.model import Program, Submitted, Totals
+from support.generated.setting import Setting
+from support.running import UNSUPPORTED, Outcome, Runner
+from support.sanitizers import has_findings
+from vkpulse.target.endpoints import private_endpoint
+from vkpulse.trace import open_trace
+
+# Validation takes atomic additions from two queues for a race.
+_EXCUSED = {"SYNC-HAZARD-WRITE-RACING-WRITE", "SYNC-HAZARD-WRITE-RACING-READ", "SYNC-HAZARD-READ-RACING-WRITE"}
+
+
+def environment_for(runner: Runner, setting: Setting, *, validate: bool = False) -> dict[str, str]:
+    """On lavapipe, the fault layer makes up the queues that a GPU has."""
+    wanted = {"many-queues": setting.queues > 1, "transfer-only": setting.device == "transfer"}
+    faults = [fault for fault, is_wanted in wanted.items() if is_wanted and runner.is_lavapipe]
+    return runner.environment(validate=validate, faults=faults)
+
+
+def fit_for_validation(runner: Runner, setting: Setting) -> Setting:
+    """Steers clear of the validation layer's own faults."""
+    if runner.driver.validation_version < (1, 3, 290):
+        # It aborts on timestamps in a secondary that is pending twice, and loses track of suspended passes.
+        setting = replace(setting, secondaries=False, rendering=setting.rendering.replace("dynamic", "classic"))
+    # It may crash when the program exits with a live device.
+    return replace(setting, ending=setting.ending.replace("exit", "destroy"))
+
+
+def run_bare(runner: Runner, programs: list[Program], *, validate: bool = False) -> None:
+    _run(runner, programs, environment_for(runner, programs[0].setting, validate=validate), Attendant())
+
+
+def run_profiled(runner: Runner, programs: list[Program], trace: Path, *, validate: bool = False) -> None:
+    setting, totals = programs[0].setting, Totals().add(*programs)
+    with (
+        private_endpoint(environment_for(runner, setting, validate=validate)) as (endpoint, environment),
+        Controllers(endpoint) as controllers,
+    ):
+        environment |= {
+            "VKPULSE_OUTPUT": "" if setting.controller == "late" else str(trace),
+            "VKPULSE_TIMING": setting.timing,
+            "VKPULSE_BUDGET": str(setting.budget),
+            "VKPULSE_GEOMETRY": str(int(setting.geometry)),
+            "VKPULSE_LINES": str(int(setting.controller == "lines")),
+            "VKPULSE_WAIT": "60" if setting.controller in ("early", "lines") else "0",
+        }
+        if setting.controller == "early":
+            controllers.watch()
+        if setting.controller == "lines":
+            controllers.order_probes("kernel[01]")
+        batches = _run(runner, programs, environment, controllers)
+        if controllers.feed:
+            controllers.await_state("ended")
+            controllers.feed.save(streamed := trace.with_suffix(".streamed"))
+            assert_totals(open_trace(streamed), totals)
+    if setting.controller != "late":
+        assert_every_batch(opened := open_trace(trace), setting, batches)
+        assert_totals(opened, totals)
+
+
+def assert_ended_well(outcome: Outcome, setting: Setting) -> None:
+    if outcome.status == UNSUPPORTED:
+        pytest.skip(outcome.output.strip().splitlines()[-1])
+    assert outcome.status == 0, f"the program ended with status {outcome.status}\n{outcome.output}"
+    assert outcome.complaints <= (_EXCUSED if setting.queues > 1 else set()), outcome.output
+    assert not has_findings(outcome), outcome.output
+    assert "vkpulse: " not in outcome.output, outcome.output
+
+
+def _run(
+    runner: Runner, programs: list[Program], environment: dict[str, str], attendant: Attendant
+) -> dict[int, list[Submitted]]:
+    """Returns the model's batches by the id of the thread that submitted them."""
+    setting = programs[0].setting
+    with Interpreter(runner.programs, setting, environment) as interpreter:
+        answers = [interpreter.run(program, attendant) for program in programs]
+        outcome = interpreter.end(attendant)
+    assert_ended_well(outcome, setting)
+    batches = defaultdict(list)
+    for program, answered in zip(programs, answers, strict=True):
+        assert answered.checksums == program.checksums, "the program's output differs from the model's"
+        for thread, own in program.batches.items():
+            batches[answered.thread_ids[thread]] += own
+    return batches

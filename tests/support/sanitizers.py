@@ -1,0 +1,129 @@
+"""Builds of the layer and the test programs with sanitizers."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from support.programs import ROOT, Programs, cmake
+from support.running import Outcome
+
+SUPPRESSIONS = ROOT / "tests" / "sanitizers"
+SANITIZERS = {"address": "address,undefined", "thread": "thread"}
+
+
+@dataclass(frozen=True)
+class SanitizedBuild:
+    programs: Programs
+    layer_folder: Path
+    variables: dict[str, str]
+    why_no_leak_check: str
+
+
+@cache
+def sanitized_build(name: str) -> SanitizedBuild:
+    """Skips the test where the sanitizer cannot run."""
+    flag = f"-fsanitize={SANITIZERS[name]}"
+    if obstacle := _obstacle(flag, "detect_leaks=0"):
+        pytest.skip(f"a program that does nothing fails here with {flag}: {obstacle}")
+    why_no_leak_check = _obstacle(flag, "detect_leaks=1")
+    build = ROOT / "build" / f"sanitized-{name}"
+    _build(build, flag)
+    variables = {
+        "ASAN_OPTIONS": f"detect_leaks={int(not why_no_leak_check)}:detect_stack_use_after_return=1",
+        "LSAN_OPTIONS": f"suppressions='{SUPPRESSIONS}/leaks.supp':print_suppressions=0",
+        "UBSAN_OPTIONS": "print_stacktrace=1",
+        "TSAN_OPTIONS": f"suppressions='{SUPPRESSIONS}/races.supp':atexit_sleep_ms=0:die_after_fork=0",
+    }
+    programs = Programs(_with_fixed_addresses(build))
+    return SanitizedBuild(programs, build / "installed" / "share", variables, why_no_leak_check)
+
+
+def has_findings(outcome: Outcome) -> bool:
+    """The status does not tell, since a program may end without its exit handlers."""
+    return "Sanitizer:" in outcome.output or "runtime error:" in outcome.output
+
+
+def _build(build: Path, flag: str) -> None:
+    build.mkdir(parents=True, exist_ok=True)
+    with (build / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            _compile(build, flag, unity=True)
+        except pytest.fail.Exception as failure:
+            errors = [line for line in str(failure).splitlines() if "error:" in line]
+            warnings.warn(f"building file by file, which takes minutes longer, because of {errors[:1]}", stacklevel=1)
+            _compile(build, flag, unity=False)
+        cmake("--install", str(build))
+
+
+def _compile(build: Path, flag: str, *, unity: bool) -> None:
+    settings = {
+        "VKPULSE_TESTS": True,
+        "Python_EXECUTABLE": sys.executable,
+        "CMAKE_INSTALL_PREFIX": build / "installed",
+        "CMAKE_BUILD_TYPE": "None",
+        # Without optimisation it builds sooner, and no access is optimised away.
+        "CMAKE_CXX_FLAGS": f"{flag} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -O0 -g1",
+        "CMAKE_UNITY_BUILD": unity,
+        "CMAKE_UNITY_BUILD_BATCH_SIZE": 0,
+        "CMAKE_DISABLE_PRECOMPILE_HEADERS": unity,
+        # The sanitizers replace parts of the shared libstdc++.
+        "VKPULSE_HAS_STATIC_LIBSTDCXX": False,
+    }
+    cmake("-S", str(ROOT), "-B", str(build), *(f"-D{name}={value}" for name, value in settings.items()))
+    targets = ("vkpulse_layer", "scenarios", "interpreter", "misuse", "fault_layer")
+    cmake("--build", str(build), "--parallel", str(len(os.sched_getaffinity(0))), "--target", *targets)
+
+
+@cache
+def _launcher() -> tuple[str, ...]:
+    """Older sanitizers crash, some only now and then, where the kernel randomises addresses with over 28 bits."""
+    command = ("setarch", os.uname().machine, "-R")
+    works = (
+        shutil.which("setarch") and subprocess.run([*command, "true"], capture_output=True, check=False).returncode == 0
+    )
+    return command if works else ()
+
+
+def _with_fixed_addresses(build: Path) -> Path:
+    """A copy of the folder of programs, in which each goes through the launcher."""
+    folder = build / "launchers"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for file in (build / "bin").iterdir():
+        if file.suffix:
+            (folder / file.name).symlink_to(file)
+        else:
+            script = f'#!/bin/sh\nexec {" ".join(_launcher())} "${{0%/*}}/../bin/{file.name}" "$@"\n'
+            (folder / file.name).write_text(script)
+            (folder / file.name).chmod(0o755)
+    return folder
+
+
+def _obstacle(flag: str, options: str) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        compile_it = [os.environ.get("CXX", "c++"), flag, "-x", "c++", "-", "-o", program := f"{folder}/nothing"]
+        # Several runs, since a failure may depend on the addresses.
+        for command in [compile_it, *[[*_launcher(), program]] * 10]:
+            try:
+                subprocess.run(
+                    command,
+                    input="int main() {}",
+                    env=os.environ | {"ASAN_OPTIONS": options},
+                    capture_output=True,
+                    text=True,
+                    timeout=60,
+                    check=True,
+                )
+            except subprocess.SubprocessError as error:
+                return " ".join(str(error.stderr or error).split())[:200]
+    return ""
