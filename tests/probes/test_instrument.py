@@ -114,6 +114,7 @@ BARRIERS = """#version 450
         ("pass(id); if (id >= n) return; x[id]++;", None),
         ("for (uint i = 0; i < n; i++) { if (id < i) x[id]++; pass(id); }", None),
         ("guarded(id); barrier();", None),
+        ("for (uint i = id, end = id + n; i < end; i += 64) pass(i);", None),
     ],
 )
 def test_a_shader_whose_lanes_may_end_before_a_barrier_is_refused_on_a_gpu(tmp_path, statements, line, optimise):

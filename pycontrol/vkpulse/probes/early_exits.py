@@ -20,17 +20,29 @@ _PER_LANE = frozenset(
     )
 )
 _OWN_MEMORY = (StorageClass.Function, StorageClass.Private)
+_ORDERINGS = grammar.named("ULessThan", "SLessThan", "UGreaterThan", "SGreaterThan")
 _ACROSS_LANES = grammar.of_class("Non-Uniform", "Group")
 
 
 def exit_before_barrier(shader: Shader, weights: Weights) -> Instruction | None:
-    branches = list(_last_chances(shader))
-    varying = _varying(shader, weights) if branches else set()
-    return next((branch for branch in branches if branch.operands[0] in varying), None)
+    candidates = list(_last_chances(shader))
+    varying = _varying(shader, weights) if candidates else set()
+    for body, label in candidates:
+        branch, loop = body.flow.blocks[label].terminator, body.flow.loop_of[label]
+        ends_loop = loop is not None and loop.merge in body.flow.successors[label]
+        if branch.operands[0] in varying and not (ends_loop and _cancels(shader, branch.operands[0], varying)):
+            return branch
+    return None
 
 
-def _last_chances(shader: Shader) -> Iterator[Instruction]:
-    """The branches with a barrier ahead on one way, and none until the invocation's end on another."""
+def _cancels(shader: Shader, condition: int, varying: set[int]) -> bool:
+    """A loop from `lane` to `lane + n` takes equally many rounds in every lane."""
+    test = shader.module.definitions.get(condition)
+    return test is not None and test.opcode in _ORDERINGS and varying.issuperset(test.operands[2:])
+
+
+def _last_chances(shader: Shader) -> Iterator[tuple[Body, int]]:
+    """The blocks with a barrier ahead on one way, and none until the invocation's end on another."""
     barriers: dict[int, list[int]] = {}  # by function: the indices of barriers, and of calls that hold one
     for body in reversed(shader.bodies.values()):
         barriers[body.id] = [
@@ -56,7 +68,7 @@ def _last_chances(shader: Shader) -> Iterator[Instruction]:
             continue
         for label in ahead[body.id]:
             if len({each in ahead[body.id] for each in body.flow.successors[label]}) == 2:
-                yield body.flow.blocks[label].terminator
+                yield body, label
 
 
 def _is_barrier(shader: Shader, instruction: Instruction) -> bool:
