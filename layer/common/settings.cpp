@@ -27,6 +27,14 @@ std::string absolute(std::string_view path) {
     return std::string(folder.data()).append("/").append(path);
 }
 
+void check_switches() {
+    for (const char* name : {"VKPULSE_LINES", "VKPULSE_ISA", "VKPULSE_GEOMETRY"}) {
+        const std::string_view value = variable(name);
+        if (!value.empty() && value != "0" && value != "1")
+            warn(std::string(name) + " must be 1 or 0; leaving it off.");
+    }
+}
+
 void read_link_settings(Settings& settings) {
     constexpr std::string_view kIpc = "ipc://";
     constexpr double kLongestWait = 3600;
@@ -41,11 +49,15 @@ void read_link_settings(Settings& settings) {
     }
     settings.keys = absolute(variable("VKPULSE_KEYS"));
     settings.libzmq = variable("VKPULSE_LIBZMQ");
+    if (settings.listens && settings.libzmq.find('/') != std::string::npos &&
+        access(settings.libzmq.c_str(), R_OK) != 0)
+        warn("VKPULSE_LIBZMQ must name a library that can be read; using the system's.");
     settings.runtime_folder = variable("XDG_RUNTIME_DIR");
 
     const std::string_view wait = variable("VKPULSE_WAIT");
     double seconds = 0;
-    if (std::from_chars(wait.begin(), wait.end(), seconds).ptr == wait.end() && seconds >= 0 &&
+    const auto parsed = std::from_chars(wait.begin(), wait.end(), seconds);
+    if (parsed.ptr == wait.end() && parsed.ec != std::errc::result_out_of_range && seconds >= 0 &&
         seconds <= kLongestWait) {
         settings.wait = std::chrono::milliseconds(static_cast<int64_t>(seconds * 1000));
     } else {
@@ -78,10 +90,15 @@ Settings Settings::from_environment() {
     Settings settings;
     settings.output = variable("VKPULSE_OUTPUT");
     read_link_settings(settings);
+    check_switches();
 
     settings.frame_label = variable("VKPULSE_FRAME_LABEL");
     if (const std::string_view sensors = variable("VKPULSE_SENSORS"); !sensors.empty()) {
         settings.sensors = sensors == "off" ? "" : absolute(sensors);
+        if (!settings.sensors.empty() && access((settings.sensors + "/.").c_str(), X_OK) != 0) {
+            warn("VKPULSE_SENSORS must be off or a folder; reading no sensors.");
+            settings.sensors.clear();
+        }
     }
 
     settings.capture = variable("VKPULSE_CAPTURE");

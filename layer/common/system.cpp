@@ -6,9 +6,9 @@
 #include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdlib>
@@ -53,17 +53,31 @@ double random_fraction() {
 }
 
 void warn(std::string_view message) noexcept {
-    const auto part = [](std::string_view text) { return iovec{const_cast<char*>(text.data()), text.size()}; };
-    const std::array parts{part("vkpulse: "), part(message), part("\n")};
+    // No stream that came through exec is marked close-on-exec: this is a file that took a closed stream's number.
+    if (fcntl(STDERR_FILENO, F_GETFD) != 0) return;
+
+    constexpr std::string_view kPrefix = "vkpulse: ";
+    std::array<char, 2048> line{};
+    char* end = std::ranges::copy(kPrefix, line.data()).out;
+    // It may quote a setting.
+    const auto is_control = [](unsigned char letter) { return letter < ' ' || letter == 0x7f; };
+    end = std::ranges::replace_copy_if(message.substr(0, line.size() - kPrefix.size() - 1), end, is_control, '?').out;
+    *end++ = '\n';
+
     const SignalsBlocked blocked;
-    if (writev(STDERR_FILENO, parts.data(), parts.size()) < 0 && errno == EPIPE) {
-        // A closed pipe must not end the program on our account.
-        sigset_t broken_pipe;
-        sigemptyset(&broken_pipe);
-        sigaddset(&broken_pipe, SIGPIPE);
+    if (write(STDERR_FILENO, line.data(), end - line.data()) < 0 && (errno == EPIPE || errno == EFBIG)) {
+        // Neither a closed pipe nor a log at its limit of size may end the program on our account.
+        sigset_t raised;
+        sigemptyset(&raised);
+        sigaddset(&raised, errno == EPIPE ? SIGPIPE : SIGXFSZ);
         const timespec at_once{};
-        sigtimedwait(&broken_pipe, nullptr, &at_once);
+        sigtimedwait(&raised, nullptr, &at_once);
     }
+}
+
+bool standard_streams_are_open() {
+    return std::ranges::all_of(std::array{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
+                               [](int file) { return fcntl(file, F_GETFD) >= 0; });
 }
 
 std::string read_start(const char* path, size_t most) {

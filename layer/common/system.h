@@ -20,8 +20,11 @@ uint32_t thread_id();
 // Uniform in [0, 1). It never touches the program's own generators.
 double random_fraction();
 
-// One line on standard error.
+// One line on standard error, unless that is closed or has become another file.
 void warn(std::string_view message) noexcept;
+
+// Where one is closed, the next file that anyone opens takes its number.
+bool standard_streams_are_open();
 
 // Empty if the file cannot be read.
 std::string read_start(const char* path, size_t most);

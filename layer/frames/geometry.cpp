@@ -1,6 +1,7 @@
 #include "frames/geometry.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "common/system.h"
 #include "timing/queue.h"
@@ -10,6 +11,7 @@ namespace {
 
 constexpr uint32_t kValues = StatisticsPool::kValuesPerQuery;
 constexpr uint64_t kLongestWaitForCopies = 100'000'000;
+constexpr uint64_t kLongestWaitToReset = 5'000'000'000;
 
 VkResult submit(const Queue& queue, VkCommandBuffer buffer, VkFence fence) {
     const VkSubmitInfo batch{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
@@ -35,7 +37,7 @@ Geometry::~Geometry() {
     }
 }
 
-VkResult Geometry::before_submit(const Queue& queue, std::span<const Sketch* const> sketches, Errand*& errand) {
+bool Geometry::before_submit(const Queue& queue, std::span<const Sketch* const> sketches, Errand*& errand) {
     const int64_t now = now_ns();
     std::vector<PassSketch> passes;
     QueryBlocks unreset;
@@ -57,22 +59,50 @@ VkResult Geometry::before_submit(const Queue& queue, std::span<const Sketch* con
     harvest_locked();
     if (held.empty()) {
         write(passes, nullptr);
-        return VK_SUCCESS;
+        return true;
     }
     await_other_queues(queue, held);
     errand = take_errand(queue);
-    if (errand == nullptr) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    if (errand == nullptr) {
+        note_no_resources();
+        write(passes, nullptr);
+        return false;
+    }
     errand->passes = std::move(passes);
     errand->held = std::move(held);
-    if (!record_copies(*errand)) errand->results.reset();
-    if (unreset.empty()) return VK_SUCCESS;
+    if (!record_copies(*errand)) {
+        errand->results.reset();
+        note_no_resources();
+    }
+    if (unreset.empty()) return true;
 
     const VkResult result = record(*errand, errand->resets, [&](VkCommandBuffer buffer) {
         for (const auto& block : unreset)
             device_.next.CmdResetQueryPool(buffer, block->pool, block->first, block->used);
     });
     lock.unlock();
-    return result == VK_SUCCESS ? submit(queue, errand->resets, VK_NULL_HANDLE) : result;
+    return result == VK_SUCCESS && submit(queue, errand->resets, VK_NULL_HANDLE) == VK_SUCCESS;
+}
+
+// Such a secondary is never pending twice, so only a copy of the layer's can still be using its queries.
+bool Geometry::reset_on_host(const QueryBlocks& blocks) {
+    const DeviceTable& next = device_.next;
+    const std::scoped_lock lock(mutex_);
+    for (const auto& block : blocks) {
+        if (block->used == 0 || device_.lost()) continue;
+        if (!device_.capabilities.host_query_reset) return false;
+        for (const Errand& earlier : errands_) {
+            if (!earlier.fence_submitted || !std::ranges::binary_search(earlier.held, block)) continue;
+            if (next.WaitForFences(device_.handle, 1, &earlier.fence, VK_TRUE, kLongestWaitToReset) == VK_TIMEOUT)
+                return false;
+        }
+        next.ResetQueryPool(device_.handle, block->pool, block->first, block->used);
+    }
+    return true;
+}
+
+void Geometry::note_no_resources() const {
+    device_.stream.notice("The driver could not spare the resources for some passes' statistics.");
 }
 
 void Geometry::after_submit(Errand& errand, bool accepted) {
@@ -82,8 +112,13 @@ void Geometry::after_submit(Errand& errand, bool accepted) {
     const std::scoped_lock lock(mutex_);
     errand.fence_submitted = fence_submitted;
     if (!accepted) errand.passes.clear();
-    // Nothing will say when its queries are free, so it keeps them for good.
-    if (!fence_submitted) write(errand.passes, nullptr);
+    if (fence_submitted) return;
+    // The driver has none of its buffers, unless the one that resets: nothing will say when that has ended.
+    errand.results.reset();
+    errand.held.clear();
+    errand.under_way = errand.resets != VK_NULL_HANDLE;
+    if (accepted) note_no_resources();
+    write(errand.passes, nullptr);
 }
 
 // A buffer that has ended may go to another queue, and reset its queries there just before our copy of them runs.
@@ -99,9 +134,11 @@ Geometry::Errand* Geometry::take_errand(const Queue& queue) {
     auto errand = std::ranges::find_if(errands_, [&](const Errand& e) { return !e.under_way && e.queue == &queue; });
     if (errand == errands_.end()) {
         const VkFenceCreateInfo info{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
-        VkFence fence = VK_NULL_HANDLE;
-        if (device_.next.CreateFence(device_.handle, &info, nullptr, &fence) != VK_SUCCESS) return nullptr;
-        errand = errands_.insert(errands_.end(), {.queue = &queue, .fence = fence});
+        errand = errands_.insert(errands_.end(), {.queue = &queue});
+        if (device_.next.CreateFence(device_.handle, &info, nullptr, &errand->fence) != VK_SUCCESS) {
+            errands_.pop_back();
+            return nullptr;
+        }
     }
     errand->under_way = true;
     return &*errand;
@@ -132,7 +169,8 @@ VkResult Geometry::record(Errand& errand, VkCommandBuffer& buffer, const Record&
 bool Geometry::record_copies(Errand& errand) const {
     uint32_t count = 0;
     for (const PassSketch& pass : errand.passes) count += values_of(pass);
-    if (count > 0) errand.results = device_.results.lease(count);
+    if (count == 0) return true;
+    errand.results = device_.results.lease(count);
     if (!errand.results) return false;
     const auto copy = [&](VkCommandBuffer buffer) {
         VkDeviceSize value = errand.results->first;
@@ -157,7 +195,8 @@ bool Geometry::record_copies(Errand& errand) const {
 
 // `values` is null where there are no results.
 void Geometry::write(std::vector<PassSketch>& passes, const uint64_t* values) const {
-    for (PassSketch& pass : passes) {
+    // Taken first, so that a failure on the way cannot have any written twice.
+    for (PassSketch& pass : std::exchange(passes, {})) {
         const uint32_t count = values_of(pass);
         if (values == nullptr && count > 0) pass.record.measured = 0;
         if (values != nullptr) {
@@ -166,7 +205,6 @@ void Geometry::write(std::vector<PassSketch>& passes, const uint64_t* values) co
         }
         device_.stream.write(pass.record);
     }
-    passes.clear();
 }
 
 void Geometry::harvest() {
@@ -178,7 +216,8 @@ void Geometry::harvest_locked() {
     const DeviceTable& next = device_.next;
     for (Errand& errand : errands_) {
         if (!errand.fence_submitted || next.GetFenceStatus(device_.handle, errand.fence) != VK_SUCCESS) continue;
-        write(errand.passes, errand.results ? errand.results->slab->values + errand.results->first : nullptr);
+        const bool believed = errand.results && !device_.lost();
+        write(errand.passes, believed ? errand.results->slab->values + errand.results->first : nullptr);
         errand.held.clear();
         errand.results.reset();
         errand.fence_submitted = false;

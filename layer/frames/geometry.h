@@ -38,8 +38,11 @@ class Geometry {
     Geometry(const Geometry&) = delete;
     Geometry& operator=(const Geometry&) = delete;
 
-    // An error means that the program's buffers cannot be submitted. The errand stays null if they hold no query.
-    VkResult before_submit(const Queue& queue, std::span<const Sketch* const> sketches, Errand*& errand);
+    // False if the queries of secondaries have yet to be reset. The errand stays null if there is nothing to copy.
+    bool before_submit(const Queue& queue, std::span<const Sketch* const> sketches, Errand*& errand);
+    // This needs no resources. False means that buffers with these queries cannot be submitted.
+    bool reset_on_host(const QueryBlocks& blocks);
+    void note_no_resources() const;
     void after_submit(Errand& errand, bool accepted);
 
     // Never waits.

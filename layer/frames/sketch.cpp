@@ -40,6 +40,8 @@ void Sketch::begin(const VkCommandBufferBeginInfo& info) {
         unreset_.push_back(block);
         passes_.back().blocks.push_back(block);
         block_ = block.get();
+    } else {
+        recording_.device.geometry->note_no_resources();
     }
 }
 
@@ -68,7 +70,7 @@ void Sketch::begin_pass(const Attachments& attachments, VkExtent2D extent, bool 
     if (attachments.views != 0 || (flags & VK_RENDERING_SUSPENDING_BIT) != 0 || program_queries_ || !may_query())
         return;
     const auto block = device.geometry->queries.lease();
-    if (!block) return;
+    if (!block) return device.geometry->note_no_resources();
     passes_.back().blocks.push_back(block);
     block_ = block.get();
     recording_.forward(&DeviceTable::CmdResetQueryPool, block->pool, block->first, QueryBlock::kSize);

@@ -91,7 +91,7 @@ VKAPI_ATTR VkResult VKAPI_CALL EnumerateDeviceExtensionProperties(VkPhysicalDevi
     uint32_t total = 0;
     if (const VkResult result = next(physical, layer, &total, nullptr); result != VK_SUCCESS) return result;
     std::vector<VkExtensionProperties> all;
-    if (!guarded([&] { all.resize(total + 1); })) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    if (!essential([&] { all.resize(total + 1); })) return next(physical, layer, count, extensions);
     if (const VkResult result = next(physical, layer, &total, all.data()); result < VK_SUCCESS) return result;
     if (!offers({all.data(), total}, kBoundaries.extensionName)) all[total++] = kBoundaries;
 

@@ -8,7 +8,7 @@ VkResult CreateCommandPool(VkDevice handle, const VkCommandPoolCreateInfo* info,
                            VkCommandPool* pool) {
     Device& device = Device::of(handle);
     const VkResult result = device.next.CreateCommandPool(handle, info, allocator, pool);
-    if (result != VK_SUCCESS || guarded([&] { device.add_pool(*pool, *info); })) return result;
+    if (result != VK_SUCCESS || essential([&] { device.add_pool(*pool, *info); })) return result;
     device.next.DestroyCommandPool(handle, *pool, allocator);
     return VK_ERROR_OUT_OF_HOST_MEMORY;
 }
@@ -37,7 +37,7 @@ VkResult AllocateCommandBuffers(VkDevice handle, const VkCommandBufferAllocateIn
     Device& device = Device::of(handle);
     const std::span allocated(buffers, info->commandBufferCount);
     const VkResult result = device.next.AllocateCommandBuffers(handle, info, buffers);
-    if (result != VK_SUCCESS || guarded([&] { device.pool(info->commandPool).add(allocated, info->level); }))
+    if (result != VK_SUCCESS || essential([&] { device.pool(info->commandPool).add(allocated, info->level); }))
         return result;
     FreeCommandBuffers(handle, info->commandPool, info->commandBufferCount, buffers);
     std::ranges::fill(allocated, nullptr);

@@ -42,23 +42,23 @@ VkResult wait(VkDevice handle, Arguments... arguments) {
     const int64_t began = now_ns();
     const VkResult result = inner<Command>(device)(handle, arguments...);
     guarded([&] { device.frames.blocked(Kind, began, result); });
-    return result;
+    return device.noting_loss(result);
 }
 
 VkResult QueuePresentKHR(VkQueue handle, const VkPresentInfoKHR* info) {
-    Device& device = Queue::of(handle).device;
+    Device& device = Device::of(handle);
     const int64_t began = now_ns();
     const int64_t cpu_before = now_ns(CLOCK_THREAD_CPUTIME_ID);
     const VkResult result = inner<&DeviceTable::QueuePresentKHR>(device)(handle, info);
     guarded([&] { device.frames.presented(*info, began, cpu_before); });
-    return result;
+    return device.noting_loss(result);
 }
 
 VkResult QueueBindSparse(VkQueue handle, uint32_t count, const VkBindSparseInfo* batches, VkFence fence) {
-    Device& device = Queue::of(handle).device;
+    Device& device = Device::of(handle);
     const VkResult result = inner<&DeviceTable::QueueBindSparse>(device)(handle, count, batches, fence);
     if (result == VK_SUCCESS) guarded([&] { device.frames.mark_boundary(std::span(batches, count)); });
-    return result;
+    return device.noting_loss(result);
 }
 
 const char* text_of(const VkDebugUtilsLabelEXT* label) {
@@ -78,7 +78,7 @@ void label_buffer(VkCommandBuffer buffer, const Label* label) {
 
 template <auto Command, FrameSource Source>
 void label_queue(VkQueue handle, const VkDebugUtilsLabelEXT* label) {
-    Device& device = Queue::of(handle).device;
+    Device& device = Device::of(handle);
     if (device.frames.is_mark(text_of(label))) guarded([&] { device.frames.mark(Source); });
     // Some programs call it without enabling its extension.
     if (const auto next = inner<Command>(device)) next(handle, label);

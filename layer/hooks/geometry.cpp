@@ -53,6 +53,7 @@ constexpr auto kEndPass = [](Sketch& sketch, Device&, auto...) { sketch.end_pass
 
 constexpr auto kExecute = [](Sketch& sketch, Device&, uint32_t count, const VkCommandBuffer* secondaries) {
     sketch.close_query();
+    const MayUseReserve since_their_queries_must_be_reset;
     for (VkCommandBuffer buffer : std::span(secondaries, count)) {
         if (const auto& secondary = Recording::of(buffer).sketch) sketch.execute(*secondary);
     }
@@ -95,6 +96,7 @@ constexpr auto kSetPatchPoints = [](Sketch& sketch, Device&, uint32_t points) {
 };
 
 void note_query_pool(Device& device, VkQueryPool pool, const VkQueryPoolCreateInfo& info) {
+    const MayUseReserve permit;
     if (info.queryType == VK_QUERY_TYPE_PIPELINE_STATISTICS) device.geometry->statistics_pools.set(pool, true);
 }
 
@@ -103,6 +105,7 @@ void forget_query_pool(Device& device, VkQueryPool pool) {
 }
 
 void note_command_pool(Device& device, VkCommandPool pool, const VkCommandPoolCreateInfo& info) {
+    const MayUseReserve permit;
     if ((info.flags & VK_COMMAND_POOL_CREATE_PROTECTED_BIT) != 0) device.geometry->protected_pools.set(pool, true);
 }
 
@@ -121,7 +124,7 @@ VkResult AllocateCommandBuffers(VkDevice handle, const VkCommandBufferAllocateIn
     if (result != VK_SUCCESS || (family.flags & VK_QUEUE_GRAPHICS_BIT) == 0) return result;
     const bool queries =
         device.capabilities.frames.statistics && !device.geometry->protected_pools.get(info->commandPool);
-    guarded([&] {
+    essential([&] {
         for (VkCommandBuffer buffer : std::span(buffers, info->commandBufferCount)) {
             Recording& recording = Recording::of(buffer);
             recording.sketch = std::make_shared<Sketch>(recording, info->level, queries, family.queues);
@@ -145,18 +148,28 @@ VkResult CreateGraphicsPipelines(VkDevice handle, VkPipelineCache cache, uint32_
 
 template <auto Command, typename Info>
 VkResult submit(VkQueue handle, uint32_t count, const Info* batches, VkFence fence) {
-    const Queue& queue = Queue::of(handle);
-    Geometry& geometry = *queue.device.geometry;
+    const Queue* const queue = Queue::find(handle);
+    if (queue == nullptr) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    Geometry& geometry = *queue->device.geometry;
+    const auto for_each_sketch = [&](const auto& visit) {
+        for_each_recording(std::span(batches, count), [&](const Recording& recording) {
+            if (recording.sketch) visit(*recording.sketch);
+        });
+    };
     Geometry::Errand* errand = nullptr;
-    VkResult result = VK_ERROR_OUT_OF_HOST_MEMORY;
+    bool queries_ready = false;
     guarded([&] {
         std::vector<const Sketch*> sketches;
-        for_each_recording(std::span(batches, count), [&](const Recording& recording) {
-            if (recording.sketch) sketches.push_back(recording.sketch.get());
-        });
-        result = geometry.before_submit(queue, sketches, errand);
+        for_each_sketch([&](const Sketch& sketch) { sketches.push_back(&sketch); });
+        queries_ready = geometry.before_submit(*queue, sketches, errand);
     });
-    if (result == VK_SUCCESS) result = inner<Command>(queue.device)(handle, count, batches, fence);
+    VkResult result = VK_SUCCESS;
+    if (!queries_ready) {
+        for_each_sketch([&](const Sketch& sketch) {
+            if (!geometry.reset_on_host(sketch.unreset())) result = VK_ERROR_OUT_OF_HOST_MEMORY;
+        });
+    }
+    if (result == VK_SUCCESS) result = inner<Command>(queue->device)(handle, count, batches, fence);
     if (errand != nullptr) guarded([&] { geometry.after_submit(*errand, result == VK_SUCCESS); });
     return result;
 }

@@ -34,15 +34,13 @@ void CmdInsertDebugUtilsLabelEXT(VkCommandBuffer buffer, const VkDebugUtilsLabel
 }
 
 void QueueBeginDebugUtilsLabelEXT(VkQueue handle, const VkDebugUtilsLabelEXT* label) {
-    Queue& queue = Queue::of(handle);
-    guarded([&] { queue.begin_label(label->pLabelName); });
-    if (const auto next = queue.device.next.QueueBeginDebugUtilsLabelEXT) next(handle, label);
+    if (Queue* queue = Queue::find(handle)) guarded([&] { queue->begin_label(label->pLabelName); });
+    if (const auto next = Device::of(handle).next.QueueBeginDebugUtilsLabelEXT) next(handle, label);
 }
 
 void QueueEndDebugUtilsLabelEXT(VkQueue handle) {
-    Queue& queue = Queue::of(handle);
-    guarded([&] { queue.end_label(); });
-    if (const auto next = queue.device.next.QueueEndDebugUtilsLabelEXT) next(handle);
+    if (Queue* queue = Queue::find(handle)) guarded([&] { queue->end_label(); });
+    if (const auto next = Device::of(handle).next.QueueEndDebugUtilsLabelEXT) next(handle);
 }
 
 VkResult SetDebugUtilsObjectNameEXT(VkDevice handle, const VkDebugUtilsObjectNameInfoEXT* info) {

@@ -8,13 +8,13 @@ namespace {
 void GetDeviceQueue(VkDevice handle, uint32_t family, uint32_t index, VkQueue* queue) {
     Device& device = Device::of(handle);
     device.next.GetDeviceQueue(handle, family, index, queue);
-    guarded([&] { device.add_queue(*queue, family, index); });
+    essential([&] { device.add_queue(*queue, family, index); });
 }
 
 void GetDeviceQueue2(VkDevice handle, const VkDeviceQueueInfo2* info, VkQueue* queue) {
     Device& device = Device::of(handle);
     device.next.GetDeviceQueue2(handle, info, queue);
-    guarded([&] { device.add_queue(*queue, info->queueFamilyIndex, info->queueIndex); });
+    essential([&] { device.add_queue(*queue, info->queueFamilyIndex, info->queueIndex); });
 }
 
 template <auto Command, typename Info>
@@ -27,16 +27,18 @@ VkResult pass_down(Queue& queue, uint32_t count, const Info* batches, VkFence fe
 
 template <auto Command, typename Info>
 VkResult submit(VkQueue handle, uint32_t count, const Info* batches, VkFence fence) {
-    Queue& queue = Queue::of(handle);
+    Queue* const known = Queue::find(handle);
+    if (known == nullptr) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    Queue& queue = *known;
     Frames& frames = queue.device.frames;
     if (!frames.active()) return pass_down<Command>(queue, count, batches, fence);
     return frames.submit(std::span(batches, count), [&] { return pass_down<Command>(queue, count, batches, fence); });
 }
 
 VkResult QueuePresentKHR(VkQueue handle, const VkPresentInfoKHR* info) {
-    Queue& queue = Queue::of(handle);
-    const Device& device = queue.device;
-    return device.trigger != nullptr ? device.trigger->present(queue, info) : device.next.QueuePresentKHR(handle, info);
+    const Device& device = Device::of(handle);
+    Queue* const queue = device.trigger != nullptr ? Queue::find(handle) : nullptr;
+    return queue != nullptr ? device.trigger->present(*queue, info) : device.next.QueuePresentKHR(handle, info);
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ VkResult observe(const Device& device, const Wait& wait, const Tell& tell) {
     const int64_t began = now_ns();
     const VkResult result = wait();
     if (device.frames.active()) guarded([&] { device.frames.blocked(schema::BlockedIn::Fence, began, result); });
-    if (result != VK_SUCCESS && result != VK_EVENT_SET) return result;
+    if (result != VK_SUCCESS && result != VK_EVENT_SET) return device.noting_loss(result);
     guarded([&] {
         tell(Sighting{began, now_ns()});
         device.harvest(Driver::Present);
@@ -71,7 +71,9 @@ VkResult GetSemaphoreCounterValue(VkDevice handle, VkSemaphore semaphore, uint64
 }
 
 VkResult QueueWaitIdle(VkQueue handle) {
-    Queue& queue = Queue::of(handle);
+    Queue* const known = Queue::find(handle);
+    if (known == nullptr) return Device::of(handle).next.QueueWaitIdle(handle);
+    Queue& queue = *known;
     const uint32_t serial = queue.accepted();
     return observe(
         queue.device, [&] { return queue.device.next.QueueWaitIdle(handle); },

@@ -24,8 +24,9 @@ DeviceRequest::DeviceRequest(const Instance& instance, VkPhysicalDevice physical
         return std::ranges::any_of(capabilities_.families,
                                    [&](const Family& family) { return family.readback == readback; });
     };
-    host_query_reset_ = uses(Readback::Host) && add_host_query_reset();
-    capabilities_.calibrated = (host_query_reset_ || uses(Readback::Copy)) && add_calibration();
+    host_query_reset_ = (uses(Readback::Host) || capabilities_.frames.statistics) && add_host_query_reset();
+    capabilities_.calibrated =
+        ((host_query_reset_ && uses(Readback::Host)) || uses(Readback::Copy)) && add_calibration();
     add_shader_features(instance, physical);
 }
 
@@ -33,11 +34,12 @@ Capabilities DeviceRequest::capabilities(bool additions_granted) const {
     Capabilities granted = capabilities_;
     granted.frames.statistics &= additions_granted;
     granted.calibrated &= additions_granted;
+    granted.host_query_reset = host_query_reset_ && additions_granted;
     granted.creation_feedback &= additions_granted;
     granted.executables &= additions_granted;
     if (!additions_granted) granted.shaders.abilities = 0;
     for (Family& family : granted.families) {
-        if (family.readback == Readback::Host && !(host_query_reset_ && additions_granted)) {
+        if (family.readback == Readback::Host && !granted.host_query_reset) {
             family.readback = Readback::None;
         }
     }

@@ -47,6 +47,7 @@ struct Capabilities {
     double tick_ns = 0;
     bool overlaps_work = true;
     bool calibrated = false;
+    bool host_query_reset = false;
     bool creation_feedback = false;
     bool executables = false;
     protocol::SwapQuestion shaders{};  // What a substitute may use.

@@ -26,7 +26,7 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateDevice(VkPhysicalDevice physical, const VkD
     };
 
     std::optional<DeviceRequest> request;
-    guarded([&] { request.emplace(instance, physical, *info); });
+    essential([&] { request.emplace(instance, physical, *info); });
     if (!request) return VK_ERROR_OUT_OF_HOST_MEMORY;
     VkDevice loaders_own = *handle;  // The loader passes its device to its last link in this argument.
     const bool additions_granted = create(request->info()) == VK_SUCCESS;
@@ -35,11 +35,15 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateDevice(VkPhysicalDevice physical, const VkD
         if (const VkResult result = create(*info); result != VK_SUCCESS) return result;
     }
 
-    if (guarded([&] {
+    if (essential([&] {
             Capabilities granted = request->capabilities(additions_granted);
             PFN_vkGetDeviceProcAddr lookup = link.get_device_proc_addr;
             if (Trigger* trigger = Session::current().trigger) lookup = trigger->interpose(*handle, lookup, granted);
             Device::adopt(*handle, lookup, callback->set_loader_data, std::move(granted));
+            if (additions_granted) return;
+            Session::current().stream.notice(
+                "The driver refused a device with the features that vkpulse adds, so it was made without them. Times "
+                "may be less sure, and --lines, --isa and --geometry may find less.");
         })) {
         return VK_SUCCESS;
     }

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "common/system.h"
 #include "frames/support.h"
 #include "hooks/hooks.h"
 #include "loader/device_creation.h"
@@ -47,7 +48,7 @@ template <typename OnUnknown>
 PFN_vkVoidFunction intercept(std::string_view name, PFN_vkVoidFunction next, const OnUnknown& unknown_command) {
     if (next == nullptr) return nullptr;
     if (const auto hook = device_hooks->find(name); hook != device_hooks->end()) return hook->second;
-    if (name.starts_with("vkCmd")) guarded(unknown_command);
+    if (name.starts_with("vkCmd")) essential(unknown_command);
     return next;
 }
 
@@ -78,7 +79,10 @@ extern "C" __attribute__((visibility("default"))) VkResult
 vkNegotiateLoaderLayerInterfaceVersion(vkpulse::loader::Negotiation* negotiation) {
     using namespace vkpulse;
     if (negotiation->interface_version < loader::kInterfaceVersion) return VK_ERROR_INITIALIZATION_FAILED;
-    if (!guarded([] { [[maybe_unused]] static const HookTable* const once = device_hooks = collect_device_hooks(); })) {
+    set_reserve_aside();
+    if (!essential(
+            [] { [[maybe_unused]] static const HookTable* const once = device_hooks = collect_device_hooks(); })) {
+        warn("there is no memory for the layer, so nothing is profiled.");
         return VK_ERROR_OUT_OF_HOST_MEMORY;
     }
     negotiation->interface_version = loader::kInterfaceVersion;

@@ -58,14 +58,14 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateInstance(const VkInstanceCreateInfo* info, 
     VkInstanceCreateInfo extended = *info;
     std::vector<const char*> extensions;
     if (info->pApplicationInfo == nullptr || info->pApplicationInfo->apiVersion < VK_API_VERSION_1_1) {
-        guarded([&] {
+        essential([&] {
             enable_extension(extended, extensions, VK_KHR_GET_PHYSICAL_DEVICE_PROPERTIES_2_EXTENSION_NAME);
             if (!Settings::allows_swaps()) return;
             enable_extension(extended, extensions, VK_KHR_DEVICE_GROUP_CREATION_EXTENSION_NAME);
         });
     }
     // Drivers read a capture tool's settings now. The extension lets the layer label the work in a capture.
-    guarded([&] {
+    essential([&] {
         if (!Settings::allows_captures() || Session::current().trigger == nullptr) return;
         enable_extension(extended, extensions, VK_EXT_DEBUG_UTILS_EXTENSION_NAME);
     });
@@ -73,7 +73,7 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateInstance(const VkInstanceCreateInfo* info, 
     if (result != VK_SUCCESS) return result;
 
     const Instance instance = load_instance(*handle, link.get_instance_proc_addr, info->pApplicationInfo);
-    if (guarded([&] {
+    if (essential([&] {
             if (Trigger* trigger = Session::current().trigger) trigger->add_instance(link);
             instances->set(loader::dispatch_key(*handle), instance);
         })) {

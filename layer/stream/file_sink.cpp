@@ -34,10 +34,17 @@ std::string with_suffix(const std::string& path, const std::string& pid, int att
 
 // In a program with closed standard streams, its own prints would land in the trace.
 int above_standard_streams(int file) {
-    if (file > STDERR_FILENO) return file;
+    if (file < 0 || file > STDERR_FILENO) return file;
     const int moved = fcntl(file, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    const int error = errno;
     close(file);
+    errno = error;
     return moved;
+}
+
+const char* cause_of(int error) {
+    if (error == ENOENT) return "it was deleted or replaced";
+    return error == EBADF ? "the program closed its descriptor" : std::strerror(error);
 }
 
 void warn_unwritable(const std::string& path, const char* cause) {
@@ -55,52 +62,65 @@ std::unique_ptr<FileSink> FileSink::open(const std::string& pattern) {
         // Only a name that the user gave in full is replaced: process ids recur, and survive exec.
         const int exclusive = attempt > 0 || wanted != pattern ? O_EXCL : 0;
         const std::string path = with_suffix(wanted, pid, attempt);
-        int file = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | exclusive, 0666);
+        const int file =
+            above_standard_streams(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY | exclusive, 0666));
         if (file < 0 && errno == EEXIST) continue;
         if (file < 0) {
             warn_unwritable(path, std::strerror(errno));
             return nullptr;
         }
-        file = above_standard_streams(file);
-        const bool held_by_another = flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
         auto sink = std::make_unique<FileSink>(file, path);
-        if (held_by_another) continue;
-        return sink->start() ? std::move(sink) : nullptr;
+        if (!S_ISREG(sink->opened_.st_mode)) {
+            warn_unwritable(path, "it is not a regular file");
+            return nullptr;
+        }
+        if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) continue;
+        return sink->opened_.st_size > 0 || sink->begin() ? std::move(sink) : nullptr;
     }
 }
 
-FileSink::FileSink(int file, std::string path) : file_(file), path_(std::move(path)) {}
+FileSink::FileSink(int file, std::string path) : file_(file), path_(std::move(path)) {
+    fstat(file_, &opened_);
+}
 
 FileSink::~FileSink() {
     if (window_ != nullptr) munmap(window_, window_size_);
     if (header_ != nullptr) munmap(header_, sizeof *header_);
-    if (inode_ == 0 || still_ours()) close(file_);
+    if (still_ours()) close(file_);
 }
 
-bool FileSink::start() {
-    struct stat status{};
-    if (fstat(file_, &status) != 0 || !S_ISREG(status.st_mode)) {
-        warn_unwritable(path_, "it is not a regular file");
-        return false;
-    }
-    inode_ = status.st_ino;
-    int error = ftruncate(file_, 0) != 0 ? errno : map_window(sizeof *header_);
+bool FileSink::begin() {
+    if (header_ != nullptr) return true;
+    int error = empty_file();
     if (error == 0) {
         header_ = reinterpret_cast<schema::StreamHeader*>(map(0, sizeof *header_));
         if (header_ == nullptr) error = errno;
     }
     if (error != 0 || header_ == nullptr) {
-        warn_unwritable(path_, std::strerror(error));
+        warn_unwritable(path_, cause_of(error));
         return false;
     }
     length_ = sizeof *header_;
     *header_ = {.length = length_};
-    return true;
+    return postponed_.empty() || store(std::exchange(postponed_, {}));
+}
+
+// What the file holds goes only once it is clear that a trace can be written there.
+int FileSink::empty_file() {
+    struct stat before{};
+    fstat(file_, &before);
+    if (const int error = map_window(sizeof *header_); error != 0) {
+        if (still_ours()) std::ignore = ftruncate(file_, before.st_size);
+        return error;
+    }
+    if (before.st_size == 0) return 0;
+    return ftruncate(file_, 0) != 0 ? errno : map_window(sizeof *header_);
 }
 
 bool FileSink::append(std::string_view chunk) {
     // A thread with descriptors of its own cannot make the file grow; the next of the program's threads will.
-    if (has_private_descriptors() && (!postponed_.empty() || length_ + chunk.size() > reserved_)) {
+    if (header_ == nullptr ||
+        (has_private_descriptors() && (!postponed_.empty() || length_ + chunk.size() > reserved_))) {
         if (postponed_.size() < kLargestStep) postponed_.append(chunk);
         return true;
     }
@@ -110,9 +130,9 @@ bool FileSink::append(std::string_view chunk) {
 bool FileSink::store(std::string_view chunk) {
     if (length_ + chunk.size() > reserved_) {
         if (const int error = map_window(chunk.size()); error != 0) {
-            warn_unwritable(path_, std::strerror(error));
             trim();
             header_->length = length_ + chunk.size();  // Readers then see that the end is missing.
+            warn_unwritable(path_, cause_of(error));
             return false;
         }
     }
@@ -125,6 +145,7 @@ bool FileSink::store(std::string_view chunk) {
 // Only a window is mapped, so that a long trace does not count as the program's memory.
 int FileSink::map_window(size_t needed) {
     if (!still_ours()) return EBADF;
+    if (deleted()) return ENOENT;
     const uint64_t ahead = trimmed_ ? 0 : std::clamp<uint64_t>(length_, kSmallestStep, kLargestStep);
     uint64_t end = length_ + needed + ahead;
 
@@ -153,6 +174,7 @@ int FileSink::map_window(size_t needed) {
 void FileSink::touch_ahead() {
     constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, from Linux 5.14. Unlike a store, it raises no signal.
     constexpr uint64_t kPeriodsAhead = 3;
+    if (header_ == nullptr) return;
     const uint64_t page = sysconf(_SC_PAGESIZE);
     const uint64_t length = std::atomic_ref(header_->length).load(std::memory_order_relaxed);
     const uint64_t wanted = length + (kPeriodsAhead * (length - std::exchange(length_at_touch_, length)));
@@ -176,7 +198,26 @@ char* FileSink::map(uint64_t offset, size_t size) const {
 // A program that closes all descriptors may have opened a file of its own under our number.
 bool FileSink::still_ours() const {
     struct stat status{};
-    return fstat(file_, &status) == 0 && status.st_ino == inode_;
+    return fstat(file_, &status) == 0 && status.st_ino == opened_.st_ino && status.st_dev == opened_.st_dev;
+}
+
+// A file that never had a name, such as a memfd, is not meant.
+bool FileSink::deleted() const {
+    struct stat status{};
+    return opened_.st_nlink > 0 && still_ours() && fstat(file_, &status) == 0 && status.st_nlink == 0;
+}
+
+bool FileSink::finish() {
+    if (header_ == nullptr) {
+        warn("the program created no Vulkan device, so " + path_ + " is left as it was.");
+        return false;
+    }
+    if (deleted()) {
+        warn("the trace " + path_ + " was deleted or replaced while the program ran, so it is lost.");
+        return false;
+    }
+    trim();
+    return true;
 }
 
 void FileSink::trim() {

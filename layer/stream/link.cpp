@@ -26,6 +26,16 @@ constexpr int kOwnThreads = 4;
 // ZeroMQ aborts the process when it cannot get either, and the program will want some too.
 constexpr size_t kSpareThreadsAndDescriptors = 12;
 
+// An exception that left a thread would end the program.
+void describe(const std::exception& error, std::string& failure) noexcept {
+    constexpr const char* kNoMemory = "out of memory";  // Short enough to need none.
+    try {
+        failure = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? kNoMemory : error.what();
+    } catch (const std::bad_alloc&) {
+        failure = kNoMemory;
+    }
+}
+
 }  // namespace
 
 Link::Link(Settings settings, Stream& stream, Target& target)
@@ -41,7 +51,7 @@ void Link::open() {
         start_thread("vkpulse-keeper", [this] { run(); });
         changed_.wait_for(lock, kLongestStart, [&] { return progress_.started; });
     } catch (const std::exception& error) {
-        progress_.failure = error.what();
+        describe(error, progress_.failure);
     }
     if (!progress_.failure.empty()) {
         stream_.stop_retaining();
@@ -50,8 +60,9 @@ void Link::open() {
     } else if (progress_.displaced && progress_.file) {
         warn("another program listens on " + settings_.listen + ", so this one has ipc://" + progress_.file->path +
              ".");
-    } else if (settings_.wait > 0ms &&
-               !changed_.wait_for(lock, settings_.wait, [&] { return progress_.has_controllers; })) {
+    } else if (settings_.wait > 0ms && !changed_.wait_for(lock, settings_.wait, [&] {
+                   return progress_.has_controllers || !progress_.failure.empty();
+               })) {
         warn("no controller came within VKPULSE_WAIT. The program runs on.");
     }
 }
@@ -69,10 +80,13 @@ void Link::run() {
             work();
         } catch (const std::exception& error) {
             stream_.set_attached(false);
+            stream_.stop_retaining();
             announce([&](Progress& progress) {
+                if (progress.started)
+                    stream_.notice("The link to controllers failed, and the layer stopped listening.");
                 progress.started = true;
                 progress.has_controllers = false;
-                progress.failure = error.what();
+                describe(error, progress.failure);
             });
         }
     };
@@ -80,6 +94,10 @@ void Link::run() {
         pthread_setname_np(pthread_self(), "vkpulse-link");
         // ZeroMQ aborts if the program closes its descriptors, and a forked child would keep the port.
         take_private_descriptors();
+        // It also aborts on whatever the program would print into them.
+        if (!has_private_descriptors() && !standard_streams_are_open()) {
+            throw std::runtime_error("a standard stream is closed, and a socket would take its place");
+        }
         if (!has_room_for(kSpareThreadsAndDescriptors)) {
             throw std::runtime_error("the program is near its limit of threads or descriptors");
         }

@@ -228,6 +228,15 @@ struct Upkeep {
     int64_t cost;
 };
 
+// The program learned that the device is lost. Nothing that the device says later is recorded.
+struct Lost {
+    static constexpr uint16_t kType = 60;
+    static constexpr bool kIsDefinition = true;
+    int64_t time;
+    uint32_t device;
+    uint32_t reserved;
+};
+
 // The next three occur only in what a controller recorded, which may lack some submits.
 
 // A device's work since it was made. Tail: for each kernel that ran, a 32-bit id and a 64-bit count.

@@ -2,11 +2,15 @@
 
 #include <unistd.h>
 
+#include "common/reserve.h"
 #include "common/system.h"
 
 namespace vkpulse {
 
-Stream::Stream(const Settings& settings) : started(now_ns()), retains_(settings.listens) {
+Stream::Stream(const Settings& settings)
+    : started(now_ns()),
+      lack_of_memory_(schema::Notice{1}, "The layer ran out of memory, so some work is missing from the trace."),
+      retains_(settings.listens) {
     if (!settings.output.empty()) file_ = FileSink::open(settings.output);
     if (file_) takers_ = kFile;
     write(schema::Process{started, now_ns(CLOCK_REALTIME), static_cast<uint32_t>(getpid()),
@@ -41,20 +45,38 @@ void Stream::deliver(std::string_view chunk) {
 }
 
 void Stream::append_to_file(std::string_view chunk) {
-    if (file_ && !file_->append(chunk)) {
-        file_.reset();
-        takers_ &= ~kFile;
-    }
+    if (file_ && !file_->append(chunk)) drop_file();
+}
+
+void Stream::drop_file() {
+    file_.reset();
+    takers_ &= ~kFile;
 }
 
 void Stream::notice(std::string_view sentence, bool data_lost) noexcept {
     if (!active() && !retains_) return;
     try {
-        if (const std::scoped_lock lock(mutex_); !noticed_.emplace(sentence).second) return;
+        if (const std::scoped_lock lock(mutex_); noticed_.contains(sentence) || !noticed_.emplace(sentence).second)
+            return;
         write(schema::Notice{data_lost}, sentence);
     } catch (...) {
-        warn(sentence);
+        notice_lack_of_memory();
     }
+}
+
+void Stream::notice_lack_of_memory() noexcept {
+    if ((!active() && !retains_) || lacked_memory_.exchange(true)) return;
+    try {
+        const MayUseReserve for_controllers;
+        define(schema::Notice::kType, lack_of_memory_.sealed(), true);
+    } catch (...) {
+        // The file has it by now.
+    }
+}
+
+void Stream::begin_file() {
+    const std::scoped_lock lock(mutex_);
+    if (file_ && !file_->begin()) drop_file();
 }
 
 void Stream::prepare_file() {
@@ -67,7 +89,7 @@ void Stream::prepare_file() {
 void Stream::program_exits() {
     if (!active()) return;
     const std::scoped_lock lock(mutex_);
-    if (file_) file_->trim();
+    if (file_ && !file_->finish()) drop_file();
 }
 
 // Takes no lock: the thread that held it does not exist in the child.

@@ -50,6 +50,8 @@ class Stream {
 
     // Tells the user, through the report and only once, where the layer had to do less.
     void notice(std::string_view sentence, bool data_lost = false) noexcept;
+    // The same, but it needs no memory.
+    void notice_lack_of_memory() noexcept;
 
     // An id for a device, queue, kernel or variant; never 0.
     uint32_t new_id() { return ++last_id_; }
@@ -57,6 +59,8 @@ class Stream {
     // Scripts can be made without end, so they do not use up the others' ids. Theirs are odd, and may wrap.
     uint32_t new_script_id() { return last_script_id_ += 2; }
 
+    // The run has started in earnest, and may replace an older trace.
+    void begin_file();
     void prepare_file();
     void program_exits();
     void drop_sinks_in_child();
@@ -72,10 +76,13 @@ class Stream {
     void define(uint16_t type, std::string_view chunk, bool for_file);
     void deliver(std::string_view chunk);
     void append_to_file(std::string_view chunk);
+    void drop_file();
 
     Mutex mutex_;
     std::shared_ptr<FileSink> file_;
     Chunk scratch_;
+    Chunk lack_of_memory_;
+    std::atomic<bool> lacked_memory_ = false;
     std::set<std::string, std::less<>> noticed_;
     std::atomic<uint32_t> takers_ = 0;
     std::atomic<bool> retains_;

@@ -14,7 +14,14 @@ constexpr uint32_t kFlagsOfTheCall = VK_PIPELINE_CREATE_DERIVATIVE_BIT |
 
 template <typename Handle, typename Destroy>
 Shared<Handle> share(Handle handle, Destroy destroy) {
-    return Shared<Handle>(new Handle(handle), [destroy](const Handle* kept) {
+    const Handle* boxed = nullptr;
+    try {
+        boxed = new Handle(handle);
+    } catch (...) {
+        destroy(handle);
+        throw;
+    }
+    return Shared<Handle>(boxed, [destroy](const Handle* kept) {
         destroy(*kept);
         delete kept;
     });

@@ -27,7 +27,10 @@ std::shared_ptr<Trial> Trial::create(const CommandPool& pool, StandIn stand_in, 
     trial->stand_in_ = std::move(stand_in);
     trial->variant_ = variant;
     trial->timestamp_bits_ = pool.family.timestamp_bits;
-    if (pool.readback == Readback::Copy) trial->queries_ = pool.device.queries.lease(2);
+    if (pool.readback == Readback::Copy) {
+        trial->queries_ = pool.device.queries.lease(2);
+        if (!trial->queries_) pool.device.note_no_resources();
+    }
     trial->results_ = pool.device.results.lease(kCounters + ((counter_bytes + 7) / 8));
     return trial->results_ ? trial : nullptr;
 }

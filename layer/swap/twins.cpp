@@ -11,6 +11,10 @@ namespace {
 // Of results, for all the twins of one recording.
 constexpr size_t kMostBytes = 64 << 20;
 
+void note_no_resources(const Device& device) {
+    device.stream.notice("The driver could not spare the resources to swap some executions; they ran untouched.");
+}
+
 }  // namespace
 
 void SwapTwins::begin(const VkCommandBufferBeginInfo& info, std::shared_ptr<SwapOrder> wanted) {
@@ -33,7 +37,7 @@ void SwapTwins::begin(const VkCommandBufferBeginInfo& info, std::shared_ptr<Swap
         if (handle == VK_NULL_HANDLE) handle = pool_.allocate_twin(level_);
         if (handle == VK_NULL_HANDLE || device.next.BeginCommandBuffer(handle, &info) != VK_SUCCESS) {
             free();
-            device.note_no_resources();
+            note_no_resources(device);
             return;
         }
         twins_.push_back({handle});
@@ -41,7 +45,11 @@ void SwapTwins::begin(const VkCommandBufferBeginInfo& info, std::shared_ptr<Swap
 }
 
 void SwapTwins::end() {
-    for (Twin& twin : twins_) twin.usable &= pool_.device.next.EndCommandBuffer(twin.handle) == VK_SUCCESS;
+    for (Twin& twin : twins_) {
+        if (pool_.device.next.EndCommandBuffer(twin.handle) == VK_SUCCESS) continue;
+        twin.usable = false;
+        note_no_resources(pool_.device);
+    }
 }
 
 void SwapTwins::free() {
@@ -65,7 +73,7 @@ void SwapTwins::before_dispatch(const Variant& variant, const Grid& grid, Bindab
     for (size_t i = 0; i < twins_.size(); ++i) {
         Twin& twin = twins_[i];
         auto trial = Trial::create(pool_, role.stand_ins[i % role.stand_ins.size()], role.subject, variant.id);
-        if (!trial) return pool_.device.note_no_resources();
+        if (!trial) return note_no_resources(pool_.device);
         bytes_ += trial->bytes();
         twin.open = twin.trials.emplace_back(Placed{std::move(trial), index}).trial.get();
         twin.open->record_before(twin.handle);

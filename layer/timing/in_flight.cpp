@@ -31,14 +31,24 @@ void InFlight::add(Signal signal, uint32_t serial) {
     signals_.push_back({signal, serial});
 }
 
-void InFlight::withdraw_after(uint32_t serial) {
+void InFlight::withdraw_signals_after(uint32_t serial) {
     const std::scoped_lock lock(mutex_);
     while (!signals_.empty() && after(signals_.back().serial, serial)) signals_.pop_back();
+}
+
+void InFlight::withdraw_samples_after(uint32_t serial) {
+    const std::scoped_lock lock(mutex_);
     for (; unharvested_ > 0 && after(samples_.back()->serial, serial); --unharvested_, --unretired_) {
         samples_.back()->let_go();
-        reusable_.push_back(std::move(samples_.back()));
+        // One that stayed would hold up all later ones, so without memory it is destroyed.
+        guarded([this] { reusable_.push_back(std::move(samples_.back())); });
         samples_.pop_back();
     }
+}
+
+void InFlight::stop_believing() {
+    const std::scoped_lock lock(mutex_);
+    believes_ = false;
 }
 
 void InFlight::harvest() {
@@ -49,7 +59,7 @@ void InFlight::harvest() {
 
 // The lock is held until the record is written, or a waiter could return, and the program end, in between.
 void InFlight::harvest_locked() {
-    for (; unharvested_ > 0; --unharvested_) {
+    for (; unharvested_ > 0 && believes_; --unharvested_) {
         Sample& sample = *samples_[samples_.size() - unharvested_];
         if (!sample.results_arrived(!after(sample.serial, ended_))) break;
         sample.report(queue_, now_ns(), scratch_);
@@ -77,7 +87,7 @@ void InFlight::seen(uint32_t serial, Sighting sighting) {
 
 void InFlight::seen_locked(uint32_t serial, Sighting sighting) {
     while (!signals_.empty() && !after(signals_.front().serial, serial)) signals_.pop_front();
-    if (!after(serial, seen_)) return;
+    if (!after(serial, seen_) || !believes_) return;
     seen_ = serial;
     if (after(serial, ended_)) ended_ = serial;
     harvest_locked();

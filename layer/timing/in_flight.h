@@ -35,7 +35,11 @@ class InFlight {
     void add(Signal signal, uint32_t serial);
 
     // The driver refused the batches after this one.
-    void withdraw_after(uint32_t serial);
+    void withdraw_signals_after(uint32_t serial);
+    void withdraw_samples_after(uint32_t serial);
+
+    // A lost device may report success for work that never ran, and leave anything in memory.
+    void stop_believing();
 
     void harvest();
 
@@ -72,6 +76,7 @@ class InFlight {
     std::atomic<size_t> unharvested_ = 0;
     uint32_t seen_ = 0;
     uint32_t ended_ = 0;
+    bool believes_ = true;
     std::string scratch_;
 };
 

@@ -5,12 +5,26 @@
 
 #include "capture/trigger.h"
 #include "common/system.h"
+#include "frames/recordings.h"
 
 namespace vkpulse {
 namespace {
 
 constexpr size_t kMaxSamplesInFlight = 16384;
 constexpr size_t kUnseenSamplesPerFence = 64;
+
+// After these two, the driver has left everything as it was.
+bool lacks_memory(VkResult result) {
+    return result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY;
+}
+
+constexpr auto kBuffersOf = [](const auto& batch) {
+    if constexpr (requires { batch.pCommandBuffers; }) {
+        return batch.pCommandBuffers;
+    } else {
+        return batch.pCommandBufferInfos;
+    }
+};
 
 }  // namespace
 
@@ -44,15 +58,25 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
     const std::span<const Info> given = batches;
     if (!guarded([&] { batches = prepare(batches, fence, arena); })) {
         guarded([&] { withdraw_after(before); });
-        const std::scoped_lock planning(device.planning_mutex);
+        std::unique_lock planning(device.planning_mutex);
         device.scripts.forget();
+        planning.unlock();
+        if (!essential([&] { batches = without_additions(given, arena); })) return VK_ERROR_OUT_OF_HOST_MEMORY;
     }
 
-    const VkResult result = command(handle, static_cast<uint32_t>(batches.size()), batches.data(), fence);
+    VkResult result = command(handle, static_cast<uint32_t>(batches.size()), batches.data(), fence);
+    // What the driver has no room for may be just what the layer added.
+    if (lacks_memory(result) && !std::ranges::equal(batches, given, {}, kBuffersOf, kBuffersOf)) [[unlikely]] {
+        guarded([&] { withdraw_additions_after(before); });
+        if (essential([&] { batches = without_additions(given, arena); })) {
+            result = command(handle, static_cast<uint32_t>(batches.size()), batches.data(), fence);
+            if (result == VK_SUCCESS) device.note_no_resources();
+        }
+    }
     guarded([&] {
         device.stream.write(schema::Returned{now_ns(), id, result});
-        // After a lost device, the work counts as submitted.
-        if (result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST) {
+        // The call that first tells of a lost device may have run its work.
+        if (result != VK_SUCCESS && (result != VK_ERROR_DEVICE_LOST || device.lost())) {
             withdraw_after(before);
             uncount(given, arena);
             return;
@@ -60,7 +84,7 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
         accepted_ = serial_;
         if (result == VK_SUCCESS && !untouched_) retire_unseen();
     });
-    return result;
+    return device.noting_loss(result);
 }
 
 template VkResult Queue::submit(Command<VkSubmitInfo>, std::span<const VkSubmitInfo>, VkFence, Timing);
@@ -95,6 +119,28 @@ std::span<Info> Queue::prepare(std::span<const Info> batches, VkFence fence, Are
     device.totals.add_call(std::max<size_t>(copies.size(), 1));
     device.stream.write(chunk_);
     device.costs.unreported_upkeep += Costs::kCountedBatch;
+    return copies;
+}
+
+// The program's batches, but for a twin in the place of a buffer that lacks some of its commands.
+template <typename Info>
+std::span<const Info> Queue::without_additions(std::span<const Info> batches, Arena& arena) {
+    bool needs_twins = false;
+    for_each_recording(batches, [&](Recording& recording) {
+        needs_twins |= !recording.tracks().own().usable;
+        reset_on_host(recording.tracks().first_usable());
+    });
+    if (!needs_twins) return batches;
+
+    const std::span copies = allocate<Info>(arena, batches.size());
+    std::ranges::copy(batches, copies.begin());
+    for (Info& copy : copies) {
+        batch_.read(copy, arena);
+        planned_.clear();
+        for (Recording* recording : batch_.recordings)
+            planned_.push_back({recording->tracks().first_usable().handle, planned_.size()});
+        batch_.set_buffers(copy, planned_, arena);
+    }
     return copies;
 }
 
@@ -170,8 +216,13 @@ bool Queue::plan_swaps() {
 }
 
 void Queue::withdraw_after(uint32_t serial) {
-    in_flight.withdraw_after(serial);
+    in_flight.withdraw_signals_after(serial);
+    withdraw_additions_after(serial);
+}
+
+void Queue::withdraw_additions_after(uint32_t serial) {
     if (device.swaps) device.swaps->withdraw_after(id, serial);
+    in_flight.withdraw_samples_after(serial);
 }
 
 // One choice serves the whole batch, so that its sample has no holes.
@@ -201,10 +252,14 @@ void Queue::pick_tracks(Choice choice) {
         Track& track = untouched_ ? tracks.first_usable() : tracks.pick(repeated_on_host ? Choice{} : choice, this);
         recording->count_use();
         picked_.push_back({recording, &track});
-        if (!track.probes || family_.readback != Readback::Host) continue;
-        for (const Source& source : track.probes->stamps.sources) {
-            device.next.ResetQueryPool(device.handle, source.slab->queries, source.first, source.count);
-        }
+        if (family_.readback == Readback::Host) reset_on_host(track);
+    }
+}
+
+void Queue::reset_on_host(const Track& track) const {
+    if (!track.probes || family_.readback != Readback::Host) return;
+    for (const Source& source : track.probes->stamps.sources) {
+        device.next.ResetQueryPool(device.handle, source.slab->queries, source.first, source.count);
     }
 }
 

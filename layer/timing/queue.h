@@ -17,6 +17,8 @@ enum class Timing : uint8_t { AsBudgeted, Untouched };
 class Queue {
   public:
     static Queue& of(VkQueue queue) { return by_handle->at(queue); }
+    // Null if there was no memory for it: vkGetDeviceQueue has no way to fail.
+    static Queue* find(VkQueue queue) { return by_handle->get(queue); }
 
     Queue(Device& owner, VkQueue queue, uint32_t family, uint32_t index);
     ~Queue();
@@ -54,11 +56,15 @@ class Queue {
     template <typename Info>
     std::span<Info> prepare(std::span<const Info> batches, VkFence fence, Arena& arena);
     template <typename Info>
+    std::span<const Info> without_additions(std::span<const Info> batches, Arena& arena);
+    template <typename Info>
     void uncount(std::span<const Info> batches, Arena& arena);
     bool plan_batch(int64_t now);
     [[nodiscard]] Choice choose_twins(int64_t now, Want want) const;
     bool plan_swaps();
     void withdraw_after(uint32_t serial);
+    void withdraw_additions_after(uint32_t serial);
+    void reset_on_host(const Track& track) const;
     void pick_tracks(Choice choice);
     bool plan_sample(Purse purse, int64_t now);
     std::unique_ptr<Sample> take_sample();

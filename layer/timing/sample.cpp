@@ -53,7 +53,8 @@ bool Sample::plan(std::span<const Picked> buffers, const Queue* queue, std::vect
     if (!ends_) ends_ = device_.queries.lease(2);
     if (!ends_) return false;
     const Probes* leading = buffers.front().track->probes.get();
-    const bool needs_head = leading == nullptr || leading->stamps.empty() || leading->stamps.positions.front() > 0;
+    const bool needs_head = leading == nullptr || leading->stamps.sources.empty() ||
+                            leading->stamps.positions[leading->stamps.sources.front().stamp] > 0;
     const bool self_contained = buffers.size() == 1 && !needs_head && leading->delivered != nullptr;
     if (self_contained) {
         values_ = leading->delivered;

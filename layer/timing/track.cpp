@@ -103,7 +103,7 @@ void Track::adopt(const Track& secondary, uint32_t position, bool repeatable, bo
     // Its next execution overwrites the queries, so their values are parked in memory of this recording's.
     if (repeatable) own.stamps.drop_overwritten_by(inner.stamps, 0);
     Stamps stamps = inner.stamps;
-    if (repeatable && may_copy) park(stamps);
+    if (repeatable && may_copy && park(stamps) == nullptr) device_->note_no_resources();
     own.stamps.append(stamps, position);
 }
 

@@ -24,6 +24,7 @@ void Device::adopt(VkDevice handle, PFN_vkGetDeviceProcAddr lookup, loader::SetD
     auto device = std::make_unique<Device>(handle, lookup, set_loader_data, std::move(capabilities));
     by_key->set(loader::dispatch_key(handle), device.get());
     Device& kept = *device.release();
+    guarded([&] { kept.stream.begin_file(); });
     guarded([&] { kept.session.add_device(kept); });
 }
 
@@ -124,7 +125,7 @@ void Device::harvest(Driver driver) const {
     for (const auto& queue : queues()) {
         if (driver == Driver::Present || !queue->reads_through_driver()) queue->in_flight.harvest();
     }
-    if (swaps) swaps->harvest();
+    if (swaps && !lost()) swaps->harvest();
 }
 
 void Device::report_upkeep() {
@@ -158,7 +159,7 @@ void Device::tend() {
 void Device::read_clock() {
     const int64_t now = now_ns();
     next_clock_reading_ = now + std::min((now - created_) / 4, kLongestBetweenReadings);
-    if (!capabilities.calibrated || next.GetCalibratedTimestampsKHR == nullptr || !stream.active()) return;
+    if (!capabilities.calibrated || next.GetCalibratedTimestampsKHR == nullptr || !stream.active() || lost()) return;
 
     const VkCalibratedTimestampInfoKHR info{VK_STRUCTURE_TYPE_CALIBRATED_TIMESTAMP_INFO_KHR, nullptr,
                                             VK_TIME_DOMAIN_DEVICE_KHR};
@@ -167,7 +168,7 @@ void Device::read_clock() {
         uint64_t tick = 0;
         uint64_t deviation = 0;
         const int64_t before = now_ns();
-        if (next.GetCalibratedTimestampsKHR(handle, 1, &info, &tick, &deviation) != VK_SUCCESS) return;
+        if (next.GetCalibratedTimestampsKHR(handle, 1, &info, &tick, &deviation) != VK_SUCCESS) continue;
         const int64_t half = (now_ns() - before) / 2;
         if (half < int64_t{best.uncertainty}) best = {before + half, tick, id, static_cast<uint32_t>(half)};
     }
@@ -180,6 +181,16 @@ void Device::check_unknown_command(const char* name) {
     stream.notice(std::string("The program can call ") + name +
                   ", which is newer than this vkpulse. Such commands are not counted, and buffers that are reused get "
                   "fewer samples.");
+}
+
+// The lock is held until the record is written: any thread that learns of the loss may end the program.
+void Device::note_loss() const {
+    const std::scoped_lock lock(loss_mutex_);
+    if (lost_) return;
+    guarded([this] { harvest(Driver::MayBeGone); });
+    for (const auto& queue : queues()) queue->in_flight.stop_believing();
+    essential([this] { stream.write(schema::Lost{now_ns(), id}); });
+    lost_ = true;
 }
 
 void Device::note_no_resources() const {

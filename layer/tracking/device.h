@@ -37,6 +37,7 @@ enum class Driver : uint8_t { Present, MayBeGone };
 class Device {
   public:
     static Device& of(VkDevice handle) { return by_key->at(loader::dispatch_key(handle)); }
+    static Device& of(VkQueue queue) { return by_key->at(loader::dispatch_key(queue)); }
     static void adopt(VkDevice handle, PFN_vkGetDeviceProcAddr lookup, loader::SetDeviceLoaderData set_loader_data,
                       Capabilities capabilities);
     static void release(VkDevice handle);
@@ -66,6 +67,14 @@ class Device {
     // A twin that lacked one command would corrupt the program's output.
     void check_unknown_command(const char* name);
     void note_no_resources() const;
+
+    // For the result of any of the program's calls that can tell of a lost device.
+    VkResult noting_loss(VkResult result) const {
+        if (result == VK_ERROR_DEVICE_LOST) [[unlikely]]
+            note_loss();
+        return result;
+    }
+    [[nodiscard]] bool lost() const { return lost_; }
 
     const VkDevice handle;
     const Capabilities capabilities;
@@ -99,6 +108,7 @@ class Device {
   private:
     static constinit Immortal<HandleMap<Device*, 6>> by_key;
 
+    void note_loss() const;
     void read_clock();
     void tend_frames();
     void finish();
@@ -108,6 +118,9 @@ class Device {
     int64_t next_clock_reading_ = 0;
     std::shared_ptr<Monitor::Watch> watch_;
     Activity activity_;
+
+    mutable Mutex loss_mutex_;
+    mutable std::atomic<bool> lost_ = false;
 
     Mutex mutex_;
     std::vector<std::unique_ptr<Queue>> queues_;  // Sized once, so that it can be read without the lock.

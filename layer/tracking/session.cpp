@@ -40,6 +40,7 @@ Session& Session::current() {
     if (session == nullptr) {
         static std::once_flag once;
         std::call_once(once, install_process_handlers);
+        const MayUseReserve permit;
         session = new Session(Settings::from_environment());
         guarded([] { session.load()->link.open(); });
     }
@@ -47,9 +48,7 @@ Session& Session::current() {
 }
 
 void Session::report_exception() noexcept {
-    if (Session* existing = session) {
-        existing->stream.notice("The layer ran out of memory, so some work is missing from the trace.", true);
-    }
+    if (Session* existing = session) existing->stream.notice_lack_of_memory();
 }
 
 Session::Session(const Settings& settings)
@@ -143,9 +142,10 @@ void Session::remove_devices_of(VkInstance instance) {
     Session* own = session;
     if (own == nullptr) return;
     const std::scoped_lock lock(own->mutex_);
-    for (Device* device : std::vector(own->devices_)) {
+    for (size_t i = own->devices_.size(); i-- > 0;) {
+        Device* device = own->devices_[i];
         if (device->capabilities.instance != instance) continue;
-        device->harvest(Driver::Present);
+        guarded([&] { device->harvest(Driver::Present); });
         own->remove_locked(*device);
     }
 }

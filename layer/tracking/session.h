@@ -10,6 +10,7 @@
 
 #include "capture/desk.h"
 #include "common/mutex.h"
+#include "common/reserve.h"
 #include "common/settings.h"
 #include "frames/monitor.h"
 #include "stream/link.h"
@@ -84,6 +85,13 @@ template <typename Work>
         Session::report_exception();
         return false;
     }
+}
+
+// The same for work that the program's call cannot do without.
+template <typename Work>
+bool essential(const Work& work) noexcept {
+    const MayUseReserve permit;
+    return guarded(work);
 }
 
 }  // namespace vkpulse

@@ -41,6 +41,8 @@ target_compile_options(interpreter PRIVATE -O0)
 add_executable(misuse EXCLUDE_FROM_ALL misuse/main.cpp)  # for the builds with sanitizers
 target_link_libraries(misuse PRIVATE test_common)
 
+add_subdirectory(failing)
+
 add_library(fault_layer MODULE fault_layer/layer.cpp)
 target_include_directories(fault_layer PRIVATE ${PROJECT_SOURCE_DIR}/layer)
 target_link_libraries(fault_layer PRIVATE vulkan_headers)

@@ -24,9 +24,9 @@ struct Faults {
     // The one real queue family is transfer-only.
     bool transfer_only = has_fault("transfer-only");
     bool many_queues = has_fault("many-queues");
-    // The device has vkCmdDispatchUnknownTEST(buffer, groups).
-    // The third submit runs out of memory.
+    // From the third on, submits run out of memory.
     bool failing_submit = has_fault("failing-submit");
+    // The device has vkCmdDispatchUnknownTEST(buffer, groups).
     bool unknown_command = has_fault("unknown-command");
     // The device is named after RADV, and submits as that does while tracing.
     bool tracing_radv = has_fault("tracing-radv");

@@ -237,7 +237,7 @@ VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo* batches,
     if (Clock::now() > state().wrap) {
         state().calls.add("submits-after-wrap");
     }
-    if (static std::atomic<int> submits = 0; ++submits == 3 && state().faults.failing_submit) {
+    if (static std::atomic<int> submits = 0; ++submits >= 3 && state().faults.failing_submit) {
         return VK_ERROR_OUT_OF_HOST_MEMORY;
     }
     return state().faults.tracing_radv ? state().radv.submit({batches, count}, fence)
