@@ -47,6 +47,14 @@ def test_wgpu(shell):
     assert dict(counts(report, "dispatch")) == {"stir": 8, "choose_grid": 1}
 
 
+def test_wgpus_own_bound_on_a_loop_adds_no_iteration(shell):
+    probed = shell.vkpulse("run", "--lines", "stir", "-o", "t.vkp", "--", *python_program("wgpu"))
+    assert probed.returncode == 0, probed.stderr
+    (kernel,) = shell.report("t.vkp", "--kernel", "stir")["kernels"]
+    assert [loop["iterations"] / loop["entries"] for loop in kernel["loops"]] == [50]
+    assert "InstanceFlags::DEBUG" in " ".join(kernel["probes"]["notes"])
+
+
 def test_ncnn(shell):
     report = profile(shell, *python_program("ncnn"))
     assert totals(report) == {"dispatches": 39, "passes": 0, "draws": 0, "submits": 5}

@@ -5,21 +5,28 @@ from collections.abc import Iterator
 from vkpulse.analysis.lines.evidence import Evidence
 from vkpulse.probes.plan import Plan
 
+NAGA = 28  # wgpu's compiler
 # By the tool's number in the module's header.
 _DEBUG_FLAGS = {
     8: "glslangValidator -g (or -gVS)",
     13: "glslc -g",
     14: "dxc -fspv-debug=line (or -fspv-debug=vulkan-with-source)",
-    28: "wgpu's InstanceFlags::DEBUG, or naga -g",
+    NAGA: "wgpu's InstanceFlags::DEBUG, or naga -g",
     40: "slangc -g",
 }
 _ANY_DEBUG_FLAG = "-g (glslangValidator, glslc, slangc) or -fspv-debug=line (dxc)"
 
 
+def tool_of(evidence: Evidence) -> int:
+    """The number of the compiler that made the module. naga puts its own where the version belongs."""
+    generator = evidence.shader.module.generator
+    return NAGA if generator == NAGA else generator >> 16
+
+
 def notes(evidence: Evidence, plan: Plan, *, clock_failed: bool, counts_vary: bool) -> Iterator[str]:
     shader = evidence.shader
     if not evidence.listing.is_source:
-        flag = _DEBUG_FLAGS.get(shader.module.generator >> 16, _ANY_DEBUG_FLAG)
+        flag = _DEBUG_FLAGS.get(tool_of(evidence), _ANY_DEBUG_FLAG)
         yield (
             "The shader has no line information, so this is its disassembly, and functions that were inlined are lost. "
             f"For source lines, compile it with {flag}."

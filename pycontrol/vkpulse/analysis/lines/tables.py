@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from vkpulse.analysis.lines.evidence import Evidence
+from vkpulse.analysis.lines.notes import NAGA, tool_of
 from vkpulse.analysis.lines.results import Arm, Barrier, Branch, Function, Line, Loop, Time, Wait
 from vkpulse.probes.regions import Region
 from vkpulse.probes.shader import Body
@@ -78,7 +79,7 @@ def loops(evidence: Evidence) -> list[Loop]:
     found = []
     for (where, function), regions in _by_place(evidence, "loop").items():
         pairs = [(region.body, region.loop) for region in regions if region.loop]
-        rounds = [_first_of_iteration(body, loop) for body, loop in pairs]
+        rounds = [_first_of_iteration(tool_of(evidence), body, loop) for body, loop in pairs]
         entries = sum(_entries(evidence, body, loop) for body, loop in pairs)
         iterations, lanes = evidence.executions(rounds), evidence.lanes(rounds)
         found.append(Loop(where, function, entries, iterations, lanes, evidence.time(regions)))
@@ -154,9 +155,24 @@ def _start(evidence: Evidence, body: Body, label: int) -> Location | None:
     return evidence.location(body, (at for at in block if evidence.copies[body][at] is copy))
 
 
-def _first_of_iteration(body: Body, loop: Construct) -> int:
+def _first_of_iteration(tool: int, body: Body, loop: Construct) -> int:
     """The block after the test at the top, if there is one: the last test starts no iteration."""
-    flow, label = body.flow, loop.header
+
+    def has(label: int, opcode: int) -> bool:
+        return any(body.code[at].opcode == opcode for at in body.blocks[label])
+
+    if not (first := _leading_test(body, loop, loop.header)):
+        return loop.header
+    test, onward = first
+    # Ahead of the author's test, wgpu puts one of its own that bounds the loop.
+    if tool == NAGA and has(test, Op.All) and (second := _leading_test(body, loop, onward)):
+        return onward if has(second[0], Op.Store) else second[1]
+    return onward
+
+
+def _leading_test(body: Body, loop: Construct, label: int) -> tuple[int, int] | None:
+    """If the first branch from this block on can leave the loop: its block, and where the loop goes on."""
+    flow = body.flow
     while label != loop.latch and len(flow.successors[label]) == 1:
         following = flow.successors[label][0]
         if flow.leader[following] != flow.leader[label]:
@@ -169,7 +185,7 @@ def _first_of_iteration(body: Body, loop: Construct) -> int:
         if each != loop.merge and not (len(body.blocks[each]) == 1 and flow.successors[each] == [loop.merge])
     ]
     at_top = label != loop.latch and len(flow.successors[label]) == 2 and len(onward) == 1
-    return onward[0] if at_top and flow.predecessors[onward[0]] == [label] else loop.header
+    return (label, onward[0]) if at_top and flow.predecessors[onward[0]] == [label] else None
 
 
 def _entries(evidence: Evidence, body: Body, loop: Construct) -> int:
