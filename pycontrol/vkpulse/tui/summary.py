@@ -102,7 +102,9 @@ def _about(device: DeviceFigures, frames: FramesResult | None, whole_run: bool) 
     scope = "" if whole_run or not device.stretch else f"Last {duration(device.stretch)}: "
     sentences = finding(device.latest)
     if frames and frames.basis == "timestamps":
-        sentences = [verdict(frames), *sentences[1:]]
+        # The sentence that the verdict replaces said so, and the table's shares include start-up.
+        since = ["After start-up,"] if device.latest.steady and sentences[1:] else []
+        sentences = [verdict(frames), *since, *sentences[1:]]
     elif frames:
         sentences = [verdict(frames), "This rests on submit times and waits, not on GPU timestamps."]
     return Text.assemble((scope, "dim"), (" ".join(sentences), "bold"))
