@@ -26,10 +26,21 @@ FILES = Path(__file__).with_name("files")
 KERNELS = ("blur", "matmul")
 COPIES = {
     "app.py": ("app", "ui", "my-ui", "train.py"),
-    "blur.comp": ("old.comp", "new.comp", "filter.comp", "gather.comp"),
+    "blur.comp": ("old.comp", "new.comp", "a.comp", "b.comp", "slow.comp", "filter.comp", "gather.comp"),
     "matmul.comp": ("edited.comp",),
     "water.hlsl": ("Particles.compute",),
-    "app.vkp": ("t.vkp", "ui.vkp", "before.vkp", "after.vkp", "main-1.vkp", "branch-1.vkp", "old/1.vkp", "new/1.vkp"),
+    "app.vkp": (
+        "t.vkp",
+        "ui.vkp",
+        "old.vkp",
+        "new.vkp",
+        "before.vkp",
+        "after.vkp",
+        "main-1.vkp",
+        "branch-1.vkp",
+        "old/1.vkp",
+        "new/1.vkp",
+    ),
 }
 STAGED = {*COPIES, *(name for names in COPIES.values() for name in names)}
 # Without a target, these look at every program of the user's. Their own tests run them, and RGP.
