@@ -76,8 +76,8 @@ void Decoder::read_stream(std::span<const std::string_view> chunks) {
             using namespace schema;
             dispatch<Submit, Returned, Seen, Times, Script, QueueLabel, Process, Device, schema::Queue, Module, Kernel,
                      Name, Variant, Compile, Clock, Notice, Timing, Upkeep, Counts, FirstUse, Gap, Substitute, Trial,
-                     Obstacle, Executable>(header.type, records.substr(0, header.fixed_size),
-                                           records.substr(header.fixed_size, header.tail_size));
+                     Obstacle, Executable, Lost>(header.type, records.substr(0, header.fixed_size),
+                                                 records.substr(header.fixed_size, header.tail_size));
             dispatch<Frame, Blocked, ThreadTime, Geometry, Memory, HeapBudget, Reading>(
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
             records.remove_prefix(size_t{header.fixed_size} + header.tail_size);
@@ -152,6 +152,10 @@ void Decoder::read(schema::Clock record, std::string_view tail) {
     if (resolve(record.device, devices_)) list(record, tail);
 }
 
+void Decoder::read(schema::Lost record, std::string_view tail) {
+    if (resolve(record.device, devices_) && lost_at_.emplace(record.device, record.time).second) list(record, tail);
+}
+
 void Decoder::read(const schema::Script& record, std::string_view tail) {
     scripts_[record.id] = {combine(stream_, hash_text(tail)), tail};
 }
@@ -220,11 +224,14 @@ void Decoder::find_first_executions(int32_t batch, const schema::Submit& record)
 void Decoder::read(const schema::Returned& record, std::string_view /*tail*/) {
     Queue* on = queue(record.queue);
     if (on == nullptr) return;
+    // The call that first tells of a lost device may have run its work.
+    const auto lost = lost_at_.find(tables_.list<schema::Queue>().records[on->row].device);
+    const bool known_lost = lost != lost_at_.end() && lost->second < record.time;
+    const bool refused = record.result < 0 && (record.result != kDeviceLost || known_lost);
     for (const auto& [serial, row] : std::span(on->batches).subspan(on->first_of_call)) {
         tables_.batches[row].returned = record.time;
         // A batch with times did run, and its executions belong to its layout.
-        if (record.result < 0 && record.result != kDeviceLost && tables_.batches[row].span == kNone)
-            tables_.batches[row].layout = Layouts::kEmpty;
+        if (refused && tables_.batches[row].span == kNone) tables_.batches[row].layout = Layouts::kEmpty;
     }
     on->first_of_call = on->batches.size();
 }

@@ -57,6 +57,7 @@ class Decoder {
     void read(schema::Variant record, std::string_view tail);
     void read(schema::Compile record, std::string_view tail);
     void read(schema::Clock record, std::string_view tail);
+    void read(schema::Lost record, std::string_view tail);
     void read(const schema::Script& record, std::string_view tail);
     void read(const schema::Submit& record, std::string_view tail);
     void read(const schema::Returned& record, std::string_view tail);
@@ -82,6 +83,7 @@ class Decoder {
     int32_t layouts_searched_ = 0;
     std::unordered_map<int32_t, std::vector<uint32_t>> first_executions_;
     std::unordered_map<uint32_t, schema::FirstUse> first_uses_;  // By the kernel's row.
+    std::unordered_map<uint32_t, int64_t> lost_at_;              // By the device's row.
 
     // Ids belong to one stream.
     RowsById devices_;

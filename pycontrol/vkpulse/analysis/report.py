@@ -19,6 +19,7 @@ from vkpulse.analysis.idle import (
 from vkpulse.analysis.kernels import kernel_results, match_kernels, titles_of
 from vkpulse.analysis.labels import label_tree
 from vkpulse.analysis.latencies import submit_kinds, submit_latencies
+from vkpulse.analysis.lost_devices import device_losses
 from vkpulse.analysis.model import Model, fit_model
 from vkpulse.analysis.nsight import nsight_target
 from vkpulse.analysis.overlap import overlap_groups, profiling_cost, uncorrected
@@ -83,6 +84,7 @@ def report_of(study: Study, phase: Phase = _WHOLE_RUN, kernel: str | None = None
         draws=round((study.phase.count * trace.sites.amount)[is_pass].sum()) + (unrecorded.draws if unrecorded else 0),
         cost=profiling_cost(trace, study.model),
         devices=devices,
+        lost_devices=device_losses(trace),
     )
     return _with_frames(report, study) if trace.frames or trace.geometry else report
 

@@ -1,5 +1,6 @@
 """What the analysis finds. Times are nanoseconds, shares are fractions of 1, and None means unknown."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from vkpulse.analysis.frame_results import FramesResult
     from vkpulse.analysis.geometry import GeometryResult
     from vkpulse.analysis.lines import Inside
+    from vkpulse.analysis.lost_devices import DeviceLoss
     from vkpulse.analysis.registers import Resources
     from vkpulse.analysis.verdict import Comparison
     from vkpulse.analysis.vitals import VitalsResult
@@ -242,3 +244,4 @@ class Report:
     devices: list[DeviceResult]
     frames: "FramesResult | None" = None
     geometry: "GeometryResult | None" = None
+    lost_devices: "Sequence[DeviceLoss]" = ()

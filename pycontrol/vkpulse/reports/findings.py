@@ -2,6 +2,7 @@
 
 from vkpulse.analysis.barriers import ASSUMED_LANES
 from vkpulse.analysis.results import BubblePlace, DeviceResult, KernelResult, Report, Shape
+from vkpulse.reports.lost_devices import loss_sentence
 from vkpulse.reports.text import counted, duration, grid, percent, printable, size
 from vkpulse.reports.vitals import vitals_findings
 
@@ -161,7 +162,7 @@ def _slow_start(device: DeviceResult) -> str | None:
 
 def warnings(report: Report) -> list[str]:
     """What makes the numbers less than they seem."""
-    found = [printable(notice) for notice in report.notices]
+    found = [*map(loss_sentence, report.lost_devices), *map(printable, report.notices)]
     for device in report.devices:
         if device.uncorrected_serialised > _FEW * sum(kernel.count for kernel in device.kernels):
             remedy = "--timing barriers keeps the overlap."

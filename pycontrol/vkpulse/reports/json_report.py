@@ -8,6 +8,7 @@ from vkpulse.analysis.results import DeviceResult, KernelResult, LabelNode, Repo
 from vkpulse.reports.creations import creations_json
 from vkpulse.reports.findings import finding, warnings
 from vkpulse.reports.insides import inside_json, replacements_json
+from vkpulse.reports.lost_devices import loss_json
 from vkpulse.reports.vitals import vitals_json
 
 SCHEMA = 1
@@ -40,6 +41,7 @@ def report_json(report: Report) -> Json:
         "phase": {"from": report.phase.start, "to": report.phase.end, "label": report.phase.label},
         "processes": [{"pid": process.pid, "command": list(process.command)} for process in report.processes],
         "warnings": warnings(report),
+        "lost_devices": [*map(loss_json, report.lost_devices)],
         "cost": {
             "time_ns": report.cost.time,
             "possible_lost_overlap_ns": report.cost.possible_lost_overlap,

@@ -9,6 +9,7 @@ from vkpulse.analysis.results import DeviceResult, Report
 from vkpulse.reports import kernel_tables, next_steps, waiting_tables
 from vkpulse.reports.creations import creation_table
 from vkpulse.reports.findings import advice, cost_sentence, finding, warnings
+from vkpulse.reports.lost_devices import loss_sentence, print_loss
 from vkpulse.reports.page import Page
 from vkpulse.reports.text import counted, duration
 from vkpulse.reports.vitals import vitals_table
@@ -30,6 +31,8 @@ _WORTH_A_MENTION = 0.01
 
 def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -> None:
     page = Page(file)
+    for loss in report.lost_devices:
+        print_loss(page, loss)
     if not report.complete:
         page.paragraph("This trace is incomplete; the figures cover what could be read.", "bold yellow")
     if not report.devices:
@@ -56,8 +59,10 @@ def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -
         page.paragraph(f"'{report.kernel_pattern}' did not run in this phase.")
 
     page.gap()
+    said = [*map(loss_sentence, report.lost_devices)]
     for warning in warnings(report):
-        page.paragraph(warning, "yellow", bullet="! ")
+        if warning not in said:
+            page.paragraph(warning, "yellow", bullet="! ")
     if report.submits:
         page.paragraph(cost_sentence(report), "dim")
     next_steps.after_report(page, report, trace_path)

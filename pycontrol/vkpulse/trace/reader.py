@@ -13,6 +13,7 @@ from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
 from vkpulse.trace.insides import add_insides
+from vkpulse.trace.lost_devices import read_lost_devices
 from vkpulse.trace.missing import count_executions, describe_scope
 from vkpulse.trace.naming import name_kernels
 from vkpulse.trace.records import Records, listed_records, short_text, text
@@ -125,6 +126,7 @@ def read_trace(
         complete=True,
         dropped=decoded["unreadable_submits"] + dropped,
         missing=[(max(gap["begin"] - origin, 0), max(gap["end"] - origin, 0)) for gap, _, _ in records["Gap"]],
+        lost_devices=read_lost_devices(decoded, records, gpu_of_device, origin),
         vitals=read_vitals(records, gpu_of_device, origin),
     )
     trace = _with_frames(trace, records, gpu_of_device, kernel_of_record, origin)

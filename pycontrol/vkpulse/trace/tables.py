@@ -16,6 +16,7 @@ from vkpulse.spirv.summary import Summary, summarise
 
 if TYPE_CHECKING:
     from vkpulse.trace.frame_tables import FrameRecords, PassRuns
+    from vkpulse.trace.lost_devices import LostDevice
     from vkpulse.trace.vitals import Vitals
 
 Ints = NDArray[np.integer[Any]]
@@ -280,6 +281,7 @@ class Trace:
     frames: "FrameRecords | None" = None
     geometry: "PassRuns | None" = None
     vitals: "Vitals | None" = None
+    lost_devices: "list[LostDevice]" = field(default_factory=list)
 
     @property
     def kernel_gpus(self) -> Ints:
