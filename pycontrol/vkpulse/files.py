@@ -2,11 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from vkpulse.errors import VkpulseError
+
+
+def draft_of(path: Path) -> Path:
+    """An unused name beside it."""
+    return path.with_name(f".vkpulse-{os.urandom(6).hex()}")
 
 
 @contextmanager
@@ -17,8 +22,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as file:
                 yield file
             return
-        target = path.resolve()
-        draft = target.with_name(f".vkpulse-{os.urandom(6).hex()}")
+        target = Path(os.path.realpath(path))
+        with suppress(FileNotFoundError):
+            os.close(os.open(target, os.O_WRONLY))  # renaming would pay no heed to a file's protection
+        draft = draft_of(target)
         try:
             with draft.open("xb") as file:
                 yield file
@@ -28,4 +35,4 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise VkpulseError(f"cannot write {path}: {error.strerror}.") from None
+        raise VkpulseError(f"cannot write {path}: {error.strerror or error}.") from None

@@ -5,14 +5,14 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any
 
 import typer
 
 from vkpulse import __version__
 from vkpulse.commands import completion
 from vkpulse.commands.messages import say
+from vkpulse.commands.streams import flush_or_discard, stand_in_for_closed_streams
 from vkpulse.errors import VkpulseError
 
 # Each is a function of that name, in a module of that name.
@@ -64,11 +64,10 @@ def command_line(arguments: Sequence[str] = ()) -> Any:
 
 def run_command_line(arguments: Sequence[str]) -> int:
     """Runs one command and returns the exit status."""
-    # Python has None for a stream that our caller closed.
-    sys.stdout, sys.stderr = (stream or Path(os.devnull).open("w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
+    stand_in_for_closed_streams()
     status = _run_and_explain(arguments)
     for stream in (sys.stdout, sys.stderr):
-        _flush_or_discard(stream)
+        flush_or_discard(stream)
     return status
 
 
@@ -109,11 +108,3 @@ def _invoke(arguments: Sequence[str]) -> int:
     except typer.Exit as exit_:
         return exit_.exit_code
     return 0
-
-
-def _flush_or_discard(stream: TextIO) -> None:
-    """Python would try once more at exit, and replace our status with 120."""
-    try:
-        stream.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -98,7 +98,7 @@ def profile(command: Sequence[str], environment: Mapping[str, str], output: Path
         except VkpulseError as error:
             raise VkpulseError(str(error), run.status or error.status) from error
         # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.
-        with suppress(BrokenPipeError, SystemExit):
+        with suppress(OSError, SystemExit):
             print_report(report, file, output)
             file.flush()
     if output is None:

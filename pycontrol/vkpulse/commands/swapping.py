@@ -1,6 +1,7 @@
 """run --lines and run --replace: the order, the run, and what came of it."""
 
 import math
+import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -64,7 +65,7 @@ def _report(swapping: Swapping, trace_path: Path, output: Path | None, file: Tex
     except VkpulseError as error:
         raise VkpulseError(str(error), status or error.status) from error
     # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.
-    with suppress(BrokenPipeError, SystemExit):
+    with suppress(OSError if file is sys.stderr else BrokenPipeError, SystemExit):
         print_trials(report, file, output)
         file.flush()
     return status or (0 if any(kernel.trials for kernel in trace.kernels) else 1)

@@ -56,11 +56,18 @@ def launch(
                 code = process.wait()
             status = code if code >= 0 else 128 - code
             _wait_for_background(process, parts, signals, notify)
-            if not parts.files():
+            if not parts.files() and not parts.were_deleted():
                 raise LayerNeverLoadedError(why_no_trace(command[0], code, environment), status or 1)
             if code < 0:
                 notify(f"{command[0]} {_ending(code)}.")
-            trace = _join(parts, destination or parts.folder / "trace.vkp", status)
+            _require_a_stream(parts, status)
+            if destination and destination.exists() and not _has_a_device(parts):
+                notify(f"{command[0]} created no Vulkan device, so {output} is left as it was.")
+                destination = None
+            if not destination and len(parts.files()) == 1:
+                (trace,) = parts.files()  # a folder that the layer has filled has no room for a copy
+            else:
+                trace = _join(parts, destination or parts.folder / "trace.vkp", status)
         yield Run(status, trace)
 
 
@@ -87,14 +94,29 @@ def _wait_for_background(process: Process, parts: Parts, signals: HeldSignals, n
             began = now
 
 
+def _require_a_stream(parts: Parts, status: int) -> None:
+    from vkpulse.trace.join import starts_a_stream  # imports NumPy, for which the program's start should not wait
+
+    if not any(map(starts_a_stream, parts.files())):
+        cause = "could not be written to" if parts.files() else "was deleted from"
+        raise VkpulseError(f"the trace {cause} {parts.folder.parent}. Set TMPDIR to another folder.", status or 1)
+
+
+def _has_a_device(parts: Parts) -> bool:
+    from vkpulse.trace.join import has_a_device
+
+    return any(map(has_a_device, parts.files()))
+
+
 def _join(parts: Parts, destination: Path, status: int) -> Path:
-    from vkpulse.trace import join_traces  # imports NumPy, for which the program's start should not wait
+    from vkpulse.trace import join_traces
 
     try:
         join_traces(parts.files(), destination)
     except (OSError, VkpulseError) as error:
         parts.keep()
         cause = (error.strerror if isinstance(error, OSError) else None) or str(error).rstrip(".")
+        cause = cause.removeprefix(f"cannot write {destination}: ")
         raise VkpulseError(
             f"cannot write the trace to {destination}: {cause}. Each process's own trace is kept in {parts.folder}.",
             status or 1,

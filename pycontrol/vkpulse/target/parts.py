@@ -18,6 +18,7 @@ class Parts:
         except OSError as error:
             raise VkpulseError(f"cannot make a temporary folder: {error.strerror}. Set TMPDIR.") from error
         self._kept = False
+        self._made = self.folder.stat().st_mtime_ns
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -35,6 +36,10 @@ class Parts:
     def files(self) -> list[Path]:
         """In the order of the process ids."""
         return sorted(self.folder.glob("process-*"), key=lambda path: (len(path.name), path.name))
+
+    def were_deleted(self) -> bool:
+        """For when there are none: whether the folder is gone, or has had something in it."""
+        return not self.folder.is_dir() or self.folder.stat().st_mtime_ns != self._made
 
     def being_written(self) -> bool:
         return any(map(_is_locked, self.files()))
@@ -63,6 +68,10 @@ def writable_destination(output: Path, what: str = "the trace") -> Path:
                 kind = "a folder" if destination.is_dir() else "not a regular file"
                 raise VkpulseError(f"cannot write {what} to {output}: it is {kind}. Give -o a file name.")
             os.close(os.open(destination, os.O_WRONLY))
+            if _is_locked(destination):
+                raise VkpulseError(
+                    f"cannot write {what} to {output}: another process is writing it. Give -o another path."
+                )
         tempfile.TemporaryFile(dir=destination.parent).close()
     except OSError as error:
         raise VkpulseError(f"cannot write {what} to {output}: {error.strerror}. Give -o another path.") from error

@@ -1,20 +1,24 @@
 """Writes what a feed gets to a trace that is whole at every moment."""
 
+import fcntl
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
+from vkpulse.files import draft_of
 from vkpulse.target.parts import writable_destination
 from vkpulse.trace.writing import chunk_of, stream_header
 
 
 class Recording:
-    """A context manager, and a feed's sink. A file that is there is replaced only once records come."""
+    """A context manager, and a feed's sink. An older file goes only once the first records are written."""
 
     def __init__(self, path: Path) -> None:
         self._path = writable_destination(path)
         self._file: int | None = None
+        self._draft: Path | None = draft_of(self._path)
         self._stream_at = self._end = self._until = 0
 
     def __enter__(self) -> "Recording":
@@ -23,10 +27,12 @@ class Recording:
     def __exit__(self, *_: object) -> None:
         if self._file is not None:
             os.close(self._file)
+            if self._draft:
+                self._draft.unlink(missing_ok=True)
 
     def begin(self, started: int) -> None:
         if self._file is None:
-            self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+            self._file = self._create()
         elif started < self._until:
             raise VkpulseError(
                 f"the target's clock went back, as after a reboot, so {self._path} ends here. Record to a new file."
@@ -40,17 +46,39 @@ class Recording:
         self._until = until
         if chunks:
             self._append(chunks)
+        assert self._file is not None
+        if not os.fstat(self._file).st_nlink:
+            raise VkpulseError(f"{self._path} was deleted or replaced, so the recording is lost. The program runs on.")
+        if self._draft:
+            with self._explaining():
+                self._draft.replace(self._path)
+            self._draft = None
+
+    def _create(self) -> int:
+        assert self._draft
+        with self._explaining():
+            file = os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        with suppress(OSError):
+            fcntl.flock(file, fcntl.LOCK_EX)  # as the layer does, so that no other writer takes the file
+        return file
 
     def _append(self, data: bytes) -> None:
         assert self._file is not None
         end = self._end + len(data)
-        try:
+        with self._explaining():
             left = memoryview(data)
             while left:
                 left = left[os.pwrite(self._file, left, end - len(left)) :]
             os.pwrite(self._file, stream_header(end - self._stream_at - len(stream_header(0))), self._stream_at)
-        except OSError as error:
-            with suppress(OSError):
-                os.ftruncate(self._file, self._end)
-            raise VkpulseError(f"cannot write {self._path}: {error.strerror}. It holds what came before.") from None
         self._end = end
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if self._file is not None:
+                with suppress(OSError):
+                    os.ftruncate(self._file, self._end)
+            left = "Nothing was recorded." if self._draft else "It holds what came before."
+            raise VkpulseError(f"cannot write {self._path}: {error.strerror}. {left}") from None

@@ -7,6 +7,7 @@ import numpy as np
 
 from vkpulse import _decoder
 from vkpulse.files import replacing
+from vkpulse.trace.writing import split_chunks
 
 _BLOCK = 1 << 22
 
@@ -14,7 +15,7 @@ _BLOCK = 1 << 22
 def join_traces(parts: Sequence[Path], output: Path) -> None:
     """Each part holds one stream. The space that a killed process had reserved is left out."""
     header_size = _decoder.STREAM_HEADER.itemsize
-    streams = [part for part in parts if _starts_a_stream(part)]
+    streams = [part for part in parts if starts_a_stream(part)]
     with replacing(output) as joined:
         for written, part in enumerate(streams, start=1):
             with part.open("rb") as file:
@@ -26,7 +27,14 @@ def join_traces(parts: Sequence[Path], output: Path) -> None:
                     left -= joined.write(block)
 
 
-def _starts_a_stream(part: Path) -> bool:
+def has_a_device(part: Path) -> bool:
+    """A process's first device comes within its first few records."""
+    with part.open("rb") as file:
+        start = file.read(1 << 16)[_decoder.STREAM_HEADER.itemsize :]
+    return any(kind == _decoder.RECORDS["Device"][0] for kind, _ in split_chunks(start))
+
+
+def starts_a_stream(part: Path) -> bool:
     with part.open("rb") as file:
         header = file.read(_decoder.STREAM_HEADER.itemsize)
     return len(header) == _decoder.STREAM_HEADER.itemsize and header.startswith(_decoder.MAGIC)

@@ -1,0 +1,211 @@
+"""`run`, `record`, `top` and `export`, with a disk or standard streams that are of no use."""
+
+import shlex
+import signal
+import sys
+
+import pytest
+
+from faults.rig import lines_of_vkpulse
+from faults.stopping import run_stopping
+from stream.live import counts, finish, report_of, until
+from support.running import run
+from tui.terminal import Terminal
+
+VKPULSE = [sys.executable, "-m", "vkpulse"]
+OLD = b"yesterday's trace"
+ENDLESS = "service 5 1000000"
+# Without the privilege, root too has to heed a file's mode.
+UNPRIVILEGED = ["unshare", "--user"]
+
+
+def vkpulse(stage, *arguments, before=(), **variables):
+    return run([*before, *VKPULSE, *arguments], stage.environment(VKPULSE=None, **variables))
+
+
+def redirected(how):
+    return ["sh", "-c", f'exec "$@" {how}', "sh"]
+
+
+def failure(outcome):
+    assert (outcome.status, len(outcome.output.splitlines())) == (1, 1), outcome.output
+    return lines_of_vkpulse(outcome)[0]
+
+
+@pytest.fixture(scope="module")
+def trace(system_runner):
+    return system_runner.profile("reuse", "each").trace
+
+
+def test_run_with_a_full_temporary_folder_keeps_the_old_trace(stage, disk):
+    (old := stage.folder / "t.vkp").write_bytes(OLD)
+    single = stage.runner.command("single")
+    outcome = vkpulse(stage, "run", "-o", old, "--", *single, before=disk.with_room("8k"), TMPDIR=disk.path)
+    assert (outcome.status, outcome.checksums, old.read_bytes()) == (1, stage.runner.bare("single").checksums, OLD)
+    from_the_layer, from_run = lines_of_vkpulse(outcome)
+    assert "No space left on device" in from_the_layer
+    assert from_run == f"the trace could not be written to {disk.path}. Set TMPDIR to another folder."
+
+
+def test_run_reports_what_fitted_into_the_temporary_folder(stage, disk):
+    long = stage.runner.command("reuse 3000")
+    outcome = vkpulse(stage, "run", "--", *long, before=disk.with_room("160k"), TMPDIR=disk.path)
+    assert (outcome.status, outcome.checksums) == (0, stage.runner.bare("reuse 3000").checksums), outcome.output
+    assert "No space left on device" in lines_of_vkpulse(outcome)[0]
+    assert "This trace is incomplete" in outcome.output
+
+
+def test_run_onto_a_full_disk_keeps_both_traces(stage, disk):
+    (disk.kept / "t.vkp").write_bytes(OLD)
+    arguments = ["run", "-o", disk.path / "t.vkp", "--", *stage.runner.command("single")]
+    outcome = vkpulse(stage, *arguments, before=disk.full(), TMPDIR=stage.folder)
+    (part,) = stage.folder.glob("vkpulse-*/*.vkp")
+    assert lines_of_vkpulse(outcome) == [
+        f"cannot write the trace to {disk.path}/t.vkp: No space left on device. "
+        f"Each process's own trace is kept in {part.parent}."
+    ]
+    assert (outcome.status, disk.files(), counts(report_of(part))) == (1, {"t.vkp": OLD}, {"only": 1})
+
+
+@pytest.mark.parametrize("victim", ['"$TMPDIR"/vkpulse-*', '"$TMPDIR"/vkpulse-*/*'], ids=["folder", "file"])
+def test_run_says_when_the_program_deleted_its_trace(stage, victim):
+    (old := stage.folder / "t.vkp").write_bytes(OLD)
+    script = f"{shlex.join(stage.runner.command('single'))} >/dev/null 2>&1; rm -r {victim}"
+    outcome = vkpulse(stage, "run", "-o", old, "--", "sh", "-c", script, TMPDIR=stage.folder)
+    assert failure(outcome).startswith(f"the trace was deleted from {stage.folder}.")
+    assert old.read_bytes() == OLD
+
+
+def test_run_of_a_program_that_makes_no_device_keeps_the_old_trace(stage):
+    (old := stage.folder / "t.vkp").write_bytes(OLD)
+    outcome = vkpulse(stage, "run", "-o", old, "--", *stage.runner.command("no-device"))
+    assert (outcome.status, old.read_bytes()) == (1, OLD)
+    assert lines_of_vkpulse(outcome)[0].endswith(f"created no Vulkan device, so {old} is left as it was.")
+
+
+@pytest.mark.parametrize("streams", ["<&- >&- 2>&-", "2>/dev/full"])
+def test_run_keeps_the_status_and_the_trace_without_a_place_for_the_report(stage, streams):
+    script = f"{shlex.join(stage.runner.command('single'))}; exit 5"
+    outcome = vkpulse(stage, "run", "-o", stage.folder / "t.vkp", "--", "sh", "-c", script, before=redirected(streams))
+    assert (outcome.status, counts(report_of(stage.folder / "t.vkp"))) == (5, {"only": 1})
+
+
+def test_run_passes_on_the_layers_line_about_a_setting(stage):
+    outcome = vkpulse(stage, "run", "-o", stage.folder / "t.vkp", *stage.runner.command("single"), VKPULSE_BUDGET="x")
+    assert (outcome.status, [line.split()[0] for line in lines_of_vkpulse(outcome)]) == (0, ["VKPULSE_BUDGET"])
+
+
+@pytest.mark.parametrize("verb", ["record", "run"])
+def test_trace_that_a_program_is_writing_is_not_taken_from_it(stage, verb):
+    trace = stage.folder / "t.vkp"
+
+    def try_to_take_it(_):
+        what = ["--connect", stage.endpoint] if verb == "record" else ["true"]
+        assert "another process is writing it" in failure(vkpulse(stage, verb, "-o", trace, *what))
+
+    outcome = run_stopping(stage.runner.command("stopping 5"), stage.environment(VKPULSE_OUTPUT=trace), try_to_take_it)
+    assert (outcome.status, counts(report_of(trace))) == (0, {"steady": 6})
+
+
+def record(stage, output, *options, before=()):
+    """Of a program that has to outlive it."""
+    program = stage.start(stage.runner.command(ENDLESS), VKPULSE_TIMING="each")
+    outcome = vkpulse(stage, "record", "--connect", stage.endpoint, "-o", output, *options, before=before)
+    assert program.poll() is None
+    return outcome
+
+
+def test_record_onto_a_full_disk_keeps_the_old_trace(stage, disk):
+    (disk.kept / "t.vkp").write_bytes(OLD)
+    outcome = record(stage, disk.path / "t.vkp", before=disk.full())
+    assert lines_of_vkpulse(outcome)[-1].endswith("t.vkp: No space left on device. Nothing was recorded.")
+    assert (outcome.status, disk.files()) == (1, {"t.vkp": OLD})
+
+
+def test_record_onto_a_disk_that_fills_up_keeps_what_came_before(stage, disk):
+    outcome = record(stage, disk.path / "t.vkp", before=disk.with_room("64k"))
+    assert lines_of_vkpulse(outcome)[-1].endswith("t.vkp: No space left on device. It holds what came before.")
+    assert (outcome.status, list(disk.files())) == (1, ["t.vkp"])
+    assert counts(report_of(disk.kept / "t.vkp"))["infer"] > 0
+
+
+def test_record_notices_that_its_trace_was_deleted(stage):
+    trace = stage.folder / "t.vkp"
+    program = stage.start(stage.runner.command(ENDLESS))
+    recorder = stage.vkpulse("record", "--connect", stage.endpoint, "-o", trace)
+    until(trace.exists)
+    trace.unlink()
+    assert finish(recorder, 1).splitlines()[-1].startswith(f"vkpulse: {trace} was deleted")
+    assert program.poll() is None
+
+
+def test_record_with_closed_streams_gives_their_numbers_to_nothing(stage):
+    trace = stage.folder / "t.vkp"
+    stage.start(stage.runner.command(ENDLESS))
+    arguments = ["record", "--connect", stage.endpoint, "-o", trace]
+    recorder = stage.start([*redirected("<&- >&- 2>&-"), *VKPULSE, *arguments], VKPULSE=None)
+    until(lambda: trace.exists() and counts(report_of(trace)))
+    assert [str(trace.joinpath(f"/proc/{recorder.pid}/fd/{n}").readlink()) for n in range(3)] == ["/dev/null"] * 3
+    recorder.send_signal(signal.SIGINT)
+    finish(recorder)
+    assert report_of(trace)["complete"]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.html", "out.pftrace", "out.parquet", "out.spv"])
+def test_export_onto_a_full_disk_keeps_the_old_file(stage, disk, trace, name):
+    if name.endswith("parquet"):
+        pytest.importorskip("pyarrow")
+    (disk.kept / name).write_bytes(OLD)
+    kernel = ["--kernel", "first"] if name.endswith("spv") else []
+    outcome = vkpulse(stage, "export", trace, "-o", disk.path / name, *kernel, before=disk.full())
+    assert failure(outcome) == f"cannot write {disk.path / name}: No space left on device."
+    assert disk.files() == {name: OLD}
+
+
+@pytest.mark.parametrize("verb", ["export", "run", "record"])
+def test_protected_file_is_not_replaced(stage, trace, verb):
+    if run([*UNPRIVILEGED, "true"]).status != 0:
+        pytest.skip("this machine allows no user namespace")
+    (protected := stage.folder / "out.csv").write_bytes(OLD)
+    protected.chmod(0o444)
+    what = {"export": [trace], "run": ["true"], "record": ["--connect", stage.endpoint]}[verb]
+    assert "Permission denied" in failure(vkpulse(stage, verb, "-o", protected, *what, before=UNPRIVILEGED))
+    assert protected.read_bytes() == OLD
+
+
+def test_export_needs_no_standard_stream(stage, trace):
+    outcome = vkpulse(stage, "export", trace, "-o", stage.folder / "out.csv", before=redirected("<&- >&- 2>&-"))
+    assert (outcome.status, len((stage.folder / "out.csv").read_text().splitlines())) == (0, 41)
+
+
+@pytest.mark.parametrize(("streams", "cause"), [(">&-", "standard output is closed"), (">/dev/full", "No space left")])
+@pytest.mark.parametrize("verb", ["top", "report --json"])
+def test_result_that_cannot_be_printed_is_a_failure(stage, trace, verb, streams, cause):
+    assert cause in failure(vkpulse(stage, *verb.split(), trace, before=redirected(streams)))
+
+
+def test_top_with_closed_streams_launches_nothing(stage):
+    outcome = vkpulse(stage, "top", "--", "touch", stage.folder / "started", before=redirected("<&- >&-"))
+    assert "needs a terminal" in failure(outcome)
+    assert not (stage.folder / "started").exists()
+
+
+def test_top_goes_on_when_it_cannot_save(stage, disk):
+    (disk.kept / "t.vkp").write_bytes(OLD)
+    program = stage.start(stage.runner.command(ENDLESS))
+    command = [*disk.full(), *VKPULSE, "top", "--connect", stage.endpoint]
+    with Terminal(command, stage.environment(VKPULSE=None), stage.folder, size=(140, 30)) as terminal:
+        terminal.wait_for("infer")
+        terminal.press("w")
+        terminal.wait_for("Save trace as")
+        terminal.press("\x15")
+        until(lambda: terminal.read(0.1) and "vkpulse-2" not in terminal.text)
+        terminal.press(f"{disk.path}/t.vkp")
+        terminal.wait_for("disk/t.vkp")
+        terminal.press("\r")
+        terminal.wait_for("Enter again")
+        terminal.press("\r")
+        terminal.wait_for("cannot write .*t.vkp: No space left on device")
+        terminal.press("q")
+        assert terminal.status() == 0
+    assert (program.poll(), disk.files()) == (None, {"t.vkp": OLD})
