@@ -114,6 +114,7 @@ BARRIERS = """#version 450
         ("pass(id); if (id >= n) return; x[id]++;", None),
         ("for (uint i = 0; i < n; i++) { if (id < i) x[id]++; pass(id); }", None),
         ("guarded(id); barrier();", None),
+        ("if (gl_GlobalInvocationID.z >= n) return; pass(id);", None),
         ("for (uint i = id, end = id + n; i < end; i += 64) pass(i);", None),
     ],
 )

@@ -5,10 +5,10 @@ probes the lane lives on, so that all can write their counters together, and the
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from vkpulse.probes.shader import Body, Shader
-from vkpulse.probes.weights import Weights
+from vkpulse.probes.weights import CHAINS, Weights
 from vkpulse.spirv import grammar
 from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import BuiltIn, Decoration, Op, Scope, StorageClass
@@ -24,9 +24,9 @@ _ORDERINGS = grammar.named("ULessThan", "SLessThan", "UGreaterThan", "SGreaterTh
 _ACROSS_LANES = grammar.of_class("Non-Uniform", "Group")
 
 
-def exit_before_barrier(shader: Shader, weights: Weights) -> Instruction | None:
+def exit_before_barrier(shader: Shader, weights: Weights, workgroup_size: Sequence[int]) -> Instruction | None:
     candidates = list(_last_chances(shader))
-    varying = _varying(shader, weights) if candidates else set()
+    varying = _varying(shader, weights, workgroup_size) if candidates else set()
     for body, label in candidates:
         branch, loop = body.flow.blocks[label].terminator, body.flow.loop_of[label]
         ends_loop = loop is not None and loop.merge in body.flow.successors[label]
@@ -87,7 +87,7 @@ def _leading_to(body: Body, labels: set[int]) -> set[int]:
     return labels
 
 
-def _varying(shader: Shader, weights: Weights) -> set[int]:
+def _varying(shader: Shader, weights: Weights, workgroup_size: Sequence[int]) -> set[int]:
     """The values, and the variables, that derive from a lane's own number."""
     feeds: dict[int, list[int]] = defaultdict(list)
     for body in shader.bodies.values():
@@ -98,12 +98,29 @@ def _varying(shader: Shader, weights: Weights) -> set[int]:
         for each in shader.module.annotations
         if each.opcode == Op.Decorate and each.operands[1] == Decoration.BuiltIn and each.operands[2] in _PER_LANE
     ]
+    flat = {axis for axis, size in enumerate(workgroup_size) if size == 1}
+    uniform = {id_ for id_, axis in _components(shader, pending, feeds) if axis in flat}
     varying = set(pending)
     while pending:
-        new = set(feeds[pending.pop()]) - varying
+        new = set(feeds[pending.pop()]) - varying - uniform
         varying |= new
         pending += new
     return varying
+
+
+def _components(shader: Shader, variables: list[int], feeds: dict[int, list[int]]) -> Iterator[tuple[int, int]]:
+    """The ids that pick one axis of these built-ins, each with its axis."""
+    definitions = shader.module.definitions
+    for use in (definitions.get(id_) for variable in variables for id_ in feeds[variable]):
+        if use and use.opcode == Op.Load:
+            picks = (definitions.get(id_) for id_ in feeds[use.result])
+            yield from (
+                (each.result, each.operands[3]) for each in picks if each and each.opcode == Op.CompositeExtract
+            )
+        elif use and use.opcode in CHAINS and len(use.operands) == 4:
+            index = definitions.get(use.operands[3])
+            if index and index.opcode == Op.Constant:
+                yield use.result, index.operands[2]
 
 
 def _flows(shader: Shader, body: Body, weights: Weights) -> Iterator[tuple[int, int]]:

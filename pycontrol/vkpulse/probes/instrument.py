@@ -57,8 +57,9 @@ def _instrument(
 ) -> Instrumented:
     shader = read_shader(code, entry_point, read_from_disk)
     weights = Weights(shader.module)
+    workgroup_size = summarise(code, entry_point, specialization).workgroup_size
     # On a CPU, a subgroup's lanes are the elements of one vector, and cannot wait for each other.
-    if not abilities.on_cpu and (branch := exit_before_barrier(shader, weights)):
+    if not abilities.on_cpu and (branch := exit_before_barrier(shader, weights, workgroup_size or ())):
         location = shader.source.locations.get(branch)
         raise CannotInstrument(
             f"a branch{f' on line {location.line}' if location else ''} may let some invocations end while others "
@@ -74,7 +75,7 @@ def _instrument(
         waits = find_waits(shader, weights)
         timers = choose_timers(shader, costs, waits, slow_clock=abilities.slow_clock, deep=measure == "both")
         plan.clock, plan.slots = abilities.clock, _slots(timers)
-        plan.sampled_groups = _sampled_groups(summarise(code, entry_point, specialization).workgroup_size, abilities)
+        plan.sampled_groups = _sampled_groups(workgroup_size, abilities)
 
     editor = Editor(shader.module, shader.entry)
     lanes, output = Lanes(editor, plan.subgroups), Output(editor, Layout(plan))
