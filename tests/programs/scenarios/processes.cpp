@@ -144,6 +144,7 @@ Checksum instance_before_device() {
     Device device;
     Worker worker(device);
     worker.run({worker.begin().step(create_kernel(device, "only")).finish()});
+    usleep(500'000);  // A thread of the driver's that is still busy would crash without its code.
     vkDestroyInstance(device.instance.get(), nullptr);
     usleep(200'000);
     _exit(0);
