@@ -1,5 +1,6 @@
 import signal
 import sys
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -107,7 +108,13 @@ def compile(
     macros = dict(map(split_define, defines or []))
     options = Options(entry, stage, macros, includes or [], target_env, compiler=compiler, flags=own_flags)
     request = Request(source, options, spec or [], values, amd, isa, device)
-    _investigate(request, Investigation(subject, limits), not predict_only, confirm, passes, as_json)
+    # An interrupt can come between the making of a stage's folder and the `with` that would remove it.
+    with tempfile.TemporaryDirectory(prefix="vkpulse-") as scratch:
+        tempfile.tempdir = scratch
+        try:
+            _investigate(request, Investigation(subject, limits), not predict_only, confirm, passes, as_json)
+        finally:
+            tempfile.tempdir = None
 
 
 def _investigate(
