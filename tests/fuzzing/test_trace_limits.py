@@ -111,6 +111,18 @@ def test_names_are_cut(report):
     assert json.loads(report(program.to_bytes()).output)["kernels"][0]["name"] == "n" * 4096
 
 
+def test_live_view_bears_a_clock_that_jumps_by_years(tmp_path):
+    program = Synthetic()
+    program.submit([program.work("a", 1000)], 0)
+    (path := tmp_path / "t.vkp").write_bytes(program.to_bytes())
+    code = """
+from vkpulse.analysis.live import Accumulator
+print(Accumulator().advance(vkpulse.trace.open_trace(sys.argv[1]), 0, 2**57).devices[0].kernels[0].result.count)
+"""
+    outcome = capped(path, code=code)
+    assert (outcome.status, outcome.output) == (0, "1\n")
+
+
 def test_record_that_overruns_its_chunk_is_damage():
     program = Synthetic()
     program.submit([program.work("a", 1000)], 0)

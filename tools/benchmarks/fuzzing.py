@@ -43,7 +43,7 @@ PARSERS = {
 }
 
 
-def fuzz_python(name: str, seconds: float, seed: int) -> Result:
+def fuzz_python(name: str, seconds: float, seed: int, niceness: int) -> Result:
     """Keeps the first input that fails at each place."""
     target, chance = import_module(f"support.fuzzing.{name}"), Random(seed)
     seeds = target.seeds()
@@ -51,6 +51,8 @@ def fuzz_python(name: str, seconds: float, seed: int) -> Result:
 
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + _SPARE_BYTES, resource.getrlimit(resource.RLIMIT_AS)[1]))
+    target.check(target.encode(seeds[0]))
+    os.nice(niceness)
     executions, places, deadline = 0, set(), time.monotonic() + seconds
     while time.monotonic() < deadline:
         entropies = [chance.getrandbits(64) for _ in range(chance.randint(1, _MOST_MUTATIONS))]
@@ -68,7 +70,7 @@ def fuzz_python(name: str, seconds: float, seed: int) -> Result:
     return Result(executions, len(places))
 
 
-def fuzz_native(program: Path, name: str, seconds: float, seed: int) -> Result:
+def fuzz_native(program: Path, name: str, seconds: float, seed: int, niceness: int) -> Result:
     """Stops at the first fault."""
     target, corpus = import_module(f"support.fuzzing.{name}"), FOLDER / program.name
     shutil.rmtree(corpus, ignore_errors=True)
@@ -80,7 +82,9 @@ def fuzz_native(program: Path, name: str, seconds: float, seed: int) -> Result:
     command = [program, *(f"-{key}={value}" for key, value in options.items()), f"-artifact_prefix={corpus}-", corpus]
     log = corpus.with_suffix(".log")
     with log.open("w") as file:
-        done = subprocess.run(command, env=os.environ | native.ENVIRONMENT, stderr=file, check=False)
+        done = subprocess.run(
+            ["nice", "-n", str(niceness), *command], env=os.environ | native.ENVIRONMENT, stderr=file, check=False
+        )
     if done.returncode:
         print(f"{log.relative_to(ROOT)} describes a fault.", file=sys.stderr)
     executions = re.search(r"number_of_executed_units: (\d+)", log.read_text(errors="replace"))
@@ -99,6 +103,7 @@ def main() -> None:
     parser.add_argument("parsers", nargs="*", metavar="PARSER", help=f"some of {', '.join(PARSERS)}; all by default")
     parser.add_argument("--seconds", type=float, default=600, help="for each parser")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--nice", type=int, default=0, help="for the fuzzing, but not for building and importing")
     parser.add_argument("--only", choices=("python", "c++"))
     options = parser.parse_args()
     if unknown := set(options.parsers) - set(PARSERS):
@@ -113,10 +118,10 @@ def main() -> None:
             program = native.build_harnesses(newest_clang()) / f"fuzz_{part.harness}" if part.harness else None
             seconds, before = options.seconds * part.share, sum(os.times()[2:4])
             if program:
-                result = fuzz_native(program, part.target, seconds, options.seed)
+                result = fuzz_native(program, part.target, seconds, options.seed, options.nice)
             else:
                 with ProcessPoolExecutor(1) as child:
-                    result = child.submit(fuzz_python, part.target, seconds, options.seed).result()
+                    result = child.submit(fuzz_python, part.target, seconds, options.seed, options.nice).result()
             title = f"{part.harness} (C++)" if part.harness else part.target
             cpu = sum(os.times()[2:4]) - before
             print_row(name, title, round(seconds), round(cpu), f"{result.executions:,}", result.faults)

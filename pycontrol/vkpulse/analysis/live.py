@@ -38,6 +38,12 @@ def _shifted(series: Floats, latest: Floats) -> Floats:
     return np.concatenate([series, latest])[-len(series) :]
 
 
+def _edges(start: int, stop: int) -> Ints:
+    """The steps that no chart has room for are joined into the first, however far the program's clock has jumped."""
+    edges = range(start, stop, STEP)
+    return np.array([*edges[:1], *edges[1:][-_HISTORY_STEPS - 1 :]], np.int64)
+
+
 @dataclass
 class _Device:
     tallies: dict[str, Tally] = field(default_factory=dict)
@@ -82,9 +88,9 @@ class Accumulator:
         in_flight_since = _in_flight_since(study, now)
         if ended:
             last = max(int(study.timeline.end.max(initial=0)) + 1, self._until)
-            edges = np.append(np.arange(self._until, last, STEP), last)
+            edges = np.append(_edges(self._until, last), last)
         else:
-            edges = np.arange(self._until, max(min(now - _IN_TRANSIT, in_flight_since), self._until) + 1, STEP)
+            edges = _edges(self._until, max(min(now - _IN_TRANSIT, in_flight_since), self._until) + 1)
         self._until = int(edges[-1])
 
         results = {next(row for row, gpu in enumerate(trace.gpus) if gpu is d.gpu): d for d in report.devices}

@@ -104,7 +104,7 @@ def _fit_devices(
     start = np.full(len(raw), NONE, np.int64)
     period = np.ones(len(raw))
     stated_periods = records["Device"].rows["tick_period"].copy().view(np.float32).tolist()
-    bits = records["Queue"].rows["timestamp_bits"].astype(np.int64)[raw["queue"]]
+    bits = np.minimum(records["Queue"].rows["timestamp_bits"], 64).astype(np.int64)[raw["queue"]]
     has_times = (raw["span"] != NONE) & (bits > 0)
     for row in distinct(device[has_times]).tolist():
         if not (math.isfinite(stated_periods[row]) and 1e-3 < stated_periods[row] < 1e6):
