@@ -79,12 +79,11 @@ def fuzz_native(program: Path, name: str, seconds: float, seed: int, niceness: i
         (corpus / str(number)).write_bytes(target.encode(good))
     options = {"max_total_time": max(round(seconds), 1), "seed": seed, "timeout": 60, "print_final_stats": 1}
     options |= {"malloc_limit_mb": native.MOST_MEGABYTES}
-    command = [program, *(f"-{key}={value}" for key, value in options.items()), f"-artifact_prefix={corpus}-", corpus]
+    flags = [*(f"-{key}={value}" for key, value in options.items()), f"-artifact_prefix={corpus}-"]
+    command = ["nice", "-n", str(niceness), str(program), *flags, str(corpus)]
     log = corpus.with_suffix(".log")
     with log.open("w") as file:
-        done = subprocess.run(
-            ["nice", "-n", str(niceness), *command], env=os.environ | native.ENVIRONMENT, stderr=file, check=False
-        )
+        done = subprocess.run(command, env=os.environ | native.ENVIRONMENT, stderr=file, check=False)
     if done.returncode:
         print(f"{log.relative_to(ROOT)} describes a fault.", file=sys.stderr)
     executions = re.search(r"number_of_executed_units: (\d+)", log.read_text(errors="replace"))
