@@ -13,6 +13,8 @@ ENTROPIES = st.lists(st.binary(min_size=37, max_size=37), min_size=1, max_size=4
 def holds(target, check, examples):
     """The same inputs in every run."""
     seeds = target.seeds()
+    # Outside the property, a harness that does not build fails once.
+    check(target.encode(seeds[0]))
 
     @settings(
         max_examples=examples,

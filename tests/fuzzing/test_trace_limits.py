@@ -87,6 +87,12 @@ def test_trace_that_needs_more_memory_than_there_is_gives_one_line(report):
     assert "not enough memory" in refusal(report(program.to_bytes()))
 
 
+def test_analysis_that_runs_out_of_memory_gives_one_line(tmp_path):
+    (path := tmp_path / "t.vkp").write_bytes(Synthetic().to_bytes())
+    code = "vkpulse.analysis.analyse = lambda *_: bytes(1 << 30)\nsys.exit(run_command_line(sys.argv[1:]))"
+    assert "not enough memory" in refusal(capped("report", path, code=code))
+
+
 def test_file_beyond_the_limit_is_not_read(tmp_path):
     with (path := tmp_path / "t.vkp").open("wb") as file:
         file.write(stream_header(0))

@@ -82,6 +82,9 @@ def _run_and_explain(arguments: Sequence[str]) -> int:
     except VkpulseError as error:
         say(str(error))
         return error.status
+    except MemoryError:
+        say("there is not enough memory for this. Free some, or give it less to read.")
+        return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except (BrokenPipeError, SystemExit):  # Rich turns the first into the second

@@ -4,7 +4,8 @@ option(VKPULSE_LIBFUZZER "Link the harnesses with libFuzzer" OFF)
 find_package(Threads REQUIRED)
 set(layer ${PROJECT_SOURCE_DIR}/layer)
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-add_link_options(${sanitizers})
+# A kernel with much address randomisation can put a movable program where AddressSanitizer wants its heap.
+add_link_options(${sanitizers} -no-pie)
 add_compile_options(${sanitizers} -g1)
 add_compile_definitions(VK_NO_PROTOTYPES _FILE_OFFSET_BITS=64 _GLIBCXX_ASSERTIONS)
 include_directories(${layer} ..)
@@ -21,8 +22,8 @@ endif()
 
 file(GLOB parser_sources CONFIGURE_DEPENDS ${layer}/python/*.cpp)
 list(FILTER parser_sources EXCLUDE REGEX module.cpp$)
-foreach(source capture/desk common/system stream/backlog stream/file_sink stream/outbox stream/server stream/stream
-               stream/zmq swap/answer swap/desk tracking/shader_symbols)
+foreach(source capture/desk common/reserve common/system stream/backlog stream/file_sink stream/outbox stream/server
+               stream/stream stream/zmq swap/answer swap/desk tracking/shader_symbols)
     list(APPEND parser_sources ${layer}/${source}.cpp)
 endforeach()
 add_library(fuzzed_parsers STATIC ${parser_sources})
