@@ -32,8 +32,11 @@ VkResult WaitForFences(VkDevice handle, uint32_t count, const VkFence* fences, V
     return observe(
         device, [&] { return device.next.WaitForFences(handle, count, fences, all, timeout); },
         [&](Sighting sighting) {
+            const bool any = all == VK_FALSE && count > 1;
             for (VkFence fence : std::span(fences, count)) {
-                if (all == VK_FALSE && count > 1 && device.next.GetFenceStatus(handle, fence) != VK_SUCCESS) continue;
+                if (any && device.next.GetFenceStatus(handle, fence) != VK_SUCCESS) continue;
+                // This one may have been signalled since the wait returned.
+                if (any) sighting.ended = now_ns();
                 signalled(device, {VK_OBJECT_TYPE_FENCE, handle_bits(fence)}, sighting);
             }
         });
@@ -56,6 +59,7 @@ VkResult WaitSemaphores(VkDevice handle, const VkSemaphoreWaitInfo* info, uint64
                 uint64_t value = info->pValues[i];
                 if (any && device.next.GetSemaphoreCounterValue(handle, info->pSemaphores[i], &value) != VK_SUCCESS)
                     continue;
+                if (any) sighting.ended = now_ns();
                 signalled(device, {VK_OBJECT_TYPE_SEMAPHORE, handle_bits(info->pSemaphores[i]), value}, sighting);
             }
         });
