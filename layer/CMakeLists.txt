@@ -10,13 +10,15 @@ target_compile_definitions(vkpulse_layer PRIVATE VK_NO_PROTOTYPES _FILE_OFFSET_B
 target_compile_options(vkpulse_layer PRIVATE -ffunction-sections -fdata-sections -fno-plt -fno-tree-vectorize)
 target_precompile_headers(vkpulse_layer PRIVATE <vulkan/vulkan_core.h> <algorithm> <atomic> <deque> <functional> <map>
     <memory> <memory_resource> <mutex> <set> <span> <string> <unordered_map> <unordered_set> <vector>)
-# For CMAKE_UNITY_BUILD, with which the sanitizers' builds save minutes. Folders, and some hooks, share private names.
+# For CMAKE_UNITY_BUILD, with which the sanitizers' builds save minutes. Folders share private names.
 set_target_properties(vkpulse_layer PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(source ${layer_sources})
     string(REGEX MATCH "([a-z]+)/[^/]+$" matched ${source})
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
 endforeach()
-set_source_files_properties(hooks/frames.cpp hooks/geometry.cpp hooks/memory.cpp PROPERTIES UNITY_GROUP wrappers)
+# Each file that includes hooks/wrapping.h needs its own copy of it.
+set_source_files_properties(hooks/frames.cpp hooks/geometry.cpp hooks/memory.cpp
+    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(vkpulse_layer PRIVATE vulkan_headers Threads::Threads ${CMAKE_DL_LIBS})
 # The program may bring another libstdc++, and the loader unloads layers whose thread still runs.
 target_link_options(vkpulse_layer PRIVATE
