@@ -43,6 +43,12 @@ target_link_libraries(misuse PRIVATE test_common)
 
 add_subdirectory(failing)
 
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(_dl_find_object dlfcn.h VKPULSE_HAS_DL_FIND_OBJECT)  # glibc 2.35
+if(VKPULSE_HAS_DL_FIND_OBJECT)
+    add_library(heap_meter MODULE heap_meter/meter.cpp)
+endif()
+
 add_library(fault_layer MODULE fault_layer/layer.cpp)
 target_include_directories(fault_layer PRIVATE ${PROJECT_SOURCE_DIR}/layer)
 target_link_libraries(fault_layer PRIVATE vulkan_headers)
