@@ -188,6 +188,13 @@ VkResult in_turn(Handle handle, Arguments... arguments) {
     return result;
 }
 
+template <auto Command, typename... Arguments>
+void label(VkQueue queue, Arguments... arguments) {
+    const Guard& guard = guard_of(queue);
+    const std::scoped_lock lock(guard.turns->mutex);
+    (guard.next.*Command)(queue, arguments...);
+}
+
 VkResult QueueWaitIdle(VkQueue queue) {
     Guard& guard = guard_of(queue);
     std::unique_lock lock(guard.turns->mutex);
@@ -242,6 +249,9 @@ PFN_vkVoidFunction GetDeviceProcAddr(VkDevice handle, const char* name) {
              VKPULSE_HOOK_AS(QueueBindSparse, in_turn<&DeviceTable::QueueBindSparse>),
              VKPULSE_HOOK_AS(SignalSemaphore, in_turn<&DeviceTable::SignalSemaphore>),
              VKPULSE_HOOK_AS(SignalSemaphoreKHR, in_turn<&DeviceTable::SignalSemaphore>),
+             VKPULSE_HOOK_AS(QueueBeginDebugUtilsLabelEXT, label<&DeviceTable::QueueBeginDebugUtilsLabelEXT>),
+             VKPULSE_HOOK_AS(QueueEndDebugUtilsLabelEXT, label<&DeviceTable::QueueEndDebugUtilsLabelEXT>),
+             VKPULSE_HOOK_AS(QueueInsertDebugUtilsLabelEXT, label<&DeviceTable::QueueInsertDebugUtilsLabelEXT>),
              VKPULSE_HOOK(QueueWaitIdle),
              VKPULSE_HOOK(DeviceWaitIdle),
              VKPULSE_HOOK(CreateSemaphore),

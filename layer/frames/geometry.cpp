@@ -32,8 +32,8 @@ Geometry::Geometry(Device& device) : queries(device.handle, device.next), device
 
 Geometry::~Geometry() {
     for (const Errand& errand : errands_) {
-        device_.next.DestroyFence(device_.handle, errand.fence, nullptr);
-        device_.next.DestroyCommandPool(device_.handle, errand.pool, nullptr);
+        device_.next.DestroyFence(device_.handle, errand.fence, device_.next.allocator);
+        device_.next.DestroyCommandPool(device_.handle, errand.pool, device_.next.allocator);
     }
 }
 
@@ -135,7 +135,7 @@ Geometry::Errand* Geometry::take_errand(const Queue& queue) {
     if (errand == errands_.end()) {
         const VkFenceCreateInfo info{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
         errand = errands_.insert(errands_.end(), {.queue = &queue});
-        if (device_.next.CreateFence(device_.handle, &info, nullptr, &errand->fence) != VK_SUCCESS) {
+        if (device_.next.CreateFence(device_.handle, &info, device_.next.allocator, &errand->fence) != VK_SUCCESS) {
             errands_.pop_back();
             return nullptr;
         }
@@ -152,7 +152,7 @@ VkResult Geometry::record(Errand& errand, VkCommandBuffer& buffer, const Record&
                                            VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                                            errand.queue->family_index()};
         VkCommandPool pool = VK_NULL_HANDLE;
-        if (const VkResult result = next.CreateCommandPool(device_.handle, &info, nullptr, &pool)) return result;
+        if (const VkResult result = next.CreateCommandPool(device_.handle, &info, next.allocator, &pool)) return result;
         errand.pool = pool;
     }
     if (buffer == VK_NULL_HANDLE)

@@ -88,6 +88,8 @@ schema::Geometry& Sketch::count_draw() {
 }
 
 void Sketch::draw(uint64_t count, uint64_t instances) {
+    // Only a query can tell whether it ran.
+    if (recording_.conditional()) return draw_indirect();
     schema::Geometry& pass = count_draw();
     pass.vertices += count * instances;
     pass.primitives += vertices.primitives(count) * instances;

@@ -20,7 +20,7 @@ constexpr std::array kFields{&schema::Geometry::assembled_vertices, &schema::Geo
 }  // namespace
 
 StatisticsPool::~StatisticsPool() {
-    for (VkQueryPool pool : pools_) next_.DestroyQueryPool(device_, pool, nullptr);
+    for (VkQueryPool pool : pools_) next_.DestroyQueryPool(device_, pool, next_.allocator);
 }
 
 std::shared_ptr<QueryBlock> StatisticsPool::lease() {
@@ -34,7 +34,7 @@ std::shared_ptr<QueryBlock> StatisticsPool::lease() {
                                          .queryCount = kQueriesPerPool,
                                          .pipelineStatistics = kStatistics};
         VkQueryPool pool = VK_NULL_HANDLE;
-        if (next_.CreateQueryPool(device_, &info, nullptr, &pool) != VK_SUCCESS) return nullptr;
+        if (next_.CreateQueryPool(device_, &info, next_.allocator, &pool) != VK_SUCCESS) return nullptr;
         pools_.push_back(pool);
         for (uint32_t first = 0; first < kQueriesPerPool; first += QueryBlock::kSize) free_.push_back({pool, first});
     }

@@ -13,6 +13,7 @@
 namespace vkpulse {
 namespace {
 
+constexpr std::string_view kLayerName = "VK_LAYER_VKPULSE_profiler";
 constexpr VkExtensionProperties kBoundaries{VK_EXT_FRAME_BOUNDARY_EXTENSION_NAME, VK_EXT_FRAME_BOUNDARY_SPEC_VERSION};
 constexpr VkStructureType kBoundaryFeatures = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FRAME_BOUNDARY_FEATURES_EXT;
 
@@ -58,6 +59,13 @@ bool stands_in_for_boundaries() {
 
 }  // namespace
 
+void withdraw_boundary_feature(std::span<const VkExtensionProperties> offered, VkDeviceCreateInfo& info, Arena& arena) {
+    if (offers(offered, kBoundaries.extensionName) || !stands_in_for_boundaries()) return;
+    if (void* copy = make_writable(info.pNext, kBoundaryFeatures, arena)) {
+        static_cast<VkPhysicalDeviceFrameBoundaryFeaturesEXT*>(copy)->frameBoundary = VK_FALSE;
+    }
+}
+
 FrameSupport request_frame_support(const Instance& instance, VkPhysicalDevice physical,
                                    std::span<const VkExtensionProperties> offered, VkDeviceCreateInfo& info,
                                    Arena& arena) {
@@ -69,13 +77,6 @@ FrameSupport request_frame_support(const Instance& instance, VkPhysicalDevice ph
     if (offers(offered, VK_EXT_PCI_BUS_INFO_EXTENSION_NAME) && instance.GetPhysicalDeviceProperties2 != nullptr) {
         support.pci_address = pci_address(instance, physical);
     }
-    // The loader keeps the extension's name from a driver that lacks it, but not the feature.
-    if (!offers(offered, kBoundaries.extensionName) && stands_in_for_boundaries() &&
-        find_in_chain<VkBaseInStructure>(info.pNext, kBoundaryFeatures) != nullptr) {
-        if (void* copy = make_writable(info.pNext, kBoundaryFeatures, arena)) {
-            static_cast<VkPhysicalDeviceFrameBoundaryFeaturesEXT*>(copy)->frameBoundary = VK_FALSE;
-        }
-    }
     // A capture gets the program's own commands and nothing else.
     support.statistics =
         Settings::wants_geometry() && !Settings::allows_captures() && add_statistics(instance, physical, info, arena);
@@ -85,7 +86,8 @@ FrameSupport request_frame_support(const Instance& instance, VkPhysicalDevice ph
 VKAPI_ATTR VkResult VKAPI_CALL EnumerateDeviceExtensionProperties(VkPhysicalDevice physical, const char* layer,
                                                                   uint32_t* count, VkExtensionProperties* extensions) {
     const auto next = Instance::of(physical).EnumerateDeviceExtensionProperties;
-    if ((layer != nullptr && *layer != '\0') || !stands_in_for_boundaries())
+    // For the layer's own name, the loader's part of the list is empty.
+    if ((layer != nullptr && *layer != '\0' && layer != kLayerName) || !stands_in_for_boundaries())
         return next(physical, layer, count, extensions);
 
     uint32_t total = 0;

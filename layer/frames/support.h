@@ -19,7 +19,9 @@ struct FrameSupport {
     bool statistics = false;  // The layer may use pipeline statistics.
 };
 
-// Edits `info`, whose new parts go into the arena.
+// Both edit `info`, whose new parts go into the arena.
+// The loader keeps the name VK_EXT_frame_boundary from a driver that lacks it, but not the feature.
+void withdraw_boundary_feature(std::span<const VkExtensionProperties> offered, VkDeviceCreateInfo& info, Arena& arena);
 FrameSupport request_frame_support(const Instance& instance, VkPhysicalDevice physical,
                                    std::span<const VkExtensionProperties> offered, VkDeviceCreateInfo& info,
                                    Arena& arena);

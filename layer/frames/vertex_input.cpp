@@ -112,8 +112,9 @@ uint32_t VertexState::bytes_per_vertex() const {
     // Some programs bind one interleaved buffer once for each attribute.
     const auto same_vertices = [&](int one, int other) {
         const auto [low, high] = std::minmax(sources[one].offset, sources[other].offset);
-        return sources[one].buffer != VK_NULL_HANDLE && sources[one].buffer == sources[other].buffer &&
-               strides[one] == strides[other] && high - low < strides[one];
+        const bool bound = sources[one].buffer != VK_NULL_HANDLE || low != 0;
+        return bound && sources[one].buffer == sources[other].buffer && strides[one] == strides[other] &&
+               high - low < strides[one];
     };
     uint32_t bytes = 0;
     for (uint32_t left = bindings; left != 0; left &= left - 1) {

@@ -45,7 +45,7 @@ struct VertexInput {
 struct VertexState {
     struct Source {
         VkBuffer buffer = VK_NULL_HANDLE;
-        VkDeviceSize offset = 0;
+        VkDeviceSize offset = 0;  // Without a buffer, an address.
     };
 
     void use_shader_objects();

@@ -8,13 +8,14 @@ from vulkan_object import get_vulkan_object
 from vulkan_object.vulkan_object import Command, CommandScope, Format
 
 # Action commands that only observe or delimit other work.
-_BOOKKEEPING = re.compile("Quer(y|ies)|Timestamp|Marker|Checkpoint|Conditional|Instrumentation|Video|Gpa|Properties")
+_BOOKKEEPING = re.compile("Quer(y|ies)|Timestamp|Marker|Checkpoint|Conditional|Instrumentation|Video|Properties")
 _TRANSFER = re.compile("vkCmd(Copy|Fill|Clear|Blit|Resolve|Decompress|Update(Buffer|Memory))(?!.*(Accel|Micromap))")
 
 
 def _role(command: Command) -> str:
     """What the generated forwarder tells the recording. A hand-written hook takes precedence."""
-    if command.returnType != "void":
+    # A command with a result changes some object as it is recorded. So do those that go on with a GPA session.
+    if command.returnType != "void" or "Gpa" in command.name:
         return "unrepeatable"
     if command.name.startswith("vkCmdDraw"):
         return "draw"

@@ -24,6 +24,14 @@ void event_wait(VkCommandBuffer buffer, Arguments... arguments) {
     Recording::of(buffer).after_event_wait();
 }
 
+// A program that sees the event of its last command may reset or free the buffer.
+template <auto Command, typename... Arguments>
+void set_event(VkCommandBuffer buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(buffer);
+    recording.may_be_final();
+    recording.forward(Command, arguments...);
+}
+
 }  // namespace
 
 Hooks barrier_hooks() {
@@ -32,6 +40,8 @@ Hooks barrier_hooks() {
         VKPULSE_HOOK_AS(CmdPipelineBarrier2, barrier<&DeviceTable::CmdPipelineBarrier2>),
         VKPULSE_HOOK_AS(CmdWaitEvents, event_wait<&DeviceTable::CmdWaitEvents>),
         VKPULSE_HOOK_AS(CmdWaitEvents2, event_wait<&DeviceTable::CmdWaitEvents2>),
+        VKPULSE_HOOK_AS(CmdSetEvent, set_event<&DeviceTable::CmdSetEvent>),
+        VKPULSE_HOOK_AS(CmdSetEvent2, set_event<&DeviceTable::CmdSetEvent2>),
     };
 }
 

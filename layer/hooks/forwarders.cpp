@@ -43,7 +43,7 @@ void other_work(VkCommandBuffer buffer, Arguments... arguments) {
 }
 
 template <auto Command, Title, typename... Arguments>
-VkResult unrepeatable(VkCommandBuffer buffer, Arguments... arguments) {
+auto unrepeatable(VkCommandBuffer buffer, Arguments... arguments) {
     Recording& recording = Recording::of(buffer);
     return (recording.device.next.*Command)(recording.only_buffer(), arguments...);
 }

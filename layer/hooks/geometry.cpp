@@ -82,6 +82,16 @@ constexpr auto kBindBuffers = [](Sketch& sketch, Device&, uint32_t first, uint32
     }
 };
 
+constexpr auto kBindAddresses = [](Sketch& sketch, Device&, uint32_t first, uint32_t count,
+                                   const VkBindVertexBuffer3InfoKHR* infos) {
+    for (uint32_t i = 0; i < count && first + i < VertexInput::kBindings; ++i) {
+        const VkStridedDeviceAddressRangeKHR& range = infos[i].addressRange;
+        sketch.vertices.sources[first + i] = {VK_NULL_HANDLE, range.address};
+        if (infos[i].setStride == VK_TRUE)
+            sketch.vertices.dynamic.strides[first + i] = static_cast<uint32_t>(range.stride);
+    }
+};
+
 constexpr auto kSetInput = [](Sketch& sketch, Device&, uint32_t binding_count, const auto* bindings,
                               uint32_t attribute_count, const auto* attributes) {
     sketch.vertices.dynamic.describe(std::span(bindings, binding_count), std::span(attributes, attribute_count));
@@ -228,6 +238,7 @@ Hooks geometry_hooks() {
         VKPULSE_TELL(CmdBindShadersEXT, kBindShaders),
         VKPULSE_TELL(CmdBindVertexBuffers, kBindBuffers),
         VKPULSE_TELL(CmdBindVertexBuffers2, kBindBuffers),
+        VKPULSE_TELL(CmdBindVertexBuffers3KHR, kBindAddresses),
         VKPULSE_TELL(CmdSetVertexInputEXT, kSetInput),
         VKPULSE_TELL(CmdSetPrimitiveTopology, kSetTopology),
         VKPULSE_TELL(CmdSetPatchControlPointsEXT, kSetPatchPoints),

@@ -1,3 +1,4 @@
+// Render passes, and the other scopes that limit what the layer may record.
 #include "hooks/hooks.h"
 #include "timing/recording.h"
 
@@ -30,6 +31,22 @@ void end_pass(VkCommandBuffer buffer, Arguments... arguments) {
     recording.after_pass();
 }
 
+template <auto Command, bool Begins, typename... Arguments>
+void conditional(VkCommandBuffer buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(buffer);
+    recording.device.note_conditional_work();
+    recording.set_conditional(Begins);
+    recording.forward(Command, arguments...);
+}
+
+// A performance query over a whole buffer must end in its last command. Only primaries ever get more.
+template <auto Command, typename... Arguments>
+void end_query(VkCommandBuffer buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(buffer);
+    if (recording.tracks().is_primary()) recording.may_be_final();
+    recording.forward(Command, arguments...);
+}
+
 }  // namespace
 
 Hooks pass_hooks() {
@@ -43,6 +60,13 @@ Hooks pass_hooks() {
         VKPULSE_HOOK_AS(CmdEndRendering, end_pass<&DeviceTable::CmdEndRendering>),
         VKPULSE_HOOK_AS(CmdEndRendering2KHR, end_pass<&DeviceTable::CmdEndRendering2KHR>),
         VKPULSE_HOOK_AS(CmdEndVideoCodingKHR, end_pass<&DeviceTable::CmdEndVideoCodingKHR>),
+        VKPULSE_HOOK_AS(CmdBeginConditionalRenderingEXT,
+                        conditional<&DeviceTable::CmdBeginConditionalRenderingEXT, true>),
+        VKPULSE_HOOK_AS(CmdBeginConditionalRendering2EXT,
+                        conditional<&DeviceTable::CmdBeginConditionalRendering2EXT, true>),
+        VKPULSE_HOOK_AS(CmdEndConditionalRenderingEXT, conditional<&DeviceTable::CmdEndConditionalRenderingEXT, false>),
+        VKPULSE_HOOK_AS(CmdEndQuery, end_query<&DeviceTable::CmdEndQuery>),
+        VKPULSE_HOOK_AS(CmdEndQueryIndexedEXT, end_query<&DeviceTable::CmdEndQueryIndexedEXT>),
     };
 }
 

@@ -1,6 +1,7 @@
 #include "loader/capabilities.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <utility>
@@ -8,6 +9,42 @@
 #include "loader/extensions.h"
 
 namespace vkpulse {
+namespace {
+
+struct ExtensionCommand {
+    std::string_view command;
+    std::string_view extension;
+};
+
+// Of every extension that a DeviceRequest may add.
+constexpr auto kAddedCommands = std::to_array<ExtensionCommand>({
+    {"vkGetCalibratedTimestampsKHR", VK_KHR_CALIBRATED_TIMESTAMPS_EXTENSION_NAME},
+    {"vkGetCalibratedTimestampsEXT", VK_EXT_CALIBRATED_TIMESTAMPS_EXTENSION_NAME},
+    {"vkResetQueryPoolEXT", VK_EXT_HOST_QUERY_RESET_EXTENSION_NAME},
+    {"vkGetPipelineExecutablePropertiesKHR", VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME},
+    {"vkGetPipelineExecutableStatisticsKHR", VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME},
+    {"vkGetPipelineExecutableInternalRepresentationsKHR", VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME},
+    {"vkGetBufferDeviceAddressKHR", VK_KHR_BUFFER_DEVICE_ADDRESS_EXTENSION_NAME},
+    {"vkGetBufferOpaqueCaptureAddressKHR", VK_KHR_BUFFER_DEVICE_ADDRESS_EXTENSION_NAME},
+    {"vkGetDeviceMemoryOpaqueCaptureAddressKHR", VK_KHR_BUFFER_DEVICE_ADDRESS_EXTENSION_NAME},
+    {"vkGetDeviceGroupPeerMemoryFeaturesKHR", VK_KHR_DEVICE_GROUP_EXTENSION_NAME},
+    {"vkCmdSetDeviceMaskKHR", VK_KHR_DEVICE_GROUP_EXTENSION_NAME},
+    {"vkCmdDispatchBaseKHR", VK_KHR_DEVICE_GROUP_EXTENSION_NAME},
+});
+
+bool spans_gpus(const VkDeviceCreateInfo& info) {
+    const auto* group =
+        find_in_chain<VkDeviceGroupDeviceCreateInfo>(info.pNext, VK_STRUCTURE_TYPE_DEVICE_GROUP_DEVICE_CREATE_INFO);
+    return group != nullptr && group->physicalDeviceCount > 1;
+}
+
+}  // namespace
+
+bool Capabilities::is_addition(std::string_view command) const {
+    const auto* found = std::ranges::find(kAddedCommands, command, &ExtensionCommand::command);
+    return found != kAddedCommands.end() &&
+           std::ranges::find(added_extensions, found->extension) != added_extensions.end();
+}
 
 DeviceRequest::DeviceRequest(const Instance& instance, VkPhysicalDevice physical, const VkDeviceCreateInfo& original)
     : info_(original) {
@@ -16,10 +53,16 @@ DeviceRequest::DeviceRequest(const Instance& instance, VkPhysicalDevice physical
     offered_.resize(count);
     instance.EnumerateDeviceExtensionProperties(physical, nullptr, &count, offered_.data());
 
+    withdraw_boundary_feature(offered_, info_, arena_);
+    plain_info_ = info_;
+
     capabilities_.instance = instance.handle;
+    capabilities_.spans_gpus = spans_gpus(info_);
     describe(instance, physical);
     list_families(instance, physical);
     capabilities_.frames = request_frame_support(instance, physical, offered_, info_, arena_);
+    // In a group of GPUs, a query must run on only one of them.
+    capabilities_.frames.statistics &= !capabilities_.spans_gpus;
     const auto uses = [this](Readback readback) {
         return std::ranges::any_of(capabilities_.families,
                                    [&](const Family& family) { return family.readback == readback; });
@@ -37,7 +80,10 @@ Capabilities DeviceRequest::capabilities(bool additions_granted) const {
     granted.host_query_reset = host_query_reset_ && additions_granted;
     granted.creation_feedback &= additions_granted;
     granted.executables &= additions_granted;
-    if (!additions_granted) granted.shaders.abilities = 0;
+    if (!additions_granted) {
+        granted.shaders.abilities = 0;
+        granted.added_extensions.clear();
+    }
     for (Family& family : granted.families) {
         if (family.readback == Readback::Host && !granted.host_query_reset) {
             family.readback = Readback::None;
@@ -109,7 +155,7 @@ void DeviceRequest::list_families(const Instance& instance, VkPhysicalDevice phy
     instance.GetPhysicalDeviceQueueFamilyProperties(physical, &count, offered.data());
 
     // In a group of GPUs, a timestamp may be written by some and awaited on others.
-    const bool has_clock = std::isnormal(capabilities_.tick_ns) && !spans_gpus();
+    const bool has_clock = std::isnormal(capabilities_.tick_ns) && !capabilities_.spans_gpus;
 
     capabilities_.families.resize(count);
     for (const VkDeviceQueueCreateInfo& queues : std::span(info_.pQueueCreateInfos, info_.queueCreateInfoCount)) {
@@ -126,15 +172,12 @@ void DeviceRequest::list_families(const Instance& instance, VkPhysicalDevice phy
     }
 }
 
-bool DeviceRequest::spans_gpus() const {
-    const auto* group =
-        find_in_chain<VkDeviceGroupDeviceCreateInfo>(info_.pNext, VK_STRUCTURE_TYPE_DEVICE_GROUP_DEVICE_CREATE_INFO);
-    return group != nullptr && group->physicalDeviceCount > 1;
-}
-
 bool DeviceRequest::add_extension(const char* name) {
-    if (offers(name)) enable_extension(info_, extensions_, name);
-    return offers(name);
+    if (!offers(name)) return false;
+    const uint32_t before = info_.enabledExtensionCount;
+    enable_extension(info_, extensions_, name);
+    if (info_.enabledExtensionCount > before) capabilities_.added_extensions.emplace_back(name);
+    return true;
 }
 
 bool DeviceRequest::add_calibration() {

@@ -39,13 +39,19 @@ struct Capabilities {
         return static_cast<int64_t>(std::min(static_cast<double>(ticks) * tick_ns, kLongest));
     }
 
+    // Whether the device has this command only through an extension that the layer added.
+    [[nodiscard]] bool is_addition(std::string_view command) const;
+
     VkInstance instance = VK_NULL_HANDLE;
+    const VkAllocationCallbacks* allocator = nullptr;  // For the layer's objects.
+    std::vector<std::string_view> added_extensions;
     schema::Device description{};
     std::string name;
     std::string driver;
     uint32_t api_version = 0;  // That the program may use.
     double tick_ns = 0;
     bool overlaps_work = true;
+    bool spans_gpus = false;
     bool calibrated = false;
     bool host_query_reset = false;
     bool creation_feedback = false;
@@ -63,6 +69,9 @@ class DeviceRequest {
     // The program's request with the layer's additions.
     [[nodiscard]] const VkDeviceCreateInfo& info() const { return info_; }
 
+    // Without them, for a driver that refuses them.
+    [[nodiscard]] const VkDeviceCreateInfo& plain_info() const { return plain_info_; }
+
     [[nodiscard]] Capabilities capabilities(bool additions_granted) const;
 
   private:
@@ -74,7 +83,6 @@ class DeviceRequest {
     void add_shader_features(const Instance& instance, VkPhysicalDevice physical);
     bool add_device_scope(const VkPhysicalDeviceVulkanMemoryModelFeatures& offered);
     bool add_addresses();
-    [[nodiscard]] bool spans_gpus() const;
 
     // Each is false if it cannot be had.
     bool add_extension(const char* name);
@@ -94,6 +102,7 @@ class DeviceRequest {
     }
 
     VkDeviceCreateInfo info_;
+    VkDeviceCreateInfo plain_info_{};
     Capabilities capabilities_;
     std::vector<VkExtensionProperties> offered_;
     std::vector<const char*> extensions_;

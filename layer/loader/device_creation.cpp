@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "capture/trigger.h"
+#include "loader/allocator.h"
 #include "loader/capabilities.h"
 #include "loader/interface.h"
 #include "tracking/device.h"
@@ -32,11 +33,12 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateDevice(VkPhysicalDevice physical, const VkD
     const bool additions_granted = create(request->info()) == VK_SUCCESS;
     if (!additions_granted) {
         *handle = loaders_own;
-        if (const VkResult result = create(*info); result != VK_SUCCESS) return result;
+        if (const VkResult result = create(request->plain_info()); result != VK_SUCCESS) return result;
     }
 
     if (essential([&] {
             Capabilities granted = request->capabilities(additions_granted);
+            if (allocator != nullptr || instance.has_allocator) granted.allocator = own_allocator();
             PFN_vkGetDeviceProcAddr lookup = link.get_device_proc_addr;
             if (Trigger* trigger = Session::current().trigger) lookup = trigger->interpose(*handle, lookup, granted);
             Device::adopt(*handle, lookup, callback->set_loader_data, std::move(granted));

@@ -22,7 +22,9 @@ constexpr auto kAliases = std::to_array<Entry>({VKPULSE_COMMAND_ALIASES(VKPULSE_
 
 }  // namespace
 
-DeviceTable::DeviceTable(VkDevice device, PFN_vkGetDeviceProcAddr lookup, uint32_t api_version) {
+DeviceTable::DeviceTable(VkDevice device, PFN_vkGetDeviceProcAddr lookup, uint32_t api_version,
+                         const VkAllocationCallbacks* callbacks)
+    : allocator(callbacks) {
     const auto slot = [this](const Entry& entry) { return reinterpret_cast<char*>(this) + entry.offset; };
     const auto load = [&](const Entry& entry) {
         const PFN_vkVoidFunction function = lookup(device, entry.name);

@@ -11,7 +11,11 @@ struct DeviceTable {
     VKPULSE_DEVICE_COMMANDS(VKPULSE_MEMBER)
 #undef VKPULSE_MEMBER
 
-    DeviceTable(VkDevice device, PFN_vkGetDeviceProcAddr lookup, uint32_t api_version);
+    // For every object that the layer makes.
+    const VkAllocationCallbacks* allocator;
+
+    DeviceTable(VkDevice device, PFN_vkGetDeviceProcAddr lookup, uint32_t api_version,
+                const VkAllocationCallbacks* callbacks = nullptr);
 };
 
 }  // namespace vkpulse

@@ -48,12 +48,13 @@ template <typename OnUnknown>
 PFN_vkVoidFunction intercept(std::string_view name, PFN_vkVoidFunction next, const OnUnknown& unknown_command) {
     if (next == nullptr) return nullptr;
     if (const auto hook = device_hooks->find(name); hook != device_hooks->end()) return hook->second;
-    if (name.starts_with("vkCmd")) essential(unknown_command);
+    if (name.starts_with("vkCmd") || name.starts_with("vkQueueSubmit")) essential(unknown_command);
     return next;
 }
 
 VKAPI_ATTR PFN_vkVoidFunction VKAPI_CALL GetDeviceProcAddr(VkDevice handle, const char* name) {
     Device& device = Device::of(handle);
+    if (device.capabilities.is_addition(name)) return nullptr;
     return intercept(name, device.next.GetDeviceProcAddr(handle, name), [&] { device.check_unknown_command(name); });
 }
 

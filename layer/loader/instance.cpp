@@ -72,7 +72,8 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateInstance(const VkInstanceCreateInfo* info, 
     const VkResult result = create(extended);
     if (result != VK_SUCCESS) return result;
 
-    const Instance instance = load_instance(*handle, link.get_instance_proc_addr, info->pApplicationInfo);
+    Instance instance = load_instance(*handle, link.get_instance_proc_addr, info->pApplicationInfo);
+    instance.has_allocator = allocator != nullptr;
     if (essential([&] {
             if (Trigger* trigger = Session::current().trigger) trigger->add_instance(link);
             instances->set(loader::dispatch_key(*handle), instance);

@@ -76,7 +76,8 @@ bool DeviceRequest::add_addresses() {
         return false;
     }
     const uint32_t version = capabilities_.api_version;
-    return !spans_gpus() && (version >= VK_API_VERSION_1_1 || add_extension(VK_KHR_DEVICE_GROUP_EXTENSION_NAME)) &&
+    return !capabilities_.spans_gpus &&
+           (version >= VK_API_VERSION_1_1 || add_extension(VK_KHR_DEVICE_GROUP_EXTENSION_NAME)) &&
            (version >= VK_API_VERSION_1_2 || add_extension(VK_KHR_BUFFER_DEVICE_ADDRESS_EXTENSION_NAME)) &&
            add_feature_of_1_2(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES,
                               &VkPhysicalDeviceBufferDeviceAddressFeatures::bufferDeviceAddress,

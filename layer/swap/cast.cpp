@@ -86,6 +86,11 @@ void Cast::adopt(Part& part, const Kernel& kernel, std::vector<Substitute> subst
 }
 
 std::vector<StandIn> Cast::build(const Part& part, const Kernel& kernel, const Recipe* recipe) {
+    // Each GPU would write the results, and mark them as done, on its own.
+    if (device_.capabilities.spans_gpus) {
+        note_obstacle(kernel, "it runs on a group of GPUs");
+        return {};
+    }
     if (recipe == nullptr || !recipe->obstacle.empty()) {
         note_obstacle(kernel, recipe != nullptr ? recipe->obstacle : "the layer does not know how it was made");
         return {};

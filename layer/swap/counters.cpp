@@ -10,8 +10,8 @@ std::shared_ptr<const Counters> Counters::create(const Device& device, uint32_t 
 }
 
 Counters::~Counters() {
-    device_.next.DestroyBuffer(device_.handle, buffer, nullptr);
-    device_.next.FreeMemory(device_.handle, memory_, nullptr);
+    device_.next.DestroyBuffer(device_.handle, buffer, device_.next.allocator);
+    device_.next.FreeMemory(device_.handle, memory_, device_.next.allocator);
 }
 
 bool Counters::allocate() {
@@ -23,7 +23,7 @@ bool Counters::allocate() {
                                            VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
                                            VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT};
     VkBuffer created = VK_NULL_HANDLE;
-    if (next.CreateBuffer(device_.handle, &info, nullptr, &created) != VK_SUCCESS) return false;
+    if (next.CreateBuffer(device_.handle, &info, next.allocator, &created) != VK_SUCCESS) return false;
     buffer = created;
 
     VkMemoryRequirements needs{};
@@ -35,7 +35,7 @@ bool Counters::allocate() {
                                           VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
     const VkMemoryAllocateInfo allocation{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size, *type};
     VkDeviceMemory memory = VK_NULL_HANDLE;
-    if (next.AllocateMemory(device_.handle, &allocation, nullptr, &memory) != VK_SUCCESS) return false;
+    if (next.AllocateMemory(device_.handle, &allocation, next.allocator, &memory) != VK_SUCCESS) return false;
     memory_ = memory;
     if (next.BindBufferMemory(device_.handle, buffer, memory, 0) != VK_SUCCESS) return false;
 

@@ -100,16 +100,16 @@ std::shared_ptr<const Recipe> Recipes::of(Bindable bound) {
 void Recipes::add(VkDescriptorSetLayout handle, const VkDescriptorSetLayoutCreateInfo& info) {
     VkDescriptorSetLayout own = VK_NULL_HANDLE;
     if (next_.CreateShadersEXT == nullptr) return;
-    if (next_.CreateDescriptorSetLayout(device_, &info, nullptr, &own) != VK_SUCCESS) return;
+    if (next_.CreateDescriptorSetLayout(device_, &info, next_.allocator, &own) != VK_SUCCESS) return;
     keep(VK_OBJECT_TYPE_DESCRIPTOR_SET_LAYOUT, handle_bits(handle),
-         share(own, [this](auto layout) { next_.DestroyDescriptorSetLayout(device_, layout, nullptr); }));
+         share(own, [this](auto layout) { next_.DestroyDescriptorSetLayout(device_, layout, next_.allocator); }));
 }
 
 void Recipes::add(VkPipelineLayout handle, const VkPipelineLayoutCreateInfo& info) {
     VkPipelineLayout own = VK_NULL_HANDLE;
-    if (next_.CreatePipelineLayout(device_, &info, nullptr, &own) != VK_SUCCESS) return;
+    if (next_.CreatePipelineLayout(device_, &info, next_.allocator, &own) != VK_SUCCESS) return;
     keep(VK_OBJECT_TYPE_PIPELINE_LAYOUT, handle_bits(handle),
-         share(own, [this](auto layout) { next_.DestroyPipelineLayout(device_, layout, nullptr); }));
+         share(own, [this](auto layout) { next_.DestroyPipelineLayout(device_, layout, next_.allocator); }));
 }
 
 void Recipes::add(VkPipeline handle, const VkComputePipelineCreateInfo& info) {
@@ -159,8 +159,8 @@ Shared<Bindable> Recipes::build(const Recipe& recipe, std::span<const uint32_t> 
     if (built.pipeline == VK_NULL_HANDLE && built.shader == VK_NULL_HANDLE) return nullptr;
     // Before Vulkan 1.3, a layout must outlast its pipeline.
     return share(built, [this, layout = recipe.layout](Bindable own) {
-        if (own.pipeline != VK_NULL_HANDLE) next_.DestroyPipeline(device_, own.pipeline, nullptr);
-        if (own.shader != VK_NULL_HANDLE) next_.DestroyShaderEXT(device_, own.shader, nullptr);
+        if (own.pipeline != VK_NULL_HANDLE) next_.DestroyPipeline(device_, own.pipeline, next_.allocator);
+        if (own.shader != VK_NULL_HANDLE) next_.DestroyShaderEXT(device_, own.shader, next_.allocator);
     });
 }
 
@@ -168,7 +168,7 @@ VkPipeline Recipes::build_pipeline(const Recipe& recipe, VkPipelineShaderStageCr
                                    std::span<const uint32_t> code) const {
     const VkShaderModuleCreateInfo module{VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0, code.size_bytes(),
                                           code.data()};
-    if (next_.CreateShaderModule(device_, &module, nullptr, &stage.module) != VK_SUCCESS) return VK_NULL_HANDLE;
+    if (next_.CreateShaderModule(device_, &module, next_.allocator, &stage.module) != VK_SUCCESS) return VK_NULL_HANDLE;
     VkComputePipelineCreateInfo info{
         VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO, nullptr, recipe.flags, stage, *recipe.layout, {}, -1};
     auto flags2 = recipe.flags2;
@@ -176,8 +176,8 @@ VkPipeline Recipes::build_pipeline(const Recipe& recipe, VkPipelineShaderStageCr
     if (flags2) flags2->pNext = std::exchange(info.pNext, &*flags2);
     if (robustness) robustness->pNext = std::exchange(info.pNext, &*robustness);
     VkPipeline pipeline = VK_NULL_HANDLE;
-    const VkResult result = next_.CreateComputePipelines(device_, VK_NULL_HANDLE, 1, &info, nullptr, &pipeline);
-    next_.DestroyShaderModule(device_, stage.module, nullptr);
+    const VkResult result = next_.CreateComputePipelines(device_, VK_NULL_HANDLE, 1, &info, next_.allocator, &pipeline);
+    next_.DestroyShaderModule(device_, stage.module, next_.allocator);
     return result == VK_SUCCESS ? pipeline : VK_NULL_HANDLE;
 }
 
@@ -200,7 +200,7 @@ VkShaderEXT Recipes::build_shader(const Recipe& recipe, const VkPipelineShaderSt
                                      .pPushConstantRanges = recipe.push_ranges.data(),
                                      .pSpecializationInfo = stage.pSpecializationInfo};
     VkShaderEXT shader = VK_NULL_HANDLE;
-    return next_.CreateShadersEXT(device_, 1, &info, nullptr, &shader) == VK_SUCCESS ? shader : VK_NULL_HANDLE;
+    return next_.CreateShadersEXT(device_, 1, &info, next_.allocator, &shader) == VK_SUCCESS ? shader : VK_NULL_HANDLE;
 }
 
 }  // namespace vkpulse

@@ -62,12 +62,13 @@ void SwapTwins::abandon() {
     for (Twin& twin : twins_) twin.usable = false;
 }
 
-void SwapTwins::before_dispatch(const Variant& variant, const Grid& grid, Bindable bound, std::string_view label) {
+void SwapTwins::before_dispatch(const Variant& variant, const Grid& grid, Bindable bound, std::string_view label,
+                                bool may_be_skipped) {
     if (twins_.empty()) return;
     const Cast::Role role = pool_.device.swaps->cast.role(order, variant, grid, bound, label);
     if (!role.meant) return;
     const uint64_t index = executions_++;
-    if (!wants_trial(role)) return;
+    if (may_be_skipped || !wants_trial(role)) return;
 
     original_ = bound;
     for (size_t i = 0; i < twins_.size(); ++i) {
@@ -93,16 +94,16 @@ void SwapTwins::after_dispatch() {
     }
 }
 
-void SwapTwins::execute(SwapTwins& secondary, VkCommandBuffer shared) {
+void SwapTwins::execute(const SwapTwins& secondary, VkCommandBuffer shared) {
     if (twins_.empty()) return;
     const bool same_order = secondary.order == order;
     const size_t offered = same_order ? secondary.twins_.size() : 0;
-    const size_t first = offered > 0 ? secondary.turns_.next(offered) : 0;
+    const size_t first = secondary.times_executed_++;
     for (size_t i = 0; i < twins_.size(); ++i) {
         Twin& ours = twins_[i];
         // A twin can be in only one primary, and a trial has room for the results of only one execution.
         const Twin* theirs = i < offered ? &secondary.twins_[(first + i) % offered] : nullptr;
-        if (theirs != nullptr && shared != VK_NULL_HANDLE && !theirs->trials.empty() &&
+        if (theirs != nullptr && !theirs->trials.empty() &&
             std::ranges::find(ours.trials, theirs->trials.front().trial, &Placed::trial) != ours.trials.end()) {
             theirs = nullptr;
         }

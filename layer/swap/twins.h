@@ -2,6 +2,7 @@
 // next, and each copy starts with another: so even a buffer with one dispatch, recorded once, gets to try them all.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <span>
@@ -32,11 +33,13 @@ class SwapTwins {
     void end();
     void free();
 
-    void before_dispatch(const Variant& variant, const Grid& grid, Bindable bound, std::string_view label);
+    // A dispatch that the GPU may skip is counted but not tried: it would pass for a very fast one.
+    void before_dispatch(const Variant& variant, const Grid& grid, Bindable bound, std::string_view label,
+                         bool may_be_skipped);
     void after_dispatch();
 
-    // `shared` is the secondary's own buffer, if it may be executed more than once.
-    void execute(SwapTwins& secondary, VkCommandBuffer shared);
+    // `shared` is the secondary's own buffer, if it may be executed more than once. Other threads may execute it too.
+    void execute(const SwapTwins& secondary, VkCommandBuffer shared);
 
     // After a command that they did not get.
     void abandon();
@@ -56,7 +59,8 @@ class SwapTwins {
     VkCommandBufferLevel level_;
     std::vector<VkCommandBuffer> handles_;
     std::vector<Twin> twins_;
-    Turns turns_;
+    Turns turns_;  // Of submits.
+    mutable std::atomic<uint32_t> times_executed_ = 0;
     Bindable original_;
     uint64_t executions_ = 0;
     size_t bytes_ = 0;

@@ -5,22 +5,23 @@
 
 namespace vkpulse {
 
-// Protected work allows no queries.
+// Protected work allows no queries. What a chain asks of a pool, such as a foreign engine, a twin would lack.
 CommandPool::CommandPool(Device& owner, VkCommandPool pool, const VkCommandPoolCreateInfo& info)
     : device(owner),
       handle(pool),
       family(owner.capabilities.families.at(info.queueFamilyIndex)),
-      is_protected((info.flags & VK_COMMAND_POOL_CREATE_PROTECTED_BIT) != 0),
-      readback(is_protected ? Readback::None : family.readback),
+      left_alone((info.flags & VK_COMMAND_POOL_CREATE_PROTECTED_BIT) != 0 || info.pNext != nullptr),
+      readback(left_alone ? Readback::None : family.readback),
       twin_info_{info.sType, nullptr, info.flags, info.queueFamilyIndex} {}
 
 CommandPool::~CommandPool() {
-    device.next.DestroyCommandPool(device.handle, twins_, nullptr);
+    device.next.DestroyCommandPool(device.handle, twins_, device.next.allocator);
 }
 
 VkCommandBuffer CommandPool::allocate_twin(VkCommandBufferLevel level) {
     if (VkCommandPool pool = VK_NULL_HANDLE; twins_ == VK_NULL_HANDLE) {
-        if (device.next.CreateCommandPool(device.handle, &twin_info_, nullptr, &pool) != VK_SUCCESS) return nullptr;
+        if (device.next.CreateCommandPool(device.handle, &twin_info_, device.next.allocator, &pool) != VK_SUCCESS)
+            return nullptr;
         twins_ = pool;
     }
     return device.allocate_command_buffer(twins_, level);

@@ -33,7 +33,7 @@ class CommandPool {
     Device& device;
     const VkCommandPool handle;
     const Family& family;
-    const bool is_protected;
+    const bool left_alone;  // Its buffers get no twins and no timestamps.
     const Readback readback;
 
   private:

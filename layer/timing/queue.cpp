@@ -44,8 +44,8 @@ Queue::Queue(Device& owner, VkQueue queue, uint32_t family, uint32_t index)
 
 Queue::~Queue() {
     by_handle->take(handle);
-    device.next.DestroyCommandPool(device.handle, pool_, nullptr);
-    device.next.DestroyFence(device.handle, own_fence_, nullptr);
+    device.next.DestroyCommandPool(device.handle, pool_, device.next.allocator);
+    device.next.DestroyFence(device.handle, own_fence_, device.next.allocator);
 }
 
 template <typename Info>
@@ -300,7 +300,8 @@ std::unique_ptr<Sample> Queue::take_sample() {
         const VkCommandPoolCreateInfo info{VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, nullptr,
                                            VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT, family_index_};
         VkCommandPool pool = VK_NULL_HANDLE;
-        if (device.next.CreateCommandPool(device.handle, &info, nullptr, &pool) != VK_SUCCESS) return nullptr;
+        if (device.next.CreateCommandPool(device.handle, &info, device.next.allocator, &pool) != VK_SUCCESS)
+            return nullptr;
         pool_ = pool;
     }
     return std::make_unique<Sample>(device, family_, pool_);
@@ -319,7 +320,7 @@ void Queue::retire_unseen() {
     if (own_fence_ == VK_NULL_HANDLE) {
         const VkFenceCreateInfo info{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
         VkFence fence = VK_NULL_HANDLE;
-        if (next.CreateFence(device.handle, &info, nullptr, &fence) != VK_SUCCESS) return;
+        if (next.CreateFence(device.handle, &info, next.allocator, &fence) != VK_SUCCESS) return;
         own_fence_ = fence;
     }
     const VkSubmitInfo empty{VK_STRUCTURE_TYPE_SUBMIT_INFO};

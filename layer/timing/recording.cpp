@@ -9,11 +9,23 @@ namespace vkpulse {
 
 using schema::Op;
 
+namespace {
+
+bool inherits_condition(const VkCommandBufferInheritanceInfo* info) {
+    if (info == nullptr) return false;
+    const auto* inherited = find_in_chain<VkCommandBufferInheritanceConditionalRenderingInfoEXT>(
+        info->pNext, VK_STRUCTURE_TYPE_COMMAND_BUFFER_INHERITANCE_CONDITIONAL_RENDERING_INFO_EXT);
+    return inherited != nullptr && inherited->conditionalRenderingEnable == VK_TRUE;
+}
+
+}  // namespace
+
 constinit Immortal<HandleMap<Recording*, 14>> Recording::by_handle;
 
 Recording::Recording(CommandPool& pool, VkCommandBuffer buffer, VkCommandBufferLevel level)
     : device(pool.device), handle_(buffer), tracks_(pool, buffer, level), tag_(combine(handle_bits(buffer), now_ns())) {
-    if (device.swaps && !pool.is_protected) swap_twins_ = std::make_unique<SwapTwins>(pool, level);
+    const bool dispatches = (pool.family.flags & VK_QUEUE_COMPUTE_BIT) != 0;
+    if (device.swaps && dispatches && !pool.left_alone) swap_twins_ = std::make_unique<SwapTwins>(pool, level);
     by_handle->set(buffer, this);
 }
 
@@ -30,6 +42,9 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
     secondaries_.clear();
     markers_.clear();
     compute_ = ray_tracing_ = {};
+    bound_ = {};
+    final_at_.reset();
+    conditional_ = !tracks_.is_primary() && inherits_condition(info.pInheritanceInfo);
     std::fill_n(pushed_.begin(), std::exchange(pushed_words_, 0), 0);
     ran_shaders_ = suspending_ = has_passes_ = starts_by_resuming_ = pass_began_elsewhere_ = false;
     in_pass_ = tracks_.continues_pass();
@@ -57,7 +72,7 @@ VkResult Recording::end() {
     unreported_cost_ +=
         (script_.steps() * Costs::kCountedStep) + (std::exchange(twin_commands_, 0) * Costs::kTwinCommand);
     if (swap_twins_) swap_twins_->end();
-    return tracks_.end(script_.steps(), in_pass_);
+    return tracks_.end(script_.steps(), in_pass_, ends_with_final_command());
 }
 
 VkResult Recording::reset(VkCommandBufferResetFlags flags) {
@@ -179,7 +194,8 @@ void Recording::execute(Recording& secondary) {
         has_passes_ = true;
         in_pass_ = pass_began_elsewhere_ = secondary.in_pass_;
     }
-    const bool open_after = !inside_pass && !in_pass_ && (has_passes_ || secondary.script_.steps() > 0);
+    const bool ends_outside = !inside_pass && !in_pass_ && (has_passes_ || secondary.script_.steps() > 0);
+    const bool open_after = ends_outside && !secondary.ends_with_final_command();
     const uint32_t before = script_.steps();
     guarded([&] {
         script_.append(secondary.script_);
@@ -187,6 +203,8 @@ void Recording::execute(Recording& secondary) {
         if (secondaries_.empty() || secondaries_.back() != &secondary) secondaries_.push_back(&secondary);
     });
     ran_shaders_ |= secondary.ran_shaders_;
+    if (secondary.ends_with_final_command()) may_be_final();
+    if (swap_twins_ && !secondary.swap_twins_) swap_twins_->abandon();
     if (swap_twins_ && secondary.swap_twins_) {
         const Track& plain = secondary.tracks_.own();
         const bool shares = secondary.tracks_.repeatable() && plain.usable && !plain.timed();
@@ -204,7 +222,7 @@ void Recording::execute(Recording& secondary) {
         device.next.CmdExecuteCommands(ours.handle, 1, &theirs->handle);
         guarded([&] {
             if (theirs->probes) ours.adopt(*theirs, before, secondary.tracks_.repeatable(), open_after);
-            if (open_after) ours.after_secondary(script_.steps());
+            if (ends_outside) ours.after_secondary(script_.steps(), open_after);
         });
     }
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -100,6 +101,14 @@ class Recording {
     }
     void after_event_wait();
 
+    // After a command that nothing of the layer's may follow, if it stays the last: the program may take its effect
+    // for the buffer's end, or Vulkan requires it to be the last.
+    void may_be_final() { final_at_ = script_.steps(); }
+
+    // Whether the GPU may skip the draws and dispatches that follow.
+    void set_conditional(bool conditional) { conditional_ = conditional; }
+    [[nodiscard]] bool conditional() const { return conditional_; }
+
     void begin_pass(const Attachments& attachments, VkExtent2D extent, VkRenderingFlags flags = 0);
     void begin_video_coding();
     void after_pass();
@@ -162,7 +171,7 @@ class Recording {
             timed = add_work(schema::Op::Work, variant);
             if (!swap_twins_ || kind != schema::KernelKind::Dispatch || in_pass_) return;
             timed = true;
-            swap_twins_->before_dispatch(variant, grid, bound_, script_.label());
+            swap_twins_->before_dispatch(variant, grid, bound_, script_.label(), conditional_);
         });
         return Work(timed ? this : nullptr);
     }
@@ -176,6 +185,8 @@ class Recording {
         script_.step(code, variant.id);
         return timed;
     }
+
+    [[nodiscard]] bool ends_with_final_command() const { return final_at_ == script_.steps(); }
 
     void before_work(Variant& variant, bool wanted);
     void after_work();
@@ -210,6 +221,8 @@ class Recording {
     int64_t unreported_cost_ = 0;
     std::vector<Recording*> secondaries_;
     std::vector<uint32_t> markers_;
+    std::optional<uint32_t> final_at_;
+    bool conditional_ = false;
     Bindable bound_;
     std::unique_ptr<SwapTwins> swap_twins_;  // Null unless swaps are allowed.
 

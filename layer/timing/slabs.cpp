@@ -58,7 +58,7 @@ bool SlabPool::create_queries(Slab& slab, uint32_t count) const {
     const VkQueryPoolCreateInfo info{
         .sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = count};
     VkQueryPool queries = VK_NULL_HANDLE;
-    if (next_.CreateQueryPool(device_, &info, nullptr, &queries) != VK_SUCCESS) return false;
+    if (next_.CreateQueryPool(device_, &info, next_.allocator, &queries) != VK_SUCCESS) return false;
     slab.queries = queries;
     return true;
 }
@@ -68,7 +68,7 @@ bool SlabPool::create_buffer(Slab& slab, uint32_t count) const {
                                   .size = VkDeviceSize{count} * sizeof(uint64_t),
                                   .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
     VkBuffer buffer = VK_NULL_HANDLE;
-    if (next_.CreateBuffer(device_, &info, nullptr, &buffer) != VK_SUCCESS) return false;
+    if (next_.CreateBuffer(device_, &info, next_.allocator, &buffer) != VK_SUCCESS) return false;
     slab.buffer = buffer;
 
     VkMemoryRequirements needs{};
@@ -81,7 +81,7 @@ bool SlabPool::create_buffer(Slab& slab, uint32_t count) const {
     if (!type) return false;
     const VkMemoryAllocateInfo allocation{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, nullptr, needs.size, *type};
     VkDeviceMemory memory = VK_NULL_HANDLE;
-    if (next_.AllocateMemory(device_, &allocation, nullptr, &memory) != VK_SUCCESS) return false;
+    if (next_.AllocateMemory(device_, &allocation, next_.allocator, &memory) != VK_SUCCESS) return false;
     slab.memory = memory;
 
     return next_.BindBufferMemory(device_, buffer, memory, 0) == VK_SUCCESS &&
@@ -89,9 +89,9 @@ bool SlabPool::create_buffer(Slab& slab, uint32_t count) const {
 }
 
 void SlabPool::destroy(const Slab& slab) const {
-    next_.DestroyQueryPool(device_, slab.queries, nullptr);
-    next_.DestroyBuffer(device_, slab.buffer, nullptr);
-    next_.FreeMemory(device_, slab.memory, nullptr);
+    next_.DestroyQueryPool(device_, slab.queries, next_.allocator);
+    next_.DestroyBuffer(device_, slab.buffer, next_.allocator);
+    next_.FreeMemory(device_, slab.memory, next_.allocator);
 }
 
 }  // namespace vkpulse

@@ -86,9 +86,9 @@ void Track::before_untimed_secondary(uint32_t position) {
     if (choice.level == Level::Each && keeps_timing()) open_bracket(position);
 }
 
-void Track::after_secondary(uint32_t position) {
+void Track::after_secondary(uint32_t position, bool may_stamp) {
     unstamped_work_ = true;
-    after_work(position);
+    if (may_stamp) after_work(position);
 }
 
 void Track::adopt(const Track& secondary, uint32_t position, bool repeatable, bool may_copy) {

@@ -28,7 +28,7 @@ class Track {
 
     // Around a secondary that has no timestamps of its own.
     void before_untimed_secondary(uint32_t position);
-    void after_secondary(uint32_t position);
+    void after_secondary(uint32_t position, bool may_stamp);
 
     // Takes over the timestamps of a secondary that was just executed at this position.
     void adopt(const Track& secondary, uint32_t position, bool repeatable, bool may_copy);

@@ -23,7 +23,7 @@ VkResult Tracks::begin(const VkCommandBufferBeginInfo& info) {
     one_time_ = (info.flags & VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT) != 0;
     simultaneous_ = (info.flags & VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT) != 0;
     continues_pass_ = secondary && (info.flags & VK_COMMAND_BUFFER_USAGE_RENDER_PASS_CONTINUE_BIT) != 0;
-    can_race_ = simultaneous_ && !continues_pass_ && (pool_.family.queues > 1 || pool_.readback == Readback::Host);
+    can_race_ = simultaneous_ && !continues_pass_ && queries_can_meet();
     recorded_ = true;
     chosen_ = false;
     uses_ = 0;
@@ -31,8 +31,8 @@ VkResult Tracks::begin(const VkCommandBufferBeginInfo& info) {
     if (secondary && can_race_) pool_.device.has_racing_secondaries = true;
 
     // Without copy commands, a secondary's queries cannot be saved between two of its executions.
-    const bool untimeable =
-        pool_.readback == Readback::None || (pool_.readback == Readback::Host && secondary && simultaneous_);
+    const bool untimeable = pool_.readback == Readback::None || !pool_.device.knows_all_passes ||
+                            (pool_.readback == Readback::Host && secondary && simultaneous_);
     if (!untimeable && !(continues_pass_ && simultaneous_)) choose_tracks(info);
     return VK_SUCCESS;
 }
@@ -78,9 +78,11 @@ void Tracks::add_twin(const VkCommandBufferBeginInfo& info, Choice choice) {
     device.note_no_resources();
 }
 
-VkResult Tracks::end(uint32_t steps, bool suspended) {
+VkResult Tracks::end(uint32_t steps, bool suspended, bool ends_with_final_command) {
     Device& device = pool_.device;
-    if (one_time_ && level_ == VK_COMMAND_BUFFER_LEVEL_PRIMARY && !suspended) {
+    // Once its event is set, the program may submit it again while the layer's buffers behind it still wait.
+    if (ends_with_final_command && is_primary() && has_twins() && !one_time_) can_race_ |= queries_can_meet();
+    if (one_time_ && is_primary() && !suspended && !ends_with_final_command) {
         guarded([&] { tracks_[count_ - 1].deliver_results(steps); });
     }
     VkResult result = device.next.EndCommandBuffer(own_);
@@ -92,8 +94,7 @@ VkResult Tracks::end(uint32_t steps, bool suspended) {
         device.note_no_resources();
     }
     // Paid now, since many buffers may be recorded before the first is submitted.
-    if (const Track* track = bracketing();
-        track != nullptr && track->timed() && level_ == VK_COMMAND_BUFFER_LEVEL_PRIMARY) {
+    if (const Track* track = bracketing(); track != nullptr && track->timed() && is_primary()) {
         prepaid = track->price() + device.costs.timed_batch;
         device.session.budget.charge(track->choice.purse, prepaid, now_ns());
     }

@@ -15,7 +15,7 @@ class Tracks {
     Tracks(CommandPool& pool, VkCommandBuffer own, VkCommandBufferLevel level);
 
     VkResult begin(const VkCommandBufferBeginInfo& info);
-    VkResult end(uint32_t steps, bool suspended);
+    VkResult end(uint32_t steps, bool suspended, bool ends_with_final_command);
     VkResult reset(VkCommandBufferResetFlags flags);
     void free_twins();
 
@@ -53,6 +53,7 @@ class Tracks {
     // Timestamps in the program's own buffer would stay if it did.
     [[nodiscard]] bool brackets_may_stay() const { return count_ == 1 && !one_time_; }
 
+    [[nodiscard]] bool is_primary() const { return level_ == VK_COMMAND_BUFFER_LEVEL_PRIMARY; }
     [[nodiscard]] bool repeatable() const { return simultaneous_; }
     [[nodiscard]] bool can_race() const { return can_race_; }
     [[nodiscard]] bool continues_pass() const { return continues_pass_; }
@@ -65,6 +66,8 @@ class Tracks {
     void add_twin(const VkCommandBufferBeginInfo& info, Choice choice);
     [[nodiscard]] Track* find(Level level);
     [[nodiscard]] bool wanted_alone() const;
+    // On one queue that resets and copies them itself, executions use their queries in turn.
+    [[nodiscard]] bool queries_can_meet() const { return pool_.family.queues > 1 || pool_.readback == Readback::Host; }
     Track& keeper(const Tracks& secondary);
 
     std::array<Track, 3> tracks_;

@@ -42,7 +42,7 @@ Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, loader::SetDevic
                Capabilities granted)
     : handle(device),
       capabilities(std::move(granted)),
-      next(device, lookup, capabilities.api_version),
+      next(device, lookup, capabilities.api_version, capabilities.allocator),
       session(Session::current()),
       stream(session.stream),
       trigger(session.trigger),
@@ -181,6 +181,16 @@ void Device::check_unknown_command(const char* name) {
     stream.notice(std::string("The program can call ") + name +
                   ", which is newer than this vkpulse. Such commands are not counted, and buffers that are reused get "
                   "fewer samples.");
+    if (!std::string_view(name).starts_with("vkCmdBeginRender")) return;
+    knows_all_passes = false;
+    stream.notice("The program can begin render passes that vkpulse does not see, so its submits are timed whole.");
+}
+
+void Device::note_conditional_work() {
+    if (noted_conditional_work_.load(std::memory_order_relaxed) || noted_conditional_work_.exchange(true)) return;
+    stream.notice(
+        "The program uses conditional rendering. Such draws and dispatches are counted even where the GPU skips them, "
+        "and no other shader runs in their place.");
 }
 
 // The lock is held until the record is written: any thread that learns of the loss may end the program.

@@ -64,9 +64,10 @@ class Device {
     // The backstop's turn.
     void tend();
 
-    // A twin that lacked one command would corrupt the program's output.
+    // A twin that lacked one command would corrupt the program's output, as would a submit that knows of no twins.
     void check_unknown_command(const char* name);
     void note_no_resources() const;
+    void note_conditional_work();
 
     // For the result of any of the program's calls that can tell of a lost device.
     VkResult noting_loss(VkResult result) const {
@@ -94,6 +95,7 @@ class Device {
     Costs costs;
     ReuseForecast reuse;
     std::atomic<bool> twins_allowed = true;
+    std::atomic<bool> knows_all_passes = true;
     std::atomic<bool> has_racing_secondaries = false;
 
     // Submits take it while they plan, never while they call the driver's submit.
@@ -118,6 +120,7 @@ class Device {
     int64_t next_clock_reading_ = 0;
     std::shared_ptr<Monitor::Watch> watch_;
     Activity activity_;
+    std::atomic<bool> noted_conditional_work_ = false;
 
     mutable Mutex loss_mutex_;
     mutable std::atomic<bool> lost_ = false;

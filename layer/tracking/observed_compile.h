@@ -48,8 +48,13 @@ class ObservedCompile {
         const auto add = [](auto& flags) {
             // Drivers bypass their caches to keep the assembly, and this call must not compile.
             const bool only_cached = (flags & VK_PIPELINE_CREATE_FAIL_ON_PIPELINE_COMPILE_REQUIRED_BIT) != 0;
-            if (!only_cached) flags |= kCaptureExecutables;
+            // Binaries fit only a pipeline with the same flags as the one that they came from, in whichever run.
+            const bool gives_binaries = (flags & VK_PIPELINE_CREATE_2_CAPTURE_DATA_BIT_KHR) != 0;
+            if (!only_cached && !gives_binaries) flags |= kCaptureExecutables;
         };
+        const auto* binaries =
+            find_in_chain<VkPipelineBinaryInfoKHR>(info.pNext, VK_STRUCTURE_TYPE_PIPELINE_BINARY_INFO_KHR);
+        if (binaries != nullptr && binaries->binaryCount > 0) return;
         if (find_in_chain<VkBaseInStructure>(info.pNext, kFlags) == nullptr) {
             add(info.flags);
         } else if (void* copy = make_writable(info.pNext, kFlags, arena_)) {

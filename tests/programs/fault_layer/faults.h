@@ -26,7 +26,7 @@ struct Faults {
     bool many_queues = has_fault("many-queues");
     // From the third on, submits run out of memory.
     bool failing_submit = has_fault("failing-submit");
-    // The device has vkCmdDispatchUnknownTEST(buffer, groups).
+    // The device has vkCmdDispatchUnknownTEST(buffer, groups), under any name that ends so.
     bool unknown_command = has_fault("unknown-command");
     // The device is named after RADV, and submits as that does while tracing.
     bool tracing_radv = has_fault("tracing-radv");

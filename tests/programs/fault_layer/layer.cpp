@@ -315,7 +315,7 @@ PFN_vkVoidFunction device_function(VkDevice device, const char* text) {
     if (name == "vkGetDeviceProcAddr") {
         return reinterpret_cast<PFN_vkVoidFunction>(device_function);
     }
-    if (name == "vkCmdDispatchUnknownTEST" && state().faults.unknown_command) {
+    if (name.ends_with("UnknownTEST") && state().faults.unknown_command) {
         return reinterpret_cast<PFN_vkVoidFunction>(hook::CmdDispatchUnknownTEST);
     }
     const PFN_vkVoidFunction below = state().next_device_function(device, text);

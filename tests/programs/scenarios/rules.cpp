@@ -186,6 +186,17 @@ Checksum unknown_structure(const Arguments& arguments) {
     return worker.storage.checksum();
 }
 
+// It only looks the command up, which the fault layer offers.
+Checksum unknown_lookup(const Arguments& arguments) {
+    Device device;
+    if (device.function<PFN_vkVoidFunction>((arguments.words.at(0) + "UnknownTEST").c_str()) == nullptr) {
+        throw Unsupported("the fault layer does not offer its unknown command");
+    }
+    Worker worker(device);
+    worker.run({worker.begin().step(create_kernel(device, "first")).step(create_kernel(device, "second")).finish()});
+    return worker.storage.checksum();
+}
+
 // The checksum is how many extensions the layer lists under its own name.
 Checksum extensions_of_layer() {
     const Device device;
@@ -215,5 +226,6 @@ Scenarios rule_scenarios() {
             {"two-gpus", two_gpus},
             {"protected-work", protected_work},
             {"unknown-structure", "device|boundary|pool|submit", unknown_structure},
+            {"unknown-lookup", "START_OF_NAME", unknown_lookup},
             {"extensions-of-layer", extensions_of_layer}};
 }
