@@ -1,10 +1,11 @@
-"""Every field of every record, at the edges of what the decoder lets through."""
+"""Every field of every record, and every operand of many instructions, at the edges of what the parser lets through."""
 
 import pytest
 
-from support.fuzzing import traces
+from support.fuzzing import spirv, traces
 from support.fuzzing.damage import with_number
 from support.records import DTYPES, NUMBERS, trace_of
+from vkpulse.spirv import grammar
 
 TIMES = ("time", "begin", "end", "wait_began")
 
@@ -37,3 +38,16 @@ def test_report_bears_any_value_in(name):
                 for row, record in enumerate(records)
             ]
             traces.check(trace_of([changed]))
+
+
+@pytest.mark.parametrize("seed", [1, 8], ids=["compute", "vertex"])
+def test_all_that_reads_a_module_bears_any_operand_in_its_declarations(seed):
+    header, *body = spirv.seeds()[seed]
+    declaring = grammar.of_class("Type-Declaration", "Constant-Creation", "Mode-Setting", "Annotation")
+    for row in {each[0]: row for row, each in enumerate(body) if each[0] in declaring}.values():
+        opcode, *operands = body[row]
+        own = operands[grammar.RESULT_AT.get(opcode, 0)]
+        for at in range(min(len(operands), 4)):
+            for value in (0, own, 2**32 - 1):
+                changed = [opcode, *operands[:at], value, *operands[at + 1 :]]
+                spirv.check(spirv.encode([header, *body[:row], changed, *body[row + 1 :]]))
