@@ -167,7 +167,7 @@ template <typename Info>
 VkResult submit(VkQueue queue, uint32_t count, const Info* batches, VkFence fence) {
     Guard& guard = guard_of(queue);
     VkResult result = VK_ERROR_OUT_OF_HOST_MEMORY;
-    guarded([&] {
+    essential([&] {
         Call call{queue, fence};
         if (next_watch != nullptr) call.watch = *std::exchange(next_watch, nullptr);
         for (const Info& batch : std::span(batches, count)) call.batches.emplace_back(batch);
@@ -218,7 +218,7 @@ VkResult CreateSemaphore(VkDevice handle, const VkSemaphoreCreateInfo* info, con
         find_in_chain<VkSemaphoreTypeCreateInfo>(info->pNext, VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO);
     if (type != nullptr && type->semaphoreType == VK_SEMAPHORE_TYPE_TIMELINE) {
         const std::scoped_lock lock(guard.turns->mutex);
-        guarded([&] { guard.timelines.insert(*semaphore); });
+        essential([&] { guard.timelines.insert(*semaphore); });
     }
     return result;
 }

@@ -2,6 +2,7 @@
 #include <registry.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <string_view>
 #include <unordered_map>
 
@@ -43,6 +44,14 @@ const HookTable* collect_device_hooks() {
     return new HookTable(std::move(table));
 }
 
+// A layer that was loaded without any lacks even libstdc++'s spare memory for exceptions, and could not throw.
+bool has_memory() {
+    void* volatile probe = std::malloc(1);
+    const bool granted = probe != nullptr;
+    std::free(probe);
+    return granted;
+}
+
 // A command is offered only where the next layer has it, since programs test for features that way.
 template <typename OnUnknown>
 PFN_vkVoidFunction intercept(std::string_view name, PFN_vkVoidFunction next, const OnUnknown& unknown_command) {
@@ -81,8 +90,9 @@ vkNegotiateLoaderLayerInterfaceVersion(vkpulse::loader::Negotiation* negotiation
     using namespace vkpulse;
     if (negotiation->interface_version < loader::kInterfaceVersion) return VK_ERROR_INITIALIZATION_FAILED;
     set_reserve_aside();
-    if (!essential(
-            [] { [[maybe_unused]] static const HookTable* const once = device_hooks = collect_device_hooks(); })) {
+    if (!has_memory() || !essential([] {
+            [[maybe_unused]] static const HookTable* const once = device_hooks = collect_device_hooks();
+        })) {
         warn("there is no memory for the layer, so nothing is profiled.");
         return VK_ERROR_OUT_OF_HOST_MEMORY;
     }

@@ -80,7 +80,7 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateInstance(const VkInstanceCreateInfo* info, 
         })) {
         return VK_SUCCESS;
     }
-    instance.DestroyInstance(*handle, allocator);
+    // The loader takes down what it built. It would free some of that twice if the layer did so too.
     return VK_ERROR_OUT_OF_HOST_MEMORY;
 }
 

@@ -93,5 +93,13 @@ def test_controller_learns_of_the_loss(stage):
     assert {kernel["name"]: kernel["count"] for kernel in report["kernels"] if kernel["count"]} == COUNTS
 
 
+def test_statistics_of_a_pass_that_was_lost_are_not_believed(system_runner):
+    runner = losing(system_runner, "2 late")
+    profile = profile_unharmed(runner, "geometry secondaries", variables={"VKPULSE_GEOMETRY": "1"})
+    (drawn,) = profile.report["geometry"]["passes"]
+    assert len(profile.report["lost_devices"]) == 1
+    assert drawn["measured"] < 1
+
+
 def test_sound_run_has_no_lost_device(system_runner):
     assert system_runner.profile("single", "auto").report["lost_devices"] == []

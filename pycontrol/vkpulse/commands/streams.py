@@ -30,7 +30,7 @@ def stand_in_for_closed_streams() -> None:
         pass
     os.close(spare)
     # Python has None for a stream that was closed.
-    sys.stdout = sys.stdout or io.TextIOWrapper(_ClosedOutput(), "utf-8", write_through=True)  # type: ignore[type-var]
+    sys.stdout = sys.stdout or io.TextIOWrapper(_ClosedOutput(), "utf-8", write_through=True)
     sys.stderr = sys.stderr or open(os.devnull, "w", errors="backslashreplace")  # noqa: PTH123, SIM115
 
 

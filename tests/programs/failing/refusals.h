@@ -49,10 +49,10 @@ class Refusals {
         return !std::ranges::all_of(submission.buffers, [this](auto buffer) { return helpers_.contains(buffer); });
     }
 
-    // A buffer that got its memory still ends.
+    // A buffer that got its memory still ends, and the second attempt at a device is the program's.
     [[nodiscard]] bool is_exhausted(std::string_view name) const {
         return plan_.mode == Plan::Mode::From && plan_.begun && name.find("Wait") == std::string_view::npos &&
-               !name.starts_with("vkGet") && name != "vkEndCommandBuffer";
+               !name.starts_with("vkGet") && name != "vkEndCommandBuffer" && name != "vkCreateDevice";
     }
 
     template <Command Which, typename... Arguments>
