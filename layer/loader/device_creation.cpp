@@ -33,7 +33,9 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateDevice(VkPhysicalDevice physical, const VkD
     const bool additions_granted = create(request->info()) == VK_SUCCESS;
     if (!additions_granted) {
         *handle = loaders_own;
-        if (const VkResult result = create(request->plain_info()); result != VK_SUCCESS) return result;
+        // The program's very own, unless a feature that the layer stands in for had to go.
+        const VkDeviceCreateInfo& plain = request->plain_info().pNext == info->pNext ? *info : request->plain_info();
+        if (const VkResult result = create(plain); result != VK_SUCCESS) return result;
     }
 
     if (essential([&] {

@@ -120,6 +120,7 @@ Checksum secondary_on_threads() {
     std::vector<VkCommandBuffer> primaries;
     {
         std::vector<std::jthread> threads;
+        threads.reserve(workers.size());
         for (Worker& worker : workers) {
             threads.emplace_back([&worker, shared, primary = primaries.emplace_back(worker.allocate())] {
                 for (int round = 0; round < 200; ++round) {
