@@ -13,8 +13,7 @@ namespace vkpulse {
 VKAPI_ATTR VkResult VKAPI_CALL CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
                                             const VkAllocationCallbacks* allocator, VkDevice* handle) {
     auto* chain = loader::find_info<loader::DeviceCreateInfo>(info->pNext, loader::kLinkInfo);
-    const auto* callback = loader::find_info<loader::DeviceCreateInfo>(info->pNext, loader::kDataCallback);
-    if (chain == nullptr || callback == nullptr) return VK_ERROR_INITIALIZATION_FAILED;
+    if (chain == nullptr) return VK_ERROR_INITIALIZATION_FAILED;
     const loader::DeviceLink link = *chain->link;
     const Instance instance = Instance::of(physical);
 
@@ -43,7 +42,7 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateDevice(VkPhysicalDevice physical, const VkD
             if (allocator != nullptr || instance.has_allocator) granted.allocator = own_allocator();
             PFN_vkGetDeviceProcAddr lookup = link.get_device_proc_addr;
             if (Trigger* trigger = Session::current().trigger) lookup = trigger->interpose(*handle, lookup, granted);
-            Device::adopt(*handle, lookup, callback->set_loader_data, std::move(granted));
+            Device::adopt(*handle, lookup, std::move(granted));
             if (additions_granted) return;
             Session::current().stream.notice(
                 "The driver refused a device with the features that vkpulse adds, so it was made without them. Times "

@@ -9,7 +9,6 @@ namespace vkpulse::loader {
 
 inline constexpr uint32_t kInterfaceVersion = 2;
 inline constexpr uint32_t kLinkInfo = 0;
-inline constexpr uint32_t kDataCallback = 1;
 
 struct Negotiation {
     uint32_t type;
@@ -32,8 +31,6 @@ struct DeviceLink {
     PFN_vkGetDeviceProcAddr get_device_proc_addr;
 };
 
-using SetDeviceLoaderData = VkResult (*)(VkDevice device, void* object);
-
 // The loader's instance structure is longer; only this much of it is read.
 struct InstanceCreateInfo {
     static constexpr VkStructureType kType = VK_STRUCTURE_TYPE_LOADER_INSTANCE_CREATE_INFO;
@@ -48,10 +45,7 @@ struct DeviceCreateInfo {
     VkStructureType type;
     const void* next;
     uint32_t function;
-    union {
-        DeviceLink* link;
-        SetDeviceLoaderData set_loader_data;
-    };
+    DeviceLink* link;
 };
 
 // These structures are the loader's, and it expects each layer to advance the link.

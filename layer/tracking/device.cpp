@@ -19,9 +19,8 @@ constexpr int kTriesPerReading = 3;
 
 constinit Immortal<HandleMap<Device*, 6>> Device::by_key;
 
-void Device::adopt(VkDevice handle, PFN_vkGetDeviceProcAddr lookup, loader::SetDeviceLoaderData set_loader_data,
-                   Capabilities capabilities) {
-    auto device = std::make_unique<Device>(handle, lookup, set_loader_data, std::move(capabilities));
+void Device::adopt(VkDevice handle, PFN_vkGetDeviceProcAddr lookup, Capabilities capabilities) {
+    auto device = std::make_unique<Device>(handle, lookup, std::move(capabilities));
     by_key->set(loader::dispatch_key(handle), device.get());
     Device& kept = *device.release();
     guarded([&] { kept.stream.begin_file(); });
@@ -38,8 +37,7 @@ void Device::release(VkDevice handle) {
     delete device;
 }
 
-Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, loader::SetDeviceLoaderData set_loader_data,
-               Capabilities granted)
+Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, Capabilities granted)
     : handle(device),
       capabilities(std::move(granted)),
       next(device, lookup, capabilities.api_version, capabilities.allocator),
@@ -58,7 +56,6 @@ Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, loader::SetDevic
       frames(stream, id, session.frame_label, capabilities.frames.boundaries),
       memory(stream, id, capabilities),
       geometry(Settings::wants_geometry() ? std::make_unique<Geometry>(*this) : nullptr),
-      set_loader_data_(set_loader_data),
       created_(now_ns()),
       queues_(std::transform_reduce(capabilities.families.begin(), capabilities.families.end(), size_t{0}, std::plus{},
                                     std::mem_fn(&Family::queues))) {
@@ -117,7 +114,8 @@ VkCommandBuffer Device::allocate_command_buffer(VkCommandPool pool, VkCommandBuf
     const VkCommandBufferAllocateInfo info{VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, nullptr, pool, level, 1};
     VkCommandBuffer buffer = VK_NULL_HANDLE;
     if (next.AllocateCommandBuffers(handle, &info, &buffer) != VK_SUCCESS) return VK_NULL_HANDLE;
-    set_loader_data_(handle, buffer);
+    // What the loader's callback would do. Newer ones lock for that, and hold the same lock when they destroy a device.
+    *reinterpret_cast<void**>(buffer) = loader::dispatch_key(handle);
     return buffer;
 }
 

@@ -38,12 +38,10 @@ class Device {
   public:
     static Device& of(VkDevice handle) { return by_key->at(loader::dispatch_key(handle)); }
     static Device& of(VkQueue queue) { return by_key->at(loader::dispatch_key(queue)); }
-    static void adopt(VkDevice handle, PFN_vkGetDeviceProcAddr lookup, loader::SetDeviceLoaderData set_loader_data,
-                      Capabilities capabilities);
+    static void adopt(VkDevice handle, PFN_vkGetDeviceProcAddr lookup, Capabilities capabilities);
     static void release(VkDevice handle);
 
-    Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, loader::SetDeviceLoaderData set_loader_data,
-           Capabilities granted);
+    Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, Capabilities granted);
     ~Device();
     Device(const Device&) = delete;
     Device& operator=(const Device&) = delete;
@@ -115,7 +113,6 @@ class Device {
     void tend_frames();
     void finish();
 
-    loader::SetDeviceLoaderData set_loader_data_;
     int64_t created_;
     int64_t next_clock_reading_ = 0;
     std::shared_ptr<Monitor::Watch> watch_;

@@ -29,13 +29,11 @@ FIELDS = {
     | {"get_physical_device_proc_addr": "pfnNextGetPhysicalDeviceProcAddr"},
     ("DeviceLink", "VkLayerDeviceLink"): _LINK | {"get_device_proc_addr": "pfnNextGetDeviceProcAddr"},
     ("InstanceCreateInfo", "VkLayerInstanceCreateInfo"): _CREATE_INFO,
-    ("DeviceCreateInfo", "VkLayerDeviceCreateInfo"): _CREATE_INFO | {"set_loader_data": "u.pfnSetDeviceLoaderData"},
+    ("DeviceCreateInfo", "VkLayerDeviceCreateInfo"): _CREATE_INFO,
 }
 FACTS = [
     "kInterfaceVersion == CURRENT_LOADER_LAYER_INTERFACE_VERSION",
     "kLinkInfo == VK_LAYER_LINK_INFO",
-    "kDataCallback == VK_LOADER_DATA_CALLBACK",
-    "std::is_same_v<SetDeviceLoaderData, PFN_vkSetDeviceLoaderData>",
 ]
 
 
