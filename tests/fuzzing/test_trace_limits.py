@@ -6,7 +6,7 @@ import struct
 import pytest
 
 from support.oversized import Repeating, capped
-from support.synthetic import ORIGIN, Synthetic, chunk, fields, record, report_of
+from support.synthetic import ORIGIN, Synthetic, chain, chunk, fields, record, report_of
 from vkpulse.errors import VkpulseError
 from vkpulse.trace import reader
 from vkpulse.trace.writing import stream_header
@@ -127,6 +127,24 @@ print(Accumulator().advance(vkpulse.trace.open_trace(sys.argv[1]), 0, 2**57).dev
 """
     outcome = capped(path, code=code)
     assert (outcome.status, outcome.output) == (0, "1\n")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_clock_readings_that_all_have_one_time_do_not_make_ticks_take_none():
+    program = Synthetic(calibrated=False)
+    program.submit([program.work("a", 1000)], 0)
+    for tick in range(0, 500_000, 100_000):
+        program.add("Clock", time=ORIGIN, tick=tick, device=1)
+    assert report_of(program)["named"]["a"]["total_ns"] == 1000
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_work_without_a_grid_that_takes_no_time_gives_no_warning():
+    program = Synthetic()
+    steps = chain(program.work("small", 1000), program.work("empty", 0, groups=0))
+    for index in range(8):
+        program.submit(steps, index * 100_000)
+    assert report_of(program)["named"]["small"]["total_ns"] == 8000
 
 
 def test_record_that_overruns_its_chunk_is_damage():

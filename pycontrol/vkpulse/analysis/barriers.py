@@ -70,7 +70,7 @@ def _runs(trace: Trace, chosen: Bools, typical: Selection, gpu: int, titles: lis
     at_best = np.maximum.reduce(
         [
             np.maximum.reduceat(time[group], first),
-            np.add.reduceat((time * filled)[group], first),
+            np.add.reduceat(time[group] * filled[group], first),
             dispatches * _SHORTEST_LAUNCH,
         ]
     )

@@ -44,6 +44,11 @@ class Fit:
     uncertainty: int
 
 
+def is_period(nanoseconds: float) -> bool:
+    """Whether a clock can tick so."""
+    return 1e-3 < nanoseconds < 1e6
+
+
 def fit_clock(batches: TimedBatches, readings: Readings, period: float) -> Fit:
     end = None
     if len(readings.time):
@@ -90,7 +95,7 @@ def _checked_period(readings: Readings, ticks: Floats, stated: float) -> float:
         return stated
     # A clock that stops while the GPU sleeps is not a slow clock.
     steady = len(ticks) > 3 and np.allclose(np.diff(ticks) * elapsed / ticks[-1], np.diff(readings.time), rtol=0.02)
-    return elapsed / ticks[-1] if steady else stated
+    return elapsed / ticks[-1] if steady and is_period(elapsed / ticks[-1]) else stated
 
 
 def _calibrated_ends(batches: TimedBatches, readings: Readings, ticks: Floats, period: float) -> Floats:

@@ -1,13 +1,12 @@
 """Turns the decoder's batches and executions, which are in ticks, into tables in nanoseconds."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from vkpulse import _decoder
-from vkpulse.trace.clock import Readings, TimedBatches, fit_clock
+from vkpulse.trace.clock import Readings, TimedBatches, fit_clock, is_period
 from vkpulse.trace.ranks import distinct
 from vkpulse.trace.records import Records
 from vkpulse.trace.tables import NONE, BarrierGaps, Batches, Cells, Executions, Floats, Gpu, Ints
@@ -107,7 +106,7 @@ def _fit_devices(
     bits = np.minimum(records["Queue"].rows["timestamp_bits"], 64).astype(np.int64)[raw["queue"]]
     has_times = (raw["span"] != NONE) & (bits > 0)
     for row in distinct(device[has_times]).tolist():
-        if not (math.isfinite(stated_periods[row]) and 1e-3 < stated_periods[row] < 1e6):
+        if not is_period(stated_periods[row]):
             continue
         rows = np.flatnonzero(has_times & (device == row))
         own = raw[rows]
