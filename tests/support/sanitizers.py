@@ -1,5 +1,6 @@
 """Builds of the layer and the test programs with sanitizers."""
 
+import atexit
 import fcntl
 import os
 import shutil
@@ -16,8 +17,9 @@ import pytest
 from support.programs import ROOT, Programs, cmake
 from support.running import Outcome
 
-SUPPRESSIONS = ROOT / "tests" / "sanitizers"
+RACES, LEAKS = (ROOT / "tests" / "sanitizers" / name for name in ("races.supp", "leaks.supp"))
 SANITIZERS = {"address": "address,undefined", "thread": "thread"}
+_MORE_ADDRESS_OPTIONS = "detect_stack_use_after_return=1:verify_asan_link_order=0"
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,15 @@ def sanitized_build(name: str) -> SanitizedBuild:
     why_no_leak_check = _obstacle(flag, "detect_leaks=1")
     build = ROOT / "build" / f"sanitized-{name}"
     _build(build, flag)
-    variables = {
-        "ASAN_OPTIONS": f"detect_leaks={int(not why_no_leak_check)}:detect_stack_use_after_return=1",
-        "LSAN_OPTIONS": f"suppressions='{SUPPRESSIONS}/leaks.supp':print_suppressions=0",
+    programs = Programs(_write_launchers(build))
+    options = {
+        "ASAN_OPTIONS": f"detect_leaks={int(not why_no_leak_check)}:{_MORE_ADDRESS_OPTIONS}",
+        "LSAN_OPTIONS": f"suppressions='{LEAKS}':print_suppressions=0",
         "UBSAN_OPTIONS": "print_stacktrace=1",
-        "TSAN_OPTIONS": f"suppressions='{SUPPRESSIONS}/races.supp':atexit_sleep_ms=0:die_after_fork=0",
+        # A suppression needs both stacks of a race, and the driver's compiler soon fills a short history.
+        "TSAN_OPTIONS": f"suppressions='{RACES}':history_size=7:halt_on_error=1:atexit_sleep_ms=0",
     }
-    programs = Programs(_with_fixed_addresses(build))
+    variables = {name: f"{value}:log_path='{programs.folder}/report'" for name, value in options.items()}
     return SanitizedBuild(programs, build / "installed" / "share", variables, why_no_leak_check)
 
 
@@ -80,7 +84,7 @@ def _compile(build: Path, flag: str, *, unity: bool) -> None:
         "VKPULSE_HAS_STATIC_LIBSTDCXX": False,
     }
     cmake("-S", str(ROOT), "-B", str(build), *(f"-D{name}={value}" for name, value in settings.items()))
-    targets = ("vkpulse_layer", "scenarios", "interpreter", "misuse", "fault_layer")
+    targets = ("vkpulse_layer", "scenarios", "interpreter", "misuse", "workload", "fault_layer")
     cmake("--build", str(build), "--parallel", str(len(os.sched_getaffinity(0))), "--target", *targets)
 
 
@@ -94,18 +98,20 @@ def _launcher() -> tuple[str, ...]:
     return command if works else ()
 
 
-def _with_fixed_addresses(build: Path) -> Path:
-    """A copy of the folder of programs, in which each goes through the launcher."""
-    folder = build / "launchers"
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+def _write_launchers(build: Path) -> Path:
+    """A copy of the folder of programs, in which each is a script that starts the real one."""
+    folder = Path(tempfile.mkdtemp(prefix="launchers-", dir=build))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
     for file in (build / "bin").iterdir():
         if file.suffix:
             (folder / file.name).symlink_to(file)
-        else:
-            script = f'#!/bin/sh\nexec {" ".join(_launcher())} "${{0%/*}}/../bin/{file.name}" "$@"\n'
-            (folder / file.name).write_text(script)
-            (folder / file.name).chmod(0o755)
+            continue
+        # On the threads that serve controllers, standard error is /dev/null. The link leads to the program's.
+        (folder / file.name).write_text(
+            '#!/bin/sh\nln -sf /proc/$$/fd/2 "${0%/*}/report.$$"\n'
+            f'exec {" ".join(_launcher())} env LD_PRELOAD="$VKPULSE_TEST_PRELOAD" "${{0%/*}}/../bin/{file.name}" "$@"\n'
+        )
+        (folder / file.name).chmod(0o755)
     return folder
 
 

@@ -49,8 +49,10 @@ class Interpreter:
     def __enter__(self) -> "Interpreter":
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         self.process.kill()
+        if failure:
+            print("The program's output:", (self._output + self.process.stdout.readall()).decode(errors="replace"))
         self.process.__exit__(None, None, None)
 
     def run(self, program: Program, attendant: Attendant) -> Answers:
@@ -83,7 +85,7 @@ class Interpreter:
     def _exchange(self, attendant: Attendant, deadline: float) -> bool:
         """False at the end of the output."""
         if time.monotonic() > deadline:
-            raise TimeoutError(f"the program hangs\n{self._output.decode(errors='replace')}")
+            raise TimeoutError("the program hangs")
         attendant.poll()
         sink = [self.process.stdin] if self._input else []
         readable, writable, _ = select.select([self.process.stdout], sink, [], 0.02)
