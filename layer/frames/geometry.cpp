@@ -229,8 +229,11 @@ void Geometry::finish() {
     const std::scoped_lock lock(mutex_);
     if (std::ranges::any_of(errands_, &Errand::under_way)) device_.next.DeviceWaitIdle(device_.handle);
     harvest_locked();
-    // A lost device signals no fence.
-    for (Errand& errand : errands_) write(errand.passes, nullptr);
+    // A lost device signals no fence, and asking about one can fail.
+    for (Errand& errand : errands_) {
+        if (!errand.passes.empty() && !device_.lost()) note_no_resources();
+        write(errand.passes, nullptr);
+    }
 }
 
 void Geometry::program_exits() {

@@ -26,7 +26,7 @@ bool refuses(size_t size, void* caller) {
     if (plan == nullptr || offset_in_layer(caller) == 0) return false;
     if (plan->chooses("malloc")) return true;
     if (!plan->begun || plan->mode == Plan::Mode::Once) return false;
-    if ((given_back -= static_cast<int64_t>(size)) >= 0) return false;
+    if (given_back.fetch_sub(static_cast<int64_t>(size)) >= static_cast<int64_t>(size)) return false;
     given_back += static_cast<int64_t>(size);
     return true;
 }

@@ -86,7 +86,8 @@ class Refusals {
     void forget_if_reset(Arguments... arguments) {
         const std::scoped_lock lock(mutex_);
         [[maybe_unused]] const std::tuple all(arguments...);
-        if constexpr (Which == Command::ResetCommandPool) unended_.clear();
+        if constexpr (Which == Command::ResetCommandPool)
+            std::erase_if(unended_, [this](auto buffer) { return !helpers_.contains(buffer); });
         if constexpr (Which == Command::ResetCommandBuffer) unended_.erase(std::get<0>(all));
         if constexpr (Which == Command::AllocateCommandBuffers) unended_.erase(*std::get<2>(all));
     }
