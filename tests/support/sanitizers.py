@@ -19,7 +19,11 @@ from support.running import Outcome
 
 RACES, LEAKS = (ROOT / "tests" / "sanitizers" / name for name in ("races.supp", "leaks.supp"))
 SANITIZERS = {"address": "address,undefined", "thread": "thread"}
-_MORE_ADDRESS_OPTIONS = "detect_stack_use_after_return=1:verify_asan_link_order=0"
+# The leak check crashes now and then on its own guess at where a loaded library's thread-local storage lies.
+_ADDRESS_OPTIONS = "intercept_tls_get_addr=0:detect_stack_use_after_return=1:verify_asan_link_order=0"
+# A suppression needs both stacks of a race, and the driver's compiler soon fills a short history.
+# Some programs exit on purpose without joining their threads.
+_THREAD_OPTIONS = "history_size=7:report_thread_leaks=0:halt_on_error=1:atexit_sleep_ms=0"
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,10 @@ def sanitized_build(name: str) -> SanitizedBuild:
     _build(build, flag)
     programs = Programs(_write_launchers(build))
     options = {
-        "ASAN_OPTIONS": f"detect_leaks={int(not why_no_leak_check)}:{_MORE_ADDRESS_OPTIONS}",
+        "ASAN_OPTIONS": f"detect_leaks={int(not why_no_leak_check)}:{_ADDRESS_OPTIONS}",
         "LSAN_OPTIONS": f"suppressions='{LEAKS}':print_suppressions=0",
         "UBSAN_OPTIONS": "print_stacktrace=1",
-        # A suppression needs both stacks of a race, and the driver's compiler soon fills a short history.
-        "TSAN_OPTIONS": f"suppressions='{RACES}':history_size=7:halt_on_error=1:atexit_sleep_ms=0",
+        "TSAN_OPTIONS": f"suppressions='{RACES}':{_THREAD_OPTIONS}",
     }
     variables = {name: f"{value}:log_path='{programs.folder}/report'" for name, value in options.items()}
     return SanitizedBuild(programs, build / "installed" / "share", variables, why_no_leak_check)

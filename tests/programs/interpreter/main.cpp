@@ -27,7 +27,8 @@ World::World(Device& device, const std::string& rendering)
         grids.words[word] = word % 3 == 0 ? (word / 3) + 1 : 1;
     }
     if (rendering != "none") {
-        canvas.emplace(painter.emplace(device), rendering == "dynamic" ? Rendering::dynamic : Rendering::classic);
+        painter = std::make_unique<Worker>(device);
+        canvas = std::make_unique<Canvas>(*painter, rendering == "dynamic" ? Rendering::dynamic : Rendering::classic);
     }
 }
 

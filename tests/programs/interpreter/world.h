@@ -36,8 +36,8 @@ struct World {
     std::deque<Queue> queues;
     std::vector<Buffer> storages;
     Buffer grids;  // for indirect dispatches: (1, 1, 1), (2, 1, 1)...
-    std::optional<Worker> painter;
-    std::optional<Canvas> canvas;
+    std::unique_ptr<Worker> painter;
+    std::unique_ptr<Canvas> canvas;
     std::vector<Object> objects;
     std::optional<std::barrier<>> meeting;
 };
