@@ -28,8 +28,14 @@ SwapDesk::Report SwapDesk::handle(const protocol::Swap& request, std::string_vie
 
     if (order_->id == request.request) {
         heard_ = now_ns();
+        // Otherwise the program would wait out its deadline for an answer that is never taken.
+        if (request.size > protocol::Swap::kLargestAnswer) {
+            order_->open = false;
+            question_.clear();
+            changed_.notify_all();
+        }
         if (!question_.empty() && request.question == questions_ && request.offset == answer_.size() &&
-            request.size <= protocol::Swap::kLargestAnswer && request.offset + piece.size() <= request.size) {
+            request.offset + piece.size() <= request.size) {
             answer_.append(piece);
             answered_ = answer_.size() == request.size;
             if (answered_) question_.clear();

@@ -50,10 +50,10 @@ def test_malformed_substitute_never_reaches_the_driver(whole):
     assert events(swapping(whole))[-1] == "refused"
 
 
-def test_answer_beyond_the_limit_is_not_gathered():
+def test_answer_beyond_the_limit_ends_the_order_at_once():
     *steps, _ = swapping(b"")
     last = requests.request("Swap", answer(CODE), request=5, question=1, size=(64 << 20) + 1)
-    assert events([*steps, last])[-1] == "refused"
+    assert events([*steps, last, steps[0]])[-2:] == ["refused", "SwapStatus"]
 
 
 def test_program_works_on_through_a_stream_of_malformed_requests(system_runner):
