@@ -87,8 +87,10 @@ def _run(
         outcome = interpreter.end(attendant)
     assert_ended_well(outcome, setting)
     batches = defaultdict(list)
-    for program, answered in zip(programs, answers, strict=True):
-        assert answered.checksums == program.checksums, "the program's output differs from the model's"
+    for number, (program, answered) in enumerate(zip(programs, answers, strict=True)):
+        storages = {*answered.checksums, *program.checksums}
+        wrong = sorted(each for each in storages if answered.checksums.get(each) != program.checksums.get(each))
+        assert not wrong, f"the output of program {number} differs from the model's, in the storages {wrong}"
         for thread, own in program.batches.items():
             batches[answered.thread_ids[thread]] += own
     return batches
