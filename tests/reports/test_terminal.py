@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from support.synthetic import Synthetic, chain, text_of
 from vkpulse.analysis import analyse
 from vkpulse.reports.terminal import print_report
-from vkpulse.reports.text import duration, printable
+from vkpulse.text import duration, printable
 
 MS = 1_000_000
 

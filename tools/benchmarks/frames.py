@@ -9,9 +9,9 @@ from support.programs import build_programs
 from vkpulse.analysis.results import Report
 from vkpulse.reports.frame_findings import verdict
 from vkpulse.reports.frame_tables import geometry_rows
-from vkpulse.reports.text import duration
 from vkpulse.reports.vitals import memory_rows, sensor_sentence, vitals_findings
 from vkpulse.target.environment import profiling_environment
+from vkpulse.text import duration
 from vkpulse.trace import open_trace
 
 _PLANTED = {

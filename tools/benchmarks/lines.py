@@ -16,7 +16,7 @@ from support.probing import Gpu, Job, Outcome, open_gpu
 from vkpulse.analysis.lines import Inside, analyse_lines
 from vkpulse.probes.instrument import instrument
 from vkpulse.reports.lines import print_lines
-from vkpulse.reports.text import duration, size
+from vkpulse.text import duration, size
 
 TURNS = ["both", *["counts", "time", "original"] * 6, *["time", "original"] * 10]
 PLANTED = {"one": 0.1, "three": 0.3, "six": 0.6}

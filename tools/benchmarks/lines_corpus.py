@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.running import print_heading, print_row
 from support.corpus import BARE, EVERYTHING, Specimen, complaint, in_binary, in_trace, trouble
-from vkpulse.reports.text import size
+from vkpulse.text import size
 
 _ALL_VERSIONS = (("both", EVERYTHING), ("time", EVERYTHING), ("counts", EVERYTHING), ("both", BARE))
 

@@ -7,8 +7,8 @@ from typing import Any, TextIO
 from vkpulse.analysis.verdict import CONFIDENCE
 from vkpulse.benching.results import BenchResult, ResourceResult, VariantResult
 from vkpulse.reports.page import Page, Row
-from vkpulse.reports.text import counted, duration, grid, number, size
 from vkpulse.reports.verdicts import STYLES, change_text, floor_text, interval_text, ratio_text
+from vkpulse.text import counted, duration, grid, number, size
 
 SCHEMA = 1
 _MOST_WARNINGS = 8

@@ -5,7 +5,7 @@ from typing import Any, TextIO
 from vkpulse.analysis.board_verdict import SATURATED, BoardVerdict, ThreadLoad
 from vkpulse.reports.json_report import SCHEMA
 from vkpulse.reports.page import Page, Row
-from vkpulse.reports.text import counted, duration, percent, printable
+from vkpulse.text import counted, duration, percent, printable
 
 _MOST_THREADS = 8
 _LEAST_SHARE = 0.005

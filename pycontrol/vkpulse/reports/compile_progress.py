@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TextIO
 
 from vkpulse.compiling.children import Limits, Running, Watcher
-from vkpulse.reports.text import printable, size
+from vkpulse.text import printable, size
 
 _REDRAW_SECONDS = 0.1
 _FIRST_LINE_AFTER = 2

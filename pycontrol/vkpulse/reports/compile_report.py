@@ -17,7 +17,7 @@ from vkpulse.compiling.results import (
 )
 from vkpulse.compiling.verdicts import effect_on_driver
 from vkpulse.reports.page import Page, Row
-from vkpulse.reports.text import duration, number, percent, size
+from vkpulse.text import duration, number, percent, size
 
 _MOST_PASSES = 6
 _LONGEST_SYMBOL = 72

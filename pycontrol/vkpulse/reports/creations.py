@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vkpulse.analysis.creations import Creation, Creations
 from vkpulse.reports.page import Page, Row
-from vkpulse.reports.text import counted, duration
+from vkpulse.text import counted, duration
 
 _MOST_ROWS = 5
 _WORTH_A_TABLE = 10_000_000  # in all

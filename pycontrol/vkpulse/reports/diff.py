@@ -11,9 +11,9 @@ from vkpulse.analysis.diff.runs import Run
 from vkpulse.analysis.diff.shapes import ShapeKey
 from vkpulse.analysis.verdict import CONFIDENCE, Comparison
 from vkpulse.reports.page import Page, Row
-from vkpulse.reports.text import counted, duration, grid, number, printable, size
 from vkpulse.reports.verdicts import STYLES, change_text, floor_text
 from vkpulse.reports.vitals import vitals_differences
+from vkpulse.text import counted, duration, grid, number, printable, size
 
 _MOST_QUIET_KERNELS = 10
 _MOST_CHANGED_KERNELS = 60

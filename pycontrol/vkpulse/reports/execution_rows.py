@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vkpulse.analysis.arrays import rows_by_key
-from vkpulse.reports.text import printable
+from vkpulse.text import printable
 from vkpulse.trace.tables import ALONE, EXACT, NONE, Ints, Trace
 
 # A row is the start of its site's cells, its numbers, its queue's cells, and the rest of its site's.

@@ -3,8 +3,8 @@
 from vkpulse.analysis.barriers import ASSUMED_LANES
 from vkpulse.analysis.results import BubblePlace, DeviceResult, KernelResult, Report, Shape
 from vkpulse.reports.lost_devices import loss_sentence
-from vkpulse.reports.text import counted, duration, grid, percent, printable, size
 from vkpulse.reports.vitals import vitals_findings
+from vkpulse.text import counted, duration, grid, percent, printable, size
 
 _MOSTLY_IDLE = 0.7  # a utilisation below this makes idle time the finding
 _NOTABLE = 0.2

@@ -2,7 +2,7 @@
 
 from vkpulse.analysis.frame_results import Difference, FramesResult, ThreadUse
 from vkpulse.analysis.geometry import GeometryResult
-from vkpulse.reports.text import counted, duration, number, percent, printable, size
+from vkpulse.text import counted, duration, number, percent, printable, size
 
 NAMES = {"cpu": "CPU", "gpu": "GPU", "display": "display"}
 _MOST_VERTICES = 300_000

@@ -7,7 +7,7 @@ from vkpulse.analysis.frame_results import BOUNDS, FramesResult
 from vkpulse.analysis.geometry import Drawn, GeometryResult
 from vkpulse.reports.frame_findings import NAMES, difference_text, rate, thread_name
 from vkpulse.reports.page import Page, Row
-from vkpulse.reports.text import counted, duration, number, percent, size
+from vkpulse.text import counted, duration, number, percent, size
 from vkpulse.trace.tables import NONE
 
 Table = tuple[Row, list[Row]]

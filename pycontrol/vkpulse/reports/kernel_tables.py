@@ -6,7 +6,7 @@ from vkpulse.analysis.results import DeviceResult, KernelResult, LabelNode
 from vkpulse.reports.findings import shape_text
 from vkpulse.reports.nsight import nsight_advice
 from vkpulse.reports.page import Page, Row
-from vkpulse.reports.text import counted, duration, grid, number, percent, size
+from vkpulse.text import counted, duration, grid, number, percent, size
 
 _MOST_KERNELS = 20
 _MOST_SHAPES = 4

@@ -8,7 +8,7 @@ from vkpulse.analysis.lines.tables import idle_lanes
 from vkpulse.reports.lines_findings import finding, latency, method, place, tick_name
 from vkpulse.reports.lines_listing import heading, listing
 from vkpulse.reports.page import Page, Row
-from vkpulse.reports.text import number, percent
+from vkpulse.text import number, percent
 
 _MOST_ROWS = 8
 _MOST_LINES = 70

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from vkpulse.analysis.lines.results import Inside, Time
-from vkpulse.reports.text import counted, grid, number, percent
 from vkpulse.spirv.source_map import Location
+from vkpulse.text import counted, grid, number, percent
 
 _NOTABLE = 0.1
 _MOST_WAITS = 3

@@ -7,7 +7,7 @@ from itertools import groupby
 from rich.text import Text
 
 from vkpulse.analysis.lines.results import Inside, Line
-from vkpulse.reports.text import number, percent, printable
+from vkpulse.text import number, percent, printable
 
 _HEAT = ((0.5, "bold red"), (0.2, "red"), (0.05, "yellow"))  # by the part of the hottest line's
 _BLOCKS = " ▏▎▍▌▋▊▉█"

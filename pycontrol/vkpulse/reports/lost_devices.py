@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from vkpulse.analysis.lost_devices import BatchWork, DeviceLoss
-from vkpulse.reports.text import counted, duration, printable
+from vkpulse.text import counted, duration, printable
 
 if TYPE_CHECKING:
     from vkpulse.reports.page import Page

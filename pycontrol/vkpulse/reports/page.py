@@ -8,7 +8,7 @@ from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Span, Text
 
-from vkpulse.reports.text import printable
+from vkpulse.text import printable
 
 _WIDEST = 110
 _LONGEST_NAME = 200

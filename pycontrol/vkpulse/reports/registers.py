@@ -7,7 +7,7 @@ from vkpulse.analysis.occupancy import Occupancy
 from vkpulse.analysis.registers import Resources
 from vkpulse.executables import Value
 from vkpulse.reports.page import Page, Row
-from vkpulse.reports.text import counted, percent
+from vkpulse.text import counted, percent
 
 
 def usage_sentences(resources: Resources) -> list[str]:

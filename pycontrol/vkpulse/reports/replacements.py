@@ -6,8 +6,8 @@ from vkpulse.analysis.results import KernelResult, Replacement
 from vkpulse.analysis.verdict import CONFIDENCE, FLOOR
 from vkpulse.reports.findings import shape_text
 from vkpulse.reports.page import Page, Row
-from vkpulse.reports.text import duration
 from vkpulse.reports.verdicts import STYLES, change_text, floor_text, interval_text, ratio_text
+from vkpulse.text import duration
 
 
 def replacement_details(page: Page, kernel: KernelResult) -> None:

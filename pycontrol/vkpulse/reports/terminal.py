@@ -11,8 +11,8 @@ from vkpulse.reports.creations import creation_table
 from vkpulse.reports.findings import advice, cost_sentence, finding, warnings
 from vkpulse.reports.lost_devices import loss_sentence, print_loss
 from vkpulse.reports.page import Page
-from vkpulse.reports.text import counted, duration
 from vkpulse.reports.vitals import vitals_table
+from vkpulse.text import counted, duration
 
 _TABLES = (
     kernel_tables.kernel_table,

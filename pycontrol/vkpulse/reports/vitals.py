@@ -4,7 +4,7 @@ from typing import Any
 
 from vkpulse.analysis.vitals import HeapUse, SensorRange, VitalsResult
 from vkpulse.reports.page import Page, Row
-from vkpulse.reports.text import percent, size
+from vkpulse.text import percent, size
 
 _PROPERTIES = {0x01: "device", 0x02: "host-visible", 0x04: "coherent", 0x08: "cached", 0x10: "lazy", 0x20: "protected"}
 _OFTEN = 0.1

@@ -4,7 +4,7 @@ from vkpulse.analysis.results import DeviceResult
 from vkpulse.reports.findings import cause_of
 from vkpulse.reports.kernel_tables import members_text
 from vkpulse.reports.page import Page, Row
-from vkpulse.reports.text import counted, duration, number
+from vkpulse.text import counted, duration, number
 
 _NEGLIGIBLE = 0.001
 _MOST_RUNS = 3

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
-from vkpulse.reports.text import size
+from vkpulse.text import size
 from vkpulse.trace.tables import Kernel
 from vkpulse.tui.errand import Errand
 from vkpulse.tui.state import Activity, Notice

@@ -6,7 +6,7 @@ import numpy as np
 from rich.text import Text
 
 from vkpulse.analysis.snapshot import DeviceFigures
-from vkpulse.reports.text import duration, number, percent
+from vkpulse.text import duration, number, percent
 from vkpulse.trace.tables import Floats
 from vkpulse.tui.canvas import Canvas
 from vkpulse.tui.drawing import area, latest, resampled

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from vkpulse.errors import VkpulseError
-from vkpulse.reports.text import printable
 from vkpulse.target.launcher import why_no_trace
 from vkpulse.target.process import why_not_started
+from vkpulse.text import printable
 
 _BYTES_KEPT = 256 * 1024
 _LINES_KEPT = 2000

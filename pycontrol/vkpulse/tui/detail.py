@@ -6,7 +6,7 @@ from rich.text import Text
 from vkpulse.analysis.results import DeviceResult
 from vkpulse.analysis.snapshot import KernelFigures
 from vkpulse.reports.findings import shape_text
-from vkpulse.reports.text import duration, grid, number, percent
+from vkpulse.text import duration, grid, number, percent
 from vkpulse.tui.canvas import Pane
 from vkpulse.tui.drawing import bars, beside, fitted, kernel_colour, shown, spread_out
 from vkpulse.tui.table import compile_text, mark

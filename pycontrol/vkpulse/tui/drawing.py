@@ -7,7 +7,7 @@ import numpy as np
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from vkpulse.reports.text import printable
+from vkpulse.text import printable
 from vkpulse.trace.tables import Floats
 
 UNKNOWN = "·"

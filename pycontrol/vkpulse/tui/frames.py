@@ -7,8 +7,8 @@ from vkpulse.analysis.frame_results import BOUNDS, FramesResult
 from vkpulse.reports.frame_findings import NAMES, frame_advice, geometry_advice
 from vkpulse.reports.frame_tables import geometry_rows, scope_sentence, spread_rows, thread_rows, worst_sentences
 from vkpulse.reports.page import Row, table_lines
-from vkpulse.reports.text import duration
 from vkpulse.reports.vitals import memory_rows, sensor_sentence, vitals_findings
+from vkpulse.text import duration
 from vkpulse.trace.tables import NONE
 from vkpulse.tui.canvas import Pane
 from vkpulse.tui.state import Scene

@@ -9,7 +9,7 @@ from vkpulse.reports.lines import tables
 from vkpulse.reports.lines_findings import finding, latency, method
 from vkpulse.reports.lines_listing import heading, listing
 from vkpulse.reports.page import table_lines
-from vkpulse.reports.text import printable
+from vkpulse.text import printable
 from vkpulse.trace.tables import Kernel
 from vkpulse.tui.canvas import ScrollingPane
 from vkpulse.tui.state import Scene

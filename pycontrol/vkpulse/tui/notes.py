@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from vkpulse.reports.findings import advice, cost_sentence, warnings
-from vkpulse.reports.text import counted
+from vkpulse.text import counted
 from vkpulse.tui.canvas import Pane
 from vkpulse.tui.state import Scene
 

@@ -7,7 +7,7 @@ from rich.text import Text
 from vkpulse.analysis.registers import resources_of
 from vkpulse.executables import Executable
 from vkpulse.reports.registers import assembly_lines, usage_sentences, value_text
-from vkpulse.reports.text import printable
+from vkpulse.text import printable
 from vkpulse.trace.tables import Kernel
 from vkpulse.tui.canvas import ScrollingPane
 from vkpulse.tui.drawing import fitted, shown

@@ -8,7 +8,7 @@ from vkpulse.analysis.frame_results import FramesResult
 from vkpulse.analysis.snapshot import DeviceFigures
 from vkpulse.reports.findings import finding
 from vkpulse.reports.frame_findings import verdict
-from vkpulse.reports.text import counted, duration, number, printable
+from vkpulse.text import counted, duration, number, printable
 from vkpulse.tui.canvas import Canvas
 from vkpulse.tui.drawing import shown
 from vkpulse.tui.frames import frames_of

@@ -11,7 +11,7 @@ from textual.message import Message
 
 from vkpulse.analysis.phase import matches
 from vkpulse.analysis.snapshot import KernelFigures
-from vkpulse.reports.text import duration, grid, number, percent
+from vkpulse.text import duration, grid, number, percent
 from vkpulse.tui.canvas import Canvas
 from vkpulse.tui.charts import rate_text
 from vkpulse.tui.drawing import fitted, kernel_colour, latest, meter, resampled, shown, sparkline

@@ -5,7 +5,7 @@ from rich.text import Text
 from textual import events
 
 from vkpulse.analysis.lanes import Lanes, Spans, columns_of
-from vkpulse.reports.text import duration
+from vkpulse.text import duration
 from vkpulse.tui.canvas import Pane
 from vkpulse.tui.state import Scene
 from vkpulse.tui.timeline_rows import bubble_row, depth_of, overview_row, queue_rows, ruler

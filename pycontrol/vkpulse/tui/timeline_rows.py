@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from vkpulse.analysis.lanes import CAUSES, Columns, Lanes
-from vkpulse.reports.text import duration
+from vkpulse.text import duration
 from vkpulse.trace.tables import NONE, Ints
 from vkpulse.tui.drawing import block, fitted, kernel_colour, shown
 

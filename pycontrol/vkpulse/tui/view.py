@@ -14,7 +14,7 @@ from textual.message import Message
 from textual.widgets import Footer, Static
 
 from vkpulse.analysis.lines import Inside
-from vkpulse.reports.text import printable
+from vkpulse.text import printable
 from vkpulse.trace.tables import Kernel, Mode
 from vkpulse.tui.canvas import Canvas, Pane, ScrollingPane
 from vkpulse.tui.charts import BusyChart, SubmitChart

@@ -7,7 +7,7 @@ import numpy as np
 from vkpulse.analysis.frame_results import BOUNDS, CPU, FramesResult
 from vkpulse.analysis.load import even_edges, load_of
 from vkpulse.analysis.report import Study
-from vkpulse.reports.text import duration
+from vkpulse.text import duration
 from vkpulse.trace.tables import NONE, Floats, Ints
 
 Chart = dict[str, Any]

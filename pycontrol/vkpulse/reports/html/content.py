@@ -16,8 +16,8 @@ from vkpulse.reports.html.charts import Chart, frame_chart, histogram, load_char
 from vkpulse.reports.html.source import InsideView, inside_view
 from vkpulse.reports.insides import inside_details, register_overview
 from vkpulse.reports.page import Page, Row
-from vkpulse.reports.text import counted, duration, percent
 from vkpulse.reports.vitals import vitals_table
+from vkpulse.text import counted, duration, percent
 from vkpulse.trace.tables import Ints
 
 _MOST_KERNELS = 200

@@ -16,7 +16,7 @@ from vkpulse.files import replacing
 from vkpulse.reports.findings import cost_sentence, warnings
 from vkpulse.reports.html.blocks import Listing, Table
 from vkpulse.reports.html.content import device_view, frames_view
-from vkpulse.reports.text import printable
+from vkpulse.text import printable
 from vkpulse.trace.tables import Trace
 
 _FOLDER = Path(__file__).parent

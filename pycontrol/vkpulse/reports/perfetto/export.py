@@ -18,7 +18,7 @@ from vkpulse.reports.perfetto.frames import write_frames
 from vkpulse.reports.perfetto.processes import write_process
 from vkpulse.reports.perfetto.queues import QueueTracks
 from vkpulse.reports.perfetto.writer import Look, Writer
-from vkpulse.reports.text import duration
+from vkpulse.text import duration
 from vkpulse.trace.tables import NONE, Trace
 
 

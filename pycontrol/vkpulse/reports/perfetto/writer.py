@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as pb
 
-from vkpulse.reports.text import printable
+from vkpulse.text import printable
 from vkpulse.trace.tables import Floats, Ints
 
 END = -1  # in place of a look: the innermost slice ends
