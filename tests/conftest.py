@@ -1,5 +1,7 @@
 """Fixtures for every test that runs a Vulkan program."""
 
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("support")
@@ -7,6 +9,11 @@ pytest.register_assert_rewrite("support")
 from support.drivers import DRIVERS, Driver, system_driver  # noqa: E402
 from support.programs import Programs, build_programs  # noqa: E402
 from support.running import TIMING_MODES, Runner  # noqa: E402
+
+
+def pytest_configure() -> None:
+    """A shell starts background jobs with SIGINT ignored, and the commands under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
