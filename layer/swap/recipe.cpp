@@ -13,7 +13,7 @@ constexpr uint32_t kFlagsOfTheCall = VK_PIPELINE_CREATE_DERIVATIVE_BIT |
                                      VK_PIPELINE_CREATE_EARLY_RETURN_ON_FAILURE_BIT;
 
 template <typename Handle, typename Destroy>
-Shared<Handle> share(Handle handle, Destroy destroy) {
+Shared<Handle> share(Handle handle, const Destroy& destroy) {
     const Handle* boxed = nullptr;
     try {
         boxed = new Handle(handle);
