@@ -16,6 +16,7 @@ OPTION = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 ALL_OPTIONS = {option for verb in (VKPULSE, *VKPULSE.commands.values()) for option in options_of(verb)}
 OF_OTHER_PROGRAMS = {
     "--args",
+    "--ignore",
     "--limit-to-submits",
     "--no-buildid",
     "--no-buildid-cache",
