@@ -22,6 +22,7 @@ from support.programs import ROOT
 pytestmark = pytest.mark.packaging
 
 LIBRARY = "libVkLayer_vkpulse.so"
+SAMPLER = "vkpulse-sample"
 
 
 def check(*command, cwd=None):
@@ -70,8 +71,9 @@ def test_wheel_built_from_the_source_distribution(tmp_path, checkout):
     (wheel,) = tmp_path.glob(f"dist/vkpulse-{vkpulse.__version__}-*.whl")
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
-    assert {Path(name).parts[0] for name in names} == {"vkpulse", f"vkpulse-{vkpulse.__version__}.dist-info"}
-    assert {LIBRARY, "py.typed", "LICENSE"} <= {Path(name).name for name in names}
+    release = f"vkpulse-{vkpulse.__version__}"
+    assert {Path(name).parts[0] for name in names} == {"vkpulse", f"{release}.data", f"{release}.dist-info"}
+    assert {LIBRARY, SAMPLER, "py.typed", "LICENSE"} <= {Path(name).name for name in names}
     install_and_profile(tmp_path, wheel, checkout)
 
 
@@ -83,7 +85,8 @@ def test_plain_cmake_installs_a_layer_that_can_be_moved(tmp_path, checkout):
     (tmp_path / "prefix").rename(moved)
     shutil.rmtree(build)
 
-    files = sorted(path for path in moved.rglob("*") if path.is_file())
+    sampler, *files = sorted(path for path in moved.rglob("*") if path.is_file())
+    assert sampler == moved / "bin" / SAMPLER
     assert [path.name for path in files] == [LIBRARY, "VkLayer_vkpulse.json", "VkLayer_vkpulse.json"]
     assert json.loads(files[1].read_text())["layer"]["description"].endswith(vkpulse.__version__)
     needed = re.findall(r"Shared library: \[(.*)\]", check("readelf", "--dynamic", files[0]))
