@@ -41,7 +41,7 @@ def test_an_output_that_lacks_some_dispatches_is_noticed(system_runner):
     programs = generate_process(0, Setting())
     for program in programs:
         program.lines = [line for line in program.lines if " dispatch-indirectly " not in line]
-    with pytest.raises(AssertionError, match="output of program . differs"):
+    with pytest.raises(AssertionError, match=r"output of program \d differs"):
         run_bare(system_runner, programs)
 
 
