@@ -42,6 +42,7 @@ def shell(tmp_path, write):
     return Shell(tmp_path)
 
 
+@pytest.mark.quiet
 def test_much_more_work_is_called_slower(shell):
     result = shell.vkpulse("bench", "a.comp", "-D", "ROUNDS=100,30000", "--groups", "32", "--json")
     found = json.loads(result.stdout)
@@ -70,6 +71,7 @@ def test_a_compile_error_shows_the_compilers_message(shell):
     assert "'ROUNDS' : undeclared identifier" in line
 
 
+@pytest.mark.quiet
 def test_a_shader_that_hangs_ends_in_an_error(shell):
     line = error_line(shell.vkpulse("bench", *HANGING, "--timeout", "3"))
     assert "gave up on running a.comp after 3 s" in line

@@ -17,6 +17,7 @@ def save(path, takes):
     path.write_bytes(program.to_bytes())
 
 
+@pytest.mark.quiet
 def test_a_real_programs_edited_kernel_is_found_slower(shell, programs):
     for name, rounds in (("old.vkp", "300"), ("new.vkp", "30000")):
         options = ("--rounds", rounds, "--dispatches", "3", "--submits", "40")

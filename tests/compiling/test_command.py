@@ -55,6 +55,7 @@ def test_an_ordinary_shader_has_every_stage_and_pass_and_no_finding(shell):
     assert counts == {count_instructions(optimised.stdout)}
 
 
+@pytest.mark.quiet
 def test_confirm_measures_the_saving_when_the_driver_never_finishes(shell):
     path = path_with(shell, "glslc")
     result = shell.vkpulse("compile", SHADERS / "waves.vert", "-DWAVES=1000", "--confirm", "--timeout", "5", env=path)
@@ -90,6 +91,7 @@ def test_the_findings_come_before_the_slow_stage_and_an_interrupt_keeps_what_is_
     assert not any(shell.temporary.iterdir())
 
 
+@pytest.mark.quiet
 def test_perf_names_the_drivers_library(shell):
     probe = ["perf", "record", "-e", "cpu-clock:u", "-o", os.devnull, "true"]
     if not shutil.which("perf") or shell.run(*probe).returncode:

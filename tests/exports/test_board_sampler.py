@@ -93,6 +93,7 @@ def judged(folder, content):
     return samples and board_json(judge_board(samples))
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize(("bound", "gpu_share"), [("cpu", 0.09), ("gpu", 0.97)])
 def test_planted_bottleneck_is_found(board, shell, bound, gpu_share):
     name = f"ui-{os.urandom(4).hex()}-is-long"

@@ -18,6 +18,7 @@ def frames_of(runner, scenario, timing="auto", faults=()):
     return profile.report["frames"]
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("faults", [(), ("no-timestamps", "no-calibration")], ids=["timestamps", "none"])
 @pytest.mark.parametrize(("planted", "bound"), [("cpu", "cpu"), ("gpu", "gpu"), ("polled-gpu", "gpu")])
 def test_verdict(system_runner, planted, bound, faults):
@@ -45,11 +46,13 @@ def test_labels_mark_nothing_unless_asked(system_runner):
     assert system_runner.profile("frames cpu begin 3", "auto").report["frames"] is None
 
 
+@pytest.mark.quiet
 def test_idle_program_is_not_slow(system_runner):
     frames = frames_of(system_runner, "idle insert 4")
     assert (frames["idle"], frames["bound"]) == (True, None)
 
 
+@pytest.mark.quiet
 def test_worst_frame_shows_its_compile_and_upload(system_runner):
     worst = frames_of(system_runner, "hitch queue 12", "barriers")["worst"]
     hitch = next(frame for frame in worst if frame["number"] == 6)
@@ -58,18 +61,21 @@ def test_worst_frame_shows_its_compile_and_upload(system_runner):
     assert differences.keys() >= {"compiling_ns", "cpu_ns"}
 
 
+@pytest.mark.quiet
 def test_work_on_another_thread_is_found(system_runner):
     frames = frames_of(system_runner, "thread insert 25")
     assert (frames["bound"], frames["paced"], frames["threads"][0]["name"]) == ("cpu", False, "layout")
     assert frames["cpu_ns"]["median"] > 10 * MS > frames["thread_cpu_ns"]["median"]
 
 
+@pytest.mark.quiet
 def test_run_takes_the_label(system_runner):
     command = system_runner.command("frames cpu begin 5")
     outcome = vkpulse("run", "--frame-label", "frame*", "--", *command, environment=system_runner.environment())
     assert "fps, limited by the CPU" in outcome.output
 
 
+@pytest.mark.quiet
 def test_late_controller_and_recorder_get_frames_threads_and_memory(system_runner):
     with Stage(system_runner) as stage:
         stage.start(system_runner.command("frames cpu insert 100000"), **BY_LABEL)
@@ -82,6 +88,7 @@ def test_late_controller_and_recorder_get_frames_threads_and_memory(system_runne
             assert sum(heap["used_bytes"] for heap in report["devices"][0]["memory"]) >= 8_000_000
 
 
+@pytest.mark.quiet
 def test_window_that_waits_for_a_display(system_runner, tmp_path):
     if not (shutil.which("vkcube") and shutil.which("xvfb-run")):
         pytest.skip("vkcube or xvfb-run is not installed; tools/test installs them")

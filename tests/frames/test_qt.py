@@ -25,6 +25,7 @@ def scene(system_runner, tmp_path):
     return profile
 
 
+@pytest.mark.quiet
 def test_painted_item_is_limited_by_the_cpu_and_uploads(scene):
     frames = scene("painted", 20)["frames"]
     assert (frames["bound"], frames["paced"]) == ("cpu", False)
@@ -34,6 +35,7 @@ def test_painted_item_is_limited_by_the_cpu_and_uploads(scene):
     assert "QQuickPaintedItem" in " ".join(frames["advice"])
 
 
+@pytest.mark.quiet
 def test_layers_are_offscreen_passes(scene, system_runner):
     layered, plain = scene("layers", 15), scene("plain", 15)
     assert [report["frames"]["offscreen_passes"]["median"] for report in (layered, plain)] == [6, 0]
@@ -44,6 +46,7 @@ def test_layers_are_offscreen_passes(scene, system_runner):
         assert "layer.enabled" in " ".join(layered["frames"]["advice"])
 
 
+@pytest.mark.quiet
 def test_script_holds_up_the_main_thread(scene):
     frames = scene("script", 20)["frames"]
     assert (frames["bound"], frames["paced"], frames["threads"][0]["is_main"]) == ("cpu", False, True)
@@ -53,5 +56,6 @@ def test_each_clip_is_a_draw(scene):
     assert scene("clips", 6)["frames"]["draws"]["median"] == 300
 
 
+@pytest.mark.quiet
 def test_blinking_cursor_is_idle(scene):
     assert scene("blinking", 6)["frames"]["idle"]

@@ -2,21 +2,28 @@
 
 import pytest
 
-from support.running import Runner
+from support.running import Profile, Runner
 
 PLANTED_GAP_NS = 200_000_000
 
 
+def shortest(profile: Profile, kernel: str) -> int:
+    """Waiting for a core only ever adds time, and can add the same to most executions."""
+    return min(span.end_ns - span.start_ns for span in profile.spans if span.name == kernel)
+
+
+@pytest.mark.quiet
 def test_kernels_rank_by_their_planted_cost(runner: Runner, timing: str) -> None:
-    kernels = runner.profile("planted", timing).kernels
-    assert kernels["one"]["median_ns"] < kernels["three"]["median_ns"] < kernels["six"]["median_ns"]
+    profile = runner.profile("planted 20 5000", timing)
+    assert shortest(profile, "one") < shortest(profile, "three") < shortest(profile, "six")
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("timing", ["each", "auto"])
 def test_overlapping_pair_is_told_apart_by_times_alone(runner: Runner, timing: str) -> None:
     profile = runner.profile("overlapping-pair", timing)
     assert profile.counts == {"light": 20, "heavy": 20}
-    assert profile.kernels["heavy"]["median_ns"] > 3 * profile.kernels["light"]["median_ns"]
+    assert shortest(profile, "heavy") > 3 * shortest(profile, "light")
 
 
 def test_overlapping_pair_shares_one_span_between_barriers(runner: Runner) -> None:
@@ -35,6 +42,7 @@ def test_kernel_splits_into_shapes_by_grid(runner: Runner, timing: str) -> None:
     ]
 
 
+@pytest.mark.quiet
 def test_kernel_splits_by_the_push_constant_that_sets_its_cost_and_not_by_a_counter(
     runner: Runner, timing: str
 ) -> None:
@@ -42,6 +50,7 @@ def test_kernel_splits_by_the_push_constant_that_sets_its_cost_and_not_by_a_coun
     assert [shape["count"] for shape in sorted(shapes, key=lambda shape: shape["median_ns"])] == [60, 30]
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("cause", ["cpu", "semaphore"])
 def test_longest_bubble_has_the_planted_cause(runner: Runner, cause: str, timing: str) -> None:
     longest = runner.profile(f"bubble {cause}", timing).report["bubbles"][0]

@@ -58,6 +58,7 @@ def test_command_that_the_layer_does_not_know_runs_in_every_submit(runner: Runne
     assert profile.counts["known"] == 20
 
 
+@pytest.mark.quiet
 def test_spans_stay_in_order_when_timestamps_wrap_at_32_bits(runner: Runner) -> None:
     submits = 80
     case = Case(f"service 10 {submits}", submits, ("decode", "infer", "encode") * submits)

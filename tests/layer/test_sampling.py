@@ -41,11 +41,13 @@ def test_other_modes_time_all_of_a_long_run(runner: Runner, timing: str) -> None
     assert {name: kernel["timed"] for name, kernel in kernels.items()} == LONG_RUNS["rare-and-late"]
 
 
+@pytest.mark.quiet
 def test_sampling_does_not_lock_on_to_a_period(runner: Runner) -> None:
     profile = runner.profile("periodic 2000", "auto", variables={"VKPULSE_BUDGET": "5"})
     assert timed_in_last_half(profile) == set(LONG_RUNS["periodic"])
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize(("scenario", "kernel"), [("reuse 6000", "first"), ("uploads-then-reuse 10000", "steady")])
 def test_reused_buffer_is_mostly_untimed_but_still_sampled(runner: Runner, scenario: str, kernel: str) -> None:
     profile = runner.profile(scenario, "auto", variables={"VKPULSE_BUDGET": "5"})
@@ -53,6 +55,7 @@ def test_reused_buffer_is_mostly_untimed_but_still_sampled(runner: Runner, scena
     assert kernel in timed_in_last_half(profile)
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("how", ["begin", "reset-pool", "allocate"])
 def test_flagless_buffers_that_run_once_stop_being_recorded_twice(system_runner: Runner, how: str) -> None:
     """Only samples still get a twin, and about 900 of them are the opening credit's."""
@@ -76,6 +79,7 @@ def test_late_kernel_in_a_reusable_secondary_is_timed(system_runner: Runner) -> 
     assert profile.kernels["late"]["timed"] == 1
 
 
+@pytest.mark.quiet
 def test_buffer_kept_against_the_forecast_is_sampled_within_the_budget(system_runner: Runner) -> None:
     late = system_runner.profile("surprise kept", "auto").kernels["late"]
     assert late["count"] == 2000

@@ -46,6 +46,7 @@ def test_lines_of_a_kernel_that_runs_once_are_counted_and_timed(launch):
     assert "Inside three:" in vkpulse("report", profile.trace, "--kernel", "three").output
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize(
     ("scenario", "options", "invocations", "rounds"),
     [
@@ -75,15 +76,18 @@ def test_a_choice_that_comes_to_nothing_is_explained(launch, options, cause):
     assert profile.counts["three"] == 4
 
 
+@pytest.mark.quiet
 def test_a_replacement_with_a_twentieth_of_the_work_is_never_called_slower(launch, tmp_path):
     shader = edited_mix(tmp_path, LOOP, "i < rounds + extra_rounds / DIVISOR")
     options = "--replace", f"pushed={shader}", "-D", "DIVISOR=20", "--push", "extra_rounds=10000"
     profile = launch("shapes-by-push-constant", *options)
     assert profile.status == 0, profile.output
     assert "the program really gets its results" in profile.output
-    (result,) = profile.report["replacements"]
-    assert (result["name"], result["groups"], result["count"]) == ("pushed", [8, 1, 1], 28)
-    assert result["verdict"] in {"faster", "unclear"}
+    # If the machine's speed changes on the way, the scenario's counter explains that, and splits the shape.
+    results = profile.report["replacements"]
+    assert sum(result["count"] for result in results) == 28
+    assert {(result["name"], *result["groups"]) for result in results} == {("pushed", 8, 1, 1)}
+    assert {result["verdict"] for result in results} <= {"faster", "unclear"}
 
 
 @pytest.mark.parametrize(
@@ -144,6 +148,7 @@ def service(runner, **variables):
                 process.kill()
 
 
+@pytest.mark.quiet
 def test_a_running_program_gets_probes_and_then_a_replacement(system_runner, tmp_path):
     trace = tmp_path / "service.vkp"
     with service(system_runner, VKPULSE_LINES="1") as endpoint:
