@@ -9,8 +9,8 @@ from support.running import Runner
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_program_is_unharmed_and_its_work_is_counted_and_timed(runner: Runner, case: Case, timing: str) -> None:
-    bare = runner.bare(case.scenario, validate=True)
-    profile = runner.profile(case.scenario, timing, validate=True)
+    bare = runner.bare(case.scenario, validate=True, faults=case.faults_for(runner))
+    profile = runner.profile(case.scenario, timing, validate=True, faults=case.faults_for(runner))
     assert_unharmed(profile, bare)
     assert_known_answer(profile, case, timing)
 

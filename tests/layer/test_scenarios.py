@@ -19,7 +19,7 @@ def _needs_validation(runner: Runner) -> None:
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_scenario_is_valid_without_the_layer(runner: Runner, case: Case) -> None:
-    bare = runner.bare(case.scenario, validate=True)
+    bare = runner.bare(case.scenario, validate=True, faults=case.faults_for(runner))
     assert (bare.status, len(bare.checksums)) == (0, 1), bare.output
     # Validation takes atomic additions from two queues for a race.
     excused = {"SYNC-HAZARD-WRITE-RACING-WRITE"} if case.scenario == "pending-on-two-queues" else set()

@@ -54,9 +54,8 @@ def test_a_leak_is_found(sanitized):
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_scenario(sanitized, sanitizer, case):
     runner = sanitized(sanitizer, "newer" if case.scenario in NEEDS_NEWER_DRIVER else "system")
-    faults = {"queues": ["many-queues"], "transfer-queue": ["transfer-only"]}.get(case.scenario, [])
     for timing in TIMING_MODES:
-        assert_clean(profile := runner.profile(case.scenario, timing, faults=faults))
+        assert_clean(profile := runner.profile(case.scenario, timing, faults=case.faults_for(runner)))
         assert_counted_exactly(profile, case)
 
 
@@ -78,7 +77,7 @@ def test_unusual_process(sanitized, sanitizer, scenario):
 @pytest.mark.parametrize("seed", range(5000, 5000 + 12 * PROGRAMS_PER_PROCESS, PROGRAMS_PER_PROCESS))
 def test_generated_programs(sanitized, sanitizer, seed):
     runner = sanitized(sanitizer)
-    run_profiled(runner, generate_process(seed, draw_setting(seed, on_lavapipe=True)), runner.new_trace())
+    run_profiled(runner, generate_process(seed, draw_setting(seed)), runner.new_trace())
 
 
 @pytest.mark.parametrize("controller", ["early", "late", "lines"])

@@ -14,13 +14,13 @@ SETTINGS = {
     "switching": Setting(queues=2, timing="each", switches=True, controller="late"),
     "lines": Setting(queues=2, controller="lines"),
     "1.0": Setting(device="1.0", queues=2, rendering="classic", switches=True, gates=False),
-    "transfer": Setting(device="transfer", queues=2, timing="each", gates=False),
+    "transfer": Setting(device="transfer", queues=2, timing="each"),
 }
 
 
 @pytest.mark.parametrize("seed", range(0, 30 * PROGRAMS_PER_PROCESS, PROGRAMS_PER_PROCESS))
 def test_programs_do_what_the_model_says(runner, seed):
-    setting = draw_setting(seed, on_lavapipe=runner.is_lavapipe)
+    setting = draw_setting(seed)
     run_profiled(runner, generate_process(seed, setting), runner.new_trace())
 
 

@@ -3,10 +3,18 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from support.running import Runner
+
 PASS = "<pass>"
 """Stands for any render pass: the scenarios do not name theirs."""
 
 IMAGE_BYTES = 4096
+
+_MADE_UP_QUEUES = {
+    "queues": ("many-queues",),
+    "pending-on-two-queues": ("many-queues",),
+    "transfer-queue": ("transfer-only",),
+}
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,10 @@ class Case:
     """Total bytes, by the name of the copy."""
     one_queue: bool = True
     """Whether all the work is on one queue, from one thread. Otherwise it has no order."""
+
+    def faults_for(self, runner: Runner) -> tuple[str, ...]:
+        """The fault layer makes up the queues that lavapipe lacks."""
+        return _MADE_UP_QUEUES.get(self.scenario, ()) if runner.is_lavapipe else ()
 
     @property
     def counts(self) -> dict[str, int]:

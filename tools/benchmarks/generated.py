@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
@@ -14,12 +15,14 @@ import pytest
 
 from support.drivers import DRIVERS
 from support.generated.generator import PROGRAMS_PER_PROCESS, generate_process
+from support.generated.model import Program
 from support.generated.setting import draw_setting
 from support.generated.trial import fit_for_validation, run_bare, run_profiled
 from support.programs import build_programs
 from support.running import Runner
 
 _LONGEST_COMPLAINT = 3000
+_REPEATS = 20
 
 
 @cache
@@ -27,9 +30,27 @@ def _runner(driver: str) -> Runner:
     return Runner(build_programs(), DRIVERS[driver](), Path(tempfile.gettempdir()))
 
 
+def _failures(attempt: Callable[[], None]) -> int:
+    failures = 0
+    for _ in range(_REPEATS):
+        try:
+            attempt()
+        except AssertionError:
+            failures += 1
+    return failures
+
+
+def _whose_fault(runner: Runner, programs: list[Program]) -> str:
+    """A race shows only now and then, so one bare run would clear nobody."""
+    with tempfile.TemporaryDirectory(prefix="vkpulse-generated-") as scratch:
+        with_layer = _failures(lambda: run_profiled(runner, programs, Path(scratch, "again.vkp")))
+    without = _failures(lambda: run_bare(runner, programs))
+    return f"In {_REPEATS} more runs each, it failed {with_layer} times with the layer and {without} times without."
+
+
 def _try_process(options: argparse.Namespace, seed: int) -> Counter[str]:
     runner = _runner(options.driver)
-    setting = draw_setting(seed, on_lavapipe=runner.is_lavapipe)
+    setting = draw_setting(seed)
     programs = generate_process(seed, fit_for_validation(runner, setting) if options.validate else setting)
     try:
         with tempfile.TemporaryDirectory(prefix="vkpulse-generated-") as scratch:
@@ -44,6 +65,8 @@ def _try_process(options: argparse.Namespace, seed: int) -> Counter[str]:
     except Exception as error:
         print(f"FAILED: --first-seed {seed} --count {len(programs)}, in {programs[0].setting}")
         print(f"{type(error).__name__}: {error}"[:_LONGEST_COMPLAINT], flush=True)
+        if isinstance(error, AssertionError):
+            print(_whose_fault(runner, programs), flush=True)
         return Counter(failed=len(programs))
     submits = sum(program.submits for program in programs)
     return Counter(passed=len(programs), submits=submits, executions=sum(1 for each in programs for _ in each.works))

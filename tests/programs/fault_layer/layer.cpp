@@ -69,6 +69,10 @@ void edit(VkPhysicalDeviceProperties& properties) {
     if (state().faults.tracing_radv) {
         TracingRadv::disguise(properties);
     }
+    if (state().faults.many_queues) {
+        // The layer prices its samples otherwise on a GPU, and so chooses other ones.
+        properties.deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    }
     if (state().faults.nvidia) {
         properties.vendorID = 0x10de;
     }
@@ -172,7 +176,7 @@ VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
             state().radv.load(*device, find);
         }
         if (state().faults.many_queues) {
-            ManyQueues::load(*device, find);
+            ManyQueues::start(*device, find);
         }
         if (next::GetCalibratedTimestampsEXT == nullptr) {
             next::GetCalibratedTimestampsEXT =
@@ -186,6 +190,7 @@ VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
 }
 
 void DestroyDevice(VkDevice device, const VkAllocationCallbacks* allocator) {
+    ManyQueues::stop();
     next::DestroyDevice(device, allocator);
     state().calls.write();
 }
@@ -328,7 +333,7 @@ PFN_vkVoidFunction device_function(VkDevice device, const char* text) {
     if (const auto imitated = state().faults.tracing_radv ? TracingRadv::function(name) : nullptr) {
         return imitated;
     }
-    if (const auto shared = state().faults.many_queues ? ManyQueues::function(name, below) : below; shared != below) {
+    if (const auto shared = state().faults.many_queues ? ManyQueues::function(name) : nullptr) {
         return shared;
     }
     DEVICE_HOOKS(OFFER)

@@ -31,7 +31,7 @@ class Setting:
         return self.device != "1.0"
 
 
-def draw_setting(seed: int, *, on_lavapipe: bool) -> Setting:
+def draw_setting(seed: int) -> Setting:
     rng = Random(f"setting {seed}")
 
     def pick(**weights: int) -> str:
@@ -49,7 +49,6 @@ def draw_setting(seed: int, *, on_lavapipe: bool) -> Setting:
         switches=rng.random() < 0.3,
         controller=controller,
         geometry=rendering != "none" and rng.random() < 0.5,
-        # The host reads a transfer queue's queries. lavapipe, which only pretends to have one, then waits for idle.
-        gates=device == "1.3" or (device == "transfer" and not on_lavapipe),
+        gates=device != "1.0",
         ending=pick(destroy=6, exit=1, vanish=controller == "none"),
     )

@@ -22,7 +22,9 @@ _EXCUSED = {"SYNC-HAZARD-WRITE-RACING-WRITE", "SYNC-HAZARD-WRITE-RACING-READ", "
 
 def environment_for(runner: Runner, setting: Setting, *, validate: bool = False) -> dict[str, str]:
     """On lavapipe, the fault layer makes up the queues that a GPU has."""
-    wanted = {"many-queues": setting.queues > 1, "transfer-only": setting.device == "transfer"}
+    # The host reads a transfer queue's queries. lavapipe then waits for idle, so a batch that waits must be held back.
+    transfers = setting.device == "transfer"
+    wanted = {"many-queues": setting.queues > 1 or transfers, "transfer-only": transfers}
     faults = [fault for fault, is_wanted in wanted.items() if is_wanted and runner.is_lavapipe]
     return runner.environment(validate=validate, faults=faults)
 
