@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from vkpulse.analysis.uncertainty import student_t
 from vkpulse.analysis.verdict import compare_rounds, compare_turns, judge, t_quantile
 
 
@@ -37,10 +38,15 @@ def test_a_verdict_needs_the_whole_interval(interval, verdict):
     assert judge(interval) == verdict
 
 
-@pytest.mark.parametrize("freedom", [1, 2, 3, 7, 30, 31, 200])
+@pytest.mark.parametrize("freedom", [1, 1.5, 2, 2.5, 3, 7, 30, 31, 200])
 @pytest.mark.parametrize("confidence", [0.95, 0.99, 0.9999])
 def test_quantiles_are_students(freedom, confidence):
     assert t_quantile(freedom, confidence) == pytest.approx(stats.t.ppf((1 + confidence) / 2, freedom), rel=0.01)
+
+
+def test_the_intervals_of_estimates_take_the_same_quantiles():
+    freedom = np.array([1, 1.5, 2, 12.34, 1000])
+    assert student_t(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=0.01)
 
 
 @pytest.mark.parametrize(("ratio", "verdict"), [(1.02, "slower"), (1 / 1.02, "faster"), (1, "same")])

@@ -6,6 +6,7 @@ from vkpulse.analysis.arrays import ratio, sum_by
 from vkpulse.analysis.model import Model, tallies_of
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline
+from vkpulse.analysis.verdict import t_quantile
 from vkpulse.trace.ranks import distinct
 from vkpulse.trace.tables import COLD, NONE, SERIALISED, Bools, Floats, Trace
 
@@ -84,6 +85,6 @@ def _scale_error(trace: Trace, model: Model) -> float:
 
 
 def student_t(freedom: Floats) -> Floats:
-    """The 97.5% quantile, within 3% from two degrees of freedom up. Importing SciPy takes longer than a report."""
-    quantile: Floats = 1.96 + 2.4 / freedom + 3.9 / freedom**2 + 1.5 / freedom**3
-    return quantile
+    """The factor for a 95% interval. Tenths of a degree of freedom are fine enough, and few enough to remember."""
+    quantiles: Floats = np.vectorize(t_quantile, [float])(np.round(freedom, 1), 0.95)
+    return quantiles

@@ -6,6 +6,7 @@ the whole interval on one side of a floor, since no number of samples removes a 
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import NormalDist
 from typing import Literal
 
@@ -122,17 +123,18 @@ def shared_confidence(comparisons: int, confidence: float = CONFIDENCE) -> float
     return 1 - (1 - confidence) / max(comparisons, 1)
 
 
+@lru_cache(512)
 def t_quantile(freedom: float, confidence: float) -> float:
     """Of Student's distribution, two-sided. Importing SciPy takes longer than a comparison."""
-    whole = max(int(freedom), 1)
-    if whole > 30:
+    freedom = max(freedom, 1)
+    if freedom > 30:
         z = NormalDist().inv_cdf((1 + confidence) / 2)
-        return z + (z**3 + z) / (4 * whole) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * whole**2)
+        return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
     # With t = sqrt(n) tan(angle), the density is proportional to cos(angle) ** (n - 1).
     angles = np.linspace(math.pi / 2, 0, 2001)
-    density = np.cos((angles[1:] + angles[:-1]) / 2) ** (whole - 1)
+    density = np.cos((angles[1:] + angles[:-1]) / 2) ** (freedom - 1)
     tail = np.concatenate([[0], np.cumsum(density)]) / density.sum()
-    return math.sqrt(whole) * math.tan(np.interp(1 - confidence, tail, angles))
+    return math.sqrt(freedom) * math.tan(np.interp(1 - confidence, tail, angles))
 
 
 def _logarithms(durations: ArrayLike) -> Floats:
