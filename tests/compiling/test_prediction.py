@@ -108,6 +108,7 @@ def test_a_call_tree_is_told_with_its_path():
         ("[[unroll]] for (int i = 0; i < N * N - 1; ++i) BODY", 99),
         ("[[unroll]] for (uint i = 0; i < gl_WorkGroupSize.x; ++i) BODY", 48),
         ("int i = 0; [[unroll]] do { BODY } while (++i < 50);", 50),
+        ("int i = 900; [[unroll]] do { BODY } while (--i > 0);", 900),
         ("int n = 7; n *= 6; [[unroll]] for (int i = 0; i < min(n, 99); ++i) BODY", 42),
         ("[[unroll]] for (int i = 0; i < 70; ++i) { if (v[0] > 1) break; BODY }", 70),
         ("int i = 0; [[unroll]] while (true) { if (i == 90) break; BODY ++i; }", 90),

@@ -5,7 +5,7 @@ import pytest
 
 from probes.random_programs import random_program
 from support.compilers import slangc
-from support.probe_shaders import build, known_executions, known_input, large_source, marked_lines
+from support.probe_shaders import FOLDER, build, known_executions, known_input, large_source, marked_lines
 from support.probing import Job
 from vkpulse.analysis.lines import analyse_lines
 from vkpulse.probes.plan import Layout, Plan
@@ -16,6 +16,10 @@ ALL_TURNS = ("original", "both", "counts", "time")
 
 def known_job(code, turns=ALL_TURNS, **options):
     return Job(code, known_input(64 * GROUPS), (GROUPS, 1, 1), turns, **options)
+
+
+def slang_command():
+    return [slangc(), "-lang", "slang", "-target", "spirv", "-entry", "main", "-stage", "compute", "-O0"]
 
 
 def executions(inside, source):
@@ -53,9 +57,44 @@ def test_lines_functions_and_loops_are_counted_exactly_also_after_optimising(exe
 
 @pytest.mark.parametrize("level", ["-g1", "-g2"])
 def test_slang(execute, level):
-    compiler = [slangc(), "-lang", "slang", "-target", "spirv", "-entry", "main", "-stage", "compute", "-O0"]
-    (outcome,) = execute(known_job(build("known.hlsl", level, compiler=compiler)))
+    (outcome,) = execute(known_job(build("known.hlsl", level, compiler=slang_command())))
     assert_known_counts(outcome.inside, "known.hlsl")
+
+
+@pytest.mark.parametrize("language", ["GLSL", "GLSL, optimised", "Slang"])
+def test_every_form_of_loop_counts_the_times_that_its_body_begins(execute, tmp_path, language):
+    text = (FOLDER / "loops.hlsl").read_text()
+    if language == "Slang":
+        code = build("loops.hlsl", "-g1", compiler=slang_command())
+    else:
+        lines = text.splitlines()
+        lines[:2] = "#version 450", "layout(binding = 0) buffer Data { uint values[]; };"
+        lines[9:11] = "layout(local_size_x = 64) in;", "void main() { uvec3 id = gl_GlobalInvocationID;"
+        (tmp_path / "loops.comp").write_text("\n".join(lines))
+        code = build(tmp_path / "loops.comp", "-g", optimise="optimised" in language)
+    (outcome,) = execute(Job(code, known_input(128), (1, 1, 1), ["counts"]))
+    expected = {number: line.partition(" // ")[2] for number, line in enumerate(text.splitlines(), 1)}
+    assert {loop.where.line: loop.iterations / 64 for loop in outcome.inside.loops} == {
+        number: int(count) for number, count in expected.items() if count
+    }
+
+
+@pytest.mark.parametrize("flag", ["-g", "-gVS"])
+def test_comments_that_are_not_ascii_move_no_line(execute, tmp_path, flag):
+    source = tmp_path / "known.comp"
+    lines = (FOLDER / "known.comp").read_text().splitlines()
+    lines[1:] = [*(f"{line} // 查字典" for line in lines[1:]), "// the end"]
+    source.write_text("\n".join(lines), "utf-8")
+    code = build(source, flag, optimise=True)
+    (outcome,) = execute(known_job(code, ["counts"]))
+    assert_known_counts(outcome.inside, "known.comp")
+    assert list(outcome.inside.texts[str(source)].values()) == lines
+
+    source.unlink()
+    (outcome,) = execute(known_job(code, ["counts"]))
+    shown = outcome.inside.texts[str(source)]
+    assert all(lines[number - 1].startswith(text) for number, text in shown.items())
+    assert len(shown) == len(lines) or any("garbled" in note for note in outcome.inside.notes)
 
 
 def test_without_debug_information_the_disassembly_is_counted_and_the_flag_is_named(execute):

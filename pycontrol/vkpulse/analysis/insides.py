@@ -12,6 +12,11 @@ from vkpulse.trace.tables import EXACT, GRID_WORDS, Trace, Trial
 
 Grid = tuple[int, ...] | None
 
+_BARRIERS_ON_A_CPU = (
+    "A CPU runs a workgroup's subgroups one after another, so a barrier's time is the others' work and probes. "
+    "It says nothing of what the barrier costs."
+)
+
 # A live view asks again and again, and this parses the module.
 _latest: dict[tuple[str, int], tuple[tuple[int, int, Grid], Inside | str]] = {}
 
@@ -67,6 +72,8 @@ def _inside(trace: Trace, result: KernelResult, trials: list[Trial]) -> Inside |
             where = f"{','.join(map(str, groups))} groups" if groups else "an indirect or unknown grid"
             note = f"This is the costliest of {len(probed)} grids that were measured: {where}. --groups picks another."
             inside = replace(inside, notes=[note, *inside.notes])
+        if trace.gpus[kernel.gpu].is_cpu and inside.clock and any(each.executions for each in inside.barriers):
+            inside = replace(inside, notes=[*inside.notes, _BARRIERS_ON_A_CPU])
     except VkpulseError as error:
         inside = str(error).rstrip(".")
     _latest[kernel.id, kernel.gpu] = state, inside

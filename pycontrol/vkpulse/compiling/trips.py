@@ -30,12 +30,7 @@ class Trips:
 
 def exits_of(flow: Flow, loop: Construct) -> list[Exit]:
     """The tests that every iteration passes. Slang puts them deep inside the body."""
-    repeating, pending = {loop.header}, [loop.latch]
-    while pending:
-        if (label := pending.pop()) not in repeating:
-            repeating.add(label)
-            pending += flow.predecessors[label]
-    exits, label = [], loop.latch
+    repeating, exits, label = flow.repeating(loop), [], loop.latch
     while label in repeating:
         branch = flow.blocks[label].terminator
         if branch.opcode == Op.BranchConditional:
@@ -60,7 +55,7 @@ def count_trips(
 
     history = [counters]
     while not (taken := leaving(history[-1])):
-        if len(history) == _STEPS_BEFORE_LEAPING and (leapt := _leap(history, leaving)):
+        if len(history) == _STEPS_BEFORE_LEAPING and (leapt := _leap(history, leaving, loop.latch)):
             return leapt if leapt.count <= most else None
         inside = outside.at(history[-1])
         history.append({carried: inside.value(update) for carried, update in updates.items()})
@@ -102,7 +97,7 @@ def _is_bounded(exits: list[Exit], outside: Evaluator) -> bool:
     return any(each and each.opcode in (Op.LogicalAnd, Op.LogicalOr) for each in definitions)
 
 
-def _leap(history: list[Counters], leaving: Callable[[Counters], Exit | None]) -> Trips | None:
+def _leap(history: list[Counters], leaving: Callable[[Counters], Exit | None], latch: int) -> Trips | None:
     """A search instead of more steps, for integer counters with even strides."""
     lines = {}
     for carried, first in history[0].items():
@@ -123,4 +118,5 @@ def _leap(history: list[Counters], leaving: Callable[[Counters], Exit | None]) -
     while leaves - stays > 1:
         middle = (stays + leaves) // 2
         stays, leaves = (stays, middle) if leaving(at(middle)) else (middle, leaves)
-    return Trips(leaves, at(leaves // 2))
+    at_bottom = (taken := leaving(at(leaves))) is not None and taken.label == latch
+    return Trips(leaves + at_bottom, at(leaves // 2))

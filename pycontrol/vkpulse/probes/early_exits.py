@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from vkpulse.probes.shader import Body, Shader
 from vkpulse.probes.weights import CHAINS, Weights
 from vkpulse.spirv import grammar
+from vkpulse.spirv.flow import reachable
 from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import BuiltIn, Decoration, Op, Scope, StorageClass
 
@@ -62,7 +63,7 @@ def _last_chances(shader: Shader) -> Iterator[tuple[Body, int]]:
     for body in shader.bodies.values():
         if not barriers[body.id]:
             continue
-        ahead[body.id] = _leading_to(body, {body.labels[at] for at in barriers[body.id]})
+        ahead[body.id] = reachable((body.labels[at] for at in barriers[body.id]), body.flow.predecessors)
         if body.callers and all(follows(*caller) for caller in body.callers):
             spared.add(body.id)
             continue
@@ -78,34 +79,20 @@ def _is_barrier(shader: Shader, instruction: Instruction) -> bool:
     return not (scope and scope.opcode == Op.Constant and scope.operands[2] == Scope.Subgroup)
 
 
-def _leading_to(body: Body, labels: set[int]) -> set[int]:
-    pending = list(labels)
-    while pending:
-        new = set(body.flow.predecessors[pending.pop()]) - labels
-        labels |= new
-        pending += new
-    return labels
-
-
 def _varying(shader: Shader, weights: Weights, workgroup_size: Sequence[int]) -> set[int]:
     """The values, and the variables, that derive from a lane's own number."""
     feeds: dict[int, list[int]] = defaultdict(list)
     for body in shader.bodies.values():
         for source, target in _flows(shader, body, weights):
             feeds[source].append(target)
-    pending = [
+    built_ins = [
         each.operands[0]
         for each in shader.module.annotations
         if each.opcode == Op.Decorate and each.operands[1] == Decoration.BuiltIn and each.operands[2] in _PER_LANE
     ]
     flat = {axis for axis, size in enumerate(workgroup_size) if size == 1}
-    uniform = {id_ for id_, axis in _components(shader, pending, feeds) if axis in flat}
-    varying = set(pending)
-    while pending:
-        new = set(feeds[pending.pop()]) - varying - uniform
-        varying |= new
-        pending += new
-    return varying
+    uniform = {id_ for id_, axis in _components(shader, built_ins, feeds) if axis in flat}
+    return reachable(built_ins, feeds, uniform)
 
 
 def _components(shader: Shader, variables: list[int], feeds: dict[int, list[int]]) -> Iterator[tuple[int, int]]:

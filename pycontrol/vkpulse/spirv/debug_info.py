@@ -60,6 +60,15 @@ class DebugReader:
                 last.append(self._strings.get(operands[0], ""))
         return {file: text for file, parts in pieces.items() if (text := "".join(parts)).strip()}
 
+    def garbles_text(self) -> bool:
+        """glslang 12 turns the rest of a word into 0xFF after any byte that is not ASCII, and line ends with it."""
+        return any(
+            word >> 24 == 0xFF
+            for each in self._module.debug
+            if each.opcode in (Op.Source, Op.SourceContinued, Op.String)
+            for word in each.operands
+        )
+
     def function_name(self, function: Function) -> str:
         for each in function.instructions():
             defines = each.opcode == Op.ExtInst and each.operands[3] == DebugInfo.FunctionDefinition

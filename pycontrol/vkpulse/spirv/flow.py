@@ -1,6 +1,6 @@
 """Control flow: a function's blocks in structured order, its selections and loops, and the calls between functions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from vkpulse.spirv import grammar
@@ -52,10 +52,26 @@ class Flow:
             yield loop
             loop = self.loop_of[loop.parent.header] if loop.parent else None
 
+    def repeating(self, loop: Construct) -> set[int]:
+        """The loop's blocks without those that only lead out of it."""
+        return reachable([loop.latch], self.predecessors, {loop.header}) | {loop.header}
+
     def dominates(self, first: int, second: int) -> bool:
         while self.position[second] > self.position[first]:
             second = self.dominator[second]
         return first == second
+
+
+def reachable(starts: Iterable[int], edges: Mapping[int, Iterable[int]], avoided: Iterable[int] = ()) -> set[int]:
+    """The starts, and all that their edges lead to without passing through what is avoided."""
+    barred = set(avoided)
+    found = set(starts) - barred
+    pending = list(found)
+    while pending:
+        new = set(edges.get(pending.pop(), ())) - found - barred
+        found |= new
+        pending += new
+    return found
 
 
 def control_flow(module: Module, function: Function) -> Flow:

@@ -14,6 +14,7 @@ __all__ = ["Frame", "Frames", "Location", "SourceMap", "map_source"]
 
 # Optimisers leave stale lines on these, and they do no work.
 _UNPLACED = frozenset((Op.Phi, Op.Variable, Op.Undef, Op.Unreachable))
+_LOST = "\N{REPLACEMENT CHARACTER}"
 
 
 @dataclass
@@ -23,6 +24,7 @@ class SourceMap:
     frames: dict[Instruction, Frames] = field(default_factory=dict)  # () is the function's own code; absent is unknown
     texts: dict[str, Lines] = field(default_factory=dict)  # by file, where there is text
     found_texts: dict[str, str] = field(default_factory=dict)  # the files that `find_text` supplied
+    garbled: list[str] = field(default_factory=list)  # files whose text ends where the compiler damaged it
 
 
 def map_source(
@@ -48,7 +50,11 @@ def map_source(
     if not result.locations:
         return result
 
-    _gather_texts(result, reader.embedded_texts(), find_text)
+    embedded = reader.embedded_texts()
+    damaged = [file for file, text in embedded.items() if _LOST in text]
+    for file in damaged if damaged and reader.garbles_text() else ():
+        embedded[file] = _repaired(result, file, _without_preamble(embedded[file]), find_text)
+    _gather_texts(result, embedded, find_text)
     ranges = SourceRanges(result.texts if undescribed else {})
     for flow in undescribed:
         code = [
@@ -61,6 +67,16 @@ def map_source(
     return result
 
 
+def _repaired(result: SourceMap, file: str, text: str, find_text: Callable[[str], str | None]) -> str:
+    """The file itself, if it begins alike. Else only that beginning, since later lines would get wrong numbers."""
+    whole = text.partition(_LOST)[0].replace("\r\n", "\n")
+    if (found := find_text(file)) and found.startswith(whole):
+        result.found_texts[file] = found
+        return found
+    result.garbled.append(file)
+    return whole
+
+
 def _gather_texts(result: SourceMap, embedded: dict[str, str], find_text: Callable[[str], str | None]) -> None:
     for file, text in embedded.items():
         for name, lines in numbered(file, _without_preamble(text)).items():
@@ -69,7 +85,7 @@ def _gather_texts(result: SourceMap, embedded: dict[str, str], find_text: Callab
     for file, line in set(result.locations.values()):
         last_lines[file] = max(line, last_lines.get(file, 0))
     for file, last in sorted(last_lines.items()):
-        if not result.texts.get(file) and (found := find_text(file)):
+        if not result.texts.get(file) and file not in result.garbled and (found := find_text(file)):
             lines = numbered(file, found)[file]
             # A file that lacks a line which the module names is not the one that was compiled.
             if last in lines:

@@ -44,6 +44,7 @@ def _analyse(code: bytes, runs: list[Run], original_durations: Sequence[int]) ->
     waits = find_waits(shader, weights)
 
     timed_alone = [run for run in runs if not plan_of(run.plan).counters]
+    counted_alone = [run for run in counted if not plan_of(run.plan).clock]
     timed_too = [run for run in counted if plan_of(run.plan).clock]
     spreader, spreads = Spreader(shader, counts, weights, waits), list[Spread]()
     timed: list[Run] = []
@@ -79,7 +80,7 @@ def _analyse(code: bytes, runs: list[Run], original_durations: Sequence[int]) ->
         probe_share=spreads[0].probe_share if spreads else None,
         queued_share=spreads[0].queued_share if spreads else None,
         slowdown=_slowdown(timed, original_durations),
-        counting_slowdown=_slowdown([run for run in counted if not plan_of(run.plan).clock], original_durations),
+        counting_slowdown=_slowdown(counted_alone or counted, original_durations),
         notes=list(notes(evidence, plan, clock_failed=clock_failed, counts_vary=counts_vary)),
     )
 

@@ -37,6 +37,11 @@ def notes(evidence: Evidence, plan: Plan, *, clock_failed: bool, counts_vary: bo
             "so inlined functions may be missing. Run from the folder that it was compiled in, or embed it "
             "(glslangValidator -g, glslc -g, slangc -g2, dxc -fspv-debug=vulkan-with-source)."
         )
+    if shader.source.garbled:
+        yield (
+            f"The compiler garbled its copy of {', '.join(shader.source.garbled)} from the first character that is not "
+            "ASCII, so later text and inlined functions are missing. Run from the folder that it was compiled in."
+        )
     if shader.source.found_texts:
         yield f"{', '.join(shader.source.found_texts)} was read from disk, and may have changed since it was compiled."
     if any(region.frames and region.frames[-1].from_ranges for region in evidence.regions):

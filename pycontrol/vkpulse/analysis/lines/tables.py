@@ -9,7 +9,7 @@ from vkpulse.analysis.lines.results import Arm, Barrier, Branch, Function, Line,
 from vkpulse.probes.regions import Region
 from vkpulse.probes.shader import Body
 from vkpulse.probes.waits import Waits
-from vkpulse.spirv.flow import Construct
+from vkpulse.spirv.flow import Construct, Flow
 from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.source_map import Location
 
@@ -156,36 +156,28 @@ def _start(evidence: Evidence, body: Body, label: int) -> Location | None:
 
 
 def _first_of_iteration(tool: int, body: Body, loop: Construct) -> int:
-    """The block after the test at the top, if there is one: the last test starts no iteration."""
-
-    def has(label: int, opcode: int) -> bool:
-        return any(body.code[at].opcode == opcode for at in body.blocks[label])
-
-    if not (first := _leading_test(body, loop, loop.header)):
-        return loop.header
-    test, onward = first
+    """The block after the loop's condition, if that is at the top: its last test starts no iteration."""
+    start, test = loop.header, _first_exit(body.flow, loop, loop.header)
     # Ahead of the author's test, wgpu puts one of its own that bounds the loop.
-    if tool == NAGA and has(test, Op.All) and (second := _leading_test(body, loop, onward)):
-        return onward if has(second[0], Op.Store) else second[1]
-    return onward
+    if test and tool == NAGA and any(body.code[at].opcode == Op.All for at in body.blocks[test[0]]):
+        start, test = test[1], _first_exit(body.flow, loop, test[1])
+    # Every compiler stays in the loop on a true condition, and leaves on true for `if (done) break`.
+    return test[1] if test and body.flow.blocks[test[0]].terminator.operands[1] == test[1] else start
 
 
-def _leading_test(body: Body, loop: Construct, label: int) -> tuple[int, int] | None:
-    """If the first branch from this block on can leave the loop: its block, and where the loop goes on."""
-    flow = body.flow
-    while label != loop.latch and len(flow.successors[label]) == 1:
-        following = flow.successors[label][0]
-        if flow.leader[following] != flow.leader[label]:
-            break
-        label = following
-    # Slang leaves through a block that only breaks.
-    onward = [
-        each
-        for each in flow.successors[label]
-        if each != loop.merge and not (len(body.blocks[each]) == 1 and flow.successors[each] == [loop.merge])
-    ]
-    at_top = label != loop.latch and len(flow.successors[label]) == 2 and len(onward) == 1
-    return (label, onward[0]) if at_top and flow.predecessors[onward[0]] == [label] else None
+def _first_exit(flow: Flow, loop: Construct, start: int) -> tuple[int, int] | None:
+    """A test that all who pass `start` come to, and that can leave the loop: its block, and where the loop goes on.
+
+    Branches may lie before it, as in `a && b` or in a function that was inlined.
+    """
+    label = next(
+        each for each in reversed(flow.order[loop.start : loop.end]) if flow.leader[each] == flow.leader[start]
+    )
+    if label == loop.latch or flow.blocks[label].terminator.opcode != Op.BranchConditional:
+        return None
+    onward = list(flow.repeating(loop).intersection(flow.successors[label]))
+    leaves = len(flow.successors[label]) == 2 and len(onward) == 1
+    return (label, onward[0]) if leaves and flow.predecessors[onward[0]] == [label] else None
 
 
 def _entries(evidence: Evidence, body: Body, loop: Construct) -> int:
