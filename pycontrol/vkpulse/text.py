@@ -8,6 +8,11 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else _spelled(c) for c in text)
 
 
+def clipped(text: str, most: int) -> str:
+    """Printable, and of at most that many of its characters, since a program's names can be of any length."""
+    return printable(text if len(text) <= most else text[:most] + "…")
+
+
 def _spelled(character: str) -> str:
     if "\udc80" <= character <= "\udcff":  # how Python carries a byte of a file name that is not UTF-8
         return f"\\x{ord(character) - 0xDC00:02x}"
@@ -30,6 +35,10 @@ def duration(nanoseconds: float | None) -> str:
 
 def size(count: float) -> str:
     return _scaled(count, ("B", "kB", "MB", "GB", "TB"))
+
+
+def hertz(value: float) -> str:
+    return f"{value / 1e6:,.0f} MHz"
 
 
 def number(count: int) -> str:

@@ -5,7 +5,7 @@ from typing import Any, TextIO
 from vkpulse.analysis.board_verdict import SATURATED, BoardVerdict, ThreadLoad
 from vkpulse.reports.json_report import SCHEMA
 from vkpulse.reports.page import Page, Row
-from vkpulse.text import counted, duration, percent, printable
+from vkpulse.text import counted, duration, hertz, percent, printable
 
 _MOST_THREADS = 8
 _LEAST_SHARE = 0.005
@@ -84,7 +84,7 @@ def warnings(result: BoardVerdict) -> list[str]:
     elif result.gpu_share == 1 and not source.power_management:
         found.append("The GPU was never off. That also happens after a tool has switched its power management off.")
     if len(set(source.clocks)) > 1:
-        found.append(f"The GPU's clock changed from {_megahertz(source.clocks[0])} to {_megahertz(source.clocks[-1])}.")
+        found.append(f"The GPU's clock changed from {hertz(source.clocks[0])} to {hertz(source.clocks[-1])}.")
     if not source.ended:
         found.append("The file is cut off; the figures cover what could be read.")
     if source.damaged_lines:
@@ -94,10 +94,6 @@ def warnings(result: BoardVerdict) -> list[str]:
     if source.has_later_runs:
         found.append("The file holds several runs of vkpulse-sample. This is the first.")
     return found
-
-
-def _megahertz(hertz: int) -> str:
-    return f"{hertz / 1e6:,.0f} MHz"
 
 
 def _basis(result: BoardVerdict) -> str:
@@ -119,7 +115,7 @@ def print_board_report(result: BoardVerdict, file: TextIO) -> None:
     if result.machine_share is not None:
         scope += f" All cores together were {percent(result.machine_share)} busy."
     if result.source.clocks:
-        scope += f" The GPU's clock is {_megahertz(result.source.clocks[-1])}."
+        scope += f" The GPU's clock is {hertz(result.source.clocks[-1])}."
     page.paragraph(scope)
     rows = [
         Row(_name(load, result), [percent(load.share), percent(load.runnable_share)])

@@ -8,7 +8,7 @@ from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Span, Text
 
-from vkpulse.text import printable
+from vkpulse.text import clipped, printable
 
 _WIDEST = 110
 _LONGEST_NAME = 200
@@ -69,7 +69,7 @@ def table_lines(heading: Row, rows: Sequence[Row], width: int, safe: Callable[[s
     """Names on the left and figures on the right. A name too long for its column gets lines of its own."""
     rows = [Row(heading.name, heading.cells, "bold"), *rows]
     cells = [[*map(safe, row.cells), *[""] * (len(heading.cells) - len(row.cells))] for row in rows]
-    names = [safe(row.name if len(row.name) <= _LONGEST_NAME else row.name[:_LONGEST_NAME] + "…") for row in rows]
+    names = [safe(clipped(row.name, _LONGEST_NAME)) for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     longest = max(map(cell_len, names))
     spacing = 2 if longest + sum(widths) + 2 * len(widths) <= width else 1

@@ -4,7 +4,7 @@ from typing import Any
 
 from vkpulse.analysis.vitals import HeapUse, SensorRange, VitalsResult
 from vkpulse.reports.page import Page, Row
-from vkpulse.text import percent, size
+from vkpulse.text import hertz, percent, size
 
 _PROPERTIES = {0x01: "device", 0x02: "host-visible", 0x04: "coherent", 0x08: "cached", 0x10: "lazy", 0x20: "protected"}
 _OFTEN = 0.1
@@ -13,10 +13,6 @@ _NOTABLE_BYTES = 1_000_000
 _OTHER_CLOCK = 0.05
 _OTHER_MEMORY = 0.2
 _LEAST_OTHER_MEMORY = 16_000_000
-
-
-def hertz(value: float) -> str:
-    return f"{value / 1e6:,.0f} MHz"
 
 
 def _properties(flags: int) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from vkpulse.text import printable
+from vkpulse.text import clipped
 from vkpulse.trace.tables import Floats
 
 UNKNOWN = "·"
@@ -26,7 +26,7 @@ def kernel_colour(number: int) -> str:
 
 def shown(name: str) -> str:
     """The program's text, of a length that is cheap to lay out."""
-    return printable(name[:_LONGEST_NAME]) + ("…" if len(name) > _LONGEST_NAME else "")
+    return clipped(name, _LONGEST_NAME)
 
 
 def fitted(text: str, width: int) -> str:

@@ -16,7 +16,7 @@ from vkpulse.files import replacing
 from vkpulse.reports.findings import cost_sentence, warnings
 from vkpulse.reports.html.blocks import Listing, Table
 from vkpulse.reports.html.content import device_view, frames_view
-from vkpulse.text import printable
+from vkpulse.text import clipped
 from vkpulse.trace.tables import Trace
 
 _FOLDER = Path(__file__).parent
@@ -70,6 +70,4 @@ def _digest(script: str) -> str:
 
 def _as_text(value: object) -> object:
     """Applied to all that the template prints, before it is escaped."""
-    if isinstance(value, Markup) or not isinstance(value, str):
-        return value
-    return printable(value if len(value) <= _LONGEST_TEXT else value[:_LONGEST_TEXT] + "…")
+    return clipped(value, _LONGEST_TEXT) if isinstance(value, str) and not isinstance(value, Markup) else value

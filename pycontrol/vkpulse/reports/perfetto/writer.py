@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as pb
 
-from vkpulse.text import printable
+from vkpulse.text import clipped
 from vkpulse.trace.tables import Floats, Ints
 
 END = -1  # in place of a look: the innermost slice ends
@@ -194,7 +194,7 @@ def lanes(start: Ints, end: Ints) -> list[Ints]:
 
 
 def _text(text: str) -> str:
-    return printable(text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…")
+    return clipped(text, _LONGEST_TEXT)
 
 
 def _varints(values: Ints) -> list[bytes]:
