@@ -260,3 +260,8 @@ def test_random_damage_never_crashes_or_turns_the_verdict_round(tmp_path):
             report = judged(tmp_path, bytes(data))
             json.dumps(report, allow_nan=False)
             assert report is None or report["frames"]["bound"] != "cpu"
+
+
+def test_it_has_help_and_takes_seconds_as_vkpulse_does(board):
+    assert (board("--help").returncode, "Default: 10" in board("-h").stdout) == (0, True)
+    assert "there is no process" in board("-d", "10s", "-i", "0.5s", 99_999_999).stderr

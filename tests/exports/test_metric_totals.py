@@ -1,10 +1,13 @@
 """The counters behind `vkpulse metrics`, on timings that are known."""
 
+from dataclasses import replace
+
 import pytest
 
 from exports.traces import MS, interface, rhythm, sampled
 from support.synthetic import Synthetic
 from vkpulse.analysis.live import STEP, Accumulator
+from vkpulse.metrics.fleet import _read_lines
 from vkpulse.metrics.totals import OTHER, Totals
 
 GPU = "Paper GPU"
@@ -66,3 +69,17 @@ def test_each_frame_counts_once_and_the_gauges_have_the_latest_readings():
     assert totals["frame_upload_bytes",] == 8_000_000
     assert (totals["memory_used_bytes", "0"], totals["memory_budget_bytes", "0"]) == (5_000_000, 800_000_000)
     assert (totals["gpu_clock_hertz",], totals["gpu_temperature_celsius",]) == (800_000_000, 61.5)
+
+
+def test_memory_stays_known_while_the_program_rests():
+    working = interface().trace()
+    totals = counters((working, 5000 * MS), (replace(working, vitals=None), 9000 * MS))
+    assert totals["memory_used_bytes", "0"] == 5_000_000
+    assert ("gpu_clock_hertz",) not in totals
+
+
+def test_list_of_targets_may_have_comments(tmp_path):
+    (path := tmp_path / "boards.txt").write_text(
+        "# all\r\npanel #2=127.0.0.1:1  # in the hall\r\n\r\n #off=127.0.0.1:2"
+    )
+    assert _read_lines(path) == ["panel #2=127.0.0.1:1"]

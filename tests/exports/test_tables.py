@@ -1,6 +1,8 @@
 """CSV and Parquet."""
 
+import codecs
 import csv
+import gzip
 import json
 import re
 
@@ -81,3 +83,27 @@ def test_missing_extra_gets_its_install_command(shell, module, package, argument
     (shell.folder / f"{module}.py").write_text("raise ModuleNotFoundError")
     assert error_line(shell.vkpulse(*arguments)).endswith(f"-m pip install {package}")
     assert not (shell.folder / "t.parquet").exists()
+
+
+@pytest.mark.parametrize("delimiter", [",", ";"])
+def test_no_cell_starts_a_formula_in_any_locale(delimiter, tmp_path):
+    program = Synthetic()
+    program.submit([program.work(name, 1000) for name in ("=1+1", "a;=1+1", 'b; "@c', "d;e-f")], 1000)
+    with exported(program.trace(), tmp_path / "t.csv").open(newline="") as file:
+        cells = [cell for row in csv.reader(file, delimiter=delimiter) for cell in row]
+    assert not [cell for cell in cells if cell.lstrip(' "').startswith(("=", "+", "-", "@"))]
+    assert "e-f" in "".join(cells)
+
+
+@pytest.mark.parametrize(
+    ("convert", "words"),
+    [
+        (gzip.compress, "Unpack it"),
+        (lambda trace: codecs.BOM_UTF16_LE + trace.decode("latin-1").encode("utf-16-le"), "saved as text"),
+        (lambda _: b"vkpulse-samples 1\nend\n", "Only 'vkpulse report'"),
+    ],
+    ids=["gzip", "powershell", "samples"],
+)
+def test_file_that_is_almost_a_trace_is_named(shell, convert, words):
+    (shell.folder / "t.vkp").write_bytes(convert(Synthetic().to_bytes()))
+    assert words in error_line(shell.vkpulse("export", "t.vkp", "-o", "t.csv"))

@@ -4,7 +4,7 @@ import pytest
 
 from frames.paper import MS, Window
 from support.cases import CASES
-from support.synthetic import ORIGIN, fields, report_of
+from support.synthetic import ORIGIN, fields, report_of, text_of
 
 GEOMETRY = {"VKPULSE_GEOMETRY": "1"}
 COUNTED = {"count": 3, "draws": 2, "vertices": 24, "primitives": 8, "bytes_per_vertex": 40, "at_least": False}
@@ -69,3 +69,28 @@ def test_advice_comes_beyond_a_mobile_budget(vertices, stride, advised):
     assert (geometry["frame"]["vertices"], geometry["frame"]["bytes_per_vertex"]) == (vertices, stride)
     assert [words for words in advised if any(words in sentence for sentence in geometry["advice"])] == advised
     assert len(geometry["advice"]) == len(advised)
+
+
+def test_pass_that_runs_many_times_a_frame_counts_as_often():
+    window = Window()
+    for kernel, title in ((7, b"baked once"), (8, b"tile")):
+        window.add("Kernel", fields(b"", b"", title), hash=kernel << 32, id=kernel, device=1, kind=1)
+        window._kernels[title.decode()] = kernel
+
+    def draw(kernel, vertices, stride):
+        counts = {"draws": 1, "vertices": vertices, "vertex_bytes": vertices * stride, "buffered_vertices": vertices}
+        window.add("Geometry", time=ORIGIN + window.now + MS, device=1, kernel=kernel, **counts)
+
+    draw(7, 9_000_000, 12)
+    for title in ("baked once", "tile"):
+        window.submit([window.work(title, 1000)], window.now)
+    for _ in range(5):
+        for _ in range(100):
+            draw(8, 5000, 64)
+        window.frame(10 * MS, MS)
+    geometry = report_of(window)["geometry"]
+    assert {each["name"]: each["per_frame"] for each in geometry["passes"]} == {"baked once": 0, "tile": 100}
+    assert geometry["frame"]["vertices"] == 500_000
+    assert geometry["advice"][0].endswith("tile has the most.")
+    assert geometry["advice"][1].startswith("tile reads 64 bytes a vertex")
+    assert "tile (100 a frame)" in text_of(window)

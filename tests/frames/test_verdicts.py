@@ -148,3 +148,48 @@ def test_galcore_files():
 
 def test_a_slow_gpu_points_to_geometry():
     assert text_of(Window().frames(30, cpu=4 * MS, gpu=40 * MS)).endswith("Next: vkpulse run --geometry -- APP\n")
+
+
+def read_threads(window, after, cpu=MS):
+    """As the layer does when the device ends."""
+    window.add("ThreadTime", b"ui", begin=ORIGIN + window.now, end=ORIGIN + window.now + after, cpu=cpu, thread=7)
+    return window
+
+
+@pytest.mark.parametrize(
+    ("count", "cpu", "idle"), [(3, MS, True), (3, 3900 * MS, False), (60, MS, False)], ids=["still", "busy", "animated"]
+)
+@pytest.mark.parametrize("timestamps", [True, False])
+def test_screen_that_stands_still_after_its_first_frames_is_idle(count, cpu, idle, timestamps):
+    window = Window(timestamps=timestamps).frames(count, cpu=2 * MS, gpu=MS)
+    window.add("Seen", time=ORIGIN + window.now + 4000 * MS, queue=10, serial=count)
+    frames = report_of(read_threads(window, 4000 * MS, cpu))["frames"]
+    assert (frames["idle"], "idle, not slow" in frames["finding"]) == (idle, idle)
+    assert frames["fps"] == pytest.approx(0.5 if idle else 500, rel=0.01)
+    assert any("only 2 frames" in sentence for sentence in frames["advice"]) == (count == 3 and not idle)
+
+
+@pytest.mark.parametrize(("cpu", "gpu", "side"), [(300 * MS, MS, "CPU"), (MS, 300 * MS, "GPU")])
+def test_rare_frames_that_take_long_are_not_called_fast(cpu, gpu, side):
+    frames = report_of(Window().frames(8, cpu=cpu, gpu=gpu, sleep=2000 * MS, serial=True))["frames"]
+    assert frames["idle"]
+    assert f"but the {side} works 300 ms for each frame" in frames["finding"]
+
+
+def test_gpu_that_takes_turns_with_the_program_is_explained_and_the_cpu_not_blamed():
+    text = " ".join(text_of(Window().frames(30, cpu=15 * MS, gpu=25 * MS, serial=True)).split())
+    assert "takes turns with the program, which waits in Vulkan for 62%" in text
+    assert "waiting for the CPU" not in text
+    assert "takes turns" not in text_of(Window().frames(30, cpu=4 * MS, gpu=40 * MS))
+
+
+def test_slow_frame_of_a_paced_program_does_not_blame_the_cpu():
+    window = Window().frames(20, cpu=MS, gpu=MS, sleep=40 * MS).frames(1, cpu=MS, gpu=MS, sleep=80 * MS)
+    assert "took 81.0 ms (paced): asleep +40.0 ms" in text_of(window)
+
+
+def test_run_says_when_an_option_found_nothing(system_runner):
+    command, environment = system_runner.command("frames cpu begin 2"), system_runner.environment()
+    output = vkpulse("run", "--frame-label", "Frame", "--geometry", "--", *command, environment=environment).output
+    assert "no debug label matched 'Frame'" in output
+    assert "--geometry found no render pass" in output

@@ -1,4 +1,5 @@
 import io
+from pathlib import Path
 
 import pytest
 from rich.cells import cell_len
@@ -60,3 +61,13 @@ def test_durations_have_three_digits(nanoseconds, text):
 
 def test_stray_byte_of_a_file_name_is_spelled_out():
     assert printable("a\udcffb") == r"a\xffb"
+
+
+def test_next_command_names_the_kernel_that_the_finding_does():
+    program = Synthetic()
+    program.submit(chain(program.work("solve", 9_000_000)), 1_000_000)
+    for submit in (1, 2):
+        program.submit(chain(program.work("read_back", 1000)), 50_000_000 * submit)
+    print_report(analyse(program.trace()), text := io.StringIO(), Path("t.vkp"))
+    assert "solve took" in " ".join(text.getvalue().split())
+    assert text.getvalue().endswith("Next: vkpulse report t.vkp --kernel solve\n")

@@ -19,7 +19,7 @@ from vkpulse.analysis.frame_results import (
 )
 from vkpulse.analysis.frame_table import FrameStream, frame_table, main_stream
 from vkpulse.analysis.intervals import busy_time
-from vkpulse.analysis.timeline import Timeline
+from vkpulse.analysis.timeline import Timeline, processes_of
 from vkpulse.trace.frame_tables import BOUNDARY, PRESENT, FrameRecords
 from vkpulse.trace.ranks import quantile
 from vkpulse.trace.tables import NONE, Bools, Floats, Ints, Trace
@@ -28,6 +28,7 @@ _FIFO_MODES = (2, 3)
 _MOST_WORST = 5
 _MOST_THREADS = 32
 _FRAMES_OF_AN_ANIMATION = 10
+_SHORTEST_REST = 1_000_000_000
 _TIMES = ("gpu", "cpu", "fence", "acquire", "present", "asleep")
 _SLEEPY = 0.2
 _EXPLAINS = 0.2  # of what a frame took longer
@@ -54,6 +55,11 @@ def analyse_frames(
     # A program may draw two or three frames for each change.
     idle = bool(pauses.any() and judged.sum() < min(3 * pauses.sum(), _FRAMES_OF_AN_ANIMATION + 2 * pauses.sum()))
     idle = idle and frames.time[pauses].sum() > 2 * frames.time[judged].sum()
+    # A screen that stands still draws a few frames and then none, so its pause lies in no frame.
+    rest = _rest_after(trace, records, timeline, stream, int(frames.end[-1]), window[1]) if inside[-1] else 0
+    is_still = judged.sum() < _FRAMES_OF_AN_ANIMATION and rest > max(_SHORTEST_REST, 2 * frames.time[judged].sum())
+    rest = rest if is_still and frames.whole.any() else 0
+    idle = idle or rest > 0
     if idle:
         judged = frames.whole
     time = frames.time[judged]
@@ -66,7 +72,7 @@ def analyse_frames(
     bound = int(weights.argmax()) if weights.any() else NONE
     asleep, working, on_cpu = (int(column[bounds == CPU].sum()) for column in (frames.asleep, frames.cpu, frames.time))
     sources: dict[int, Source] = {PRESENT: "present", BOUNDARY: "boundary"}
-    elapsed = int(time.sum())
+    elapsed = int(time.sum()) + rest
     return FramesResult(
         gpu=stream.gpu,
         process=stream.process,
@@ -84,14 +90,29 @@ def analyse_frames(
         bound_shares=dict(zip(BOUNDS, (weights / weights.sum()).tolist(), strict=True)) if weights.any() else {},
         idle=idle,
         paced=bound == CPU and asleep > max(working, _SLEEPY * on_cpu),
-        pauses=int(pauses.sum()),
-        pause_time=int(frames.asleep[pauses].sum()),
+        pauses=int(pauses.sum()) + (rest > 0),
+        pause_time=int(frames.asleep[pauses].sum()) + rest,
         gpu_utilisation=min(int(frames.gpu[judged].sum()) / elapsed, 1) if elapsed else None,
         estimated=bool(frames.estimated[judged].any()),
         spreads=spreads,
         worst=[] if idle else _worst(frames, bounds, spreads),
         threads=_threads(trace, records, stream, frames),
     )
+
+
+def _rest_after(
+    trace: Trace, records: FrameRecords, timeline: Timeline, stream: FrameStream, last_frame: int, until: int
+) -> int:
+    """For how long the process then neither worked nor had work on a GPU. Its threads are read as its device ends."""
+    threads, blocks = records.threads, records.blocks
+    later = (threads.process == stream.process) & (threads.end > last_frame)
+    # Without timestamps, the last work seems to run until the program ends. Only a wait shows that it did.
+    begin = int(timeline.end[(processes_of(trace) == stream.process) & ~timeline.from_cpu].max(initial=last_frame))
+    waited = int(blocks.duration[(blocks.process == stream.process) & (blocks.time >= begin)].sum())
+    end = min(int(threads.end[later].max(initial=begin)), until)
+    missing = busy_time(*np.array(trace.missing, np.int64).reshape(-1, 2).clip(begin, max(end, begin)).T)
+    rest = end - begin - missing - waited - int((threads.cpu + threads.runnable)[later].sum())
+    return rest if 2 * rest > end - begin > 0 else 0
 
 
 def _spreads(frames: FrameTable, judged: Bools, idle: bool, has_window: bool) -> dict[str, Percentiles]:

@@ -8,7 +8,7 @@ from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.frame_results import FramesResult
 from vkpulse.analysis.kernels import titles_of
 from vkpulse.trace.frame_tables import PassRuns
-from vkpulse.trace.tables import Bools, Ints, Kernel, Trace
+from vkpulse.trace.tables import NONE, Bools, Ints, Kernel, Trace
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class PassGeometry:
     count: int
     offscreen: bool | None  # None for a program without a window
     drawn: Drawn
+    per_frame: float | None = None  # its executions in the mean frame; None without frames
 
 
 @dataclass(frozen=True)
@@ -51,28 +52,30 @@ def analyse_geometry(
     """Of the passes that were submitted in the window, and that `kernels` picks."""
     chosen = np.flatnonzero((runs.time >= window[0]) & (runs.time < window[1]) & kernels[runs.kernel])
     titles = titles_of(trace)
+    in_frames, frame_count = _in_whole_frames(runs, chosen, frames) if frames else (chosen[:0], 0)
+    executions = np.bincount(runs.kernel[in_frames], minlength=len(kernels))
     passes = []
     for kernel, among in rows_by_key(runs.kernel[chosen]):
         rows = chosen[among]
         offscreen = bool(runs.offscreen[rows].all()) if frames and frames.extent else None
         drawn = _drawn(runs, rows, len(rows), float(runs.pixels[rows].mean()))
-        passes.append(PassGeometry(trace.kernels[kernel], titles[kernel], len(rows), offscreen, drawn))
+        per_frame = int(executions[kernel]) / frame_count if frame_count else None
+        passes.append(PassGeometry(trace.kernels[kernel], titles[kernel], len(rows), offscreen, drawn, per_frame))
     passes.sort(key=lambda result: -result.count * result.drawn.vertices)
-    return GeometryResult(passes, _frame(runs, chosen, frames) if frames else None)
+    if not frames or not frame_count:
+        return GeometryResult(passes, None)
+    pixels = frames.extent[0] * frames.extent[1] if frames.extent else int(runs.pixels[in_frames].max())
+    return GeometryResult(passes, _drawn(runs, in_frames, frame_count, pixels))
 
 
-def _frame(runs: PassRuns, chosen: Ints, frames: FramesResult) -> Drawn | None:
+def _in_whole_frames(runs: PassRuns, chosen: Ints, frames: FramesResult) -> tuple[Ints, int]:
+    """Those of the chosen rows, and the number of frames that they stand for."""
     table = frames.table
     rows = chosen[runs.process[chosen] == frames.process]
     frame = np.minimum(np.searchsorted(table.end, runs.time[rows], side="right"), len(table.end) - 1)
     inside = table.whole[frame] & (runs.time[rows] >= table.start[frame]) & (runs.time[rows] < table.end[frame])
-    if not inside.any():
-        return None
     # The latest frames' records may still be on their way.
-    count = int(table.whole[: frame[inside].max() + 1].sum())
-    rows = rows[inside]
-    pixels = frames.extent[0] * frames.extent[1] if frames.extent else int(runs.pixels[rows].max())
-    return _drawn(runs, rows, count, pixels)
+    return rows[inside], int(table.whole[: frame[inside].max(initial=NONE) + 1].sum())
 
 
 def _drawn(runs: PassRuns, rows: Ints, count: int, pixels: float) -> Drawn:

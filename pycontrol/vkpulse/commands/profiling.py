@@ -101,6 +101,11 @@ def profile(command: Sequence[str], environment: Mapping[str, str], output: Path
         with suppress(OSError, SystemExit):
             print_report(report, file, output)
             file.flush()
+    label = environment.get("VKPULSE_FRAME_LABEL")
+    if label and not (report.frames and report.frames.source == "label"):
+        say(f"no debug label matched '{label}', so none marks a frame. The glob must match a label's whole text.")
+    if environment.get("VKPULSE_GEOMETRY") == "1" and not report.geometry:
+        say("--geometry found no render pass to count.")
     if output is None:
         say("the trace was not kept. Add '-o NAME.vkp' to look closer with 'vkpulse report'.")
     return run.status

@@ -59,7 +59,7 @@ def report(
     if frames:
         from vkpulse.reports.frame_list import print_frame_list
 
-        print_frame_list(result, sys.stdout, as_json=as_json)
+        print_frame_list(result, sys.stdout, as_json=as_json, trace_path=trace)
     elif as_json:
         print_json(report_json(result))
     else:

@@ -1,5 +1,6 @@
 """Which targets are watched: those that were named, those in a file, or the programs on this machine."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from vkpulse.target.discovery import programs_on_default_endpoints, resolve_endp
 
 MOST_TARGETS = 100
 _LARGEST_FILE = 1 << 20
+_COMMENT = re.compile(r"^\s*#.*|\s#(?:\s.*)?$")  # not the number in a name such as "panel #2"
 
 
 def _with_targets(known: dict[str, str], texts: Iterable[str], keys: Path | None) -> dict[str, str]:
@@ -100,4 +102,5 @@ def _read_lines(path: Path) -> list[str]:
             content = file.read(_LARGEST_FILE).decode("utf-8-sig", errors="replace")
     except OSError as error:
         raise VkpulseError(f"cannot read {path}: {error.strerror}.") from None
-    return [line for line in map(str.strip, content.splitlines()) if line and not line.startswith("#")]
+    lines = (_COMMENT.sub("", line).strip() for line in content.splitlines())
+    return [line for line in lines if line]

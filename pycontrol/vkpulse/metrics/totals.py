@@ -50,7 +50,9 @@ class Totals:
     def add(self, snapshot: Snapshot, trace: Trace) -> None:
         """`trace` is the stretch that the snapshot was made from."""
         since = snapshot.start if self._until is None else self._until
-        self._until, self.gauges = snapshot.end, {}
+        self._until = snapshot.end
+        # A program at rest writes no readings, but each change of its memory is a record.
+        self.gauges = {series: value for series, value in self.gauges.items() if series[0] == "memory_used_bytes"}
         devices = snapshot.devices[:MOST_GPUS]
         for device, label in zip(devices, _gpu_labels(device.latest.gpu.name for device in devices), strict=True):
             gpu = self._gpus.setdefault(label, _Gpu(label))

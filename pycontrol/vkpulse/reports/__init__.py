@@ -22,8 +22,9 @@ def export(trace: "Trace", path: Path) -> list[str]:
     """Writes the trace in the format that the path's suffix names. Returns what the file itself cannot say."""
     if path.suffix.lower() not in _EXPORTERS:
         *others, last = _EXPORTERS
+        also = " For JSON, use 'vkpulse report --json'." if path.suffix.lower() == ".json" else ""
         raise VkpulseError(
-            f"cannot tell a format from the name {path}. End it in {', '.join(others)} or {last}.", status=2
+            f"cannot tell a format from the name {path}. End it in {', '.join(others)} or {last}.{also}", status=2
         )
     module, function = _EXPORTERS[path.suffix.lower()]
     return getattr(import_module(f"{__name__}.{module}"), function)(trace, path) or []

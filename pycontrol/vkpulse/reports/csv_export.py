@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from vkpulse.reports.execution_rows import (
 from vkpulse.trace.tables import Trace
 
 _ROWS_AT_ONCE = 100_000
+_BEFORE_A_FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+@-])')
 
 
 def write_csv(trace: Trace, path: Path) -> list[str]:
@@ -41,8 +43,8 @@ def write_csv(trace: Trace, path: Path) -> list[str]:
 
 
 def _defused(cell: Cell) -> Cell:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    """A spreadsheet would run a cell that starts like a formula. In many locales, it starts one at each semicolon."""
+    return _BEFORE_A_FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell
 
 
 def _joined(cells: Iterable[Cell]) -> str:

@@ -34,8 +34,13 @@ def shape_text(shape: Shape) -> str:
     return ("from " if shape.rounded else "") + (", ".join(parts) or "any size")
 
 
-def finding(device: DeviceResult) -> list[str]:
-    """What matters most on one GPU, in the steady state where there is one."""
+def finding(device: DeviceResult, *, after_verdict: bool = False) -> list[str]:
+    """What matters most on one GPU, in the steady state where there is one.
+
+    A verdict on frames has already said how busy the GPU is, and knows better whose fault that is.
+    """
+    if _ran_only_unrecorded(device):
+        return ["No GPU work ran while this was recorded. A program that draws only on change is idle, not slow."]
     if not device.kernels and not device.usage.busy:
         return ["No GPU work ran." if not device.submits else f"{counted(device.submits, 'submit')} held no GPU work."]
     if not device.kernels:
@@ -50,12 +55,23 @@ def finding(device: DeviceResult) -> list[str]:
     if not any(kernel.total for kernel in device.kernels):
         return ["The work was counted, but none of it was timed."]
 
+    if after_verdict:
+        return [("After start-up, " if device.steady else "") + _costliest(device)]
     about = "about " if device.estimated else ""
     if usage.utilisation < _MOSTLY_IDLE:
         first = f"{subject} was idle {about}{percent(1 - usage.utilisation)} of the time{_why_idle(device)}."
     else:
         first = f"{subject} was busy {about}{percent(usage.utilisation)} of the time ({duration(usage.busy)})."
     return [first, _costliest(device)]
+
+
+def has_verdict(report: Report) -> bool:
+    """Whether the frames' verdict speaks for the whole report."""
+    return bool(report.frames and report.frames.fps and len(report.devices) == 1 and report.phase.label is None)
+
+
+def _ran_only_unrecorded(device: DeviceResult) -> bool:
+    return bool(device.kernels) and not device.usage.busy and all(k.count == k.unrecorded for k in device.kernels)
 
 
 def _why_idle(device: DeviceResult) -> str:
@@ -70,12 +86,13 @@ def _why_idle(device: DeviceResult) -> str:
     return f", mostly {_REASONS[cause]} (longest: {duration(longest.longest)}{where})"
 
 
-def _share(device: DeviceResult, kernel: KernelResult) -> float:
+def leading_share(device: DeviceResult, kernel: KernelResult) -> float:
+    """The share that the finding goes by."""
     return (kernel.steady_share if device.steady else kernel.share) or 0
 
 
 def _top(device: DeviceResult) -> KernelResult:
-    return max(device.kernels, key=lambda kernel: _share(device, kernel))
+    return max(device.kernels, key=lambda kernel: leading_share(device, kernel))
 
 
 def _costliest(device: DeviceResult) -> str:
@@ -86,7 +103,7 @@ def _costliest(device: DeviceResult) -> str:
     each = (
         f", {duration(top.median)} {'each' if top.count > 1 else 'once'}" if top.median and len(top.shapes) == 1 else ""
     )
-    return f"{printable(top.title)} took {about}{percent(_share(device, top))} of the kernel time{each}."
+    return f"{printable(top.title)} took {about}{percent(leading_share(device, top))} of the kernel time{each}."
 
 
 def advice(device: DeviceResult) -> list[str]:
@@ -180,7 +197,8 @@ def warnings(report: Report) -> list[str]:
                 "Some kernels overlap and were never timed alone, so the span that they share is split evenly. "
                 "--timing auto also times them alone."
             )
-        if device.has_timestamps and (never := sum(kernel.total is None for kernel in device.kernels)):
+        never = sum(kernel.total is None and kernel.count > kernel.unrecorded for kernel in device.kernels)
+        if device.has_timestamps and never:
             found.append(f"{counted(never, 'kernel')} got no timestamps, and the shares leave that work out.")
         if device.has_timestamps and device.untimeable:
             found.append(

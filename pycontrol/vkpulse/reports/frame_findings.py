@@ -1,7 +1,7 @@
 """Says in sentences what limits the frame rate, and where to look next."""
 
-from vkpulse.analysis.frame_results import Difference, FramesResult, ThreadUse
-from vkpulse.analysis.geometry import GeometryResult
+from vkpulse.analysis.frame_results import GPU, Difference, FramesResult, ThreadUse
+from vkpulse.analysis.geometry import GeometryResult, PassGeometry
 from vkpulse.text import counted, duration, number, percent, printable, size
 
 NAMES = {"cpu": "CPU", "gpu": "GPU", "display": "display"}
@@ -15,6 +15,9 @@ _MANY_DRAWS = 200
 _MIXED = 0.25
 _BUSY_THREAD = 0.3
 _STARVED = 0.2
+_UNSATURATED = 0.75
+_FEW_FRAMES = 10
+_FELT = 100_000_000  # as the delay of an answer to input
 _QT_THREADS = ("QSGRenderThread", "QQmlThread", "QXcbEventQueue", "WaylandEventThr", "QEvdev")
 
 
@@ -25,6 +28,11 @@ def rate(fps: float) -> str:
 def verdict(frames: FramesResult) -> str:
     if frames.fps is None or frames.gpu_utilisation is None:
         return f"{counted(frames.count, 'frame')}: too few to say what limits them."
+    if side := _slow_side(frames):
+        return (
+            f"The program draws only now and then ({rate(frames.fps)}), but the {NAMES[side]} works "
+            f"{duration(frames.spreads[side].median)} for each frame. If a frame answers input, that is slow."
+        )
     if frames.bound is None:
         return (
             f"The program is idle, not slow: it draws only now and then ({rate(frames.fps)}), and a frame takes "
@@ -37,6 +45,15 @@ def verdict(frames: FramesResult) -> str:
             "timer or draws on change, it is idle, not slow."
         )
     return f"{lead}, limited by the {NAMES[frames.bound]}: {_evidence(frames, frames.gpu_utilisation)}."
+
+
+def _slow_side(frames: FramesResult) -> str | None:
+    """Of an idle program: "cpu" or "gpu", if that does so much for each of its rare frames that it can be felt."""
+    if not frames.idle:
+        return None
+    sides = ("cpu", "gpu") if frames.basis == "timestamps" else ("cpu",)
+    side = max(sides, key=lambda name: frames.spreads[name].median)
+    return side if frames.spreads[side].median >= _FELT else None
 
 
 def _evidence(frames: FramesResult, utilisation: float) -> str:
@@ -64,6 +81,7 @@ def thread_name(use: ThreadUse, frames: FramesResult) -> str:
 
 
 def frame_advice(frames: FramesResult) -> list[str]:
+    side = frames.bound or _slow_side(frames)
     found = [sentence] if (sentence := basis_sentence(frames)) else []
     found += [
         f"For {percent(share)} of the time, the {NAMES[bound]} is the limit instead."
@@ -72,18 +90,34 @@ def frame_advice(frames: FramesResult) -> list[str]:
     ]
     if frames.paced:
         found.append("If it should draw more often, look for a lock, I/O or another process that it waits for.")
-    elif frames.bound == "cpu":
+    elif side == "cpu":
         found += _on_threads(frames)
-    if frames.bound in ("cpu", "gpu") and not frames.paced:
+    elif frames.bound == "gpu":
+        found += _on_turns(frames)
+    if side in ("cpu", "gpu") and not frames.paced:
         found += _on_content(frames)
     if frames.pauses and not frames.idle:
         found.append(
             f"{counted(frames.pauses, 'pause')} in which nothing ran ({duration(frames.pause_time)} in all) "
             f"{'is' if frames.pauses == 1 else 'are'} left out as idle time."
         )
+    if frames.bound and (timed := int(frames.table.whole.sum())) < _FEW_FRAMES:
+        found.append(f"This rests on only {counted(timed, 'frame')}. Profile for longer, while something moves.")
     if frames.other_streams:
         found.append(f"These are the frames of the busiest window or process, of {frames.other_streams + 1}.")
     return found
+
+
+def _on_turns(frames: FramesResult) -> list[str]:
+    """Why a GPU that is often idle can still be the limit."""
+    table, limited = frames.table, frames.bounds == GPU
+    time, gpu, blocked = (int(column[limited].sum()) for column in (table.time, table.gpu, table.blocked))
+    if frames.basis != "timestamps" or frames.estimated or gpu >= _UNSATURATED * time or 2 * blocked < gpu:
+        return []
+    return [
+        "The GPU is not saturated, since it takes turns with the program, which waits in Vulkan for "
+        f"{percent(min(blocked / time, 1))} of those frames. More frames in flight may let the two overlap."
+    ]
 
 
 def _is_qt(frames: FramesResult) -> bool:
@@ -95,10 +129,17 @@ def _on_threads(frames: FramesResult) -> list[str]:
     if busiest is None:
         return []
     found = []
-    if busiest.share >= _BUSY_THREAD:
+    if busiest.share >= _BUSY_THREAD or frames.idle:
+        # Without a render thread, painting and drawing happen on the main thread too.
+        runs_scripts = _is_qt(frames) and busiest.is_main and not busiest.marks_frames
         found.append(
             f"Thread {thread_name(busiest, frames)} works {duration(busiest.per_frame)} a frame, "
-            f"{percent(busiest.share)} of a core. A CPU profiler such as perf shows on what."
+            f"{percent(busiest.share)} of a core. "
+            + (
+                "In QML, that is usually JavaScript, bindings or layout; see Qt's QML profiler."
+                if runs_scripts
+                else "A CPU profiler such as perf shows on what."
+            )
         )
     if busiest.runnable_share >= _STARVED:
         found.append(f"The busiest thread waits for a free core {percent(busiest.runnable_share)} of the time.")
@@ -126,14 +167,19 @@ def geometry_advice(geometry: GeometryResult) -> list[str]:
     if whole is None:
         return []
     subject = "A frame" if geometry.frame else "One pass"
+
+    def vertices(each: PassGeometry) -> float:
+        return each.drawn.vertices * (each.per_frame or 0 if geometry.frame else 1)
+
+    passes = sorted(geometry.passes, key=vertices, reverse=True)
     found = []
     if whole.vertices > _MOST_VERTICES:
         found.append(
             f"{subject} has {number(round(whole.vertices))} vertices; a mobile GPU's budget is about 300,000 to "
-            f"500,000 a frame. Most are in {printable(geometry.passes[0].title)}."
+            f"500,000 a frame. {printable(passes[0].title)} has the most."
         )
-    wide = [each for each in geometry.passes if (each.drawn.bytes_per_vertex or 0) > _MOST_BYTES_PER_VERTEX]
-    if wide and (wide[0].drawn.vertices >= _FEW_VERTICES):
+    wide = [each for each in passes if (each.drawn.bytes_per_vertex or 0) > _MOST_BYTES_PER_VERTEX]
+    if wide and vertices(wide[0]) >= _FEW_VERTICES:
         found.append(
             f"{printable(wide[0].title)} reads {wide[0].drawn.bytes_per_vertex:.0f} bytes a vertex; a mobile GPU's "
             f"budget is about {_MOST_BYTES_PER_VERTEX}. Use 16-bit or packed formats, and drop padding."

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import astuple
 
 from vkpulse.analysis.frame_results import BOUNDS, FramesResult
-from vkpulse.analysis.geometry import Drawn, GeometryResult
+from vkpulse.analysis.geometry import Drawn, GeometryResult, PassGeometry
 from vkpulse.reports.frame_findings import NAMES, difference_text, rate, thread_name
 from vkpulse.reports.page import Page, Row
 from vkpulse.text import counted, duration, number, percent, size
@@ -36,6 +36,10 @@ def _gpu_mark(frames: FramesResult, estimated: bool) -> str:
     return "≤" if frames.basis != "timestamps" else "~" if estimated else ""
 
 
+def _limit(frames: FramesResult, bound: str) -> str:
+    return "paced" if frames.paced and bound == "cpu" else NAMES[bound]
+
+
 def frame_rows(frames: FramesResult) -> Table:
     """A row for each whole frame."""
     table = frames.table
@@ -44,7 +48,7 @@ def frame_rows(frames: FramesResult) -> Table:
     columns = [getattr(table, name)[table.whole].tolist() for name in names]
     rows = [
         Row(
-            f"{index} {'pause' if bound == NONE else NAMES[BOUNDS[bound]]}",
+            f"{index} {'pause' if bound == NONE else _limit(frames, BOUNDS[bound])}",
             (
                 duration(time),
                 _gpu_mark(frames, estimated) + duration(gpu),
@@ -82,7 +86,8 @@ def scope_sentence(frames: FramesResult) -> str:
 def worst_sentences(frames: FramesResult) -> list[str]:
     """Only of frames that stand out."""
     return [
-        f"Frame {frame.number:,} at {duration(frame.start)} took {duration(frame.time)} ({NAMES[frame.bound]}): "
+        f"Frame {frame.number:,} at {duration(frame.start)} took {duration(frame.time)} "
+        f"({_limit(frames, frame.bound)}): "
         f"{', '.join(map(difference_text, frame.differences)) or 'nothing else was different'}."
         for frame in frames.worst
         if frame.time > _STANDS_OUT * frames.spreads["time"].median
@@ -109,12 +114,19 @@ def _drawn_cells(drawn: Drawn) -> list[str]:
     ]
 
 
+def _pass_name(each: PassGeometry) -> str:
+    """Its row is of one execution, so this says how the rows add up to a frame's."""
+    notes = ["offscreen"] if each.offscreen else []
+    if each.per_frame is not None and each.per_frame < 0.9:
+        notes.append(counted(each.count, "run") + " in all")
+    elif each.per_frame is not None and each.per_frame > 1.1:
+        notes.append(f"{round(each.per_frame, 1):g} a frame")
+    return each.title + (f" ({', '.join(notes)})" if notes else "")
+
+
 def geometry_rows(geometry: GeometryResult) -> Table:
     rows = [Row("each frame", _drawn_cells(geometry.frame), "bold")] if geometry.frame else []
-    rows += [
-        Row(each.title + (" (offscreen)" if each.offscreen else ""), _drawn_cells(each.drawn))
-        for each in geometry.passes[:_MOST_PASSES]
-    ]
+    rows += [Row(_pass_name(each), _drawn_cells(each.drawn)) for each in geometry.passes[:_MOST_PASSES]]
     if len(geometry.passes) > _MOST_PASSES:
         rows.append(Row(f"and {len(geometry.passes) - _MOST_PASSES:,} more, which --json has", style="dim"))
     return Row("Geometry", ("draws", "vertices", "primitives", "clipped", "frag/px", "B/vertex")), rows

@@ -94,6 +94,7 @@ def geometry_json(geometry: GeometryResult) -> Json:
         "frame": geometry.frame and asdict(geometry.frame),
         "passes": [
             {"id": each.kernel.id, "name": each.kernel.name, "count": each.count, "offscreen": each.offscreen}
+            | {"per_frame": each.per_frame}
             | asdict(each.drawn)
             for each in geometry.passes
         ],

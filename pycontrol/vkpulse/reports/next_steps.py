@@ -1,10 +1,11 @@
-"""The command that usually comes after a result."""
+"""The command that usually comes after a result. Private functions get the kernels with the costliest first."""
 
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from vkpulse.analysis.results import KernelResult, Report
+from vkpulse.reports.findings import leading_share
 from vkpulse.reports.page import Page
 
 _WIDTH = 80
@@ -19,12 +20,16 @@ def suggest(page: Page, command: str, kernel: KernelResult) -> None:
 
 
 def after_report(page: Page, report: Report, trace_path: Path | None) -> None:
-    kernels = [kernel for device in report.devices for kernel in device.kernels]
+    ranked = [(leading_share(device, kernel), kernel) for device in report.devices for kernel in device.kernels]
+    kernels = [k for _, k in sorted(ranked, key=lambda pair: -pair[0]) if k.count > k.unrecorded]
     if report.kernel_pattern is not None:
-        _after_details(page, kernels)
+        if kernels and kernels[0].kernel.kind == "pass":
+            suggest(page, "Next: vkpulse capture renderdoc --select KERNEL -o pass.rdc -- APP", kernels[0])
+        else:
+            _after_details(page, kernels)
         return
     frames = report.frames
-    if frames and frames.bound == "gpu" and not report.geometry:
+    if frames and frames.bound == "gpu" and (frames.extent or report.draws) and not report.geometry:
         page.command("Next: vkpulse run --geometry -- APP")
     elif frames and frames.bound == "cpu" and trace_path:
         page.command(f"Next: vkpulse report {shlex.quote(str(trace_path))} --frames")
@@ -33,19 +38,20 @@ def after_report(page: Page, report: Report, trace_path: Path | None) -> None:
 
 
 def after_trials(page: Page, kernels: Sequence[KernelResult], trace_path: Path | None) -> None:
+    kernels = sorted(kernels, key=lambda kernel: -(kernel.share or 0))
     probed = [kernel for kernel in kernels if kernel.inside]
     if probed and trace_path:
         _details(page, probed, trace_path)
     _after_details(page, kernels, "Then" if probed and trace_path else "Next")
 
 
-def _costliest(kernels: Sequence[KernelResult]) -> KernelResult:
-    return max(kernels, key=lambda kernel: kernel.steady_share or kernel.share or 0)
+def after_frames(page: Page, trace_path: Path) -> None:
+    page.command(f"Next, for a timeline: vkpulse export {shlex.quote(str(trace_path))} -o frames.pftrace")
 
 
 def _details(page: Page, kernels: Sequence[KernelResult], trace_path: Path) -> None:
     if kernels:
-        suggest(page, f"Next: vkpulse report {shlex.quote(str(trace_path))} --kernel KERNEL", _costliest(kernels))
+        suggest(page, f"Next: vkpulse report {shlex.quote(str(trace_path))} --kernel KERNEL", kernels[0])
 
 
 def _after_details(page: Page, kernels: Sequence[KernelResult], lead: str = "Next") -> None:
@@ -53,7 +59,7 @@ def _after_details(page: Page, kernels: Sequence[KernelResult], lead: str = "Nex
     shaders = [kernel for kernel in kernels if kernel.kernel.kind == "dispatch" and not kernel.obstacles]
     if not shaders:
         return
-    kernel = _costliest(shaders)
+    kernel = shaders[0]
     if kernel.replacements:
         if kernel.replacements[0].comparison.verdict == "faster":
             page.command(f"{lead}: build it in, check the results, and vkpulse diff OLD.vkp NEW.vkp")

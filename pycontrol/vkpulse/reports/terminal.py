@@ -8,7 +8,7 @@ from typing import TextIO
 from vkpulse.analysis.results import DeviceResult, Report
 from vkpulse.reports import kernel_tables, next_steps, waiting_tables
 from vkpulse.reports.creations import creation_table
-from vkpulse.reports.findings import advice, cost_sentence, finding, warnings
+from vkpulse.reports.findings import advice, cost_sentence, finding, has_verdict, warnings
 from vkpulse.reports.lost_devices import loss_sentence, print_loss
 from vkpulse.reports.page import Page
 from vkpulse.reports.vitals import vitals_table
@@ -63,7 +63,7 @@ def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -
     for warning in warnings(report):
         if warning not in said:
             page.paragraph(warning, "yellow", bullet="! ")
-    if report.submits:
+    if report.submits and report.cost.time:
         page.paragraph(cost_sentence(report), "dim")
     next_steps.after_report(page, report, trace_path)
     page.print()
@@ -104,7 +104,7 @@ def _insides(report: Report) -> ModuleType | None:
 
 def _overview(page: Page, report: Report, device: DeviceResult) -> None:
     page.gap()
-    page.paragraph(" ".join(finding(device)), "bold")
+    page.paragraph(" ".join(finding(device, after_verdict=has_verdict(report))), "bold")
     for sentence in advice(device):
         page.paragraph(sentence, bullet="- ")
     page.gap()

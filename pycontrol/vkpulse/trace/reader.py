@@ -23,6 +23,11 @@ from vkpulse.trace.vitals import read_vitals
 
 MOST_BYTES = 16 << 30
 _BLOCK = 1 << 24
+_OTHER_FILES: dict[bytes | tuple[bytes, ...], str] = {
+    b"vkpulse-": "it holds a board's samples. Only 'vkpulse report' reads those, and not from a pipe",
+    (b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "it is compressed. Unpack it first",
+    b"\xff\xfeV\0K\0P\0": "it was saved as text, which ruins a trace. Copy it with scp, not with PowerShell's >",
+}
 
 
 def open_trace(path: str | os.PathLike[str]) -> Trace:
@@ -37,6 +42,9 @@ def open_trace(path: str | os.PathLike[str]) -> Trace:
         raise VkpulseError(f"cannot read {path}: {error.strerror}.") from None
     except MemoryError:
         raise _out_of_memory(path) from None
+    for start, explanation in _OTHER_FILES.items():
+        if data.startswith(start):
+            raise VkpulseError(f"cannot read {path}: {explanation}.")
     return read_trace(data, str(path))
 
 

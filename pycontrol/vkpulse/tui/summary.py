@@ -100,11 +100,9 @@ def _about(device: DeviceFigures, frames: FramesResult | None, whole_run: bool) 
     if device.quiet_for:
         return Text(f"The program has given the GPU no work for {duration(device.quiet_for)}.", "bold")
     scope = "" if whole_run or not device.stretch else f"Last {duration(device.stretch)}: "
-    sentences = finding(device.latest)
+    sentences = finding(device.latest, after_verdict=bool(frames))
     if frames and frames.basis == "timestamps":
-        # The sentence that the verdict replaces said so, and the table's shares include start-up.
-        since = ["After start-up,"] if device.latest.steady and sentences[1:] else []
-        sentences = [verdict(frames), *since, *sentences[1:]]
+        sentences = [verdict(frames), *sentences]
     elif frames:
         sentences = [verdict(frames), "This rests on submit times and waits, not on GPU timestamps."]
     return Text.assemble((scope, "dim"), (" ".join(sentences), "bold"))

@@ -79,14 +79,14 @@ def frames_view(study: Study, report: Report) -> FramesView:
     )
 
 
-def device_view(study: Study, device: DeviceResult) -> DeviceView:
+def device_view(study: Study, device: DeviceResult, *, after_verdict: bool = False) -> DeviceView:
     trace = study.trace
     gpu = next(row for row, known in enumerate(trace.gpus) if known is device.gpu)
     samples = {id(trace.kernels[row]): times for row, times in times_alone(trace, 0, FOREVER)}
     shown = [kernel for rank, kernel in enumerate(device.kernels) if rank < _MOST_KERNELS or kernel.was_chosen]
     return DeviceView(
         result=device,
-        finding=finding(device),
+        finding=finding(device, after_verdict=after_verdict),
         advice=advice(device),
         figures=_figures(device),
         load=load_chart(study, gpu, study.steady_from if device.startup else None),

@@ -13,7 +13,7 @@ from vkpulse import __version__
 from vkpulse.analysis.report import report_of, study_of
 from vkpulse.extras import needing
 from vkpulse.files import replacing
-from vkpulse.reports.findings import cost_sentence, warnings
+from vkpulse.reports.findings import cost_sentence, has_verdict, warnings
 from vkpulse.reports.html.blocks import Listing, Table
 from vkpulse.reports.html.content import device_view, frames_view
 from vkpulse.text import clipped
@@ -46,7 +46,7 @@ def write_html(trace: Trace, path: Path) -> None:
         warnings=warnings(report),
         cost=cost_sentence(report) if report.submits else "",
         frames=frames_view(study, report),
-        devices=[device_view(study, device) for device in report.devices],
+        devices=[device_view(study, device, after_verdict=has_verdict(report)) for device in report.devices],
         style=Markup((_FOLDER / "page.css").read_text(encoding="utf-8")),
         scripts=[*map(Markup, scripts)],
         script_hashes=Markup(" ".join(f"'sha256-{_digest(script)}'" for script in scripts)),
