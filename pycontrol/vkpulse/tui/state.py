@@ -1,9 +1,12 @@
-"""What the reader thread tells the view, and what the view's widgets draw from."""
+"""What the reader thread and the view tell each other, and what the view's widgets draw from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Literal, Protocol
 
 from vkpulse.analysis.snapshot import DeviceFigures, KernelFigures, Snapshot
+from vkpulse.trace.tables import Kernel, Mode
 
 Link = Literal["file", "waiting", "connected", "lost", "ended"]
 
@@ -38,6 +41,21 @@ class Activity:
 
 
 News = Update | Notice | Activity | BaseException
+
+
+class Source(Protocol):
+    """A running program. No call may block; what comes of it is posted later."""
+
+    @property
+    def launched(self) -> bool:
+        """It is our child, and ends with the view."""
+
+    def start(self, post: Callable[[News], object]) -> None: ...
+    def reset(self) -> None: ...
+    def set_timing(self, mode: Mode) -> None: ...
+    def save(self, path: Path) -> None: ...
+    def capture(self, kernel: Kernel) -> None: ...
+    def probe(self, kernel: Kernel) -> None: ...
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,10 @@
-"""The live view: its layout and its keys."""
+"""The live view: what each key does, and what becomes of the news from a program."""
 
 import os
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, Protocol, get_args
+from typing import ClassVar, get_args
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -15,7 +14,7 @@ from textual.widgets import Footer, Static
 
 from vkpulse.analysis.lines import Inside
 from vkpulse.text import printable
-from vkpulse.trace.tables import Kernel, Mode
+from vkpulse.trace.tables import Mode
 from vkpulse.tui.canvas import Canvas, Pane, ScrollingPane
 from vkpulse.tui.charts import BusyChart, SubmitChart
 from vkpulse.tui.detail import Detail
@@ -25,9 +24,10 @@ from vkpulse.tui.help import Help
 from vkpulse.tui.lines import Lines
 from vkpulse.tui.notes import Notes
 from vkpulse.tui.output import Output
+from vkpulse.tui.panes import Panes
 from vkpulse.tui.prompt import Prompt
 from vkpulse.tui.registers import Registers
-from vkpulse.tui.state import Activity, News, Notice, Scene, Update
+from vkpulse.tui.state import Activity, News, Notice, Scene, Source, Update
 from vkpulse.tui.summary import Finding, StatusLine
 from vkpulse.tui.table import KernelTable
 from vkpulse.tui.timeline import Timeline
@@ -40,21 +40,6 @@ _MODES: dict[Mode, str] = {
     "barriers": "every span between the program's barriers",
     "each": "every execution alone, which serialises work that overlaps",
 }
-
-
-class Source(Protocol):
-    """A running program. No call may block; what comes of it is posted later."""
-
-    @property
-    def launched(self) -> bool:
-        """It is our child, and ends with the view."""
-
-    def start(self, post: Callable[[News], object]) -> None: ...
-    def reset(self) -> None: ...
-    def set_timing(self, mode: Mode) -> None: ...
-    def save(self, path: Path) -> None: ...
-    def capture(self, kernel: Kernel) -> None: ...
-    def probe(self, kernel: Kernel) -> None: ...
 
 
 class View(Frame[None]):
@@ -112,14 +97,12 @@ class View(Frame[None]):
         self._confirming: tuple[object, float] = (None, 0)
         self.table, self.timeline = KernelTable(scene, "kernels"), Timeline(scene, "timeline")
         self.output = Output(scene, "output")
-        self._panes: list[Pane] = [self.timeline, Detail(scene, "detail"), Notes(scene, "notes")]
+        panes: list[Pane] = [self.timeline, Detail(scene, "detail"), Notes(scene, "notes")]
         if source and source.launched:
-            self._panes.insert(2, self.output)
+            panes.insert(2, self.output)
         self._lines = Lines(scene, "lines", lambda _: self._inside_of_selected())
-        self._registers = Registers(scene, "isa", lambda kernel: kernel.executables)
-        self._panes += [self._lines, self._registers, Frames(scene, "frames"), Memory(scene, "memory")]
-        self._unneeded = [pane for pane in self._panes if not pane.has_content(scene)]
-        self._chosen: Pane = self.timeline
+        registers = Registers(scene, "isa", lambda kernel: kernel.executables)
+        self._panes = Panes([*panes, self._lines, registers, Frames(scene, "frames"), Memory(scene, "memory")], scene)
         self._prompt = Prompt(id="prompt")
         self._activity = Static(id="activity", markup=False)
         self._offered: list[bool] = []  # laying the footer out again costs more than a whole update
@@ -129,7 +112,7 @@ class View(Frame[None]):
         yield Finding(self.scene, "finding")
         yield Horizontal(BusyChart(self.scene, "busy"), SubmitChart(self.scene, "submits"), id="charts")
         yield self.table
-        yield from self._panes
+        yield from self._panes.all
         yield self._activity
         yield Footer(compact=True)
         yield self._prompt
@@ -163,8 +146,7 @@ class View(Frame[None]):
             self._choose(self.output)
         # A paused view holds its figures, but still says what became of the program.
         self._show(update=replace(news, snapshot=self.scene.update.snapshot) if self.scene.paused else news)
-        if any(pane.has_content(self.scene) for pane in self._unneeded):
-            self._unneeded = [pane for pane in self._unneeded if not pane.has_content(self.scene)]
+        if self._panes.take_in(self.scene):
             self._arrange()
 
     def on_kernel_table_selected(self) -> None:
@@ -218,11 +200,9 @@ class View(Frame[None]):
     def action_probe(self) -> None:
         if self._source and self.scene.kernel and self.latest.link in ("connected", "lost"):
             self._source.probe(self.scene.kernel.result.kernel)
-        elif self._lines in self._unneeded:
+        elif not self._panes.offers(self._lines):
             self.notify("Measuring lines needs a running program, and one of its kernels.", severity="warning")
             return
-        if self._lines in self._unneeded:
-            self._unneeded.remove(self._lines)
         self._choose(self._lines)
 
     def action_filter(self) -> None:
@@ -247,8 +227,7 @@ class View(Frame[None]):
         self._show(gpu=self.scene.gpu + 1)
 
     def action_pane(self, step: int) -> None:
-        panes = self._tabs()
-        self._choose(panes[(panes.index(self._chosen) + step) % len(panes)])
+        self._choose(self._panes.next(step))
 
     def action_enlarge(self) -> None:
         self.screen.toggle_class("enlarged")
@@ -267,9 +246,9 @@ class View(Frame[None]):
         self._reveal_timeline().go_to_timed()
 
     def action_output(self, pages: float) -> None:
-        if isinstance(self._chosen, ScrollingPane):
-            self._chosen.scroll_back(pages)
-        elif self.output in self._panes:
+        if isinstance(chosen := self._panes.chosen, ScrollingPane):
+            chosen.scroll_back(pages)
+        elif self._panes.offers(self.output):
             self._choose(self.output)
             self.output.scroll_back(pages)
 
@@ -317,23 +296,13 @@ class View(Frame[None]):
             self.action_pause()
         return self.timeline
 
-    def _tabs(self) -> list[Pane]:
-        """A tall view always shows the timeline, so that is no choice there."""
-        is_fixed = self.size.height >= _TALL and not self.screen_stack[0].has_class("enlarged")
-        return [pane for pane in self._panes if not (is_fixed and pane is self.timeline) and pane not in self._unneeded]
-
     def _choose(self, pane: Pane) -> None:
-        self._chosen = pane
+        self._panes.choose(pane)
         self._arrange()
 
     def _arrange(self) -> None:
-        tabs = self._tabs()
-        if self._chosen not in tabs:
-            self._chosen = tabs[0]
-        for pane in self._panes:
-            pane.tabs = tuple(tab.TAB for tab in tabs) if pane in tabs else ()
-            pane.display = pane is self._chosen or (pane not in tabs and pane not in self._unneeded)
-            pane.set_class(pane is self._chosen, "chosen")
+        is_enlarged = self.screen_stack[0].has_class("enlarged")
+        self._panes.arrange(has_room_for_two=self.size.height >= _TALL and not is_enlarged)
         self._show()
 
     def _show(self, update: Update | None = None, paused: bool | None = None, gpu: int | None = None) -> None:
