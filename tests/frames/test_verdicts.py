@@ -6,7 +6,7 @@ import pytest
 
 from frames.paper import MAILBOX, MS, Window, galcore_idle
 from support.running import vkpulse
-from support.synthetic import ORIGIN, report_of, text_of
+from support.synthetic import ORIGIN, Synthetic, report_of, text_of
 from vkpulse.trace.galcore import busy_share, parse_clock, parse_idle
 
 PROGRAMS = {
@@ -193,3 +193,19 @@ def test_run_says_when_an_option_found_nothing(system_runner):
     output = vkpulse("run", "--frame-label", "Frame", "--geometry", "--", *command, environment=environment).output
     assert "no debug label matched 'Frame'" in output
     assert "--geometry found no render pass" in output
+
+
+def test_upper_limits_hold_for_rare_frames_without_timestamps():
+    frames = report_of(Window(timestamps=False).frames(8, cpu=3 * MS, gpu=50 * MS, sleep=500 * MS))["frames"]
+    assert frames["gpu_ns"]["median"] >= 50 * MS
+    assert frames["finding"].endswith("a frame takes 3.00 ms on the CPU.")
+
+
+def test_upper_limits_hold_for_frames_that_are_seen_to_end_together():
+    program = Synthetic(bits=0, calibrated=False)
+    work = program.work("draw", 5 * MS)
+    for frame in range(1, 9):
+        program.submit([work], frame * 20 * MS, timing=None, seen_after=None)
+        program.add("Frame", time=ORIGIN + frame * 20 * MS + 10 * MS, device=1, process_cpu=frame * 20 * MS)
+    program.add("Seen", time=ORIGIN + 200 * MS, queue=10, serial=8)
+    assert report_of(program)["frames"]["gpu_ns"]["median"] >= 5 * MS

@@ -91,6 +91,10 @@ def frame_table(
     gpu = of_batches((timeline.busy_until - timeline.start) * timeline.own_fraction * timeline.has_work)
     basis: Basis = "timestamps"
     if timeline.from_cpu[own].any():
+        # Of batches that were seen to end together, the first holds all the time, but any may have used it.
+        later = own[(timeline.has_work & (timeline.start == timeline.end))[own]]
+        submitted = batches.submitted[later]
+        gpu = np.maximum(gpu, covered(submitted, timeline.end[later]) * (by_frame(submitted, np.ones(len(later))) > 0))
         gpu = np.where(of_batches(timeline.has_work & (batches.seen == NONE)) > 0, length, gpu)
         gpu, basis = _with_galcore(trace, stream.gpu, edges, gpu)
     known_gpu = gpu * (basis != "submits")

@@ -119,7 +119,6 @@ def _spreads(frames: FrameTable, judged: Bools, idle: bool, has_window: bool) ->
     columns = {"time": frames.time - frames.asleep * idle}
     columns |= {name: getattr(frames, name) for name in (*_TIMES, "thread_cpu", *_LEAST_MORE)}
     if idle:
-        columns["gpu"] = np.minimum(frames.gpu, columns["time"])
         del columns["asleep"]
     if not has_window:
         for name in ("acquire", "present", "offscreen"):

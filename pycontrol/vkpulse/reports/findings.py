@@ -49,7 +49,7 @@ def finding(device: DeviceResult, *, after_verdict: bool = False) -> list[str]:
     subject = "After start-up, the GPU" if device.steady else "The GPU"
     if not device.has_timestamps:
         basis = "This GPU has no timestamps, so all times are CPU-side, from each submit until the program saw it end."
-        if 2 * device.unfinished >= device.submits:
+        if after_verdict or 2 * device.unfinished >= device.submits:
             return [basis]
         return [basis, f"{subject} had work for at most {percent(usage.utilisation)} of the time."]
     if not any(kernel.total for kernel in device.kernels):

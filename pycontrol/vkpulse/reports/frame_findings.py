@@ -36,7 +36,7 @@ def verdict(frames: FramesResult) -> str:
     if frames.bound is None:
         return (
             f"The program is idle, not slow: it draws only now and then ({rate(frames.fps)}), and a frame takes "
-            f"{duration(frames.spreads['time'].median)}."
+            f"{duration(frames.spreads['time'].median)}{' on the CPU' if frames.basis == 'submits' else ''}."
         )
     lead = rate(frames.fps) + (" while it draws" if frames.pauses else "")
     if frames.paced:
@@ -52,8 +52,8 @@ def _slow_side(frames: FramesResult) -> str | None:
     if not frames.idle:
         return None
     sides = ("cpu", "gpu") if frames.basis == "timestamps" else ("cpu",)
-    side = max(sides, key=lambda name: frames.spreads[name].median)
-    return side if frames.spreads[side].median >= _FELT else None
+    work, side = max(((frames.spreads[side].median, side) for side in sides if side in frames.spreads), default=(0, ""))
+    return side if work >= _FELT else None
 
 
 def _evidence(frames: FramesResult, utilisation: float) -> str:
