@@ -5,7 +5,7 @@ usage: python tools/reference.py
 
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,21 @@ _MARK = "<!-- tools/reference.py writes all that follows. -->\n"
 
 def updated_page() -> str:
     verbs = command_line().commands
-    lines = ["", "| Command | Purpose |", "|---|---|"]
-    lines += [f"| [`{name}`](#{name}) | {_paragraphs(verb)[0]} |" for name, verb in verbs.items()]
+    users: dict[str, list[str]] = {}
     for name, verb in verbs.items():
-        lines += _section(name, verb)
+        for parameter in _shown(verb):
+            users.setdefault(_row(parameter), []).append(name)
+    shared = {row: names for row, names in users.items() if len(names) > 1 and row.startswith("| `-")}
+    lines = ["", ", ".join(f"[`{name}`](#{name})" for name in verbs)]
+    for name, verb in verbs.items():
+        lines += _section(name, verb, shared)
+    lines += ["", "### Shared options", "", "| Option | Meaning | Commands |", "|---|---|---|"]
+    lines += [f"{row} {', '.join(names)} |" for row, names in shared.items()]
     return PAGE.read_text(encoding="utf-8").partition(_MARK)[0] + _MARK + "\n".join(lines) + "\n"
+
+
+def _shown(verb: Any) -> list[Any]:
+    return [parameter for parameter in verb.params if not parameter.hidden]
 
 
 def _paragraphs(verb: Any) -> list[str]:
@@ -29,11 +39,15 @@ def _paragraphs(verb: Any) -> list[str]:
     return [" ".join(each.split()) for each in inspect.cleandoc(verb.help).partition("\b")[0].strip().split("\n\n")]
 
 
-def _section(name: str, verb: Any) -> Iterator[str]:
-    yield from ("", f"### {name}", "", _marked(" ".join(_paragraphs(verb))))
-    if shown := [parameter for parameter in verb.params if not parameter.hidden]:
-        yield from ("", "| Option | Meaning |", "|---|---|")
-        yield from map(_row, shown)
+def _section(name: str, verb: Any, shared: Container[str]) -> Iterator[str]:
+    text = _marked(" ".join(_paragraphs(verb)))
+    if others := [
+        next(o for o in parameter.opts if o[1] == "-") for parameter in _shown(verb) if _row(parameter) in shared
+    ]:
+        text += f" [Shared options](#shared-options): {', '.join(f'`{option}`' for option in others)}."
+    yield from ("", f"### {name}", "", text)
+    if rows := [row for row in map(_row, _shown(verb)) if row not in shared]:
+        yield from ("", "| Option | Meaning |", "|---|---|", *rows)
 
 
 def _row(parameter: Any) -> str:
