@@ -28,9 +28,11 @@ class Program(Synthetic):
         self.add("Name", name.encode(), hash=hash_)
 
 
-def run(*works, declared=(), submits=24, speed=lambda _: 1, timing=lambda _: "each", together=False, gap=1000):
+def run(
+    *works, declared=(), submits=24, speed=lambda _: 1, timing=lambda _: "each", together=False, gap=1000, cpu=False
+):
     """Each work is the arguments of `Synthetic.work`."""
-    program, now = Program(), 0
+    program, now = Program(cpu=cpu), 0
     for declaration in declared:
         program.declare(*declaration)
     steps = [program.work(*work) for work in works]
@@ -57,6 +59,12 @@ def test_each_kernel_gets_its_verdict():
         ("c", "same", pytest.approx(1.02)),
     ]
     assert found["c"]["count"] == {"old": 24, "new": 48}
+
+
+@pytest.mark.parametrize(("ratio", "runs", "verdict"), [(0.61, 1, "unclear"), (2, 1, "slower"), (0.61, 3, "faster")])
+def test_on_a_cpu_one_run_that_is_evenly_faster_proves_little(ratio, runs, verdict):
+    old, new = ([run(("a", round(1e6 * factor)), cpu=True)] * runs for factor in (1, ratio))
+    assert kernels(old, new)["a"]["verdict"] == verdict
 
 
 def test_the_id_goes_before_the_name_and_the_name_finds_an_edit():

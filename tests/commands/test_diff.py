@@ -41,6 +41,7 @@ def test_the_status_is_1_only_for_a_regression_above_the_limit(shell):
     assert plain.stdout.splitlines()[-1].startswith("Next: vkpulse report new.vkp --kernel ")
     assert "| `blur` | 12 | 100 µs | 130 µs | +30% | +30 to +30% | **slower** |" in strict.stdout
     assert strict.stderr == "vkpulse: Surely more than 10% slower: blur.\n"
+    assert "checked nothing" in shell.vkpulse("diff", "old.vkp", "new.vkp", "--fail-above", "1", "--from", "9s").stderr
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,17 @@ class Synthetic:
     """One process on one GPU. Times are nanoseconds since the process began."""
 
     def __init__(
-        self, *, queues=1, bits=64, period=1.0, drift=0.0, first_tick=123_456, lanes=0, calibrated=True, vendor=0
+        self,
+        *,
+        queues=1,
+        bits=64,
+        period=1.0,
+        drift=0.0,
+        first_tick=123_456,
+        lanes=0,
+        calibrated=True,
+        vendor=0,
+        cpu=False,
     ):
         self.chunks = []
         self._ids = itertools.count(100)
@@ -65,7 +75,13 @@ class Synthetic:
         self.add("Timing", time=ORIGIN, budget_ppm=10_000)
         period_bits = np.float32(period).view(np.uint32)
         self.add(
-            "Device", fields(b"Paper GPU", b"1.0"), id=1, type=2, tick_period=period_bits, lanes=lanes, vendor=vendor
+            "Device",
+            fields(b"Paper GPU", b"1.0"),
+            id=1,
+            type=4 if cpu else 2,
+            tick_period=period_bits,
+            lanes=lanes,
+            vendor=vendor,
         )
         for queue in range(queues):
             self.add("Queue", id=10 + queue, device=1, index=queue, timestamp_bits=bits)

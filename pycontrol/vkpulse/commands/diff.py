@@ -66,7 +66,7 @@ def diff(
         print_diff(result, sys.stdout, everything=everything)
     if above is not None:
         sys.stdout.flush()
-        if result.kernels and all(each.interval is None for each in result.kernels):
+        if all(each.interval is None for each in result.kernels):
             say("No kernel could be compared, so --fail-above checked nothing.")
         else:
             say(gate_sentence(result, above))

@@ -21,8 +21,15 @@ ENOUGH_RUNS = 3  # a side, to see how runs differ
 _FLOORS = {(False, False): 0.05, (False, True): 0.02, (True, False): 0.20, (True, True): 0.10}
 # With fewer, Student's factor would make two traces a side say less than one. The higher floor stands in.
 _LEAST_FREEDOM = 4
+# Whatever shares a core slows a whole run evenly, and so shows in no interval from within it.
+_CPU_DRIFT = math.log(1.5)
 _TIMER_NS = 50  # about a tick
 _UNKNOWN_MARGIN = 1.0  # for a minor shape with too few executions to tell
+
+
+class _Noise(NamedTuple):
+    floor: float
+    drift: float  # the least margin, as a logarithm
 
 
 class Change(NamedTuple):
@@ -100,13 +107,14 @@ def compare_runs(old: Sequence[Run], new: Sequence[Run], floor: float | None = N
     enough = min(len(old), len(new)) >= ENOUGH_RUNS
     on_cpu = any(device.gpu.is_cpu for run in (*old, *new) for device in run.report.devices)
     floor = _FLOORS[on_cpu, enough] if floor is None else floor
+    noise = _Noise(floor, _CPU_DRIFT if on_cpu and not enough else 0)
     pairs = list(match_runs(old, new))
     if kernel is not None:
         names = [(before or after)[0].result.title for before, after in pairs]
         pairs = [(before, after) for before, after in pairs if any(_is_called(k, kernel) for k in (*before, *after))]
         if not pairs:
             raise VkpulseError(f"no kernel matches '{kernel}'. The nearest are: {nearest_names(kernel, names)}.")
-    kernels = [_kernel(before, after, floor) for before, after in pairs]
+    kernels = [_kernel(before, after, noise) for before, after in pairs]
     rank = {"slower": 0, "faster": 1, "added": 2, "removed": 3, "unclear": 4, "same": 5}
     kernels.sort(key=lambda each: (rank[each.verdict], -abs(each.gained), each.name))
 
@@ -120,7 +128,7 @@ def compare_runs(old: Sequence[Run], new: Sequence[Run], floor: float | None = N
     for name, measure in measures.items():
         before, after = ([Timing(measure(run), math.inf) for run in side] for side in (old, new))
         judged = enough and name != "submits" and all(each.time for each in (*before, *after))
-        totals.append(Total(name, _times(before, after), _compare(before, after, floor) if judged else None))
+        totals.append(Total(name, _times(before, after), _compare(before, after, noise) if judged else None))
     return Diff(old, new, floor, kernels, totals)
 
 
@@ -140,7 +148,7 @@ def _times(old: Sequence[Timing], new: Sequence[Timing]) -> Change:
     return Change(*(_mean([each.time for each in side]) for side in (old, new)))
 
 
-def _compare(old: Sequence[Timing], new: Sequence[Timing], floor: float) -> Comparison:
+def _compare(old: Sequence[Timing], new: Sequence[Timing], noise: _Noise) -> Comparison:
     """One timing for each run. The margin is the larger of what shows within the runs and between them."""
     sides = [np.log([each.time for each in side]) for side in (old, new)]
     within = math.hypot(*(math.hypot(*(each.margin for each in side)) / len(side) for side in (old, new)))
@@ -152,9 +160,11 @@ def _compare(old: Sequence[Timing], new: Sequence[Timing], floor: float) -> Comp
     if min(len(old), len(new)) >= ENOUGH_RUNS:  # whatever varies within a run now shows between them too
         within = 0.0
     elif any(each.few_batches for each in (*old, *new)):
-        within = math.hypot(within, floor)
+        within = math.hypot(within, noise.floor)
     timer = _TIMER_NS / min(each.time for each in (*old, *new))
-    return from_logarithm(float(sides[1].mean() - sides[0].mean()), max(within, between, timer), floor)
+    return from_logarithm(
+        float(sides[1].mean() - sides[0].mean()), max(within, between, timer, noise.drift), noise.floor
+    )
 
 
 def _timings(*sides: dict[KernelRun, list[int]]) -> tuple[Basis | None, list[dict[KernelRun, Timing]]]:
@@ -170,11 +180,11 @@ def _count(shape: dict[KernelRun, list[int]], side: Side) -> float:
     return sum(float(kernel.run.counts[own].sum()) for kernel, own in shape.items()) / len(side)
 
 
-def _kernel(old: Side, new: Side, floor: float) -> KernelDiff:
+def _kernel(old: Side, new: Side, noise: _Noise) -> KernelDiff:
     def change(field_: str) -> Change:
         return Change(*(_mean([getattr(each.result, field_) for each in side]) for side in (old, new)))
 
-    comparison, time, shapes = _over_shapes(old, new, floor) if old and new else (None, None, [])
+    comparison, time, shapes = _over_shapes(old, new, noise) if old and new else (None, None, [])
     latest = (new or old)[0].result
     return KernelDiff(
         name=latest.title,
@@ -193,7 +203,7 @@ def _kernel(old: Side, new: Side, floor: float) -> KernelDiff:
     )
 
 
-def _over_shapes(old: Side, new: Side, floor: float) -> tuple[Comparison, Change | None, list[ShapeDiff]]:
+def _over_shapes(old: Side, new: Side, noise: _Noise) -> tuple[Comparison, Change | None, list[ShapeDiff]]:
     """Both sides are given the same mix of shapes, so that a change in the mix is not taken for one in speed."""
     before, after, pairs = common_shapes(old, new)
     shapes = []
@@ -202,7 +212,7 @@ def _over_shapes(old: Side, new: Side, floor: float) -> tuple[Comparison, Change
         counts = _count(before[old_key], old), _count(after[new_key], new)
         basis, timed = _timings(before[old_key], after[new_key])
         left, right = (list(side.values()) for side in timed)
-        comparison = _compare(left, right, floor) if basis else Comparison(None, None, "unclear")
+        comparison = _compare(left, right, noise) if basis else Comparison(None, None, "unclear")
         shapes.append(ShapeDiff(old_key, new_key, Change(*counts), _times(left, right), basis, comparison))
         if basis:
             mixes[basis == "first"].append((fmean(counts), timed))
@@ -219,7 +229,7 @@ def _over_shapes(old: Side, new: Side, floor: float) -> tuple[Comparison, Change
     if not mix:
         return Comparison(None, None, "unclear"), None, shapes
     left, right = (_mixed([(count, timed[number]) for count, timed in mix]) for number in (0, 1))
-    return _compare(left, right, floor), _times(left, right), shapes
+    return _compare(left, right, noise), _times(left, right), shapes
 
 
 def _mixed(shapes: list[tuple[float, dict[KernelRun, Timing]]]) -> list[Timing]:
