@@ -171,6 +171,40 @@ def test_a_length_gets_the_grid_and_a_counter_starts_at_zero(compare, write):
     assert compare(shader, invocations=100).variants[0].outputs["Hits"][:101].tolist() == [100, *[7] * 100]
 
 
+@pytest.mark.parametrize(
+    ("type_", "array", "expected"),
+    [
+        ("int", np.arange(64, dtype="f4"), list(range(64))),
+        ("uint", np.ones(64, "f4"), [0x3F800000] * 64),
+        ("float", np.full(32, 1 + 2j), [1, 2] * 32),
+    ],
+)
+def test_numbers_keep_their_values_unless_the_shader_takes_words(compare, write, type_, array, expected):
+    result = compare(write("a.comp", COPY.replace("TYPE", type_)), buffers={"source": array})
+    assert result.best.outputs["result"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("format_", "content", "expected"),
+    [
+        ("rgba8", "8x8:ones", 1),
+        ("rgba8", np.full((8, 8, 4), 0.2), 0.2),
+        ("rgba8_snorm", np.full((8, 8, 4), -1.0), -1),
+        ("rgb10_a2", "8x8:ones", 1),
+        ("r11f_g11f_b10f", "8x8:ones", 1),
+    ],
+)
+def test_a_shader_reads_the_floats_that_a_narrow_image_was_given(compare, write, format_, content, expected):
+    shader = write(
+        "a.comp",
+        f"""layout(local_size_x = 8, local_size_y = 8) in;
+        layout(binding = 0, {format_}) uniform readonly image2D picture;
+        layout(binding = 1) buffer Out {{ vec4 texel; }};
+        void main() {{ texel = imageLoad(picture, ivec2(3)); }}""",
+    )
+    assert compare(shader, images={"picture": content}).best.outputs["texel"] == pytest.approx([expected] * 4)
+
+
 def test_narrow_types_fixed_arrays_and_several_views_of_one_buffer(compare, write):
     shader = write(
         "a.comp",

@@ -18,6 +18,7 @@ _PACKED_FORMATS = {
     "Rgb10A2": "A2B10G10R10_UNORM_PACK32",
     "Rgb10a2ui": "A2B10G10R10_UINT_PACK32",
 }
+_PACKED_ONES = dict(zip(_PACKED_FORMATS.values(), (0x781E03C0, 0xFFFFFFFF, 0x40100401), strict=True))
 _ENCODINGS = {
     "f": ("SFLOAT", "f"),
     "i": ("SINT", "i"),
@@ -70,6 +71,8 @@ def initial_content(resource: Resource, seed: int) -> Array:
     data = np.zeros(resource.size, np.uint8)
     if resource.array is not None:
         data[: len(resource.array)] = resource.array
+    elif resource.fill == "ones" and resource.format in _PACKED_ONES:
+        data.view("<u4")[...] = _PACKED_ONES[resource.format]
     elif resource.fill != "zeros":
         random = np.random.default_rng([seed, zlib.crc32(resource.identity.encode())])
         for leaf in leaves_of(resource):
@@ -82,7 +85,7 @@ def initial_content(resource: Resource, seed: int) -> Array:
 
 def _numbers(fill: str, leaf: Leaf, random: np.random.Generator, normalised: bool) -> Array:
     if fill == "ones":
-        return np.ones(leaf.size, leaf.scalar)
+        return np.full(leaf.size, np.iinfo(leaf.scalar).max if normalised else 1, leaf.scalar)
     if fill == "random" and leaf.scalar.kind == "f":
         return random.random(leaf.size, np.float32)
     if fill == "random":  # each is a valid index into an array of the same length
@@ -107,13 +110,20 @@ def load_array(path: Path) -> Array:
     return array
 
 
-def as_bytes(array: Array, layout: Layout, title: str) -> Array:
+def as_bytes(array: Array, layout: Layout, title: str, *, normalised: bool = False) -> Array:
     """Numbers are converted to the type that the shader declares. Bytes and records go in as they are."""
     if not array.size or array.dtype.hasobject or array.dtype.kind in "USMm":
         raise VkpulseError(f"the array for {title} holds no numbers. Give one that does.")
     array = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
     leaves = layout.leaves(1)
     scalars = {leaf.scalar for leaf in leaves}
+    if array.dtype.kind == "c":
+        array = np.stack([array.real, array.imag], axis=-1)
+    if normalised and array.dtype.kind == "f":  # as the shader will read them
+        limits = np.iinfo(leaves[0].scalar)
+        if not np.all((array >= (-1 if limits.min else 0)) & (array <= 1)):
+            raise VkpulseError(f"{title} is normalised, and the array's floats lie outside its range. Scale them.")
+        array = np.rint(array.astype(float) * limits.max).astype(leaves[0].scalar)
     if len(scalars) == 1 and array.dtype.kind in "biuf" and array.dtype != np.uint8:
         array = _converted(array, scalars.pop(), title)
         if flat_type(layout) is None and not layout.fixed.itemsize and len(leaves) == 1:
@@ -137,9 +147,10 @@ def _converted(array: Array, scalar: DType, title: str) -> Array:
         converted = array.astype(scalar, copy=False)
     if scalar.kind == "f":
         return converted
-    if array.dtype.itemsize <= scalar.itemsize and array.dtype.kind == "f":
+    if array.dtype.kind == "f" and scalar == np.uint32 and array.dtype.itemsize <= scalar.itemsize:
         return array  # words that the shader unpacks itself, as from a ByteAddressBuffer
-    if array.dtype.itemsize != scalar.itemsize and not np.array_equal(converted, array):
+    only_sign_differs = array.dtype.kind != "f" and array.dtype.itemsize == scalar.itemsize
+    if not only_sign_differs and not np.array_equal(converted, array):
         raise VkpulseError(f"{title} holds {scalar.name}, and the array's values do not fit that. Convert it first.")
     return converted
 

@@ -156,7 +156,8 @@ def _shape(resource: Resource, given: Input, invocations: Grid, elements: int) -
     assert layout
     resource.layout = layout
     if array is not None:
-        resource.array, resource.shape = as_bytes(array, layout, binding.title), array.shape
+        resource.array = as_bytes(array, layout, binding.title, normalised=resource.format.endswith("NORM"))
+        resource.shape = array.shape
     own = len(resource.array) if resource.array is not None else 0
 
     if is_image(binding):
