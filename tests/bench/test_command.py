@@ -107,6 +107,20 @@ def test_a_hanging_shader_does_not_outlive_the_command(shell, ending):
     assert wait_for(lambda: not alive(worker))
 
 
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("verb", [("bench", "a.comp"), ("run", "--replace", "a=a.comp", "--", "true")])
+def test_a_slow_compiler_does_not_outlive_the_command(shell, monkeypatch, verb, ending):
+    (compiler := shell.folder / "glslc").write_text("#!/bin/sh\necho $$ >> pids\nexec sleep 200\n")
+    compiler.chmod(0o755)
+    (pids := shell.folder / "pids").touch()
+    monkeypatch.setitem(shell.environment, "PATH", f"{shell.folder}:{shell.environment['PATH']}")
+    with shell.start_vkpulse(*verb) as process:
+        wait_for(pids.read_text)
+        process.send_signal(ending)
+        process.communicate(timeout=100)
+    assert wait_for(lambda: not any(map(alive, pids.read_text().split())))
+
+
 @pytest.mark.parametrize(
     ("fault", "message"),
     [

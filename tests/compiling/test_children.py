@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from vkpulse.compiling.children import Limits, run_child
+from vkpulse.children.running import Limits, run_child
 
 
 def python(program):
@@ -78,7 +78,7 @@ def test_what_a_finished_compiler_left_running_is_ended(tmp_path):
 
 
 def test_nothing_outlives_a_killed_vkpulse(tmp_path):
-    program = "import sys; from vkpulse.compiling.children import *; run_child(sys.argv[1:], Limits(600))"
+    program = "import sys; from vkpulse.children.running import *; run_child(sys.argv[1:], Limits(600))"
     with subprocess.Popen([sys.executable, "-c", program, *with_grandchild(tmp_path / "pids")]) as parent:
         eventually((tmp_path / "pids").exists)
         parent.send_signal(signal.SIGKILL)

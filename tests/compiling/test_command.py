@@ -11,7 +11,7 @@ import pytest
 
 from commands.shell import ONE_DISPATCH, error_line
 from support.slow_shaders import SHADERS
-from vkpulse.compiling.children import Outcome
+from vkpulse.children.running import Outcome
 from vkpulse.compiling.optimiser import count_instructions
 from vkpulse.compiling.results import Comparison, Trial
 

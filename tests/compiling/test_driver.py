@@ -7,7 +7,7 @@ import pytest
 
 from support.drivers import VALIDATION_LAYER
 from support.slow_shaders import SHADERS
-from vkpulse.compiling.children import Limits
+from vkpulse.children.running import Limits
 from vkpulse.compiling.driver import Driver
 from vkpulse.compiling.planning import plan_pipeline
 from vkpulse.shaders import Options, compile_shader, read_source

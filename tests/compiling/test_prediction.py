@@ -6,7 +6,7 @@ import pytest
 
 from support.compilers import path_with_slang
 from support.slow_shaders import SHADERS, SLOW
-from vkpulse.compiling.children import Limits
+from vkpulse.children.running import Limits
 from vkpulse.compiling.findings import predict
 from vkpulse.compiling.front_end import as_written
 from vkpulse.compiling.growth import Growth, Loop

@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from vkpulse.compiling.children import Limits, Outcome
+from vkpulse.children.running import Limits, Outcome
 from vkpulse.compiling.results import Investigation, Stage, driver_stage
 from vkpulse.reports.compile_report import print_measurements
 
@@ -14,3 +14,10 @@ def test_optimising_is_blamed_only_for_a_clear_difference(seconds, slowest):
         found.stages.append(Stage(driver_stage(level), "a driver", Outcome("done", ns, ns), None))
     print_measurements(found, text, findings_shown=False, all_passes=False, assembly=False)
     assert f"The slowest stage is {slowest}." in text.getvalue()
+
+
+def test_no_cause_is_ruled_out_where_nothing_was_predicted():
+    found, text = Investigation("a.comp", Limits(5)), io.StringIO()
+    found.stages.append(Stage("front end", "glslc", Outcome("timed_out", 5 * 10**9)))
+    print_measurements(found, text, findings_shown=False, all_passes=False, assembly=False)
+    assert text.getvalue().splitlines()[1] == "The slowest stage is the front end: over 5 s."

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from benchmarks.running import TRACE, print_heading, print_row, run
 from support.slow_shaders import SLOW
+from vkpulse.children.running import Limits, Outcome
 from vkpulse.compiling import front_end
-from vkpulse.compiling.children import Limits, Outcome
 from vkpulse.compiling.driver import Driver
 from vkpulse.compiling.findings import predict
 from vkpulse.compiling.optimiser import optimise

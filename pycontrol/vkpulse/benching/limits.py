@@ -10,9 +10,9 @@ from vkpulse.errors import VkpulseError
 from vkpulse.gpu.device import Device
 from vkpulse.gpu.features import Features
 from vkpulse.gpu.loader import vk
+from vkpulse.spirv.fit import newest_spirv
 from vkpulse.text import grid
 
-_NEWEST_SPIRV = {0: (1, 0), 1: (1, 3), 2: (1, 5), 3: (1, 6)}
 _FORMAT_FEATURES = {
     "storage image": vk.VK_FORMAT_FEATURE_STORAGE_IMAGE_BIT,
     "storage texel buffer": vk.VK_FORMAT_FEATURE_STORAGE_TEXEL_BUFFER_BIT,
@@ -28,7 +28,7 @@ def check(program: Program, device: Device, features: Features) -> None:
 
 def _excesses(program: Program, device: Device, features: Features, limits: Any) -> Iterator[str]:
     interface, size = program.variant.interface, program.variant.workgroup_size
-    if interface.version > _NEWEST_SPIRV[features.minor_version]:
+    if interface.version > newest_spirv(features.minor_version):
         yield "its SPIR-V is too new. Compile it with --target-env vulkan1." + str(features.minor_version)
     if missing := features.missing(interface.capabilities):
         yield f"the device lacks {', '.join(missing)}. Pick another with --device"

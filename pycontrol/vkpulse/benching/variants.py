@@ -4,7 +4,6 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 from vkpulse.benching.plan import Variant
 from vkpulse.benching.settings import Grid, Settings, listed, parse_grid, usage
 from vkpulse.benching.values import encode
+from vkpulse.children.running import Watcher, child_pool
 from vkpulse.errors import VkpulseError
 from vkpulse.shaders import EntryPoint, Options, Source, compile_shader, entry_points, pick_entry, read_source
 from vkpulse.spirv.interface import Interface, SpecializationConstant, reflect
@@ -49,8 +49,8 @@ def make_variants(paths: Sequence[str | os.PathLike[str]], settings: Settings) -
     sweep = _combinations(settings.constants)
     if len(builds) * len(sweep) > MOST_VARIANTS:
         raise usage(f"the sweeps make {len(builds) * len(sweep):,} variants. Keep to {MOST_VARIANTS}.")
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        compiled = list(pool.map(lambda build: _compile(build, settings), builds))
+    with child_pool(len(os.sched_getaffinity(0))) as (pool, watch):
+        compiled = list(pool.map(lambda build: _compile(build, settings, watch), builds))
 
     known = [constant for _, interface in compiled for constant in interface.constants.values()]
     for key in settings.constants:
@@ -121,7 +121,7 @@ def _entries(source: Source, wanted: list[str], sources: list[Source]) -> list[E
     return found or [pick_entry(source, None, "compute")]
 
 
-def _compile(build: _Build, settings: Settings) -> tuple[bytes, Interface]:
+def _compile(build: _Build, settings: Settings, watch: Watcher) -> tuple[bytes, Interface]:
     options = Options(
         entry=build.entry.name,
         stage="compute",
@@ -135,7 +135,7 @@ def _compile(build: _Build, settings: Settings) -> tuple[bytes, Interface]:
     source = _resized(build.source, build.workgroup) if build.workgroup else build.source
     # Unity may list one function twice, and the defines of the first must not reach the second.
     source = replace(source, text=text, clean=False) if (text := _only_kernel(source, build.entry)) else source
-    code = compile_shader(source, options).code
+    code = compile_shader(source, options, watch=watch).code
     try:
         return code, reflect(code, build.entry.name)
     except SpirvError as error:

@@ -77,7 +77,7 @@ def compile(
       vkpulse compile blur.comp --amd navi21 --isa -- -O
       vkpulse compile app.vkp --kernel 'matmul*'
     """
-    from vkpulse.compiling.children import Limits
+    from vkpulse.children.running import Limits
     from vkpulse.compiling.investigation import Request
     from vkpulse.compiling.results import Investigation
     from vkpulse.shaders import Options, Source, read_source

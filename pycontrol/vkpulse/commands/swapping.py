@@ -60,8 +60,10 @@ def _report(swapping: Swapping, trace_path: Path, output: Path | None, file: Tex
         trace = open_trace(trace_path)
         keep_only_order(trace.kernels, swapping.id)
         if not any(kernel.trials or kernel.obstacles for kernel in trace.kernels):
-            raise VkpulseError(swapping.why_nothing())
+            raise VkpulseError(swapping.why_nothing(trace))
         report = analyse(trace)
+        if not any(kernel.was_chosen for device in report.devices for kernel in device.kernels):
+            raise VkpulseError(f"{swapping.selector} ran too seldom for a verdict. Let it run ten times or more.")
     except VkpulseError as error:
         raise VkpulseError(str(error), status or error.status) from error
     # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from vkpulse.children import SAFE_IMPORTS, last_words, module_command
-from vkpulse.compiling.children import Limits, Outcome, Running, Watcher, run_child
+from vkpulse.children.running import Limits, Outcome, Running, Watcher, run_child
 from vkpulse.compiling.planning import plan_pipeline
 from vkpulse.errors import VkpulseError
 from vkpulse.executables import Executable, Representation, Statistic

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from vkpulse.compiling.children import Limits, Outcome, Watcher, run_child
+from vkpulse.children.running import Limits, Outcome, Watcher, run_child
 from vkpulse.shaders import Options, Source, invocation
 from vkpulse.shaders.commands import choose_compiler, find_program
 

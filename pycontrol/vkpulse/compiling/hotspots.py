@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from vkpulse.compiling.children import Limits, Outcome, Running, run_child
+from vkpulse.children.running import Limits, Outcome, Running, run_child
 from vkpulse.compiling.results import HotFunction
 
 _ATTACH_AFTER = 0.3  # seconds; a shorter compile is over before perf has started

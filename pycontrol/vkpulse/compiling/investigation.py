@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from vkpulse.children.running import Outcome, Running, Watcher
 from vkpulse.compiling import front_end
-from vkpulse.compiling.children import Outcome, Running, Watcher
 from vkpulse.compiling.driver import Driver, NoDeviceError
 from vkpulse.compiling.findings import predict
 from vkpulse.compiling.hotspots import Sampler

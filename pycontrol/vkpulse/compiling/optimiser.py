@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from vkpulse.compiling.children import Limits, Outcome, Watcher, run_child
+from vkpulse.children.running import Limits, Outcome, Watcher, run_child
 from vkpulse.compiling.results import Pass
 from vkpulse.spirv.opcodes import Op, SourceLanguage
 from vkpulse.spirv.reader import instructions, read_string, read_words

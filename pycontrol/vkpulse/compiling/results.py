@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from vkpulse.compiling.children import Limits, Outcome
+from vkpulse.children.running import Limits, Outcome
 from vkpulse.compiling.suspects import Kind, Suspect
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from vkpulse.compiling.children import Outcome
+from vkpulse.children.running import Outcome
 from vkpulse.compiling.results import Investigation, driver_stage
 
 Effect = Literal["helps", "hurts", "same", "unknown"]

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from vkpulse.compiling.children import Outcome
+from vkpulse.children.running import Outcome
 from vkpulse.compiling.results import LEVELS, Finding, Investigation
 from vkpulse.compiling.verdicts import effect_on_driver
 from vkpulse.reports.compile_report import trial_sentence

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from typing import TextIO
 
-from vkpulse.compiling.children import Limits, Running, Watcher
+from vkpulse.children.running import Limits, Running, Watcher
 from vkpulse.text import printable, size
 
 _REDRAW_SECONDS = 0.1

@@ -4,7 +4,7 @@ import signal
 from contextlib import suppress
 from typing import TextIO
 
-from vkpulse.compiling.children import Outcome
+from vkpulse.children.running import Outcome
 from vkpulse.compiling.results import (
     DRIVER,
     FRONT_END,
@@ -119,7 +119,8 @@ def _headline(found: Investigation) -> str:
     slowest = next(cut, None) or max(distinct, key=lambda stage: stage.outcome.cpu_ns)
     lazily = ", mostly at the first use of the pipeline" if 2 * (slowest.lazy_ns or 0) > slowest.outcome.ns else ""
     sentence = f"The slowest stage is {_named(slowest.name)}: {_took(found, slowest.outcome)}{lazily}."
-    return sentence if found.findings else f"{sentence} No one loop, call or copy stands out as the cause."
+    explained = found.findings or found.predicted_instructions is None
+    return sentence if explained else f"{sentence} No one loop, call or copy stands out as the cause."
 
 
 def _ending(found: Investigation, outcome: Outcome) -> str:

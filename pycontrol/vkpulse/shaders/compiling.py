@@ -1,13 +1,14 @@
 """Runs a compiler, or prepares its run for a caller that wants to time it."""
 
+import math
 import re
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from vkpulse.children.running import Limits, Watcher, run_child
 from vkpulse.errors import VkpulseError
 from vkpulse.shaders.commands import Job, Options, choose_compiler, command_line, find_program
 from vkpulse.shaders.entries import EntryPoint, pick_entry
@@ -18,6 +19,7 @@ from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.parser import parse
 
 _MOST_ERRORS = 4
+_ASK_COMPILE = "'vkpulse compile' finds out why."
 _SUMMARY = re.compile(r"compilation (errors|terminated)|errors? generated|Missing entry point|No code generated")
 
 
@@ -94,35 +96,25 @@ def invocation(source: Source, options: Options) -> Iterator[Invocation]:
         yield Invocation(source, entry, compiler, command, output, mirror)
 
 
-def compile_shader(source: Source, options: Options | None = None, timeout: float | None = 300) -> Compiled:
+def compile_shader(
+    source: Source, options: Options | None = None, timeout: float | None = 300, watch: Watcher | None = None
+) -> Compiled:
     """SPIR-V passes through as it is."""
     options = options or Options()
     if source.language == "spirv":
         return Compiled(source.code, pick_entry(source, options.entry, options.stage), None)
     with invocation(source, options) as run:
-        compiled = run.result(*_run(run.command, source, timeout))
+        compiled = run.result(*_run(run.command, source, timeout, watch))
         if run.compiler == "glslang" and options.optimize == "speed":  # it has no flag for that
             optimise = [find_program("spirv-opt"), "-O", str(run.output), "-o", str(run.output)]
-            compiled = run.result(*_run(optimise, source, timeout))
+            compiled = run.result(*_run(optimise, source, timeout, watch))
         return compiled
 
 
-def _run(command: list[str], source: Source, timeout: float | None) -> tuple[int, str]:
-    try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-            timeout=timeout,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        raise VkpulseError(
-            f"{Path(command[0]).name} had not compiled {source.path} after {timeout:g} s. "
-            "'vkpulse compile' finds out why."
-        ) from None
-    except OSError as error:
-        raise VkpulseError(f"cannot run {command[0]}: {error.strerror}. Install it again.") from None
-    return done.returncode, done.stdout
+def _run(command: list[str], source: Source, timeout: float | None, watch: Watcher | None) -> tuple[int, str]:
+    outcome, name = run_child(command, Limits(timeout or math.inf), watch), Path(command[0]).name
+    if outcome.ending == "timed_out":
+        raise VkpulseError(f"{name} had not compiled {source.path} after {timeout:g} s. {_ASK_COMPILE}")
+    if outcome.ending == "out_of_memory":
+        raise VkpulseError(f"{name} ran out of memory on {source.path}. {_ASK_COMPILE}")
+    return outcome.status, outcome.message

@@ -16,6 +16,11 @@ _ALWAYS = frozenset(
 _EXTENSIONS_OF_THEIR_OWN = ("SPV_KHR_non_semantic_info", "SPV_GOOGLE_", "SPV_AMD_")
 
 
+def newest_spirv(vulkan_minor: int) -> tuple[int, int]:
+    """The version that Vulkan 1.x must take."""
+    return {0: (1, 0), 1: (1, 3), 2: (1, 5)}.get(vulkan_minor, (1, 6))
+
+
 def misfits(
     original: bytes,
     entry_point: str,
@@ -25,11 +30,13 @@ def misfits(
     *,
     also_enabled: Collection[str] = (),
     most_shared_bytes: int | None = None,
+    newest_version: tuple[int, int] = (1, 0),
 ) -> list[str]:
     """Each reason why the replacement does not fit, as a clause about "it"; none if it fits.
 
     Only what the original uses is sure to be bound and enabled. `also_enabled` names further capabilities and
-    extensions that the device is known to accept. Raises SpirvError for a damaged module.
+    extensions that the device is known to accept, and `newest_version` the SPIR-V that it is known to take.
+    Raises SpirvError for a damaged module.
     """
     old = reflect(original, entry_point, specialization)
     new = reflect(replacement, replacement_entry_point, specialization)
@@ -48,7 +55,7 @@ def misfits(
     extensions = {name for name in new.extensions - old.extensions if name.startswith(_EXTENSIONS_OF_THEIR_OWN)}
     if needed := sorted((new.capabilities - old.capabilities - _ALWAYS | extensions) - set(also_enabled)):
         reasons.append(f"it needs {', '.join(needed)}, which the original does not, and the program may not enable")
-    if new.version > old.version:
+    if new.version > max(old.version, newest_version):
         reasons.append("it is SPIR-V {}.{}, newer than the original's {}.{}".format(*new.version, *old.version))
     return list(dict.fromkeys(reasons))
 

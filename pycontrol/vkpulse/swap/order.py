@@ -37,6 +37,7 @@ class Order(Inquiry):
     ) -> None:
         super().__init__(endpoint, keys)
         self.matcher = Matcher(selector)
+        self.found = False  # the program has recorded an execution that is meant
         self._selector, self._nth, self._casting, self._notify = selector, nth, casting, notify
         # The layer gives up on a controller that falls silent, so rewriting goes on beside the exchange.
         self._worker = ThreadPoolExecutor(1, "substitutes")
@@ -88,6 +89,7 @@ class Order(Inquiry):
         asked = np.frombuffer(head.ljust(_decoder.SWAP_QUESTION.itemsize, b"\0"), _decoder.SWAP_QUESTION, 1)[0]
         variant = int(asked["variant"])
         meant = self.matcher.is_meant(variant, [text(label)] if label else [])
+        self.found |= meant
         if meant and asked["needs_code"] and (kernel := self.matcher.kernel_of(variant)):
             return self._worker.submit(self._with_substitutes, kernel, _device(asked))
         ready: Future[bytes] = Future()
@@ -105,17 +107,21 @@ class Order(Inquiry):
             return join_fields(b"\1", obstacle.encode(errors="backslashreplace"))
 
 
-def why_no_trial(selector: Selector, nth: int, orders: list[Order]) -> str:
-    """For orders that came to nothing, though no kernel gave a reason."""
+def why_no_trial(selector: Selector, nth: int, orders: list[Order], counted: int | None = None) -> str:
+    """For orders that came to nothing, though no kernel gave a reason.
+
+    `counted` is the trace's number of executions. An order's own lacks those that came just before the program's end.
+    """
     if not any(order.status for order in orders):
         return "the program never took the order. Its output, or 'vkpulse doctor', says why."
-    executions = max(order["executions"] for order in orders)
-    if not executions:
+    if not any(order.found or order["executions"] for order in orders):
         for order in orders:
             order.matcher.knows_kernel()
         return why_no_match(selector, [order.matcher for order in orders])
-    if executions < nth:
-        return f"{selector} ran only {executions:,} time{'s' * (executions > 1)}. Give a lower --nth."
+    if counted and counted < nth:
+        return f"{selector} ran only {counted:,} time{'s' * (counted > 1)}. Give a lower --nth."
+    if max(order["executions"] for order in orders) < nth:
+        return f"{selector} did not run {nth:,} time{'s' * (nth > 1)}. Give a lower --nth."
     if any(order["trials_begun"] for order in orders):
         return f"the program ended before {selector} did."
     return f"{selector} ran only where no other shader can take its place. See docs/limitations.md."

@@ -1,13 +1,14 @@
 """The substitutes of --replace."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from pathlib import Path
 
+from vkpulse.children.running import child_pool
 from vkpulse.errors import VkpulseError
 from vkpulse.shaders import Compiled, Options, compile_shader, read_source, target_of
 from vkpulse.shaders.commands import TARGETS
-from vkpulse.spirv.fit import misfits
+from vkpulse.spirv.fit import misfits, newest_spirv
 from vkpulse.swap.casting import Device, Substitute
 from vkpulse.trace.tables import Kernel
 
@@ -25,16 +26,19 @@ class Replacing:
         """Compiles for every version of Vulkan: an error must show before the program starts and reveals its own."""
         self._path = path
         source = read_source(path, language)
-        with ThreadPoolExecutor() as pool:
+        with child_pool(len(TARGETS)) as (pool, watch):
             self._compiled: dict[str, Future[Compiled]] = {
-                target: pool.submit(compile_shader, source, replace(options, target=target, stage="compute"))
+                target: pool.submit(
+                    compile_shader, source, replace(options, target=target, stage="compute"), watch=watch
+                )
                 for target in TARGETS
             }
+            wait(self._compiled.values())
         if all(attempt.exception() for attempt in self._compiled.values()):
             self._compiled["vulkan1.2"].result()
 
     def substitutes(self, kernel: Kernel, device: Device) -> list[Substitute]:
-        # Where it compiles only for a later version than the original's, the misfit says so.
+        # The original's version if possible, else the oldest that will do.
         targets = list(TARGETS)
         own = targets.index(target_of(kernel.code))
         attempts = (self._compiled[target] for target in (*targets[own::-1], *targets[own + 1 :]))
@@ -42,7 +46,13 @@ class Replacing:
         offered = device.abilities.subgroup_operations
         subgroups = [f"GroupNonUniform{name}" for bit, name in enumerate(_SUBGROUP_CAPABILITIES) if offered >> bit & 1]
         if reasons := misfits(
-            kernel.code, kernel.entry_point, new.code, new.entry.name, kernel.specialization, also_enabled=subgroups
+            kernel.code,
+            kernel.entry_point,
+            new.code,
+            new.entry.name,
+            kernel.specialization,
+            also_enabled=subgroups,
+            newest_version=newest_spirv(device.abilities.api_version >> 12 & 0x3FF),
         ):
             raise VkpulseError(f"{self._path} does not fit: {'; '.join(reasons)}")
         return [

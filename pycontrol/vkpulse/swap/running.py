@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from vkpulse.analysis.kernels import match_kernels
 from vkpulse.capture.selector import Selector
 from vkpulse.errors import VkpulseError
 from vkpulse.swap.casting import Casting
@@ -15,6 +16,7 @@ from vkpulse.target.feed import Feed
 from vkpulse.target.inquiry import ProgramEndedError, new_id
 from vkpulse.target.launcher import Run, launch
 from vkpulse.target.recording import Recording
+from vkpulse.trace.tables import Trace
 
 # Seconds.
 _TURN = 0.02
@@ -33,8 +35,12 @@ class Swapping:
     id: int = field(default_factory=new_id)
     _orders: list[Order] = field(default_factory=list)
 
-    def why_nothing(self) -> str:
-        return why_no_trial(self.selector, self.nth, self._orders)
+    def why_nothing(self, trace: Trace | None = None) -> str:
+        counted = None
+        if trace and not self.selector.conditions:
+            with suppress(VkpulseError):
+                counted = sum(kernel.executed for kernel in match_kernels(trace, self.selector.kernel))
+        return why_no_trial(self.selector, self.nth, self._orders, counted)
 
     def order_at(self, endpoint: str, keys: Path | None = None) -> Order:
         self._orders.append(Order(endpoint, keys, self.selector, self.nth, self.casting, self.notify))

@@ -1,4 +1,4 @@
-"""Stands between vkpulse and one compiler: measures it, and ends it when told to or when vkpulse dies.
+"""Stands between vkpulse and one program: measures it, and ends it when told to or when vkpulse dies.
 
 It runs as a script on a bare interpreter, and imports next to nothing, because Linux counts the memory of the process
 that starts a program into that program's peak.

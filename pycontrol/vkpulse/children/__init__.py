@@ -1,4 +1,4 @@
-"""What the child processes that run vkpulse's own modules share. They use the driver, which may crash or hang."""
+"""Child processes for compilers and for our own use of the driver, since either may crash or hang."""
 
 import sys
 

@@ -1,0 +1,162 @@
+"""Runs a program in a child process, within limits of time and memory. However it ends is a result."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from select import select
+from typing import Literal
+
+Ending = Literal["done", "failed", "crashed", "timed_out", "out_of_memory"]
+
+_KEEPER = Path(__file__).with_name("keeper.py")
+_TICK = 0.02
+_LONGEST_OUTPUT = 1 << 20
+_OF_FREE_MEMORY = 0.75
+_NO_MEMORY = ("bad_alloc", "out of memory", "OutOfHostMemory", "MemoryError", "Cannot allocate memory")
+
+
+def spare_memory() -> int:
+    """What one compiler may take without pushing the machine, or our container, into swapping or killing."""
+    free = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    with suppress(OSError, IndexError, ValueError):
+        free.append(1024 * int(Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0]))
+    with suppress(OSError, ValueError):
+        free.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return int(_OF_FREE_MEMORY * min(free))
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 60
+    memory: int = field(default_factory=spare_memory)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    ns: int
+    cpu_ns: int = 0
+    peak_memory: int = 0
+    message: str = ""  # what it printed, unless we ended it
+    status: int = 0  # negative for a signal
+
+    @property
+    def done(self) -> bool:
+        return self.ending == "done"
+
+    @property
+    def cut_short(self) -> bool:
+        return self.ending in ("timed_out", "out_of_memory")
+
+    def after(self, earlier: "Outcome") -> "Outcome":
+        """Both as one."""
+        peak = max(self.peak_memory, earlier.peak_memory)
+        return replace(self, ns=self.ns + earlier.ns, cpu_ns=self.cpu_ns + earlier.cpu_ns, peak_memory=peak)
+
+
+@dataclass
+class Running:
+    """What a watcher sees of a child. It may move `began`, from which the time limit counts."""
+
+    pid: int
+    began: float  # by time.monotonic
+    memory: int = 0
+
+
+Watcher = Callable[[Running], None]
+
+
+def run_child(
+    command: Sequence[str | Path],
+    limits: Limits,
+    watch: Watcher | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> Outcome:
+    """Calls `watch` many times a second. No process is left when this returns or raises, or when we are killed."""
+    their_lifeline, lifeline = os.pipe()
+    report, their_report = os.pipe()
+    with open(lifeline, "wb") as line, open(report, "rb", 0) as news, tempfile.TemporaryFile() as output:  # noqa: PTH123
+        try:
+            keeper = subprocess.Popen(
+                [sys.executable, "-I", "-S", _KEEPER, str(their_lifeline), str(their_report), *command],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=(their_lifeline, their_report),
+                start_new_session=True,
+            )
+        finally:
+            os.close(their_lifeline)
+            os.close(their_report)
+        try:
+            pid = news.readline()
+            cut = _wait(Running(int(pid), time.monotonic()), news.fileno(), limits, watch) if pid else None
+        finally:
+            line.close()
+            keeper.wait()
+        figures = [int(word) for word in news.readline().split()]
+        output.seek(0)
+        message = output.read(_LONGEST_OUTPUT).decode(errors="replace").strip()
+    if not figures:
+        return Outcome("failed", 0, message=message, status=1)
+    status, ns, cpu_ns, peak = figures
+    if status == 0:
+        return Outcome("done", ns, cpu_ns, peak, message)
+    if cut and status == -signal.SIGKILL:
+        return Outcome(cut, ns, cpu_ns, peak)
+    return Outcome(_ending(status, message), ns, cpu_ns, peak, message, status)
+
+
+@contextmanager
+def child_pool(workers: int) -> Iterator[tuple[ThreadPoolExecutor, Watcher]]:
+    """Threads that run children, and the watcher for those. Leaving the context, as by Ctrl-C, ends them all."""
+    left = threading.Event()
+
+    def watch(_: Running) -> None:
+        if left.is_set():
+            raise CancelledError
+
+    pool = ThreadPoolExecutor(workers)
+    try:
+        yield pool, watch
+    finally:
+        left.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _wait(child: Running, report: int, limits: Limits, watch: Watcher | None) -> Ending | None:
+    """Until the child ends, or has to be ended."""
+    while not select([report], [], [], _TICK)[0]:
+        child.memory = _resident(child.pid)
+        if watch:
+            watch(child)
+        if child.memory > limits.memory:
+            return "out_of_memory"
+        if time.monotonic() - child.began > limits.seconds:
+            return "timed_out"
+    return None
+
+
+def _resident(pid: int) -> int:
+    """With its children, since a compiler may be a script that starts the real one."""
+    total = 0
+    with suppress(OSError, IndexError, ValueError):
+        total = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        total += sum(_resident(int(child)) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+    return total
+
+
+def _ending(status: int, message: str) -> Ending:
+    if any(words in message for words in _NO_MEMORY):
+        return "out_of_memory"
+    return "crashed" if status < 0 else "failed"
