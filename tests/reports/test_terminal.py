@@ -1,4 +1,5 @@
 import io
+import struct
 from pathlib import Path
 
 import pytest
@@ -71,3 +72,12 @@ def test_next_command_names_the_kernel_that_the_finding_does():
     print_report(analyse(program.trace()), text := io.StringIO(), Path("t.vkp"))
     assert "solve took" in " ".join(text.getvalue().split())
     assert text.getvalue().endswith("Next: vkpulse report t.vkp --kernel solve\n")
+
+
+def test_recording_of_a_program_at_rest_says_so():
+    program = Synthetic()
+    program.work("draw", 1000)
+    program.add("Counts", struct.pack("<IQ", program._kernels["draw"], 3), submits=3, batches=3, device=1)
+    text = text_of(program)
+    assert text.startswith("No GPU work ran while this was recorded.")
+    assert "got no timestamps" not in text

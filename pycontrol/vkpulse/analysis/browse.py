@@ -33,7 +33,7 @@ def browse(trace: Trace) -> Snapshot:
 
     devices = []
     for device in report.devices:
-        gpu = next(index for index, known in enumerate(trace.gpus) if known is device.gpu)
+        gpu = trace.row_of(device.gpu)
         figures = []
         for colour, result in enumerate(device.kernels):
             row = row_of[id(result.kernel)]

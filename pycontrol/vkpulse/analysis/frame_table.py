@@ -85,7 +85,7 @@ def frame_table(
     def of_batches(values: Floats | Ints | Bools) -> Ints:
         return by_frame(batches.submitted[own], values[own])
 
-    whole = covered(*np.array(trace.missing, np.int64).reshape(-1, 2).T) == 0
+    whole = covered(*trace.holes) == 0
     whole[-1 if begins else 0] = False
 
     gpu = of_batches((timeline.busy_until - timeline.start) * timeline.own_fraction * timeline.has_work)

@@ -110,7 +110,7 @@ def _rest_after(
     begin = int(timeline.end[(processes_of(trace) == stream.process) & ~timeline.from_cpu].max(initial=last_frame))
     waited = int(blocks.duration[(blocks.process == stream.process) & (blocks.time >= begin)].sum())
     end = min(int(threads.end[later].max(initial=begin)), until)
-    missing = busy_time(*np.array(trace.missing, np.int64).reshape(-1, 2).clip(begin, max(end, begin)).T)
+    missing = busy_time(*trace.holes.clip(begin, max(end, begin)))
     rest = end - begin - missing - waited - int((threads.cpu + threads.runnable)[later].sum())
     return rest if 2 * rest > end - begin > 0 else 0
 
@@ -178,8 +178,7 @@ def _threads(trace: Trace, records: FrameRecords, stream: FrameStream, frames: F
         return []
     inside = (end - begin) / np.maximum(times.end - times.begin, 1)
     since, until = begin[ours].min(), end[ours].max()
-    missing = np.array(trace.missing, np.int64).reshape(-1, 2).clip(since, until)
-    watched = max(int(until - since) - busy_time(*missing.T), 1)
+    watched = max(int(until - since) - busy_time(*trace.holes.clip(since, until)), 1)
     frame_time = float(frames.time[frames.whole].mean())
     markers = set(records.marks.thread[stream.rows].tolist())
     pid = trace.processes[stream.process].pid if stream.process != NONE else NONE

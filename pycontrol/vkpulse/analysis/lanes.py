@@ -108,7 +108,7 @@ def stalls_of(study: Study, gpu: int) -> Stalls:
 
 def missing_of(trace: Trace) -> Cover:
     """The time whose records never arrived."""
-    return Cover.of(*np.array(trace.missing, np.int64).reshape(-1, 2).T)
+    return Cover.of(*trace.holes)
 
 
 def cover_of(study: Study, rows: Ints, ends: Ints, stalls: Stalls) -> Cover:

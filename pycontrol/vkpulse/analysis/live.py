@@ -93,7 +93,7 @@ class Accumulator:
             edges = _edges(self._until, max(min(now - _IN_TRANSIT, in_flight_since), self._until) + 1)
         self._until = int(edges[-1])
 
-        results = {next(row for row, gpu in enumerate(trace.gpus) if gpu is d.gpu): d for d in report.devices}
+        results = {trace.row_of(device.gpu): device for device in report.devices}
         measured = recall.time_each(study)
         tallies = self._tallies(trace, results, measured)
         recalled = np.array([tally.each if tally and tally.each is not None else np.nan for tally in tallies])

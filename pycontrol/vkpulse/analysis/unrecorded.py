@@ -13,7 +13,7 @@ def with_unrecorded(trace: Trace, device: DeviceResult) -> DeviceResult:
     """Raises the counts to those of the whole run. Nothing that rests on times changes."""
     if trace.unrecorded is None:
         return device
-    gpu = next(row for row, gpu in enumerate(trace.gpus) if gpu is device.gpu)
+    gpu = trace.row_of(device.gpu)
     results = {result.kernel.id: result for result in device.kernels}
     titles, compiles = titles_of(trace), compile_times(trace)
     for row in np.flatnonzero(trace.unrecorded.executions).tolist():

@@ -283,6 +283,15 @@ class Trace:
     vitals: "Vitals | None" = None
     lost_devices: "list[LostDevice]" = field(default_factory=list)
 
+    def row_of(self, gpu: Gpu) -> int:
+        """By identity, since two GPUs of one model are equal."""
+        return next(row for row, known in enumerate(self.gpus) if known is gpu)
+
+    @property
+    def holes(self) -> Ints:
+        """`missing` as two rows: the beginnings and the ends."""
+        return np.array(self.missing, np.int64).reshape(-1, 2).T
+
     @property
     def kernel_gpus(self) -> Ints:
         """Each kernel's GPU, as a column."""

@@ -81,7 +81,7 @@ def frames_view(study: Study, report: Report) -> FramesView:
 
 def device_view(study: Study, device: DeviceResult, *, after_verdict: bool = False) -> DeviceView:
     trace = study.trace
-    gpu = next(row for row, known in enumerate(trace.gpus) if known is device.gpu)
+    gpu = trace.row_of(device.gpu)
     samples = {id(trace.kernels[row]): times for row, times in times_alone(trace, 0, FOREVER)}
     shown = [kernel for rank, kernel in enumerate(device.kernels) if rank < _MOST_KERNELS or kernel.was_chosen]
     return DeviceView(

@@ -32,7 +32,7 @@ def write_stretches(
 
 def write_load(writer: Writer, study: Study, gpu: int, parent: int, working: Ints) -> None:
     timeline = study.timeline
-    holes = np.array(study.trace.missing, np.int64)
+    holes = study.trace.holes
     first, last = int(timeline.earliest[working].min()), int(timeline.latest[working].max())
     steps = min(len(working) // _BATCHES_PER_LOAD_STEP + 1, _MOST_LOAD_STEPS)
     load = load_of(study, gpu, even_edges(int(holes.min(initial=first)), int(holes.max(initial=last)), steps))

@@ -41,7 +41,7 @@ def write_perfetto(trace: Trace, path: Path) -> None:
 def _write_caveats(writer: Writer, study: Study, report: Report) -> None:
     trace = study.trace
     if trace.missing:
-        start, end = np.array(trace.missing, np.int64).T
+        start, end = trace.holes
         look = Look("not recorded", "missing", {"meaning": "The records of this time are missing. Work may have run."})
         writer.overlapping_slices(
             "Not recorded", None, [look], np.zeros(len(start), int), start, np.maximum(end, start)
