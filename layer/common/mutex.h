@@ -9,13 +9,16 @@ namespace vkpulse {
 class Mutex {
   public:
     void lock() {
-        ++held;
+        int* const own = &held;
+        ++*own;
         mutex_.lock();
+        held_by_owner_ = own;
     }
 
     void unlock() {
+        int* const own = held_by_owner_;
         mutex_.unlock();
-        --held;
+        --*own;
     }
 
     static bool held_by_this_thread() { return held > 0; }
@@ -23,6 +26,7 @@ class Mutex {
   private:
     static inline thread_local int held = 0;
     std::mutex mutex_;
+    int* held_by_owner_ = nullptr;  // In a loaded library, each use of a thread's variable is a call.
 };
 
 }  // namespace vkpulse

@@ -12,15 +12,21 @@ void signalled(const Device& device, Signal signal, Sighting sighting) {
     for (const auto& queue : device.queues()) queue->in_flight.signalled(signal, sighting);
 }
 
+enum class Call : uint8_t { Waits, Polls };
+
 // Calls `tell` after a successful wait. Work on other queues may have ended too, through semaphores.
-template <typename Wait, typename Tell>
+template <Call Kind = Call::Waits, typename Wait, typename Tell>
 VkResult observe(const Device& device, const Wait& wait, const Tell& tell) {
-    const int64_t began = now_ns();
+    // A poll takes no time worth knowing, and reading the clock would delay the one that succeeds.
+    const bool timed = Kind == Call::Waits || device.frames.active();
+    const int64_t began = timed ? now_ns() : 0;
     const VkResult result = wait();
-    if (device.frames.active()) guarded([&] { device.frames.blocked(schema::BlockedIn::Fence, began, result); });
+    if (timed && device.frames.active())
+        guarded([&] { device.frames.blocked(schema::BlockedIn::Fence, began, result); });
     if (result != VK_SUCCESS && result != VK_EVENT_SET) return device.noting_loss(result);
     guarded([&] {
-        tell(Sighting{began, now_ns()});
+        const int64_t ended = now_ns();
+        tell(Sighting{timed ? began : ended, ended});
         device.harvest(Driver::Present);
         if (device.trigger != nullptr) device.trigger->waited(device);
     });
@@ -44,7 +50,7 @@ VkResult WaitForFences(VkDevice handle, uint32_t count, const VkFence* fences, V
 
 VkResult GetFenceStatus(VkDevice handle, VkFence fence) {
     const Device& device = Device::of(handle);
-    return observe(
+    return observe<Call::Polls>(
         device, [&] { return device.next.GetFenceStatus(handle, fence); },
         [&](Sighting sighting) { signalled(device, {VK_OBJECT_TYPE_FENCE, handle_bits(fence)}, sighting); });
 }
@@ -67,7 +73,7 @@ VkResult WaitSemaphores(VkDevice handle, const VkSemaphoreWaitInfo* info, uint64
 
 VkResult GetSemaphoreCounterValue(VkDevice handle, VkSemaphore semaphore, uint64_t* value) {
     const Device& device = Device::of(handle);
-    return observe(
+    return observe<Call::Polls>(
         device, [&] { return device.next.GetSemaphoreCounterValue(handle, semaphore, value); },
         [&](Sighting sighting) {
             signalled(device, {VK_OBJECT_TYPE_SEMAPHORE, handle_bits(semaphore), *value}, sighting);

@@ -11,6 +11,12 @@ constexpr int64_t kOpeningCredit = 10'000'000;
 constexpr int64_t kSmallestSavings = 1'000'000;
 constexpr int64_t kFirstGuess = 20'000;
 
+// Counts must be exact whatever they cost, and times must still be sampled.
+constexpr double kLargestShareOfCounting = 0.6;
+
+// A busy phase must not thin out the samples of the calm one after it for long.
+constexpr int64_t kLargestDebt = 1'000'000;
+
 // A sample is certain only once the credit covers this many.
 constexpr int64_t kSamplesSaved = 4;
 
@@ -28,57 +34,66 @@ bool draw(int64_t credit, int64_t price) {
 
 }  // namespace
 
-// The incomes leave a fifth of the budget for counting.
-Budget::Budget(double rate) : rate_(rate), began_(now_ns()) {
-    account(Purse::Whole).income = 0.15 * rate;
-    account(Purse::Barriers).income = 0.45 * rate;
-    account(Purse::Each).income = 0.12 * rate;
-    account(Purse::Rare).income = 0.08 * rate;
+// The shares leave a fifth for what the prices miss.
+Budget::Budget(double rate) : rate_(rate), earned_until_(now_ns()) {
+    account(Purse::Whole).share = 0.15;
+    account(Purse::Barriers).share = 0.45;
+    account(Purse::Each).share = 0.12;
+    account(Purse::Rare).share = 0.08;
     for (Account& each : accounts_) each.price = kFirstGuess;
     account(Purse::Opening).spent = -kOpeningCredit;
 }
 
-Choice Budget::choose(int64_t now) const {
-    return choose(now, {account(Purse::Barriers).price, account(Purse::Each).price});
+void Budget::pay_out(int64_t now, int64_t& counting) {
+    int64_t since = earned_until_;
+    if (now <= since || !earned_until_.compare_exchange_strong(since, now)) return;
+    const double income = rate_ * static_cast<double>(now - since);
+    const int64_t paid = std::min(counting, static_cast<int64_t>(kLargestShareOfCounting * income));
+    counting = std::min(counting - paid, kLargestDebt);
+    earned_ += static_cast<int64_t>(income) - paid;
 }
 
-Choice Budget::choose(int64_t now, Prices prices) const {
+Choice Budget::choose() const {
+    return choose({account(Purse::Barriers).price, account(Purse::Each).price});
+}
+
+Choice Budget::choose(Prices prices) const {
     if (!samples()) return {mode() == schema::TimingMode::Each ? Level::Each : Level::Barriers, Purse::Free};
-    if (credit(Purse::Opening, now) > 0) return {Level::Each, Purse::Opening};
+    if (credit(Purse::Opening) > 0) return {Level::Each, Purse::Opening};
     // One such sample can cost as much as seconds of income, so it is saved for, never borrowed.
-    if (draw(credit(Purse::Each, now) - prices.each, prices.each) && random_fraction() < kLargestShareOfEach) {
+    if (draw(credit(Purse::Each) - prices.each, prices.each) && random_fraction() < kLargestShareOfEach) {
         return {Level::Each, Purse::Each};
     }
-    if (draw(credit(Purse::Barriers, now), prices.barriers)) return {Level::Barriers, Purse::Barriers};
+    if (draw(credit(Purse::Barriers), prices.barriers)) return {Level::Barriers, Purse::Barriers};
     return {};
 }
 
-bool Budget::time_whole(int64_t now, Purse& payer) {
+bool Budget::time_whole(Purse& payer) {
     payer = Purse::Free;
     if (!samples()) return true;
     payer = Purse::Opening;
-    if (credit(payer, now) > 0) return true;
+    if (credit(payer) > 0) return true;
     payer = Purse::Whole;
     if (burst_left_ > 0) {
         --burst_left_;
         return true;
     }
-    if (!draw(credit(payer, now), kBurst * account(payer).price)) return false;
+    if (!draw(credit(payer), kBurst * account(payer).price)) return false;
     burst_left_ = kBurst - 1;
     return true;
 }
 
-int64_t Budget::credit(Purse purse, int64_t now) const {
+int64_t Budget::credit(Purse purse) const {
     const Account& own = account(purse);
-    return static_cast<int64_t>(static_cast<double>(now - began_) * own.income) -
+    return static_cast<int64_t>(static_cast<double>(earned_.load(std::memory_order_relaxed)) * own.share) -
            own.spent.load(std::memory_order_relaxed);
 }
 
-void Budget::charge(Purse purse, int64_t cost, int64_t now) {
+void Budget::charge(Purse purse, int64_t cost) {
     Account& own = account(purse);
     // What a long pause earned lapses: spent at once, it would be a stutter.
     const int64_t savings = std::max(kSmallestSavings, (kSamplesSaved + 1) * own.price);
-    const int64_t lapsed = own.income > 0 ? std::max<int64_t>(credit(purse, now) - savings, 0) : 0;
+    const int64_t lapsed = own.share > 0 ? std::max<int64_t>(credit(purse) - savings, 0) : 0;
     own.spent += cost + lapsed;
 }
 

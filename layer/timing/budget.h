@@ -41,30 +41,40 @@ class Budget {
     [[nodiscard]] bool samples() const { return mode() == schema::TimingMode::Auto; }
     [[nodiscard]] double rate() const { return rate_; }
 
+    // Submits say how time passes, which spares recordings the clock. Counting is paid first: `counting` is what it
+    // has cost, and is left at what is still owed.
+    void earn(int64_t now, int64_t& counting) {
+        if (now - earned_until_.load(std::memory_order_relaxed) >= kEarningPeriod) pay_out(now, counting);
+    }
+
     // For a buffer that is yet to be recorded, earlier samples say what it may cost.
-    [[nodiscard]] Choice choose(int64_t now) const;
-    [[nodiscard]] Choice choose(int64_t now, Prices prices) const;
+    [[nodiscard]] Choice choose() const;
+    [[nodiscard]] Choice choose(Prices prices) const;
 
     // Whether to time a submit that has no timestamps inside; Level::None either way.
-    bool time_whole(int64_t now, Purse& payer);
+    bool time_whole(Purse& payer);
 
-    [[nodiscard]] int64_t credit(Purse purse, int64_t now) const;
-    void charge(Purse purse, int64_t cost, int64_t now);
+    [[nodiscard]] int64_t credit(Purse purse) const;
+    void charge(Purse purse, int64_t cost);
     void learn_price(Purse purse, int64_t cost);
 
   private:
+    static constexpr int64_t kEarningPeriod = 500'000;
+
     struct Account {
-        double income = 0;  // A fraction of wall time.
+        double share = 0;  // Of the earnings.
         std::atomic<int64_t> spent = 0;
         std::atomic<int64_t> price = 0;
     };
 
+    void pay_out(int64_t now, int64_t& counting);
     Account& account(Purse purse) { return accounts_[static_cast<size_t>(purse)]; }
     [[nodiscard]] const Account& account(Purse purse) const { return accounts_[static_cast<size_t>(purse)]; }
 
     std::atomic<schema::TimingMode> mode_ = schema::TimingMode::Auto;
     double rate_;
-    int64_t began_;
+    std::atomic<int64_t> earned_until_;
+    std::atomic<int64_t> earned_ = 0;
     std::array<Account, static_cast<size_t>(Purse::Free) + 1> accounts_;
     std::atomic<int> burst_left_ = 0;
 };

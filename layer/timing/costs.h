@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <utility>
 
 namespace vkpulse {
 
@@ -11,7 +12,7 @@ class Costs {
   public:
     // Rough prices from an H200 and its host.
     static constexpr int64_t kStamp = 1600;
-    static constexpr int64_t kCountedBatch = 400;
+    static constexpr int64_t kCountedBatch = 1000;
     static constexpr int64_t kCountedStep = 30;
     static constexpr int64_t kTwinCommand = 300;
 
@@ -39,8 +40,18 @@ class Costs {
         return lost;
     }
 
+    void end_call() {
+        const int64_t upkeep = std::exchange(upkeep_of_call, 0) + kCountedBatch;
+        unpaid_upkeep += upkeep;
+        unreported_upkeep += upkeep;
+    }
+
     // The layer's own buffers around a batch, and the copying of its results.
     const int64_t timed_batch;
+
+    // What counting and twins have cost. The first two belong to the device's planning lock.
+    int64_t upkeep_of_call = 0;
+    int64_t unpaid_upkeep = 0;
     std::atomic<int64_t> unreported_upkeep = 0;
 
   private:

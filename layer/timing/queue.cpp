@@ -101,6 +101,7 @@ std::span<Info> Queue::prepare(std::span<const Info> batches, VkFence fence, Are
     chunk_.clear();
     uint32_t flags = schema::Submit::kFirstOfCall;
     int64_t now = now_ns();
+    device.session.budget.earn(now, device.costs.unpaid_upkeep);
     for (Info& copy : copies) {
         ++serial_;
         batch_.read(copy, arena);
@@ -118,7 +119,7 @@ std::span<Info> Queue::prepare(std::span<const Info> batches, VkFence fence, Are
     if (fence != VK_NULL_HANDLE) in_flight.add({VK_OBJECT_TYPE_FENCE, handle_bits(fence)}, serial_);
     device.totals.add_call(std::max<size_t>(copies.size(), 1));
     device.stream.write(chunk_);
-    device.costs.unreported_upkeep += Costs::kCountedBatch;
+    device.costs.end_call();
     return copies;
 }
 
@@ -179,7 +180,7 @@ bool Queue::plan_batch(int64_t now) {
 
     const bool may_time = has_steps && !untouched_ && batch_.takes_buffers && family_.readback != Readback::None &&
                           device.stream.active();
-    const Choice choice = may_time ? choose_twins(now, want) : Choice{};
+    const Choice choice = may_time ? choose_twins(want) : Choice{};
     for (Variant* variant : owed_) variant->attempts += choice.level == Level::Each ? 1 : 0;
     pick_tracks(choice);
 
@@ -190,7 +191,7 @@ bool Queue::plan_batch(int64_t now) {
         // Timestamps that a kept buffer got for its first submit are read again only within the budget.
         const bool chosen = instrumented->track->choice.level != Level::None ||
                             (instrumented->track->timed() && !instrumented->recording->tracks().outlived_forecast());
-        if ((chosen || device.session.budget.time_whole(now, purse)) && plan_sample(purse, now)) return true;
+        if ((chosen || device.session.budget.time_whole(purse)) && plan_sample(purse, now)) return true;
     }
     planned_.clear();
     for (uint32_t i = 0; i < picked_.size(); ++i) planned_.push_back({picked_[i].track->handle, i});
@@ -226,7 +227,7 @@ void Queue::withdraw_additions_after(uint32_t serial) {
 }
 
 // One choice serves the whole batch, so that its sample has no holes.
-Choice Queue::choose_twins(int64_t now, Want want) const {
+Choice Queue::choose_twins(Want want) const {
     const Budget& budget = device.session.budget;
     std::optional<Prices> total;
     for (Recording* recording : batch_.recordings) {
@@ -235,11 +236,10 @@ Choice Queue::choose_twins(int64_t now, Want want) const {
         total->barriers += recording->tracks().prices().barriers;
         total->each += recording->tracks().prices().each;
     }
-    if (!total) return budget.samples() ? Choice{} : budget.choose(now);
-    const Choice choice = budget.choose(now, *total);
+    if (!total) return budget.samples() ? Choice{} : budget.choose();
+    const Choice choice = budget.choose(*total);
     if (!budget.samples() || choice.level == Level::Each) return choice;
-    const bool owed =
-        want == Want::Always || (want == Want::IfAffordable && budget.credit(Purse::Rare, now) > total->each);
+    const bool owed = want == Want::Always || (want == Want::IfAffordable && budget.credit(Purse::Rare) > total->each);
     return owed ? Choice{Level::Each, Purse::Rare} : choice;
 }
 
@@ -284,7 +284,7 @@ bool Queue::plan_sample(Purse purse, int64_t now) {
         if (!track->probes->timed_alone.empty()) device.scripts.note_sample();
     }
     // Many batches may be submitted before the first result shows their true cost.
-    device.session.budget.charge(purse, price - paid, now);
+    device.session.budget.charge(purse, price - paid);
     sample->serial = serial_;
     sample->purse = purse;
     sample->prepaid = price;

@@ -60,7 +60,7 @@ class Queue {
     template <typename Info>
     void uncount(std::span<const Info> batches, Arena& arena);
     bool plan_batch(int64_t now);
-    [[nodiscard]] Choice choose_twins(int64_t now, Want want) const;
+    [[nodiscard]] Choice choose_twins(Want want) const;
     bool plan_swaps();
     void withdraw_after(uint32_t serial);
     void withdraw_additions_after(uint32_t serial);

@@ -60,7 +60,7 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
     const Budget& budget = device.session.budget;
     if (budget.samples() && (instrumented_ || tracks_.bracketing() != nullptr)) {
         const int64_t bracket = device.costs.stamps(3) + device.costs.lost_overlap(2) + device.costs.timed_batch;
-        affordable_brackets_ = tracks_.brackets_may_stay() ? 0 : budget.credit(Purse::Rare, now_ns()) / bracket;
+        affordable_brackets_ = tracks_.brackets_may_stay() ? 0 : budget.credit(Purse::Rare) / bracket;
         least_want_answered_ = static_cast<uint8_t>(affordable_brackets_ > 0 ? Want::IfAffordable : Want::Always);
     }
     return result;
@@ -229,7 +229,7 @@ void Recording::execute(Recording& secondary) {
 
 void Recording::count_use() {  // NOLINT(misc-no-recursion): secondaries nest.
     tracks_.count_use();
-    if (unreported_cost_ > 0) device.costs.unreported_upkeep += std::exchange(unreported_cost_, 0);
+    device.costs.upkeep_of_call += std::exchange(unreported_cost_, 0);
     for (Recording* secondary : secondaries_) secondary->count_use();
 }
 

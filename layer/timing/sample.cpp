@@ -193,7 +193,7 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
 
     Budget& budget = device_.session.budget;
     const int64_t nominal = (stamps_.size() * Costs::kStamp) + costs.timed_batch;
-    budget.charge(purse, (purse == Purse::Opening ? nominal : cost) + overlap - prepaid, now);
+    budget.charge(purse, (purse == Purse::Opening ? nominal : cost) + overlap - prepaid);
     budget.learn_price(purse, cost + overlap);
 }
 

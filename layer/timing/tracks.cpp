@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "common/system.h"
 #include "tracking/device.h"
 
 namespace vkpulse {
@@ -50,7 +49,7 @@ void Tracks::choose_tracks(const VkCommandBufferBeginInfo& info) {
     if (continues_pass_ || !device.stream.active()) return;
     chosen_ = true;
     const Budget& budget = device.session.budget;
-    const Choice choice = single_use || !budget.samples() ? budget.choose(now_ns()) : Choice{};
+    const Choice choice = single_use || !budget.samples() ? budget.choose() : Choice{};
     // The program's own buffer may be captured, where timestamps would only be in the way.
     const bool capturable = device.trigger != nullptr && twins_allowed;
     if (choice.level == Level::None && !capturable) return;
@@ -96,7 +95,7 @@ VkResult Tracks::end(uint32_t steps, bool suspended, bool ends_with_final_comman
     // Paid now, since many buffers may be recorded before the first is submitted.
     if (const Track* track = bracketing(); track != nullptr && track->timed() && is_primary()) {
         prepaid = track->price() + device.costs.timed_batch;
-        device.session.budget.charge(track->choice.purse, prepaid, now_ns());
+        device.session.budget.charge(track->choice.purse, prepaid);
     }
     return result;
 }
@@ -153,7 +152,7 @@ Track& Tracks::keeper(const Tracks& secondary) {
     if (chosen_) {
         kept = &tracks_[count_ - 1];
     } else if (secondary.one_time_ || !budget.samples()) {
-        kept = find(budget.choose(now_ns()).level);
+        kept = find(budget.choose().level);
     }
     return kept != nullptr && kept->usable ? *kept : first_usable();
 }
@@ -164,7 +163,7 @@ bool Tracks::wanted_alone() const {
     if (!offers_choice() || !budget.samples() || !tracks_[1].probes) return false;
     Want most = Want::No;
     for (const auto& [variant, count] : tracks_[1].probes->timed_alone) most = std::max<Want>(most, variant->want);
-    return most == Want::Always || (most == Want::IfAffordable && budget.credit(Purse::Rare, now_ns()) > prices().each);
+    return most == Want::Always || (most == Want::IfAffordable && budget.credit(Purse::Rare) > prices().each);
 }
 
 std::array<Track*, 3> Tracks::pair_with(Tracks& secondary) {

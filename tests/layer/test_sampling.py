@@ -56,6 +56,12 @@ def test_reused_buffer_is_mostly_untimed_but_still_sampled(runner: Runner, scena
 
 
 @pytest.mark.quiet
+def test_sampling_goes_on_when_counting_alone_takes_the_budget(system_runner: Runner) -> None:
+    profile = system_runner.profile("reuse 40000", "auto", variables={"VKPULSE_BUDGET": "0.5"})
+    assert "first" in timed_in_last_half(profile)
+
+
+@pytest.mark.quiet
 @pytest.mark.parametrize("how", ["begin", "reset-pool", "allocate"])
 def test_flagless_buffers_that_run_once_stop_being_recorded_twice(system_runner: Runner, how: str) -> None:
     """Only samples still get a twin, and about 900 of them are the opening credit's."""
