@@ -116,6 +116,15 @@ def test_all_that_reads_a_module_ends_under_a_cap_on_memory(tmp_path):
     assert (outcome.status, outcome.output.count("\n")) == (0, len(modules)), outcome.output[-3000:]
 
 
+def test_image_of_vectors_is_refused():
+    vector, image, array = range(FIRST, FIRST + 3)
+    declared = [[Op.TypeVector, vector, FLOAT, 4], [Op.TypeImage, image, vector, 1, 0, 0, 0, 2, 1]]
+    bound = [[Op.Decorate, VARIABLE, decoration, 0] for decoration in (Decoration.DescriptorSet, Decoration.Binding)]
+    code = shader([*declared, [Op.TypeArray, array, image, MOST]], storage=StorageClass.UniformConstant, names=bound)
+    with pytest.raises(SpirvError, match="texels are not made of numbers"):
+        reflect(code)
+
+
 def test_varying_with_nothing_in_it_is_refused():
     with pytest.raises(VkpulseError, match="inputs and outputs cannot be read"):
         plan_pipeline(EXTREME["billions of nothing"](), None, {})

@@ -153,6 +153,8 @@ def _binding(module: Declarations, constants: Constants, variable: int, accesses
         names.append(layout.element_name)
         read_only |= all((type_id, member, Decoration.NonWritable) in module.member_decorations for member in members)
     elif described := resource.image:
+        if module.types[described.scalar].opcode not in (Op.TypeInt, Op.TypeFloat):
+            raise damaged("an image's texels are not made of numbers")
         image = Image(
             grammar.enumerant("Dim", described.dimensions),
             bool(described.arrayed),
