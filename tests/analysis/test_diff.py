@@ -65,6 +65,7 @@ def test_each_kernel_gets_its_verdict():
 def test_on_a_cpu_one_run_that_is_evenly_faster_proves_little(ratio, runs, verdict):
     old, new = ([run(("a", round(1e6 * factor)), cpu=True)] * runs for factor in (1, ratio))
     assert kernels(old, new)["a"]["verdict"] == verdict
+    assert kernels(old, new, floor=0.2)["a"]["verdict"] != "unclear"
 
 
 def test_the_id_goes_before_the_name_and_the_name_finds_an_edit():

@@ -11,6 +11,7 @@ from support.probe_shaders import build
 from support.radv import shimmed_radv
 from support.running import Profile, vkpulse
 from support.swapping import MIX, edited_mix
+from vkpulse.capture.matching import why_no_match
 from vkpulse.capture.selector import Selector
 from vkpulse.swap.order import why_no_trial
 from vkpulse.target.endpoints import private_endpoint
@@ -47,6 +48,11 @@ def test_lines_of_a_kernel_that_runs_once_are_counted_and_timed(launch):
     assert kernel["functions"][0]["max_cycles"] > 0
     assert profile.kernels["six"]["functions"] == []
     assert "Inside three:" in vkpulse("report", profile.trace, "--kernel", "three").output
+
+
+def test_the_slowdown_of_both_versions_is_measured_where_the_kernel_repeats(launch):
+    probes = launch("planted 15 10", "--lines", "three").kernels["three"]["probes"]
+    assert min(probes["slowdown"], probes["counting_slowdown"]) > 0
 
 
 @pytest.mark.quiet
@@ -129,6 +135,11 @@ def test_a_kernel_that_runs_once_gets_no_verdict_and_the_reason(launch):
 def test_executions_just_before_the_program_s_end_are_not_denied(heard, counted, cause):
     order = mock.MagicMock(found=True, **{"__getitem__.return_value": heard})
     assert why_no_trial(Selector("blur"), 9, [order], counted) == f"'blur' {cause} Give a lower --nth."
+
+
+def test_a_kernel_that_was_chosen_without_conditions_is_not_said_to_miss_them():
+    cause = why_no_match(Selector("blur"), [mock.Mock(found_kernel=True)])
+    assert cause.startswith("the program ended before 'blur' was seen to run.")
 
 
 def test_a_replacement_that_does_not_compile_stops_the_launch(launch, tmp_path):

@@ -163,6 +163,8 @@ def why_no_match(selector: Selector, matchers: Sequence[Matcher]) -> str:
     if not any(matcher.found_kernel for matcher in matchers):
         nearest = nearest_names(selector.kernel, (name for matcher in matchers for name in matcher.names))
         return f"no kernel matches '{selector.kernel}'. " + (f"The nearest are: {nearest}." if nearest else "None ran.")
+    if not selector.conditions:
+        return f"the program ended before {selector} was seen to run. If you gave --nth, give a lower one."
     if shapes := dict.fromkeys(shape for matcher in matchers for shape in matcher.shapes):
         listed = "; ".join(islice(shapes, _SHAPES_LISTED)) + ("; and more" if len(shapes) > _SHAPES_LISTED else "")
         return f"'{selector.kernel}' never ran {selector.conditions}. It ran with: {listed}."

@@ -84,7 +84,12 @@ def _conditions(diff: Diff) -> list[str]:
 def method(diff: Diff) -> str:
     text = f"{counted(len(diff.old), 'old trace')} and {len(diff.new):,} new. Times are of one execution. "
     text += f"The noise floor is {floor_text(diff.floor)}: a verdict needs the whole interval inside or beyond it."
-    if min(len(diff.old), len(diff.new)) < ENOUGH_RUNS:
+    if diff.drift:
+        text += (
+            f" On a CPU, two runs can differ by {floor_text(diff.drift)} for no reason, so every interval allows for "
+            f"that. {ENOUGH_RUNS} traces a side, or a --floor of your own, narrow them."
+        )
+    elif min(len(diff.old), len(diff.new)) < ENOUGH_RUNS:
         text += f" With {ENOUGH_RUNS} or more traces a side, the intervals also cover how runs differ."
     return text
 

@@ -19,6 +19,7 @@ from vkpulse.trace.tables import Kernel
 from vkpulse.trace.writing import join_fields, packed
 
 _PIECE = 60 << 10
+_SLOW_ON_A_CPU = 128 << 10  # bytes of SPIR-V
 
 
 class Order(Inquiry):
@@ -100,7 +101,11 @@ class Order(Inquiry):
         try:
             if not kernel.code:
                 raise VkpulseError("the layer has no SPIR-V for it")
-            return join_fields(b"\1", b"", *map(_encoded, self._casting.substitutes(kernel, device)))
+            substitutes = self._casting.substitutes(kernel, device)
+            sizes = [len(each.code) for each in substitutes if each.role == "probes"]
+            if device.abilities.on_cpu and max(sizes, default=0) > _SLOW_ON_A_CPU:
+                self._notify(f"{kernel.name} is large, and this driver may take minutes to compile it with probes.")
+            return join_fields(b"\1", b"", *map(_encoded, substitutes))
         except VkpulseError as error:
             obstacle = str(error).rstrip(".")
             self._notify(f"{kernel.name} runs untouched: {obstacle}.")

@@ -22,7 +22,7 @@ _FLOORS = {(False, False): 0.05, (False, True): 0.02, (True, False): 0.20, (True
 # With fewer, Student's factor would make two traces a side say less than one. The higher floor stands in.
 _LEAST_FREEDOM = 4
 # Whatever shares a core slows a whole run evenly, and so shows in no interval from within it.
-_CPU_DRIFT = math.log(1.5)
+_CPU_DRIFT = 0.5
 _TIMER_NS = 50  # about a tick
 _UNKNOWN_MARGIN = 1.0  # for a minor shape with too few executions to tell
 
@@ -95,6 +95,7 @@ class Diff:
     floor: float
     kernels: list[KernelDiff]  # the sure changes first, the largest of them first
     totals: list[Total]
+    drift: float = 0  # between whole runs, which every interval allows for
 
     def regressions(self, above: float) -> list[KernelDiff]:
         """Surely slower, and surely by more than this fraction."""
@@ -106,8 +107,9 @@ def compare_runs(old: Sequence[Run], new: Sequence[Run], floor: float | None = N
     """`kernel` (a name, a glob or an id prefix) narrows the list of kernels."""
     enough = min(len(old), len(new)) >= ENOUGH_RUNS
     on_cpu = any(device.gpu.is_cpu for run in (*old, *new) for device in run.report.devices)
+    drift = _CPU_DRIFT if on_cpu and not enough and floor is None else 0
     floor = _FLOORS[on_cpu, enough] if floor is None else floor
-    noise = _Noise(floor, _CPU_DRIFT if on_cpu and not enough else 0)
+    noise = _Noise(floor, math.log1p(drift))
     pairs = list(match_runs(old, new))
     if kernel is not None:
         names = [(before or after)[0].result.title for before, after in pairs]
@@ -129,7 +131,7 @@ def compare_runs(old: Sequence[Run], new: Sequence[Run], floor: float | None = N
         before, after = ([Timing(measure(run), math.inf) for run in side] for side in (old, new))
         judged = enough and name != "submits" and all(each.time for each in (*before, *after))
         totals.append(Total(name, _times(before, after), _compare(before, after, noise) if judged else None))
-    return Diff(old, new, floor, kernels, totals)
+    return Diff(old, new, floor, kernels, totals, drift)
 
 
 def _is_called(kernel: KernelRun, pattern: str) -> bool:

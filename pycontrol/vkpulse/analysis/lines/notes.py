@@ -43,7 +43,7 @@ def notes(evidence: Evidence, plan: Plan, *, clock_failed: bool, counts_vary: bo
             "ASCII, so later text and inlined functions are missing. Run from the folder that it was compiled in."
         )
     if shader.source.found_texts:
-        yield f"{', '.join(shader.source.found_texts)} was read from disk, and may have changed since it was compiled."
+        yield f"The text of {', '.join(shader.source.found_texts)} was read from disk, and may have changed since."
     if any(region.frames and region.frames[-1].from_ranges for region in evidence.regions):
         yield (
             "Inlined functions were recovered from line numbers, so back-to-back calls can count as one. "
