@@ -176,11 +176,13 @@ def test_counters_carry_into_their_high_words(execute):
     assert np.array_equal(filled - np.uint64(start << 32 | start), plain)
 
 
-def test_more_blocks_than_private_counters(execute, tmp_path):
+@pytest.mark.parametrize("without", [{}, {"vendor_id": 0}], ids=["as it is", "as on a GPU"])
+def test_more_blocks_than_private_counters(execute, tmp_path, without):
     source = tmp_path / "large.comp"
     source.write_text(large_source(17))
-    (outcome,) = execute(known_job(build(source, "-g"), ("original", "counts")))
+    (outcome,) = execute(known_job(build(source, "-g"), ("original", "counts"), without=without))
     lines = {line.line: line.executions for line in outcome.inside.lines}
+    assert all(1 <= line.lanes <= outcome.inside.lanes for line in outcome.inside.lines if line.executions)
     assert len(outcome.inside.loops) == 17
     assert sum(loop.iterations for loop in outcome.inside.loops) > 64 * GROUPS
     for loop in outcome.inside.loops:

@@ -14,6 +14,7 @@ from vkpulse.spirv.opcodes import Op
 
 _MOST_COUNTERS = 16384
 _MOST_PRIVATE = 64  # the rest, which run least often, go straight to memory
+_MOST_LISTED = 2048
 _BATCH = 4
 _VOTE_WEIGHT, _MEMORY_WEIGHT = 4, 60
 
@@ -25,6 +26,7 @@ class Counter(NamedTuple):
     body: Body
     label: int
     private: bool
+    listed: bool = False  # in an array of the invocation's own, which one loop writes out
 
     @property
     def steady_loop(self) -> Construct | None:
@@ -39,11 +41,11 @@ class Counter(NamedTuple):
     def weight(self) -> int:
         """What its probe adds to the block. A lone increment hides among the loop's own."""
         if not self.private:
-            return _MEMORY_WEIGHT
+            return _VOTE_WEIGHT if self.listed else _MEMORY_WEIGHT
         return 0 if self.body.runs_once(self.label) or self.steady_loop else _VOTE_WEIGHT
 
 
-def choose_counters(shader: Shader, frequency: Callable[[Body, int], float]) -> list[Counter]:
+def choose_counters(shader: Shader, frequency: Callable[[Body, int], float], *, on_cpu: bool = False) -> list[Counter]:
     """One for each set of blocks that run equally often. A function is entered as often as its calls run."""
     blocks = [
         (body, label)
@@ -53,8 +55,10 @@ def choose_counters(shader: Shader, frequency: Callable[[Body, int], float]) -> 
     ]
     if len(blocks) > _MOST_COUNTERS:
         raise CannotInstrument(f"it has {len(blocks):,} branches to count, and the limit is {_MOST_COUNTERS:,}")
+    # lavapipe compiles each atomic and each subgroup operation to a loop, and takes minutes over thousands of them.
+    listed = on_cpu and len(blocks) <= _MOST_LISTED
     hottest = set(sorted(blocks, key=lambda block: -frequency(*block))[:_MOST_PRIVATE])
-    return [Counter(body, label, (body, label) in hottest) for body, label in blocks]
+    return [Counter(*block, block in hottest, listed and block not in hottest) for block in blocks]
 
 
 def _runs_once(body: Body, loop: Construct) -> bool:
@@ -65,9 +69,14 @@ class Counting:
     def __init__(self, editor: Editor, lanes: Lanes, output: Output, counters: list[Counter]) -> None:
         self._editor, self._lanes, self._output = editor, lanes, output
         self._totals: list[tuple[int, _Total]] = []
+        self._listed = len(counters) * any(counter.listed for counter in counters)
+        self._list = editor.private_array(2 * self._listed) if self._listed else 0
         for index, counter in enumerate(counters):
             code = editor.before(counter.body, counter.body.blocks[counter.label].start, Turn.COUNT)
-            if not counter.private:
+            if counter.listed:
+                code.increase(code.element(self._list, editor.number(2 * index)), editor.number(1))
+                code.increase(code.element(self._list, editor.number(2 * index + 1)), code.only_if(lanes.first(code)))
+            elif not counter.private:
                 code.call(self._count_in_memory, editor.number(4 * index))
             elif counter.body.runs_once(counter.label):
                 self._totals.append((4 * index, self._flag(code)))
@@ -91,6 +100,14 @@ class Counting:
                 for word, visits in busiest.items():
                     self._output.atomic(code, Op.AtomicUMax, base, word, visits)
                 self._output.add(code, base, sums)
+        if self._listed:
+            self._write_list(code, base, first)
+
+    def _write_list(self, code: Code, base: int, first: int) -> None:
+        with code.repeat(2 * self._listed) as index:
+            low, high = self._lanes.wide_sum(code, code.load(code.element(self._list, index)))
+            with code.when(code.test(Op.LogicalAnd, first, code.nonzero(code.uint(Op.BitwiseOr, low, high)))):
+                self._output.add(code, code.uint(Op.IAdd, base, code.by(Op.IMul, index, 2)), [Sum(0, low, high)])
 
     def _flag(self, code: Code) -> _Total:
         ran = self._editor.private()

@@ -8,7 +8,7 @@ from vkpulse.probes.contract import CannotInstrument
 from vkpulse.probes.shader import Body
 from vkpulse.spirv import grammar
 from vkpulse.spirv.module import Block, Function, Instruction, Module
-from vkpulse.spirv.opcodes import Decoration, FunctionControl, Op, SelectionControl, StorageClass
+from vkpulse.spirv.opcodes import Decoration, FunctionControl, LoopControl, Op, SelectionControl, StorageClass
 from vkpulse.spirv.parser import MOST_IDS
 
 _SPIRV_1_4 = 0x00010400
@@ -70,8 +70,17 @@ class Editor:
 
     def private(self) -> int:
         """A 32-bit variable of each invocation's own, which starts at 0."""
-        pointer = self.type(Op.TypePointer, StorageClass.Private, self.uint)
-        variable = self.declare(Op.Variable, pointer, StorageClass.Private, self.number(0))
+        return self._private(self.uint, self.number(0))
+
+    def private_array(self, length: int) -> int:
+        """As many such variables, for `Code.element`."""
+        size, array = self.number(length), self.module.new_id()
+        self.module.globals.append(Instruction(Op.TypeArray, (array, self.uint, size)))
+        return self._private(array, self.declare(Op.ConstantNull, array))
+
+    def _private(self, type_: int, zero: int) -> int:
+        pointer = self.type(Op.TypePointer, StorageClass.Private, type_)
+        variable = self.declare(Op.Variable, pointer, StorageClass.Private, zero)
         if self.module.version >= _SPIRV_1_4:
             self._entry.operands += (variable,)
         return variable
@@ -185,6 +194,12 @@ class Code:
     def store(self, variable: int, value: int) -> None:
         self.do(Op.Store, variable, value)
 
+    def element(self, array: int, index: int) -> int:
+        """The variable at an index of a private array."""
+        return self.typed(
+            Op.AccessChain, self.editor.type(Op.TypePointer, StorageClass.Private, self.editor.uint), array, index
+        )
+
     def increase(self, variable: int, value: int) -> None:
         self.store(variable, self.uint(Op.IAdd, self.load(variable), value))
 
@@ -211,4 +226,23 @@ class Code:
         self.begin(then)
         yield
         self.do(Op.Branch, merge)
+        self.begin(merge)
+
+    @contextmanager
+    def repeat(self, times: int) -> Iterator[int]:
+        """A loop that runs at least once. Gives the round's number, from 0."""
+        rounds = self.editor.private()
+        header, body, latch, merge = (self.editor.module.new_id() for _ in range(4))
+        self.do(Op.Branch, header)
+        self.begin(header)
+        self.do(Op.LoopMerge, merge, latch, LoopControl.DontUnroll)
+        self.do(Op.Branch, body)
+        self.begin(body)
+        yield self.load(rounds)
+        self.do(Op.Branch, latch)
+        self.begin(latch)
+        self.increase(rounds, self.editor.number(1))
+        self.do(
+            Op.BranchConditional, self.test(Op.ULessThan, self.load(rounds), self.editor.number(times)), header, merge
+        )
         self.begin(merge)

@@ -68,7 +68,7 @@ def _instrument(
     costs = Costs(shader, weights, read_declarations(code), specialization)
     plan = Plan(entry_point, abilities.subgroups, has_clock=bool(abilities.clock), texts=shader.source.found_texts)
 
-    counters = choose_counters(shader, costs.frequency) if measure != "time" else []
+    counters = choose_counters(shader, costs.frequency, on_cpu=abilities.on_cpu) if measure != "time" else []
     plan.counters = [[counter.label, counter.weight] for counter in counters]
     timers, waits = [], {}
     if measure != "counts" and abilities.clock:

@@ -35,7 +35,8 @@ def finding(inside: Inside) -> str:
 
 def method(inside: Inside) -> Iterator[str]:
     """How the figures came about, and how far the probes disturbed them."""
-    shape = f" of {grid(inside.groups)} workgroups" if inside.groups else ""
+    groups = grid(inside.groups) if inside.groups else ""
+    shape = groups and f" of {groups} workgroup{'s' * (groups != '1')}"
     lanes = f", {inside.lanes:.3g} to a subgroup" if inside.lanes else ""
     yield f"Counts are exact, for one execution{shape} ({counted(inside.invocations, 'invocation')}{lanes})."
     if not inside.clock:
