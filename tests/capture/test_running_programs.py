@@ -14,7 +14,7 @@ import vkpulse
 from capture.studio import actor, last_line, perform
 from stream.live import finish, until
 from support.running import DEADLINE_SECONDS
-from vkpulse.capture.request import Request
+from vkpulse.capture.request import ProgramEndedError, Request
 from vkpulse.capture.transfer import TransferError
 from vkpulse.target.keys import make_keys
 
@@ -59,6 +59,17 @@ def test_program_that_exits_at_once_waits_for_the_transfer(studio):
     assert outcome.returncode == 0, outcome.stderr
     assert studio.replay().work == "only:8"
     studio.await_tidiness()
+
+
+def test_count_of_a_killed_program_is_a_lower_bound(studio):
+    program = studio.serve(actor(8))
+    request = Request(studio.endpoint, None, "renderdoc", vkpulse.Selector("blur", nth=1_000_000))
+    with busy(program, "blur:1"):
+        until(lambda: request.step(0.05) or request["executions"] > 1)
+    program.kill()
+    with pytest.raises(ProgramEndedError, match=r"'blur' ran at least \d+ times"):
+        until(lambda: request.step(0.05))
+    request.close()
 
 
 def test_slower_than_times_the_kernel_and_then_restores_the_mode(studio):

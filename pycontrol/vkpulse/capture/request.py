@@ -45,12 +45,14 @@ class Request(Inquiry):
         if not self["executions"]:
             self.matcher.knows_kernel()
             return ProgramEndedError(why_no_match(self.selector, [self.matcher]))
-        return ProgramEndedError(f"the program ended first: {self.shortfall()}")
+        # A program that crashed or was killed never gave its last count.
+        shortfall = self.shortfall(at_least=self["stage"] != Stage.ENDED)
+        return ProgramEndedError(f"the program ended first: {shortfall}")
 
-    def shortfall(self) -> str:
+    def shortfall(self, *, at_least: bool = False) -> str:
         """Why there is no capture yet, though the kernel has run."""
         selector = self.selector
-        ran = f"{selector} ran {counted(self['executions'], 'time')}"
+        ran = f"{selector} ran {'at least ' * at_least}{counted(self['executions'], 'time')}"
         if self["passed_over"]:
             return (
                 f"{ran}, but behind work that waited for a signal from the program, where a capture would have "
