@@ -23,8 +23,6 @@ def test_report_bears_any_value_in(name):
     number = NUMBERS[name]
     # The stream in which most kinds of records depend on each other.
     having = [records for (records,) in traces.seeds() if any(record.type == number for record in records)]
-    if not having:
-        pytest.skip("the record is newer than the fixture; the property tests make it from others")
     records = max(having, key=lambda records: len({record.type for record in records}))
     rows = [row for row, record in enumerate(records) if record.type == number]
     for field_name, (field, at) in DTYPES[number].fields.items():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from vkpulse import _decoder
 
 FIXTURE = Path(__file__).parents[1] / "trace" / "format-1.vkp"
+LOST_FIXTURE = FIXTURE.with_name("format-1-lost.vkp")
 
 NUMBERS = {name: number for name, (number, _) in _decoder.RECORDS.items()}
 DTYPES = dict(_decoder.RECORDS.values())

@@ -1,6 +1,7 @@
-"""Records format-1.vkp from the test programs: PYTHONPATH=tests python tests/trace/record_fixture.py OUT.vkp
+"""Records a fixture from the test programs: PYTHONPATH=tests python tests/trace/record_fixture.py OUT.vkp [lost]
 
-The fixture is kept as it is, since it stands for the traces that users have. Use this for the next format.
+That is format-1.vkp, or with `lost` format-1-lost.vkp. They are kept as they are, since they stand for the traces that
+users have. Use this for the next format.
 """
 
 import os
@@ -9,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from faults.test_lost_devices import losing
 from frames.test_vitals import MACHINES, write_files
 from stream.live import Stage, finish, until
 from support.drivers import newer_driver, system_driver
@@ -75,9 +77,14 @@ def record(programs: Programs, folder: Path):
     yield joined_late(system)
 
 
+def record_loss(programs: Programs, folder: Path):
+    yield losing(BareNames(programs, system_driver(), folder), "2 wait").profile("survivor fence-wait", "each").trace
+
+
 if __name__ == "__main__":
     output, built = Path(sys.argv[1]).resolve(), build_programs()
     os.environ["PATH"] = f"{built.folder}:{os.environ['PATH']}"
     with tempfile.TemporaryDirectory() as scratch:
-        traces = [trace.read_bytes() for trace in record(built, Path(scratch))]
+        recorder = record_loss if sys.argv[2:] == ["lost"] else record
+        traces = [trace.read_bytes() for trace in recorder(built, Path(scratch))]
     output.write_bytes(trace_of([stream for data in traces for stream in streams_in(data)]))

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from support.programs import ROOT
-from support.records import FIXTURE, NUMBERS, streams_in, trace_of
+from support.records import FIXTURE, LOST_FIXTURE, NUMBERS, streams_in, trace_of
 from vkpulse import _decoder
 from vkpulse.analysis import analyse
 from vkpulse.reports import export
@@ -55,6 +55,21 @@ def test_fixture_opens_whole_with_its_known_values():
 def test_fixture_has_every_released_record_and_no_path():
     assert {record.type for records in STREAMS for record in records} == {*range(1, 26), *range(30, 37)}
     assert not re.search(rb"(^|[\0 \"=])/[a-z]+/", FIXTURE.read_bytes())
+
+
+def test_fixture_of_a_lost_device_opens_whole_and_names_the_work_in_flight():
+    report = report_json(analyse(open_trace(LOST_FIXTURE)))
+    counts = {kernel["name"]: kernel["count"] for kernel in report["kernels"]}
+    assert (report["complete"], counts) == (True, {"prepare": 1, "blur_x": 1, "blur_y": 2, "tone": 1, "recovered": 1})
+    (lost,) = report["lost_devices"]
+    in_flight = [[kernel["name"] for kernel in batch["kernels"]] for batch in lost["in_flight"]]
+    assert in_flight == [["blur_x", "blur_y"], ["tone"]]
+    assert not re.search(rb"(^|[\0 \"=])/[a-z]+/", LOST_FIXTURE.read_bytes())
+
+
+def test_every_record_is_in_a_fixture():
+    streams = [*STREAMS, *streams_in(LOST_FIXTURE.read_bytes())]
+    assert {record.type for records in streams for record in records} == set(NUMBERS.values())
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".pftrace", ".html"])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from support.fuzzing import spirv, watched
 from support.fuzzing.damage import mutate_bytes, mutate_fields, mutate_json, mutate_list, with_odd_field
-from support.records import DTYPES, FIXTURE, NUMBERS, Record, streams_in, trace_of
+from support.records import DTYPES, FIXTURE, LOST_FIXTURE, NUMBERS, Record, streams_in, trace_of
 from support.synthetic import Synthetic, chain
 from vkpulse.analysis import analyse
 from vkpulse.analysis.browse import browse
@@ -25,9 +25,10 @@ from vkpulse.trace import read_trace
 
 @cache
 def seeds():
-    """Each stream of the fixture alone, and some timings that lavapipe cannot give."""
+    """Each stream of the fixtures alone, and some timings that lavapipe cannot give."""
     papers = [_paper(), _paper(bits=32, period=52.08, calibrated=False), _paper(bits=0)]
-    return [[stream] for data in (FIXTURE.read_bytes(), *papers) for stream in streams_in(data)]
+    recorded = [FIXTURE.read_bytes(), LOST_FIXTURE.read_bytes()]
+    return [[stream] for data in (*recorded, *papers) for stream in streams_in(data)]
 
 
 def _paper(**device):
