@@ -1,6 +1,7 @@
 #include "frames/geometry.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "common/system.h"
@@ -24,6 +25,16 @@ uint32_t values_of(const PassSketch& pass) {
     uint32_t count = 0;
     for (const auto& block : pass.blocks) count += block->used * kValues;
     return count;
+}
+
+// A buffer that runs again in the same call overwrites its queries before the layer can copy them.
+void disown_overwritten(std::vector<PassSketch>& passes) {
+    std::set<const QueryBlock*> later;
+    for (size_t i = passes.size(); i-- > 0;) {
+        for (const auto& block : passes[i].blocks) {
+            if (block->used > 0 && !later.insert(block.get()).second) passes[i].record.measured = 0;
+        }
+    }
 }
 
 }  // namespace
@@ -54,6 +65,7 @@ bool Geometry::before_submit(const Queue& queue, std::span<const Sketch* const> 
         }
     }
     std::ranges::sort(held);
+    if (std::ranges::adjacent_find(held) != held.end()) disown_overwritten(passes);
 
     std::unique_lock lock(mutex_);
     harvest_locked();
@@ -90,7 +102,6 @@ bool Geometry::reset_on_host(const QueryBlocks& blocks) {
     const std::scoped_lock lock(mutex_);
     for (const auto& block : blocks) {
         if (block->used == 0 || device_.lost()) continue;
-        if (!device_.capabilities.host_query_reset) return false;
         for (const Errand& earlier : errands_) {
             if (!earlier.fence_submitted || !std::ranges::binary_search(earlier.held, block)) continue;
             if (next.WaitForFences(device_.handle, 1, &earlier.fence, VK_TRUE, kLongestWaitToReset) == VK_TIMEOUT)

@@ -36,6 +36,11 @@ void Sketch::begin(const VkCommandBufferBeginInfo& info) {
         views = rendering->viewMask;
     }
     if (views != 0 || program_queries_ || !may_query()) return;
+    // Otherwise, if the driver refused the submit that resets its queries, the program's could not be made either.
+    if (!recording_.device.capabilities.host_query_reset) {
+        return recording_.device.stream.notice(
+            "The device lacks hostQueryReset, so passes that draw in secondaries have no statistics.");
+    }
     if (const auto block = recording_.device.geometry->queries.lease()) {
         unreset_.push_back(block);
         passes_.back().blocks.push_back(block);

@@ -30,6 +30,21 @@ def test_known_geometry(runner, how):
     assert_has(only_pass(runner, f"geometry {how}"), COUNTED | MEASURED)
 
 
+def test_buffer_that_runs_twice_in_a_submit_has_statistics_only_of_its_last_run(runner):
+    """Its indirect draws have 12 vertices in the first run, which only the GPU knows, and 24 in the second."""
+    drawn = only_pass(runner, "geometry twice")
+    assert_has(drawn, {"count": 6, "measured": 0.5, "vertices": (0 + 24) / 2, "at_least": True})
+
+
+def test_secondaries_get_queries_only_where_the_host_can_reset_them(system_runner):
+    scenario = "geometry secondaries-1.0"
+    assert_has(only_pass(system_runner, scenario), COUNTED | MEASURED)
+    assert_has(only_pass(system_runner, scenario, faults=["vulkan-1.0"]), COUNTED | UNMEASURED)
+    profile = system_runner.profile(scenario, "auto", faults=["vulkan-1.0"], variables=GEOMETRY)
+    assert profile.calls["vkCmdBeginQuery"] == 0
+    assert any("lacks hostQueryReset" in warning for warning in profile.report["warnings"])
+
+
 def test_needs_no_timestamps(system_runner):
     assert_has(only_pass(system_runner, "geometry secondaries", faults=["no-timestamps"]), COUNTED | MEASURED)
 

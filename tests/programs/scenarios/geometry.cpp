@@ -22,14 +22,17 @@ Buffer create_triangles(Device& device) {
 }
 
 Checksum geometry(const Arguments& arguments) {
-    const std::string how = arguments.choice(0, {"inline", "secondaries", "indirect", "simultaneous", "dynamic-stride",
-                                                 "query-around", "query-inside", "one-skipped", "two-gpus"});
+    const std::string how =
+        arguments.choice(0, {"inline", "secondaries", "indirect", "simultaneous", "dynamic-stride", "query-around",
+                             "query-inside", "one-skipped", "two-gpus", "twice", "secondaries-1.0"});
     const bool dynamic_stride = how == "dynamic-stride";
+    const bool twice = how == "twice";
     const bool queries = how.starts_with("query");
     const bool skips = how == "one-skipped";
     VkPhysicalDeviceConditionalRenderingFeaturesEXT conditions{
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_CONDITIONAL_RENDERING_FEATURES_EXT, nullptr, VK_TRUE};
-    Device device({.dynamic_rendering = dynamic_stride,
+    Device device({.vulkan_1_0 = how == "secondaries-1.0",
+                   .dynamic_rendering = dynamic_stride,
                    .statistics = queries,
                    .extension = skips ? VK_EXT_CONDITIONAL_RENDERING_EXTENSION_NAME : nullptr,
                    .features = skips ? &conditions : nullptr,
@@ -49,7 +52,7 @@ Checksum geometry(const Arguments& arguments) {
         } else {
             vkCmdBindVertexBuffers(buffer, 0, 1, &triangles.handle, &offset);
         }
-        if (how == "indirect") {
+        if (how == "indirect" || twice) {
             vkCmdDrawIndirect(buffer, indirect.handle, 0, 1, 0);
         } else {
             vkCmdDraw(buffer, two_instances.vertexCount, two_instances.instanceCount, 0, 0);
@@ -57,7 +60,7 @@ Checksum geometry(const Arguments& arguments) {
     };
 
     VkQueryPool pool = VK_NULL_HANDLE;
-    Commands commands = worker.begin(how == "simultaneous" ? simultaneous : 0);
+    Commands commands = worker.begin(how == "simultaneous" || twice ? simultaneous : 0);
     if (queries) {
         pool = device.create(vkCreateQueryPool, vkDestroyQueryPool,
                              {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
@@ -73,7 +76,7 @@ Checksum geometry(const Arguments& arguments) {
     };
     const VkRenderPassBeginInfo info = canvas.pass_info();
     maybe_queried(how == "query-around", [&] {
-        const bool secondaries = how == "secondaries";
+        const bool secondaries = how.starts_with("secondaries");
         vkCmdBeginRenderPass(commands.buffer, &info,
                              secondaries ? VK_SUBPASS_CONTENTS_SECONDARY_COMMAND_BUFFERS : VK_SUBPASS_CONTENTS_INLINE);
         for (int i = 0; i < 2; ++i) {
@@ -91,7 +94,17 @@ Checksum geometry(const Arguments& arguments) {
         vkCmdEndRenderPass(commands.buffer);
     });
 
-    const Checksum picture = canvas.show({commands.buffer});
+    std::vector<VkCommandBuffer> batch{commands.buffer};
+    if (twice) {
+        // The first run of each submit has one instance in each draw, and the second has two.
+        const auto set_instances = [&](uint32_t count) {
+            Commands setting = worker.begin();
+            vkCmdFillBuffer(setting.full_barrier().buffer, indirect.handle, 4, 4, count);
+            return setting.full_barrier().end();
+        };
+        batch = {set_instances(1), commands.buffer, set_instances(2), commands.buffer};
+    }
+    const Checksum picture = canvas.show(batch);
     uint64_t counted = 0;
     if (queries) {
         check(vkGetQueryPoolResults(device.handle, pool, 0, 1, sizeof counted, &counted, sizeof counted,
@@ -104,6 +117,7 @@ Checksum geometry(const Arguments& arguments) {
 
 Scenarios geometry_scenarios() {
     return {{"geometry",
-             "inline|secondaries|indirect|simultaneous|dynamic-stride|query-around|query-inside|one-skipped|two-gpus",
+             "inline|secondaries|indirect|simultaneous|dynamic-stride|query-around|query-inside|one-skipped|two-gpus|"
+             "twice|secondaries-1.0",
              geometry}};
 }
