@@ -6,6 +6,7 @@
 #include <chrono>
 #include <utility>
 
+#include "common/cancellation.h"
 #include "common/system.h"
 #include "stream/chunk.h"
 
@@ -18,6 +19,7 @@ using protocol::Stage;
 // A controller asks many times a second; one that is silent for this long has gone.
 constexpr std::chrono::nanoseconds kSilence = 5s;
 constexpr auto kLongestQuestion = 30s;
+constexpr std::chrono::nanoseconds kLongestExitWithoutFetching = 10s;
 constexpr auto kLongestTelling = 2s;
 constexpr auto kLongestSending = 250ms;
 constexpr auto kBetweenLooks = 100ms;
@@ -72,7 +74,7 @@ void Desk::release(uint64_t id) {
 std::string Desk::file_of(uint64_t id) {
     const Lock lock(mutex_);
     if (!is_at(id, Stage::Done)) return {};
-    heard_ = now_ns();
+    heard_ = fetched_ = now_ns();
     return report_.text;
 }
 
@@ -91,6 +93,7 @@ std::optional<Order> Desk::armed() {
 }
 
 std::optional<std::string> Desk::ask(uint64_t id, std::string question, size_t places) {
+    const Uncancellable uncancellable;
     Lock lock(mutex_);
     if (!is_at(id, Stage::Armed)) return std::nullopt;
     verdicts_.reset();
@@ -115,6 +118,7 @@ bool Desk::update(uint64_t id, const std::function<void(Status&)>& change) {
 }
 
 void Desk::finish(uint64_t id, Outcome outcome) {
+    const Uncancellable uncancellable;
     Lock lock(mutex_);
     if (!is_at(id, Stage::Capturing)) {
         if (!outcome.file.empty()) remove_with_folder(outcome.file);
@@ -127,15 +131,20 @@ void Desk::finish(uint64_t id, Outcome outcome) {
         set_stage(Stage::Failed, outcome.reason.empty() ? "the tool wrote no file" : std::move(outcome.reason));
     }
     if (!is_tended()) return;
-    changed_.wait_for(lock, kLongestTelling, [&] { return told_ || is_at(id, Stage::Idle); });
+    const auto is_over = [&] { return order_.id != id || is_at(id, Stage::Idle); };
+    changed_.wait_for(lock, kLongestTelling, [&] { return told_ || is_over(); });
     // The news is only queued by then, and would die with a program that crashes now.
-    changed_.wait_for(lock, kLongestSending, [&] { return is_at(id, Stage::Idle); });
+    changed_.wait_for(lock, kLongestSending, is_over);
 }
 
 void Desk::program_exits() {
     Lock lock(mutex_);
     if (is_at(order_.id, Stage::Armed) || is_at(order_.id, Stage::Capturing)) set_stage(Stage::Ended);
-    while (!is_at(order_.id, Stage::Idle) && is_tended()) changed_.wait_for(lock, kBetweenLooks);
+    // A controller that only repeats its request must not keep the program from ending.
+    fetched_ = now_ns();
+    while (!is_at(order_.id, Stage::Idle) && is_tended() && now_ns() - fetched_ < kLongestExitWithoutFetching.count()) {
+        changed_.wait_for(lock, kBetweenLooks);
+    }
     if (is_at(order_.id, Stage::Done))
         warn("no controller fetched the capture, so it is left in " + report_.text + ".");
 }

@@ -71,6 +71,7 @@ class Desk {
     Report report_;
     std::optional<std::string> verdicts_;
     int64_t heard_ = 0;
+    int64_t fetched_ = 0;
     bool told_ = false;
     bool times_each_ = false;
 };

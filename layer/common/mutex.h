@@ -15,6 +15,16 @@ class Mutex {
         held_by_owner_ = own;
     }
 
+    bool try_lock() {
+        ++held;
+        if (!mutex_.try_lock()) {
+            --held;
+            return false;
+        }
+        held_by_owner_ = &held;
+        return true;
+    }
+
     void unlock() {
         int* const own = held_by_owner_;
         mutex_.unlock();

@@ -17,6 +17,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/cancellation.h"
 #include "common/hash.h"
 
 namespace vkpulse {
@@ -64,6 +65,7 @@ void warn(std::string_view message) noexcept {
     end = std::ranges::replace_copy_if(message.substr(0, line.size() - kPrefix.size() - 1), end, is_control, '?').out;
     *end++ = '\n';
 
+    const Uncancellable uncancellable;
     const SignalsBlocked blocked;
     if (write(STDERR_FILENO, line.data(), end - line.data()) < 0 && (errno == EPIPE || errno == EFBIG)) {
         // Neither a closed pipe nor a log at its limit of size may end the program on our account.
@@ -81,6 +83,7 @@ bool standard_streams_are_open() {
 }
 
 std::string read_start(const char* path, size_t most) {
+    const Uncancellable uncancellable;
     std::string text(most, '\0');
     const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     const ssize_t size = file < 0 ? 0 : read(file, text.data(), text.size());

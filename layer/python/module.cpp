@@ -126,12 +126,12 @@ py::dict register_records() {
 py::dict register_messages() {
     using namespace protocol;
     py::dict records;
-    VKPULSE_RECORD(Fetch, session, definitions, segment);
+    VKPULSE_RECORD(Fetch, session, definitions, segment, order_record);
     VKPULSE_RECORD(Leave, session);
     VKPULSE_RECORD(SetTiming, mode);
     VKPULSE_RECORD(Refusal, request);
     VKPULSE_RECORD(Update, session, definitions, segment, next_segment, started, begin, end, batches_before,
-                   batches_after, mode, flags);
+                   batches_after, mode, flags, next_order_record, order_bytes);
     VKPULSE_RECORD(Farewell, session, end, batches);
     VKPULSE_RECORD(Watch, session, request, definitions, nth, slower_than, question, flags);
     VKPULSE_RECORD(ReadCapture, request, offset);

@@ -13,6 +13,7 @@
 #include <cstring>
 #include <utility>
 
+#include "common/cancellation.h"
 #include "common/system.h"
 
 namespace vkpulse {
@@ -54,6 +55,7 @@ void warn_unwritable(const std::string& path, const char* cause) {
 }  // namespace
 
 std::unique_ptr<FileSink> FileSink::open(const std::string& pattern) {
+    const Uncancellable uncancellable;
     const std::string pid = std::to_string(getpid());
     std::string wanted = pattern;
     for (size_t at = 0; (at = wanted.find("%p", at)) != std::string::npos;) wanted.replace(at, 2, pid);
@@ -62,8 +64,9 @@ std::unique_ptr<FileSink> FileSink::open(const std::string& pattern) {
         // Only a name that the user gave in full is replaced: process ids recur, and survive exec.
         const int exclusive = attempt > 0 || wanted != pattern ? O_EXCL : 0;
         const std::string path = with_suffix(wanted, pid, attempt);
-        const int file =
-            above_standard_streams(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY | exclusive, 0666));
+        // Opening a serial line, or a file that another process has leased, would wait.
+        constexpr int kFlags = O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
+        const int file = above_standard_streams(::open(path.c_str(), kFlags | exclusive, 0666));
         if (file < 0 && errno == EEXIST) continue;
         if (file < 0) {
             warn_unwritable(path, std::strerror(errno));
@@ -84,6 +87,7 @@ FileSink::FileSink(int file, std::string path) : file_(file), path_(std::move(pa
 }
 
 FileSink::~FileSink() {
+    const Uncancellable uncancellable;
     if (window_ != nullptr) munmap(window_, window_size_);
     if (header_ != nullptr) munmap(header_, sizeof *header_);
     if (still_ours()) close(file_);
@@ -144,6 +148,7 @@ bool FileSink::store(std::string_view chunk) {
 
 // Only a window is mapped, so that a long trace does not count as the program's memory.
 int FileSink::map_window(size_t needed) {
+    const Uncancellable uncancellable;
     if (!still_ours()) return EBADF;
     if (deleted()) return ENOENT;
     const uint64_t ahead = trimmed_ ? 0 : std::clamp<uint64_t>(length_, kSmallestStep, kLargestStep);
@@ -216,6 +221,7 @@ bool FileSink::finish() {
         warn("the trace " + path_ + " was deleted or replaced while the program ran, so it is lost.");
         return false;
     }
+    if (!postponed_.empty() && !store(std::exchange(postponed_, {}))) return false;
     trim();
     return true;
 }
@@ -226,6 +232,7 @@ void FileSink::trim() {
 }
 
 void FileSink::abandon() const {
+    const Uncancellable uncancellable;
     if (still_ours()) close(file_);
 }
 

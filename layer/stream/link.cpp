@@ -1,10 +1,12 @@
 #include "stream/link.h"
 
 #include <chrono>
+#include <memory>
 #include <stdexcept>
 #include <thread>
 #include <utility>
 
+#include "common/cancellation.h"
 #include "common/system.h"
 #include "stream/listener.h"
 #include "stream/server.h"
@@ -43,6 +45,7 @@ Link::Link(Settings settings, Stream& stream, Target& target)
 
 void Link::open() {
     if (!settings_.listens) return;
+    const Uncancellable uncancellable;
     std::unique_lock lock(mutex_);
     try {
         // On the program's thread, which may be inside a dlopen of its own and hold that lock.
@@ -101,20 +104,23 @@ void Link::run() {
         if (!has_room_for(kSpareThreadsAndDescriptors)) {
             throw std::runtime_error("the program is near its limit of threads or descriptors");
         }
-        Listener listener(library_, settings_);
+        auto listener = std::make_unique<Listener>(library_, settings_);
         announce([&](Progress& progress) {
-            progress = {.started = true, .displaced = listener.displaced(), .file = listener.file()};
+            progress = {.started = true, .displaced = listener->displaced(), .file = listener->file()};
         });
-        serve(listener);
+        if (serve(*listener)) return;
+        if (listener->freeze_if_needed()) std::ignore = listener.release();
+        throw std::runtime_error("the program lowered its limit of descriptors");
     };
     attempt([&] { std::thread([&] { attempt(listen); }).join(); });
 }
 
-void Link::serve(Listener& listener) {
+// False if it had to stop before the program did.
+bool Link::serve(Listener& listener) {
     Server server(listener.socket(), stream_, target_);
     std::optional<int64_t> farewell_at;
     for (int64_t checked_at = now_ns();;) {
-        listener.wait(server.has_controllers() ? kBusyTurn : kIdleTurn);
+        if (!listener.wait(server.has_controllers() ? kBusyTurn : kIdleTurn)) return false;
         const int64_t now = now_ns();
         if (std::chrono::nanoseconds(now - checked_at) >= kIdleTurn) {
             checked_at = now;
@@ -131,7 +137,7 @@ void Link::serve(Listener& listener) {
                             std::chrono::nanoseconds(now - *farewell_at) > kLongestExit);
         announce([&](Progress& progress) { progress.has_controllers = server.has_controllers() && !done; });
         // While the process is being torn down, closing the sockets would only be a risk.
-        if (done && only_threads_left(kOwnThreads)) return;
+        if (done && only_threads_left(kOwnThreads)) return true;
     }
 }
 

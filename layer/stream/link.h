@@ -37,7 +37,7 @@ class Link {
     };
 
     void run();
-    void serve(Listener& listener);
+    bool serve(Listener& listener);
     template <typename Change>
     void announce(const Change& change);
 

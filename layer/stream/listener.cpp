@@ -1,6 +1,7 @@
 #include "stream/listener.h"
 
 #include <ifaddrs.h>
+#include <poll.h>
 
 #include <algorithm>
 #include <array>
@@ -23,7 +24,8 @@ Listener::Listener(const zmq::Library& library, const Settings& settings)
     : library_(library),
       context_(library.ctx_new(), library.ctx_term),
       socket_(library, context_.get(), zmq::kRouter),
-      authenticator_(library, context_.get(), zmq::kRep) {
+      authenticator_(library, context_.get(), zmq::kRep),
+      doorkeeper_(library, context_.get(), socket_) {
     socket_.set(zmq::kRouterMandatory, 1);
     socket_.set(zmq::kSndhwm, kQueuedMessages);
     socket_.set(zmq::kRcvhwm, kQueuedMessages);
@@ -74,10 +76,21 @@ void Listener::listen_on(const TcpEndpoint& endpoint, const std::string& keys) {
     socket_.bind(endpoint.address);
 }
 
-void Listener::wait(std::chrono::milliseconds longest) {
-    std::array items{socket_.readable(), authenticator_.readable()};
-    library_.poll(items.data(), items.size(), static_cast<long>(longest.count()));
+bool Listener::wait(std::chrono::milliseconds longest) {
+    if (!doorkeeper_.has_room()) return false;
+    const zmq::Socket& arrivals = doorkeeper_.arrivals();
+    std::array items{socket_.readable(), authenticator_.readable(), arrivals.readable()};
+    // Not inside ZeroMQ, which would abort on waking if the limit had fallen meanwhile.
+    if (library_.poll(items.data(), items.size(), 0) == 0) {
+        std::array files{pollfd{socket_.descriptor(), POLLIN}, pollfd{authenticator_.descriptor(), POLLIN},
+                         pollfd{arrivals.descriptor(), POLLIN}};
+        poll(files.data(), files.size(), static_cast<int>(longest.count()));
+        if (!doorkeeper_.has_room()) return false;
+        library_.poll(items.data(), items.size(), 0);
+    }
+    if (items[2].revents != 0) doorkeeper_.turn_away();
     if (items[1].revents != 0) admit();
+    return true;
 }
 
 // ZeroMQ's authentication protocol: version, request, domain, address, identity, mechanism, then the public key.

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "common/settings.h"
+#include "stream/doorkeeper.h"
 #include "stream/endpoint.h"
 #include "stream/keys.h"
 #include "stream/zmq.h"
@@ -19,7 +20,11 @@ class Listener {
     Listener(const zmq::Library& library, const Settings& settings);
 
     // Until a request is there, at the most. Meanwhile it admits controllers.
-    void wait(std::chrono::milliseconds longest);
+    // False if the program has lowered its limit on descriptors too far to go on.
+    [[nodiscard]] bool wait(std::chrono::milliseconds longest);
+
+    // True if it must not be destroyed.
+    [[nodiscard]] bool freeze_if_needed() const { return doorkeeper_.freeze_if_needed(); }
 
     [[nodiscard]] zmq::Socket& socket() { return socket_; }
     [[nodiscard]] const std::optional<SocketFile>& file() const { return file_; }
@@ -35,6 +40,7 @@ class Listener {
     std::unique_ptr<void, int (*)(void*)> context_;
     zmq::Socket socket_;
     zmq::Socket authenticator_;
+    Doorkeeper doorkeeper_;
     std::optional<Keys> keys_;
     std::optional<SocketFile> file_;
     bool displaced_ = false;

@@ -12,10 +12,15 @@ constexpr size_t kMostAppended = 8 << 20;
 
 // Each type has its own room, so that pipelines made without end cannot crowd out a kernel.
 size_t room_for(uint16_t type) {
+    if (type == Outbox::kRecompile) return 64 << 10;
     if (type == schema::Module::kType) return 32 << 20;
     if (type == schema::Trial::kType || type == schema::Executable::kType) return 12 << 20;
     if (type == schema::Substitute::kType) return 8 << 20;
     return type == schema::Variant::kType || type == schema::Kernel::kType ? 8 << 20 : 1 << 20;
+}
+
+bool is_of_an_order(uint16_t type) {
+    return type == schema::Substitute::kType || type == schema::Trial::kType || type == schema::Obstacle::kType;
 }
 
 }  // namespace
@@ -24,7 +29,11 @@ bool Outbox::retain(uint16_t type, std::string_view chunk) {
     const std::scoped_lock lock(mutex_);
     size_t& retained = retained_by_type_[type];
     if (retained + chunk.size() > room_for(type)) return false;
-    definitions_.insert(definitions_.end(), chunk.begin(), chunk.end());
+    if (is_of_an_order(type)) {
+        order_records_.push_back({type, std::string(chunk)});
+    } else {
+        definitions_.insert(definitions_.end(), chunk.begin(), chunk.end());
+    }
     retained += chunk.size();
     return true;
 }
@@ -41,6 +50,30 @@ std::string Outbox::definitions(uint64_t from, size_t most) const {
 uint64_t Outbox::definitions_size() const {
     const std::scoped_lock lock(mutex_);
     return definitions_.size();
+}
+
+// The lock is taken for each, since the program's threads wait for it.
+std::string Outbox::order_records(uint64_t from, uint64_t to) const {
+    std::string chunks;
+    for (uint64_t number = from; number < to; ++number) {
+        const std::scoped_lock lock(mutex_);
+        number = std::max(number, first_order_record_);
+        if (number < to) chunks += order_records_[number - first_order_record_].chunk;
+    }
+    return chunks;
+}
+
+uint64_t Outbox::next_order_record() const {
+    const std::scoped_lock lock(mutex_);
+    return first_order_record_ + order_records_.size();
+}
+
+void Outbox::forget_order_records_before(uint64_t number) {
+    const std::scoped_lock lock(mutex_);
+    for (; first_order_record_ < number && !order_records_.empty(); ++first_order_record_) {
+        retained_by_type_[order_records_.front().type] -= order_records_.front().chunk.size();
+        order_records_.pop_front();
+    }
 }
 
 void Outbox::append(std::string_view chunk) {

@@ -26,9 +26,10 @@ struct Head {
 // From a controller. It says how far it has come, and gets one Update as soon as there is more.
 struct Fetch {
     static constexpr uint16_t kType = 1;
-    uint64_t session;      // Any other than the program's starts afresh.
-    uint64_t definitions;  // Bytes.
-    uint64_t segment;      // The first that it lacks.
+    uint64_t session;       // Any other than the program's starts afresh.
+    uint64_t definitions;   // Bytes.
+    uint64_t segment;       // The first that it lacks.
+    uint64_t order_record;  // Likewise. With 0, the layer goes by what it has sent.
 };
 
 struct Leave {
@@ -117,6 +118,8 @@ struct Update {
     uint64_t batches_after;
     uint32_t mode;
     uint32_t flags;
+    uint64_t next_order_record;
+    uint64_t order_bytes;  // The records begin with so many bytes of orders' records, to be kept like definitions.
 };
 
 // The program exits. It goes ahead of the last records, for which time may run out. Tail: the final counts.

@@ -46,9 +46,13 @@ void Server::turn() {
     const int64_t now = now_ns();
     if (watched_ && now - *watched_ > kPatience) watched_.reset();
     uint64_t needed = UINT64_MAX;
+    uint64_t needed_order_record = order_began_;
     for (const auto& [peer, controller] : controllers_) {
-        if (!controller.stalled(now)) needed = std::min(needed, controller.confirmed);
+        if (controller.stalled(now)) continue;
+        needed = std::min(needed, controller.confirmed);
+        needed_order_record = std::min(needed_order_record, controller.confirmed_order_record);
     }
+    stream_.outbox.forget_order_records_before(needed_order_record);
     const bool was_attached = std::exchange(attached_, needed != UINT64_MAX);
     if (!exiting_) {
         if (attached_ ? backlog_.due(now) : was_attached) backlog_.cut(attached_);
@@ -88,7 +92,9 @@ bool Server::dispatch(const Peer& peer, uint16_t type, std::string_view fixed, s
 
 void Server::handle(const Peer& peer, const Fetch& request, std::string_view /*tail*/) {
     const bool resumes = request.session == session_;
-    if (resumes && (request.segment > backlog_.next() || request.definitions > stream_.outbox.definitions_size())) {
+    const uint64_t next_order_record = stream_.outbox.next_order_record();
+    if (resumes && (request.segment > backlog_.next() || request.definitions > stream_.outbox.definitions_size() ||
+                    request.order_record > next_order_record)) {
         send(peer, Refusal{Fetch::kType}, "the controller claims more than the program has written");
         return;
     }
@@ -111,6 +117,14 @@ void Server::handle(const Peer& peer, const Fetch& request, std::string_view /*t
     if (known && exiting_) return;  // It is being sent everything.
     controller.definitions = resumes ? request.definitions : 0;
     controller.confirmed = controller.segment = resumes ? request.segment : controller.joined_at;
+    if (!resumes) {
+        controller.order_record = known ? controller.confirmed_order_record : order_began_;
+    } else if (request.order_record != 0) {
+        controller.order_record = request.order_record;
+    } else if (!known) {
+        controller.order_record = next_order_record;  // A trial that came twice would count twice.
+    }
+    controller.confirmed_order_record = controller.order_record;
 }
 
 void Server::handle(const Peer& peer, const Leave& /*request*/, std::string_view /*tail*/) {
@@ -137,6 +151,8 @@ void Server::handle(const Peer& peer, const Swap& request, std::string_view tail
     watched_ = now_ns();
     const Swap own = request.session == 0 || request.session == session_ ? request : Swap{};
     const auto [status, question] = target_.swaps().handle(own, tail);
+    // An order has no records before its first answer, which comes through here.
+    if (std::exchange(order_, status.request) != status.request) order_began_ = stream_.outbox.next_order_record();
     send_status(peer, status, own.definitions, fields({question}));
 }
 
@@ -175,7 +191,10 @@ bool Server::send_update(const Peer& peer, Controller& controller, bool with_rec
                   .segment = controller.segment,
                   .next_segment = controller.segment,
                   .started = stream_.started,
-                  .mode = static_cast<uint32_t>(target_.timing())};
+                  .mode = static_cast<uint32_t>(target_.timing()),
+                  .next_order_record = controller.order_record};
+    // Taken first, so that the definitions hold all that these refer to.
+    const uint64_t next_order_record = stream_.outbox.next_order_record();
     const std::string definitions = stream_.outbox.definitions(controller.definitions, kUpdateBytes);
     const bool defined = definitions.size() < kUpdateBytes;
     std::string records;
@@ -183,10 +202,17 @@ bool Server::send_update(const Peer& peer, Controller& controller, bool with_rec
     if (defined && with_records) backlog_.read(update, kUpdateBytes, records, counts);
     if (definitions.empty() && update.next_segment == update.segment) return false;
     if (!defined || update.next_segment < backlog_.next()) update.flags |= Update::kMore;
+    if ((update.flags & Update::kHasStretch) != 0) {
+        const std::string of_orders = stream_.outbox.order_records(controller.order_record, next_order_record);
+        records.insert(0, of_orders);
+        update.order_bytes = of_orders.size();
+        update.next_order_record = next_order_record;
+    }
 
     if (!send(peer, update, fields({definitions, records, counts}))) return false;
     controller.definitions += definitions.size();
     controller.segment = update.next_segment;
+    controller.order_record = update.next_order_record;
     return true;
 }
 

@@ -35,6 +35,8 @@ class Server {
         uint64_t confirmed = 0;
         uint64_t segment = 0;
         uint64_t definitions = 0;
+        uint64_t order_record = 1;
+        uint64_t confirmed_order_record = 1;
         bool asks = false;
         bool told_farewell = false;
         bool gone = false;
@@ -69,6 +71,8 @@ class Server {
     const uint64_t session_;
     std::map<Peer, Controller> controllers_;
     std::optional<int64_t> watched_;  // When a controller last asked about captures, if lately.
+    uint64_t order_ = 0;
+    uint64_t order_began_ = 1;  // The first record of that order, the latest. Late joiners get those from there on.
     bool attached_ = false;
     bool exiting_ = false;
 };

@@ -32,11 +32,13 @@ void Stream::define(uint16_t type, std::string_view chunk, bool for_file) {
     }
     if (!retains_ || outbox.retain(type, chunk)) return;
     if ((takers_ & kControllers) != 0) outbox.append(chunk);
-    if (type == schema::Compile::kType || type == schema::Timing::kType || outgrown_.exchange(true)) return;
-    outbox.retain(schema::Notice::kType, Chunk(schema::Notice{},
-                                               "The program made more shaders or kernels than the layer keeps for "
-                                               "controllers, so some may lack their names, code or work.")
-                                             .sealed());
+    const bool compiles = type == schema::Compile::kType || type == Outbox::kRecompile;
+    if ((compiles ? outgrown_by_compiles_ : outgrown_).exchange(true)) return;
+    const char* const sentence = compiles ? "The program made more pipelines than the layer keeps for controllers, so "
+                                            "compile times may lack those from before the recording."
+                                          : "The program made more shaders or kernels than the layer keeps for "
+                                            "controllers, so some may lack their names, code or work.";
+    outbox.retain(schema::Notice::kType, Chunk(schema::Notice{}, sentence).sealed());
 }
 
 void Stream::deliver(std::string_view chunk) {

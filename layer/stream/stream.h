@@ -26,6 +26,12 @@ class Stream {
 
     template <typename Record>
     void write(const Record& record, std::string_view tail = {}) {
+        write_unkept(record, tail);
+    }
+
+    // Not for the controllers to come, even if it is a definition.
+    template <typename Record>
+    void write_unkept(const Record& record, std::string_view tail = {}) {
         if (!active()) return;
         const std::scoped_lock lock(mutex_);
         scratch_.clear();
@@ -36,6 +42,11 @@ class Stream {
     template <schema::Definition Record>
     void write(const Record& record, std::string_view tail = {}) {
         if (active() || retains_) define(Record::kType, Chunk(record, tail).sealed(), true);
+    }
+
+    // A kernel can be compiled again without end, so few of these are kept.
+    void write_recompile(const schema::Compile& record) {
+        if (active() || retains_) define(Outbox::kRecompile, Chunk(record, {}).sealed(), true);
     }
 
     // For controllers only, those to come included.
@@ -87,6 +98,7 @@ class Stream {
     std::atomic<uint32_t> takers_ = 0;
     std::atomic<bool> retains_;
     std::atomic<bool> outgrown_ = false;
+    std::atomic<bool> outgrown_by_compiles_ = false;
     std::atomic<uint32_t> last_id_ = 0;
     std::atomic<uint32_t> last_script_id_ = 1;
 };

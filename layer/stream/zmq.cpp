@@ -28,6 +28,7 @@ std::optional<Library> open(const char* path) {
                        find(library.ctx_term, "zmq_ctx_term") && find(library.socket, "zmq_socket") &&
                        find(library.close, "zmq_close") && find(library.setsockopt, "zmq_setsockopt") &&
                        find(library.getsockopt, "zmq_getsockopt") && find(library.bind, "zmq_bind") &&
+                       find(library.connect, "zmq_connect") && find(library.socket_monitor, "zmq_socket_monitor") &&
                        find(library.send, "zmq_send") && find(library.recv, "zmq_recv") &&
                        find(library.poll, "zmq_poll") && find(library.z85_encode, "zmq_z85_encode") &&
                        find(library.strerror, "zmq_strerror");
@@ -67,6 +68,21 @@ void Socket::set(int option, std::string_view bytes) {
 
 void Socket::bind(const std::string& endpoint) {
     check(library_.bind(handle_, endpoint.c_str()) == 0);
+}
+
+void Socket::connect(const char* endpoint) {
+    check(library_.connect(handle_, endpoint) == 0);
+}
+
+void Socket::monitor(const char* endpoint, int events) {
+    check(library_.socket_monitor(handle_, endpoint, events) == 0);
+}
+
+int Socket::descriptor() const {
+    int file = -1;
+    size_t length = sizeof file;
+    library_.getsockopt(handle_, kFd, &file, &length);
+    return file;
 }
 
 int Socket::send(std::initializer_list<std::string_view> frames) {

@@ -10,10 +10,12 @@
 
 namespace vkpulse::zmq {
 
+inline constexpr int kPair = 0;
 inline constexpr int kRep = 4;
 inline constexpr int kRouter = 6;
 
 inline constexpr int kRcvmore = 13;
+inline constexpr int kFd = 14;
 inline constexpr int kLinger = 17;
 inline constexpr int kMaxmsgsize = 22;
 inline constexpr int kSndhwm = 23;
@@ -31,6 +33,7 @@ inline constexpr int kUseFd = 89;
 inline constexpr int kDontwait = 1;
 inline constexpr int kSndmore = 2;
 inline constexpr short kPollin = 1;
+inline constexpr int kEventAccepted = 0x20;
 
 struct PollItem {
     void* socket;
@@ -50,6 +53,8 @@ struct Library {
     int (*setsockopt)(void*, int, const void*, size_t);
     int (*getsockopt)(void*, int, void*, size_t*);
     int (*bind)(void*, const char*);
+    int (*connect)(void*, const char*);
+    int (*socket_monitor)(void*, const char*, int);
     int (*send)(void*, const void*, size_t, int);
     int (*recv)(void*, void*, size_t, int);
     int (*poll)(PollItem*, int, long);
@@ -68,6 +73,9 @@ class Socket {
     void set(int option, int value);
     void set(int option, std::string_view bytes);
     void bind(const std::string& endpoint);
+    void connect(const char* endpoint);
+    void monitor(const char* endpoint, int events);
+    void stop_monitoring() { library_.socket_monitor(handle_, nullptr, 0); }
 
     // Returns 0 or an errno.
     int send(std::initializer_list<std::string_view> frames);
@@ -76,6 +84,8 @@ class Socket {
     std::vector<std::string> receive();
 
     [[nodiscard]] PollItem readable() const { return {handle_, 0, kPollin, 0}; }
+    // It becomes readable when there is news since the socket was last used.
+    [[nodiscard]] int descriptor() const;
 
   private:
     void check(bool succeeded) const;

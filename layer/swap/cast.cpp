@@ -55,6 +55,13 @@ Cast::Role Cast::role(const std::shared_ptr<SwapOrder>& order, const Variant& va
     return role;
 }
 
+void Cast::tend() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || !order_ || order_ == device_.session.swap_desk.current()) return;
+    parts_.clear();
+    order_.reset();
+}
+
 bool Cast::ask(Part& part, const Variant& variant, const Recipe* recipe, std::string_view label) {
     protocol::SwapQuestion question = device_.capabilities.shaders;
     question.variant = variant.id;

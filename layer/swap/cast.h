@@ -50,6 +50,9 @@ class Cast {
     Role role(const std::shared_ptr<SwapOrder>& order, const Variant& variant, const Grid& grid, Bindable bound,
               std::string_view label);
 
+    // Lets go of an order that has ended, and of its substitutes. Never waits for a question.
+    void tend();
+
   private:
     struct Part {
         std::map<uint32_t, bool> verdicts;  // By variant, or all under 0.

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "common/cancellation.h"
 #include "common/system.h"
 #include "swap/answer.h"
 
@@ -76,6 +77,7 @@ std::shared_ptr<SwapOrder> SwapDesk::current() {
 }
 
 std::optional<SwapAnswer> SwapDesk::ask(SwapOrder& order, std::string question) {
+    const Uncancellable uncancellable;
     const std::scoped_lock one_at_a_time(asking_mutex_);
     Lock lock(mutex_);
     if (!order.open) return std::nullopt;

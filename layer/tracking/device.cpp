@@ -146,6 +146,7 @@ void Device::tend_frames() {
 
 void Device::tend() {
     harvest(Driver::Present);
+    if (swaps) swaps->cast.tend();
     tend_frames();
     // An idle program writes nothing.
     if (now_ns() < next_clock_reading_ || costs.unreported_upkeep == 0) return;
@@ -179,6 +180,12 @@ void Device::check_unknown_command(const char* name) {
     stream.notice(std::string("The program can call ") + name +
                   ", which is newer than this vkpulse. Such commands are not counted, and buffers that are reused get "
                   "fewer samples.");
+    if (std::string_view(name).starts_with("vkCmd")) {
+        stream.notice(
+            "If a command that is newer than this vkpulse binds a kernel, that kernel's dispatches are counted under "
+            "the "
+            "name of the one that was bound before.");
+    }
     if (!std::string_view(name).starts_with("vkCmdBeginRender")) return;
     knows_all_passes = false;
     stream.notice("The program can begin render passes that vkpulse does not see, so its submits are timed whole.");

@@ -66,6 +66,7 @@ class Kernel {
     const uint32_t id;
     std::atomic<uint64_t> samples = 0;
     std::atomic<bool> has_executables = false;
+    mutable std::atomic<bool> was_compiled = false;
     std::optional<uint64_t> executions;  // Kept by the device's Totals.
 
   private:

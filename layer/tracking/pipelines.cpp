@@ -123,7 +123,7 @@ void Pipelines::compiled(const Kernel* kernel, const CompileCall& call) {
                 (feedback.flags & VK_PIPELINE_CREATION_FEEDBACK_APPLICATION_PIPELINE_CACHE_HIT_BIT) != 0 ? 2 : 1;
         }
     }
-    stream_.write(record);
+    kernel != nullptr && kernel->was_compiled.exchange(true) ? stream_.write_recompile(record) : stream_.write(record);
 }
 
 void Pipelines::defer(VkDeferredOperationKHR operation, std::span<const VkRayTracingPipelineCreateInfoKHR> infos,

@@ -1,6 +1,7 @@
 #include "tracking/session.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <cmath>
@@ -8,6 +9,7 @@
 #include <thread>
 
 #include "capture/trigger.h"
+#include "common/cancellation.h"
 #include "common/system.h"
 #include "frames/geometry.h"
 #include "frames/nvml.h"
@@ -24,7 +26,10 @@ constinit std::atomic<Session*> session = nullptr;
 template <typename Work>
 void at_exit(const Work& work) {
     Session* ending = session;
-    if (ending != nullptr && !Mutex::held_by_this_thread()) guarded([&] { work(*ending); });
+    // A child that cut its parent's trace to the length that it knows would end the parent with SIGBUS.
+    if (ending == nullptr || !ending->is_of_this_process() || Mutex::held_by_this_thread()) return;
+    const Uncancellable uncancellable;
+    guarded([&] { work(*ending); });
 }
 
 // This runs after the exit handlers, from which some programs still use Vulkan.
@@ -58,8 +63,13 @@ Session::Session(const Settings& settings)
       trigger(Trigger::create(settings, desk).release()),
       link(settings, stream, *this),
       monitor(stream, settings.sensors),
-      frame_label(settings.frame_label) {
+      frame_label(settings.frame_label),
+      process_(getpid()) {
     set_timing(settings.timing);
+}
+
+bool Session::is_of_this_process() const {
+    return process_ == getpid();
 }
 
 Census Session::cut(const std::function<void()>& at_cut) {
@@ -81,8 +91,11 @@ Census Session::cut(const std::function<void()>& at_cut) {
 
 void Session::set_timing(schema::TimingMode mode) {
     budget.set_mode(mode);
-    stream.write(
-        schema::Timing{now_ns(), static_cast<uint32_t>(mode), static_cast<uint32_t>(std::lround(budget.rate() * 1e6))});
+    const schema::Timing record{now_ns(), static_cast<uint32_t>(mode),
+                                static_cast<uint32_t>(std::lround(budget.rate() * 1e6))};
+    // Modes can change without end. A controller that joins late needs only those that occur; updates tell it the rest.
+    const uint32_t bit = 1U << record.mode;
+    (modes_used_.fetch_or(bit) & bit) == 0 ? stream.write(record) : stream.write_unkept(record);
 }
 
 void Session::time_each(bool needed) {
@@ -94,11 +107,16 @@ void Session::time_each(bool needed) {
 
 // Holding both locks across a fork keeps the backstop, which the child will not have, out of all others.
 void Session::install_process_handlers() {
+    // A signal handler that forks may have interrupted the layer, with a lock that the backstop is waiting for.
+    static thread_local bool interrupts_layer = false;
     constexpr auto before = [] {
+        interrupts_layer = Mutex::held_by_this_thread();
+        if (interrupts_layer) return;
         creation_mutex.lock();
         if (Session* parent = session) parent->mutex_.lock();
     };
     constexpr auto in_parent = [] {
+        if (interrupts_layer) return;
         if (Session* parent = session) parent->mutex_.unlock();
         creation_mutex.unlock();
     };
@@ -106,9 +124,9 @@ void Session::install_process_handlers() {
         if (Session* parent = session.exchange(nullptr)) {
             parent->belongs_to_parent_ = true;
             parent->stream.drop_sinks_in_child();
-            parent->mutex_.unlock();
+            if (!interrupts_layer) parent->mutex_.unlock();
         }
-        creation_mutex.unlock();
+        if (!interrupts_layer) creation_mutex.unlock();
     };
     pthread_atfork(before, in_parent, in_child);
     std::ignore = std::atexit([] { at_exit([](Session& ending) { ending.stream.program_exits(); }); });

@@ -1,6 +1,7 @@
 // What the layer keeps for the whole process. It is never destroyed: programs call Vulkan from exit handlers.
 #pragma once
 
+#include <sys/types.h>
 #include <vulkan/vulkan_core.h>
 
 #include <atomic>
@@ -48,6 +49,8 @@ class Session final : public Target {
     void add_unknown_command(const char* name);
 
     [[nodiscard]] bool belongs_to_parent() const { return belongs_to_parent_; }
+    // Unlike that, this also tells a child for which no handlers of fork have run.
+    [[nodiscard]] bool is_of_this_process() const;
 
     Stream stream;
     Budget budget;
@@ -65,6 +68,8 @@ class Session final : public Target {
     void run_backstop();
     void program_exits();
 
+    const pid_t process_;
+    std::atomic<uint32_t> modes_used_ = 0;  // A bit for each.
     Mutex mutex_;
     std::vector<Device*> devices_;
     std::set<std::string> unknown_commands_;

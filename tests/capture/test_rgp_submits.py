@@ -1,9 +1,14 @@
 """Programs that RADV's per-submit mode would hang, on lavapipe behind a layer that submits as RADV does then."""
 
+from contextlib import closing, suppress
+
 import pytest
 
-from stream.live import Stage
+from stream.live import Stage, until
 from support.running import DEADLINE_SECONDS, vkpulse
+from vkpulse.capture.request import ProgramEndedError, Request
+from vkpulse.capture.selector import Selector
+from vkpulse.target import inquiry
 from vkpulse.target.environment import profiling_environment
 
 RADV = ["tracing-radv"]
@@ -94,3 +99,19 @@ def test_running_program_is_captured_only_on_radv(system_runner, tmp_path, fault
     else:
         assert "but RGP needs an AMD GPU with RADV" in outcome.output
     assert [path.name for path in tmp_path.iterdir()] == ["k.rgp"] * len(faults)
+
+
+def test_controller_that_never_lets_go_does_not_keep_the_program_from_ending(system_runner):
+    if not system_runner.is_lavapipe:
+        pytest.skip("the fault layer is for lavapipe")
+    allowed = system_runner.environment(faults=RADV) | {"VKPULSE_CAPTURE": "rgp", "VKPULSE_WAIT": DEADLINE_SECONDS}
+    with Stage(system_runner) as stage, closing(Request(stage.endpoint, None, "rgp", Selector("absent"))) as request:
+        program = stage.start(system_runner.command("single"), **allowed)
+
+        def has_ended():
+            with suppress(ProgramEndedError):
+                request.step(0.02)
+            return program.poll() is not None
+
+        until(has_ended)
+        assert (program.returncode, request["stage"]) == (0, inquiry.Stage.ENDED)

@@ -56,6 +56,7 @@ def test_transfer_only_queue_is_timed_without_resetting_or_copying_on_it(runner:
 def test_command_that_the_layer_does_not_know_runs_in_every_submit(runner: Runner, timing: str) -> None:
     profile = profile_unharmed(runner, "unknown-command", timing, "unknown-command")
     assert profile.counts["known"] == 20
+    assert any("counted under the name of the one that was bound before" in each for each in profile.report["warnings"])
 
 
 @pytest.mark.quiet

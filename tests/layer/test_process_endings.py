@@ -73,3 +73,21 @@ def test_instance_destroyed_before_its_device_does_no_harm(system_runner: Runner
     skip_unless_the_driver_allows(system_runner, "instance-before-device")
     profile = system_runner.profile("instance-before-device", "auto")
     assert (profile.status, profile.counts) == (0, {"only": 1})
+
+
+def test_fork_from_a_signal_handler_does_not_hang(system_runner: Runner) -> None:
+    profile = system_runner.profile("fork-from-signal", "auto")
+    assert (profile.status, profile.counts) == (0, {"only": 1})
+
+
+def test_child_that_ran_no_handlers_of_fork_leaves_the_parents_trace_alone(system_runner: Runner) -> None:
+    skip_unless_the_driver_allows(system_runner, "bare-clone")
+    profile = system_runner.profile("bare-clone", "auto")
+    assert (profile.status, profile.counts, profile.report["complete"]) == (0, {"only": 1}, True)
+
+
+def test_thread_is_never_cancelled_inside_the_layer(system_runner: Runner) -> None:
+    skip_unless_the_driver_allows(system_runner, "cancelled-thread")
+    profile = system_runner.profile("cancelled-thread", "auto")
+    assert (profile.status, profile.checksums) == (0, system_runner.bare("cancelled-thread").checksums)
+    assert "it was deleted or replaced" in profile.output

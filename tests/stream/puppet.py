@@ -26,6 +26,9 @@ with open_device("puppet") as device:
                     for _ in range(1000 if verb == "flood" else 0):
                         with commands.label(os.urandom(500).hex()):
                             pass
+        elif verb == "compile":
+            for _ in range(int(arguments[1])):
+                device.kernel(arguments[0], scramble_shader(), [buffer])
         elif verb == "close-descriptors":
             os.closerange(3, 4096)
         elif verb == "fork":

@@ -1,12 +1,15 @@
 """ZeroMQ aborts the whole process where it cannot get what it needs, so the layer has to look first."""
 
 import errno
+import resource
+import socket
 
 import pytest
 
-from stream.live import free_endpoint
-from support.running import run
+from stream.live import counts, free_endpoint, reach, report_of, saved, until
+from support.running import DEADLINE_SECONDS, run
 from vkpulse.target.environment import profiling_environment
+from vkpulse.target.feed import Feed
 
 NO_INTERFACES = f"""
 #include <errno.h>
@@ -32,3 +35,46 @@ def test_program_runs_on_with_few_descriptors_to_spare(system_runner, limit):
     outcome = run(limited, profiling_environment(system_runner.environment()))
     assert (outcome.status, outcome.checksums) == (0, system_runner.bare("single").checksums)
     assert "near its limit of threads or descriptors" in outcome.output
+
+
+def connected(stage):
+    connection = stage.enter_context(socket.socket(socket.AF_UNIX))
+    connection.settimeout(DEADLINE_SECONDS)
+    connection.connect(stage.endpoint.removeprefix("ipc://"))
+    return connection
+
+
+def test_connections_that_would_use_up_the_descriptors_are_turned_away(stage):
+    puppet = stage.puppet()
+    with Feed(stage.endpoint) as feed:
+        reach("connected", feed)
+        resource.prlimit(puppet.pid, resource.RLIMIT_NOFILE, (60, 60))
+        for number in range(100):
+            connection = connected(stage)
+            # Some fit. The others are greeted at most, and then the layer hangs up.
+            while connection.recv(64) and number >= 30:
+                pass
+        puppet.do("submit work 3")
+        assert puppet.end() == []
+        reach("ended", feed)
+        assert counts(saved(feed, stage.folder)) == {"work": 3}
+
+
+@pytest.mark.parametrize("limit", [0, 2, 10])
+def test_program_may_lower_its_limit_of_descriptors_as_sandboxes_do(stage, limit):
+    puppet = stage.puppet(VKPULSE_OUTPUT=stage.folder / "t.vkp")
+    puppet.do("submit work 1")
+    resource.prlimit(puppet.pid, resource.RLIMIT_NOFILE, (limit, limit))
+    until(lambda: puppet.process.poll() is not None or b"stopped listening" in (stage.folder / "t.vkp").read_bytes())
+    until(lambda: refuses(stage))
+    puppet.do("submit work 2")
+    assert puppet.end() == []
+    assert counts(report_of(stage.folder / "t.vkp")) == {"work": 3}
+
+
+def refuses(stage):
+    try:
+        connected(stage).close()
+    except ConnectionRefusedError:
+        return True
+    return False

@@ -5,13 +5,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from benchmarks.running import print_heading, print_row
 from support.drivers import DRIVERS
-from support.generated.soaking import PROGRAMS_PER_ROUND, round_of, soak, typical, what_grows
+from support.generated.soaking import PROGRAMS_PER_ROUND, round_of, soak, soak_bare, typical, what_grows
 from support.programs import build_programs
 from support.running import Runner
 
@@ -35,13 +36,14 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--pause", type=float, default=0.25, help="seconds after each program")
     parser.add_argument("--driver", choices=DRIVERS, default="system")
+    parser.add_argument("--bare", action="store_true", help="without the layer, to see what the driver does by itself")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="vkpulse-soak-") as folder:
         runner = Runner(build_programs(), DRIVERS[options.driver](), Path(folder))
-        readings, totals = soak(
+        run = soak_bare if options.bare else partial(soak, trace=runner.new_trace())
+        readings, totals = run(
             runner,
             _rounds(60 * options.minutes),
-            runner.new_trace(),
             pause=options.pause,
             on_reading=lambda reading: print(reading, file=sys.stderr, flush=True),
         )

@@ -21,6 +21,7 @@ State = Literal["waiting", "connected", "lost", "ended"]
 _MODES: tuple[Mode, ...] = get_args(Mode)
 _LATEST_TIME = 2**62
 _LONGEST_REFUSAL = 200
+_MOST_ORDER_BYTES = 32 << 20
 _CUT_SHORT = b"The program was killed or the connection lost, so its last moments are missing, from the counts too."
 
 # Seconds.
@@ -55,6 +56,7 @@ class Feed:
         self._history = History()
         self._next_history: History | None = None
         self._session = self._definitions = self._segment = 0
+        self._order_record = self._order_bytes = 0
         self._partial = bytearray()  # definitions that may end inside a chunk
         self._farewell: Message | None = None
         self._finished = False
@@ -120,7 +122,8 @@ class Feed:
 
     def _fetch(self) -> None:
         self._asked_at = time.monotonic()
-        self._connection.send("Fetch", session=self._session, definitions=self._definitions, segment=self._segment)
+        place = {"definitions": self._definitions, "segment": self._segment, "order_record": self._order_record}
+        self._connection.send("Fetch", b"", session=self._session, **place)
 
     def _handle(self, event: Message | Change) -> None:
         if isinstance(event, Change):
@@ -154,21 +157,32 @@ class Feed:
         self._definitions += len(definitions)
         self._require(self._definitions <= MOST_DEFINITIONS and update["mode"] < len(_MODES))
         self._partial += definitions
-        self._segment = update["next_segment"]
+        self._segment, self._order_record = update["next_segment"], update["next_order_record"]
         self._behind = bool(update["flags"] & _decoder.MORE)
         self._patience = _FIRST_PATIENCE
         self._fetch()
         if update["flags"] & _decoder.HAS_STRETCH:
+            records = self._keep_orders(records, update["order_bytes"])
             batches = update["batches_before"], update["batches_after"]
             self._add(Stretch(update["begin"], update["end"], *batches, records), counts)
             self.timing = _MODES[update["mode"]]
             self.state = "connected"
+
+    def _keep_orders(self, records: bytes, size: int) -> bytes:
+        """Substitutes and their trials outlast their stretch, as far as there is room. Returns the other records."""
+        self._require(size <= len(records))
+        self._order_bytes += size
+        if self._order_bytes > _MOST_ORDER_BYTES:
+            return records
+        self._partial += records[:size]
+        return records[size:]
 
     def _begin(self, update: Message) -> None:
         """The last run stays in view until the new one has records."""
         self._require(0 <= update["started"] < _LATEST_TIME)
         self._session, self._definitions, self._segment = update["session"], 0, update["segment"]
         self._next_history = History(update["started"])
+        self._order_record = self._order_bytes = 0
         self._partial.clear()
         self._finished = False
 

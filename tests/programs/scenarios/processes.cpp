@@ -1,5 +1,8 @@
 // How processes end and fork.
+#include <poll.h>
+#include <pthread.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -139,6 +142,89 @@ Checksum exit_from_signal() {
     }
 }
 
+// Each is two records in the trace, and costs the driver next to nothing.
+void label_queue(VkQueue queue, uint32_t times) {
+    const VkDebugUtilsLabelEXT label{.sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_LABEL_EXT, .pLabelName = "label"};
+    for (; times > 0; --times) {
+        vkQueueBeginDebugUtilsLabelEXT(queue, &label);
+        vkQueueEndDebugUtilsLabelEXT(queue);
+    }
+}
+
+Checksum run_only(Worker& worker) {
+    worker.run({worker.begin().step(create_kernel(worker.device, "only")).finish()});
+    return worker.storage.checksum();
+}
+
+// As a crash handler starts a debugger. It dawdles first, until a thread of the layer's wants the interrupted lock.
+Checksum fork_from_signal() {
+    static volatile sig_atomic_t forks = 0;
+    sigset_t alarm_only;
+    sigemptyset(&alarm_only);
+    sigaddset(&alarm_only, SIGALRM);
+    pthread_sigmask(SIG_BLOCK, &alarm_only, nullptr);
+    Device device;
+    Worker worker(device);
+    label_queue(worker.queue, 1);
+    std::ignore = std::signal(SIGALRM, [](int) {
+        poll(nullptr, 0, 40);
+        const pid_t child = fork();
+        if (child == 0) _exit(0);
+        waitpid(child, nullptr, 0);
+        forks = forks + 1;
+    });
+    pthread_sigmask(SIG_UNBLOCK, &alarm_only, nullptr);
+    for (int round = 0; round < 20; ++round) {
+        ualarm(200, 0);
+        while (forks == round) label_queue(worker.queue, 1);
+    }
+    return run_only(worker);
+}
+
+// As sandboxes make their children: no handlers of fork run. The child exits when the trace has grown.
+Checksum bare_clone() {
+    setenv("MESA_SHADER_CACHE_DISABLE", "true", 1);
+    Device device;
+    Worker worker(device);
+    std::array<int, 2> ends{};
+    if (pipe(ends.data()) != 0) throw std::runtime_error("there is no pipe");
+    // The child gets no repairs of the C library's locks, so the other threads have to be at rest.
+    sleep_ms(110);
+    const auto child = static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+    if (char nothing = 0; child == 0) {
+        alarm(5);
+        close(ends[1]);
+        std::exit(static_cast<int>(read(ends[0], &nothing, 1)));
+    }
+    label_queue(worker.queue, 1000);
+    close(ends[1]);
+    waitpid(child, nullptr, 0);
+    label_queue(worker.queue, 1000);
+    return run_only(worker);
+}
+
+// A thread that is to be cancelled makes calls in which the driver neither waits nor writes. Its trace is gone, so
+// the layer has a line to write and a file to close.
+Checksum cancelled_thread() {
+    Device device;
+    Worker worker(device);
+    if (const char* const trace = std::getenv("VKPULSE_OUTPUT")) unlink(trace);
+    static bool came_through = false;
+    const auto body = [](void* queue) -> void* {
+        pthread_cancel(pthread_self());
+        label_queue(static_cast<VkQueue>(queue), 10'000);
+        came_through = true;
+        pthread_testcancel();
+        return nullptr;
+    };
+    pthread_t thread{};
+    void* result = nullptr;
+    pthread_create(&thread, nullptr, body, worker.queue);
+    pthread_join(thread, &result);
+    if (!came_through || result != PTHREAD_CANCELED) throw std::runtime_error("the thread ended in another place");
+    return run_only(worker);
+}
+
 // Invalid, but programs get away with it: the loader unloads the driver while the device still exists.
 Checksum instance_before_device() {
     Device device;
@@ -156,6 +242,9 @@ Scenarios process_scenarios() {
     return {{"ending", "return|_exit|abort|kill {fence,timeline}-{wait,poll}|{queue,device}-idle", ending},
             {"exit-handler", exit_handler},
             {"exit-from-signal", exit_from_signal},
+            {"fork-from-signal", fork_from_signal},
+            {"bare-clone", bare_clone},
+            {"cancelled-thread", cancelled_thread},
             {"instance-before-device", instance_before_device},
             {"fork", "exit|exec|vulkan", forks}};
 }

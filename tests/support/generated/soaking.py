@@ -28,6 +28,8 @@ VISITORS = ("probing", "watching", "vanishing", "none")
 
 # Mesa starts up to four of these as it needs them.
 _MESA_CACHE_THREAD = ":disk$"
+# Seconds. It lets go of an order that has ended, and looks every 25 ms.
+_FOR_THE_LAYERS_THREAD = 0.06
 # lavapipe frees a pipeline only at the next submit.
 _SETTLING = Program(SETTING, threads=1, lines=["0 batch", "0 submit 0 0 1", "0 wait-for-device"] * 2, submits=2)
 
@@ -74,18 +76,33 @@ def soak(
             for number, programs in enumerate(rounds):
                 with Controllers(endpoint) as controllers:
                     _attach(controllers, visitors[number % len(visitors)])
-                    for program in programs:
-                        answers = interpreter.run(program, controllers)
-                        if answers.heap is None:
-                            assert_ended_well(interpreter.end(controllers), SETTING)
-                        assert answers.checksums == program.checksums, "the output differs from the model's"
-                        totals.add(program)
-                        time.sleep(pause)
-                readings.append(_read(interpreter, endpoint, time.monotonic() - began))
-                totals.add(_SETTLING)
+                    _run_round(interpreter, programs, controllers, pause)
+                with Controllers(endpoint) as asker:
+                    definitions = asker.ask("Watch")["defined"]
+                readings.append(_read(interpreter, definitions, time.monotonic() - began))
+                totals.add(*programs, _SETTLING)
                 on_reading(readings[-1])
             assert_ended_well(interpreter.end(Attendant()), SETTING)
     assert_totals(open_trace(trace), totals)
+    return readings, totals
+
+
+def soak_bare(
+    runner: Runner,
+    rounds: Iterable[list[Program]],
+    *,
+    pause: float = 0,
+    on_reading: Callable[[Reading], object] = lambda _: None,
+) -> tuple[list[Reading], Totals]:
+    """The same programs without the layer, which shows what the driver does by itself."""
+    readings, totals, began = [], Totals(), time.monotonic()
+    with Interpreter(runner.programs, SETTING, environment_for(runner, SETTING)) as interpreter:
+        for programs in rounds:
+            _run_round(interpreter, programs, Attendant(), pause)
+            readings.append(_read(interpreter, 0, time.monotonic() - began))
+            totals.add(*programs, _SETTLING)
+            on_reading(readings[-1])
+        assert_ended_well(interpreter.end(Attendant()), SETTING)
     return readings, totals
 
 
@@ -125,14 +142,22 @@ def _attach(controllers: Controllers, visitor: str) -> None:
         controllers.hang_up()
 
 
-def _read(interpreter: Interpreter, endpoint: str, seconds: float) -> Reading:
-    with Controllers(endpoint) as asker:
-        definitions = asker.ask("Watch")["defined"]
+def _run_round(interpreter: Interpreter, programs: list[Program], attendant: Attendant, pause: float) -> None:
+    for program in programs:
+        answers = interpreter.run(program, attendant)
+        if answers.heap is None:
+            assert_ended_well(interpreter.end(attendant), SETTING)
+        assert answers.checksums == program.checksums, "the output differs from the model's"
+        time.sleep(pause)
+
+
+def _read(interpreter: Interpreter, definitions: int, seconds: float) -> Reading:
     process = Path(f"/proc/{interpreter.process.pid}")
     # The program notices a moment later that a connection has closed.
     deadline = time.monotonic() + DEADLINE_SECONDS / 10
     while sum("socket:" in target for target in _descriptors(process)) > 1 and time.monotonic() < deadline:
         time.sleep(0.01)
+    time.sleep(_FOR_THE_LAYERS_THREAD)
     answers = interpreter.run(_SETTLING, Attendant())
     resident = re.search(r"RssAnon:\s*(\d+) kB", (process / "status").read_text())
     return Reading(
