@@ -4,7 +4,8 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from support.fuzzing import native, requests, samples, spirv, spoiled, traces, updates
+from support.fuzzing import native, replies, requests, samples, spirv, spoiled, traces, updates
+from vkpulse.trace.records import split_fields
 
 # An entropy makes one mutation. Hypothesis mixes in the constants of imported modules, and none has this length.
 ENTROPIES = st.lists(st.binary(min_size=37, max_size=37), min_size=1, max_size=4, unique=True)
@@ -33,8 +34,8 @@ def holds(target, check, examples):
 
 @pytest.mark.parametrize(
     ("target", "examples"),
-    [(traces, 200), (updates, 60), (spirv, 200), (samples, 300), (requests, 500)],
-    ids=["traces", "updates", "spirv", "samples", "requests"],
+    [(traces, 200), (updates, 60), (spirv, 200), (samples, 300), (requests, 500), (replies, 200)],
+    ids=["traces", "updates", "spirv", "samples", "requests", "replies"],
 )
 def test_bad_input_gives_a_result_or_an_error_of_ours(target, examples):
     holds(target, target.check, examples)
@@ -49,5 +50,8 @@ def test_seeds_are_good_input_that_reaches_the_far_end():
     assert native.harness("decoder").run(traces.encode(traces.seeds()[0])) == "3 batches"
     assert native.harness("shader_symbols").run(spirv.encode(spirv.seeds()[0])) == "exported_shader"
     assert updates.check(updates.encode(updates.seeds()[0])) == 6
+    downloaded, _, taken, _, answer, _ = (replies.check(replies.encode(seed)) for seed in replies.seeds())
+    assert (downloaded, taken) == (replies.CAPTURE, replies.CAPTURE)
+    assert len(split_fields(answer)) == 2 + 3
     assert samples.check(samples.encode(samples.seeds()[0])).gpu_share == pytest.approx(0.3)
     assert spirv.check(spirv.encode(spirv.seeds()[1])) == len(spirv.USES)

@@ -6,7 +6,7 @@ import pytest
 import zmq
 
 from stream.live import Stage, counts, report_of
-from support.fuzzing import requests
+from support.fuzzing import replies, requests, traces
 from support.fuzzing.damage import with_number
 from support.fuzzing.requests import Action, answer, swapping
 from support.fuzzing.updates import mutate_message
@@ -24,11 +24,13 @@ def events(steps):
 
 
 def test_seeds_go_through_each_exchange():
-    following, capturing, crowd, swap = map(events, requests.seeds())
+    following, capturing, crowd, swap, failing, ordering = map(events, requests.seeds())
     assert set(following) == {"Update", "Farewell"}
     assert capturing == ["CaptureStatus", "CaptureStatus", "meant", "Piece", "captured"]
     assert crowd.count("Refusal") == 2
     assert swap == ["SwapStatus"] * 3 + ["adopted"]
+    assert failing == ["CaptureStatus", "CaptureStatus", "Piece", "failed"]
+    assert ordering == ["SwapStatus", "Update"] * 2
 
 
 @pytest.mark.parametrize(
@@ -54,6 +56,15 @@ def test_answer_beyond_the_limit_ends_the_order_at_once():
     *steps, _ = swapping(b"")
     last = requests.request("Swap", answer(CODE), request=5, question=1, size=(64 << 20) + 1)
     assert events([*steps, last, steps[0]])[-2:] == ["refused", "SwapStatus"]
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["folder/own/\0", "folder/own/missing", "folder/own/" + "long" * 2000, "elsewhere"],
+    ids=["zero", "missing", "long", "elsewhere"],
+)
+def test_path_of_a_capture_that_cannot_be_taken_gives_an_error_of_ours(path):
+    assert replies.check(replies.encode([b"\1\0", *replies.capturing(traces.seeds()[0][0], path=path)])) is None
 
 
 def test_program_works_on_through_a_stream_of_malformed_requests(system_runner):

@@ -37,7 +37,7 @@ class Result(NamedTuple):
 
 PARSERS = {
     "trace": (Part("traces", 0.25, "decoder"), Part("traces", 0.55), Part("updates", 0.2)),
-    "requests": (Part("requests", 1, "requests"),),
+    "requests": (Part("requests", 0.5, "requests"), Part("replies", 0.5)),
     "spirv": (Part("spirv", 0.1, "shader_symbols"), Part("spirv", 0.9)),
     "samples": (Part("samples", 1),),
 }

@@ -49,9 +49,12 @@ def download(request: Request, tool: Tool, destination: Path, progress: Progress
 def take_local(request: Request, tool: Tool, destination: Path, folder: Path) -> None:
     """From a folder of ours. Unlike a download, this works even if the program has crashed since."""
     source, taken = Path(request.file), folder / f"capture{tool.suffix}"
-    if folder.resolve() not in source.resolve().parents:
+    if "\0" in request.file or folder.resolve() not in source.resolve().parents:
         raise VkpulseError(f"the program put the capture in {source}. Leave its VKPULSE_CAPTURE_FOLDER alone.")
-    source.replace(taken)
+    try:
+        source.replace(taken)
+    except OSError as error:
+        raise VkpulseError(f"cannot take the capture from {source}: {error.strerror}. Ask again.") from None
     request.connection.send("Release", request=request.id)
     try:
         tool.verify(taken)

@@ -3,13 +3,16 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <deque>
 #include <future>
 #include <thread>
+#include <utility>
 
 #include "capture/desk.h"
 #include "fuzz/harness.h"
 #include "stream/server.h"
+#include "stream/shader_schema.h"
 #include "swap/desk.h"
 
 namespace {
@@ -17,7 +20,19 @@ namespace {
 using namespace vkpulse;
 using protocol::Stage;
 
-enum Action : uint8_t { kRequest, kRequestInSession, kAskSwap, kAskCapture, kFinish, kWrite, kExit, kActions };
+enum Action : uint8_t {
+    kRequest,
+    kRequestInSession,
+    kAskSwap,
+    kAskCapture,
+    kFinish,
+    kWrite,
+    kExit,
+    kWriteTrial,
+    kFailCapture,
+    kBlockWay,
+    kActions
+};
 
 constexpr size_t kMostSteps = 64;
 
@@ -26,13 +41,77 @@ struct Wire {
     std::deque<std::string> incoming;
     uint64_t session = 0;
     std::string events;
+    int send_error = 0;
+    const Outbox* outbox = nullptr;
 };
 Wire* wire = nullptr;
+
+constexpr std::string_view kQuestion = "question";
+constexpr std::string_view kCaptured = "the captured bytes";
+
+template <size_t Count>
+std::array<std::string_view, Count> fields_of(std::string_view tail) {
+    std::array<std::string_view, Count> parts;
+    for (std::string_view& part : parts) {
+        require(tail.size() >= sizeof(uint32_t) + uint64_t{read_as<uint32_t>(tail)}, "a reply's fields are whole");
+        part = take_field(tail);
+    }
+    require(tail.empty(), "a reply ends with its fields");
+    return parts;
+}
+
+void check_definitions(uint64_t from, std::string_view sent) {
+    require(from <= wire->outbox->definitions_size() && sent == wire->outbox->definitions(from, sent.size()),
+            "definitions are those from the place that the reply names");
+}
+
+template <typename Status>
+void check_status(const Status& status, std::string_view definitions, std::string_view question) {
+    check_definitions(status.definitions, definitions);
+    require(status.defined == wire->outbox->definitions_size(), "a status says where the definitions end");
+    require(status.stage <= static_cast<uint32_t>(Stage::Ended), "the stage exists");
+    require(question.empty() || (question == kQuestion && status.question > 0), "a question is the program's");
+}
+
+void check(const protocol::CaptureStatus& status, std::string_view tail) {
+    const auto [definitions, tool, question, text] = fields_of<4>(tail);
+    check_status(status, definitions, question);
+    const auto stage = static_cast<Stage>(status.stage);
+    require(text.empty() != (stage == Stage::Done || stage == Stage::Failed), "an end comes with a file or a reason");
+    require(stage != Stage::Done || status.size == kCaptured.size(), "the size is the file's");
+}
+
+void check(const protocol::SwapStatus& status, std::string_view tail) {
+    const auto [definitions, question] = fields_of<2>(tail);
+    check_status(status, definitions, question);
+    require(status.received <= protocol::Swap::kLargestAnswer, "an answer stays within its limit");
+}
+
+void check(const protocol::Piece& piece, std::string_view bytes) {
+    require(piece.checksum == crc32(bytes), "a piece has its checksum");
+    require(bytes.empty() || (piece.offset < kCaptured.size() && bytes == kCaptured.substr(piece.offset)),
+            "a piece is of the captured file, and of no other");
+}
+
+void check(const protocol::Update& update, std::string_view tail) {
+    const auto [definitions, records, counts] = fields_of<3>(tail);
+    check_definitions(update.definitions, definitions);
+    require(update.order_bytes <= records.size(), "the orders' records are among the records");
+    require(update.next_order_record > 0 && update.next_order_record <= wire->outbox->next_order_record(),
+            "the next record of an order is one that can come");
+}
+
+template <typename... Replies>
+void check_as_one_of(const protocol::Head& head, std::string_view body) {
+    ((head.type == Replies::kType ? check(read_as<Replies>(body), body.substr(head.fixed_size)) : void()), ...);
+}
 
 void check_reply(std::string_view reply) {
     const auto head = read_as<protocol::Head>(reply);
     require(head.magic == protocol::kMagic && sizeof head + head.fixed_size <= reply.size(), "a reply has a head");
     require(reply.size() <= protocol::kLargestReply, "a controller can take the reply");
+    check_as_one_of<protocol::CaptureStatus, protocol::SwapStatus, protocol::Piece, protocol::Update>(
+        head, reply.substr(sizeof head));
     if (head.type != protocol::Refusal::kType && head.type != protocol::Piece::kType)
         wire->session = read_as<uint64_t>(reply.substr(sizeof head));
     wire->events += std::to_string(head.type) + " ";
@@ -45,6 +124,7 @@ constexpr zmq::Library kInMemory{
     .getsockopt = [](void*, int, void* more, size_t*) { return *static_cast<int*>(more) = !wire->incoming.empty(), 0; },
     .send =
         [](void*, const void* data, size_t size, int flags) {
+            if (wire->send_error != 0) return errno = std::exchange(wire->send_error, 0), -1;
             if ((flags & zmq::kSndmore) == 0) check_reply({static_cast<const char*>(data), size});
             return 0;
         },
@@ -97,7 +177,7 @@ class Program final : public Target {
     void ask_for_substitutes() {
         const std::shared_ptr order = swaps_.current();
         if (!order || swap_asked()) return;
-        swap_call_.start([this, order] { return adopt(swaps_.ask(*order, "question")); },
+        swap_call_.start([this, order] { return adopt(swaps_.ask(*order, std::string(kQuestion))); },
                          [this] { return swap_asked(); });
     }
 
@@ -105,25 +185,29 @@ class Program final : public Target {
         const std::optional order = captures_.armed();
         if (!order || capture_call_.running()) return;
         capture_call_.start(
-            [this, id = order->id] { return captures_.ask(id, "question", 2) ? "meant" : "unanswered"; },
+            [this, id = order->id] { return captures_.ask(id, std::string(kQuestion), 2) ? "meant" : "unanswered"; },
             [this] { return !capture().question.empty(); });
     }
 
-    void finish_capture() {
+    void finish_capture(bool succeeds) {
         const std::optional order = captures_.armed();
         if (!order || !capture().question.empty()) return;
         capture_call_.finish();
         constexpr auto kCapturing = static_cast<uint32_t>(Stage::Capturing);
         if (!captures_.update(order->id, [](Desk::Status& status) { status.stage = kCapturing; })) return;
-        capture_call_.start([this, id = order->id] { return captures_.finish(id, {.file = new_file()}), "captured"; },
-                            [this] { return capture().status.stage != kCapturing; });
+        capture_call_.start(
+            [this, id = order->id, succeeds] {
+                return captures_.finish(id, {.file = succeeds ? new_file() : ""}), succeeds ? "captured" : "failed";
+            },
+            [this] { return capture().status.stage != kCapturing; });
     }
 
     // After each request: a call whose question is gone must end by itself.
     void settle() {
         if (swap_call_.running() && !swap_asked()) swaps_.release(kNobody);
         if (!swap_asked()) swap_call_.finish();
-        if (capture().question.empty() && capture().status.stage != static_cast<uint32_t>(Stage::Done))
+        if (const auto stage = static_cast<Stage>(capture().status.stage);
+            capture().question.empty() && stage != Stage::Done && stage != Stage::Failed)
             capture_call_.finish();
     }
 
@@ -155,8 +239,9 @@ class Program final : public Target {
         std::string path = "/tmp/vkpulse-fuzz-XXXXXX";
         require(mkdtemp(path.data()) != nullptr, "a folder can be made");
         FILE* file = std::fopen(path.append("/capture").c_str(), "w");
-        require(file != nullptr && std::fputs("the captured bytes", file) >= 0 && std::fclose(file) == 0,
-                "a file can be written");
+        require(
+            file != nullptr && std::fwrite(kCaptured.data(), kCaptured.size(), 1, file) == 1 && std::fclose(file) == 0,
+            "a file can be written");
         return path;
     }
 
@@ -179,6 +264,7 @@ std::string exercise(std::string_view input) {
     Wire own;
     wire = &own;
     Stream stream{Settings{}};
+    own.outbox = &stream.outbox;
     Program program;
     zmq::Socket socket(kInMemory, nullptr, zmq::kRouter);
     Server server(socket, stream, program);
@@ -191,7 +277,9 @@ std::string exercise(std::string_view input) {
             own.incoming = {std::string(1, step[1]), action == kRequest ? message : with_session(message)};
         if (action == kAskSwap) program.ask_for_substitutes();
         if (action == kAskCapture) program.ask_what_to_capture();
-        if (action == kFinish) program.finish_capture();
+        if (action == kFinish || action == kFailCapture) program.finish_capture(action == kFinish);
+        if (action == kWriteTrial) stream.write(schema::Trial{}, message);
+        if (action == kBlockWay) own.send_error = step[1] % 2 == 0 ? EAGAIN : EHOSTUNREACH;
         if (action == kWrite) stream.write(schema::Name{}, message), stream.write(schema::Upkeep{});
         if (action == kExit) server.say_farewell();
         server.turn();

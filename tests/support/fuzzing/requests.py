@@ -21,6 +21,9 @@ class Action(IntEnum):
     FINISH_CAPTURE = 4
     WRITE_RECORDS = 5
     EXIT = 6
+    WRITE_TRIAL = 7
+    FAIL_CAPTURE = 8
+    BLOCK_WAY = 9  # the next reply finds it full, or for an odd peer, gone
 
 
 class Step(NamedTuple):
@@ -74,7 +77,25 @@ def seeds():
         request("Release", request=9),
     ]
     crowd = [request("Fetch", peer=peer) for peer in range(10)]
-    return [following, capturing, crowd, swapping(answer(scramble_shader(), substitutes=2), pieces=2)]
+    failing = [
+        Step(Action.WRITE_RECORDS),
+        capturing[0],
+        Step(Action.FAIL_CAPTURE),
+        Step(Action.BLOCK_WAY),
+        *[request("Watch", in_session=True, definitions=8, **watch)] * 2,
+        *capturing[-2:],
+    ]
+    ordering = [
+        request("Swap", request=5, turns=1),
+        Step(Action.WRITE_TRIAL, message=b"counters"),
+        request("Fetch"),
+        request("Release", request=5),
+        request("Swap", request=6, turns=1, in_session=True),
+        Step(Action.WRITE_TRIAL),
+        request("Fetch", peer=1, in_session=True, segment=1, order_record=2),
+    ]
+    swap = swapping(answer(scramble_shader(), substitutes=2), pieces=2)
+    return [following, capturing, crowd, swap, failing, ordering]
 
 
 def mutate(steps, chance):
