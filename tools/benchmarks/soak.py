@@ -12,7 +12,7 @@ from typing import Any
 
 from benchmarks.running import print_heading, print_row
 from support.drivers import DRIVERS
-from support.generated.soaking import PROGRAMS_PER_ROUND, round_of, soak, soak_bare, typical, what_grows
+from support.generated.soaking import PROGRAMS_PER_ROUND, VISITORS, round_of, soak, soak_bare, typical, what_grows
 from support.programs import build_programs
 from support.running import Runner
 
@@ -23,12 +23,12 @@ _SIZES = ("layer", "definitions", "others", "resident")
 _UNITS = dict.fromkeys(_SIZES, 1e6) | dict.fromkeys(("mappings", "threads", "descriptors"), 1)
 
 
-def _rounds(seconds: float) -> Iterator[Any]:
+def _rounds(seconds: float, *, alike: bool) -> Iterator[Any]:
     end = time.monotonic() + seconds
     for number in count():
         if number >= _FEWEST_ROUNDS and time.monotonic() > end:
             return
-        yield round_of(number * PROGRAMS_PER_ROUND, is_first=number == 0)
+        yield round_of(0 if alike else number * PROGRAMS_PER_ROUND, is_first=number == 0)
 
 
 def main() -> None:
@@ -37,13 +37,15 @@ def main() -> None:
     parser.add_argument("--pause", type=float, default=0.25, help="seconds after each program")
     parser.add_argument("--driver", choices=DRIVERS, default="system")
     parser.add_argument("--bare", action="store_true", help="without the layer, to see what the driver does by itself")
+    parser.add_argument("--alike", action="store_true", help="the same programs in each round, so that no peak is new")
+    parser.add_argument("--visitors", nargs="+", choices=VISITORS, default=VISITORS, help="the controllers")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="vkpulse-soak-") as folder:
         runner = Runner(build_programs(), DRIVERS[options.driver](), Path(folder))
-        run = soak_bare if options.bare else partial(soak, trace=runner.new_trace())
+        run = soak_bare if options.bare else partial(soak, trace=runner.new_trace(), visitors=options.visitors)
         readings, totals = run(
             runner,
-            _rounds(60 * options.minutes),
+            _rounds(60 * options.minutes, alike=options.alike),
             pause=options.pause,
             on_reading=lambda reading: print(reading, file=sys.stderr, flush=True),
         )
