@@ -23,11 +23,19 @@ void CmdBindShadersEXT(VkCommandBuffer buffer, uint32_t count, const VkShaderSta
     recording.forward(&DeviceTable::CmdBindShadersEXT, count, stages, shaders);
 }
 
-void CmdPushConstants(VkCommandBuffer buffer, VkPipelineLayout layout, VkShaderStageFlags stages, uint32_t offset,
-                      uint32_t size, const void* values) {
+[[gnu::noinline]] void push_anew(VkCommandBuffer buffer, VkPipelineLayout layout, VkShaderStageFlags stages,
+                                 uint32_t offset, uint32_t size, const void* values) {
     Recording& recording = Recording::of(buffer);
     recording.push(stages, offset, size, values);
     recording.forward(&DeviceTable::CmdPushConstants, layout, stages, offset, size, values);
+}
+
+void CmdPushConstants(VkCommandBuffer buffer, VkPipelineLayout layout, VkShaderStageFlags stages, uint32_t offset,
+                      uint32_t size, const void* values) {
+    Recording& recording = Recording::of(buffer);
+    if (!recording.repeat_push(stages, offset, size, values))
+        return push_anew(buffer, layout, stages, offset, size, values);
+    recording.device.next.CmdPushConstants(buffer, layout, stages, 0, size, values);
 }
 
 void CmdPushConstants2(VkCommandBuffer buffer, const VkPushConstantsInfo* info) {
@@ -57,10 +65,16 @@ template <auto Run, auto Command, typename... Arguments>
     recording.forward(Command, arguments...);
 }
 
-void CmdDispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint32_t z) {
-    Recording& recording = Recording::of(buffer);
+[[gnu::noinline]] void look_up_dispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint32_t z,
+                                        Recording& recording) {
     if (recording.only_count_dispatch({x, y, z})) return recording.device.next.CmdDispatch(buffer, x, y, z);
     direct<&Recording::dispatch, &DeviceTable::CmdDispatch>(buffer, x, y, z);
+}
+
+void CmdDispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint32_t z) {
+    Recording& recording = Recording::of(buffer);
+    if (recording.repeat_dispatch(x, y, z)) return recording.device.next.CmdDispatch(buffer, x, y, z);
+    look_up_dispatch(buffer, x, y, z, recording);
 }
 
 template <auto Run, auto Command, typename... Arguments>

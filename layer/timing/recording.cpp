@@ -43,6 +43,7 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
     markers_.clear();
     compute_ = ray_tracing_ = {};
     bound_ = {};
+    repetition_.end();
     final_at_.reset();
     conditional_ = !tracks_.is_primary() && inherits_condition(info.pInheritanceInfo);
     std::fill_n(pushed_.begin(), std::exchange(pushed_words_, 0), 0);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/handle_map.h"
+#include "timing/repetition.h"
 #include "timing/script.h"
 #include "timing/tracks.h"
 #include "tracking/device.h"
@@ -57,6 +58,7 @@ class Recording {
 
     void bind(VkPipelineBindPoint point, Pipeline pipeline, Bindable handle) {
         if (point == VK_PIPELINE_BIND_POINT_COMPUTE) {
+            if (pipeline.kernel != compute_.kernel || pipeline.push_words != compute_.push_words) repetition_.end();
             compute_ = pipeline;
             bound_ = handle;
         }
@@ -68,6 +70,7 @@ class Recording {
         const auto end = static_cast<uint32_t>(std::min<size_t>((offset + size) / 4, kMaxPushWords));
         // Word by word: the program has just written them so, and a wider read would wait for all earlier stores.
         const volatile UnalignedWord* words = static_cast<const volatile UnalignedWord*>(values);
+        repetition_.end();
         for (size_t i = offset / 4; i < end; ++i) pushed_[i] = *words++;
         pushed_words_ = std::max(pushed_words_, end);
     }
@@ -75,12 +78,27 @@ class Recording {
     static constexpr Grid kIndirect{0, 0, 0, 1};
 
     // The usual case, which needs no call and no stack frame: known arguments, and nothing to do but count.
-    // Where these return false, the caller goes the long way, through `dispatch` or `barrier`.
+    // Where these return false, the caller goes the long way, through `push`, `dispatch` or `barrier`.
+    [[gnu::always_inline]] bool repeat_push(VkShaderStageFlags stages, uint32_t offset, uint32_t size,
+                                            const void* values) {
+        const bool alike = repetition_.going_on() && (stages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 && offset == 0;
+        if (!alike || size / 4 > pushed_words_) return false;
+        const volatile UnalignedWord* words = static_cast<const volatile UnalignedWord*>(values);
+        for (size_t i = size / 4; i-- > 0;) {
+            const uint32_t word = words[i];
+            if (((word ^ std::exchange(pushed_[i], word)) & repetition_.telling_bits(i)) != 0) return false;
+        }
+        return true;
+    }
+    [[gnu::always_inline]] bool repeat_dispatch(uint32_t x, uint32_t y, uint32_t z) {
+        return repetition_.goes_on_with(x, y, z) && script_.step_if_room(schema::Op::Work, repetition_.variant());
+    }
     [[gnu::always_inline]] bool only_count_dispatch(const Grid& grid) {
         if (!only_counts_ || compute_.kernel == nullptr) return false;
         const Variant* variant = compute_.kernel->known_variant(grid, pushed_for(compute_));
         if (variant == nullptr || answers_want_of(*variant)) return false;
         ran_shaders_ = true;
+        repetition_.note(*variant, grid, {pushed_.data(), pushed_words_}, compute_.push_words);
         return script_.step_if_room(schema::Op::Work, variant->id);
     }
     [[gnu::always_inline]] bool only_count_barrier() {
@@ -213,6 +231,7 @@ class Recording {
     bool starts_by_resuming_ = false;
     bool pass_began_elsewhere_ = false;
     std::array<uint32_t, kMaxPushWords> pushed_{};
+    Repetition repetition_;
     Tracks tracks_;
 
     uint64_t script_hash_ = 0;

@@ -183,8 +183,7 @@ void Device::check_unknown_command(const char* name) {
     if (std::string_view(name).starts_with("vkCmd")) {
         stream.notice(
             "If a command that is newer than this vkpulse binds a kernel, that kernel's dispatches are counted under "
-            "the "
-            "name of the one that was bound before.");
+            "the name of the one that was bound before.");
     }
     if (!std::string_view(name).starts_with("vkCmdBeginRender")) return;
     knows_all_passes = false;

@@ -50,6 +50,7 @@ Variant& Kernel::add_variant(Grid grid, std::span<const uint32_t> pushed) {
     variant.key = key;
     variant.id = stream_.new_id();
     variant.kernel = this;
+    variant.precision = stage.precision.data();
     // Another grid can be a thousand times the work, so other samples say little about it.
     variant.new_grid = grids_.size() < kGridsOwedASample && std::ranges::find(grids_, grid) == grids_.end();
     if (variant.new_grid) grids_.push_back(grid);

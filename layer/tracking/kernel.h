@@ -25,6 +25,12 @@ using Grid = std::array<uint32_t, schema::kGridWords>;
 // How much a variant is in need of being timed alone.
 enum class Want : uint8_t { No, IfAffordable, Always };
 
+// Those of this word that still tell variants apart. A rounded word keeps three significant bits.
+inline uint32_t kept_bits(schema::Precision precision, uint32_t word) {
+    if (precision == schema::Precision::Exact) return ~0U;
+    return precision == schema::Precision::Rounded ? ~0U << (std::bit_width(word | 7U) - 3) : 0;
+}
+
 class Kernel;
 
 struct Variant {
@@ -33,6 +39,7 @@ struct Variant {
     std::atomic<Want> want = Want::Always;
     std::atomic<uint64_t> bracketed_in = 0;  // The latest recording that answered the want.
     Kernel* kernel = nullptr;
+    const schema::Precision* precision = nullptr;  // Of each word.
 
     // The rest belongs to submits, under the device's planning lock.
     uint64_t executions = 0;
@@ -93,9 +100,7 @@ class Kernel {
         }
 
         [[nodiscard, gnu::always_inline]] uint32_t blurred(size_t index, uint32_t word) const {
-            if (precision[index] == schema::Precision::Exact) return word;
-            const int dropped = static_cast<int>(std::bit_width(word | 7U)) - 3;
-            return precision[index] == schema::Precision::Rounded ? word >> dropped << dropped : 0;
+            return word & kept_bits(precision[index], word);
         }
 
         [[nodiscard, gnu::always_inline]] uint64_t term(size_t index, uint32_t word) const {

@@ -1,9 +1,12 @@
 """Runs too long for `auto` to time in full."""
 
+from collections import Counter
+
 import pytest
 
 from support.checks import assert_unharmed
 from support.running import Profile, Runner
+from vkpulse.trace import open_trace
 
 LONG_RUNS = {
     "reuse 4000": {"first": 4000, "second": 4000},
@@ -71,6 +74,27 @@ def test_flagless_buffers_that_run_once_stop_being_recorded_twice(system_runner:
 
 def test_one_time_buffers_are_never_recorded_twice(system_runner: Runner, timing: str) -> None:
     assert system_runner.profile("rerecord begin one-time", timing, faults=["count"]).calls["vkCmdDispatch"] == 40
+
+
+def test_untimed_dispatches_are_counted_under_their_own_arguments(system_runner: Runner) -> None:
+    def rounded(word: int) -> int:
+        dropped = max(word.bit_length() - 3, 0)
+        return word >> dropped << dropped
+
+    trace = open_trace(system_runner.profile("drifting", "auto").trace)
+    layouts, found = trace.layouts, Counter()
+    for layout in trace.batches.layout:
+        for tally in range(layouts.first_tally[layout], layouts.first_tally[layout] + layouts.tallies[layout]):
+            variant = trace.sites.variant[layouts.tally_site[tally]]
+            groups, *_, counter, rounds = trace.variants.words[variant]
+            kernel = trace.kernels[trace.variants.kernel[variant]].name
+            found[kernel, groups, rounded(counter), rounds] += int(layouts.tally_count[tally])
+    assert len(trace.executions.batch) < 60 * 200
+    assert found == Counter(
+        (("even", "odd")[index // 45 % 2], 1 + index // 17 % 2, rounded(5 * index + submit % 5), index // 11 % 3)
+        for submit in range(60)
+        for index in range(200)
+    )
 
 
 def test_late_grid_of_a_known_kernel_is_timed(system_runner: Runner) -> None:

@@ -1,6 +1,7 @@
 """What the layer takes of CPU time, memory and disk."""
 
 import argparse
+import os
 from collections.abc import Callable
 from functools import partial
 
@@ -16,17 +17,31 @@ from benchmarks.running import (
     workload_program,
 )
 from benchmarks.turns import heat
+from support.drivers import system_driver
+from support.programs import build_programs
 
 _TURNS = 4
+_DISPATCHES = {
+    "A dispatch with its push constants, not sampled": "--independent",
+    "The same with a barrier": "",
+    "The same with no barrier, but a bind: two kernels in turn": "--independent --rounds 1,2",
+}
 
 
-def recording_times(options: str) -> tuple[float, float]:
+def recording_times(options: str, **variables: str) -> tuple[float, float]:
     """Nanoseconds for a dispatch with its push constants and its barrier, bare and counted, in the median turn."""
     command, submits = [workload_program(), "--record-only", *options.split()], 10
-    never_sampled = environment_for("auto", VKPULSE_BUDGET="0.0001")
-    players = heat({"bare": (command, environment_for(None), submits), "auto": (command, never_sampled, submits)}, 2)
+    never_sampled = environment_for("auto", VKPULSE_BUDGET="0.0001", **variables)
+    without_layer = environment_for(None, **variables)
+    players = heat({"bare": (command, without_layer, submits), "auto": (command, never_sampled, submits)}, 2)
     bare, counted = (np.array(players[name].turns) / (500 * submits) for name in ("bare", "auto"))
     return float(np.median(bare)), float(np.median(bare) + np.median(counted - bare))
+
+
+def recording_times_without_driver(options: str) -> tuple[float, float]:
+    """A test layer drops the commands. That is steady on any machine, but leaves the caches to the layer."""
+    environment = system_driver().environment(build_programs(), faults=["dropped-commands"])
+    return recording_times(options, **dict(environment.items() - os.environ.items()))
 
 
 def first_recording_time(timing: str | None) -> float:
@@ -76,10 +91,15 @@ def trace_size(name: str, dispatches: int, submits: int, timing: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=int, default=10, help="of dispatches, for the memory figure")
+    parser.add_argument("--without-driver", action="store_true", help="only the CPU time, with the commands dropped")
     arguments = parser.parse_args()
 
     print(workload("--submits 1")["device"])
     print_heading("What", "Measured")
+    if arguments.without_driver:
+        for name, options in _DISPATCHES.items():
+            added_by_layer(name, partial(recording_times_without_driver, options))
+        return
     added_by_layer("CPU time, dispatch and push constants, not sampled", partial(recording_times, "--independent"))
     added_by_layer("The same with a barrier", partial(recording_times, ""))
     added_by_layer(

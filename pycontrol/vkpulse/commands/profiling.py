@@ -48,7 +48,9 @@ TimingOption = Annotated[
 ]
 BudgetOption = Annotated[
     float | None,
-    percent_option(callback=_check_budget, help="The slowdown that auto may cause. Default: 1."),
+    percent_option(
+        callback=_check_budget, help="The slowdown that auto aims for. Exact counts can cost more. Default: 1."
+    ),
 ]
 GeometryOption = Annotated[
     bool,

@@ -33,6 +33,8 @@ struct Faults {
     bool no_statistics = has_fault("no-statistics");
     // A present returns at the next refresh of a 60 Hz display, which Xvfb lacks.
     bool vsync = has_fault("vsync");
+    // Binds, dispatches, push constants and barriers never reach the driver, whose time would hide the layer's.
+    bool dropped_commands = has_fault("dropped-commands");
     // The device has NVIDIA's vendor id.
     bool nvidia = has_fault("nvidia");
 };

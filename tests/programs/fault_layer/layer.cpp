@@ -43,6 +43,7 @@ State& state() {
 #define COUNTED_CALLS(X) \
     X(AllocateCommandBuffers) X(AllocateMemory) X(BeginCommandBuffer) X(CmdDispatch) X(CmdFillBuffer) \
     X(CmdPipelineBarrier) X(CmdResetQueryPool) X(CmdWriteTimestamp) X(CreateQueryPool) X(CmdBeginQuery)
+#define DROPPED_CALLS(X) X(CmdBindPipeline) X(CmdDispatch) X(CmdPipelineBarrier) X(CmdPushConstants)
 // clang-format on
 
 namespace next {
@@ -315,6 +316,11 @@ COUNTED_CALLS(COUNT)
         return reinterpret_cast<PFN_vkVoidFunction>(static_cast<PFN_vk##function>(hook::function)); \
     }
 
+#define DROP(function)                                                                              \
+    if (name == "vk" #function) {                                                                   \
+        return reinterpret_cast<PFN_vkVoidFunction>(static_cast<PFN_vk##function>([](auto...) {})); \
+    }
+
 PFN_vkVoidFunction device_function(VkDevice device, const char* text) {
     const std::string_view name = text;
     if (name == "vkGetDeviceProcAddr") {
@@ -329,6 +335,9 @@ PFN_vkVoidFunction device_function(VkDevice device, const char* text) {
     }
     if (name == "vkGetCalibratedTimestampsKHR") {
         return reinterpret_cast<PFN_vkVoidFunction>(hook::GetCalibratedTimestampsEXT);
+    }
+    if (state().faults.dropped_commands) {
+        DROPPED_CALLS(DROP)
     }
     if (const auto imitated = state().faults.tracing_radv ? TracingRadv::function(name) : nullptr) {
         return imitated;

@@ -147,6 +147,19 @@ Checksum periodic(const Arguments& arguments) {
     });
 }
 
+// Long runs of like dispatches, in which the kernel, the grid and two push constants change at their own paces.
+Checksum drifting() {
+    Device device;
+    Worker worker(device);
+    const std::array kernels{create_kernel(device, "even"), create_kernel(device, "odd")};
+    return repeat(worker, 60, [&](Commands& commands, uint32_t submit) {
+        for (uint32_t index = 0; index < 200; ++index) {
+            commands.step(kernels.at(index / 45 % 2), 1 + (index / 17 % 2),
+                          {.counter = (5 * index) + (submit % 5), .extra_rounds = index / 11 % 3});
+        }
+    });
+}
+
 // Prints "ready" after its first submit, and runs until it is killed unless it is given a number of submits.
 Checksum service(const Arguments& arguments) {
     Device device;
@@ -175,5 +188,6 @@ Scenarios timing_scenarios() {
             {"rare-and-late", "[SUBMITS]", rare_and_late},
             {"surprise", "grid|secondary|kept", surprise},
             {"periodic", "[SUBMITS]", periodic},
+            {"drifting", drifting},
             {"service", "[PAUSE_MILLISECONDS [SUBMITS]]", service}};
 }

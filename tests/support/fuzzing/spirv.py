@@ -11,7 +11,7 @@ from support.fuzzing.damage import mutate_list, odd_number, with_one_changed
 from support.probe_shaders import build
 from support.programs import ROOT
 from vkpulse.analysis.lines import Run, analyse_lines
-from vkpulse.compiling.children import Limits
+from vkpulse.children.running import Limits
 from vkpulse.compiling.investigation import Investigator, Request
 from vkpulse.compiling.optimiser import count_instructions
 from vkpulse.compiling.planning import plan_pipeline
