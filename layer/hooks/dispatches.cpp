@@ -23,9 +23,8 @@ void CmdBindShadersEXT(VkCommandBuffer buffer, uint32_t count, const VkShaderSta
     recording.forward(&DeviceTable::CmdBindShadersEXT, count, stages, shaders);
 }
 
-[[gnu::noinline]] void push_anew(VkCommandBuffer buffer, VkPipelineLayout layout, VkShaderStageFlags stages,
+[[gnu::noinline]] void push_anew(Recording& recording, VkPipelineLayout layout, VkShaderStageFlags stages,
                                  uint32_t offset, uint32_t size, const void* values) {
-    Recording& recording = Recording::of(buffer);
     recording.push(stages, offset, size, values);
     recording.forward(&DeviceTable::CmdPushConstants, layout, stages, offset, size, values);
 }
@@ -34,7 +33,7 @@ void CmdPushConstants(VkCommandBuffer buffer, VkPipelineLayout layout, VkShaderS
                       uint32_t size, const void* values) {
     Recording& recording = Recording::of(buffer);
     if (!recording.repeat_push(stages, offset, size, values))
-        return push_anew(buffer, layout, stages, offset, size, values);
+        return push_anew(recording, layout, stages, offset, size, values);
     recording.device.next.CmdPushConstants(buffer, layout, stages, 0, size, values);
 }
 
@@ -65,10 +64,18 @@ template <auto Run, auto Command, typename... Arguments>
     recording.forward(Command, arguments...);
 }
 
+[[gnu::noinline]] void begin_repetition(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint32_t z,
+                                        Recording& recording) {
+    recording.begin_repetition({x, y, z});
+    recording.device.next.CmdDispatch(buffer, x, y, z);
+}
+
 [[gnu::noinline]] void look_up_dispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint32_t z,
                                         Recording& recording) {
-    if (recording.only_count_dispatch({x, y, z})) return recording.device.next.CmdDispatch(buffer, x, y, z);
-    direct<&Recording::dispatch, &DeviceTable::CmdDispatch>(buffer, x, y, z);
+    const Variant* counted = recording.only_count_dispatch({x, y, z});
+    if (counted == nullptr) return direct<&Recording::dispatch, &DeviceTable::CmdDispatch>(buffer, x, y, z);
+    if (recording.comes_again(*counted)) return begin_repetition(buffer, x, y, z, recording);
+    recording.device.next.CmdDispatch(buffer, x, y, z);
 }
 
 void CmdDispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint32_t z) {

@@ -78,7 +78,7 @@ class Recording {
     static constexpr Grid kIndirect{0, 0, 0, 1};
 
     // The usual case, which needs no call and no stack frame: known arguments, and nothing to do but count.
-    // Where these return false, the caller goes the long way, through `push`, `dispatch` or `barrier`.
+    // Where these fail, the caller goes the long way, through `push`, `dispatch` or `barrier`.
     [[gnu::always_inline]] bool repeat_push(VkShaderStageFlags stages, uint32_t offset, uint32_t size,
                                             const void* values) {
         const bool alike = repetition_.going_on() && (stages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 && offset == 0;
@@ -93,16 +93,21 @@ class Recording {
     [[gnu::always_inline]] bool repeat_dispatch(uint32_t x, uint32_t y, uint32_t z) {
         return repetition_.goes_on_with(x, y, z) && script_.step_if_room(schema::Op::Work, repetition_.variant());
     }
-    [[gnu::always_inline]] bool only_count_dispatch(const Grid& grid) {
-        if (!only_counts_ || compute_.kernel == nullptr) return false;
+    [[gnu::always_inline]] const Variant* only_count_dispatch(const Grid& grid) {
+        if (!only_counts_ || compute_.kernel == nullptr) return nullptr;
         const Variant* variant = compute_.kernel->known_variant(grid, pushed_for(compute_));
-        if (variant == nullptr || answers_want_of(*variant)) return false;
+        if (variant == nullptr || answers_want_of(*variant)) return nullptr;
         ran_shaders_ = true;
-        repetition_.note(*variant, grid, {pushed_.data(), pushed_words_}, compute_.push_words);
-        return script_.step_if_room(schema::Op::Work, variant->id);
+        return script_.step_if_room(schema::Op::Work, variant->id) ? variant : nullptr;
     }
     [[gnu::always_inline]] bool only_count_barrier() {
         return only_counts_ && !in_pass_ && script_.step_if_room(schema::Op::Barrier);
+    }
+
+    // For a dispatch that was only counted.
+    bool comes_again(const Variant& variant) { return repetition_.comes_again(variant); }
+    void begin_repetition(const Grid& grid) {
+        repetition_.begin(grid, {pushed_.data(), pushed_words_}, compute_.push_words);
     }
 
     Work dispatch(const Grid& grid) { return run(compute_, schema::KernelKind::Dispatch, grid); }

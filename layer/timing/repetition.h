@@ -21,13 +21,15 @@ class Repetition {
     // The bits of a word that has been pushed, whose change would make another variant.
     [[nodiscard]] uint32_t telling_bits(size_t word) const { return telling_bits_[word]; }
 
-    // The kernel reads the first `read` of the words that were pushed.
-    void note(const Variant& variant, const Grid& grid, std::span<const uint32_t> pushed, size_t read) {
-        going_on_ = std::exchange(variant_, variant.id) == variant.id;
-        if (!going_on_) return;
+    bool comes_again(const Variant& variant) { return std::exchange(latest_, &variant) == &variant; }
+
+    // Of the variant that came again. Its kernel reads the first `read` of the words that were pushed.
+    void begin(const Grid& grid, std::span<const uint32_t> pushed, size_t read) {
+        going_on_ = true;
+        variant_ = latest_->id;
         grid_ = grid;
         for (size_t i = 0; i < pushed.size(); ++i) {
-            telling_bits_[i] = i < read ? kept_bits(variant.precision[grid.size() + i], pushed[i]) : 0;
+            telling_bits_[i] = i < read ? kept_bits(latest_->precision[grid.size() + i], pushed[i]) : 0;
         }
     }
 
@@ -36,6 +38,7 @@ class Repetition {
   private:
     bool going_on_ = false;
     uint32_t variant_ = 0;
+    const Variant* latest_ = nullptr;
     Grid grid_{};
     std::array<uint32_t, kMaxPushWords> telling_bits_{};
 };

@@ -100,6 +100,8 @@ class Kernel {
         }
 
         [[nodiscard, gnu::always_inline]] uint32_t blurred(size_t index, uint32_t word) const {
+            if (precision[index] == schema::Precision::Exact) [[likely]]
+                return word;
             return word & kept_bits(precision[index], word);
         }
 
