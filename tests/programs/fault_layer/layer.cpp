@@ -342,7 +342,7 @@ PFN_vkVoidFunction device_function(VkDevice device, const char* text) {
     if (const auto imitated = state().faults.tracing_radv ? TracingRadv::function(name) : nullptr) {
         return imitated;
     }
-    if (const auto shared = state().faults.many_queues ? ManyQueues::function(name) : nullptr) {
+    if (const auto shared = state().faults.many_queues ? ManyQueues::function(name, below) : nullptr) {
         return shared;
     }
     DEVICE_HOOKS(OFFER)

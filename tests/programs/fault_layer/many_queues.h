@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -27,12 +28,14 @@ class ManyQueues {
     static void stop() { delete std::exchange(only, nullptr); }
 
     // What to offer in place of the driver's command, or null.
-    static PFN_vkVoidFunction function(std::string_view name) {
+    static PFN_vkVoidFunction function(std::string_view name, PFN_vkVoidFunction driver) {
         if (name == "vkGetDeviceQueue") return reinterpret_cast<PFN_vkVoidFunction>(get_queue);
         if (name == "vkCreateSemaphore") return reinterpret_cast<PFN_vkVoidFunction>(create_semaphore);
         if (name == "vkQueueSubmit") return reinterpret_cast<PFN_vkVoidFunction>(submit<VkSubmitInfo>);
         if (name.starts_with("vkQueueSubmit2")) return reinterpret_cast<PFN_vkVoidFunction>(submit<VkSubmitInfo2>);
         if (name == "vkQueueWaitIdle") return reinterpret_cast<PFN_vkVoidFunction>(wait_for_queue);
+        if (name == "vkGetQueryPoolResults") return while_idle<PFN_vkGetQueryPoolResults>(driver);
+        if (name.starts_with("vkResetQueryPool")) return while_idle<PFN_vkResetQueryPool>(driver);
         return name == "vkDeviceWaitIdle" ? reinterpret_cast<PFN_vkVoidFunction>(wait_for_device) : nullptr;
     }
 
@@ -100,6 +103,19 @@ class ManyQueues {
         std::unique_lock lock(only->mutex_);
         only->changed_.wait(lock, [] { return std::ranges::all_of(only->held_, &std::deque<HeldBatch>::empty); });
         return only->wait_idle_(only->real_);
+    }
+
+    // lavapipe's commands for queries share a context with its queue, and take no lock.
+    template <class Command>
+    static PFN_vkVoidFunction while_idle(PFN_vkVoidFunction driver) {
+        static std::atomic<Command> next;
+        next = reinterpret_cast<Command>(driver);
+        const Command wrapped = [](auto... arguments) {
+            const std::scoped_lock lock(only->mutex_);
+            only->wait_idle_(only->real_);
+            return next.load()(arguments...);
+        };
+        return reinterpret_cast<PFN_vkVoidFunction>(wrapped);
     }
 
     void serve(uint32_t index, const std::stop_token& stop) {
