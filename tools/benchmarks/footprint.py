@@ -39,7 +39,7 @@ def recording_times(options: str, **variables: str) -> tuple[float, float]:
 
 
 def recording_times_without_driver(options: str) -> tuple[float, float]:
-    """A test layer drops the commands. That is steady on any machine, but leaves the caches to the layer."""
+    """A test layer drops the commands. That takes out the driver's noise, but leaves the caches to the layer."""
     environment = system_driver().environment(build_programs(), faults=["dropped-commands"])
     return recording_times(options, **dict(environment.items() - os.environ.items()))
 

@@ -6,12 +6,7 @@
 #include <span>
 #include <vector>
 
-template <class Wanted>
-const Wanted* in_chain(const void* first, VkStructureType type) {
-    const auto* link = static_cast<const VkBaseInStructure*>(first);
-    while (link != nullptr && link->sType != type) link = link->pNext;
-    return reinterpret_cast<const Wanted*>(link);
-}
+#include "loader/chain.h"
 
 struct HeldBatch {
     explicit HeldBatch(const VkSubmitInfo2& info)
@@ -21,8 +16,8 @@ struct HeldBatch {
           second_version(true) {}
 
     explicit HeldBatch(const VkSubmitInfo& info) {
-        const auto* values =
-            in_chain<VkTimelineSemaphoreSubmitInfo>(&info, VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO);
+        const auto* values = vkpulse::find_in_chain<VkTimelineSemaphoreSubmitInfo>(
+            info.pNext, VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO);
         has_values = values != nullptr;
         for (uint32_t i = 0; i < info.waitSemaphoreCount; ++i) {
             const uint64_t value =

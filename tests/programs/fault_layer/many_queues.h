@@ -18,6 +18,7 @@
 #include <utility>
 
 #include "fault_layer/held_batch.h"
+#include "loader/chain.h"
 
 class ManyQueues {
   public:
@@ -74,7 +75,8 @@ class ManyQueues {
     static VkResult create_semaphore(VkDevice device, const VkSemaphoreCreateInfo* info,
                                      const VkAllocationCallbacks* allocator, VkSemaphore* semaphore) {
         const VkResult result = only->create_semaphore_(device, info, allocator, semaphore);
-        const auto* type = in_chain<VkSemaphoreTypeCreateInfo>(info, VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO);
+        const auto* type = vkpulse::find_in_chain<VkSemaphoreTypeCreateInfo>(
+            info->pNext, VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO);
         const std::scoped_lock lock(only->mutex_);
         only->signalled_.erase(*semaphore);
         only->timelines_.erase(*semaphore);
