@@ -9,6 +9,7 @@ from vulkan_object.vulkan_object import Command, CommandScope, Format
 
 # Action commands that only observe or delimit other work.
 _BOOKKEEPING = re.compile("Quer(y|ies)|Timestamp|Marker|Checkpoint|Conditional|Instrumentation|Video|Properties")
+_SCOPE = re.compile("vkCmd(Begin|End)(Query|ShaderInstrumentation)")
 _TRANSFER = re.compile("vkCmd(Copy|Fill|Clear|Blit|Resolve|Decompress|Update(Buffer|Memory))(?!.*(Accel|Micromap))")
 
 
@@ -19,6 +20,8 @@ def _role(command: Command) -> str:
         return "unrepeatable"
     if command.name.startswith("vkCmdDraw"):
         return "draw"
+    if scope := _SCOPE.match(command.name):
+        return f"{scope[1].lower()}_scope"
     if "action" not in command.tasks or command.renderPass == CommandScope.INSIDE or _BOOKKEEPING.search(command.name):
         return "state"
     return "copy" if _TRANSFER.match(command.name) else "other_work"

@@ -22,6 +22,20 @@ void state(VkCommandBuffer buffer, Arguments... arguments) {
 }
 
 template <auto Command, Title, typename... Arguments>
+void begin_scope(VkCommandBuffer buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(buffer);
+    recording.begin_scope();
+    recording.forward(Command, arguments...);
+}
+
+template <auto Command, Title, typename... Arguments>
+void end_scope(VkCommandBuffer buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(buffer);
+    recording.end_scope();
+    recording.forward(Command, arguments...);
+}
+
+template <auto Command, Title, typename... Arguments>
 void draw(VkCommandBuffer buffer, Arguments... arguments) {
     Recording& recording = Recording::of(buffer);
     recording.draw();

@@ -194,6 +194,8 @@ Hooks with_other_draws(Hooks hooks) {
     };
 #define VKPULSE_IF_draw(name) add(VKPULSE_TELL(name, kDrawUnknown));
 #define VKPULSE_IF_state(name)
+#define VKPULSE_IF_begin_scope(name)
+#define VKPULSE_IF_end_scope(name)
 #define VKPULSE_IF_copy(name)
 #define VKPULSE_IF_other_work(name)
 #define VKPULSE_IF_unrepeatable(name)

@@ -44,6 +44,7 @@ template <auto Command, typename... Arguments>
 void end_query(VkCommandBuffer buffer, Arguments... arguments) {
     Recording& recording = Recording::of(buffer);
     if (recording.tracks().is_primary()) recording.may_be_final();
+    recording.end_scope();
     recording.forward(Command, arguments...);
 }
 

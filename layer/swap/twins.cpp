@@ -45,10 +45,16 @@ void SwapTwins::begin(const VkCommandBufferBeginInfo& info, std::shared_ptr<Swap
 }
 
 void SwapTwins::end() {
-    for (Twin& twin : twins_) {
-        if (pool_.device.next.EndCommandBuffer(twin.handle) == VK_SUCCESS) continue;
-        twin.usable = false;
-        note_no_resources(pool_.device);
+    for (size_t i = 0; i < twins_.size(); ++i) {
+        Twin& twin = twins_[i];
+        if (!twin.usable) {
+            // It got no commands since it was given up, perhaps in the middle of a pass, so it cannot be ended.
+            pool_.free_twins({&twin.handle, 1});
+            twin.handle = handles_[i] = VK_NULL_HANDLE;
+        } else if (pool_.device.next.EndCommandBuffer(twin.handle) != VK_SUCCESS) {
+            twin.usable = false;
+            note_no_resources(pool_.device);
+        }
     }
 }
 
@@ -73,6 +79,7 @@ void SwapTwins::before_dispatch(const Variant& variant, const Grid& grid, Bindab
     original_ = bound;
     for (size_t i = 0; i < twins_.size(); ++i) {
         Twin& twin = twins_[i];
+        if (!twin.usable) continue;
         auto trial = Trial::create(pool_, role.stand_ins[i % role.stand_ins.size()], role.subject, variant.id);
         if (!trial) return note_no_resources(pool_.device);
         bytes_ += trial->bytes();

@@ -45,6 +45,8 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
     bound_ = {};
     repetition_.end();
     final_at_.reset();
+    open_scopes_ = 0;
+    own_at_rest_ = false;
     conditional_ = !tracks_.is_primary() && inherits_condition(info.pInheritanceInfo);
     std::fill_n(pushed_.begin(), std::exchange(pushed_words_, 0), 0);
     ran_shaders_ = suspending_ = has_passes_ = starts_by_resuming_ = pass_began_elsewhere_ = false;
@@ -162,6 +164,7 @@ void Recording::enter_pass(Kernel& kernel) {
 
 void Recording::after_pass() {
     in_pass_ = suspending_;
+    rest_own_if_given_up();
     guarded([this] {
         script_.flush_draws();
         if (in_pass_) return;
@@ -186,9 +189,20 @@ void Recording::execute(std::span<const VkCommandBuffer> secondaries) {
     for (VkCommandBuffer secondary : secondaries) execute(of(secondary));
 }
 
+bool Recording::has_open_scope() const {
+    return open_scopes_ > 0 || conditional_ || (!tracks_.is_primary() && script_.has_open_label());
+}
+
+// The secondary that it lacks may have resumed or suspended a pass, and later commands would not fit.
+// Unlike a twin it has to be ended, so it goes on to the end of what is open in it.
+void Recording::rest_own_if_given_up() {
+    if (!tracks_.own().usable && !has_open_scope()) own_at_rest_ = true;
+}
+
 void Recording::execute(Recording& secondary) {
-    const std::array<Track*, 3> pairs = tracks_.pair_with(secondary.tracks_);
+    const std::array<Track*, 3> pairs = tracks_.pair_with(secondary.tracks_, has_open_scope());
     const bool inside_pass = secondary.tracks_.continues_pass();
+    if (!inside_pass) rest_own_if_given_up();
     const bool open_before = !inside_pass && !in_pass_ && !secondary.starts_by_resuming_;
     if (secondary.has_passes_) {
         starts_by_resuming_ |= !has_passes_ && secondary.starts_by_resuming_;

@@ -128,6 +128,10 @@ class Recording {
     // for the buffer's end, or Vulkan requires it to be the last.
     void may_be_final() { final_at_ = script_.steps(); }
 
+    // Of a query, or whatever else has to end in the buffer in which it began.
+    void begin_scope() { ++open_scopes_; }
+    void end_scope() { open_scopes_ -= open_scopes_ > 0 ? 1 : 0; }
+
     // Whether the GPU may skip the draws and dispatches that follow.
     void set_conditional(bool conditional) { conditional_ = conditional; }
     [[nodiscard]] bool conditional() const { return conditional_; }
@@ -167,13 +171,16 @@ class Recording {
     template <typename Command, typename... Arguments>
     [[gnu::noinline]] void forward_to_all(Arguments... arguments, Command function) {
         for (const Track& twin : tracks_.twins()) {
+            if (!twin.usable) continue;
             function(twin.handle, arguments...);
             ++twin_commands_;
         }
         if (swap_twins_) {
-            for (const SwapTwins::Twin& twin : swap_twins_->all()) function(twin.handle, arguments...);
+            for (const SwapTwins::Twin& twin : swap_twins_->all()) {
+                if (twin.usable) function(twin.handle, arguments...);
+            }
         }
-        function(handle_, arguments...);
+        if (!own_at_rest_) function(handle_, arguments...);
     }
 
     [[nodiscard]] std::span<const uint32_t> pushed_for(const Pipeline& pipeline) const {
@@ -217,6 +224,8 @@ class Recording {
     void boundary();
     void enter_pass(Kernel& kernel);
     void execute(Recording& secondary);
+    [[nodiscard]] bool has_open_scope() const;
+    void rest_own_if_given_up();
 
     VkCommandBuffer handle_;
     ScriptWriter script_;
@@ -228,6 +237,7 @@ class Recording {
     bool instrumented_ = false;
     bool only_counts_ = false;
     bool has_twins_ = false;
+    bool own_at_rest_ = false;
     bool marks_work_ = device.trigger != nullptr;
     bool ran_shaders_ = false;
     bool in_pass_ = false;  // Also while one is suspended.
@@ -246,6 +256,7 @@ class Recording {
     std::vector<Recording*> secondaries_;
     std::vector<uint32_t> markers_;
     std::optional<uint32_t> final_at_;
+    uint32_t open_scopes_ = 0;
     bool conditional_ = false;
     Bindable bound_;
     std::unique_ptr<SwapTwins> swap_twins_;  // Null unless swaps are allowed.

@@ -35,6 +35,7 @@ class ScriptWriter {
 
     // The innermost label that this buffer itself opened.
     [[nodiscard]] std::string_view label() const;
+    [[nodiscard]] bool has_open_label() const { return !open_labels_.empty(); }
     [[nodiscard]] uint32_t steps() const { return steps_; }
     [[nodiscard]] std::span<const uint32_t> ops() const { return ops_; }
 

@@ -108,7 +108,8 @@ void Track::adopt(const Track& secondary, uint32_t position, bool repeatable, bo
 }
 
 void Track::deliver_results(uint32_t position) {
-    if (choice.level != Level::Each || readback_ != Readback::Copy || !probes || probes->stamps.empty()) return;
+    if (!usable || choice.level != Level::Each || readback_ != Readback::Copy) return;
+    if (!probes || probes->stamps.empty()) return;
     if (probes->stamps.positions.back() < position) stamp(position);
     if (const Range* range = park(probes->stamps)) probes->delivered = range->slab->values + range->first;
 }
@@ -141,6 +142,7 @@ bool Track::keeps_timing() const {
 }
 
 void Track::stamp(uint32_t position) {
+    if (!usable) return;
     if ((queries_ == nullptr || queries_used_ == queries_->size) && !lease_queries()) return;
     if (queries_used_ == queries_reset_) reset_queries();
     const uint32_t query = queries_->first + queries_used_++;
@@ -172,6 +174,7 @@ void Track::reset_queries() {
 }
 
 void Track::drain() const {
+    if (!usable) return;
     device_->next.CmdPipelineBarrier(handle, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0,
                                      0, nullptr, 0, nullptr, 0, nullptr);
 }

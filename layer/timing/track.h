@@ -41,7 +41,7 @@ class Track {
 
     VkCommandBuffer handle = VK_NULL_HANDLE;
     Choice choice;
-    bool usable = true;  // False once it lacks a command of the program's.
+    bool usable = true;  // False once it lacks a command of the program's. It then gets none of the layer's.
     std::shared_ptr<Probes> probes;
 
   private:

@@ -86,31 +86,41 @@ VkResult Tracks::end(uint32_t steps, bool suspended, bool ends_with_final_comman
     }
     VkResult result = device.next.EndCommandBuffer(own_);
     for (Track& twin : twins()) {
+        if (!twin.usable) {
+            free_twin(twin);
+            continue;
+        }
         const VkResult ended = device.next.EndCommandBuffer(twin.handle);
         if (ended == VK_SUCCESS) continue;
-        if (twin.usable && !own().usable) result = ended;
+        if (!own().usable) result = ended;
         twin.usable = false;
         device.note_no_resources();
     }
     // Paid now, since many buffers may be recorded before the first is submitted.
-    if (const Track* track = bracketing(); track != nullptr && track->timed() && is_primary()) {
+    if (const Track* track = bracketing(); track != nullptr && track->usable && track->timed() && is_primary()) {
         prepaid = track->price() + device.costs.timed_batch;
         device.session.budget.charge(track->choice.purse, prepaid);
     }
     return result;
 }
 
+// It got no commands since it was given up, perhaps in the middle of a pass, so it cannot be ended.
+void Tracks::free_twin(Track& twin) {
+    pool_.free_twins({&twin.handle, 1});
+    twin.handle = twin_handles_[&twin - twins().data()] = VK_NULL_HANDLE;
+}
+
 VkResult Tracks::reset(VkCommandBufferResetFlags flags) {
     const DeviceTable& next = pool_.device.next;
-    const bool twins_reset = std::ranges::all_of(
-        twins(), [&](const Track& twin) { return next.ResetCommandBuffer(twin.handle, flags) == VK_SUCCESS; });
+    const bool twins_reset = std::ranges::all_of(twins(), [&](const Track& twin) {
+        return twin.handle == VK_NULL_HANDLE || next.ResetCommandBuffer(twin.handle, flags) == VK_SUCCESS;
+    });
     if (!twins_reset) free_twins();
     return next.ResetCommandBuffer(own_, flags);
 }
 
 void Tracks::free_twins() {
-    if (twin_handles_ == decltype(twin_handles_){}) return;
-    pool_.free_twins(twin_handles_);
+    if (twin_handles_ != decltype(twin_handles_){}) pool_.free_twins(twin_handles_);
     twin_handles_ = {};
     for (Track& twin : twins()) twin.probes.reset();
     count_ = 1;
@@ -166,7 +176,7 @@ bool Tracks::wanted_alone() const {
     return most == Want::Always || (most == Want::IfAffordable && budget.credit(Purse::Rare) > prices().each);
 }
 
-std::array<Track*, 3> Tracks::pair_with(Tracks& secondary) {
+std::array<Track*, 3> Tracks::pair_with(Tracks& secondary, bool keeps_own) {
     std::array<Track*, 3> pairs{};
     const auto pair = [&](Track& ours) {
         const bool has_clean_copy = &ours != &own() && own().usable;
@@ -185,7 +195,7 @@ std::array<Track*, 3> Tracks::pair_with(Tracks& secondary) {
         }
         ours.usable = false;
     };
-    Track& first = count_ > 1 ? keeper(secondary) : own();
+    Track& first = count_ > 1 && !keeps_own ? keeper(secondary) : first_usable();
     pair(first);
     for (Track& ours : all()) {
         if (&ours != &first && ours.usable) pair(ours);

@@ -37,7 +37,7 @@ class Tracks {
     Track& only();
 
     // The secondary's track for each of ours. Null gives ours up: the secondary can be in only one primary.
-    std::array<Track*, 3> pair_with(Tracks& secondary);
+    std::array<Track*, 3> pair_with(Tracks& secondary, bool keeps_own);
 
     // Whether the submit has a choice, and at what prices.
     [[nodiscard]] bool offers_choice() const { return count_ == tracks_.size() && !chosen_; }
@@ -64,6 +64,7 @@ class Tracks {
   private:
     void choose_tracks(const VkCommandBufferBeginInfo& info);
     void add_twin(const VkCommandBufferBeginInfo& info, Choice choice);
+    void free_twin(Track& twin);
     [[nodiscard]] Track* find(Level level);
     [[nodiscard]] bool wanted_alone() const;
     // On one queue that resets and copies them itself, executions use their queries in turn.

@@ -3,6 +3,7 @@
 import pytest
 
 from support.checks import assert_unharmed
+from support.running import TIMING_MODES
 from support.swapping import MIX, swapped
 from vkpulse.shaders import Options
 from vkpulse.swap.probing import Probing
@@ -128,3 +129,16 @@ def test_newer_command_turns_off_what_it_could_break(system_runner, name, buffer
     assert profile.counts == {"first": 1, "second": 1}
     assert profile.calls["vkCmdDispatch"] == 2 * buffers
     assert (profile.calls["vkCmdWriteTimestamp"] > 2) is timestamps_inside
+
+
+@pytest.mark.parametrize("timing", [*TIMING_MODES, "lines"])
+@pytest.mark.parametrize("around", ["plain", "queried"])
+@pytest.mark.parametrize("half", ["resumes", "suspends"])
+def test_buffer_that_lacks_half_of_a_pass_gets_no_more_commands(lavapipe, half, around, timing):
+    scenario = f"half-a-pass {half} {around}"
+    if timing == "lines":
+        profile = swapped(lavapipe, scenario, Probing())
+    else:
+        profile = lavapipe.profile(scenario, timing, validate=True)
+    assert_unharmed(profile, lavapipe.bare(scenario, validate=True))
+    assert (profile.counts["before"], profile.counts["after"], profile.report["draws"]) == (1, 1, 2)

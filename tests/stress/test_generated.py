@@ -10,8 +10,7 @@ from support.generated.trial import fit_for_validation, run_bare, run_profiled
 SETTINGS = {
     "each": Setting(timing="each", rendering="dynamic"),
     "barriers": Setting(timing="barriers", rendering="classic", geometry=True, ending="vanish"),
-    # Not dynamic: see docs/limitations.md on passes that are suspended across secondaries.
-    "sampled": Setting(queues=3, rendering="classic", budget=100, controller="early"),
+    "sampled": Setting(queues=3, rendering="dynamic", budget=100, controller="early"),
     "switching": Setting(queues=2, timing="each", switches=True, controller="late"),
     "lines": Setting(queues=2, controller="lines"),
     "1.0": Setting(device="1.0", queues=2, rendering="classic", switches=True, gates=False),

@@ -1,4 +1,4 @@
-// Render passes. Each scenario makes one submit to prepare its image, then submits its work three times.
+// Render passes. Each scenario makes one submit to prepare its image, then as a rule submits its work three times.
 #include "scenarios/canvas.h"
 #include "scenarios/scenario.h"
 
@@ -63,6 +63,13 @@ Checksum clear_inside_pass() {
     return canvas.show({buffer});
 }
 
+Commands add_piece(Canvas& canvas, Commands commands, VkRenderingFlags flags) {
+    canvas.begin_rendering(commands.buffer, flags);
+    canvas.draw(commands.buffer);
+    vkCmdEndRendering(commands.buffer);
+    return commands;
+}
+
 // One pass in three pieces of one draw each, between two dispatches.
 Checksum suspended_pass(const Arguments& arguments) {
     const std::string across = arguments.choice(0, {"one-buffer", "primaries", "secondaries"});
@@ -70,12 +77,7 @@ Checksum suspended_pass(const Arguments& arguments) {
     Worker worker(device);
     Canvas canvas(worker, Rendering::dynamic);
     const Buffer side_output(device, Worker::storage_size);
-    const auto piece = [&](Commands commands, VkRenderingFlags flags) {
-        canvas.begin_rendering(commands.buffer, flags);
-        canvas.draw(commands.buffer);
-        vkCmdEndRendering(commands.buffer);
-        return commands;
-    };
+    const auto piece = [&](Commands commands, VkRenderingFlags flags) { return add_piece(canvas, commands, flags); };
 
     Commands commands = worker.begin().use(side_output).step(create_kernel(device, "before"));
     std::vector<VkCommandBuffer> batch;
@@ -96,10 +98,41 @@ Checksum suspended_pass(const Arguments& arguments) {
     return combine(picture, side_output.checksum());
 }
 
+// Half of a pass is in a one-time secondary, which only one copy of the primary can have. It is submitted once.
+// With the query it would need inheritedQueries, which lavapipe neither has nor misses.
+Checksum half_a_pass(const Arguments& arguments) {
+    const bool resumes = arguments.choice(0, {"resumes", "suspends"}) == "resumes";
+    const bool queried = arguments.choice(1, {"plain", "queried"}) == "queried";
+    Device device({.dynamic_rendering = true});
+    Worker worker(device);
+    Canvas canvas(worker, Rendering::dynamic);
+    const Buffer side_output(device, Worker::storage_size);
+    VkQueryPool queries = device.create(
+        vkCreateQueryPool, vkDestroyQueryPool,
+        {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, .queryType = VK_QUERY_TYPE_OCCLUSION, .queryCount = 1});
+    const Commands secondary = worker.begin_secondary(one_time, {.occlusionQueryEnable = queried ? VK_TRUE : VK_FALSE});
+    VkCommandBuffer half = add_piece(canvas, secondary, resumes ? resuming : suspending).end();
+
+    Commands commands = worker.begin().use(side_output).step(create_kernel(device, "before"));
+    if (queried) {
+        vkCmdResetQueryPool(commands.buffer, queries, 0, 1);
+        vkCmdBeginQuery(commands.buffer, queries, 0, 0);
+    }
+    if (resumes) add_piece(canvas, commands, suspending);
+    commands.execute({half});
+    if (!resumes) add_piece(canvas, commands, resuming);
+    if (queried) vkCmdEndQuery(commands.buffer, queries, 0);
+    commands.full_barrier().use(side_output).step(create_kernel(device, "after"));
+    canvas.image().copy_to(commands.buffer, worker.storage);
+    worker.run({commands.finish()});
+    return combine(worker.storage.checksum(), side_output.checksum());
+}
+
 }  // namespace
 
 Scenarios pass_scenarios() {
     return {{"pass", "classic|classic2|dynamic inline|multiview|secondaries", pass},
             {"clear-inside-pass", clear_inside_pass},
-            {"suspended-pass", "one-buffer|primaries|secondaries", suspended_pass}};
+            {"suspended-pass", "one-buffer|primaries|secondaries", suspended_pass},
+            {"half-a-pass", "resumes|suspends plain|queried", half_a_pass}};
 }
