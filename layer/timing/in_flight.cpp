@@ -63,9 +63,10 @@ void InFlight::harvest_locked() {
         Sample& sample = *samples_[samples_.size() - unharvested_];
         if (!sample.results_arrived(!after(sample.serial, ended_))) break;
         sample.report(queue_, now_ns(), scratch_);
-        sample.let_go();
+        if (!sample.holds_until_ended()) sample.let_go();
     }
     for (; samples_.size() > unharvested_ && !after(samples_.front()->serial, ended_); --unretired_) {
+        samples_.front()->let_go();
         reusable_.push_back(std::move(samples_.front()));
         samples_.pop_front();
     }

@@ -14,8 +14,7 @@ SETTINGS = {
     "switching": Setting(queues=2, timing="each", switches=True, controller="late"),
     "lines": Setting(queues=2, controller="lines"),
     "1.0": Setting(device="1.0", queues=2, rendering="classic", switches=True, gates=False),
-    # With several queues, validation now and then takes a query that the host has reset for a used one.
-    "transfer": Setting(device="transfer", timing="each"),
+    "transfer": Setting(device="transfer", queues=2, timing="each"),
 }
 
 
