@@ -132,9 +132,10 @@ def test_without_a_driver_the_other_stages_are_still_timed(shell):
     assert "no Vulkan driver has a device" in found["notes"][0]
 
 
-def test_a_device_that_does_not_exist_is_told_with_those_that_do(shell):
-    found = investigate(shell, SMALL, "--device", "voodoo", env=path_with(shell, "glslc"))
-    assert "no device matches 'voodoo'. Pick one of: 0 (llvmpipe" in found["notes"][0]
+@pytest.mark.parametrize(("radius", "rounds"), [("20", 41), ("020", 41), ("0x14", 41), ("20u", 41), ("1k", 2049)])
+def test_a_specialization_value_is_written_as_for_bench(shell, radius, rounds):
+    found = investigate(shell, SHADERS / "filter.comp", "--predict-only", "--spec", f"RADIUS={radius}")
+    assert f"unrolls {rounds:,} times" in found["findings"][0]["cause"]
 
 
 def test_includes_defines_and_own_flags_reach_the_compiler_and_findings_name_the_included_file(shell):
@@ -166,7 +167,10 @@ def test_a_kernel_comes_from_a_trace(shell):
         (["missing.comp"], 1, "cannot read missing.comp"),
         (["typo.comp"], 1, "typo.comp:2: error: 'oops' : undeclared identifier"),
         (["cut.spv"], 1, "damaged"),
-        ([SMALL, "--spec", "SIZE=1"], 1, "It has: 0 LIVE, 1 TILE"),
+        ([SMALL, "--spec", "SIZE=1"], 2, "It has: 0 LIVE, 1 TILE"),
+        ([SMALL, "--entry", "start"], 2, "no entry point 'start'"),
+        ([SMALL, "--compiler", "dxc"], 2, "which dxc cannot compile"),
+        ([SMALL, "--device", "voodoo"], 1, "no device matches 'voodoo'. Pick one of: 0 (llvmpipe"),
         ([SMALL, "--spec", "LIVE=1.5"], 2, "Give an integer"),
         ([SMALL, "--timeout", "nan"], 2, "out of range"),
         ([SMALL, "--memory", "lots"], 2, "like 500MB"),

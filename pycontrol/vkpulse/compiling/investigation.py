@@ -178,6 +178,8 @@ class Investigator:
             try:
                 compiled = self._driver.compile(plan, self._limits, watch if level else watch_and_sample)
             except NoDeviceError as error:
+                if request.device is not None:
+                    raise
                 found.notes.append(f"No driver compiled it: {error}")
                 return
             found.stages.append(

@@ -9,7 +9,6 @@ from vkpulse.spirv.module import Instruction, Module
 from vkpulse.spirv.opcodes import Op
 
 _TRUTHS = {"true": 1, "1": 1, "false": 0, "0": 0}
-_FLOATS = {16: "<e", 32: "<f", 64: "<d"}
 
 
 def specialization_values(module: Module, settings: Sequence[str]) -> dict[int, bytes]:
@@ -24,19 +23,23 @@ def specialization_values(module: Module, settings: Sequence[str]) -> dict[int, 
         number = int(key) if key.isdecimal() else names.get(key)
         if number is None or number not in constants:
             known = ", ".join(f"{each} {module.names.get(id_, '')}".strip() for each, id_ in sorted(constants.items()))
-            raise VkpulseError(f"the shader has no specialization constant '{key}'. It has: {known or 'none'}.")
+            raise VkpulseError(f"the shader has no specialization constant '{key}'. It has: {known or 'none'}.", 2)
         type_ = module.definitions[module.definitions[constants[number]].type]
         try:
             values[number] = _encoded(type_, text)
-        except (KeyError, ValueError, OverflowError):
+        except (KeyError, TypeError, VkpulseError):
             wanted = {Op.TypeBool: "true or false", Op.TypeFloat: "a number"}.get(type_.opcode, "an integer")
             raise VkpulseError(f"'{text}' does not fit the constant '{key}'. Give {wanted} of its type.", 2) from None
     return values
 
 
 def _encoded(type_: Instruction, text: str) -> bytes:
+    """In the forms that `bench` takes."""
+    import numpy as np  # only now, since it delays the findings
+
+    from vkpulse.benching.values import encode
+
     if type_.opcode == Op.TypeBool:
         return struct.pack("<I", _TRUTHS[text.lower()])
-    if type_.opcode == Op.TypeFloat:
-        return struct.pack(_FLOATS[type_.operands[1]], float(text))
-    return int(text, 0).to_bytes(type_.operands[1] // 8, "little", signed=bool(type_.operands[2]))
+    kind = "f" if type_.opcode == Op.TypeFloat else "i" if type_.operands[2] else "u"
+    return encode(text, np.dtype(f"<{kind}{type_.operands[1] // 8}"), 1, "")

@@ -82,7 +82,8 @@ def choose_compiler(source: Source, wanted: str | None) -> str:
     if wanted:
         name = "glslang" if wanted == "glslangValidator" else wanted
         if name not in able:
-            raise VkpulseError(f"{source.path} is {language}, which {wanted} cannot compile. Use {' or '.join(able)}.")
+            remedy = f"Use {' or '.join(able)}."
+            raise VkpulseError(f"{source.path} is {language}, which {wanted} cannot compile. {remedy}", 2)
         return name
     if found := next(filter(_which, able), None):
         return found

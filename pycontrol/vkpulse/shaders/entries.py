@@ -60,12 +60,12 @@ def pick_entry(source: Source, name: str | None = None, stage: str | None = None
     if name:
         candidates = [entry for entry in found if entry.name == name]
         if not candidates and (source.language in ("spirv", "glsl") or not _may_define(source, name)):
-            raise VkpulseError(f"{source.path} has no entry point '{name}'. It has: {names}.")
+            raise VkpulseError(f"{source.path} has no entry point '{name}'. It has: {names}.", 2)
     else:
         candidates = [entry for entry in found if entry.stage == stage] or found
         candidates = [entry for entry in candidates if entry.name == "main"] or candidates
         if len({entry.name for entry in candidates}) > 1:
-            raise VkpulseError(f"{source.path} has several entry points: {names}. Pick one with --entry.")
+            raise VkpulseError(f"{source.path} has several entry points: {names}. Pick one with --entry.", 2)
     if not candidates and not name and (source.language == "spirv" or not _may_define(source, "main")):
         raise VkpulseError(f"found no entry point in {source.path}. Name it with --entry.")
     entry = next((entry for entry in candidates if entry.stage == stage), None) or next(
