@@ -1,16 +1,16 @@
 """Adds to a kernel's result what its trials and the driver say about its insides."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import replace
 
 from vkpulse.analysis.lines import Inside, Run, analyse_lines
+from vkpulse.analysis.probed import Grid, choose_trials
 from vkpulse.analysis.registers import resources_of
 from vkpulse.analysis.replacements import compare_replacement
 from vkpulse.analysis.results import KernelResult
 from vkpulse.errors import VkpulseError
-from vkpulse.trace.tables import EXACT, GRID_WORDS, Trace, Trial
-
-Grid = tuple[int, ...] | None
+from vkpulse.spirv.summary import DAMAGE
+from vkpulse.trace.tables import Trace, Trial
 
 _BARRIERS_ON_A_CPU = (
     "A CPU runs a workgroup's subgroups one after another, so a barrier's time is the others' work and probes. "
@@ -48,38 +48,27 @@ def _latest_order(trials: list[Trial], role: str) -> list[Trial]:
 
 
 def _inside(trace: Trace, result: KernelResult, trials: list[Trial]) -> Inside | str:
-    by_grid: dict[Grid, list[Trial]] = defaultdict(list)
-    for trial in trials:
-        by_grid[_grid_of(trace, trial.variant)].append(trial)
-    probed = [groups for groups, own in by_grid.items() if any(trial.counters for trial in own)]
-
-    def cost(groups: Grid) -> int:
-        count = sum(shape.count for shape in result.shapes if shape.groups == groups) or len(by_grid[groups])
-        return count * min((trial.duration for trial in by_grid[groups] if trial.duration), default=1)
-
-    groups = max(probed, key=cost, default=None)
-    kernel, own = result.kernel, by_grid[groups]
-    state = (trials[0].substitute.order, len(trials), groups)
+    kernel = result.kernel
+    try:
+        choice = choose_trials(trace, result, trials)
+    except DAMAGE:
+        return "the trace's counters do not fit this kernel's module. Run it with --lines again"
+    except VkpulseError as error:
+        return str(error).rstrip(".")
+    state = (trials[0].substitute.order, len(trials), choice.groups)
     if (known := _latest.get((kernel.id, kernel.gpu))) and known[0] == state:
         return known[1]
 
-    runs = [Run(trial.substitute.plan, trial.counters, trial.duration, groups) for trial in own if trial.counters]
+    own = choice.trials
+    runs = [Run(each.substitute.plan, each.counters, each.duration, choice.groups) for each in own if each.counters]
     originals = [trial.duration for trial in own if trial.substitute.role == "original" and trial.duration]
     inside: Inside | str
     try:
         inside = analyse_lines(kernel.code, runs, originals)
-        if len(probed) > 1:
-            where = f"{','.join(map(str, groups))} groups" if groups else "an indirect or unknown grid"
-            note = f"This is the costliest of {len(probed)} grids that were measured: {where}. --groups picks another."
-            inside = replace(inside, notes=[note, *inside.notes])
+        inside = replace(inside, notes=[*choice.notes, *inside.notes])
         if trace.gpus[kernel.gpu].is_cpu and inside.clock and any(each.executions for each in inside.barriers):
             inside = replace(inside, notes=[*inside.notes, _BARRIERS_ON_A_CPU])
     except VkpulseError as error:
         inside = str(error).rstrip(".")
     _latest[kernel.id, kernel.gpu] = state, inside
     return inside
-
-
-def _grid_of(trace: Trace, variant: int) -> Grid:
-    *groups, indirect = trace.variants.words[variant][:GRID_WORDS]
-    return None if indirect or any(word != EXACT for word in trace.variants.precision[variant][:3]) else tuple(groups)

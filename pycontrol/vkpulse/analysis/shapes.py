@@ -65,7 +65,7 @@ def split_variants(
         return Shape(
             groups=known[:3] if known and has_grid and not known[3] else None,
             bytes=(known[0] | known[1] << 32 or None) if known and kernel.kind == "copy" else None,
-            push_constants=dict(_push_constant(kernel, *pair) for pair in zip(telling, key[GRID_WORDS:], strict=True))
+            push_constants=dict(push_constant(kernel, *pair) for pair in zip(telling, key[GRID_WORDS:], strict=True))
             if key
             else {},
             indirect=bool(key and key[3]),
@@ -150,7 +150,7 @@ def _telling_words(words: Ints, candidates: list[int], durations: list[Ints]) ->
     return sorted(telling)
 
 
-def _push_constant(kernel: Kernel, word: int, value: int) -> tuple[str, float]:
+def push_constant(kernel: Kernel, word: int, value: int) -> tuple[str, float]:
     index = word - GRID_WORDS
     declared = kernel.summary.push_constants.get(index)
     code = {"f": "f", "i": "i"}.get(declared.kind if declared else "u", "I")

@@ -67,4 +67,4 @@ def notes(evidence: Evidence, plan: Plan, *, clock_failed: bool, counts_vary: bo
             "instruction's."
         )
     if counts_vary:
-        yield "The counts differ between executions. They are those of the first one; pick another with --nth."
+        yield "The counts differ between executions. They are those of one of them; pick another with --nth."

@@ -8,6 +8,7 @@ import numpy as np
 from vkpulse.errors import VkpulseError
 from vkpulse.probes.plan import Layout, Plan
 from vkpulse.probes.shader import Shader
+from vkpulse.trace.tables import Floats
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ def read_counts(shader: Shader, plan: Plan, counters: bytes) -> Counts:
             if body.runs_once(label) or leader in most:
                 most[label] = 1 if body.runs_once(label) else most[leader]
     return Counts(*both, most)
+
+
+def read_work(plan: Plan, counters: bytes) -> Floats:
+    """How often each block with a counter ran: enough to tell executions apart, without the module."""
+    sums = _replicas(plan, counters)[:, : Layout(plan).most].sum(axis=0, dtype=float)
+    work: Floats = sums[::4] + sums[1::4] * 2**32
+    return work
 
 
 def read_clocks(plan: Plan, counters: bytes) -> Clocked | None:
