@@ -14,11 +14,13 @@ from support.probe_shaders import FOLDER, build, known_input
 from support.probing import Job
 from tui.stage import browsing, simulation
 from vkpulse.analysis.lines import Run, analyse_lines
+from vkpulse.analysis.lines.results import Arm, Branch
 from vkpulse.errors import VkpulseError
 from vkpulse.probes.instrument import instrument
 from vkpulse.probes.plan import Layout, Plan
 from vkpulse.reports.lines import print_lines
 from vkpulse.reports.lines_json import lines_json
+from vkpulse.spirv.source_map import Location
 from vkpulse.tui.lines import Lines
 from vkpulse.tui.state import Scene
 
@@ -94,6 +96,13 @@ def test_a_clock_that_wrapped_gives_no_times(planted):
     inside = analysed(planted, [1000, 3000, 6000], lost=True)
     assert set(shares(inside).values()) == {None}
     assert "wrapped around" in printed(inside).replace("\n  ", " ")
+
+
+def test_a_switch_shows_its_most_taken_arms_and_that_there_are_more(planted):
+    inside, where = planted[1].inside, Location("planted.comp", 1)
+    arms = [Arm(where, executions, 2.0) for executions in (0, 5, 20, 10, 65)]
+    text = printed(replace(inside, branches=[Branch(where, "main", 100, 8.0, arms)]))
+    assert "20% / 10% / 65% / ..." in text
 
 
 def test_counters_that_do_not_fit_are_an_error(planted):

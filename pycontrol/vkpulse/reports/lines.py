@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TextIO
 
-from vkpulse.analysis.lines.results import Inside, Time
+from vkpulse.analysis.lines.results import Branch, Inside, Time
 from vkpulse.analysis.lines.tables import idle_lanes
 from vkpulse.reports.lines_findings import finding, latency, method, place, tick_name
 from vkpulse.reports.lines_listing import heading, listing
@@ -12,6 +12,7 @@ from vkpulse.text import number, percent
 
 _MOST_ROWS = 8
 _MOST_LINES = 70
+_MOST_ARMS = 3
 
 
 def print_lines(inside: Inside, kernel_name: str, file: TextIO, *, everything: bool = False) -> None:
@@ -62,14 +63,7 @@ def tables(inside: Inside) -> list[tuple[Row, Sequence[Row]]]:
         if each.executions
     ]
     branches = [
-        Row(
-            f"{place(inside, each.where)} in {each.function}",
-            [
-                number(each.executions),
-                " / ".join(percent(arm.executions / each.executions) for arm in each.arms[:3] if arm.where),
-                " / ".join(_lanes(arm.lanes) for arm in each.arms[:3] if arm.where),
-            ],
-        )
+        Row(f"{place(inside, each.where)} in {each.function}", [number(each.executions), *_arms(each)])
         for each in inside.branches
         if idle_lanes(each)
     ]
@@ -80,6 +74,16 @@ def tables(inside: Inside) -> list[tuple[Row, Sequence[Row]]]:
         (Row("Divergent branch", ["runs", "taken", "lanes"]), branches),
     ]
     return [(head, rows) for head, rows in found if rows]
+
+
+def _arms(branch: Branch) -> list[str]:
+    """The most taken of a switch's, in their order. The way around an `if` goes without saying."""
+    named = [arm for arm in branch.arms if arm.where and arm.executions]
+    most = sorted(named, key=lambda arm: -arm.executions)[:_MOST_ARMS]
+    shown = [arm for arm in named if any(arm is each for each in most)]
+    rest = len(branch.arms) > 2 and sum(arm.executions for arm in shown) < branch.executions
+    taken = [percent(arm.executions / branch.executions) for arm in shown]
+    return [" / ".join(taken + ["..."] * rest), " / ".join(_lanes(arm.lanes) for arm in shown)]
 
 
 def _share(share: float | None, time: Time | None) -> list[str]:
