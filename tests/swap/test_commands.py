@@ -142,6 +142,17 @@ def test_a_kernel_that_was_chosen_without_conditions_is_not_said_to_miss_them():
     assert cause.startswith("the program ended before 'blur' was seen to run.")
 
 
+def test_a_kernel_that_was_made_but_never_ran_is_not_its_own_nearest_name():
+    cause = why_no_match(Selector("blur"), [mock.Mock(found_kernel=False, **{"knows_kernel.return_value": True})])
+    assert cause.startswith("the program has the kernel 'blur', but was not seen to run it.")
+
+
+def test_a_replacement_s_path_may_hold_an_equals_sign(launch, tmp_path):
+    (tmp_path / "tile=16").mkdir()
+    profile = launch("reuse", "--replace", f"first={edited_mix(tmp_path / 'tile=16', LOOP, LOOP)}")
+    assert (profile.status, profile.report["replacements"][0]["count"]) == (0, 18), profile.output
+
+
 def test_a_replacement_that_does_not_compile_stops_the_launch(launch, tmp_path):
     profile = launch("reuse", "--replace", f"first={edited_mix(tmp_path, LOOP, 'i < nonsense')}")
     assert (profile.status, "nonsense" in profile.output, profile.trace.exists()) == (1, True, False)

@@ -161,6 +161,8 @@ class Matcher:
 
 def why_no_match(selector: Selector, matchers: Sequence[Matcher]) -> str:
     if not any(matcher.found_kernel for matcher in matchers):
+        if any(matcher.knows_kernel() for matcher in matchers):
+            return f"the program has the kernel '{selector.kernel}', but was not seen to run it. Choose one that runs."
         nearest = nearest_names(selector.kernel, (name for matcher in matchers for name in matcher.names))
         return f"no kernel matches '{selector.kernel}'. " + (f"The nearest are: {nearest}." if nearest else "None ran.")
     if not selector.conditions:

@@ -43,7 +43,6 @@ class Request(Inquiry):
         if self["stage"] == Stage.CAPTURING:
             return CaptureError("the program ended while the capture was being taken, so there is no file.")
         if not self["executions"]:
-            self.matcher.knows_kernel()
             return ProgramEndedError(why_no_match(self.selector, [self.matcher]))
         # A program that crashed or was killed never gave its last count.
         shortfall = self.shortfall(at_least=self["stage"] != Stage.ENDED)

@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -77,7 +78,7 @@ def run(
       vkpulse run --lines matmul -- ./app
       vkpulse run --replace matmul=edited.comp -- ./app
     """
-    kernel, _, shader = replace.rpartition("=") if replace is not None else (lines, "", "")
+    kernel, shader = _kernel_and_shader(replace) if replace is not None else (lines, "")
     for is_wrong, remedy in (
         (not command and connect is None, "give the program to run, as in 'vkpulse run -- ./app'"),
         (command and connect is not None, "give either a program after '--' or --connect"),
@@ -116,3 +117,9 @@ def run(
     if command:
         raise typer.Exit(swapping.swap_in_launched(order, command, environment, output, sys.stderr))
     raise typer.Exit(swapping.swap_in_running(order, connect or "", keys, duration, output, sys.stdout))
+
+
+def _kernel_and_shader(text: str) -> tuple[str, str]:
+    """A kernel's name and a path may both hold "=", so the longest path that exists decides."""
+    splits = [(text[:at], text[at + 1 :]) for at, character in enumerate(text) if character == "="] or [("", "")]
+    return next((split for split in splits if os.access(split[1], os.F_OK)), splits[-1])

@@ -120,8 +120,6 @@ def why_no_trial(selector: Selector, nth: int, orders: list[Order], counted: int
     if not any(order.status for order in orders):
         return "the program never took the order. Its output, or 'vkpulse doctor', says why."
     if not any(order.found or order["executions"] for order in orders):
-        for order in orders:
-            order.matcher.knows_kernel()
         return why_no_match(selector, [order.matcher for order in orders])
     if counted and counted < nth:
         return f"{selector} ran only {counted:,} time{'s' * (counted > 1)}. Give a lower --nth."
