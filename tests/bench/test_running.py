@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support.compilers import path_with_slang
+from vkpulse.errors import VkpulseError
 
 COPY = """layout(binding = 0) buffer In { TYPE source[]; };
 layout(binding = 1) buffer Out { TYPE result[]; };
@@ -154,6 +155,48 @@ def test_outputs_are_checked(compare, write, old, new, warning):
     result = compare(write("a.comp", FLOAT_COPY), write("b.comp", FLOAT_COPY.replace(old, new)), groups=2)
     found = [text for text in result.warnings if "b.comp" in text]
     assert warning in found[0] if warning else found == []
+
+
+TWO_OUTPUTS = """layout(binding = 0) writeonly buffer First { uint first[]; };
+layout(binding = 1) writeonly buffer Second { uint second[]; };
+void main() {
+    first[ID] = ID;
+#if BOTH
+    second[ID] = ID;
+#endif
+}"""
+
+
+@pytest.mark.parametrize("order", [[1, 0], [0, 1]])
+def test_a_variant_that_leaves_out_one_of_the_outputs_does_not_match(compare, write, order):
+    result = compare(write("a.comp", TWO_OUTPUTS), groups=1, defines={"BOTH": order})
+    assert result.variants[1].outputs_match is False
+    assert "differ: only a.comp BOTH=1 writes binding 1 (second)." in result.warnings[0]
+
+
+def test_an_output_has_every_name_that_its_input_has(compare, write):
+    outputs = compare(write("a.comp", TWO_OUTPUTS), groups=1, defines={"BOTH": 1}).best.outputs
+    for key in (1, "1", "0.1", "second"):
+        assert key in outputs
+        assert outputs[key].tolist() == outputs.get(key).tolist() == list(range(64))
+    assert outputs.get(2) is None
+
+
+@pytest.mark.parametrize(
+    "given", [tuple(range(64)), range(64), np.arange(64, dtype="f4").tobytes()], ids=["tuple", "range", "bytes"]
+)
+def test_any_sequence_fills_a_buffer(compare, write, given):
+    result = compare(write("a.comp", FLOAT_COPY), buffers={"source": given})
+    assert result.best.outputs["result"].tolist() == list(range(64))
+
+
+@pytest.mark.parametrize(
+    "options", [{"buffers": [[1.0]]}, {"buffers": {0: [[1], [1, 2]]}}, {"seconds": "1s"}, {"seed": 1.5}], ids=str
+)
+def test_an_option_of_the_wrong_type_is_wrong_usage(compare, write, options):
+    with pytest.raises(VkpulseError) as raised:
+        compare(write("a.comp", FLOAT_COPY), **options)
+    assert raised.value.status == 2
 
 
 def test_writing_zeros_is_writing(compare, write):

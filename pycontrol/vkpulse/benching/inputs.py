@@ -58,8 +58,13 @@ def _is_called(binding: Binding, name: str) -> bool:
 
 def _parse(value: Any, *, image: bool) -> Input:
     """SIZE, SIZE:FILL or FILL; from Python also a number or an array."""
-    if isinstance(value, np.ndarray | list):
-        return Input(fill="an array", array=np.asarray(value))
+    if isinstance(value, bytes | bytearray):
+        return Input(fill="an array", array=np.frombuffer(value, np.uint8))
+    if isinstance(value, np.ndarray | list | range) or (isinstance(value, tuple) and not image):
+        try:
+            return Input(fill="an array", array=np.asarray(value))
+        except ValueError:
+            raise usage("the rows of a list differ in length. Give an array.") from None
     if isinstance(value, os.PathLike):
         return Input(fill=Path(value).name, array=load_array(Path(value)))
     size, fill = value, ""

@@ -79,17 +79,25 @@ def _compare(
     warnings: list[str],
 ) -> bool | None:
     first = plan.programs[0].variant.name
-    compared = False
+    both, compared = f"The outputs of {name} and {first}", set()
     for resource, data in written.items():
         other, expected = baseline.get(resource.identity, (None, data))
         if other and other.size == resource.size:
-            compared = True
+            compared.add(resource.identity)
             if difference := _difference(resource, data, expected):
-                warnings.append(f"The outputs of {name} and {first} differ in {resource.binding.title}: {difference}.")
+                warnings.append(f"{both} differ in {resource.binding.title}: {difference}.")
                 return False
-    if not compared and written and baseline:
-        warnings.append(f"The outputs of {name} and {first} could not be compared: they differ in binding or size.")
-    return compared or None
+    ours, theirs = (
+        ", ".join(resource.binding.title for resource in side if resource.identity not in compared)
+        for side in (written, [resource for resource, _ in baseline.values()])
+    )
+    if ours and theirs:
+        where = f" in {ours}" if compared else ""
+        warnings.append(f"{both} could not be compared{where}: they differ in binding or size.")
+    elif compared and (ours or theirs):
+        warnings.append(f"{both} differ: only {name if ours else first} writes {ours or theirs}.")
+        return False
+    return True if compared and not ours else None
 
 
 def _difference(resource: Resource, data: Array, expected: Array) -> str | None:

@@ -20,7 +20,18 @@ class Outputs(dict[str, Array]):
     """By a binding's name, its number, or "SET.BINDING"."""
 
     def __getitem__(self, key: str | int) -> Array:
-        return super().__getitem__(str(key))
+        return super().__getitem__(_place(key))
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(_place(key))
+
+    def get(self, key: str | int, default: Any = None) -> Any:
+        return super().get(_place(key), default)
+
+
+def _place(key: object) -> str:
+    """Set 0 goes without saying."""
+    return str(key).removeprefix("0.")
 
 
 @dataclass(frozen=True)

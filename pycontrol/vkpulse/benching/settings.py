@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral, Real
 from typing import Any
 
 from vkpulse.errors import VkpulseError
@@ -43,12 +44,21 @@ class Settings:
     flags: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        for names, kind, what in (
+            (("defines", "constants", "buffers", "images", "values"), Mapping, "a dictionary"),
+            (("seconds",), Real | None, "a number"),
+            (("floor",), Real, "a number"),
+            (("seed",), Integral, "a whole number"),
+        ):
+            for name in names:
+                if not isinstance(value := getattr(self, name), kind):
+                    raise usage(f"{name} is a {type(value).__name__}. Give {what}.")
         if self.groups is not None and self.invocations is not None:
             raise usage("--groups and --invocations both set the grid. Give one of them.")
         if self.seconds is not None and not 0 < self.seconds < math.inf:
             raise usage("the time to measure for must be more than 0 seconds.")
         if not 0 < self.floor < 1:
-            raise usage("the floor must be between 0% and 100%.")
+            raise usage("the floor must be above 0% and below 100%.")
         if self.seed < 0:
             raise usage("the seed must not be negative.")
 
