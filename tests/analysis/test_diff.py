@@ -61,6 +61,14 @@ def test_each_kernel_gets_its_verdict():
     assert found["c"]["count"] == {"old": 24, "new": 48}
 
 
+def test_the_old_and_new_times_give_the_ratio_beside_them():
+    old, new = ([run(("a", takes)) for takes in side] for side in ((10_000, 10_000, 640_000), (80_000,) * 3))
+    found = diff_json(compare_runs(old, new))
+    (kernel,), busy = found["kernels"], found["totals"]["busy_ns"]
+    assert (kernel["time_ns"], kernel["ratio"]) == ({"old": 40_000, "new": 80_000}, pytest.approx(2))
+    assert busy["new"] / busy["old"] == pytest.approx(busy["ratio"], rel=1e-4)
+
+
 @pytest.mark.parametrize(("ratio", "runs", "verdict"), [(0.61, 1, "unclear"), (2, 1, "slower"), (0.61, 3, "faster")])
 def test_on_a_cpu_one_run_that_is_evenly_faster_proves_little(ratio, runs, verdict):
     old, new = ([run(("a", round(1e6 * factor)), cpu=True)] * runs for factor in (1, ratio))

@@ -41,7 +41,9 @@ def test_the_status_is_1_only_for_a_regression_above_the_limit(shell):
     assert plain.stdout.splitlines()[-1].startswith("Next: vkpulse report new.vkp --kernel ")
     assert "| `blur` | 12 | 100 µs | 130 µs | +30% | +30 to +30% | **slower** |" in strict.stdout
     assert strict.stderr == "vkpulse: Surely more than 10% slower: blur.\n"
-    assert "checked nothing" in shell.vkpulse("diff", "old.vkp", "new.vkp", "--fail-above", "1", "--from", "9s").stderr
+    too_late = shell.vkpulse("diff", "old.vkp", "new.vkp", "--fail-above", "1", "--from", "9s")
+    assert "checked nothing" in too_late.stderr
+    assert too_late.stdout.startswith("Neither side ran any kernel in the chosen phase.")
 
 
 @pytest.mark.parametrize(
@@ -58,11 +60,18 @@ def test_several_traces_a_side(shell, sides):
     assert [(kernel["name"], kernel["verdict"]) for kernel in found["kernels"]] == [("blur", "slower")]
 
 
+def test_a_glob_that_takes_in_the_other_side_is_pointed_out(shell):
+    for name in ("main.vkp", "main-edited.vkp"):
+        save(shell.folder / name, 1000)
+    assert "main-edited.vkp is on both sides" in shell.vkpulse("diff", "main*.vkp", "main-edited.vkp").stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
         (("a.vkp",), 2, "an old and a new trace"),
         (("a.vkp", "a.vkp", "a.vkp"), 2, "a glob in quotes"),
+        (("", "a.vkp"), 2, "name is empty"),
         (("a.vkp", "b.vkp"), 1, "cannot read b.vkp"),
         (("a.vkp", "b*.vkp"), 1, "found no trace in b*.vkp"),
         (("a.vkp", "a.vkp", "--fail-above", "nan"), 2, "not a percentage"),

@@ -50,10 +50,14 @@ def diff(
         raise VkpulseError("--markdown and --json both pick the output. Give one of them.", 2)
     if len(sides or ()) not in (0, 2) or not (sides or (old and new)):
         raise VkpulseError(f"diff takes an old and a new trace. {_SEVERAL}", 2)
+    if "" in (*(sides or ()), *(old or ()), *(new or ())):  # as from an unset variable; Path takes it for "."
+        raise VkpulseError("a trace's name is empty. Give a file, a folder or a glob.", 2)
     above, noise = (None if percent is None else percent / 100 for percent in (fail_above, floor))
     files = _files([*(sides or ())[:1], *(old or ())]), _files([*(sides or ())[1:], *(new or ())])
     before, after = ([run_of(open_trace(path), str(path), Phase(start, end, label)) for path in own] for own in files)
     result = compare_runs(before, after, noise, kernel)
+    if shared := [path for path in files[0] if any(map(path.samefile, files[1]))]:
+        say(f"{shared[0]} is on both sides, which hides any change. Give each side its own traces.")
 
     if as_json:
         print_json(diff_json(result, above))

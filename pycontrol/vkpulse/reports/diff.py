@@ -9,6 +9,7 @@ from typing import TextIO
 from vkpulse.analysis.diff.comparing import ENOUGH_RUNS, Change, Diff, KernelDiff, ShapeDiff
 from vkpulse.analysis.diff.runs import Run
 from vkpulse.analysis.diff.shapes import ShapeKey
+from vkpulse.analysis.phase import Phase
 from vkpulse.analysis.verdict import CONFIDENCE, Comparison
 from vkpulse.reports.page import Page, Row
 from vkpulse.reports.verdicts import STYLES, change_text, floor_text
@@ -28,7 +29,8 @@ Table = tuple[Row, list[Row]]
 
 def finding(diff: Diff) -> str:
     if not diff.kernels:
-        return "Neither side ran any kernel."
+        narrowed = diff.old[0].report.phase != Phase()
+        return f"Neither side ran any kernel{' in the chosen phase' * narrowed}."
     by_verdict = {
         verdict: [kernel for kernel in diff.kernels if kernel.verdict == verdict]
         for verdict in ("slower", "faster", "added", "removed", "unclear", "same")

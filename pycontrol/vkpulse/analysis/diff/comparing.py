@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import fmean, geometric_mean
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -130,7 +130,10 @@ def compare_runs(old: Sequence[Run], new: Sequence[Run], floor: float | None = N
     for name, measure in measures.items():
         before, after = ([Timing(measure(run), math.inf) for run in side] for side in (old, new))
         judged = enough and name != "submits" and all(each.time for each in (*before, *after))
-        totals.append(Total(name, _times(before, after), _compare(before, after, noise) if judged else None))
+        if judged:
+            totals.append(Total(name, _times(before, after), _compare(before, after, noise)))
+        else:
+            totals.append(Total(name, Change(*(fmean(each.time for each in side) for side in (before, after))), None))
     return Diff(old, new, floor, kernels, totals, drift)
 
 
@@ -147,7 +150,8 @@ def _mean(values: Sequence[float | None]) -> float | None:
 
 
 def _times(old: Sequence[Timing], new: Sequence[Timing]) -> Change:
-    return Change(*(_mean([each.time for each in side]) for side in (old, new)))
+    """Geometric means, so that their quotient is the ratio that `_compare` gives."""
+    return Change(*(geometric_mean(each.time for each in side) if side else None for side in (old, new)))
 
 
 def _compare(old: Sequence[Timing], new: Sequence[Timing], noise: _Noise) -> Comparison:
