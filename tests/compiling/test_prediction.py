@@ -105,6 +105,12 @@ def test_a_call_tree_is_told_with_its_path():
         ("[[unroll]] for (int i = 0; i != 300; i += 3) BODY", 100),
         ("[[unroll]] for (int i = 0; i < 1000000; ++i) BODY", 1_000_000),
         ("[[unroll]] for (float i = 0; i < 10; i += 0.25) BODY", 40),
+        ("[[unroll]] for (float i = 0; i < 3000; i += 0.5) BODY", 6000),
+        ("float sigma = 2.5; [[unroll]] for (int i = 0; i < int(ceil(25 * sigma)); ++i) BODY", 63),
+        ("[[unroll]] for (int i = 0; i < clamp(N * N, -1, 55); ++i) BODY", 55),
+        ("[[unroll]] for (int i = 0; i < int(pow(2, float(N))); ++i) BODY", 1024),
+        ("int n = N; ivec2 size = 2 * ivec2(n, 3) + 1; [[unroll]] for (int i = 0; i < size.x * size.y; ++i) BODY", 147),
+        ("ivec2 size = 2 * ivec2(v[0], 3); [[unroll]] for (int i = 0; i < size.x; ++i) BODY", 1),
         ("[[unroll]] for (int i = 0; i < N * N - 1; ++i) BODY", 99),
         ("[[unroll]] for (uint i = 0; i < gl_WorkGroupSize.x; ++i) BODY", 48),
         ("int i = 0; [[unroll]] do { BODY } while (++i < 50);", 50),
@@ -134,6 +140,23 @@ def test_a_bound_from_an_outer_counter_or_a_global_is_followed(glsl):
     loops = "[[unroll]] for (int i = 0; i < SIDE; ++i) [[unroll]] for (int j = 0; j < i; ++j) v[j] += v[i];"
     (outer,) = Growth(glsl(loops, "int SIDE = 80;"), "main", {}).root.parts
     assert (outer.times, outer.body.parts[0].times) == (80, 40)
+
+
+@pytest.mark.parametrize(
+    ("condition", "alarms"),
+    [
+        ("x != 0 || y != 0", True),
+        ("x != 0 && y != 0", True),
+        ("(x & 1) == 0", True),
+        ("(x & 1) == 1", True),
+        ("x == 0 && y == 0", False),
+        ("x == -20 && y == -20", False),
+    ],
+)
+def test_a_branch_on_the_counters_counts_as_most_rounds_take_it(glsl, condition, alarms):
+    loops = "[[unroll]] for (int y = -20; y <= 20; ++y) [[unroll]] for (int x = -20; x <= 20; ++x)"
+    module = glsl(f"{loops} if ({condition}) v[x] = sin(v[y]) * cos(v[x + y]);")
+    assert [one.kind for one in predicted(module).findings] == ["unroll"] * alarms
 
 
 def test_specialization_decides_what_is_compiled_at_all(glsl):

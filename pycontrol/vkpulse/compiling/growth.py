@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from statistics import median_high
 
 from vkpulse.compiling.copies import Copies, Copy, parameters_of
 from vkpulse.compiling.trips import Exit, count_trips, exits_of
 from vkpulse.compiling.values import Evaluator, Globals, Value
 from vkpulse.compiling.variables import Variables
 from vkpulse.compiling.weights import BRANCH, Weights, Work
-from vkpulse.spirv.flow import Construct, call_order, control_flow
+from vkpulse.spirv.flow import Construct, Flow, call_order, control_flow
 from vkpulse.spirv.module import Function, Instruction, Module
 from vkpulse.spirv.opcodes import LoopControl, Op
 
@@ -123,8 +124,10 @@ class Growth:
         if not control & LoopControl.DontUnroll:
             most = 2**32 if asked else _UNASKED_TRIPS
             trips = count_trips(shape.variables, loop, shape.exits[loop.header], outside, most)
-        knows_counters = trips and (asked or trips.count <= 1)
-        body = self._region(shape, loop, outside.at(trips.middle) if trips and knows_counters else outside, live)
+        inside = outside
+        if trips and (asked or trips.count <= 1):
+            inside = _typical(shape.flow, loop, [outside.at(counters) for counters in trips.samples])
+        body = self._region(shape, loop, inside, live)
         unrolled = trips and (asked or trips.count * body.total <= _UNASKED_INSTRUCTIONS)
         return Loop(loop.header, body, max(trips.count, 1) if trips and unrolled else 1, asked)
 
@@ -137,6 +140,20 @@ class Growth:
 
         body = self._function(call.operands[2], tuple(map(passed, call.operands[3:])))
         return Call(call, body, shape.copies.get(call, []))
+
+
+def _typical(flow: Flow, loop: Construct, iterations: list[Evaluator]) -> Evaluator:
+    """The one that stands for all. The middle one alone will not do: a filter often skips its centre."""
+
+    def length(iteration: Evaluator) -> int:
+        live = {loop.header}
+        for label in (labels := flow.order[loop.start : loop.end]):
+            if label in live:
+                live.update(_targets(flow.blocks[label].terminator, iteration) or flow.successors[label])
+        return sum(len(flow.blocks[label].instructions) for label in labels if label in live)
+
+    lengths = list(map(length, iterations))
+    return iterations[lengths.index(median_high(lengths))]
 
 
 def _targets(branch: Instruction, evaluator: Evaluator) -> list[int] | None:

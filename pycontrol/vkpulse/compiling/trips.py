@@ -1,5 +1,6 @@
 """How often a loop repeats, where a compiler can tell."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -25,7 +26,7 @@ class Exit:
 @dataclass(frozen=True)
 class Trips:
     count: int
-    middle: Counters  # in the middle iteration, which stands for all of them
+    samples: list[Counters]  # in a few iterations, the middle one first
 
 
 def exits_of(flow: Flow, loop: Construct) -> list[Exit]:
@@ -62,7 +63,7 @@ def count_trips(
         if len(history) > min(most + 1, _MOST_STEPS) or history[-1] == history[-2]:
             return None
     count = len(history) - (taken.label != loop.latch)
-    return Trips(count, history[count // 2])
+    return Trips(count, [history[step] for step in _sampled(count)])
 
 
 def _counters(
@@ -98,17 +99,25 @@ def _is_bounded(exits: list[Exit], outside: Evaluator) -> bool:
 
 
 def _leap(history: list[Counters], leaving: Callable[[Counters], Exit | None], latch: int) -> Trips | None:
-    """A search instead of more steps, for integer counters with even strides."""
-    lines = {}
+    """A search instead of more steps, for counters with even strides."""
+    lines: dict[Carried, tuple[float, float]] = {}
     for carried, first in history[0].items():
         second, last = history[1][carried], history[-1][carried]
         if isinstance(first, int) and isinstance(second, int) and isinstance(last, int):
             stride = signed(second) - signed(first)
             if signed(first) + stride * (len(history) - 1) == signed(last):
                 lines[carried] = (first, stride)
+        elif (
+            isinstance(first, float)
+            and isinstance(second, float)
+            and isinstance(last, float)
+            and math.isclose(first + (second - first) * (len(history) - 1), last)
+        ):
+            lines[carried] = (first, second - first)
 
     def at(step: int) -> Counters:
-        return {carried: (first + stride * step) & 0xFFFFFFFF for carried, (first, stride) in lines.items()}
+        values = {carried: first + stride * step for carried, (first, stride) in lines.items()}
+        return {carried: value & 0xFFFFFFFF if isinstance(value, int) else value for carried, value in values.items()}
 
     stays, leaves = len(history) - 1, 2 * len(history)
     while not leaving(at(leaves)):
@@ -119,4 +128,11 @@ def _leap(history: list[Counters], leaving: Callable[[Counters], Exit | None], l
         middle = (stays + leaves) // 2
         stays, leaves = (stays, middle) if leaving(at(middle)) else (middle, leaves)
     at_bottom = (taken := leaving(at(leaves))) is not None and taken.label == latch
-    return Trips(leaves + at_bottom, at(leaves // 2))
+    return Trips(leaves + at_bottom, [at(step) for step in _sampled(leaves)])
+
+
+def _sampled(count: int) -> list[int]:
+    """As many even as odd ones, and as many in the first half as in the second."""
+    middle, quarter = count // 2, count // 4
+    others = [middle - 1, quarter, quarter + (middle | 1)] if count > 4 else range(count)
+    return list(dict.fromkeys([middle, *others]))

@@ -1,5 +1,6 @@
 """The values that a driver knows when it compiles: constants, specialization, constant arguments, unrolled counters."""
 
+import math
 import operator
 import struct
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +15,7 @@ Value = int | float | tuple["Value", ...] | None
 
 _MASK = 0xFFFFFFFF
 _DEEPEST = 60
+_LONGEST_VECTOR = 4
 
 
 def signed(value: int) -> int:
@@ -24,12 +26,16 @@ def _on_signed(operation: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *values: operation(*map(signed, values))
 
 
+def _clamp(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
 def _operations() -> dict[int, Callable[..., Any]]:
     table: dict[str, Callable[..., Any]] = {
         **dict.fromkeys(("CopyObject", "UConvert", "SConvert", "FConvert"), lambda value: value),
         **dict.fromkeys(("IAdd", "FAdd"), operator.add),
         **dict.fromkeys(("ISub", "FSub"), operator.sub),
-        **dict.fromkeys(("IMul", "FMul"), operator.mul),
+        **dict.fromkeys(("IMul", "FMul", "VectorTimesScalar"), operator.mul),
         **dict.fromkeys(("SNegate", "FNegate"), operator.neg),
         **dict.fromkeys(("IEqual", "LogicalEqual", "FOrdEqual"), operator.eq),
         **dict.fromkeys(("INotEqual", "LogicalNotEqual", "FOrdNotEqual", "FUnordNotEqual"), operator.ne),
@@ -59,8 +65,19 @@ def _operations() -> dict[int, Callable[..., Any]]:
 
 _OPERATIONS = _operations()
 _GLSL: dict[int, Callable[..., Any]] = {
-    Glsl.UMin: min,
-    Glsl.UMax: max,
+    **dict.fromkeys((Glsl.UMin, Glsl.FMin), min),
+    **dict.fromkeys((Glsl.UMax, Glsl.FMax), max),
+    **dict.fromkeys((Glsl.UClamp, Glsl.FClamp), _clamp),
+    **dict.fromkeys((Glsl.Round, Glsl.RoundEven), lambda value: float(round(value))),
+    Glsl.Ceil: lambda value: float(math.ceil(value)),
+    Glsl.Floor: lambda value: float(math.floor(value)),
+    Glsl.Trunc: lambda value: float(math.trunc(value)),
+    Glsl.FAbs: abs,
+    Glsl.Sqrt: math.sqrt,
+    Glsl.Pow: math.pow,
+    Glsl.Exp2: lambda value: math.pow(2, value),
+    Glsl.Log2: math.log2,
+    Glsl.SClamp: _on_signed(_clamp),
     Glsl.SMin: _on_signed(min),
     Glsl.SMax: _on_signed(max),
     Glsl.SAbs: _on_signed(abs),
@@ -68,8 +85,13 @@ _GLSL: dict[int, Callable[..., Any]] = {
 
 
 def _apply(operation: Callable[..., Any], values: Sequence[Value]) -> Value:
-    if None in values or any(isinstance(value, tuple) for value in values):
+    if None in values:
         return None
+    if sizes := [len(value) for value in values if isinstance(value, tuple)]:
+        columns = (value if isinstance(value, tuple) else (value,) * sizes[0] for value in values)
+        rows = list(zip(*columns, strict=False)) if max(sizes) <= _LONGEST_VECTOR else []
+        flat = rows and not any(isinstance(part, tuple) for row in rows for part in row)
+        return tuple(_apply(operation, row) for row in rows) if flat else None
     try:
         result: int | float = operation(*values)
     except (ArithmeticError, TypeError, ValueError):
@@ -183,9 +205,19 @@ class Evaluator:
             return _apply(_GLSL[ids[1]], [self.value(id_, depth) for id_ in ids[2:]])
         return None
 
+    def _vector(self, construct: Instruction, depth: int) -> Value:
+        """Only one that is made of scalars, and has a known one among them."""
+        type_, ids = self.globals.definitions[construct.type], construct.operands[2:]
+        if type_.opcode != Op.TypeVector or type_.operands[2] != len(ids):
+            return None
+        parts = tuple(self.value(id_, depth) for id_ in ids)
+        return parts if any(part is not None for part in parts) else None
+
     def _evaluate(self, each: Instruction, depth: int) -> Value:
         if each.opcode == Op.Load and each.operands[2] in self.globals.settled:
             return self.globals.known.get(self.globals.settled[each.operands[2]])
+        if each.opcode == Op.CompositeConstruct:
+            return self._vector(each, depth)
         if each.opcode not in (Op.Load, Op.Phi):
             return self.compute(each.opcode, each.operands[2:], depth)
         if not self._variables or each not in self._variables.place:
