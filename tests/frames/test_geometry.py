@@ -109,3 +109,16 @@ def test_pass_that_runs_many_times_a_frame_counts_as_often():
     assert geometry["advice"][0].endswith("tile has the most.")
     assert geometry["advice"][1].startswith("tile reads 64 bytes a vertex")
     assert "tile (100 a frame)" in text_of(window)
+
+
+@pytest.mark.parametrize("drawing", [range(1, 4), range(10, 13)], ids=["first", "last"])
+def test_frames_without_a_pass_count_in_the_mean(drawing):
+    window = Window()
+    window.add("Kernel", fields(b"", b"", b"scene"), hash=7, id=7, device=1, kind=1)
+    window._kernels["draw"] = 7
+    for frame in range(13):
+        if frame in drawing:
+            window.add("Geometry", time=ORIGIN + window.now + MS, device=1, kernel=7, draws=1, vertices=400_000)
+        window.frame(10 * MS, MS)
+    geometry = report_of(window)["geometry"]
+    assert (geometry["frame"]["vertices"], geometry["passes"][0]["per_frame"]) == (100_000, 0.25)

@@ -74,8 +74,9 @@ def _in_whole_frames(runs: PassRuns, chosen: Ints, frames: FramesResult) -> tupl
     rows = chosen[runs.process[chosen] == frames.process]
     frame = np.minimum(np.searchsorted(table.end, runs.time[rows], side="right"), len(table.end) - 1)
     inside = table.whole[frame] & (runs.time[rows] >= table.start[frame]) & (runs.time[rows] < table.end[frame])
-    # The latest frames' records may still be on their way.
-    return rows[inside], int(table.whole[: frame[inside].max(initial=NONE) + 1].sum())
+    # The records of the latest frames that drew may still be on their way.
+    awaited = (table.start > runs.time[runs.process == frames.process].max(initial=NONE)) & (table.draws > 0)
+    return rows[inside], int((table.whole & ~awaited).sum()) if inside.any() else 0
 
 
 def _drawn(runs: PassRuns, rows: Ints, count: int, pixels: float) -> Drawn:
