@@ -150,6 +150,15 @@ def test_a_slow_gpu_points_to_geometry():
     assert text_of(Window().frames(30, cpu=4 * MS, gpu=40 * MS)).endswith("Next: vkpulse run --geometry -- APP\n")
 
 
+def test_start_up_is_not_put_down_to_the_thread_that_marks_frames():
+    window = Window()
+    window.now = 200 * MS
+    window.frames(10, cpu=2 * MS, gpu=MS, sleep=8 * MS)
+    window.add("ThreadTime", b"ui", begin=ORIGIN, end=ORIGIN + window.now, cpu=220 * MS)
+    (thread,) = report_of(window)["frames"]["threads"]
+    assert (thread["per_frame_ns"], thread["share"]) == pytest.approx((2 * MS, 0.2), rel=0.001)
+
+
 def read_threads(window, after, cpu=MS):
     """As the layer does when the device ends."""
     window.add("ThreadTime", b"ui", begin=ORIGIN + window.now, end=ORIGIN + window.now + after, cpu=cpu, thread=7)

@@ -189,6 +189,9 @@ def _threads(trace: Trace, records: FrameRecords, stream: FrameStream, frames: F
         share, runnable = (
             min(float(column[rows] @ inside[rows]) / watched, 1) for column in (times.cpu, times.runnable)
         )
+        # Its own clock is read at each mark. The samples are coarse, and the first one has some start-up in it.
+        if markers == {thread} and frame_time:
+            share = min(float(frames.thread_cpu[frames.whole].mean()) / frame_time, 1)
         found.append(
             ThreadUse(
                 thread,
