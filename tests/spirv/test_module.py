@@ -10,6 +10,7 @@ import pytest
 import vkpulse
 from support.probe_shaders import FOLDER, build, marked_lines
 from vkpulse.spirv import grammar, opcodes
+from vkpulse.spirv.debug_info import NAGA
 from vkpulse.spirv.disassembly import Disassembler
 from vkpulse.spirv.flow import call_order, control_flow
 from vkpulse.spirv.module import Instruction, SpirvError
@@ -144,6 +145,13 @@ def test_inlined_functions_are_recovered_with_their_callers(flag):
     assert {tuple(frame.function for frame in stack) for stack in stacks} == {("stir",), ("find", "stir")}
     assert {frame.from_ranges for stack in stacks for frame in stack} == {flag == "-g"}
     assert source.texts[str(FOLDER / "known.comp")][line].endswith("// stir")
+
+
+@pytest.mark.parametrize(("generator", "lines"), [(NAGA, [7]), (8 << 16, [1, 7])])
+def test_the_first_character_of_a_file_is_no_place_for_naga(generator, lines):
+    code = assemble("OpLine %file 1 1\n%no = OpLogicalNot %bool %yes\nOpLine %file 7 5\nOpReturn")
+    module = parse(code[:8] + struct.pack("<I", generator) + code[12:])
+    assert [where.line for where in map_source(module, flows_of(module)).locations.values()] == lines
 
 
 def test_functions_are_found_in_text_despite_comments_attributes_and_conditionals():

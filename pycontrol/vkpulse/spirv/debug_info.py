@@ -6,6 +6,7 @@ from typing import NamedTuple
 from vkpulse.spirv.module import Function, Instruction, Module
 from vkpulse.spirv.opcodes import DebugInfo, Op
 
+NAGA = 28  # wgpu's compiler, in a module's header
 _EXTENDED = (Op.ExtInst, Op.ExtInstWithForwardRefsKHR)
 # Where each kind of scope names the one around it.
 _PARENT_AT = {DebugInfo.LexicalBlock: 3, DebugInfo.LexicalBlockDiscriminator: 2}
@@ -88,7 +89,9 @@ class DebugReader:
             for each in (*block.lead, *block.instructions):
                 opcode, operands = each.opcode, each.operands
                 if opcode == Op.Line:
-                    line = Location(self._strings.get(operands[0], ""), operands[1]) if operands[1] else None
+                    # What naga cannot place, it puts at the first character of the file.
+                    unknown = not operands[1] or (self._module.generator == NAGA and operands[1:] == (1, 1))
+                    line = None if unknown else Location(self._strings.get(operands[0], ""), operands[1])
                 elif opcode == Op.NoLine:
                     line = None
                 elif opcode not in _EXTENDED or operands[2] not in descriptive:

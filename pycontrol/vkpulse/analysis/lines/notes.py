@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from vkpulse.analysis.lines.evidence import Evidence
 from vkpulse.probes.plan import Plan
+from vkpulse.spirv.debug_info import NAGA
 
-NAGA = 28  # wgpu's compiler
 # By the tool's number in the module's header.
 _DEBUG_FLAGS = {
     8: "glslangValidator -g (or -gVS)",

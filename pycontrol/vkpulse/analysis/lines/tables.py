@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from vkpulse.analysis.lines.evidence import Evidence
-from vkpulse.analysis.lines.notes import NAGA, tool_of
+from vkpulse.analysis.lines.notes import tool_of
 from vkpulse.analysis.lines.results import Arm, Barrier, Branch, Function, Line, Loop, Time, Wait
 from vkpulse.probes.regions import Region
 from vkpulse.probes.shader import Body
 from vkpulse.probes.waits import Waits
+from vkpulse.spirv.debug_info import NAGA
 from vkpulse.spirv.flow import Construct, Flow
 from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.source_map import Location
