@@ -167,6 +167,7 @@ def test_a_kernel_comes_from_a_trace(shell):
         (["missing.comp"], 1, "cannot read missing.comp"),
         (["typo.comp"], 1, "typo.comp:2: error: 'oops' : undeclared identifier"),
         (["cut.spv"], 1, "damaged"),
+        (["cut.spv", "--stage", "vertex"], 2, "as a compute shader"),
         ([SMALL, "--spec", "SIZE=1"], 2, "It has: 0 LIVE, 1 TILE"),
         ([SMALL, "--entry", "start"], 2, "no entry point 'start'"),
         ([SMALL, "--compiler", "dxc"], 2, "which dxc cannot compile"),

@@ -29,6 +29,7 @@ from vkpulse.errors import VkpulseError
 from vkpulse.gpu.plan import Capture, Plan
 from vkpulse.shaders import Options, Source, pick_entry
 from vkpulse.shaders.commands import find_program
+from vkpulse.shaders.entries import stage_named
 from vkpulse.spirv.module import Module
 from vkpulse.spirv.parser import damaged, parse
 from vkpulse.spirv.summary import DAMAGE, summarise
@@ -72,7 +73,10 @@ class Investigator:
     def predict(self) -> None:
         source, options, found = self._request.source, self._request.options, self._found
         if source.language == "spirv":
-            code, self._entry_point = source.code, pick_entry(source, options.entry, options.stage).name
+            entry = pick_entry(source, options.entry, options.stage)
+            if options.stage and entry.stage != stage_named(options.stage):
+                raise VkpulseError(f"{source.path} is compiled already, as a {entry.stage} shader. Omit --stage.", 2)
+            code, self._entry_point = source.code, entry.name
         else:
             limits = replace(self._limits, seconds=max(self._limits.seconds, _LEAST_READING_SECONDS))
             built = front_end.build(source, front_end.as_written(source, options), limits, self._announce("reading"))

@@ -52,9 +52,7 @@ def entry_points(source: Source) -> list[EntryPoint]:
 
 def pick_entry(source: Source, name: str | None = None, stage: str | None = None) -> EntryPoint:
     """The one that is asked for, else the only one, else `main`. Its stage is always known."""
-    if stage and stage.lower() not in _ALIASES:
-        raise VkpulseError(f"'{stage}' is not a stage that vkpulse knows. Pick one of {', '.join(STAGES)}.", 2)
-    stage = _ALIASES[stage.lower()] if stage else None
+    stage = stage_named(stage) if stage else None
     found = entry_points(source)
     names = ", ".join(dict.fromkeys(entry.name for entry in found)) or "none"
     if name:
@@ -78,6 +76,12 @@ def pick_entry(source: Source, name: str | None = None, stage: str | None = None
             "If it is one, name the file .comp, .vert or .frag."
         )
     return EntryPoint(entry.name, stage, entry.defines)
+
+
+def stage_named(name: str) -> str:
+    if name.lower() not in _ALIASES:
+        raise VkpulseError(f"'{name}' is not a stage that vkpulse knows. Pick one of {', '.join(STAGES)}.", 2)
+    return _ALIASES[name.lower()]
 
 
 def split_define(text: str) -> tuple[str, str]:
