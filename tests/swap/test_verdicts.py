@@ -10,7 +10,7 @@ from vkpulse.swap.casting import Substitute
 ORIGINAL, EDITED = 1, 2
 
 
-def with_trials(ratios, rounds=40, drift=0.0, name="edited.comp"):
+def with_trials(ratios, rounds=40, drift=0.0, name="edited.comp", stall=0):
     """For each value of a push constant, by which the original's time grows, the replacement's ratio."""
     program, chance = Synthetic(), random.Random(1)
     works = {size: program.work("blur", 1000 * size, push=(size,)) for size in ratios}
@@ -23,6 +23,7 @@ def with_trials(ratios, rounds=40, drift=0.0, name="edited.comp"):
         for size, work in works.items():
             for id_ in chance.sample([ORIGINAL, EDITED], 2):
                 time = work.takes * (ratios[size] if id_ == EDITED else 1) * (1 + drift * turn) * chance.gauss(1, 0.003)
+                time += stall * (turn % 5 == 0)
                 program.add("Trial", substitute=id_, variant=work.variant, duration=round(time))
     return program
 
@@ -37,6 +38,11 @@ def test_each_shape_gets_its_own_verdict_the_costliest_first(drift):
     finding = " ".join(text_of(program).split())
     assert "edited.comp is faster than blur at its costliest shape" in finding
     assert "it takes 20% less time. It is slower at 1 of the other shapes." in finding
+
+
+def test_a_few_interrupted_executions_do_not_merge_unlike_shapes():
+    results = report_of(with_trials({400: 0.8, 100: 1.25}, stall=10_000_000))["replacements"]
+    assert [result["ratio"] for result in results] == pytest.approx([0.8, 1.25], abs=0.01)
 
 
 def test_too_few_turns_give_no_verdict():
