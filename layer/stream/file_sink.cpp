@@ -124,7 +124,7 @@ int FileSink::empty_file() {
 bool FileSink::append(std::string_view chunk) {
     // A thread with descriptors of its own cannot make the file grow; the next of the program's threads will.
     if (header_ == nullptr ||
-        (has_private_descriptors() && (!postponed_.empty() || length_ + chunk.size() > reserved_))) {
+        ((!postponed_.empty() || length_ + chunk.size() > reserved_) && has_private_descriptors())) {
         if (postponed_.size() < kLargestStep) postponed_.append(chunk);
         return true;
     }

@@ -50,6 +50,8 @@ bool Sample::plan(std::span<const Picked> buffers, const Queue* queue, std::vect
 
     uint32_t most = 2;
     for (const Picked& buffer : buffers) most += buffer.track->probes ? buffer.track->probes->stamps.size() : 0;
+    // Only the budget has a use for it.
+    weighs_overlap_ = most > 2 && device_.session.budget.samples();
     if (!ends_) ends_ = device_.queries.lease(2);
     if (!ends_) return false;
     const Probes* leading = buffers.front().track->probes.get();
@@ -91,7 +93,7 @@ bool Sample::plan(std::span<const Picked> buffers, const Queue* queue, std::vect
             track->probes->hold(queue);
         }
         planned.push_back({track->handle, i});
-        if (most > 2) recording->script().list_boundaries(steps, boundaries_);
+        if (weighs_overlap_) recording->script().list_boundaries(steps, boundaries_);
         steps += recording->script().steps();
         suspended = recording->leaves_suspended(suspended);
     }
@@ -158,38 +160,56 @@ bool Sample::results_arrived(bool ended) {
     });
 }
 
-void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
+// Gives each timestamp's position, that of the one before, and the ticks between them. The first follows itself.
+template <typename Visit>
+void Sample::for_each_span(const Visit& visit) const {
+    // In locals, since a visitor that writes bytes could change any member as far as the compiler knows.
     const uint64_t mask = tick_mask(family_.timestamp_bits);
-    const uint64_t first_tick = values_[stamps_.sources.front().stamp] & mask;
-
-    const auto nanoseconds = [this](uint64_t ticks) { return device_.capabilities.nanoseconds(ticks); };
-
-    scratch.resize(std::max(scratch.size(), 2 * kLongestLeb128 * stamps_.size()));
-    char* end = scratch.data();
-    LostOverlap lost(boundaries_);
-    uint64_t emptiest = std::numeric_limits<uint64_t>::max();
-    uint64_t tick = first_tick;
+    const uint64_t* const values = values_;
+    const uint32_t* const positions = stamps_.positions.data();
+    uint64_t tick = values[stamps_.sources.front().stamp];
     uint32_t position = 0;
     for (const Source& source : stamps_.sources) {
-        for (uint32_t i = source.stamp; i < source.stamp + source.count; ++i) {
-            const uint64_t span = (values_[i] - tick) & mask;
-            if (stamps_.positions[i] == position && end != scratch.data()) emptiest = std::min(emptiest, span);
-            if (device_.trigger != nullptr && stamps_.positions[i] == position + 1) {
-                device_.trigger->stopwatch.timed({queue, serial, position}, nanoseconds(span));
-            }
-            write_leb128(end, stamps_.positions[i] - position);
-            write_leb128(end, span);
-            lost.add_span(position, stamps_.positions[i], span);
-            position = stamps_.positions[i];
-            tick = values_[i];
+        for (size_t i = source.stamp, end = i + source.count; i < end; ++i) {
+            const uint64_t before = std::exchange(tick, values[i]);
+            const uint32_t begin = std::exchange(position, positions[i]);
+            visit(begin, position, (tick - before) & mask);
         }
     }
+}
+
+int64_t Sample::learn_lost_overlap() const {
+    if (!weighs_overlap_) return 0;
+    LostOverlap lost(boundaries_);
+    for_each_span([&](uint32_t begin, uint32_t end, uint64_t span) { lost.add_span(begin, end, span); });
+    return device_.costs.learn_lost_overlap(device_.capabilities.nanoseconds(lost.ticks), lost.works);
+}
+
+void Sample::tell_stopwatch(uint32_t queue) const {
+    for_each_span([&](uint32_t begin, uint32_t end, uint64_t span) {
+        if (end == begin + 1)
+            device_.trigger->stopwatch.timed({queue, serial, begin}, device_.capabilities.nanoseconds(span));
+    });
+}
+
+void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
+    scratch.resize(std::max(scratch.size(), 2 * kLongestLeb128 * stamps_.size()));
+    char* const start = scratch.data();
+    char* written = start;
+    uint64_t emptiest = std::numeric_limits<uint64_t>::max();
+    for_each_span([&](uint32_t begin, uint32_t end, uint64_t span) {
+        if (end == begin && written != start) emptiest = std::min(emptiest, span);
+        write_leb128(written, end - begin);
+        write_leb128(written, span);
+    });
+    if (device_.trigger != nullptr) tell_stopwatch(queue);
 
     Costs& costs = device_.costs;
-    if (emptiest != std::numeric_limits<uint64_t>::max()) costs.learn_stamp(nanoseconds(emptiest));
-    const int64_t overlap = costs.learn_lost_overlap(nanoseconds(lost.ticks), lost.works);
+    if (emptiest != std::numeric_limits<uint64_t>::max()) costs.learn_stamp(device_.capabilities.nanoseconds(emptiest));
+    const int64_t overlap = learn_lost_overlap();
     const int64_t cost = costs.stamps(stamps_.size()) + costs.timed_batch + planning_time + (now_ns() - now);
-    device_.stream.write(schema::Times{now, first_tick, queue, serial, cost}, {scratch.data(), end});
+    const uint64_t first_tick = values_[stamps_.sources.front().stamp] & tick_mask(family_.timestamp_bits);
+    device_.stream.write(schema::Times{now, first_tick, queue, serial, cost}, {start, written});
 
     Budget& budget = device_.session.budget;
     const int64_t nominal = (stamps_.size() * Costs::kStamp) + costs.timed_batch;

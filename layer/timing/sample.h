@@ -69,6 +69,12 @@ class Sample {
     bool add_copies(Helper::Task task, std::vector<Planned>& planned);
     bool record(VkCommandBuffer buffer, const Helper::Task& task) const;
 
+    template <typename Visit>
+    void for_each_span(const Visit& visit) const;
+    // Returns what is to be charged.
+    [[nodiscard]] int64_t learn_lost_overlap() const;
+    void tell_stopwatch(uint32_t queue) const;
+
     Device& device_;
     const Family& family_;
     VkCommandPool pool_;
@@ -81,6 +87,7 @@ class Sample {
 
     Stamps stamps_;
     size_t sources_copied_ = 0;
+    bool weighs_overlap_ = false;
     std::vector<uint32_t> boundaries_;
     std::vector<std::shared_ptr<Probes>> held_;
 };

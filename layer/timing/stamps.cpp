@@ -15,21 +15,17 @@ auto overwritten(const Stamps& later) {
 
 }  // namespace
 
-void Stamps::add(uint32_t position, const Slab* slab, uint32_t query) {
-    Source* last = sources.empty() ? nullptr : &sources.back();
-    const bool continues = last != nullptr && last->slab == slab && last->first + last->count == query &&
-                           last->stamp + last->count == size();
+void Stamps::add_apart(uint32_t position, const Slab* slab, uint32_t query) {
     positions.push_back(position);
-    if (continues) {
-        ++last->count;
-    } else {
-        sources.push_back({slab, query, 1, size() - 1});
-    }
+    sources.push_back({slab, query, 1, size() - 1});
 }
 
 void Stamps::append(const Stamps& later, uint32_t steps_before) {
     const uint32_t stamps_before = size();
-    for (const uint32_t position : later.positions) positions.push_back(steps_before + position);
+    positions.insert(positions.end(), later.positions.begin(), later.positions.end());
+    if (steps_before > 0) {
+        for (uint32_t& position : std::span(positions).subspan(stamps_before)) position += steps_before;
+    }
     for (Source source : later.sources) {
         source.stamp += stamps_before;
         sources.push_back(source);

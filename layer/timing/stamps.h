@@ -27,13 +27,23 @@ struct Stamps {
     [[nodiscard]] uint32_t size() const { return static_cast<uint32_t>(positions.size()); }
     [[nodiscard]] bool empty() const { return positions.empty(); }
 
-    void add(uint32_t position, const Slab* slab, uint32_t query);
+    void add(uint32_t position, const Slab* slab, uint32_t query) {
+        if (sources.empty()) return add_apart(position, slab, query);
+        Source& last = sources.back();
+        if (last.slab != slab || last.first + last.count != query || last.stamp + last.count != size())
+            return add_apart(position, slab, query);
+        positions.push_back(position);
+        ++last.count;
+    }
     void append(const Stamps& later, uint32_t steps_before);
     void clear();
 
     // These two look at the sources from `from` on: those whose values have not been copied away yet.
     [[nodiscard]] bool overwritten_by(const Stamps& later, size_t from) const;
     void drop_overwritten_by(const Stamps& later, size_t from);
+
+  private:
+    void add_apart(uint32_t position, const Slab* slab, uint32_t query);
 };
 
 // Copies each timestamp to the value of `destination` that has its index, for later copies and the host to read.

@@ -132,7 +132,9 @@ int64_t Track::price() const {
 }
 
 Probes& Track::own_probes() {
-    if (!probes) probes = std::make_shared<Probes>();
+    if (probes) return *probes;
+    probes = std::make_shared<Probes>();
+    if (choice.level != Level::None) probes->stamps.positions.reserve(expected_stamps_);
     return *probes;
 }
 
