@@ -217,6 +217,13 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
     budget.learn_price(purse, cost + overlap);
 }
 
+// Results arrive before their batch ends. For Vulkan, only its end orders what comes next: the host's reset of the
+// queries, or another queue's use of the memory in which a secondary's values were parked.
+bool Sample::holds_until_ended() const {
+    return family_.readback == Readback::Host ||
+           std::ranges::any_of(held_, [](const auto& probes) { return !probes->secondaries.empty(); });
+}
+
 void Sample::let_go() {
     for (const auto& probes : held_) probes->release();
     held_.clear();

@@ -42,8 +42,7 @@ class Sample {
 
     // Frees the recordings' queries for others.
     void let_go();
-    // The host may reset a query only after the batch that wrote it has ended, and its value arrives before that.
-    [[nodiscard]] bool holds_until_ended() const { return family_.readback == Readback::Host; }
+    [[nodiscard]] bool holds_until_ended() const;
 
     uint32_t serial = 0;
     Purse purse = Purse::Free;

@@ -6,7 +6,7 @@ import pytest
 
 from support.generated.interpreting import Attendant, Interpreter
 from support.generated.model import Program
-from support.generated.objects import SIMULTANEOUS
+from support.generated.objects import PRIMARY, SECONDARY, SIMULTANEOUS
 from support.generated.setting import Setting
 from support.generated.trial import assert_ended_well, environment_for
 from vkpulse.target.environment import profiling_environment
@@ -66,3 +66,23 @@ def test_host_resets_no_query_of_a_batch_that_may_be_pending_though_its_results_
         program.say(0, then, 0)
 
     assert timed_in_full(system_runner, program).batches.timed.tolist() == [3, 0, 3]
+
+
+def test_second_queue_gets_a_secondarys_timestamps_only_once_the_first_has_ended(system_runner):
+    program = Program(Setting(queues=2), threads=1)
+    pool = program.create(0, "pool", 0)
+    primary, secondary = (program.create(0, "allocate", pool, level) for level in (PRIMARY, SECONDARY))
+    program.say(0, "begin", secondary, SIMULTANEOUS)
+    program.say(0, "many-fills", secondary, 0, 3)
+    program.say(0, "end", secondary)
+    program.say(0, "begin", primary, SIMULTANEOUS)
+    program.say(0, "execute", primary, secondary)
+    program.say(0, "end", primary)
+    for queue, then in ((0, "ask"), (1, "wait-for-device"), (1, "wait-for-device")):
+        program.say(0, "batch")
+        program.say(0, "run", primary)
+        program.say(0, "submit", queue, 0, 1)
+        program.say(0, then, 0)
+
+    batches = timed_in_full(system_runner, program).batches
+    assert batches.timed[batches.submitted.argsort()].tolist() == [3, 0, 3]

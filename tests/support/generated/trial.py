@@ -16,9 +16,8 @@ from support.sanitizers import has_findings
 from vkpulse.target.endpoints import private_endpoint
 from vkpulse.trace import open_trace
 
-# Validation takes atomic additions from two queues for a race. Now and then it even finds one between the batches of
-# a single queue, if they waited for the host.
-_EXCUSED = {"SYNC-HAZARD-WRITE-RACING-WRITE", "SYNC-HAZARD-WRITE-RACING-READ", "SYNC-HAZARD-READ-RACING-WRITE"}
+# Validation may take the programs' atomic additions from two queues for a race.
+_EXCUSED = {"SYNC-HAZARD-WRITE-RACING-WRITE"}
 
 
 def environment_for(runner: Runner, setting: Setting, *, validate: bool = False) -> dict[str, str]:
@@ -35,11 +34,9 @@ def fit_for_validation(runner: Runner, setting: Setting) -> Setting:
     if runner.driver.validation_version < (1, 3, 290):
         # It aborts on timestamps in a secondary that is pending twice, and loses track of suspended passes.
         setting = replace(setting, secondaries=False, rendering=setting.rendering.replace("dynamic", "classic"))
-    if setting.queues > 1 or setting.device == "transfer":
-        # Over the made-up queues, it may crash while a batch waits for the host.
-        setting = replace(setting, gates=False)
-    # It may crash when the program exits with a live device.
-    return replace(setting, ending=setting.ending.replace("exit", "destroy"))
+    # With or without vkpulse, it may crash when one of several threads signals a waiting batch from the host, and when
+    # the program exits with a live device.
+    return replace(setting, gates=False, ending=setting.ending.replace("exit", "destroy"))
 
 
 def run_bare(runner: Runner, programs: list[Program], *, validate: bool = False) -> None:
@@ -81,6 +78,7 @@ def assert_ended_well(outcome: Outcome, setting: Setting) -> None:
     if any(complaint.endswith("-state-timeout") for complaint in outcome.complaints):
         pytest.skip("the validation layer lost track of a wait, and says that the fault is its own")
     assert outcome.complaints <= _EXCUSED, outcome.output
+    assert "vkCmdCopy" not in outcome.output, outcome.output
     assert not has_findings(outcome), outcome.output
     assert "vkpulse: " not in outcome.output, outcome.output
 
