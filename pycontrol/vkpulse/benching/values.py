@@ -7,45 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from vkpulse.benching.settings import Grid, listed, usage
-from vkpulse.errors import VkpulseError
-from vkpulse.spirv.layouts import DType, Layout, Leaf
-from vkpulse.units import parse_count
+from vkpulse.benching.settings import Grid
+from vkpulse.shaders.scalars import encode
+from vkpulse.spirv.layouts import Layout, Leaf
 
 _LARGEST_MEMBER = 16  # scalars: a matrix. Anything longer is an array, which is filled.
 _COUNT_WORDS = {"n", "ne", "num", "count", "size", "len", "length", "total", "elements", "items", "numel"}
 _ZERO_WORDS = {"offset", "base", "start", "first", "begin"}
 _AXIS_WORDS = ({"width", "w", "cols", "columns"}, {"height", "h", "rows"}, {"depth"})
-
-
-def encode(value: Any, scalar: DType, count: int, what: str) -> bytes:
-    """One number stands for all the components."""
-    parts = value.split(",") if isinstance(value, str) else listed(np.ravel(value).tolist())
-    if len(parts) not in (1, count):
-        raise usage(f"{what} takes {count} number{'s' * (count > 1)}, and {len(parts)} were given.")
-    try:
-        numbers = [_number(part, scalar) for part in parts]
-    except (ValueError, TypeError, OverflowError, VkpulseError):
-        raise usage(f"{what} is {scalar.name}, which cannot hold '{value}'. Give a number of that type.") from None
-    return np.array(numbers * (count // len(parts)), scalar).tobytes()
-
-
-def _number(value: Any, scalar: DType) -> float:
-    if isinstance(value, str):
-        text = value.strip().lower()
-        if text in ("true", "false"):
-            value = text == "true"
-        elif re.fullmatch(r"[+-]?(0x[\da-f]+|\d+)u?", text):
-            value = int(text.removesuffix("u"), 16 if "x" in text else 10)
-        else:
-            value = parse_count(text, "") if text[-1:] in "kmg" else float(re.sub(r"(?<=[\d.])f$", "", text))
-    if scalar.kind == "f":
-        if math.isfinite(value) and abs(value) > float(np.finfo(scalar).max):
-            raise OverflowError
-        return float(value)
-    if int(value) != value or not np.iinfo(scalar).min <= value <= np.iinfo(scalar).max:
-        raise ValueError
-    return int(value)
 
 
 def members_of(layout: Layout) -> list[Leaf]:

@@ -13,10 +13,10 @@ import numpy as np
 
 from vkpulse.benching.plan import Variant
 from vkpulse.benching.settings import Grid, Settings, listed, parse_grid, usage
-from vkpulse.benching.values import encode
 from vkpulse.children.running import Watcher, child_pool
 from vkpulse.errors import VkpulseError
 from vkpulse.shaders import EntryPoint, Options, Source, compile_shader, entry_points, pick_entry, read_source
+from vkpulse.shaders.scalars import encode
 from vkpulse.spirv.interface import Interface, SpecializationConstant, reflect
 from vkpulse.spirv.module import SpirvError
 from vkpulse.text import grid

@@ -34,10 +34,9 @@ def specialization_values(module: Module, settings: Sequence[str]) -> dict[int, 
 
 
 def _encoded(type_: Instruction, text: str) -> bytes:
-    """In the forms that `bench` takes."""
     import numpy as np  # only now, since it delays the findings
 
-    from vkpulse.benching.values import encode
+    from vkpulse.shaders.scalars import encode
 
     if type_.opcode == Op.TypeBool:
         return struct.pack("<I", _TRUTHS[text.lower()])
