@@ -7,6 +7,7 @@ from rich.cells import cell_len
 
 from support.synthetic import Synthetic, chain, text_of
 from vkpulse.analysis import analyse
+from vkpulse.analysis.results import LabelNode
 from vkpulse.reports.terminal import print_report
 from vkpulse.text import duration, printable
 
@@ -41,6 +42,13 @@ def test_markup_and_escapes_in_names_stay_text():
     assert "[bold]a[/bold] :smile:" in text
     assert r"\x1b[2Jb\n\u202e" in text
     assert all(line.isprintable() for line in text.split("\n"))
+
+
+def test_empty_label_has_a_row_that_says_so():
+    report = analyse(idle_program("blur").trace())
+    report.devices[0].labels.append(LabelNode("", 7, None, []))
+    print_report(report, file := io.StringIO())
+    assert "(no name) - 7 -" in " ".join(file.getvalue().split())
 
 
 def test_terminal_without_unicode_gets_plain_letters():
