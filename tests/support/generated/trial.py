@@ -77,8 +77,12 @@ def assert_ended_well(outcome: Outcome, setting: Setting) -> None:
     assert outcome.status == 0, f"the program ended with status {outcome.status}\n{outcome.output}"
     if any(complaint.endswith("-state-timeout") for complaint in outcome.complaints):
         pytest.skip("the validation layer lost track of a wait, and says that the fault is its own")
-    assert outcome.complaints <= _EXCUSED, outcome.output
-    assert "vkCmdCopy" not in outcome.output, outcome.output
+    if setting.controller == "lines" and setting.queues > 1:
+        # Validation cannot see that the host has read the mark with which a trial ends.
+        assert all("-RACING-" in complaint for complaint in outcome.complaints), outcome.output
+    else:
+        assert outcome.complaints <= _EXCUSED, outcome.output
+        assert "vkCmdCopy" not in outcome.output, outcome.output
     assert not has_findings(outcome), outcome.output
     assert "vkpulse: " not in outcome.output, outcome.output
 
