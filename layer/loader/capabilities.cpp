@@ -141,7 +141,8 @@ void DeviceRequest::describe(const Instance& instance, VkPhysicalDevice physical
     capabilities_.shaders = {.api_version = version,
                              .vendor = basic.vendorID,
                              .subgroup_size = subgroup.subgroupSize,
-                             .subgroup_operations = in_compute ? subgroup.supportedOperations : 0};
+                             .subgroup_operations = in_compute ? subgroup.supportedOperations : 0,
+                             .most_shared_bytes = basic.limits.maxComputeSharedMemorySize};
     capabilities_.name = basic.deviceName;
     capabilities_.driver = driver.driverInfo;
     capabilities_.tick_ns = basic.limits.timestampPeriod;

@@ -161,7 +161,7 @@ void define_protocol(py::module_& module) {
     module.attr("SUBSTITUTE_HEAD") = py::dtype::of<protocol::SubstituteHead>();
     using Question = protocol::SwapQuestion;
     PYBIND11_NUMPY_DTYPE(Question, variant, needs_code, api_version, vendor, subgroup_size, subgroup_operations,
-                         abilities);
+                         abilities, most_shared_bytes);
     module.attr("SWAP_QUESTION") = py::dtype::of<Question>();
     using namespace py::literals;
     module.attr("ABILITIES") =

@@ -193,6 +193,7 @@ struct SwapQuestion {
     uint32_t subgroup_size;
     uint32_t subgroup_operations;
     uint32_t abilities;
+    uint32_t most_shared_bytes;
 };
 
 }  // namespace vkpulse::protocol

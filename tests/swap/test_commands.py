@@ -105,6 +105,11 @@ def test_a_replacement_with_a_twentieth_of_the_work_is_never_called_slower(launc
         ("binding = 0", "binding = 3", "binding 3"),
         ("local_size_x = 64", "local_size_x = 32", "workgroup"),
         ("    uint first_word;", "    uint pad[8];\n    uint first_word;", "push constant"),
+        (
+            "void main() {",
+            "shared uint tile[1 << 20];\nvoid main() {\n    tile[counter] = 1;\n    words[0] = tile[first_word];",
+            "4,194,304 bytes of shared memory",
+        ),
     ],
 )
 def test_a_replacement_that_does_not_fit_never_runs(launch, system_runner, tmp_path, old, new, cause):

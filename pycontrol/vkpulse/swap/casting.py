@@ -14,6 +14,7 @@ class Device:
 
     abilities: Abilities
     has_addresses: bool
+    most_shared_bytes: int | None = None
 
 
 @dataclass(frozen=True)

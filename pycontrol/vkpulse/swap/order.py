@@ -135,7 +135,8 @@ def _device(asked: np.void) -> Device:
     has_addresses = has.pop("addresses")
     numbers = (int(asked[name]) for name in ("api_version", "subgroup_size", "subgroup_operations"))
     version, size, operations = numbers
-    return Device(Abilities(version, size, operations, vendor_id=int(asked["vendor"]), **has), has_addresses)
+    abilities = Abilities(version, size, operations, vendor_id=int(asked["vendor"]), **has)
+    return Device(abilities, has_addresses, int(asked["most_shared_bytes"]) or None)
 
 
 def _encoded(substitute: Substitute) -> bytes:

@@ -51,6 +51,7 @@ class Replacing:
             new.code,
             new.entry.name,
             kernel.specialization,
+            most_shared_bytes=device.most_shared_bytes,
             also_enabled=subgroups,
             newest_version=newest_spirv(device.abilities.api_version >> 12 & 0x3FF),
         ):
