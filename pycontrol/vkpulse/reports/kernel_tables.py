@@ -139,9 +139,8 @@ def label_table(page: Page, device: DeviceResult) -> None:
     def rows(nodes: list[LabelNode], depth: int) -> Iterator[Row]:
         for node in nodes[:_MOST_LABELS]:
             share = mark + percent(node.total / total, 1) if node.total and total else "-"
-            yield Row(
-                "  " * depth + (node.text or "(no name)"), [share, number(node.count), mark + duration(node.total)]
-            )
+            time = mark * bool(node.total) + duration(node.total)
+            yield Row("  " * depth + (node.text or "(no name)"), [share, number(node.count), time])
             if (node.total or 0) >= 0.01 * total:
                 yield from rows(node.children, depth + 1)
         if len(nodes) > _MOST_LABELS:
