@@ -108,3 +108,30 @@ def test_counter_is_not_blamed_for_clocks_that_drop_halfway():
         size = (100, 10_000)[index % 2]
         program.submit([program.work("k", 100 * size * (1 if index < 32 else 2), push=(size, index))], 3 * index * MS)
     assert [shape["count"] for shape in report_of(program)["named"]["k"]["shapes"]] == [32, 32]
+
+
+def shapes_when_interrupted(sizes, interrupted, counter=False):
+    """The size and the count of each shape, where the executions in `interrupted` take 5 to 11 ms longer."""
+    program = Synthetic()
+    for index, size in enumerate(sizes):
+        takes = 100 * size + index % 7 * 100 + (index in interrupted) * (5 + index % 7) * MS
+        program.submit([program.work("k", takes, push=(size, index * counter))], 20 * index * MS)
+    shapes = report_of(program)["named"]["k"]["shapes"]
+    return sorted((*shape["push_constants"].values(), shape["count"]) for shape in shapes)
+
+
+@pytest.mark.parametrize("counter", [False, True])
+@pytest.mark.parametrize("every", [4, 5, 29])
+@pytest.mark.parametrize("large", [150, 400])
+def test_interrupted_executions_do_not_merge_unlike_shapes(large, every, counter):
+    assert shapes_when_interrupted([100, large, 100] * 20, range(0, 60, every), counter) == [(100, 40), (large, 20)]
+
+
+def test_rare_size_is_a_shape_among_interrupted_executions():
+    sizes = ([100] * 49 + [2000]) * 4
+    assert shapes_when_interrupted(sizes, range(0, 200, 10)) == [(100, 196), (2000, 4)]
+
+
+@pytest.mark.parametrize("interrupted", [[1], [2, 3], [1, 5], range(0, 60, 4)])
+def test_counter_is_not_blamed_for_interrupted_executions(interrupted):
+    assert shapes_when_interrupted([100] * 60, interrupted, counter=True) == [(60,)]

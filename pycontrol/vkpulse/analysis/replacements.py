@@ -7,10 +7,7 @@ from vkpulse.analysis.results import Replacement, Shape
 from vkpulse.analysis.samples import Samples
 from vkpulse.analysis.shapes import VariantTotals, split_variants
 from vkpulse.analysis.verdict import compare_turns, shared_confidence
-from vkpulse.trace.tables import Ints, Kernel, Trace, Trial
-
-_CLIPPED = 0.3  # at each end
-_FEWEST_TO_CLIP = 10
+from vkpulse.trace.tables import Kernel, Trace, Trial
 
 
 def compare_replacement(trace: Trace, kernel: Kernel, trials: list[Trial]) -> list[Replacement]:
@@ -47,15 +44,6 @@ def shapes_of_trials(trace: Trace, kernel: Kernel, trials: list[Trial]) -> list[
     time = np.array([trial.duration or 0 for trial in trials])
     original = np.flatnonzero([trial.substitute.role == "original" and bool(trial.duration) for trial in trials])
     original = original[np.argsort(variant[original], kind="stable")]
-    starts = np.searchsorted(variant[original], np.arange(variants + 1))
-    calm = np.concatenate([_without_outliers(own) for own in np.split(time[original], starts[1:-1])])
-    samples = Samples(calm, None, starts, {})
+    samples = Samples(time[original], None, np.searchsorted(variant[original], np.arange(variants + 1)), {})
     totals = VariantTotals(sum_by(variant, None, variants), sum_by(variant, time, variants), np.zeros(variants))
     return split_variants(trace, kernel, sorted(set(variant.tolist())), samples, totals)
-
-
-def _without_outliers(times: Ints) -> Ints:
-    """On a busy device, a few interrupted executions would hide what a push constant does to the rest."""
-    if len(times) < _FEWEST_TO_CLIP:
-        return times
-    return np.clip(times, *np.quantile(times, [_CLIPPED, 1 - _CLIPPED], method="nearest"))

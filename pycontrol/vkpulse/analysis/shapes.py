@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vkpulse.analysis.arrays import ratio, sum_by
+from vkpulse.analysis.arrays import ratio, stable_order, sum_by
 from vkpulse.analysis.results import Shape
 from vkpulse.analysis.samples import Samples
-from vkpulse.trace.ranks import distinct
+from vkpulse.trace.ranks import distinct, numbered, quantile
 from vkpulse.trace.tables import EXACT, GRID_WORDS, ROUNDED, UNKNOWN, Floats, Ints, Kernel, Trace
 
 MOST_SHAPES = 16
@@ -20,6 +20,15 @@ _LEAST_EXPLAINED = 0.5
 _LEAST_OF_ALL = 0.1
 _LEAST_F = 12.0
 _LEAST_DIFFERENCE = math.log(1.25)
+_UNDISTURBED = 0.6  # of the executions, at least
+_FEW_VALUES = 3
+_WITNESSES = 3
+
+
+@dataclass(frozen=True)
+class _Effect:
+    f_ratio: float
+    gain: float  # the variation that it explains
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,45 +118,77 @@ def _telling_words(words: Ints, candidates: list[int], durations: list[Ints]) ->
     thinned = [own[:: max(len(own) // _SAMPLES_PER_VARIANT, 1)] for own in durations]
     if not candidates or sum(map(len, thinned)) < 3:
         return []
-    variant = np.repeat(np.arange(len(thinned)), [len(own) for own in thinned])
     times = np.log(np.maximum(np.concatenate(thinned), 1))
-
-    def fit(classes: Ints) -> tuple[Floats, int]:
-        """Each sample's class mean, and the degrees of freedom left."""
-        own = np.unique(classes, return_inverse=True)[1][variant]
-        sizes = sum_by(own, None, 0)
-        return ratio(sum_by(own, times, 0), sizes)[own], len(times) - int(np.count_nonzero(sizes))
+    order = np.argsort(times)
+    times, variant = times[order], np.repeat(np.arange(len(thinned)), [len(own) for own in thinned])[order]
 
     def refined(classes: Ints, word: int) -> Ints:
-        return np.unique(classes << 32 | words[:, word], return_inverse=True)[1]
+        return numbered(classes << 32 | words[variant, word])[1]
 
-    classes: Ints = np.zeros(len(words), np.int64)
+    classes: Ints = np.zeros(len(times), np.int64)
     for word in range(GRID_WORDS):
         classes = refined(classes, word)
-    # After a word that explains nearly everything, a counter could still "explain" a drift of the clocks.
-    least_gain = _LEAST_OF_ALL * float(np.sum((times - fit(classes)[0]) ** 2))
     telling: list[int] = []
+    explained = 0.0
     while len(telling) < _MOST_WORDS:
-        means, freedom = fit(classes)
-        varying = float(np.sum((times - means) ** 2))
-        scores = {}
+        effects = {}
         for word in candidates:
-            finer, left = fit(refined(classes, word))
-            if left == freedom or left < 2 or np.ptp(finer - means) < _LEAST_DIFFERENCE:
-                continue
-            noise = max(float(np.sum((times - finer) ** 2)), 1e-9)
-            f_ratio = (varying - noise) / (freedom - left) / (noise / left)
-            if (
-                f_ratio > _LEAST_F
-                and varying - noise > least_gain
-                and noise / left < (1 - _LEAST_EXPLAINED) * varying / freedom
-            ):
-                scores[word] = f_ratio
-        if not scores:
+            effect = _effect(times, classes, refined(classes, word), len(distinct(words[:, word])))
+            # After a word that explains nearly everything, a counter could still "explain" a drift of the clocks.
+            if effect and effect.gain > _LEAST_OF_ALL * explained:
+                effects[word] = effect
+        if not effects:
             break
-        telling.append(max(scores, key=scores.__getitem__))
-        classes = refined(classes, telling[-1])
+        best = max(effects, key=lambda word: effects[word].f_ratio)
+        telling.append(best)
+        classes, explained = refined(classes, best), explained + effects[best].gain
     return sorted(telling)
+
+
+def _effect(times: Floats, coarse: Ints, fine: Ints, values: int) -> _Effect | None:
+    """What splitting the coarse classes explains of the times, which are sorted; None if that is little, or chance.
+
+    `values` is how many the word has. On a busy device, interrupted executions vary more than any push constant
+    makes them, so both tests put limits on the times.
+    """
+    sizes = np.bincount(fine)
+    freedom, left = len(times) - int(coarse.max()) - 1, len(times) - len(sizes)
+    if left == freedom or left < 2:
+        return None
+    # Interruptions only ever add time, so a class is known by its faster executions.
+    usual = _ranked(times, fine, (sizes - 1) // 4)[fine]
+    # Among a counter's many values, some rare one will have been interrupted every time.
+    witnesses = _WITNESSES if values > _FEW_VALUES else 1
+    order = np.argsort(usual)
+    lowest, highest = (
+        _ranked(usual[order], coarse[order], rank) for rank in (0, np.maximum(np.bincount(coarse) - witnesses, 0))
+    )
+    if (highest - lowest).max() < _LEAST_DIFFERENCE:
+        return None
+
+    # Against chance, the classes that are compared need the same limits: limits of their own would set them apart.
+    bounded = np.clip(times, lowest[coarse], highest[coarse])
+    noise = max(_variation(bounded, fine), 1e-9)
+    f_ratio = (_variation(bounded, coarse) - noise) / (freedom - left) / (noise / left)
+
+    usual = np.minimum(usual, highest[coarse])
+    reach = quantile(np.abs(times - usual), _UNDISTURBED)
+    calm = np.clip(times, usual - reach, usual + reach)
+    before, after = _variation(calm, coarse), _variation(calm, fine)
+    tells = f_ratio > _LEAST_F and after / left < (1 - _LEAST_EXPLAINED) * before / freedom
+    return _Effect(f_ratio, before - after) if tells else None
+
+
+def _ranked(rising: Floats, classes: Ints, rank: Ints | int) -> Floats:
+    """Each class's value of that rank, from its lowest."""
+    sizes = np.bincount(classes)
+    return np.take(rising, stable_order(classes)[np.cumsum(sizes) - sizes + rank])
+
+
+def _variation(values: Floats, classes: Ints) -> float:
+    """The sum of squares around each class's mean."""
+    means = ratio(sum_by(classes, values, 0), sum_by(classes, None, 0))
+    return float(np.sum((values - means[classes]) ** 2))
 
 
 def push_constant(kernel: Kernel, word: int, value: int) -> tuple[str, float]:
