@@ -76,6 +76,49 @@ def test_on_a_cpu_one_run_that_is_evenly_faster_proves_little(ratio, runs, verdi
     assert kernels(old, new, floor=0.2)["a"]["verdict"] != "unclear"
 
 
+def test_on_a_cpu_a_short_kernel_may_only_have_woken_later():
+    old, new = (
+        run(("short", 36_000 + later), ("long", takes), cpu=True) for later, takes in ((0, 10**6), (52_000, 2_450_000))
+    )
+    assert {name: kernel["verdict"] for name, kernel in kernels(old, new).items()} == {
+        "short": "unclear",
+        "long": "slower",
+    }
+
+
+def interrupted(long, *, cpu=True, pause=0):
+    """Every fourth execution of the short kernel waits for the pause."""
+    program, now = Program(cpu=cpu), 0
+    short, steady = program.work("short", 100_000), program.work("long", long)
+    for index in range(32):
+        now = program.submit([short._replace(takes=100_000 + pause * (index % 4 == 3))], now + 1000)
+        now = program.submit([steady], now + 1000)
+    return run_of(program.trace())
+
+
+@pytest.mark.parametrize("runs", [1, 3])
+def test_on_a_cpu_interruptions_of_one_kernel_cast_doubt_on_the_others(runs):
+    calm, busy = [interrupted(7_000_000)] * runs, [interrupted(21_000_000, pause=4_000_000)] * runs
+    found = kernels(calm, busy)["long"]
+    assert (found["verdict"], found["ratio"]) == ("unclear", pytest.approx(3))
+    assert kernels(busy, calm)["long"]["verdict"] == "unclear"
+    assert warnings(compare_runs(busy, calm))[0].startswith("The old side's times are far more uneven")
+    # Interruptions make nothing faster, and those that both sides have explain no difference.
+    assert kernels([interrupted(63_000_000)] * runs, busy)["long"]["verdict"] == "faster"
+    assert kernels([interrupted(7_000_000, pause=4_000_000)] * runs, busy)["long"]["verdict"] == "slower"
+
+
+def test_on_a_gpu_one_kernel_s_spread_says_nothing_of_another():
+    old, new = interrupted(7_000_000, cpu=False), interrupted(21_000_000, cpu=False, pause=4_000_000)
+    assert kernels(old, new)["long"]["verdict"] == "slower"
+
+
+def test_on_a_cpu_the_side_whose_executions_spread_may_have_been_held_up():
+    calm = run(("a", 10**6), cpu=True)
+    spread = run(("a", 2 * 10**6), cpu=True, submits=48, speed=lambda index: (2, 1, 2 / 3)[index % 3])
+    assert kernels(calm, spread)["a"]["verdict"] == "unclear"
+
+
 def test_the_id_goes_before_the_name_and_the_name_finds_an_edit():
     old = run(("x", 10_000), ("v1", 10_000), declared=[("old name", "x"), ("blur", "v1")])
     new = run(("x", 10_000), ("v2", 20_000), declared=[("new name", "x"), ("blur", "v2")])

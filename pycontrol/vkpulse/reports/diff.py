@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import TextIO
 
-from vkpulse.analysis.diff.comparing import ENOUGH_RUNS, Change, Diff, KernelDiff, ShapeDiff
+from vkpulse.analysis.diff.comparing import CPU_WAKING_NS, ENOUGH_RUNS, Change, Diff, KernelDiff, ShapeDiff
 from vkpulse.analysis.diff.runs import Run
 from vkpulse.analysis.diff.shapes import ShapeKey
 from vkpulse.analysis.phase import Phase
@@ -21,6 +21,7 @@ _MOST_CHANGED_KERNELS = 60
 _MOST_SHAPES = 6
 _NOTABLE_COMPILE = 2.0, 20_000_000  # a factor, and nanoseconds
 _OTHER_TEMPERATURE = 15
+_NOTABLE_UNREST = 0.5
 _TOTALS = {"busy": "GPU busy", "idle": "GPU idle", "compile": "making pipelines", "submits": "submits"}
 _COLUMNS = ["count", "old", "new", "change", f"{CONFIDENCE:.0%} interval", "verdict"]
 
@@ -59,6 +60,11 @@ def warnings(diff: Diff) -> list[str]:
         if len(set(map(trait, (*diff.old, *diff.new)))) > 1 and not (found and name == "drivers"):
             found.append(f"The {name} differ: {old} before, {new} now. That alone can change the times.")
     found += _conditions(diff)
+    if diff.unrest and abs(diff.unrest) > _NOTABLE_UNREST:
+        found.append(
+            f"The {'new' if diff.unrest > 0 else 'old'} side's times are far more uneven, as when other work takes "
+            "the CPU. The intervals allow for that; record again on a quiet machine."
+        )
     for run in (*diff.old, *diff.new):
         if not run.report.complete or run.report.dropped:
             found.append(f"{run.name} lacks a part of its run, so its counts and totals may be too low.")
@@ -88,8 +94,8 @@ def method(diff: Diff) -> str:
     text += f"The noise floor is {floor_text(diff.floor)}: a verdict needs the whole interval inside or beyond it."
     if diff.drift:
         text += (
-            f" On a CPU, two runs can differ by {floor_text(diff.drift)} for no reason, so every interval allows for "
-            f"that. {ENOUGH_RUNS} traces a side, or a --floor of your own, narrow them."
+            f" On a CPU, two runs can differ by {floor_text(diff.drift)} and {duration(CPU_WAKING_NS)} for no reason, "
+            f"so every interval allows for that. {ENOUGH_RUNS} traces a side, or a --floor of your own, narrow them."
         )
     elif min(len(diff.old), len(diff.new)) < ENOUGH_RUNS:
         text += f" With {ENOUGH_RUNS} or more traces a side, the intervals also cover how runs differ."

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean, geometric_mean
 from typing import Literal, NamedTuple
 
@@ -23,6 +23,9 @@ _FLOORS = {(False, False): 0.05, (False, True): 0.02, (True, False): 0.20, (True
 _LEAST_FREEDOM = 4
 # Whatever shares a core slows a whole run evenly, and so shows in no interval from within it.
 _CPU_DRIFT = 0.5
+# Each time includes waking the driver's threads, which takes this much longer in some runs than in others.
+CPU_WAKING_NS = 50_000
+_MOST_HELD_UP = 20  # a factor; one long stall shows in both a spread and the unrest
 _TIMER_NS = 50  # about a tick
 _UNKNOWN_MARGIN = 1.0  # for a minor shape with too few executions to tell
 
@@ -30,6 +33,7 @@ _UNKNOWN_MARGIN = 1.0  # for a minor shape with too few executions to tell
 class _Noise(NamedTuple):
     floor: float
     drift: float  # the least margin, as a logarithm
+    unrest: float | None  # how much more the new runs have than the old; None on a GPU
 
 
 class Change(NamedTuple):
@@ -96,6 +100,7 @@ class Diff:
     kernels: list[KernelDiff]  # the sure changes first, the largest of them first
     totals: list[Total]
     drift: float = 0  # between whole runs, which every interval allows for
+    unrest: float | None = None  # as in _Noise
 
     def regressions(self, above: float) -> list[KernelDiff]:
         """Surely slower, and surely by more than this fraction."""
@@ -109,7 +114,8 @@ def compare_runs(old: Sequence[Run], new: Sequence[Run], floor: float | None = N
     on_cpu = any(device.gpu.is_cpu for run in (*old, *new) for device in run.report.devices)
     drift = _CPU_DRIFT if on_cpu and not enough and floor is None else 0
     floor = _FLOORS[on_cpu, enough] if floor is None else floor
-    noise = _Noise(floor, math.log1p(drift))
+    unrest = fmean(run.unrest for run in new) - fmean(run.unrest for run in old) if on_cpu else None
+    noise = _Noise(floor, math.log1p(drift), unrest)
     pairs = list(match_runs(old, new))
     if kernel is not None:
         names = [(before or after)[0].result.title for before, after in pairs]
@@ -134,7 +140,7 @@ def compare_runs(old: Sequence[Run], new: Sequence[Run], floor: float | None = N
             totals.append(Total(name, _times(before, after), _compare(before, after, noise)))
         else:
             totals.append(Total(name, Change(*(fmean(each.time for each in side) for side in (before, after))), None))
-    return Diff(old, new, floor, kernels, totals, drift)
+    return Diff(old, new, floor, kernels, totals, drift, unrest)
 
 
 def _is_called(kernel: KernelRun, pattern: str) -> bool:
@@ -168,9 +174,27 @@ def _compare(old: Sequence[Timing], new: Sequence[Timing], noise: _Noise) -> Com
     elif any(each.few_batches for each in (*old, *new)):
         within = math.hypot(within, noise.floor)
     timer = _TIMER_NS / min(each.time for each in (*old, *new))
-    return from_logarithm(
-        float(sides[1].mean() - sides[0].mean()), max(within, between, timer, noise.drift), noise.floor
-    )
+    centre, margin = float(sides[1].mean() - sides[0].mean()), max(within, between, timer, noise.drift)
+    if noise.unrest is None:
+        return from_logarithm(centre, margin, noise.floor)
+    below = max(margin, noise.drift + _held_up(new, old, noise.unrest, noise.drift))
+    above = max(margin, noise.drift + _held_up(old, new, -noise.unrest, noise.drift))
+    found = from_logarithm(centre + (above - below) / 2, (above + below) / 2, noise.floor)
+    return replace(found, ratio=math.exp(centre))
+
+
+def _held_up(side: Sequence[Timing], other: Sequence[Timing], unrest: float, drift: float) -> float:
+    """On a CPU: how much more other work may have slowed this side than the other, as a logarithm.
+
+    That work takes the core from some executions and not from others, so it shows in their spread. A kernel that
+    outlasts the scheduler's turns is slowed more evenly, and then only the run's shorter kernels tell.
+    """
+    spread, usual = (fmean(each.spread for each in own) for own in (side, other))
+    if drift:
+        own = spread + math.log1p(CPU_WAKING_NS / geometric_mean(each.time for each in other))
+    else:  # several runs, or the user's floor, answer for what the sides have in common
+        own = max(spread - usual, 0)
+    return min(own + max(unrest, 0), math.log(_MOST_HELD_UP))
 
 
 def _timings(*sides: dict[KernelRun, list[int]]) -> tuple[Basis | None, list[dict[KernelRun, Timing]]]:
@@ -255,6 +279,7 @@ def _mixed(shapes: list[tuple[float, dict[KernelRun, Timing]]]) -> list[Timing]:
                 total / sum(part for _, _, part in own) * sum(usual) / executions,
                 math.inf if 2 * unknown > total else (known + _UNKNOWN_MARGIN * unknown) / total,
                 2 * sum(count * each.time for count, each, _ in own if each.few_batches) > total,
+                sum(count * each.time * each.spread for count, each, _ in own) / total,
             )
         )
     return mixed

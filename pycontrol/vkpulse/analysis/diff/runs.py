@@ -1,7 +1,7 @@
 """What a comparison needs of one trace."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ from vkpulse.analysis.report import report_of, study_of
 from vkpulse.analysis.results import KernelResult, Report
 from vkpulse.analysis.samples import Samples, collect_samples
 from vkpulse.analysis.verdict import FEWEST_PAIRS, centre_and_margin
-from vkpulse.trace.ranks import distinct
+from vkpulse.trace.ranks import distinct, quantile
 from vkpulse.trace.tables import ALONE, COLD, Floats, Ints, Trace
 
 # What stands for the time of one execution, the best first.
@@ -21,6 +21,7 @@ Basis = Literal["alone", "share", "first"]
 BASES: tuple[Basis, ...] = ("alone", "share", "first")
 
 _STRETCHES = 8
+_FAST_AND_SLOW = 0.1, 0.9
 _FROM_95_TO_99 = 1.31
 _WHOLE_RUN = Phase()
 
@@ -30,6 +31,7 @@ class Timing:
     time: float
     margin: float  # of its logarithm, from how it varied during the run; infinite if that cannot be told
     few_batches: bool = False  # so the margin knows nothing of how one submit differs from the next
+    spread: float = 0  # the logarithm of its slow executions' time over its fast ones'
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,13 @@ class Run:
             for number, device in enumerate(self.report.devices)
             for result in device.kernels
         ]
+
+    @property
+    def unrest(self) -> float:
+        """The logarithm of a shape's mean time over its median, averaged over shapes. Interruptions raise it."""
+        durations = [self.trace.executions.duration[rows] for rows in self.warm_rows.values()]
+        skews = [max(own.mean(), 1) / max(quantile(own, 0.5), 1) for own in durations if len(own) >= FEWEST_PAIRS]
+        return float(np.log(skews).mean()) if skews else 0
 
     @property
     def compile_time(self) -> int:
@@ -85,7 +94,7 @@ class KernelRun:
         margin = timing.margin
         if self.result.total and self.result.total_interval:
             margin = max(margin, _FROM_95_TO_99 * (self.result.total_interval[1] / self.result.total - 1))
-        return Timing(max(run.warm_totals[variants].sum() / run.counts[variants].sum(), 1), margin, timing.few_batches)
+        return replace(timing, time=max(run.warm_totals[variants].sum() / run.counts[variants].sum(), 1), margin=margin)
 
 
 def run_of(trace: Trace, name: str = "the trace", phase: Phase = _WHOLE_RUN) -> Run:
@@ -112,4 +121,5 @@ def _typical(durations: Ints, batches: Ints) -> Timing:
     stretch = unit * _STRETCHES // (unit.max() + 1)
     medians = np.array([np.median(durations[own]) for _, own in rows_by_key(stretch)])
     centre, margin = centre_and_margin(np.log(np.maximum(medians, 1)))
-    return Timing(math.exp(centre), margin, few_batches)
+    fast, slow = (max(quantile(durations, fraction), 1) for fraction in _FAST_AND_SLOW)
+    return Timing(math.exp(centre), margin, few_batches, math.log(slow / fast))
