@@ -195,6 +195,32 @@ def test_a_workgroup_size_that_a_macro_sets_is_not_overridden(write):
         make_variants([shader], Settings(workgroups=[32]))
 
 
+def sized_by(write, declaration):
+    constants = "layout(constant_id = 3) const int N = 8; layout(constant_id = 4) const int M = 4;\n"
+    body = "void main() { t[ID] = 1; x[ID] = t[0]; }"
+    return write("a.comp", f"{constants}layout(binding = 0) buffer X {{ float x[]; }};\n{declaration};\n{body}")
+
+
+@pytest.mark.parametrize(
+    ("declaration", "value", "array"),
+    [
+        ("shared float t[N]", 0, "0 elements with N=0"),
+        ("shared float t[N]", -1, "-1 elements with N=-1"),
+        ("float t[N / M]", 3, "0 elements with N=3, M=4"),
+        ("layout(binding = 1) buffer T { float t[N >> 1]; }", 1, "0 elements with N=1"),
+    ],
+)
+def test_a_constant_that_empties_an_array_is_named(write, declaration, value, array):
+    with pytest.raises(VkpulseError, match=f"an array in a.comp N={value} has {array}, and"):
+        make_variants([sized_by(write, declaration)], Settings(constants={"N": [8, value]}))
+
+
+def test_a_length_that_is_kept_positive_is_taken(write):
+    shader = sized_by(write, "shared float t[N - M > 0 ? N - M : 1]")
+    variants = make_variants([shader], Settings(constants={"N": [0, 6]}))
+    assert [variant.interface.shared_bytes for variant in variants] == [4, 8]
+
+
 def test_a_binding_that_is_declared_but_not_used_is_only_warned_of(write):
     shader = write("a.comp", "layout(binding = 3) buffer Spare { uint spare[]; };\n" + LOOP)
     settings = Settings(defines={"ROUNDS": 1}, buffers={3: 64})

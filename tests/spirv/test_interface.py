@@ -87,6 +87,7 @@ def test_a_shader_that_only_reads_writes_nothing(compiled):
         ("local_size_x_id = 0", "local_size_x = 64", None),
         ("local_size_x_id = 0", "local_size_x = 32", "is 32×1×1, and the program's grids are made for 64×1×1"),
         ("constant_id = 1", "constant_id = 7", "GAIN has the id 7, and the original's 1"),
+        ("void main", "shared float none[gl_WorkGroupSize.x / 128];\nvoid main", "an array of 0 elements with 0=64"),
         ("* zoom", "* float(double(zoom) / 3.0lf)", "it needs Float64"),
     ],
 )

@@ -189,6 +189,10 @@ def _specialized(
     name = " ".join([build.title, *_swept(chosen, settings.constants)])
     if not interface.workgroup_size or not all(interface.workgroup_size):
         raise VkpulseError(f"{name} has no workgroup size, or one of 0. Set it with --workgroup.")
+    for array in interface.empty_arrays:
+        raise VkpulseError(
+            f"an array in {name} has {array}, and Vulkan needs at least 1. Give another value with --spec."
+        )
     return Variant(name, code, interface, values)
 
 

@@ -7,7 +7,15 @@ from vkpulse.spirv.declarations import Declarations
 from vkpulse.spirv.opcodes import Decoration, Op
 from vkpulse.spirv.reader import Words
 
-# Sizes and lengths are small and positive, so the signed and the unsigned forms agree.
+
+def signed(word: int) -> int:
+    return word - (word >> 31 << 32)
+
+
+def _on_signed(operation: Callable[[int, int], int]) -> Callable[[int, int], int]:
+    return lambda left, right: operation(signed(left), signed(right))
+
+
 _OPERATIONS: dict[int, Callable[..., int]] = {
     Op.UConvert: int,
     Op.SConvert: int,
@@ -15,15 +23,17 @@ _OPERATIONS: dict[int, Callable[..., int]] = {
     Op.ISub: operator.sub,
     Op.IMul: operator.mul,
     Op.UDiv: operator.floordiv,
-    Op.SDiv: operator.floordiv,
+    Op.SDiv: _on_signed(lambda left, right: int(left / right)),
     Op.UMod: operator.mod,
+    Op.SMod: _on_signed(operator.mod),
     Op.Select: lambda condition, yes, no: yes if condition else no,
     Op.IEqual: operator.eq,
     Op.INotEqual: operator.ne,
     Op.UGreaterThan: operator.gt,
-    Op.SGreaterThan: operator.gt,
+    Op.SGreaterThan: _on_signed(operator.gt),
     Op.ULessThan: operator.lt,
-    Op.SLessThan: operator.lt,
+    Op.SLessThan: _on_signed(operator.lt),
+    Op.ShiftRightArithmetic: _on_signed(operator.rshift),
     Op.ShiftRightLogical: operator.rshift,
     Op.ShiftLeftLogical: lambda value, bits: value << min(bits, 32),
     Op.BitwiseOr: operator.or_,
@@ -47,6 +57,19 @@ class Constants:
 
     def components(self, composite: int) -> Words:
         return self._module.constants[composite].operands
+
+    def sources(self, constant: int) -> list[int]:
+        """The specialization constants that a scalar follows from."""
+        found, waiting = {}, [constant]
+        while waiting:
+            if (id_ := waiting.pop()) in found or id_ not in self._module.constants:
+                continue
+            found[id_] = (id_, Decoration.SpecId) in self._module.decorations
+            opcode, operands = self._module.constants[id_]
+            if opcode == Op.SpecConstantOp:
+                extracts = operands[0] == Op.CompositeExtract
+                waiting += [self.components(operands[1])[operands[2]]] if extracts else operands[1:]
+        return sorted(id_ for id_, is_set in found.items() if is_set)
 
     def _evaluate(self, constant: int) -> int:
         spec_id = self._module.decorations.get((constant, Decoration.SpecId))

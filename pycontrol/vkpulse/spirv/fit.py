@@ -49,6 +49,7 @@ def misfits(
         sizes = ("×".join(map(str, each.workgroup_size or "?")) for each in (new, old))
         reasons.append("its workgroup size is {}, and the program's grids are made for {}".format(*sizes))
     reasons += _constants(new, old, specialization)
+    reasons += [f"it has an array of {array}" for array in new.empty_arrays if array not in old.empty_arrays]
     if most_shared_bytes is not None and new.shared_bytes > most_shared_bytes:
         reasons.append(f"it needs {new.shared_bytes:,} bytes of shared memory, and there are {most_shared_bytes:,}")
 

@@ -1,6 +1,6 @@
 """What an entry point asks of the program that runs it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from vkpulse.spirv import grammar
 from vkpulse.spirv.accesses import Accesses, find_accesses, uses_addresses
-from vkpulse.spirv.constants import Constants
+from vkpulse.spirv.constants import Constants, signed
 from vkpulse.spirv.declarations import Declarations, read_declarations
 from vkpulse.spirv.layouts import DType, Layout, Layouts
 from vkpulse.spirv.opcodes import BuiltIn, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass
@@ -78,6 +78,7 @@ class Interface:
     shared_bytes: int  # at least
     uses_addresses: bool  # it may reach memory that no binding describes
     declared: frozenset[str]  # every name and every binding's place in the module, used or not
+    empty_arrays: tuple[str, ...] = ()  # invalid, and fatal to some drivers; as in "0 elements with N=0"
 
     @property
     def writes(self) -> bool:
@@ -120,6 +121,7 @@ def reflect(code: bytes, entry_point: str = "main", specialization: Mapping[int,
             shared_bytes=max(sizes) if overlaid else sum(sizes),
             uses_addresses=uses_addresses(module),
             declared=_declared(declared),
+            empty_arrays=tuple(dict.fromkeys(_empty_arrays(declared, constants))),
         )
     except DAMAGE as error:
         raise damaged("the types of its resources cannot be worked out") from error
@@ -132,6 +134,17 @@ def _declared(module: Declarations) -> frozenset[str]:
             place = f"{module.decorations.get((id_, Decoration.DescriptorSet), 0)}.{number}"
             names |= {place, place.removeprefix("0.")}
     return frozenset(names)
+
+
+def _empty_arrays(module: Declarations, constants: Constants) -> Iterator[str]:
+    def setting(id_: int) -> str:
+        return f"{module.names.get(id_) or module.decorations[id_, Decoration.SpecId]}={signed(constants.scalar(id_))}"
+
+    for opcode, operands in module.types.values():
+        with suppress(*DAMAGE):
+            if opcode == Op.TypeArray and (length := signed(constants.scalar(operands[1]))) < 1:
+                settings = ", ".join(map(setting, constants.sources(operands[1])))
+                yield f"{length} elements{settings and ' with '}{settings}"
 
 
 def _size_if_known(layouts: Layouts, type_: int) -> int:
