@@ -70,7 +70,7 @@ def test_the_suggested_command_takes_the_slowest_kernel_even_if_it_never_ran(she
     create(program, "unused", 10 * MS, 500 * MS)
     (shell.folder / "t.vkp").write_bytes(program.to_bytes())
     suggested = re.search(r"Why: vkpulse (.*)", shell.vkpulse("report", "t.vkp").stdout)[1]
-    assert "Nothing in unused looks slow" in shell.vkpulse(*suggested.split(), "--predict-only").stdout
+    assert "No loop, call or copy makes unused large" in shell.vkpulse(*suggested.split(), "--predict-only").stdout
 
 
 def test_a_real_programs_creation_is_recorded(shell):

@@ -36,7 +36,8 @@ def print_prediction(found: Investigation, file: TextIO) -> None:
     elif found.is_large:
         page.paragraph(f"{found.subject} has {growth}, but no one loop, call or copy accounts for that.", "bold")
     else:
-        page.paragraph(f"Nothing in {found.subject} looks slow to compile: {growth}.", "bold")
+        page.paragraph(f"No loop, call or copy makes {found.subject} large: it has {growth}.", "bold")
+        page.paragraph("Only timing can rule out other causes, such as hundreds of calls of sin in a row.", "dim")
     page.print()
 
 
