@@ -122,3 +122,16 @@ def test_frames_without_a_pass_count_in_the_mean(drawing):
         window.frame(10 * MS, MS)
     geometry = report_of(window)["geometry"]
     assert (geometry["frame"]["vertices"], geometry["passes"][0]["per_frame"]) == (100_000, 0.25)
+
+
+def test_what_few_frames_draw_does_not_read_as_nothing():
+    window = Window()
+    window.add("Kernel", fields(b"", b"", b"scene"), hash=7, id=7, device=1, kind=1)
+    window._kernels["draw"] = 7
+    for frame in range(13):
+        if frame in (3, 6, 9):
+            window.add("Geometry", time=ORIGIN + window.now + MS, device=1, kernel=7, draws=1, vertices=6, primitives=2)
+        window.frame(10 * MS, MS)
+    rows = [line.split() for line in text_of(window).splitlines()]
+    assert ["each", "frame", "0.25", "1.5", "0.5"] in [row[:5] for row in rows]
+    assert ["vertices", "1.5", "0", "6", "6", "6"] in rows

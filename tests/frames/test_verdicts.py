@@ -95,6 +95,13 @@ def test_pauses_between_animations_do_not_lower_the_rate():
     assert (frames["bound"], frames["pauses"], frames["fps"]) == ("display", 2, pytest.approx(60))
 
 
+@pytest.mark.parametrize(("gpu", "fps"), [(2, 60), (11, 30)])
+def test_a_rate_below_any_display_s_is_no_dead_end(gpu, fps):
+    frames = report_of(Window().frames(40, cpu=7 * MS, gpu=gpu * MS, vsync="present", serial=True))["frames"]
+    assert (frames["bound"], frames["fps"]) == ("display", pytest.approx(fps))
+    assert any("miss a refresh" in sentence for sentence in frames["advice"]) == (fps == 30)
+
+
 def test_long_work_is_no_pause():
     assert report_of(Window().frames(8, cpu=500 * MS, gpu=MS))["frames"]["bound"] == "cpu"
     assert report_of(Window().frames(8, cpu=MS, gpu=500 * MS))["frames"]["bound"] == "gpu"

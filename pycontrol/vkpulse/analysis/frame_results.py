@@ -47,7 +47,7 @@ class FrameTable:
 
 @dataclass(frozen=True)
 class Percentiles:
-    mean: int
+    mean: float
     median: int
     p90: int
     p99: int

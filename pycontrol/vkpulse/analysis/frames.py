@@ -29,6 +29,7 @@ _MOST_WORST = 5
 _MOST_THREADS = 32
 _FRAMES_OF_AN_ANIMATION = 10
 _SHORTEST_REST = 1_000_000_000
+_COUNTS = ("draws", "offscreen", "vertices")
 _TIMES = ("gpu", "cpu", "fence", "acquire", "present", "asleep")
 _SLEEPY = 0.2
 _EXPLAINS = 0.2  # of what a frame took longer
@@ -124,14 +125,15 @@ def _spreads(frames: FrameTable, judged: Bools, idle: bool, has_window: bool) ->
         for name in ("acquire", "present", "offscreen"):
             del columns[name]
     known = {name: column[judged & (column != NONE)] for name, column in columns.items()}
-    return {name: _percentiles(values) for name, values in known.items() if len(values)}
+    return {name: _percentiles(values, name in _COUNTS) for name, values in known.items() if len(values)}
 
 
-def _percentiles(values: Ints) -> Percentiles:
-    """Each is the value of some frame."""
+def _percentiles(values: Ints, keeps_fraction: bool) -> Percentiles:
+    """Each but the mean is the value of some frame."""
     ordered = np.sort(values)
     ranked = (int(ordered[(len(ordered) * percent + 99) // 100 - 1]) for percent in (50, 90, 99, 100))
-    return Percentiles(round(float(ordered.mean())), *ranked)
+    mean = float(ordered.mean())
+    return Percentiles(mean if keeps_fraction else round(mean), *ranked)
 
 
 def _worst(frames: FrameTable, bounds: Ints, spreads: dict[str, Percentiles]) -> list[WorstFrame]:

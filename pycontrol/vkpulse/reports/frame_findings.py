@@ -17,6 +17,7 @@ _BUSY_THREAD = 0.3
 _STARVED = 0.2
 _UNSATURATED = 0.75
 _FEW_FRAMES = 10
+_SLOWEST_DISPLAY = 48  # frames a second
 _FELT = 100_000_000  # as the delay of an answer to input
 _QT_THREADS = ("QSGRenderThread", "QQmlThread", "QXcbEventQueue", "WaylandEventThr", "QEvdev")
 
@@ -94,6 +95,11 @@ def frame_advice(frames: FramesResult) -> list[str]:
         found += _on_threads(frames)
     elif frames.bound == "gpu":
         found += _on_turns(frames)
+    elif frames.bound == "display" and frames.fps and frames.fps < _SLOWEST_DISPLAY:
+        found.append(
+            "Few displays are that slow. The window system may be, as when it copies a large window; or the CPU's and "
+            "the GPU's work, one after the other, miss a refresh."
+        )
     if side in ("cpu", "gpu") and not frames.paced:
         found += _on_content(frames)
     if frames.pauses and not frames.idle:

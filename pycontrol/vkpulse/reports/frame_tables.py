@@ -73,7 +73,10 @@ def spread_rows(frames: FramesResult) -> Table:
             continue
         mark = _gpu_mark(frames, frames.estimated) if column == "gpu" else ""
         title = "frame time, awake" if column == "time" and frames.idle else name
-        rows.append(Row(title, [mark + show(value) for value in astuple(spread)]))
+        cells = [mark + show(value) for value in astuple(spread)]
+        if show is number:
+            cells[0] = _mean_count(spread.mean)
+        rows.append(Row(title, cells))
     return Row("Each frame", ("mean", "median", "90%", "99%", "worst")), rows
 
 
@@ -102,12 +105,19 @@ def thread_rows(frames: FramesResult) -> Table:
     ]
 
 
+def _mean_count(mean: float) -> str:
+    """What only some frames draw must not read as nothing."""
+    if mean >= 9.95:
+        return number(round(mean))
+    return "<0.01" if 0 < mean < 0.005 else f"{round(mean, 2 if mean < 1 else 1):g}"
+
+
 def _drawn_cells(drawn: Drawn) -> list[str]:
     mark = "≥" if drawn.at_least else ""
     return [
-        number(round(drawn.draws)),
-        mark + number(round(drawn.vertices)),
-        mark + number(round(drawn.primitives)),
+        _mean_count(drawn.draws),
+        mark + _mean_count(drawn.vertices),
+        mark + _mean_count(drawn.primitives),
         percent(drawn.clipped),
         "-" if drawn.fragments_per_pixel is None else f"{drawn.fragments_per_pixel:.2f}",
         "-" if drawn.bytes_per_vertex is None else f"{drawn.bytes_per_vertex:.0f}",
