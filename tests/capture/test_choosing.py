@@ -42,6 +42,17 @@ def test_capture_holds_the_chosen_submit_and_no_neighbour(studio, options, work,
     assert f"number {index + 1} of the submit's {len(work.split())}" in outcome.stderr
 
 
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--select *u* --nth 3", "execution 3 of '*u*', which is sum."),
+        ("--select blur --groups 6", "execution 1 of blur with 6 groups."),
+    ],
+)
+def test_the_number_says_what_it_counts(studio, options, words):
+    assert words in studio.capture(options, actor(), SCRIPT).stderr
+
+
 def test_id_from_a_report_chooses_the_same_kernel(studio):
     kernel_id = studio.runner.profile("batches", "each").kernels["third"]["id"]
     outcome = studio.capture(f"--select {kernel_id[:8]} --nth 2", "batches")

@@ -47,6 +47,7 @@ class Matcher:
         self.labels: dict[str, None] = {}
         self.shapes: dict[str, None] = {}
         self.found_kernel = False
+        self._meant: set[int] = set()
 
     def define(self, chunks: bytes) -> None:
         for record_type, chunk in split_chunks(chunks):
@@ -64,7 +65,13 @@ class Matcher:
         if not self._has_name(variant.kernel, variant.clues, label):
             return False
         self.found_kernel = True
-        return self._is_in_label(labels) and self._has_shape(variant)
+        if meant := self._is_in_label(labels) and self._has_shape(variant):
+            self._meant.add(variant_id)
+        return meant
+
+    def counts_several(self) -> bool:
+        """Whether kernels of different names were counted together."""
+        return len({kernel.name for kernel in map(self.kernel_of, self._meant) if kernel}) > 1
 
     def kernel_of(self, variant_id: int) -> Kernel | None:
         variant = self._variant(variant_id)
@@ -128,7 +135,8 @@ class Matcher:
         for name in self._selector.push_constants:
             index, code = _push_constant(variant.kernel, name)
             if index == NONE or GRID_WORDS + index >= len(variant.words):
-                parts.append(f"no {name}")
+                names = [each.name for each in variant.kernel.summary.push_constants.values() if each.name]
+                parts.append(f"no {name}" + (f" (it has {', '.join(names)})" if names and index == NONE else ""))
             else:
                 (value,) = struct.unpack(code, struct.pack("I", variant.words[GRID_WORDS + index]))
                 parts.append(f"{name}={value:.10g}")

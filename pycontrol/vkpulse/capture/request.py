@@ -79,6 +79,8 @@ class Request(Inquiry):
             later_submits=self["later_submits"],
             passed_over=self["passed_over"],
             next_frame=bool(self["next_frame"]),
+            pattern=self.selector.kernel if self.matcher.counts_several() else None,
+            conditions=self.selector.conditions,
         )
 
     def _repeat(self) -> None:

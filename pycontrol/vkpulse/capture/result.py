@@ -20,20 +20,23 @@ class Capture:
     later_submits: int  # that were made before the capture could end
     passed_over: int  # earlier submits with the kernel, which could not be captured without a deadlock
     next_frame: bool = False  # the file holds the frame after the chosen execution's instead
+    pattern: str | None = None  # the selector's, if `execution` counts other kernels too
+    conditions: str = ""  # the selector's shape and label, in words
 
     def describe(self) -> list[str]:
         """Sentences for the user."""
         marker = f", just after the marker '{self.marker}'" if self.marker else ""
+        counts = " ".join(filter(None, [f"'{self.pattern}'" if self.pattern else self.kernel, self.conditions]))
+        chosen = f"execution {self.execution:,} of {counts}" + (f", which is {self.kernel}" if self.pattern else "")
         lines = [
-            f"wrote {self.path} ({size(self.size)}): the submit with execution {self.execution:,} of {self.kernel}.",
+            f"wrote {self.path} ({size(self.size)}): the submit with {chosen}.",
             f"it is number {self.position:,} of the submit's {self.works:,} dispatches, passes and copies{marker}."
             if self.works > 1
             else f"it is the submit's only work{marker}.",
         ]
         if self.next_frame:
             lines = [
-                f"wrote {self.path} ({size(self.size)}): the frame after the one with execution {self.execution:,} of "
-                f"{self.kernel}.",
+                f"wrote {self.path} ({size(self.size)}): the frame after the one with {chosen}.",
                 f"if it ran again in that frame, it follows a marker that ends in 'kernel {self.kernel_id[:6]}'.",
             ]
         if self.slow:

@@ -23,7 +23,9 @@ class Selector:
     def __post_init__(self) -> None:
         if not self.kernel:
             raise VkpulseError("the kernel's name is empty. Give a name, a glob or an id prefix.", 2)
-        if not 1 <= self.nth <= _LARGEST:
+        if self.nth > _LARGEST:
+            raise VkpulseError("no program runs that many executions. Give a lower --nth.", 2)
+        if self.nth < 1:
             raise VkpulseError("executions count from 1. Give --nth a number from there on.", 2)
         if self.slower_than is not None and not 0 < self.slower_than <= _LARGEST:
             raise VkpulseError("--slower-than needs a time above 0, such as 5ms.", 2)
