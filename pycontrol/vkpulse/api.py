@@ -6,10 +6,12 @@ import signal
 import subprocess
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 from vkpulse.analysis import analyse
 from vkpulse.analysis.results import KernelResult
@@ -39,6 +41,7 @@ _TURN = 0.1
 _BEFORE_GIVING_UP = 30.0
 _LONGEST_IN_FLIGHT = 5.0
 _TO_END = 3.0
+_LONGEST_BREAK = 0.5  # between calls that count as following one another
 
 
 @dataclass(frozen=True)
@@ -60,26 +63,36 @@ class Program:
         self._feed: Feed | None = None
         self._reported: set[tuple[int, int]] = set()
         self._reported_until = 0
+        self._unreported: deque[Event] = deque()
+        self._read_at = 0.0
+        self._closed = False
+        cleanup.callback(setattr, self, "_closed", True)
 
     def events(self, seconds: float | None = None) -> Iterator[Event]:
         """The timed executions as they arrive, until the program ends or has run that much longer."""
+        yield from self._hand_out()
         for feed in self._follow(seconds):
             trace = feed.recent((feed.now - self._reported_until) / 1e9 + _LONGEST_IN_FLIGHT)
             self._reported_until = feed.now
-            yield from self._new_events(trace)
+            self._unreported.extend(self._new_events(trace))
+            yield from self._hand_out()
 
     def watch(self, seconds: float | None = None) -> Trace:
         """Waits until the program ends or has run that much longer, and returns that time's records."""
-        began = self._feed.now if self._feed else 0
+        began = 0 if not self._feed else self._feed.now if seconds is None else self._present(self._feed)
         (feed,) = set(self._follow(seconds))
         return feed.recent((feed.now - began) / 1e9)
 
     def kernels(self, seconds: float | None = None) -> list[KernelResult]:
         """As `watch`, analysed: the kernels that ran, the costliest first."""
-        results = [kernel for device in analyse(self.watch(seconds)).devices for kernel in device.kernels]
+        trace = self.watch(seconds)
+        if not trace.complete:
+            _LOG.warning(" ".join(trace.notices))
+        results = [kernel for device in analyse(trace).devices for kernel in device.kernels]
         return sorted(results, key=lambda result: -(result.total or 0))
 
     def set_timing(self, mode: Mode) -> None:
+        _check_mode(mode)
         next(self._follow(None)).set_timing(mode)
 
     def capture(
@@ -97,6 +110,7 @@ class Program:
         With None for `select`, it fetches the capture whose transfer failed. An exception from `meanwhile` or
         `progress`, which are called often, withdraws the request or stops the transfer.
         """
+        self._require_open()
         child = self._child
         request = Request(self.endpoint, self._keys, tool, Selector(select) if isinstance(select, str) else select)
 
@@ -124,23 +138,45 @@ class Program:
         """Until the program ends. Returns its status, as a shell reports it, if we launched it."""
         for _ in self._follow(None):
             pass
-        return self._child.wait() if self._child else None
+        if not self._child:
+            return None
+        # Each later Vulkan process of the command would wait in vain for a controller.
+        with Feed(self.endpoint) as later:
+            while self._child.is_running():
+                later.poll(_TURN)
+        return self._child.wait()
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise VkpulseError("this program's 'with' block has ended. Make the call inside it.")
+
+    def _hand_out(self) -> Iterator[Event]:
+        """What a caller that leaves its loop early does not take stays for its next."""
+        while self._unreported:
+            yield self._unreported.popleft()
+
+    def _present(self, feed: Feed) -> int:
+        """On the program's clock, which ran on while nothing was read."""
+        pause = time.monotonic() - self._read_at
+        return feed.now + round(pause * 1e9) if feed.generation and pause > _LONGEST_BREAK else feed.now
 
     def _keep_up(self) -> None:
-        if self._feed:
-            self._feed.poll(0)
+        if self._feed and self._feed.poll(0):
+            self._read_at = time.monotonic()
 
     def _follow(self, seconds: float | None) -> Iterator[Feed]:
         """At least once, and after each news."""
+        self._require_open()
         feed = self._feed = self._feed or self._cleanup.enter_context(Feed(self.endpoint, self._keys, follow=False))
-        until, heard_at = None, time.monotonic()
+        began, until, heard_at = self._present(feed), None, time.monotonic()
         while True:
             has_news = feed.poll(_TURN)
             if feed.state in ("connected", "ended"):
                 heard_at = time.monotonic()
                 if until is None and seconds is not None:
-                    until = feed.now + seconds * 1e9
+                    until = max(feed.now, began) + seconds * 1e9
                 if has_news or feed.state == "ended":
+                    self._read_at = heard_at
                     yield feed
                     if feed.state == "ended" or (until is not None and feed.now >= until):
                         return
@@ -165,6 +201,11 @@ class Program:
                 )
 
 
+def _check_mode(mode: str) -> None:
+    if mode not in get_args(Mode):
+        raise VkpulseError(f"'{mode}' is not a timing mode. Choose auto, barriers or each.", status=2)
+
+
 @contextmanager
 def connect(endpoint: str | int, keys: PathLike | None = None) -> Iterator[Program]:
     """To tcp://HOST:PORT, ipc://PATH or a process id. The program runs on afterwards."""
@@ -185,8 +226,11 @@ def launch(
 
     `capture` allows captures with that tool. `notify` gets what the user should know; by default it is logged.
     """
+    if isinstance(command, str | os.PathLike):
+        raise VkpulseError(f"give the program and its arguments as a list, like ['{command}'].", status=2)
     variables = dict(inherited_environment() if environment is None else environment)
     if timing:
+        _check_mode(timing)
         variables["VKPULSE_TIMING"] = timing
     tool = tool_named(capture) if isinstance(capture, str) else capture
     with ExitStack() as cleanup:
@@ -211,6 +255,9 @@ class _Child:
             self._process = subprocess.Popen(command, env=environment)
         except OSError as error:
             raise VkpulseError(why_not_started(self._name, error)) from error
+
+    def is_running(self) -> bool:
+        return self._process.poll() is None
 
     def require_running(self) -> None:
         if (code := self._process.poll()) is not None:
