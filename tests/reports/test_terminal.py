@@ -1,13 +1,16 @@
 import io
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from rich.cells import cell_len
 
-from support.synthetic import Synthetic, chain, text_of
+from support.synthetic import ORIGIN, Synthetic, chain, text_of
 from vkpulse.analysis import analyse
-from vkpulse.analysis.results import LabelNode
+from vkpulse.analysis.phase import Phase
+from vkpulse.analysis.results import LabelNode, Shape
+from vkpulse.reports.findings import shape_text
 from vkpulse.reports.terminal import print_report
 from vkpulse.text import duration, printable
 
@@ -89,3 +92,69 @@ def test_recording_of_a_program_at_rest_says_so():
     text = text_of(program)
     assert text.startswith("No GPU work ran while this was recorded.")
     assert "got no timestamps" not in text
+
+
+def sentences(program, **options):
+    return " ".join(text_of(program, **options).split())
+
+
+def test_cost_is_a_part_of_the_time_that_was_recorded():
+    program = Synthetic()
+    program.add("Gap", begin=ORIGIN, end=ORIGIN + 900 * MS)
+    program.add("Upkeep", cost=10 * MS)
+    program.submit([program.work("k", 99 * MS)], 900 * MS, start=901 * MS, seen_after=0)
+    assert "cost about 10.0 ms, 10.0% of the run" in sentences(program)
+
+
+def test_gpu_that_did_work_is_not_idle_all_the_time():
+    program = Synthetic()
+    for index in range(5):
+        program.submit([program.work("k", 1000)], index * MS)
+    assert "the GPU was idle over 99% of the time" in sentences(program)
+
+
+def test_empty_phase_does_not_speak_for_the_run():
+    assert sentences(idle_program("blur"), start="10s").startswith("No GPU work ran in this phase.")
+
+
+def test_finding_and_barriers_of_a_label_say_what_they_cover():
+    report = analyse(idle_program("blur").trace())
+    report.devices[0] = replace(report.devices[0], phase=Phase(label="shadows"))
+    print_report(report, file := io.StringIO())
+    assert file.getvalue().startswith("Inside shadows and after start-up, the GPU was")
+    assert "Barriers anywhere in these submits: 20." in file.getvalue()
+
+
+@pytest.mark.parametrize(("first", "ending"), [(MS, "time."), (50 * MS, "time without warm-up.")])
+def test_share_of_a_shape_says_when_it_leaves_warm_up_out(first, ending):
+    program = Synthetic()
+    small, large = program.work("k", MS, groups=1), program.work("k", 3 * MS, groups=3)
+    program.submit(chain(small._replace(takes=first), large, *[small, large] * 9), 0)
+    assert f"10 runs of 3.00 ms, 75% of that kernel's {ending}" in sentences(program)
+
+
+def test_gathered_shape_of_an_indirect_dispatch_reads_as_a_phrase():
+    shape = Shape(None, None, {"rows": 96}, True, True, False, 1, None, None, 0)
+    assert shape_text(shape) == "indirect, from rows=96"
+
+
+@pytest.mark.parametrize(("first", "rule"), [("barriers", "evenly"), ("each", "in proportion to their times alone")])
+def test_note_on_overlap_names_the_rule_that_was_used(first, rule):
+    program = Synthetic()
+    pair = [program.work("light", MS), program.work("heavy", 20 * MS)]
+    for index in range(6):
+        program.submit(pair, 30 * MS * index, timing=first if index < 2 else "barriers")
+    assert f"divide the span {rule}." in sentences(program)
+
+
+@pytest.mark.parametrize("kernel", [None, "k"])
+def test_sampled_median_of_a_shape_is_marked(kernel):
+    program = Synthetic()
+    steps = chain(program.work("k", MS, groups=1), program.work("k", 3 * MS, groups=3))
+    for index in range(10):
+        program.submit(steps, 5 * MS * index, timing="each" if index < 4 else None)
+    assert "3 groups 10 ~3.00 ms ~30.0 ms" in sentences(program, kernel=kernel)
+
+
+def test_phase_without_a_sample_says_where_its_estimates_come_from():
+    assert "estimated from the rest of the run" in sentences(idle_program("blur"), start="35ms", end="45ms")

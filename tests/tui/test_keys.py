@@ -189,3 +189,11 @@ async def test_every_key_works_on_odd_traces_and_sizes(make, size, expected):
         await pilot.press(*EVERY_KEY)
         await pilot.resize_terminal(100, 40)
         assert "Timeline" in await screen(pilot)
+
+
+@piloted
+async def test_program_that_was_cut_short_is_not_said_to_have_no_device():
+    trace = replace(Synthetic().trace(), complete=False)
+    update = browsing(trace)
+    async with viewing(replace(update, link="ended", snapshot=replace(update.snapshot, devices=[]))) as pilot:
+        assert "before the program was cut short" in await screen(pilot)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from vkpulse.analysis.arrays import median, rows_by_key, sum_by
+from vkpulse.analysis.intervals import busy_time
 from vkpulse.analysis.model import Model
 from vkpulse.analysis.results import Cost, OverlapGroup
 from vkpulse.analysis.selection import Selection
@@ -63,8 +64,10 @@ def profiling_cost(trace: Trace, model: Model) -> Cost:
     unknown = uncorrected(trace, model, cells.site, cells.flags) & overlaps[cells.batch]
     # The lost overlap of a batch includes the time of its timestamps.
     sampling = np.maximum(batches.cost, model.lost_overlap * overlaps).sum()
+    end = max(int(column.max(initial=0)) for column in (batches.returned, batches.seen, batches.end))
     return Cost(
         time=round(sampling) + trace.upkeep,
         possible_lost_overlap=round(float((cells.time * (1 - longest_part[sites.group[cells.site]]))[unknown].sum())),
-        run=max(int(column.max(initial=0)) for column in (batches.returned, batches.seen, batches.end)),
+        # What profiling cost while nothing was recorded is unknown.
+        run=end - busy_time(*trace.holes.clip(0, end)),
     )

@@ -60,7 +60,7 @@ def report_of(study: Study, phase: Phase = _WHOLE_RUN, kernel: str | None = None
         *distinct(trace.batches.gpu).tolist(),
         *(np.flatnonzero(unrecorded.submits).tolist() if unrecorded else ()),
     }
-    devices = [_device(study, gpu) for gpu in sorted(used) or range(len(trace.gpus))]
+    devices = [replace(_device(study, gpu), phase=phase) for gpu in sorted(used) or range(len(trace.gpus))]
     if unrecorded:
         devices = [with_unrecorded(trace, device) for device in devices]
     if kernel is not None:

@@ -1,7 +1,7 @@
 """What the analysis finds. Times are nanoseconds, shares are fractions of 1, and None means unknown."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from vkpulse.analysis.phase import Phase
@@ -219,6 +219,7 @@ class DeviceResult:
     main_idle_cause: str | None  # a Cause or "compiling", if it explains most of the idle time after start-up
     vitals: "VitalsResult | None" = None
     creations: "Creations | None" = None
+    phase: Phase = field(default_factory=Phase)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Says in sentences what the numbers mean."""
 
 from vkpulse.analysis.barriers import ASSUMED_LANES
+from vkpulse.analysis.phase import Phase
 from vkpulse.analysis.results import BubblePlace, DeviceResult, KernelResult, Report, Shape
 from vkpulse.reports.lost_devices import loss_sentence
 from vkpulse.reports.vitals import vitals_findings
@@ -9,6 +10,7 @@ from vkpulse.text import counted, duration, grid, percent, printable, size
 _MOSTLY_IDLE = 0.7  # a utilisation below this makes idle time the finding
 _NOTABLE = 0.2
 _FEW = 0.01
+_ROUNDS_TO_NONE = 0.005
 _MANY_SUBMITS = 50
 _REASONS = {
     "cpu": "waiting for the CPU to submit",
@@ -25,13 +27,15 @@ def cause_of(place: BubblePlace) -> str:
 def shape_text(shape: Shape) -> str:
     if shape.is_rest:
         return "other shapes"
-    parts = ["indirect"] if shape.indirect else []
+    parts = []
     if shape.groups:
         parts.append(f"{grid(shape.groups)} {'group' if shape.groups == (1, 1, 1) else 'groups'}")
     if shape.bytes:
         parts.append(size(shape.bytes))
     parts += [f"{printable(name)}={value:.10g}" for name, value in shape.push_constants.items()]
-    return ("from " if shape.rounded else "") + (", ".join(parts) or "any size")
+    if parts and shape.rounded:
+        parts[0] = f"from {parts[0]}"
+    return ", ".join(["indirect"] * shape.indirect + parts) or "any size"
 
 
 def finding(device: DeviceResult, *, after_verdict: bool = False) -> list[str]:
@@ -42,11 +46,13 @@ def finding(device: DeviceResult, *, after_verdict: bool = False) -> list[str]:
     if _ran_only_unrecorded(device):
         return ["No GPU work ran while this was recorded. A program that draws only on change is idle, not slow."]
     if not device.kernels and not device.usage.busy:
-        return ["No GPU work ran." if not device.submits else f"{counted(device.submits, 'submit')} held no GPU work."]
+        if device.submits:
+            return [f"{counted(device.submits, 'submit')} held no GPU work."]
+        return ["No GPU work ran." if device.phase == Phase() else "No GPU work ran in this phase."]
     if not device.kernels:
         return [f"No kernel started, but the GPU was busy for {duration(device.usage.busy)}."]
     usage = device.steady or device.usage
-    subject = "After start-up, the GPU" if device.steady else "The GPU"
+    subject = _subject(device)
     if not device.has_timestamps:
         basis = "This GPU has no timestamps, so all times are CPU-side, from each submit until the program saw it end."
         if after_verdict or 2 * device.unfinished >= device.submits:
@@ -59,10 +65,18 @@ def finding(device: DeviceResult, *, after_verdict: bool = False) -> list[str]:
         return [("After start-up, " if device.steady else "") + _costliest(device)]
     about = "about " if device.estimated else ""
     if usage.utilisation < _MOSTLY_IDLE:
-        first = f"{subject} was idle {about}{percent(1 - usage.utilisation)} of the time{_why_idle(device)}."
+        idle = "over 99%" if 0 < usage.utilisation <= _ROUNDS_TO_NONE else about + percent(1 - usage.utilisation)
+        first = f"{subject} was idle {idle} of the time{_why_idle(device)}."
     else:
         first = f"{subject} was busy {about}{percent(usage.utilisation)} of the time ({duration(usage.busy)})."
     return [first, _costliest(device)]
+
+
+def _subject(device: DeviceResult) -> str:
+    """Inside a label, only the gaps within it are idle time, so the GPU seems busier than it was in the whole run."""
+    if device.phase.label is None:
+        return "After start-up, the GPU" if device.steady else "The GPU"
+    return f"Inside {printable(device.phase.label)}{' and after start-up' if device.steady else ''}, the GPU"
 
 
 def has_verdict(report: Report) -> bool:
@@ -120,9 +134,10 @@ def _one_shape(device: DeviceResult) -> str | None:
     if len(top.shapes) < 2 or not (shape := top.shapes[0]).median or not shape.warm_total:
         return None
     part = shape.warm_total / sum(each.warm_total for each in top.shapes)
+    differs = percent(part) != percent((shape.total or 0) / (top.total or 1))
     return (
         f"Start with {printable(top.title)} at {shape_text(shape)}: {counted(shape.count, 'run')} of "
-        f"{duration(shape.median)}, {percent(part)} of that kernel's time."
+        f"{duration(shape.median)}, {percent(part)} of that kernel's time{' without warm-up' if differs else ''}."
     )
 
 

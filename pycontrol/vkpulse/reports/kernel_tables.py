@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vkpulse.analysis.results import DeviceResult, KernelResult, LabelNode
+from vkpulse.analysis.results import DeviceResult, KernelResult, LabelNode, Shape
 from vkpulse.reports.findings import shape_text
 from vkpulse.reports.nsight import nsight_advice
 from vkpulse.reports.page import Page, Row
@@ -27,6 +27,12 @@ def _times(kernel: KernelResult) -> tuple[str, str, str]:
     """First, median and worst."""
     about, at_least = ("~", "≥") if kernel.timed < kernel.count and kernel.median is not None else ("", "")
     return duration(kernel.first), about + duration(kernel.median), at_least + duration(kernel.worst)
+
+
+def _shape_times(kernel: KernelResult, shape: Shape) -> tuple[str, str]:
+    """Median and total, marked as the kernel's are."""
+    about = "~" if kernel.timed < kernel.count and shape.median is not None else ""
+    return about + duration(shape.median), _mark(kernel) * (shape.total is not None) + duration(shape.total)
 
 
 def _margin(kernel: KernelResult) -> str:
@@ -58,10 +64,9 @@ def kernel_table(page: Page, device: DeviceResult) -> None:
     if any(kernel.total_interval for kernel in shown):
         timed = sum(kernel.timed for kernel in device.kernels)
         count = sum(kernel.count - kernel.unrecorded for kernel in device.kernels)
+        basis = f"{timed:,} timed executions of {count:,}" if timed else "the rest of the run, as none here was timed"
         page.paragraph(
-            f"~ is estimated from {timed:,} timed executions of {count:,}, and ± is a share's 95% interval in points. "
-            "Counts are exact.",
-            "dim",
+            f"~ is estimated from {basis}, and ± is a share's 95% interval in points. Counts are exact.", "dim"
         )
 
 
@@ -71,8 +76,8 @@ def _kernel_rows(kernel: KernelResult) -> Iterator[Row]:
     yield Row(kernel.title, [share, number(kernel.count), *_times(kernel), total, _workgroup(kernel), _compile(kernel)])
     if len(kernel.shapes) > 1 and kernel.kernel.kind != "copy":
         for shape in kernel.shapes[:_MOST_SHAPES]:
-            cells = ["", number(shape.count), "", duration(shape.median), "", _mark(kernel) + duration(shape.total)]
-            yield Row(f"  {shape_text(shape)}", cells, "dim")
+            median, total = _shape_times(kernel, shape)
+            yield Row(f"  {shape_text(shape)}", ["", number(shape.count), "", median, "", total], "dim")
         if len(kernel.shapes) > _MOST_SHAPES:
             yield Row(f"  and {counted(len(kernel.shapes) - _MOST_SHAPES, 'more shape')}", style="dim")
 
@@ -107,11 +112,7 @@ def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> No
         if fact:
             page.paragraph(str(fact), bullet=f"  {name:<16}")
     rows = [
-        Row(
-            f"  {shape_text(shape)}",
-            [f"{shape.count:,}", duration(shape.median), _mark(kernel) + duration(shape.total)],
-        )
-        for shape in kernel.shapes
+        Row(f"  {shape_text(shape)}", [f"{shape.count:,}", *_shape_times(kernel, shape)]) for shape in kernel.shapes
     ]
     if definition.kind != "pass":
         page.table(Row("  Shape", ["count", "median", "total"]), rows)
@@ -157,4 +158,7 @@ def group_table(page: Page, device: DeviceResult) -> None:
     ]
     if rows:
         page.table(Row("Overlapping kernels", ["count", "span", "one by one"]), rows)
-        page.paragraph("By convention, their shares divide the span in proportion to their times alone.", "dim")
+        known = {group.sum_alone is not None for group in device.groups[:_MOST_GROUPS]}
+        rule = "in proportion to their times alone" if True in known else "evenly"
+        otherwise = ", or evenly where those are unknown" if len(known) > 1 else ""
+        page.paragraph(f"By convention, their shares divide the span {rule}{otherwise}.", "dim")

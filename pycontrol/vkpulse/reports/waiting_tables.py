@@ -18,7 +18,9 @@ def barrier_table(page: Page, device: DeviceResult) -> None:
     if not barriers.count:
         return
     page.gap()
-    sentence = f"Barriers: {barriers.count:,}."
+    # A trace does not say under which label a barrier was.
+    scope = "" if device.phase.label is None else " anywhere in these submits"
+    sentence = f"Barriers{scope}: {barriers.count:,}."
     if barriers.total is not None and barriers.total < _NEGLIGIBLE * device.usage.busy:
         sentence += " Beyond waiting for the work before them, they took next to no time."
     elif barriers.total is not None:

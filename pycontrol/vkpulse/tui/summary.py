@@ -91,6 +91,8 @@ def finding_of(scene: Scene) -> Text:
         return _about(device, frames_of(scene), scene.whole_run)
     if update.link == "waiting":
         return Text(f"Waiting for {shown(update.where)} to load the layer.", "bold")
+    if update.snapshot and not update.snapshot.report.complete:
+        return Text("No work was recorded before the program was cut short. 'vkpulse run' keeps such work.", "bold")
     return Text(f"The program has created no Vulkan device{' yet' if update.link == 'connected' else ''}.", "bold")
 
 
