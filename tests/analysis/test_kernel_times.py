@@ -135,3 +135,18 @@ def test_rare_size_is_a_shape_among_interrupted_executions():
 @pytest.mark.parametrize("interrupted", [[1], [2, 3], [1, 5], range(0, 60, 4)])
 def test_counter_is_not_blamed_for_interrupted_executions(interrupted):
     assert shapes_when_interrupted([100] * 60, interrupted, counter=True) == [(60,)]
+
+
+@pytest.mark.parametrize(("stretch", "slowdown"), [(range(32, 64), 4), (range(64, 150), 1.6), (range(8, 32), 0.3)])
+def test_counter_is_not_blamed_for_a_stretch_at_another_speed(stretch, slowdown):
+    program = Synthetic()
+    for index in range(150):
+        program.submit(
+            [program.work("k", round(MS * (slowdown if index in stretch else 1)), push=(index,))], 5 * index * MS
+        )
+    assert [shape["count"] for shape in report_of(program)["named"]["k"]["shapes"]] == [150]
+
+
+def test_size_that_grows_through_the_run_makes_gathered_shapes():
+    shapes = shapes_when_interrupted(range(64, 1024, 8), range(0, 120, 10))
+    assert (len(shapes), shapes[0], shapes[-1]) == (16, (64, 2), (896, 16))

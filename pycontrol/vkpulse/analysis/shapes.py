@@ -20,6 +20,8 @@ _LEAST_EXPLAINED = 0.5
 _LEAST_OF_ALL = 0.1
 _LEAST_F = 12.0
 _LEAST_DIFFERENCE = math.log(1.25)
+_LEAST_GATHERED_DIFFERENCE = math.log(2)
+_LEAST_TREND = 0.7
 _UNDISTURBED = 0.6  # of the executions, at least
 _FEW_VALUES = 3
 _WITNESSES = 3
@@ -58,7 +60,7 @@ def split_variants(
         for bits in (3, 1):
             if len(distinct(words[:, word])) > MOST_SHAPES:
                 words[:, word], precision[word] = _leading_bits(words[:, word], bits), ROUNDED
-    telling = _telling_words(words, candidates, [samples.of(variant) for variant in variants])
+    telling = _telling_words(words, candidates, [samples.of(variant) for variant in variants], precision)
 
     columns = [*range(GRID_WORDS), *telling]
     members: dict[tuple[int, ...], list[int]] = defaultdict(list)
@@ -113,7 +115,7 @@ def _words_of(trace: Trace, variants: list[int]) -> tuple[Ints, Ints]:
     return words, precision
 
 
-def _telling_words(words: Ints, candidates: list[int], durations: list[Ints]) -> list[int]:
+def _telling_words(words: Ints, candidates: list[int], durations: list[Ints], precision: Ints) -> list[int]:
     """Adds words one by one while each explains most of what still varies in the logarithm of time."""
     thinned = [own[:: max(len(own) // _SAMPLES_PER_VARIANT, 1)] for own in durations]
     if not candidates or sum(map(len, thinned)) < 3:
@@ -133,7 +135,8 @@ def _telling_words(words: Ints, candidates: list[int], durations: list[Ints]) ->
     while len(telling) < _MOST_WORDS:
         effects = {}
         for word in candidates:
-            effect = _effect(times, classes, refined(classes, word), len(distinct(words[:, word])))
+            values = len(distinct(words[:, word]))
+            effect = _effect(times, classes, refined(classes, word), values, precision[word] == ROUNDED)
             # After a word that explains nearly everything, a counter could still "explain" a drift of the clocks.
             if effect and effect.gain > _LEAST_OF_ALL * explained:
                 effects[word] = effect
@@ -145,7 +148,7 @@ def _telling_words(words: Ints, candidates: list[int], durations: list[Ints]) ->
     return sorted(telling)
 
 
-def _effect(times: Floats, coarse: Ints, fine: Ints, values: int) -> _Effect | None:
+def _effect(times: Floats, coarse: Ints, fine: Ints, values: int, gathered: bool) -> _Effect | None:
     """What splitting the coarse classes explains of the times, which are sorted; None if that is little, or chance.
 
     `values` is how many the word has. On a busy device, interrupted executions vary more than any push constant
@@ -155,15 +158,18 @@ def _effect(times: Floats, coarse: Ints, fine: Ints, values: int) -> _Effect | N
     freedom, left = len(times) - int(coarse.max()) - 1, len(times) - len(sizes)
     if left == freedom or left < 2:
         return None
-    # Interruptions only ever add time, so a class is known by its faster executions.
-    usual = _ranked(times, fine, (sizes - 1) // 4)[fine]
+    usual = _ranked(times, fine, (sizes - 1) // 2)[fine]
     # Among a counter's many values, some rare one will have been interrupted every time.
     witnesses = _WITNESSES if values > _FEW_VALUES else 1
     order = np.argsort(usual)
     lowest, highest = (
         _ranked(usual[order], coarse[order], rank) for rank in (0, np.maximum(np.bincount(coarse) - witnesses, 0))
     )
-    if (highest - lowest).max() < _LEAST_DIFFERENCE:
+    usual = np.minimum(usual, highest[coarse])
+    if (highest - lowest).max() < (_LEAST_GATHERED_DIFFERENCE if gathered else _LEAST_DIFFERENCE):
+        return None
+    # A counter's gathered values are stretches of the run, some of them slow. A size moves the time one way.
+    if gathered and _trend(usual, fine, coarse) < _LEAST_TREND:
         return None
 
     # Against chance, the classes that are compared need the same limits: limits of their own would set them apart.
@@ -171,7 +177,6 @@ def _effect(times: Floats, coarse: Ints, fine: Ints, values: int) -> _Effect | N
     noise = max(_variation(bounded, fine), 1e-9)
     f_ratio = (_variation(bounded, coarse) - noise) / (freedom - left) / (noise / left)
 
-    usual = np.minimum(usual, highest[coarse])
     reach = quantile(np.abs(times - usual), _UNDISTURBED)
     calm = np.clip(times, usual - reach, usual + reach)
     before, after = _variation(calm, coarse), _variation(calm, fine)
@@ -185,10 +190,18 @@ def _ranked(rising: Floats, classes: Ints, rank: Ints | int) -> Floats:
     return np.take(rising, stable_order(classes)[np.cumsum(sizes) - sizes + rank])
 
 
+def _trend(times: Floats, fine: Ints, coarse: Ints) -> float:
+    """The part of the variation that a line through the fine classes explains. They are numbered by rising value."""
+    x, y = _centred(fine.astype(float), coarse), _centred(times, coarse)
+    return float(np.nansum(ratio(sum_by(coarse, x * y, 0) ** 2, sum_by(coarse, x * x, 0))) / np.sum(y * y))
+
+
 def _variation(values: Floats, classes: Ints) -> float:
-    """The sum of squares around each class's mean."""
-    means = ratio(sum_by(classes, values, 0), sum_by(classes, None, 0))
-    return float(np.sum((values - means[classes]) ** 2))
+    return float(np.sum(_centred(values, classes) ** 2))
+
+
+def _centred(values: Floats, classes: Ints) -> Floats:
+    return values - np.take(ratio(sum_by(classes, values, 0), sum_by(classes, None, 0)), classes)
 
 
 def push_constant(kernel: Kernel, word: int, value: int) -> tuple[str, float]:
