@@ -117,17 +117,18 @@ def _words_of(trace: Trace, variants: list[int]) -> tuple[Ints, Ints]:
 
 def _telling_words(words: Ints, candidates: list[int], durations: list[Ints], precision: Ints) -> list[int]:
     """Adds words one by one while each explains most of what still varies in the logarithm of time."""
-    thinned = [own[:: max(len(own) // _SAMPLES_PER_VARIANT, 1)] for own in durations]
+    thinned = [own[:: max(len(own) // _SAMPLES_PER_VARIANT, 1)] for own in durations if len(own)]
     if not candidates or sum(map(len, thinned)) < 3:
         return []
+    words = words[[len(own) > 0 for own in durations]]
     times = np.log(np.maximum(np.concatenate(thinned), 1))
     order = np.argsort(times)
     times, variant = times[order], np.repeat(np.arange(len(thinned)), [len(own) for own in thinned])[order]
 
     def refined(classes: Ints, word: int) -> Ints:
-        return numbered(classes << 32 | words[variant, word])[1]
+        return numbered(classes << 32 | words[:, word])[1]
 
-    classes: Ints = np.zeros(len(times), np.int64)
+    classes: Ints = np.zeros(len(words), np.int64)
     for word in range(GRID_WORDS):
         classes = refined(classes, word)
     telling: list[int] = []
@@ -135,8 +136,8 @@ def _telling_words(words: Ints, candidates: list[int], durations: list[Ints], pr
     while len(telling) < _MOST_WORDS:
         effects = {}
         for word in candidates:
-            values = len(distinct(words[:, word]))
-            effect = _effect(times, classes, refined(classes, word), values, precision[word] == ROUNDED)
+            finer, values = refined(classes, word), len(distinct(words[:, word]))
+            effect = _effect(times, classes[variant], finer[variant], values, precision[word] == ROUNDED)
             # After a word that explains nearly everything, a counter could still "explain" a drift of the clocks.
             if effect and effect.gain > _LEAST_OF_ALL * explained:
                 effects[word] = effect
@@ -158,16 +159,17 @@ def _effect(times: Floats, coarse: Ints, fine: Ints, values: int, gathered: bool
     freedom, left = len(times) - int(coarse.max()) - 1, len(times) - len(sizes)
     if left == freedom or left < 2:
         return None
-    usual = _ranked(times, fine, (sizes - 1) // 2)[fine]
+    medians, parents = _ranked(times, fine, (sizes - 1) // 2), np.zeros(len(sizes), np.int64)
+    parents[fine] = coarse
     # Among a counter's many values, some rare one will have been interrupted every time.
     witnesses = _WITNESSES if values > _FEW_VALUES else 1
-    order = np.argsort(usual)
-    lowest, highest = (
-        _ranked(usual[order], coarse[order], rank) for rank in (0, np.maximum(np.bincount(coarse) - witnesses, 0))
-    )
-    usual = np.minimum(usual, highest[coarse])
+    rising = np.argsort(medians)
+    rising = np.repeat(rising, np.minimum(sizes, witnesses)[rising])
+    top = np.maximum(np.bincount(parents[rising]) - witnesses, 0)
+    lowest, highest = (_ranked(medians[rising], parents[rising], rank) for rank in (0, top))
     if (highest - lowest).max() < (_LEAST_GATHERED_DIFFERENCE if gathered else _LEAST_DIFFERENCE):
         return None
+    usual = np.minimum(medians, highest[parents])[fine]
     # A counter's gathered values are stretches of the run, some of them slow. A size moves the time one way.
     if gathered and _trend(usual, fine, coarse) < _LEAST_TREND:
         return None
