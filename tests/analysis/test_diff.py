@@ -119,6 +119,14 @@ def test_on_a_cpu_the_side_whose_executions_spread_may_have_been_held_up():
     assert kernels(calm, spread)["a"]["verdict"] == "unclear"
 
 
+def test_on_a_cpu_a_spread_that_both_sides_have_hides_no_change():
+    old, new = (
+        run(("a", takes), cpu=True, submits=48, speed=lambda index: (2, 1, 2 / 3)[index % 3])
+        for takes in (10**6, 3 * 10**6)
+    )
+    assert kernels(old, new)["a"]["verdict"] == "slower"
+
+
 def test_the_id_goes_before_the_name_and_the_name_finds_an_edit():
     old = run(("x", 10_000), ("v1", 10_000), declared=[("old name", "x"), ("blur", "v1")])
     new = run(("x", 10_000), ("v2", 20_000), declared=[("new name", "x"), ("blur", "v2")])

@@ -190,11 +190,9 @@ def _held_up(side: Sequence[Timing], other: Sequence[Timing], unrest: float, dri
     outlasts the scheduler's turns is slowed more evenly, and then only the run's shorter kernels tell.
     """
     spread, usual = (fmean(each.spread for each in own) for own in (side, other))
-    if drift:
-        own = spread + math.log1p(CPU_WAKING_NS / geometric_mean(each.time for each in other))
-    else:  # several runs, or the user's floor, answer for what the sides have in common
-        own = max(spread - usual, 0)
-    return min(own + max(unrest, 0), math.log(_MOST_HELD_UP))
+    waking = math.log1p(CPU_WAKING_NS / geometric_mean(each.time for each in other)) if drift else 0
+    # What the sides have in common is left out: even on a quiet machine, it would hide a kernel that has tripled.
+    return min(max(spread - usual, 0) + max(unrest, 0) + waking, math.log(_MOST_HELD_UP))
 
 
 def _timings(*sides: dict[KernelRun, list[int]]) -> tuple[Basis | None, list[dict[KernelRun, Timing]]]:
