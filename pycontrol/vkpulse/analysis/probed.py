@@ -58,7 +58,7 @@ def choose_trials(trace: Trace, result: KernelResult, trials: list[Trial]) -> Ch
         notes = [f"This is the costliest of {len(counted)} grids that were measured: {where}. --groups picks another."]
     kept, others = _alike(by_grid[groups], counted[groups][:_MOST_COMPARED])
     if others:
-        first = next(trial for trial in kept if any(trial is each for each, _ in counted[groups]))
+        first = next(trial for trial in kept if trial in dict(counted[groups]))
         notes.append(_about_the_others(trace, result.kernel, first, others))
     return Choice(groups, kept, notes)
 
@@ -67,12 +67,12 @@ def _alike(trials: list[Trial], counted: _Counted) -> tuple[list[Trial], list[Tr
     """The trials that did the costliest work, and the rest. One that did not count is known only by its arguments."""
     costliest, unlike = _costliest_work(counted)
     sure = {trial.variant for trial in costliest} - {trial.variant for trial in unlike}
-    kept = [trial for trial in trials if trial.variant in sure or any(trial is each for each in costliest)]
-    turns = Counter(id(trial.substitute) for trial in kept)
+    kept = [trial for trial in trials if trial.variant in sure or trial in costliest]
+    turns = Counter(trial.substitute for trial in kept)
     # Push constants that never repeat would leave no times. Where they have made no difference, they are trusted.
-    if not unlike and len(sure) > 1 and any(turns[id(trial.substitute)] < _FEWEST_TURNS for trial in trials):
+    if not unlike and len(sure) > 1 and any(turns[trial.substitute] < _FEWEST_TURNS for trial in trials):
         return trials, []
-    return kept, [trial for trial in trials if trial.variant not in sure and all(trial is not each for each in kept)]
+    return kept, [trial for trial in trials if trial not in kept]
 
 
 def _costliest_work(counted: _Counted) -> tuple[list[Trial], list[Trial]]:

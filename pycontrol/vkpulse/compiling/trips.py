@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from vkpulse.compiling.values import Evaluator, Value, signed
+from vkpulse.compiling.values import Evaluator, Value
 from vkpulse.compiling.variables import Carried, Variables
+from vkpulse.spirv.constants import signed
 from vkpulse.spirv.flow import Construct, Flow
 from vkpulse.spirv.opcodes import Op
 

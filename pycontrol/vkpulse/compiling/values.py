@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from vkpulse.compiling.variables import CHAINS, Carried, Variables
+from vkpulse.spirv.constants import on_signed
 from vkpulse.spirv.module import Instruction, Module
 from vkpulse.spirv.opcodes import Decoration, Glsl, Op, StorageClass
 
@@ -16,14 +17,6 @@ Value = int | float | tuple["Value", ...] | None
 _MASK = 0xFFFFFFFF
 _DEEPEST = 60
 _LONGEST_VECTOR = 4
-
-
-def signed(value: int) -> int:
-    return value - (value >> 31 << 32)
-
-
-def _on_signed(operation: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *values: operation(*map(signed, values))
 
 
 def _clamp(value: float, low: float, high: float) -> float:
@@ -43,23 +36,23 @@ def _operations() -> dict[int, Callable[..., Any]]:
         **dict.fromkeys(("BitwiseOr", "LogicalOr"), operator.or_),
         **dict.fromkeys(("ConvertFToS", "ConvertFToU"), int),
         "ConvertUToF": float,
-        "ConvertSToF": _on_signed(float),
+        "ConvertSToF": on_signed(float),
         "Bitcast": operator.index,
         "BitwiseXor": operator.xor,
         "Not": operator.invert,
         "LogicalNot": operator.not_,
         "FDiv": operator.truediv,
         "UDiv": operator.floordiv,
-        "SDiv": _on_signed(lambda dividend, divisor: int(dividend / divisor)),
+        "SDiv": on_signed(lambda dividend, divisor: int(dividend / divisor)),
         "UMod": operator.mod,
-        "SMod": _on_signed(operator.mod),
+        "SMod": on_signed(operator.mod),
         "ShiftLeftLogical": lambda value, bits: value << min(bits, 32),
         "ShiftRightLogical": operator.rshift,
-        "ShiftRightArithmetic": _on_signed(operator.rshift),
+        "ShiftRightArithmetic": on_signed(operator.rshift),
     }
     orders = {"LessThan": operator.lt, "LessThanEqual": operator.le}
     for name, order in (orders | {"GreaterThan": operator.gt, "GreaterThanEqual": operator.ge}).items():
-        table |= {f"U{name}": order, f"FOrd{name}": order, f"S{name}": _on_signed(order)}
+        table |= {f"U{name}": order, f"FOrd{name}": order, f"S{name}": on_signed(order)}
     return {getattr(Op, name): operation for name, operation in table.items()}
 
 
@@ -77,10 +70,10 @@ _GLSL: dict[int, Callable[..., Any]] = {
     Glsl.Pow: math.pow,
     Glsl.Exp2: lambda value: math.pow(2, value),
     Glsl.Log2: math.log2,
-    Glsl.SClamp: _on_signed(_clamp),
-    Glsl.SMin: _on_signed(min),
-    Glsl.SMax: _on_signed(max),
-    Glsl.SAbs: _on_signed(abs),
+    Glsl.SClamp: on_signed(_clamp),
+    Glsl.SMin: on_signed(min),
+    Glsl.SMax: on_signed(max),
+    Glsl.SAbs: on_signed(abs),
 }
 
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from vkpulse.spirv.declarations import Declarations
 from vkpulse.spirv.opcodes import Decoration, Op
@@ -12,8 +13,8 @@ def signed(word: int) -> int:
     return word - (word >> 31 << 32)
 
 
-def _on_signed(operation: Callable[[int, int], int]) -> Callable[[int, int], int]:
-    return lambda left, right: operation(signed(left), signed(right))
+def on_signed(operation: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *words: operation(*map(signed, words))
 
 
 _OPERATIONS: dict[int, Callable[..., int]] = {
@@ -23,17 +24,17 @@ _OPERATIONS: dict[int, Callable[..., int]] = {
     Op.ISub: operator.sub,
     Op.IMul: operator.mul,
     Op.UDiv: operator.floordiv,
-    Op.SDiv: _on_signed(lambda left, right: int(left / right)),
+    Op.SDiv: on_signed(lambda left, right: int(left / right)),
     Op.UMod: operator.mod,
-    Op.SMod: _on_signed(operator.mod),
+    Op.SMod: on_signed(operator.mod),
     Op.Select: lambda condition, yes, no: yes if condition else no,
     Op.IEqual: operator.eq,
     Op.INotEqual: operator.ne,
     Op.UGreaterThan: operator.gt,
-    Op.SGreaterThan: _on_signed(operator.gt),
+    Op.SGreaterThan: on_signed(operator.gt),
     Op.ULessThan: operator.lt,
-    Op.SLessThan: _on_signed(operator.lt),
-    Op.ShiftRightArithmetic: _on_signed(operator.rshift),
+    Op.SLessThan: on_signed(operator.lt),
+    Op.ShiftRightArithmetic: on_signed(operator.rshift),
     Op.ShiftRightLogical: operator.rshift,
     Op.ShiftLeftLogical: lambda value, bits: value << min(bits, 32),
     Op.BitwiseOr: operator.or_,

@@ -51,9 +51,7 @@ def read_counts(shader: Shader, plan: Plan, counters: bytes) -> Counts:
 
 def read_work(plan: Plan, counters: bytes) -> Floats:
     """How often each block with a counter ran: enough to tell executions apart, without the module."""
-    sums = _replicas(plan, counters)[:, : Layout(plan).most].sum(axis=0, dtype=float)
-    work: Floats = sums[::4] + sums[1::4] * 2**32
-    return work
+    return np.array(_wide_sums(_replicas(plan, counters)[:, : Layout(plan).most])[::2], float)
 
 
 def read_clocks(plan: Plan, counters: bytes) -> Clocked | None:
