@@ -39,16 +39,20 @@ struct Line {
     std::vector<uint32_t> numbers;
 };
 
-void answer(const char* what, uint64_t subject, uint64_t value) {
-    std::cout << "@ " + std::string(what) + " " + std::to_string(subject) + " " + std::to_string(value) + "\n"
-              << std::flush;
+template <typename Values = std::initializer_list<uint64_t>>
+void answer(const char* what, uint64_t subject, const Values& values) {
+    std::string line = "@ " + std::string(what) + " " + std::to_string(subject);
+    for (const uint64_t value : values) {
+        line += " " + std::to_string(value);
+    }
+    std::cout << line + "\n" << std::flush;
 }
 
 // Holds up this thread, and no other, until a line of input says that a controller has acted.
 void ask(const Step& step) {
     static std::mutex mutex;
     const std::scoped_lock lock(mutex);
-    answer("ask", step[0], 0);
+    answer("ask", step[0], {});
     std::string reply;
     std::getline(std::cin, reply);
 }
@@ -56,7 +60,7 @@ void ask(const Step& step) {
 Verbs all_verbs() {
     Verbs verbs{{"ask", ask},
                 {"meet", [](const Step& s) { s.world.meeting->arrive_and_wait(); }},
-                {"check", [](const Step& s) { answer("checksum", s[0], s.storage(0).checksum()); }},
+                {"check", [](const Step& s) { answer("output", s[0], s.storage(0).words); }},
                 {"exit", [](const Step&) { std::exit(0); }},
                 {"vanish", [](const Step&) { _exit(0); }}};
     for (const auto family : {command_verbs, object_verbs, queue_verbs}) {
@@ -82,7 +86,7 @@ std::vector<std::vector<Line>> read_script(uint32_t threads, uint32_t lines) {
 }
 
 void run_thread(World& world, size_t thread, const std::vector<Line>& lines) {
-    answer("thread", thread, gettid());
+    answer("thread", thread, {static_cast<uint64_t>(gettid())});
     std::vector<Batch> batches;
     for (const Line& line : lines) {
         line.verb({world, batches, line.numbers});
@@ -108,7 +112,7 @@ void run_script(World& world, const std::vector<std::vector<Line>>& script, uint
 void report_heap() {
     static const auto of_the_layer = reinterpret_cast<uint64_t (*)()>(dlsym(RTLD_DEFAULT, "heap_of_the_layer"));
     const auto whole = mallinfo2();
-    answer("heap", of_the_layer != nullptr ? of_the_layer() : 0, whole.uordblks + whole.hblkhd);
+    answer("heap", of_the_layer != nullptr ? of_the_layer() : 0, {whole.uordblks + whole.hblkhd});
 }
 
 // With as many of the queues as the device has.

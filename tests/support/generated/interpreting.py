@@ -14,7 +14,7 @@ from support.generated.setting import Setting
 from support.programs import Programs
 from support.running import DEADLINE_SECONDS, Outcome
 
-_ANSWER = re.compile(rb"@ (\w+) (\d+) (\d+)\n")
+_ANSWER = re.compile(rb"@ (\w+) (\d+)([ \d]*)\n")
 
 
 class Attendant:
@@ -29,7 +29,7 @@ class Attendant:
 
 @dataclass
 class Answers:
-    checksums: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
+    outputs: dict[int, list[list[int]]] = field(default_factory=lambda: defaultdict(list))
     thread_ids: dict[int, int] = field(default_factory=dict)
     heap: int | None = None
     """Bytes that were allocated when the script had ended."""
@@ -62,8 +62,8 @@ class Interpreter:
         deadline = time.monotonic() + DEADLINE_SECONDS
         while answers.heap is None and self._exchange(attendant, deadline):
             for kind, subject, value in _ANSWER.findall(self._output):
-                if kind == b"checksum":
-                    answers.checksums[int(subject)].append(int(value))
+                if kind == b"output":
+                    answers.outputs[int(subject)].append(list(map(int, value.split())))
                 elif kind == b"thread":
                     answers.thread_ids[int(subject)] = int(value)
                 elif kind == b"heap":

@@ -50,8 +50,8 @@ class Program:
     submits: int = 0
     batches: dict[int, list[Submitted]] = field(default_factory=lambda: defaultdict(list))
     """By thread."""
-    checksums: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
-    """By storage."""
+    outputs: dict[int, list[list[int]]] = field(default_factory=lambda: defaultdict(list))
+    """By storage: its words at each check."""
     memory: np.ndarray = field(default_factory=lambda: np.tile(np.arange(WORDS, dtype=np.uint32), (STORAGES, 1)))
 
     @property
@@ -79,10 +79,7 @@ class Program:
 
     def check(self, thread: int, storage: int) -> None:
         self.say(thread, "check", storage)
-        checksum = 0xCBF29CE484222325  # FNV-1a
-        for byte in self.memory[storage].tobytes():
-            checksum = ((checksum ^ byte) * 0x100000001B3) & 0xFFFF_FFFF_FFFF_FFFF
-        self.checksums[storage].append(checksum)
+        self.outputs[storage].append(self.memory[storage].tolist())
 
 
 @dataclass

@@ -147,7 +147,7 @@ def _run_round(interpreter: Interpreter, programs: list[Program], attendant: Att
         answers = interpreter.run(program, attendant)
         if answers.heap is None:
             assert_ended_well(interpreter.end(attendant), SETTING)
-        assert answers.checksums == program.checksums, "the output differs from the model's"
+        assert answers.outputs == program.outputs, "the output differs from the model's"
         time.sleep(pause)
 
 

@@ -1,6 +1,7 @@
 """Runs generated programs in one process, and raises AssertionError unless all is as their models say."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 from support.generated.checking import assert_every_batch, assert_totals
 from support.generated.controlling import Controllers
-from support.generated.interpreting import Attendant, Interpreter
+from support.generated.interpreting import Answers, Attendant, Interpreter
 from support.generated.model import Program, Submitted, Totals
 from support.generated.setting import Setting
 from support.running import UNSUPPORTED, Outcome, Runner
@@ -87,6 +88,19 @@ def assert_ended_well(outcome: Outcome, setting: Setting) -> None:
     assert "vkpulse: " not in outcome.output, outcome.output
 
 
+def _wrong_outputs(answers: Answers, program: Program) -> Iterator[str]:
+    for storage in sorted({*answers.outputs, *program.outputs}):
+        found, expected = answers.outputs[storage], program.outputs[storage]
+        if len(found) != len(expected):
+            yield f"storage {storage} was checked {len(found)} times, not {len(expected)}"
+        for check, (words, right) in enumerate(zip(found, expected, strict=False)):
+            if wrong := [index for index, word in enumerate(words) if word != right[index]]:
+                yield (
+                    f"storage {storage} at check {check}: {len(wrong)} words from {wrong[0]} to {wrong[-1]}; "
+                    f"the first is {words[wrong[0]]}, not {right[wrong[0]]}"
+                )
+
+
 def _run(
     runner: Runner, programs: list[Program], environment: dict[str, str], attendant: Attendant
 ) -> dict[int, list[Submitted]]:
@@ -98,9 +112,8 @@ def _run(
     assert_ended_well(outcome, setting)
     batches = defaultdict(list)
     for number, (program, answered) in enumerate(zip(programs, answers, strict=True)):
-        storages = {*answered.checksums, *program.checksums}
-        wrong = sorted(each for each in storages if answered.checksums.get(each) != program.checksums.get(each))
-        assert not wrong, f"the output of program {number} differs from the model's, in the storages {wrong}"
+        wrong = "\n".join(_wrong_outputs(answered, program))
+        assert not wrong, f"the output of program {number} differs from the model's:\n{wrong}"
         for thread, own in program.batches.items():
             batches[answered.thread_ids[thread]] += own
     return batches
