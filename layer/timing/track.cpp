@@ -176,9 +176,7 @@ void Track::reset_queries() {
 }
 
 void Track::drain() const {
-    if (!usable) return;
-    device_->next.CmdPipelineBarrier(handle, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0,
-                                     0, nullptr, 0, nullptr, 0, nullptr);
+    if (usable) record_drain(device_->next, handle);
 }
 
 }  // namespace vkpulse

@@ -53,6 +53,11 @@ def test_transfer_only_queue_is_timed_without_resetting_or_copying_on_it(runner:
     assert (profile.calls["vkCmdResetQueryPool"], profile.calls["vkCmdCopyQueryPoolResults"]) == (0, 0)
 
 
+def test_twin_that_is_given_up_leaves_no_update_behind(runner: Runner, timing: str) -> None:
+    profile = profile_unharmed(runner, "update-before-secondary", timing, "lingering-update")
+    assert profile.counts["update buffer"] == 5
+
+
 def test_command_that_the_layer_does_not_know_runs_in_every_submit(runner: Runner, timing: str) -> None:
     profile = profile_unharmed(runner, "unknown-command", timing, "unknown-command")
     assert profile.counts["known"] == 20

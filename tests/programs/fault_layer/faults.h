@@ -24,6 +24,7 @@ struct Faults {
     // The one real queue family is transfer-only.
     bool transfer_only = has_fault("transfer-only");
     bool many_queues = has_fault("many-queues");
+    bool lingering_update = has_fault("lingering-update");
     // From the third on, submits run out of memory.
     bool failing_submit = has_fault("failing-submit");
     // The device has vkCmdDispatchUnknownTEST(buffer, groups), under any name that ends so.

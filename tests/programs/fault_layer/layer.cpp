@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "fault_layer/faults.h"
+#include "fault_layer/lingering_update.h"
 #include "fault_layer/many_queues.h"
 #include "fault_layer/radv.h"
 #include "loader/interface.h"
@@ -344,6 +345,9 @@ PFN_vkVoidFunction device_function(VkDevice device, const char* text) {
     }
     if (const auto shared = state().faults.many_queues ? ManyQueues::function(name, below) : nullptr) {
         return shared;
+    }
+    if (const auto faulty = state().faults.lingering_update ? LingeringUpdate::function(name, below) : nullptr) {
+        return faulty;
     }
     DEVICE_HOOKS(OFFER)
     COUNTED_CALLS(OFFER)

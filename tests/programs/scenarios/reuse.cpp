@@ -63,6 +63,22 @@ Checksum one_time_secondary() {
     return worker.storage.checksum();
 }
 
+// The layer gives up twins at such a secondary. An update that ran again would undo what `outer` did to its word.
+Checksum update_before_secondary() {
+    Device device;
+    Worker worker(device);
+    const Buffer updated(device, Worker::storage_size);
+    VkPipeline inner = create_kernel(device, "inner");
+    VkPipeline outer = create_kernel(device, "outer");
+    for (uint32_t round = 0; round < 5; ++round) {
+        VkCommandBuffer secondary = worker.begin_secondary(one_time).step(inner).end();
+        Commands primary = worker.begin();
+        vkCmdUpdateBuffer(primary.buffer, updated.handle, sizeof(round) * round, sizeof(round), &round);
+        worker.run({primary.execute({secondary}).full_barrier().use(updated).step(outer).finish()});
+    }
+    return updated.checksum();
+}
+
 Checksum never_submitted() {
     Device device;
     Worker worker(device);
@@ -151,6 +167,7 @@ Scenarios reuse_scenarios() {
             {"twice-in-one-batch", twice_in_one_batch},
             {"secondary-repeated", secondary_repeated},
             {"one-time-secondary", one_time_secondary},
+            {"update-before-secondary", update_before_secondary},
             {"never-submitted", never_submitted},
             {"rerecord", "begin|reset-buffer|reset-pool|allocate one-time|flagless [SUBMITS]", rerecord},
             {"uploads-then-reuse", "[SUBMITS]", uploads_then_reuse},
