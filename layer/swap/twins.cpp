@@ -45,10 +45,16 @@ void SwapTwins::begin(const VkCommandBufferBeginInfo& info, std::shared_ptr<Swap
 }
 
 void SwapTwins::end() {
-    for (Twin& twin : twins_) {
-        if (!twin.usable || pool_.device.next.EndCommandBuffer(twin.handle) == VK_SUCCESS) continue;
-        twin.usable = false;
-        note_no_resources(pool_.device);
+    for (size_t i = 0; i < twins_.size(); ++i) {
+        Twin& twin = twins_[i];
+        if (!twin.usable) {
+            // It got no commands since it was given up, perhaps in the middle of a pass, so it cannot be ended.
+            pool_.free_twins({&twin.handle, 1});
+            twin.handle = handles_[i] = VK_NULL_HANDLE;
+        } else if (pool_.device.next.EndCommandBuffer(twin.handle) != VK_SUCCESS) {
+            twin.usable = false;
+            note_no_resources(pool_.device);
+        }
     }
 }
 
@@ -60,15 +66,6 @@ void SwapTwins::free() {
 
 void SwapTwins::abandon() {
     for (Twin& twin : twins_) twin.usable = false;
-}
-
-void SwapTwins::discard_given_up(bool in_pass) {
-    for (size_t i = 0; i < twins_.size(); ++i) {
-        Twin& twin = twins_[i];
-        if (twin.usable || twin.handle == VK_NULL_HANDLE) continue;
-        pool_.discard_unfinished_twin(twin.handle, in_pass);
-        twin.handle = handles_[i] = VK_NULL_HANDLE;
-    }
 }
 
 void SwapTwins::before_dispatch(const Variant& variant, const Grid& grid, Bindable bound, std::string_view label,

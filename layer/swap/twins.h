@@ -43,8 +43,6 @@ class SwapTwins {
 
     // After a command that they did not get.
     void abandon();
-    // After that, or `execute`.
-    void discard_given_up(bool in_pass);
 
     // The one whose turn it is to be submitted, or null.
     [[nodiscard]] const Twin* next();

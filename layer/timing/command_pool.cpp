@@ -1,7 +1,6 @@
 #include "timing/command_pool.h"
 
 #include "timing/recording.h"
-#include "timing/stamps.h"
 #include "tracking/device.h"
 
 namespace vkpulse {
@@ -31,13 +30,6 @@ VkCommandBuffer CommandPool::allocate_twin(VkCommandBufferLevel level) {
 void CommandPool::free_twins(std::span<const VkCommandBuffer> twins) const {
     if (twins_ == VK_NULL_HANDLE || twins.empty()) return;
     device.next.FreeCommandBuffers(device.handle, twins_, static_cast<uint32_t>(twins.size()), twins.data());
-}
-
-// It may have stopped inside a pass or a query, so it cannot be ended. NVIDIA's driver 580 holds a vkCmdUpdateBuffer
-// back until the next command, and without one would run it in the next twin.
-void CommandPool::discard_unfinished_twin(VkCommandBuffer twin, bool in_pass) const {
-    if (!in_pass) record_drain(device.next, twin);
-    free_twins({&twin, 1});
 }
 
 VkResult CommandPool::reset(VkCommandPoolResetFlags flags) {

@@ -26,7 +26,6 @@ class CommandPool {
     // scattered pieces, which makes each submit of it slower. Null if the driver has none to give.
     VkCommandBuffer allocate_twin(VkCommandBufferLevel level);
     void free_twins(std::span<const VkCommandBuffer> twins) const;
-    void discard_unfinished_twin(VkCommandBuffer twin, bool in_pass) const;
 
     VkResult reset(VkCommandPoolResetFlags flags);
     void trim(VkCommandPoolTrimFlags flags) const;

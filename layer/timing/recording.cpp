@@ -90,14 +90,7 @@ void Recording::free_twins() {
 
 VkCommandBuffer Recording::only_buffer() {
     if (swap_twins_) swap_twins_->abandon();
-    VkCommandBuffer kept = tracks_.only().handle;
-    discard_given_up_twins(in_pass_);
-    return kept;
-}
-
-void Recording::discard_given_up_twins(bool in_pass) {
-    tracks_.discard_given_up(in_pass);
-    if (swap_twins_) swap_twins_->discard_given_up(in_pass);
+    return tracks_.only().handle;
 }
 
 Recording::Work Recording::command(std::string_view title, schema::KernelKind kind, uint64_t bytes) {
@@ -210,7 +203,6 @@ void Recording::execute(Recording& secondary) {
     const std::array<Track*, 3> pairs = tracks_.pair_with(secondary.tracks_, has_open_scope());
     const bool inside_pass = secondary.tracks_.continues_pass();
     if (!inside_pass) rest_own_if_given_up();
-    const bool in_pass_before = in_pass_;
     const bool open_before = !inside_pass && !in_pass_ && !secondary.starts_by_resuming_;
     if (secondary.has_passes_) {
         starts_by_resuming_ |= !has_passes_ && secondary.starts_by_resuming_;
@@ -234,7 +226,6 @@ void Recording::execute(Recording& secondary) {
         if (!guarded([&] { swap_twins_->execute(*secondary.swap_twins_, shares ? plain.handle : nullptr); }))
             swap_twins_->abandon();
     }
-    discard_given_up_twins(in_pass_before);
 
     for (size_t i = 0; i < tracks_.all().size(); ++i) {
         Track& ours = tracks_.all()[i];

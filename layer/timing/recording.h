@@ -226,7 +226,6 @@ class Recording {
     void execute(Recording& secondary);
     [[nodiscard]] bool has_open_scope() const;
     void rest_own_if_given_up();
-    void discard_given_up_twins(bool in_pass);
 
     VkCommandBuffer handle_;
     ScriptWriter script_;

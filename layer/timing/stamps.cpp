@@ -46,11 +46,6 @@ void Stamps::drop_overwritten_by(const Stamps& later, size_t from) {
     sources.erase(std::remove_if(begin, sources.end(), overwritten(later)), sources.end());
 }
 
-void record_drain(const DeviceTable& next, VkCommandBuffer buffer) {
-    next.CmdPipelineBarrier(buffer, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0,
-                            nullptr, 0, nullptr, 0, nullptr);
-}
-
 void record_copies(const DeviceTable& next, VkCommandBuffer buffer, std::span<const Source> sources,
                    const Range& destination) {
     constexpr VkDeviceSize kStride = sizeof(uint64_t);

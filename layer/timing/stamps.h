@@ -46,9 +46,6 @@ struct Stamps {
     void add_apart(uint32_t position, const Slab* slab, uint32_t query);
 };
 
-// Lets all earlier work end before any later work begins.
-void record_drain(const DeviceTable& next, VkCommandBuffer buffer);
-
 // Copies each timestamp to the value of `destination` that has its index, for later copies and the host to read.
 void record_copies(const DeviceTable& next, VkCommandBuffer buffer, std::span<const Source> sources,
                    const Range& destination);

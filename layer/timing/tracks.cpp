@@ -86,7 +86,10 @@ VkResult Tracks::end(uint32_t steps, bool suspended, bool ends_with_final_comman
     }
     VkResult result = device.next.EndCommandBuffer(own_);
     for (Track& twin : twins()) {
-        if (!twin.usable) continue;
+        if (!twin.usable) {
+            free_twin(twin);
+            continue;
+        }
         const VkResult ended = device.next.EndCommandBuffer(twin.handle);
         if (ended == VK_SUCCESS) continue;
         if (!own().usable) result = ended;
@@ -101,12 +104,10 @@ VkResult Tracks::end(uint32_t steps, bool suspended, bool ends_with_final_comman
     return result;
 }
 
-void Tracks::discard_given_up(bool in_pass) {
-    for (Track& twin : twins()) {
-        if (twin.usable || twin.handle == VK_NULL_HANDLE) continue;
-        pool_.discard_unfinished_twin(twin.handle, in_pass);
-        twin.handle = twin_handles_[&twin - twins().data()] = VK_NULL_HANDLE;
-    }
+// It got no commands since it was given up, perhaps in the middle of a pass, so it cannot be ended.
+void Tracks::free_twin(Track& twin) {
+    pool_.free_twins({&twin.handle, 1});
+    twin.handle = twin_handles_[&twin - twins().data()] = VK_NULL_HANDLE;
 }
 
 VkResult Tracks::reset(VkCommandBufferResetFlags flags) {

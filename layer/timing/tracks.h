@@ -39,9 +39,6 @@ class Tracks {
     // The secondary's track for each of ours. Null gives ours up: the secondary can be in only one primary.
     std::array<Track*, 3> pair_with(Tracks& secondary, bool keeps_own);
 
-    // After either of these two.
-    void discard_given_up(bool in_pass);
-
     // Whether the submit has a choice, and at what prices.
     [[nodiscard]] bool offers_choice() const { return count_ == tracks_.size() && !chosen_; }
     [[nodiscard]] Prices prices() const;
@@ -67,6 +64,7 @@ class Tracks {
   private:
     void choose_tracks(const VkCommandBufferBeginInfo& info);
     void add_twin(const VkCommandBufferBeginInfo& info, Choice choice);
+    void free_twin(Track& twin);
     [[nodiscard]] Track* find(Level level);
     [[nodiscard]] bool wanted_alone() const;
     // On one queue that resets and copies them itself, executions use their queries in turn.

@@ -236,12 +236,13 @@ def test_a_stored_kernel_compiles_for_an_amd_chip_and_can_be_saved(launch, tmp_p
     profile = launch("reuse", "--isa")
     assert profile.kernels["first"]["statistics"] or "--amd" in profile.output
 
-    (kernel,) = json.loads(vkpulse("report", profile.trace, "--kernel", "first", "--amd", "navi21", "--json").output)[
-        "kernels"
-    ]
-    assert "NAVI21" in kernel["compiled_for"]
-    assert 0 < kernel["statistics"]["VGPRs"] <= 32
-
     saved = tmp_path / "first.spv"
     assert vkpulse("export", profile.trace, "--kernel", "first", "-o", saved).status == 0
     assert saved.read_bytes() == build(MIX, "--target-env", "vulkan1.0")
+
+    output = vkpulse("report", profile.trace, "--kernel", "first", "--amd", "navi21", "--json").output
+    if "needs RADV" in output:
+        pytest.skip("RADV is not installed")
+    (kernel,) = json.loads(output)["kernels"]
+    assert "NAVI21" in kernel["compiled_for"]
+    assert 0 < kernel["statistics"]["VGPRs"] <= 32
