@@ -48,8 +48,7 @@ void SwapTwins::end() {
     for (size_t i = 0; i < twins_.size(); ++i) {
         Twin& twin = twins_[i];
         if (!twin.usable) {
-            // It got no commands since it was given up, perhaps in the middle of a pass, so it cannot be ended.
-            pool_.free_twins({&twin.handle, 1});
+            pool_.free_unfinished_twin(twin.handle);
             twin.handle = handles_[i] = VK_NULL_HANDLE;
         } else if (pool_.device.next.EndCommandBuffer(twin.handle) != VK_SUCCESS) {
             twin.usable = false;

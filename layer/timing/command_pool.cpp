@@ -12,7 +12,8 @@ CommandPool::CommandPool(Device& owner, VkCommandPool pool, const VkCommandPoolC
       family(owner.capabilities.families.at(info.queueFamilyIndex)),
       left_alone((info.flags & VK_COMMAND_POOL_CREATE_PROTECTED_BIT) != 0 || info.pNext != nullptr),
       readback(left_alone ? Readback::None : family.readback),
-      twin_info_{info.sType, nullptr, info.flags, info.queueFamilyIndex} {}
+      twin_info_{info.sType, nullptr, info.flags | VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
+                 info.queueFamilyIndex} {}
 
 CommandPool::~CommandPool() {
     device.next.DestroyCommandPool(device.handle, twins_, device.next.allocator);
@@ -30,6 +31,17 @@ VkCommandBuffer CommandPool::allocate_twin(VkCommandBufferLevel level) {
 void CommandPool::free_twins(std::span<const VkCommandBuffer> twins) const {
     if (twins_ == VK_NULL_HANDLE || twins.empty()) return;
     device.next.FreeCommandBuffers(device.handle, twins_, static_cast<uint32_t>(twins.size()), twins.data());
+}
+
+// NVIDIA's driver 580 holds a vkCmdUpdateBuffer back until a memory barrier or the end, even across a reset or a free.
+// An empty recording takes it, or the next twin would run it.
+void CommandPool::free_unfinished_twin(VkCommandBuffer twin) const {
+    const VkCommandBufferInheritanceInfo inheritance{VK_STRUCTURE_TYPE_COMMAND_BUFFER_INHERITANCE_INFO};
+    const VkCommandBufferBeginInfo info{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO, nullptr, 0, &inheritance};
+    const DeviceTable& next = device.next;
+    if (next.ResetCommandBuffer(twin, 0) == VK_SUCCESS && next.BeginCommandBuffer(twin, &info) == VK_SUCCESS)
+        next.EndCommandBuffer(twin);
+    free_twins({&twin, 1});
 }
 
 VkResult CommandPool::reset(VkCommandPoolResetFlags flags) {

@@ -104,9 +104,8 @@ VkResult Tracks::end(uint32_t steps, bool suspended, bool ends_with_final_comman
     return result;
 }
 
-// It got no commands since it was given up, perhaps in the middle of a pass, so it cannot be ended.
 void Tracks::free_twin(Track& twin) {
-    pool_.free_twins({&twin.handle, 1});
+    pool_.free_unfinished_twin(twin.handle);
     twin.handle = twin_handles_[&twin - twins().data()] = VK_NULL_HANDLE;
 }
 

@@ -102,7 +102,10 @@ CASES = [
     Case("twice-in-one-batch", 1, ("repeated", "repeated", "between", "repeated")),
     Case("secondary-repeated", 2, ("inner", "inner", "outer", "inner") * 2),
     Case("one-time-secondary", 5, ("outer", "inner") * 5),
-    Case("update-before-secondary", 5, ("update buffer", "inner", "outer") * 5, copied={"update buffer": 20}),
+    *(
+        Case(f"update-before-secondary {what}", 6, ("update buffer", name, "outer") * 5, draws, {"update buffer": 20})
+        for what, name, draws in (("dispatch", "inner", 0), ("draw", PASS, 5))
+    ),
     Case("nested-secondaries", 2, ("middle", "inner", "inner", "inner", "middle", "inner", "inner") * 2),
     Case("never-submitted", 1, ("used",)),
     *(

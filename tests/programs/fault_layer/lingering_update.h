@@ -1,7 +1,8 @@
-// NVIDIA's driver 580 holds a vkCmdUpdateBuffer back until the next command. If the buffer is freed first, the update
-// runs in the recording that reuses its memory.
+// NVIDIA's driver 580 holds a vkCmdUpdateBuffer back until a memory barrier or the end. If the buffer is reset or
+// freed first, the update runs in the recording that reuses its memory.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string_view>
 #include <utility>
@@ -17,13 +18,10 @@ class LingeringUpdate {
             return wrap(next_update, below, update);
         }
         if (name == "vkCmdPipelineBarrier") {
-            return wrap(next_barrier, below, settle<next_barrier>);
-        }
-        if (name == "vkCmdWriteTimestamp") {
-            return wrap(next_timestamp, below, settle<next_timestamp>);
+            return wrap(next_barrier, below, barrier);
         }
         if (name == "vkEndCommandBuffer") {
-            return wrap(next_end, below, settle<next_end>);
+            return wrap(next_end, below, end);
         }
         if (name == "vkFreeCommandBuffers") {
             return wrap(next_free, below, free);
@@ -47,38 +45,45 @@ class LingeringUpdate {
     static void update(VkCommandBuffer buffer, VkBuffer target, VkDeviceSize offset, VkDeviceSize size,
                        const void* data) {
         const auto* bytes = static_cast<const char*>(data);
-        held[buffer] = {target, offset, {bytes, bytes + size}};
-        next_update(buffer, target, offset, size, data);
+        held[buffer].push_back({target, offset, {bytes, bytes + size}});
     }
 
-    template <auto& Next, typename... Arguments>
-    static auto settle(VkCommandBuffer buffer, Arguments... arguments) -> decltype(Next(buffer, arguments...)) {
-        held.erase(buffer);
-        return Next(buffer, arguments...);
+    static void record_held(VkCommandBuffer buffer) {
+        for (const auto& [target, offset, bytes] : std::exchange(held[buffer], {})) {
+            next_update(buffer, target, offset, bytes.size(), bytes.data());
+        }
+    }
+
+    template <typename... Rest>
+    static void barrier(VkCommandBuffer buffer, VkPipelineStageFlags before, VkPipelineStageFlags after,
+                        VkDependencyFlags flags, uint32_t memory_barriers, Rest... rest) {
+        if (memory_barriers > 0) {
+            record_held(buffer);
+        }
+        next_barrier(buffer, before, after, flags, memory_barriers, rest...);
+    }
+
+    static VkResult end(VkCommandBuffer buffer) {
+        record_held(buffer);
+        return next_end(buffer);
     }
 
     static void free(VkDevice device, VkCommandPool pool, uint32_t count, const VkCommandBuffer* buffers) {
         for (uint32_t index = 0; index < count; ++index) {
-            if (const auto found = held.extract(buffers[index])) {
-                left_over.push_back(found.mapped());
-            }
+            std::ranges::move(std::exchange(held[buffers[index]], {}), std::back_inserter(left_over));
         }
         next_free(device, pool, count, buffers);
     }
 
     static VkResult begin(VkCommandBuffer buffer, const VkCommandBufferBeginInfo* info) {
-        const VkResult result = next_begin(buffer, info);
-        for (const auto& [target, offset, bytes] : std::exchange(left_over, {})) {
-            next_update(buffer, target, offset, bytes.size(), bytes.data());
-        }
-        return result;
+        std::ranges::move(std::exchange(left_over, {}), std::back_inserter(held[buffer]));
+        return next_begin(buffer, info);
     }
 
-    static inline std::map<VkCommandBuffer, Update> held;
+    static inline std::map<VkCommandBuffer, std::vector<Update>> held;
     static inline std::vector<Update> left_over;
     static inline PFN_vkCmdUpdateBuffer next_update;
     static inline PFN_vkCmdPipelineBarrier next_barrier;
-    static inline PFN_vkCmdWriteTimestamp next_timestamp;
     static inline PFN_vkEndCommandBuffer next_end;
     static inline PFN_vkFreeCommandBuffers next_free;
     static inline PFN_vkBeginCommandBuffer next_begin;

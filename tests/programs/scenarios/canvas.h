@@ -62,14 +62,14 @@ class Canvas {
     }
 
     // A secondary with one draw, to be executed inside a pass.
-    VkCommandBuffer record_draw() {
+    VkCommandBuffer record_draw(VkCommandBufferUsageFlags flags = 0) {
         const VkCommandBufferInheritanceRenderingInfo dynamic{
             .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_INHERITANCE_RENDERING_INFO,
             .colorAttachmentCount = 1,
             .pColorAttachmentFormats = &Image::colour,
             .rasterizationSamples = VK_SAMPLE_COUNT_1_BIT};
         Commands commands =
-            worker_.begin_secondary(VK_COMMAND_BUFFER_USAGE_RENDER_PASS_CONTINUE_BIT,
+            worker_.begin_secondary(flags | VK_COMMAND_BUFFER_USAGE_RENDER_PASS_CONTINUE_BIT,
                                     {.pNext = pass_ == VK_NULL_HANDLE ? &dynamic : nullptr, .renderPass = pass_});
         draw(commands.buffer);
         return commands.end();

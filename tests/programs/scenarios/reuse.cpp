@@ -1,4 +1,5 @@
 // The lives of command buffers: one recording may run many times, or never.
+#include "scenarios/canvas.h"
 #include "scenarios/scenario.h"
 
 namespace {
@@ -64,17 +65,24 @@ Checksum one_time_secondary() {
 }
 
 // The layer gives up twins at such a secondary. An update that ran again would undo what `outer` did to its word.
-Checksum update_before_secondary() {
+Checksum update_before_secondary(const Arguments& arguments) {
+    const bool in_pass = arguments.choice(0, {"dispatch", "draw"}) == "draw";
     Device device;
     Worker worker(device);
+    Canvas canvas(worker, Rendering::classic);
+    const VkRenderPassBeginInfo pass = canvas.pass_info();
     const Buffer updated(device, Worker::storage_size);
     VkPipeline inner = create_kernel(device, "inner");
     VkPipeline outer = create_kernel(device, "outer");
     for (uint32_t round = 0; round < 5; ++round) {
-        VkCommandBuffer secondary = worker.begin_secondary(one_time).step(inner).end();
+        VkCommandBuffer secondary =
+            in_pass ? canvas.record_draw(one_time) : worker.begin_secondary(one_time).step(inner).end();
         Commands primary = worker.begin();
         vkCmdUpdateBuffer(primary.buffer, updated.handle, sizeof(round) * round, sizeof(round), &round);
-        worker.run({primary.execute({secondary}).full_barrier().use(updated).step(outer).finish()});
+        if (in_pass) vkCmdBeginRenderPass(primary.buffer, &pass, VK_SUBPASS_CONTENTS_SECONDARY_COMMAND_BUFFERS);
+        primary.execute({secondary});
+        if (in_pass) vkCmdEndRenderPass(primary.buffer);
+        worker.run({primary.full_barrier().use(updated).step(outer).finish()});
     }
     return updated.checksum();
 }
@@ -167,7 +175,7 @@ Scenarios reuse_scenarios() {
             {"twice-in-one-batch", twice_in_one_batch},
             {"secondary-repeated", secondary_repeated},
             {"one-time-secondary", one_time_secondary},
-            {"update-before-secondary", update_before_secondary},
+            {"update-before-secondary", "dispatch|draw", update_before_secondary},
             {"never-submitted", never_submitted},
             {"rerecord", "begin|reset-buffer|reset-pool|allocate one-time|flagless [SUBMITS]", rerecord},
             {"uploads-then-reuse", "[SUBMITS]", uploads_then_reuse},

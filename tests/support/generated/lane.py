@@ -196,7 +196,7 @@ class Lane:
         recording = Recording(self.rng.choice([PRIMARY, SECONDARY]), self._usage())
         self._open.append(recording)
         Recorder(self, recording).record(2)
-        # NVIDIA's driver 580 would run a last vkCmdUpdateBuffer in the buffer's next recording.
+        # NVIDIA's driver 580 would run a vkCmdUpdateBuffer that no barrier follows in the buffer's next recording.
         self.say("barrier", recording.buffers[-1])
         self._open.pop()
 
