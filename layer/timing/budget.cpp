@@ -90,6 +90,7 @@ int64_t Budget::credit(Purse purse) const {
 }
 
 void Budget::charge(Purse purse, int64_t cost) {
+    if (purse == Purse::Free) return;
     Account& own = account(purse);
     // What a long pause earned lapses: spent at once, it would be a stutter.
     const int64_t savings = std::max(kSmallestSavings, (kSamplesSaved + 1) * own.price);
@@ -99,6 +100,7 @@ void Budget::charge(Purse purse, int64_t cost) {
 
 // Prices rise at once and fall slowly, since a mix of small and large buffers is limited by the large.
 void Budget::learn_price(Purse purse, int64_t cost) {
+    if (purse == Purse::Free) return;
     std::atomic<int64_t>& price = account(purse == Purse::Opening ? Purse::Each : purse).price;
     price = std::max(cost, ((3 * price) + cost) / 4);
 }

@@ -31,7 +31,9 @@ class Costs {
     }
 
     // From two timestamps with nothing between them. One preempted pair must not stop all sampling.
-    void learn_stamp(int64_t gap) { stamp_ = ((7 * stamp_) + std::clamp<int64_t>(gap, kStamp, 4 * stamp_)) / 8; }
+    void learn_stamp(int64_t gap) {
+        stamp_.store(((7 * stamp_) + std::clamp<int64_t>(gap, kStamp, 4 * stamp_)) / 8, std::memory_order_relaxed);
+    }
 
     // Returns what is to be charged.
     int64_t learn_lost_overlap(int64_t lost, size_t works) {

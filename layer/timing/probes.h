@@ -37,8 +37,20 @@ struct Probes {
     }
 
     void release() {  // NOLINT(misc-no-recursion)
-        --holds_;
         for (const auto& inner : secondaries) inner->release();
+        --holds_;
+    }
+
+    // Keeps its memory for the next recording. False while an execution has yet to be read.
+    bool clear_unless_held() {
+        if (holds_ > 0) return false;
+        stamps.clear();
+        leases.clear();
+        secondaries.clear();
+        timed_alone.clear();
+        overlappable = 0;
+        delivered = nullptr;
+        return true;
     }
 
   private:

@@ -140,7 +140,7 @@ bool Sample::record(VkCommandBuffer buffer, const Helper::Task& task) const {
     }
     if (task.stamp)
         next.CmdWriteTimestamp(buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, ends_->first + *task.stamp);
-    if (!task.copies.empty()) record_copies(next, buffer, task.copies, *task.destination);
+    if (!task.copies.empty()) record_copies(next, buffer, task.copies, *task.destination, Reader::Host);
     return next.EndCommandBuffer(buffer) == VK_SUCCESS;
 }
 

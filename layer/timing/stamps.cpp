@@ -13,6 +13,18 @@ auto overwritten(const Stamps& later) {
     };
 }
 
+// Holding back later transfers costs an H100 over a microsecond, so it is done only where they need it.
+void publish_copies(const DeviceTable& next, VkCommandBuffer buffer, Reader reader) {
+    VkMemoryBarrier written{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, VK_ACCESS_TRANSFER_WRITE_BIT,
+                            VK_ACCESS_HOST_READ_BIT};
+    VkPipelineStageFlags waiting = VK_PIPELINE_STAGE_HOST_BIT;
+    if (reader == Reader::LaterCopy) {
+        written.dstAccessMask |= VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
+        waiting |= VK_PIPELINE_STAGE_TRANSFER_BIT;
+    }
+    next.CmdPipelineBarrier(buffer, VK_PIPELINE_STAGE_TRANSFER_BIT, waiting, 0, 1, &written, 0, nullptr, 0, nullptr);
+}
+
 }  // namespace
 
 void Stamps::add_apart(uint32_t position, const Slab* slab, uint32_t query) {
@@ -47,8 +59,12 @@ void Stamps::drop_overwritten_by(const Stamps& later, size_t from) {
 }
 
 void record_copies(const DeviceTable& next, VkCommandBuffer buffer, std::span<const Source> sources,
-                   const Range& destination) {
+                   const Range& destination, Reader reader) {
     constexpr VkDeviceSize kStride = sizeof(uint64_t);
+    const bool has_parked =
+        std::ranges::any_of(sources, [](const Source& source) { return source.slab->queries == VK_NULL_HANDLE; });
+    // Their own buffer may have published them for the host alone.
+    if (has_parked) publish_copies(next, buffer, Reader::LaterCopy);
     for (const Source& source : sources) {
         const VkDeviceSize offset = (destination.first + source.stamp) * kStride;
         if (source.slab->queries != VK_NULL_HANDLE) {
@@ -60,11 +76,8 @@ void record_copies(const DeviceTable& next, VkCommandBuffer buffer, std::span<co
             next.CmdCopyBuffer(buffer, source.slab->buffer, destination.slab->buffer, 1, &region);
         }
     }
-    const VkMemoryBarrier written{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, VK_ACCESS_TRANSFER_WRITE_BIT,
-                                  VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT | VK_ACCESS_HOST_READ_BIT};
-    next.CmdPipelineBarrier(buffer, VK_PIPELINE_STAGE_TRANSFER_BIT,
-                            VK_PIPELINE_STAGE_TRANSFER_BIT | VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &written, 0, nullptr, 0,
-                            nullptr);
+    // Parked values are written again by their buffer's next execution.
+    publish_copies(next, buffer, has_parked ? Reader::LaterCopy : reader);
 }
 
 }  // namespace vkpulse

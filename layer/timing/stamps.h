@@ -46,8 +46,11 @@ struct Stamps {
     void add_apart(uint32_t position, const Slab* slab, uint32_t query);
 };
 
-// Copies each timestamp to the value of `destination` that has its index, for later copies and the host to read.
+// Memory that the host reads is not written again before its batch has ended.
+enum class Reader : uint8_t { Host, LaterCopy };
+
+// Copies each timestamp to the value of `destination` that has its index.
 void record_copies(const DeviceTable& next, VkCommandBuffer buffer, std::span<const Source> sources,
-                   const Range& destination);
+                   const Range& destination, Reader reader);
 
 }  // namespace vkpulse

@@ -24,12 +24,18 @@ constexpr double kThinned = 1.0 / 128;
 
 void Track::start(Device& device, Readback readback, VkCommandBuffer buffer, Choice chosen) {
     const uint32_t expected = stamped_ > 0 ? stamped_ : expected_stamps_;
+    std::shared_ptr<Probes> spare = std::move(spare_probes_);
     *this = {};
     expected_stamps_ = expected;
+    spare_probes_ = std::move(spare);
     device_ = &device;
     readback_ = readback;
     handle = buffer;
     choice = chosen;
+}
+
+void Track::recycle_probes() {
+    if (probes && probes->clear_unless_held()) spare_probes_ = std::move(probes);
 }
 
 void Track::before_work(uint32_t position, Variant& variant, bool wanted) {
@@ -103,7 +109,7 @@ void Track::adopt(const Track& secondary, uint32_t position, bool repeatable, bo
     // Its next execution overwrites the queries, so their values are parked in memory of this recording's.
     if (repeatable) own.stamps.drop_overwritten_by(inner.stamps, 0);
     Stamps stamps = inner.stamps;
-    if (repeatable && may_copy && park(stamps) == nullptr) device_->note_no_resources();
+    if (repeatable && may_copy && park(stamps, Reader::LaterCopy) == nullptr) device_->note_no_resources();
     own.stamps.append(stamps, position);
 }
 
@@ -111,14 +117,14 @@ void Track::deliver_results(uint32_t position) {
     if (!usable || choice.level != Level::Each || readback_ != Readback::Copy) return;
     if (!probes || probes->stamps.empty()) return;
     if (probes->stamps.positions.back() < position) stamp(position);
-    if (const Range* range = park(probes->stamps)) probes->delivered = range->slab->values + range->first;
+    if (const Range* range = park(probes->stamps, Reader::Host)) probes->delivered = range->slab->values + range->first;
 }
 
-const Range* Track::park(Stamps& stamps) {
+const Range* Track::park(Stamps& stamps, Reader reader) {
     Lease parking = device_->results.lease(stamps.size());
     if (!parking) return nullptr;
     const Range& range = *probes->leases.emplace_back(std::move(parking));
-    record_copies(device_->next, handle, stamps.sources, range);
+    record_copies(device_->next, handle, stamps.sources, range, reader);
     for (Source& source : stamps.sources) source = {range.slab, range.first + source.stamp, source.count, source.stamp};
     return &range;
 }
@@ -133,7 +139,7 @@ int64_t Track::price() const {
 
 Probes& Track::own_probes() {
     if (probes) return *probes;
-    probes = std::make_shared<Probes>();
+    probes = spare_probes_ ? std::move(spare_probes_) : std::make_shared<Probes>();
     if (choice.level != Level::None) probes->stamps.positions.reserve(expected_stamps_);
     return *probes;
 }
@@ -176,7 +182,9 @@ void Track::reset_queries() {
 }
 
 void Track::drain() const {
-    if (usable) record_drain(device_->next, handle);
+    if (!usable) return;
+    device_->next.CmdPipelineBarrier(handle, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0,
+                                     0, nullptr, 0, nullptr, 0, nullptr);
 }
 
 }  // namespace vkpulse

@@ -15,6 +15,8 @@ class Device;
 class Track {
   public:
     void start(Device& device, Readback readback, VkCommandBuffer buffer, Choice chosen);
+    // Not for a secondary, whose probes its primaries still look at.
+    void recycle_probes();
 
     void before_work(uint32_t position, Variant& variant, bool wanted);
     void after_work(uint32_t position);
@@ -47,7 +49,7 @@ class Track {
   private:
     Probes& own_probes();
     [[nodiscard]] bool keeps_timing() const;
-    const Range* park(Stamps& stamps);
+    const Range* park(Stamps& stamps, Reader reader);
     void open_bracket(uint32_t position);
     void stamp(uint32_t position);
     bool lease_queries();
@@ -56,6 +58,7 @@ class Track {
 
     Device* device_ = nullptr;
     Readback readback_ = Readback::None;
+    std::shared_ptr<Probes> spare_probes_;
     const Range* queries_ = nullptr;
     uint32_t queries_used_ = 0;
     uint32_t queries_reset_ = 0;

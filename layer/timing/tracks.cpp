@@ -12,7 +12,10 @@ Tracks::Tracks(CommandPool& pool, VkCommandBuffer own, VkCommandBufferLevel leve
 }
 
 VkResult Tracks::begin(const VkCommandBufferBeginInfo& info) {
-    for (Track& track : all()) track.probes.reset();
+    for (Track& track : all()) {
+        if (is_primary()) track.recycle_probes();
+        track.probes.reset();
+    }
     count_ = 1;
     own().start(pool_.device, pool_.readback, own_, {});
     const VkResult result = pool_.device.next.BeginCommandBuffer(own_, &info);
