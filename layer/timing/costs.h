@@ -10,10 +10,10 @@ namespace vkpulse {
 
 class Costs {
   public:
-    // Rough prices from an H200 and its host.
+    // Rough prices from an H100 and its host.
     static constexpr int64_t kStamp = 1600;
-    static constexpr int64_t kCountedBatch = 1000;
-    static constexpr int64_t kCountedStep = 30;
+    static constexpr int64_t kCountedBatch = 700;
+    static constexpr int64_t kCountedStep = 20;
     static constexpr int64_t kTwinCommand = 300;
 
     explicit Costs(bool overlaps_work)
