@@ -89,16 +89,20 @@ int run_child_with_vulkan() try {
     return Unsupported::exit_status;
 }
 
+void require_that_children_can_exit(const Device& device) {
+    constexpr uint32_t nvidia = 0x10DE;
+    if (device.properties.vendorID == nvidia) {
+        throw Unsupported("NVIDIA's driver hangs a forked child that exits, with or without a layer");
+    }
+}
+
 // The parent works before and after the life of its child.
 Checksum forks(const Arguments& arguments) {
     const std::string child_does = arguments.choice(0, {"exit", "exec", "vulkan"});
     // Mesa's exit handler would wait in the child for the thread that writes its cache.
     setenv("MESA_SHADER_CACHE_DISABLE", "true", 1);
     Device device;
-    constexpr uint32_t nvidia = 0x10DE;
-    if (device.properties.vendorID == nvidia && child_does != "exec") {
-        throw Unsupported("NVIDIA's driver hangs a forked child that exits, with or without a layer");
-    }
+    if (child_does != "exec") require_that_children_can_exit(device);
     Worker worker(device);
     VkCommandBuffer buffer = worker.begin().step(create_kernel(device, "parent")).finish();
     worker.run({buffer});
@@ -185,6 +189,7 @@ Checksum fork_from_signal() {
 Checksum bare_clone() {
     setenv("MESA_SHADER_CACHE_DISABLE", "true", 1);
     Device device;
+    require_that_children_can_exit(device);
     Worker worker(device);
     std::array<int, 2> ends{};
     if (pipe(ends.data()) != 0) throw std::runtime_error("there is no pipe");
