@@ -12,7 +12,7 @@ constexpr int64_t kSmallestSavings = 1'000'000;
 constexpr int64_t kFirstGuess = 20'000;
 
 // Counts must be exact whatever they cost, and times must still be sampled.
-constexpr double kLargestShareOfCounting = 0.6;
+constexpr double kLargestShareOfCounting = 0.8;
 
 // A busy phase must not thin out the samples of the calm one after it for long.
 constexpr int64_t kLargestDebt = 1'000'000;

@@ -38,6 +38,12 @@ void Track::recycle_probes() {
     if (probes && probes->clear_unless_held()) spare_probes_ = std::move(probes);
 }
 
+void Track::tell_stamps() const {
+    if (choice.level == Level::None || !usable) return;
+    std::atomic<uint32_t>& latest = device_->latest_stamps[static_cast<size_t>(choice.level)];
+    if (latest.load(std::memory_order_relaxed) != stamped_) latest.store(stamped_, std::memory_order_relaxed);
+}
+
 void Track::before_work(uint32_t position, Variant& variant, bool wanted) {
     const bool overlappable = !std::exchange(after_boundary_, false) && position > 0;
     unstamped_work_ = true;
@@ -139,6 +145,8 @@ int64_t Track::price() const {
 
 Probes& Track::own_probes() {
     if (probes) return *probes;
+    // Some programs take a new buffer for every recording.
+    if (expected_stamps_ == 0) expected_stamps_ = device_->latest_stamps[static_cast<size_t>(choice.level)];
     probes = spare_probes_ ? std::move(spare_probes_) : std::make_shared<Probes>();
     if (choice.level != Level::None) probes->stamps.positions.reserve(expected_stamps_);
     return *probes;
@@ -160,6 +168,7 @@ void Track::stamp(uint32_t position) {
 }
 
 bool Track::lease_queries() {
+    Probes& own = own_probes();
     const uint32_t later = stamped_ < kSecondBlock ? kSecondBlock : kLargestBlock;
     Lease block =
         device_->queries.lease(stamped_ > 0 ? later : std::clamp(expected_stamps_, kFirstBlock, kLargestBlock));
@@ -167,7 +176,7 @@ bool Track::lease_queries() {
         device_->note_no_resources();
         return false;
     }
-    queries_ = own_probes().leases.emplace_back(std::move(block)).get();
+    queries_ = own.leases.emplace_back(std::move(block)).get();
     queries_used_ = queries_reset_ = 0;
     return true;
 }

@@ -38,6 +38,9 @@ class Track {
     // For a primary that runs once: it copies its own results, which spares its submit the layer's buffers.
     void deliver_results(uint32_t position);
 
+    // At the end of a recording, so that new buffers can lease their queries in one piece.
+    void tell_stamps() const;
+
     [[nodiscard]] int64_t price() const;
     [[nodiscard]] bool timed() const { return choice.level != Level::None || probes != nullptr; }
 

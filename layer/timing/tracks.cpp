@@ -87,6 +87,7 @@ VkResult Tracks::end(uint32_t steps, bool suspended, bool ends_with_final_comman
     if (one_time_ && is_primary() && !suspended && !ends_with_final_command) {
         guarded([&] { tracks_[count_ - 1].deliver_results(steps); });
     }
+    for (const Track& track : all()) track.tell_stamps();
     VkResult result = device.next.EndCommandBuffer(own_);
     for (Track& twin : twins()) {
         if (!twin.usable) {

@@ -92,6 +92,7 @@ class Device {
     const std::unique_ptr<Swaps> swaps;  // Null unless they are allowed.
     Costs costs;
     ReuseForecast reuse;
+    std::array<std::atomic<uint32_t>, 3> latest_stamps{};  // By Level: how many the latest recording had.
     std::atomic<bool> twins_allowed = true;
     std::atomic<bool> knows_all_passes = true;
     std::atomic<bool> has_racing_secondaries = false;

@@ -76,6 +76,11 @@ def test_one_time_buffers_are_never_recorded_twice(system_runner: Runner, timing
     assert system_runner.profile("rerecord begin one-time", timing, faults=["count"]).calls["vkCmdDispatch"] == 40
 
 
+def test_new_buffers_like_the_last_get_their_queries_in_one_piece(system_runner: Runner) -> None:
+    calls = system_runner.profile("rerecord allocate one-time 20 50", "each", faults=["count"]).calls
+    assert calls["vkCmdResetQueryPool"] == 20 + 2, "only the first recording has to grow, by two blocks"
+
+
 def test_untimed_dispatches_are_counted_under_their_own_arguments(system_runner: Runner) -> None:
     def rounded(word: int) -> int:
         dropped = max(word.bit_length() - 3, 0)

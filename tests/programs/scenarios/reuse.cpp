@@ -117,7 +117,11 @@ Checksum rerecord(const Arguments& arguments) {
     const std::array kernels{create_kernel(device, "even"), create_kernel(device, "odd")};
     VkCommandBuffer buffer = worker.allocate();
     for (uint32_t round = 0, rounds = arguments.number(2, 40); round < rounds; ++round) {
-        worker.run({worker.begin(buffer, flags).step(kernels.at(round % 2), 8, {.counter = round}).finish()});
+        Commands commands = worker.begin(buffer, flags);
+        for (uint32_t left = arguments.number(3, 1); left > 0; --left) {
+            commands.step(kernels.at(round % 2), 8, {.counter = round});
+        }
+        worker.run({commands.finish()});
         if (how == "reset-buffer") {
             check(vkResetCommandBuffer(buffer, 0));
         } else if (how == "reset-pool") {
@@ -177,7 +181,7 @@ Scenarios reuse_scenarios() {
             {"one-time-secondary", one_time_secondary},
             {"update-before-secondary", "dispatch|draw", update_before_secondary},
             {"never-submitted", never_submitted},
-            {"rerecord", "begin|reset-buffer|reset-pool|allocate one-time|flagless [SUBMITS]", rerecord},
+            {"rerecord", "begin|reset-buffer|reset-pool|allocate one-time|flagless [SUBMITS] [DISPATCHES]", rerecord},
             {"uploads-then-reuse", "[SUBMITS]", uploads_then_reuse},
             {"pools-destroyed", pools_destroyed}};
 }
