@@ -39,9 +39,11 @@ void Track::recycle_probes() {
 }
 
 void Track::tell_stamps() const {
-    if (choice.level == Level::None || !usable) return;
-    std::atomic<uint32_t>& latest = device_->latest_stamps[static_cast<size_t>(choice.level)];
-    if (latest.load(std::memory_order_relaxed) != stamped_) latest.store(stamped_, std::memory_order_relaxed);
+    if (choice.level != Level::None && usable) forecast().recorded(stamped_);
+}
+
+StampForecast& Track::forecast() const {
+    return device_->stamp_forecasts[static_cast<size_t>(choice.level)];
 }
 
 void Track::before_work(uint32_t position, Variant& variant, bool wanted) {
@@ -145,8 +147,7 @@ int64_t Track::price() const {
 
 Probes& Track::own_probes() {
     if (probes) return *probes;
-    // Some programs take a new buffer for every recording.
-    if (expected_stamps_ == 0) expected_stamps_ = device_->latest_stamps[static_cast<size_t>(choice.level)];
+    if (expected_stamps_ == 0) expected_stamps_ = forecast().expected();
     probes = spare_probes_ ? std::move(spare_probes_) : std::make_shared<Probes>();
     if (choice.level != Level::None) probes->stamps.positions.reserve(expected_stamps_);
     return *probes;

@@ -6,6 +6,7 @@
 #include "loader/capabilities.h"
 #include "timing/budget.h"
 #include "timing/probes.h"
+#include "timing/stamp_forecast.h"
 
 namespace vkpulse {
 
@@ -51,6 +52,7 @@ class Track {
 
   private:
     Probes& own_probes();
+    [[nodiscard]] StampForecast& forecast() const;
     [[nodiscard]] bool keeps_timing() const;
     const Range* park(Stamps& stamps, Reader reader);
     void open_bracket(uint32_t position);

@@ -21,6 +21,7 @@
 #include "timing/reuse.h"
 #include "timing/script_cache.h"
 #include "timing/slabs.h"
+#include "timing/stamp_forecast.h"
 #include "tracking/pipelines.h"
 #include "tracking/resources.h"
 #include "tracking/session.h"
@@ -92,7 +93,7 @@ class Device {
     const std::unique_ptr<Swaps> swaps;  // Null unless they are allowed.
     Costs costs;
     ReuseForecast reuse;
-    std::array<std::atomic<uint32_t>, 3> latest_stamps{};  // By Level: how many the latest recording had.
+    std::array<StampForecast, 3> stamp_forecasts;  // By Level.
     std::atomic<bool> twins_allowed = true;
     std::atomic<bool> knows_all_passes = true;
     std::atomic<bool> has_racing_secondaries = false;
