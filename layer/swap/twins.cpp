@@ -45,11 +45,9 @@ void SwapTwins::begin(const VkCommandBufferBeginInfo& info, std::shared_ptr<Swap
 }
 
 void SwapTwins::end() {
-    for (size_t i = 0; i < twins_.size(); ++i) {
-        Twin& twin = twins_[i];
+    for (Twin& twin : twins_) {
         if (!twin.usable) {
-            pool_.free_unfinished_twin(twin.handle);
-            twin.handle = handles_[i] = VK_NULL_HANDLE;
+            free_unfinished(twin);
         } else if (pool_.device.next.EndCommandBuffer(twin.handle) != VK_SUCCESS) {
             twin.usable = false;
             note_no_resources(pool_.device);
@@ -61,6 +59,16 @@ void SwapTwins::free() {
     pool_.free_twins(handles_);
     handles_.clear();
     twins_.clear();
+}
+
+void SwapTwins::free_unfinished() {
+    for (Twin& twin : twins_) free_unfinished(twin);
+}
+
+void SwapTwins::free_unfinished(Twin& twin) {
+    pool_.free_unfinished_twin(twin.handle);
+    twin.handle = handles_[&twin - twins_.data()] = VK_NULL_HANDLE;
+    twin.usable = false;
 }
 
 void SwapTwins::abandon() {

@@ -32,6 +32,7 @@ class SwapTwins {
     void begin(const VkCommandBufferBeginInfo& info, std::shared_ptr<SwapOrder> wanted);
     void end();
     void free();
+    void free_unfinished();
 
     // A dispatch that the GPU may skip is counted but not tried: it would pass for a very fast one.
     void before_dispatch(const Variant& variant, const Grid& grid, Bindable bound, std::string_view label,
@@ -53,6 +54,7 @@ class SwapTwins {
     std::shared_ptr<SwapOrder> order;
 
   private:
+    void free_unfinished(Twin& twin);
     [[nodiscard]] bool wants_trial(const Cast::Role& role);
 
     CommandPool& pool_;

@@ -26,7 +26,7 @@ class CommandPool {
     // scattered pieces, which makes each submit of it slower. Null if the driver has none to give.
     VkCommandBuffer allocate_twin(VkCommandBufferLevel level);
     void free_twins(std::span<const VkCommandBuffer> twins) const;
-    // For one that was given up, perhaps in the middle of a pass, and so cannot be ended.
+    // For one that was given up or abandoned, perhaps in the middle of a pass, and so cannot be ended.
     void free_unfinished_twin(VkCommandBuffer twin) const;
 
     VkResult reset(VkCommandPoolResetFlags flags);

@@ -35,6 +35,7 @@ Recording::~Recording() {
 }
 
 VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
+    drop_if_unfinished();
     tracks_.conclude(ran_shaders_, script_.steps());
     const VkResult result = tracks_.begin(info);
 
@@ -47,6 +48,7 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
     final_at_.reset();
     open_scopes_ = 0;
     own_at_rest_ = false;
+    unfinished_ = true;
     conditional_ = !tracks_.is_primary() && inherits_condition(info.pInheritanceInfo);
     std::fill_n(pushed_.begin(), std::exchange(pushed_words_, 0), 0);
     ran_shaders_ = suspending_ = has_passes_ = starts_by_resuming_ = pass_began_elsewhere_ = false;
@@ -70,6 +72,7 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
 }
 
 VkResult Recording::end() {
+    unfinished_ = false;
     guarded([this] { script_.flush_draws(); });
     script_hash_ = hash_bytes(script_.ops().data(), script_.ops().size_bytes());
     unreported_cost_ +=
@@ -78,12 +81,20 @@ VkResult Recording::end() {
     return tracks_.end(script_.steps(), in_pass_, ends_with_final_command());
 }
 
+void Recording::drop_if_unfinished() {
+    if (!std::exchange(unfinished_, false)) return;
+    if (swap_twins_) swap_twins_->free_unfinished();
+    tracks_.free_unfinished_twins();
+}
+
 VkResult Recording::reset(VkCommandBufferResetFlags flags) {
+    drop_if_unfinished();
     if (swap_twins_) swap_twins_->free();
     return tracks_.reset(flags);
 }
 
 void Recording::free_twins() {
+    drop_if_unfinished();
     if (swap_twins_) swap_twins_->free();
     tracks_.free_twins();
 }
@@ -196,7 +207,14 @@ bool Recording::has_open_scope() const {
 // The secondary that it lacks may have resumed or suspended a pass, and later commands would not fit.
 // Unlike a twin it has to be ended, so it goes on to the end of what is open in it.
 void Recording::rest_own_if_given_up() {
-    if (!tracks_.own().usable && !has_open_scope()) own_at_rest_ = true;
+    if (own_at_rest_ || tracks_.own().usable || has_open_scope()) return;
+    own_at_rest_ = true;
+    if (in_pass_) return;
+    // It may never be ended, and will miss the program's barriers: see CommandPool::free_unfinished_twin.
+    const VkMemoryBarrier all{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, VK_ACCESS_MEMORY_WRITE_BIT,
+                              VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT};
+    device.next.CmdPipelineBarrier(handle_, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0,
+                                   1, &all, 0, nullptr, 0, nullptr);
 }
 
 void Recording::execute(Recording& secondary) {

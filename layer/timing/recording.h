@@ -44,6 +44,8 @@ class Recording {
     VkResult end();
     VkResult reset(VkCommandBufferResetFlags flags);
     void free_twins();
+    // Before its pool is reset: the program need not have ended it.
+    void drop_if_unfinished();
 
     // For a command that must not be recorded twice.
     VkCommandBuffer only_buffer();
@@ -258,6 +260,7 @@ class Recording {
     std::optional<uint32_t> final_at_;
     uint32_t open_scopes_ = 0;
     bool conditional_ = false;
+    bool unfinished_ = false;
     Bindable bound_;
     std::unique_ptr<SwapTwins> swap_twins_;  // Null unless swaps are allowed.
 

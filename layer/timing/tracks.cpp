@@ -113,6 +113,13 @@ void Tracks::free_twin(Track& twin) {
     twin.handle = twin_handles_[&twin - twins().data()] = VK_NULL_HANDLE;
 }
 
+void Tracks::free_unfinished_twins() {
+    for (Track& twin : twins()) {
+        twin.usable = false;
+        free_twin(twin);
+    }
+}
+
 VkResult Tracks::reset(VkCommandBufferResetFlags flags) {
     const DeviceTable& next = pool_.device.next;
     const bool twins_reset = std::ranges::all_of(twins(), [&](const Track& twin) {

@@ -18,6 +18,7 @@ class Tracks {
     VkResult end(uint32_t steps, bool suspended, bool ends_with_final_command);
     VkResult reset(VkCommandBufferResetFlags flags);
     void free_twins();
+    void free_unfinished_twins();
 
     // Tells the forecast what became of the recording, when it is replaced or freed.
     void conclude(bool ran_shaders, uint32_t steps);

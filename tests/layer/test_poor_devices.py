@@ -59,6 +59,12 @@ def test_twin_that_is_given_up_leaves_no_update_behind(runner: Runner, secondary
     assert profile.counts["update buffer"] == 5
 
 
+@pytest.mark.parametrize("how", ["reset-buffer", "reset-pool", "free"])
+def test_recording_that_the_program_abandons_leaves_no_update_behind(runner: Runner, how: str) -> None:
+    profile = profile_unharmed(runner, f"abandoned-update {how}", "auto", "lingering-update")
+    assert profile.counts == {"only": 4500}
+
+
 def test_command_that_the_layer_does_not_know_runs_in_every_submit(runner: Runner, timing: str) -> None:
     profile = profile_unharmed(runner, "unknown-command", timing, "unknown-command")
     assert profile.counts["known"] == 20

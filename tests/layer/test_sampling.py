@@ -78,7 +78,12 @@ def test_one_time_buffers_are_never_recorded_twice(system_runner: Runner, timing
 
 def test_new_buffers_like_the_last_get_their_queries_in_one_piece(system_runner: Runner) -> None:
     calls = system_runner.profile("rerecord allocate one-time 20 50", "each", faults=["count"]).calls
-    assert calls["vkCmdResetQueryPool"] == 20 + 2, "only the first recording has to grow, by two blocks"
+    assert calls["vkCmdResetQueryPool"] == 20 + 2 * 2, "only the first two recordings have to grow, by two blocks"
+
+
+def test_small_buffers_do_not_get_the_queries_of_large_ones(system_runner: Runner) -> None:
+    # A pool has 4,096 queries. The large buffer needs about 1,000 of them, and the 200 small ones 4 each.
+    assert system_runner.profile("mixed-sizes", "each", faults=["count"]).calls["vkCreateQueryPool"] == 1
 
 
 def test_untimed_dispatches_are_counted_under_their_own_arguments(system_runner: Runner) -> None:

@@ -87,6 +87,55 @@ Checksum update_before_secondary(const Arguments& arguments) {
     return updated.checksum();
 }
 
+// The barrier never reaches the copies that the secondary made the layer give up. None of the updates may ever run.
+Checksum abandoned_update(const Arguments& arguments) {
+    const std::string how = arguments.choice(0, {"reset-buffer", "reset-pool", "free"});
+    Device device;
+    Worker worker(device);
+    const Buffer updated(device, Worker::storage_size);
+    VkPipeline kernel = create_kernel(device, "only");
+    for (uint32_t round = 0; round < 3; ++round) {
+        VkCommandBuffer secondary = worker.begin_secondary(one_time).step(kernel).end();
+        Commands abandoned = worker.begin();
+        const uint32_t word = 0xDEAD;
+        vkCmdUpdateBuffer(abandoned.buffer, updated.handle, 0, sizeof(word), &word);
+        VkCommandBuffer buffer = abandoned.execute({secondary}).full_barrier().buffer;
+        if (how == "reset-buffer") {
+            check(vkResetCommandBuffer(buffer, 0));
+        } else if (how == "reset-pool") {
+            check(vkResetCommandPool(device.handle, worker.pool, 0));
+        } else {
+            vkFreeCommandBuffers(device.handle, worker.pool, 1, &buffer);
+            buffer = worker.allocate();
+        }
+        // Long enough for `auto` to come to every copy.
+        worker.begin(buffer, 0).step(kernel).finish();
+        for (int submit = 0; submit < 1500; ++submit) {
+            worker.run({buffer});
+        }
+    }
+    return updated.checksum();
+}
+
+// Small buffers that are kept, each recorded after a large one.
+Checksum mixed_sizes() {
+    Device device;
+    Worker worker(device);
+    VkPipeline kernel = create_kernel(device, "only");
+    VkCommandBuffer large = worker.allocate();
+    std::vector<VkCommandBuffer> kept;
+    for (uint32_t round = 0; round < 200; ++round) {
+        Commands commands = worker.begin(large, one_time);
+        for (uint32_t dispatch = 0; dispatch < 300; ++dispatch) {
+            commands.step(kernel);
+        }
+        commands.end();
+        kept.push_back(worker.begin(one_time).step(kernel).finish());
+    }
+    worker.run(kept);
+    return worker.storage.checksum();
+}
+
 Checksum never_submitted() {
     Device device;
     Worker worker(device);
@@ -180,6 +229,8 @@ Scenarios reuse_scenarios() {
             {"secondary-repeated", secondary_repeated},
             {"one-time-secondary", one_time_secondary},
             {"update-before-secondary", "dispatch|draw", update_before_secondary},
+            {"abandoned-update", "reset-buffer|reset-pool|free", abandoned_update},
+            {"mixed-sizes", mixed_sizes},
             {"never-submitted", never_submitted},
             {"rerecord", "begin|reset-buffer|reset-pool|allocate one-time|flagless [SUBMITS] [DISPATCHES]", rerecord},
             {"uploads-then-reuse", "[SUBMITS]", uploads_then_reuse},
