@@ -16,6 +16,13 @@ struct DeviceTable {
 
     DeviceTable(VkDevice device, PFN_vkGetDeviceProcAddr lookup, uint32_t api_version,
                 const VkAllocationCallbacks* callbacks = nullptr);
+
+    // With nothing `written`, it only orders execution.
+    void barrier(VkCommandBuffer buffer, VkPipelineStageFlags before, VkAccessFlags written, VkPipelineStageFlags after,
+                 VkAccessFlags used) const {
+        const VkMemoryBarrier memory{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, written, used};
+        CmdPipelineBarrier(buffer, before, after, 0, written != 0 ? 1 : 0, &memory, 0, nullptr, 0, nullptr);
+    }
 };
 
 }  // namespace vkpulse

@@ -39,11 +39,12 @@ void Trial::record_before(VkCommandBuffer buffer) const {
     const DeviceTable& next = device_->next;
     if (const auto& counters = stand_in_.counters) {
         next.CmdFillBuffer(buffer, counters->buffer, 0, counters->bytes, 0);
-        barrier(buffer, kTransfer, kCopied, kShader, VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
+        device_->next.barrier(buffer, kTransfer, kCopied, kShader,
+                              VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
     }
     if (queries_) next.CmdResetQueryPool(buffer, queries_->slab->queries, queries_->first, 2);
     stand_in_.bindable->bind(next, buffer);
-    barrier(buffer, kAll, 0, kAll, 0);
+    device_->next.barrier(buffer, kAll, 0, kAll, 0);
     stamp(buffer, kStart);
 }
 
@@ -52,7 +53,8 @@ void Trial::record_after(VkCommandBuffer buffer, Bindable original) const {
     VkBuffer results = results_->slab->buffer;
     const auto offset = [this](Slot slot) { return (VkDeviceSize{results_->first} + slot) * sizeof(uint64_t); };
     stamp(buffer, kEnd);
-    barrier(buffer, kShader, VK_ACCESS_SHADER_WRITE_BIT, kTransfer, VK_ACCESS_TRANSFER_READ_BIT | kCopied);
+    device_->next.barrier(buffer, kShader, VK_ACCESS_SHADER_WRITE_BIT, kTransfer,
+                          VK_ACCESS_TRANSFER_READ_BIT | kCopied);
     if (const auto& counters = stand_in_.counters) {
         const VkBufferCopy region{0, offset(kCounters), counters->bytes};
         next.CmdCopyBuffer(buffer, counters->buffer, results, 1, &region);
@@ -62,17 +64,12 @@ void Trial::record_after(VkCommandBuffer buffer, Bindable original) const {
                                      sizeof(uint64_t), VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
     }
     // The mark comes last, so whoever sees it may read the rest.
-    barrier(buffer, kTransfer, kCopied, kTransfer | VK_PIPELINE_STAGE_HOST_BIT, kCopied | VK_ACCESS_HOST_READ_BIT);
+    device_->next.barrier(buffer, kTransfer, kCopied, kTransfer | VK_PIPELINE_STAGE_HOST_BIT,
+                          kCopied | VK_ACCESS_HOST_READ_BIT);
     next.CmdFillBuffer(buffer, results, offset(kDone), sizeof(uint32_t), 1);
-    barrier(buffer, kTransfer, kCopied, kAll | VK_PIPELINE_STAGE_HOST_BIT,
-            VK_ACCESS_MEMORY_WRITE_BIT | VK_ACCESS_HOST_READ_BIT);
+    device_->next.barrier(buffer, kTransfer, kCopied, kAll | VK_PIPELINE_STAGE_HOST_BIT,
+                          VK_ACCESS_MEMORY_WRITE_BIT | VK_ACCESS_HOST_READ_BIT);
     original.bind(next, buffer);
-}
-
-void Trial::barrier(VkCommandBuffer buffer, VkPipelineStageFlags before, VkAccessFlags written,
-                    VkPipelineStageFlags after, VkAccessFlags used) const {
-    const VkMemoryBarrier memory{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, written, used};
-    device_->next.CmdPipelineBarrier(buffer, before, after, 0, written != 0 ? 1 : 0, &memory, 0, nullptr, 0, nullptr);
 }
 
 void Trial::stamp(VkCommandBuffer buffer, uint32_t index) const {

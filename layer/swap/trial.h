@@ -32,8 +32,6 @@ class Trial {
   private:
     [[nodiscard]] uint64_t* values() const { return results_->slab->values + results_->first; }
     [[nodiscard]] std::string_view counters() const;
-    void barrier(VkCommandBuffer buffer, VkPipelineStageFlags before, VkAccessFlags written, VkPipelineStageFlags after,
-                 VkAccessFlags used) const;
     void stamp(VkCommandBuffer buffer, uint32_t index) const;
 
     Device* device_ = nullptr;

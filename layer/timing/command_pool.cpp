@@ -47,9 +47,9 @@ void CommandPool::free_unfinished_twin(VkCommandBuffer twin) const {
 VkResult CommandPool::reset(VkCommandPoolResetFlags flags) {
     if (twins_ != VK_NULL_HANDLE) {
         for (const auto& [buffer, recording] : recordings_) recording->drop_if_unfinished();
-    }
-    if (twins_ != VK_NULL_HANDLE && device.next.ResetCommandPool(device.handle, twins_, flags) != VK_SUCCESS) {
-        for (const auto& [buffer, recording] : recordings_) recording->free_twins();
+        if (device.next.ResetCommandPool(device.handle, twins_, flags) != VK_SUCCESS) {
+            for (const auto& [buffer, recording] : recordings_) recording->free_twins();
+        }
     }
     return device.next.ResetCommandPool(device.handle, handle, flags);
 }

@@ -10,7 +10,7 @@ namespace vkpulse {
 
 class Costs {
   public:
-    // Rough prices from an H100 and its host.
+    // Rough prices from an H200; those of counting are from an H100's host.
     static constexpr int64_t kStamp = 1600;
     static constexpr int64_t kCountedBatch = 700;
     static constexpr int64_t kCountedStep = 20;

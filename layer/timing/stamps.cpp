@@ -15,14 +15,13 @@ auto overwritten(const Stamps& later) {
 
 // Holding back later transfers costs an H100 over a microsecond, so it is done only where they need it.
 void publish_copies(const DeviceTable& next, VkCommandBuffer buffer, Reader reader) {
-    VkMemoryBarrier written{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, VK_ACCESS_TRANSFER_WRITE_BIT,
-                            VK_ACCESS_HOST_READ_BIT};
+    VkAccessFlags used = VK_ACCESS_HOST_READ_BIT;
     VkPipelineStageFlags waiting = VK_PIPELINE_STAGE_HOST_BIT;
     if (reader == Reader::LaterCopy) {
-        written.dstAccessMask |= VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
+        used |= VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
         waiting |= VK_PIPELINE_STAGE_TRANSFER_BIT;
     }
-    next.CmdPipelineBarrier(buffer, VK_PIPELINE_STAGE_TRANSFER_BIT, waiting, 0, 1, &written, 0, nullptr, 0, nullptr);
+    next.barrier(buffer, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_WRITE_BIT, waiting, used);
 }
 
 }  // namespace

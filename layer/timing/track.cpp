@@ -193,8 +193,7 @@ void Track::reset_queries() {
 
 void Track::drain() const {
     if (!usable) return;
-    device_->next.CmdPipelineBarrier(handle, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0,
-                                     0, nullptr, 0, nullptr, 0, nullptr);
+    device_->next.barrier(handle, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0);
 }
 
 }  // namespace vkpulse

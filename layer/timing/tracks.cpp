@@ -91,7 +91,7 @@ VkResult Tracks::end(uint32_t steps, bool suspended, bool ends_with_final_comman
     VkResult result = device.next.EndCommandBuffer(own_);
     for (Track& twin : twins()) {
         if (!twin.usable) {
-            free_twin(twin);
+            free_unfinished(twin);
             continue;
         }
         const VkResult ended = device.next.EndCommandBuffer(twin.handle);
@@ -108,16 +108,14 @@ VkResult Tracks::end(uint32_t steps, bool suspended, bool ends_with_final_comman
     return result;
 }
 
-void Tracks::free_twin(Track& twin) {
+void Tracks::free_unfinished(Track& twin) {
     pool_.free_unfinished_twin(twin.handle);
     twin.handle = twin_handles_[&twin - twins().data()] = VK_NULL_HANDLE;
+    twin.usable = false;
 }
 
 void Tracks::free_unfinished_twins() {
-    for (Track& twin : twins()) {
-        twin.usable = false;
-        free_twin(twin);
-    }
+    for (Track& twin : twins()) free_unfinished(twin);
 }
 
 VkResult Tracks::reset(VkCommandBufferResetFlags flags) {

@@ -65,7 +65,7 @@ class Tracks {
   private:
     void choose_tracks(const VkCommandBufferBeginInfo& info);
     void add_twin(const VkCommandBufferBeginInfo& info, Choice choice);
-    void free_twin(Track& twin);
+    void free_unfinished(Track& twin);
     [[nodiscard]] Track* find(Level level);
     [[nodiscard]] bool wanted_alone() const;
     // On one queue that resets and copies them itself, executions use their queries in turn.
