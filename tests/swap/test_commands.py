@@ -232,7 +232,7 @@ def test_isa_gives_the_registers_and_assembly_of_real_radv(programs, tmp_path):
     assert kernel["executables"][0]["registers"] == kernel["statistics"]["VGPRs"]
 
 
-def test_a_stored_kernel_compiles_for_an_amd_chip_and_can_be_saved(launch, tmp_path):
+def test_a_stored_kernel_compiles_for_an_amd_chip_and_can_be_saved(launch, system_runner, tmp_path):
     profile = launch("reuse", "--isa")
     assert profile.kernels["first"]["statistics"] or "--amd" in profile.output
 
@@ -241,7 +241,8 @@ def test_a_stored_kernel_compiles_for_an_amd_chip_and_can_be_saved(launch, tmp_p
     assert saved.read_bytes() == build(MIX, "--target-env", "vulkan1.0")
 
     output = vkpulse("report", profile.trace, "--kernel", "first", "--amd", "navi21", "--json").output
-    if "needs RADV" in output:
+    # RADV comes in one package with lavapipe.
+    if "needs RADV" in output and not system_runner.is_lavapipe:
         pytest.skip("RADV is not installed")
     (kernel,) = json.loads(output)["kernels"]
     assert "NAVI21" in kernel["compiled_for"]

@@ -94,7 +94,7 @@ def _wrong_outputs(answers: Answers, program: Program) -> Iterator[str]:
         if len(found) != len(expected):
             yield f"storage {storage} was checked {len(found)} times, not {len(expected)}"
         for check, (words, right) in enumerate(zip(found, expected, strict=False)):
-            if wrong := [index for index, word in enumerate(words) if word != right[index]]:
+            if wrong := [index for index, (word, due) in enumerate(zip(words, right, strict=True)) if word != due]:
                 yield (
                     f"storage {storage} at check {check}: {len(wrong)} words from {wrong[0]} to {wrong[-1]}; "
                     f"the first is {words[wrong[0]]}, not {right[wrong[0]]}"
