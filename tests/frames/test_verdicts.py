@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from frames.paper import MAILBOX, MS, Window, galcore_idle
+from frames.paper import FIFO, MAILBOX, MS, WAITS, Window, galcore_idle
 from support.running import vkpulse
 from support.synthetic import ORIGIN, Synthetic, report_of, text_of
 from vkpulse.trace.galcore import busy_share, parse_clock, parse_idle
@@ -31,6 +31,28 @@ def test_verdict(name, timestamps):
     frames = report_of(Window(timestamps=timestamps).frames(40, **how))["frames"]
     assert (frames["count"], frames["bound"]) == (40, bound)
     assert frames["basis"] == ("timestamps" if timestamps else "submits")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("waits in acquire", "display"), ("waits in present", "display"), ("slow CPU", "cpu")]
+)
+def test_idle_time_has_the_cause_that_the_verdict_has(name, cause):
+    report = report_of(Window().frames(40, **PROGRAMS[name][1]))
+    assert {bubble["cause"] for bubble in report["bubbles"]} == {cause}
+    assert ("waiting for the display" in report["device"]["finding"]) == (cause == "display")
+
+
+def test_without_timestamps_a_long_wait_in_present_is_not_put_down_to_the_gpu_alone():
+    window = Window(timestamps=False)
+    work = window.work("draw", MS)
+    for _ in range(20):
+        window.submit([work], window.now, timing=None, seen_after=39 * MS)
+        window.add("Blocked", time=ORIGIN + window.now, duration=40 * MS, device=1, kind=WAITS["present"])
+        window.now += 41 * MS
+        window.add("Frame", time=ORIGIN + window.now, device=1, present_mode=FIFO)
+    assert "limited by the GPU or a slow display" in report_of(window)["frames"]["finding"]
+    on_fences = Window(timestamps=False).frames(20, cpu=MS, gpu=40 * MS)
+    assert "limited by the GPU:" in report_of(on_fences)["frames"]["finding"]
 
 
 def test_report_leads_with_the_verdict():

@@ -129,10 +129,12 @@ def program(*, megahertz=lambda step: 1500, busy=lambda step: True, local=GB, ho
             "for 40% of the busy time (lowest: 900 MHz, at up to 91",
         ),
         ({"reasons": 0x40}, "clock down for temperature"),
+        ({"reasons": 0x08}, "clock down for a hardware slowdown"),
+        ({"reasons": 0x88}, "the power supply's brake"),
         ({"local": 9 * GB}, "over its budget of 8.00 GB by 1.00 GB"),
         ({"host": GB}, "1.00 GB of storage buffers (50%) are in host memory"),
     ],
-    ids=["clock", "heat", "budget", "host"],
+    ids=["clock", "heat", "hardware", "brake", "budget", "host"],
 )
 def test_finding_and_difference(changes, words):
     (condition,) = report_of(program(**changes))["device"]["conditions"]
@@ -141,6 +143,24 @@ def test_finding_and_difference(changes, words):
     old, new = (analyse(paper.trace()).devices[0].vitals for paper in (program(), program(**changes)))
     assert vitals_differences(old, old) == []
     assert vitals_differences(old, new) != []
+
+
+@pytest.mark.parametrize(
+    ("reasons", "keys", "blamed"),
+    [
+        (0x01, [], None),
+        (0x02, ["clock_setting"], "a clock setting"),
+        (0x04, ["power"], "power"),
+        (0x10, ["sync_boost"], "another GPU"),
+        (0x100, ["display_clock"], "the display's"),
+        (0x200, ["other"], "a reason"),
+    ],
+)
+def test_ordinary_throttle_reason_is_named_only_where_the_clock_drops(reasons, keys, blamed):
+    steady = report_of(program(reasons=reasons))["device"]
+    assert (steady["sensors"]["throttled"], steady["conditions"]) == (dict.fromkeys(keys, 1), [])
+    (drop,) = report_of(program(reasons=reasons, megahertz=lambda step: 1500 - 40 * step))["device"]["conditions"]
+    assert f"blames {blamed}" in drop if blamed else "blames" not in drop
 
 
 def test_idle_gpu_that_slows_down_is_no_finding():

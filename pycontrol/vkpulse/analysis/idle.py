@@ -6,10 +6,11 @@ from typing import get_args
 import numpy as np
 
 from vkpulse.analysis.arrays import rows_by_key, sum_by
-from vkpulse.analysis.intervals import busy_time, gaps
+from vkpulse.analysis.intervals import busy_time, covered_until, gaps
 from vkpulse.analysis.results import Bubble, BubblePlace, Cause, Usage
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline, processes_of
+from vkpulse.trace.frame_tables import IN_FENCE
 from vkpulse.trace.ranks import quantile
 from vkpulse.trace.tables import NONE, Bools, Ints, Trace
 
@@ -17,7 +18,7 @@ MOST_BUBBLES = 100
 _SHORTEST_STALL = 10_000
 _STALL_IN_STAMP_GAPS = 8
 _CAUSES: tuple[Cause, ...] = get_args(Cause)
-_CPU, _SEMAPHORE, _BARRIER = range(len(_CAUSES))
+_CPU, _SEMAPHORE, _BARRIER, _DISPLAY = range(len(_CAUSES))
 _LONGEST_LAUNCH = 200_000
 
 
@@ -44,7 +45,7 @@ def find_stalls(trace: Trace, gpu: int, stamp_gap: int) -> Stalls:
     executions, batches = trace.executions, trace.batches
     long = np.flatnonzero(trace.barrier_gaps.duration > max(_SHORTEST_STALL, _STALL_IN_STAMP_GAPS * stamp_gap))
     batch = executions.batch[trace.barrier_gaps.execution[long]]
-    # Inside a serialised batch, a gap may be of our making.
+    # In a batch that the layer serialised, its own barriers may have caused the gap.
     long = long[(batches.gpu[batch] == gpu) & ~batches.serialised[batch]]
     execution = trace.barrier_gaps.execution[long]
     end = batches.start[executions.batch[execution]] + executions.offset[execution]
@@ -102,7 +103,8 @@ def find_bubbles(trace: Trace, timeline: Timeline, selection: Selection, gpu: in
     start, end = np.maximum(start, selection.start), np.minimum(end, selection.end)
     chosen = np.append(selection.sites, selection.sites.all())
     kept = known & (end > start) & chosen[before] & chosen[after]
-    compiling = (cause == _CPU) & (2 * (_compiled_by(trace, end) - _compiled_by(trace, start)) > end - start)
+    compiles = trace.compiles
+    compiling = (cause == _CPU) & _mostly_within(start, end, compiles.start, compiles.start + compiles.duration)
     return Bubbles(start[kept], end[kept], cause[kept], compiling[kept], before[kept], after[kept])
 
 
@@ -124,11 +126,19 @@ def _causes(trace: Trace, timeline: Timeline, next_batch: Ints, start: Ints, end
     # It had been with the driver for most of the gap, and for longer than starting takes.
     held_back = (submitted < (start + end) // 2) & (end - submitted > launch)
     was_queued = np.maximum(submitted, batches.returned[next_batch]) + launch < start
-    return np.select([held_back & _waits(trace, timeline)[next_batch], was_queued], [_SEMAPHORE, _BARRIER], _CPU)
+    return np.select(
+        [
+            held_back & _waits(trace, timeline)[next_batch],
+            was_queued,
+            _waited_for_display(trace, next_batch, start, end),
+        ],
+        [_SEMAPHORE, _BARRIER, _DISPLAY],
+        _CPU,
+    )
 
 
 def _unwatched(trace: Trace, timeline: Timeline, rows: Bools | Ints, starts: Ints, ends: Ints) -> Bools:
-    """Pauses that are no idle time: those between two processes, and those in which unrecorded work may have run."""
+    """Gaps that are not idle time: those between two processes, and those in which unrecorded work may have run."""
     began, ended = timeline.start[rows], timeline.end[rows]
     spans = [(began[own].min(), ended[own].max()) for _, own in rows_by_key(processes_of(trace)[rows])]
     first, last = np.array(spans, np.int64).reshape(-1, 2).T
@@ -149,15 +159,22 @@ def _waits(trace: Trace, timeline: Timeline) -> Bools:
     return waits
 
 
-def _compiled_by(trace: Trace, times: Ints) -> Ints:
-    """For how long, up to each time, some thread had been making pipelines."""
-    starts, ends = np.sort(trace.compiles.start), np.sort(trace.compiles.start + trace.compiles.duration)
-    if not len(starts):
-        return np.zeros(len(times), np.int64)
-    starts = np.maximum(starts, np.concatenate([starts[:1], ends[:-1]]))
-    done = np.cumsum(ends - starts)
-    edges = np.stack([starts, ends], axis=1).ravel()
-    return np.asarray(np.interp(times, edges, np.stack([done - (ends - starts), done], axis=1).ravel()), np.int64)
+def _waited_for_display(trace: Trace, next_batch: Ints, start: Ints, end: Ints) -> Bools:
+    """Gaps for most of which the process that submitted next was blocked in acquire or present."""
+    waited = np.zeros(len(start), bool)
+    if trace.frames:
+        calls = trace.frames.blocks
+        returned = calls.time + np.maximum(calls.duration - calls.cpu, 0)  # work inside a present is no wait
+        for process, rows in rows_by_key(processes_of(trace)[next_batch]):
+            own = (calls.process == process) & (calls.kind != IN_FENCE)
+            waited[rows] = _mostly_within(start[rows], end[rows], calls.time[own], returned[own])
+    return waited
+
+
+def _mostly_within(start: Ints, end: Ints, call_starts: Ints, call_ends: Ints) -> Bools:
+    """Gaps of which the calls cover more than half."""
+    covered = covered_until(call_starts, call_ends, end) - covered_until(call_starts, call_ends, start)
+    return 2 * covered > end - start
 
 
 def longest_bubbles(bubbles: Bubbles, site_titles: list[str | None]) -> list[Bubble]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from vkpulse.analysis.verdict import Comparison
     from vkpulse.analysis.vitals import VitalsResult
 
-Cause = Literal["cpu", "semaphore", "barrier"]
+Cause = Literal["cpu", "semaphore", "barrier", "display"]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,17 @@ DEVICE_LOCAL = 1
 _AROUND_A_READING = 125_000_000
 _DROPPED_BELOW = 0.85
 _FEWEST_READINGS = 2
-_THROTTLES = {"power": 0x04 | 0x80, "temperature": 0x20 | 0x40}
+# NVML's reasons for a low clock. The one that is missing, 0x01, says only that the GPU is idle.
+_THROTTLE_BITS = {
+    "clock_setting": 0x02,
+    "power": 0x04 | 0x80,
+    "hardware_slowdown": 0x08,
+    "sync_boost": 0x10,
+    "temperature": 0x20 | 0x40,
+    "power_brake": 0x80,
+    "display_clock": 0x100,
+    "other": ~0x1FF,
+}
 
 
 class TypeUse(NamedTuple):
@@ -84,7 +94,7 @@ def vitals_of(trace: Trace, vitals: Vitals, timeline: Timeline, gpu: int, window
         if series.quantity == "clock" and under_load and slow.sum() >= _FEWEST_READINGS:
             slow_share = float(slow.mean())
         if series.quantity == "throttle" and under_load:
-            shares = {why: float((values.astype(np.int64) & bits != 0).mean()) for why, bits in _THROTTLES.items()}
+            shares = {why: float((values.astype(np.int64) & bits != 0).mean()) for why, bits in _THROTTLE_BITS.items()}
             throttled = {why: share for why, share in shares.items() if share}
     return VitalsResult(
         heaps=heaps,

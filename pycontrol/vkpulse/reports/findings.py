@@ -15,6 +15,7 @@ _MANY_SUBMITS = 50
 _REASONS = {
     "cpu": "waiting for the CPU to submit",
     "compiling": "waiting for pipelines to compile",
+    "display": "waiting for the display",
     "semaphore": "waiting for semaphores",
     "barrier": "stalled at barriers or between queued batches",
 }

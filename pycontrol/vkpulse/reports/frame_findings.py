@@ -45,7 +45,15 @@ def verdict(frames: FramesResult) -> str:
             f"{lead}, paced by the program: it sleeps {percent(frames.share('asleep'))} of each frame. If it has a "
             "timer or draws on change, it is idle, not slow."
         )
-    return f"{lead}, limited by the {NAMES[frames.bound]}: {_evidence(frames, frames.gpu_utilisation)}."
+    limit = "GPU or a slow display" if _may_be_display(frames) else NAMES[frames.bound]
+    return f"{lead}, limited by the {limit}: {_evidence(frames, frames.gpu_utilisation)}."
+
+
+def _may_be_display(frames: FramesResult) -> bool:
+    """With no measure of the GPU's load, a wait in acquire or present can be for either."""
+    table, limited = frames.table, frames.bounds == GPU
+    on_window = (table.acquire + table.present)[limited].sum()
+    return frames.bound == "gpu" and frames.basis == "submits" and bool(on_window > table.fence[limited].sum())
 
 
 def _slow_side(frames: FramesResult) -> str | None:

@@ -7,6 +7,16 @@ from vkpulse.reports.page import Page, Row
 from vkpulse.text import hertz, percent, size
 
 _PROPERTIES = {0x01: "device", 0x02: "host-visible", 0x04: "coherent", 0x08: "cached", 0x10: "lazy", 0x20: "protected"}
+_THROTTLE_WORDS = {
+    "clock_setting": "a clock setting",
+    "hardware_slowdown": "a hardware slowdown",
+    "sync_boost": "another GPU of its sync boost group",
+    "power_brake": "the power supply's brake",
+    "display_clock": "the display's clock setting",
+    "other": "a reason that vkpulse does not know",
+}
+# These are findings even while the clock is steady. A busy GPU at its power cap, or at a chosen clock, is normal.
+_ABNORMAL_THROTTLES = {"temperature", "hardware_slowdown", "power_brake"}
 _OFTEN = 0.1
 _NOTABLE_HOST_SHARE = 0.25
 _NOTABLE_BYTES = 1_000_000
@@ -23,12 +33,20 @@ def _heap_name(heap: HeapUse) -> str:
     return f"heap {heap.heap} ({'device' if heap.device_local else 'host'})"
 
 
+def _throttles(vitals: VitalsResult) -> set[str]:
+    return {why for why, share in vitals.throttled.items() if share >= _OFTEN}
+
+
+def _throttle_text(reasons: set[str]) -> str:
+    return " and ".join(_THROTTLE_WORDS.get(why, why) for why in sorted(reasons))
+
+
 def vitals_findings(vitals: VitalsResult | None) -> list[str]:
     """What may make kernels slow through no fault of their own."""
     if vitals is None:
         return []
     found = []
-    blamed = " and ".join(why for why, share in vitals.throttled.items() if share >= _OFTEN)
+    blamed = _throttle_text(_throttles(vitals))
     heat = f", at up to {vitals.temperature.highest:.0f} °C" if vitals.temperature else ""
     if vitals.clock and vitals.slow_share >= _OFTEN:
         found.append(
@@ -36,7 +54,7 @@ def vitals_findings(vitals: VitalsResult | None) -> list[str]:
             f"busy time (lowest: {hertz(vitals.clock.lowest)}{heat}). "
             f"{f'The driver blames {blamed}. ' if blamed else ''}That may explain slow kernels."
         )
-    elif "temperature" in blamed:
+    elif _throttles(vitals) & _ABNORMAL_THROTTLES:
         found.append(f"The driver held the GPU's clock down for {blamed}{heat}. That may explain slow kernels.")
     found += [
         f"Memory in {_heap_name(heap)} was over its budget of {size(heap.budget)} by {size(heap.over_budget)}. The "
@@ -67,7 +85,10 @@ def vitals_differences(old: VitalsResult | None, new: VitalsResult | None) -> li
             found.append(f"The GPU's {name} differs: {hertz(before.median)} before, {hertz(after.median)} now.")
     traits = {
         "had its clock drop": [vitals.slow_share >= _OFTEN for vitals in (old, new)],
-        "was throttled for temperature": [vitals.throttled.get("temperature", 0) >= _OFTEN for vitals in (old, new)],
+        **{
+            f"was throttled for {_throttle_text({why})}": [why in _throttles(vitals) for vitals in (old, new)]
+            for why in sorted(_ABNORMAL_THROTTLES)
+        },
         "was over its memory budget": [any(heap.over_budget for heap in vitals.heaps) for vitals in (old, new)],
         "kept storage buffers in host memory": [_uses_host_storage(vitals) for vitals in (old, new)],
     }

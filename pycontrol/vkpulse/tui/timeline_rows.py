@@ -17,7 +17,7 @@ _SHORTEST_LABEL = 2
 _SHORTEST_WITH_ELLIPSIS = 4
 _NO_DETAIL = "no detail"
 _TICK_SPACING = 12
-_CAUSE_COLOURS = {"cpu": "yellow", "semaphore": "magenta", "barrier": "red", "compiling": "cyan"}
+_CAUSE_COLOURS = {"cpu": "yellow", "semaphore": "magenta", "barrier": "red", "display": "blue", "compiling": "cyan"}
 
 
 def depth_of(columns: Columns) -> int:
