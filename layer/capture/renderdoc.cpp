@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "capture/renderdoc_api.h"
+#include "capture/renderdoc_port.h"
 #include "tracking/device.h"
 
 namespace vkpulse {
@@ -55,6 +56,7 @@ class RenderDoc final : public Tool {
         // From below RenderDoc, a capture deadlocks or holds nothing.
         const bool is_above = get_api == nullptr && is_loaded();
         dlerror();  // The program must not find our failures there.
+        if (is_above || get_api != nullptr) renderdoc::keep_port_local();
         if (is_above) {
             return "RenderDoc's layer is above vkpulse's. Move RenderDoc's manifest to a folder that the loader "
                    "searches later, such as ~/.local/share/vulkan/implicit_layer.d, and use 'vkpulse env'";

@@ -1,4 +1,4 @@
-"""Takes captures with the real RenderDoc and replays them. It listens on every interface, hence the namespace."""
+"""Takes captures with the real RenderDoc and replays them. The namespace keeps its ports apart."""
 
 import json
 import os

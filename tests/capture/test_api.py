@@ -29,7 +29,6 @@ def test_example_in_the_manual_captures_the_slowest_kernel(studio):
         check=False,
     )
     assert outcome.returncode == 0, outcome.stderr
-    assert "every network interface" in outcome.stderr
     replay = studio.replay(studio.folder / "slowest.rdc")
     assert replay.dispatches[replay.pointed_at(outcome.stdout)]["name"] == "six"
     assert not list(studio.temporary.glob("vkpulse*"))

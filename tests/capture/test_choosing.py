@@ -15,7 +15,6 @@ def test_first_dispatch_of_a_program_that_exits_at_once(runner, tmp_path):
         outcome = studio.capture("--select only", "single")
         assert outcome.returncode == 0, outcome.stderr
         assert re.findall(r"checksum (\w+)", outcome.stdout) == runner.bare("single").checksums
-        assert "every network interface" in outcome.stderr
         replay = studio.replay()
         assert replay.work == "only:8"
         assert replay.pointed_at(outcome.stderr) == 0

@@ -12,7 +12,7 @@ def top(studio, *arguments):
 
 def test_key_captures_the_selected_kernel(studio):
     with top(studio, "--capture", "renderdoc", "--", *studio.runner.command("service")) as terminal:
-        terminal.wait_for("every network interface")
+        terminal.wait_for("Press c to capture")
         terminal.press("/infer\r")
         terminal.wait_for("1/1 matching infer")
         terminal.press("c")

@@ -3,14 +3,16 @@
 import os
 import re
 import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
 
 from capture.studio import actor, last_line, open_studio, perform
 from support.programs import ROOT
-from support.running import run, vkpulse
-from vkpulse.capture.renderdoc import RenderDoc
+from support.running import DEADLINE_SECONDS, run, vkpulse
+from vkpulse.capture.renderdoc import RenderDoc, find_manifest
 from vkpulse.capture.tool import CaptureError
 from vkpulse.gpu.child import probe
 
@@ -57,6 +59,37 @@ def test_renderdoc_and_its_port_are_there_only_for_captures(studio, allowed):
     assert ("librenderdoc" in Path(f"/proc/{program.pid}/maps").read_text()) == allowed
     with socket.socket() as client:
         assert (client.connect_ex(("127.0.0.1", RENDERDOCS_PORT)) == 0) == allowed
+
+
+def reaches(host, address, port=RENDERDOCS_PORT):
+    with host.entered(), socket.socket() as client:
+        return client.connect_ex((address, port)) == 0
+
+
+def test_other_machine_cannot_reach_renderdoc_at_any_moment_of_a_launch(studio):
+    board, desk = studio.network.board, studio.network.desk
+    with ThreadPoolExecutor() as pool:
+        capturing = pool.submit(studio.capture, "--select only", "single")
+        while not wait([capturing], timeout=0.005).done:
+            assert not any(reaches(desk, board.address, RENDERDOCS_PORT + index) for index in range(8))
+    assert capturing.result().returncode == 0, capturing.result().stderr
+
+
+def test_other_machine_loses_renderdoc_when_a_program_started_by_hand_creates_its_instance(studio):
+    board, desk = studio.network.board, studio.network.desk
+    library = find_manifest(os.environ)[1]["library_path"]
+    early = f"import ctypes, runpy; ctypes.CDLL({library!r}); print(flush=True); input()"
+    script, megabytes = actor()[1:]
+    program = studio.serve([sys.executable, "-c", f"{early}; runpy.run_path({script!r})", megabytes])
+    program.stdout.readline()
+    with desk.entered():
+        intruder = socket.create_connection((board.address, RENDERDOCS_PORT), timeout=DEADLINE_SECONDS)
+    with intruder:
+        program.stdin.write("\n")
+        perform(program, "blur:1")
+        assert board.connections == 0
+    assert not reaches(desk, board.address)
+    assert reaches(board, "127.0.0.1")
 
 
 def test_user_is_told_of_hidden_extensions(runner, tmp_path):

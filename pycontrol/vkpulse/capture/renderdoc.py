@@ -3,10 +3,11 @@
 import ctypes.util
 import json
 import re
+import socket
 import struct
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,6 +20,7 @@ _ENABLE = {"ENABLE_VULKAN_RENDERDOC_CAPTURE": "1"}
 # Extensions by which programs are known to choose among their kernels are named first.
 _SHAPES_KERNELS = re.compile(r"shader|subgroup|bit_storage|float|device_address|descriptor_(buffer|heap)|ray_")
 _MOST_NAMED = 3
+_CONTROL_PORTS = range(38920, 38928)
 
 _FILE_HEADER = struct.Struct("<8sII")
 _SECTION_HEADER = struct.Struct("<IIQQQII")
@@ -39,7 +41,7 @@ class RenderDoc(Tool):
         """Without loading it, which would open its port."""
         if self.options != ToolOptions():
             raise VkpulseError("--buffer-size and --frame are for rgp. Leave them out.", 2)
-        path, layer = _manifest(environment)
+        path, layer = find_manifest(environment)
         library = str(layer.get("library_path"))
         if not ((path.parent / library).is_file() if "/" in library else ctypes.util.find_library("renderdoc")):
             raise VkpulseError(f"RenderDoc's library, {library}, is gone. Install RenderDoc again, or delete {path}.")
@@ -60,22 +62,34 @@ class RenderDoc(Tool):
             enabled = filter(None, [environment.get("VK_LOADER_LAYERS_ENABLE"), _LAYER])
             variables["VK_LOADER_LAYERS_ENABLE"] = ",".join(enabled)
         bare = {name: value for name, value in environment.items() if name not in _ENABLE} | {"VKPULSE_DISABLE": "1"}
-        with ThreadPoolExecutor() as pool:
-            usual, under = pool.map(probe, ["extensions"] * 2, [bare, bare | variables])
-        if "error" in under and "error" not in usual:
-            raise VkpulseError(f"Vulkan does not work under RenderDoc here: {under['error']} Try another RenderDoc.")
-        self._changes = list(_changes(usual.get("devices", {}), under.get("devices", {})))
-        yield variables
+        with _control_ports_taken():
+            with ThreadPoolExecutor() as pool:
+                usual, under = pool.map(probe, ["extensions"] * 2, [bare, bare | variables])
+            if "error" in under and "error" not in usual:
+                raise VkpulseError(
+                    f"Vulkan does not work under RenderDoc here: {under['error']} Try another RenderDoc."
+                )
+            self._changes = list(_changes(usual.get("devices", {}), under.get("devices", {})))
+            yield variables
 
     def notes(self) -> list[str]:
-        port = "RenderDoc listens on every network interface (TCP port 38920 or the next free one) while it is loaded."
-        return [port, *self._changes]
+        return self._changes
 
     def verify(self, path: Path) -> None:
         with path.open("rb") as file, suppress(struct.error, OverflowError, ValueError):
             if _holds_whole_capture(file, path.stat().st_size):
                 return
         raise CaptureError("RenderDoc's file is cut off or damaged. The disk may be full; make room, and ask again.")
+
+
+@contextmanager
+def _control_ports_taken() -> Iterator[None]:
+    """RenderDoc opens the first free one to the whole network when it loads, before the layer can restrict it."""
+    with ExitStack() as listeners:
+        for port in _CONTROL_PORTS:
+            with suppress(OSError):  # then RenderDoc cannot have it either
+                listeners.enter_context(socket.create_server(("127.0.0.1", port)))
+        yield
 
 
 def _holds_whole_capture(file: BinaryIO, size: int) -> bool:
@@ -113,7 +127,7 @@ def _config_home(environment: Mapping[str, str]) -> Path:
     return Path(environment.get("XDG_CONFIG_HOME") or Path(environment.get("HOME", "/"), ".config"))
 
 
-def _manifest(environment: Mapping[str, str]) -> tuple[Path, dict[str, Any]]:
+def find_manifest(environment: Mapping[str, str]) -> tuple[Path, dict[str, Any]]:
     """The first in the loader's order."""
     roots = [
         _config_home(environment),
