@@ -1,10 +1,15 @@
 """Shaders with known outputs, on real drivers."""
 
+import re
+
 import numpy as np
 import pytest
 
 from support.compilers import path_with_slang
 from vkpulse.errors import VkpulseError
+from vkpulse.gpu.scramble import scramble_shader
+from vkpulse.spirv.opcodes import Capability, Op
+from vkpulse.spirv.writer import Writer
 
 COPY = """layout(binding = 0) buffer In { TYPE source[]; };
 layout(binding = 1) buffer Out { TYPE result[]; };
@@ -266,3 +271,53 @@ def test_narrow_types_fixed_arrays_and_several_views_of_one_buffer(compare, writ
     outputs = result.variants[0].outputs
     assert outputs["result"].tolist() == list(range(5, 69))
     assert outputs["volume"].tolist() == [[[[255, 0, 0, 255]] * 4] * 2] * 8
+
+
+@pytest.mark.parametrize("target", ["vulkan1.1", "vulkan1.3"])
+def test_a_constant_that_shares_its_id_with_the_workgroup_size_has_one_value(compare, write, target):
+    shader = write(
+        "a.comp",
+        """layout(constant_id = 0) const uint LANES = 64;
+        layout(local_size_x_id = 0) in;
+        layout(binding = 0) buffer Out { uint y[]; };
+        void main() { y[gl_WorkGroupID.x * LANES + gl_LocalInvocationID.x] = ID; }""",
+    )
+
+    def grids(**options):
+        variants = compare(shader, invocations=4096, target=target, **options).variants
+        assert all(variant.outputs["y"].tolist() == list(range(4096)) for variant in variants)
+        return [(variant.groups[0], variant.workgroup_size[0]) for variant in variants]
+
+    assert grids() == [(64, 64)]
+    assert grids(constants={"LANES": [32, 64]}) == [(128, 32), (64, 64)]
+    with pytest.raises(VkpulseError, match="both set constant 0"):
+        grids(constants={"LANES": 32}, workgroups=[64])
+
+
+@pytest.mark.parametrize(
+    ("declaration", "lack"),
+    [
+        (Capability.ShaderSMBuiltinsNV, "VK_NV_shader_sm_builtins (for SPIR-V's ShaderSMBuiltinsNV)"),
+        (Capability.GroupNonUniformPartitionedNV, "_shader_subgroup_partitioned (for"),
+        (Capability.Kernel, "SPIR-V's Kernel (which is not part of Vulkan)"),
+        ("SPV_AMD_gcn_shader", "VK_AMD_gcn_shader (for SPV_AMD_gcn_shader)"),
+    ],
+)
+def test_what_the_device_lacks_is_named(compare, tmp_path, declaration, lack):
+    writer = Writer()
+    writer.write(Op.Extension if isinstance(declaration, str) else Op.Capability, declaration)
+    code, after_capability = scramble_shader(), 28
+    (tmp_path / "a.spv").write_bytes(code[:after_capability] + writer.code()[20:] + code[after_capability:])
+    with pytest.raises(VkpulseError, match=f"a.spv cannot run on .* lacks .*{re.escape(lack)}"):
+        compare(tmp_path / "a.spv")
+
+
+def test_an_extension_that_a_shader_needs_is_enabled(compare, write):
+    shader = write(
+        "a.comp",
+        """#extension GL_ARB_shader_clock : require
+        #extension GL_KHR_shader_subgroup_ballot : require
+        layout(binding = 0) buffer Out { uint y[]; };
+        void main() { y[ID] = subgroupBroadcastFirst(clock2x32ARB().x) | 1u; }""",
+    )
+    assert compare(shader, groups=1).best.outputs["y"].all()

@@ -18,9 +18,9 @@ from vkpulse.compiling.results import Comparison, Trial
 SMALL = SHADERS / "pressure.comp"
 
 
-def investigate(shell, *arguments, **options):
+def investigate(shell, *arguments, status=0, **options):
     result = shell.vkpulse("compile", "--json", *arguments, **options)
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == status, result.stderr
     found = json.loads(result.stdout)
     return found | {"named": {stage["name"]: stage for stage in found["stages"]}}
 
@@ -105,7 +105,7 @@ def test_perf_names_the_drivers_library(shell):
 
 def test_stages_that_crash_or_outgrow_their_memory_are_results(shell):
     path = path_with(shell, "glslc", spirv_opt="kill -SEGV $$")
-    found = investigate(shell, SHADERS / "filter.comp", "--spec", "0=30", "--memory", "120MB", env=path)
+    found = investigate(shell, SHADERS / "filter.comp", "--spec", "0=30", "--memory", "120MB", env=path, status=1)
     assert [stage["ending"] for stage in found["stages"]] == ["done", "out_of_memory", "crashed", "crashed"]
     assert found["findings"][0]["function"] == "bilateral"
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from commands.shell import Shell, error_line
 from support.drivers import VALIDATION_LAYER
 from support.slow_shaders import SHADERS
 from vkpulse.children.running import Limits
@@ -90,3 +91,22 @@ def test_resources_that_share_a_binding_get_their_own(tmp_path):
     plan = plan_of(path)
     assert [slot.binding for slot in plan_pipeline(plan.code, None, {}).slots] == [0, 1]
     assert Driver().compile(plan, Limits()).outcome.done
+
+
+def test_a_shader_that_the_device_lacks_an_extension_for_fails_before_the_driver(tmp_path):
+    (tmp_path / "rate.frag").write_text("""#version 450
+        #extension GL_EXT_fragment_shading_rate : require
+        layout(location = 0) out vec4 colour;
+        void main() { colour = vec4(gl_ShadingRateEXT); }""")
+    result = Shell(tmp_path).vkpulse("compile", "rate.frag", "--amd", "polaris10", "--json")
+    assert "lacks VK_KHR_fragment_shading_rate (for SPIR-V's FragmentShadingRateKHR)." in error_line(result)
+    assert Driver("navi21").compile(plan_of(tmp_path / "rate.frag"), Limits()).outcome.done
+
+
+def test_constants_that_share_an_id_get_one_value(tmp_path):
+    (path := tmp_path / "lanes.comp").write_text("""#version 450
+        layout(constant_id = 0) const uint LANES = 64;
+        layout(local_size_x_id = 0) in;
+        layout(binding = 0) buffer Out { uint y[]; };
+        void main() { y[gl_LocalInvocationID.x] = LANES; }""")
+    assert plan_of(path).specialization == {0: (64).to_bytes(4, "little")}

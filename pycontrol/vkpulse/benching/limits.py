@@ -8,9 +8,7 @@ from vkpulse.benching.inputs import is_image
 from vkpulse.benching.plan import Program, Resource
 from vkpulse.errors import VkpulseError
 from vkpulse.gpu.device import Device
-from vkpulse.gpu.features import Features
 from vkpulse.gpu.loader import vk
-from vkpulse.spirv.fit import newest_spirv
 from vkpulse.text import grid
 
 _FORMAT_FEATURES = {
@@ -20,18 +18,14 @@ _FORMAT_FEATURES = {
 }
 
 
-def check(program: Program, device: Device, features: Features) -> None:
+def check(program: Program, device: Device) -> None:
     properties = vk.vkGetPhysicalDeviceProperties(device.physical_device)  # owns the memory of its limits
-    for excess in _excesses(program, device, features, properties.limits):
+    for excess in _excesses(program, device, properties.limits):
         raise VkpulseError(f"{program.variant.name} cannot run on {device.facts.name}: {excess}.")
 
 
-def _excesses(program: Program, device: Device, features: Features, limits: Any) -> Iterator[str]:
+def _excesses(program: Program, device: Device, limits: Any) -> Iterator[str]:
     interface, size = program.variant.interface, program.variant.workgroup_size
-    if interface.version > newest_spirv(features.minor_version):
-        yield "its SPIR-V is too new. Compile it with --target-env vulkan1." + str(features.minor_version)
-    if missing := features.missing(interface.capabilities):
-        yield f"the device lacks {', '.join(missing)}. Pick another with --device"
     most = tuple(limits.maxComputeWorkGroupSize)
     if math.prod(size) > limits.maxComputeWorkGroupInvocations or _beyond(size, most):
         yield (

@@ -97,6 +97,7 @@ class Rig:
         between = [vk.VkMemoryBarrier(srcAccessMask=accesses, dstAccessMask=accesses | vk.VK_ACCESS_SHADER_READ_BIT)]
         with self._device.recording(self._pool) as commands:
             handle = commands.handle
+            commands.barrier()  # a reset is GPU work on some drivers, and must not overlap the previous turn
             vk.vkCmdResetQueryPool(handle, queries, 0, self._stamps(turn))
             vk.vkCmdBindPipeline(handle, _POINT, pipeline)
             if sets:

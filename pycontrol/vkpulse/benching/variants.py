@@ -17,6 +17,8 @@ from vkpulse.children.running import Watcher, child_pool
 from vkpulse.errors import VkpulseError
 from vkpulse.shaders import EntryPoint, Options, Source, compile_shader, entry_points, pick_entry, read_source
 from vkpulse.shaders.scalars import encode
+from vkpulse.spirv.constants import shared_defaults
+from vkpulse.spirv.declarations import read_declarations
 from vkpulse.spirv.interface import Interface, SpecializationConstant, reflect
 from vkpulse.spirv.module import SpirvError
 from vkpulse.text import grid
@@ -53,6 +55,7 @@ def make_variants(paths: Sequence[str | os.PathLike[str]], settings: Settings) -
         compiled = list(pool.map(lambda build: _compile(build, settings, watch), builds))
 
     known = [constant for _, interface in compiled for constant in interface.constants.values()]
+    compiled = [(code, _with_constant_names(interface, known)) for code, interface in compiled]
     for key in settings.constants:
         if not any(_is_called(constant, key) for constant in known):
             names = ", ".join(dict.fromkeys(constant.name or str(constant.id) for constant in known)) or "none"
@@ -164,6 +167,13 @@ def _resized(source: Source, size: Grid) -> Source:
     return source if text == source.text else replace(source, text=text, clean=False)
 
 
+def _with_constant_names(interface: Interface, known: list[SpecializationConstant]) -> Interface:
+    """A stripped module's constants go by the names that another variant has for their ids."""
+    names = {each.id: each.name for each in reversed(known) if each.name}
+    own = {id_: replace(each, name=each.name or names.get(id_, "")) for id_, each in interface.constants.items()}
+    return replace(interface, constants=own)
+
+
 def _is_called(constant: SpecializationConstant, key: str | int) -> bool:
     return str(key) in (constant.name, str(constant.id))
 
@@ -171,15 +181,18 @@ def _is_called(constant: SpecializationConstant, key: str | int) -> bool:
 def _specialized(
     build: _Build, code: bytes, interface: Interface, chosen: dict[Any, Any], settings: Settings
 ) -> Variant:
-    values = {
+    given = {
         constant.id: encode(value, constant.type, 1, f"the specialization constant {key}")
         for key, value in chosen.items()
         for constant in interface.constants.values()
         if _is_called(constant, key)
     }
+    values = shared_defaults(read_declarations(code)) | given
     for spec_id, count in zip(interface.workgroup_constants, build.workgroup or (), strict=False):
         if spec_id is not None:
             values[spec_id] = encode(count, np.dtype("<u4"), 1, "a workgroup size")
+            if given.get(spec_id, values[spec_id]) != values[spec_id]:
+                raise usage(f"--spec and --workgroup both set constant {spec_id} of {build.title}. Give one of them.")
     interface = reflect(code, build.entry.name, values) if values else interface
     if build.workgroup and interface.workgroup_size != build.workgroup:
         raise VkpulseError(

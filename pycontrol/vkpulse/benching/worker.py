@@ -34,21 +34,30 @@ class _Worker:
         from vkpulse.benching.rig import Rig
         from vkpulse.gpu.device import Device
         from vkpulse.gpu.features import Features
-        from vkpulse.gpu.instance import Instance
+        from vkpulse.gpu.instance import Instance, describe
         from vkpulse.gpu.loader import vk, vulkan_errors
 
         instance = Instance("vkpulse bench", newest=True)
         with vulkan_errors("use the GPU"):
             physical = instance.find_device(wanted)
-            features = Features(instance, physical, robust=robust)
-            device = Device(instance, physical, ExitStack(), features)
-        if not device.facts.timestamp_bits[device.family] or not 0 < device.facts.timestamp_period_ns < 1e9:
-            raise VkpulseError(f"{device.facts.name} has no timestamps, which bench needs. Pick another with --device.")
         while True:
             plan = self._parent.recv()
+            features = Features(instance, physical, robust=robust)
             for program in plan.programs:
-                check(program, device, features)
-            with device.scope():
+                if lacks := features.require(program.variant.code):
+                    raise VkpulseError(
+                        f"{program.variant.name} cannot run on {describe(physical).name}: the device lacks "
+                        f"{', '.join(lacks)}. Pick another with --device."
+                    )
+            with ExitStack() as cleanup:
+                with vulkan_errors("use the GPU"):
+                    device = Device(instance, physical, cleanup, features)
+                if not device.facts.timestamp_bits[device.family] or not 0 < device.facts.timestamp_period_ns < 1e9:
+                    raise VkpulseError(
+                        f"{device.facts.name} has no timestamps, which bench needs. Pick another with --device."
+                    )
+                for program in plan.programs:
+                    check(program, device)
                 try:
                     rig = Rig(device, plan, self.doing)
                     seen = inspect_outputs(rig, plan)

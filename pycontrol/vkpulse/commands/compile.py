@@ -158,7 +158,9 @@ def _investigate(
         print_json(compile_json(found))
     else:
         print_measurements(found, sys.stdout, findings_shown=shown, all_passes=all_passes, assembly=request.assembly)
-    raise typer.Exit(status)
+    # Outgrowing a limit is the slowness that was asked about, and no failure.
+    failed = any(stage.outcome.ending in ("failed", "crashed") for stage in found.stages)
+    raise typer.Exit(status or int(failed))
 
 
 def _compiler_flags(quoted: list[str], after_dashes: list[str]) -> list[str]:

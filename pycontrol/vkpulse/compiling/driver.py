@@ -120,6 +120,11 @@ def _compile(
         # A driver whose switch we do not know finds an empty cache.
         whole = run_child(command, limits, follow, environment | {"XDG_CACHE_HOME": folder})
         news.update()
+    if "lacks" in facts and accepts(facts["device"]):
+        raise VkpulseError(
+            f"{facts['device']} lacks {', '.join(facts['lacks'])}. "
+            "Pick another device with --device or --amd, or give --predict-only."
+        )
     if "create_began" not in facts or not accepts(facts["device"]):
         if whole.ending == "out_of_memory":
             return Compiled(facts.get("device", ""), replace(whole, ns=0, cpu_ns=0), None, [])
@@ -133,8 +138,6 @@ def _result(facts: dict[str, Any], whole: Outcome, last_seen: int) -> Compiled:
     wall = {step: facts.get(f"{step}_ns", max(last_seen - facts[f"{step}_began"], 0)) for step in steps}
     cpu = sum(facts.get(f"{step}_cpu_ns", max(whole.cpu_ns - facts[f"{step}_cpu_began"], 0)) for step in steps)
     outcome = replace(whole, ns=sum(wall.values()), cpu_ns=cpu)
-    if facts["lacks"] and outcome.ending in ("failed", "crashed"):
-        outcome = replace(outcome, message=f"{outcome.message} The device lacks {', '.join(facts['lacks'])}.".strip())
     executables = list(map(_executable, facts.get("executables", ())))
     return Compiled(facts["device"], outcome, wall.get("use"), executables, facts["idle_memory"])
 

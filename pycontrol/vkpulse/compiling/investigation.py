@@ -30,6 +30,8 @@ from vkpulse.gpu.plan import Capture, Plan
 from vkpulse.shaders import Options, Source, pick_entry
 from vkpulse.shaders.commands import find_program
 from vkpulse.shaders.entries import stage_named
+from vkpulse.spirv.constants import shared_defaults
+from vkpulse.spirv.declarations import read_declarations
 from vkpulse.spirv.module import Module
 from vkpulse.spirv.parser import damaged, parse
 from vkpulse.spirv.summary import DAMAGE, summarise
@@ -88,7 +90,8 @@ class Investigator:
         found.instructions = count_instructions(code)
         try:
             self._specialization |= specialization_values(module, self._request.settings)
-            prediction = predict(module, self._entry_point, self._specialization, source.language)
+            values = shared_defaults(read_declarations(code)) | self._specialization
+            prediction = predict(module, self._entry_point, values, source.language)
         except RecursionError:
             found.notes.append("Its calls or loops nest too deeply for a prediction.")
             return

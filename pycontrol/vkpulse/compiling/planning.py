@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import islice, takewhile
+from itertools import islice
 
 from vkpulse.compiling.partners import Varying, fragment_partner, vertex_partner
 from vkpulse.errors import VkpulseError
 from vkpulse.gpu.plan import Descriptor, Image, Number, Plan, Slot, Stage
-from vkpulse.spirv import grammar
-from vkpulse.spirv.constants import Constants
+from vkpulse.spirv.constants import Constants, shared_defaults
 from vkpulse.spirv.declarations import Declarations, EntryPoint, read_declarations
 from vkpulse.spirv.opcodes import Decoration, Dim, ExecutionModel, Op, StorageClass
 from vkpulse.spirv.reader import instructions
@@ -55,13 +54,12 @@ def find_entry_point(module: Declarations, name: str | None) -> tuple[EntryPoint
 def plan_pipeline(code: bytes, entry_point: str | None, specialization: Mapping[int, bytes]) -> Plan:
     module = read_declarations(code)
     entry, stage = find_entry_point(module, entry_point)
+    specialization = shared_defaults(module) | dict(specialization)
     constants = Constants(module, specialization)
     try:
         slots, moved = _slots(module, constants)
         pushes = any(variable.storage_class == StorageClass.PushConstant for variable in module.variables.values())
-        plan = Plan(
-            stage, _rebound(module, moved), entry.name, dict(specialization), slots, pushes, _capabilities(module)
-        )
+        plan = Plan(stage, _rebound(module, moved), entry.name, specialization, slots, pushes)
         if stage == "compute":
             return plan
         inputs, outputs = (_varyings(module, entry, kind) for kind in (StorageClass.Input, StorageClass.Output))
@@ -77,11 +75,6 @@ def plan_pipeline(code: bytes, entry_point: str | None, specialization: Mapping[
         return replace(plan, partner=partner, targets=_formats(module, constants, outputs, at_least=4))
     except DAMAGE as error:
         raise VkpulseError("the module's inputs and outputs cannot be read. Check it with 'spirv-val'.") from error
-
-
-def _capabilities(module: Declarations) -> list[str]:
-    declared = takewhile(lambda each: each[1] == Op.Capability, instructions(module.words))
-    return [grammar.enumerant("Capability", operands[0]) for _, _, operands in declared]
 
 
 def _slots(module: Declarations, constants: Constants) -> tuple[list[Slot], dict[int, int]]:

@@ -27,10 +27,15 @@ def _compile(plan: Plan, tell: _Tell) -> None:
     from vkpulse.gpu.workshop import EXECUTABLES, Workshop
 
     with vulkan_errors("use the GPU"):
-        workshop = Workshop(plan.device, graphics=plan.stage != "compute")
+        workshop = Workshop(
+            plan.device, [code for code in (plan.code, plan.partner) if code], graphics=plan.stage != "compute"
+        )
+        if workshop.lacks:
+            tell(device=workshop.facts.name, lacks=list(dict.fromkeys(workshop.lacks)))
+            return
         pipeline = LonePipeline(workshop, plan)
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    tell(device=workshop.facts.name, idle_memory=resident, lacks=workshop.features.missing(plan.capabilities))
+    tell(device=workshop.facts.name, idle_memory=resident)
     try:
         _timed("create", pipeline.create, tell)
         if plan.capture != "nothing" and EXECUTABLES in workshop.extensions:

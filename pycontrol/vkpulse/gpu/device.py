@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vkpulse.errors import VkpulseError
-from vkpulse.gpu.features import Features
 from vkpulse.gpu.instance import Instance, describe
 from vkpulse.gpu.loader import vk, vulkan_errors
 from vkpulse.gpu.recorder import Buffer, Kernel, Recorder
+
+if TYPE_CHECKING:
+    from vkpulse.gpu.features import Features
 
 _FOREVER = 2**64 - 1
 _BUFFER_USAGE = (
@@ -30,29 +32,19 @@ def open_device(application: str) -> Iterator["Device"]:
 
 class Device:
     def __init__(
-        self, instance: Instance, physical_device: Any, cleanup: ExitStack, features: Features | None = None
+        self, instance: Instance, physical_device: Any, cleanup: ExitStack, features: "Features | None" = None
     ) -> None:
         self.facts = describe(physical_device)
         self._instance, self.physical_device, self._cleanup = instance, physical_device, cleanup
         self.family = family = self._compute_family()
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, queueCount=1, pQueuePriorities=[1.0])
-        info = vk.VkDeviceCreateInfo(pQueueCreateInfos=[queue], **(features.fields() if features else {}))
+        info = vk.VkDeviceCreateInfo(pQueueCreateInfos=[queue], **(features.create_info() if features else {}))
         self.handle = vk.vkCreateDevice(physical_device, info, None)
         cleanup.callback(vk.vkDestroyDevice, self.handle, None)
         self._queue = vk.vkGetDeviceQueue(self.handle, family, 0)
         self._fence = self.create("Fence")
         self._pool = self.create("CommandPool", queueFamilyIndex=family)
         self._commands = self._allocate_commands(self._pool)
-
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        """What is created inside is destroyed on leaving."""
-        outer = self._cleanup
-        try:
-            with ExitStack() as self._cleanup:
-                yield
-        finally:
-            self._cleanup = outer
 
     def buffer(self, size: int, *, mapped: bool = False, usage: int = 0) -> Buffer:
         """A storage buffer in the GPU's own memory or, if `mapped`, in memory that the CPU sees too."""

@@ -1,95 +1,154 @@
-"""Every feature of a device that a compute shader may need."""
+"""The extensions and features that SPIR-V modules need of a device, by the Vulkan registry's table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from string import ascii_uppercase
 from typing import Any
 
 from vkpulse.gpu.instance import Instance
 from vkpulse.gpu.loader import vk
+from vkpulse.spirv import grammar
+from vkpulse.spirv._requirements import CORE_STRUCTS, EXTENSIONS, REQUIREMENTS
+from vkpulse.spirv.fit import newest_spirv
+from vkpulse.spirv.opcodes import Capability, Op
+from vkpulse.spirv.reader import instructions, read_string, read_words
 
-# Each with its structure of features, if it has one, and the minor version of Vulkan that took it in.
-_EXTENSIONS = {
-    "VK_KHR_8bit_storage": ("8BitStorageFeatures", 2),
-    "VK_KHR_shader_float16_int8": ("ShaderFloat16Int8Features", 2),
-    "VK_KHR_shader_atomic_int64": ("ShaderAtomicInt64Features", 2),
-    "VK_KHR_vulkan_memory_model": ("VulkanMemoryModelFeatures", 2),
-    "VK_EXT_scalar_block_layout": ("ScalarBlockLayoutFeatures", 2),
-    "VK_KHR_shader_integer_dot_product": ("ShaderIntegerDotProductFeatures", 3),
-    "VK_KHR_shader_non_semantic_info": (None, 3),
-    "VK_KHR_cooperative_matrix": ("CooperativeMatrixFeaturesKHR", None),
-    "VK_NV_cooperative_matrix": ("CooperativeMatrixFeaturesNV", None),
-    "VK_KHR_shader_clock": ("ShaderClockFeaturesKHR", None),
-    "VK_KHR_shader_subgroup_uniform_control_flow": ("ShaderSubgroupUniformControlFlowFeaturesKHR", None),
-    "VK_KHR_workgroup_memory_explicit_layout": ("WorkgroupMemoryExplicitLayoutFeaturesKHR", None),
-    "VK_EXT_shader_atomic_float": ("ShaderAtomicFloatFeaturesEXT", None),
-    "VK_EXT_shader_atomic_float2": ("ShaderAtomicFloat2FeaturesEXT", None),
-    "VK_EXT_shader_image_atomic_int64": ("ShaderImageAtomicInt64FeaturesEXT", None),
-    "VK_EXT_shader_subgroup_ballot": (None, None),
-    "VK_EXT_shader_subgroup_vote": (None, None),
-    "VK_GOOGLE_hlsl_functionality1": (None, None),
-    "VK_GOOGLE_user_type": (None, None),
-}
-# The feature behind each of SPIR-V's capabilities that devices often lack.
-_NEEDS = {
-    "Float64": "shaderFloat64",
-    "Float16": "shaderFloat16",
-    "Int64": "shaderInt64",
-    "Int16": "shaderInt16",
-    "Int8": "shaderInt8",
-    "Int64Atomics": "shaderBufferInt64Atomics",
-    "Int64ImageEXT": "shaderImageInt64Atomics",
-    "StorageBuffer16BitAccess": "storageBuffer16BitAccess",
-    "StorageBuffer8BitAccess": "storageBuffer8BitAccess",
-    "AtomicFloat32AddEXT": "shaderBufferFloat32AtomicAdd",
-    "AtomicFloat64AddEXT": "shaderBufferFloat64AtomicAdd",
-    "AtomicFloat16AddEXT": "shaderBufferFloat16AtomicAdd",
-    "AtomicFloat32MinMaxEXT": "shaderBufferFloat32AtomicMinMax",
-    "CooperativeMatrixKHR": "cooperativeMatrix",
-    "CooperativeMatrixNV": "cooperativeMatrix",
-    "DotProduct": "shaderIntegerDotProduct",
-    "ShaderClockKHR": "shaderSubgroupClock",
-    "VulkanMemoryModel": "vulkanMemoryModel",
-    "VariablePointers": "variablePointers",
-    "VariablePointersStorageBuffer": "variablePointersStorageBuffer",
-    "RuntimeDescriptorArray": "runtimeDescriptorArray",
-}
-_BOUNDS_CHECKS = ("robustBufferAccess", "robustImageAccess", "cooperativeMatrixRobustBufferAccess")
-_NOT_FOR_US = ("protectedMemory", "bufferDeviceAddressCaptureReplay", "bufferDeviceAddressMultiDevice")
+# A shader may need these without declaring any capability.
+_UNDECLARED = ("VK_EXT_scalar_block_layout", "VK_KHR_shader_subgroup_extended_types")
+# Older compilers declare the EXT. It means the same, and its Vulkan extension excludes the core feature.
+_RENAMED = {"SPV_EXT_physical_storage_buffer": "SPV_KHR_physical_storage_buffer"}
+# The registry leaves out these capabilities. Their SPIR-V extensions are checked.
+_OF_AMD_EXTENSIONS = ("Groups", "Float16ImageAMD")
+_BOUNDS_CHECKS = ("RobustBufferAccess", "robustBufferAccess", "robustImageAccess")
+_NEVER = ("protectedMemory", "CaptureReplay", "CaptureReplayMixed", "MultiDevice", "FragmentShadingRateMeshShader")
 
 
 class Features:
-    """Bounds checks cost time, and few programs enable them; so we do only if `robust`."""
+    """All core features, and the extensions that `require` finds necessary.
 
-    def __init__(self, instance: Instance, physical_device: Any, *, robust: bool = False) -> None:
+    Bounds checks cost time, and few programs enable them; so we do only if `robust`.
+    """
+
+    def __init__(
+        self, instance: Instance, physical_device: Any, *, robust: bool = False, extensions: Iterable[str] = ()
+    ) -> None:
+        """`extensions` are enabled if the device has them."""
+        self._physical = physical_device
+        self._unwanted = _NEVER if robust else _NEVER + _BOUNDS_CHECKS
         own = vk.vkGetPhysicalDeviceProperties(physical_device).apiVersion >> 12 & 0x3FF
-        self.minor_version = minor = min(own, instance.minor_version)
-        offered = {found.extensionName for found in vk.vkEnumerateDeviceExtensionProperties(physical_device, None)}
-        wanted = {name: features for name, (features, core) in _EXTENSIONS.items() if 0 < minor < (core or 99)}
-        self._extensions = [name for name in wanted if name in offered]
-        names = [f"Vulkan1{each}Features" for each in range(1, minor + 1)]
-        if minor == 1:  # the structure for 1.1 came with 1.2
-            names = ["16BitStorageFeatures", "VariablePointersFeatures"]
-        names += filter(None, map(wanted.get, self._extensions))
+        self._minor = min(own, instance.minor_version)
+        self._versions = {f"VK_VERSION_1_{minor}" for minor in range(self._minor + 1)}
+        self._offered = {each.extensionName for each in vk.vkEnumerateDeviceExtensionProperties(physical_device, None)}
+        self.extensions: set[str] = set()
+        self._chain: dict[int, Any] = {}  # structures of features, by sType
 
-        self._chain = [getattr(vk, f"VkPhysicalDevice{name}")() for name in ("Features2", *names)]
-        for structure, following in zip(self._chain, self._chain[1:], strict=False):
-            structure.pNext = vk.ffi.addressof(following)
-        if minor:
-            vk.vkGetPhysicalDeviceFeatures2(physical_device, vk.ffi.addressof(self._chain[0]))
+        self._basic = vk.vkGetPhysicalDeviceFeatures(physical_device)
+        self._basic.robustBufferAccess &= robust
+        self._core = _members(self._basic) | self._properties()
+        for type_, _, names in CORE_STRUCTS.get(self._minor, ()):
+            self._chain[type_], values = self._query(type_, names)
+            self._core |= values
+        for name in (*extensions, *_UNDECLARED) if self._minor else ():
+            self._enable(name)
+
+    def require(self, code: bytes) -> list[str]:
+        """Enables what the module declares. Returns what the device lacks for it, which no driver may be given."""
+        words = read_words(code)
+        lacking: dict[str, str] = {}
+        version = words[1] >> 16 & 0xFF, words[1] >> 8 & 0xFF
+        if version > newest_spirv(self._minor):
+            lacking["SPIR-V {}.{}".format(*version)] = f"compile with --target-env vulkan1.{self._minor}"
+        for declared, alternatives in _declared(words):
+            if not any(self._satisfy(*each) for each in alternatives):
+                name = self._lack(alternatives) if alternatives else declared
+                lacking.setdefault(name, f"for {declared}" if alternatives else "which is not part of Vulkan")
+        return [f"{name} ({reason})" for name, reason in lacking.items()]
+
+    def create_info(self) -> dict[str, Any]:
+        """Fields of VkDeviceCreateInfo, valid while this object lives."""
+        head = vk.ffi.NULL
+        for words in self._chain.values():
+            structure = vk.ffi.cast("VkBaseOutStructure*", words)
+            structure.pNext, head = head, structure
+        names = sorted(self.extensions) or None
+        return {"pNext": head, "pEnabledFeatures": self._basic, "ppEnabledExtensionNames": names}
+
+    def _satisfy(self, providers: tuple[str, ...], member: str, bits: int) -> bool:
+        in_core = bool(self._core.get(member, 0) & bits)
+        if self._versions.intersection(providers):
+            return in_core or not member
+        for name in self._offered.intersection(providers):
+            own = (self._query(type_, names)[1] for type_, names in self._structs(name))
+            if in_core or not member or any(values.get(member) for values in own):
+                self._enable(name)
+                return True
+        return in_core  # a driver need not list an extension that its version took in
+
+    def _lack(self, alternatives: list[tuple[tuple[str, ...], str, int]]) -> str:
+        """The feature, if the device at least knows it; else the extension, else the version."""
+        for providers, member, _ in alternatives:
+            if member and (self._versions | self._offered).intersection(providers):
+                return f"a bit in {member}" if member == "subgroupSupportedOperations" else member
+        names = [name for providers, _, _ in alternatives for name in providers]
+        return next((name for name in names if name in EXTENSIONS), names[0].replace("VK_VERSION_1_", "Vulkan 1."))
+
+    def _enable(self, name: str) -> None:
+        if name in self._offered and name in EXTENSIONS and name not in self.extensions:
+            self.extensions.add(name)
+            self._chain |= {type_: self._query(type_, names)[0] for type_, names in self._structs(name)}
+            for dependency in EXTENSIONS[name][0]:
+                self._enable(dependency)
+
+    def _structs(self, extension: str) -> list[tuple[int, tuple[str, ...]]]:
+        """Vulkan 1.0 cannot query them, and those of the core version must not be in the chain twice."""
+        structs = EXTENSIONS[extension][1]
+        return [(type_, names) for type_, core, names in structs if self._minor and (core or 99) > self._minor]
+
+    def _query(self, type_: int, names: tuple[str, ...]) -> tuple[Any, dict[str, int]]:
+        """A structure of features as plain words, since the `vulkan` package does not know the newer ones."""
+        header = vk.ffi.sizeof("VkBaseOutStructure") // 4
+        words = vk.ffi.new("uint32_t[]", header + len(names) + 1)
+        words[0] = type_
+        query = vk.VkPhysicalDeviceFeatures2()
+        query.pNext = words
+        vk.vkGetPhysicalDeviceFeatures2(self._physical, vk.ffi.addressof(query))
+        for at, name in enumerate(names, header):
+            words[at] &= not name.endswith(self._unwanted)
+        return words, {name: words[at] for at, name in enumerate(names, header)}
+
+    def _properties(self) -> dict[str, int]:
+        structures = [vk.VkPhysicalDeviceSubgroupProperties()] if self._minor else []
+        if self._minor >= 2 or (self._minor and "VK_KHR_shader_float_controls" in self._offered):
+            structures.append(vk.VkPhysicalDeviceFloatControlsProperties())
+        found: dict[str, int] = {}
+        for structure in structures:
+            query = vk.VkPhysicalDeviceProperties2(pNext=structure)
+            vk.vkGetPhysicalDeviceProperties2(self._physical, vk.ffi.addressof(query))
+            found |= _members(structure)
+        return found | {"subgroupSupportedOperations": found.get("supportedOperations", 0)}
+
+
+def _members(structure: Any) -> dict[str, int]:
+    return {name: getattr(structure, name) for name, _ in vk.ffi.typeof(structure).fields}
+
+
+def _declared(words: Any) -> Iterator[tuple[str, list[tuple[tuple[str, ...], str, int]]]]:
+    """Each capability and extension of a module, with the ways to provide it. Those newer than us are left out."""
+    for _, opcode, operands in instructions(words):
+        if opcode == Op.Capability and operands:
+            title = grammar.enumerant("Capability", operands[0])
+            if not title.isdigit() and title not in _OF_AMD_EXTENSIONS:
+                names = [name for name in REQUIREMENTS if _is_capability(name, operands[0], title)]
+                yield f"SPIR-V's {title}", [each for name in names for each in REQUIREMENTS[name]]
+        elif opcode == Op.Extension:
+            name = read_string(operands)[0]
+            if alternatives := REQUIREMENTS.get(_RENAMED.get(name, name)):
+                yield name, list(alternatives)
         else:
-            self._chain[0].features = vk.vkGetPhysicalDeviceFeatures(physical_device)
-        self._enabled = set()
-        for structure in (self._chain[0].features, *self._chain[1:]):
-            for name, _ in vk.ffi.typeof(structure).fields:
-                if name in _NOT_FOR_US or (name in _BOUNDS_CHECKS and not robust):
-                    setattr(structure, name, vk.VK_FALSE)
-                elif getattr(structure, name):
-                    self._enabled.add(name)
+            return
 
-    def fields(self) -> dict[str, Any]:
-        """For VkDeviceCreateInfo."""
-        if not self.minor_version:
-            return {"pEnabledFeatures": self._chain[0].features}
-        return {"pNext": self._chain[0], "ppEnabledExtensionNames": self._extensions or None}
 
-    def missing(self, capabilities: Iterable[str]) -> list[str]:
-        return sorted({_NEEDS[name] for name in capabilities if name in _NEEDS} - self._enabled)
+def _is_capability(name: str, number: int, title: str) -> bool:
+    """The registry may use an alias, or a newer vendor suffix than our grammar."""
+    if hasattr(Capability, name):
+        return bool(getattr(Capability, name) == number)
+    return name.rstrip(ascii_uppercase) == title.rstrip(ascii_uppercase)

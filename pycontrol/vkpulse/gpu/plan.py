@@ -49,7 +49,6 @@ class Plan:
     specialization: dict[int, bytes]
     slots: list[Slot]
     has_push_constants: bool
-    capabilities: list[str]
     partner: bytes = field(default=b"", repr=False)  # the other stage of a graphics pipeline
     attributes: dict[int, str] = field(default_factory=dict)  # formats by location
     targets: dict[int, str] = field(default_factory=dict)  # likewise

@@ -8,29 +8,19 @@ from vkpulse.gpu.instance import Instance, describe
 from vkpulse.gpu.loader import vk
 
 EXECUTABLES = "VK_KHR_pipeline_executable_properties"
-# Those beyond what running a compute shader needs, each with its structure of features if it has one.
-_EXTENSIONS = {
-    EXECUTABLES: "PipelineExecutablePropertiesFeaturesKHR",
-    "VK_KHR_acceleration_structure": "AccelerationStructureFeaturesKHR",
-    "VK_KHR_deferred_host_operations": None,
-    "VK_KHR_ray_query": "RayQueryFeaturesKHR",
-    "VK_KHR_fragment_shader_barycentric": "FragmentShaderBarycentricFeaturesKHR",
-    "VK_EXT_fragment_shader_interlock": "FragmentShaderInterlockFeaturesEXT",
-    "VK_EXT_shader_stencil_export": None,
-}
 
 
 class Workshop:
-    def __init__(self, wanted: str | None, *, graphics: bool) -> None:
+    def __init__(self, wanted: str | None, modules: list[bytes], *, graphics: bool) -> None:
         instance = Instance("vkpulse compile", newest=True)
         self._physical = instance.find_device(wanted)
-        self.features = Features(instance, self._physical)
+        self.features = Features(instance, self._physical, extensions=[EXECUTABLES])
+        self.lacks = [name for code in modules for name in self.features.require(code)]
         self.facts = describe(self._physical)
         properties = vk.vkGetPhysicalDeviceProperties(self._physical)
         self.push_constant_bytes: int = properties.limits.maxPushConstantsSize
         self.most_sets: int = properties.limits.maxBoundDescriptorSets
-        offered = {found.extensionName for found in vk.vkEnumerateDeviceExtensionProperties(self._physical, None)}
-        self.extensions = [name for name in _EXTENSIONS if name in offered and self.features.minor_version]
+        self.extensions = self.features.extensions
 
         needed = vk.VK_QUEUE_GRAPHICS_BIT if graphics else vk.VK_QUEUE_COMPUTE_BIT
         families = [family.queueFlags for family in vk.vkGetPhysicalDeviceQueueFamilyProperties(self._physical)]
@@ -38,12 +28,7 @@ class Workshop:
         if self.family is None:
             raise VkpulseError(f"{self.facts.name} has no queue for this shader. Pick another with --device.")
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.family, queueCount=1, pQueuePriorities=[1])
-        fields = self.features.fields()
-        self._chain: list[Any] = []  # a pointer alone keeps no structure alive
-        if self.extensions:
-            for name in filter(None, map(_EXTENSIONS.get, self.extensions)):
-                fields["pNext"] = self._supported(name, fields["pNext"])
-            fields["ppEnabledExtensionNames"] = [*(fields["ppEnabledExtensionNames"] or ()), *self.extensions]
+        fields = self.features.create_info()
         self.handle = vk.vkCreateDevice(
             self._physical, vk.VkDeviceCreateInfo(pQueueCreateInfos=[queue], **fields), None
         )
@@ -60,12 +45,3 @@ class Workshop:
         info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=first_type)
         getattr(vk, f"vkBind{kind}Memory")(self.handle, handle, vk.vkAllocateMemory(self.handle, info, None), 0)
         return handle
-
-    def _supported(self, name: str, rest: Any) -> Any:
-        """A structure of features, filled in by the device, at the head of the chain `rest`."""
-        structure = getattr(vk, f"VkPhysicalDevice{name}")()
-        query = vk.VkPhysicalDeviceFeatures2(pNext=structure)
-        vk.vkGetPhysicalDeviceFeatures2(self._physical, vk.ffi.addressof(query))
-        structure.pNext = vk.ffi.addressof(rest)
-        self._chain.append(structure)
-        return structure

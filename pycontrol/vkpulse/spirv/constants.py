@@ -1,12 +1,15 @@
 """The values of integer constants, once a pipeline has specialized them."""
 
 import operator
+import struct
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from vkpulse.spirv.declarations import Declarations
-from vkpulse.spirv.opcodes import Decoration, Op
+from vkpulse.spirv.opcodes import BuiltIn, Decoration, ExecutionMode, Op
 from vkpulse.spirv.reader import Words
+
+_ONE = struct.pack("<I", 1)
 
 
 def signed(word: int) -> int:
@@ -41,6 +44,38 @@ _OPERATIONS: dict[int, Callable[..., int]] = {
     Op.BitwiseXor: operator.xor,
     Op.BitwiseAnd: operator.and_,
 }
+
+
+def constants_by_spec_id(module: Declarations) -> dict[int, list[int]]:
+    """The constants that have each SpecId, led by the one whose default the author meant.
+
+    `local_size_x_id = 0` beside `constant_id = 0` makes two, of which the first has a default of 1 that nobody wrote.
+    """
+    sizes = [ids for (_, mode), ids in module.execution_modes.items() if mode == ExecutionMode.LocalSizeId]
+    found: dict[int, list[int]] = {}
+    for (id_, decoration), value in module.decorations.items():
+        if id_ in module.constants and decoration == Decoration.SpecId:
+            found.setdefault(value, []).append(id_)
+        elif id_ in module.constants and (decoration, value) == (Decoration.BuiltIn, BuiltIn.WorkgroupSize):
+            sizes.append(module.constants[id_].operands)
+    for ids in found.values():
+        ids.sort(key=lambda id_: (_default(module, id_) == _ONE, any(id_ in size for size in sizes)))
+    return found
+
+
+def shared_defaults(module: Declarations) -> dict[int, bytes]:
+    """The values that a pipeline of ours must set, since a driver leaves each constant of an id its own default."""
+    return {
+        spec_id: _default(module, ids[0])
+        for spec_id, ids in constants_by_spec_id(module).items()
+        if len({_default(module, id_) for id_ in ids}) > 1
+    }
+
+
+def _default(module: Declarations, constant: int) -> bytes:
+    opcode, words = module.constants[constant]
+    words = words if opcode == Op.SpecConstant else [opcode == Op.SpecConstantTrue]
+    return struct.pack(f"<{len(words)}I", *words)
 
 
 class Constants:

@@ -8,7 +8,7 @@ import numpy as np
 
 from vkpulse.spirv import grammar
 from vkpulse.spirv.accesses import Accesses, find_accesses, uses_addresses
-from vkpulse.spirv.constants import Constants, signed
+from vkpulse.spirv.constants import Constants, constants_by_spec_id, signed
 from vkpulse.spirv.declarations import Declarations, read_declarations
 from vkpulse.spirv.layouts import DType, Layout, Layouts
 from vkpulse.spirv.opcodes import BuiltIn, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass
@@ -112,9 +112,8 @@ def reflect(code: bytes, entry_point: str = "main", specialization: Mapping[int,
             bindings=sorted(bindings, key=lambda binding: binding.slot),
             push_constants=layouts.block(pushed[0]) if pushed else None,
             constants={
-                spec_id: _constant(declared, id_, spec_id, layouts.type(module.definitions[id_].type))
-                for (id_, decoration), spec_id in declared.decorations.items()
-                if decoration == Decoration.SpecId
+                spec_id: _constant(declared, ids, spec_id, layouts.type(module.definitions[ids[0]].type))
+                for spec_id, ids in constants_by_spec_id(declared).items()
             },
             workgroup_size=summarise(code, entry_point, specialization or {}).workgroup_size,
             workgroup_constants=_workgroup_constants(declared, function),
@@ -189,11 +188,12 @@ def _binding(module: Declarations, constants: Constants, variable: int, accesses
     )
 
 
-def _constant(module: Declarations, id_: int, spec_id: int, type_: DType) -> SpecializationConstant:
-    opcode, words = module.constants[id_]
+def _constant(module: Declarations, ids: list[int], spec_id: int, type_: DType) -> SpecializationConstant:
+    opcode, words = module.constants[ids[0]]
     is_boolean = opcode != Op.SpecConstant
     default = int(opcode == Op.SpecConstantTrue) if is_boolean else np.array(words, "<u4").view(type_)[0].item()
-    return SpecializationConstant(spec_id, module.names.get(id_, ""), type_, is_boolean, default)
+    name = next(filter(None, map(module.names.get, ids)), "")
+    return SpecializationConstant(spec_id, name, type_, is_boolean, default)
 
 
 def _workgroup_constants(module: Declarations, function: int) -> tuple[int | None, ...]:

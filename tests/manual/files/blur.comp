@@ -10,7 +10,7 @@ layout(binding = 1) writeonly buffer Result { uint result[]; };
 void main() {
     uint i = gl_GlobalInvocationID.x, sum = 0;
     for (int offset = 0; offset <= RADIUS; offset++) {
-        sum += source[(i + offset * TILE) % source.length()];
+        sum += source[(i / TILE * TILE + i % TILE + offset) % source.length()];
     }
     result[i] = sum;
 }
