@@ -154,7 +154,7 @@ def test_frames_lead_with_their_verdict_and_no_slow_frame_is_lost_in_the_chart(s
 
 
 def test_kernel_that_was_measured_inside_has_its_annotated_source(show, system_runner, tmp_path):
-    command = ["--lines", "three", "--", *system_runner.command("planted 6 50")]
+    command = ["--lines", "three", "--", *system_runner.command("planted 1 1000")]
     outcome = vkpulse("run", "-o", tmp_path / "t.vkp", *command, environment=system_runner.environment())
     assert outcome.status == 0, outcome.output
     trace = open_trace(tmp_path / "t.vkp")

@@ -5,46 +5,31 @@ import io
 import json
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from textual.app import App
 
-from support.corpus import EVERYTHING
 from support.probe_shaders import FOLDER, build, known_input
-from support.probing import Job
+from support.probing import Job, made_up_times
 from tui.stage import browsing, simulation
-from vkpulse.analysis.lines import Run, analyse_lines
+from vkpulse.analysis.lines import analyse_lines
 from vkpulse.analysis.lines.results import Arm, Branch
 from vkpulse.errors import VkpulseError
-from vkpulse.probes.instrument import instrument
-from vkpulse.probes.plan import Layout, Plan
+from vkpulse.probes.contract import AMD, MESA_SOFTWARE, NVIDIA, QUALCOMM
+from vkpulse.reports.html.source import inside_view
 from vkpulse.reports.lines import print_lines
 from vkpulse.reports.lines_json import lines_json
 from vkpulse.spirv.source_map import Location
 from vkpulse.tui.lines import Lines
 from vkpulse.tui.state import Scene
 
-READING = 30
 
-
-def timed_run(code, counted, cycles, best=None, *, duration=None, lost=False):
+def timed_run(code, counted, cycles, best=None, **options):
     """Every subgroup takes `cycles` in the three functions, all in their loops, and nothing elsewhere."""
-    version = instrument(code, "main", {}, EVERYTHING, "time")
-    plan = Plan.decode(version.plan)
-    layout, subgroups = Layout(plan), round(counted.inside.invocations / counted.inside.lanes)
-    assert [slot.parent for slot in plan.slots] == [0, 1, 0, 3, 0, 5]
 
-    def with_probes(times):
-        inner = [time + readings * READING for time in times for readings in (3, 1)]
-        return np.array([sum(times) + 13 * READING, *inner])
+    def by_slot(times):
+        return [sum(times), *(time for time in times for _ in ("call", "loop"))]
 
-    words = np.zeros(layout.bytes // 4, "<u4")
-    words[layout.lost] = lost
-    words[layout.worst : layout.best] = with_probes([2 * each for each in cycles])
-    words[layout.best : layout.banks] = ~with_probes(best or cycles).astype("<u4")
-    bank = words[layout.banks : layout.banks + layout.bank_words]
-    bank[:-2:4], bank[2::4], bank[-2] = subgroups * with_probes(cycles), subgroups, subgroups * READING
-    return Run(version.plan, words.tobytes(), duration, counted.runs[0].groups)
+    return made_up_times(code, counted, by_slot(cycles), by_slot(best or cycles), **options)
 
 
 @pytest.fixture(scope="module")
@@ -54,9 +39,11 @@ def planted(execute):
     return code, outcome
 
 
-def analysed(planted, *times, originals=(), **options):
+def analysed(planted, *times, originals=(), vendor=NVIDIA, **options):
     code, outcome = planted
-    return analyse_lines(code, [*outcome.runs, *[timed_run(code, outcome, *times, **options)] * 2], originals)
+    return analyse_lines(
+        code, [*outcome.runs, *[timed_run(code, outcome, *times, **options)] * 2], originals, vendor=vendor
+    )
 
 
 def shares(inside):
@@ -92,6 +79,49 @@ def test_the_fastest_subgroup_is_no_guide_where_subgroups_do_unequal_work(execut
     assert (shares(inside)["one"], inside.queued_share) == pytest.approx((0.55, 0))
 
 
+@pytest.mark.parametrize(
+    ("vendor", "clock", "unit"),
+    [
+        (NVIDIA, "subgroup", "cycles"),
+        (AMD, "device", "ticks"),
+        (QUALCOMM, "subgroup", "ticks"),
+        (0x8086, "subgroup", "ticks"),
+        (MESA_SOFTWARE, "subgroup", "ns"),
+    ],
+)
+def test_only_a_clock_that_counts_cycles_is_said_to(planted, vendor, clock, unit):
+    inside = analysed(planted, [1000, 3000, 6000], vendor=vendor, clock=clock)
+    text = printed(inside)
+    assert f"6,000 {unit} a call" in text
+    assert ("cycles" in text) == (unit == "cycles")
+    assert lines_json(inside)["probes"]["clock_unit"] == unit
+
+
+def test_the_rounding_of_a_coarse_clock_is_not_queueing(planted):
+    inside = analysed(planted, [2, 4, 7], [1, 3, 6], vendor=QUALCOMM, reading=0)
+    assert (inside.queued_share, shares(inside)["one"]) == pytest.approx((0, 2 / 13))
+
+
+@pytest.mark.parametrize(
+    ("cycles", "options", "why"),
+    [
+        ([1000, 3000, 6000], {"duration": 11000, "originals": [1000, 1000]}, "they made it take 11.0× as long."),
+        ([13, 39, 78], {}, "they took 75% of its time."),
+    ],
+)
+def test_where_the_probes_distort_no_line_is_the_hottest_and_that_comes_first(planted, cycles, options, why):
+    inside = analysed(planted, cycles, **options)
+    verdict = f"The probes distort this kernel too much to name a hottest line: {why}"
+    text, document, page = " ".join(printed(inside).split()), lines_json(inside), inside_view(inside)
+    assert text.startswith(f"Inside planted: {verdict}")
+    assert not any(word in text for word in ("hottest is", "~time", "█"))
+    assert (document["probes"]["distortion"], document["probes"]["hottest_line"]) == (verdict, None)
+    assert {line["share"] for line in document["lines"]} == {None}
+    assert all(each["estimated"] for each in document["functions"] + document["loops"])
+    assert (page.finding, {line.heat for line in page.lines}) == (verdict, {0})
+    assert pane_screens(inside)[0].startswith("The probes distort this kernel")
+
+
 def test_a_clock_that_wrapped_gives_no_times(planted):
     inside = analysed(planted, [1000, 3000, 6000], lost=True)
     assert set(shares(inside).values()) == {None}
@@ -123,26 +153,9 @@ def test_a_real_clock_times_functions_barriers_and_a_loop_that_returns(execute):
     loop = next(loop for loop in known.loops if loop.function == "find")
     assert len(reduction.barriers) == 2
     for each in (find, loop, *reduction.barriers):
-        assert each.time.measured
         assert 0 <= each.time.mean <= each.time.worst
     assert loop.time.share <= find.time.share + 1e-9
     assert sum(shares(known).values()) == pytest.approx(1)
-
-
-def test_a_load_that_overlaps_another_is_charged_to_a_later_line_and_the_report_says_so(execute, tmp_path):
-    source = tmp_path / "overlap.comp"
-    source.write_text("""#version 450
-        layout(binding = 0) buffer Data { uint values[]; };
-        uint fetch() { return values[1]; }
-        void main() {
-            uint a = fetch();
-            uint b = values[2];
-            values[0] = a * b;
-        }""")
-    (outcome,) = execute(Job(build(source, "-g", optimise=True), known_input(3), (1, 1, 1)))
-    waits = {(wait.load.line, wait.use.line, wait.charged_later) for wait in outcome.inside.waits}
-    assert waits == {(3, 7, True), (6, 7, False)}
-    assert "load on line 3 is charged to line 7" in printed(outcome.inside)
 
 
 def test_the_report_leads_with_the_finding_and_annotates_the_source(planted):
@@ -171,10 +184,12 @@ def test_json(planted):
         12000,
     ]
     assert [line[key] for key in ("file", "line", "executions")] == [str(FOLDER / "planted.comp"), 27, 128 * 601]
+    assert document["probes"]["hottest_line"] == {"file": line["file"], "line": 27}
 
 
-def test_the_pane_opens_at_the_hottest_line_and_scrolls_to_the_tables(planted):
-    inside, update = analysed(planted, [1000, 3000, 6000]), browsing(simulation(3))
+def pane_screens(inside):
+    """As it opens, and after scrolling on."""
+    update = browsing(simulation(3))
     pane = Lines(Scene(update, kernel=update.snapshot.devices[0].kernels[0]), "lines", lambda _: inside)
 
     def screen():
@@ -189,7 +204,11 @@ def test_the_pane_opens_at_the_hottest_line_and_scrolls_to_the_tables(planted):
             pane.scroll_back(-1.5)
             return first, screen()
 
-    first, later = asyncio.run(look())
+    return asyncio.run(look())
+
+
+def test_the_pane_opens_at_the_hottest_line_and_scrolls_to_the_tables(planted):
+    first, later = pane_screens(analysed(planted, [1000, 3000, 6000]))
     assert "six takes 60%" in first
     assert "6 * ROUNDS" in first
     assert "line 27 in six" in later

@@ -12,8 +12,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from vkpulse.analysis.lines import Inside, Run, analyse_lines
 from vkpulse.probes.instrument import Abilities, Instrumented, instrument
+from vkpulse.probes.plan import Layout, Plan
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,25 @@ def on_driver(jobs: Sequence[Job], environment: Mapping[str, str]) -> list[Outco
     assert child.stdout.startswith(b"\x80"), child.stdout[:2000].decode(errors="replace")
     assert b"Validation Error" not in child.stdout + child.stderr
     return pickle.loads(child.stdout)
+
+
+def made_up_times(code, counted: Outcome, ticks, best=(), *, reading=30, clock="subgroup", duration=None, lost=False):
+    """A run of the timing version, whose regions must each run once. Every subgroup takes `ticks` in each slot."""
+    version = instrument(code, "main", {}, Abilities(subgroup_operations=0xFF, subgroup_clock=True), "time")
+    plan = replace(Plan.decode(version.plan), clock=clock)
+    layout, subgroups = Layout(plan), round(counted.inside.invocations / counted.inside.lanes)
+    readings = np.ones(layout.slots, int)
+    for number, slot in reversed(list(enumerate(plan.slots, 1))):
+        readings[slot.parent] += readings[number] + 1
+    assert len(ticks) == layout.slots, plan.slots
+
+    words = np.zeros(layout.bytes // 4, "<u4")
+    words[layout.lost] = lost
+    words[layout.worst : layout.best] = 2 * np.array(ticks) + readings * reading
+    words[layout.best : layout.banks] = ~((best or ticks) + readings * reading).astype("<u4")
+    bank = words[layout.banks : layout.banks + layout.bank_words]
+    bank[:-2:4], bank[2::4], bank[-2] = subgroups * (ticks + readings * reading), subgroups, subgroups * reading
+    return Run(plan.encode(), words.tobytes(), duration, counted.runs[0].groups)
 
 
 @contextmanager
@@ -126,7 +148,8 @@ class Gpu:
                         Run(versions[turn].plan, counters[: versions[turn].counter_bytes], duration, job.groups)
                     )
         modules = [version.code for version in versions.values()]
-        return Outcome(abilities, outputs, runs, originals, modules, analyse_lines(job.code, runs, originals))
+        inside = analyse_lines(job.code, runs, originals, vendor=abilities.vendor_id)
+        return Outcome(abilities, outputs, runs, originals, modules, inside)
 
     def _create(self, kind, **fields):
         vk = self.vk

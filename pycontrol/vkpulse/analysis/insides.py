@@ -12,11 +12,6 @@ from vkpulse.errors import VkpulseError
 from vkpulse.spirv.summary import DAMAGE
 from vkpulse.trace.tables import Trace, Trial
 
-_BARRIERS_ON_A_CPU = (
-    "A CPU runs a workgroup's subgroups one after another, so a barrier's time is the others' work and probes. "
-    "It says nothing of what the barrier costs."
-)
-
 # A live view asks again and again, and this parses the module.
 _latest: dict[tuple[str, int], tuple[tuple[int, int, Grid], Inside | str]] = {}
 
@@ -64,10 +59,9 @@ def _inside(trace: Trace, result: KernelResult, trials: list[Trial]) -> Inside |
     originals = [trial.duration for trial in own if trial.substitute.role == "original" and trial.duration]
     inside: Inside | str
     try:
-        inside = analyse_lines(kernel.code, runs, originals)
+        vendor = trace.gpus[kernel.gpu].vendor
+        inside = analyse_lines(kernel.code, runs, originals, vendor=vendor, specialization=kernel.specialization)
         inside = replace(inside, notes=[*choice.notes, *inside.notes])
-        if trace.gpus[kernel.gpu].is_cpu and inside.clock and any(each.executions for each in inside.barriers):
-            inside = replace(inside, notes=[*inside.notes, _BARRIERS_ON_A_CPU])
     except VkpulseError as error:
         inside = str(error).rstrip(".")
     _latest[kernel.id, kernel.gpu] = state, inside

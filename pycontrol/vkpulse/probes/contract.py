@@ -9,7 +9,32 @@ Measure = Literal["counts", "time", "both"]
 
 _VULKAN_1_1 = 1 << 22 | 1 << 12
 _BASIC_AND_ARITHMETIC = 0x1 | 0x4
-_AMD, _MESA_SOFTWARE = 0x1002, 0x10005
+AMD, NVIDIA, QUALCOMM, MESA_SOFTWARE = 0x1002, 0x10DE, 0x5143, 0x10005
+
+
+@dataclass(frozen=True)
+class Tick:
+    """One step of the shader clock. Vulkan does not say what it is, so it is known only by the vendor."""
+
+    unit: Literal["cycles", "ns", "ticks"] = "ticks"
+    cycles: int = 1  # roughly; only for allowances, never to convert a figure
+
+    @property
+    def is_coarse(self) -> bool:
+        return self.cycles > 1
+
+
+_TICKS: dict[tuple[int, str | None], Tick] = {
+    (NVIDIA, "subgroup"): Tick("cycles"),
+    (AMD, "subgroup"): Tick("cycles"),
+    (AMD, "device"): Tick(cycles=20),  # real time, at about 100 MHz
+    **dict.fromkeys(((QUALCOMM, "subgroup"), (QUALCOMM, "device")), Tick(cycles=40)),  # real time, at 19.2 MHz
+    **dict.fromkeys(((MESA_SOFTWARE, "subgroup"), (MESA_SOFTWARE, "device")), Tick("ns")),
+}
+
+
+def tick_of(vendor: int, clock: str | None) -> Tick:
+    return _TICKS.get((vendor, clock), Tick())
 
 
 class CannotInstrument(VkpulseError):
@@ -35,19 +60,19 @@ class Abilities:
 
     @property
     def clock(self) -> Literal["subgroup", "device"] | None:
-        # From RDNA 2, AMD's subgroup clock has 20 bits, and wraps within a millisecond.
-        if self.device_clock and (not self.subgroup_clock or self.vendor_id == _AMD):
+        # On RDNA 2 and 3, the subgroup clock has 20 bits, and wraps within a millisecond.
+        if self.device_clock and (not self.subgroup_clock or self.vendor_id == AMD):
             return "device"
         return "subgroup" if self.subgroup_clock else None
 
     @property
     def on_cpu(self) -> bool:
-        return self.vendor_id == _MESA_SOFTWARE
+        return self.vendor_id == MESA_SOFTWARE
 
     @property
     def slow_clock(self) -> bool:
-        """The device clock is far from the shader core, and on a CPU the clock is a call into the C library."""
-        return self.clock == "device" or self.on_cpu
+        """A real-time clock is far from the shader core, and on a CPU the clock is a call into the C library."""
+        return self.clock == "device" or self.on_cpu or tick_of(self.vendor_id, self.clock).is_coarse
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,11 @@
 """Guesses, before anything has run, at how often each part of a shader runs and what it costs."""
 
-from collections.abc import Mapping
 from itertools import accumulate
 
 from vkpulse.probes.regions import Region
 from vkpulse.probes.shader import Body, Shader
 from vkpulse.probes.weights import Weights
 from vkpulse.spirv.constants import Constants
-from vkpulse.spirv.declarations import Declarations
 from vkpulse.spirv.flow import Construct
 from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.summary import DAMAGE
@@ -21,11 +19,9 @@ _BELOW = frozenset((Op.ULessThan, Op.SLessThan, Op.ULessThanEqual, Op.SLessThanE
 class Costs:
     """In the units of `Weights`."""
 
-    def __init__(
-        self, shader: Shader, weights: Weights, declarations: Declarations, specialization: Mapping[int, bytes]
-    ) -> None:
+    def __init__(self, shader: Shader, weights: Weights, constants: Constants) -> None:
         self._definitions = shader.module.definitions
-        self._constants = Constants(declarations, specialization)
+        self._constants = constants
         self._repeats: dict[int, float] = {}  # by block, for one call of its function
         self._sums: dict[int, list[float]] = {}  # by function, the cost of all instructions before each
         for body in reversed(shader.bodies.values()):

@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from vkpulse.probes.shader import Body, Shader
-from vkpulse.probes.weights import CHAINS, Weights
+from vkpulse.probes.weights import CHAINS, IN_REGISTERS, Weights
 from vkpulse.spirv import grammar
 from vkpulse.spirv.flow import reachable
 from vkpulse.spirv.module import Instruction
-from vkpulse.spirv.opcodes import BuiltIn, Decoration, Op, Scope, StorageClass
+from vkpulse.spirv.opcodes import BuiltIn, Decoration, Op, Scope
 
 _PER_LANE = frozenset(
     (
@@ -20,7 +20,6 @@ _PER_LANE = frozenset(
         *(BuiltIn.GlobalInvocationId, BuiltIn.SubgroupLocalInvocationId),
     )
 )
-_OWN_MEMORY = (StorageClass.Function, StorageClass.Private)
 _ORDERINGS = grammar.named("ULessThan", "SLessThan", "UGreaterThan", "SGreaterThan")
 _ACROSS_LANES = grammar.of_class("Non-Uniform", "Group")
 
@@ -117,7 +116,7 @@ def _flows(shader: Shader, body: Body, weights: Weights) -> Iterator[tuple[int, 
     for each in body.code:
         used = grammar.used_ids(each.opcode, each.operands)
         if each.opcode == Op.Store:
-            if weights.storage(used[0]) in _OWN_MEMORY:
+            if weights.storage(used[0]) in IN_REGISTERS:
                 yield used[1], weights.variable(used[0])
         elif each.opcode == Op.ReturnValue:
             yield used[0], body.id

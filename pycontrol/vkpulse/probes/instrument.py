@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 
 from vkpulse.probes.choice import Timer, choose_timers
-from vkpulse.probes.contract import Abilities, CannotInstrument, Instrumented, Measure
+from vkpulse.probes.contract import Abilities, CannotInstrument, Instrumented, Measure, tick_of
 from vkpulse.probes.costs import Costs
 from vkpulse.probes.counting import Counting, choose_counters
 from vkpulse.probes.early_exits import exit_before_barrier
@@ -18,6 +18,7 @@ from vkpulse.probes.shader import Shader, read_shader
 from vkpulse.probes.timing import Timing
 from vkpulse.probes.waits import find_waits
 from vkpulse.probes.weights import Weights
+from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.declarations import read_declarations
 from vkpulse.spirv.module import SpirvError
 from vkpulse.spirv.opcodes import Op
@@ -56,7 +57,8 @@ def _instrument(
     code: bytes, entry_point: str, specialization: Mapping[int, bytes], abilities: Abilities, measure: Measure
 ) -> Instrumented:
     shader = read_shader(code, entry_point, read_from_disk)
-    weights = Weights(shader.module)
+    constants = Constants(read_declarations(code), specialization)
+    weights = Weights(shader.module, constants)
     workgroup_size = summarise(code, entry_point, specialization).workgroup_size
     # On a CPU, a subgroup's lanes are the elements of one vector, and cannot wait for each other.
     if not abilities.on_cpu and (branch := exit_before_barrier(shader, weights, workgroup_size or ())):
@@ -65,7 +67,7 @@ def _instrument(
             f"a branch{f' on line {location.line}' if location else ''} may let some invocations end while others "
             "wait at a barrier, which could hang the GPU with probes. Let every invocation reach every barrier"
         )
-    costs = Costs(shader, weights, read_declarations(code), specialization)
+    costs = Costs(shader, weights, constants)
     plan = Plan(entry_point, abilities.subgroups, has_clock=bool(abilities.clock), texts=shader.source.found_texts)
 
     counters = choose_counters(shader, costs.frequency, on_cpu=abilities.on_cpu) if measure != "time" else []
@@ -83,7 +85,7 @@ def _instrument(
     timing = None
     if plan.clock:
         plan.settled = Settling(editor, output, costs).settle(timers, waits)
-        timing = Timing(editor, lanes, output, plan, timers)
+        timing = Timing(editor, lanes, output, plan, timers, tick_of(abilities.vendor_id, plan.clock))
     _wrap(shader, editor, counting, timing)
     rewritten = editor.finish()
     return Instrumented(rewritten, output.address_words(rewritten), output.layout.bytes, plan.encode())

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from vkpulse.probes.choice import Timer
+from vkpulse.probes.contract import Tick
 from vkpulse.probes.editor import Code, Editor, Turn
 from vkpulse.probes.lanes import Lanes
 from vkpulse.probes.output import Output, Sum
@@ -32,7 +33,10 @@ class _Unclosed(NamedTuple):
 
 
 class Timing:
-    def __init__(self, editor: Editor, lanes: Lanes, output: Output, plan: Plan, timers: list[Timer]) -> None:
+    def __init__(
+        self, editor: Editor, lanes: Lanes, output: Output, plan: Plan, timers: list[Timer], tick: Tick
+    ) -> None:
+        self._tick = tick
         self._editor, self._lanes, self._output, self._plan = editor, lanes, output, plan
         editor.require(Capability.ShaderClockKHR, extension="SPV_KHR_shader_clock")
         self._scope = editor.number(Scope.Device if plan.clock == "device" else Scope.Subgroup)
@@ -164,4 +168,7 @@ class Timing:
     def _clock_cost(self, code: Code) -> int:
         """The shorter of two gaps between readings, in case something interrupts one."""
         first, second, third = (self._now(code) for _ in range(3))
+        if self._tick.is_coarse:
+            # A gap is then often less than a tick. Its mean over all subgroups is right, but that of a minimum is not.
+            return code.uint(Op.ISub, third, second)
         return code.smaller(code.uint(Op.ISub, second, first), code.uint(Op.ISub, third, second))

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from vkpulse.probes.shader import Body, Shader
-from vkpulse.probes.weights import MOVES, Weights
+from vkpulse.probes.weights import IN_REGISTERS, MOVES, Weights
 from vkpulse.spirv import grammar
-from vkpulse.spirv.opcodes import Op, StorageClass
+from vkpulse.spirv.opcodes import Op
 
-_IN_REGISTERS = (StorageClass.Function, StorageClass.Private)
 _MOST_CARRIED = 8
 
 
@@ -52,7 +51,7 @@ def _follow(body: Body, weights: Weights, callees: dict[int, Waits]) -> Waits:
                 waits.last_use[id_] = at
                 if carried.get(id_):
                     loads += pending((id_,))
-            if opcode == Op.Store and weights.storage(used[0]) in _IN_REGISTERS:
+            if opcode == Op.Store and weights.storage(used[0]) in IN_REGISTERS:
                 if loads:
                     variable = weights.variable(used[0])
                     carried[variable] = pending((used[1],) if variable == used[0] else (used[1], variable))
@@ -73,4 +72,4 @@ def _follow(body: Body, weights: Weights, callees: dict[int, Waits]) -> Waits:
 
 
 def _only_moves(opcode: int, first: int, weights: Weights) -> bool:
-    return opcode in MOVES or (opcode in (Op.Load, Op.AccessChain) and weights.storage(first) in _IN_REGISTERS)
+    return opcode in MOVES or (opcode in (Op.Load, Op.AccessChain) and weights.storage(first) in IN_REGISTERS)

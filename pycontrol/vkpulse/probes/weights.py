@@ -3,12 +3,20 @@
 It decides where a probe is affordable, and how measured time is spread where there is none.
 """
 
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
 from vkpulse.spirv import grammar
+from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.module import Instruction, Module
 from vkpulse.spirv.opcodes import Decoration, Glsl, Op, StorageClass
+from vkpulse.spirv.summary import DAMAGE
 
 LOAD = 40  # from a buffer or an image
 _STORE, _SHARED, _UNIFORM = 8, 4, 1
+_CACHED = 1  # a load from a fixed address, which all invocations share
+_DEEPEST = 32
 
 # These only give a value another name, so they do not wait for it.
 MOVES = frozenset(
@@ -18,6 +26,12 @@ MOVES = frozenset(
     )
 )
 CHAINS = grammar.named("AccessChain")
+# Their result depends on nothing but their operands.
+PURE = (
+    grammar.of_class("Arithmetic", "Bit", "Relational_and_Logical", "Conversion", "Composite") | CHAINS | {Op.ExtInst}
+)
+IN_REGISTERS = (StorageClass.Function, StorageClass.Private)
+_CONSTANTS = grammar.of_class("Constant-Creation")
 _FETCHES = grammar.named(
     *("ImageSample", "ImageFetch", "ImageGather", "ImageDrefGather", "ImageRead", "ImageSparse", "RayQueryProceed"),
     "CooperativeMatrixLoadTensor",
@@ -26,6 +40,7 @@ _READS = (grammar.named("OpAtomic") - {Op.AtomicStore}) | {Op.Load, Op.Cooperati
 _WRITES = frozenset((Op.Store, Op.AtomicStore, Op.CopyMemory, Op.CooperativeMatrixStoreKHR))
 _FIXED = {
     **dict.fromkeys(MOVES | CHAINS | {Op.Branch, Op.Return, Op.ReturnValue, Op.Unreachable, Op.FunctionCall}, 0),
+    Op.BranchConditional: 0,  # its comparison stands for both
     **dict.fromkeys(grammar.of_class("Non-Uniform", "Group"), 4),
     **dict.fromkeys(grammar.named("MulAdd"), 32),
     **dict.fromkeys(_FETCHES, LOAD),
@@ -39,6 +54,9 @@ _PER_COMPONENT = {
     **dict.fromkeys((Op.FDiv, Op.FMod, Op.FRem), 6),
     **dict.fromkeys((Op.MatrixTimesVector, Op.VectorTimesMatrix, Op.MatrixTimesMatrix), 4),
 }
+# Compilers turn a division by a constant into a multiplication, and one by a power of two into a shift or a mask.
+_BY_CONSTANT = {Op.UDiv: 3, Op.SDiv: 4, Op.UMod: 5, Op.SMod: 6, Op.SRem: 6, Op.FDiv: 1, Op.FMod: 3, Op.FRem: 3}
+_BY_POWER_OF_TWO = _BY_CONSTANT | {Op.UDiv: 1, Op.SDiv: 3, Op.UMod: 1, Op.SMod: 1, Op.SRem: 3}
 _TRANSCENDENTAL = range(Glsl.Sin, Glsl.MatrixInverse + 1)
 _BY_STORAGE = {
     StorageClass.StorageBuffer: LOAD,
@@ -50,8 +68,9 @@ _BY_STORAGE = {
 
 
 class Weights:
-    def __init__(self, module: Module) -> None:
-        self._definitions = module.definitions
+    def __init__(self, module: Module, constants: Constants) -> None:
+        self._module, self._definitions, self._constants = module, module.definitions, constants
+        self._folded: dict[int, frozenset[int | None]] = {}
         self._components = {
             each.operands[0]: each.operands[2] for each in module.globals if each.opcode == Op.TypeVector
         }
@@ -68,10 +87,14 @@ class Weights:
         if opcode in _FIXED:
             return _FIXED[opcode]
         if opcode in _READS:
-            return self._access(operands[2])
+            cost = self._access(operands[2])
+            return _CACHED if opcode == Op.Load and cost == LOAD and self._is_fixed_address(operands[2]) else cost
         if opcode in _WRITES:
             return min(self._access(operands[0]), _STORE)
         each = 6 if opcode == Op.ExtInst and operands[3] in _TRANSCENDENTAL else _PER_COMPONENT.get(opcode, 1)
+        if opcode in _BY_CONSTANT and (divisors := self._constant_values(operands[3])):
+            shifts = all(value is not None and value.bit_count() == 1 for value in divisors)
+            each = (_BY_POWER_OF_TWO if shifts else _BY_CONSTANT)[opcode]
         return each * min(self._components.get(instruction.type, 1), 16)
 
     def is_load(self, instruction: Instruction) -> bool:
@@ -95,6 +118,66 @@ class Weights:
     def storage(self, pointer: int) -> int | None:
         definition = self._definitions.get(pointer)
         return self._storages.get(definition.operands[0]) if definition else None
+
+    def _is_fixed_address(self, pointer: int) -> bool:
+        definition = self._definitions.get(pointer)
+        for _ in range(_DEEPEST):
+            if not definition or definition.opcode not in CHAINS:
+                break
+            if not all(map(self._constant_values, definition.operands[3:])):
+                return False
+            definition = self._definitions.get(definition.operands[2])
+        return definition is not None and definition.opcode == Op.Variable
+
+    def _constant_values(self, id_: int, depth: int = 0) -> frozenset[int | None]:
+        """Empty unless the driver knows the value when it compiles. None stands for a value that we do not work out."""
+        if id_ not in self._folded:
+            self._folded[id_] = frozenset()  # ends a cycle
+            if (definition := self._definitions.get(id_)) and depth < _DEEPEST:
+                self._folded[id_] = self._fold(definition, depth + 1)
+        return self._folded[id_]
+
+    def _fold(self, definition: Instruction, depth: int) -> frozenset[int | None]:
+        def of_all(ids: Iterable[int]) -> frozenset[int | None]:
+            parts = [self._constant_values(id_, depth) for id_ in ids]
+            return frozenset().union(*parts) if all(parts) else frozenset()
+
+        opcode, used = definition.opcode, grammar.used_ids(definition.opcode, definition.operands)
+        if opcode in MOVES or opcode in (Op.ConstantComposite, Op.SpecConstantComposite):
+            return of_all(used)
+        if opcode in _CONSTANTS:
+            try:
+                return frozenset([self._constants.scalar(definition.result)])
+            except DAMAGE:
+                return frozenset([None])
+        if opcode == Op.Load or opcode in CHAINS:
+            return of_all(used[:1]) if opcode == Op.Load or of_all(used[1:]) else frozenset()
+        if opcode in PURE:
+            return frozenset([None] if of_all(used) else [])
+        stored, passed = (ids[definition.result] for ids in self._assignments)
+        if opcode == Op.Variable and definition.operands[2] in IN_REGISTERS:
+            values = [*used, *stored]
+            return of_all(values) if len(values) == 1 else frozenset()
+        # Drivers inline every call, so each copy of a function has its own constant.
+        return of_all(passed) if opcode == Op.FunctionParameter and not stored else frozenset()
+
+    @cached_property
+    def _assignments(self) -> tuple[dict[int, list[int]], dict[int, list[int]]]:
+        """The values stored to each variable, and the arguments passed for each parameter."""
+        stored: dict[int, list[int]] = defaultdict(list)
+        passed: dict[int, list[int]] = defaultdict(list)
+        functions = self._module.functions
+        for each in (each for function in functions.values() for each in function.instructions()):
+            if each.opcode in (Op.Store, Op.CopyMemory):
+                stored[self.variable(each.operands[0])].append(each.operands[1])
+            elif each.opcode == Op.FunctionCall and (callee := functions.get(each.operands[2])):
+                parameters = (one.result for one in callee.parameters if one.opcode == Op.FunctionParameter)
+                for parameter, argument in zip(parameters, each.operands[3:], strict=False):
+                    passed[parameter].append(argument)
+        for parameter, arguments in passed.items():
+            for argument in arguments if stored.get(parameter) else ():
+                stored[self.variable(argument)].append(parameter)
+        return stored, passed
 
     def _type_of(self, value: int) -> Instruction | None:
         definition = self._definitions.get(value)

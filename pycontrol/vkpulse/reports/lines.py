@@ -5,7 +5,7 @@ from typing import TextIO
 
 from vkpulse.analysis.lines.results import Branch, Inside, Time
 from vkpulse.analysis.lines.tables import idle_lanes
-from vkpulse.reports.lines_findings import finding, latency, method, place, tick_name
+from vkpulse.reports.lines_findings import finding, latency, method, place
 from vkpulse.reports.lines_listing import heading, listing
 from vkpulse.reports.page import Page, Row
 from vkpulse.text import number, percent
@@ -39,7 +39,7 @@ def lines_details(page: Page, inside: Inside, kernel_name: str, *, everything: b
 
 def tables(inside: Inside) -> list[tuple[Row, Sequence[Row]]]:
     """Headings and rows, for what ran."""
-    cycles = [f"mean {tick_name(inside)}", "worst"] if inside.clock else []
+    cycles = [f"mean {inside.clock_unit}", "worst"] if inside.clock else []
     time = ["time"] if inside.clock else []
     functions = [
         Row(each.name, [*_share(each.share, each.time), *_total(each.time), number(each.calls), *_cycles(each.time)])

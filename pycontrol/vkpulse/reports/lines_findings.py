@@ -19,10 +19,6 @@ def place(inside: Inside, where: Location | None) -> str:
     return f"line {where.line}" if alone else f"{PurePosixPath(where.file).name}:{where.line}"
 
 
-def tick_name(inside: Inside) -> str:
-    return "cycles" if inside.clock == "subgroup" else "ticks"
-
-
 def finding(inside: Inside) -> str:
     if not inside.invocations:
         return "No invocation ran in this execution. Pick another with --nth, --groups or --push."
@@ -30,6 +26,8 @@ def finding(inside: Inside) -> str:
         busiest = max(inside.lines, key=lambda line: line.executions)
         where = place(inside, Location(busiest.file, busiest.line))
         return f"The most executed is {where}: {counted(busiest.executions, 'time')}. {_divergence(inside)}".strip()
+    if inside.distortion:
+        return f"{inside.distortion} {_divergence(inside)}".strip()
     return " ".join(filter(None, [_costliest(inside), _barriers(inside), _divergence(inside)]))
 
 
@@ -49,8 +47,8 @@ def method(inside: Inside) -> Iterator[str]:
     )
     whose = "a subgroup's" if inside.lanes else "an invocation's"
     yield (
-        f"Times are {whose}, in {tick_name(inside)} of the {inside.clock} clock, from {source}. {slowdown}; "
-        f"reading the clock took {percent(inside.probe_share)} of the time, which is subtracted."
+        f"Times are {whose}, in {inside.clock_unit} of the {inside.clock} clock, from {source}. {slowdown}; "
+        f"their own work was {percent(inside.probe_share)} of the time, which is subtracted."
     )
     if inside.queued_share:
         yield (
@@ -61,12 +59,12 @@ def method(inside: Inside) -> Iterator[str]:
 
 
 def latency(inside: Inside) -> Iterator[str]:
-    if not inside.clock:
+    if not inside.hottest_line:
         return
     later = [wait for wait in inside.waits if wait.charged_later]
     for wait in later[:_MOST_WAITS]:
         load, use = place(inside, wait.load), place(inside, wait.use)
-        yield f"The latency of the load on {load} is charged to {use}, where it is waited for."
+        yield f"The load on {load} is waited for on {use}; an estimate of that wait is charged to the load."
     if len(later) > _MOST_WAITS:
         yield f"So it is for {counted(len(later) - _MOST_WAITS, 'more load')}; --json lists them."
     if not later and inside.waits and inside.has_source_lines:
@@ -81,14 +79,14 @@ def _costliest(inside: Inside) -> str:
         calls = ""
         if function.time and function.time.worst is not None and function.time.share < 1:
             mean, worst = (number(round(each or 0)) for each in (function.time.mean, function.time.worst))
-            calls = f": {mean} {tick_name(inside)} a call, {worst} at worst"
+            calls = f": {mean} {inside.clock_unit} a call, {worst} at worst"
         sentences.append(f"{function.name} takes {share} of the time{calls}.")
     elif inside.loops and (time := inside.loops[0].time) and time.share >= _NOTABLE:
         sentences.append(
             f"The loop on {place(inside, inside.loops[0].where)} takes {_share(time.share, time)} of the time."
         )
-    line = max(inside.lines, key=lambda line: line.share or 0)
-    sentences.append(f"The hottest is {place(inside, Location(line.file, line.line))} (~{percent(line.share)}).")
+    if line := inside.hottest_line:
+        sentences.append(f"The hottest is {place(inside, Location(line.file, line.line))} (~{percent(line.share)}).")
     return " ".join(sentences)
 
 

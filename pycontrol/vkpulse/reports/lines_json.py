@@ -56,6 +56,9 @@ def lines_json(inside: Inside) -> Json:
             for each in inside.waits
         ],
         "probes": {
+            "distortion": inside.distortion,
+            "hottest_line": (line := inside.hottest_line) and {"file": line.file, "line": line.line},
+            "clock_unit": inside.clock_unit,
             "groups": list(inside.groups) if inside.groups else None,
             "invocations": inside.invocations,
             "lanes": inside.lanes,

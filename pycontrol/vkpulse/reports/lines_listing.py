@@ -23,7 +23,7 @@ class ListingRow:
 
 
 def heading(inside: Inside) -> Text:
-    share, lanes = f"{'~time':>6}" if inside.clock else "", f"{'lanes':>6}" if inside.lanes else ""
+    share, lanes = f"{'~time':>6}" if _has_times(inside) else "", f"{'lanes':>6}" if inside.lanes else ""
     return Text(f"{share} {'':{_BAR}}{'runs':>10}{lanes} {'line':>5}", "bold")
 
 
@@ -41,6 +41,10 @@ def listing(inside: Inside, most_lines: int | None = None) -> list[ListingRow]:
             rows.append(_row(inside, at, inside.texts.get(file, {}).get(at, ""), figures.get((file, at)), top))
             previous = at
     return rows
+
+
+def _has_times(inside: Inside) -> bool:
+    return bool(inside.clock) and not inside.distortion
 
 
 def _amount(line: Line) -> float:
@@ -65,7 +69,7 @@ def _around(line: Line) -> Iterator[tuple[str, int]]:
 
 
 def _row(inside: Inside, at: int, text: str, line: Line | None, top: float) -> ListingRow:
-    heat = _amount(line) / top if line else 0
+    heat = _amount(line) / top if line and not inside.distortion else 0
     style = next((style for least, style in _HEAT if heat >= least), "")
     share = percent(line.share, 1) if line and line.share and line.share >= 0.0005 else ""
     lanes = f"{line.lanes:.1f}" if line and line.lanes else ""
@@ -73,7 +77,7 @@ def _row(inside: Inside, at: int, text: str, line: Line | None, top: float) -> L
     eighths = round(heat * _BAR * 8)
     bar = (_BLOCKS[-1] * (eighths // 8) + _BLOCKS[eighths % 8])[:_BAR]
     row = Text.assemble(
-        (f"{share:>6}" if inside.clock else "", style),
+        (f"{share:>6}" if _has_times(inside) else "", style),
         (f" {bar:{_BAR}}", style),
         f"{number(line.executions) if line else '':>10}",
         (f"{lanes:>6}" if inside.lanes else "", "cyan" if diverges else ""),

@@ -20,6 +20,7 @@ class Evidence:
     counts: Counts
     subgroups: bool
     spreads: Sequence[Spread]  # the least disturbed first; none without a clock
+    distorted: bool  # lines then get no times, and those of regions are only estimates
 
     @cached_property
     def regions(self) -> list[Region]:
@@ -76,6 +77,6 @@ class Evidence:
                 worst = max(mean or 0, *(spread.worst[number] for number in numbers))
                 # Counting can hold a region up for longer than any whole invocation takes without it.
                 disturbed = spread is not self.spreads[0] and worst > self.spreads[0].worst[0]
-                return Time(cycles / self.total, mean, None if disturbed else worst, measured=True)
+                return Time(cycles / self.total, mean, None if disturbed else worst, measured=not self.distorted)
         visits = sum(self.counts.visits[each.label] for each in ran)
         return Time(cycles / self.total, cycles / visits if visits else None, None, measured=not ran)

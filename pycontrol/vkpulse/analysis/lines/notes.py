@@ -23,7 +23,7 @@ def tool_of(evidence: Evidence) -> int:
     return NAGA if generator == NAGA else generator >> 16
 
 
-def notes(evidence: Evidence, plan: Plan, *, clock_failed: bool, counts_vary: bool) -> Iterator[str]:
+def notes(evidence: Evidence, plan: Plan, *, clock_failed: bool, counts_vary: bool, on_cpu: bool) -> Iterator[str]:
     shader = evidence.shader
     if not evidence.listing.is_source:
         flag = _DEBUG_FLAGS.get(tool_of(evidence), _ANY_DEBUG_FLAG)
@@ -65,6 +65,16 @@ def notes(evidence: Evidence, plan: Plan, *, clock_failed: bool, counts_vary: bo
         yield (
             "Functions that a cooperative-matrix instruction calls have no counts, and their time is in that "
             "instruction's."
+        )
+    if on_cpu and evidence.spreads and any(region.kind == "barrier" for region in evidence.regions):
+        yield (
+            "A CPU runs a workgroup's subgroups one after another, so the time at a barrier is the others' work, and "
+            "is left out. What a barrier costs on a GPU cannot be told here."
+        )
+    if evidence.distorted:
+        yield (
+            "Each invocation does too little beside its probes. The counts are exact; to price a line, change it and "
+            "compare with --replace."
         )
     if counts_vary:
         yield "The counts differ between executions. They are those of one of them; pick another with --nth."

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from vkpulse.analysis.lines.readings import Clocked, Counts
+from vkpulse.probes.contract import Tick
 from vkpulse.probes.plan import Plan, Slot
 from vkpulse.probes.shader import Body, Shader
 from vkpulse.probes.weights import Weights
@@ -24,7 +25,9 @@ class Queueing:
     covered: set[tuple[int, int, int]] = field(default_factory=set)  # those slots' and their callees' ranges
 
 
-def find_queueing(shader: Shader, counts: Counts, weights: Weights, plan: Plan, clocked: Clocked) -> Queueing:
+def find_queueing(
+    shader: Shader, counts: Counts, weights: Weights, plan: Plan, clocked: Clocked, tick: Tick
+) -> Queueing:
     found = Queueing()
     for number, slot in enumerate(plan.slots, 1):
         ranges = list(_with_callees(shader, slot))
@@ -33,7 +36,9 @@ def find_queueing(shader: Shader, counts: Counts, weights: Weights, plan: Plan, 
             continue
         if visits := _visits_of_each(shader, counts, slot, ranges):
             subgroups = clocked.calls[number] / visits
-            found.waited[number] = max(clocked.cycles[number] - clocked.best[number] * subgroups, 0)
+            # On a coarse clock, the fastest subgroup is partly the one whose readings were all rounded down.
+            rounding = clocked.calls[number] if tick.is_coarse else 0
+            found.waited[number] = max(clocked.cycles[number] - clocked.best[number] * subgroups - rounding, 0)
             found.covered.update((body.id, start, end) for body, start, end in ranges)
     return found if sum(found.waited.values()) >= _NOTICEABLE * clocked.cycles[0] else Queueing()
 

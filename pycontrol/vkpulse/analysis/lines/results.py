@@ -88,7 +88,7 @@ class Wait:
     load: Location
     use: Location
     executions: int
-    charged_later: bool  # its latency is in the time of `use`, not of `load`
+    charged_later: bool  # it was measured with `use`, and an estimate of it was moved to `load`
 
 
 @dataclass(frozen=True)
@@ -105,10 +105,16 @@ class Inside:
     lanes: float | None  # that a subgroup starts with
     groups: tuple[int, ...] | None
     clock: str | None  # "subgroup" or "device"; None if there are no times
+    clock_unit: Literal["cycles", "ns", "ticks"] | None
+    distortion: str | None  # a sentence, if the probes disturbed the kernel too much for lines to have times
     timed_runs: int
     timed_with_counts: bool  # the times come from the execution that also counted
-    probe_share: float | None  # of the measured time, which was the clock's own and is subtracted
+    probe_share: float | None  # of the measured time, which was the probes' own and is subtracted
     queued_share: float | None  # of the measured time, in which other subgroups had the core; only `worst` keeps it
     slowdown: float | None  # of the timed executions against the original's
     counting_slowdown: float | None
     notes: list[str]  # what is missing or uncertain, and the remedy
+
+    @property
+    def hottest_line(self) -> Line | None:
+        return max((line for line in self.lines if line.share), key=lambda line: line.share or 0, default=None)

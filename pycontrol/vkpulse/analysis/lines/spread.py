@@ -8,18 +8,22 @@ from numpy.typing import NDArray
 
 from vkpulse.analysis.lines.queueing import Queueing, find_queueing
 from vkpulse.analysis.lines.readings import Clocked, Counts
+from vkpulse.analysis.lines.work import work_done
+from vkpulse.probes.contract import MESA_SOFTWARE, tick_of
 from vkpulse.probes.plan import Plan
 from vkpulse.probes.shader import Body, Shader
 from vkpulse.probes.waits import Waits
 from vkpulse.probes.weights import LOAD, Weights
 from vkpulse.spirv.opcodes import Op
+from vkpulse.trace.tables import Floats
 
-Floats = NDArray[np.float64]
 Range = tuple[int, int, int]  # function, start, end
 
-_LEAST_WEIGHT = 0.01  # so that measured time always has somewhere to go
 _CROWDED = 0.3  # if this much of the time is known to be queueing, the code that cannot tell has queued too
 _LATENCY = 600  # cycles that a load may take even in an idle GPU
+_TIMER_WEIGHT = 6  # of the additions around a probe's two readings of the clock
+# With less than both in one pass through a region, its probe measures mostly itself.
+_LEAST_WORK, _LEAST_READINGS = 16, 10
 
 
 @dataclass
@@ -31,9 +35,13 @@ class Spread:
     slots: dict[Range, list[int]] = field(default_factory=dict)  # several regions may cover the same instructions
     calls: list[float] = field(default_factory=list)  # by slot
     worst: list[float] = field(default_factory=list)  # by slot
-    charged_later: dict[tuple[int, int], int] = field(default_factory=dict)  # the payer, by function and load
+    charged_later: dict[tuple[int, int], int] = field(default_factory=dict)  # where it stalled, by function and load
     probe_share: float = 0
     queued_share: float = 0
+
+    @property
+    def is_mostly_probes(self) -> bool:
+        return self.probe_share > (1 - self.queued_share) / 2
 
     @property
     def total(self) -> float:
@@ -41,65 +49,119 @@ class Spread:
 
 
 class Spreader:
-    def __init__(self, shader: Shader, counts: Counts, weights: Weights, waits: Mapping[int, Waits]) -> None:
-        self._shader, self._counts, self._weigher, self._waits = shader, counts, weights, waits
-        self._visits, self._weights = {}, {}
+    def __init__(
+        self, shader: Shader, counts: Counts, weights: Weights, waits: Mapping[int, Waits], vendor: int
+    ) -> None:
+        self._shader, self._counts, self._weights, self._waits, self._vendor = shader, counts, weights, waits, vendor
+        self._visits, self._work, self._barriers = {}, {}, {}
         for id_, body in shader.bodies.items():
             self._visits[id_] = np.array([counts.visits[label] for label in body.labels], float)
-            self._weights[id_] = np.maximum(np.array([weights.of(each) for each in body.code], float), _LEAST_WEIGHT)
+            self._work[id_] = work_done(body, counts.visits, weights)
+            self._barriers[id_] = [at for at, each in enumerate(body.code) if each.opcode == Op.ControlBarrier]
 
     def spread(self, plan: Plan, clocked: Clocked, finer: Spread | None = None) -> Spread:
         """`finer`, from an execution with more probes, replaces the guesses at what each instruction costs."""
         bodies, overhead = self._shader.bodies, self._overheads(plan, clocked)
-        queueing = find_queueing(self._shader, self._counts, self._weigher, plan, clocked)
+        tick = tick_of(self._vendor, plan.clock)
+        queueing = find_queueing(self._shader, self._counts, self._weights, plan, clocked, tick)
         queued = self._upwards(plan, np.zeros(len(overhead)), np.zeros(len(overhead)), queueing.waited)
         net = np.maximum(np.array(clocked.cycles) - overhead - queued, 0)
-        result = Spread(calls=clocked.calls, probe_share=min(overhead[0] / clocked.cycles[0], 1))
+        result = Spread(calls=clocked.calls)
         result.worst = np.maximum(clocked.worst - overhead / np.maximum(clocked.calls, 1), 0).tolist()
-        owners = {id_: np.zeros(len(body.code), int) for id_, body in bodies.items()}
-        for number, slot in enumerate(plan.slots, 1):
-            for start, end in slot.ranges:
-                owners[slot.function][start:end] = number
-                result.slots.setdefault((slot.function, start, end), []).append(number)
-        work, tolls = self._work(plan, owners, result)
+        work, probe_work = self._with_callees(plan)
 
-        pools = dict.fromkeys(bodies, 0.0) | {self._shader.main.id: float(net[0])}
+        from_callers = dict.fromkeys(bodies, 0.0) | {self._shader.main.id: float(net[0])}
         for id_, body in bodies.items():
-            # What is left of each slot's time, and of the function's, after the slots inside it.
-            left = np.array([pools[id_], *net[1:]])
-            for number, slot in enumerate(plan.slots, 1):
-                if slot.function == id_:
-                    left[slot.parent] -= net[number]
-            parts = finer.inclusive[id_] + 1e-9 * work[id_] if finer else work[id_]
-            wholes = np.bincount(owners[id_], parts + tolls[id_], len(left))
-            cycles = parts * (np.maximum(left, 0) / np.where(wholes, wholes, 1))[owners[id_]]
+            times = np.array([from_callers[id_], *net[1:]])
+            owners, left, timer_work = self._divide(plan, body, work[id_], times, clocked.reading, result)
+            parts = finer.inclusive[id_] + 1e-9 * work[id_] if finer else work[id_].copy()
+            stalls = self._move_stalls(plan, body, owners, work[id_], parts)
+            # `finer` is in ticks, and has had its probes taken off.
+            probes = 0 if finer else np.bincount(owners, probe_work[id_], len(left)) + timer_work
+            wholes = np.bincount(owners, parts, len(left)) + probes
+            pace = (np.maximum(left, 0) / np.where(wholes, wholes, 1))[owners]
+            cycles = parts * pace
+            for load, waiter, part in stalls:
+                result.charged_later[id_, load] = waiter
+                cycles[waiter] = max(cycles[waiter] - part * pace[waiter], 0)
+                cycles[load] += part * pace[waiter]
             result.inclusive[id_], result.own[id_] = cycles, cycles.copy()
             for at, callee in body.calls.items():
-                pools[callee] += cycles[at]
+                from_callers[callee] += cycles[at]
                 result.own[id_][at] = 0
+        in_probes = overhead[0] + max(net[0] - result.total, 0)
         if queued[0] >= _CROWDED * clocked.cycles[0]:
-            queued[0] += self._cap(result, queueing, queued[0])
+            queued[0] += self._cap(result, queueing, queued[0], _LATENCY / tick.cycles)
+        if self._vendor == MESA_SOFTWARE:
+            # A CPU runs the workgroup's other subgroups at a barrier, and they count that time themselves.
+            for id_, barriers in self._barriers.items():
+                queued[0] += result.own[id_][barriers].sum()
+                result.own[id_][barriers] = 0
+        result.probe_share = min(in_probes / clocked.cycles[0], 1)
         result.queued_share = min(queued[0] / clocked.cycles[0], 1)
         for id_, body in reversed(bodies.items()):
             passed_on, result.inclusive[id_] = result.inclusive[id_], result.own[id_].copy()
             for at, callee in body.calls.items():
-                part = passed_on[at] / pools[callee] if pools[callee] else 0
+                part = passed_on[at] / from_callers[callee] if from_callers[callee] else 0
                 result.inclusive[id_][at] = part * result.inclusive[callee].sum()
         return result
 
-    def _cap(self, result: Spread, queueing: Queueing, queued: float) -> float:
+    def _divide(
+        self, plan: Plan, body: Body, work: Floats, times: Floats, reading: float, result: Spread
+    ) -> tuple[NDArray[np.int64], Floats, Floats]:
+        """Each instruction's slot; and by slot, its time without the slots inside it, and the work of their probes.
+
+        Probes are placed before anything has run. A region that turns out to do next to nothing, such as a loop with no
+        iterations, is treated as part of the code around it.
+        """
+        owners, left, timer_work = np.zeros(len(body.code), np.int64), times.copy(), np.zeros(len(times))
+        kept = {0: 0}  # for each slot, itself or the slot that it has become part of
+        for number, slot in enumerate(plan.slots, 1):
+            if slot.function != body.id:
+                continue
+            passes = sum(self._visits[body.id][start] for start, _ in slot.ranges)
+            kept[number] = parent = kept[slot.parent]
+            timer_work[parent] += _TIMER_WEIGHT * passes
+            is_loop = body.code[slot.ranges[0][0]].opcode == Op.Branch
+            is_short = is_loop or times[number] < _LEAST_READINGS * reading * passes
+            if is_short and sum(work[start:end].sum() for start, end in slot.ranges) < _LEAST_WORK * passes:
+                continue
+            kept[number] = number
+            left[parent] -= times[number]
+            for start, end in slot.ranges:
+                owners[start:end] = number
+                result.slots.setdefault((body.id, start, end), []).append(number)
+        return owners, left, timer_work
+
+    def _move_stalls(
+        self, plan: Plan, body: Body, owners: NDArray[np.int64], work: Floats, parts: Floats
+    ) -> list[tuple[int, int, float]]:
+        """A load's latency is measured in the slot that waits for it, so its part of `parts` moves there.
+
+        Returns the load, the instruction that waits, and the amount, so that the time can go back to the load's line.
+        """
+        visits, moved = self._visits[body.id], []
+        settled = {load: point - 1 for function, load, point in plan.settled if function == body.id}
+        for load, use in self._waits[body.id].first_use.items():
+            waiter = settled.get(load, use)
+            if owners[load] != owners[waiter] and (stalls := min(visits[load], visits[waiter])):
+                moved.append((load, waiter, parts[load] * (LOAD - 1) * stalls / max(work[load], LOAD * visits[load])))
+        for load, waiter, part in moved:
+            parts[load] -= part
+            parts[waiter] += part
+        return moved
+
+    def _cap(self, result: Spread, queueing: Queueing, queued: float, latency: float) -> float:
         """Holds the rest of the code to the pace of what is free of queueing. Returns the cycles that it takes off."""
         known = {id_: np.zeros(len(own), bool) for id_, own in result.own.items()}
         for id_, start, end in queueing.covered:
             known[id_][start:end] = True
         cycles = sum(own[known[id_]].sum() for id_, own in result.own.items())
-        work = sum((self._weights[id_] * self._visits[id_])[mask].sum() for id_, mask in known.items())
+        work = sum(self._work[id_][mask].sum() for id_, mask in known.items())
         before = result.total
-        for id_, body in self._shader.bodies.items():
-            own, limit = result.own[id_], self._weights[id_] * cycles / work
-            limit[self._waits[id_].loads] += _LATENCY
-            limit *= self._visits[id_]
-            barriers = [at for at, each in enumerate(body.code) if each.opcode == Op.ControlBarrier]
+        for id_, barriers in self._barriers.items():
+            own, limit, loads = result.own[id_], self._work[id_] * cycles / work, self._waits[id_].loads
+            limit[loads] += latency * self._visits[id_][loads]
             limit[barriers] = own[barriers] * cycles / (cycles + queued)
             result.own[id_] = np.where(known[id_], own, np.minimum(own, limit))
         return before - result.total
@@ -133,26 +195,16 @@ class Spreader:
         """Of all visits to the callee."""
         return float(self._visits[body.id][call] / max(self._visits[body.calls[call]][0], 1))
 
-    def _work(
-        self, plan: Plan, owners: dict[int, NDArray[np.int64]], result: Spread
-    ) -> tuple[dict[int, Floats], dict[int, Floats]]:
-        """The guessed cost of each instruction, and of the counting probe ahead of it."""
-        toll_of = {counter[0]: counter[1] for counter in plan.counters}
-        settled = {(function, load): point - 1 for function, load, point in plan.settled}
+    def _with_callees(self, plan: Plan) -> tuple[dict[int, Floats], dict[int, Floats]]:
+        """The work of each instruction, where a call has its callee's; and that of the counting probe ahead of it."""
+        weight_of = {counter[0]: counter[1] for counter in plan.counters}
         work: dict[int, Floats] = {}
-        tolls: dict[int, Floats] = {}
+        probes: dict[int, Floats] = {}
         for id_, body in reversed(self._shader.bodies.items()):
-            visits, owner = self._visits[id_], owners[id_]
-            work[id_], tolls[id_] = self._weights[id_] * visits, np.zeros(len(visits))
+            visits = self._visits[id_]
+            work[id_], probes[id_] = self._work[id_].copy(), np.zeros(len(visits))
             for label, block in body.blocks.items():
-                tolls[id_][block.start] = toll_of.get(label, 0) * visits[block.start]
+                probes[id_][block.start] = weight_of.get(label, 0) * visits[block.start]
             for at, callee in body.calls.items():
-                work[id_][at] = (work[callee].sum() + tolls[callee].sum()) * self._part(body, at)
-            for load, use in self._waits[id_].first_use.items():
-                payer = settled.get((id_, load), use)
-                if owner[load] != owner[payer]:
-                    result.charged_later[id_, load] = payer
-                    latency = (LOAD - 1) * min(visits[load], visits[payer])
-                    work[id_][load] -= 0 if load in body.calls else latency
-                    work[id_][payer] += latency
-        return work, tolls
+                work[id_][at] = (work[callee].sum() + probes[callee].sum()) * self._part(body, at)
+        return work, probes

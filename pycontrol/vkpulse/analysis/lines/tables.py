@@ -37,7 +37,12 @@ def lines(evidence: Evidence) -> list[Line]:
                 cycles[latest] += spent
     found = {location: list(blocks.values()) for location, blocks in (jumps | busiest).items()}
     return [
-        Line(*location, evidence.executions(labels), evidence.lanes(labels), evidence.share(cycles[location]))
+        Line(
+            *location,
+            evidence.executions(labels),
+            evidence.lanes(labels),
+            None if evidence.distorted else evidence.share(cycles[location]),
+        )
         for location, labels in sorted(found.items())
     ]
 
@@ -58,7 +63,7 @@ def functions(evidence: Evidence) -> list[Function]:
     main, entry, whole = names[shader.main.id], [shader.main.flow.order[0]], None
     for spread in evidence.spreads[:1]:
         mean = evidence.total / spread.calls[0]
-        whole = Time(1, mean, max(mean, spread.worst[0]), measured=True)
+        whole = Time(1, mean, max(mean, spread.worst[0]), measured=not evidence.distorted)
     found = [Function(main, evidence.executions(entry), evidence.lanes(entry), evidence.share(own[main]), whole, None)]
     for name, regions in calls.items():
         labels = [region.label for region in regions]
