@@ -68,7 +68,7 @@ class Synthetic:
         self._kernels = {}
         self._scripts = {}
         self._bits, self._calibrated = bits, calibrated
-        self._tick = lambda time: first_tick + round(time * (1 + drift) / period)
+        self._first_tick, self._ticks_in = first_tick, lambda time: round(time * (1 + drift) / period)
         self._ticks_are_nanoseconds = period == 1 and not drift
         self._measure = functools.lru_cache(self._measure)
         self.add("Process", b"synthetic\0", time=ORIGIN, pid=42)
@@ -90,6 +90,16 @@ class Synthetic:
 
     def add(self, name, tail=b"", **values):
         self.chunks.append(chunk(record(name, tail, **values)))
+
+    def _tick(self, time):
+        return self._first_tick + self._ticks_in(time)
+
+    def restart_counter(self, time):
+        """From here on, ticks count from that time."""
+        self._first_tick = -self._ticks_in(time)
+
+    def stop_counter(self, duration):
+        self._first_tick -= self._ticks_in(duration)
 
     def read_clock(self, time):
         if self._calibrated:

@@ -87,8 +87,8 @@ def read_trace(
     remarks = [short_text(tail) for notice, _, tail in records["Notice"] if not notice["data_lost"]]
     if timings.disbelieved:
         remarks.append(
-            f"The timestamps of {timings.disbelieved:,} of the batches contradict the CPU's clock, and were left out. "
-            "Such work may have outlasted a lap of the GPU's counter."
+            f"The timestamps of {timings.disbelieved:,} of the batches do not fit the CPU's clock, and were left out. "
+            "Such work may have outlasted a lap of the GPU's counter, and the totals are then too low."
         )
     if dropped := sum(records["Gap"].rows["dropped"].tolist()):
         losses.append(f"{dropped:,} of the batches were dropped on the way to the controller.")

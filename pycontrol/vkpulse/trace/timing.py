@@ -115,7 +115,6 @@ def _fit_devices(
         batches = TimedBatches(
             queue=own["queue"],
             bits=bits[rows],
-            waits=own["flags"] & _decoder.WAITS != 0,
             submitted=own["submitted"] - origin,
             ended_by=ended_by - origin,
             first_tick=own["first_tick"],
