@@ -8,17 +8,19 @@ from exports.traces import MS, interface, rhythm, sampled
 from support.synthetic import Synthetic
 from vkpulse.analysis.live import STEP, Accumulator
 from vkpulse.metrics.fleet import _read_lines
-from vkpulse.metrics.totals import OTHER, Totals
+from vkpulse.metrics.kernels import OTHER
+from vkpulse.metrics.totals import Totals
+from vkpulse.metrics.watcher import Reading, Target
 
 GPU = "Paper GPU"
 
 
-def counters(*stretches, most_kernels=32):
-    accumulator, totals = Accumulator(), Totals(most_kernels)
+def counters(*stretches, most_kernels=32, since=0):
+    accumulator, totals = Accumulator(), Totals(most_kernels, since)
     for trace, until in stretches:
-        before = dict(totals.counters)
+        before = totals.counters
         totals.add(accumulator.advance(trace, 0, until + STEP), trace)
-        assert all(totals.counters[series] >= value for series, value in before.items())
+        assert all(value >= before.get(series, 0) for series, value in totals.counters.items())
     series = totals.counters | totals.gauges
     return {(name, *(label for label in labels if label != GPU)): value for (name, labels), value in series.items()}
 
@@ -56,8 +58,60 @@ def test_costly_kernel_gets_a_label_after_many_cheap_ones_and_nothing_is_lost():
     for submit in range(100):
         program.submit([late], (1000 + submit) * MS)
     totals = counters((early, 500 * MS), (program.trace(), 2000 * MS), most_kernels=8)
-    executions = {key[1]: value for key, value in totals.items() if key[0] == "kernel_executions"}
+    executions = executions_in(totals)
     assert (len(executions), executions["late"], executions[OTHER]) == (6, 100, 196)
+
+
+def executions_in(totals):
+    return {key[1]: value for key, value in totals.items() if key[0] == "kernel_executions"}
+
+
+def seconds_of(*mixes):
+    """A program that runs each mix of kernels, given by name and microseconds, ten times in a second of its own."""
+    program, stretches, works = Synthetic(), [], {}
+    for second, mix in enumerate(mixes):
+        works |= {name: program.work(name, takes * 1000) for name, takes in mix.items() if name not in works}
+        for submit in range(10):
+            program.submit([works[name] for name in mix], (1000 * second + 50 * submit) * MS)
+        stretches.append((program.trace(), 1000 * (second + 1) * MS))
+    return stretches
+
+
+def test_restarted_exporter_gives_each_series_its_old_value_or_starts_it_at_zero():
+    run = seconds_of({"first": 1, "costly": 900, "a": 1, "b": 1}, *[{"first": 1, "costly": 900, "a": 1}] * 2)
+    assert executions_in(counters(*run, most_kernels=2)) == {"first": 30, "costly": 30, OTHER: 40}
+    assert executions_in(counters(run[1], most_kernels=2, since=2000 * MS)) == {"first": 20, "costly": 0, OTHER: 0}
+    assert executions_in(counters(*run[1:], most_kernels=2, since=2000 * MS)) == {"first": 30, "costly": 10, OTHER: 10}
+
+
+def test_costlier_kernel_takes_over_a_label_and_never_loses_it_to_a_cheaper_one():
+    cheap, both = {"cheap": 50}, {"cheap": 50, "costly": 920}
+    assert executions_in(counters(*seconds_of(cheap, *[both] * 6), most_kernels=1)) == {"costly": 20, OTHER: 60}
+    assert executions_in(counters(*seconds_of(both, *[cheap] * 8), most_kernels=1)) == {"costly": 10, OTHER: 90}
+
+
+def test_names_that_are_cut_short_get_the_same_labels_in_any_order():
+    one, two = "x" * 90 + "1", "x" * 90 + "2"
+    labels = [
+        sorted(executions_in(totals := counters(*seconds_of(mix))), key=lambda label: totals["kernel_seconds", label])
+        for mix in ({one: 50, two: 920}, {two: 920, one: 50})
+    ]
+    assert labels[0] == labels[1]
+    assert len(labels[0]) == 2
+
+
+def test_label_follows_a_few_renames():
+    run = seconds_of(*[{"k": 10}] * 6)
+    for number, (trace, _) in enumerate(run):
+        trace.kernels[0].name = f"name {number}"
+    assert executions_in(counters(*run[:2])) == {"name 1": 20}
+    assert executions_in(counters(*run)) == {"name 3": 60}
+
+
+def test_new_run_always_shows_as_a_fall():
+    target, series = Target("app"), ("submits", ("gpu",))
+    scrapes = [(1, 30), (2, 30), (2, 30), (3, 10), (3, 40)]
+    assert [target.scrape(Reading(run=run, counters={series: n}))[series] for run, n in scrapes] == [30, 0, 30, 10, 40]
 
 
 def test_each_frame_counts_once_and_the_gauges_have_the_latest_readings():

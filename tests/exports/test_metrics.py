@@ -12,6 +12,7 @@ import urllib.request
 from collections import Counter
 from contextlib import suppress
 from inspect import signature
+from itertools import pairwise
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -43,8 +44,8 @@ def fetch(url):
 
 
 class Exporter:
-    def __init__(self, stage, *arguments):
-        command = [sys.executable, "-c", _CONFINED, "metrics", "--listen", "127.0.0.1:0", *map(str, arguments)]
+    def __init__(self, stage, *arguments, address="127.0.0.1:0"):
+        command = [sys.executable, "-c", _CONFINED, "metrics", "--listen", address, *map(str, arguments)]
         self.process = stage.start(command, VKPULSE=None)
         self.address = self.says(r"serving http://(127\.0\.0\.1:\d+)/metrics")[1]
 
@@ -53,6 +54,10 @@ class Exporter:
             if found := re.search(pattern, line):
                 return found
         raise AssertionError(f"it ended without saying '{pattern}'")
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        finish(self.process)
 
     def page(self):
         return fetch(f"http://{self.address}/metrics")
@@ -83,11 +88,14 @@ class Prometheus:
         stage.start(["prometheus", *flags, f"--web.listen-address={self.address}"], VKPULSE=None)
 
     def query(self, expression, *labels):
+        rows = self.rows(expression)
+        return {"/".join(row["metric"][label] for label in labels): float(row["value"][1]) for row in rows}
+
+    def rows(self, expression):
         with suppress(OSError):  # it may still be starting
             answer = json.loads(fetch(f"http://{self.address}/api/v1/query?query={urllib.parse.quote(expression)}"))
-            rows = answer["data"]["result"]
-            return {"/".join(row["metric"][label] for label in labels): float(row["value"][1]) for row in rows}
-        return {}
+            return answer["data"]["result"]
+        return []
 
 
 @pytest.fixture
@@ -128,8 +136,45 @@ def test_prometheus_follows_two_programs_that_come_and_go(stage):
     stage.puppet().do("submit sharpen 3")
     until(lambda: executions() == {"left/sharpen": 3, 'right/a"b\\c{\\x1b': 7})
     assert prometheus.query("vkpulse_target_runs_total", "target") == {"left": 2, "right": 1}
-    exporter.process.send_signal(signal.SIGTERM)
-    finish(exporter.process)
+    exporter.stop()
+
+
+def test_prometheus_counts_no_work_twice_and_misses_no_run_across_restarts(stage):
+    arguments = "--connect", f"app={stage.endpoint}", "--kernels", "2"
+    exporter = Exporter(stage, *arguments)
+    prometheus = Prometheus(stage, exporter)
+
+    def increases(metric, label):
+        """From each series' first sample, by Prometheus' rule that a fall is a restart from zero."""
+        found = {}
+        for row in prometheus.rows(f"vkpulse_{metric}_total[1h]"):
+            values = [float(value) for _, value in row["values"]]
+            found[row["metric"][label]] = values[0] + sum(b - a if b >= a else b for a, b in pairwise(values))
+        return found
+
+    def work(program, total):
+        for kernel in ("first", "a", "b", "c"):
+            program.do(f"submit {kernel} 10")
+        until(lambda: increases("submits", "target") == {"app": total})
+        for metric in ("kernel_executions", "kernel_timed_executions"):
+            until(lambda metric=metric: sum(increases(metric, "kernel").values()) == total)
+
+    program = stage.puppet(VKPULSE_TIMING="each")
+    until(lambda: prometheus.query("vkpulse_target_up", "target") == {"app": 1})
+    work(program, 40)
+    exporter.stop()
+    Exporter(stage, *arguments, address=exporter.address)
+    until(lambda: prometheus.query("vkpulse_submits_total", "target") == {"app": 0})
+    work(program, 80)
+    program.end()
+    program = stage.puppet(VKPULSE_TIMING="each", VKPULSE_WAIT=30)
+    work(program, 120)
+    assert increases("kernel_executions", "kernel")["first"] == 30
+    assert increases("target_runs", "target") == {"app": 2}
+
+    program.do("submit first 5")
+    program.end()
+    until(lambda: sum(increases("kernel_timed_executions", "kernel").values()) == 125)
 
 
 def test_prometheus_gets_a_real_programs_frames_and_their_verdict(stage):
@@ -153,6 +198,12 @@ def test_without_targets_it_finds_programs_and_reuses_their_names(stage):
     first.end()
     stage.puppet(VKPULSE_LISTEN=None).do("submit three 3")
     until(lambda: exporter.executions() == {f"{name}/three": 3, f"{name} #2/two": 2})
+    assert exporter.values("target_runs_total", "target") == {name: 2, f"{name} #2": 1}
+
+    exporter.stop()
+    restarted = Exporter(stage)
+    until(lambda: restarted.executions() == {f"{name}/three": 3, f"{name} #2/two": 2})
+    assert restarted.values("target_runs_total", "target") == {name: 0, f"{name} #2": 0}
 
 
 def test_list_of_targets_may_change_and_one_bad_target_harms_no_other(stage):

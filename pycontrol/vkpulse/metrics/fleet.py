@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
-from vkpulse.metrics.totals import label_text, unused
-from vkpulse.metrics.watcher import Settings, Watcher
+from vkpulse.metrics.kernels import label_text, unused
+from vkpulse.metrics.watcher import Settings, Target, Watcher
 from vkpulse.target.connection import keys_for
 from vkpulse.target.discovery import programs_on_default_endpoints, resolve_endpoint
+from vkpulse.target.endpoints import IPC
+from vkpulse.text import printable
 
 MOST_TARGETS = 100
+_MOST_FORMER_TARGETS = 1000
 _LARGEST_FILE = 1 << 20
 _COMMENT = re.compile(r"^\s*#.*|\s#(?:\s.*)?$")  # not the number in a name such as "panel #2"
 
@@ -40,6 +44,7 @@ class Fleet:
         self._named = _with_targets({}, targets, settings.keys)
         self._file, self._settings = file, settings
         self._listed: list[str] | None = None
+        self._targets: dict[str, Target] = {}  # the least recently started first
         self._complaint = ""
         self._follow_list()
 
@@ -65,7 +70,7 @@ class Fleet:
             return
         wanted = _with_targets(self._named, listed, self._settings.keys)
         kept = {name: watcher for name, watcher in self.watchers.items() if wanted.get(name) == watcher.endpoint}
-        self._keep({name: kept.get(name) or Watcher(name, wanted[name], self._settings) for name in wanted})
+        self._keep({name: kept.get(name) or self._watch(name, wanted[name], follow=True) for name in wanted})
         self._listed = listed
 
     def _discover(self) -> None:
@@ -73,14 +78,31 @@ class Fleet:
         programs = {program.endpoint: program for program in programs_on_default_endpoints()}
         running = {name: watcher for name, watcher in self.watchers.items() if watcher.endpoint in programs}
         ended = {name: watcher for name, watcher in self.watchers.items() if not watcher.reading.has_expired}
-        for endpoint in sorted(programs.keys() - {watcher.endpoint for watcher in running.values()}):
+        for watcher in self.watchers.values():
+            if watcher.endpoint not in programs:
+                with suppress(OSError):
+                    _name_file(watcher.endpoint).unlink()
+        new = {endpoint: _saved_name(endpoint) for endpoint in programs.keys() - {w.endpoint for w in running.values()}}
+        for endpoint in sorted(new, key=lambda endpoint: (not new[endpoint], programs[endpoint].pid)):
             if len(running) >= MOST_TARGETS:
                 self._complain(f"over {MOST_TARGETS} programs are running; the others are left out.")
                 break
-            name = unused(label_text(programs[endpoint].command[0].rpartition("/")[2]) or "?", set(running))
-            running[name] = Watcher(name, endpoint, self._settings, follow=False)
+            command = label_text(programs[endpoint].command[0].rpartition("/")[2]) or "?"
+            name = new[endpoint]
+            if not name.startswith(f"{command} #") or name in running:
+                name = unused(command, running)
+            if name != command:
+                with suppress(OSError):
+                    _name_file(endpoint).write_bytes(name.encode())
+            running[name] = self._watch(name, endpoint, follow=False)
         lingering = [(name, watcher) for name, watcher in ended.items() if name not in running]
         self._keep(running | dict(lingering[: MOST_TARGETS - len(running)]))
+
+    def _watch(self, name: str, endpoint: str, *, follow: bool) -> Watcher:
+        target = self._targets[name] = self._targets.pop(name, Target(name))
+        if len(self._targets) > _MOST_FORMER_TARGETS:
+            del self._targets[next(iter(self._targets))]
+        return Watcher(target, endpoint, self._settings, follow=follow)
 
     def _keep(self, watchers: dict[str, Watcher]) -> None:
         leaving = [watcher for name, watcher in self.watchers.items() if watchers.get(name) is not watcher]
@@ -94,6 +116,17 @@ class Fleet:
         if complaint != self._complaint:
             self._complaint = complaint
             self._settings.say(complaint)
+
+
+def _name_file(endpoint: str) -> Path:
+    """Keeps a name such as "app #2" beside the program's socket, so that a restarted exporter swaps no two programs."""
+    return Path(f"{endpoint.removeprefix(IPC)}.name")
+
+
+def _saved_name(endpoint: str) -> str:
+    with suppress(OSError):
+        return printable(_name_file(endpoint).read_bytes().decode(errors="replace"))
+    return ""
 
 
 def _read_lines(path: Path) -> list[str]:

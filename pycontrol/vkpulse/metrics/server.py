@@ -7,7 +7,7 @@ from typing import Any
 from vkpulse.errors import VkpulseError
 from vkpulse.extras import needing
 from vkpulse.metrics.fleet import Fleet
-from vkpulse.metrics.frames import FRAME_BUCKETS
+from vkpulse.metrics.totals import FRAME_BUCKETS
 
 with needing("prometheus-client", "'vkpulse metrics'"):
     from prometheus_client import CollectorRegistry, start_http_server
@@ -15,7 +15,7 @@ with needing("prometheus-client", "'vkpulse metrics'"):
 
 # Each with its labels after the target's. Counters get the suffix _total.
 COUNTERS = {
-    "target_runs": ((), "Runs of the program that were seen. Each restarts the target's other counters."),
+    "target_runs": ((), "Runs that began since the exporter did. Each restarts the target's other counters."),
     "dropped_batches": ((), "Batches whose records never arrived. Their time is not observed."),
     "gpu_observed_seconds": (("gpu",), "Time of which all records arrived. Divide busy time by this."),
     "gpu_busy_seconds": (
@@ -24,7 +24,7 @@ COUNTERS = {
         "in_flight: an upper bound, from each submit until it was seen to end.",
     ),
     "submits": (("gpu",), "Submit calls in the observed time."),
-    "kernel_executions": (("gpu", "kernel"), "Executions since the program began. Exact."),
+    "kernel_executions": (("gpu", "kernel"), "Executions, counted exactly."),
     "kernel_timed_executions": (("gpu", "kernel"), "Executions in the observed time that were timed."),
     "kernel_seconds": (
         ("gpu", "kernel"),
@@ -64,15 +64,15 @@ class _Collector:
         for target, watcher in self._fleet.watchers.items():
             reading = watcher.reading
             families["target_up"].add_metric([target], reading.up)
-            families["target_runs"].add_metric([target], reading.runs)
+            families["target_runs"].add_metric([target], watcher.target.runs)
             if not reading.has_expired:
-                for (name, labels), value in (reading.counters | reading.gauges).items():
+                counters = watcher.target.scrape(reading)
+                for (name, labels), value in (counters | reading.gauges).items():
                     if name not in HISTOGRAMS:
                         families[name].add_metric([target, *labels], value)
                     elif not labels:  # its sum
                         buckets = [
-                            (str(edge).replace("inf", "+Inf"), reading.counters[name, (str(edge),)])
-                            for edge in FRAME_BUCKETS
+                            (str(edge).replace("inf", "+Inf"), counters[name, (str(edge),)]) for edge in FRAME_BUCKETS
                         ]
                         families[name].add_metric([target], buckets, value)
         yield from families.values()

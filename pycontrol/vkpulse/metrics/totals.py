@@ -1,122 +1,135 @@
-"""Turns the live analysis of one run into counters that only rise, under a bounded number of labels."""
+"""Turns the live analysis of one run into counters that only rise, and gauges."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
-from vkpulse.analysis.snapshot import DeviceFigures, KernelFigures, Snapshot
-from vkpulse.metrics.frames import Series, frame_increments, latest_vitals
-from vkpulse.text import printable
-from vkpulse.trace.tables import Trace
+from vkpulse.analysis.arrays import rows_by_key
+from vkpulse.analysis.frame_results import BOUNDS, CPU, FramesResult
+from vkpulse.analysis.snapshot import DeviceFigures, Snapshot
+from vkpulse.analysis.vitals import level_over_time
+from vkpulse.metrics.kernels import KernelSeries, label_text, unused
+from vkpulse.trace.tables import NONE, Trace
+from vkpulse.trace.vitals import Vitals
 
-OTHER = "(other)"
-MOST_GPUS = 8
-_LONGEST_LABEL = 80
-_WORTH_A_LATE_LABEL = 0.02  # of the work since the last update
+Labels = tuple[str, ...]
+Series = dict[tuple[str, Labels], float]  # by metric, and by the values of its labels after the target's
 
-
-def label_text(text: str) -> str:
-    text = printable(text)
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
-
-
-@dataclass
-class _Gpu:
-    label: str
-    kernel_labels: dict[str, str] = field(default_factory=dict)  # by id
-    counted: dict[str, tuple[float, ...]] = field(default_factory=dict)  # by id: executions, timed ones, nanoseconds
-
-
-class _News(NamedTuple):
-    """What a kernel did since the last update."""
-
-    kernel: KernelFigures
-    executions: float
-    timed: float
-    time: float
+# Seconds. Frames on a refresh jitter around its period, so the edges lie a little above those.
+FRAME_BUCKETS = (0.005, 0.009, 0.012, 0.018, 0.025, 0.036, 0.053, 0.1, 0.25, 1.0, np.inf)
+_MOST_GPUS = 8
+_MOST_HEAPS = 16
+_SENSORS = {"clock": "gpu_clock_hertz", "temperature": "gpu_temperature_celsius"}
 
 
 class Totals:
-    def __init__(self, most_kernels: int) -> None:
-        self.counters: Series = defaultdict(float)
+    """`since` is when the exporter started, on the program's clock."""
+
+    def __init__(self, most_kernels: int, since: int = 0) -> None:
         self.gauges: Series = {}
-        self._most_kernels = most_kernels
-        self._gpus: dict[str, _Gpu] = {}
+        self._most_kernels, self._since = most_kernels, since
+        self._counters: Series = defaultdict(float)
+        self._kernels: dict[str, KernelSeries] = {}  # by the GPU's label
         self._until: int | None = None
+
+    @property
+    def counters(self) -> Series:
+        return dict(self._counters) | {
+            (name, (gpu, kernel)): value
+            for gpu, series in self._kernels.items()
+            for (name, kernel), value in series.counters.items()
+        }
 
     def add(self, snapshot: Snapshot, trace: Trace) -> None:
         """`trace` is the stretch that the snapshot was made from."""
-        since = snapshot.start if self._until is None else self._until
+        is_first = self._until is None
+        start = snapshot.start if self._until is None else self._until
         self._until = snapshot.end
         # A program at rest writes no readings, but each change of its memory is a record.
         self.gauges = {series: value for series, value in self.gauges.items() if series[0] == "memory_used_bytes"}
-        devices = snapshot.devices[:MOST_GPUS]
-        for device, label in zip(devices, _gpu_labels(device.latest.gpu.name for device in devices), strict=True):
-            gpu = self._gpus.setdefault(label, _Gpu(label))
-            self._add_load(gpu, device, (snapshot.end - since) // device.history.step)
-            self._add_kernels(gpu, device)
+        devices = {device.kernels[0].result.kernel.gpu: device for device in snapshot.devices if device.kernels}
+        for row, label in enumerate(_gpu_labels(trace)):
+            if label not in self._kernels:
+                skipped = _executions_before(trace, row, self._since) if is_first else {}
+                self._kernels[label] = KernelSeries(self._most_kernels, skipped)
+            if device := devices.get(row):
+                self._add_load(label, device, (snapshot.end - start) // device.history.step)
+                self._add_kernels(label, device, [kernel.id for kernel in trace.kernels if kernel.gpu == row])
+                if trace.vitals:
+                    self.gauges |= _latest_readings(trace.vitals, row, label)
         if snapshot.report.frames:
-            for series, increment in frame_increments(snapshot.report.frames, since, snapshot.end).items():
-                self.counters[series] += increment
-        if trace.vitals:
-            used = sorted({kernel.gpu for kernel in trace.kernels if kernel.executed})[:MOST_GPUS]
-            for row, label in zip(used, _gpu_labels(trace.gpus[row].name for row in used), strict=True):
-                self.gauges |= latest_vitals(trace.vitals, row, label)
+            for series, increment in _frame_increments(snapshot.report.frames, start, snapshot.end).items():
+                self._counters[series] += increment
 
-    def _add_load(self, gpu: _Gpu, device: DeviceFigures, steps: int) -> None:
+    def _add_load(self, gpu: str, device: DeviceFigures, steps: int) -> None:
         """Time whose records are missing is not observed, so that it counts as neither busy nor idle."""
         history, seconds = device.history, device.history.step / 1e9
         latest = slice(max(len(history.busy) - steps, 0), None)
         busy = history.busy[latest]
         bases = ("measured", "estimated") if device.latest.has_timestamps else ("in_flight",)
         for basis in bases:
-            self.counters["gpu_busy_seconds", (gpu.label, basis)] += 0
+            self._counters["gpu_busy_seconds", (gpu, basis)] += 0
         basis = bases[-1] if device.latest.estimated else bases[0]
-        self.counters["gpu_busy_seconds", (gpu.label, basis)] += float(np.nansum(busy)) * seconds
-        self.counters["gpu_observed_seconds", (gpu.label,)] += int((~np.isnan(busy)).sum()) * seconds
-        self.counters["submits", (gpu.label,)] += round(float(np.nansum(history.submit_rate[latest])) * seconds)
-        self.gauges["gpu_stuck_seconds", (gpu.label,)] = device.running_for / 1e9
+        self._counters["gpu_busy_seconds", (gpu, basis)] += float(np.nansum(busy)) * seconds
+        self._counters["gpu_observed_seconds", (gpu,)] += int((~np.isnan(busy)).sum()) * seconds
+        self._counters["submits", (gpu,)] += round(float(np.nansum(history.submit_rate[latest])) * seconds)
+        self.gauges["gpu_stuck_seconds", (gpu,)] = device.running_for / 1e9
 
-    def _add_kernels(self, gpu: _Gpu, device: DeviceFigures) -> None:
-        news = [self._news(gpu, kernel) for kernel in device.kernels]
-        all_executions, all_time = sum(new.executions for new in news), sum(new.time for new in news)
-        for kernel, executions, timed, time in sorted(news, key=lambda new: (-new.time, -new.executions)):
-            part = time / all_time if all_time else executions / max(all_executions, 1)
-            labels = (gpu.label, self._kernel_label(gpu, kernel, part))
-            self.counters["kernel_executions", labels] += executions
-            self.counters["kernel_timed_executions", labels] += timed
-            if kernel.result.total is not None:
-                self.counters["kernel_seconds", labels] += time / 1e9
-            if kernel.result.kernel.id in gpu.kernel_labels and executions and kernel.result.median is not None:
-                self.gauges["kernel_median_seconds", labels] = kernel.result.median / 1e9
-
-    @staticmethod
-    def _news(gpu: _Gpu, kernel: KernelFigures) -> _News:
-        result = kernel.result
-        before = gpu.counted.get(result.kernel.id, (0, 0, 0))
-        now = gpu.counted[result.kernel.id] = tuple(map(max, before, (result.count, result.timed, result.total or 0)))
-        return _News(kernel, *(new - old for new, old in zip(now, before, strict=True)))
-
-    def _kernel_label(self, gpu: _Gpu, kernel: KernelFigures, part: float) -> str:
-        """A label is kept for the whole run. Half are held back for costly kernels, lest start-up use them all."""
-        identity, given = kernel.result.kernel.id, gpu.kernel_labels
-        limit = self._most_kernels if part >= _WORTH_A_LATE_LABEL else self._most_kernels // 2
-        if identity not in given and len(given) < limit:
-            given[identity] = unused(label_text(kernel.result.title), {OTHER, *given.values()})
-        return given.get(identity, OTHER)
+    def _add_kernels(self, gpu: str, device: DeviceFigures, created: list[str]) -> None:
+        series = self._kernels[gpu]
+        series.add([kernel.result for kernel in device.kernels], created, has_timestamps=device.latest.has_timestamps)
+        self.gauges |= {("kernel_median_seconds", (gpu, label)): time / 1e9 for label, time in series.medians.items()}
 
 
-def _gpu_labels(names: Iterable[str]) -> list[str]:
-    """GPUs of one model are told apart by their order."""
+def _gpu_labels(trace: Trace) -> list[str]:
+    """GPUs of one model are numbered in the order in which the program opened them."""
     labels: list[str] = []
-    for name in names:
-        labels.append(unused(label_text(name), set(labels)))
+    for gpu in trace.gpus[:_MOST_GPUS]:
+        labels.append(unused(label_text(gpu.name), labels))
     return labels
 
 
-def unused(name: str, taken: set[str]) -> str:
-    candidates = (name if number == 1 else f"{name} #{number}" for number in range(1, len(taken) + 2))
-    return next(candidate for candidate in candidates if candidate not in taken)
+def _executions_before(trace: Trace, gpu: int, since: int) -> dict[str, int]:
+    """By kernel id, the executions so far of each kernel that may have run before that time."""
+    compiles = trace.compiles
+    newer = {*compiles.kernel[compiles.start >= since].tolist()} - {*compiles.kernel[compiles.start < since].tolist()}
+    return {
+        kernel.id: kernel.executed
+        for row, kernel in enumerate(trace.kernels)
+        if since > 0 and kernel.gpu == gpu and row not in newer
+    }
+
+
+def _frame_increments(frames: FramesResult, start: int, end: int) -> Series:
+    """Of the whole frames that ended in that time."""
+    table = frames.table
+    new = table.whole & (table.end >= start) & (table.end < end)
+    drawing = new & (frames.bounds != NONE) & (not frames.idle)
+    paced = drawing & (frames.bounds == CPU) & frames.paced
+    counts = {bound: drawing & ~paced & (frames.bounds == index) for index, bound in enumerate(BOUNDS)}
+    seconds = table.time[drawing] / 1e9
+    return {
+        **{("frames", (bound,)): int(rows.sum()) for bound, rows in counts.items()},
+        ("frames", ("paced",)): int(paced.sum()),
+        ("frames", ("idle",)): int((new & ~drawing).sum()),
+        ("frame_cpu_seconds", ()): int(table.cpu[new].sum()) / 1e9,
+        ("frame_upload_bytes", ()): int(table.uploaded[new].sum()),
+        ("frame_draws", ()): int(table.draws[new].sum()),
+        ("frame_seconds", ()): float(seconds.sum()),
+        **{("frame_seconds", (str(edge),)): int((seconds <= edge).sum()) for edge in FRAME_BUCKETS},
+    }
+
+
+def _latest_readings(vitals: Vitals, gpu: int, label: str) -> Series:
+    memory, budgets = vitals.memory, vitals.budgets
+    gauges: Series = {
+        (_SENSORS[series.quantity], (label,)): float(series.value[-1])
+        for series in vitals.sensors
+        if series.gpu == gpu and series.quantity in _SENSORS
+    }
+    on_gpu = np.flatnonzero((memory.gpu == gpu) & (memory.heap < _MOST_HEAPS))
+    for heap, rows in rows_by_key(memory.heap[on_gpu]):
+        gauges["memory_used_bytes", (label, str(heap))] = level_over_time(memory, on_gpu[rows], memory.heap_used)[1][-1]
+        if (read := (budgets.gpu == gpu) & (budgets.heap == heap)).any():
+            gauges["memory_budget_bytes", (label, str(heap))] = budgets.budget[read][-1]
+    return gauges
