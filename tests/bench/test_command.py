@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -26,13 +27,24 @@ HANGING = ("a.comp", "-D", "ROUNDS=60000", "--groups", "60000,100", "--buffer", 
 FAULT = """import os, sys
 if "vkpulse.benching.worker" in sys.orig_argv:
     import vulkan
-    waited = []
-    def wait(*arguments, real=vulkan.vkWaitForFences):
-        real(*arguments)
-        waited.append(1)
-        if len(waited) == 2:
-            {}
-    vulkan.vkWaitForFences = wait
+    def fault(*_):
+        {}
+    def dispatch(*_):
+        vulkan.vkWaitForFences = fault
+    vulkan.vkCmdDispatch = dispatch
+"""
+COMMAND_LOG = """import sys
+if "vkpulse.benching.worker" in sys.orig_argv:
+    import vulkan
+    log = open("log", "w", 1)
+    def logged(name, describe):
+        real = getattr(vulkan, name)
+        setattr(vulkan, name, lambda *arguments: (print(describe(*arguments), file=log), real(*arguments))[1])
+    logged("vkBeginCommandBuffer", lambda *_: "begin")
+    logged("vkCmdResetQueryPool", lambda *_: "reset")
+    logged("vkCmdWriteTimestamp", lambda *_: "timestamp")
+    has_masks = lambda count, memory: count and memory[0].srcAccessMask and memory[0].dstAccessMask
+    logged("vkCmdPipelineBarrier", lambda *arguments: "barrier" if has_masks(*arguments[4:6]) else "empty")
 """
 
 
@@ -44,7 +56,7 @@ def shell(tmp_path, write):
 
 @pytest.mark.quiet
 def test_much_more_work_is_called_slower(shell):
-    result = shell.vkpulse("bench", "a.comp", "-D", "ROUNDS=100,30000", "--groups", "32", "--json")
+    result = shell.vkpulse("bench", "a.comp", "-D", "ROUNDS=100,30000", "--groups", "32", "--no-check", "--json")
     found = json.loads(result.stdout)
     baseline, other = found["variants"]
     assert (baseline["name"], baseline["verdict"], baseline["ratio_interval"]) == (
@@ -54,7 +66,30 @@ def test_much_more_work_is_called_slower(shell):
     )
     assert (other["verdict"], found["best"]) == ("slower", "a.comp ROUNDS=100")
     assert 1 < other["ratio_interval"][0] < other["ratio"] < other["ratio_interval"][1]
+    assert (result.returncode, other["outputs_match"]) == (0, None)
+
+
+def test_a_wrong_variant_leads_the_report_and_sets_the_status(shell):
+    sweep = ("bench", "a.comp", "-D", "ROUNDS=2000,1", "--groups", "4", "--time", "0.02")
+    result = shell.vkpulse(*sweep, "--json")
+    found = json.loads(result.stdout)
+    assert (result.returncode, found["best"], found["rivals"]) == (1, "a.comp ROUNDS=2000", [])
+    assert found["variants"][1]["verdict"] == "wrong"
+    assert found["variants"][1]["ratio"] > 0
     assert "differ in binding 0" in result.stderr
+    result = shell.vkpulse(*sweep)
+    assert (result.returncode, result.stdout.split(":")[0]) == (1, "a.comp ROUNDS=1 is wrong")
+    assert shell.vkpulse(*sweep, "--tolerance", "1e9").returncode == 0
+
+
+def test_barriers_have_access_masks_and_query_resets_wait_for_the_previous_dispatch(shell):
+    """Mesa drops a barrier without the former, and a reset is GPU work that would count into that dispatch's time."""
+    (shell.folder / "sitecustomize.py").write_text(COMMAND_LOG)
+    arguments = ("a.comp", "-DROUNDS=1", "--groups", "1", "--time", "0.01")
+    assert shell.vkpulse("bench", *arguments, env={"PYTHONPATH": str(shell.folder)}).returncode == 0
+    commands = (shell.folder / "log").read_text().split()
+    assert set(commands) == {"begin", "barrier", "reset", "timestamp"}
+    assert {before for before, command in pairwise(commands) if command == "reset"} == {"barrier"}
 
 
 def test_the_example_runs_and_fits_a_terminal(shell):

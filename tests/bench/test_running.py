@@ -112,7 +112,9 @@ def test_sweeps_make_variants_that_do_the_same_work(compare, write):
         layout(binding = 0) buffer Out { uint result[]; };
         void main() { result[ID] = A + B + 100 * gl_WorkGroupSize.x; }""",
     )
-    result = compare(shader, defines={"A": [1, 2]}, constants={0: [10, 20]}, workgroups=[8, 32], invocations=64)
+    result = compare(
+        shader, defines={"A": [1, 2]}, constants={0: [10, 20]}, workgroups=[8, 32], invocations=64, check=False
+    )
     assert {variant.name: (variant.outputs[0][63], variant.groups[0]) for variant in result.variants} == {
         f"a.comp A={a} workgroup={size} 0={b}": (a + b + 100 * size, 64 // size)
         for a in (1, 2)

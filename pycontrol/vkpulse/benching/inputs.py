@@ -45,8 +45,11 @@ class Inputs:
                         raise usage(f"{binding.title} is a {binding.kind}, which {flag} does not describe.")
                 self._given[name] = _parse(value, image=flag == "--image")
 
-    def of(self, binding: Binding) -> Input:
-        found = [name for name in self._given if _is_called(binding, name)]
+    def of(self, binding: Binding, peers: list[Binding]) -> Input:
+        """Its own, else that of a binding that plays its part in another variant: a stripped module has no names."""
+        alike = (each for each in (binding, *peers) if each.kind == binding.kind)
+        called = ([name for name in self._given if _is_called(each, name)] for each in alike)
+        found: list[str] = next(filter(None, called), [])
         if len(found) > 1:
             raise usage(f"{binding.title} is described twice, as '{found[0]}' and '{found[1]}'. Keep one.")
         return self._given[found[0]] if found else Input()

@@ -18,6 +18,7 @@ class Variant:
     code: bytes
     interface: Interface
     specialization: dict[int, bytes]
+    sweep: int  # the same for all variants of one entry point of one file
 
     @property
     def workgroup_size(self) -> Grid:
@@ -61,6 +62,9 @@ class Plan:
     strict_time: bool  # stop on time even with too few rounds for a verdict
     floor: float
     keep_outputs: bool
+    check: bool
+    tolerance: float | None
+    fixed_groups: bool  # the user gave the workgroups, not the invocations
 
     @property
     def resources(self) -> list[Resource]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 
 from vkpulse.benching.contents import as_bytes, leaves_of, texel_format
 from vkpulse.benching.inputs import Input, Inputs, is_image
@@ -25,14 +25,6 @@ def make_plan(variants: list[Variant], settings: Settings) -> Plan:
         _refuse_the_unsupported(variant)
     inputs = Inputs(settings.buffers, settings.images, [each for v in variants for each in v.interface.bindings])
     slots = [list(_slots(variant)) for variant in variants]
-    groups, invocations = _grids(variants, settings, inputs, slots)
-    # A buffer must hold the invocations that fill up the last workgroup too.
-    launched = [
-        tuple(map(math.prod, zip(own, v.workgroup_size, strict=True))) for own, v in zip(groups, variants, strict=True)
-    ]
-    elements = max(map(math.prod, launched))
-    values = Values(settings.values, invocations)
-
     everywhere = set.intersection(*({name for binding in own for name in binding.names[:1]} for own in slots))
 
     def identity(binding: Binding) -> str:
@@ -41,22 +33,34 @@ def make_plan(variants: list[Variant], settings: Settings) -> Plan:
         unique = all(sum(other.names[:1] == (name,) for other in own) == 1 for own in slots)
         return name if name in everywhere and unique else binding.place
 
-    inputs_of_any = {identity(binding) for own in slots for binding in own if binding.read}
+    peers: dict[str, list[Binding]] = {}
+    for binding in chain.from_iterable(slots):
+        peers.setdefault(identity(binding), []).append(binding)
+    given = [[inputs.of(binding, peers[identity(binding)]) for binding in own] for own in slots]
+    groups, invocations = _grids(variants, settings, list(zip(slots[0], given[0], strict=True)))
+    # A buffer must hold the invocations that fill up the last workgroup too.
+    launched = [
+        tuple(map(math.prod, zip(own, v.workgroup_size, strict=True))) for own, v in zip(groups, variants, strict=True)
+    ]
+    elements = max(map(math.prod, launched))
+    values = Values(settings.values, invocations)
+    pushed = [layout for variant in variants if (layout := variant.interface.push_constants)]
     shared: dict[object, Resource] = {}
     programs = []
-    for variant, own, grid in zip(variants, slots, groups, strict=True):
+    for variant, own, described, grid in zip(variants, slots, given, groups, strict=True):
         bound = []
-        for binding in own:
+        for binding, input_ in zip(own, described, strict=True):
             resource = Resource(identity(binding), binding)
             if binding.kind != "sampler":
-                given = inputs.of(binding)
-                _shape(resource, given, invocations, elements)
-                _fill(resource, given, values, is_input=resource.identity in inputs_of_any)
+                _shape(resource, input_, invocations, elements)
+                _fill(resource, input_, values, peers[resource.identity])
             resource = shared.setdefault(_content_key(resource), resource)
             resource.read |= binding.read
             resource.written |= binding.written
             bound.append((binding, resource))
-        programs.append(Program(variant, grid, bound, _push_constants(variant.interface.push_constants, values)))
+        programs.append(
+            Program(variant, grid, bound, _push_constants(variant.interface.push_constants, pushed, values))
+        )
     unused = [
         *_unused("binding", inputs.unused, inputs.offered, variants),
         *_unused("push constant or uniform", values.unused, values.offered, variants),
@@ -71,6 +75,9 @@ def make_plan(variants: list[Variant], settings: Settings) -> Plan:
         strict_time=settings.seconds is not None,
         floor=settings.floor,
         keep_outputs=settings.outputs,
+        check=settings.check,
+        tolerance=settings.tolerance,
+        fixed_groups=settings.groups is not None,
     )
 
 
@@ -106,7 +113,7 @@ def _slots(variant: Variant) -> Iterator[Binding]:
 
 
 def _grids(
-    variants: list[Variant], settings: Settings, inputs: Inputs, slots: list[list[Binding]]
+    variants: list[Variant], settings: Settings, baseline: list[tuple[Binding, Input]]
 ) -> tuple[list[Grid], Grid]:
     """Each variant's workgroups, and the invocations that are asked for."""
     if settings.groups is not None:
@@ -116,17 +123,17 @@ def _grids(
     if settings.invocations is not None:
         wanted = parse_grid(settings.invocations, "a number of invocations")
     else:
-        wanted = _default_invocations(variants, inputs, slots[0])
+        wanted = _default_invocations(variants, baseline)
     grids = ([-(-count // size) for count, size in zip(wanted, v.workgroup_size, strict=True)] for v in variants)
     return [(x, y, z) for x, y, z in grids], wanted
 
 
-def _default_invocations(variants: list[Variant], inputs: Inputs, bindings: list[Binding]) -> Grid:
+def _default_invocations(variants: list[Variant], baseline: list[tuple[Binding, Input]]) -> Grid:
     """One for each texel or element of the largest input that the user gave the baseline."""
     axes = max(axis + 1 for v in variants for axis, size in enumerate(v.workgroup_size) if size > 1 or not axis)
     sizes: list[Grid] = []
-    for binding in bindings:
-        given, resource = inputs.of(binding), Resource("", binding)
+    for binding, given in baseline:
+        resource = Resource("", binding)
         if given.size or given.extent or given.array is not None:
             _shape(resource, given, (1, 1, 1), 1)
             assert resource.layout
@@ -141,7 +148,7 @@ def _default_invocations(variants: list[Variant], inputs: Inputs, bindings: list
                 raise usage("the workgroups have several dimensions, which a size does not tell. Give --invocations.")
     if sizes:
         return max(sizes, key=math.prod)
-    axes = max([axes, *(_AXES[each.image.dimensions] for each in bindings if each.image and is_image(each))])
+    axes = max([axes, *(_AXES[each.image.dimensions] for each, _ in baseline if each.image and is_image(each))])
     x, y, z = _DEFAULT_INVOCATIONS[axes]
     return min(x, _MOST_GROUPS_EVERYWHERE * min(variant.workgroup_size[0] for variant in variants)), y, z
 
@@ -180,14 +187,17 @@ def _shape(resource: Resource, given: Input, invocations: Grid, elements: int) -
     resource.size = max(size, layout.size_for(1))
 
 
-def _fill(resource: Resource, given: Input, values: Values, *, is_input: bool) -> None:
-    binding, layout = resource.binding, resource.layout
+def _fill(resource: Resource, given: Input, values: Values, peers: list[Binding]) -> None:
+    """`peers` play the same part in all variants, which all get the same content."""
+    layout = resource.layout
     assert layout
+    is_input = any(each.read for each in peers)
     only_members = layout.element is None and len(members_of(layout)) == len(layout.leaves())
     resource.fill = given.fill or ("random" if is_input and not only_members else "zeros")
     # A fill is for the arrays, unless there are none. Beside atomic operations, a member is likely a counter.
-    defaults = given.array is None and not (only_members and given.fill) and binding.read
-    resource.members = values.of(layout, defaults=defaults, counters=binding.atomic)
+    defaults = given.array is None and not (only_members and given.fill) and is_input
+    layouts = [each.layout or layout for each in peers]
+    resource.members = values.of(layout, layouts, defaults=defaults, counters=any(each.atomic for each in peers))
 
 
 def _content_key(resource: Resource) -> object:
@@ -196,11 +206,11 @@ def _content_key(resource: Resource) -> object:
     return resource.identity, kind, resource.size, resource.fill, leaves, tuple(resource.members.items())
 
 
-def _push_constants(layout: Layout | None, values: Values) -> bytes:
+def _push_constants(layout: Layout | None, peers: list[Layout], values: Values) -> bytes:
     if layout is None:
         return b""
     data = bytearray(-(-layout.fixed.itemsize // 4) * 4)
-    for offset, value in values.of(layout, defaults=True, by_offset=True).items():
+    for offset, value in values.of(layout, peers, defaults=True, pushed=True).items():
         data[offset : offset + len(value)] = value
     return bytes(data)
 

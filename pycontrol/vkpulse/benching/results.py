@@ -40,7 +40,7 @@ class VariantResult:
     median_ns: float
     ratio: float  # of its time to the baseline's
     ratio_interval: tuple[float, float] | None  # None where there were too few rounds
-    verdict: Verdict | Literal["baseline"]
+    verdict: Verdict | Literal["baseline", "wrong"]
     groups: Grid
     workgroup_size: Grid
     batch: int
@@ -49,6 +49,11 @@ class VariantResult:
     outputs_match: bool | None  # the baseline's; None where nothing could be compared
     times_ns: Array = field(repr=False)  # one for each round
     outputs: Outputs = field(repr=False)  # what one run on fresh inputs left in each binding that it writes
+
+    @property
+    def is_candidate(self) -> bool:
+        """Whether it may be the best: nothing says that it computes something other than the baseline."""
+        return self.outputs_match is not False and self.verdict != "wrong"
 
 
 @dataclass(frozen=True)
@@ -65,12 +70,14 @@ class ResourceResult:
 class BenchResult:
     device: str
     variants: list[VariantResult]
-    best: VariantResult  # by its time alone
-    rivals: list[str]  # the others that are not surely slower than the best
+    best: VariantResult  # the fastest of the candidates
+    rivals: list[str]  # the other candidates that are not surely slower than the best
     warnings: list[str]
     resources: list[ResourceResult]
     values: dict[str, Any]
     floor: float
+    checked: bool  # the outputs were compared
+    tolerance: float | None  # None for the defaults
     cold: bool
     rounds: int
     pipeline_copies: int
@@ -80,15 +87,24 @@ class BenchResult:
     driver_output: str = field(repr=False)  # what the driver and its layers printed
 
 
+@dataclass
+class Checked:
+    """What one run of a variant showed."""
+
+    outputs: dict[str, Array] = field(default_factory=dict)  # by every name of the binding
+    matches: bool | None = None  # the baseline's outputs; None where that cannot be told
+    wrong: bool = False  # its sweep changed what it computes
+    warnings: list[str] = field(default_factory=list)
+    seconds: float = 0  # to compile and run it
+
+
 @dataclass(frozen=True)
 class Answer:
     """From the child process."""
 
     device: str
     measurement: Measurement
-    outputs: list[dict[str, Array]]
-    matches: list[bool | None]
-    warnings: list[str]
+    checked: list[Checked]  # by variant
 
 
 def result_of(plan: Plan, answer: Answer, bytes_: int | None, items: int | None, driver_output: str) -> BenchResult:
@@ -96,31 +112,37 @@ def result_of(plan: Plan, answer: Answer, bytes_: int | None, items: int | None,
     variants = []
     for number, (program, comparison) in enumerate(zip(plan.programs, found.against(0, plan.floor), strict=True)):
         median = float(np.median(found.times[:, number]))
+        checked = answer.checked[number]
         variants.append(
             VariantResult(
                 name=program.variant.name,
                 median_ns=median,
                 ratio=comparison.ratio or 1.0,
                 ratio_interval=comparison.interval if number else (1.0, 1.0),
-                verdict=comparison.verdict if number else "baseline",
+                verdict="wrong" if checked.wrong else comparison.verdict if number else "baseline",
                 groups=program.groups,
                 workgroup_size=program.variant.workgroup_size,
                 batch=found.batches[number],
                 bytes_per_second=bytes_ * 1e9 / median if bytes_ and median else None,
                 items_per_second=items * 1e9 / median if items and median else None,
-                outputs_match=answer.matches[number],
+                outputs_match=checked.matches,
                 times_ns=found.times[:, number],
-                outputs=Outputs(answer.outputs[number]),
+                outputs=Outputs(checked.outputs),
             )
         )
-    best = min(range(len(variants)), key=lambda number: variants[number].ratio)
-    beside_best = enumerate(found.against(best, plan.floor))
+    eligible = [number for number, variant in enumerate(variants) if variant.is_candidate]
+    best = min(eligible, key=lambda number: variants[number].ratio)
+    beside_best = found.against(best, plan.floor)
     return BenchResult(
         device=answer.device,
         variants=variants,
         best=variants[best],
-        rivals=[variants[number].name for number, each in beside_best if number != best and each.verdict != "slower"],
-        warnings=[*plan.warnings, *answer.warnings, *_doubts(found, variants, plan.floor)],
+        rivals=[variants[each].name for each in eligible if each != best and beside_best[each].verdict != "slower"],
+        warnings=[
+            *plan.warnings,
+            *(text for each in answer.checked for text in each.warnings),
+            *_doubts(found, variants, plan.floor),
+        ],
         resources=[
             ResourceResult(
                 binding=resource.binding.title.removeprefix("binding "),
@@ -135,6 +157,8 @@ def result_of(plan: Plan, answer: Answer, bytes_: int | None, items: int | None,
         ],
         values=plan.values,
         floor=plan.floor,
+        checked=plan.check,
+        tolerance=plan.tolerance,
         cold=plan.cold,
         rounds=len(found.times),
         pipeline_copies=int(found.placements.max()) + 1,

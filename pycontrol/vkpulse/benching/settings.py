@@ -35,6 +35,8 @@ class Settings:
     bytes: int | str | None = None
     items: int | str | None = None
     outputs: bool = True
+    check: bool = True
+    tolerance: float | None = None
 
     language: str | None = None
     includes: Sequence[str | os.PathLike[str]] = ()
@@ -46,7 +48,7 @@ class Settings:
     def __post_init__(self) -> None:
         for names, kind, what in (
             (("defines", "constants", "buffers", "images", "values"), Mapping, "a dictionary"),
-            (("seconds",), Real | None, "a number"),
+            (("seconds", "tolerance"), Real | None, "a number"),
             (("floor",), Real, "a number"),
             (("seed",), Integral, "a whole number"),
         ):
@@ -59,6 +61,8 @@ class Settings:
             raise usage("the time to measure for must be more than 0 seconds.")
         if not 0 < self.floor < 1:
             raise usage("the floor must be above 0% and below 100%.")
+        if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
+            raise usage("the tolerance must be 0 or more. Give a fraction, such as 1e-3.")
         if self.seed < 0:
             raise usage("the seed must not be negative.")
 

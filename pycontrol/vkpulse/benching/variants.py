@@ -34,6 +34,7 @@ class _Build:
     """One run of a compiler."""
 
     title: str
+    sweep: int
     source: Source
     entry: EntryPoint
     defines: dict[str, str]
@@ -90,7 +91,8 @@ def _builds(sources: list[Source], settings: Settings) -> Iterator[_Build]:
     for name in wanted:
         if all(source.language == "glsl" for source in sources):
             pick_entry(sources[0], name)
-    for source in sources:
+    numbers: dict[object, int] = {}
+    for position, source in enumerate(sources):
         file = source.path.name if names[source.path.name] == 1 else str(source.path)
         entries = _entries(source, wanted, sources)
         sweeps = {} if source.language == "spirv" else settings.defines
@@ -103,7 +105,8 @@ def _builds(sources: list[Source], settings: Settings) -> Iterator[_Build]:
             title += _swept(defines, sweeps)
             title += [f"workgroup={grid(workgroup)}".replace("×", "x")] * (len(workgroups) > 1)
             texts = {name: str(int(value) if isinstance(value, bool) else value) for name, value in defines.items()}
-            yield _Build(" ".join(title), source, entry, texts, workgroup)
+            sweep = numbers.setdefault((position, entries.index(entry)), len(numbers))
+            yield _Build(" ".join(title), sweep, source, entry, texts, workgroup)
 
 
 def _entries(source: Source, wanted: list[str], sources: list[Source]) -> list[EntryPoint]:
@@ -206,7 +209,7 @@ def _specialized(
         raise VkpulseError(
             f"an array in {name} has {array}, and Vulkan needs at least 1. Give another value with --spec."
         )
-    return Variant(name, code, interface, values)
+    return Variant(name, code, interface, values, build.sweep)
 
 
 def _told_apart(variants: list[Variant]) -> list[Variant]:

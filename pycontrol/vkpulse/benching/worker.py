@@ -27,9 +27,9 @@ class _Worker:
 
     def serve(self, wanted: str, robust: bool) -> None:
         # A missing loader is one of the outcomes.
+        from vkpulse.benching.checking import check_outputs
         from vkpulse.benching.limits import check
         from vkpulse.benching.measuring import Rules, measure
-        from vkpulse.benching.outputs import inspect_outputs
         from vkpulse.benching.results import Answer
         from vkpulse.benching.rig import Rig
         from vkpulse.gpu.device import Device
@@ -60,9 +60,9 @@ class _Worker:
                     check(program, device)
                 try:
                     rig = Rig(device, plan, self.doing)
-                    seen = inspect_outputs(rig, plan)
+                    seen = check_outputs(rig, plan)
                     rules = Rules(len(plan.programs), plan.seconds, plan.floor, plan.strict_time, plan.cold)
-                    measurement = measure(rig, rules, seen.first_seconds, time.monotonic)
+                    measurement = measure(rig, rules, sum(each.seconds for each in seen), time.monotonic)
                 except vk.VkErrorDeviceLost:
                     self.fail(VkpulseError(_LOST.format(self._step)))
                 except (vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory, MemoryError):
@@ -70,7 +70,7 @@ class _Worker:
                 except (vk.VkError, vk.VkException, KeyError) as error:  # the last for a result that is too new
                     cause = f"{type(error).__name__} {error}".strip()
                     self.fail(VkpulseError(f"the driver failed while {self._step}: {cause}. Check it with spirv-val."))
-                self._parent.send(Answer(device.facts.name, measurement, seen.outputs, seen.matches, seen.warnings))
+                self._parent.send(Answer(device.facts.name, measurement, seen))
 
     def fail(self, error: VkpulseError) -> None:
         """Destroys nothing: on a lost device that may hang."""

@@ -63,6 +63,10 @@ def bench(
         seconds_option("--time", "--duration", help="Measure for at most this long. Default: 0.75 s a variant."),
     ] = None,
     floor: Annotated[float, percent_option(help="Differences below this are 'same'.")] = 1,
+    tolerance: Annotated[
+        float | None, _option(metavar="T", help="Outputs may differ by this fraction. Default: 1e-4 for floats.")
+    ] = None,
+    no_check: Annotated[bool, _option("--no-check", help="Do not compare the variants' outputs.")] = False,
     seed: Annotated[int, _option(metavar="N", help="For the random fills.")] = 0,
     device: DeviceOption = None,
     robust: Annotated[bool, _option("--robust", help="Turn on the device's bounds checks.")] = False,
@@ -76,6 +80,8 @@ def bench(
     as_json: JsonOption = False,
 ) -> None:
     """Say whether one compute shader is really faster than another.
+
+    The exit status is 1 if a variant of a sweep is wrong: its outputs differ from the baseline's.
 
     \b
     Examples:
@@ -107,6 +113,8 @@ def bench(
         bytes=bytes_,
         items=items,
         outputs=False,
+        check=not no_check,
+        tolerance=tolerance,
         language=language,
         includes=include or (),
         target=target,
@@ -123,6 +131,8 @@ def bench(
             say(warning)
     else:
         print_bench(result, sys.stdout)
+    if any(variant.verdict == "wrong" for variant in result.variants):
+        raise typer.Exit(1)
 
 
 def _pairs(texts: Many, flag: str, default: str | None = None) -> dict[str, str]:

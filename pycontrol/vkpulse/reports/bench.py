@@ -42,6 +42,8 @@ def bench_json(result: BenchResult) -> dict[str, Any]:
         "values": {name: _finite(value) for name, value in result.values.items()},
         "floor": result.floor,
         "confidence": CONFIDENCE,
+        "checked": result.checked,
+        "tolerance": result.tolerance,
         "cold": result.cold,
         "rounds": result.rounds,
         "pipeline_copies": result.pipeline_copies,
@@ -58,6 +60,32 @@ def _finite(value: Any) -> Any:
 
 def finding(result: BenchResult) -> str:
     baseline, *others = result.variants
+    wrong = [each for each in others if each.verdict == "wrong"]
+    unlike = [each for each in others if not each.is_candidate and each.verdict != "wrong"]
+    candidates = [each for each in others if each.is_candidate]
+    sentences = []
+    if wrong:
+        reference = f"those of {baseline.name}" if not unlike else "those of the baseline or the sweep's first variant"
+        own = "are wrong: their" if len(wrong) > 1 else "is wrong: its"
+        sentences.append(f"{_names(wrong)} {own} outputs differ from {reference}.")
+    if unlike:
+        verb = "compute" if len(unlike) > 1 else "computes"
+        sentences.append(f"{_names(unlike)} {verb} something else: the outputs differ from those of {baseline.name}.")
+    if candidates or not others:
+        sentences.append(_speed(result, candidates))
+    elif len(others) == 1 and unlike:
+        sentences.append(_speed(result, unlike))
+    return " ".join(sentences)
+
+
+def _names(variants: list[VariantResult]) -> str:
+    if len(variants) > 2:
+        return f"{variants[0].name} and {len(variants) - 1} more"
+    return " and ".join(variant.name for variant in variants)
+
+
+def _speed(result: BenchResult, others: list[VariantResult]) -> str:
+    baseline = result.variants[0]
     best, floor = result.best, floor_text(result.floor)
     if not others:
         return f"{baseline.name} takes {duration(baseline.median_ns)}."
@@ -74,14 +102,14 @@ def finding(result: BenchResult) -> str:
             )
         return f"Unclear: noise hides any difference between {other.name} and {baseline.name}. Try a longer --time."
     if len(result.rivals) == len(others):
-        return "No variant is surely better than any other." if _none_differs(result) else f"{best.name} may be best."
+        return "No variant is surely better than any other." if _none_differs(others) else f"{best.name} may be best."
     text = f"The best is {best.name}"
     text += f": it takes {change_text(best.ratio)} than {baseline.name}." if best.verdict == "faster" else "."
     return text + (f" Not surely slower: {', '.join(result.rivals)}." if result.rivals else "")
 
 
-def _none_differs(result: BenchResult) -> bool:
-    return not any(variant.verdict in ("faster", "slower") for variant in result.variants)
+def _none_differs(variants: list[VariantResult]) -> bool:
+    return not any(variant.verdict in ("faster", "slower") for variant in variants)
 
 
 def print_bench(result: BenchResult, file: TextIO) -> None:
@@ -98,10 +126,12 @@ def print_bench(result: BenchResult, file: TextIO) -> None:
         page.paragraph(warning, "yellow", "! ")
     if len(result.warnings) > _MOST_WARNINGS:
         page.paragraph(f"--json lists {len(result.warnings) - _MOST_WARNINGS} more warnings.", "yellow", "! ")
+    if any(variant.verdict == "wrong" for variant in result.variants):
+        page.paragraph("If they are meant to differ, give --tolerance or --no-check.", "yellow", "! ")
     page.gap()
     for line in _set_up(result):
         page.paragraph(line, "dim")
-    if not _none_differs(result):
+    if not _none_differs([each for each in result.variants if each.is_candidate]):
         page.command("Next, on a program's real data: vkpulse run --replace KERNEL=SHADER -- APP")
     page.print()
 
@@ -113,7 +143,8 @@ def _cells(variant: VariantResult, result: BenchResult) -> dict[str, str]:
     if any(each.items_per_second for each in result.variants):
         cells["items/s"] = number(round(variant.items_per_second)) if variant.items_per_second else "-"
     if len(result.variants) > 1:
-        is_best = len(result.variants) > 2 and variant is result.best and len(result.rivals) < len(result.variants) - 1
+        candidates = sum(each.is_candidate for each in result.variants)
+        is_best = len(result.variants) > 2 and variant is result.best and len(result.rivals) < candidates - 1
         cells["ratio"] = ratio_text(variant.ratio)
         cells[f"{CONFIDENCE:.0%} interval"] = (
             "" if variant.verdict == "baseline" else interval_text(variant.ratio_interval)
@@ -129,6 +160,8 @@ def _set_up(result: BenchResult) -> list[str]:
         lines.append("Bindings: " + "; ".join(dict.fromkeys(map(_resource, result.resources))))
     if result.values:
         lines.append("Values: " + " ".join(f"{name}={_value(value)}" for name, value in result.values.items()))
+    if len(result.variants) > 1 and (not result.checked or result.tolerance is not None):
+        lines.append(f"Outputs: compared within {result.tolerance:g}" if result.checked else "Outputs: not compared")
     batch = max(variant.batch for variant in result.variants)
     method = f"Method: {counted(result.rounds, 'round')}{' in random order' * (len(result.variants) > 1)}"
     method += f", batches of up to {batch}" * (batch > 1) + f", {'cold' if result.cold else 'warm'} caches. "

@@ -2,7 +2,7 @@
 
 import math
 
-STYLES = {"faster": "green", "slower": "red", "unclear": "yellow"}
+STYLES = {"faster": "green", "slower": "red", "unclear": "yellow", "wrong": "bold red"}
 
 
 def ratio_text(ratio: float | None) -> str:

@@ -11,12 +11,14 @@ from vkpulse.spirv.accesses import Accesses, find_accesses, uses_addresses
 from vkpulse.spirv.constants import Constants, constants_by_spec_id, signed
 from vkpulse.spirv.declarations import Declarations, read_declarations
 from vkpulse.spirv.layouts import DType, Layout, Layouts
+from vkpulse.spirv.module import Module
 from vkpulse.spirv.opcodes import BuiltIn, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass
 from vkpulse.spirv.parser import damaged, parse
 from vkpulse.spirv.resources import Kind, is_resource, resource_of
 from vkpulse.spirv.summary import DAMAGE, summarise
 
 _WRITABLE = ("storage buffer", "storage image", "storage texel buffer")
+_ATOMIC_UPDATES = grammar.of_class("Atomic") - {Op.AtomicLoad, Op.AtomicStore}
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ class Interface:
     shared_bytes: int  # at least
     uses_addresses: bool  # it may reach memory that no binding describes
     declared: frozenset[str]  # every name and every binding's place in the module, used or not
+    reads_atomic_results: bool = False  # as when it appends to a list, whose order then varies
     empty_arrays: tuple[str, ...] = ()  # invalid, and fatal to some drivers; as in "0 elements with N=0"
 
     @property
@@ -120,6 +123,7 @@ def reflect(code: bytes, entry_point: str = "main", specialization: Mapping[int,
             shared_bytes=max(sizes) if overlaid else sum(sizes),
             uses_addresses=uses_addresses(module),
             declared=_declared(declared),
+            reads_atomic_results=_reads_atomic_results(module),
             empty_arrays=tuple(dict.fromkeys(_empty_arrays(declared, constants))),
         )
     except DAMAGE as error:
@@ -133,6 +137,12 @@ def _declared(module: Declarations) -> frozenset[str]:
             place = f"{module.decorations.get((id_, Decoration.DescriptorSet), 0)}.{number}"
             names |= {place, place.removeprefix("0.")}
     return frozenset(names)
+
+
+def _reads_atomic_results(module: Module) -> bool:
+    code = [each for function in module.functions.values() for each in function.instructions()]
+    results = {each.result for each in code if each.opcode in _ATOMIC_UPDATES}
+    return bool(results) and any(results.intersection(grammar.used_ids(each.opcode, each.operands)) for each in code)
 
 
 def _empty_arrays(module: Declarations, constants: Constants) -> Iterator[str]:

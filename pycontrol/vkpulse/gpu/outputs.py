@@ -1,0 +1,86 @@
+"""Whether two dispatches wrote the same numbers. Every command that checks outputs does it here.
+
+The error of a number is its distance from the expected one, over the expected magnitude plus the typical one of its
+array. It may be as large as the tolerance. Without one, that follows from the type: see `_DEFAULT_TOLERANCES`.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# By the bytes of a float. Sums taken in another order differ by about this much. Integers must be equal.
+_DEFAULT_TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-9}
+_CHANNEL_BITS = {"B10G11R11": (11, 11, 10), "A2B10G10R10": (10, 10, 10, 2)}
+_CHUNK = 1 << 20  # numbers at a time, since the arithmetic needs several copies as doubles
+
+
+@dataclass(frozen=True)
+class Difference:
+    count: int  # of numbers beyond the tolerance
+    total: int
+    first: int  # the index of the first of them
+    actual: str  # its value
+    expected: str
+    error: float  # the largest, and so the tolerance that accepts all; infinite for a NaN against a number
+
+    def describe(self, member: str = "") -> str:
+        counts = f"{self.count:,} of {self.total:,} values"
+        return f"{counts}, first {member}[{self.first}]: {self.actual} against {self.expected}"
+
+
+def compare(
+    actual: Array, expected: Array, tolerance: float | None = None, texel_format: str = ""
+) -> Difference | None:
+    """Two arrays of equally many numbers; None if they agree. A NaN equals a NaN, and an infinity itself.
+
+    `texel_format` is an image's, after VK_FORMAT_. Where it rounds the shader's floats, either way is right.
+    """
+    actual, expected = (_channels(each.reshape(-1), texel_format) for each in (actual, expected))
+    if np.array_equal(actual, expected):
+        return None
+    floats = [each.dtype for each in (actual, expected) if each.dtype.kind == "f"]
+    if tolerance is None:
+        tolerance = max((_DEFAULT_TOLERANCES[type_.itemsize] for type_ in floats), default=0)
+    # A device may flush what is below the normal floats to zero.
+    slack = max((float(np.finfo(type_).tiny) for type_ in floats), default=0)
+    slack += "NORM" in texel_format or "UFLOAT" in texel_format
+    typical = _typical(expected)
+
+    count, first, largest = 0, 0, 0.0
+    for start in range(0, len(actual), _CHUNK):
+        errors = _errors(actual[start : start + _CHUNK], expected[start : start + _CHUNK], typical, slack)
+        if len(beyond := np.flatnonzero(errors > tolerance)):
+            first = first if count else start + int(beyond[0])
+            count, largest = count + len(beyond), max(largest, float(errors.max()))
+    return Difference(count, len(actual), first, str(actual[first]), str(expected[first]), largest) if count else None
+
+
+def _errors(actual: Array, expected: Array, typical: float, slack: float) -> Array:
+    with np.errstate(all="ignore"):
+        equal = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+        reference = expected.astype(float)
+        distance = np.abs(actual.astype(float) - reference)
+        if actual.dtype.kind != "f":  # a double cannot tell large 64-bit integers apart
+            distance = np.maximum(distance, 1)
+        errors = distance / (np.abs(reference) + typical)
+    return np.where(equal | (distance <= slack), 0, np.where(np.isnan(errors), math.inf, errors))
+
+
+def _typical(expected: Array) -> float:
+    """A sum that cancels keeps the error of its terms, for which this stands. Zeros are often just unwritten."""
+    usable = expected[np.isfinite(expected) & (expected != 0)]
+    return float(np.median(np.abs(usable[:: len(usable) // 4096 + 1].astype(float)))) if len(usable) else 0
+
+
+def _channels(numbers: Array, texel_format: str) -> Array:
+    """Packed texels come apart into one integer for each channel."""
+    if not (bits := _CHANNEL_BITS.get(texel_format.partition("_")[0])):
+        return numbers
+    shifts = np.cumsum((0, *bits[:-1]))
+    channels: Array = numbers[:, None] >> shifts & (1 << np.array(bits)) - 1
+    return channels.reshape(-1)
