@@ -5,15 +5,17 @@ import random
 import zlib
 from collections import Counter
 
+import msgspec
 import pytest
 
 from support.synthetic import ORIGIN, Synthetic, chain, fields
-from vkpulse.analysis.diff import compare_runs, run_of
+from vkpulse.analysis.diff.runs import run_of
 from vkpulse.gpu.scramble import scramble_shader
-from vkpulse.reports.diff import diff_markdown, print_diff, warnings
-from vkpulse.reports.diff_json import diff_json
+from vkpulse.reports.diff import diff_markdown, print_diff
+from vkpulse.reports.diff_findings import compare_runs
 from vkpulse.spirv.opcodes import ExecutionMode, Op
 from vkpulse.spirv.parser import parse
+from vkpulse.trace import read_trace
 
 
 class Program(Synthetic):
@@ -43,7 +45,7 @@ def run(
 
 def kernels(old, new, **options):
     sides = (side if isinstance(side, list) else [side] for side in (old, new))
-    return {kernel["name"]: kernel for kernel in diff_json(compare_runs(*sides, **options))["kernels"]}
+    return {kernel["name"]: kernel for kernel in msgspec.to_builtins(compare_runs(*sides, **options))["kernels"]}
 
 
 def test_each_kernel_gets_its_verdict():
@@ -63,7 +65,7 @@ def test_each_kernel_gets_its_verdict():
 
 def test_the_old_and_new_times_give_the_ratio_beside_them():
     old, new = ([run(("a", takes)) for takes in side] for side in ((10_000, 10_000, 640_000), (80_000,) * 3))
-    found = diff_json(compare_runs(old, new))
+    found = msgspec.to_builtins(compare_runs(old, new))
     (kernel,), busy = found["kernels"], found["totals"]["busy_ns"]
     assert (kernel["time_ns"], kernel["ratio"]) == ({"old": 40_000, "new": 80_000}, pytest.approx(2))
     assert busy["new"] / busy["old"] == pytest.approx(busy["ratio"], rel=1e-4)
@@ -102,7 +104,7 @@ def test_on_a_cpu_interruptions_of_one_kernel_cast_doubt_on_the_others(runs):
     found = kernels(calm, busy)["long"]
     assert (found["verdict"], found["ratio"]) == ("unclear", pytest.approx(3))
     assert kernels(busy, calm)["long"]["verdict"] == "unclear"
-    assert warnings(compare_runs(busy, calm))[0].startswith("The old side's times are far more uneven")
+    assert compare_runs(busy, calm).warnings[0].startswith("The old side's times are far more uneven")
     # Interruptions make nothing faster, and those that both sides have explain no difference.
     assert kernels([interrupted(63_000_000)] * runs, busy)["long"]["verdict"] == "faster"
     assert kernels([interrupted(7_000_000, pause=4_000_000)] * runs, busy)["long"]["verdict"] == "slower"
@@ -214,23 +216,109 @@ def test_overlapping_kernels_are_compared_by_their_shares():
 
 
 def test_only_a_sure_regression_above_the_limit_fails():
-    diff = compare_runs([run(("a", 100_000), ("b", 100_000))], [run(("a", 130_000), ("b", 103_000))])
-    assert [[kernel.name for kernel in diff.regressions(limit)] for limit in (0, 0.25, 0.35)] == [["a"], ["a"], []]
+    old, new = [run(("a", 100_000), ("b", 100_000))], [run(("a", 130_000), ("b", 103_000))]
+    diffs = [compare_runs(old, new, fail_above=limit) for limit in (0, 0.25, 0.35)]
+    assert [(diff.regressions, diff.gate.passed) for diff in diffs] == [(["a"], False), (["a"], False), ([], True)]
+
+
+def gated(old, new, **options):
+    return compare_runs(
+        *(side if isinstance(side, list) else [side] for side in (old, new)), fail_above=0.05, **options
+    )
+
+
+@pytest.mark.parametrize("cpu", [False, True])
+@pytest.mark.parametrize("runs", [1, 3])
+def test_slower_total_leads_and_fails_where_no_kernel_explains_it(runs, cpu):
+    old = run(("blur", 1_000_000), ("sum", 2000), cpu=cpu)
+    new = run(("blur_x", 8_016_000), ("blur_y", 8_016_000), ("sum", 2000), cpu=cpu)
+    diff = gated([old] * runs, [new] * runs)
+    assert diff.finding.startswith(
+        "The run is slower: its GPU work takes 16.0 times as long, in 72 executions against 48."
+    )
+    assert (diff.totals.busy_ns.verdict, diff.regressions, diff.gate.passed) == ("slower", ["GPU busy time"], False)
+    assert "**Failed:** `Surely more than 5% slower: GPU busy time.`" in diff_markdown(diff)
+    assert gated([new] * runs, [old] * runs).gate.passed
+    assert gated([old] * runs, [new] * runs, kernel="sum").gate.passed
+
+
+def test_renamed_kernel_that_is_slower_fails_though_the_total_hides_it():
+    diff = gated(run(("old", 1000), ("big", 10**6)), run(("<new>", 16_000), ("big", 10**6)))
+    assert (diff.totals.busy_ns.verdict, diff.regressions) == ("same", ["<new> (was old)"])
+    assert diff_markdown(diff).startswith("**GPU time:** `<new> (was old)` is slower: it takes 16.0 times as long.")
+    assert gated(
+        run(("a", 1000), ("b", 9000), ("big", 10**6)), run(("c", 9000), ("d", 1000), ("big", 10**6))
+    ).gate.passed
+
+
+@pytest.mark.parametrize(("stalls", "verdict"), [(1, "unclear"), (40, "slower")])
+def test_one_stall_does_not_make_the_total_surely_slower_but_many_do(stalls, verdict):
+    new = run(("k", 100_000), submits=200, speed=lambda index: 0.01 if index % 5 == 4 and index < 5 * stalls else 1)
+    assert gated(run(("k", 100_000), submits=200), new).totals.busy_ns.verdict == verdict
+
+
+def test_slow_first_execution_does_not_make_the_total_surely_slower():
+    new = run(("k", 100_000), speed=lambda index: 1 if index else 0.05)
+    assert gated(run(("k", 100_000)), new).gate.passed
+
+
+def spoiled(spoil):
+    program, now = Program(), 0
+    work = program.work("k", 100_000)
+    for _ in range(24):
+        now = program.submit([work], now + 1000)
+    return run_of(read_trace(spoil(program) or program.to_bytes()), "new.vkp")
+
+
+@pytest.mark.parametrize(
+    ("new", "reason"),
+    [
+        (lambda: spoiled(lambda program: program.to_bytes()[:-300]), "new.vkp lacks a part of its run"),
+        (lambda: spoiled(lambda program: program.add("Lost", time=ORIGIN + 10**9, device=1)), "lost its device"),
+        (lambda: run(("k", 100_000), timing=lambda _: None), "No kernel could be compared: it has no time"),
+        (lambda: run(("k", 100_000), submits=1), "too few executions"),
+        (lambda: run(("k", 100_000, 16)), "no shape ran on both sides"),
+        (lambda: run(("other", 100_000)), "No kernel ran on both sides"),
+        (lambda: run(submits=0), "ran no kernel"),
+    ],
+    ids=["cut off", "lost", "untimed", "once", "other shape", "other name", "empty"],
+)
+def test_gate_that_could_not_check_fails_and_says_why(new, reason):
+    good, bad = run(("k", 100_000)), new()
+    for diff in (gated(good, bad), gated(bad, good)):
+        assert not diff.gate.passed
+        assert "The gate could not check, so it fails." in diff.gate.finding
+        assert reason in diff.gate.unchecked[0]
+    assert compare_runs([good], [bad]).gate is None
+
+
+def test_cut_off_old_run_does_not_make_the_new_total_slower():
+    diff = gated(spoiled(lambda program: program.to_bytes()[:-2000]), run(("k", 100_000)))
+    assert (diff.totals.busy_ns.verdict, diff.regressions) == (None, [])
+
+
+def test_total_does_not_vouch_for_new_kernels_in_a_run_that_did_less_work():
+    diff = gated(run(("a", 100_000), ("k", 100), submits=160), run(("b", 1_600_000), ("k", 100), submits=10))
+    assert diff.totals.busy_ns.verdict == "same"
+    assert "of the new time could not be compared" in diff.gate.finding
 
 
 def test_idle_time_is_compared():
-    totals = diff_json(compare_runs([run(("k", 9000), gap=97_000)], [run(("k", 9000), gap=197_000)]))["totals"]
+    totals = msgspec.to_builtins(compare_runs([run(("k", 9000), gap=97_000)], [run(("k", 9000), gap=197_000)]))[
+        "totals"
+    ]
     assert (totals["idle_ns"]["old"], totals["idle_ns"]["new"]) == (23 * 100_000, 23 * 200_000)
 
 
 def test_other_devices_and_timing_modes_are_warned_of():
     old, new = run(("k", 9000)), run(("k", 9000))
-    assert warnings(compare_runs([old], [new])) == []
+    assert compare_runs([old], [new]).warnings == []
     new.trace.gpus[0].name = "Cardboard GPU"
     new.report.modes[:] = ["each"]
-    devices, modes = warnings(compare_runs([old], [new]))
+    devices, modes = compare_runs([old], [new]).warnings
     assert "Paper GPU before, Cardboard GPU now" in devices
     assert "auto before, each now" in modes
+    assert gated(old, new).gate.unchecked == [devices]
 
 
 def test_other_clocks_and_temperatures_are_warned_of():
@@ -243,8 +331,8 @@ def test_other_clocks_and_temperatures_are_warned_of():
                 program.add("Reading", time=ORIGIN + now + 120_000_000, device=1, quantity=quantity, value=value)
         return [run_of(program.trace())]
 
-    assert warnings(compare_runs(measured(1500, 60), measured(1490, 63))) == []
-    clock, heat = warnings(compare_runs(measured(1500, 60), measured(900, 85)))
+    assert compare_runs(measured(1500, 60), measured(1490, 63)).warnings == []
+    clock, heat = compare_runs(measured(1500, 60), measured(900, 85)).warnings
     assert "clock differs" in clock
     assert "60 °C before, 85 °C now" in heat
 

@@ -42,7 +42,8 @@ def test_the_status_is_1_only_for_a_regression_above_the_limit(shell):
     assert "| `blur` | 12 | 100 µs | 130 µs | +30% | +30 to +30% | **slower** |" in strict.stdout
     assert strict.stderr == "vkpulse: Surely more than 10% slower: blur.\n"
     too_late = shell.vkpulse("diff", "old.vkp", "new.vkp", "--fail-above", "1", "--from", "9s")
-    assert "checked nothing" in too_late.stderr
+    assert "could not check, so it fails. old.vkp ran no kernel in the chosen phase" in too_late.stderr
+    assert too_late.returncode == 1
     assert too_late.stdout.startswith("Neither side ran any kernel in the chosen phase.")
 
 
@@ -63,7 +64,9 @@ def test_several_traces_a_side(shell, sides):
 def test_a_glob_that_takes_in_the_other_side_is_pointed_out(shell):
     for name in ("main.vkp", "main-edited.vkp"):
         save(shell.folder / name, 1000)
-    assert "main-edited.vkp is on both sides" in shell.vkpulse("diff", "main*.vkp", "main-edited.vkp").stderr
+    result = shell.vkpulse("diff", "main*.vkp", "main-edited.vkp", "--fail-above", "5")
+    assert (result.returncode, "main-edited.vkp is on both sides" in result.stderr) == (1, True)
+    assert shell.vkpulse("diff", "main.vkp", "main.vkp", "--fail-above", "5").returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from benchmarks.running import TRACE, print_heading, print_row, rounds_for, workload
-from vkpulse.analysis.diff import Run, compare_runs, run_of
-from vkpulse.analysis.diff.comparing import KernelDiff
+from vkpulse.analysis.diff.results import Judged
+from vkpulse.analysis.diff.runs import Run, run_of
+from vkpulse.reports.diff_findings import compare_runs
 from vkpulse.text import duration
 from vkpulse.trace import open_trace
 
@@ -30,11 +31,12 @@ def spinning(processes: int) -> Iterator[None]:
         yield
 
 
-def compared(old: Sequence[Run], new: Sequence[Run], count: int) -> Iterator[KernelDiff]:
+def compared(old: Sequence[Run], new: Sequence[Run], count: int) -> Iterator[tuple[str, Judged]]:
     for left in range(0, len(old), count):
         for right in range(0, len(new), count):
-            kernels = compare_runs(old[left : left + count], new[right : right + count]).kernels
-            yield from (kernel for kernel in kernels if kernel.kind == "dispatch")
+            diff = compare_runs(old[left : left + count], new[right : right + count])
+            yield from (("", kernel) for kernel in diff.kernels if kernel.kind == "dispatch")
+            yield ": busy time", diff.totals.busy_ns
 
 
 def main() -> None:
@@ -47,7 +49,7 @@ def main() -> None:
     on_cpu = "llvmpipe" in device
     rounds = [20, 3000, 30_000] if on_cpu else [rounds_for(time) for time in (10_000, 100_000, 1_000_000)]
     more = 2.0 if on_cpu else 1.1
-    found: dict[tuple[str, int], list[KernelDiff]] = defaultdict(list)
+    found: dict[tuple[str, int], list[Judged]] = defaultdict(list)
     for timing in ("auto", "barriers"):
         old: list[Run] = []
         new: dict[str, list[Run]] = defaultdict(list)
@@ -59,11 +61,12 @@ def main() -> None:
             new[f"{more:g} times the work"].append(record(rounds, timing, more))
         for title, runs in new.items():
             for count in (1, 3):
-                found[title, count] += compared(old, runs, count)
+                for what, result in compared(old, runs, count):
+                    found[title + what, count].append(result)
     print("Kernels:", ", ".join(duration(kernel.result.median) for kernel in old[0].kernels))
     print_heading("New runs", "Traces a side", *_VERDICTS, "Ratios")
     for (title, count), kernels in found.items():
-        tally = Counter[str](kernel.verdict for kernel in kernels)
+        tally = Counter[str | None](kernel.verdict for kernel in kernels)
         ratios = [kernel.ratio for kernel in kernels if kernel.ratio]
         print_row(title, count, *(tally[verdict] for verdict in _VERDICTS), f"{min(ratios):.2f} to {max(ratios):.2f}")
 

@@ -1,6 +1,4 @@
-import glob
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -20,7 +18,10 @@ def diff(
     old: Annotated[list[str] | None, typer.Option(metavar="T.vkp", help="One more old trace.")] = None,
     new: Annotated[list[str] | None, typer.Option(metavar="T.vkp", help="One more new trace.")] = None,
     fail_above: Annotated[
-        float | None, percent_option(help="Exit with 1 if a kernel is surely slower by more than this.")
+        float | None,
+        percent_option(
+            help="Exit with 1 if a kernel or the run is surely this much slower, or if that cannot be checked."
+        ),
     ] = None,
     floor: Annotated[
         float | None, percent_option(help="The noise floor. Default on a GPU: 5, or 2 with three traces a side.")
@@ -40,53 +41,29 @@ def diff(
       vkpulse diff before.vkp after.vkp
       vkpulse diff 'main-*.vkp' 'branch-*.vkp' --fail-above 5 --markdown
     """
-    from vkpulse.analysis.diff import compare_runs, run_of
-    from vkpulse.analysis.phase import Phase
-    from vkpulse.reports.diff import diff_markdown, gate_sentence, print_diff, warnings
-    from vkpulse.reports.diff_json import diff_json
-    from vkpulse.trace import open_trace
+    import msgspec
+
+    from vkpulse.reports.diff import diff_markdown, print_diff
+    from vkpulse.reports.diff_findings import diff as compare
 
     if markdown and as_json:
         raise VkpulseError("--markdown and --json both pick the output. Give one of them.", 2)
     if len(sides or ()) not in (0, 2) or not (sides or (old and new)):
         raise VkpulseError(f"diff takes an old and a new trace. {_SEVERAL}", 2)
-    if "" in (*(sides or ()), *(old or ()), *(new or ())):  # as from an unset variable; Path takes it for "."
-        raise VkpulseError("a trace's name is empty. Give a file, a folder or a glob.", 2)
     above, noise = (None if percent is None else percent / 100 for percent in (fail_above, floor))
-    files = _files([*(sides or ())[:1], *(old or ())]), _files([*(sides or ())[1:], *(new or ())])
-    before, after = ([run_of(open_trace(path), str(path), Phase(start, end, label)) for path in own] for own in files)
-    result = compare_runs(before, after, noise, kernel)
-    if shared := [path for path in files[0] if any(map(path.samefile, files[1]))]:
-        say(f"{shared[0]} is on both sides, which hides any change. Give each side its own traces.")
+    before, after = [*(sides or ())[:1], *(old or ())], [*(sides or ())[1:], *(new or ())]
+    result = compare(before, after, fail_above=above, floor=noise, kernel=kernel, start=start, end=end, label=label)
 
     if as_json:
-        print_json(diff_json(result, above))
-        for warning in warnings(result):
+        print_json(msgspec.to_builtins(result))
+        for warning in result.warnings:
             say(warning)
     elif markdown:
         sys.stdout.flush()
-        sys.stdout.buffer.write(diff_markdown(result, above, everything=everything).encode())
+        sys.stdout.buffer.write(diff_markdown(result, everything=everything).encode())
     else:
         print_diff(result, sys.stdout, everything=everything)
-    if above is not None:
+    if result.gate:
         sys.stdout.flush()
-        if all(each.interval is None for each in result.kernels):
-            say("No kernel could be compared, so --fail-above checked nothing.")
-        else:
-            say(gate_sentence(result, above))
-        raise typer.Exit(1 if result.regressions(above) else 0)
-
-
-def _files(names: list[str]) -> list[Path]:
-    """A trace that is named twice counts once: it is no second run."""
-    found: dict[Path, Path] = {}
-    for name in names:
-        paths = [Path(name)]
-        if paths[0].is_dir():
-            paths = sorted(paths[0].glob("*.vkp"))
-        elif not paths[0].exists() and glob.escape(name) != name:
-            paths = sorted(map(Path, glob.glob(name)))  # noqa: PTH207 (pathlib takes no absolute pattern)
-        if not paths:
-            raise VkpulseError(f"found no trace in {name}. Make one with 'vkpulse run -o'.")
-        found |= {path.resolve(): path for path in paths}
-    return list(found.values())
+        say(result.gate.finding)
+        raise typer.Exit(0 if result.gate.passed else 1)

@@ -13,10 +13,11 @@ from support.records import DTYPES, FIXTURE, LOST_FIXTURE, NUMBERS, Record, stre
 from support.synthetic import Synthetic, chain
 from vkpulse.analysis import analyse
 from vkpulse.analysis.browse import browse
-from vkpulse.analysis.diff import compare_runs, run_of
+from vkpulse.analysis.diff.runs import run_of
 from vkpulse.analysis.phase import Phase
 from vkpulse.reports import export
 from vkpulse.reports.diff import print_diff
+from vkpulse.reports.diff_findings import compare_runs
 from vkpulse.reports.frame_list import print_frame_list
 from vkpulse.reports.json_report import report_json
 from vkpulse.reports.terminal import print_report
@@ -120,7 +121,7 @@ USES = (
     lambda trace: show(analyse(trace, Phase("steady", "100s"))),
     lambda trace: show(analyse(trace, Phase(label="*"))),
     lambda trace: print_frame_list(analyse(trace), io.StringIO(), as_json=False),
-    lambda trace: print_diff(compare_runs([run_of(trace)], [run_of(trace)]), io.StringIO()),
+    lambda trace: print_diff(compare_runs([run_of(trace)], [run_of(trace)], fail_above=0.05), io.StringIO()),
     browse,
     *map(_exporter, (".csv", ".parquet", ".pftrace", ".html")),
 )

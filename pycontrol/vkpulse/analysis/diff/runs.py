@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from vkpulse.analysis.arrays import rows_by_key, sum_by
+from vkpulse.analysis.diff.results import Basis
 from vkpulse.analysis.intervals import busy_time
 from vkpulse.analysis.phase import Phase
 from vkpulse.analysis.report import report_of, study_of
@@ -16,13 +16,10 @@ from vkpulse.analysis.verdict import FEWEST_PAIRS, centre_and_margin
 from vkpulse.trace.ranks import distinct, quantile
 from vkpulse.trace.tables import ALONE, COLD, Floats, Ints, Trace
 
-# What stands for the time of one execution, the best first.
-Basis = Literal["alone", "share", "first"]
-BASES: tuple[Basis, ...] = ("alone", "share", "first")
-
 _STRETCHES = 8
 _FAST_AND_SLOW = 0.1, 0.9
 _FROM_95_TO_99 = 1.31
+_ERRORS_IN_99 = 2.58
 _WHOLE_RUN = Phase()
 
 
@@ -32,6 +29,7 @@ class Timing:
     margin: float  # of its logarithm, from how it varied during the run; infinite if that cannot be told
     few_batches: bool = False  # so the margin knows nothing of how one submit differs from the next
     spread: float = 0  # the logarithm of its slow executions' time over its fast ones'
+    executions: float = 1  # that the time is the sum of
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +40,7 @@ class Run:
     samples: Samples
     counts: Floats  # by variant
     warm_totals: Floats
+    warm_share: float  # of the kernels' time, without what first executions took longer
     warm_rows: dict[int, Ints]  # by variant: its timed executions in the phase, first ones aside
 
     @property
@@ -56,11 +55,29 @@ class Run:
         ]
 
     @property
-    def unrest(self) -> float:
+    def unevenness(self) -> float:
         """The logarithm of a shape's mean time over its median, averaged over shapes. Interruptions raise it."""
         durations = [self.trace.executions.duration[rows] for rows in self.warm_rows.values()]
         skews = [max(own.mean(), 1) / max(quantile(own, 0.5), 1) for own in durations if len(own) >= FEWEST_PAIRS]
         return float(np.log(skews).mean()) if skews else 0
+
+    @property
+    def busy(self) -> int:
+        return sum(device.usage.busy for device in self.report.devices)
+
+    @property
+    def busy_margin(self) -> float:
+        """The fraction of busy time that is uncertain through sampling, and through a few long executions."""
+        durations = [self.trace.executions.duration[rows] for rows in self.warm_rows.values()]
+        error = math.sqrt(sum(len(own) * own.var() for own in durations)) / max(sum(map(np.sum, durations)), 1)
+        sampling = sum(device.busy_margin for device in self.report.devices) / max(self.busy, 1)
+        return max(_ERRORS_IN_99 * error, _FROM_95_TO_99 * sampling)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has all of a run that ended well, so that its totals can be compared."""
+        trace = self.trace
+        return trace.complete and not (trace.dropped or trace.missing or trace.lost_devices)
 
     @property
     def compile_time(self) -> int:
@@ -109,12 +126,13 @@ def run_of(trace: Trace, name: str = "the trace", phase: Phase = _WHOLE_RUN) -> 
         samples=collect_samples(trace, study.model, study.timeline, chosen),
         counts=sum_by(trace.sites.variant, chosen.count, variants),
         warm_totals=sum_by(trace.sites.variant, chosen.total - chosen.warm_up, variants),
+        warm_share=float(max((chosen.total - chosen.warm_up).sum(), 1) / max(chosen.total.sum(), 1)),
         warm_rows={variant: rows[own] for variant, own in rows_by_key(trace.sites.variant[executions.site[rows]])},
     )
 
 
 def _typical(durations: Ints, batches: Ints) -> Timing:
-    """However many executions there are, the run counts as a few stretches; and no batch is split between two."""
+    """Neighbouring executions are not independent, so the margin comes from the medians of a few stretches."""
     known = distinct(batches)
     few_batches = len(known) < FEWEST_PAIRS
     unit = np.arange(len(durations)) if few_batches else np.searchsorted(known, batches)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from vkpulse.analysis.diff.matching import Side
 from vkpulse.analysis.diff.runs import KernelRun
+from vkpulse.text import grid, size
 from vkpulse.trace.tables import EXACT, GRID_WORDS, ROUNDED, UNKNOWN
 
 _ROUNDED_BITS = 3
@@ -16,6 +17,15 @@ _Column = int | str
 class ShapeKey(NamedTuple):
     grid: tuple[int, ...] | None  # a copy's bytes, and whether it is indirect, as in Variants; None if unknown
     push_constants: tuple[tuple[str, float], ...]
+
+    def text(self, kind: str) -> str:
+        if self.grid is None:
+            extent = "any size"
+        elif kind == "copy":
+            extent = size(self.grid[0] | self.grid[1] << 32)
+        else:
+            extent = "indirect" if self.grid[3] else grid(self.grid[:3])
+        return " ".join([extent, *(f"{name}={value:.10g}" for name, value in self.push_constants)])
 
 
 # By shape: the variants in each run of one side.
