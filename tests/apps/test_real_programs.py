@@ -62,6 +62,17 @@ def test_ncnn(shell):
     assert [word for word in ("weight+dilation", "pooling", "sum+axis") if word not in names] == []
 
 
+def test_an_unedited_ncnn_shader_replaces_itself_after_export_and_spirv_cross(shell):
+    ncnn = python_program("ncnn")
+    recorded = shell.vkpulse("run", "-o", "t.vkp", "--", *ncnn)
+    assert shell.vkpulse("export", "t.vkp", "--kernel", "pooling", "-o", "pooling.spv").returncode == 0
+    assert shell.run("spirv-cross", "-V", "pooling.spv", "--output", "edited.comp").returncode == 0
+    replaced = shell.vkpulse("run", "--replace", "pooling=edited.comp", "-o", "r.vkp", "--", *ncnn)
+    assert (replaced.returncode, replaced.stdout.split()[0]) == (0, recorded.stdout.split()[0]), replaced.stderr
+    assert "the original's default" not in replaced.stderr
+    assert shell.report("r.vkp")["replacements"]
+
+
 def test_vkcube(shell):
     if not (shutil.which("vkcube") and shutil.which("xvfb-run")):
         pytest.skip("vkcube or xvfb-run is not installed; tools/test installs them")

@@ -44,6 +44,25 @@ SLANG = """RWStructuredBuffer<uint> values;
 [shader("compute")] [numthreads(64, 1, 1)]
 void fill(uint3 id : SV_DispatchThreadID) { values[id.x] = VALUE; }
 """
+WGSL = """@group(0) @binding(0) var<storage, read_write> values: array<u32>;
+@compute @workgroup_size(64)
+fn fill(@builtin(global_invocation_id) id: vec3u) { values[id.x] = 7; }
+@fragment fn paint() -> @location(0) vec4f { return vec4f(1); }
+"""
+GODOT = """#[versions]
+red = "#define RED 0.25";
+other = "#define OTHER";
+
+#[vertex]
+#version 450
+void main() { gl_Position = vec4(0); }
+
+#[fragment]
+#version 450
+#VERSION_DEFINES
+layout(location = 0) out vec4 colour;
+void main() { colour = vec4(RED); }
+"""
 SAVED_AS = {
     "mark": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
@@ -99,6 +118,8 @@ def test_errors_and_debug_information_have_the_users_file_and_line(compiler):
         ("a.compute", UNITY, "hlsl", [("Fill", "compute"), ("Clear", "compute")]),
         ("a.comp", GRAPHICS, "hlsl", [("place", "vertex"), ("paint", "fragment")]),
         ("a.txt", SLANG, "slang", [("fill", "compute")]),
+        ("a.txt", WGSL, "wgsl", [("fill", "compute"), ("paint", "fragment")]),
+        ("a.glsl", GODOT, "glsl", [("main", "vertex"), ("main", "fragment")]),
     ],
 )
 def test_language_and_entry_points_are_told(name, text, language, entries):
@@ -137,11 +158,108 @@ def test_slang_compiles_and_explains_its_errors(monkeypatch):
         compile_shader(source)
 
 
-@pytest.mark.parametrize("target", ["vulkan1.0", "vulkan1.1", "vulkan1.1spv1.4", "vulkan1.2", "vulkan1.3"])
+@pytest.mark.parametrize("target", ["vulkan1.0", "vulkan1.1", "vulkan1.1spv1.4", "vulkan1.2", "vulkan1.3", "vulkan1.4"])
 @pytest.mark.parametrize("compiler", ["glslang", "glslc"])
 def test_the_target_environment_sets_the_version(compiler, target):
     options = Options(target=target, compiler=compiler, optimize="speed")
-    assert target_of(compile_shader(saved("a.comp", GLSL), options).code) == target
+    assert target_of(compile_shader(saved("a.comp", GLSL), options).code) == target.replace("vulkan1.4", "vulkan1.3")
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags", "version"),
+    [
+        ("glslc", "--target-env=vulkan1.2", 5),
+        ("glslc", "--target-env=vulkan1.0 -o other.spv", 0),
+        ("glslc", "--target-env=vulkan1.2 --target-spv=spv1.4", 4),
+        ("glslang", "-V --target-env vulkan1.2 -S comp", 5),
+        ("glslang", "--target-env vulkan1.0", 0),
+        ("slangc", "-profile spirv_1_4", 4),
+        ("slangc", "-target spirv -profile spirv_1_5 -entry fill -stage compute -O0 -o other.spv", 5),
+    ],
+)
+def test_the_users_own_flags_take_the_place_of_ours(compiler, flags, version, monkeypatch):
+    if compiler == "slangc":
+        monkeypatch.setenv("PATH", path_with_slang())
+    source = saved("a.slang", SLANG.replace("VALUE", "7")) if compiler == "slangc" else saved("a.comp", GLSL)
+    assert compile_shader(source, Options(compiler=compiler, flags=flags.split())).code[5] == version
+    assert not Path("other.spv").exists()
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags", "arguments"),
+    [
+        ("dxc", "", "-I. -spirv -T cs_6_2 -E fill -fspv-target-env=vulkan1.1 a.hlsl -Fo"),
+        (
+            "dxc",
+            "-T cs_6_6 -fspv-target-env=vulkan1.3 -O1",
+            "-I. -spirv -E fill -T cs_6_6 -fspv-target-env=vulkan1.3 -O1 a.hlsl -Fo",
+        ),
+        ("naga", "", "a.wgsl"),
+        ("tint", "", "--format spirv --entry-point fill a.wgsl -o"),
+    ],
+)
+def test_compilers_that_debian_lacks_get_no_flag_against_their_defaults_or_the_users(
+    compiler, flags, arguments, monkeypatch
+):
+    Path(compiler).touch(0o755)
+    monkeypatch.setenv("PATH", str(Path.cwd()))
+    source = saved("a.hlsl", SLANG) if compiler == "dxc" else saved("a.wgsl", WGSL)
+    with invocation(source, Options(stage="compute", flags=flags.split())) as run:
+        assert " ".join(run.command[1:-1]) == arguments
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        Options(compiler="glslang", target="vulkan1.3"),
+        Options(compiler="glslc", target="vulkan1.1spv1.4"),
+        Options(compiler="glslang", flags=["--target-env", "vulkan1.2"]),
+        Options(compiler="glslc", flags=["--target-env=vulkan1.3", "--target-spv=spv1.6"]),
+    ],
+)
+def test_hlsl_is_valid_for_targets_that_lack_buffer_block(options):
+    Path("a.spv").write_bytes(compile_shader(saved("a.hlsl", SLANG.replace("VALUE", "7")), options).code)
+    assert subprocess.call(["spirv-val", "--target-env", "vulkan1.3", "a.spv"]) == 0
+
+
+@pytest.mark.parametrize("compiler", ["glslang", "glslc"])
+def test_a_godot_file_gives_the_section_and_version_asked_for_with_its_own_line_numbers(compiler):
+    source = saved("a.glsl", GODOT, SAVED_AS["crlf"])
+    assert "EntryPoint Vertex" in disassembled(compile_shader(source, Options(stage="vertex", compiler=compiler)).code)
+    assert "%float 0.25" in disassembled(compile_shader(source, Options(stage="frag", compiler=compiler)).code)
+    with pytest.raises(CompileError, match=r" a\.glsl:13: .*'RED' : undeclared"):
+        compile_shader(source, Options(stage="frag", compiler=compiler, defines={"OTHER": "1"}))
+    assert compile_shader(saved("b.glsl", f"#[compute]\n{GLSL}"), Options(compiler=compiler)).entry.stage == "compute"
+
+
+@pytest.mark.parametrize("compiler", ["glslang", "glslc"])
+@pytest.mark.parametrize("guard", ["#if 1", "#ifndef MISSPELT", "#pragma once\n#if 1"])
+def test_includes_that_never_end_are_named(compiler, guard):
+    Path("inc/factor.h").write_text(f'{guard}\n#define SEEN\n#include "other.h"\n#endif\n')
+    Path("inc/other.h").write_text('#include "../inc/factor.h"\n')
+    with pytest.raises(VkpulseError, match=r"a cycle: inc/factor.h -> inc/other.h -> inc/factor.h\. "):
+        compile_shader(saved("a.comp", GLSL), Options(compiler=compiler), timeout=10)
+
+
+@pytest.mark.parametrize("compiler", ["glslang", "glslc"])
+def test_guarded_includes_are_no_cycle_and_keep_their_lines(compiler):
+    Path("inc/factor.h").write_text('#ifndef FACTOR\n#define FACTOR 3u\n#include "other.h"\n#endif\n')
+    Path("inc/other.h").write_text('#include "factor.h" // for FACTOR\nconst uint twice = TIMES * FACTOR;\n')
+    source = saved("a.comp", GLSL.replace("= FACTOR", "= twice"))
+    assert "%uint 6" in disassembled(compile_shader(source, Options(compiler=compiler, defines={"TIMES": "2"})).code)
+    with pytest.raises(CompileError, match=r"inc/other\.h:2: .*'TIMES' : undeclared"):
+        compile_shader(source, Options(compiler=compiler))
+
+
+def test_a_compiler_that_hangs_or_grows_is_ended(monkeypatch):
+    Path("glslc").write_text(f"#!/bin/sh\nexec {shutil.which('sleep')} 600\n")
+    Path("glslc").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path.cwd()))
+    with pytest.raises(VkpulseError, match=r"glslc had not compiled a.comp after 0.1 s"):
+        compile_shader(saved("a.comp", GLSL), timeout=0.1)
+    monkeypatch.setattr("vkpulse.shaders.compiling.spare_memory", lambda: 1000)
+    with pytest.raises(VkpulseError, match=r"glslc ran out of memory on a.comp"):
+        compile_shader(saved("a.comp", GLSL))
 
 
 def test_spirv_of_either_byte_order_passes_through():
@@ -170,6 +288,17 @@ def test_a_caller_can_run_the_command_itself():
         ("a.compute", UNITY, Options(), "several entry points: Fill, Clear. Pick one with --entry"),
         ("a.compute", UNITY, Options(entry="Gone"), "no entry point 'Gone'"),
         ("a.compute", UNITY, Options(entry="values", compiler="glslang"), "Entry point not found"),
+        ("a.compute", UNITY, Options(entry="Fill", flags=["-E", "Clear"]), "Give --entry Clear"),
+        ("a.glsl", GODOT, Options(), "several stages: vertex, fragment. Pick one with --stage"),
+        ("a.glsl", GODOT, Options(stage="compute"), r"has no #\[compute\] section"),
+        ("a.wgsl", WGSL, Options(entry="fill", compiler="naga", defines={"A": "1"}), "WGSL has no macros"),
+        ("a.mesh", GLSL, Options(stage="compute"), "is a mesh shader. vkpulse compiles only compute, vertex and"),
+        ("a.rgen", "#version 460\nvoid main() {}", Options(), "is a ray-tracing shader"),
+        ("a.glsl", GLSL.replace("{ v", "{ SetMeshOutputsEXT(0, 0); v"), Options(), "is a mesh shader"),
+        ("a.slang", '[shader("closesthit")] void hit() {}', Options(), "is a ray-tracing shader"),
+        ("a.hlsl", '[outputtopology("line")] [numthreads(1, 1, 1)] void go() {}', Options(), "is a mesh shader"),
+        ("a.comp", GLSL, Options(stage="rgen"), "the ray-tracing stage is not supported"),
+        ("a.metal", "#include <metal_stdlib>\n", Options(), "is Metal, which vkpulse cannot compile"),
         ("a.comp", GLSL, Options(compiler="dxc"), "which dxc cannot compile"),
         ("a.comp", GLSL, Options(includes=[Path("missing")]), "missing is not a folder"),
         ("a.comp", GLSL, Options(defines={"": "1"}), "not a macro's name"),

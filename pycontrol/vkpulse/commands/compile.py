@@ -31,7 +31,7 @@ _LONGEST_TIMEOUT = 10**6
 
 def compile(
     shader: Annotated[
-        Path, typer.Argument(metavar="SHADER", readable=False, help="GLSL, HLSL, Slang or SPIR-V; or a trace.")
+        Path, typer.Argument(metavar="SHADER", readable=False, help="GLSL, HLSL, Slang, WGSL or SPIR-V; or a trace.")
     ],
     after_dashes: Annotated[list[str] | None, typer.Argument(metavar="[-- FLAG...]", hidden=True)] = None,
     confirm: Annotated[bool, typer.Option("--confirm", help="Compile again without each top suspect.")] = False,

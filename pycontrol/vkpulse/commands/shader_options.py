@@ -23,18 +23,21 @@ LanguageOption = Annotated[
         "--language",
         metavar="NAME",
         autocompletion=suggestions.languages,
-        help="glsl, hlsl or slang, if the file does not tell.",
+        help="glsl, hlsl, slang or wgsl, if the file does not tell.",
     ),
 ]
 CompilerOption = Annotated[
     str | None,
     typer.Option(
-        "--compiler", metavar="NAME", autocompletion=suggestions.compilers, help="glslang, glslc, dxc or slangc."
+        "--compiler",
+        metavar="NAME",
+        autocompletion=suggestions.compilers,
+        help="glslang, glslc, dxc, slangc, naga or tint.",
     ),
 ]
 TargetOption = Annotated[
     str,
-    typer.Option("--target-env", metavar="ENV", autocompletion=suggestions.targets, help="vulkan1.0 to vulkan1.3."),
+    typer.Option("--target-env", metavar="ENV", autocompletion=suggestions.targets, help="vulkan1.0 to vulkan1.4."),
 ]
 FlagOption = Annotated[
     list[str] | None,

@@ -28,7 +28,7 @@ def probing(selector: Selector, nth: int | None) -> Swapping:
 
 
 def replacing(selector: Selector, shader: Path, options: Options, language: str | None) -> Swapping:
-    casting = Replacing(shader, options, language)
+    casting = Replacing(shader, options, language, say)
     say(f"{shader.name} takes turns with {selector}, and the program really gets its results.")
     return Swapping(selector, 0, casting, say)
 

@@ -6,6 +6,7 @@ from vkpulse.analysis.registers import resources_of
 from vkpulse.analysis.results import KernelResult, Report
 from vkpulse.compiling.driver import compile_for_amd
 from vkpulse.errors import VkpulseError
+from vkpulse.spirv.validation import validate
 
 
 def as_on_amd(report: Report, chip: str) -> Report:
@@ -23,6 +24,7 @@ def _compiled(result: KernelResult, chip: str) -> KernelResult:
     if not _is_compilable(result):
         return result
     kernel = result.kernel
+    validate(kernel.code, f"the shader of {kernel.name}")
     compiled = compile_for_amd(kernel.code, kernel.entry_point, kernel.specialization, chip)
     resources = resources_of(compiled.executables, compiled.device, kernel.summary.workgroup_size)
     return replace(result, resources=tuple(resources), compiled_for=compiled.device)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from vkpulse.children.running import Outcome, Running, Watcher
+from vkpulse.children.running import Limits, Outcome, Running, Watcher
 from vkpulse.compiling import front_end
 from vkpulse.compiling.driver import Driver, NoDeviceError
 from vkpulse.compiling.findings import predict
@@ -29,20 +29,24 @@ from vkpulse.errors import VkpulseError
 from vkpulse.gpu.plan import Capture, Plan
 from vkpulse.shaders import Options, Source, pick_entry
 from vkpulse.shaders.commands import find_program
+from vkpulse.shaders.compiling import module_title
 from vkpulse.shaders.entries import stage_named
 from vkpulse.spirv.constants import shared_defaults
 from vkpulse.spirv.declarations import read_declarations
-from vkpulse.spirv.module import Module
+from vkpulse.spirv.module import Module, SpirvError
 from vkpulse.spirv.parser import damaged, parse
 from vkpulse.spirv.summary import DAMAGE, summarise
+from vkpulse.spirv.validation import validate
 
 _MOST_TRIALS = 3
 _WORTH_A_TRIAL = 0.1  # of the work; without a smaller suspect alone, the compile would be as slow as before
 _LEAST_READING_SECONDS = 5  # a short limit for the stages must not cost the findings
+_LEAST_CHECKING_SECONDS = 60
 _WANTS_A_CAUSE_NS = 10_000_000_000
 _TELLING_STAGES = (FRONT_END, DRIVER, optimiser_stage("-O"))
 _NO_LINES = "The module has no lines. Give its source, or build it with -g and without optimising, to get them."
 _DEFAULTS = "The specialization constants have their defaults. If your program sets them, give its values with --spec."
+_NO_OPTIMISER = "This slangc lacks its optimiser, so it ran at -O0. The Vulkan SDK's optimises, and takes longer."
 _PLACEHOLDERS = (
     "There is no prediction: the specialization values make a cooperative matrix that no device has. "
     "Give your program's values with --spec."
@@ -69,6 +73,7 @@ class Investigator:
         self._module: Module | None = None  # as written
         self._reading = Outcome("done", 0)  # what making that took
         self._entry_point = ""
+        self._optimised = False  # by the user's front end
         self._specialization = dict(request.specialization)
         self._lesser: list[Finding] = []
 
@@ -149,6 +154,9 @@ class Investigator:
         built = front_end.build(source, options, self._limits, self._announce(FRONT_END))
         count = count_instructions(built.code) if built.code else None
         self._found.stages.append(Stage(FRONT_END, built.compiler, built.outcome, count))
+        self._optimised = built.optimised
+        if built.compiler == "slangc" and not built.optimised and not any(f.startswith("-O") for f in options.flags):
+            self._found.notes.append(_NO_OPTIMISER)
         return built.code
 
     def _optimise(self, code: bytes) -> None:
@@ -175,7 +183,14 @@ class Investigator:
         if level and not found.stage(DRIVER):
             return
         wants_registers = level is None and (request.assembly or request.chip is not None)
-        plan, watch = self._plan(code, "statistics" if wants_registers else "nothing"), self._announce(name)
+        watch = self._announce(name)
+        try:
+            plan = self._plan(code, "statistics" if wants_registers else "nothing", level and optimiser_stage(level))
+        except SpirvError as error:
+            if level is None:
+                raise
+            found.notes.append(f"The driver was not tried after {level}: {error}")
+            return
         with Sampler(self._limits) as sampler:
 
             def watch_and_sample(child: Running) -> None:
@@ -214,9 +229,7 @@ class Investigator:
         watch = self._announce(f"trial {findings[0].trial if len(findings) == 1 else 'without all suspects'}")
         code = neutralised(self._module, (finding.suspect for finding in findings if finding.suspect))
         # What the user's front end does beyond ours.
-        flags = ["--legalize-hlsl"] * (request.source.language == "hlsl") + ["-O"] * front_end.optimises(
-            request.options
-        )
+        flags = ["--legalize-hlsl"] * (request.source.language == "hlsl") + ["-O"] * self._optimised
         outcomes = {FRONT_END: self._reading}
         if flags:
             finishing, code = optimise(find_program("spirv-opt"), code, flags, self._limits, watch)
@@ -233,12 +246,15 @@ class Investigator:
                 outcome, given = optimise(find_program("spirv-opt"), code, [level], self._limits, watch)
                 outcomes[optimiser_stage(level)] = outcome
             if given and driver_stage(level) in wanted:
-                compiled = self._driver.compile(self._plan(given, "nothing"), self._limits, watch)
+                compiled = self._driver.compile(self._plan(given, "nothing", "a trial"), self._limits, watch)
                 outcomes[driver_stage(level)] = compiled.outcome
         return [
             Comparison(stage.name, stage.outcome, outcomes[stage.name]) for stage in stages if stage.name in outcomes
         ]
 
-    def _plan(self, code: bytes, capture: Capture) -> Plan:
+    def _plan(self, code: bytes, capture: Capture, changed_by: str | None) -> Plan:
+        front = self._found.stage(FRONT_END)
+        title = module_title(self._request.source, changed_by or (front.tool if front else None))
+        validate(code, title, Limits(max(self._limits.seconds, _LEAST_CHECKING_SECONDS)))
         plan = plan_pipeline(code, self._entry_point, self._specialization)
         return replace(plan, capture=capture, device=self._request.device)

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from vkpulse.children.running import Limits, Outcome, Watcher, run_child
 from vkpulse.compiling.results import Pass
-from vkpulse.spirv.opcodes import Op, SourceLanguage
+from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.reader import instructions, read_string, read_words
+from vkpulse.spirv.validation import without_language
 
 
 def count_instructions(code: bytes) -> int:
@@ -30,7 +31,7 @@ def optimise(
     """The module is empty unless the outcome is "done"."""
     with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:
         given, made = Path(folder, "in.spv"), Path(folder, "out.spv")
-        given.write_bytes(_without_language(code))
+        given.write_bytes(without_language(code))
         # We cannot know which layout rules the user's program enables, and validating is not optimising.
         outcome = run_child([program, "--skip-validation", *flags, given, "-o", made], limits, watch)
         if outcome.done and not made.exists():
@@ -53,14 +54,3 @@ def _passes(program: str, limits: Limits) -> list[str]:
     text = run_child([program, "--help"], limits).message
     listed = re.search(r"^\s*-O\n.*?code names:\s*((?:\s+[a-z][\w=-]*\n)+)", text, re.MULTILINE | re.DOTALL)
     return listed[1].split() if listed else []
-
-
-def _without_language(code: bytes) -> bytes:
-    """A spirv-opt from before Slang refuses a module only for naming it."""
-    words = read_words(code)
-    for position, opcode, operands in instructions(words):
-        if opcode == Op.Function:
-            break
-        if opcode == Op.Source and operands and operands[0] > SourceLanguage.HLSL:
-            words[position + 1] = SourceLanguage.Unknown
-    return words.tobytes()

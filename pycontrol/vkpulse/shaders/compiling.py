@@ -1,25 +1,28 @@
 """Runs a compiler, or prepares its run for a caller that wants to time it."""
 
-import math
 import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vkpulse.children.running import Limits, Watcher, run_child
+from vkpulse.children.running import Limits, Outcome, Watcher, run_child, spare_memory
 from vkpulse.errors import VkpulseError
-from vkpulse.shaders.commands import Job, Options, choose_compiler, command_line, find_program
-from vkpulse.shaders.entries import EntryPoint, pick_entry
+from vkpulse.shaders.commands import Job, Options, choose_compiler, command_line, find_program, with_own_flags
+from vkpulse.shaders.entries import EntryPoint, godot_section, pick_entry
 from vkpulse.shaders.source import Source
-from vkpulse.shaders.staging import mirrored, stage
+from vkpulse.shaders.staging import Staging, mirrored
 from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.parser import parse
+from vkpulse.spirv.validation import validate
 
 _MOST_ERRORS = 4
+_MOST_MEMORY = 2 << 30  # several compilers may run at once
 _ASK_COMPILE = "'vkpulse compile' finds out why."
+# Slang's Python wheels hold a slangc without its optimiser.
+_NO_OPTIMISER = "failed to load downstream compiler 'spirv-opt'"
 _SUMMARY = re.compile(r"compilation (errors|terminated)|errors? generated|Missing entry point|No code generated")
 
 
@@ -53,10 +56,19 @@ class Invocation:
     compiler: str
     command: list[str]
     output: Path
-    mirror: Path  # where clean copies are, if any were needed
+    staging: Staging
+
+    def run(self, limits: Limits, watch: Watcher | None) -> Outcome:
+        """Adds -O0 to `command` for a slangc that cannot optimise, unless optimising was asked for."""
+        outcome = run_child(self.command, limits, watch)
+        if _NO_OPTIMISER in outcome.message and not any(word.startswith("-O") for word in self.command):
+            self.command.append("-O0")
+            return run_child(self.command, limits, watch)
+        return outcome
 
     def result(self, status: int, log: str) -> Compiled:
         """What the command made, given its exit status and all that it printed. Files have the user's names again."""
+        self.staging.check_for_cycle(log)
         log = self._with_users_names(log)
         # glslang makes an empty shader of an HLSL entry point that it cannot find.
         if status != 0 or not self.output.is_file() or "Entry point not found" in log:
@@ -64,7 +76,7 @@ class Invocation:
         code = self.output.read_bytes()
         if not code.startswith(b"\x03\x02\x23\x07"):
             raise VkpulseError(f"{self.compiler} wrote no SPIR-V for {self.source.path}. Check the flags given to it.")
-        if self.mirror.exists():
+        if self.staging.needed:
             module = parse(code)
             for each in module.debug:
                 if each.opcode == Op.String:
@@ -74,13 +86,18 @@ class Invocation:
         return Compiled(code, self.entry, self.compiler, log.strip())
 
     def _with_users_names(self, text: str) -> str:
-        return text.replace(f"{mirrored(Path.cwd(), self.mirror)}/", "").replace(str(self.mirror), "")
+        mirror = self.staging.mirror
+        return text.replace(f"{mirrored(Path.cwd(), mirror)}/", "").replace(str(mirror), "")
 
 
 @contextmanager
 def invocation(source: Source, options: Options) -> Iterator[Invocation]:
     """For a source that is not SPIR-V. The command's files last as long as the context."""
+    options = with_own_flags(options)
     entry = pick_entry(source, options.entry, options.stage)
+    source = godot_section(source, entry.stage, options.defines)
+    if source.language == "wgsl" and source.path.suffix != ".wgsl":  # its compilers go by the name
+        source = replace(source, path=source.path.with_name(f"{source.path.name}.wgsl"), clean=False)
     compiler = choose_compiler(source, options.compiler)
     includes = [source.path.parent, *map(Path, options.includes)]
     for folder in includes[1:]:
@@ -89,32 +106,38 @@ def invocation(source: Source, options: Options) -> Iterator[Invocation]:
     with tempfile.TemporaryDirectory(prefix="vkpulse-") as scratch:
         file, mirror, output = source.path, Path(scratch, "sources"), Path(scratch, "shader.spv")
         lacks_includes = (compiler, source.language) == ("glslang", "glsl")
-        if stage(source, includes, mirror, enable_includes=lacks_includes, debug=options.debug):
+        staging = Staging(source, includes, mirror, enable_includes=lacks_includes, debug=options.debug)
+        if staging.needed:
             file = mirrored(file, mirror)
             includes = [*(mirrored(folder, mirror) for folder in includes), *includes]
         command = command_line(compiler, Job(source, entry, options), file, includes, output)
-        yield Invocation(source, entry, compiler, command, output, mirror)
+        yield Invocation(source, entry, compiler, command, output, staging)
 
 
 def compile_shader(
-    source: Source, options: Options | None = None, timeout: float | None = 300, watch: Watcher | None = None
+    source: Source, options: Options | None = None, timeout: float = 300, watch: Watcher | None = None
 ) -> Compiled:
-    """SPIR-V passes through as it is."""
-    options = options or Options()
+    """The module is valid. SPIR-V passes through as it is."""
+    options, limits = options or Options(), Limits(timeout, min(spare_memory(), _MOST_MEMORY))
+
+    def finished(name: str, outcome: Outcome) -> tuple[int, str]:
+        if outcome.ending == "timed_out":
+            raise VkpulseError(f"{name} had not compiled {source.path} after {timeout:g} s. {_ASK_COMPILE}")
+        if outcome.ending == "out_of_memory":
+            raise VkpulseError(f"{name} ran out of memory on {source.path}. {_ASK_COMPILE}")
+        return outcome.status, outcome.message
+
     if source.language == "spirv":
-        return Compiled(source.code, pick_entry(source, options.entry, options.stage), None)
-    with invocation(source, options) as run:
-        compiled = run.result(*_run(run.command, source, timeout, watch))
-        if run.compiler == "glslang" and options.optimize == "speed":  # it has no flag for that
-            optimise = [find_program("spirv-opt"), "-O", str(run.output), "-o", str(run.output)]
-            compiled = run.result(*_run(optimise, source, timeout, watch))
-        return compiled
+        compiled = Compiled(source.code, pick_entry(source, options.entry, options.stage), None)
+    else:
+        with invocation(source, options) as run:
+            compiled = run.result(*finished(run.compiler, run.run(limits, watch)))
+            if run.compiler in ("glslang", "naga", "tint") and options.optimize == "speed":  # they have no such flag
+                optimise = [find_program("spirv-opt"), "-O", str(run.output), "-o", str(run.output)]
+                compiled = run.result(*finished("spirv-opt", run_child(optimise, limits, watch)))
+    validate(compiled.code, module_title(source, compiled.compiler), limits, watch)
+    return compiled
 
 
-def _run(command: list[str], source: Source, timeout: float | None, watch: Watcher | None) -> tuple[int, str]:
-    outcome, name = run_child(command, Limits(timeout or math.inf), watch), Path(command[0]).name
-    if outcome.ending == "timed_out":
-        raise VkpulseError(f"{name} had not compiled {source.path} after {timeout:g} s. {_ASK_COMPILE}")
-    if outcome.ending == "out_of_memory":
-        raise VkpulseError(f"{name} ran out of memory on {source.path}. {_ASK_COMPILE}")
-    return outcome.status, outcome.message
+def module_title(source: Source, compiler: str | None) -> str:
+    return f"what {compiler} made of {source.path}" if compiler else str(source.path)

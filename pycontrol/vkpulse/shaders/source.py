@@ -12,23 +12,36 @@ from typing import Literal
 from vkpulse.errors import VkpulseError
 from vkpulse.spirv.reader import MOST_BYTES
 
-Language = Literal["glsl", "hlsl", "slang", "spirv"]
-LANGUAGES: dict[Language, str] = {"glsl": "GLSL", "hlsl": "HLSL", "slang": "Slang", "spirv": "SPIR-V"}
+Language = Literal["glsl", "hlsl", "slang", "wgsl", "spirv"]
+LANGUAGES: dict[Language, str] = {"glsl": "GLSL", "hlsl": "HLSL", "slang": "Slang", "wgsl": "WGSL", "spirv": "SPIR-V"}
+# How GLSL files are named for each stage.
+STAGE_SUFFIXES = (
+    *(".comp", ".vert", ".frag", ".geom", ".tesc", ".tese", ".mesh", ".task"),
+    *(".rgen", ".rchit", ".rahit", ".rmiss", ".rint", ".rcall"),
+)
 
 _MAGIC = b"\x03\x02\x23\x07"
+_GIVE_A_SHADER = "Give a GLSL, HLSL, Slang, WGSL or SPIR-V shader."
 _HEADER_BYTES = 20
 _LARGEST_BYTES = 256 << 20
 _COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|(//[^\n]*|/\*.*?\*/)', re.DOTALL)
 _GLSL_VERSION = re.compile(r"^\s*#\s*version\s+\d", re.MULTILINE)
 _SIGNS: dict[Language, re.Pattern[str]] = {
+    "wgsl": re.compile(r"@(compute|vertex|fragment|workgroup_size|binding)\b"),
     "slang": re.compile(r"^\s*(import|module|implementing|__include)\s+[\w.\"]+\s*;|\[\s*shader\s*\(", re.MULTILINE),
     "hlsl": re.compile(r"\[\s*numthreads\s*\(|:\s*SV_\w+|#\s*pragma\s+kernel\b", re.IGNORECASE),
     "glsl": re.compile(r"\blayout\s*\(|\bgl_[A-Z]\w+"),
 }
+_UNSUPPORTED = {
+    "Metal": re.compile(r"^#include <metal_stdlib>", re.MULTILINE),
+    "SPIR-V as text, for spirv-as": re.compile(r"\A(\s*;.*\n)*\s*OpCapability\b"),
+    "in Godot's own shading language": re.compile(r"^shader_type \w+;", re.MULTILINE),
+}
 _SUFFIXES: dict[Language, tuple[str, ...]] = {
     "slang": (".slang",),
+    "wgsl": (".wgsl",),
     "hlsl": (".hlsl", ".compute", ".fx", ".usf"),
-    "glsl": (".glsl", ".comp", ".vert", ".frag"),
+    "glsl": (".glsl", *STAGE_SUFFIXES),
 }
 
 
@@ -53,12 +66,15 @@ def read_source(path: str | os.PathLike[str], language: str | None = None) -> So
         return Source(path, "spirv", code=_little_endian(path, data))
     text = decode(data)
     if not text.strip():
-        raise VkpulseError(f"{path} is empty. Give a GLSL, HLSL, Slang or SPIR-V shader.")
+        raise VkpulseError(f"{path} is empty. {_GIVE_A_SHADER}")
     if "\0" in text or language == "spirv":
-        raise VkpulseError(f"{path} is neither shader source nor SPIR-V. Give a GLSL, HLSL, Slang or SPIR-V shader.")
+        raise VkpulseError(f"{path} is neither shader source nor SPIR-V. {_GIVE_A_SHADER}")
+    bare = without_comments(text)
+    if unsupported := next((name for name, sign in _UNSUPPORTED.items() if sign.search(bare)), None):
+        raise VkpulseError(f"{path} is {unsupported}, which vkpulse cannot compile. {_GIVE_A_SHADER}")
     # A pipe cannot be read a second time.
     clean = text.encode() == data and path.is_file() and not path.absolute().is_relative_to("/dev")
-    return Source(path, _named(language) if language else _language(path, without_comments(text)), text, clean=clean)
+    return Source(path, _named(language) if language else _language(path, bare), text, clean=clean)
 
 
 def decode(data: bytes) -> str:
@@ -83,7 +99,7 @@ def _read(path: Path) -> bytes:
     except OSError as error:
         raise VkpulseError(f"cannot read {path}: {error.strerror}. Give a shader's file.") from None
     if len(data) > _LARGEST_BYTES:
-        raise VkpulseError(f"{path} is too large for a shader. Give a GLSL, HLSL, Slang or SPIR-V shader.")
+        raise VkpulseError(f"{path} is too large for a shader. {_GIVE_A_SHADER}")
     return data
 
 
@@ -108,7 +124,7 @@ def _named(name: str) -> Language:
 def _language(path: Path, text: str) -> Language:
     suffixes = [suffix.lower() for suffix in path.suffixes]
     by_name = next((language for language, own in _SUFFIXES.items() if set(own) & set(suffixes)), None)
-    if by_name == "slang":
+    if by_name in ("slang", "wgsl"):
         return by_name
     if _GLSL_VERSION.search(text):
         return "glsl"
@@ -117,5 +133,5 @@ def _language(path: Path, text: str) -> Language:
     # HLSL is often saved as .comp, so the content goes before such a name.
     found = next((language for language, sign in _SIGNS.items() if sign.search(text)), by_name)
     if found is None:
-        raise VkpulseError(f"cannot tell the language of {path}. Name the file .comp, .hlsl or .slang.")
+        raise VkpulseError(f"cannot tell the language of {path}. Name it with --language.")
     return found

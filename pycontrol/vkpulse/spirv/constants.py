@@ -2,11 +2,13 @@
 
 import operator
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from vkpulse.spirv.declarations import Declarations
+from vkpulse.spirv.declarations import Declarations, read_declarations
+from vkpulse.spirv.module import Module
 from vkpulse.spirv.opcodes import BuiltIn, Decoration, ExecutionMode, Op
+from vkpulse.spirv.parser import parse
 from vkpulse.spirv.reader import Words
 
 _ONE = struct.pack("<I", 1)
@@ -70,6 +72,32 @@ def shared_defaults(module: Declarations) -> dict[int, bytes]:
         for spec_id, ids in constants_by_spec_id(module).items()
         if len({_default(module, id_) for id_ in ids}) > 1
     }
+
+
+def inherit_defaults(edit: bytes, original: bytes, given: Collection[int]) -> tuple[bytes, list[str]]:
+    """The edit with the original's default for each SpecId that is not `given`; and the written defaults that it lost.
+
+    spirv-cross writes a workgroup size as `local_size_x_id`, which leaves its default behind.
+    """
+    new, old = read_declarations(edit), read_declarations(original)
+    theirs, module, their_module, overridden = constants_by_spec_id(old), parse(edit), parse(original), []
+    for spec_id, ids in constants_by_spec_id(new).items():
+        for index, id_ in enumerate(ids if spec_id in theirs and spec_id not in given else ()):
+            source = theirs[spec_id][min(index, len(theirs[spec_id]) - 1)]
+            before, after, constant = _default(new, id_), _default(old, source), module.definitions[id_]
+            if before == after or _kind(module, id_) != _kind(their_module, source):
+                continue
+            constant.opcode, words = old.constants[source]
+            constant.operands = (*constant.operands[:2], *words)
+            if before != _ONE or id_ in new.names:
+                overridden.append(new.names.get(id_) or f"constant {spec_id}")
+    return module.code(), overridden
+
+
+def _kind(module: Module, constant: int) -> tuple[int, ...]:
+    """Its type, but for the sign."""
+    type_ = module.definitions[module.definitions[constant].type]
+    return type_.opcode, *type_.operands[1:2]
 
 
 def _default(module: Declarations, constant: int) -> bytes:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from vkpulse.errors import VkpulseError
 from vkpulse.probes.contract import Measure
 from vkpulse.probes.instrument import instrument
+from vkpulse.spirv.module import SpirvError
+from vkpulse.spirv.validation import validate
 from vkpulse.swap.casting import Device, Substitute
 from vkpulse.trace.tables import Kernel
 
@@ -34,6 +36,11 @@ class Probing:
 
 def _probed(kernel: Kernel, device: Device, measure: Measure) -> Substitute:
     made = instrument(kernel.code, kernel.entry_point, kernel.specialization, device.abilities, measure)
+    try:
+        validate(made.code, "its shader with probes")
+    except SpirvError:
+        validate(kernel.code, "the program's own shader")
+        raise
     return Substitute(
         "probes", made.code, counter_bytes=made.counter_bytes, address_words=made.address_words, plan=made.plan
     )
