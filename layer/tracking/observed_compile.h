@@ -39,7 +39,10 @@ class ObservedCompile {
         if (stages > kMostStages || find_in_chain<VkBaseInStructure>(info.pNext, kType) != nullptr) return;
         const std::span feedback = allocate<VkPipelineCreationFeedback>(arena_, 1 + stages);
         auto& request = allocate<VkPipelineCreationFeedbackCreateInfo>(arena_, 1)[0];
-        request = {kType, info.pNext, feedback.data(), stages, feedback.data() + 1};
+        // If any stage is asked for, RADV also writes those of linked libraries, which the count may not include.
+        const bool links =
+            find_in_chain<VkBaseInStructure>(info.pNext, VK_STRUCTURE_TYPE_PIPELINE_LIBRARY_CREATE_INFO_KHR) != nullptr;
+        request = {kType, info.pNext, feedback.data(), links ? 0 : stages, feedback.data() + 1};
         info.pNext = &request;
     }
 
