@@ -55,7 +55,8 @@ Listing::Listing(const Contents& contents, QueueLabels& labels) {
                     paths.push_back(labels.of_queue.path() + labels.of_buffers.path());
                 const uint32_t marker = index < markers.size() ? markers[index] : 0;
                 if (const Variant* variant = recording->device.catalog.variant(value)) {
-                    works.push_back({variant, batch, step, marker, static_cast<uint32_t>(paths.size() - 1)});
+                    works.push_back({variant, variant->kernel->identity, batch, step, marker,
+                                     static_cast<uint32_t>(paths.size() - 1)});
                 }
                 ++step;
                 ++index;
@@ -67,7 +68,7 @@ Listing::Listing(const Contents& contents, QueueLabels& labels) {
 std::optional<std::vector<uint32_t>> Chooser::choose(const Listing& listing, const Order& order, Desk& desk) {
     if (verdicts_.size() > kMostVerdicts) forget();
     const auto place_of = [&](const Listing::Work& work) {
-        return Place{(order.flags & protocol::Watch::kByShape) != 0 ? work.variant->id : work.variant->kernel->id,
+        return Place{work.identity, (order.flags & protocol::Watch::kByShape) != 0 ? work.variant->id : 0,
                      (order.flags & protocol::Watch::kByLabel) != 0 ? listing.paths[work.path] : ""};
     };
 

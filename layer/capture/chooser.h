@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -40,6 +41,7 @@ struct QueueLabels {
 struct Listing {
     struct Work {
         const Variant* variant;
+        uint64_t identity;  // Of its kernel, read once: another thread may rename it.
         uint32_t batch;
         uint32_t step;  // Of its batch.
         uint32_t marker;
@@ -61,8 +63,8 @@ class Chooser {
     void forget() { verdicts_.clear(); }
 
   private:
-    // A kernel, or a variant if shapes matter; and the labels, if they do.
-    using Place = std::pair<uint32_t, std::string>;
+    // A kernel's identity; the variant, if shapes matter; and the labels, if they do.
+    using Place = std::tuple<uint64_t, uint32_t, std::string>;
 
     std::map<Place, bool> verdicts_;
 };

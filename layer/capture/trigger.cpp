@@ -179,8 +179,7 @@ std::optional<uint32_t> Trigger::find_target(Queue& queue, const Listing& listin
         for (const uint32_t index : *chosen) {
             const Listing::Work& work = listing.works[index];
             // A first execution is slow for reasons of its own.
-            const Kernel* kernel = work.variant->kernel;
-            if (!kernel->executions && search_.seen.insert(kernel).second) continue;
+            if (!work.variant->kernel->executions && search_.seen.insert(work.identity).second) continue;
             stopwatch.expect({queue.id, queue.latest_serial() + 1 + work.batch, work.step});
         }
     } else {

@@ -56,7 +56,7 @@ class Trigger {
     struct Search {
         uint64_t order = 0;
         uint64_t counted = 0;
-        std::set<const Kernel*> seen;
+        std::set<uint64_t> seen;  // Kernels, by identity.
     };
 
     bool begin_if_chosen(Queue& queue, const Contents& contents);

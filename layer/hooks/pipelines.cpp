@@ -34,6 +34,12 @@ void forget_recipe(VkDevice handle, VkObjectType type, auto object) {
     if (const auto& swaps = Device::of(handle).swaps) swaps->recipes.forget(type, handle_bits(object));
 }
 
+void DestroyShaderModule(VkDevice handle, VkShaderModule module, const VkAllocationCallbacks* allocator) {
+    Device& device = Device::of(handle);
+    device.pipelines.forget_module(module);
+    device.next.DestroyShaderModule(handle, module, allocator);
+}
+
 void DestroyDescriptorSetLayout(VkDevice handle, VkDescriptorSetLayout layout, const VkAllocationCallbacks* allocator) {
     forget_recipe(handle, VK_OBJECT_TYPE_DESCRIPTOR_SET_LAYOUT, layout);
     Device::of(handle).next.DestroyDescriptorSetLayout(handle, layout, allocator);
@@ -142,7 +148,7 @@ Hooks pipeline_hooks() {
         VKPULSE_HOOK(DeferredOperationJoinKHR),
         VKPULSE_HOOK(GetDeferredOperationResultKHR),
         VKPULSE_HOOK(DestroyDeferredOperationKHR),
-        VKPULSE_DESTROY(DestroyShaderModule, pipelines, module_hashes),
+        VKPULSE_HOOK(DestroyShaderModule),
         VKPULSE_HOOK(DestroyDescriptorSetLayout),
         VKPULSE_HOOK(DestroyPipelineLayout),
         VKPULSE_HOOK(DestroyPipeline),

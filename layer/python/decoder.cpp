@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "common/kernel_identity.h"
 #include "python/container.h"
 
 namespace vkpulse {
@@ -137,6 +138,23 @@ void Decoder::read(schema::Kernel record, std::string_view tail) {
     tables_.executed.push_back(0);
 }
 
+void Decoder::read(schema::Name record, std::string_view tail) {
+    if (record.kernel == 0) {
+        record.kernel = UINT32_MAX;
+    } else if (record.source < 2 && resolve(record.kernel, kernels_)) {
+        names_[record.kernel][record.source] = tail.substr(0, kLongestKernelName);
+    } else {
+        return;
+    }
+    list(record, tail);
+}
+
+uint64_t Decoder::identity_of(uint32_t kernel) {
+    const schema::Kernel& record = tables_.list<schema::Kernel>().records[kernel];
+    const auto& [name, module_name] = names_[kernel];
+    return combine(kernel_identity(record.hash, name, module_name), record.device);
+}
+
 void Decoder::read(schema::Variant record, std::string_view tail) {
     const bool whole = tail.size() >= uint64_t{record.words} * 5;
     if (whole && !variants_.contains(record.id) && resolve(record.kernel, kernels_))
@@ -211,8 +229,10 @@ void Decoder::find_first_executions(int32_t batch, const schema::Submit& record)
             tables_.list<schema::Variant>().records[tables_.sites[steps[position].site].variant].kernel;
         if (tables_.first_batches[kernel] != kNone) continue;
         tables_.first_batches[kernel] = batch;
+        const uint64_t identity = identity_of(kernel);
+        if (!identities_run_.insert(identity).second) continue;
         // Its true first execution may have been before the recording began.
-        const auto first = first_uses_.find(kernel);
+        const auto first = first_uses_.find(identity);
         if (first != first_uses_.end() &&
             (first->second.queue != record.queue || first->second.serial != record.serial))
             continue;
@@ -283,7 +303,7 @@ void Decoder::read(schema::Counts record, std::string_view tail) {
 }
 
 void Decoder::read(schema::FirstUse record, std::string_view /*tail*/) {
-    if (resolve(record.kernel, kernels_)) first_uses_.emplace(record.kernel, record);
+    if (resolve(record.kernel, kernels_)) first_uses_.emplace(identity_of(record.kernel), record);
 }
 
 void Decoder::read(schema::Substitute record, std::string_view tail) {

@@ -1,9 +1,11 @@
 // Reads streams of records into tables. It trusts nothing: a record that refers to something unknown is left out.
 #pragma once
 
+#include <array>
 #include <span>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "python/layouts.h"
@@ -54,6 +56,7 @@ class Decoder {
     void read(const schema::Device& record, std::string_view tail);
     void read(schema::Queue record, std::string_view tail);
     void read(schema::Kernel record, std::string_view tail);
+    void read(schema::Name record, std::string_view tail);
     void read(schema::Variant record, std::string_view tail);
     void read(schema::Compile record, std::string_view tail);
     void read(schema::Clock record, std::string_view tail);
@@ -72,6 +75,7 @@ class Decoder {
     void read(schema::Executable record, std::string_view tail);
 
     Queue* queue(uint32_t id);
+    uint64_t identity_of(uint32_t kernel);
     std::optional<int32_t> layout_of(std::string_view script_ids, Queue& queue);
     void find_first_executions(int32_t batch, const schema::Submit& record);
 
@@ -82,8 +86,12 @@ class Decoder {
     int32_t stream_ = -1;
     int32_t layouts_searched_ = 0;
     std::unordered_map<int32_t, std::vector<uint32_t>> first_executions_;
-    std::unordered_map<uint32_t, schema::FirstUse> first_uses_;  // By the kernel's row.
-    std::unordered_map<uint32_t, int64_t> lost_at_;              // By the device's row.
+    std::unordered_map<uint32_t, int64_t> lost_at_;  // By the device's row.
+
+    // Each pipeline has a kernel record, but of those with one identity only the first to run has a first execution.
+    std::unordered_map<uint32_t, std::array<std::string_view, 2>> names_;  // By the kernel's row and NameSource.
+    std::unordered_map<uint64_t, schema::FirstUse> first_uses_;            // By identity.
+    std::unordered_set<uint64_t> identities_run_;
 
     // Ids belong to one stream.
     RowsById devices_;

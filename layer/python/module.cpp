@@ -88,7 +88,7 @@ py::dict register_records() {
     VKPULSE_RECORD(Queue, id, device, family, index, flags, timestamp_bits);
     VKPULSE_RECORD(Module, hash);
     VKPULSE_RECORD(Kernel, hash, module, id, device, kind, width, height, views);
-    VKPULSE_RECORD(Name, hash, source);
+    VKPULSE_RECORD(Name, hash, source, kernel, reserved);
     VKPULSE_RECORD(Variant, id, kernel, words);
     VKPULSE_RECORD(Compile, time, duration, device, kernel, pipelines, thread, own_duration, cache, reserved);
     VKPULSE_RECORD(Frame, time, process_cpu, thread_cpu, uploaded, offscreen, surface, device, thread, source,

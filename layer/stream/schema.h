@@ -93,11 +93,13 @@ struct Kernel {
     uint32_t views;
 };
 
-// Tail: the name.
+// Tail: the name. With a kernel, it replaces that kernel's earlier name from the same source, and may be empty.
 struct Name {
     static constexpr uint16_t kType = 6;
     uint64_t hash;  // Of a kernel or of a module, as the source says.
     uint64_t source;
+    uint32_t kernel;  // 0 if the name is for all kernels with that hash or module.
+    uint32_t reserved;
 };
 
 // A kernel with one set of arguments. Tail: that many 32-bit words, then a Precision for each.

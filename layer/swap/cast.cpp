@@ -33,7 +33,7 @@ Cast::Role Cast::role(const std::shared_ptr<SwapOrder>& order, const Variant& va
     if (!order->open) return {};
     if (std::exchange(order_, order) != order) parts_.clear();
 
-    Part& part = parts_[variant.kernel];
+    Part& part = parts_[variant.kernel->identity];
     const auto [verdict, is_new] = part.verdicts.try_emplace(order->by_shape ? variant.id : 0, false);
     if (!is_new && !verdict->second) return {};
     const std::shared_ptr recipe = recipes_.of(bound);

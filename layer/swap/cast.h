@@ -72,7 +72,7 @@ class Cast {
     Recipes& recipes_;
     Mutex mutex_;
     std::shared_ptr<SwapOrder> order_;
-    std::map<const Kernel*, Part> parts_;
+    std::map<uint64_t, Part> parts_;  // By the kernel's identity.
 };
 
 }  // namespace vkpulse

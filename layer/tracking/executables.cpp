@@ -63,8 +63,10 @@ void report_executables(Device& device, VkPipeline pipeline, const VkComputePipe
     const auto* wide = find_in_chain<VkPipelineCreateFlags2CreateInfo>(
         info.pNext, VK_STRUCTURE_TYPE_PIPELINE_CREATE_FLAGS_2_CREATE_INFO);
     if (((wide != nullptr ? wide->flags : info.flags) & kCaptureExecutables) != kCaptureExecutables) return;
-    Kernel* kernel = device.pipelines.pipelines.get(pipeline).kernel;
-    if (kernel == nullptr || kernel->has_executables.exchange(true)) return;
+    const Kernel* kernel = device.pipelines.pipelines.get(pipeline).kernel;
+    // Once for all pipelines of a shader.
+    Kernel* first = kernel != nullptr ? device.catalog.first_with_hash(kernel->hash) : nullptr;
+    if (first == nullptr || first->has_executables.exchange(true)) return;
 
     const VkPipelineInfoKHR whole{VK_STRUCTURE_TYPE_PIPELINE_INFO_KHR, nullptr, pipeline};
     uint32_t index = 0;

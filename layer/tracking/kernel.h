@@ -69,8 +69,11 @@ class Kernel {
         return stage != nullptr ? stage->find(stage->key(grid, pushed)).second : nullptr;
     }
 
+    [[nodiscard]] bool was_recorded() const { return stage_.load(std::memory_order_relaxed) != nullptr; }
+
     const uint64_t hash;
     const uint32_t id;
+    std::atomic<uint64_t> identity = hash;  // See kernel_identity. It changes with the kernel's names.
     std::atomic<uint64_t> samples = 0;
     std::atomic<bool> has_executables = false;
     mutable std::atomic<bool> was_compiled = false;

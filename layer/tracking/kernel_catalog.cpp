@@ -11,7 +11,6 @@ namespace {
 // Labels with a frame number, or a window that is being resized, would make passes without end.
 constexpr uint32_t kMaxLabelledPasses = 1024;
 constexpr uint32_t kMaxSizedPasses = 2048;
-constexpr size_t kMaxNames = 65536;
 
 // Sorted by constant id, each with its size: the same values give the same bytes however they were laid out.
 std::string specialization_values(const VkSpecializationInfo* info) {
@@ -37,8 +36,9 @@ uint64_t KernelCatalog::add_module(const void* code, size_t size) {
     const uint64_t hash = hash_bytes(code, size);
     if (const std::scoped_lock lock(mutex_); !modules_.insert(hash).second) return hash;
     stream_.write(schema::Module{hash}, {static_cast<const char*>(code), size});
-    name(hash, schema::NameSource::Symbol,
-         symbol_of_shader({static_cast<const uint32_t*>(code), size / sizeof(uint32_t)}));
+    const auto symbol = symbol_of_shader({static_cast<const uint32_t*>(code), size / sizeof(uint32_t)});
+    if (!symbol.empty())
+        stream_.write(schema::Name{.hash = hash, .source = static_cast<uint64_t>(schema::NameSource::Symbol)}, symbol);
     return hash;
 }
 
@@ -46,15 +46,15 @@ uint64_t KernelCatalog::hash_of(const KernelSource& source) {
     return combine(combine(source.module, source.other_stages), hash_text(shader_fields(source)));
 }
 
-Kernel& KernelCatalog::shader(const KernelSource& source) {
-    return define({.hash = hash_of(source), .module = source.module, .kind = static_cast<uint32_t>(source.kind)},
-                  shader_fields(source));
+KernelDefinition KernelCatalog::definition_of(const KernelSource& source) {
+    return {{.hash = hash_of(source), .module = source.module, .kind = static_cast<uint32_t>(source.kind)},
+            shader_fields(source)};
 }
 
 Kernel& KernelCatalog::command(std::string_view title, schema::KernelKind kind) {
     const uint64_t hash = hash_text(title);
     if (Kernel* known = by_hash_.get(hash)) return *known;
-    return define({.hash = hash, .kind = static_cast<uint32_t>(kind)}, fields({"", "", title}));
+    return add_once({{.hash = hash, .kind = static_cast<uint32_t>(kind)}, fields({"", "", title})});
 }
 
 Kernel& KernelCatalog::pass(const Attachments& attachments, VkExtent2D extent, std::string_view label) {
@@ -62,8 +62,18 @@ Kernel& KernelCatalog::pass(const Attachments& attachments, VkExtent2D extent, s
         return combine(combine(hash_text(bytes_of(attachments)), hash_text(bytes_of(extent))), hash_text(label));
     };
     if (Kernel* known = by_hash_.get(hash())) return *known;
-    if (passes_ >= kMaxLabelledPasses) label = {};
-    if (passes_ >= kMaxSizedPasses) extent = {};
+    if (passes_ >= kMaxLabelledPasses && !label.empty()) {
+        label = {};
+        if (!dropped_labels_.exchange(true))
+            stream_.notice(
+                "The program has over 1,024 distinct render passes. Later ones are not told apart by label.");
+    }
+    if (passes_ >= kMaxSizedPasses && by_hash_.get(hash()) == nullptr) {
+        extent = {};
+        if (!dropped_extents_.exchange(true))
+            stream_.notice(
+                "The program has over 2,048 distinct render passes. Later ones are not told apart by extent.");
+    }
     if (Kernel* known = by_hash_.get(hash())) return *known;
 
     ++passes_;
@@ -71,31 +81,33 @@ Kernel& KernelCatalog::pass(const Attachments& attachments, VkExtent2D extent, s
     for (const VkFormat format : attachments.formats) {
         if (format != VK_FORMAT_UNDEFINED) formats.append(formats.empty() ? "" : " ").append(format_name(format));
     }
-    return define({.hash = hash(),
-                   .kind = static_cast<uint32_t>(schema::KernelKind::Pass),
-                   .width = extent.width,
-                   .height = extent.height,
-                   .views = attachments.views},
-                  fields({"", "", label, formats}));
+    return add_once({{.hash = hash(),
+                      .kind = static_cast<uint32_t>(schema::KernelKind::Pass),
+                      .width = extent.width,
+                      .height = extent.height,
+                      .views = attachments.views},
+                     fields({"", "", label, formats})});
 }
 
-Kernel& KernelCatalog::define(schema::Kernel record, std::string_view tail) {
+Kernel& KernelCatalog::add(const KernelDefinition& definition) {
     const std::scoped_lock lock(mutex_);
-    if (Kernel* known = by_hash_.get(record.hash)) return *known;
+    return add_under_lock(definition);
+}
+
+Kernel& KernelCatalog::add_once(const KernelDefinition& definition) {
+    const std::scoped_lock lock(mutex_);
+    Kernel* known = by_hash_.get(definition.record.hash);
+    return known != nullptr ? *known : add_under_lock(definition);
+}
+
+Kernel& KernelCatalog::add_under_lock(const KernelDefinition& definition) {
+    schema::Kernel record = definition.record;
     Kernel& kernel = *kernels_.emplace_back(std::make_unique<Kernel>(stream_, variants_, record.hash));
     record.id = kernel.id;
     record.device = device_;
-    stream_.write(record, tail);
-    by_hash_.set(record.hash, &kernel);
+    stream_.write(record, definition.tail);
+    if (by_hash_.get(record.hash) == nullptr) by_hash_.set(record.hash, &kernel);
     return kernel;
-}
-
-void KernelCatalog::name(uint64_t hash, schema::NameSource source, std::string_view text) {
-    if (hash == 0 || text.empty()) return;
-    const std::scoped_lock lock(mutex_);
-    if (names_.size() < kMaxNames && names_.insert(combine(hash, hash_text(text))).second) {
-        stream_.write(schema::Name{hash, static_cast<uint64_t>(source)}, text);
-    }
 }
 
 }  // namespace vkpulse

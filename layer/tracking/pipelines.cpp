@@ -18,7 +18,12 @@ uint32_t push_words(const VkPushConstantRange* ranges, uint32_t count) {
 }  // namespace
 
 void Pipelines::add_module(VkShaderModule module, const VkShaderModuleCreateInfo& info) {
-    module_hashes.set(module, catalog_.add_module(info.pCode, info.codeSize));
+    module_hashes_.set(module, catalog_.add_module(info.pCode, info.codeSize));
+}
+
+void Pipelines::forget_module(VkShaderModule module) {
+    module_hashes_.take(module);
+    kernels.forget_module(handle_bits(module));
 }
 
 void Pipelines::add_layout(VkPipelineLayout layout, const VkPipelineLayoutCreateInfo& info) {
@@ -27,9 +32,10 @@ void Pipelines::add_layout(VkPipelineLayout layout, const VkPipelineLayoutCreate
 
 KernelSource Pipelines::source_of(const VkPipelineShaderStageCreateInfo& stage) {
     KernelSource source{.entry_point = stage.pName != nullptr ? stage.pName : "",
-                        .specialization = stage.pSpecializationInfo};
+                        .specialization = stage.pSpecializationInfo,
+                        .module_handle = handle_bits(stage.module)};
     if (stage.module != VK_NULL_HANDLE) {
-        source.module = module_hashes.get(stage.module);
+        source.module = module_hashes_.get(stage.module);
     } else if (const auto* code =
                    find_in_chain<VkShaderModuleCreateInfo>(stage.pNext, VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO)) {
         source.module = catalog_.add_module(code->pCode, code->codeSize);
@@ -39,9 +45,7 @@ KernelSource Pipelines::source_of(const VkPipelineShaderStageCreateInfo& stage) 
     }
     const auto* named =
         find_in_chain<VkDebugUtilsObjectNameInfoEXT>(stage.pNext, VK_STRUCTURE_TYPE_DEBUG_UTILS_OBJECT_NAME_INFO_EXT);
-    if (named != nullptr && named->pObjectName != nullptr) {
-        catalog_.name(source.module, schema::NameSource::Module, named->pObjectName);
-    }
+    if (named != nullptr && named->pObjectName != nullptr) source.stage_name = named->pObjectName;
     return source;
 }
 
@@ -79,7 +83,7 @@ void Pipelines::add(VkShaderEXT handle, const VkShaderCreateInfoEXT& info, const
     } else {
         source.module = hash_bytes(info.pCode, info.codeSize);
     }
-    Kernel& kernel = catalog_.shader(source);
+    Kernel& kernel = kernels.add(source);
     shaders.set(handle, {&kernel, push_words(info.pPushConstantRanges, info.pushConstantRangeCount)});
     compiled(&kernel, call);
 }
@@ -105,7 +109,7 @@ void Pipelines::add_ray_tracing(VkPipeline handle, std::span<const VkPipelineSha
 
 void Pipelines::add_kernel(VkPipeline handle, const KernelSource& source, VkPipelineLayout layout,
                            const CompileCall& call) {
-    Kernel& kernel = catalog_.shader(source);
+    Kernel& kernel = kernels.add(source);
     // With descriptor heaps there is no layout to say how much is pushed.
     pipelines.set(handle, {&kernel, layout != VK_NULL_HANDLE ? layout_push_words.get(layout) : kMaxPushWords});
     compiled(&kernel, call);
@@ -150,13 +154,16 @@ void Pipelines::forget(VkDeferredOperationKHR operation) {
 }
 
 void Pipelines::name(VkObjectType type, uint64_t handle, const char* text) {
-    if (text == nullptr) return;
-    const Kernel* kernel = nullptr;
-    if (type == VK_OBJECT_TYPE_PIPELINE) kernel = pipelines.get(handle).kernel;
-    if (type == VK_OBJECT_TYPE_SHADER_EXT) kernel = shaders.get(handle).kernel;
-    if (kernel != nullptr) catalog_.name(kernel->hash, schema::NameSource::Pipeline, text);
-    if (type == VK_OBJECT_TYPE_SHADER_MODULE)
-        catalog_.name(module_hashes.get(handle), schema::NameSource::Module, text);
+    const std::string_view name = text != nullptr ? text : "";
+    const auto rename = [&](auto& map) {
+        const Pipeline pipeline = map.get(handle);
+        if (pipeline.kernel == nullptr) return;
+        Kernel& kernel = kernels.rename(*pipeline.kernel, name);
+        if (&kernel != pipeline.kernel) map.set(handle, {&kernel, pipeline.push_words});
+    };
+    if (type == VK_OBJECT_TYPE_PIPELINE) rename(pipelines);
+    if (type == VK_OBJECT_TYPE_SHADER_EXT) rename(shaders);
+    if (type == VK_OBJECT_TYPE_SHADER_MODULE && module_hashes_.get(handle) != 0) kernels.rename_module(handle, name);
 }
 
 }  // namespace vkpulse

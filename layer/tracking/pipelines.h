@@ -10,6 +10,7 @@
 #include "common/handle_map.h"
 #include "common/mutex.h"
 #include "tracking/kernel_catalog.h"
+#include "tracking/pipeline_kernels.h"
 
 namespace vkpulse {
 
@@ -29,9 +30,10 @@ struct CompileCall {
 class Pipelines {
   public:
     Pipelines(Stream& stream, KernelCatalog& catalog, uint32_t device)
-        : stream_(stream), catalog_(catalog), device_(device) {}
+        : kernels(stream, catalog), stream_(stream), catalog_(catalog), device_(device) {}
 
     void add_module(VkShaderModule module, const VkShaderModuleCreateInfo& info);
+    void forget_module(VkShaderModule module);
     void add_layout(VkPipelineLayout layout, const VkPipelineLayoutCreateInfo& info);
 
     void add(VkPipeline handle, const VkComputePipelineCreateInfo& info, const CompileCall& call);
@@ -48,9 +50,9 @@ class Pipelines {
 
     void name(VkObjectType type, uint64_t handle, const char* text);
 
+    PipelineKernels kernels;
     HandleMap<Pipeline> pipelines;
     HandleMap<Pipeline, 10> shaders;
-    HandleMap<uint64_t, 10> module_hashes;
     HandleMap<uint32_t, 10> layout_push_words;
 
   private:
@@ -69,6 +71,7 @@ class Pipelines {
     Stream& stream_;
     KernelCatalog& catalog_;
     uint32_t device_;
+    HandleMap<uint64_t, 10> module_hashes_;
     Mutex mutex_;
     std::map<VkDeferredOperationKHR, Deferred> deferred_;
 };

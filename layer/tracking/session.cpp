@@ -82,6 +82,7 @@ Census Session::cut(const std::function<void()>& at_cut) {
         device->scripts.forget();
         census.batches += device->totals.record().batches;
         counts.add(device->totals.record(), device->totals.tail());
+        device->pipelines.kernels.add_unkept_names(counts);
     }
     at_cut();
     planning.clear();

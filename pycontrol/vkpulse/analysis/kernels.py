@@ -28,7 +28,7 @@ def titles_of(trace: Trace) -> list[str]:
 
 def has_id(kernel: Kernel, pattern: str) -> bool:
     prefix = pattern.lower().removeprefix("#")
-    return len(prefix) >= _SHORTEST_ID_PREFIX and kernel.id.startswith(prefix)
+    return len(prefix) >= _SHORTEST_ID_PREFIX and (kernel.id.startswith(prefix) or kernel.shader_id.startswith(prefix))
 
 
 def match_kernels(trace: Trace, pattern: str) -> list[Kernel]:

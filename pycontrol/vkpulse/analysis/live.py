@@ -15,7 +15,7 @@ from vkpulse.analysis.report import Study, report_of, study_of
 from vkpulse.analysis.results import DeviceResult, Usage
 from vkpulse.analysis.snapshot import DeviceFigures, History, Snapshot
 from vkpulse.analysis.steps import busy_and_submit_rate, step_of, times_alone, where_recorded
-from vkpulse.analysis.tally import ACTIVITY_SECONDS, Tally
+from vkpulse.analysis.tally import ACTIVITY_SECONDS, Tally, follow_renames
 from vkpulse.analysis.thinning import thinned_trace
 from vkpulse.analysis.unrecorded import with_unrecorded
 from vkpulse.trace.tables import NONE, Floats, Ints, Trace, Unrecorded
@@ -138,6 +138,8 @@ class Accumulator:
         ran = {(gpu, result.kernel.id): result for gpu, device in results.items() for result in device.kernels}
         executed = np.array([kernel.executed for kernel in trace.kernels], np.int64)
         counted = replace(trace, unrecorded=Unrecorded(executed, np.zeros(len(trace.gpus), np.int64), 0))
+        for watched in self._devices.values():
+            watched.tallies = follow_renames(watched.tallies, trace)
         for gpu, device in results.items():
             known = self._devices.setdefault(gpu, _Device()).tallies
             if any(kernel.executed and kernel.gpu == gpu and kernel.id not in known for kernel in trace.kernels):
@@ -150,7 +152,7 @@ class Accumulator:
             tally = self._devices[kernel.gpu].tallies.get(kernel.id) if kernel.gpu in self._devices else None
             tallies.append(tally)
             if tally:
-                tally.count = kernel.executed
+                tally.count, tally.pipeline_counts = kernel.executed, kernel.pipeline_counts
                 if (kernel.gpu, kernel.id) in ran:
                     tally.describe(ran[kernel.gpu, kernel.id], not np.isnan(each))
                 if not np.isnan(each):

@@ -8,6 +8,16 @@ from vkpulse.trace.tables import Floats, Ints
 
 
 @dataclass(frozen=True)
+class CarriedOver:
+    """The work in a kernel's figures that the snapshot before had too, if a pipeline of it was renamed since."""
+
+    earlier_id: str | None  # None if pipelines joined or left it
+    count: int
+    timed: int
+    total: float
+
+
+@dataclass(frozen=True)
 class KernelFigures:
     result: KernelResult
     colour: int  # the same number for as long as the view lasts
@@ -15,6 +25,7 @@ class KernelFigures:
     rate: float | None  # executions a second, lately
     activity: Floats  # its GPU time for each second of each step, oldest first; NaN where unknown
     samples: Ints  # times alone, drawn evenly from those that were measured
+    carried_over: CarriedOver | None = None
 
 
 @dataclass(frozen=True)

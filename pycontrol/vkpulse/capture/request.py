@@ -74,7 +74,7 @@ class Request(Inquiry):
             execution=self["execution"],
             position=self["position"],
             works=self["works"],
-            marker=f"vkpulse {self['marker']}: kernel {kernel.id[:6]}" if kernel and self["marker"] else None,
+            marker=f"vkpulse {self['marker']}: kernel {kernel.shader_id[:6]}" if kernel and self["marker"] else None,
             slow=self["slow"] or None,
             later_submits=self["later_submits"],
             passed_over=self["passed_over"],

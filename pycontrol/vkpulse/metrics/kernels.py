@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from vkpulse.analysis.results import KernelResult
+from vkpulse.analysis.snapshot import KernelFigures
 from vkpulse.text import printable
 from vkpulse.trace.naming import SHORT_ID
 
@@ -75,6 +76,23 @@ class KernelSeries:
         """By label, of the kernels that ran since the last update."""
         running = (kernel for kernel in self._labelled if kernel.increments["kernel_executions"])
         return {kernel.label: kernel.result.median for kernel in running if kernel.result.median is not None}
+
+    def follow_renames(self, figures: list[KernelFigures]) -> None:
+        """Before `add`. A rename changes the kernel's id, and its earlier work must not count as new."""
+        earlier, self._kernels = self._kernels, {}
+        for each in sorted(figures, key=lambda each: not (each.carried_over and each.carried_over.earlier_id)):
+            identity, held = each.result.kernel.id, each.carried_over
+            kernel = earlier.pop((held and held.earlier_id) or identity, None)
+            if held:
+                kernel = kernel or _Kernel(each.result, False, {})
+                kernel.seen = {
+                    "kernel_executions": held.count,
+                    "kernel_timed_executions": held.timed,
+                    "kernel_seconds": round(held.total) / 1e9,
+                }
+            if kernel:
+                self._kernels[identity] = kernel
+        self._labelled = [kernel for kernel in self._labelled if kernel not in earlier.values()]
 
     def add(self, results: list[KernelResult], created: list[str], *, has_timestamps: bool) -> None:
         """`created` has the ids of all the GPU's kernels, in the order in which the program made them."""

@@ -77,6 +77,7 @@ class Totals:
 
     def _add_kernels(self, gpu: str, device: DeviceFigures, created: list[str]) -> None:
         series = self._kernels[gpu]
+        series.follow_renames(device.kernels)
         series.add([kernel.result for kernel in device.kernels], created, has_timestamps=device.latest.has_timestamps)
         self.gauges |= {("kernel_median_seconds", (gpu, label)): time / 1e9 for label, time in series.medians.items()}
 

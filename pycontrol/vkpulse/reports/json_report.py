@@ -127,6 +127,7 @@ def _kernel(result: KernelResult, device: int) -> Json:
     kernel = result.kernel
     return {
         "id": kernel.id,
+        "shader_id": kernel.shader_id,
         "name": kernel.name,
         "other_names": list(kernel.other_names),
         "kind": kernel.kind,

@@ -4,11 +4,13 @@ import math
 import struct
 from collections import defaultdict
 from collections.abc import Mapping
+from hashlib import blake2b
 from typing import get_args
 
 import numpy as np
 
 from vkpulse.errors import VkpulseError
+from vkpulse.executables import Executable
 from vkpulse.trace.naming import Clues
 from vkpulse.trace.records import Records, short_text, split_fields
 from vkpulse.trace.tables import NONE, Gpu, Ints, Kernel, Kind, Variants
@@ -49,26 +51,34 @@ def _may_be_same(uuid: bytes, other: bytes) -> bool:
 def merge_kernels(
     records: dict[str, Records], gpu_of_device: Ints, first_batches: Ints, more_modules: Mapping[int, bytes]
 ) -> tuple[list[Kernel], list[Clues], Ints]:
-    """The kernels, still without names; the clues to their names; and the kernel of each record."""
+    """The kernels, still without names; the clues to their names; and the kernel of each record.
+
+    Each pipeline has a record. Those with the same hash and the same last debug name are one kernel.
+    """
     modules = {**more_modules, **{module["hash"]: code for module, _, code in records["Module"]}}
-    names: dict[tuple[int, int], dict[str, None]] = defaultdict(dict)
-    for name, _, tail in records["Name"]:
-        names[name["source"], name["hash"]][short_text(tail)] = None
+    names_by_hash, last_names = _read_names(records["Name"], len(records["Kernel"].rows))
 
     kinds = dict(enumerate(get_args(Kind)))
     kernels: list[Kernel] = []
     clues = []
-    rows: dict[tuple[int, int], int] = {}
+    rows: dict[tuple[int, int, str], int] = {}
+    executables: dict[tuple[int, int], list[Executable]] = defaultdict(list)  # the layer reads them once a shader
+    first_on_device: dict[tuple[int, int], int] = {}
     kernel_of_record = []
-    for (record, _, tail), first_batch in zip(records["Kernel"], first_batches.tolist(), strict=True):
+    for (record, _, tail), own_names, first_batch in zip(
+        records["Kernel"], last_names, first_batches.tolist(), strict=True
+    ):
         gpu = int(gpu_of_device[record["device"]])
-        row = rows.setdefault((gpu, record["hash"]), len(kernels))
+        debug_name = next((name for name in own_names if name.strip()), "")
+        row = rows.setdefault((gpu, record["hash"], debug_name), len(kernels))
         if row == len(kernels):
             entry_point, specialization, title, formats = split_fields(tail, 4)[:4]
             values = split_fields(specialization)
+            shader_id = f"{record['hash']:016x}"
             kernels.append(
                 Kernel(
-                    id=f"{record['hash']:016x}",
+                    id=_id_of(shader_id, debug_name),
+                    shader_id=shader_id,
                     kind=kinds.get(record["kind"], "other"),
                     gpu=gpu,
                     code=modules.get(record["module"], b""),
@@ -77,21 +87,43 @@ def merge_kernels(
                         int.from_bytes(constant, "little"): value
                         for constant, value in zip(values[::2], values[1::2], strict=False)
                     },
+                    executables=executables[gpu, record["hash"]],
                 )
             )
+            shared_names = (*names_by_hash[_PIPELINE, record["hash"]], *names_by_hash[_MODULE, record["module"]])
             clues.append(
                 Clues(
-                    given=(*names[_PIPELINE, record["hash"]], *names[_MODULE, record["module"]], short_text(title)),
-                    symbols=tuple(names[_SYMBOL, record["module"]]),
+                    given=(*own_names, *shared_names, short_text(title)),
+                    symbols=tuple(names_by_hash[_SYMBOL, record["module"]]),
                     extent=(record["width"], record["height"]),
                     views=record["views"],
                     formats=short_text(formats),
                 )
             )
         if first_batch != NONE:
-            kernels[row].first_batches.append(first_batch)
+            place = row, record["device"]
+            first_on_device[place] = min(first_batch, first_on_device.get(place, first_batch))
         kernel_of_record.append(row)
+    for (row, _), first_batch in first_on_device.items():
+        kernels[row].first_batches.append(first_batch)
     return kernels, clues, np.array(kernel_of_record, np.int32)
+
+
+def _read_names(names: Records, kernels: int) -> tuple[dict[tuple[int, int], dict[str, None]], list[list[str]]]:
+    """The names that hold for a whole hash, by source and hash; and each kernel record's last names, by source."""
+    by_hash: dict[tuple[int, int], dict[str, None]] = defaultdict(dict)
+    last = [["", ""] for _ in range(kernels)]
+    for name, _, tail in names:
+        if name["kernel"] < kernels:
+            last[name["kernel"]][name["source"]] = short_text(tail)
+        else:
+            by_hash[name["source"], name["hash"]][short_text(tail)] = None
+    return by_hash, last
+
+
+def _id_of(shader_id: str, debug_name: str) -> str:
+    """It does not depend on what else the program made, or in which order, so it is the same in every run."""
+    return blake2b(f"{shader_id}{debug_name}".encode(), digest_size=8).hexdigest() if debug_name else shader_id
 
 
 def read_variants(variants: Records, kernel_of_record: Ints) -> Variants:

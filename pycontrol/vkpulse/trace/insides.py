@@ -22,13 +22,11 @@ def add_insides(kernels: list[Kernel], records: dict[str, Records], kernel_of_re
     for record, _, tail in records["Obstacle"]:
         kernel_of(record).obstacles[short_text(tail)] = record["order"]
 
-    substitutes = [
-        (kernel_of(record), _substitute(record["order"], stream, tail))
-        for record, stream, tail in records["Substitute"]
-    ]
+    substitutes = [_substitute(record["order"], stream, tail) for record, stream, tail in records["Substitute"]]
     for record, _, counters in records["Trial"]:
-        kernel, substitute = substitutes[record["substitute"]]
-        if substitute:
+        if substitute := substitutes[record["substitute"]]:
+            # One substitute serves several pipelines, which may get different names afterwards.
+            kernel = kernel_of(records["Variant"].rows[record["variant"]])
             duration = record["duration"] if record["duration"] >= 0 else None
             kernel.trials.append(Trial(substitute, record["variant"], record["execution"], duration, counters))
 

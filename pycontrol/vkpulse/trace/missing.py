@@ -31,6 +31,8 @@ def count_executions(
     recorded = merged(kernel_of_record[record], runs, len(trace.kernels))
     for kernel, executed in zip(trace.kernels, (recorded + executions).tolist(), strict=True):
         kernel.executed = executed
+    for row in np.flatnonzero(decoded["executed"]).tolist():
+        trace.kernels[kernel_of_record[row]].pipeline_counts[row] = int(decoded["executed"][row])
 
     device = records["Queue"].rows["device"][batches.queue]
     submits = merged(gpu_of_device, beyond(counts["submits"], device, batches.first_of_call), len(trace.gpus))

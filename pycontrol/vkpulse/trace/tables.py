@@ -93,11 +93,12 @@ class Trial:
 
 @dataclass
 class Kernel:
-    """One kernel on one GPU."""
+    """One kernel on one GPU: all pipelines with the same shader and the same debug name."""
 
     id: str
     kind: Kind
     gpu: int
+    shader_id: str = ""  # the id that it would have without a debug name
     name: str = ""
     other_names: tuple[str, ...] = ()
     code: bytes = field(default=b"", repr=False)
@@ -105,6 +106,7 @@ class Kernel:
     specialization: dict[int, bytes] = field(default_factory=dict)
     first_batches: list[int] = field(default_factory=list)  # one for each logical device that ran it
     executed: int = 0  # since the program began, whether or not the trace holds those batches
+    pipeline_counts: dict[int, int] = field(default_factory=dict)  # the layer's own counts, by row of Kernel record
     executables: list[Executable] = field(default_factory=list, repr=False)
     trials: list[Trial] = field(default_factory=list, repr=False)  # in the order in which they ran
     obstacles: dict[str, int] = field(default_factory=dict)  # why it ran untouched, and under which order

@@ -66,6 +66,9 @@ std::vector<const char*> choose_extensions(VkPhysicalDevice physical, const Need
     }
     if (needs.extension != nullptr) {
         names.push_back(needs.extension);
+        if (names.back() == std::string_view(VK_EXT_GRAPHICS_PIPELINE_LIBRARY_EXTENSION_NAME)) {
+            names.push_back(VK_KHR_PIPELINE_LIBRARY_EXTENSION_NAME);
+        }
     }
     const auto offered = enumerate<VkExtensionProperties>(vkEnumerateDeviceExtensionProperties, physical, nullptr);
     for (const std::string_view name : names) {

@@ -39,6 +39,7 @@ Scenarios geometry_scenarios();
 Scenarios mishap_scenarios();
 Scenarios name_scenarios();
 Scenarios pass_scenarios();
+Scenarios pipeline_scenarios();
 Scenarios process_scenarios();
 Scenarios reuse_scenarios();
 Scenarios rule_scenarios();

@@ -177,7 +177,7 @@ def _kernel(old: Side, new: Side, noise: Noise, suffix: str = "") -> KernelDiff:
         name=latest.title + suffix,
         kind=latest.kernel.kind,
         id=Change(old_id, new_id),
-        edited=bool(old and new) and old_id != new_id,
+        edited=bool(old and new) and old[0].result.kernel.shader_id != new[0].result.kernel.shader_id,
         count=Change(_mean(old, "count") or 0, _mean(new, "count") or 0),
         time_ns=time or change("median"),
         total_ns=change("total"),

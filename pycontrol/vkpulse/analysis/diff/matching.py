@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from vkpulse.analysis.diff.runs import KernelRun, Run
+from vkpulse.analysis.results import KernelResult
 from vkpulse.trace.naming import SHORT_ID
 
 # One kernel in each run of a side that has it.
@@ -18,23 +19,28 @@ def match_runs(old: Sequence[Run], new: Sequence[Run]) -> Iterator[tuple[Side, S
     left, right = _by_id(old), _by_id(new)
     for key in [key for key in left if key in right]:
         yield left.pop(key), right.pop(key)
-    clues: list[Callable[[KernelRun], Hashable]] = [
-        lambda kernel: tuple(sorted(kernel.result.kernel.specialization.items())),
-        lambda kernel: kernel.result.kernel.code,
-        lambda kernel: frozenset((shape.groups, shape.bytes) for shape in kernel.result.shapes),
-        lambda _: None,
+    # Last comes the same shader under another debug name.
+    clues: list[Callable[[KernelResult], Hashable]] = [
+        lambda result: (_name(result), tuple(sorted(result.kernel.specialization.items()))),
+        lambda result: (_name(result), result.kernel.code),
+        lambda result: (_name(result), frozenset((shape.groups, shape.bytes) for shape in result.shapes)),
+        _name,
+        lambda result: result.kernel.shader_id,
     ]
     for clue in clues:
         groups: dict[Hashable, tuple[list[Hashable], list[Hashable]]] = defaultdict(lambda: ([], []))
         for number, side in enumerate((left, right)):
             for key, (first, *_) in side.items():
-                name = _OWN_ID.sub("", first.result.kernel.name)
-                groups[first.device, first.result.kernel.kind, name, clue(first)][number].append(key)
+                groups[first.device, first.result.kernel.kind, clue(first.result)][number].append(key)
         for ours, theirs in groups.values():
             if len(ours) == len(theirs) == 1:
                 yield left.pop(ours[0]), right.pop(theirs[0])
     yield from ((side, []) for side in left.values())
     yield from (([], side) for side in right.values())
+
+
+def _name(result: KernelResult) -> str:
+    return _OWN_ID.sub("", result.kernel.name)
 
 
 def _by_id(runs: Sequence[Run]) -> dict[Hashable, Side]:
