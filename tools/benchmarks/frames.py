@@ -68,7 +68,7 @@ def _geometry() -> int:
         if index == 0:
             print_heading(heading.name, *heading.cells)
         print_row(how, *row.cells)
-        drawn = geometry.passes[0].drawn
+        drawn = geometry.passes[0]
         wrong += (drawn.vertices, drawn.primitives, drawn.bytes_per_vertex) != (24, 8, 40)
     return wrong
 

@@ -1,7 +1,12 @@
-"""What the analysis of frames finds. Times are nanoseconds, shares are fractions of 1, and None means unknown."""
+"""What the analysis of frames finds. Times are nanoseconds, shares are fractions of 1, and None means unknown.
+
+The structs are what `report --json` prints under `frames`: add to their keys, rename none.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct, field
 
 from vkpulse.trace.tables import Bools, Ints
 
@@ -11,6 +16,21 @@ CPU, GPU, DISPLAY = range(3)
 Source = Literal["present", "boundary", "label"]
 # What GPU times rest on. The last two give upper limits.
 Basis = Literal["timestamps", "galcore", "submits"]
+# FrameTable's columns that have percentiles, with their names in JSON.
+KEYS = {
+    "time": "time_ns",
+    "gpu": "gpu_ns",
+    "cpu": "cpu_ns",
+    "thread_cpu": "thread_cpu_ns",
+    "fence": "fence_wait_ns",
+    "acquire": "acquire_wait_ns",
+    "present": "present_wait_ns",
+    "asleep": "asleep_ns",
+    "uploaded": "upload_bytes",
+    "draws": "draws",
+    "offscreen": "offscreen_passes",
+    "vertices": "vertices",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +40,7 @@ class FrameTable:
     number: Ints  # counts the recorded frames from 1
     start: Ints
     end: Ints
-    whole: Bools  # False where one end is not a mark, or records are missing; then it only counts
+    whole: Bools  # False where one end is not a mark, or records are missing; such a frame is counted but not timed
     gpu: Ints
     estimated: Bools  # some of its batches were not timed
     cpu: Ints  # of all the process's threads, less a software driver's drawing
@@ -45,8 +65,7 @@ class FrameTable:
         return self.fence + self.acquire + self.present
 
 
-@dataclass(frozen=True)
-class Percentiles:
+class Percentiles(Struct, frozen=True):
     mean: float
     median: int
     p90: int
@@ -54,17 +73,16 @@ class Percentiles:
     worst: int
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(Struct, frozen=True):
     """How a slow frame differed from the typical one."""
 
-    what: str  # a column of FrameTable
+    what: str  # one of KEYS' values, compiling_ns or first_executions
     value: int
     typical: int
+    text: str
 
 
-@dataclass(frozen=True)
-class WorstFrame:
+class WorstFrame(Struct, frozen=True, rename={"start": "start_ns", "time": "time_ns"}):
     number: int
     start: int
     time: int
@@ -72,8 +90,7 @@ class WorstFrame:
     differences: list[Difference]
 
 
-@dataclass(frozen=True)
-class ThreadUse:
+class ThreadUse(Struct, frozen=True, rename={"thread": "id", "per_frame": "per_frame_ns"}):
     thread: int
     name: str
     is_main: bool
@@ -83,31 +100,52 @@ class ThreadUse:
     per_frame: int
 
 
-@dataclass(frozen=True, eq=False)
-class FramesResult:
-    gpu: int
-    process: int
-    source: Source
-    basis: Basis
-    software: bool  # the driver runs on the CPU
-    extent: tuple[int, int] | None
-    other_streams: int  # other windows and processes with frames, which are left out
-    table: FrameTable
-    bounds: Ints  # by frame, an index into BOUNDS; NONE for a pause or a frame that is not whole
+class FrameFigures(Struct, frozen=True):
     count: int
     fps: float | None  # while it draws; of the whole time if it is idle
-    low_fps: float | None  # of the slowest 1%
     bound: Bound | None  # None if it is idle, or no frame is whole
     bound_shares: dict[Bound, float]
     idle: bool  # nearly every frame follows a pause
-    paced: bool  # it is on the CPU's side, but sleeps more than it works
+    paced: bool  # its bound is the CPU, but it sleeps more than it works
     pauses: int
-    pause_time: int
-    gpu_utilisation: float | None
+    source: Source
+    basis: Basis
     estimated: bool
-    spreads: dict[str, Percentiles]  # by FrameTable's column, and "time"; for an idle program, without its sleep
+    extent: tuple[int, int] | None
+    other_streams: int  # other windows and processes with frames, which are left out
     worst: list[WorstFrame]
     threads: list[ThreadUse]  # the busiest first
+    gpu_utilisation: float | None = field(name="gpu_utilization")
+    low_fps: float | None = field(name="low_1_percent_fps")
+    pause_time: int = field(name="pause_ns")
+
+
+class FrameSummary(FrameFigures, frozen=True, kw_only=True):
+    """The figures with the report's sentences, and without the table."""
+
+    finding: str
+    advice: list[str]
+    time_ns: Percentiles | None
+    gpu_ns: Percentiles | None
+    cpu_ns: Percentiles | None
+    thread_cpu_ns: Percentiles | None
+    fence_wait_ns: Percentiles | None
+    acquire_wait_ns: Percentiles | None
+    present_wait_ns: Percentiles | None
+    asleep_ns: Percentiles | None
+    upload_bytes: Percentiles | None
+    draws: Percentiles | None
+    offscreen_passes: Percentiles | None
+    vertices: Percentiles | None
+
+
+class FramesResult(FrameFigures, frozen=True, kw_only=True, eq=False):
+    gpu: int
+    process: int
+    software: bool  # the driver runs on the CPU
+    table: FrameTable
+    bounds: Ints  # by frame, an index into BOUNDS; NONE for a pause or a frame that is not whole
+    spreads: dict[str, Percentiles]  # by the columns in KEYS; for an idle program, without its sleep
 
     def share(self, column: str) -> float:
         """Of the frames' time."""

@@ -1,14 +1,21 @@
-"""Sums up a program's frames: the verdict, percentiles, the worst frames and the threads."""
+"""Sums up a program's frames: what limited each, percentiles, the worst frames and the threads.
 
+docs/frames.md gives the rules in words.
+"""
+
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from vkpulse.analysis.arrays import rows_by_key, sum_by
-from vkpulse.analysis.frame_bounds import bounds_of, pauses_of
 from vkpulse.analysis.frame_results import (
     BOUNDS,
     CPU,
+    DISPLAY,
+    GPU,
+    KEYS,
+    Basis,
     Difference,
     FramesResult,
     FrameTable,
@@ -20,10 +27,23 @@ from vkpulse.analysis.frame_results import (
 from vkpulse.analysis.frame_table import FrameStream, frame_table, main_stream
 from vkpulse.analysis.intervals import busy_time
 from vkpulse.analysis.timeline import Timeline, processes_of
+from vkpulse.text import counted, duration, number, size
 from vkpulse.trace.frame_tables import BOUNDARY, PRESENT, FrameRecords
 from vkpulse.trace.ranks import quantile
 from vkpulse.trace.tables import NONE, Bools, Floats, Ints, Trace
 
+_SHORTEST_PAUSE = 100_000_000
+_SATURATED = 0.9
+_A_LITTLE = 0.05
+_NOTABLE = 0.1
+_SLACK = 0.15
+_MUCH = 0.3
+
+_REFRESH_RATES = (50, 60, 72, 75, 90, 100, 120, 144, 165, 240)
+_SLOWEST_REFRESH = 21_000_000
+_FEWEST_ON_REFRESH = 5
+_JITTER = 0.12
+_RATE_TOLERANCE = 0.01
 _FIFO_MODES = (2, 3)
 _MOST_WORST = 5
 _MOST_THREADS = 32
@@ -51,11 +71,11 @@ def analyse_frames(
     presents = np.flatnonzero((marks.source == PRESENT) & (marks.process == stream.process))
     shown = stream.rows[inside][-1] if stream.source == PRESENT else presents[-1] if len(presents) else None
     synchronised = shown is not None and int(marks.present_mode[shown]) in _FIFO_MODES
-    bounds = bounds_of(frames, basis, presents=shown is not None, synchronised=synchronised)
-    pauses, judged = pauses_of(frames), bounds != NONE
+    bounds = _bounds_of(frames, basis, presents=shown is not None, synchronised=synchronised)
+    pauses, judged = _pauses_of(frames), bounds != NONE
     # A program may draw two or three frames for each change.
     idle = bool(pauses.any() and judged.sum() < min(3 * pauses.sum(), _FRAMES_OF_AN_ANIMATION + 2 * pauses.sum()))
-    idle = idle and frames.time[pauses].sum() > 2 * frames.time[judged].sum()
+    idle = idle and bool(frames.time[pauses].sum() > 2 * frames.time[judged].sum())
     # A screen that stands still draws a few frames and then none, so its pause lies in no frame.
     rest = _rest_after(trace, records, timeline, stream, int(frames.end[-1]), window[1]) if inside[-1] else 0
     is_still = judged.sum() < _FRAMES_OF_AN_ANIMATION and rest > max(_SHORTEST_REST, 2 * frames.time[judged].sum())
@@ -66,7 +86,7 @@ def analyse_frames(
     time = frames.time[judged]
     spreads = _spreads(frames, judged, idle, has_window=shown is not None)
 
-    # By time, so that slow frames weigh as much as they are felt; but no single hitch decides.
+    # Frames are weighted by their time, capped so that one hitch cannot decide the verdict.
     weights: Floats = np.zeros(len(BOUNDS))
     if not idle and judged.any():
         weights = sum_by(bounds[judged], np.minimum(time, quantile(time, 0.9)) + 1, len(BOUNDS))
@@ -101,10 +121,74 @@ def analyse_frames(
     )
 
 
+def _pauses_of(frames: FrameTable) -> Bools:
+    """Frames before which the program had nothing to draw."""
+    return frames.whole & (frames.asleep > np.maximum(_SHORTEST_PAUSE, frames.time / 2))
+
+
+def _bounds_of(frames: FrameTable, basis: Basis, *, presents: bool, synchronised: bool) -> Ints:
+    """`synchronised` says that the swapchain waits for the display's refresh."""
+    judged = frames.whole & ~_pauses_of(frames)
+    if not judged.any():
+        return np.full(len(judged), NONE)
+    time, gpu = frames.time, frames.gpu + _missed_by_estimates(frames)
+    blocked = np.minimum(frames.blocked, time)
+    measured = basis == "timestamps"
+
+    cpu_side = time - blocked
+    if measured:
+        # Where work explains the whole frame, the time off the CPU was a wait for the GPU that no call showed.
+        explained = frames.asleep < _NOTABLE * time
+        cpu_side = np.where(explained & (frames.cpu < gpu) & (blocked < _A_LITTLE * time), frames.cpu, cpu_side)
+    else:
+        # Work that is in flight may have ended long before the program asks. Only a wait shows that it had not.
+        waited = (frames.fence >= _NOTABLE * time) | (blocked >= _MUCH * time)
+        gpu = np.where(waited, gpu, np.minimum(gpu, blocked))
+    saturated = gpu >= _SATURATED * time
+    bounds = np.where(saturated & (blocked >= _A_LITTLE * time) | (gpu > cpu_side), GPU, CPU)
+
+    if presents:
+        slack, longer_side = blocked - gpu, np.maximum(gpu, cpu_side)
+        display = slack > longer_side
+        if synchronised:
+            waits = judged & (blocked >= _A_LITTLE * time)
+            # Work that takes more than one refresh also waits for the next, but the work is what is slow.
+            missed = (time > _SLOWEST_REFRESH) & (longer_side > time / 2)
+            display |= (slack >= _SLACK * time) & _steady(time, judged) & ~missed
+            display |= _on_refresh(time, waits) & ~((frames.gpu >= _SATURATED * time) & measured)
+        bounds = np.where(display, DISPLAY, bounds)
+    return np.where(judged, bounds, NONE)
+
+
+def _missed_by_estimates(frames: FrameTable) -> Ints:
+    """An estimate cannot see the GPU slow down, but a longer wait on fences than in the latest timed frame can."""
+    rows = np.arange(len(frames.fence))
+    latest_timed = np.maximum.accumulate(np.where(frames.whole & ~frames.estimated, rows, 0))
+    longer = frames.fence - frames.fence[latest_timed]
+    return np.where(frames.estimated & (longer > _SLACK * frames.time), longer, 0)
+
+
+def _steady(time: Ints, judged: Bools) -> bool:
+    low, middle, high = (quantile(time[judged], fraction) for fraction in (0.25, 0.5, 0.75))
+    return high - low < _JITTER / 2 * middle
+
+
+def _on_refresh(time: Ints, waits: Bools) -> Bools:
+    """The frames that keep to one of the usual refresh rates. Single frames jitter, so their median decides."""
+    best = np.zeros(len(time), bool)
+    for rate in _REFRESH_RATES:
+        period = 1e9 / rate
+        near = waits & (np.abs(time - period) < _JITTER * period)
+        enough = near.sum() >= max(_FEWEST_ON_REFRESH, best.sum())
+        if enough and abs(quantile(time[near], 0.5) - period) < _RATE_TOLERANCE * period:
+            best = near
+    return best
+
+
 def _rest_after(
     trace: Trace, records: FrameRecords, timeline: Timeline, stream: FrameStream, last_frame: int, until: int
 ) -> int:
-    """For how long the process then neither worked nor had work on a GPU. Its threads are read as its device ends."""
+    """For how long the process was idle after its last frame, going by the threads' last readings."""
     threads, blocks = records.threads, records.blocks
     later = (threads.process == stream.process) & (threads.end > last_frame)
     # Without timestamps, the last work seems to run until the program ends. Only a wait shows that it did.
@@ -156,17 +240,35 @@ def _differences(frames: FrameTable, row: int, spreads: dict[str, Percentiles]) 
     typical = spreads["time"].median
     notable = min(_EXPLAINS * max(int(frames.end[row] - frames.start[row]) - typical, typical // 4), typical / 2)
 
-    def compared(names: tuple[str, ...]) -> list[Difference]:
-        return [Difference(n, int(getattr(frames, n)[row]), spreads[n].median) for n in names if n in spreads]
+    values = {name: (int(getattr(frames, name)[row]), spread.median) for name, spread in spreads.items()}
 
-    found = [Difference("compiling", int(frames.compiling[row]), 0)] if frames.compiling[row] else []
+    def compared(names: Iterable[str]) -> list[tuple[str, int, int]]:
+        return [(name, *values[name]) for name in names if name in values]
+
+    found = [("compiling", int(frames.compiling[row]), 0)] if frames.compiling[row] else []
     if frames.first_executions[row]:
-        found.append(Difference("first_executions", 1, 0))
+        found.append(("first_executions", 1, 0))
     found += [
-        d for d in compared(tuple(_LEAST_MORE)) if d.value >= max(1.5 * d.typical, d.typical + _LEAST_MORE[d.what])
+        (n, own, usual) for n, own, usual in compared(_LEAST_MORE) if own >= max(1.5 * usual, usual + _LEAST_MORE[n])
     ]
-    times = [d for d in compared(_TIMES) if d.value - d.typical > notable]
-    return found + sorted(times, key=lambda d: d.typical - d.value)
+    times = [(name, own, usual) for name, own, usual in compared(_TIMES) if own - usual > notable]
+    return [_difference(*each) for each in found + sorted(times, key=lambda each: each[2] - each[1])]
+
+
+def _difference(column: str, value: int, typical: int) -> Difference:
+    more = duration(value - typical)
+    text = {
+        "compiling": f"pipeline compile ({duration(value)})",
+        "first_executions": "a kernel's first run",
+        "uploaded": f"{size(value)} upload",
+        "draws": counted(value, "draw"),
+        "offscreen": counted(value, "offscreen pass", "offscreen passes"),
+        "vertices": f"{number(value)} vertices",
+        "gpu": f"GPU +{more}",
+        "cpu": f"CPU +{more}",
+        "asleep": f"asleep +{more}",
+    }.get(column, f"{column} wait +{more}")
+    return Difference({**KEYS, "compiling": "compiling_ns"}.get(column, column), value, typical, text)
 
 
 def _threads(trace: Trace, records: FrameRecords, stream: FrameStream, frames: FrameTable) -> list[ThreadUse]:

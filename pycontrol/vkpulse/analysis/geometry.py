@@ -1,18 +1,19 @@
-"""What the passes drew, under --geometry."""
+"""What the passes drew, under --geometry. The structs' fields are keys of `report --json`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.frame_results import FramesResult
 from vkpulse.analysis.kernels import titles_of
 from vkpulse.trace.frame_tables import PassRuns
-from vkpulse.trace.tables import NONE, Bools, Ints, Kernel, Trace
+from vkpulse.trace.tables import NONE, Bools, Ints, Trace
 
 
-@dataclass(frozen=True)
-class Drawn:
+class Drawn(Struct, frozen=True):
     """The means of one pass's executions, or of a frame. None means unknown."""
 
     draws: float
@@ -26,20 +27,20 @@ class Drawn:
     bytes_per_vertex: float | None
 
 
-@dataclass(frozen=True)
-class PassGeometry:
-    kernel: Kernel
+class PassGeometry(Drawn, frozen=True):
+    id: str
+    name: str
     title: str
     count: int
     offscreen: bool | None  # None for a program without a window
-    drawn: Drawn
-    per_frame: float | None = None  # its executions in the mean frame; None without frames
+    per_frame: float | None  # its executions in the mean frame; None without frames
 
 
 @dataclass(frozen=True)
 class GeometryResult:
     passes: list[PassGeometry]  # the most vertices first
     frame: Drawn | None  # its pixels are the window's, or else those of its largest pass
+    advice: list[str] = field(default_factory=list)  # filled in by the report
 
 
 def vertices_of(runs: PassRuns) -> Ints:
@@ -60,8 +61,19 @@ def analyse_geometry(
         offscreen = bool(runs.offscreen[rows].all()) if frames and frames.extent else None
         drawn = _drawn(runs, rows, len(rows), float(runs.pixels[rows].mean()))
         per_frame = int(executions[kernel]) / frame_count if frame_count else None
-        passes.append(PassGeometry(trace.kernels[kernel], titles[kernel], len(rows), offscreen, drawn, per_frame))
-    passes.sort(key=lambda result: -result.count * result.drawn.vertices)
+        own = trace.kernels[kernel]
+        passes.append(
+            PassGeometry(
+                **asdict(drawn),
+                id=own.id,
+                name=own.name,
+                title=titles[kernel],
+                count=len(rows),
+                offscreen=offscreen,
+                per_frame=per_frame,
+            )
+        )
+    passes.sort(key=lambda result: -result.count * result.vertices)
     if not frames or not frame_count:
         return GeometryResult(passes, None)
     pixels = frames.extent[0] * frames.extent[1] if frames.extent else int(runs.pixels[in_frames].max())
@@ -69,7 +81,7 @@ def analyse_geometry(
 
 
 def _in_whole_frames(runs: PassRuns, chosen: Ints, frames: FramesResult) -> tuple[Ints, int]:
-    """Those of the chosen rows, and the number of frames that they stand for."""
+    """The chosen rows that lie in whole frames, and the number of those frames."""
     table = frames.table
     rows = chosen[runs.process[chosen] == frames.process]
     frame = np.minimum(np.searchsorted(table.end, runs.time[rows], side="right"), len(table.end) - 1)

@@ -1,8 +1,11 @@
-"""One GPU's memory, clock and temperature. Bytes, hertz and degrees Celsius; None means unknown."""
+"""One GPU's memory, clock and temperature. Bytes, hertz and degrees Celsius; None means unknown.
 
-from typing import NamedTuple
+The structs give a device's keys in `report --json`: add to them, rename none.
+"""
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.intervals import covered_until
@@ -28,15 +31,19 @@ _THROTTLE_BITS = {
 }
 
 
-class TypeUse(NamedTuple):
+_PROPERTIES = {0x01: "device", 0x02: "host-visible", 0x04: "coherent", 0x08: "cached", 0x10: "lazy", 0x20: "protected"}
+_IN_BYTES = {name: f"{name}_bytes" for name in ("size", "used", "peak", "storage_peak", "budget", "over_budget")}
+
+
+class TypeUse(Struct, frozen=True, rename=_IN_BYTES):
     type: int
-    flags: int  # VkMemoryPropertyFlags
+    properties: list[str]
     used: int  # at the last submit
     peak: int
     storage_peak: int  # of storage buffers
 
 
-class HeapUse(NamedTuple):
+class HeapUse(Struct, frozen=True, rename=_IN_BYTES):
     heap: int
     device_local: bool
     size: int
@@ -47,7 +54,7 @@ class HeapUse(NamedTuple):
     types: list[TypeUse]
 
 
-class SensorRange(NamedTuple):
+class SensorRange(Struct, frozen=True):
     source: str
     readings: int
     under_load: bool  # only readings at which the GPU was mostly busy count, since an idle one slows down
@@ -56,15 +63,26 @@ class SensorRange(NamedTuple):
     highest: float
 
 
-class VitalsResult(NamedTuple):
-    heaps: list[HeapUse]
-    host_storage: int  # storage buffers that this GPU reaches over its bus
-    storage: int
-    clock: SensorRange | None
-    memory_clock: SensorRange | None
-    temperature: SensorRange | None
+class ClockRange(SensorRange, frozen=True):
     slow_share: float  # of the readings under load, those well below the highest clock
-    throttled: dict[str, float]  # by the driver's reason, the share of readings
+
+
+class Sensors(Struct, frozen=True):
+    clock: ClockRange | None = field(default=None, name="clock_hz")
+    memory_clock: SensorRange | None = field(default=None, name="memory_clock_hz")
+    temperature: SensorRange | None = field(default=None, name="temperature_celsius")
+    throttled: dict[str, float] = field(default_factory=dict)  # by the driver's reason, the share of readings
+
+
+class VitalsResult(Struct, frozen=True):
+    heaps: list[HeapUse] = field(default_factory=list, name="memory")
+    host_storage: int = field(default=0, name="host_storage_bytes")  # storage buffers that it reaches over its bus
+    sensors: Sensors = field(default_factory=Sensors)
+    conditions: list[str] = field(default_factory=list)  # filled in by the report
+
+    @property
+    def storage(self) -> int:
+        return sum(use.storage_peak for heap in self.heaps for use in heap.types)
 
 
 def vitals_of(trace: Trace, vitals: Vitals, timeline: Timeline, gpu: int, window: tuple[int, int]) -> VitalsResult:
@@ -99,12 +117,12 @@ def vitals_of(trace: Trace, vitals: Vitals, timeline: Timeline, gpu: int, window
     return VitalsResult(
         heaps=heaps,
         host_storage=sum(size for heap, size in storage if not heap.device_local and gpu in vitals.discrete),
-        storage=sum(size for _, size in storage),
-        clock=ranges.get("clock"),
-        memory_clock=ranges.get("memory_clock"),
-        temperature=ranges.get("temperature"),
-        slow_share=slow_share,
-        throttled=throttled,
+        sensors=Sensors(
+            ClockRange(**asdict(ranges["clock"]), slow_share=slow_share) if "clock" in ranges else None,
+            ranges.get("memory_clock"),
+            ranges.get("temperature"),
+            throttled,
+        ),
     )
 
 
@@ -143,7 +161,7 @@ def _heaps(vitals: Vitals, gpu: int, window: tuple[int, int], last_submit: int) 
         types = [
             TypeUse(
                 index,
-                int(memory.flags[rows[among[0]]]),
+                [name for bit, name in _PROPERTIES.items() if memory.flags[rows[among[0]]] & bit],
                 *used_and_peak(rows[among], memory.used, memory.peak),
                 int(memory.storage_peak[rows[among]].max()),
             )

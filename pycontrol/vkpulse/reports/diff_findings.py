@@ -48,7 +48,7 @@ def diff(
 
 def _files(side: PathLike | Sequence[PathLike]) -> list[Path]:
     """A trace that is named twice counts once: it is no second run."""
-    names = [*map(os.fspath, [side] if isinstance(side, str | os.PathLike) else side)]
+    names = [os.fspath(name) for name in ([side] if isinstance(side, str | os.PathLike) else side)]
     if not names or "" in names:  # as from an unset variable; Path takes it for "."
         raise VkpulseError("a trace's name is empty. Give a file, a folder or a glob.", 2)
     found: dict[Path, Path] = {}
@@ -218,7 +218,7 @@ def _sensor_differences(changes: Changes) -> list[str]:
         found = []
         for before, after in zip(old.report.devices, new.report.devices, strict=False):
             found += vitals_differences(before.vitals, after.vitals)
-            was, now = (device.vitals and device.vitals.temperature for device in (before, after))
+            was, now = (device.vitals and device.vitals.sensors.temperature for device in (before, after))
             if was and now and abs(now.median - was.median) >= _OTHER_TEMPERATURE:
                 found.append(f"The GPU's temperature differs: {was.median:.0f} °C before, {now.median:.0f} °C now.")
         if found:

@@ -1,6 +1,8 @@
 """Says in sentences what limits the frame rate, and where to look next."""
 
-from vkpulse.analysis.frame_results import GPU, Difference, FramesResult, ThreadUse
+from dataclasses import replace
+
+from vkpulse.analysis.frame_results import GPU, KEYS, FrameFigures, FramesResult, FrameSummary, ThreadUse
 from vkpulse.analysis.geometry import GeometryResult, PassGeometry
 from vkpulse.text import counted, duration, number, percent, printable, size
 
@@ -24,6 +26,16 @@ _QT_THREADS = ("QSGRenderThread", "QQmlThread", "QXcbEventQueue", "WaylandEventT
 
 def rate(fps: float) -> str:
     return f"{fps:,.0f} fps" if fps >= 9.95 else f"{fps:.2g} fps"
+
+
+def frame_summary(frames: FramesResult) -> FrameSummary:
+    figures = {name: getattr(frames, name) for name in FrameFigures.__struct_fields__}
+    figures |= {key: frames.spreads.get(column) for column, key in KEYS.items()}
+    return FrameSummary(**figures, finding=verdict(frames), advice=frame_advice(frames))
+
+
+def with_advice(geometry: GeometryResult) -> GeometryResult:
+    return replace(geometry, advice=geometry_advice(geometry))
 
 
 def verdict(frames: FramesResult) -> str:
@@ -57,7 +69,7 @@ def _may_be_display(frames: FramesResult) -> bool:
 
 
 def _slow_side(frames: FramesResult) -> str | None:
-    """Of an idle program: "cpu" or "gpu", if that does so much for each of its rare frames that it can be felt."""
+    """Of an idle program: "cpu" or "gpu", if its work for one frame takes long enough to delay input."""
     if not frames.idle:
         return None
     sides = ("cpu", "gpu") if frames.basis == "timestamps" else ("cpu",)
@@ -177,13 +189,13 @@ def _on_content(frames: FramesResult) -> list[str]:
 
 def geometry_advice(geometry: GeometryResult) -> list[str]:
     """Against the usual budgets of mobile GPUs."""
-    whole = geometry.frame or max((each.drawn for each in geometry.passes), key=lambda d: d.vertices, default=None)
+    whole = geometry.frame or max(geometry.passes, key=lambda d: d.vertices, default=None)
     if whole is None:
         return []
     subject = "A frame" if geometry.frame else "One pass"
 
     def vertices(each: PassGeometry) -> float:
-        return each.drawn.vertices * (each.per_frame or 0 if geometry.frame else 1)
+        return each.vertices * (each.per_frame or 0 if geometry.frame else 1)
 
     passes = sorted(geometry.passes, key=vertices, reverse=True)
     found = []
@@ -192,10 +204,10 @@ def geometry_advice(geometry: GeometryResult) -> list[str]:
             f"{subject} has {number(round(whole.vertices))} vertices; a mobile GPU's budget is about 300,000 to "
             f"500,000 a frame. {printable(passes[0].title)} has the most."
         )
-    wide = [each for each in passes if (each.drawn.bytes_per_vertex or 0) > _MOST_BYTES_PER_VERTEX]
+    wide = [each for each in passes if (each.bytes_per_vertex or 0) > _MOST_BYTES_PER_VERTEX]
     if wide and vertices(wide[0]) >= _FEW_VERTICES:
         found.append(
-            f"{printable(wide[0].title)} reads {wide[0].drawn.bytes_per_vertex:.0f} bytes a vertex; a mobile GPU's "
+            f"{printable(wide[0].title)} reads {wide[0].bytes_per_vertex:.0f} bytes a vertex; a mobile GPU's "
             f"budget is about {_MOST_BYTES_PER_VERTEX}. Use 16-bit or packed formats, and drop padding."
         )
     if (whole.clipped or 0) > _MUCH_CLIPPED and whole.vertices >= _FEW_VERTICES:
@@ -206,18 +218,3 @@ def geometry_advice(geometry: GeometryResult) -> list[str]:
             "passes, and for things that hide each other."
         )
     return found
-
-
-def difference_text(difference: Difference) -> str:
-    value, more = difference.value, duration(difference.value - difference.typical)
-    return {
-        "compiling": f"pipeline compile ({duration(value)})",
-        "first_executions": "a kernel's first run",
-        "uploaded": f"{size(value)} upload",
-        "draws": counted(value, "draw"),
-        "offscreen": counted(value, "offscreen pass", "offscreen passes"),
-        "vertices": f"{number(value)} vertices",
-        "gpu": f"GPU +{more}",
-        "cpu": f"CPU +{more}",
-        "asleep": f"asleep +{more}",
-    }.get(difference.what, f"{difference.what} wait +{more}")

@@ -2,16 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
+from vkpulse.analysis.frame_results import BOUNDS, KEYS, FramesResult
 from vkpulse.analysis.results import Report
 from vkpulse.errors import VkpulseError
 from vkpulse.reports.frame_findings import verdict
 from vkpulse.reports.frame_tables import frame_rows
-from vkpulse.reports.frames_json import each_frame_json
 from vkpulse.reports.json_report import report_json
 from vkpulse.reports.next_steps import after_frames
 from vkpulse.reports.page import Page
+from vkpulse.trace.tables import NONE
 
 
 def print_frame_list(report: Report, file: TextIO, *, as_json: bool, trace_path: Path | None = None) -> None:
@@ -19,7 +20,7 @@ def print_frame_list(report: Report, file: TextIO, *, as_json: bool, trace_path:
         raise VkpulseError("there are no frames here. Without a swapchain, mark them with 'run --frame-label'.")
     if as_json:
         content = report_json(report)
-        content["frames"]["each"] = each_frame_json(report.frames)
+        content["frames"]["each"] = _each_frame(report.frames)
         print(json.dumps(content, indent=2), file=file)
         return
     page = Page(file)
@@ -29,3 +30,17 @@ def print_frame_list(report: Report, file: TextIO, *, as_json: bool, trace_path:
         page.gap()
         after_frames(page, trace_path)
     page.print()
+
+
+def _each_frame(frames: FramesResult) -> list[dict[str, Any]]:
+    """The table's whole frames as rows. A pause has no bound."""
+    table = frames.table
+    keys = {"number": "number", "start": "start_ns", "estimated": "estimated"} | {
+        column: key for column, key in KEYS.items() if column in frames.spreads or column == "asleep"
+    }
+    columns = [getattr(table, column)[table.whole].tolist() for column in keys]
+    return [
+        {key: None if value == NONE else value for key, value in zip(keys.values(), values, strict=True)}
+        | {"bound": None if bound == NONE else BOUNDS[bound]}
+        for bound, *values in zip(frames.bounds[table.whole].tolist(), *columns, strict=True)
+    ]

@@ -1,11 +1,12 @@
 """The tables of frames, threads and geometry, for the report and the live view."""
 
 from collections.abc import Callable
-from dataclasses import astuple
+
+from msgspec.structs import astuple
 
 from vkpulse.analysis.frame_results import BOUNDS, FramesResult
 from vkpulse.analysis.geometry import Drawn, GeometryResult, PassGeometry
-from vkpulse.reports.frame_findings import NAMES, difference_text, rate, thread_name
+from vkpulse.reports.frame_findings import NAMES, rate, thread_name
 from vkpulse.reports.page import Page, Row
 from vkpulse.text import counted, duration, number, percent, size
 from vkpulse.trace.tables import NONE
@@ -91,7 +92,7 @@ def worst_sentences(frames: FramesResult) -> list[str]:
     return [
         f"Frame {frame.number:,} at {duration(frame.start)} took {duration(frame.time)} "
         f"({_limit(frames, frame.bound)}): "
-        f"{', '.join(map(difference_text, frame.differences)) or 'nothing else was different'}."
+        f"{', '.join(each.text for each in frame.differences) or 'nothing else was different'}."
         for frame in frames.worst
         if frame.time > _STANDS_OUT * frames.spreads["time"].median
     ]
@@ -106,7 +107,7 @@ def thread_rows(frames: FramesResult) -> Table:
 
 
 def _mean_count(mean: float) -> str:
-    """What only some frames draw must not read as nothing."""
+    """Keeps the fraction, so that what only some frames draw does not round to 0."""
     if mean >= 9.95:
         return number(round(mean))
     return "<0.01" if 0 < mean < 0.005 else f"{round(mean, 2 if mean < 1 else 1):g}"
@@ -136,7 +137,7 @@ def _pass_name(each: PassGeometry) -> str:
 
 def geometry_rows(geometry: GeometryResult) -> Table:
     rows = [Row("each frame", _drawn_cells(geometry.frame), "bold")] if geometry.frame else []
-    rows += [Row(_pass_name(each), _drawn_cells(each.drawn)) for each in geometry.passes[:_MOST_PASSES]]
+    rows += [Row(_pass_name(each), _drawn_cells(each)) for each in geometry.passes[:_MOST_PASSES]]
     if len(geometry.passes) > _MOST_PASSES:
         rows.append(Row(f"and {len(geometry.passes) - _MOST_PASSES:,} more, which --json has", style="dim"))
     return Row("Geometry", ("draws", "vertices", "primitives", "clipped", "frag/px", "B/vertex")), rows
@@ -167,7 +168,7 @@ def print_geometry(page: Page, geometry: GeometryResult) -> None:
     if not geometry.passes:
         return
     page.table(*geometry_rows(geometry))
-    if any(not each.drawn.measured and each.drawn.draws for each in geometry.passes):
+    if any(not each.measured and each.draws for each in geometry.passes):
         page.paragraph(
             "Passes without clipped and frag/px had no pipeline statistics; their counts are from the recorded draws.",
             "dim",

@@ -3,13 +3,15 @@
 from dataclasses import asdict
 from typing import Any
 
+from msgspec import to_builtins
+
 from vkpulse.analysis.idle import MOST_BUBBLES
 from vkpulse.analysis.results import DeviceResult, KernelResult, LabelNode, Report, Shape, Spread, Usage
 from vkpulse.reports.creations import creations_json
 from vkpulse.reports.findings import finding, warnings
 from vkpulse.reports.insides import inside_json, replacements_json
 from vkpulse.reports.lost_devices import loss_json
-from vkpulse.reports.vitals import vitals_json
+from vkpulse.reports.vitals import with_findings
 
 SCHEMA = 1
 Json = dict[str, Any]
@@ -58,11 +60,11 @@ def report_json(report: Report) -> Json:
 def _frames_and_geometry(report: Report) -> Json:
     if not report.frames and not report.geometry:
         return {"frames": None, "geometry": None}
-    from vkpulse.reports.frames_json import frames_json, geometry_json
+    from vkpulse.reports.frame_findings import frame_summary, with_advice
 
     return {
-        "frames": report.frames and frames_json(report.frames),
-        "geometry": report.geometry and geometry_json(report.geometry),
+        "frames": report.frames and to_builtins(frame_summary(report.frames)),
+        "geometry": report.geometry and to_builtins(with_advice(report.geometry)),
     }
 
 
@@ -115,7 +117,7 @@ def _device(device: DeviceResult) -> Json:
             {"members": _members(kind.members), "round_trip": _spread(kind.round_trip)} for kind in device.submit_kinds
         ],
         "pipelines": creations_json(device.creations),
-        **vitals_json(device.vitals),
+        **to_builtins(with_findings(device.vitals)),
     }
 
 

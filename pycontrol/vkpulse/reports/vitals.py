@@ -1,12 +1,11 @@
-"""Memory, clock and temperature: their table, their findings and their JSON."""
+"""Memory, clock and temperature: their table and their findings."""
 
-from typing import Any
+from msgspec.structs import replace
 
 from vkpulse.analysis.vitals import HeapUse, SensorRange, VitalsResult
 from vkpulse.reports.page import Page, Row
 from vkpulse.text import hertz, percent, size
 
-_PROPERTIES = {0x01: "device", 0x02: "host-visible", 0x04: "coherent", 0x08: "cached", 0x10: "lazy", 0x20: "protected"}
 _THROTTLE_WORDS = {
     "clock_setting": "a clock setting",
     "hardware_slowdown": "a hardware slowdown",
@@ -25,16 +24,16 @@ _OTHER_MEMORY = 0.2
 _LEAST_OTHER_MEMORY = 16_000_000
 
 
-def _properties(flags: int) -> list[str]:
-    return [name for bit, name in _PROPERTIES.items() if flags & bit]
-
-
 def _heap_name(heap: HeapUse) -> str:
     return f"heap {heap.heap} ({'device' if heap.device_local else 'host'})"
 
 
+def _clock_dropped(vitals: VitalsResult) -> bool:
+    return vitals.sensors.clock is not None and vitals.sensors.clock.slow_share >= _OFTEN
+
+
 def _throttles(vitals: VitalsResult) -> set[str]:
-    return {why for why, share in vitals.throttled.items() if share >= _OFTEN}
+    return {why for why, share in vitals.sensors.throttled.items() if share >= _OFTEN}
 
 
 def _throttle_text(reasons: set[str]) -> str:
@@ -45,13 +44,13 @@ def vitals_findings(vitals: VitalsResult | None) -> list[str]:
     """What may make kernels slow through no fault of their own."""
     if vitals is None:
         return []
-    found = []
+    found, clock, temperature = [], vitals.sensors.clock, vitals.sensors.temperature
     blamed = _throttle_text(_throttles(vitals))
-    heat = f", at up to {vitals.temperature.highest:.0f} °C" if vitals.temperature else ""
-    if vitals.clock and vitals.slow_share >= _OFTEN:
+    heat = f", at up to {temperature.highest:.0f} °C" if temperature else ""
+    if clock and _clock_dropped(vitals):
         found.append(
-            f"The GPU's clock was well below its {hertz(vitals.clock.highest)} for {percent(vitals.slow_share)} of the "
-            f"busy time (lowest: {hertz(vitals.clock.lowest)}{heat}). "
+            f"The GPU's clock was well below its {hertz(clock.highest)} for {percent(clock.slow_share)} of the "
+            f"busy time (lowest: {hertz(clock.lowest)}{heat}). "
             f"{f'The driver blames {blamed}. ' if blamed else ''}That may explain slow kernels."
         )
     elif _throttles(vitals) & _ABNORMAL_THROTTLES:
@@ -80,11 +79,14 @@ def vitals_differences(old: VitalsResult | None, new: VitalsResult | None) -> li
     if old is None or new is None:
         return []
     found = []
-    for name, before, after in (("clock", old.clock, new.clock), ("memory clock", old.memory_clock, new.memory_clock)):
+    for name, before, after in (
+        ("clock", old.sensors.clock, new.sensors.clock),
+        ("memory clock", old.sensors.memory_clock, new.sensors.memory_clock),
+    ):
         if before and after and abs(after.median - before.median) > _OTHER_CLOCK * before.median:
             found.append(f"The GPU's {name} differs: {hertz(before.median)} before, {hertz(after.median)} now.")
     traits = {
-        "had its clock drop": [vitals.slow_share >= _OFTEN for vitals in (old, new)],
+        "had its clock drop": [_clock_dropped(vitals) for vitals in (old, new)],
         **{
             f"was throttled for {_throttle_text({why})}": [why in _throttles(vitals) for vitals in (old, new)]
             for why in sorted(_ABNORMAL_THROTTLES)
@@ -107,9 +109,9 @@ def sensor_sentence(vitals: VitalsResult) -> str:
     parts = [
         f"{name} {spread(sensor, unit, scale)}"
         for name, sensor, unit, scale in (
-            ("clock", vitals.clock, "MHz", 1e6),
-            ("memory clock", vitals.memory_clock, "MHz", 1e6),
-            ("temperature", vitals.temperature, "°C", 1),
+            ("clock", vitals.sensors.clock, "MHz", 1e6),
+            ("memory clock", vitals.sensors.memory_clock, "MHz", 1e6),
+            ("temperature", vitals.sensors.temperature, "°C", 1),
         )
         if sensor
     ]
@@ -124,7 +126,7 @@ def memory_rows(vitals: VitalsResult) -> tuple[Row, list[Row]]:
         rows.append(Row(_heap_name(heap), cells, "yellow" if heap.over_budget else ""))
         rows += [
             Row(
-                f"  type {use.type}: {' '.join(_properties(use.flags)) or 'plain'}",
+                f"  type {use.type}: {' '.join(use.properties) or 'plain'}",
                 (size(use.used), size(use.peak)),
                 "dim",
             )
@@ -144,29 +146,5 @@ def vitals_table(page: Page, vitals: VitalsResult | None) -> None:
         page.paragraph(sentence)
 
 
-def vitals_json(vitals: VitalsResult | None) -> dict[str, Any]:
-    """The keys that it adds to a device."""
-    vitals = vitals or VitalsResult([], 0, 0, None, None, None, 0, {})
-    return {
-        "memory": [
-            {
-                "heap": heap.heap,
-                "device_local": heap.device_local,
-                **{f"{name}_bytes": getattr(heap, name) for name in ("size", "used", "peak", "budget", "over_budget")},
-                "types": [
-                    {"type": use.type, "properties": _properties(use.flags)}
-                    | {f"{name}_bytes": getattr(use, name) for name in ("used", "peak", "storage_peak")}
-                    for use in heap.types
-                ],
-            }
-            for heap in vitals.heaps
-        ],
-        "host_storage_bytes": vitals.host_storage,
-        "sensors": {
-            "clock_hz": vitals.clock and vitals.clock._asdict() | {"slow_share": vitals.slow_share},
-            "memory_clock_hz": vitals.memory_clock and vitals.memory_clock._asdict(),
-            "temperature_celsius": vitals.temperature and vitals.temperature._asdict(),
-            "throttled": vitals.throttled,
-        },
-        "conditions": vitals_findings(vitals),
-    }
+def with_findings(vitals: VitalsResult | None) -> VitalsResult:
+    return replace(vitals or VitalsResult(), conditions=vitals_findings(vitals))
