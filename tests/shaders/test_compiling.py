@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sysconfig
 from array import array
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from vkpulse.shaders import (
     read_source,
     target_of,
 )
+from vkpulse.shaders.commands import find_program
 
 GLSL = """#version 450
 // größer
@@ -251,6 +253,18 @@ def test_guarded_includes_are_no_cycle_and_keep_their_lines(compiler):
         compile_shader(source, Options(compiler=compiler))
 
 
+def test_signed_values_in_atomics_on_a_byte_address_buffer_are_made_valid():
+    text = """RWByteAddressBuffer b;
+    [numthreads(1, 1, 1)] void go() { uint old; b.InterlockedAdd(0, 1, old); b.InterlockedCompareExchange(4, 2, 3, old); }"""
+    Path("a.spv").write_bytes(compile_shader(saved("a.hlsl", text), Options(compiler="glslang")).code)
+    assert subprocess.call(["spirv-val", "--target-env", "vulkan1.1", "a.spv"]) == 0
+
+
+def test_the_optimiser_that_pip_installed_runs_without_its_script(monkeypatch):
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"))
+    assert Path(find_program("spirv-opt")).read_bytes().startswith(b"\x7fELF")
+
+
 def test_a_compiler_that_hangs_or_grows_is_ended(monkeypatch):
     Path("glslc").write_text(f"#!/bin/sh\nexec {shutil.which('sleep')} 600\n")
     Path("glslc").chmod(0o755)
@@ -298,6 +312,7 @@ def test_a_caller_can_run_the_command_itself():
         ("a.slang", '[shader("closesthit")] void hit() {}', Options(), "is a ray-tracing shader"),
         ("a.hlsl", '[outputtopology("line")] [numthreads(1, 1, 1)] void go() {}', Options(), "is a mesh shader"),
         ("a.comp", GLSL, Options(stage="rgen"), "the ray-tracing stage is not supported"),
+        ("a.comp", GLSL.replace("void main", "void\xa0main"), Options(), r"Line 6 has U\+00A0 no-break space"),
         ("a.metal", "#include <metal_stdlib>\n", Options(), "is Metal, which vkpulse cannot compile"),
         ("a.comp", GLSL, Options(compiler="dxc"), "which dxc cannot compile"),
         ("a.comp", GLSL, Options(includes=[Path("missing")]), "missing is not a folder"),

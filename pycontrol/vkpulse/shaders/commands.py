@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sysconfig
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from vkpulse.errors import VkpulseError
 from vkpulse.shaders.entries import STAGES, EntryPoint
 from vkpulse.shaders.source import LANGUAGES, Source
+from vkpulse.spirv.validation import installed_tool
 
 # The oldest target environment that takes each version of SPIR-V.
 OLDEST_TARGETS = {
@@ -101,7 +103,8 @@ def target_of(code: bytes) -> str:
 
 def find_program(name: str) -> str:
     if path := _which(name):
-        return path
+        # pip's script for spirv-opt starts Python first, which would be timed as the optimiser's work.
+        return (Path(path).parent == Path(sysconfig.get_path("scripts")) and installed_tool(name)) or path
     raise VkpulseError(f"{name} is not on PATH. {_INSTALL[name]}")
 
 

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,7 +14,8 @@ from vkpulse.shaders.commands import Job, Options, choose_compiler, command_line
 from vkpulse.shaders.entries import EntryPoint, godot_section, pick_entry
 from vkpulse.shaders.source import Source
 from vkpulse.shaders.staging import Staging, mirrored
-from vkpulse.spirv.module import Instruction
+from vkpulse.spirv import grammar
+from vkpulse.spirv.module import Instruction, Module
 from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.parser import parse
 from vkpulse.spirv.validation import validate
@@ -35,8 +37,17 @@ class CompileError(VkpulseError):
         errors = [line for line in errors if not _SUMMARY.search(line)] or errors or lines
         more = f"; and {len(errors) - _MOST_ERRORS} more" if len(errors) > _MOST_ERRORS else ""
         said = "; ".join(errors[:_MOST_ERRORS]) or f"it ended with status {status} and no message"
-        super().__init__(f"{compiler} cannot compile {source.path}: {said}{more}")
+        super().__init__(f"{compiler} cannot compile {source.path}: {said}{more}{_stray_character(source)}")
         self.log = log
+
+
+def _stray_character(source: Source) -> str:
+    """Text pasted from a web page has such characters. Some are invisible, and compilers print only their first byte."""
+    found = re.search(r'^[^"\n]*?([^\t-~])', source.bare_text, re.MULTILINE)
+    if not found or source.language == "wgsl":
+        return ""
+    line, name = source.bare_text.count("\n", 0, found.start()) + 1, unicodedata.name(found[1], "").lower()
+    return f". Line {line} has U+{ord(found[1]):04X} {name} outside a comment: retype it."
 
 
 @dataclass(frozen=True)
@@ -76,8 +87,11 @@ class Invocation:
         code = self.output.read_bytes()
         if not code.startswith(b"\x03\x02\x23\x07"):
             raise VkpulseError(f"{self.compiler} wrote no SPIR-V for {self.source.path}. Check the flags given to it.")
-        if self.staging.needed:
+        mistypes_atomics = (self.compiler, self.source.language) == ("glslang", "hlsl")
+        if self.staging.needed or mistypes_atomics:
             module = parse(code)
+            if mistypes_atomics:
+                _cast_atomic_operands(module)
             for each in module.debug:
                 if each.opcode == Op.String:
                     name = self._with_users_names(each.string(1))
@@ -88,6 +102,25 @@ class Invocation:
     def _with_users_names(self, text: str) -> str:
         mirror = self.staging.mirror
         return text.replace(f"{mirrored(Path.cwd(), mirror)}/", "").replace(str(mirror), "")
+
+
+def _cast_atomic_operands(module: Module) -> None:
+    """glslang 12 leaves the 1 in `byteAddressBuffer.InterlockedAdd(0, 1)` signed, which is invalid."""
+    types, atomics = {id_: each.type for id_, each in module.definitions.items()}, grammar.of_class("Atomic")
+    integers = {each.result for each in module.globals if each.opcode == Op.TypeInt}
+    for block in (block for function in module.functions.values() for block in function.blocks):
+        for atomic in [each for each in block.instructions if each.opcode in atomics and each.type]:
+            operands, at = list(atomic.operands), block.instructions.index(atomic)
+            wanted = module.definitions[types[operands[2]]].operands[-1]  # what the pointer points to
+            if atomic.type != wanted and {atomic.type, wanted} <= integers:
+                operands[:2] = wanted, module.new_id()
+                block.instructions.insert(at + 1, Instruction.of(Op.Bitcast, atomic.type, atomic.result, operands[1]))
+            for index in range(6 if atomic.opcode == Op.AtomicCompareExchange else 5, len(operands)):
+                if (given := types[operands[index]]) != wanted and {given, wanted} <= integers:
+                    cast = Instruction.of(Op.Bitcast, wanted, module.new_id(), operands[index])
+                    block.instructions.insert(at, cast)
+                    operands[index] = cast.result
+            atomic.operands = tuple(operands)
 
 
 @contextmanager
