@@ -25,7 +25,7 @@ void main() { uint x = ID + salt + EXTRA; for (uint i = 0; i < ROUNDS; i++) x = 
 # lavapipe cuts endless loops short, so this hangs by its size.
 HANGING = ("a.comp", "-D", "ROUNDS=60000", "--groups", "60000,100", "--buffer", "0=16M")
 FAULT = """import os, sys
-if "vkpulse.benching.worker" in sys.orig_argv:
+if "child.serve" in sys.orig_argv[-1]:
     import vulkan
     def fault(*_):
         {}
@@ -34,7 +34,7 @@ if "vkpulse.benching.worker" in sys.orig_argv:
     vulkan.vkCmdDispatch = dispatch
 """
 COMMAND_LOG = """import sys
-if "vkpulse.benching.worker" in sys.orig_argv:
+if "child.serve" in sys.orig_argv[-1]:
     import vulkan
     log = open("log", "w", 1)
     def logged(name, describe):
@@ -129,8 +129,11 @@ def wait_for(condition):
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_a_hanging_shader_does_not_outlive_the_command(shell, ending):
+    def children(pid):
+        return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
     def workers():
-        for child in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split():
+        for child in (child for keeper in children(process.pid) for child in children(keeper)):
             if "liblvp" in (maps := Path(f"/proc/{child}/maps").read_text()) or "libvulkan_lvp" in maps:
                 return child
         return None

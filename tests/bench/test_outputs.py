@@ -113,6 +113,23 @@ def test_a_list_that_atomics_append_to_may_be_in_any_order(compare, write):
     assert [variant.outputs_match for variant in result.variants] == [None, True, False]
 
 
+def test_an_order_that_varies_does_not_hide_wrong_values(compare, write):
+    shader = write(
+        "a.comp",
+        """#extension GL_ARB_shader_clock : require
+        layout(binding = 0) buffer Count { uint total; };
+        layout(binding = 1) buffer List { uint found[]; };
+        shared uint turn;
+        void main() {
+            if (ID == 0) turn = clock2x32ARB().x * 2654435761u >> 20;
+            barrier();
+            found[(atomicAdd(total, 1) + turn) % 64] = V;
+        }""",
+    )
+    result = compare(shader, defines={"V": ["ID", "63-ID", "ID+1"]}, groups=1)
+    assert [variant.outputs_match for variant in result.variants] == [None, True, False]
+
+
 def test_a_histogram_may_not_be_in_any_order(compare, write):
     shader = write("a.comp", "layout(binding = 0) buffer H { uint bins[]; }; void main() { atomicAdd(bins[V], ID); }")
     result = compare(shader, defines={"V": ["ID", "63-ID"]}, buffers={0: "zeros"}, groups=1)

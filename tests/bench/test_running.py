@@ -297,17 +297,18 @@ def test_a_constant_that_shares_its_id_with_the_workgroup_size_has_one_value(com
 
 
 @pytest.mark.parametrize(
-    ("declaration", "lack"),
+    ("declarations", "lack"),
     [
-        (Capability.ShaderSMBuiltinsNV, "VK_NV_shader_sm_builtins (for SPIR-V's ShaderSMBuiltinsNV)"),
-        (Capability.GroupNonUniformPartitionedNV, "_shader_subgroup_partitioned (for"),
-        (Capability.Kernel, "SPIR-V's Kernel (which is not part of Vulkan)"),
-        ("SPV_AMD_gcn_shader", "VK_AMD_gcn_shader (for SPV_AMD_gcn_shader)"),
+        ([Capability.ShaderSMBuiltinsNV, "SPV_NV_shader_sm_builtins"], "VK_NV_shader_sm_builtins (for SPIR-V's Shader"),
+        ([Capability.GroupNonUniformPartitionedNV, "SPV_NV_shader_subgroup_partitioned"], "_partitioned (for SPIR-V"),
+        ([Capability.DenormFlushToZero, "SPV_KHR_float_controls"], "shaderDenormFlushToZeroFloat16 (for"),
+        (["SPV_AMD_gcn_shader"], "VK_AMD_gcn_shader (for SPV_AMD_gcn_shader)"),
     ],
 )
-def test_what_the_device_lacks_is_named(compare, tmp_path, declaration, lack):
+def test_what_the_device_lacks_is_named(compare, tmp_path, declarations, lack):
     writer = Writer()
-    writer.write(Op.Extension if isinstance(declaration, str) else Op.Capability, declaration)
+    for declaration in declarations:
+        writer.write(Op.Extension if isinstance(declaration, str) else Op.Capability, declaration)
     code, after_capability = scramble_shader(), 28
     (tmp_path / "a.spv").write_bytes(code[:after_capability] + writer.code()[20:] + code[after_capability:])
     with pytest.raises(VkpulseError, match=f"a.spv cannot run on .* lacks .*{re.escape(lack)}"):

@@ -219,7 +219,7 @@ def test_other_driver_is_named_before_the_launch(system_runner, tmp_path):
 def test_old_mesa_is_named_before_the_launch(system_runner, tmp_path):
     manifest = next(Path("/usr/share/vulkan/icd.d").glob("radeon_icd*.json"), None)
     environment = system_runner.environment() | {"VK_DRIVER_FILES": str(manifest), "RADV_FORCE_FAMILY": "navi21"}
-    devices = probe("list", environment, "vkpulse.capture.rgp_probe").get("devices", [])
+    devices = probe("drivers", environment).get("devices", [])
     if not any(device["version"] >> 22 < 25 for device in devices):
         pytest.skip("this machine has no RADV older than 25.0")
     outcome = vkpulse("capture", "rgp", "--select", "x", "-o", tmp_path / "k", "--", "true", environment=environment)

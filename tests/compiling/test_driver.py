@@ -89,7 +89,7 @@ def test_resources_that_share_a_binding_get_their_own(tmp_path):
         layout(binding = 0) uniform sampler2D picture;
         void main() { result = textureLod(picture, result.xy, 0); }""")
     plan = plan_of(path)
-    assert [slot.binding for slot in plan_pipeline(plan.code, None, {}).slots] == [0, 1]
+    assert [binding.number for binding in plan_pipeline(plan.code, None, {}).bindings] == [0, 1]
     assert Driver().compile(plan, Limits()).outcome.done
 
 

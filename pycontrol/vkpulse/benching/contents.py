@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from vkpulse.benching.plan import Array, Resource
+from vkpulse.benching.plan import Content
 from vkpulse.errors import VkpulseError
+from vkpulse.gpu.outputs import Array
 from vkpulse.spirv.interface import Image
 from vkpulse.spirv.layouts import DType, Layout, Leaf
 
@@ -51,34 +52,32 @@ def flat_type(layout: Layout) -> DType | None:
     return types.pop() if len(types) == 1 and tight else None
 
 
-def leaves_of(resource: Resource) -> list[Leaf]:
+def leaves_of(content: Content) -> list[Leaf]:
     """A float[] and a vec4[] come out the same, so that such variants get the same numbers and can be compared."""
-    if resource.layout is None:
+    if content.layout is None:
         return []
-    if (scalar := flat_type(resource.layout)) is not None:
-        return [Leaf("", 0, scalar, (resource.size // scalar.itemsize,), (scalar.itemsize,))]
-    return [
-        leaf for leaf in resource.layout.leaves(resource.layout.elements_in(resource.size)) if leaf.scalar.kind != "V"
-    ]
+    if (scalar := flat_type(content.layout)) is not None:
+        return [Leaf("", 0, scalar, (content.size // scalar.itemsize,), (scalar.itemsize,))]
+    return [leaf for leaf in content.layout.leaves(content.layout.elements_in(content.size)) if leaf.scalar.kind != "V"]
 
 
 def view(data: Array, leaf: Leaf) -> Array:
     return np.ndarray(leaf.shape, leaf.scalar, data, leaf.offset, leaf.strides)
 
 
-def initial_content(resource: Resource, seed: int) -> Array:
+def initial_content(content: Content, seed: int) -> Array:
     """Bytes."""
-    data = np.zeros(resource.size, np.uint8)
-    if resource.array is not None:
-        data[: len(resource.array)] = resource.array
-    elif resource.fill == "ones" and resource.format in _PACKED_ONES:
-        data.view("<u4")[...] = _PACKED_ONES[resource.format]
-    elif resource.fill != "zeros":
-        random = np.random.default_rng([seed, zlib.crc32(resource.identity.encode())])
-        for leaf in leaves_of(resource):
-            normalised = resource.format.endswith(("NORM", "PACK32"))
-            view(data, leaf)[...] = _numbers(resource.fill, leaf, random, normalised).reshape(leaf.shape)
-    for offset, value in resource.members.items():
+    data = np.zeros(content.size, np.uint8)
+    if content.array is not None:
+        data[: len(content.array)] = content.array
+    elif content.fill == "ones" and content.format in _PACKED_ONES:
+        data.view("<u4")[...] = _PACKED_ONES[content.format]
+    elif content.fill != "zeros":
+        random = np.random.default_rng([seed, zlib.crc32(content.identity.encode())])
+        for leaf in leaves_of(content):
+            normalised = content.format.endswith(("NORM", "PACK32"))
+            view(data, leaf)[...] = _numbers(content.fill, leaf, random, normalised).reshape(leaf.shape)
+    for offset, value in content.members.items():
         data[offset : offset + len(value)] = np.frombuffer(value, np.uint8)
     return data
 
@@ -155,16 +154,14 @@ def _converted(array: Array, scalar: DType, title: str) -> Array:
     return converted
 
 
-def as_array(data: Array, resource: Resource) -> Array:
+def as_array(data: Array, content: Content) -> Array:
     """Numbers where all are of one type, else records, else the bytes themselves."""
-    layout = resource.layout
+    layout = content.layout
     assert layout
-    leaves = leaves_of(resource)
+    leaves = leaves_of(content)
     if len(leaves) == 1:
         numbers = view(data, leaves[0])
-        return (
-            numbers.reshape(resource.shape) if resource.shape and np.prod(resource.shape) == numbers.size else numbers
-        )
+        return numbers.reshape(content.shape) if content.shape and np.prod(content.shape) == numbers.size else numbers
     if layout.element is None:
         return np.ndarray((), layout.fixed, data)
     if not layout.fixed.itemsize:

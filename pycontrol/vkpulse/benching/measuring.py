@@ -5,11 +5,12 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
 from vkpulse.analysis.verdict import Comparison, centre_and_margin, compare_rounds, shared_confidence
+from vkpulse.gpu.description import Turn
 from vkpulse.trace.tables import Floats, Ints
 
 _FEWEST_COPIES, _MOST_COPIES = 6, 16  # of each pipeline, where there is time to make any
@@ -27,13 +28,6 @@ _FEWEST_ROUNDS = 24  # for stopping early
 _ROUNDS_FOR_A_VERDICT = 12
 _OVERTIME = 20  # times the default time, to get those of a slow shader
 _FEWEST_SECONDS = 0.1
-
-
-class Turn(NamedTuple):
-    variant: int
-    copy: int = 0
-    batch: int = 1  # timed dispatches
-    lead_in: bool = False  # an untimed one goes first, so that what ran before does not matter
 
 
 class Runner(Protocol):

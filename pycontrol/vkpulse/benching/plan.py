@@ -3,13 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from numpy.typing import NDArray
-
-from vkpulse.benching.settings import Grid
+from vkpulse.gpu.description import Dispatch, Grid, Resource
+from vkpulse.gpu.outputs import Array
 from vkpulse.spirv.interface import Binding, Interface
 from vkpulse.spirv.layouts import Layout
-
-Array = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -26,12 +23,12 @@ class Variant:
 
 
 @dataclass(eq=False)
-class Resource:
-    """A buffer, an image or a sampler. Variants that want the same content share one, and so its place in memory."""
+class Content:
+    """What goes into a buffer or an image. Variants that want the same share one, and so its place in memory."""
 
-    identity: str  # the same for resources that play the same part in different variants
+    identity: str  # the same for those that play the same part in different variants
     binding: Binding  # of the first variant that uses it
-    layout: Layout | None = None  # None for a sampler
+    layout: Layout | None = None
     size: int = 0
     fill: str = "zeros"  # or the name of the array's file
     array: Array | None = None
@@ -41,14 +38,14 @@ class Resource:
     format: str = ""  # after VK_FORMAT_
     read: bool = False
     written: bool = False
+    resource: Resource = field(default_factory=Resource)
 
 
 @dataclass(frozen=True)
 class Program:
     variant: Variant
-    groups: Grid
-    resources: list[tuple[Binding, Resource]]  # one for each slot
-    push_constants: bytes
+    dispatch: Dispatch
+    contents: list[tuple[Binding, Content]]  # one for each binding but samplers
 
 
 @dataclass(frozen=True)
@@ -67,10 +64,5 @@ class Plan:
     fixed_groups: bool  # the user gave the workgroups, not the invocations
 
     @property
-    def resources(self) -> list[Resource]:
-        return list(dict.fromkeys(resource for program in self.programs for _, resource in program.resources))
-
-    @property
-    def restored(self) -> list[Resource]:
-        """Those that a run would leave changed for the next one to read."""
-        return [resource for resource in self.resources if resource.read and resource.written]
+    def contents(self) -> list[Content]:
+        return list(dict.fromkeys(content for program in self.programs for _, content in program.contents))

@@ -6,11 +6,12 @@ from dataclasses import replace
 from itertools import chain, groupby
 
 from vkpulse.benching.contents import as_bytes, leaves_of, texel_format
-from vkpulse.benching.inputs import Input, Inputs, is_image
-from vkpulse.benching.plan import Plan, Program, Resource, Variant
-from vkpulse.benching.settings import Grid, Settings, listed, parse_grid, usage
-from vkpulse.benching.values import Values, members_of
+from vkpulse.benching.inputs import Input, Inputs, Values, is_image, members_of
+from vkpulse.benching.plan import Content, Plan, Program, Variant
+from vkpulse.benching.settings import Settings, listed, parse_grid, usage
 from vkpulse.errors import VkpulseError
+from vkpulse.gpu import description
+from vkpulse.gpu.description import Grid
 from vkpulse.spirv.interface import Binding
 from vkpulse.spirv.layouts import Layout
 
@@ -45,22 +46,32 @@ def make_plan(variants: list[Variant], settings: Settings) -> Plan:
     elements = max(map(math.prod, launched))
     values = Values(settings.values, invocations)
     pushed = [layout for variant in variants if (layout := variant.interface.push_constants)]
-    shared: dict[object, Resource] = {}
+    shared: dict[object, Content] = {}
     programs = []
     for variant, own, described, grid in zip(variants, slots, given, groups, strict=True):
-        bound = []
+        contents = {}
         for binding, input_ in zip(own, described, strict=True):
-            resource = Resource(identity(binding), binding)
             if binding.kind != "sampler":
-                _shape(resource, input_, invocations, elements)
-                _fill(resource, input_, values, peers[resource.identity])
-            resource = shared.setdefault(_content_key(resource), resource)
-            resource.read |= binding.read
-            resource.written |= binding.written
-            bound.append((binding, resource))
-        programs.append(
-            Program(variant, grid, bound, _push_constants(variant.interface.push_constants, pushed, values))
+                content = Content(identity(binding), binding)
+                _shape(content, input_, invocations, elements)
+                _fill(content, input_, values, peers[content.identity])
+                if (key := _content_key(content)) not in shared:
+                    content.resource = _resource(content, shared.values())
+                contents[binding] = content = shared.setdefault(key, content)
+                content.read |= binding.read
+                content.written |= binding.written
+        dispatch = description.Dispatch(
+            name=variant.name,
+            code=variant.code,
+            entry_point=variant.interface.entry_point,
+            groups=grid,
+            workgroup_size=variant.workgroup_size,
+            bindings=[_described(binding, contents.get(binding)) for binding in own],
+            specialization=variant.specialization,
+            push_constants=_push_constants(variant.interface.push_constants, pushed, values),
+            shared_bytes=variant.interface.shared_bytes,
         )
+        programs.append(Program(variant, dispatch, list(contents.items())))
     unused = [
         *_unused("binding", inputs.unused, inputs.offered, variants),
         *_unused("push constant or uniform", values.unused, values.offered, variants),
@@ -133,17 +144,17 @@ def _default_invocations(variants: list[Variant], baseline: list[tuple[Binding, 
     axes = max(axis + 1 for v in variants for axis, size in enumerate(v.workgroup_size) if size > 1 or not axis)
     sizes: list[Grid] = []
     for binding, given in baseline:
-        resource = Resource("", binding)
+        content = Content("", binding)
         if given.size or given.extent or given.array is not None:
-            _shape(resource, given, (1, 1, 1), 1)
-            assert resource.layout
+            _shape(content, given, (1, 1, 1), 1)
+            assert content.layout
             if is_image(binding):
-                return resource.extent
-            count = resource.layout.elements_in(resource.size)
+                return content.extent
+            count = content.layout.elements_in(content.size)
             if axes == 1 and count:
                 sizes.append((count, 1, 1))
-            elif count and resource.shape and len(resource.shape) >= axes:
-                sizes.append(parse_grid(resource.shape[:axes][::-1], "an array's shape"))
+            elif count and content.shape and len(content.shape) >= axes:
+                sizes.append(parse_grid(content.shape[:axes][::-1], "an array's shape"))
             elif count:
                 raise usage("the workgroups have several dimensions, which a size does not tell. Give --invocations.")
     if sizes:
@@ -153,30 +164,30 @@ def _default_invocations(variants: list[Variant], baseline: list[tuple[Binding, 
     return min(x, _MOST_GROUPS_EVERYWHERE * min(variant.workgroup_size[0] for variant in variants)), y, z
 
 
-def _shape(resource: Resource, given: Input, invocations: Grid, elements: int) -> None:
-    binding, array = resource.binding, given.array
+def _shape(content: Content, given: Input, invocations: Grid, elements: int) -> None:
+    binding, array = content.binding, given.array
     layout = binding.layout
     if binding.image:
         axes = _AXES.get(binding.image.dimensions, 1) + binding.image.arrayed
         channels = 4 if array is None else array.shape[axes] if array.ndim > axes else 1
-        resource.format, layout = texel_format(binding.image, channels if channels in (1, 2) else 4)
+        content.format, layout = texel_format(binding.image, channels if channels in (1, 2) else 4)
     assert layout
-    resource.layout = layout
+    content.layout = layout
     if array is not None:
-        resource.array = as_bytes(array, layout, binding.title, normalised=resource.format.endswith("NORM"))
-        resource.shape = array.shape
-    own = len(resource.array) if resource.array is not None else 0
+        content.array = as_bytes(array, layout, binding.title, normalised=content.format.endswith("NORM"))
+        content.shape = array.shape
+    own = len(content.array) if content.array is not None else 0
 
     if is_image(binding):
         assert layout.element is not None
         from_array = array.shape[:axes][::-1] if array is not None and array.ndim else None
-        resource.extent = given.extent or parse_grid(from_array or invocations[:axes], "an image's size")
-        resource.size = layout.size_for(math.prod(resource.extent))
+        content.extent = given.extent or parse_grid(from_array or invocations[:axes], "an image's size")
+        content.size = layout.size_for(math.prod(content.extent))
         texel = layout.element.shape if math.prod(layout.element.shape) > 1 else ()
-        resource.shape = (*resource.extent[:axes][::-1], *texel)
-        if math.prod(resource.extent[axes:]) > 1 or own not in (0, resource.size):
+        content.shape = (*content.extent[:axes][::-1], *texel)
+        if math.prod(content.extent[axes:]) > 1 or own not in (0, content.size):
             raise usage(
-                f"{binding.title} is an image of {axes} dimensions in {resource.format}, which the size or the array "
+                f"{binding.title} is an image of {axes} dimensions in {content.format}, which the size or the array "
                 "does not fit. An array goes rows first, then columns, then channels."
             )
         return
@@ -184,26 +195,45 @@ def _shape(resource: Resource, given: Input, invocations: Grid, elements: int) -
     least = max((leaf.end for leaf in layout.leaves(1)), default=1)
     if size < max(least, own):
         raise usage(f"{binding.title} needs at least {max(least, own):,} bytes, and was given {size:,}.")
-    resource.size = max(size, layout.size_for(1))
+    content.size = max(size, layout.size_for(1))
 
 
-def _fill(resource: Resource, given: Input, values: Values, peers: list[Binding]) -> None:
+def _fill(content: Content, given: Input, values: Values, peers: list[Binding]) -> None:
     """`peers` play the same part in all variants, which all get the same content."""
-    layout = resource.layout
+    layout = content.layout
     assert layout
     is_input = any(each.read for each in peers)
     only_members = layout.element is None and len(members_of(layout)) == len(layout.leaves())
-    resource.fill = given.fill or ("random" if is_input and not only_members else "zeros")
+    content.fill = given.fill or ("random" if is_input and not only_members else "zeros")
     # A fill is for the arrays, unless there are none. Beside atomic operations, a member is likely a counter.
     defaults = given.array is None and not (only_members and given.fill) and is_input
     layouts = [each.layout or layout for each in peers]
-    resource.members = values.of(layout, layouts, defaults=defaults, counters=any(each.atomic for each in peers))
+    content.members = values.of(layout, layouts, defaults=defaults, counters=any(each.atomic for each in peers))
 
 
-def _content_key(resource: Resource) -> object:
-    leaves = tuple(leaf[1:] for leaf in leaves_of(resource))
-    kind = resource.binding.kind, resource.binding.image, resource.format, resource.extent
-    return resource.identity, kind, resource.size, resource.fill, leaves, tuple(resource.members.items())
+def _content_key(content: Content) -> object:
+    leaves = tuple(leaf[1:] for leaf in leaves_of(content))
+    kind = content.binding.kind, content.binding.image, content.format, content.extent
+    return content.identity, kind, content.size, content.fill, leaves, tuple(content.members.items())
+
+
+def _resource(content: Content, others: Iterable[Content]) -> description.Resource:
+    binding, extent = content.binding, content.extent
+    namesakes = sum(other.binding.title == binding.title for other in others)
+    name = binding.title + f" #{namesakes + 1}" * bool(namesakes)
+    if not binding.image or not content.layout:
+        return description.Resource(name, content.size)
+    if not is_image(binding):
+        texels = content.layout.elements_in(content.size)
+        return description.Resource(name, content.size, content.format, extent=(texels, 1, 1))
+    axes, view = _AXES[binding.image.dimensions], binding.image.dimensions + "_ARRAY" * binding.image.arrayed
+    x, y, z = (*extent[:axes], 1, 1)[:3]
+    return description.Resource(name, content.size, content.format, view, (x, y, z), math.prod(extent[axes:]))
+
+
+def _described(binding: Binding, content: Content | None) -> description.Binding:
+    type_, resource = binding.kind.upper().replace(" ", "_"), content.resource if content else None
+    return description.Binding(*binding.slot, type_, resource, binding.count, binding.read, binding.written)
 
 
 def _push_constants(layout: Layout | None, peers: list[Layout], values: Values) -> bytes:

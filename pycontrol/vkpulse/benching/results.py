@@ -10,8 +10,9 @@ import numpy as np
 from vkpulse.analysis.verdict import Verdict, centre_and_margin
 from vkpulse.benching.inputs import is_image
 from vkpulse.benching.measuring import Measurement
-from vkpulse.benching.plan import Array, Plan
-from vkpulse.benching.settings import Grid
+from vkpulse.benching.plan import Plan
+from vkpulse.gpu.description import Grid
+from vkpulse.gpu.outputs import Array
 
 _SHORT_NS = 20_000
 
@@ -120,7 +121,7 @@ def result_of(plan: Plan, answer: Answer, bytes_: int | None, items: int | None,
                 ratio=comparison.ratio or 1.0,
                 ratio_interval=comparison.interval if number else (1.0, 1.0),
                 verdict="wrong" if checked.wrong else comparison.verdict if number else "baseline",
-                groups=program.groups,
+                groups=program.dispatch.groups,
                 workgroup_size=program.variant.workgroup_size,
                 batch=found.batches[number],
                 bytes_per_second=bytes_ * 1e9 / median if bytes_ and median else None,
@@ -152,8 +153,7 @@ def result_of(plan: Plan, answer: Answer, bytes_: int | None, items: int | None,
                 fill=resource.fill,
                 restored=resource.read and resource.written,
             )
-            for resource in plan.resources
-            if resource.layout
+            for resource in plan.contents
         ],
         values=plan.values,
         floor=plan.floor,

@@ -2,11 +2,16 @@
 
 import math
 import os
+import signal
+import sys
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
-from vkpulse.benching.child import Child
 from vkpulse.benching.settings import Settings, usage
+from vkpulse.children import last_words
+from vkpulse.children.running import Limits
+from vkpulse.errors import VkpulseError
+from vkpulse.gpu.child import PATIENCE_SECONDS, Child, ChildEndedError
 from vkpulse.units import parse_count
 
 if TYPE_CHECKING:
@@ -14,9 +19,21 @@ if TYPE_CHECKING:
 
 DEFAULT_TIMEOUT = 20.0
 
+_WORKER = "vkpulse.benching.worker"
+_CHECK_DRIVER = "Check the driver with 'vkpulse doctor'."
+# By the step that the child was in.
+_AFTER_A_HANG = {
+    "running": "It may loop for ever on made-up data. Set its inputs, give it fewer --groups, or raise --timeout.",
+    "compiling": "'vkpulse compile' finds out why; or raise --timeout.",
+}
+_AFTER_A_CRASH = {
+    "running": "It may reach outside its buffers: try larger ones, or --robust.",
+    "compiling": "Check it with spirv-val.",
+}
+
 
 class Bench:
-    """Keeps a device open for several comparisons.
+    """Keeps a driver loaded for several comparisons.
 
     `device` is a number or a part of a name. `timeout` is the seconds that one compile or submit may take.
     `robust` turns on the device's bounds checks.
@@ -27,7 +44,7 @@ class Bench:
     ) -> None:
         if not 0 < timeout < math.inf:
             raise usage("the timeout must be more than 0 seconds.")
-        self._device, self._timeout, self._robust = device, min(timeout, 1e6), robust
+        self._device, self._timeout, self._robust = None if device is None else str(device), min(timeout, 1e6), robust
         self._child: Child | None = None
 
     def __enter__(self) -> "Bench":
@@ -49,19 +66,39 @@ class Bench:
         settings = Settings(**options)
         bytes_ = None if settings.bytes is None else parse_count(settings.bytes, "a size in bytes")
         items = None if settings.items is None else parse_count(settings.items, "a number of items")
-        self._child = child = self._child or Child(self._device, robust=self._robust)
+        if not self._child:  # it loads the driver while the shaders compile
+            self._child = Child(os.environ)
+            self._child.prepare(f"{_WORKER}:find_device", self._device)
+        child = self._child
         # Only now, so that both processes import NumPy at the same time.
         from vkpulse.benching.planning import make_plan
         from vkpulse.benching.results import result_of
         from vkpulse.benching.variants import make_variants
 
         plan = make_plan(make_variants(shaders, settings), settings)
+        limits = Limits(self._timeout, sys.maxsize)
         try:
-            answer = child.ask(plan, self._timeout)
+            answer = child.call(
+                f"{_WORKER}:run_plan", plan, self._device, self._robust, limits=limits, timed=_AFTER_A_HANG
+            )
+        except ChildEndedError:
+            self.close()
+            raise self._failure(child) from None
         except BaseException:
             self.close()
             raise
         return result_of(plan, answer, bytes_, items, child.output())
+
+    def _failure(self, child: Child) -> VkpulseError:
+        outcome, step, doing = child.close(), child.step.name, f"{child.step.name} {child.step.subject}"
+        if outcome.ending == "timed_out":
+            seconds = self._timeout + PATIENCE_SECONDS * (step not in _AFTER_A_HANG)
+            return VkpulseError(f"gave up on {doing} after {seconds:g} s. {_AFTER_A_HANG.get(step, _CHECK_DRIVER)}")
+        cause = signal.strsignal(-outcome.status) if outcome.status < 0 else f"status {outcome.status}"
+        said, remedy = last_words(outcome.message), _AFTER_A_CRASH.get(step, _CHECK_DRIVER)
+        if outcome.status == -signal.SIGKILL:
+            remedy = "Memory may have run out: give smaller buffers."
+        return VkpulseError(f"the driver's process ended while {doing} ({cause}{said and '; '}{said}). {remedy}")
 
 
 def bench(

@@ -9,9 +9,8 @@ from numbers import Integral, Real
 from typing import Any
 
 from vkpulse.errors import VkpulseError
+from vkpulse.gpu.description import Grid
 from vkpulse.units import parse_count
-
-Grid = tuple[int, int, int]
 
 
 @dataclass(frozen=True)

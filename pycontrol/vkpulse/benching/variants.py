@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from vkpulse.benching.plan import Variant
-from vkpulse.benching.settings import Grid, Settings, listed, parse_grid, usage
+from vkpulse.benching.settings import Settings, listed, parse_grid, usage
 from vkpulse.children.running import Watcher, child_pool
 from vkpulse.errors import VkpulseError
+from vkpulse.gpu.description import Grid
 from vkpulse.shaders import EntryPoint, Options, Source, compile_shader, entry_points, pick_entry, read_source
 from vkpulse.shaders.scalars import encode
 from vkpulse.spirv.constants import shared_defaults

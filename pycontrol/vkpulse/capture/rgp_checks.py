@@ -9,7 +9,6 @@ from vkpulse.capture.rgp_file import verify_rgp
 from vkpulse.errors import VkpulseError
 from vkpulse.gpu.child import probe
 
-_CHILD = "vkpulse.capture.rgp_probe"
 _AMD = 0x1002
 _FIRST_MESA = 25
 
@@ -33,7 +32,7 @@ def check_radv(environment: Mapping[str, str]) -> str:
     """Names the devices that can be traced. All of RADV's must be, since the program may pick any."""
     plain = {name: value for name, value in environment.items() if not name.startswith("MESA_VK_TRACE")}
     plain["VKPULSE_DISABLE"] = "1"
-    answer = probe("list", plain, _CHILD)
+    answer = probe("drivers", plain)
     if "error" in answer:
         raise VkpulseError(f"RGP needs a working Vulkan driver, but {answer['error']}")
     devices = [Found(**device) for device in answer["devices"]]
@@ -65,7 +64,7 @@ def _fault(number: int, device: Found, environment: Mapping[str, str]) -> str | 
             # RADV puts "/tmp/" before the name.
             name = "../" * len(Path("/tmp").resolve().parts) + f"{Path(folder).resolve()}/trial"
             tracing = {"MESA_VK_TRACE": "rgp", "MESA_VK_TRACE_PER_SUBMIT": "1", "MESA_PROCESS_NAME": name}
-            answer = probe(str(number), {**environment, **tracing}, _CHILD)
+            answer = probe("dispatch", {**environment, **tracing}, number)
             if "error" not in answer and (files := sorted(Path(folder).iterdir())):
                 verify_rgp(files[-1])
                 return None

@@ -75,46 +75,82 @@ class Running:
 Watcher = Callable[[Running], None]
 
 
+class Process:
+    """A program under a keeper. No process is left after `end`, or when we are killed."""
+
+    def __init__(
+        self, command: Sequence[str | Path], environment: Mapping[str, str] | None, descriptors: Sequence[int] = ()
+    ) -> None:
+        their_lifeline, lifeline = os.pipe()
+        report, their_report = os.pipe()
+        self._lifeline, self._report = os.fdopen(lifeline, "wb"), os.fdopen(report, "rb", 0)
+        self._output, self._read = tempfile.TemporaryFile("a+b"), 0  # noqa: SIM115
+        self._cut: Ending | None = None
+        self._outcome: Outcome | None = None
+        self._running: Running | None = None
+        try:
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-I", "-S", _KEEPER, str(their_lifeline), str(their_report), *command],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=(their_lifeline, their_report, *descriptors),
+                start_new_session=True,  # Ctrl-C is for us
+            )
+        finally:
+            os.close(their_lifeline)
+            os.close(their_report)
+
+    def wait(self, limits: Limits, watch: Watcher | None = None, descriptor: int | None = None) -> bool:
+        """Until it ends or has to be ended; or, returning True, until `descriptor` can be read."""
+        if not self._running and (pid := self._report.readline()):
+            self._running = Running(int(pid), time.monotonic())
+        sources = [self._report.fileno()] if descriptor is None else [self._report.fileno(), descriptor]
+        while (child := self._running) and not self._cut:
+            if ready := select(sources, [], [], _TICK)[0]:
+                return descriptor in ready
+            child.memory = _resident(child.pid)
+            if watch:
+                watch(child)
+            if child.memory > limits.memory:
+                self._cut = "out_of_memory"
+            elif time.monotonic() - child.began > limits.seconds:
+                self._cut = "timed_out"
+        return False
+
+    def output(self) -> str:
+        """What it has printed since the last call."""
+        data = os.pread(self._output.fileno(), _LONGEST_OUTPUT, self._read)
+        self._read += len(data)
+        return data.decode(errors="replace")
+
+    def end(self, seconds: float | None = None) -> Outcome:
+        """Kills it if it still runs, and waits for that at most `seconds`."""
+        if not self._outcome:
+            with self._report, self._output:
+                self._lifeline.close()
+                figures = []
+                with suppress(subprocess.TimeoutExpired):
+                    self._keeper.wait(seconds)
+                    figures = [int(word) for word in self._report.read().split()[-4:]]
+                self._outcome = _outcome(figures, self._cut, self.output().strip())
+        return self._outcome
+
+
 def run_child(
     command: Sequence[str | Path],
     limits: Limits,
     watch: Watcher | None = None,
     environment: Mapping[str, str] | None = None,
 ) -> Outcome:
-    """Calls `watch` many times a second. No process is left when this returns or raises, or when we are killed."""
-    their_lifeline, lifeline = os.pipe()
-    report, their_report = os.pipe()
-    with open(lifeline, "wb") as line, open(report, "rb", 0) as news, tempfile.TemporaryFile() as output:  # noqa: PTH123
-        try:
-            keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", _KEEPER, str(their_lifeline), str(their_report), *command],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=(their_lifeline, their_report),
-                start_new_session=True,
-            )
-        finally:
-            os.close(their_lifeline)
-            os.close(their_report)
-        try:
-            pid = news.readline()
-            cut = _wait(Running(int(pid), time.monotonic()), news.fileno(), limits, watch) if pid else None
-        finally:
-            line.close()
-            keeper.wait()
-        figures = [int(word) for word in news.readline().split()]
-        output.seek(0)
-        message = output.read(_LONGEST_OUTPUT).decode(errors="replace").strip()
-    if not figures:
-        return Outcome("failed", 0, message=message, status=1)
-    status, ns, cpu_ns, peak = figures
-    if status == 0:
-        return Outcome("done", ns, cpu_ns, peak, message)
-    if cut and status == -signal.SIGKILL:
-        return Outcome(cut, ns, cpu_ns, peak)
-    return Outcome(_ending(status, message), ns, cpu_ns, peak, message, status)
+    """Calls `watch` many times a second."""
+    process = Process(command, environment)
+    try:
+        process.wait(limits, watch)
+    finally:
+        outcome = process.end()
+    return outcome
 
 
 @contextmanager
@@ -134,19 +170,6 @@ def child_pool(workers: int) -> Iterator[tuple[ThreadPoolExecutor, Watcher]]:
         pool.shutdown(cancel_futures=True)
 
 
-def _wait(child: Running, report: int, limits: Limits, watch: Watcher | None) -> Ending | None:
-    """Until the child ends, or has to be ended."""
-    while not select([report], [], [], _TICK)[0]:
-        child.memory = _resident(child.pid)
-        if watch:
-            watch(child)
-        if child.memory > limits.memory:
-            return "out_of_memory"
-        if time.monotonic() - child.began > limits.seconds:
-            return "timed_out"
-    return None
-
-
 def _resident(pid: int) -> int:
     """With its children, since a compiler may be a script that starts the real one."""
     total = 0
@@ -156,7 +179,14 @@ def _resident(pid: int) -> int:
     return total
 
 
-def _ending(status: int, message: str) -> Ending:
+def _outcome(figures: list[int], cut: Ending | None, message: str) -> Outcome:
+    if len(figures) < 4:
+        return Outcome(cut or "failed", 0, message=message, status=1)
+    status, ns, cpu_ns, peak = figures
+    if status == 0:
+        return Outcome("done", ns, cpu_ns, peak, message)
+    if cut and status == -signal.SIGKILL:
+        return Outcome(cut, ns, cpu_ns, peak)
     if any(words in message for words in _NO_MEMORY):
-        return "out_of_memory"
-    return "crashed" if status < 0 else "failed"
+        return Outcome("out_of_memory", ns, cpu_ns, peak, message, status)
+    return Outcome("crashed" if status < 0 else "failed", ns, cpu_ns, peak, message, status)

@@ -1,26 +1,23 @@
 """Has a Vulkan driver compile one shader in a child process, with its caches off."""
 
-import json
 import os
-import pickle
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
-from vkpulse.children import SAFE_IMPORTS, last_words, module_command
-from vkpulse.children.running import Limits, Outcome, Running, Watcher, run_child
+from vkpulse.children import last_words
+from vkpulse.children.running import Ending, Limits, Outcome, Running, Watcher
 from vkpulse.compiling.planning import plan_pipeline
 from vkpulse.errors import VkpulseError
-from vkpulse.executables import Executable, Representation, Statistic
+from vkpulse.executables import Executable
 from vkpulse.gpu import amd
-from vkpulse.gpu.plan import Plan
+from vkpulse.gpu.child import Child, ChildEndedError, Step
+from vkpulse.gpu.description import Plan
 
 _NO_CACHES = {"MESA_SHADER_CACHE_DISABLE": "true", "__GL_SHADER_DISK_CACHE": "0"}
 _LAYER = "VK_LAYER_VKPULSE_profiler"
-_START_SECONDS = 60
+_TIMED_STEPS = (("creating", "created"), ("using", "used"))
 
 
 @dataclass(frozen=True)
@@ -44,17 +41,17 @@ class Driver:
         base = {name: value for name, value in os.environ.items() if not name.startswith("VKPULSE")}
         if layers := base.get("VK_INSTANCE_LAYERS"):
             base["VK_INSTANCE_LAYERS"] = ":".join(layer for layer in layers.split(":") if layer != _LAYER)
-        base |= _NO_CACHES | SAFE_IMPORTS
+        base |= _NO_CACHES
         self._environments = [base] if chip is None else list(amd.radv_environments(chip, base))
 
     def compile(self, plan: Plan, limits: Limits, watch: Watcher | None = None) -> Compiled:
         """`watch` is called only once compiling has begun. Raises VkpulseError if there is no such device."""
         if (chip := self._chip) is None:
-            return _compile(plan, limits, watch, self._environments[0], lambda _: True)
+            return _compile(plan, limits, watch, self._environments[0], None)
         plan = replace(plan, submits=False)
         for environment in self._environments:
             try:
-                compiled = _compile(plan, limits, watch, environment, lambda device: amd.is_chip(device, chip))
+                compiled = _compile(plan, limits, watch, environment, chip)
             except NoDeviceError:
                 continue
             self._environments = [environment]
@@ -77,74 +74,47 @@ def compile_for_amd(
     return compiled
 
 
-class _News:
-    """All that the child has told so far."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self._read = path, 0
-        self.facts: dict[str, Any] = {}
-        path.touch()
-
-    def update(self) -> None:
-        with self.path.open("rb") as file:
-            file.seek(self._read)
-            for line in file:
-                if line.endswith(b"\n"):
-                    self.facts |= json.loads(line)
-                    self._read += len(line)
-
-
 def _compile(
-    plan: Plan, limits: Limits, watch: Watcher | None, environment: dict[str, str], accepts: Callable[[str], bool]
+    plan: Plan, limits: Limits, watch: Watcher | None, environment: dict[str, str], chip: str | None
 ) -> Compiled:
-    with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:
-        Path(folder, "plan").write_bytes(pickle.dumps(plan))
-        news, spawned = _News(Path(folder, "news")), time.monotonic()
-        facts, last_seen = news.facts, time.monotonic_ns()
+    last_seen, executables, error = 0, None, None
 
-        def follow(child: Running) -> None:
-            nonlocal last_seen
-            news.update()
-            last_seen = time.monotonic_ns()
-            if "create_began" not in facts:
-                # The limit is for compiling. Starting has one of its own.
-                child.began = spawned + _START_SECONDS - limits.seconds
-                return
-            if not accepts(facts["device"]):
-                raise NoDeviceError(facts["device"])
-            child.began = facts["create_began"] / 1e9
+    def follow(running: Running) -> None:
+        nonlocal last_seen
+        last_seen = time.monotonic_ns()
+        if creating := child.steps.get("creating"):  # one limit holds for all that follows
+            running.began = creating.began_ns / 1e9
             if watch:
-                watch(child)
+                watch(running)
 
-        command = module_command("vkpulse.gpu.compile_child", f"{folder}/plan", str(news.path))
-        # A driver whose switch we do not know finds an empty cache.
-        whole = run_child(command, limits, follow, environment | {"XDG_CACHE_HOME": folder})
-        news.update()
-    if "lacks" in facts and accepts(facts["device"]):
-        raise VkpulseError(
-            f"{facts['device']} lacks {', '.join(facts['lacks'])}. "
-            "Pick another device with --device or --amd, or give --predict-only."
-        )
-    if "create_began" not in facts or not accepts(facts["device"]):
+    # A driver whose switch we do not know finds an empty cache.
+    with (
+        tempfile.TemporaryDirectory(prefix="vkpulse-") as cache,
+        Child(environment | {"XDG_CACHE_HOME": cache}) as child,
+    ):
+        try:
+            executables = child.call("vkpulse.gpu.compiling:compile_pipeline", plan, chip, limits=limits, watch=follow)
+        except ChildEndedError:
+            pass
+        except VkpulseError as raised:
+            if child.step.name == "checking":
+                raise
+            error = str(raised)
+        whole, steps = child.close(), child.steps
+
+    device = steps["checking"].subject if "checking" in steps else ""
+    if "creating" not in steps:
         if whole.ending == "out_of_memory":
-            return Compiled(facts.get("device", ""), replace(whole, ns=0, cpu_ns=0), None, [])
+            return Compiled(device, replace(whole, ns=0, cpu_ns=0), None, [])
         cause = last_words(whole.message) or whole.ending.replace("_", " ")
-        raise NoDeviceError(facts.get("error", f"the driver did not start ({cause}). Run 'vkpulse doctor'."))
-    return _result(facts, whole, last_seen)
-
-
-def _result(facts: dict[str, Any], whole: Outcome, last_seen: int) -> Compiled:
-    steps = [step for step in ("create", "use") if f"{step}_began" in facts]
-    wall = {step: facts.get(f"{step}_ns", max(last_seen - facts[f"{step}_began"], 0)) for step in steps}
-    cpu = sum(facts.get(f"{step}_cpu_ns", max(whole.cpu_ns - facts[f"{step}_cpu_began"], 0)) for step in steps)
-    outcome = replace(whole, ns=sum(wall.values()), cpu_ns=cpu)
-    executables = list(map(_executable, facts.get("executables", ())))
-    return Compiled(facts["device"], outcome, wall.get("use"), executables, facts["idle_memory"])
-
-
-def _executable(fields: dict[str, Any]) -> Executable:
-    return replace(
-        Executable(**fields),
-        statistics=tuple(Statistic(**statistic) for statistic in fields["statistics"]),
-        representations=tuple(Representation(**text) for text in fields["representations"]),
-    )
+        raise NoDeviceError(error or f"the driver did not start ({cause}). Run 'vkpulse doctor'.")
+    if error:
+        ending: Ending = "out_of_memory" if "OutOfHostMemory" in error else "failed"
+        whole = replace(whole, ending=ending, status=1, message=f"{whole.message} {error}".strip())
+    elif executables is not None:
+        whole = replace(whole, ending="done", status=0)
+    cut = Step("", None, last_seen, whole.cpu_ns)
+    spans = [(steps[first], steps.get(last, cut)) for first, last in _TIMED_STEPS if first in steps]
+    wall = [max(end.began_ns - start.began_ns, 0) for start, end in spans]
+    outcome = replace(whole, ns=sum(wall), cpu_ns=sum(max(end.cpu_ns - start.cpu_ns, 0) for start, end in spans))
+    return Compiled(device, outcome, wall[1] if len(wall) > 1 else None, executables or [], steps["creating"].subject)

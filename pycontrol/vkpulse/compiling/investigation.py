@@ -26,7 +26,7 @@ from vkpulse.compiling.results import (
 from vkpulse.compiling.specialization import specialization_values
 from vkpulse.compiling.values import specialization_ids
 from vkpulse.errors import VkpulseError
-from vkpulse.gpu.plan import Capture, Plan
+from vkpulse.gpu.description import Capture, Plan
 from vkpulse.shaders import Options, Source, pick_entry
 from vkpulse.shaders.commands import find_program
 from vkpulse.shaders.compiling import module_title

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
+from msgspec import structs
+
 from vkpulse.compiling.partners import Varying, fragment_partner, vertex_partner
 from vkpulse.errors import VkpulseError
-from vkpulse.gpu.plan import Descriptor, Image, Number, Plan, Slot, Stage
+from vkpulse.gpu.description import Binding, Plan, Resource, Stage
 from vkpulse.spirv.constants import Constants, shared_defaults
 from vkpulse.spirv.declarations import Declarations, EntryPoint, read_declarations
 from vkpulse.spirv.opcodes import Decoration, Dim, ExecutionModel, Op, StorageClass
@@ -22,6 +24,8 @@ _STAGES: dict[int, Stage] = {
 _VIEWS = {Dim._1D: "1D", Dim._3D: "3D", Dim.Cube: "CUBE"}
 _UNSIZED_ARRAY = 8
 _MOST_LOCATIONS = 256
+# The shader never runs, so its resources can be small.
+_SIDE, _BUFFER_BYTES = 4, 16384
 # By SPIR-V's image format.
 _FORMATS = """
     - R32G32B32A32_SFLOAT R16G16B16A16_SFLOAT R32_SFLOAT R8G8B8A8_UNORM R8G8B8A8_SNORM R32G32_SFLOAT R16G16_SFLOAT
@@ -57,9 +61,9 @@ def plan_pipeline(code: bytes, entry_point: str | None, specialization: Mapping[
     specialization = shared_defaults(module) | dict(specialization)
     constants = Constants(module, specialization)
     try:
-        slots, moved = _slots(module, constants)
+        bindings, moved = _bindings(module, constants)
         pushes = any(variable.storage_class == StorageClass.PushConstant for variable in module.variables.values())
-        plan = Plan(stage, _rebound(module, moved), entry.name, specialization, slots, pushes)
+        plan = Plan(stage, _rebound(module, moved), entry.name, specialization, bindings, pushes)
         if stage == "compute":
             return plan
         inputs, outputs = (_varyings(module, entry, kind) for kind in (StorageClass.Input, StorageClass.Output))
@@ -77,17 +81,17 @@ def plan_pipeline(code: bytes, entry_point: str | None, specialization: Mapping[
         raise VkpulseError("the module's inputs and outputs cannot be read. Check it with 'spirv-val'.") from error
 
 
-def _slots(module: Declarations, constants: Constants) -> tuple[list[Slot], dict[int, int]]:
-    """Also new bindings for variables that clash, as HLSL's t0 and u0 do until the user's build shifts them."""
-    wanted = {id_: _slot(module, constants, id_) for id_ in module.variables if is_resource(module, id_)}
-    free = max((slot.binding for slot in wanted.values()), default=0) + 1
-    slots: dict[tuple[int, int], Slot] = {}
+def _bindings(module: Declarations, constants: Constants) -> tuple[list[Binding], dict[int, int]]:
+    """Also new numbers for variables that clash, as HLSL's t0 and u0 do until the user's build shifts them."""
+    wanted = {id_: _binding(module, constants, id_) for id_ in module.variables if is_resource(module, id_)}
+    free = max((binding.number for binding in wanted.values()), default=0) + 1
+    bindings: dict[tuple[int, int], Binding] = {}
     moved: dict[int, int] = {}
-    for id_, slot in wanted.items():
-        if slots.setdefault((slot.set, slot.binding), slot) != slot:
-            moved[id_] = binding = free + len(moved)
-            slots[slot.set, binding] = replace(slot, binding=binding)
-    return list(slots.values()), moved
+    for id_, binding in wanted.items():
+        if bindings.setdefault((binding.set, binding.number), binding) != binding:
+            moved[id_] = number = free + len(moved)
+            bindings[binding.set, number] = structs.replace(binding, number=number)
+    return list(bindings.values()), moved
 
 
 def _rebound(module: Declarations, moved: Mapping[int, int]) -> bytes:
@@ -98,27 +102,40 @@ def _rebound(module: Declarations, moved: Mapping[int, int]) -> bytes:
     return words.tobytes()
 
 
-def _slot(module: Declarations, constants: Constants, variable: int) -> Slot:
-    resource = resource_of(module, constants, variable)
-    if resource.image and resource.image.dimensions == Dim.SubpassData:
-        descriptor = Descriptor.INPUT_ATTACHMENT
-    elif resource.kind == "other resource":
-        descriptor = Descriptor.ACCELERATION_STRUCTURE
-    else:
-        descriptor = Descriptor[resource.kind.upper().replace(" ", "_")]
-    image = _image(module, resource.image) if resource.image else None
-    attachment = module.decorations.get((variable, Decoration.InputAttachmentIndex), 0)
-    return Slot(resource.set, resource.binding, descriptor, resource.count or _UNSIZED_ARRAY, image, attachment)
+def _binding(module: Declarations, constants: Constants, variable: int) -> Binding:
+    declared = resource_of(module, constants, variable)
+    type_ = declared.kind.replace("other resource", "acceleration structure khr").upper().replace(" ", "_")
+    resource = Resource(size=_BUFFER_BYTES) if type_.endswith("BUFFER") else None
+    if declared.image:
+        resource = _image(module, declared.image)
+        type_ = "INPUT_ATTACHMENT" if declared.image.dimensions == Dim.SubpassData else type_
+    return Binding(
+        declared.set,
+        declared.binding,
+        type_,
+        resource,
+        declared.count or _UNSIZED_ARRAY,
+        filter="NEAREST" if resource and resource.format.endswith("INT") else "LINEAR",
+        attachment=module.decorations.get((variable, Decoration.InputAttachmentIndex), 0),
+    )
 
 
-def _image(module: Declarations, image: ImageType) -> Image:
-    number = _number(module, image.scalar)
-    usual = "D16_UNORM" if image.depth == 1 else f"R8G8B8A8_{number.replace('SFLOAT', 'UNORM')}"
-    view = _VIEWS.get(image.dimensions, "2D") + ("_ARRAY" if image.arrayed else "")
-    return Image(_FORMATS[image.format] if image.format else usual, view, bool(image.multisampled))
+def _image(module: Declarations, image: ImageType) -> Resource:
+    usual = "D16_UNORM" if image.depth == 1 else f"R8G8B8A8_{_number(module, image.scalar).replace('SFLOAT', 'UNORM')}"
+    format_ = _FORMATS[image.format] if image.format else usual
+    if image.dimensions == Dim.Buffer:
+        return Resource(size=_BUFFER_BYTES, format=format_)
+    shape = _VIEWS.get(image.dimensions, "2D")
+    return Resource(
+        format=format_,
+        view=shape + ("_ARRAY" if image.arrayed else ""),
+        extent=(_SIDE, 1 if shape == "1D" else _SIDE, _SIDE if shape == "3D" else 1),
+        layers=6 if shape == "CUBE" else 1,
+        samples=4 if image.multisampled else 1,
+    )
 
 
-def _number(module: Declarations, scalar: int) -> Number:
+def _number(module: Declarations, scalar: int) -> str:
     opcode, operands = module.types[scalar]
     return "SFLOAT" if opcode == Op.TypeFloat else "SINT" if operands[1] else "UINT"
 

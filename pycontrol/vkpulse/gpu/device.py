@@ -1,124 +1,105 @@
-"""A device with one compute queue, and the buffers and kernels that it owns."""
+"""A device with one queue, and the resources, descriptors, pipelines and command buffers that it owns."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from vkpulse.errors import VkpulseError
-from vkpulse.gpu.instance import Instance, describe
-from vkpulse.gpu.loader import vk, vulkan_errors
-from vkpulse.gpu.recorder import Buffer, Kernel, Recorder
+from vkpulse.gpu.description import Binding, Resource
+from vkpulse.gpu.instance import Instance, describe, vk, vulkan_errors
 
 if TYPE_CHECKING:
     from vkpulse.gpu.features import Features
 
-_FOREVER = 2**64 - 1
-_BUFFER_USAGE = (
-    vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
-)
+_ALL_BITS = 2**64 - 1  # no timeout; VK_WHOLE_SIZE
 _MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 _CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
-_STORAGE = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
+_GENERAL = vk.VK_IMAGE_LAYOUT_GENERAL
 _COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
+_STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+_WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
+_READS = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_TRANSFER_READ_BIT | vk.VK_ACCESS_HOST_READ_BIT
+_IMAGE_USAGES = {"STORAGE_IMAGE": "STORAGE", "SAMPLED_IMAGE": "SAMPLED", "COMBINED_IMAGE_SAMPLER": "SAMPLED"}
+
+
+@dataclass(frozen=True)
+class Buffer:
+    handle: Any
+    size: int
+    memory: memoryview | None  # of a mapped buffer, valid while its device is open
+    view: Any = None  # of a texel buffer
+
+
+@dataclass(frozen=True)
+class Image:
+    """Always in the general layout."""
+
+    handle: Any
+    view: Any
+    region: Any  # a VkBufferImageCopy of all of it
+
+
+@dataclass(frozen=True)
+class Layout:
+    handle: Any
+    set_layouts: list[Any]
+    bindings: Sequence[Binding]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    pipeline: Any
+    layout: Any
+    sets: list[Any]
+
+
+def enumerant(prefix: str, name: str) -> int:
+    return int(getattr(vk, f"VK_{prefix}_{name}"))
 
 
 @contextmanager
-def open_device(application: str) -> Iterator["Device"]:
-    """The most capable device. All that it creates is destroyed on leaving the context."""
-    with Instance(application) as instance, vulkan_errors("use the GPU"), ExitStack() as cleanup:
-        yield Device(instance, instance.physical_devices()[0], cleanup)
+def open_device(application: str, number: int = 0) -> Iterator["Device"]:
+    """By default the most capable one."""
+    with (
+        Instance(application) as instance,
+        vulkan_errors("use the GPU"),
+        Device(instance, instance.physical_devices()[number]) as device,
+    ):
+        yield device
 
 
 class Device:
+    """All that it creates is destroyed on leaving its context."""
+
     def __init__(
-        self, instance: Instance, physical_device: Any, cleanup: ExitStack, features: "Features | None" = None
+        self, instance: Instance, physical_device: Any, features: "Features | None" = None, *, graphics: bool = False
     ) -> None:
+        self._instance, self.physical_device, self._cleanup = instance, physical_device, ExitStack()
         self.facts = describe(physical_device)
-        self._instance, self.physical_device, self._cleanup = instance, physical_device, cleanup
-        self.family = family = self._compute_family()
-        queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, queueCount=1, pQueuePriorities=[1.0])
+        self._properties = vk.vkGetPhysicalDeviceProperties(physical_device)  # owns the memory of its limits
+        self.limits = self._properties.limits
+        needed = vk.VK_QUEUE_GRAPHICS_BIT if graphics else vk.VK_QUEUE_COMPUTE_BIT
+        families = [
+            family.queueFlags & needed for family in vk.vkGetPhysicalDeviceQueueFamilyProperties(physical_device)
+        ]
+        if needed not in families:
+            raise VkpulseError(f"{self.facts.name} has no queue for this shader. Pick another device.")
+        self.family = families.index(needed)
+        queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.family, queueCount=1, pQueuePriorities=[1.0])
         info = vk.VkDeviceCreateInfo(pQueueCreateInfos=[queue], **(features.create_info() if features else {}))
         self.handle = vk.vkCreateDevice(physical_device, info, None)
-        cleanup.callback(vk.vkDestroyDevice, self.handle, None)
-        self._queue = vk.vkGetDeviceQueue(self.handle, family, 0)
-        self._fence = self.create("Fence")
-        self._pool = self.create("CommandPool", queueFamilyIndex=family)
-        self._commands = self._allocate_commands(self._pool)
+        self._cleanup.callback(vk.vkDestroyDevice, self.handle, None)
+        self._queue = vk.vkGetDeviceQueue(self.handle, self.family, 0)
 
-    def buffer(self, size: int, *, mapped: bool = False, usage: int = 0) -> Buffer:
-        """A storage buffer in the GPU's own memory or, if `mapped`, in memory that the CPU sees too."""
-        handle = self.create("Buffer", size=size, usage=_BUFFER_USAGE | usage)
-        memory = self.bind_memory("Buffer", handle, mapped=mapped)
-        return Buffer(handle, size, memoryview(vk.vkMapMemory(self.handle, memory, 0, size, 0)) if mapped else None)
+    def __enter__(self) -> "Device":
+        return self
 
-    def bind_memory(self, kind: str, handle: Any, *, mapped: bool = False) -> Any:
-        """Gives a Buffer or an Image an allocation of its own."""
-        needs = getattr(vk, f"vkGet{kind}MemoryRequirements")(self.handle, handle)
-        # The CPU reads uncached memory very slowly.
-        wishes = [_MAPPABLE | _CACHED, _MAPPABLE] if mapped else [vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT]
-        allocation = vk.VkMemoryAllocateInfo(
-            allocationSize=needs.size, memoryTypeIndex=self._memory_type(needs.memoryTypeBits, wishes)
-        )
-        memory = vk.vkAllocateMemory(self.handle, allocation, None)
-        self._cleanup.callback(vk.vkFreeMemory, self.handle, memory, None)
-        getattr(vk, f"vkBind{kind}Memory")(self.handle, handle, memory, 0)
-        return memory
-
-    def kernel(
-        self,
-        name: str,
-        code: bytes,
-        buffers: Sequence[Buffer],
-        specialization: Mapping[int, bytes] | None = None,
-        entry_point: str = "main",
-    ) -> Kernel:
-        """A compute pipeline with `buffers` at bindings 0, 1, ... of set 0."""
-        set_layout, descriptors = self._descriptor_set(buffers)
-        layout = self.create("PipelineLayout", pSetLayouts=[set_layout])
-        return Kernel(self.pipeline(name, code, layout, specialization, entry_point), layout, descriptors)
-
-    def pipeline(
-        self, name: str, code: bytes, layout: Any, specialization: Mapping[int, bytes] | None, entry_point: str
-    ) -> Any:
-        stage = vk.VkPipelineShaderStageCreateInfo(
-            stage=_COMPUTE,
-            module=self.create("ShaderModule", codeSize=len(code), pCode=code),
-            pName=entry_point,
-            pSpecializationInfo=_specialization_info(specialization) if specialization else None,
-        )
-        info = vk.VkComputePipelineCreateInfo(stage=stage, layout=layout)
-        pipeline = vk.vkCreateComputePipelines(self.handle, vk.VK_NULL_HANDLE, 1, [info], None)[0]
-        self._cleanup.callback(vk.vkDestroyPipeline, self.handle, pipeline, None)
-        naming = vk.VkDebugUtilsObjectNameInfoEXT(
-            objectType=vk.VK_OBJECT_TYPE_PIPELINE, objectHandle=int(vk.ffi.cast("uint64_t", pipeline)), pObjectName=name
-        )
-        self._instance.debug_function("vkSetDebugUtilsObjectNameEXT")(self.handle, naming)
-        return pipeline
-
-    @contextmanager
-    def submission(self) -> Iterator[Recorder]:
-        """Records commands; leaving the context submits them and waits until they are done."""
-        vk.vkResetCommandPool(self.handle, self._pool, 0)
-        begin = vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)
-        vk.vkBeginCommandBuffer(self._commands, begin)
-        yield Recorder(self._instance, self._commands)
-        vk.vkEndCommandBuffer(self._commands)
-        self.submit([self._commands])
-
-    @contextmanager
-    def recording(self, pool: Any) -> Iterator[Recorder]:
-        """Records commands that can be submitted again and again."""
-        commands = self._allocate_commands(pool)
-        vk.vkBeginCommandBuffer(commands, vk.VkCommandBufferBeginInfo())
-        yield Recorder(self._instance, commands)
-        vk.vkEndCommandBuffer(commands)
-
-    def submit(self, command_buffers: Sequence[Any]) -> None:
-        """Returns when they are done."""
-        vk.vkResetFences(self.handle, 1, [self._fence])
-        vk.vkQueueSubmit(self._queue, 1, [vk.VkSubmitInfo(pCommandBuffers=command_buffers)], self._fence)
-        vk.vkWaitForFences(self.handle, 1, [self._fence], vk.VK_TRUE, _FOREVER)
+    def __exit__(self, _: object, error: object, __: object) -> None:
+        if not isinstance(error, vk.VkErrorDeviceLost):  # on a lost device that may hang
+            self._cleanup.close()
 
     def create(self, kind: str, **fields: Any) -> Any:
         """Calls vkCreate<kind>, and vkDestroy<kind> at the end."""
@@ -126,47 +107,239 @@ class Device:
         self._cleanup.callback(getattr(vk, f"vkDestroy{kind}"), self.handle, handle, None)
         return handle
 
+    def allocate(self, resource: Resource, uses: Iterable[str]) -> Buffer | Image:
+        """`uses` are descriptor types, or names of usage bits such as COLOR_ATTACHMENT."""
+        if resource.view:
+            return self._image(resource, uses)
+        return self.buffer(resource.size, uses=uses, texel_format=resource.format)
+
+    def buffer(
+        self, size: int, *, mapped: bool = False, uses: Iterable[str] = ("STORAGE_BUFFER",), texel_format: str = ""
+    ) -> Buffer:
+        """In the GPU's own memory or, if `mapped`, in memory that the CPU sees too."""
+        handle = self.create("Buffer", size=size, usage=_usage("BUFFER", uses))
+        memory, view = self._bind_memory("Buffer", handle, mapped=mapped), None
+        if texel_format:
+            view = self.create("BufferView", buffer=handle, format=enumerant("FORMAT", texel_format), range=_ALL_BITS)
+        mapping = memoryview(vk.vkMapMemory(self.handle, memory, 0, size, 0)) if mapped else None
+        return Buffer(handle, size, mapping, view)
+
+    def layout(self, bindings: Sequence[Binding], push_constant_bytes: int = 0, stage: int = _COMPUTE) -> Layout:
+        entries: list[list[Any]] = [[] for _ in range(max((each.set + 1 for each in bindings), default=0))]
+        for each in bindings:
+            entries[each.set].append(vk.VkDescriptorSetLayoutBinding(each.number, _type(each), each.count, stage))
+        sets = [self.create("DescriptorSetLayout", pBindings=own or None) for own in entries]
+        pushed = [vk.VkPushConstantRange(stage, 0, push_constant_bytes)] if push_constant_bytes else None
+        return Layout(
+            self.create("PipelineLayout", pSetLayouts=sets or None, pPushConstantRanges=pushed), sets, bindings
+        )
+
+    def descriptor_sets(self, layout: Layout, resources: Sequence[Buffer | Image | None]) -> list[Any]:
+        """With one resource for each of the layout's bindings."""
+        if not layout.bindings:
+            return []
+        sizes = [vk.VkDescriptorPoolSize(_type(each), each.count) for each in layout.bindings]
+        pool = self.create("DescriptorPool", maxSets=len(layout.set_layouts), pPoolSizes=sizes)
+        allocation = vk.VkDescriptorSetAllocateInfo(descriptorPool=pool, pSetLayouts=layout.set_layouts)
+        sets = list(vk.vkAllocateDescriptorSets(self.handle, allocation))
+        for binding, resource in zip(layout.bindings, resources, strict=True):
+            if resource or binding.type == "SAMPLER":
+                field, descriptor = self._descriptor(binding, resource)
+                write = vk.VkWriteDescriptorSet(
+                    dstSet=sets[binding.set],
+                    dstBinding=binding.number,
+                    descriptorCount=binding.count,
+                    descriptorType=_type(binding),
+                    **{field: [descriptor] * binding.count},
+                )
+                vk.vkUpdateDescriptorSets(self.handle, 1, [write], 0, None)
+        return sets
+
+    def shader_stage(self, bit: int, code: bytes, entry_point: str, specialization: Mapping[int, bytes]) -> Any:
+        data, entries, values = b"", [], None
+        for constant_id, value in specialization.items():
+            entries.append(vk.VkSpecializationMapEntry(constantID=constant_id, offset=len(data), size=len(value)))
+            data += value
+        if entries:
+            values = vk.VkSpecializationInfo(pMapEntries=entries, dataSize=len(data), pData=vk.ffi.from_buffer(data))
+        module = self.create("ShaderModule", codeSize=len(code), pCode=code)
+        return vk.VkPipelineShaderStageCreateInfo(
+            stage=bit, module=module, pName=entry_point, pSpecializationInfo=values
+        )
+
+    def pipeline(self, kind: str, name: str, layout: Layout, **fields: Any) -> Any:
+        """`kind` is Compute or Graphics."""
+        info = getattr(vk, f"Vk{kind}PipelineCreateInfo")(layout=layout.handle, **fields)
+        pipeline = getattr(vk, f"vkCreate{kind}Pipelines")(self.handle, vk.VK_NULL_HANDLE, 1, [info], None)[0]
+        self._cleanup.callback(vk.vkDestroyPipeline, self.handle, pipeline, None)
+        naming = vk.VkDebugUtilsObjectNameInfoEXT(
+            objectType=vk.VK_OBJECT_TYPE_PIPELINE, objectHandle=int(vk.ffi.cast("uint64_t", pipeline)), pObjectName=name
+        )
+        self._instance.debug_function("vkSetDebugUtilsObjectNameEXT")(self.handle, naming)
+        return pipeline
+
+    def kernel(
+        self, name: str, code: bytes, buffers: Sequence[Buffer], specialization: Mapping[int, bytes] | None = None
+    ) -> Kernel:
+        """A compute pipeline with `buffers` at bindings 0, 1, ... of set 0."""
+        layout = self.layout([Binding(0, number, "STORAGE_BUFFER") for number in range(len(buffers))])
+        stage = self.shader_stage(_COMPUTE, code, "main", specialization or {})
+        pipeline = self.pipeline("Compute", name, layout, stage=stage)
+        return Kernel(pipeline, layout.handle, self.descriptor_sets(layout, buffers))
+
+    @contextmanager
+    def submission(self) -> Iterator["Recorder"]:
+        """Records commands; leaving the context submits them and waits until they are done."""
+        pool, commands = self._reused_commands
+        vk.vkResetCommandPool(self.handle, pool, 0)
+        with self._record(commands, vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT) as recorder:
+            yield recorder
+        self.submit([commands])
+
+    def recording(self) -> AbstractContextManager["Recorder"]:
+        """Records commands that can be submitted again and again."""
+        return self._record(self._allocate_commands(self._lasting_pool), 0)
+
+    def submit(self, command_buffers: Sequence[Any]) -> None:
+        """Returns when they are done."""
+        vk.vkResetFences(self.handle, 1, [self._fence])
+        vk.vkQueueSubmit(self._queue, 1, [vk.VkSubmitInfo(pCommandBuffers=command_buffers)], self._fence)
+        vk.vkWaitForFences(self.handle, 1, [self._fence], vk.VK_TRUE, _ALL_BITS)
+
+    # These are made at their first use, since RADV's null device can compile but not submit.
+    @cached_property
+    def _fence(self) -> Any:
+        return self.create("Fence")
+
+    @cached_property
+    def _lasting_pool(self) -> Any:
+        return self.create("CommandPool", queueFamilyIndex=self.family)
+
+    @cached_property
+    def _reused_commands(self) -> tuple[Any, Any]:
+        pool = self.create("CommandPool", queueFamilyIndex=self.family)
+        return pool, self._allocate_commands(pool)
+
     def _allocate_commands(self, pool: Any) -> Any:
         allocation = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
         return vk.vkAllocateCommandBuffers(self.handle, allocation)[0]
 
-    def _compute_family(self) -> int:
-        for index, family in enumerate(vk.vkGetPhysicalDeviceQueueFamilyProperties(self.physical_device)):
-            if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT:
-                return index
-        raise VkpulseError(
-            f"{self.facts.name} has no compute queue. Pick another driver with VK_LOADER_DRIVERS_SELECT."
+    @contextmanager
+    def _record(self, commands: Any, flags: int) -> Iterator["Recorder"]:
+        vk.vkBeginCommandBuffer(commands, vk.VkCommandBufferBeginInfo(flags=flags))
+        yield Recorder(self._instance, commands)
+        vk.vkEndCommandBuffer(commands)
+
+    def _image(self, resource: Resource, uses: Iterable[str]) -> Image:
+        shape, format_ = resource.view.removesuffix("_ARRAY"), enumerant("FORMAT", resource.format)
+        extent = vk.VkExtent3D(*resource.extent)
+        handle = self.create(
+            "Image",
+            flags=vk.VK_IMAGE_CREATE_CUBE_COMPATIBLE_BIT if shape == "CUBE" else 0,
+            imageType=enumerant("IMAGE_TYPE", shape.replace("CUBE", "2D")),
+            format=format_,
+            extent=extent,
+            mipLevels=1,
+            arrayLayers=resource.layers,
+            samples=resource.samples,
+            usage=_usage("IMAGE", (_IMAGE_USAGES.get(use, use) for use in uses)),
         )
+        self._bind_memory("Image", handle)
+        aspect = vk.VK_IMAGE_ASPECT_DEPTH_BIT if _is_depth(resource) else vk.VK_IMAGE_ASPECT_COLOR_BIT
+        layers = {"aspectMask": aspect, "layerCount": resource.layers}
+        whole = vk.VkImageSubresourceRange(levelCount=1, **layers)
+        accesses = vk.VK_ACCESS_MEMORY_READ_BIT | vk.VK_ACCESS_MEMORY_WRITE_BIT
+        barrier = vk.VkImageMemoryBarrier(
+            dstAccessMask=accesses, newLayout=_GENERAL, image=handle, subresourceRange=whole
+        )
+        stages = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
+        with self.submission() as commands:
+            vk.vkCmdPipelineBarrier(commands.handle, stages, stages, 0, 0, None, 0, None, 1, [barrier])
+        view_type = enumerant("IMAGE_VIEW_TYPE", resource.view)
+        view = self.create("ImageView", image=handle, viewType=view_type, format=format_, subresourceRange=whole)
+        region = vk.VkBufferImageCopy(imageSubresource=vk.VkImageSubresourceLayers(**layers), imageExtent=extent)
+        return Image(handle, view, region)
 
-    def _memory_type(self, allowed: int, wishes: Sequence[int]) -> int:
-        memory = vk.vkGetPhysicalDeviceMemoryProperties(self.physical_device)
-        for flags, index in product(wishes, range(memory.memoryTypeCount)):
-            if allowed >> index & 1 and memory.memoryTypes[index].propertyFlags & flags == flags:
-                return index
-        raise VkpulseError(f"{self.facts.name} has no memory for a storage buffer. Check it with 'vulkaninfo'.")
+    def _descriptor(self, binding: Binding, resource: Buffer | Image | None) -> tuple[str, Any]:
+        """A field of VkWriteDescriptorSet, and one element for it."""
+        if isinstance(resource, Buffer) and resource.view:
+            return "pTexelBufferView", resource.view
+        if isinstance(resource, Buffer):
+            return "pBufferInfo", vk.VkDescriptorBufferInfo(buffer=resource.handle, range=resource.size)
+        filter_, compares = enumerant("FILTER", binding.filter), bool(binding.resource and _is_depth(binding.resource))
+        sampler = self.create("Sampler", magFilter=filter_, minFilter=filter_, compareEnable=compares)
+        view = resource.view if resource else None
+        return "pImageInfo", vk.VkDescriptorImageInfo(sampler=sampler, imageView=view, imageLayout=_GENERAL)
 
-    def _descriptor_set(self, buffers: Sequence[Buffer]) -> tuple[Any, Any]:
-        bindings = [
-            vk.VkDescriptorSetLayoutBinding(binding=n, descriptorType=_STORAGE, descriptorCount=1, stageFlags=_COMPUTE)
-            for n in range(len(buffers))
-        ]
-        layout = self.create("DescriptorSetLayout", pBindings=bindings)
-        size = vk.VkDescriptorPoolSize(type=_STORAGE, descriptorCount=max(len(buffers), 1))
-        pool = self.create("DescriptorPool", maxSets=1, pPoolSizes=[size])
-        allocation = vk.VkDescriptorSetAllocateInfo(descriptorPool=pool, pSetLayouts=[layout])
-        descriptors = vk.vkAllocateDescriptorSets(self.handle, allocation)[0]
-        for binding, buffer in enumerate(buffers):
-            whole = vk.VkDescriptorBufferInfo(buffer=buffer.handle, range=buffer.size)
-            write = vk.VkWriteDescriptorSet(
-                dstSet=descriptors, dstBinding=binding, descriptorCount=1, descriptorType=_STORAGE, pBufferInfo=[whole]
-            )
-            vk.vkUpdateDescriptorSets(self.handle, 1, [write], 0, None)
-        return layout, descriptors
+    def _bind_memory(self, kind: str, handle: Any, *, mapped: bool = False) -> Any:
+        """Gives a Buffer or an Image an allocation of its own."""
+        needs = getattr(vk, f"vkGet{kind}MemoryRequirements")(self.handle, handle)
+        offered = vk.vkGetPhysicalDeviceMemoryProperties(self.physical_device)
+        # The CPU reads uncached memory very slowly.
+        wishes = [_MAPPABLE | _CACHED, _MAPPABLE] if mapped else [vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT]
+        for flags, index in product(wishes, range(offered.memoryTypeCount)):
+            if needs.memoryTypeBits >> index & 1 and offered.memoryTypes[index].propertyFlags & flags == flags:
+                allocation = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=index)
+                memory = vk.vkAllocateMemory(self.handle, allocation, None)
+                self._cleanup.callback(vk.vkFreeMemory, self.handle, memory, None)
+                getattr(vk, f"vkBind{kind}Memory")(self.handle, handle, memory, 0)
+                return memory
+        raise VkpulseError(f"{self.facts.name} has no memory for a {kind.lower()}. Check it with 'vulkaninfo'.")
 
 
-def _specialization_info(values: Mapping[int, bytes]) -> Any:
-    data, entries = b"", []
-    for constant_id, value in values.items():
-        entries.append(vk.VkSpecializationMapEntry(constantID=constant_id, offset=len(data), size=len(value)))
-        data += value
-    return vk.VkSpecializationInfo(pMapEntries=entries, dataSize=len(data), pData=vk.ffi.from_buffer(data))
+class Recorder:
+    """A command buffer that is being recorded."""
+
+    def __init__(self, instance: Instance, handle: Any) -> None:
+        self._instance, self.handle = instance, handle
+
+    def bind(self, kernel: Kernel, point: int = vk.VK_PIPELINE_BIND_POINT_COMPUTE) -> None:
+        vk.vkCmdBindPipeline(self.handle, point, kernel.pipeline)
+        if kernel.sets:
+            vk.vkCmdBindDescriptorSets(self.handle, point, kernel.layout, 0, len(kernel.sets), kernel.sets, 0, None)
+
+    def push(self, kernel: Kernel, constants: bytes, stage: int = _COMPUTE) -> None:
+        if constants:
+            vk.vkCmdPushConstants(self.handle, kernel.layout, stage, 0, len(constants), vk.ffi.from_buffer(constants))
+
+    def dispatch(self, kernel: Kernel, x: int, y: int = 1, z: int = 1) -> None:
+        self.bind(kernel)
+        vk.vkCmdDispatch(self.handle, x, y, z)
+
+    def fill(self, buffer: Buffer, word: int) -> None:
+        vk.vkCmdFillBuffer(self.handle, buffer.handle, 0, buffer.size, word)
+
+    def copy(self, source: Buffer | Image, target: Buffer | Image) -> None:
+        """At least one of them is a buffer."""
+        if isinstance(source, Image):
+            vk.vkCmdCopyImageToBuffer(self.handle, source.handle, _GENERAL, target.handle, 1, [source.region])
+        elif isinstance(target, Image):
+            vk.vkCmdCopyBufferToImage(self.handle, source.handle, target.handle, _GENERAL, 1, [target.region])
+        else:
+            region = vk.VkBufferCopy(size=min(source.size, target.size))
+            vk.vkCmdCopyBuffer(self.handle, source.handle, target.handle, 1, [region])
+
+    def barrier(self) -> None:
+        """Later commands, and the CPU, see all that earlier ones wrote. Mesa drops a barrier without access masks."""
+        memory = vk.VkMemoryBarrier(srcAccessMask=_WRITES, dstAccessMask=_READS | _WRITES)
+        later = _STAGES | vk.VK_PIPELINE_STAGE_HOST_BIT
+        vk.vkCmdPipelineBarrier(self.handle, _STAGES, later, 0, 1, [memory], 0, None, 0, None)
+
+    @contextmanager
+    def label(self, name: str) -> Iterator[None]:
+        begin = self._instance.debug_function("vkCmdBeginDebugUtilsLabelEXT")
+        begin(self.handle, vk.VkDebugUtilsLabelEXT(pLabelName=name))
+        yield
+        self._instance.debug_function("vkCmdEndDebugUtilsLabelEXT")(self.handle)
+
+
+def _type(binding: Binding) -> int:
+    return enumerant("DESCRIPTOR_TYPE", binding.type)
+
+
+def _usage(kind: str, uses: Iterable[str]) -> int:
+    return sum(enumerant(f"{kind}_USAGE", f"{use}_BIT") for use in {*uses, "TRANSFER_SRC", "TRANSFER_DST"})
+
+
+def _is_depth(resource: Resource) -> bool:
+    return resource.format.startswith("D")

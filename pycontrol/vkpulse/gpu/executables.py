@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from vkpulse.executables import Executable, Representation, Statistic
-from vkpulse.gpu.loader import vk
+from vkpulse.gpu.instance import vk
 
 # By VkPipelineExecutableStatisticFormatKHR.
 _VALUES: dict[int, Callable[[Any], bool | int | float]] = {

@@ -1,11 +1,18 @@
-"""A Vulkan instance and its physical devices."""
+"""A Vulkan instance and its physical devices. Importing this loads the Vulkan loader."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from vkpulse.errors import VkpulseError
 from vkpulse.gpu.facts import DeviceFacts
-from vkpulse.gpu.loader import loader_version, version_text, vk, vulkan_errors
+
+try:
+    import vulkan as vk
+except OSError as error:
+    raise VkpulseError("the Vulkan loader, libvulkan.so.1, is missing. Install it (Debian: libvulkan1).") from error
+
+__all__ = ["Instance", "describe", "loader_version", "vk", "vulkan_errors"]
 
 _NO_DRIVER = (
     "no Vulkan driver has a device here. Install your GPU's driver, or lavapipe, which needs no GPU "
@@ -15,6 +22,25 @@ _DEBUG_UTILS = "VK_EXT_debug_utils"
 _CALIBRATION = {"VK_KHR_calibrated_timestamps", "VK_EXT_calibrated_timestamps"}
 # By VkPhysicalDeviceType, the most wanted first.
 _KINDS = {2: "discrete", 1: "integrated", 3: "virtual", 0: "other", 4: "cpu"}
+
+
+@contextmanager
+def vulkan_errors(action: str) -> Iterator[None]:
+    try:
+        yield
+    except (vk.VkError, vk.VkException) as error:
+        raise VkpulseError(f"cannot {action}: {type(error).__name__}. Check the driver with 'vulkaninfo'.") from error
+
+
+def version_text(version: int) -> str:
+    return f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}"
+
+
+def loader_version() -> str:
+    try:
+        return version_text(vk.vkEnumerateInstanceVersion())
+    except AttributeError:  # the function came with 1.1
+        return "1.0"
 
 
 class Instance:

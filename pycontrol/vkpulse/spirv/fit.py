@@ -16,11 +16,6 @@ _ALWAYS = frozenset(
 _EXTENSIONS_OF_THEIR_OWN = ("SPV_KHR_non_semantic_info", "SPV_GOOGLE_", "SPV_AMD_")
 
 
-def newest_spirv(vulkan_minor: int) -> tuple[int, int]:
-    """The version that Vulkan 1.x must take."""
-    return {0: (1, 0), 1: (1, 3), 2: (1, 5)}.get(vulkan_minor, (1, 6))
-
-
 def misfits(
     original: bytes,
     entry_point: str,

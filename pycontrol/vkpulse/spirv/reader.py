@@ -13,6 +13,11 @@ MOST_BYTES = 64 << 20
 LONGEST_NAME = 1024
 
 
+def newest_spirv(vulkan_minor: int) -> tuple[int, int]:
+    """The version that Vulkan 1.x must take."""
+    return {0: (1, 0), 1: (1, 3), 2: (1, 5)}.get(vulkan_minor, (1, 6))
+
+
 def read_words(code: bytes) -> "array[int]":
     """The module's words, in whichever byte order it was written; none if it is not SPIR-V."""
     words = array("I", code[: len(code) // 4 * 4])
