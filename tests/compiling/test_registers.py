@@ -6,18 +6,19 @@ import struct
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 from textual.app import App
 
 from support.radv import shimmed_radv
 from tui.stage import browsing, piloted, screen, simulation
-from vkpulse.analysis.registers import resources_of
+from vkpulse.analysis.registers import all_statistics, resources_of
 from vkpulse.compiling.driver import compile_for_amd
 from vkpulse.errors import VkpulseError
 from vkpulse.executables import Executable, Representation, Statistic
 from vkpulse.gpu import amd
 from vkpulse.reports.page import Page
-from vkpulse.reports.registers import executables_json, register_details, register_table, statistics_json
+from vkpulse.reports.registers import register_details, register_table
 from vkpulse.shaders import compile_shader, read_source
 from vkpulse.tui.registers import Registers
 from vkpulse.tui.state import Scene
@@ -50,7 +51,7 @@ def text_of(found):
 def test_a_small_shader_fills_each_amd_chip(pressure, chip, most):
     resources = on_amd(pressure, chip)
     assert (resources.occupancy.resident, resources.occupancy.most, resources.occupancy.limit) == (most, most, None)
-    assert "s_endpgm" in resources.assembly.text
+    assert "s_endpgm" in resources.assembly
     assert not resources.spills
 
 
@@ -59,7 +60,7 @@ def test_eighty_live_floats_limit_occupancy_by_registers(pressure):
     assert 80 < resources.registers <= 96
     assert (resources.occupancy.resident, resources.occupancy.limit) == (5, "registers")
     assert "limited by registers. With 80 registers, 6 would fit" in text_of([resources])
-    assert statistics_json([resources])["VGPRs"] == executables_json([resources])[0]["registers"]
+    assert all_statistics([resources])["VGPRs"] == resources.registers
 
 
 def test_a_large_tile_limits_occupancy_by_shared_memory(pressure):
@@ -71,7 +72,7 @@ def test_a_large_tile_limits_occupancy_by_shared_memory(pressure):
 def test_more_live_floats_than_registers_spill(pressure):
     resources = on_amd(pressure, "navi21", live=70)
     assert resources.spilled_registers >= 4 * 70 - 256
-    assert resources.scratch_bytes > 0
+    assert 0 < resources.scratch_bytes == resources.statistics["Scratch size"] / 64
 
 
 @pytest.mark.parametrize("chip", ["voodoo2", "", "navi21 "])
@@ -100,7 +101,7 @@ def test_the_shim_is_tried_after_the_null_device(tmp_path):
 
 def test_garbage_is_left_out_and_said_to_be():
     found = described("NVIDIA H100 80GB HBM3", {"Register Count": 16, "Local Memory Size": 2**36, "Speed": math.nan})
-    assert statistics_json(found) == {"Register Count": 16}
+    assert all_statistics(found) == {"Register Count": 16}
     assert found[0].scratch_bytes is None
     assert "cannot be true: Local Memory Size, Speed" in text_of(found)
 
@@ -125,13 +126,59 @@ def test_nvidias_occupancy_is_calculated(device, registers, shared, invocations,
     [
         ("NVIDIA Future", {"Register Count": 40}, "CS: 40 registers, subgroups of 32. The driver's"),
         ("AMD (RADV NAVI21)", {"VGPRs": 24, "Subgroups per SIMD": 7}, "7 subgroups per SIMD, as the driver counts."),
-        ("Intel(R) Arc", {"Max live registers": 127, "Spill Count": 9}, "127 registers, 9 spills to memory"),
+        (
+            "Intel(R) Arc",
+            {"Max live registers": 127, "Spill Count": 9},
+            "127 registers for a subgroup, 9 spills to memory",
+        ),
         ("Mali-G310", {"Registers used": 48, "Threads": 1}, "50% (1 of 2 thread slots), limited by registers"),
         ("Turnip Adreno (TM) 740", {"Registers used": 21, "Max Waves Per Core": 6}, "Occupancy: 6 waves per core."),
     ],
 )
 def test_no_more_is_said_than_the_driver_allows(device, statistics, expected):
     assert expected in text_of(described(device, statistics))
+
+
+@pytest.mark.parametrize(
+    ("device", "statistics", "registers", "spills", "scratch"),
+    [
+        ("AMD (RADV NAVI21)", {"VGPRs": 24, "Spilled VGPRs": 0, "Scratch size": 3200}, 24, None, 100),
+        ("NVIDIA H200", {"Register Count": 40, "Local Memory Size": 64}, 40, None, 64),
+        ("NVIDIA GeForce (NVK AD104)", {"Number of GPRs": 40, "Spills to memory": 3, "SLM size": 64}, 40, 3, 64),
+        ("Intel(R) Arc", {"Spills": 9, "Scratch Memory Size": 2048, "Max live registers": 127}, 127, 9, 64),
+        ("Intel(R) UHD", {"Spill Count": 9, "Scratch Memory Size": 2048}, None, 9, 64),
+        ("Turnip Adreno (TM) 740", {"Max Waves Per Core": 6, "Registers used": 21, "STP Count": 5}, 84, 5, None),
+        ("Turnip Adreno 618", {"Max Waves Per Core": 6, "Registers used": 2, "Half-registers used": 3}, 14, None, None),
+        ("Mali-G610", {"Threads": 1, "Spills": 2, "Registers used": 48}, 48, 2, None),
+        ("V3D 7.1.7", {"Thread Count": 2, "Spill Size": 640, "TMU Spills": 10}, None, 10, 20),
+        ("Apple M1 (G13G B1)", {"GPRs": 51, "Scratch": 16, "Threads": 1024, "Spills": 4}, 26, 4, 16),
+        ("Apple M1 (G13G B1)", {"Number of GPRs": 50}, 25, None, None),
+        ("PowerVR BXM-4-64", {"Scratch size": 16, "Temp count": 30}, 30, None, 16),
+        ("Unknown", {"Registers used": 21, "Scratch size": 640}, None, None, None),
+    ],
+)
+def test_each_drivers_units_become_an_invocations_registers_and_bytes(device, statistics, registers, spills, scratch):
+    (found,) = described(device, statistics)
+    assert (found.registers, found.spill_instructions, found.scratch_bytes) == (registers, spills, scratch)
+    assert found.registers_per == ("subgroup" if "Intel" in device else "invocation")
+    assert found.statistics == statistics
+
+
+def test_turnips_private_stores_are_not_all_called_spills():
+    statistics = {"Max Waves Per Core": 6, "Registers used": 21, "STP Count": 5, "LDP Count": 7}
+    assert "84 registers, 5 stores to private memory (spills or local arrays)" in text_of(described("", statistics))
+
+
+def test_the_json_has_the_documented_keys():
+    (document,) = msgspec.to_builtins(described("NVIDIA H200", {"Register Count": 128}))
+    assert document.keys() >= {
+        *("name", "subgroup_size", "registers", "spilled_registers", "spill_instructions"),
+        *("scratch_bytes", "shared_bytes", "assembly", "occupancy"),
+    }
+    assert document["occupancy"] == {
+        **{"resident": 16, "most": 64, "fraction": 0.25, "unit": "warps per SM"},
+        **{"limit": "registers", "calculated": True, "next_step": (80, 24)},
+    }
 
 
 def test_the_table_has_a_row_for_each_kernel_with_statistics():

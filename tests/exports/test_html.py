@@ -159,7 +159,7 @@ def test_kernel_that_was_measured_inside_has_its_annotated_source(show, system_r
     assert outcome.status == 0, outcome.output
     trace = open_trace(tmp_path / "t.vkp")
     (inside,) = (kernel.inside for kernel in analyse(trace).devices[0].kernels if kernel.inside)
-    hottest = max(inside.lines, key=lambda line: line.share)
+    hottest = max(inside.listed, key=lambda line: line.share)
     page = show(trace)
     assert page.locator(".kernel .name").first.inner_text() == "three"
     row = page.locator('.source [style="--heat:1.00"]').first.inner_text()

@@ -6,7 +6,7 @@ import pytest
 
 from support.probe_shaders import build
 from support.probing import Job, made_up_times
-from vkpulse.analysis.lines import analyse_lines
+from vkpulse.analysis.lines.profile import analyse_lines
 from vkpulse.probes.contract import MESA_SOFTWARE, NVIDIA
 
 HEAD = """#version 450
@@ -81,8 +81,8 @@ def test_a_guard_against_a_count_in_the_buffer_is_no_cache_miss(profiled):
 def test_a_loop_with_no_iterations_does_not_get_the_time_of_its_probe(profiled):
     found, shares = profiled("no iterations", [1000, 600])
     (loop,) = found.loops
-    assert (loop.iterations, loop.time.measured) == (0, False)
-    assert max(loop.time.share, shares["test"]) < 0.03
+    assert (loop.iterations, loop.estimated) == (0, True)
+    assert max(loop.share, shares["test"]) < 0.03
 
 
 def test_a_load_keeps_the_time_that_a_later_comparison_waits_for_it(profiled):
@@ -109,4 +109,4 @@ def test_a_divisor_has_the_value_that_the_pipeline_gives_it(profiled):
 
 def test_on_a_cpu_the_other_subgroups_work_is_not_a_barriers_time(profiled):
     found, shares = profiled("barrier", [8000, 7000], vendor=MESA_SOFTWARE)
-    assert (shares["barrier"], found.queued_share) == pytest.approx((0, 7 / 8), abs=0.001)
+    assert (shares["barrier"], found.probes.queued) == pytest.approx((0, 7 / 8), abs=0.001)

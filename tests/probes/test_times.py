@@ -5,20 +5,19 @@ import io
 import json
 from dataclasses import replace
 
+import msgspec
 import pytest
 from textual.app import App
 
 from support.probe_shaders import FOLDER, build, known_input
 from support.probing import Job, made_up_times
 from tui.stage import browsing, simulation
-from vkpulse.analysis.lines import analyse_lines
+from vkpulse.analysis.lines.profile import analyse_lines
 from vkpulse.analysis.lines.results import Arm, Branch
 from vkpulse.errors import VkpulseError
 from vkpulse.probes.contract import AMD, MESA_SOFTWARE, NVIDIA, QUALCOMM
 from vkpulse.reports.html.source import inside_view
 from vkpulse.reports.lines import print_lines
-from vkpulse.reports.lines_json import lines_json
-from vkpulse.spirv.source_map import Location
 from vkpulse.tui.lines import Lines
 from vkpulse.tui.state import Scene
 
@@ -46,37 +45,41 @@ def analysed(planted, *times, originals=(), vendor=NVIDIA, **options):
     )
 
 
-def shares(inside):
-    return {function.name: function.share for function in inside.functions}
+def shares(profile):
+    return {function.name: function.share for function in profile.functions}
 
 
-def printed(inside, file=None):
+def as_json(profile):
+    return json.loads(json.dumps(msgspec.to_builtins(profile), allow_nan=False))
+
+
+def printed(profile, file=None):
     file = file or io.StringIO()
-    print_lines(inside, "planted", file)
+    print_lines(profile, "planted", file)
     file.seek(0)
     return file.read()
 
 
 def test_the_probes_cost_is_subtracted_and_the_slowdown_stated(planted):
-    inside = analysed(planted, [1000, 3000, 6000], duration=1200, originals=[99999, 1000])
-    assert shares(inside) == pytest.approx({"six": 0.6, "three": 0.3, "one": 0.1, "main": 0})
-    assert (inside.functions[0].time.mean, inside.functions[0].time.worst) == pytest.approx((6000, 12000))
-    assert [loop.time.share for loop in inside.loops] == pytest.approx([0.6, 0.3, 0.1])
-    assert sum(line.share for line in inside.lines) == pytest.approx(1)
-    assert (inside.probe_share, inside.slowdown) == pytest.approx((390 / 10390, 1.2))
+    profile = analysed(planted, [1000, 3000, 6000], duration=1200, originals=[99999, 1000])
+    assert shares(profile) == pytest.approx({"six": 0.6, "three": 0.3, "one": 0.1, "main": 0})
+    assert (profile.functions[0].mean_cycles, profile.functions[0].max_cycles) == pytest.approx((6000, 12000))
+    assert [loop.share for loop in profile.loops] == pytest.approx([0.6, 0.3, 0.1])
+    assert sum(line.share for line in profile.lines) == pytest.approx(1)
+    assert (profile.probes.subtracted, profile.probes.slowdown) == pytest.approx((390 / 10390, 1.2))
 
 
 def test_waiting_for_a_turn_is_not_charged_to_the_first_function(planted):
-    inside = analysed(planted, [21000, 3000, 6000], [1000, 3000, 6000])
-    assert shares(inside) == pytest.approx({"six": 0.6, "three": 0.3, "one": 0.1, "main": 0})
-    assert inside.queued_share == pytest.approx(20000 / 30390)
+    profile = analysed(planted, [21000, 3000, 6000], [1000, 3000, 6000])
+    assert shares(profile) == pytest.approx({"six": 0.6, "three": 0.3, "one": 0.1, "main": 0})
+    assert profile.probes.queued == pytest.approx(20000 / 30390)
 
 
 def test_the_fastest_subgroup_is_no_guide_where_subgroups_do_unequal_work(execute):
     code = build("planted.comp", "-g", optimise=True, ROUNDS="(100 + 200 * gl_WorkGroupID.x)")
     (outcome,) = execute(Job(code, known_input(128), (2, 1, 1), ["counts"]))
-    inside = analysed((code, outcome), [11000, 3000, 6000], [1000, 3000, 6000])
-    assert (shares(inside)["one"], inside.queued_share) == pytest.approx((0.55, 0))
+    profile = analysed((code, outcome), [11000, 3000, 6000], [1000, 3000, 6000])
+    assert (shares(profile)["one"], profile.probes.queued) == pytest.approx((0.55, 0))
 
 
 @pytest.mark.parametrize(
@@ -90,16 +93,16 @@ def test_the_fastest_subgroup_is_no_guide_where_subgroups_do_unequal_work(execut
     ],
 )
 def test_only_a_clock_that_counts_cycles_is_said_to(planted, vendor, clock, unit):
-    inside = analysed(planted, [1000, 3000, 6000], vendor=vendor, clock=clock)
-    text = printed(inside)
+    profile = analysed(planted, [1000, 3000, 6000], vendor=vendor, clock=clock)
+    text = printed(profile)
     assert f"6,000 {unit} a call" in text
     assert ("cycles" in text) == (unit == "cycles")
-    assert lines_json(inside)["probes"]["clock_unit"] == unit
+    assert as_json(profile)["probes"]["clock_unit"] == unit
 
 
 def test_the_rounding_of_a_coarse_clock_is_not_queueing(planted):
-    inside = analysed(planted, [2, 4, 7], [1, 3, 6], vendor=QUALCOMM, reading=0)
-    assert (inside.queued_share, shares(inside)["one"]) == pytest.approx((0, 2 / 13))
+    profile = analysed(planted, [2, 4, 7], [1, 3, 6], vendor=QUALCOMM, reading=0)
+    assert (profile.probes.queued, shares(profile)["one"]) == pytest.approx((0, 2 / 13))
 
 
 @pytest.mark.parametrize(
@@ -110,28 +113,28 @@ def test_the_rounding_of_a_coarse_clock_is_not_queueing(planted):
     ],
 )
 def test_where_the_probes_distort_no_line_is_the_hottest_and_that_comes_first(planted, cycles, options, why):
-    inside = analysed(planted, cycles, **options)
+    profile = analysed(planted, cycles, **options)
     verdict = f"The probes distort this kernel too much to name a hottest line: {why}"
-    text, document, page = " ".join(printed(inside).split()), lines_json(inside), inside_view(inside)
+    text, document, page = " ".join(printed(profile).split()), as_json(profile), inside_view(profile)
     assert text.startswith(f"Inside planted: {verdict}")
     assert not any(word in text for word in ("hottest is", "~time", "█"))
     assert (document["probes"]["distortion"], document["probes"]["hottest_line"]) == (verdict, None)
     assert {line["share"] for line in document["lines"]} == {None}
     assert all(each["estimated"] for each in document["functions"] + document["loops"])
     assert (page.finding, {line.heat for line in page.lines}) == (verdict, {0})
-    assert pane_screens(inside)[0].startswith("The probes distort this kernel")
+    assert pane_screens(profile)[0].startswith("The probes distort this kernel")
 
 
 def test_a_clock_that_wrapped_gives_no_times(planted):
-    inside = analysed(planted, [1000, 3000, 6000], lost=True)
-    assert set(shares(inside).values()) == {None}
-    assert "wrapped around" in printed(inside).replace("\n  ", " ")
+    profile = analysed(planted, [1000, 3000, 6000], lost=True)
+    assert set(shares(profile).values()) == {None}
+    assert "wrapped around" in printed(profile).replace("\n  ", " ")
 
 
 def test_a_switch_shows_its_most_taken_arms_and_that_there_are_more(planted):
-    inside, where = planted[1].inside, Location("planted.comp", 1)
-    arms = [Arm(where, executions, 2.0) for executions in (0, 5, 20, 10, 65)]
-    text = printed(replace(inside, branches=[Branch(where, "main", 100, 8.0, arms)]))
+    profile, where = planted[1].profile, ("planted.comp", 1)
+    arms = [Arm(*where, executions, 2.0) for executions in (0, 5, 20, 10, 65)]
+    text = printed(msgspec.structs.replace(profile, branches=[Branch(*where, "main", 100, 8.0, arms)]))
     assert "20% / 10% / 65% / ..." in text
 
 
@@ -148,13 +151,13 @@ def test_counters_that_do_not_fit_are_an_error(planted):
 
 def test_a_real_clock_times_functions_barriers_and_a_loop_that_returns(execute):
     codes = [build("known.comp", "-g"), build("reduce.comp", "-g", "--target-env", "vulkan1.1")]
-    known, reduction = (each.inside for each in execute(*(Job(code, known_input(256), (2, 1, 1)) for code in codes)))
+    known, reduction = (each.profile for each in execute(*(Job(code, known_input(256), (2, 1, 1)) for code in codes)))
     find = next(function for function in known.functions if function.name == "find")
     loop = next(loop for loop in known.loops if loop.function == "find")
     assert len(reduction.barriers) == 2
     for each in (find, loop, *reduction.barriers):
-        assert 0 <= each.time.mean <= each.time.worst
-    assert loop.time.share <= find.time.share + 1e-9
+        assert 0 <= each.mean_cycles <= each.max_cycles
+    assert loop.share <= find.total_share + 1e-9
     assert sum(shares(known).values()) == pytest.approx(1)
 
 
@@ -167,15 +170,15 @@ def test_the_report_leads_with_the_finding_and_annotates_the_source(planted):
 
 
 def test_source_text_stays_text_even_on_an_ascii_terminal(planted):
-    inside = analysed(planted, [1000, 3000, 6000])
-    inside.texts[str(FOLDER / "planted.comp")][1] = "\x1b[2J[bold]é"
-    text = printed(inside, io.TextIOWrapper(io.BytesIO(), "ascii"))
+    profile = analysed(planted, [1000, 3000, 6000])
+    profile.texts[str(FOLDER / "planted.comp")][1] = "\x1b[2J[bold]é"
+    text = printed(profile, io.TextIOWrapper(io.BytesIO(), "ascii"))
     assert "\\x1b[2J[bold]\\xe9" in text
     assert "60.0% ####" in text
 
 
 def test_json(planted):
-    document = json.loads(json.dumps(lines_json(analysed(planted, [1000, 3000, 6000])), allow_nan=False))
+    document = as_json(analysed(planted, [1000, 3000, 6000]))
     function, line = document["functions"][0], max(document["lines"], key=lambda line: line["share"])
     assert [function[key] for key in ("name", "calls", "share", "max_cycles")] == [
         "six",
@@ -187,10 +190,10 @@ def test_json(planted):
     assert document["probes"]["hottest_line"] == {"file": line["file"], "line": 27}
 
 
-def pane_screens(inside):
+def pane_screens(profile):
     """As it opens, and after scrolling on."""
     update = browsing(simulation(3))
-    pane = Lines(Scene(update, kernel=update.snapshot.devices[0].kernels[0]), "lines", lambda _: inside)
+    pane = Lines(Scene(update, kernel=update.snapshot.devices[0].kernels[0]), "lines", lambda _: profile)
 
     def screen():
         return "\n".join(pane.render_line(y).text for y in range(pane.size.height))

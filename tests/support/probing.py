@@ -14,7 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from vkpulse.analysis.lines import Inside, Run, analyse_lines
+from vkpulse.analysis.lines.profile import analyse_lines
+from vkpulse.analysis.lines.readings import Run
+from vkpulse.analysis.lines.results import LineProfile
 from vkpulse.probes.instrument import Abilities, Instrumented, instrument
 from vkpulse.probes.plan import Layout, Plan
 
@@ -39,7 +41,7 @@ class Outcome:
     runs: list[Run]
     original_durations: list[int]
     modules: list[bytes]  # the rewritten ones
-    inside: Inside
+    profile: LineProfile
 
 
 def on_driver(jobs: Sequence[Job], environment: Mapping[str, str]) -> list[Outcome]:
@@ -61,7 +63,7 @@ def made_up_times(code, counted: Outcome, ticks, best=(), *, reading=30, clock="
     """A run of the timing version, whose regions must each run once. Every subgroup takes `ticks` in each slot."""
     version = instrument(code, "main", {}, Abilities(subgroup_operations=0xFF, subgroup_clock=True), "time")
     plan = replace(Plan.decode(version.plan), clock=clock)
-    layout, subgroups = Layout(plan), round(counted.inside.invocations / counted.inside.lanes)
+    layout, subgroups = Layout(plan), round(counted.profile.probes.invocations / counted.profile.probes.lanes)
     readings = np.ones(layout.slots, int)
     for number, slot in reversed(list(enumerate(plan.slots, 1))):
         readings[slot.parent] += readings[number] + 1
@@ -148,8 +150,8 @@ class Gpu:
                         Run(versions[turn].plan, counters[: versions[turn].counter_bytes], duration, job.groups)
                     )
         modules = [version.code for version in versions.values()]
-        inside = analyse_lines(job.code, runs, originals, vendor=abilities.vendor_id)
-        return Outcome(abilities, outputs, runs, originals, modules, inside)
+        profile = analyse_lines(job.code, runs, originals, vendor=abilities.vendor_id)
+        return Outcome(abilities, outputs, runs, originals, modules, profile)
 
     def _create(self, kind, **fields):
         vk = self.vk

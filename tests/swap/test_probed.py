@@ -8,7 +8,7 @@ import pytest
 from support.corpus import EVERYTHING
 from support.synthetic import Synthetic, chain
 from vkpulse.analysis import analyse
-from vkpulse.analysis.probed import choose_trials
+from vkpulse.analysis.lines.trials import choose_trials
 from vkpulse.gpu.scramble import scramble_shader
 from vkpulse.probes.instrument import instrument
 from vkpulse.probes.plan import Layout, Plan
@@ -43,7 +43,7 @@ def chosen(*turns):
     trace = program.trace()
     (result,) = analyse(trace).devices[0].kernels
     choice = choose_trials(trace, result, result.kernel.trials)
-    assert result.inside.notes[: len(choice.notes)] == choice.notes
+    assert result.inside.probes.notes[: len(choice.notes)] == choice.notes
     return result.inside, [trial.execution for trial in choice.trials], " ".join(choice.notes)
 
 
@@ -53,8 +53,8 @@ def turns_of(push, count, groups=8, duration=1000):
 
 @pytest.mark.parametrize(("first", "second", "kept"), [(5, 4500, [3, 4, 5]), (4500, 5, [0, 1, 2])])
 def test_counts_and_times_are_both_those_of_the_costlier_push_constant(first, second, kept):
-    inside, executions, note = chosen(*turns_of(first, first), *turns_of(second, second))
-    assert (inside.invocations, executions) == (4500, kept)
+    profile, executions, note = chosen(*turns_of(first, first), *turns_of(second, second))
+    assert (profile.probes.invocations, executions) == (4500, kept)
     assert "=4500. --push or --nth picks another." in note
 
 
@@ -76,11 +76,11 @@ def test_a_push_constant_that_makes_no_difference_loses_no_times(pushes):
 
 
 def test_a_compile_in_the_first_execution_does_not_make_its_grid_the_costliest():
-    inside, _, note = chosen((COUNT, 1, 0, 64, 10**9), *turns_of(0, 1024, groups=16) * 2)
-    assert inside.groups == (16, 1, 1)
+    profile, _, note = chosen((COUNT, 1, 0, 64, 10**9), *turns_of(0, 1024, groups=16) * 2)
+    assert profile.probes.groups == (16, 1, 1)
     assert "the costliest of 2 grids" in note
 
 
 def test_time_decides_between_grids_that_both_ran_warm():
     slow, large = turns_of(0, 64, groups=1, duration=9000), turns_of(0, 1024, groups=16)
-    assert chosen(*slow * 2, *large * 2)[0].groups == (1, 1, 1)
+    assert chosen(*slow * 2, *large * 2)[0].probes.groups == (1, 1, 1)

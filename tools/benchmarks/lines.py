@@ -13,7 +13,8 @@ import numpy as np
 from benchmarks.running import print_heading, print_row
 from support.probe_shaders import build, known_executions, known_input, large_source, marked_lines
 from support.probing import Gpu, Job, Outcome, open_gpu
-from vkpulse.analysis.lines import Inside, analyse_lines
+from vkpulse.analysis.lines.profile import analyse_lines
+from vkpulse.analysis.lines.results import LineProfile
 from vkpulse.probes.instrument import instrument
 from vkpulse.reports.lines import print_lines
 from vkpulse.text import duration, size
@@ -30,14 +31,14 @@ class Benchmark:
     def sized(self, on_gpu: int, on_cpu: int) -> int:
         return on_gpu if self._gpu.is_real else on_cpu
 
-    def run(self, name: str, code: bytes, data: bytes, *groups: int) -> tuple[Inside, Inside]:
+    def run(self, name: str, code: bytes, data: bytes, *groups: int) -> tuple[LineProfile, LineProfile]:
         """From all executions, and from the first alone, as in a program that makes one dispatch."""
         outcome = self._gpu.run(Job(code, data, (*groups, 1, 1)[:3], TURNS, read_back=False))
         if name:
             self._slowdowns.append((name, outcome))
             if self._reports:
-                print_lines(outcome.inside, name, sys.stdout)
-        return outcome.inside, analyse_lines(code, outcome.runs[:1])
+                print_lines(outcome.profile, name, sys.stdout)
+        return outcome.profile, analyse_lines(code, outcome.runs[:1])
 
     def counts(self) -> None:
         print_heading("Counts", "Invocations", "Lines that are exact", "Same output")
@@ -55,7 +56,7 @@ class Benchmark:
             print_row(name, f"{64 * groups:,}", f"{exact} of {len(expected)}", len(set(outcome.outputs)) == 1)
         code, groups = build("reduce.comp", "-g", "--target-env", "vulkan1.1"), groups // 2
         outcome = self._gpu.run(Job(code, known_input(128 * groups), (groups, 1, 1), turns))
-        marks, executions = marked_lines("reduce.comp"), {line.line: line.executions for line in outcome.inside.lines}
+        marks, executions = marked_lines("reduce.comp"), {line.line: line.executions for line in outcome.profile.lines}
         each_group = {"odd": 64, "filled": 128, "add": 127, "added": 7 * 128, "total": 1}
         exact = sum(executions[marks[mark]] == count * groups for mark, count in each_group.items())
         print_row("subgroups and barriers", f"{128 * groups:,}", f"{exact} of 5", len(set(outcome.outputs)) == 1)
@@ -80,9 +81,9 @@ class Benchmark:
         for name, code, groups in self.planted_cases():
             cells = []
             listed = name if name in ("loops", "loops, 8 workgroups", "small functions in a loop") else ""
-            for inside in self.run(listed, code, known_input(64 * groups), groups):
+            for profile in self.run(listed, code, known_input(64 * groups), groups):
                 # The entry point's own load and store are not planted.
-                found = {each.name: each.share or 0 for each in inside.functions if each.name in PLANTED}
+                found = {each.name: each.share or 0 for each in profile.functions if each.name in PLANTED}
                 shares = {function: share / sum(found.values()) for function, share in found.items()}
                 error = max(abs(shares[function] - share) for function, share in PLANTED.items())
                 cells += [" : ".join(f"{100 * shares[function]:.1f}" for function in PLANTED), f"{100 * error:.1f}"]
@@ -98,7 +99,7 @@ class Benchmark:
         }
         for name, (count, defines) in cases.items():
             code = build("dictionary.comp", "-g", optimise=True, HALF=half, **defines)
-            tops = [inside.functions[0] for inside in self.run(name, code, data, count)]
+            tops = [profile.functions[0] for profile in self.run(name, code, data, count)]
             print_row(name, *(f"`{top.name}`, {top.share or 0:.0%}" for top in tops))
 
     def slowdowns(self) -> None:
@@ -111,8 +112,8 @@ class Benchmark:
         self.run("two loads and a store", build("stream.comp", "-g", optimise=True, HALF=256 * groups), ones, groups)
         print_heading("Kernel", "Original", "Timing", "Counting")
         for name, outcome in self._slowdowns:
-            inside, original = outcome.inside, duration(min(outcome.original_durations))
-            print_row(name, original, f"{inside.slowdown:.2f}×", f"{inside.counting_slowdown:.2f}×")
+            profile, original = outcome.profile, duration(min(outcome.original_durations))
+            print_row(name, original, f"{profile.probes.slowdown:.2f}×", f"{profile.probes.counting_slowdown:.2f}×")
 
     def rewriting(self) -> None:
         print_heading("Rewriting", "Size", "counts", "time", "both", "Counters")

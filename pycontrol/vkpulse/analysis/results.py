@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from vkpulse.analysis.creations import Creations
     from vkpulse.analysis.frame_results import FramesResult
     from vkpulse.analysis.geometry import GeometryResult
-    from vkpulse.analysis.lines import Inside
+    from vkpulse.analysis.lines.results import LineProfile
     from vkpulse.analysis.lost_devices import DeviceLoss
     from vkpulse.analysis.registers import Resources
     from vkpulse.analysis.verdict import Comparison
@@ -76,7 +76,7 @@ class KernelResult:
     shapes: list[Shape]
     unrecorded: int = 0  # the part of the count that ran while nothing was recorded, and so is not in the total
     nsight: NsightTarget | None = None  # only for a kernel that was asked for
-    inside: "Inside | None" = None
+    inside: "LineProfile | None" = None
     replacements: tuple[Replacement, ...] = ()
     obstacles: tuple[str, ...] = ()  # why it has neither, though it was chosen
     resources: "tuple[Resources, ...]" = ()

@@ -1,4 +1,4 @@
-"""What the layer says about a device, and what it gets back."""
+"""What a device offers to probes, and the rewritten module that the layer gets."""
 
 from dataclasses import dataclass
 from typing import Literal

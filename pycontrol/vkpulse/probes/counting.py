@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from vkpulse.probes.contract import CannotInstrument
-from vkpulse.probes.editor import Code, Editor, Turn
-from vkpulse.probes.lanes import Lanes
-from vkpulse.probes.output import Output, Sum
+from vkpulse.probes.editor import Code, Editor, Order
+from vkpulse.probes.output import Lanes, Output, Sum
 from vkpulse.probes.shader import Body, Shader
 from vkpulse.spirv.flow import Construct
 from vkpulse.spirv.opcodes import Op
@@ -30,7 +29,7 @@ class Counter(NamedTuple):
 
     @property
     def steady_loop(self) -> Construct | None:
-        """A loop whose every full iteration runs this block, so that its busiest lane gives the visits."""
+        """A loop whose every full iteration runs this block, so a subgroup runs it as often as its busiest lane."""
         flow = self.body.flow
         loop = flow.loop_of[self.label]
         if not loop or not flow.dominates(self.label, loop.latch):
@@ -39,7 +38,7 @@ class Counter(NamedTuple):
 
     @property
     def weight(self) -> int:
-        """What its probe adds to the block. A lone increment hides among the loop's own."""
+        """What its probe adds to the block. One increment beside the loop's own counter is taken as free."""
         if not self.private:
             return _VOTE_WEIGHT if self.listed else _MEMORY_WEIGHT
         return 0 if self.body.runs_once(self.label) or self.steady_loop else _VOTE_WEIGHT
@@ -72,7 +71,7 @@ class Counting:
         self._listed = len(counters) * any(counter.listed for counter in counters)
         self._list = editor.private_array(2 * self._listed) if self._listed else 0
         for index, counter in enumerate(counters):
-            code = editor.before(counter.body, counter.body.blocks[counter.label].start, Turn.COUNT)
+            code = editor.before(counter.body, counter.body.blocks[counter.label].start, Order.COUNT)
             if counter.listed:
                 code.increase(code.element(self._list, editor.number(2 * index)), editor.number(1))
                 code.increase(code.element(self._list, editor.number(2 * index + 1)), code.only_if(lanes.first(code)))
@@ -125,7 +124,7 @@ class Counting:
         if _runs_once(body, loop):
             return lambda end: (*self._lanes.wide_sum(end, end.load(trips)), self._lanes.most(end, end.load(trips)))
         lanes, visits = self._editor.private(), self._editor.private()
-        after = self._editor.before(body, body.blocks[loop.merge].start, Turn.COUNT)
+        after = self._editor.before(body, body.blocks[loop.merge].start, Order.COUNT)
         after.increase(lanes, after.load(trips))
         after.increase(visits, after.only_if(self._lanes.first(after), self._lanes.most(after, after.load(trips))))
         after.store(trips, self._editor.number(0))

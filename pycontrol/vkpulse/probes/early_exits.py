@@ -25,7 +25,7 @@ _ACROSS_LANES = grammar.of_class("Non-Uniform", "Group")
 
 
 def exit_before_barrier(shader: Shader, weights: Weights, workgroup_size: Sequence[int]) -> Instruction | None:
-    candidates = list(_last_chances(shader))
+    candidates = list(_deciding_blocks(shader))
     varying = _varying(shader, weights, workgroup_size) if candidates else set()
     for body, label in candidates:
         branch, loop = body.flow.blocks[label].terminator, body.flow.loop_of[label]
@@ -41,7 +41,7 @@ def _cancels(shader: Shader, condition: int, varying: set[int]) -> bool:
     return test is not None and test.opcode in _ORDERINGS and varying.issuperset(test.operands[2:])
 
 
-def _last_chances(shader: Shader) -> Iterator[tuple[Body, int]]:
+def _deciding_blocks(shader: Shader) -> Iterator[tuple[Body, int]]:
     """The blocks with a barrier ahead on one way, and none until the invocation's end on another."""
     barriers: dict[int, list[int]] = {}  # by function: the indices of barriers, and of calls that hold one
     for body in reversed(shader.bodies.values()):
@@ -53,18 +53,18 @@ def _last_chances(shader: Shader) -> Iterator[tuple[Body, int]]:
     def follows(body: Body, call: int) -> bool:
         label = body.labels[call]
         return (
-            body.id in spared
+            body.id in followed_by_barrier
             or any(call < at < body.blocks[label].stop for at in barriers[body.id])
             or not ahead[body.id].isdisjoint(body.flow.successors[label])
         )
 
-    spared: set[int] = set()  # functions that always have a barrier after them
+    followed_by_barrier: set[int] = set()  # functions that always have a barrier after them
     for body in shader.bodies.values():
         if not barriers[body.id]:
             continue
         ahead[body.id] = reachable((body.labels[at] for at in barriers[body.id]), body.flow.predecessors)
         if body.callers and all(follows(*caller) for caller in body.callers):
-            spared.add(body.id)
+            followed_by_barrier.add(body.id)
             continue
         for label in ahead[body.id]:
             if len({each in ahead[body.id] for each in body.flow.successors[label]}) == 2:

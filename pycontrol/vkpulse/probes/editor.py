@@ -16,10 +16,10 @@ _SPIRV_1_4 = 0x00010400
 _SHARED_TYPES = frozenset((Op.TypeVoid, Op.TypeBool, Op.TypeInt, Op.TypeFloat, Op.TypeVector, Op.TypeFunction))
 
 
-class Turn(IntEnum):
+class Order(IntEnum):
     """The order of probes that meet at one point."""
 
-    SETTLE = 0
+    WAIT = 0
     CLOSE = 1
     COUNT = 2
     OPEN = 3
@@ -35,7 +35,7 @@ class Editor:
         }
         self._constants: dict[int, int] = {}
         self._built_ins: dict[int, tuple[int, int]] = {}
-        self._insertions: dict[Instruction, list[tuple[Turn, Code]]] = {}
+        self._insertions: dict[Instruction, list[tuple[Order, Code]]] = {}
         self._edited: dict[Block, None] = {}
         self.void, self.bool, self.uint = self.type(Op.TypeVoid), self.type(Op.TypeBool), self.type(Op.TypeInt, 32, 0)
         self.uvec2 = self.type(Op.TypeVector, self.uint, 2)
@@ -91,12 +91,12 @@ class Editor:
             self._built_ins[which] = self._find_built_in(which) or self._add_built_in(which)
         return self._built_ins[which]
 
-    def before(self, body: Body, at: int, turn: Turn) -> "Code":
-        """Straight code, to go ahead of `body.code[at]`. Within a turn, closing probes run latest first."""
+    def before(self, body: Body, at: int, order: Order) -> "Code":
+        """Straight code, to go ahead of `body.code[at]`. Of equal `order`, closing probes run latest first."""
         block = body.flow.blocks[body.labels[at]]
         anchor = (block.merge or block.terminator) if body.code[at] is block.terminator else body.code[at]
         code, waiting = Code(self), self._insertions.setdefault(anchor, [])
-        waiting.insert(0 if turn == Turn.CLOSE else len(waiting), (turn, code))
+        waiting.insert(0 if order == Order.CLOSE else len(waiting), (order, code))
         self._edited[block] = None
         return code
 

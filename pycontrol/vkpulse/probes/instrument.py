@@ -1,21 +1,18 @@
-"""Put the passes together."""
+"""Rewrite a module with probes: choose them, insert them, and wrap the entry point to write them out."""
 
 import gc
 import math
 from collections.abc import Mapping
 
-from vkpulse.probes.choice import Timer, choose_timers
 from vkpulse.probes.contract import Abilities, CannotInstrument, Instrumented, Measure, tick_of
-from vkpulse.probes.costs import Costs
 from vkpulse.probes.counting import Counting, choose_counters
 from vkpulse.probes.early_exits import exit_before_barrier
 from vkpulse.probes.editor import Editor
-from vkpulse.probes.lanes import Lanes
-from vkpulse.probes.output import Output
+from vkpulse.probes.output import Lanes, Output
 from vkpulse.probes.plan import Layout, Plan, Slot
-from vkpulse.probes.settling import Settling
 from vkpulse.probes.shader import Shader, read_shader
-from vkpulse.probes.timing import Timing
+from vkpulse.probes.timers import Costs, Timer, choose_timers
+from vkpulse.probes.timing import ForcedWaits, Timing
 from vkpulse.probes.waits import find_waits
 from vkpulse.probes.weights import Weights
 from vkpulse.spirv.constants import Constants
@@ -84,7 +81,7 @@ def _instrument(
     counting = Counting(editor, lanes, output, counters) if counters else None
     timing = None
     if plan.clock:
-        plan.settled = Settling(editor, output, costs).settle(timers, waits)
+        plan.settled = ForcedWaits(editor, output, costs).insert(timers, waits)
         timing = Timing(editor, lanes, output, plan, timers, tick_of(abilities.vendor_id, plan.clock))
     _wrap(shader, editor, counting, timing)
     rewritten = editor.finish()

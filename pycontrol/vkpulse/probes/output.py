@@ -1,4 +1,4 @@
-"""The counters' memory, which a shader reaches by its address, so that the program's descriptors stay as they are."""
+"""How probes write out: sums across a subgroup, and atomics on the counters' memory."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from vkpulse.spirv.opcodes import (
     BuiltIn,
     Capability,
     Decoration,
+    GroupOperation,
     MemoryAccess,
     MemoryModel,
     MemorySemantics,
@@ -21,7 +22,50 @@ from vkpulse.spirv.opcodes import (
 )
 from vkpulse.spirv.reader import instructions, read_words
 
+_SPIRV_1_3 = 0x00010300
+
+
 _GOLDEN = 0x9E3779B1  # multiples of it spread evenly over the 32-bit numbers, whatever the grid's pattern
+
+
+class Lanes:
+    """Operations across a subgroup's active lanes. Where the device has none, each invocation is a subgroup of one."""
+
+    def __init__(self, editor: Editor, has_subgroups: bool) -> None:
+        self._editor, self._has_subgroups = editor, has_subgroups
+        if has_subgroups:
+            # Up to 1.3, a newer version only adds to what is allowed.
+            editor.module.version = max(editor.module.version, _SPIRV_1_3)
+            editor.require(Capability.GroupNonUniform, Capability.GroupNonUniformArithmetic)
+        else:
+            self._true = editor.declare(Op.ConstantTrue, editor.bool)
+
+    def first(self, code: Code) -> int:
+        """True in exactly one lane."""
+        return (
+            code.test(Op.GroupNonUniformElect, self._editor.number(Scope.Subgroup))
+            if self._has_subgroups
+            else self._true
+        )
+
+    def sum(self, code: Code, value: int) -> int:
+        return self._reduce(code, Op.GroupNonUniformIAdd, value)
+
+    def most(self, code: Code, value: int) -> int:
+        return self._reduce(code, Op.GroupNonUniformUMax, value)
+
+    def wide_sum(self, code: Code, value: int) -> tuple[int, int]:
+        """The low and the high word of a sum that may need more than 32 bits."""
+        lower = self.sum(code, code.by(Op.BitwiseAnd, value, 0xFFFF))
+        upper = self.sum(code, code.by(Op.ShiftRightLogical, value, 16))
+        upper = code.uint(Op.IAdd, upper, code.by(Op.ShiftRightLogical, lower, 16))
+        low = code.uint(Op.BitwiseOr, code.by(Op.ShiftLeftLogical, upper, 16), code.by(Op.BitwiseAnd, lower, 0xFFFF))
+        return low, code.by(Op.ShiftRightLogical, upper, 16)
+
+    def _reduce(self, code: Code, opcode: int, value: int) -> int:
+        if not self._has_subgroups:
+            return value
+        return code.uint(opcode, self._editor.number(Scope.Subgroup), GroupOperation.Reduce, value)
 
 
 class Sum(NamedTuple):
@@ -29,10 +73,12 @@ class Sum(NamedTuple):
 
     word: int  # a number, not an id
     low: int
-    high: int = 0  # no id stands for nothing
+    high: int = 0  # an id, or 0 if the addend has 32 bits
 
 
 class Output:
+    """The counters' memory. A shader reaches it by its address, so the program's descriptors stay as they are."""
+
     def __init__(self, editor: Editor, layout: Layout) -> None:
         self._editor, self.layout = editor, layout
         addressing, model = editor.module.memory_model[0].operands[:2]
@@ -82,7 +128,7 @@ class Output:
         scope, relaxed = self._editor.number(self._scope), self._editor.number(MemorySemantics.Relaxed)
         return code.uint(opcode, self._pointer(code, base, word), scope, relaxed, value)
 
-    def glance(self, code: Code, base: int, word: int) -> int:
+    def cached_load(self, code: Code, base: int, word: int) -> int:
         """A plain load, which the nearest cache can answer with an old value."""
         return code.uint(Op.Load, self._pointer(code, base, word), MemoryAccess.Aligned, 4)
 

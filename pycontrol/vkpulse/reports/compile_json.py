@@ -2,11 +2,13 @@
 
 from dataclasses import asdict
 
+import msgspec
+
+from vkpulse.analysis.registers import all_statistics
 from vkpulse.children.running import Outcome
 from vkpulse.compiling.results import LEVELS, Finding, Investigation
 from vkpulse.compiling.verdicts import effect_on_driver
 from vkpulse.reports.compile_report import trial_sentence
-from vkpulse.reports.registers import executables_json, statistics_json
 
 SCHEMA = 1
 
@@ -42,8 +44,8 @@ def compile_json(found: Investigation) -> dict[str, object]:
             }
             for trial in found.trials
         ],
-        "statistics": statistics_json(found.resources or []),
-        "executables": executables_json(found.resources or []),
+        "statistics": all_statistics(found.resources or []),
+        "executables": msgspec.to_builtins(found.resources or []),
         "notes": found.notes,
     }
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
+from vkpulse.analysis.registers import all_statistics
 from vkpulse.analysis.results import DeviceResult, KernelResult, Report
 from vkpulse.reports.lines import lines_details
-from vkpulse.reports.lines_json import lines_json
 from vkpulse.reports.page import Page
-from vkpulse.reports.registers import executables_json, register_details, register_table, statistics_json
+from vkpulse.reports.registers import register_details, register_table
 from vkpulse.reports.replacements import replacement_details, replacement_json
 
 # Of the kernels that a glob chose.
@@ -51,13 +53,19 @@ def _trials(page: Page, kernel: KernelResult, *, everything: bool) -> None:
 
 
 def inside_json(kernel: KernelResult) -> dict[str, Any]:
-    return {
-        "statistics": statistics_json(kernel.resources),
-        "executables": executables_json(kernel.resources),
-        "compiled_for": kernel.compiled_for or None,
-        "untouched_because": list(kernel.obstacles),
-        **(lines_json(kernel.inside) if kernel.inside else {}),
-    }
+    """The keys that join a kernel's own in the JSON."""
+    profile = msgspec.structs.asdict(kernel.inside) if kernel.inside else {}
+    profile.pop("texts", None)
+    keys: dict[str, Any] = msgspec.to_builtins(
+        {
+            "statistics": all_statistics(kernel.resources),
+            "executables": list(kernel.resources),
+            "compiled_for": kernel.compiled_for or None,
+            "untouched_because": list(kernel.obstacles),
+            **profile,
+        }
+    )
+    return keys
 
 
 def replacements_json(report: Report) -> Iterator[dict[str, Any]]:

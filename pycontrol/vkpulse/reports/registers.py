@@ -1,10 +1,8 @@
-"""Registers, occupancy and assembly, for the terminal and as JSON."""
+"""Registers, occupancy and assembly as sentences and tables."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
-from vkpulse.analysis.occupancy import Occupancy
-from vkpulse.analysis.registers import Resources
+from vkpulse.analysis.registers import Occupancy, Resources
 from vkpulse.executables import Value
 from vkpulse.reports.page import Page, Row
 from vkpulse.text import counted, percent
@@ -13,20 +11,23 @@ from vkpulse.text import counted, percent
 def usage_sentences(resources: Resources) -> list[str]:
     parts = []
     if resources.registers is not None:
-        parts.append(counted(resources.registers, "register"))
+        whose = " for a subgroup" if resources.registers_per == "subgroup" else ""
+        parts.append(counted(resources.registers, "register") + whose)
     if resources.spilled_registers:
         parts.append(f"{resources.spilled_registers:,} more spilled to memory")
+    elif resources.spill_instructions and "STP Count" in resources.statistics:
+        parts.append(f"{counted(resources.spill_instructions, 'store')} to private memory (spills or local arrays)")
     elif resources.spill_instructions:
         parts.append(f"{counted(resources.spill_instructions, 'spill')} to memory")
     elif 0 in (resources.spilled_registers, resources.spill_instructions):
         parts.append("no spills")
     if resources.scratch_bytes:
-        parts.append(f"{resources.scratch_bytes:,} bytes of scratch memory")
+        parts.append(f"{resources.scratch_bytes:,} bytes of scratch memory for each invocation")
     if resources.shared_bytes:
         parts.append(f"{resources.shared_bytes:,} bytes of shared memory")
-    if resources.executable.subgroup_size:
-        parts.append(f"subgroups of {resources.executable.subgroup_size}")
-    sentences = [f"{resources.executable.name}: {', '.join(parts)}." if parts else resources.executable.name]
+    if resources.subgroup_size:
+        parts.append(f"subgroups of {resources.subgroup_size}")
+    sentences = [f"{resources.name}: {', '.join(parts)}." if parts else resources.name]
     if resources.occupancy:
         sentences.append(_occupancy_sentence(resources.occupancy))
     if resources.spills:
@@ -61,7 +62,7 @@ def value_text(value: Value) -> str:
 
 def assembly_lines(resources: Resources) -> list[str]:
     """Still the driver's text, which has to go through `printable`."""
-    return [line.expandtabs(4).rstrip() for line in resources.assembly.text.splitlines()] if resources.assembly else []
+    return [line.expandtabs(4).rstrip() for line in resources.assembly.splitlines()] if resources.assembly else []
 
 
 def register_details(page: Page, found: Sequence[Resources], device: str, *, assembly: bool = True) -> None:
@@ -78,19 +79,16 @@ def register_details(page: Page, found: Sequence[Resources], device: str, *, ass
         for sentence in usage_sentences(resources):
             page.paragraph(sentence, bullet="  ")
         if resources.statistics:
-            rows = [Row(f"  {statistic.name}", [value_text(statistic.value)]) for statistic in resources.statistics]
+            rows = [Row(f"  {name}", [value_text(value)]) for name, value in resources.statistics.items()]
             page.table(Row("  The driver's statistics", ["value"]), rows)
-        if resources.garbage:
-            page.paragraph(f"Left out, since the value cannot be true: {', '.join(resources.garbage)}.", "dim", "  ")
+        if resources.left_out:
+            page.paragraph(f"Left out, since the value cannot be true: {', '.join(resources.left_out)}.", "dim", "  ")
         if assembly:
             page.gap()
-            page.paragraph(
-                *(
-                    (resources.assembly.name, "bold")
-                    if resources.assembly
-                    else ("This driver gives no assembly.", "dim")
-                )
-            )
+            if resources.assembly_name is None:
+                page.paragraph("This driver gives no assembly.", "dim")
+            else:
+                page.paragraph(resources.assembly_name, "bold")
             for line in assembly_lines(resources):
                 page.command(line)
 
@@ -98,7 +96,7 @@ def register_details(page: Page, found: Sequence[Resources], device: str, *, ass
 def register_table(page: Page, kernels: Sequence[tuple[str, Sequence[Resources]]]) -> None:
     """One row for each executable of the named kernels."""
     rows = [
-        Row(title if len(found) == 1 else f"{title} ({resources.executable.name})", _cells(resources))
+        Row(title if len(found) == 1 else f"{title} ({resources.name})", _cells(resources))
         for title, found in kernels
         for resources in found
     ]
@@ -109,33 +107,7 @@ def register_table(page: Page, kernels: Sequence[tuple[str, Sequence[Resources]]
 def _cells(resources: Resources) -> list[str]:
     spills = resources.spill_instructions if resources.spilled_registers is None else resources.spilled_registers
     counts = ["-" if count is None else f"{count:,}" for count in (resources.registers, spills, resources.shared_bytes)]
+    if resources.registers and resources.registers_per == "subgroup":
+        counts[0] += " a subgroup"
     occupancy = resources.occupancy
     return [*counts, percent(occupancy.fraction if occupancy else None), (occupancy and occupancy.limit) or "-"]
-
-
-def statistics_json(found: Sequence[Resources]) -> dict[str, Value]:
-    """By the driver's names, each after its executable's where there are several."""
-    return {
-        f"{resources.executable.name}: {statistic.name}" if len(found) > 1 else statistic.name: statistic.value
-        for resources in found
-        for statistic in resources.statistics
-    }
-
-
-def executables_json(found: Sequence[Resources]) -> list[dict[str, object]]:
-    """The same keys for every driver."""
-    return [
-        {
-            "name": resources.executable.name,
-            "subgroup_size": resources.executable.subgroup_size or None,
-            "registers": resources.registers,
-            "spilled_registers": resources.spilled_registers,
-            "spill_instructions": resources.spill_instructions,
-            "scratch_bytes": resources.scratch_bytes,
-            "shared_bytes": resources.shared_bytes,
-            "occupancy": resources.occupancy
-            and asdict(resources.occupancy) | {"fraction": resources.occupancy.fraction},
-            "assembly": resources.assembly and resources.assembly.text,
-        }
-        for resources in found
-    ]

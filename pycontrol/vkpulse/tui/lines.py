@@ -1,13 +1,11 @@
-"""The inside of the selected kernel: what was found, and its source with heat."""
+"""The selected kernel's line profile: what was found, and its source with heat."""
 
 from collections.abc import Callable
 
 from rich.text import Text
 
-from vkpulse.analysis.lines import Inside
-from vkpulse.reports.lines import tables
-from vkpulse.reports.lines_findings import finding, latency, method
-from vkpulse.reports.lines_listing import heading, listing
+from vkpulse.analysis.lines.results import LineProfile
+from vkpulse.reports.lines import finding, heading, latency, listing, method, tables
 from vkpulse.reports.page import table_lines
 from vkpulse.text import printable
 from vkpulse.trace.tables import Kernel
@@ -18,16 +16,16 @@ _NOTHING = "Its lines have not been measured. In a program under 'vkpulse top --
 
 
 class Lines(ScrollingPane):
-    """`inside_of` gives a kernel's result, or why there is none. It is asked at every redraw, so it must be quick."""
+    """`profile_of` gives a kernel's result, or why there is none. It is asked at every redraw, so it must be quick."""
 
     TAB = "Lines"
 
-    def __init__(self, scene: Scene, id: str, inside_of: Callable[[Kernel], Inside | str | None]) -> None:
+    def __init__(self, scene: Scene, id: str, profile_of: Callable[[Kernel], LineProfile | str | None]) -> None:
         super().__init__(scene, id)
-        self._inside_of = inside_of
+        self._profile_of = profile_of
         self._top: int | None = None  # None keeps the hottest line in the middle
         self._first_shown = 0
-        self._subject: tuple[object, Inside | None, int] = (None, None, 0)
+        self._subject: tuple[object, LineProfile | None, int] = (None, None, 0)
         self._rows: list[Text] = []
         self._source_rows = self._hottest = 0
 
@@ -42,28 +40,28 @@ class Lines(ScrollingPane):
         if not self.scene.kernel:
             return [Text("No kernel is selected.", "dim")]
         kernel = self.scene.kernel.result.kernel
-        inside = self._inside_of(kernel)
-        if not isinstance(inside, Inside):
-            return self.wrapped(Text(printable(inside or _NOTHING), "dim"), width)
+        profile = self._profile_of(kernel)
+        if not isinstance(profile, LineProfile):
+            return self.wrapped(Text(printable(profile or _NOTHING), "dim"), width)
         if kernel.id != self._subject[0]:
             self._top = None
-        if inside is not self._subject[1] or width != self._subject[2]:
-            self._lay_out(inside, width)
-        self._subject = (kernel.id, inside, width)
+        if profile is not self._subject[1] or width != self._subject[2]:
+            self._lay_out(profile, width)
+        self._subject = (kernel.id, profile, width)
 
-        lead = self.wrapped(Text(printable(finding(inside)), "bold"), width)[: 1 if height < 8 else 2]
+        lead = self.wrapped(Text(printable(finding(profile)), "bold"), width)[: 1 if height < 8 else 2]
         room = max(height - len(lead) - 1, 1)
         top = min(self._hottest - room // 2, self._source_rows - room) if self._top is None else self._top
         top = self._first_shown = max(min(top, len(self._rows) - room), 0)
-        return [*lead, heading(inside) if top < self._source_rows else Text(), *self._rows[top : top + room]]
+        return [*lead, heading(profile) if top < self._source_rows else Text(), *self._rows[top : top + room]]
 
-    def _lay_out(self, inside: Inside, width: int) -> None:
-        source = listing(inside)
+    def _lay_out(self, profile: LineProfile, width: int) -> None:
+        source = listing(profile)
         self._source_rows = len(source)
         self._hottest = max(range(len(source)), key=lambda index: source[index].heat, default=0)
         self._rows = [row.text for row in source]
-        for head, rows in tables(inside):
+        for head, rows in tables(profile):
             self._rows += [Text(), *table_lines(head, rows, width)]
         self._rows.append(Text())
-        for note in (*inside.notes, *latency(inside), " ".join(method(inside))):
+        for note in (*profile.probes.notes, *latency(profile), " ".join(method(profile))):
             self._rows += self.wrapped(Text(printable(note), "dim"), width)

@@ -57,10 +57,8 @@ class Registers(ScrollingPane):
         for resources in resources_of(self._executables_of(kernel), device, kernel.summary.workgroup_size):
             lines += self.wrapped(Text(printable(" ".join(usage_sentences(resources))), "bold"), width)
             cells = [
-                Text.assemble(
-                    (fitted(shown(one.name), _STATISTIC_WIDTH - 14), "dim"), f"{value_text(one.value):>11}   "
-                )
-                for one in resources.statistics
+                Text.assemble((fitted(shown(name), _STATISTIC_WIDTH - 14), "dim"), f"{value_text(value):>11}   ")
+                for name, value in resources.statistics.items()
             ]
             lines += [Text.assemble(*cells[first : first + columns]) for first in range(0, len(cells), columns)]
             lines += ["", *(assembly_lines(resources) or ["This driver gives no assembly."]), ""]

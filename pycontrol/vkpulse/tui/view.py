@@ -12,7 +12,7 @@ from textual.containers import Horizontal
 from textual.message import Message
 from textual.widgets import Footer, Static
 
-from vkpulse.analysis.lines import Inside
+from vkpulse.analysis.lines.results import LineProfile
 from vkpulse.text import printable
 from vkpulse.trace.tables import Mode
 from vkpulse.tui.canvas import Canvas, Pane, ScrollingPane
@@ -100,7 +100,7 @@ class View(Frame[None]):
         panes: list[Pane] = [self.timeline, Detail(scene, "detail"), Notes(scene, "notes")]
         if source and source.launched:
             panes.insert(2, self.output)
-        self._lines = Lines(scene, "lines", lambda _: self._inside_of_selected())
+        self._lines = Lines(scene, "lines", lambda _: self._profile_of_selected())
         registers = Registers(scene, "isa", lambda kernel: kernel.executables)
         self._panes = Panes([*panes, self._lines, registers, Frames(scene, "frames"), Memory(scene, "memory")], scene)
         self._prompt = Prompt(id="prompt")
@@ -263,7 +263,7 @@ class View(Frame[None]):
         else:
             self.exit()
 
-    def _inside_of_selected(self) -> Inside | str | None:
+    def _profile_of_selected(self) -> LineProfile | str | None:
         result = self.scene.kernel.result if self.scene.kernel else None
         if result and result.obstacles and not result.inside:
             return f"It ran untouched: {result.obstacles[0]}."

@@ -10,7 +10,8 @@ from support.fuzzing import watched
 from support.fuzzing.damage import mutate_list, odd_number, with_one_changed
 from support.probe_shaders import build
 from support.programs import ROOT
-from vkpulse.analysis.lines import Run, analyse_lines
+from vkpulse.analysis.lines.profile import analyse_lines
+from vkpulse.analysis.lines.readings import Run
 from vkpulse.children.running import Limits
 from vkpulse.compiling.investigation import Investigator, Request
 from vkpulse.compiling.optimiser import count_instructions

@@ -1,4 +1,4 @@
-"""Turn the counters of an execution into numbers."""
+"""Order the counters of an execution into numbers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,16 +12,26 @@ from vkpulse.trace.tables import Floats
 
 
 @dataclass(frozen=True)
+class Run:
+    """One instrumented execution, as the layer stored it."""
+
+    plan: bytes
+    counters: bytes
+    duration: int | None = None  # nanoseconds
+    groups: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
 class Counts:
     """By block label."""
 
-    lanes: dict[int, int]
-    visits: dict[int, int]
+    lanes: dict[int, int]  # runs by an invocation
+    visits: dict[int, int]  # runs by a subgroup
     most: dict[int, int]  # visits by one subgroup; 0 if unknown, and absent if they follow from the function's calls
 
 
 @dataclass(frozen=True)
-class Clocked:
+class Times:
     """By slot, for the whole grid, and with the probes' cost still in."""
 
     cycles: list[float]
@@ -54,7 +64,7 @@ def read_work(plan: Plan, counters: bytes) -> Floats:
     return np.array(_wide_sums(_replicas(plan, counters)[:, : Layout(plan).most])[::2], float)
 
 
-def read_clocks(plan: Plan, counters: bytes) -> Clocked | None:
+def read_clocks(plan: Plan, counters: bytes) -> Times | None:
     """None if the clock wrapped, or nothing ran."""
     layout, replicas = Layout(plan), _replicas(plan, counters)
     long, short = (
@@ -66,18 +76,18 @@ def read_clocks(plan: Plan, counters: bytes) -> Clocked | None:
         return None
     worst, inverted = replicas[:, layout.worst : layout.banks].max(axis=0).reshape(2, -1)
     best = np.where(inverted, ~inverted, 0)
-    return Clocked(sums[:-1:2].tolist(), sums[1::2].tolist(), worst.tolist(), best.tolist(), sums[-1] / sums[1])
+    return Times(sums[:-1:2].tolist(), sums[1::2].tolist(), worst.tolist(), best.tolist(), sums[-1] / sums[1])
 
 
-def combine(runs: Sequence[Clocked]) -> Clocked:
+def combine(runs: Sequence[Times]) -> Times:
     """Means over the fastest third, since whatever else uses the device only ever adds time. The worst is over all."""
-    calm = sorted(runs, key=lambda run: run.cycles[0])[: (len(runs) + 2) // 3]
-    return Clocked(
-        cycles=np.mean([run.cycles for run in calm], axis=0).tolist(),
-        calls=np.mean([run.calls for run in calm], axis=0).tolist(),
+    fastest = sorted(runs, key=lambda run: run.cycles[0])[: (len(runs) + 2) // 3]
+    return Times(
+        cycles=np.mean([run.cycles for run in fastest], axis=0).tolist(),
+        calls=np.mean([run.calls for run in fastest], axis=0).tolist(),
         worst=np.max([run.worst for run in runs], axis=0).tolist(),
-        best=np.median([run.best for run in calm], axis=0).tolist(),
-        reading=float(np.median([run.reading for run in calm])),
+        best=np.median([run.best for run in fastest], axis=0).tolist(),
+        reading=float(np.median([run.reading for run in fastest])),
     )
 
 

@@ -1,120 +1,121 @@
-"""What the probes found inside one kernel.
+"""A kernel's line profile. The fields are the keys of `report --json`: add to them, rename none.
 
-Counts are exact, are of one execution, and count invocations. Times are a subgroup's, in ticks of the shader clock.
+Counts are exact, are of one execution, and count invocations. Times are a subgroup's, in `Method.clock_unit`.
 A share is a part of the time that all subgroups spent in the kernel. It is None where nothing was timed.
 """
 
-from dataclasses import dataclass
 from typing import Literal
 
-from vkpulse.spirv.source_map import Location
+from msgspec import Struct
 
 
-@dataclass(frozen=True)
-class Run:
-    """One instrumented execution, as the layer stored it."""
-
-    plan: bytes
-    counters: bytes
-    duration: int | None = None  # nanoseconds
-    groups: tuple[int, ...] | None = None
+class Place(Struct, frozen=True):
+    file: str | None
+    line: int | None
 
 
-@dataclass(frozen=True)
-class Time:
-    share: float  # with all that is inside it
-    mean: float | None  # for one pass
-    worst: float | None  # None unless it is measured
-    measured: bool  # else it had no probe of its own, and got its part of the time around it
-
-
-@dataclass(frozen=True)
-class Line:
+class Line(Struct, frozen=True):
     file: str
     line: int
     executions: int
     lanes: float | None  # active on average
     share: float | None  # always an estimate; without what it calls
+    text: str | None
 
 
-@dataclass(frozen=True)
-class Function:
+class Timed(Struct, frozen=True, kw_only=True):
+    share: float | None = None
+    mean_cycles: int | None = None  # for one pass
+    max_cycles: int | None = None  # None unless it had a probe of its own
+    estimated: bool | None = None  # it got its part of the time around it, or the probes distort
+
+
+class Function(Timed, frozen=True, kw_only=True):
+    """`share` leaves out what it calls, so that the shares add up to 1."""
+
     name: str
     calls: int
     lanes: float | None
-    share: float | None  # without what it calls, so these add up to 1
-    time: Time | None
     inlined: Literal["scopes", "ranges"] | None  # how it was recovered
+    total_share: float | None
 
 
-@dataclass(frozen=True)
-class Loop:
-    where: Location | None
+class Loop(Timed, frozen=True, kw_only=True):
+    """A pass is all iterations from one entry."""
+
+    file: str | None
+    line: int | None
     function: str
     entries: int
     iterations: int
     lanes: float | None
-    time: Time | None  # of all iterations from one entry
 
 
-@dataclass(frozen=True)
-class Barrier:
-    where: Location | None
+class Barrier(Timed, frozen=True, kw_only=True):
+    file: str | None
+    line: int | None
     function: str
     executions: int
-    time: Time | None
 
 
-@dataclass(frozen=True)
-class Arm:
-    where: Location | None  # None for the way around an `if`
+class Arm(Place, frozen=True):
+    """The way around an `if` has no place."""
+
     executions: int
     lanes: float | None
 
 
-@dataclass(frozen=True)
-class Branch:
-    where: Location | None
+class Branch(Place, frozen=True):
     function: str
     executions: int
     lanes: float | None
     arms: list[Arm]
 
+    @property
+    def idle_lanes(self) -> float:
+        """How many times a lane that reached the branch sat out an arm."""
+        return sum(arm.executions * max((self.lanes or 0) / arm.lanes - 1, 0) for arm in self.arms if arm.lanes)
 
-@dataclass(frozen=True)
-class Wait:
+
+class Wait(Struct, frozen=True):
     """A load that is waited for on another line: the one that first needs its value, or a probe's."""
 
-    load: Location
-    use: Location
+    load: Place
+    use: Place
     executions: int
     charged_later: bool  # it was measured with `use`, and an estimate of it was moved to `load`
 
 
-@dataclass(frozen=True)
-class Inside:
-    has_source_lines: bool  # if not, every location is a line of the disassembly
-    texts: dict[str, dict[int, str]]  # by file and line; a file whose text is unknown is absent
-    lines: list[Line]  # by file and line
-    functions: list[Function]  # these and the rest come the costliest first
-    loops: list[Loop]
-    barriers: list[Barrier]
-    branches: list[Branch]  # the most idle lanes first
-    waits: list[Wait]
+class Method(Struct, frozen=True):
+    """How the figures came about, and how far to trust them."""
+
+    distortion: str | None  # a sentence, if the probes disturbed the kernel too much for lines to have times
+    hottest_line: Place | None
+    groups: tuple[int, ...] | None
     invocations: int
     lanes: float | None  # that a subgroup starts with
-    groups: tuple[int, ...] | None
     clock: str | None  # "subgroup" or "device"; None if there are no times
     clock_unit: Literal["cycles", "ns", "ticks"] | None
-    distortion: str | None  # a sentence, if the probes disturbed the kernel too much for lines to have times
     timed_runs: int
     timed_with_counts: bool  # the times come from the execution that also counted
-    probe_share: float | None  # of the measured time, which was the probes' own and is subtracted
-    queued_share: float | None  # of the measured time, in which other subgroups had the core; only `worst` keeps it
+    subtracted: float | None  # the part of the measured time that was the probes' own
+    queued: float | None  # the part in which other subgroups had the core; only `max_cycles` keeps it
     slowdown: float | None  # of the timed executions against the original's
     counting_slowdown: float | None
     notes: list[str]  # what is missing or uncertain, and the remedy
 
+
+class LineProfile(Struct, frozen=True):
+    probes: Method
+    functions: list[Function]  # these, loops and barriers come the costliest first
+    lines: list[Line]  # by file and line
+    disassembly: list[Line]  # in place of `lines`, for a module without line information
+    loops: list[Loop]
+    barriers: list[Barrier]
+    branches: list[Branch]  # the most idle lanes first
+    waits: list[Wait]
+    texts: dict[str, dict[int, str]]  # by file and line, with lines that hold no code; not in the JSON
+
     @property
-    def hottest_line(self) -> Line | None:
-        return max((line for line in self.lines if line.share), key=lambda line: line.share or 0, default=None)
+    def listed(self) -> list[Line]:
+        return self.lines or self.disassembly

@@ -1,29 +1,38 @@
-"""Take the probes' cost off each measured time, and spread what is left over the instructions inside it."""
+"""Take the probes' cost and the queueing off each measured time, and spread the rest over the instructions in it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vkpulse.analysis.lines.queueing import Queueing, find_queueing
-from vkpulse.analysis.lines.readings import Clocked, Counts
+from vkpulse.analysis.lines.readings import Counts, Times
 from vkpulse.analysis.lines.work import work_done
-from vkpulse.probes.contract import MESA_SOFTWARE, tick_of
-from vkpulse.probes.plan import Plan
+from vkpulse.probes.contract import MESA_SOFTWARE, Tick, tick_of
+from vkpulse.probes.plan import Plan, Slot
 from vkpulse.probes.shader import Body, Shader
 from vkpulse.probes.waits import Waits
 from vkpulse.probes.weights import LOAD, Weights
+from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import Op
 from vkpulse.trace.tables import Floats
 
 Range = tuple[int, int, int]  # function, start, end
 
-_CROWDED = 0.3  # if this much of the time is known to be queueing, the code that cannot tell has queued too
+_MUCH_QUEUEING = 0.3  # if this much time is known to be queueing, regions where it is unknown have queued too
 _LATENCY = 600  # cycles that a load may take even in an idle GPU
 _TIMER_WEIGHT = 6  # of the additions around a probe's two readings of the clock
 # With less than both in one pass through a region, its probe measures mostly itself.
 _LEAST_WORK, _LEAST_READINGS = 16, 10
+
+
+_NOTICEABLE = 0.05  # of all time; less queueing is taken for noise
+
+
+@dataclass
+class Queueing:
+    waited: dict[int, float] = field(default_factory=dict)  # cycles, by slot; only where that can be told
+    covered: set[tuple[int, int, int]] = field(default_factory=set)  # those slots' and their callees' ranges
 
 
 @dataclass
@@ -59,7 +68,7 @@ class Spreader:
             self._work[id_] = work_done(body, counts.visits, weights)
             self._barriers[id_] = [at for at, each in enumerate(body.code) if each.opcode == Op.ControlBarrier]
 
-    def spread(self, plan: Plan, clocked: Clocked, finer: Spread | None = None) -> Spread:
+    def spread(self, plan: Plan, clocked: Times, finer: Spread | None = None) -> Spread:
         """`finer`, from an execution with more probes, replaces the guesses at what each instruction costs."""
         bodies, overhead = self._shader.bodies, self._overheads(plan, clocked)
         tick = tick_of(self._vendor, plan.clock)
@@ -68,7 +77,7 @@ class Spreader:
         net = np.maximum(np.array(clocked.cycles) - overhead - queued, 0)
         result = Spread(calls=clocked.calls)
         result.worst = np.maximum(clocked.worst - overhead / np.maximum(clocked.calls, 1), 0).tolist()
-        work, probe_work = self._with_callees(plan)
+        work, probe_work = self._inclusive_work(plan)
 
         from_callers = dict.fromkeys(bodies, 0.0) | {self._shader.main.id: float(net[0])}
         for id_, body in bodies.items():
@@ -90,7 +99,7 @@ class Spreader:
                 from_callers[callee] += cycles[at]
                 result.own[id_][at] = 0
         in_probes = overhead[0] + max(net[0] - result.total, 0)
-        if queued[0] >= _CROWDED * clocked.cycles[0]:
+        if queued[0] >= _MUCH_QUEUEING * clocked.cycles[0]:
             queued[0] += self._cap(result, queueing, queued[0], _LATENCY / tick.cycles)
         if self._vendor == MESA_SOFTWARE:
             # A CPU runs the workgroup's other subgroups at a barrier, and they count that time themselves.
@@ -166,7 +175,7 @@ class Spreader:
             result.own[id_] = np.where(known[id_], own, np.minimum(own, limit))
         return before - result.total
 
-    def _overheads(self, plan: Plan, clocked: Clocked) -> Floats:
+    def _overheads(self, plan: Plan, clocked: Times) -> Floats:
         """Of a probe's two readings, one falls inside the time that it measures, and one around it."""
         readings = clocked.reading * np.array(clocked.calls)
         return self._upwards(plan, readings, readings, {})
@@ -192,10 +201,10 @@ class Spreader:
         return sums
 
     def _part(self, body: Body, call: int) -> float:
-        """Of all visits to the callee."""
+        """This call's part of all calls of its callee."""
         return float(self._visits[body.id][call] / max(self._visits[body.calls[call]][0], 1))
 
-    def _with_callees(self, plan: Plan) -> tuple[dict[int, Floats], dict[int, Floats]]:
+    def _inclusive_work(self, plan: Plan) -> tuple[dict[int, Floats], dict[int, Floats]]:
         """The work of each instruction, where a call has its callee's; and that of the counting probe ahead of it."""
         weight_of = {counter[0]: counter[1] for counter in plan.counters}
         work: dict[int, Floats] = {}
@@ -208,3 +217,58 @@ class Spreader:
             for at, callee in body.calls.items():
                 work[id_][at] = (work[callee].sum() + probes[callee].sum()) * self._part(body, at)
         return work, probes
+
+
+def find_queueing(shader: Shader, counts: Counts, weights: Weights, plan: Plan, clocked: Times, tick: Tick) -> Queueing:
+    """Tells a subgroup's own time from the time that it waits for its turn.
+
+    The clock runs on while other subgroups have the core. NVIDIA serves the oldest first, so in a busy kernel nearly
+    all of that waiting falls on whatever code comes first. Where every subgroup does the same arithmetic, the fastest
+    one shows what the code itself costs.
+    """
+    found = Queueing()
+    for number, slot in enumerate(plan.slots, 1):
+        ranges = list(_with_callees(shader, slot))
+        code = (each for body, start, end in ranges for each in body.code[start:end])
+        if not clocked.best[number] or any(_stalls(each, weights) for each in code):
+            continue
+        if visits := _visits_of_each(shader, counts, slot, ranges):
+            subgroups = clocked.calls[number] / visits
+            # On a coarse clock, the fastest subgroup is partly the one whose readings were all rounded down.
+            rounding = clocked.calls[number] if tick.is_coarse else 0
+            found.waited[number] = max(clocked.cycles[number] - clocked.best[number] * subgroups - rounding, 0)
+            found.covered.update((body.id, start, end) for body, start, end in ranges)
+    return found if sum(found.waited.values()) >= _NOTICEABLE * clocked.cycles[0] else Queueing()
+
+
+def _with_callees(shader: Shader, slot: Slot) -> Iterator[tuple[Body, int, int]]:
+    queue = [(shader.bodies[slot.function], start, end) for start, end in slot.ranges]
+    seen: set[int] = set()
+    while queue:
+        body, start, end = queue.pop()
+        yield body, start, end
+        callees = {callee for at, callee in body.calls.items() if start <= at < end} - seen
+        seen |= callees
+        queue += ((shader.bodies[each], 0, len(shader.bodies[each].code)) for each in callees)
+
+
+def _stalls(instruction: Instruction, weights: Weights) -> bool:
+    """Whether it has reasons of its own to take longer at one time than at another."""
+    return instruction.opcode == Op.ControlBarrier or weights.is_load(instruction) or weights.is_store(instruction)
+
+
+def _visits_of_each(shader: Shader, counts: Counts, slot: Slot, ranges: list[tuple[Body, int, int]]) -> int:
+    """How often a subgroup passes through the slot, if all that do so run each block equally often; else 0."""
+    labels = {
+        label
+        for body, start, end in ranges
+        for label in body.labels[start:end]
+        if counts.visits[label] and label in counts.most
+    }
+    subgroups = {counts.visits[label] / counts.most[label] if counts.most[label] else -1 for label in labels}
+    # A block that runs at most once tells how many subgroups reach it.
+    whole = {counts.visits[label] for body in shader.bodies.values() for label in body.blocks if body.runs_once(label)}
+    if len(subgroups) != 1 or not subgroups <= whole:
+        return 0
+    body = shader.bodies[slot.function]
+    return round(sum(counts.visits[body.labels[start]] for start, _ in slot.ranges) / subgroups.pop())

@@ -28,7 +28,8 @@ def work_done(body: Body, visits: Mapping[int, int], weights: Weights) -> Floats
     for at, loop in invariant.items():
         runs[at] = min(runs[at], visits[body.flow.dominator[loop.header]])
     runs[_loop_control(body, {body.code[at].result for at in invariant})] *= _LOOP_CONTROL
-    return runs * np.maximum(np.array([weights.of(each) for each in body.code], float), _LEAST_WEIGHT)
+    runs *= [max(weights.of(each), _LEAST_WEIGHT) for each in body.code]
+    return runs
 
 
 def _invariant_loops(body: Body, weights: Weights) -> dict[int, Construct]:

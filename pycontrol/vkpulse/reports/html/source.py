@@ -1,15 +1,13 @@
-"""A kernel's annotated source, and what else the probes found inside it."""
+"""A kernel's line profile, for the HTML page."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.text import Text
 
-from vkpulse.analysis.lines.results import Inside
+from vkpulse.analysis.lines.results import LineProfile
 from vkpulse.reports.html.blocks import Block, Paragraph, Table
-from vkpulse.reports.lines import tables
-from vkpulse.reports.lines_findings import finding, latency, method
-from vkpulse.reports.lines_listing import heading, listing
+from vkpulse.reports.lines import finding, heading, latency, listing, method, tables
 from vkpulse.reports.page import Row
 
 _MOST_LINES = 2000
@@ -32,13 +30,16 @@ class InsideView:
     notes: list[Block]
 
 
-def inside_view(inside: Inside) -> InsideView:
+def inside_view(profile: LineProfile) -> InsideView:
     return InsideView(
-        finding=finding(inside),
-        heading=heading(inside).plain,
-        lines=[SourceLine(_pieces(row.text), row.heat, str(row.text.style)) for row in listing(inside, _MOST_LINES)],
-        tables=[_shortened(head, rows) for head, rows in tables(inside)],
-        notes=[*map(Paragraph, (*inside.notes, *latency(inside))), Paragraph(" ".join(method(inside)), "dim")],
+        finding=finding(profile),
+        heading=heading(profile).plain,
+        lines=[SourceLine(_pieces(row.text), row.heat, str(row.text.style)) for row in listing(profile, _MOST_LINES)],
+        tables=[_shortened(head, rows) for head, rows in tables(profile)],
+        notes=[
+            *map(Paragraph, (*profile.probes.notes, *latency(profile))),
+            Paragraph(" ".join(method(profile)), "dim"),
+        ],
     )
 
 

@@ -6,20 +6,28 @@ from functools import lru_cache
 
 import numpy as np
 
-from vkpulse.analysis.lines.readings import read_work
+from vkpulse.analysis.lines.profile import analyse_lines
+from vkpulse.analysis.lines.readings import Run, read_work
+from vkpulse.analysis.lines.results import LineProfile
 from vkpulse.analysis.replacements import warm_trials
 from vkpulse.analysis.results import KernelResult
 from vkpulse.analysis.shapes import push_constant
+from vkpulse.errors import VkpulseError
 from vkpulse.probes.plan import Plan
+from vkpulse.spirv.summary import DAMAGE
 from vkpulse.trace.tables import EXACT, GRID_WORDS, Floats, Kernel, Trace, Trial
 
 Grid = tuple[int, ...] | None
 _Counted = list[tuple[Trial, Floats]]
 
-_ALIKE = 0.1  # of all the runs of an execution's blocks
+_ALIKE = 0.1  # two executions did the same work if their counts differ by less than this part
 _MOST_COMPARED = 16
 _MOST_NAMED = 3
 _FEWEST_TURNS = 2  # of each version, whose first is cold
+
+
+# A live view asks again and again, and this parses the module.
+_latest: dict[tuple[str, int], tuple[tuple[int, int, Grid], LineProfile | str]] = {}
 
 
 @dataclass(frozen=True)
@@ -29,8 +37,35 @@ class Choice:
     notes: list[str]
 
 
+def profile_from_trials(trace: Trace, result: KernelResult, trials: list[Trial]) -> LineProfile | str:
+    """Or the reason why there is none."""
+    kernel = result.kernel
+    try:
+        choice = choose_trials(trace, result, trials)
+    except DAMAGE:
+        return "the trace's counters do not fit this kernel's module. Run it with --lines again"
+    except VkpulseError as error:
+        return str(error).rstrip(".")
+    state = (trials[0].substitute.order, len(trials), choice.groups)
+    if (known := _latest.get((kernel.id, kernel.gpu))) and known[0] == state:
+        return known[1]
+
+    own = choice.trials
+    runs = [Run(each.substitute.plan, each.counters, each.duration, choice.groups) for each in own if each.counters]
+    originals = [trial.duration for trial in own if trial.substitute.role == "original" and trial.duration]
+    profile: LineProfile | str
+    try:
+        vendor = trace.gpus[kernel.gpu].vendor
+        profile = analyse_lines(kernel.code, runs, originals, vendor=vendor, specialization=kernel.specialization)
+        profile.probes.notes[:0] = choice.notes
+    except VkpulseError as error:
+        profile = str(error).rstrip(".")
+    _latest[kernel.id, kernel.gpu] = state, profile
+    return profile
+
+
 def choose_trials(trace: Trace, result: KernelResult, trials: list[Trial]) -> Choice:
-    """Those of the costliest grid that did its costliest work."""
+    """The trials of the costliest grid; and where those did unlike work, the ones that did the most."""
     plan_of = lru_cache(None)(Plan.decode)
     by_grid: dict[Grid, list[Trial]] = defaultdict(list)
     counted: dict[Grid, _Counted] = defaultdict(list)
