@@ -53,12 +53,16 @@ void DestroyPipelineLayout(VkDevice handle, VkPipelineLayout layout, const VkAll
 
 void DestroyPipeline(VkDevice handle, VkPipeline pipeline, const VkAllocationCallbacks* allocator) {
     forget_recipe(handle, VK_OBJECT_TYPE_PIPELINE, pipeline);
-    destroy<&DeviceTable::DestroyPipeline, &Device::pipelines, &Pipelines::pipelines>(handle, pipeline, allocator);
+    Device& device = Device::of(handle);
+    guarded([&] { device.pipelines.release(device.pipelines.pipelines.take(pipeline)); });
+    device.next.DestroyPipeline(handle, pipeline, allocator);
 }
 
 void DestroyShaderEXT(VkDevice handle, VkShaderEXT shader, const VkAllocationCallbacks* allocator) {
     forget_recipe(handle, VK_OBJECT_TYPE_SHADER_EXT, shader);
-    destroy<&DeviceTable::DestroyShaderEXT, &Device::pipelines, &Pipelines::shaders>(handle, shader, allocator);
+    Device& device = Device::of(handle);
+    guarded([&] { device.pipelines.release(device.pipelines.shaders.take(shader)); });
+    device.next.DestroyShaderEXT(handle, shader, allocator);
 }
 
 // A call that fails may still have made some: the others' handles are null.

@@ -9,6 +9,7 @@ using schema::NameSource;
 
 constexpr uint32_t kMostOwnKernelsOfShader = 256;
 constexpr uint32_t kMostDuplicates = 4096;
+constexpr uint32_t kMostRepeats = 2;
 constexpr size_t kMostSharedNamesOfShader = 1024;
 constexpr uint32_t kMostSharedNames = 4096;
 constexpr uint32_t kMostKeptChanges = 16;
@@ -26,13 +27,9 @@ Kernel& PipelineKernels::add(const KernelSource& source) {
     const Names names{"",
                       module != nullptr ? module->name : std::string(source.stage_name.substr(0, kLongestKernelName))};
 
-    if (shader.own_kernels > 0) {
-        if (shader.own_kernels == kMostOwnKernelsOfShader || duplicates_ == kMostDuplicates)
-            return shared_kernel(shader, names);
-        ++duplicates_;
-    }
+    if (!has_room_for_own_kernel(shader)) return shared_kernel(shader, names);
     Kernel& kernel = add_kernel(shader, names, false);
-    ++shader.own_kernels;
+    if (shader.own_kernels++ > 0) ++duplicates_;
     if (module != nullptr) module->kernels.push_back(&kernel);
     return kernel;
 }
@@ -41,17 +38,24 @@ Kernel& PipelineKernels::rename(Kernel& kernel, std::string_view name) {
     name = name.substr(0, kLongestKernelName);
     const std::scoped_lock lock(mutex_);
     const Naming& naming = namings_.at(&kernel);
+    const bool is_late = kernel.was_recorded() && name != naming.names[0];
+    naming.shader->renamed_after_recording |= is_late;
     if (!naming.shared) {
         set_name(kernel, NameSource::Pipeline, name);
         return kernel;
     }
-    Kernel& renamed = shared_kernel(*naming.shader, {std::string(name), naming.names[1]});
-    if (&renamed != &kernel && kernel.was_recorded()) {
+    if (is_late) {
         stream_.notice(
             "The program made too many pipelines of one shader to follow each. Where one of the later ones was "
             "renamed, the work that was recorded before stays under its earlier name.");
     }
-    return renamed;
+    return shared_kernel(*naming.shader, {std::string(name), naming.names[1]});
+}
+
+void PipelineKernels::release(const Kernel& kernel) {
+    const std::scoped_lock lock(mutex_);
+    const Naming& naming = namings_.at(&kernel);
+    if (!naming.shared && !naming.shader->final_identities.insert(kernel.identity).second) ++naming.shader->repeats;
 }
 
 void PipelineKernels::rename_module(uint64_t handle, std::string_view name) {
@@ -73,6 +77,13 @@ void PipelineKernels::add_unkept_names(Chunk& chunk) {
         chunk.add(record_of(*kernel, *naming.shader, NameSource::Pipeline), naming.names[0]);
         chunk.add(record_of(*kernel, *naming.shader, NameSource::Module), naming.names[1]);
     }
+}
+
+bool PipelineKernels::has_room_for_own_kernel(const Shader& shader) const {
+    if (shader.own_kernels == 0) return true;
+    // A program that makes the same pipeline again and again, and names it first, gains nothing from more kernels.
+    if (shader.repeats >= kMostRepeats && !shader.renamed_after_recording) return false;
+    return shader.own_kernels < kMostOwnKernelsOfShader && duplicates_ < kMostDuplicates;
 }
 
 Kernel& PipelineKernels::add_kernel(Shader& shader, const Names& names, bool shared) {

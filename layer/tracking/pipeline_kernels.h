@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "common/mutex.h"
@@ -25,6 +26,9 @@ class PipelineKernels {
     // Returns the kernel that the pipeline runs from now on. An empty name clears it.
     Kernel& rename(Kernel& kernel, std::string_view name);
 
+    // Its pipeline is destroyed, so its name is final.
+    void release(const Kernel& kernel);
+
     void rename_module(uint64_t handle, std::string_view name);
     void forget_module(uint64_t handle);
 
@@ -40,6 +44,9 @@ class PipelineKernels {
         KernelDefinition definition;
         uint32_t own_kernels = 0;
         std::unordered_map<uint64_t, Kernel*> shared_kernels;  // By identity.
+        std::unordered_set<uint64_t> final_identities;
+        uint32_t repeats = 0;  // Destroyed pipelines that ended with the same name as an earlier one.
+        bool renamed_after_recording = false;
     };
 
     struct Naming {
@@ -54,6 +61,7 @@ class PipelineKernels {
         std::vector<Kernel*> kernels;  // Those that follow its name.
     };
 
+    [[nodiscard]] bool has_room_for_own_kernel(const Shader& shader) const;
     Kernel& add_kernel(Shader& shader, const Names& names, bool shared);
     Kernel& shared_kernel(Shader& shader, Names names);
     void set_name(Kernel& kernel, schema::NameSource source, std::string_view name);

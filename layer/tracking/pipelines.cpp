@@ -153,6 +153,10 @@ void Pipelines::forget(VkDeferredOperationKHR operation) {
     deferred_.erase(operation);
 }
 
+void Pipelines::release(Pipeline destroyed) {
+    if (destroyed.kernel != nullptr) kernels.release(*destroyed.kernel);
+}
+
 void Pipelines::name(VkObjectType type, uint64_t handle, const char* text) {
     const std::string_view name = text != nullptr ? text : "";
     const auto rename = [&](auto& map) {

@@ -48,6 +48,7 @@ class Pipelines {
     void complete(VkDeferredOperationKHR operation);
     void forget(VkDeferredOperationKHR operation);
 
+    void release(Pipeline destroyed);
     void name(VkObjectType type, uint64_t handle, const char* text);
 
     PipelineKernels kernels;

@@ -81,11 +81,19 @@ def test_shader_objects_keep_their_last_names(runner: Runner) -> None:
     assert runner.profile("renamed-shader-objects", "auto").counts == {"once": 1, "twice": 2}
 
 
-def test_pipelines_made_again_under_one_name_are_one_kernel(system_runner: Runner) -> None:
-    profile = system_runner.profile(f"short-lived-pipelines {2 * OWN_KERNELS} 2", "each")
-    assert profile.counts == {"job0": OWN_KERNELS, "job1": OWN_KERNELS}
-    assert open_trace(profile.trace).notices == []
-    assert (open_trace(profile.trace).executions.flags & COLD != 0).sum() == 2
+@pytest.mark.parametrize("naming", ["", "late"])
+def test_pipelines_made_again_under_one_name_are_one_kernel(system_runner: Runner, naming: str) -> None:
+    profile = system_runner.profile(f"short-lived-pipelines 20 1 {naming}", "each")
+    trace = open_trace(profile.trace)
+    assert (profile.counts, trace.notices) == ({"job0": 20}, [])
+    assert (trace.executions.flags & COLD != 0).sum() == 1
+    assert [trace.kernels[row].name for row in trace.compiles.kernel] == ["job0"] * 20
+
+
+def test_renames_beyond_the_bound_get_a_notice(system_runner: Runner) -> None:
+    profile = system_runner.profile(f"short-lived-pipelines {OWN_KERNELS + 5} 1 late", "auto")
+    assert profile.counts == {"job0": OWN_KERNELS, "placeholder": 5}
+    assert any("earlier name" in notice for notice in open_trace(profile.trace).notices)
 
 
 def test_made_up_names_are_bounded_and_no_work_is_lost(system_runner: Runner) -> None:

@@ -72,7 +72,7 @@ def test_changes_of_mode_are_kept_once_each(stage):
 
 def test_kernel_that_is_compiled_without_end_crowds_out_no_other_and_a_late_controller_is_told(stage):
     puppet = stage.puppet()
-    puppet.do("compile again 1100")
+    puppet.do("compile again 1400")
     with Controllers(stage.endpoint) as controllers:
         before = controllers.ask("Watch")["defined"]
         puppet.do("compile again 100")

@@ -57,6 +57,7 @@ def merge_kernels(
     """
     modules = {**more_modules, **{module["hash"]: code for module, _, code in records["Module"]}}
     names_by_hash, last_names = _read_names(records["Name"], len(records["Kernel"].rows))
+    _name_unrecorded(records, last_names)
 
     kinds = dict(enumerate(get_args(Kind)))
     kernels: list[Kernel] = []
@@ -119,6 +120,21 @@ def _read_names(names: Records, kernels: int) -> tuple[dict[tuple[int, int], dic
         else:
             by_hash[name["source"], name["hash"]][short_text(tail)] = None
     return by_hash, last
+
+
+def _name_unrecorded(records: dict[str, Records], last_names: list[list[str]]) -> None:
+    """Gives a record with neither name nor work its shader's name, if that has only one.
+
+    Pipelines that share a record by name are created under such a record, which so holds their creation times.
+    """
+    hashes, recorded = records["Kernel"].rows["hash"].tolist(), set(records["Variant"].rows["kernel"].tolist())
+    names: dict[int, set[tuple[str, ...]]] = defaultdict(set)
+    for row, own in enumerate(last_names):
+        if any(own) or row in recorded:
+            names[hashes[row]].add(tuple(own))
+    for row, own in enumerate(last_names):
+        if len(names[hashes[row]]) == 1:
+            own[:] = next(iter(names[hashes[row]]))
 
 
 def _id_of(shader_id: str, debug_name: str) -> str:

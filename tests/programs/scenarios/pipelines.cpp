@@ -143,6 +143,7 @@ Checksum renamed_shader_objects() {
 }
 
 // Each pipeline is made, named job0, job1..., run once and destroyed. The names start again after NAMES.
+// With a third argument, it runs under a placeholder and gets its name afterwards.
 Checksum short_lived(const Arguments& arguments) {
     Device device;
     Worker worker(device);
@@ -150,9 +151,10 @@ Checksum short_lived(const Arguments& arguments) {
     VkCommandBuffer buffer = worker.allocate();
     for (uint32_t job = 0; job < arguments.number(0, 10); ++job) {
         const std::string name = "job" + std::to_string(job % arguments.number(1, 1));
-        VkPipeline pipeline = set_name(device, shader.create(), name.c_str());
+        VkPipeline pipeline =
+            set_name(device, shader.create(), arguments.words.size() > 2 ? "placeholder" : name.c_str());
         worker.run({worker.begin(buffer, one_time).step(pipeline, 1).finish()});
-        vkDestroyPipeline(device.handle, pipeline, nullptr);
+        vkDestroyPipeline(device.handle, set_name(device, pipeline, name.c_str()), nullptr);
     }
     return worker.storage.checksum();
 }
@@ -244,7 +246,7 @@ Scenarios pipeline_scenarios() {
     return {{"shared-shader", "[reversed|NAME]", shared_shader},
             {"renamed", renamed},
             {"renamed-shader-objects", renamed_shader_objects},
-            {"short-lived-pipelines", "[PIPELINES] [NAMES]", short_lived},
+            {"short-lived-pipelines", "[PIPELINES] [NAMES] [late]", short_lived},
             {"named-on-request", named_on_request},
             {"linked-libraries", linked_libraries}};
 }
