@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import vkpulse
 from support.compilers import path_with_slang
 from vkpulse.errors import VkpulseError
 from vkpulse.shaders import (
@@ -255,7 +256,9 @@ def test_guarded_includes_are_no_cycle_and_keep_their_lines(compiler):
 
 def test_signed_values_in_atomics_on_a_byte_address_buffer_are_made_valid():
     text = """RWByteAddressBuffer b;
-    [numthreads(1, 1, 1)] void go() { uint old; b.InterlockedAdd(0, 1, old); b.InterlockedCompareExchange(4, 2, 3, old); }"""
+    [numthreads(1, 1, 1)] void go() {
+        uint old; b.InterlockedAdd(0, 1, old); b.InterlockedCompareExchange(4, 2, 3, old);
+    }"""
     Path("a.spv").write_bytes(compile_shader(saved("a.hlsl", text), Options(compiler="glslang")).code)
     assert subprocess.call(["spirv-val", "--target-env", "vulkan1.1", "a.spv"]) == 0
 
@@ -271,6 +274,8 @@ def test_a_compiler_that_hangs_or_grows_is_ended(monkeypatch):
     monkeypatch.setenv("PATH", str(Path.cwd()))
     with pytest.raises(VkpulseError, match=r"glslc had not compiled a.comp after 0.1 s"):
         compile_shader(saved("a.comp", GLSL), timeout=0.1)
+    with pytest.raises(VkpulseError, match=r"glslc had not compiled a.comp after 0.2 s"):
+        vkpulse.bench("a.comp", timeout=0.2)
     monkeypatch.setattr("vkpulse.shaders.compiling.spare_memory", lambda: 1000)
     with pytest.raises(VkpulseError, match=r"glslc ran out of memory on a.comp"):
         compile_shader(saved("a.comp", GLSL))

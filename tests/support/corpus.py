@@ -7,8 +7,8 @@ from pathlib import Path
 
 from support.programs import ROOT
 from vkpulse.probes.instrument import Abilities, CannotInstrument, instrument
-from vkpulse.spirv.declarations import read_declarations
 from vkpulse.spirv.opcodes import MAGIC, Op
+from vkpulse.spirv.parser import read_declarations
 from vkpulse.spirv.reader import instructions, read_words
 from vkpulse.trace import open_trace
 
@@ -66,6 +66,6 @@ def in_binary(path: Path) -> Iterator[Specimen]:
         end = 0
         for position, opcode, _ in instructions(read_words(code)):
             end = 4 * position + 4 if opcode == Op.FunctionEnd else end
-        for entry in read_declarations(code[:end]).entry_points:
+        for entry in read_declarations(code[:end]).entries:
             yield Specimen(f"{path.name}+{start:#x}", code[:end], entry.name)
         start = following

@@ -75,7 +75,7 @@ class Bench:
         from vkpulse.benching.results import result_of
         from vkpulse.benching.variants import make_variants
 
-        plan = make_plan(make_variants(shaders, settings), settings)
+        plan = make_plan(make_variants(shaders, settings, self._timeout), settings)
         limits = Limits(self._timeout, sys.maxsize)
         try:
             answer = child.call(

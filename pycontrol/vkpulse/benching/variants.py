@@ -19,9 +19,9 @@ from vkpulse.gpu.description import Grid
 from vkpulse.shaders import EntryPoint, Options, Source, compile_shader, entry_points, pick_entry, read_source
 from vkpulse.shaders.scalars import encode
 from vkpulse.spirv.constants import shared_defaults
-from vkpulse.spirv.declarations import read_declarations
 from vkpulse.spirv.interface import Interface, SpecializationConstant, reflect
 from vkpulse.spirv.module import SpirvError
+from vkpulse.spirv.parser import read_declarations
 from vkpulse.text import grid
 
 MOST_VARIANTS = 256
@@ -42,8 +42,8 @@ class _Build:
     workgroup: Grid | None
 
 
-def make_variants(paths: Sequence[str | os.PathLike[str]], settings: Settings) -> list[Variant]:
-    """The first is the baseline."""
+def make_variants(paths: Sequence[str | os.PathLike[str]], settings: Settings, timeout: float = 300) -> list[Variant]:
+    """The first is the baseline. `timeout` is for each run of a compiler."""
     if not paths:
         raise usage("there is nothing to measure. Give at least one shader.")
     sources = [read_source(path, settings.language) for path in paths]
@@ -54,7 +54,7 @@ def make_variants(paths: Sequence[str | os.PathLike[str]], settings: Settings) -
     if len(builds) * len(sweep) > MOST_VARIANTS:
         raise usage(f"the sweeps make {len(builds) * len(sweep):,} variants. Keep to {MOST_VARIANTS}.")
     with child_pool(len(os.sched_getaffinity(0))) as (pool, watch):
-        compiled = list(pool.map(lambda build: _compile(build, settings, watch), builds))
+        compiled = list(pool.map(lambda build: _compile(build, settings, timeout, watch), builds))
 
     known = [constant for _, interface in compiled for constant in interface.constants.values()]
     compiled = [(code, _with_constant_names(interface, known)) for code, interface in compiled]
@@ -128,7 +128,7 @@ def _entries(source: Source, wanted: list[str], sources: list[Source]) -> list[E
     return found or [pick_entry(source, None, "compute")]
 
 
-def _compile(build: _Build, settings: Settings, watch: Watcher) -> tuple[bytes, Interface]:
+def _compile(build: _Build, settings: Settings, timeout: float, watch: Watcher) -> tuple[bytes, Interface]:
     options = Options(
         entry=build.entry.name,
         stage="compute",
@@ -142,7 +142,7 @@ def _compile(build: _Build, settings: Settings, watch: Watcher) -> tuple[bytes, 
     source = _resized(build.source, build.workgroup) if build.workgroup else build.source
     # Unity may list one function twice, and the defines of the first must not reach the second.
     source = replace(source, text=text, clean=False) if (text := _only_kernel(source, build.entry)) else source
-    code = compile_shader(source, options, watch=watch).code
+    code = compile_shader(source, options, timeout, watch).code
     try:
         return code, reflect(code, build.entry.name)
     except SpirvError as error:

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from vkpulse.compiling.values import Globals
-from vkpulse.compiling.variables import CHAINS
-from vkpulse.compiling.weights import Weights
+from vkpulse.compiling.values import CHAINS
 from vkpulse.spirv import grammar
+from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.module import Function, Instruction, Module
 from vkpulse.spirv.opcodes import Op
+from vkpulse.spirv.weights import Weights
 
 # Copying fewer vectors costs about as much as passing them one by one.
 _FEWEST_LEAVES = 8
@@ -38,8 +38,8 @@ def parameters_of(function: Function) -> list[Instruction]:
 
 
 class Copies:
-    def __init__(self, module: Module, known: Globals, weights: Weights) -> None:
-        self._module, self._known, self._weights = module, known, weights
+    def __init__(self, module: Module, constants: Constants, weights: Weights) -> None:
+        self._module, self._constants, self._weights = module, constants, weights
         self._users: dict[int, dict[int, list[Instruction]]] = {}
         self._found: dict[int, list[Copy]] = {}
         self._touched: dict[tuple[int, int], frozenset[int] | None] = {}
@@ -72,7 +72,7 @@ class Copies:
             elif user.opcode == Op.FunctionCall:
                 used = self.touched(user.operands[2], user.operands.index(pointer, 3) - 3)
             elif user.opcode in CHAINS and len(user.operands) > 3:
-                used = frozenset([self._known.known.get(user.operands[3])])
+                used = frozenset([self._constants.value(user.operands[3])])
             elif user.opcode == Op.Load and all(each.opcode == Op.CompositeExtract for each in users[user.result]):
                 used = frozenset(each.operands[3] for each in users[user.result])
             if used is None or None in used:

@@ -52,7 +52,7 @@ def _has_impossible_matrix(growth: Growth) -> bool:
     """llama.cpp's tile sizes default to those of its plain kernels, which no cooperative matrix can have."""
     matrices = (Op.TypeCooperativeMatrixKHR, Op.TypeCooperativeMatrixNV)
     ids = (id_ for each in growth.module.globals if each.opcode in matrices for id_ in each.operands[3:5])
-    return any(isinstance(side := growth.globals.known.get(id_), int) and side < _SMALLEST_MATRIX for id_ in ids)
+    return any(isinstance(side := growth.globals.constants.value(id_), int) and side < _SMALLEST_MATRIX for id_ in ids)
 
 
 class _Describer:

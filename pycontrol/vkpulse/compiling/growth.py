@@ -6,12 +6,12 @@ from statistics import median_high
 
 from vkpulse.compiling.copies import Copies, Copy, parameters_of
 from vkpulse.compiling.trips import Exit, count_trips, exits_of
-from vkpulse.compiling.values import Evaluator, Globals, Value
-from vkpulse.compiling.variables import Variables
-from vkpulse.compiling.weights import BRANCH, Weights, Work
+from vkpulse.compiling.values import Evaluator, Globals, Variables
+from vkpulse.spirv.constants import Value
 from vkpulse.spirv.flow import Construct, Flow, call_order, control_flow
 from vkpulse.spirv.module import Function, Instruction, Module
 from vkpulse.spirv.opcodes import LoopControl, Op
+from vkpulse.spirv.weights import BRANCH, Weights, Work
 
 # Mesa unrolls a loop unasked if it is within both of these.
 _UNASKED_TRIPS = 32
@@ -73,8 +73,8 @@ class Growth:
     def __init__(self, module: Module, entry_point: str, specialization: Mapping[int, bytes]) -> None:
         self.module = module
         self.globals = Globals(module, specialization)
-        self.weights = Weights(module, self.globals)
-        self.copies = Copies(module, self.globals, self.weights)
+        self.weights = Weights(module, self.globals.constants)
+        self.copies = Copies(module, self.globals.constants, self.weights)
         entry = module.entry_point(entry_point).operands[1]
         self._shapes = {
             id_: _Shape(module, module.functions[id_], self.weights, self.copies) for id_ in call_order(module, entry)
@@ -165,7 +165,7 @@ def _targets(branch: Instruction, evaluator: Evaluator) -> list[int] | None:
         return None
     if branch.opcode == Op.BranchConditional:
         return [branch.operands[1 if value else 2]]
-    definitions = evaluator.globals.definitions
+    definitions = evaluator.globals.module.definitions
     step = 3 if definitions[definitions[branch.operands[0]].type].operands[1] > 32 else 2
     cases = dict(zip(branch.operands[2::step], branch.operands[1 + step :: step], strict=False))
     return [cases.get(value, branch.operands[1])]

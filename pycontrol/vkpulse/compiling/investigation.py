@@ -24,18 +24,16 @@ from vkpulse.compiling.results import (
     optimiser_stage,
 )
 from vkpulse.compiling.specialization import specialization_values
-from vkpulse.compiling.values import specialization_ids
 from vkpulse.errors import VkpulseError
 from vkpulse.gpu.description import Capture, Plan
 from vkpulse.shaders import Options, Source, pick_entry
 from vkpulse.shaders.commands import find_program
 from vkpulse.shaders.compiling import module_title
 from vkpulse.shaders.entries import stage_named
-from vkpulse.spirv.constants import shared_defaults
-from vkpulse.spirv.declarations import read_declarations
-from vkpulse.spirv.module import Module, SpirvError
+from vkpulse.spirv.constants import constants_by_spec_id, shared_defaults
+from vkpulse.spirv.module import DAMAGE, Module, SpirvError
 from vkpulse.spirv.parser import damaged, parse
-from vkpulse.spirv.summary import DAMAGE, summarise
+from vkpulse.spirv.summary import summarise
 from vkpulse.spirv.validation import validate
 
 _MOST_TRIALS = 3
@@ -95,7 +93,7 @@ class Investigator:
         found.instructions = count_instructions(code)
         try:
             self._specialization |= specialization_values(module, self._request.settings)
-            values = shared_defaults(read_declarations(code)) | self._specialization
+            values = shared_defaults(module) | self._specialization
             prediction = predict(module, self._entry_point, values, source.language)
         except RecursionError:
             found.notes.append("Its calls or loops nest too deeply for a prediction.")
@@ -109,7 +107,7 @@ class Investigator:
         found.is_large, self._lesser = prediction.is_large, prediction.lesser
         if prediction.is_large and not prediction.has_lines:
             found.notes.append(_NO_LINES)
-        if prediction.findings and not self._specialization and specialization_ids(module):
+        if prediction.findings and not self._specialization and constants_by_spec_id(module):
             found.notes.append(_DEFAULTS)
 
     def measure(self) -> None:

@@ -6,15 +6,14 @@ from itertools import islice
 
 from msgspec import structs
 
-from vkpulse.compiling.partners import Varying, fragment_partner, vertex_partner
+from vkpulse.compiling.other_stage import Varying, fragment_shader_for, vertex_shader_for
 from vkpulse.errors import VkpulseError
 from vkpulse.gpu.description import Binding, Plan, Resource, Stage
 from vkpulse.spirv.constants import Constants, shared_defaults
-from vkpulse.spirv.declarations import Declarations, EntryPoint, read_declarations
+from vkpulse.spirv.module import DAMAGE, EntryPoint, Module
 from vkpulse.spirv.opcodes import Decoration, Dim, ExecutionModel, Op, StorageClass
-from vkpulse.spirv.reader import instructions
+from vkpulse.spirv.parser import read_declarations
 from vkpulse.spirv.resources import ImageType, is_resource, resource_of
-from vkpulse.spirv.summary import DAMAGE
 
 _STAGES: dict[int, Stage] = {
     ExecutionModel.Vertex: "vertex",
@@ -36,23 +35,18 @@ _FORMATS = """
 """.split()  # noqa: SIM905
 
 
-def find_entry_point(module: Declarations, name: str | None) -> tuple[EntryPoint, Stage]:
+def find_entry_point(module: Module, name: str | None) -> tuple[EntryPoint, Stage]:
     """Without a name: the only one, or else `main`."""
-    names = [entry.name for entry in module.entry_points]
+    names = [entry.name for entry in module.entries]
     if not names:
         raise VkpulseError("the module has no entry point. Check it with 'spirv-val'.")
     name = name or (names[0] if len(names) == 1 else "main")
     if name not in names:
         raise VkpulseError(f"the module has no entry point '{name}'. Give --entry one of: {', '.join(names)}.")
-    entry = module.entry_points[names.index(name)]
-    model = next(
-        operands[0]
-        for _, opcode, operands in instructions(module.words)
-        if opcode == Op.EntryPoint and len(operands) > 1 and operands[1] == entry.function
-    )
-    if model not in _STAGES:
+    entry = module.entries[names.index(name)]
+    if entry.model not in _STAGES:
         raise VkpulseError(f"'{name}' is not a compute, vertex or fragment shader, and only those can be compiled.")
-    return entry, _STAGES[model]
+    return entry, _STAGES[entry.model]
 
 
 def plan_pipeline(code: bytes, entry_point: str | None, specialization: Mapping[int, bytes]) -> Plan:
@@ -72,16 +66,16 @@ def plan_pipeline(code: bytes, entry_point: str | None, specialization: Mapping[
             if len(sizes) > _MOST_LOCATIONS or max(sizes) > 4:
                 raise ValueError("no device has such a varying")
         if stage == "vertex":
-            partner = fragment_partner(module, constants, outputs)
+            other_stage = fragment_shader_for(module, constants, outputs)
             attributes = _formats(module, constants, inputs)
-            return replace(plan, partner=partner, attributes=attributes, targets={0: "R32G32B32A32_SFLOAT"})
-        partner = vertex_partner(module, constants, inputs)
-        return replace(plan, partner=partner, targets=_formats(module, constants, outputs, at_least=4))
+            return replace(plan, other_stage=other_stage, attributes=attributes, targets={0: "R32G32B32A32_SFLOAT"})
+        other_stage = vertex_shader_for(module, constants, inputs)
+        return replace(plan, other_stage=other_stage, targets=_formats(module, constants, outputs, at_least=4))
     except DAMAGE as error:
         raise VkpulseError("the module's inputs and outputs cannot be read. Check it with 'spirv-val'.") from error
 
 
-def _bindings(module: Declarations, constants: Constants) -> tuple[list[Binding], dict[int, int]]:
+def _bindings(module: Module, constants: Constants) -> tuple[list[Binding], dict[int, int]]:
     """Also new numbers for variables that clash, as HLSL's t0 and u0 do until the user's build shifts them."""
     wanted = {id_: _binding(module, constants, id_) for id_ in module.variables if is_resource(module, id_)}
     free = max((binding.number for binding in wanted.values()), default=0) + 1
@@ -94,15 +88,14 @@ def _bindings(module: Declarations, constants: Constants) -> tuple[list[Binding]
     return list(bindings.values()), moved
 
 
-def _rebound(module: Declarations, moved: Mapping[int, int]) -> bytes:
-    words = module.words[:]
-    for position, opcode, operands in instructions(words[: module.functions_start]) if moved else ():
-        if opcode == Op.Decorate and operands[0] in moved and operands[1] == Decoration.Binding:
-            words[position + 3] = moved[operands[0]]
-    return words.tobytes()
+def _rebound(module: Module, moved: Mapping[int, int]) -> bytes:
+    for each in module.annotations:
+        if each.opcode == Op.Decorate and each.operands[0] in moved and each.operands[1] == Decoration.Binding:
+            each.operands = (*each.operands[:2], moved[each.operands[0]])
+    return module.code()
 
 
-def _binding(module: Declarations, constants: Constants, variable: int) -> Binding:
+def _binding(module: Module, constants: Constants, variable: int) -> Binding:
     declared = resource_of(module, constants, variable)
     type_ = declared.kind.replace("other resource", "acceleration structure khr").upper().replace(" ", "_")
     resource = Resource(size=_BUFFER_BYTES) if type_.endswith("BUFFER") else None
@@ -120,7 +113,7 @@ def _binding(module: Declarations, constants: Constants, variable: int) -> Bindi
     )
 
 
-def _image(module: Declarations, image: ImageType) -> Resource:
+def _image(module: Module, image: ImageType) -> Resource:
     usual = "D16_UNORM" if image.depth == 1 else f"R8G8B8A8_{_number(module, image.scalar).replace('SFLOAT', 'UNORM')}"
     format_ = _FORMATS[image.format] if image.format else usual
     if image.dimensions == Dim.Buffer:
@@ -135,12 +128,12 @@ def _image(module: Declarations, image: ImageType) -> Resource:
     )
 
 
-def _number(module: Declarations, scalar: int) -> str:
+def _number(module: Module, scalar: int) -> str:
     opcode, operands = module.types[scalar]
     return "SFLOAT" if opcode == Op.TypeFloat else "SINT" if operands[1] else "UINT"
 
 
-def _varyings(module: Declarations, entry: EntryPoint, storage_class: int) -> list[Varying]:
+def _varyings(module: Module, entry: EntryPoint, storage_class: int) -> list[Varying]:
     """Those with a location, which built-ins lack."""
     variables = [(id_, module.variables[id_]) for id_ in entry.interface if id_ in module.variables]
     return [
@@ -154,7 +147,7 @@ def _varyings(module: Declarations, entry: EntryPoint, storage_class: int) -> li
     ]
 
 
-def _formats(module: Declarations, constants: Constants, varyings: list[Varying], at_least: int = 1) -> dict[int, str]:
+def _formats(module: Module, constants: Constants, varyings: list[Varying], at_least: int = 1) -> dict[int, str]:
     formats = {}
     for varying in varyings:
         location = module.decorations.get((varying.variable, Decoration.Location), 0)
@@ -166,7 +159,7 @@ def _formats(module: Declarations, constants: Constants, varyings: list[Varying]
     return formats
 
 
-def _vectors(module: Declarations, constants: Constants, type_: int) -> Iterator[tuple[int, int]]:
+def _vectors(module: Module, constants: Constants, type_: int) -> Iterator[tuple[int, int]]:
     """The scalar type and the number of components of each vector in the type."""
     opcode, operands = module.types[type_]
     # Billions of empty members would be walked without ever reaching the caller's limit.

@@ -1,7 +1,7 @@
 """What `vkpulse compile` finds out."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from vkpulse.children.running import Limits, Outcome
 from vkpulse.compiling.suspects import Kind, Suspect
@@ -14,6 +14,11 @@ DRIVER = "driver"
 LEVELS = ("-O", "-Os")
 # A compile that needs less CPU time than this is nobody's problem.
 SLOW_NS = 1_000_000_000
+# Each compile is timed once, so a smaller difference in CPU time may be noise.
+_RATIO = 1.3
+_LEAST_NS = 100_000_000
+
+Effect = Literal["helps", "hurts", "same", "unknown"]
 
 
 def optimiser_stage(level: str) -> str:
@@ -119,3 +124,20 @@ class Investigation:
     @property
     def is_slow(self) -> bool:
         return any(stage.is_slow for stage in self.stages)
+
+
+def effect_on_driver(found: Investigation, level: str) -> Effect:
+    plain, optimised = found.stage(driver_stage(None)), found.stage(driver_stage(level))
+    if not plain or not optimised:
+        return "unknown"
+    before, after = plain.outcome, optimised.outcome
+    if _is_faster(after, before):
+        return "helps"
+    if _is_faster(before, after):
+        return "hurts"
+    return "same" if before.done and after.done else "unknown"
+
+
+def _is_faster(one: Outcome, other: Outcome) -> bool:
+    comparable = one.done and (other.done or other.cut_short)
+    return comparable and other.cpu_ns > max(_RATIO * one.cpu_ns, one.cpu_ns + _LEAST_NS)

@@ -3,8 +3,8 @@
 import struct
 from collections.abc import Sequence
 
-from vkpulse.compiling.values import specialization_ids
 from vkpulse.errors import VkpulseError
+from vkpulse.spirv.constants import constants_by_spec_id
 from vkpulse.spirv.module import Instruction, Module
 from vkpulse.spirv.opcodes import Op
 
@@ -13,8 +13,8 @@ _TRUTHS = {"true": 1, "1": 1, "false": 0, "0": 0}
 
 def specialization_values(module: Module, settings: Sequence[str]) -> dict[int, bytes]:
     """Each setting is ID=VALUE or NAME=VALUE."""
-    constants = dict(specialization_ids(module))
-    names = {module.names[id_]: number for number, id_ in specialization_ids(module) if id_ in module.names}
+    constants = constants_by_spec_id(module)
+    names = {module.names[id_]: number for number, ids in constants.items() for id_ in ids if id_ in module.names}
     values = {}
     for setting in settings:
         key, equals, text = (part.strip() for part in setting.partition("="))
@@ -22,9 +22,11 @@ def specialization_values(module: Module, settings: Sequence[str]) -> dict[int, 
             raise VkpulseError(f"'{setting}' gives no value. Write --spec ID=VALUE or --spec NAME=VALUE.", 2)
         number = int(key) if key.isdecimal() else names.get(key)
         if number is None or number not in constants:
-            known = ", ".join(f"{each} {module.names.get(id_, '')}".strip() for each, id_ in sorted(constants.items()))
+            known = ", ".join(
+                f"{each} {module.names.get(ids[0], '')}".strip() for each, ids in sorted(constants.items())
+            )
             raise VkpulseError(f"the shader has no specialization constant '{key}'. It has: {known or 'none'}.", 2)
-        type_ = module.definitions[module.definitions[constants[number]].type]
+        type_ = module.definitions[module.definitions[constants[number][0]].type]
         try:
             values[number] = _encoded(type_, text)
         except (KeyError, TypeError, VkpulseError):

@@ -6,7 +6,7 @@ from typing import Literal
 
 from vkpulse.compiling.copies import Copy
 from vkpulse.compiling.growth import Call, Growth, Loop, Region
-from vkpulse.compiling.weights import COPY
+from vkpulse.spirv.weights import COPY
 
 Kind = Literal["inout-copy", "unroll", "inline"]
 

@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from vkpulse.compiling.values import Evaluator, Value
-from vkpulse.compiling.variables import Carried, Variables
-from vkpulse.spirv.constants import signed
+from vkpulse.compiling.values import Carried, Evaluator, Variables
+from vkpulse.spirv.constants import Value, signed
 from vkpulse.spirv.flow import Construct, Flow
 from vkpulse.spirv.opcodes import Op
 
@@ -77,7 +76,7 @@ def _counters(
 
     def discover(carried: Carried) -> Value:
         if carried.header == loop.header and carried not in counters:
-            definition = outside.globals.definitions[carried.id]
+            definition = outside.globals.module.definitions[carried.id]
             first, updates[carried] = variables.first_and_next(
                 carried, definition if definition.opcode == Op.Phi else None
             )
@@ -95,7 +94,7 @@ def _counters(
 
 def _is_bounded(exits: list[Exit], outside: Evaluator) -> bool:
     """`i < 100 && !hit` is unknown at first, and yet ends."""
-    definitions = (outside.globals.definitions.get(exit_.condition) for exit_ in exits)
+    definitions = (outside.globals.module.definitions.get(exit_.condition) for exit_ in exits)
     return any(each and each.opcode in (Op.LogicalAnd, Op.LogicalOr) for each in definitions)
 
 

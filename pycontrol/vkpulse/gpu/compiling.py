@@ -42,7 +42,7 @@ def compile_pipeline(plan: Plan, chip: str | None) -> list[Executable]:
             raise VkpulseError(f"{name} is not {chip}.")
         features = Features(instance, physical_device, extensions=[_EXECUTABLES])
         announce("checking", name)
-        if lacks := [lack for code in (plan.code, plan.partner) if code for lack in features.require(code)]:
+        if lacks := [lack for code in (plan.code, plan.other_stage) if code for lack in features.require(code)]:
             raise VkpulseError(
                 f"{name} lacks {', '.join(dict.fromkeys(lacks))}. "
                 "Pick another device with --device or --amd, or give --predict-only."
@@ -85,7 +85,7 @@ class _Pipeline:
         if plan.stage == "compute":
             return device.pipeline("Compute", plan.entry_point, self._layout, flags=flags, stage=stage)
         other = _STAGE_BITS["fragment" if plan.stage == "vertex" else "vertex"]
-        stages = [stage, device.shader_stage(other, plan.partner, "main", {})]
+        stages = [stage, device.shader_stage(other, plan.other_stage, "main", {})]
         state = self._graphics_state() | {"pStages": stages, "renderPass": self._render_pass}
         return device.pipeline("Graphics", plan.entry_point, self._layout, flags=flags, **state)
 

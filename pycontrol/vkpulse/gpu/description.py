@@ -67,7 +67,7 @@ class Plan:
     specialization: dict[int, bytes]
     bindings: list[Binding]
     has_push_constants: bool
-    partner: bytes = field(default=b"", repr=False)  # the other stage of a graphics pipeline
+    other_stage: bytes = field(default=b"", repr=False)  # of a graphics pipeline
     attributes: dict[int, str] = field(default_factory=dict)  # formats by location
     targets: dict[int, str] = field(default_factory=dict)  # likewise
     capture: Capture = "nothing"

@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from vkpulse.probes.shader import Body, Shader
-from vkpulse.probes.weights import CHAINS, IN_REGISTERS, Weights
 from vkpulse.spirv import grammar
 from vkpulse.spirv.flow import reachable
 from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import BuiltIn, Decoration, Op, Scope
+from vkpulse.spirv.weights import CHAINS, IN_REGISTERS, Weights
 
 _PER_LANE = frozenset(
     (

@@ -14,13 +14,12 @@ from vkpulse.probes.shader import Shader, read_shader
 from vkpulse.probes.timers import Costs, Timer, choose_timers
 from vkpulse.probes.timing import ForcedWaits, Timing
 from vkpulse.probes.waits import find_waits
-from vkpulse.probes.weights import Weights
 from vkpulse.spirv.constants import Constants
-from vkpulse.spirv.declarations import read_declarations
-from vkpulse.spirv.module import SpirvError
+from vkpulse.spirv.module import DAMAGE, SpirvError
 from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.source_text import read_from_disk
-from vkpulse.spirv.summary import DAMAGE, summarise
+from vkpulse.spirv.summary import summarise
+from vkpulse.spirv.weights import Weights
 
 __all__ = ["Abilities", "CannotInstrument", "Instrumented", "Measure", "instrument"]
 
@@ -54,7 +53,7 @@ def _instrument(
     code: bytes, entry_point: str, specialization: Mapping[int, bytes], abilities: Abilities, measure: Measure
 ) -> Instrumented:
     shader = read_shader(code, entry_point, read_from_disk)
-    constants = Constants(read_declarations(code), specialization)
+    constants = Constants(shader.module, specialization)
     weights = Weights(shader.module, constants)
     workgroup_size = summarise(code, entry_point, specialization).workgroup_size
     # On a CPU, a subgroup's lanes are the elements of one vector, and cannot wait for each other.

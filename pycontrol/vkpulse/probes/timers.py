@@ -8,11 +8,11 @@ from itertools import accumulate
 
 from vkpulse.probes.shader import Body, Region, Shader, find_regions
 from vkpulse.probes.waits import Waits
-from vkpulse.probes.weights import Weights
 from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.flow import Construct
+from vkpulse.spirv.module import DAMAGE
 from vkpulse.spirv.opcodes import Op
-from vkpulse.spirv.summary import DAMAGE
+from vkpulse.spirv.weights import Weights
 
 _UNKNOWN_TRIPS = 64
 _MOST_TRIPS = 1024

@@ -12,9 +12,9 @@ from vkpulse.probes.plan import Plan
 from vkpulse.probes.shader import Body, Region
 from vkpulse.probes.timers import Costs, Timer
 from vkpulse.probes.waits import Waits
-from vkpulse.probes.weights import LOAD
 from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import BuiltIn, Capability, Op, Scope
+from vkpulse.spirv.weights import LOAD
 
 # Writing out costs little beside a lifetime of this many ticks, plus a tenth for each slot. Shorter ones are sampled.
 _LONG_LIFE = 50_000

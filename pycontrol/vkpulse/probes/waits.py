@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from vkpulse.probes.shader import Body, Shader
-from vkpulse.probes.weights import IN_REGISTERS, MOVES, Weights
 from vkpulse.spirv import grammar
 from vkpulse.spirv.opcodes import Op
+from vkpulse.spirv.weights import IN_REGISTERS, MOVES, Weights
 
 _MOST_CARRIED = 8
 

@@ -6,8 +6,7 @@ import msgspec
 
 from vkpulse.analysis.registers import all_statistics
 from vkpulse.children.running import Outcome
-from vkpulse.compiling.results import LEVELS, Finding, Investigation
-from vkpulse.compiling.verdicts import effect_on_driver
+from vkpulse.compiling.results import LEVELS, Finding, Investigation, effect_on_driver
 from vkpulse.reports.compile_report import trial_sentence
 
 SCHEMA = 1

@@ -13,11 +13,11 @@ from vkpulse.compiling.results import (
     Investigation,
     Trial,
     driver_stage,
+    effect_on_driver,
     optimiser_stage,
 )
-from vkpulse.compiling.verdicts import effect_on_driver
 from vkpulse.reports.page import Page, Row
-from vkpulse.text import duration, number, percent, size
+from vkpulse.text import counted, duration, number, percent, size
 
 _MOST_PASSES = 6
 _LONGEST_SYMBOL = 72
@@ -29,7 +29,7 @@ def print_prediction(found: Investigation, file: TextIO) -> None:
     if found.predicted_instructions is None:
         return
     page = Page(file)
-    growth = f"about {number(found.predicted_instructions)} instructions once inlined and unrolled"
+    growth = f"about {counted(found.predicted_instructions, 'instruction')} once inlined and unrolled"
     if found.findings:
         page.paragraph(f"{found.subject} grows to {growth}. The likely causes of a slow compile:", "bold")
         _findings(page, found.findings)

@@ -42,7 +42,7 @@ class CompileError(VkpulseError):
 
 
 def _stray_character(source: Source) -> str:
-    """Text pasted from a web page has such characters. Some are invisible, and compilers print only their first byte."""
+    """As pasted from a web page. Some are invisible, and compilers print only their first byte."""
     found = re.search(r'^[^"\n]*?([^\t-~])', source.bare_text, re.MULTILINE)
     if not found or source.language == "wgsl":
         return ""

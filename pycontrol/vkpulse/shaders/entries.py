@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from vkpulse.errors import VkpulseError
 from vkpulse.shaders.source import STAGE_SUFFIXES, Source
 from vkpulse.spirv import grammar
-from vkpulse.spirv.opcodes import Op
-from vkpulse.spirv.reader import instructions, read_string, read_words
+from vkpulse.spirv.parser import read_declarations
 
 STAGES = {"compute": "comp", "vertex": "vert", "fragment": "frag"}
 
@@ -57,11 +56,8 @@ class EntryPoint:
 def entry_points(source: Source) -> list[EntryPoint]:
     """In the file's order. One that a macro or an included file declares is not seen, but can be asked for by name."""
     if source.language == "spirv":
-        return [
-            EntryPoint(read_string(operands[2:])[0], _stage(grammar.enumerant("ExecutionModel", operands[0])))
-            for _, opcode, operands in instructions(read_words(source.code))
-            if opcode == Op.EntryPoint and len(operands) > 2
-        ]
+        entries = read_declarations(source.code).entries
+        return [EntryPoint(each.name, _stage(grammar.enumerant("ExecutionModel", each.model))) for each in entries]
     if source.language == "glsl":
         sections = [name for name in _GODOT_SECTION.findall(source.bare_text) if name != "versions"]
         return [EntryPoint("main", stage) for stage in list(map(_stage, sections)) or [_glsl_stage(source)]]

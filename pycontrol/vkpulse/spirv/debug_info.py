@@ -36,7 +36,7 @@ class DebugReader:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._sets = {id_ for id_, name in module.instruction_sets.items() if "NonSemantic.Shader.DebugInfo." in name}
-        self._strings = {each.operands[0]: each.string(1) for each in module.debug if each.opcode == Op.String}
+        self._strings = module.strings
         self._constants = {each.operands[1]: each.operands[2] for each in module.globals if each.opcode == Op.Constant}
         # Padded, so that a missing operand reads as id 0.
         self._records = {

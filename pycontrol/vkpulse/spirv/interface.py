@@ -9,13 +9,12 @@ import numpy as np
 from vkpulse.spirv import grammar
 from vkpulse.spirv.accesses import Accesses, find_accesses, uses_addresses
 from vkpulse.spirv.constants import Constants, constants_by_spec_id, signed
-from vkpulse.spirv.declarations import Declarations, read_declarations
 from vkpulse.spirv.layouts import DType, Layout, Layouts
-from vkpulse.spirv.module import Module
+from vkpulse.spirv.module import DAMAGE, Module
 from vkpulse.spirv.opcodes import BuiltIn, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass
 from vkpulse.spirv.parser import damaged, parse
 from vkpulse.spirv.resources import Kind, is_resource, resource_of
-from vkpulse.spirv.summary import DAMAGE, summarise
+from vkpulse.spirv.summary import summarise
 
 _WRITABLE = ("storage buffer", "storage image", "storage texel buffer")
 _ATOMIC_UPDATES = grammar.of_class("Atomic") - {Op.AtomicLoad, Op.AtomicStore}
@@ -94,17 +93,16 @@ def reflect(code: bytes, entry_point: str = "main", specialization: Mapping[int,
     named = [each for each in module.entry_points if each.string(2) == entry_point]
     computes = any(each.operands[0] == ExecutionModel.GLCompute for each in named)
     function = module.entry_point(entry_point, ExecutionModel.GLCompute if computes else None).operands[1]
-    declared = read_declarations(code)
-    constants = Constants(declared, specialization or {})
-    layouts = Layouts(declared, constants)
+    constants = Constants(module, specialization or {})
+    layouts = Layouts(module, constants)
     try:
         accesses = find_accesses(module, function)
-        used = [(id_, variable) for id_, variable in declared.variables.items() if id_ in accesses.used]
-        bindings = [_binding(declared, constants, id_, accesses) for id_, _ in used if is_resource(declared, id_)]
-        pushed = [declared.pointee(each) for _, each in used if each.storage_class == StorageClass.PushConstant]
-        shared = [declared.pointee(each) for _, each in used if each.storage_class == StorageClass.Workgroup]
+        used = [(id_, variable) for id_, variable in module.variables.items() if id_ in accesses.used]
+        bindings = [_binding(module, constants, id_, accesses) for id_, _ in used if is_resource(module, id_)]
+        pushed = [module.pointee(each) for _, each in used if each.storage_class == StorageClass.PushConstant]
+        shared = [module.pointee(each) for _, each in used if each.storage_class == StorageClass.Workgroup]
         # Blocks in shared memory lie on top of each other.
-        overlaid = any((type_, Decoration.Block) in declared.decorations for type_ in shared)
+        overlaid = any((type_, Decoration.Block) in module.decorations for type_ in shared)
         sizes = [_size_if_known(layouts, type_) for type_ in shared]
         return Interface(
             entry_point=entry_point,
@@ -115,22 +113,22 @@ def reflect(code: bytes, entry_point: str = "main", specialization: Mapping[int,
             bindings=sorted(bindings, key=lambda binding: binding.slot),
             push_constants=layouts.block(pushed[0]) if pushed else None,
             constants={
-                spec_id: _constant(declared, ids, spec_id, layouts.type(module.definitions[ids[0]].type))
-                for spec_id, ids in constants_by_spec_id(declared).items()
+                spec_id: _constant(module, ids, spec_id, layouts.type(module.definitions[ids[0]].type))
+                for spec_id, ids in constants_by_spec_id(module).items()
             },
             workgroup_size=summarise(code, entry_point, specialization or {}).workgroup_size,
-            workgroup_constants=_workgroup_constants(declared, function),
+            workgroup_constants=_workgroup_constants(module, function),
             shared_bytes=max(sizes) if overlaid else sum(sizes),
             uses_addresses=uses_addresses(module),
-            declared=_declared(declared),
+            declared=_declared(module),
             reads_atomic_results=_reads_atomic_results(module),
-            empty_arrays=tuple(dict.fromkeys(_empty_arrays(declared, constants))),
+            empty_arrays=tuple(dict.fromkeys(_empty_arrays(module, constants))),
         )
     except DAMAGE as error:
         raise damaged("the types of its resources cannot be worked out") from error
 
 
-def _declared(module: Declarations) -> frozenset[str]:
+def _declared(module: Module) -> frozenset[str]:
     names = {*module.names.values(), *module.member_names.values()}
     for (id_, decoration), number in module.decorations.items():
         if decoration == Decoration.Binding:
@@ -145,7 +143,7 @@ def _reads_atomic_results(module: Module) -> bool:
     return bool(results) and any(results.intersection(grammar.used_ids(each.opcode, each.operands)) for each in code)
 
 
-def _empty_arrays(module: Declarations, constants: Constants) -> Iterator[str]:
+def _empty_arrays(module: Module, constants: Constants) -> Iterator[str]:
     def setting(id_: int) -> str:
         return f"{module.names.get(id_) or module.decorations[id_, Decoration.SpecId]}={signed(constants.scalar(id_))}"
 
@@ -162,7 +160,7 @@ def _size_if_known(layouts: Layouts, type_: int) -> int:
     return 0
 
 
-def _binding(module: Declarations, constants: Constants, variable: int, accesses: Accesses) -> Binding:
+def _binding(module: Module, constants: Constants, variable: int, accesses: Accesses) -> Binding:
     resource = resource_of(module, constants, variable)
     type_id, kind = resource.type, resource.kind
     layout = image = None
@@ -198,7 +196,7 @@ def _binding(module: Declarations, constants: Constants, variable: int, accesses
     )
 
 
-def _constant(module: Declarations, ids: list[int], spec_id: int, type_: DType) -> SpecializationConstant:
+def _constant(module: Module, ids: list[int], spec_id: int, type_: DType) -> SpecializationConstant:
     opcode, words = module.constants[ids[0]]
     is_boolean = opcode != Op.SpecConstant
     default = int(opcode == Op.SpecConstantTrue) if is_boolean else np.array(words, "<u4").view(type_)[0].item()
@@ -206,8 +204,8 @@ def _constant(module: Declarations, ids: list[int], spec_id: int, type_: DType) 
     return SpecializationConstant(spec_id, name, type_, is_boolean, default)
 
 
-def _workgroup_constants(module: Declarations, function: int) -> tuple[int | None, ...]:
-    ids = module.execution_modes.get((function, ExecutionMode.LocalSizeId), (0, 0, 0))
+def _workgroup_constants(module: Module, function: int) -> tuple[int | None, ...]:
+    ids = module.modes.get((function, ExecutionMode.LocalSizeId), (0, 0, 0))
     for (target, decoration), value in module.decorations.items():
         if (decoration, value) == (Decoration.BuiltIn, BuiltIn.WorkgroupSize) and target in module.constants:
             ids = module.constants[target].operands

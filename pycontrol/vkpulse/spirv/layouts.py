@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkpulse.spirv.constants import Constants
-from vkpulse.spirv.declarations import Declarations
+from vkpulse.spirv.module import Module
 from vkpulse.spirv.opcodes import Decoration, Op
 from vkpulse.spirv.reader import LONGEST_NAME
 
@@ -72,9 +72,9 @@ def _leaves(type_: DType, name: str, offset: int, shape: tuple[int, ...], stride
 
 
 class Layouts:
-    """Raises one of `summary.DAMAGE` for a type that makes no sense."""
+    """Raises one of `DAMAGE` for a type that makes no sense."""
 
-    def __init__(self, module: Declarations, constants: Constants) -> None:
+    def __init__(self, module: Module, constants: Constants) -> None:
         self._module, self._constants = module, constants
 
     def block(self, struct: int) -> Layout:

@@ -4,14 +4,15 @@ An instruction that is newer than the grammar is kept word for word, in its plac
 """
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from vkpulse.errors import VkpulseError
 from vkpulse.spirv import grammar
 from vkpulse.spirv.opcodes import MAGIC, Op
-from vkpulse.spirv.reader import read_string
+from vkpulse.spirv.reader import LONGEST_NAME, Words, read_string
 from vkpulse.spirv.writer import encode
 
 # The parts ahead of the functions, in the order that the specification demands.
@@ -26,6 +27,11 @@ SECTIONS = (
     "annotations",
     "globals",
 )
+# What a missing id, a missing operand, a division by zero or a cycle of definitions raises.
+DAMAGE = (LookupError, ValueError, TypeError, ArithmeticError, RecursionError)
+
+_TYPES = range(Op.TypeVoid, Op.TypeFunction + 1)
+_CONSTANTS = range(Op.ConstantTrue, Op.SpecConstantOp + 1)
 
 
 class SpirvError(VkpulseError):
@@ -99,6 +105,23 @@ class Function:
             yield from block.instructions
 
 
+class Definition(NamedTuple):
+    opcode: int
+    operands: Words  # those after the result id
+
+
+class EntryPoint(NamedTuple):
+    model: int
+    name: str
+    function: int
+    interface: Words
+
+
+class Variable(NamedTuple):
+    pointer_type: int
+    storage_class: int
+
+
 @dataclass(eq=False)
 class Module:
     """The cached look-ups describe the module as it was when each was first used."""
@@ -117,6 +140,7 @@ class Module:
     globals: list[Instruction] = field(default_factory=list)  # types, constants, variables, debug information
     functions: dict[int, Function] = field(default_factory=dict)  # by id, in the module's order
     tail: list[Instruction] = field(default_factory=list)
+    unread: Words = ()  # the functions' words, where only the declarations were read
 
     def new_id(self) -> int:
         self.bound += 1
@@ -142,7 +166,58 @@ class Module:
 
     @cached_property
     def names(self) -> dict[int, str]:
-        return {each.operands[0]: each.string(1) for each in self.debug if each.opcode == Op.Name}
+        return {each.operands[0]: each.string(1)[:LONGEST_NAME] for each in self.debug if each.opcode == Op.Name}
+
+    @cached_property
+    def member_names(self) -> dict[tuple[int, ...], str]:
+        return {each.operands[:2]: each.string(2)[:LONGEST_NAME] for each in self.debug if each.opcode == Op.MemberName}
+
+    @cached_property
+    def strings(self) -> dict[int, str]:
+        return {each.operands[0]: each.string(1) for each in self.debug if each.opcode == Op.String}
+
+    @cached_property
+    def entries(self) -> list[EntryPoint]:
+        found = (
+            (each.operands, read_string(each.operands[2:]))
+            for each in self.entry_points
+            if each.opcode == Op.EntryPoint
+        )
+        return [EntryPoint(operands[0], name, operands[1], interface) for operands, (name, interface) in found]
+
+    @cached_property
+    def modes(self) -> dict[tuple[int, ...], Words]:
+        """By function and execution mode."""
+        return {each.operands[:2]: each.operands[2:] for each in self.execution_modes if len(each.operands) > 1}
+
+    @cached_property
+    def decorations(self) -> dict[tuple[int, ...], int]:
+        """By target and decoration; 1 for one without a value."""
+        return {each.operands[:2]: (*each.operands, 1)[2] for each in self.annotations if each.opcode == Op.Decorate}
+
+    @cached_property
+    def member_decorations(self) -> dict[tuple[int, ...], int]:
+        members = (each.operands for each in self.annotations if each.opcode == Op.MemberDecorate)
+        return {operands[:3]: (*operands, 1)[3] for operands in members}
+
+    @cached_property
+    def types(self) -> dict[int, Definition]:
+        return {each.operands[0]: Definition(each.opcode, each.operands[1:]) for each in self._globals(_TYPES)}
+
+    @cached_property
+    def constants(self) -> dict[int, Definition]:
+        return {each.operands[1]: Definition(each.opcode, each.operands[2:]) for each in self._globals(_CONSTANTS)}
+
+    @cached_property
+    def variables(self) -> dict[int, Variable]:
+        return {each.result: Variable(each.type, each.operands[2]) for each in self._globals([Op.Variable])}
+
+    def pointee(self, variable: Variable) -> int:
+        """The type of the variable's value."""
+        return self.types[variable.pointer_type].operands[1]
+
+    def _globals(self, opcodes: Container[int]) -> Iterator[Instruction]:
+        return (each for each in self.globals if each.opcode in opcodes and grammar.is_known(each.opcode))
 
     @cached_property
     def instruction_sets(self) -> dict[int, str]:
@@ -177,4 +252,4 @@ class Module:
                 raise SpirvError(f"an {instruction.name} would have more operands than SPIR-V can hold")
             words.append(len(instruction.operands) + 1 << 16 | instruction.opcode)
             words += instruction.operands
-        return array("I", words).tobytes()
+        return array("I", [*words, *self.unread]).tobytes()

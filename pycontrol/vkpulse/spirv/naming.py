@@ -2,9 +2,10 @@
 
 import re
 import sys
+from array import array
 from collections.abc import Iterable, Iterator
 
-from vkpulse.spirv.declarations import Declarations, EntryPoint
+from vkpulse.spirv.module import EntryPoint, Module
 from vkpulse.spirv.opcodes import Decoration, Op, StorageClass
 
 
@@ -37,7 +38,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _FUNCTION_HEAD = (5 << 16 | Op.Function).to_bytes(4, sys.byteorder)
 
 
-def telling_name(module: Declarations, entry: EntryPoint) -> str | None:
+def telling_name(module: Module, entry: EntryPoint) -> str | None:
     """The largest function with a name of its own, else a resource and a constant, as in `weight+dilation`."""
     if not module.names:
         return None
@@ -68,8 +69,8 @@ def _best(names: Iterable[str]) -> str | None:
     return "_".join(best) or None
 
 
-def _main_function(module: Declarations, entry: EntryPoint) -> str | None:
-    if len(module.entry_points) > 1:
+def _main_function(module: Module, entry: EntryPoint) -> str | None:
+    if len(module.entries) > 1:
         return None  # the largest function may belong to another entry point
     sizes = dict(_function_sizes(module))
     for function in sorted(sizes, key=sizes.__getitem__, reverse=True):
@@ -80,20 +81,19 @@ def _main_function(module: Declarations, entry: EntryPoint) -> str | None:
     return None
 
 
-def _function_sizes(module: Declarations) -> Iterator[tuple[int, int]]:
+def _function_sizes(module: Module) -> Iterator[tuple[int, int]]:
     """Searches for the functions' first words: a hundred times faster than reading every instruction."""
-    code = module.words.tobytes()
-    start = module.functions_start * 4
+    code, start = array("I", module.unread).tobytes(), 0
     while start + 12 <= len(code):
         end = code.find(_FUNCTION_HEAD, start + 4)
         while end >= 0 and end % 4:
             end = code.find(_FUNCTION_HEAD, end + 1)
         end = len(code) if end < 0 else end
-        yield module.words[start // 4 + 2], end - start
+        yield module.unread[start // 4 + 2], end - start
         start = end
 
 
-def _resource_names(module: Declarations) -> Iterator[str]:
+def _resource_names(module: Module) -> Iterator[str]:
     for id_, variable in module.variables.items():
         if variable.storage_class in _RESOURCES:
             yield module.names.get(id_, "")
@@ -101,6 +101,6 @@ def _resource_names(module: Declarations) -> Iterator[str]:
             yield module.member_names.get((module.pointee(variable), 0), "")
 
 
-def _push_constant_names(module: Declarations) -> list[str]:
+def _push_constant_names(module: Module) -> list[str]:
     blocks = {module.pointee(v) for v in module.variables.values() if v.storage_class == StorageClass.PushConstant}
     return [name for (type_, _), name in module.member_names.items() if type_ in blocks]

@@ -1,15 +1,21 @@
 """Turn a SPIR-V binary into a Module, or say where it is damaged."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from vkpulse.spirv import grammar
-from vkpulse.spirv.module import SECTIONS, Block, Function, Instruction, Module, SpirvError
-from vkpulse.spirv.nesting import NESTING, Nesting
+from vkpulse.spirv.module import Block, Function, Instruction, Module, SpirvError
 from vkpulse.spirv.opcodes import HEADER_WORDS, Op
-from vkpulse.spirv.reader import MOST_BYTES, read_words
+from vkpulse.spirv.reader import MOST_BYTES, Words, instructions, read_words
 
 MOST_IDS = 0x3FFFFF  # the specification's own limit
+MOST_DEPTH = 255  # the specification's own limit for structs
+MOST_MEMBERS = 1 << 16  # in a type, with those of its members; an array's element counts once
+MOST_CONSTANTS = 1 << 22
 
+_OF_ONE_TYPE = frozenset((Op.TypeVector, Op.TypeMatrix, Op.TypeArray, Op.TypeRuntimeArray))
+_COMPOSITES = frozenset((Op.ConstantComposite, Op.SpecConstantComposite))
+_NESTING = _OF_ONE_TYPE | _COMPOSITES | {Op.TypeStruct, Op.SpecConstantOp}
+_SCALAR = (0, 1)
 _LINES = frozenset((Op.Line, Op.NoLine))
 # What may stand between blocks and between functions.
 _BETWEEN = _LINES | {Op.ExtInst, Op.ExtInstWithForwardRefsKHR, Op.Nop}
@@ -48,8 +54,7 @@ def parse(code: bytes) -> Module:
     if not 0 < words[3] <= MOST_IDS:
         raise damaged(f"its header claims {words[3]:,} ids")
     module = Module(version=words[1], generator=words[2], bound=words[3])
-    stream = _instructions(words)
-    section = 0
+    stream = _instructions(words, _declare(module, words, strict=True))
     lead: list[Instruction] = []
     for instruction in stream:
         if instruction.opcode == Op.Function:
@@ -60,38 +65,59 @@ def parse(code: bytes) -> Module:
             function.lead, lead = lead, []
             if module.functions.setdefault(function.id, function) is not function:
                 raise damaged(f"function %{function.id} is defined twice")
-        elif module.functions:
-            if instruction.opcode not in _BETWEEN and grammar.is_known(instruction.opcode):
-                raise damaged(f"{instruction.name} stands between functions")
-            lead.append(instruction)
+        elif instruction.opcode not in _BETWEEN and grammar.is_known(instruction.opcode):
+            raise damaged(f"{instruction.name} stands between functions")
         else:
-            if grammar.is_known(instruction.opcode):
-                section = SECTIONS.index(_SECTION_OF.get(instruction.opcode, "globals"))
-            getattr(module, SECTIONS[section]).append(instruction)
+            lead.append(instruction)
     module.tail = lead
     if not module.memory_model or module.memory_model[0].opcode != Op.MemoryModel:
         raise damaged("it has no OpMemoryModel")
-    nesting = Nesting()
-    for each in module.globals:
-        if each.opcode in NESTING and (fault := nesting.fault(each.opcode, each.operands)):
-            raise SpirvError(f"vkpulse cannot read the SPIR-V: {fault}. Check it with spirv-val.")
     return module
 
 
-def _instructions(words: tuple[int, ...]) -> Iterator[Instruction]:
-    fewest, result_at = grammar.FEWEST_OPERANDS, grammar.RESULT_AT
-    position, size, bound = HEADER_WORDS, len(words), words[3]
-    while position < size:
-        opcode, count = words[position] & 0xFFFF, words[position] >> 16
-        if position + count > size:
-            raise damaged(f"it ends in the middle of the {grammar.name(opcode)} at byte {position * 4}")
-        if count <= fewest.get(opcode, 0):
-            raise damaged(f"the {grammar.name(opcode)} at byte {position * 4} lacks operands")
-        operands = words[position + 1 : position + count]
-        if opcode in result_at and not 0 < operands[result_at[opcode]] < bound:
-            raise damaged(f"the {grammar.name(opcode)} at byte {position * 4} defines an id outside the header's bound")
-        yield Instruction(opcode, operands)
-        position += count
+def read_declarations(code: bytes) -> Module:
+    """Quick, and raises nothing: it leaves the functions unread, and skips what is damaged."""
+    words = read_words(code)
+    module = Module(*words[1:4] or (0, 0, 0))
+    module.unread = words[_declare(module, words, strict=False) :]
+    return module
+
+
+def _declare(module: Module, words: Words, *, strict: bool) -> int:
+    """Fills the sections ahead of the functions, and returns the position at which they end."""
+    nesting, section, end = _Nesting(), module.capabilities, HEADER_WORDS
+    for position, opcode, operands in instructions(words):
+        if opcode == Op.Function:
+            break
+        end = position + 1 + len(operands)
+        error = _fault(position, opcode, operands, module.bound)
+        if not error and opcode in _NESTING and (fault := nesting.fault(opcode, operands)):
+            error = SpirvError(f"vkpulse cannot read the SPIR-V: {fault}. Check it with spirv-val.")
+        if error and strict:
+            raise error
+        if not error:
+            section = getattr(module, _SECTION_OF.get(opcode, "globals")) if grammar.is_known(opcode) else section
+            section.append(Instruction(opcode, tuple(operands)))
+    return end
+
+
+def _instructions(words: tuple[int, ...], end: int) -> Iterator[Instruction]:
+    for position, opcode, operands in instructions(words, end):
+        if error := _fault(position, opcode, operands, words[3]):
+            raise error
+        yield Instruction(opcode, tuple(operands))
+        end = position + 1 + len(operands)
+    if end < len(words):
+        where = f"the {grammar.name(words[end] & 0xFFFF)} at byte {end * 4}"
+        raise damaged(f"it ends in the middle of {where}" if words[end] >> 16 else f"{where} lacks operands")
+
+
+def _fault(position: int, opcode: int, operands: Words, bound: int) -> SpirvError | None:
+    if len(operands) < grammar.FEWEST_OPERANDS.get(opcode, 0):
+        return damaged(f"the {grammar.name(opcode)} at byte {position * 4} lacks operands")
+    if opcode in grammar.RESULT_AT and not 0 < operands[grammar.RESULT_AT[opcode]] < bound:
+        return damaged(f"the {grammar.name(opcode)} at byte {position * 4} defines an id outside the header's bound")
+    return None
 
 
 def _function(definition: Instruction, stream: Iterator[Instruction]) -> Function:
@@ -123,3 +149,33 @@ def _close(block: Block) -> list[Instruction]:
     between = body[end:]
     del body[end:]
     return between
+
+
+class _Nesting:
+    """Bounds composite types and constants, so that whatever walks through one comes to an end.
+
+    A few words can name a type twice in the next, and so on, or a type in itself.
+    """
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[int, int]] = {}  # depth and size, by id
+
+    def fault(self, opcode: int, operands: Sequence[int]) -> str | None:
+        """Takes the instructions of _NESTING in the module's order, and says what is wrong with one."""
+        if opcode == Op.SpecConstantOp:  # its result may be a part of an operand
+            sources = [self._known.get(id_, _SCALAR) for id_ in operands[1:]]
+            self._known[operands[1]] = max(depth for depth, _ in sources), max(size for _, size in sources)
+            return None
+        if opcode in _COMPOSITES:
+            noun, id_, parts, most = "constant", operands[1], operands[2:], MOST_CONSTANTS
+        else:
+            parts = operands[1:2] if opcode in _OF_ONE_TYPE else operands[1:]
+            noun, id_, most = "type", operands[0], MOST_MEMBERS
+        inner = [self._known.setdefault(part, _SCALAR) for part in parts]
+        if id_ in self._known:
+            return f"{noun} %{id_} is defined twice, or after its use"
+        depth, size = 1 + max((depth for depth, _ in inner), default=0), 1 + sum(size for _, size in inner)
+        self._known[id_] = min(depth, MOST_DEPTH + 1), min(size, most + 1)
+        if depth > MOST_DEPTH:
+            return f"{noun} %{id_} nests more than {MOST_DEPTH} deep"
+        return f"{noun} %{id_} has more than {most:,} members" if size > most else None

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Literal
 
 from vkpulse.spirv.constants import Constants
-from vkpulse.spirv.declarations import Declarations, EntryPoint
+from vkpulse.spirv.module import EntryPoint, Module
 from vkpulse.spirv.opcodes import Decoration, Op, StorageClass
 from vkpulse.spirv.reader import LONGEST_NAME
 
@@ -22,7 +22,7 @@ class PushConstant:
     kind: Kind  # 'u' also stands for the raw bits of values that are not 32 bits wide
 
 
-def push_constants(module: Declarations, entry: EntryPoint, constants: Constants) -> dict[int, PushConstant]:
+def push_constants(module: Module, entry: EntryPoint, constants: Constants) -> dict[int, PushConstant]:
     blocks = [id_ for id_, found in module.variables.items() if found.storage_class == StorageClass.PushConstant]
     if not blocks:
         return {}
@@ -38,7 +38,7 @@ def push_constants(module: Declarations, entry: EntryPoint, constants: Constants
 
 @dataclass
 class _Layout:
-    module: Declarations
+    module: Module
     constants: Constants
 
     def fields(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from vkpulse.spirv.constants import Constants
-from vkpulse.spirv.declarations import Declarations
+from vkpulse.spirv.module import Module
 from vkpulse.spirv.opcodes import Decoration, Dim, Op, StorageClass
 
 Kind = Literal[
@@ -45,11 +45,11 @@ class Resource:
     image: ImageType | None
 
 
-def is_resource(module: Declarations, variable: int) -> bool:
+def is_resource(module: Module, variable: int) -> bool:
     return module.variables[variable].storage_class in _STORAGE_CLASSES
 
 
-def resource_of(module: Declarations, constants: Constants, variable: int) -> Resource:
+def resource_of(module: Module, constants: Constants, variable: int) -> Resource:
     type_, count = module.pointee(module.variables[variable]), 1
     opcode, operands = module.types.get(type_, (0, ()))
     for _ in range(_MOST_AXES):

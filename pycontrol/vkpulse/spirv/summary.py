@@ -6,16 +6,14 @@ from functools import lru_cache
 from typing import TypeVar
 
 from vkpulse.spirv.constants import Constants
-from vkpulse.spirv.declarations import Declarations, EntryPoint, read_declarations
+from vkpulse.spirv.module import DAMAGE, Definition, EntryPoint, Module
 from vkpulse.spirv.naming import telling_name
 from vkpulse.spirv.opcodes import BuiltIn, DebugInfo, Decoration, ExecutionMode, Op
+from vkpulse.spirv.parser import read_declarations
 from vkpulse.spirv.push_constants import PushConstant, push_constants
 from vkpulse.spirv.reader import MOST_BYTES, instructions
 
 __all__ = ["PushConstant", "Summary", "summarise"]
-
-# What a missing id, a missing operand, a division by zero or a cycle of definitions raises.
-DAMAGE = (LookupError, ValueError, TypeError, ArithmeticError, RecursionError)
 
 # What compilers write when the source came from memory.
 _NO_FILE = ("", "stdin", "<stdin>", "unknown", "<unknown>", "<source>")
@@ -36,7 +34,7 @@ def summarise(code: bytes, entry_point: str, specialization: Mapping[int, bytes]
     if len(code) > MOST_BYTES:
         return Summary()
     module = _declarations(bytes(code))
-    entry = next((entry for entry in module.entry_points if entry.name == entry_point), None)
+    entry = next((entry for entry in module.entries if entry.name == entry_point), None)
     if entry is None:
         return Summary()
     constants = Constants(module, specialization)
@@ -59,31 +57,35 @@ def _unless_damaged(read: Callable[[], _T]) -> _T | None:
         return None
 
 
-def _workgroup_size(module: Declarations, entry: EntryPoint, constants: Constants) -> tuple[int, int, int] | None:
-    ids = module.execution_modes.get((entry.function, ExecutionMode.LocalSizeId))
+def _workgroup_size(module: Module, entry: EntryPoint, constants: Constants) -> tuple[int, int, int] | None:
+    ids = module.modes.get((entry.function, ExecutionMode.LocalSizeId))
     # The built-in takes precedence over both execution modes.
     for (target, decoration), value in module.decorations.items():
         if value == BuiltIn.WorkgroupSize and decoration == Decoration.BuiltIn and target in module.constants:
             ids = constants.components(target)
-    literals = module.execution_modes.get((entry.function, ExecutionMode.LocalSize))
+    literals = module.modes.get((entry.function, ExecutionMode.LocalSize))
     size = [constants.scalar(id_) for id_ in ids] if ids else literals
     return (size[0], size[1], size[2]) if size else None
 
 
-def _source_file(module: Declarations) -> str | None:
+def _source_file(module: Module) -> str | None:
     if not module.strings:
         return None
     names = (module.strings.get(id_, "") for id_ in _file_candidates(module))
     return next((name for name in names if name not in _NO_FILE), None)
 
 
-def _file_candidates(module: Declarations) -> Iterator[int]:
+def _file_candidates(module: Module) -> Iterator[int]:
     """Ids of strings, those that surely name the main file ahead of those that may name an include."""
-    for opcode, operands in module.debug_info.values():
+    sets = {id_ for id_, name in module.instruction_sets.items() if name.startswith("NonSemantic.Shader.DebugInfo.")}
+    records = {
+        each.result: Definition(each.operands[3], each.operands[4:])
+        for each in module.globals
+        if each.opcode == Op.ExtInst and each.operands[2] in sets
+    }
+    for opcode, operands in records.values():
         if opcode == DebugInfo.CompilationUnit:
-            yield module.debug_info[operands[2]].operands[0]
-    yield from module.source_files
-    yield from (operands[0] for opcode, operands in module.debug_info.values() if opcode == DebugInfo.Source)
-    yield from (
-        operands[0] for _, opcode, operands in instructions(module.words, module.functions_start) if opcode == Op.Line
-    )
+            yield records[operands[2]].operands[0]
+    yield from (file for each in module.debug if each.opcode == Op.Source for file in each.operands[2:3])
+    yield from (operands[0] for opcode, operands in records.values() if opcode == DebugInfo.Source)
+    yield from (operands[0] for _, opcode, operands in instructions(module.unread, 0) if opcode == Op.Line)

@@ -13,11 +13,10 @@ from vkpulse.probes.contract import MESA_SOFTWARE, tick_of
 from vkpulse.probes.plan import Plan
 from vkpulse.probes.shader import read_shader
 from vkpulse.probes.waits import find_waits
-from vkpulse.probes.weights import Weights
 from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.debug_info import NAGA
-from vkpulse.spirv.declarations import read_declarations
-from vkpulse.spirv.summary import DAMAGE
+from vkpulse.spirv.module import DAMAGE
+from vkpulse.spirv.weights import Weights
 from vkpulse.text import percent
 
 _MOST_COMPARED = 8
@@ -63,7 +62,7 @@ def _analyse(
     plan = plan_of(counted[0].plan)
     shader = read_shader(code, plan.entry_point, plan.texts.get)
     counts, *later = (read_counts(shader, plan_of(run.plan), run.counters) for run in counted[:_MOST_COMPARED])
-    weights = Weights(shader.module, Constants(read_declarations(code), specialization))
+    weights = Weights(shader.module, Constants(shader.module, specialization))
     waits = find_waits(shader, weights)
 
     spreader, spreads = Spreader(shader, counts, weights, waits, vendor), list[Spread]()

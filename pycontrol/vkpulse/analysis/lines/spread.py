@@ -12,9 +12,9 @@ from vkpulse.probes.contract import MESA_SOFTWARE, Tick, tick_of
 from vkpulse.probes.plan import Plan, Slot
 from vkpulse.probes.shader import Body, Shader
 from vkpulse.probes.waits import Waits
-from vkpulse.probes.weights import LOAD, Weights
 from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import Op
+from vkpulse.spirv.weights import LOAD, Weights
 from vkpulse.trace.tables import Floats
 
 Range = tuple[int, int, int]  # function, start, end

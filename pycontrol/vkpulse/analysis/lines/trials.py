@@ -14,7 +14,7 @@ from vkpulse.analysis.results import KernelResult
 from vkpulse.analysis.shapes import push_constant
 from vkpulse.errors import VkpulseError
 from vkpulse.probes.plan import Plan
-from vkpulse.spirv.summary import DAMAGE
+from vkpulse.spirv.module import DAMAGE
 from vkpulse.trace.tables import EXACT, GRID_WORDS, Floats, Kernel, Trace, Trial
 
 Grid = tuple[int, ...] | None

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from vkpulse.probes.shader import Body
-from vkpulse.probes.weights import IN_REGISTERS, PURE, Weights
 from vkpulse.spirv import grammar
 from vkpulse.spirv.flow import Construct
 from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import Op, StorageClass
+from vkpulse.spirv.weights import IN_REGISTERS, PURE, Weights
 from vkpulse.trace.tables import Floats
 
 _LEAST_WEIGHT = 0.01  # so that measured time always has somewhere to go

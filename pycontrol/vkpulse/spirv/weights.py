@@ -1,21 +1,24 @@
-"""A rough cost for each instruction, in simple arithmetic operations.
+"""A rough cost for each instruction, in simple arithmetic operations: to run it, and to compile it.
 
-It decides where a probe is affordable, and how measured time is spread where there is none.
+The first decides where a probe is affordable, and how measured time is spread where there is none. The second ranks
+the causes of a slow compile.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 from vkpulse.spirv import grammar
 from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.module import Instruction, Module
 from vkpulse.spirv.opcodes import Decoration, Glsl, Op, StorageClass
-from vkpulse.spirv.summary import DAMAGE
 
 LOAD = 40  # from a buffer or an image
 _STORE, _SHARED, _UNIFORM = 8, 4, 1
 _CACHED = 1  # a load from a fixed address, which all invocations share
+# To compile: a copy of one vector or scalar inside a struct or array, a branch, and one number's access to memory.
+COPY, BRANCH, _MEMORY = 4, 12, 8
 _DEEPEST = 32
 
 # These only give a value another name, so they do not wait for it.
@@ -38,26 +41,55 @@ _FETCHES = grammar.named(
 )
 _READS = (grammar.named("OpAtomic") - {Op.AtomicStore}) | {Op.Load, Op.CooperativeMatrixLoadKHR}
 _WRITES = frozenset((Op.Store, Op.AtomicStore, Op.CopyMemory, Op.CooperativeMatrixStoreKHR))
-_FIXED = {
-    **dict.fromkeys(MOVES | CHAINS | {Op.Branch, Op.Return, Op.ReturnValue, Op.Unreachable, Op.FunctionCall}, 0),
-    Op.BranchConditional: 0,  # its comparison stands for both
-    **dict.fromkeys(grammar.of_class("Non-Uniform", "Group"), 4),
-    **dict.fromkeys(grammar.named("MulAdd"), 32),
-    **dict.fromkeys(_FETCHES, LOAD),
-    Op.ImageWrite: _STORE,
-    Op.ControlBarrier: 16,
-    Op.MemoryBarrier: 4,
-    Op.Dot: 4,
+_DYNAMIC = frozenset((Op.VectorExtractDynamic, Op.VectorInsertDynamic))
+_NO_INSTRUCTION = frozenset((Op.Variable, Op.Undef, Op.Nop, Op.SampledImage, Op.Image))
+_NOT_IN_MEMORY = (*IN_REGISTERS, StorageClass.Input, StorageClass.Output, StorageClass.UniformConstant)
+
+
+class _Cost(NamedTuple):
+    run: int
+    compile: int  # 0 if it leaves no instruction behind once variables are in registers
+    per_component: bool = False
+
+
+class Work(NamedTuple):
+    """What an instruction gives a compiler to do."""
+
+    instructions: float = 0
+    effort: float = 0
+
+
+_ARITHMETIC = _Cost(1, 1, True)
+# A later row overrides an earlier one. What an access to memory costs to run depends on its storage class instead.
+_COSTS = {
+    opcode: cost
+    for opcodes, cost in (
+        (grammar.of_class("Image"), _Cost(1, 60)),
+        (grammar.of_class("Atomic", "Barrier") | grammar.named("Cooperative"), _Cost(1, 30)),
+        (grammar.of_class("Debug", "Composite", "Control-Flow", "Function") - _DYNAMIC, _Cost(1, 0, True)),
+        (_NO_INSTRUCTION, _Cost(1, 0, True)),
+        (MOVES | CHAINS | {Op.Branch, Op.Return, Op.ReturnValue, Op.Unreachable, Op.FunctionCall}, _Cost(0, 0)),
+        ([Op.BranchConditional], _Cost(0, 0)),  # its comparison stands for both
+        (grammar.of_class("Non-Uniform", "Group") | {Op.MemoryBarrier}, _Cost(4, 30)),
+        ([Op.ControlBarrier], _Cost(16, 30)),
+        (grammar.named("MulAdd"), _Cost(32, 30)),
+        (_FETCHES, _Cost(LOAD, 60)),
+        ([Op.ImageWrite], _Cost(_STORE, 60)),
+        ([Op.Dot], _Cost(4, 1)),
+        ([Op.UDiv, Op.SDiv, Op.UMod, Op.SMod, Op.SRem], _Cost(12, 1, True)),
+        ([Op.FDiv, Op.FMod, Op.FRem], _Cost(6, 1, True)),
+        ([Op.MatrixTimesVector, Op.VectorTimesMatrix, Op.MatrixTimesMatrix], _Cost(4, 1, True)),
+        ([Op.ExtInst], _Cost(1, 2, True)),
+    )
+    for opcode in opcodes
 }
-_PER_COMPONENT = {
-    **dict.fromkeys((Op.UDiv, Op.SDiv, Op.UMod, Op.SMod, Op.SRem), 12),
-    **dict.fromkeys((Op.FDiv, Op.FMod, Op.FRem), 6),
-    **dict.fromkeys((Op.MatrixTimesVector, Op.VectorTimesMatrix, Op.MatrixTimesMatrix), 4),
+_GLSL_COSTS = {
+    **dict.fromkeys(range(Glsl.Sin, Glsl.Log2 + 1), _Cost(6, 8, True)),
+    **dict.fromkeys(range(Glsl.Sqrt, Glsl.MatrixInverse + 1), _Cost(6, 2, True)),
 }
 # Compilers turn a division by a constant into a multiplication, and one by a power of two into a shift or a mask.
 _BY_CONSTANT = {Op.UDiv: 3, Op.SDiv: 4, Op.UMod: 5, Op.SMod: 6, Op.SRem: 6, Op.FDiv: 1, Op.FMod: 3, Op.FRem: 3}
 _BY_POWER_OF_TWO = _BY_CONSTANT | {Op.UDiv: 1, Op.SDiv: 3, Op.UMod: 1, Op.SMod: 1, Op.SRem: 3}
-_TRANSCENDENTAL = range(Glsl.Sin, Glsl.MatrixInverse + 1)
 _BY_STORAGE = {
     StorageClass.StorageBuffer: LOAD,
     StorageClass.PhysicalStorageBuffer: LOAD,
@@ -67,35 +99,70 @@ _BY_STORAGE = {
 }
 
 
+def _cost(instruction: Instruction) -> _Cost:
+    if instruction.opcode == Op.ExtInst and instruction.operands[3] in _GLSL_COSTS:
+        return _GLSL_COSTS[instruction.operands[3]]
+    return _COSTS.get(instruction.opcode, _ARITHMETIC)
+
+
 class Weights:
     def __init__(self, module: Module, constants: Constants) -> None:
         self._module, self._definitions, self._constants = module, module.definitions, constants
         self._folded: dict[int, frozenset[int | None]] = {}
-        self._components = {
-            each.operands[0]: each.operands[2] for each in module.globals if each.opcode == Op.TypeVector
-        }
+        self._leaves: dict[int, int] = {}
         pointers = (Op.TypePointer, Op.TypeUntypedPointerKHR)
         self._storages = {each.operands[0]: each.operands[1] for each in module.globals if each.opcode in pointers}
-        self._old_buffers = {
-            each.operands[0]
-            for each in module.annotations
-            if each.opcode == Op.Decorate and each.operands[1] == Decoration.BufferBlock
-        }
+        self._old_buffers = {id_ for id_, decoration in module.decorations if decoration == Decoration.BufferBlock}
 
     def of(self, instruction: Instruction) -> int:
+        """The cost of running it."""
         opcode, operands = instruction.opcode, instruction.operands
-        if opcode in _FIXED:
-            return _FIXED[opcode]
         if opcode in _READS:
             cost = self._access(operands[2])
             return _CACHED if opcode == Op.Load and cost == LOAD and self._is_fixed_address(operands[2]) else cost
         if opcode in _WRITES:
             return min(self._access(operands[0]), _STORE)
-        each = 6 if opcode == Op.ExtInst and operands[3] in _TRANSCENDENTAL else _PER_COMPONENT.get(opcode, 1)
+        each, _, per_component = _cost(instruction)
         if opcode in _BY_CONSTANT and (divisors := self._constant_values(operands[3])):
             shifts = all(value is not None and value.bit_count() == 1 for value in divisors)
             each = (_BY_POWER_OF_TWO if shifts else _BY_CONSTANT)[opcode]
-        return each * min(self._components.get(instruction.type, 1), 16)
+        vector = self._module.types.get(instruction.type) if per_component else None
+        return each * min(vector.operands[1], 16) if vector and vector.opcode == Op.TypeVector else each
+
+    def work(self, instruction: Instruction) -> Work:
+        """Not that of branches and calls, which depends on the context."""
+        opcode, operands = instruction.opcode, instruction.operands
+        if opcode in (Op.Load, Op.Store):
+            pointer = self._type_of(operands[2 if opcode == Op.Load else 0])
+            if not pointer or pointer.opcode != Op.TypePointer:
+                return Work(1, _MEMORY)
+            _, storage, pointee = pointer.operands
+            leaves = 0 if storage in _NOT_IN_MEMORY else self.leaves(pointee)
+            return Work(leaves, leaves * self._numbers(pointee) * _MEMORY)
+        _, effort, per_component = _cost(instruction)
+        if not effort or (opcode == Op.ExtInst and operands[2] in self._module.non_semantic_sets):
+            return Work()
+        return Work(1, effort * self._numbers(instruction.type) if per_component else effort)
+
+    def members(self, type_: int) -> int:
+        """0 for anything but a struct or an array of known length."""
+        definition = self._definitions[type_]
+        if definition.opcode == Op.TypeArray:
+            length = self._constants.value(definition.operands[2])
+            return length if isinstance(length, int) else 0
+        return len(definition.operands) - 1 if definition.opcode == Op.TypeStruct else 0
+
+    def leaves(self, type_: int) -> int:
+        """The vectors and scalars in a type."""
+        if type_ not in self._leaves:
+            opcode, operands = self._definitions[type_].opcode, self._definitions[type_].operands
+            if opcode == Op.TypeStruct:
+                self._leaves[type_] = sum(map(self.leaves, operands[1:]))
+            elif opcode == Op.TypeArray:
+                self._leaves[type_] = self.members(type_) * self.leaves(operands[1])
+            else:
+                self._leaves[type_] = operands[2] if opcode == Op.TypeMatrix else 1
+        return self._leaves[type_]
 
     def is_load(self, instruction: Instruction) -> bool:
         """Whether its result comes from memory that may be far away."""
@@ -146,10 +213,8 @@ class Weights:
         if opcode in MOVES or opcode in (Op.ConstantComposite, Op.SpecConstantComposite):
             return of_all(used)
         if opcode in _CONSTANTS:
-            try:
-                return frozenset([self._constants.scalar(definition.result)])
-            except DAMAGE:
-                return frozenset([None])
+            value = self._constants.value(definition.result)
+            return frozenset([value if isinstance(value, int) else None])
         if opcode == Op.Load or opcode in CHAINS:
             return of_all(used[:1]) if opcode == Op.Load or of_all(used[1:]) else frozenset()
         if opcode in PURE:
@@ -178,6 +243,12 @@ class Weights:
             for argument in arguments if stored.get(parameter) else ():
                 stored[self.variable(argument)].append(parameter)
         return stored, passed
+
+    def _numbers(self, type_: int) -> int:
+        definition = self._definitions.get(type_)
+        if definition and definition.opcode in (Op.TypeVector, Op.TypeMatrix):
+            return definition.operands[2] * self._numbers(definition.operands[1])
+        return 1
 
     def _type_of(self, value: int) -> Instruction | None:
         definition = self._definitions.get(value)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vkpulse.spirv.constants import Constants
-from vkpulse.spirv.declarations import Declarations
+from vkpulse.spirv.module import Module
 from vkpulse.spirv.opcodes import (
     AddressingModel,
     BuiltIn,
@@ -17,7 +17,6 @@ from vkpulse.spirv.opcodes import (
     Op,
     StorageClass,
 )
-from vkpulse.spirv.reader import instructions
 from vkpulse.spirv.writer import Writer
 
 _WIDTHS = {Capability.Float16, Capability.Float64, Capability.Int16, Capability.Int64, Capability.StorageInputOutput16}
@@ -29,35 +28,35 @@ class Varying:
     type: int
 
 
-def vertex_partner(module: Declarations, constants: Constants, inputs: Sequence[Varying]) -> bytes:
+def vertex_shader_for(module: Module, constants: Constants, inputs: Sequence[Varying]) -> bytes:
     """Gives each input of the fragment shader a value of its own that no compiler can foresee."""
-    partner = _Partner(module, constants)
-    integer = partner.declare(Op.TypeInt, 32, 1)
-    index = partner.load(
-        integer, partner.variable(integer, StorageClass.Input, (Decoration.BuiltIn, BuiltIn.VertexIndex))
+    builder = _Builder(module, constants)
+    integer = builder.declare(Op.TypeInt, 32, 1)
+    index = builder.load(
+        integer, builder.variable(integer, StorageClass.Input, (Decoration.BuiltIn, BuiltIn.VertexIndex))
     )
-    seed = partner.compute(Op.ConvertSToF, partner.float, index)
+    seed = builder.compute(Op.ConvertSToF, builder.float, index)
     for varying in inputs:
-        partner.code.append((Op.Store, partner.mirror(varying, StorageClass.Output), partner.make(varying.type, seed)))
-    partner.output(seed, (Decoration.BuiltIn, BuiltIn.Position))
-    return partner.assemble(ExecutionModel.Vertex)
+        builder.code.append((Op.Store, builder.mirror(varying, StorageClass.Output), builder.make(varying.type, seed)))
+    builder.output(seed, (Decoration.BuiltIn, BuiltIn.Position))
+    return builder.assemble(ExecutionModel.Vertex)
 
 
-def fragment_partner(module: Declarations, constants: Constants, outputs: Sequence[Varying]) -> bytes:
+def fragment_shader_for(module: Module, constants: Constants, outputs: Sequence[Varying]) -> bytes:
     """Adds up all outputs of the vertex shader."""
-    partner = _Partner(module, constants)
-    total = partner.constant(1)
+    builder = _Builder(module, constants)
+    total = builder.constant(1)
     for varying in outputs:
-        value = partner.load(partner.copy_type(varying.type), partner.mirror(varying, StorageClass.Input))
-        total = partner.add_up(varying.type, value, total)
-    partner.output(total, (Decoration.Location, 0))
-    return partner.assemble(ExecutionModel.Fragment)
+        value = builder.load(builder.copy_type(varying.type), builder.mirror(varying, StorageClass.Input))
+        total = builder.add_up(varying.type, value, total)
+    builder.output(total, (Decoration.Location, 0))
+    return builder.assemble(ExecutionModel.Fragment)
 
 
-class _Partner:
+class _Builder:
     """Parameters named `theirs` are types of the user's module."""
 
-    def __init__(self, module: Declarations, constants: Constants) -> None:
+    def __init__(self, module: Module, constants: Constants) -> None:
         self._module, self._constants, self._writer = module, constants, Writer()
         self._decorations: list[tuple[int, ...]] = []
         self._declarations: list[tuple[int, ...]] = []
@@ -157,8 +156,9 @@ class _Partner:
         writer = self._writer
         void = self.declare(Op.TypeVoid)
         signature, main, label = self.declare(Op.TypeFunction, void), writer.new_id(), writer.new_id()
-        header = instructions(self._module.words[: self._module.functions_start])
-        capabilities = _WIDTHS & {operands[0] for _, opcode, operands in header if opcode == Op.Capability}
+        capabilities = _WIDTHS & {
+            each.operands[0] for each in self._module.capabilities if each.opcode == Op.Capability
+        }
         for capability in (Capability.Shader, *sorted(capabilities)):
             writer.write(Op.Capability, capability)
         if Capability.StorageInputOutput16 in capabilities:
