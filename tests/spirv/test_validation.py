@@ -19,8 +19,8 @@ from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.parser import parse
 from vkpulse.swap import probing
-from vkpulse.swap.casting import Device
 from vkpulse.swap.replacing import Replacing
+from vkpulse.swap.substitutes import Device
 
 DEVICE = Device(EVERYTHING, has_addresses=True)
 

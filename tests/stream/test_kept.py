@@ -17,8 +17,8 @@ TRIALS = 4
 
 def probe(stage, *feeds):
     """Returns the order's id."""
-    casting = Probing(trials_per_grid=TRIALS)
-    with closing(Order(stage.endpoint, None, Selector("infer"), 0, casting, lambda _: None)) as order:
+    substitution = Probing(trials_per_grid=TRIALS)
+    with closing(Order(stage.endpoint, None, Selector("infer"), 0, substitution, lambda _: None)) as order:
         until(lambda: order.step(0.02) or order["trials_ended"] == TRIALS, *feeds)
     return order.id
 

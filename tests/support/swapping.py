@@ -9,8 +9,8 @@ from pathlib import Path
 from support.programs import ROOT
 from support.running import DEADLINE_SECONDS, Profile, Runner
 from vkpulse.capture.selector import Selector
-from vkpulse.swap.casting import Casting
 from vkpulse.swap.order import Order
+from vkpulse.swap.substitutes import Substitution
 from vkpulse.target.endpoints import private_endpoint
 from vkpulse.target.inquiry import ProgramEndedError
 
@@ -20,7 +20,7 @@ MIX = ROOT / "tests" / "programs" / "shaders" / "mix.comp"
 def swapped(
     runner: Runner,
     scenario: str,
-    casting: Casting,
+    substitution: Substitution,
     *,
     kernel: str = "*",
     nth: int = 0,
@@ -39,7 +39,7 @@ def swapped(
     ):
         deadline = time.monotonic() + DEADLINE_SECONDS
         try:
-            order = Order(endpoint, None, Selector(kernel), nth, casting, lambda _: None)
+            order = Order(endpoint, None, Selector(kernel), nth, substitution, lambda _: None)
             with closing(order), suppress(ProgramEndedError):
                 while process.poll() is None and time.monotonic() < deadline and not order.step(0.02):
                     pass

@@ -12,7 +12,7 @@ from vkpulse.analysis.lines.trials import choose_trials
 from vkpulse.gpu.scramble import scramble_shader
 from vkpulse.probes.instrument import instrument
 from vkpulse.probes.plan import Layout, Plan
-from vkpulse.swap.casting import Substitute
+from vkpulse.swap.substitutes import Substitute
 
 COUNT, TIME, ORIGINAL = 1, 2, 3
 ORDERS = itertools.count(7000)  # the analysis remembers its result for an order

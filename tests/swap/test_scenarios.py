@@ -8,9 +8,9 @@ from support.cases import CASES
 from support.checks import assert_counted_exactly, assert_unharmed
 from support.swapping import MIX, swapped
 from vkpulse.shaders import Options
-from vkpulse.swap.casting import Substitute
 from vkpulse.swap.probing import Probing
 from vkpulse.swap.replacing import Replacing
+from vkpulse.swap.substitutes import Substitute
 from vkpulse.trace import open_trace
 
 WITHOUT_DISPATCHES = ("pass ", "clear-inside", "buffer-copies", "transfer-queue", "image-copies", "copies2")

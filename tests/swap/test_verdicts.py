@@ -5,7 +5,7 @@ import random
 import pytest
 
 from support.synthetic import Synthetic, chain, report_of, text_of
-from vkpulse.swap.casting import Substitute
+from vkpulse.swap.substitutes import Substitute
 
 ORIGINAL, EDITED = 1, 2
 

@@ -28,9 +28,9 @@ def probing(selector: Selector, nth: int | None) -> Swapping:
 
 
 def replacing(selector: Selector, shader: Path, options: Options, language: str | None) -> Swapping:
-    casting = Replacing(shader, options, language, say)
+    substitution = Replacing(shader, options, language, say)
     say(f"{shader.name} takes turns with {selector}, and the program really gets its results.")
-    return Swapping(selector, 0, casting, say)
+    return Swapping(selector, 0, substitution, say)
 
 
 def swap_in_launched(

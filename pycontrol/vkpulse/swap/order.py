@@ -11,7 +11,7 @@ from vkpulse.capture.matching import Matcher, why_no_match
 from vkpulse.capture.selector import Selector
 from vkpulse.errors import VkpulseError
 from vkpulse.probes.contract import Abilities
-from vkpulse.swap.casting import Casting, Device, Substitute
+from vkpulse.swap.substitutes import Device, Substitute, Substitution
 from vkpulse.target.inquiry import Inquiry, ProgramEndedError, Stage
 from vkpulse.target.protocol import Message
 from vkpulse.trace.records import split_fields, text
@@ -33,13 +33,13 @@ class Order(Inquiry):
         keys: Path | None,
         selector: Selector,
         nth: int,
-        casting: Casting,
+        substitution: Substitution,
         notify: Callable[[str], object],
     ) -> None:
         super().__init__(endpoint, keys)
         self.matcher = Matcher(selector)
         self.found = False  # the program has recorded an execution that is meant
-        self._selector, self._nth, self._casting, self._notify = selector, nth, casting, notify
+        self._selector, self._nth, self._substitution, self._notify = selector, nth, substitution, notify
         # The layer gives up on a controller that falls silent, so rewriting goes on beside the exchange.
         self._worker = ThreadPoolExecutor(1, "substitutes")
         self._question = 0
@@ -62,8 +62,8 @@ class Order(Inquiry):
             size=len(answer),
             question=self._question if answer else 0,
             flags=_decoder.BY_SHAPE * self._selector.has_shape,
-            turns=self._casting.turns,
-            trials_per_grid=self._casting.trials_per_grid,
+            turns=self._substitution.turns,
+            trials_per_grid=self._substitution.trials_per_grid,
         )
 
     def _take(self, status: Message) -> bool:
@@ -101,7 +101,7 @@ class Order(Inquiry):
         try:
             if not kernel.code:
                 raise VkpulseError("the layer has no SPIR-V for it")
-            substitutes = self._casting.substitutes(kernel, device)
+            substitutes = self._substitution.substitutes(kernel, device)
             sizes = [len(each.code) for each in substitutes if each.role == "probes"]
             if device.abilities.on_cpu and max(sizes, default=0) > _SLOW_ON_A_CPU:
                 self._notify(f"{kernel.name} is large, and this driver may take minutes to compile it with probes.")

@@ -7,7 +7,7 @@ from vkpulse.probes.contract import Measure
 from vkpulse.probes.instrument import instrument
 from vkpulse.spirv.module import SpirvError
 from vkpulse.spirv.validation import validate
-from vkpulse.swap.casting import Device, Substitute
+from vkpulse.swap.substitutes import Device, Substitute
 from vkpulse.trace.tables import Kernel
 
 

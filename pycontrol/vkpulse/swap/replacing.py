@@ -13,7 +13,7 @@ from vkpulse.spirv.constants import inherit_defaults
 from vkpulse.spirv.fit import misfits
 from vkpulse.spirv.reader import newest_spirv
 from vkpulse.spirv.validation import is_valid, validate
-from vkpulse.swap.casting import Device, Substitute
+from vkpulse.swap.substitutes import Device, Substitute
 from vkpulse.trace.tables import Kernel
 
 # For each of VkSubgroupFeatureFlagBits, from the lowest. They need no feature, so an edit may start to use them.

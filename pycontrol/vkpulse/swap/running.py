@@ -9,8 +9,8 @@ from pathlib import Path
 from vkpulse.analysis.kernels import match_kernels
 from vkpulse.capture.selector import Selector
 from vkpulse.errors import VkpulseError
-from vkpulse.swap.casting import Casting
 from vkpulse.swap.order import Order, why_no_trial
+from vkpulse.swap.substitutes import Substitution
 from vkpulse.target.attending import Attendance, attendance
 from vkpulse.target.feed import Feed
 from vkpulse.target.inquiry import ProgramEndedError, new_id
@@ -29,7 +29,7 @@ _FOR_THE_LAST_RECORDS = 0.5
 class Swapping:
     selector: Selector
     nth: int  # 0 for any execution
-    casting: Casting
+    substitution: Substitution
     notify: Callable[[str], object]
     error: Exception | None = None
     id: int = field(default_factory=new_id)
@@ -43,7 +43,7 @@ class Swapping:
         return why_no_trial(self.selector, self.nth, self._orders, counted)
 
     def order_at(self, endpoint: str, keys: Path | None = None) -> Order:
-        self._orders.append(Order(endpoint, keys, self.selector, self.nth, self.casting, self.notify))
+        self._orders.append(Order(endpoint, keys, self.selector, self.nth, self.substitution, self.notify))
         self._orders[-1].id = self.id
         return self._orders[-1]
 

@@ -33,7 +33,7 @@ class Substitute:
         return json.dumps({"role": self.role, "name": self.name}).encode() + b"\n" + self.plan
 
 
-class Casting(Protocol):
+class Substitution(Protocol):
     @property
     def turns(self) -> int:
         """The most substitutes that a kernel gets."""
