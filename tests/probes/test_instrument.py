@@ -91,8 +91,8 @@ def test_refusals_give_their_reason():
 
 
 BARRIERS = """#version 450
-    layout(local_size_x = 64) in;
-    layout(binding = 0) buffer Data {{ uint n; uint x[]; }};
+    #extension GL_KHR_shader_subgroup_arithmetic : require
+    layout(local_size_x = 64) in; layout(binding = 0) buffer Data {{ uint n; uint x[]; }};
     shared uint near[64];
     uint own() {{ return gl_GlobalInvocationID.x; }}
     void pass(uint id) {{ near[id % 64] = x[id]; barrier(); x[id] = near[63 - id % 64]; }}
@@ -109,6 +109,11 @@ BARRIERS = """#version 450
     [
         ("if (id >= n) return; pass(id);", 10),
         ("guarded(id);", 7),
+        ("if (atomicAdd(n, 1) >= 100) return; pass(id);", 10),
+        ("near[id % 64] = id; barrier(); if (near[63 - id % 64] >= n) return; pass(id);", 10),
+        ("if (id == 0) near[0] = atomicAdd(n, 1); barrier(); if (near[0] >= 100) return; pass(id);", None),
+        ("if (subgroupExclusiveAdd(1) >= n) return; pass(id);", 10),
+        ("if (subgroupAdd(id) >= n) return; pass(id);", None),
         ("for (uint i = id; i < n; i += 64) pass(i);", 10),
         ("if (gl_WorkGroupID.x >= n) return; pass(id);", None),
         ("pass(id); if (id >= n) return; x[id]++;", None),
@@ -121,7 +126,7 @@ BARRIERS = """#version 450
 def test_a_shader_whose_lanes_may_end_before_a_barrier_is_refused_on_a_gpu(tmp_path, statements, line, optimise):
     source = tmp_path / "barriers.comp"
     source.write_text(BARRIERS.format(statements))
-    code = build(source, "-g", optimise=optimise)
+    code = build(source, "-g", "--target-env", "vulkan1.1", optimise=optimise)
     lavapipe = replace(EVERYTHING, vendor_id=0x10005)
     assert complaint(instrument(code, "main", {}, EVERYTHING if line is None else lavapipe, "both").code) == ""
     if line:

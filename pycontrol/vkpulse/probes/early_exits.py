@@ -11,7 +11,7 @@ from vkpulse.probes.shader import Body, Shader
 from vkpulse.spirv import grammar
 from vkpulse.spirv.flow import reachable
 from vkpulse.spirv.module import Instruction
-from vkpulse.spirv.opcodes import BuiltIn, Decoration, Op, Scope
+from vkpulse.spirv.opcodes import BuiltIn, Decoration, GroupOperation, Op, Scope
 from vkpulse.spirv.weights import CHAINS, IN_REGISTERS, Weights
 
 _PER_LANE = frozenset(
@@ -21,6 +21,7 @@ _PER_LANE = frozenset(
     )
 )
 _ORDERINGS = grammar.named("ULessThan", "SLessThan", "UGreaterThan", "SGreaterThan")
+_ELECT_AND_ATOMICS = grammar.of_class("Atomic") - {Op.AtomicLoad, Op.AtomicStore} | {Op.GroupNonUniformElect}
 _ACROSS_LANES = grammar.of_class("Non-Uniform", "Group")
 
 
@@ -79,7 +80,7 @@ def _is_barrier(shader: Shader, instruction: Instruction) -> bool:
 
 
 def _varying(shader: Shader, weights: Weights, workgroup_size: Sequence[int]) -> set[int]:
-    """The values, and the variables, that derive from a lane's own number."""
+    """The values, and the variables, that can differ between a subgroup's lanes."""
     feeds: dict[int, list[int]] = defaultdict(list)
     for body in shader.bodies.values():
         for source, target in _flows(shader, body, weights):
@@ -91,7 +92,17 @@ def _varying(shader: Shader, weights: Weights, workgroup_size: Sequence[int]) ->
     ]
     flat = {axis for axis, size in enumerate(workgroup_size) if size == 1}
     uniform = {id_ for id_, axis in _components(shader, built_ins, feeds) if axis in flat}
-    return reachable(built_ins, feeds, uniform)
+    sources = [each.result for body in shader.bodies.values() for each in body.code if _differs_by_lane(each)]
+    return reachable([*built_ins, *sources], feeds, uniform)
+
+
+def _differs_by_lane(instruction: Instruction) -> bool:
+    """Even where its operands are the same in all lanes."""
+    opcode, operands = instruction.opcode, instruction.operands
+    if opcode in _ELECT_AND_ATOMICS:
+        return True
+    kinds = grammar.operands(opcode, operands) if opcode in _ACROSS_LANES else []
+    return any(each.kind == "GroupOperation" and operands[each.start] != GroupOperation.Reduce for each in kinds)
 
 
 def _components(shader: Shader, variables: list[int], feeds: dict[int, list[int]]) -> Iterator[tuple[int, int]]:
