@@ -35,7 +35,7 @@ class FrameStream:
 
 
 def main_stream(marks: Marks) -> FrameStream:
-    """A label was asked for, so it wins. Otherwise the most frames do, and then a window."""
+    """Labels go first, since the user asked for them; then the stream with the most frames; then presents."""
     _, kind = numbered(
         (numbered(marks.surface)[1] * (int(marks.device.max()) + 1) + marks.device) * 4 + marks.source % 4
     )
@@ -91,7 +91,7 @@ def frame_table(
     gpu = of_batches((timeline.busy_until - timeline.start) * timeline.own_fraction * timeline.has_work)
     basis: Basis = "timestamps"
     if timeline.from_cpu[own].any():
-        # Of batches that were seen to end together, the first holds all the time, but any may have used it.
+        # When one wait ends several batches, the timeline gives all the time to the first. Any may have used it.
         later = own[(timeline.has_work & (timeline.start == timeline.end))[own]]
         submitted = batches.submitted[later]
         gpu = np.maximum(gpu, covered(submitted, timeline.end[later]) * (by_frame(submitted, np.ones(len(later))) > 0))
@@ -140,7 +140,7 @@ def frame_table(
 def _waits(
     trace: Trace, records: FrameRecords, timeline: Timeline, stream: FrameStream, own: Ints
 ) -> list[tuple[Ints, Ints]]:
-    """By kind, those of the threads that mark frames and of the one that submits most; not a background loader's."""
+    """Fence, acquire and present waits, of the threads that mark frames and of the one that submits most."""
     blocks, batches = records.blocks, trace.batches
     threads = set(records.marks.thread[stream.rows].tolist())
     if len(own):
@@ -179,7 +179,7 @@ def _runnable(records: FrameRecords, process: int, edges: Ints) -> Ints:
 
 
 def _with_galcore(trace: Trace, gpu: int, edges: Ints, in_flight: Ints) -> tuple[Ints, Basis]:
-    """Both are upper limits, so the lower one holds."""
+    """Time in flight and galcore's powered-on time both bound the busy time, so the lower one is used."""
     sensors = trace.vitals.sensors if trace.vitals else []
     busy = next((series for series in sensors if series.gpu == gpu and series.quantity == "busy"), None)
     # With power management off, the GPU is always on.

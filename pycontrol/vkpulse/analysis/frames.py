@@ -141,7 +141,7 @@ def _bounds_of(frames: FrameTable, basis: Basis, *, presents: bool, synchronised
         explained = frames.asleep < _NOTABLE * time
         cpu_side = np.where(explained & (frames.cpu < gpu) & (blocked < _A_LITTLE * time), frames.cpu, cpu_side)
     else:
-        # Work that is in flight may have ended long before the program asks. Only a wait shows that it had not.
+        # A batch may end long before the program checks it, so its time counts only if the program had to wait.
         waited = (frames.fence >= _NOTABLE * time) | (blocked >= _MUCH * time)
         gpu = np.where(waited, gpu, np.minimum(gpu, blocked))
     saturated = gpu >= _SATURATED * time
@@ -161,7 +161,7 @@ def _bounds_of(frames: FrameTable, basis: Basis, *, presents: bool, synchronised
 
 
 def _missed_by_estimates(frames: FrameTable) -> Ints:
-    """An estimate cannot see the GPU slow down, but a longer wait on fences than in the latest timed frame can."""
+    """GPU time that an untimed frame's estimate lacks: its extra wait on fences over the latest timed frame."""
     rows = np.arange(len(frames.fence))
     latest_timed = np.maximum.accumulate(np.where(frames.whole & ~frames.estimated, rows, 0))
     longer = frames.fence - frames.fence[latest_timed]
@@ -293,7 +293,7 @@ def _threads(trace: Trace, records: FrameRecords, stream: FrameStream, frames: F
         share, runnable = (
             min(float(column[rows] @ inside[rows]) / watched, 1) for column in (times.cpu, times.runnable)
         )
-        # Its own clock is read at each mark. The samples are coarse, and the first one has some start-up in it.
+        # This thread's clock is read at each mark, which is more exact than the periodic samples.
         if markers == {thread} and frame_time:
             share = min(float(frames.thread_cpu[frames.whole].mean()) / frame_time, 1)
         found.append(

@@ -109,7 +109,7 @@ def find_bubbles(trace: Trace, timeline: Timeline, selection: Selection, gpu: in
 
 
 def main_idle_cause(trace: Trace, timeline: Timeline, selection: Selection, gpu: int, stalls: Stalls) -> str | None:
-    """Among all gaps, the estimated ones too: next to untimed submits, little time is surely idle."""
+    """It counts estimated gaps too, since next to untimed submits little time is known to be idle."""
     expected = replace(timeline, earliest=timeline.start, latest=timeline.end)
     bubbles = find_bubbles(trace, expected, selection, gpu, stalls)
     causes = (*_CAUSES, "compiling")

@@ -87,7 +87,7 @@ def _sensors(readings: Records, gpu_of_device: Ints, origin: int) -> list[Series
         if number == _GALCORE_IDLE:
             power.setdefault(reading["device"], []).append((time, parse_idle(short_text(tail))))
         elif number == _GALCORE_CLOCK:
-            # Reading it holds the GPU on, which spoils the stretch around it.
+            # Reading the clock powers the GPU on, so the idle counters around it are not used.
             power.setdefault(reading["device"], []).append((time, None))
             if hertz := parse_clock(short_text(tail)):
                 points.setdefault((gpu, "clock", source), []).append((time, time, hertz))

@@ -223,7 +223,7 @@ def _over_shapes(old: Side, new: Side, noise: Noise) -> tuple[Comparison, Change
         )
     shapes.sort(key=lambda shape: (-_cost(shape), shape.name))
 
-    # A first execution says nothing where there are later ones.
+    # First executions include warm-up, so they are used only where no shape ran again.
     mix = mixes[False] or mixes[True]
     if not mix:
         return _NOT_COMPARABLE, None, shapes

@@ -67,7 +67,7 @@ def _interference(side: Sequence[Timing], other: Sequence[Timing], unevenness: f
     """On a CPU: how much more other work may have slowed this side than the other, as a logarithm.
 
     That work takes the core from some executions and not from others, so it shows in their spread. A kernel that
-    outlasts the scheduler's turns is slowed more evenly, and then only the run's shorter kernels tell.
+    is longer than a time slice is slowed evenly, which shows only in the unevenness of the run's shorter kernels.
     """
     spread, usual = (fmean(each.spread for each in own) for own in (side, other))
     waking = math.log1p(CPU_WAKING_NS / geometric_mean(each.time / each.executions for each in other)) if drift else 0

@@ -38,11 +38,11 @@ def common_shapes(old: Side, new: Side) -> tuple[Shapes, Shapes, list[tuple[Shap
     A push constant that explains differences in time in any run splits all of them.
     """
     both = [*old, *new]
-    telling = dict.fromkeys(name for each in both for shape in each.result.shapes for name in shape.push_constants)
+    explaining = dict.fromkeys(name for each in both for shape in each.result.shapes for name in shape.push_constants)
     places = {kernel: _push_words(kernel) for kernel in both}
     # One side may lack the names, or an edit may have changed them.
     known = {name: word for own in places.values() for name, word in own.items()}
-    names = {known[name]: name for name in telling if name in known}
+    names = {known[name]: name for name in explaining if name in known}
     columns: list[_Column] = [*range(GRID_WORDS), *names.values()]
 
     def word(kernel: KernelRun, column: _Column) -> int:
@@ -104,7 +104,7 @@ def _push_words(kernel: KernelRun) -> dict[str, int]:
 
 
 def _word(kernel: KernelRun, variant: int, at: int) -> tuple[int, int]:
-    """Its value, and how closely the layer looked at it."""
+    """Its value, and its precision: exact, rounded or unknown."""
     variants = kernel.run.trace.variants
     return (
         (variants.words[variant][at], variants.precision[variant][at])
