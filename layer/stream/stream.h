@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/mutex.h"
 #include "common/settings.h"
@@ -70,7 +71,10 @@ class Stream {
     // Scripts can be made without end, so they do not use up the others' ids. Theirs are odd, and may wrap.
     uint32_t new_script_id() { return last_script_id_ += 2; }
 
-    // The run has started in earnest, and may replace an older trace.
+    // Rises when the file has lost its scripts, which then have to be written again.
+    [[nodiscard]] uint32_t truncations() const { return truncations_.load(std::memory_order_relaxed); }
+
+    // The run has started in earnest, and may take an older trace's name.
     void begin_file();
     void prepare_file();
     void program_exits();
@@ -84,13 +88,23 @@ class Stream {
     static constexpr uint32_t kControllers = 2;
     static constexpr uint32_t kTrigger = 4;  // It takes no records, but waits for a slow execution.
 
+    // A place between two chunks, from which a truncated file can go on.
+    struct Checkpoint {
+        uint64_t length;
+        uint64_t definitions;  // The outbox's, in bytes.
+        int64_t time;
+    };
+
     void define(uint16_t type, std::string_view chunk, bool for_file);
     void deliver(std::string_view chunk);
     void append_to_file(std::string_view chunk);
+    void recover_file();
     void drop_file();
 
     Mutex mutex_;
     std::shared_ptr<FileSink> file_;
+    std::vector<Checkpoint> checkpoints_;
+    std::atomic<uint32_t> truncations_ = 0;
     Chunk scratch_;
     Chunk lack_of_memory_;
     std::atomic<bool> lacked_memory_ = false;

@@ -6,6 +6,8 @@ namespace vkpulse {
 using schema::Op;
 
 Script& ScriptCache::intern(const ScriptWriter& writer, uint64_t hash, Chunk& chunk) {
+    if (const uint32_t truncations = stream_.truncations(); std::exchange(truncations_, truncations) != truncations)
+        forget();
     Script& script = scripts_[hash % scripts_.size()];
     if (script.id != 0 && script.hash == hash) return script;
 

@@ -50,6 +50,7 @@ class ScriptCache {
     const KernelCatalog& catalog_;
     Totals& totals_;
     uint64_t samples_ = 0;
+    uint32_t truncations_ = 0;
     std::array<Script, 2048> scripts_;
 };
 

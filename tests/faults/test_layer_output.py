@@ -14,7 +14,7 @@ from support.checks import assert_unharmed
 from support.running import DEADLINE_SECONDS, run
 
 LONG = "reuse 3000"  # its trace is larger than the room that these tests leave
-OLD = b"yesterday's trace"
+OLD = b"VKPULSE\x1a of yesterday"
 
 
 def only_line(stage, scenario, *, before=(), **variables):
@@ -88,7 +88,7 @@ def test_renamed_output_is_written_to_its_end(stage):
     assert (outcome.status, lines_of_vkpulse(outcome), counts(report_of(moved))) == (0, [], {"steady": 3001})
 
 
-def test_old_trace_outlasts_a_program_that_makes_no_device_and_no_other(stage):
+def test_old_trace_keeps_its_name_until_a_program_makes_a_device(stage):
     trace = stage.folder / "t.vkp"
     environment = stage.environment(VKPULSE_OUTPUT=trace)
     run(stage.runner.command(LONG), environment)
@@ -100,6 +100,7 @@ def test_old_trace_outlasts_a_program_that_makes_no_device_and_no_other(stage):
     run(stage.runner.command("single"), environment)
     report = report_of(trace)
     assert (counts(report), report["complete"], len(report["processes"])) == ({"only": 1}, True, 1)
+    assert trace.with_suffix(".old.vkp").read_bytes() == old
 
 
 @pytest.mark.parametrize("closing", ["<&- >&- 2>&-", "2>&-", ">&-"])

@@ -31,6 +31,7 @@ def environment_for(timing: str | None, **variables: str) -> dict[str, str]:
     """With a timing mode, a program runs under the layer and leaves TRACE."""
     if not timing:
         return dict(os.environ) | variables
+    TRACE.unlink(missing_ok=True)  # or the layer would keep it, under another name
     return profiling_environment(os.environ) | {"VKPULSE_OUTPUT": str(TRACE), "VKPULSE_TIMING": timing} | variables
 
 
