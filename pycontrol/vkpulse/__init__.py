@@ -1,8 +1,6 @@
 """A GPU profiler for unmodified Vulkan programs on Linux. docs/python-api.md describes the names here."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
+TYPE_CHECKING = False  # importing `typing` would take 10 ms, during which Ctrl-C prints a traceback
 if TYPE_CHECKING:
     from vkpulse.analysis import analyse
     from vkpulse.api import Event, Program, connect, launch
@@ -31,6 +29,8 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     """On first use, since `vkpulse run` must start its program before NumPy is imported."""
+    from importlib import import_module
+
     if name in __all__:
         for module in ("errors", "benching.session", "trace", "analysis", "api"):
             if hasattr(home := import_module(f"vkpulse.{module}"), name):

@@ -1,3 +1,4 @@
+import signal
 import sys
 
 import typer
@@ -19,12 +20,18 @@ def demo(output: OutputOption = None, timing: TimingOption = None, budget: Budge
       vkpulse demo -o demo.vkp && vkpulse report demo.vkp --kernel smooth
     """
     environment = environment_with(timing, budget) | SAFE_IMPORTS
+    # The workload inherits this, and takes Ctrl-C once Python would no longer answer it with a traceback.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         status = profile(module_command("vkpulse.gpu.demo"), environment, output, sys.stdout)
     except LayerNeverLoadedError as error:
         from vkpulse.gpu.demo import NO_GPU_STATUS
 
+        if error.status == 128 + signal.SIGINT:
+            raise typer.Exit(error.status) from error
         if error.status != NO_GPU_STATUS:
             raise VkpulseError("the demo did not load the layer. Run 'vkpulse doctor'.") from error
         status = 1  # the workload has said why
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     raise typer.Exit(status if status > 128 else min(status, 1))
