@@ -66,7 +66,7 @@ def kernel_table(page: Page, device: DeviceResult) -> None:
         count = sum(kernel.count - kernel.unrecorded for kernel in device.kernels)
         basis = f"{timed:,} timed executions of {count:,}" if timed else "the rest of the run, as none here was timed"
         page.paragraph(
-            f"~ is estimated from {basis}, and ± is a share's 95% interval in points. Counts are exact.", "dim"
+            f"~ is estimated from {basis}, and ± is a share's 95% interval in points. Counts are not estimated.", "dim"
         )
 
 

@@ -39,9 +39,14 @@ def count_executions(
     return Unrecorded(executions, submits, int(beyond(counts["draws"], device, layouts.draws[batches.layout]).sum()))
 
 
-def describe_scope(missing: list[tuple[int, int]], unrecorded: Unrecorded) -> str:
+def describe_scope(missing: list[tuple[int, int]], unrecorded: Unrecorded, *, counts_are_whole: bool) -> str:
     seconds = sum(end - begin for begin, end in missing) / 1e9
+    counts = (
+        "Counts are exact, from the program's start to the recording's end."
+        if counts_are_whole
+        else "Counts begin at the program's start, but may be too low."
+    )
     return (
-        f"Counts are exact for the run as a whole. Times, shapes and phases cover only what was recorded, which "
+        f"{counts} Times, shapes and phases cover only what was recorded, which "
         f"leaves out {seconds:,.1f} s and {int(unrecorded.submits.sum()):,} of the submits."
     )

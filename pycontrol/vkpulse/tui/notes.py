@@ -16,7 +16,7 @@ def warnings_of(scene: Scene) -> list[str]:
         found.insert(
             0,
             f"The program dropped {counted(update.dropped, 'batch', 'batches')} rather than wait for us. "
-            "Counts are still exact; totals lack that work, and the charts leave it blank.",
+            "They are still counted, but totals lack that work, and the charts leave it blank.",
         )
     return found
 
@@ -32,7 +32,9 @@ class Notes(Pane):
         notes = [("! ", warning, "yellow") for warning in warnings_of(self.scene)]
         notes += [("- ", sentence, "") for sentence in (advice(device.latest) if device else [])]
         if device and any(kernel.estimated for kernel in device.kernels):
-            notes.append(("~ ", "marks an estimate from the executions that were timed. Counts are exact.", "dim"))
+            notes.append(
+                ("~ ", "marks an estimate from the executions that were timed. Counts are not estimated.", "dim")
+            )
         if snapshot and snapshot.whole_run and snapshot.report.submits:
             notes.append(("  ", cost_sentence(snapshot.report), "dim"))
         return [

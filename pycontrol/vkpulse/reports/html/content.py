@@ -144,6 +144,6 @@ def _kernel_notes(device: DeviceResult) -> list[str]:
         timed, count = sum(k.timed for k in device.kernels), sum(k.count - k.unrecorded for k in device.kernels)
         notes.append(
             f"~ is estimated from {timed:,} timed executions of {count:,}, ± is a share's 95% interval in points, and "
-            "≥ is the worst among the samples. Counts are exact."
+            "≥ is the worst among the samples. Counts are not estimated."
         )
     return notes
