@@ -219,16 +219,18 @@ def launch(
     *,
     capture: str | Tool | None = None,
     timing: Mode | None = None,
-    environment: Mapping[str, str] | None = None,
+    environment: Mapping[str, str | None] | None = None,
     notify: Callable[[str], object] = _LOG.warning,
 ) -> Iterator[Program]:
     """Starts a program, which holds its Vulkan work back until the first call. Leaving the context ends it.
 
-    `capture` allows captures with that tool. `notify` gets what the user should know; by default it is logged.
+    `environment` adds to this process's variables; None as a value removes one. `capture` allows captures with that
+    tool. `notify` gets what the user should know; by default it is logged.
     """
     if isinstance(command, str | os.PathLike):
         raise VkpulseError(f"give the program and its arguments as a list, like ['{command}'].", status=2)
-    variables = dict(inherited_environment() if environment is None else environment)
+    changed = {**inherited_environment(), **(environment or {})}
+    variables = {name: value for name, value in changed.items() if value is not None}
     if timing:
         _check_mode(timing)
         variables["VKPULSE_TIMING"] = timing
@@ -250,18 +252,18 @@ class _Child:
         self.tool, self.folder = tool, folder
         if not command:
             raise VkpulseError("the command is empty. Give the program and its arguments as a list.")
-        self._name, self._environment = command[0], environment
+        self._command, self._environment = command, environment
         try:
             self._process = subprocess.Popen(command, env=environment)
         except OSError as error:
-            raise VkpulseError(why_not_started(self._name, error)) from error
+            raise VkpulseError(why_not_started(command[0], error)) from error
 
     def is_running(self) -> bool:
         return self._process.poll() is None
 
     def require_running(self) -> None:
         if (code := self._process.poll()) is not None:
-            raise VkpulseError(why_no_trace(self._name, code, self._environment))
+            raise VkpulseError(why_no_trace(self._command, code, self._environment))
 
     def wait(self) -> int:
         code = self._process.wait()

@@ -1,40 +1,82 @@
-"""Joins the files that several processes wrote into one trace."""
+"""The files that the processes of one run write, and how they become one trace.
 
+It needs no NumPy, since `run` uses it while its program starts.
+"""
+
+import io
+import os
+import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
-import numpy as np
+from vkpulse.files import TRACE, replacing, staging_folder
 
-from vkpulse import _decoder
-from vkpulse.files import replacing
-from vkpulse.trace.writing import split_chunks
+PART_PREFIX = "process-"
 
 _BLOCK = 1 << 22
+_STREAM_HEADER = struct.Struct("<8sIIQ")
+_CHUNK_START = struct.Struct("<IIH")  # the chunk's header, and its first record's type
+_DEVICE = 2
+
+
+def parts_in(folder: Path) -> list[Path]:
+    """In the order of the process ids."""
+    return sorted(folder.glob(f"{PART_PREFIX}*"), key=lambda path: (len(path.name), path.name))
+
+
+def unjoined_parts(trace: Path) -> list[Path]:
+    """Those of a `run -o` that is still going or was killed, unless the file is newer."""
+    with suppress(OSError, ValueError):
+        folder = staging_folder(Path(os.path.realpath(trace)))
+        parts = parts_in(folder)
+        if any(map(has_a_device, parts)):
+            is_ours = folder.stat().st_uid == os.geteuid()
+            if not trace.exists():
+                return parts if is_ours else []
+            is_older = trace.stat().st_ctime_ns < max(part.stat().st_mtime_ns for part in parts)
+            return parts if any(map(trace.samefile, parts)) or (is_ours and is_older) else []
+    return []
 
 
 def join_traces(parts: Sequence[Path], output: Path) -> None:
+    with replacing(output, TRACE) as file:
+        write_joined(parts, file)
+
+
+def joined(parts: Sequence[Path]) -> bytes:
+    write_joined(parts, file := io.BytesIO())
+    return file.getvalue()
+
+
+def write_joined(parts: Sequence[Path], output: BinaryIO) -> None:
     """Each part holds one stream. The space that a killed process had reserved is left out."""
-    header_size = _decoder.STREAM_HEADER.itemsize
-    streams = [part for part in parts if starts_a_stream(part)]
-    with replacing(output) as joined:
-        for written, part in enumerate(streams, start=1):
-            with part.open("rb") as file:
-                header = np.frombuffer(file.read(header_size), _decoder.STREAM_HEADER).copy()
-                header["streams_after"] = len(streams) - written
-                joined.write(header.tobytes())
-                left = int(header["length"][0]) - header_size
-                while left > 0 and (block := file.read(min(left, _BLOCK))):
-                    left -= joined.write(block)
+    streams = [part for part in parts if stream_length(part)]
+    for written, part in enumerate(streams, start=1):
+        with part.open("rb") as file:
+            magic, version, _, length = _STREAM_HEADER.unpack(file.read(_STREAM_HEADER.size))
+            # A part that was emptied is a stream that never comes.
+            left = length - output.write(_STREAM_HEADER.pack(magic, version, len(parts) - written, length))
+            while left > 0 and (block := file.read(min(left, _BLOCK))):
+                left -= output.write(block)
 
 
 def has_a_device(part: Path) -> bool:
     """A process's first device comes within its first few records."""
     with part.open("rb") as file:
-        start = file.read(1 << 16)[_decoder.STREAM_HEADER.itemsize :]
-    return any(kind == _decoder.RECORDS["Device"][0] for kind, _ in split_chunks(start))
+        start = file.read(1 << 16)
+    at = _STREAM_HEADER.size
+    while at + _CHUNK_START.size <= len(start):
+        size, _, record_type = _CHUNK_START.unpack_from(start, at)
+        if record_type == _DEVICE or not size:
+            return bool(size)
+        at += 8 + size
+    return False
 
 
-def starts_a_stream(part: Path) -> bool:
+def stream_length(part: Path) -> int:
+    """0 if the file does not start a stream."""
     with part.open("rb") as file:
-        header = file.read(_decoder.STREAM_HEADER.itemsize)
-    return len(header) == _decoder.STREAM_HEADER.itemsize and header.startswith(_decoder.MAGIC)
+        header = file.read(_STREAM_HEADER.size)
+    return _STREAM_HEADER.unpack(header)[3] if len(header) == _STREAM_HEADER.size and TRACE.is_in(part) else 0

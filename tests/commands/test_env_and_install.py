@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from commands.shell import ONE_DISPATCH, ONE_DISPATCH_LINE, error_line
+from vkpulse.target.environment import layer_folder
 
 SWITCHES = {
     "VKPULSE": {"VKPULSE": "1"},
@@ -83,10 +84,11 @@ def test_run_is_not_misled_by_a_stale_install(shell):
 def test_remove_deletes_our_manifests_and_no_others(shell):
     data = {"XDG_DATA_HOME": str(shell.folder / "data")}
     shell.vkpulse("install", env=data)
-    assert len(list(shell.folder.glob("data/vulkan/*/*"))) == 2
+    count = 3 if (layer_folder() / "i686").exists() else 2
+    assert len(list(shell.folder.glob("data/vulkan/*/*"))) == count
     other = shell.folder / "data/vulkan/implicit_layer.d/other.json"
     other.touch()
-    assert shell.vkpulse("install", "--remove", env=data).stdout.count("Removed") == 2
+    assert shell.vkpulse("install", "--remove", env=data).stdout.count("Removed") == count
     assert list(shell.folder.glob("data/vulkan/*/*")) == [other]
     again = shell.vkpulse("install", "--remove", env=data)
     assert (again.returncode, again.stdout) == (0, "Nothing was installed.\n")

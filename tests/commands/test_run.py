@@ -3,11 +3,13 @@
 import os
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
+import vkpulse
 from commands.shell import ONE_DISPATCH, ONE_DISPATCH_LINE, error_line
+
+OLD = b"VKPULSE\x1a of yesterday"
 
 
 def test_report_goes_to_standard_error_and_the_streams_stay_the_programs(shell):
@@ -112,22 +114,22 @@ def test_program_that_cannot_start_leaves_the_old_trace_alone(shell, program, co
     if content:
         (shell.folder / program).write_bytes(content)
         (shell.folder / program).chmod(mode)
-    (shell.folder / "t.vkp").write_text("yesterday")
+    (shell.folder / "t.vkp").write_bytes(OLD)
     line = error_line(shell.vkpulse("run", "-o", "t.vkp", "--", program))
     assert cause in line
     assert "\x1b" not in line
-    assert (shell.folder / "t.vkp").read_text() == "yesterday"
+    assert (shell.folder / "t.vkp").read_bytes() == OLD
     assert not list(shell.temporary.iterdir())
 
 
 @pytest.mark.parametrize(("code", "status"), [(0, 1), (3, 3)])
 def test_program_that_never_loads_the_layer(shell, code, status):
     shell.environment.pop("VK_ICD_FILENAMES", None)
-    (shell.folder / "t.vkp").write_text("yesterday")
+    (shell.folder / "t.vkp").write_bytes(OLD)
     line = error_line(shell.vkpulse("run", "-o", "t.vkp", "--", "sh", "-c", f"exit {code}"), status)
     assert "without loading the layer" in line
     assert "ncnn" not in line
-    assert (shell.folder / "t.vkp").read_text() == "yesterday"
+    assert (shell.folder / "t.vkp").read_bytes() == OLD
 
 
 def test_driver_variable_is_named_as_a_possible_cause(shell):
@@ -151,13 +153,6 @@ def test_output_through_a_link_replaces_its_target(shell):
     assert shell.dispatches("real.vkp") == 1
 
 
-def test_failed_join_keeps_the_parts_and_says_where(shell):
-    (shell.folder / "out").mkdir()
-    result = shell.vkpulse("run", "-o", "out/t.vkp", "--", "sh", "-c", f"{ONE_DISPATCH_LINE}; rmdir out")
-    kept = Path(error_line(result).rpartition(" kept in ")[2].rstrip("."))
-    assert [shell.dispatches(part) for part in kept.iterdir()] == [1]
-
-
 def test_program_may_change_its_folder(shell):
     shell.vkpulse("run", "-o", "t.vkp", "--", "sh", "-c", f"cd /; {ONE_DISPATCH_LINE}", env={"TMPDIR": "tmp"})
     assert shell.dispatches("t.vkp") == 1
@@ -173,3 +168,15 @@ def test_launcher_starts_no_threads_beside_the_program(shell):
     script = "until grep -q _decoder /proc/$PPID/maps && grep -q umath /proc/$PPID/maps; do sleep 0.05; done"
     result = shell.vkpulse("run", "--", "sh", "-c", f"{script}; ls /proc/$PPID/task")
     assert len(result.stdout.split()) == 1
+
+
+def test_launch_from_python_changes_only_the_variables_that_it_is_given(tmp_path, monkeypatch):
+    for name in ("KEPT", "CHANGED", "REMOVED"):
+        monkeypatch.setenv(name, "old")
+    command = ["sh", "-c", 'echo "$KEPT $CHANGED $REMOVED." >"$0"', tmp_path / "seen"]
+    with (
+        vkpulse.launch(command, environment={"CHANGED": "new", "REMOVED": None}) as program,
+        pytest.raises(vkpulse.VkpulseError, match="without loading the layer"),
+    ):
+        program.wait()
+    assert (tmp_path / "seen").read_text() == "old new .\n"

@@ -10,7 +10,7 @@ _SCRIPT = """
 disk=$1 kept=$2 size=$3 preparation=$4; shift 4
 mount -t tmpfs -o "size=$size" none "$disk" && cp -r "$kept/." "$disk" && (cd "$disk" && eval "$preparation") || exit 99
 "$@"; status=$?
-rm -rf "$kept" && cp -r "$disk" "$kept" && rm -f "$kept/filler"
+rm -rf "$kept" && cp -r --preserve=links "$disk" "$kept" && rm -f "$kept/filler"
 exit $status
 """
 _FILL = "cat /dev/zero >filler 2>/dev/null || true"

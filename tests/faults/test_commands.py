@@ -8,12 +8,21 @@ import pytest
 
 from faults.rig import lines_of_vkpulse
 from faults.stopping import run_stopping
-from stream.live import counts, finish, report_of, until
+from stream.live import counts, executed, finish, report_of, until
 from support.running import run
 from tui.terminal import Terminal
+from vkpulse.target.feed import Feed
+from vkpulse.trace import read_trace
 
 VKPULSE = [sys.executable, "-m", "vkpulse"]
-OLD = b"yesterday's trace"
+OLD = b"VKPULSE\x1a of yesterday"
+OLD_EXPORTS = {
+    "out.csv": b"a,b",
+    "out.html": b"<p>",
+    "out.pftrace": b"\n\0",
+    "out.parquet": b"PAR1",
+    "out.spv": b"\3\2#\7",
+}
 ENDLESS = "service 5 1000000"
 # Without the privilege, root too has to heed a file's mode.
 UNPRIVILEGED = ["unshare", "--user"]
@@ -37,14 +46,10 @@ def trace(system_runner):
     return system_runner.profile("reuse", "each").trace
 
 
-def test_run_with_a_full_temporary_folder_keeps_the_old_trace(stage, disk):
-    (old := stage.folder / "t.vkp").write_bytes(OLD)
-    single = stage.runner.command("single")
-    outcome = vkpulse(stage, "run", "-o", old, "--", *single, before=disk.with_room("8k"), TMPDIR=disk.path)
-    assert (outcome.status, outcome.checksums, old.read_bytes()) == (1, stage.runner.bare("single").checksums, OLD)
-    from_the_layer, from_run = lines_of_vkpulse(outcome)
-    assert "No space left on device" in from_the_layer
-    assert from_run == f"the trace could not be written to {disk.path}. Set TMPDIR to another folder."
+def test_run_with_an_output_needs_no_room_in_the_temporary_folder(stage, disk):
+    trace, long = stage.folder / "t.vkp", stage.runner.command("reuse 3000")
+    outcome = vkpulse(stage, "run", "-o", trace, "--", *long, before=disk.full(), TMPDIR=disk.path)
+    assert (outcome.status, lines_of_vkpulse(outcome), report_of(trace)["complete"]) == (0, [], True)
 
 
 def test_run_reports_what_fitted_into_the_temporary_folder(stage, disk):
@@ -55,25 +60,33 @@ def test_run_reports_what_fitted_into_the_temporary_folder(stage, disk):
     assert "This trace is incomplete" in outcome.output
 
 
-def test_run_onto_a_full_disk_keeps_both_traces(stage, disk):
+def test_run_onto_a_full_disk_keeps_the_old_trace(stage, disk):
     (disk.kept / "t.vkp").write_bytes(OLD)
-    arguments = ["run", "-o", disk.path / "t.vkp", "--", *stage.runner.command("single")]
-    outcome = vkpulse(stage, *arguments, before=disk.full(), TMPDIR=stage.folder)
-    (part,) = stage.folder.glob("vkpulse-*/*.vkp")
+    outcome = vkpulse(stage, "run", "-o", disk.path / "t.vkp", *stage.runner.command("single"), before=disk.full())
+    assert (outcome.status, outcome.checksums) == (1, stage.runner.bare("single").checksums)
+    from_the_layer, from_run = lines_of_vkpulse(outcome)
+    assert "No space left on device" in from_the_layer
+    assert from_run == f"the trace could not be written to {disk.path}. Give -o another path."
+    assert disk.files() == {"t.vkp": OLD}
+
+
+def test_run_without_room_to_join_its_processes_leaves_them_readable(stage, disk):
+    script = "; ".join([shlex.join(stage.runner.command("reuse 1500"))] * 3)
+    arguments = ["run", "-o", disk.path / "t.vkp", "--", "sh", "-c", script]
+    size = 3 * stage.runner.profile("reuse 1500", "each").trace.stat().st_size
+    outcome = vkpulse(stage, *arguments, before=disk.with_room(str(size * 3 // 2)), VKPULSE_TIMING="each")
     assert lines_of_vkpulse(outcome) == [
         f"cannot write the trace to {disk.path}/t.vkp: No space left on device. "
-        f"Each process's own trace is kept in {part.parent}."
+        f"Each process's own trace is kept in {disk.path}/t.vkp.vkpulse-parts."
     ]
-    assert (outcome.status, disk.files(), counts(report_of(part))) == (1, {"t.vkp": OLD}, {"only": 1})
+    assert (outcome.status, counts(report_of(disk.kept / "t.vkp"))["first"]) == (1, 4500)
 
 
 @pytest.mark.parametrize("victim", ['"$TMPDIR"/vkpulse-*', '"$TMPDIR"/vkpulse-*/*'], ids=["folder", "file"])
 def test_run_says_when_the_program_deleted_its_trace(stage, victim):
-    (old := stage.folder / "t.vkp").write_bytes(OLD)
     script = f"{shlex.join(stage.runner.command('single'))} >/dev/null 2>&1; rm -r {victim}"
-    outcome = vkpulse(stage, "run", "-o", old, "--", "sh", "-c", script, TMPDIR=stage.folder)
+    outcome = vkpulse(stage, "run", "--", "sh", "-c", script, TMPDIR=stage.folder)
     assert failure(outcome).startswith(f"the trace was deleted from {stage.folder}.")
-    assert old.read_bytes() == OLD
 
 
 def test_run_of_a_program_that_makes_no_device_keeps_the_old_trace(stage):
@@ -139,6 +152,36 @@ def test_record_notices_that_its_trace_was_deleted(stage):
     assert program.poll() is None
 
 
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_only_a_whole_recording_claims_exact_counts(stage, ending):
+    trace = stage.folder / "t.vkp"
+    program = stage.start(stage.runner.command(ENDLESS))
+    with Feed(stage.endpoint) as feed:  # so that the recording lacks the start
+        until(lambda: feed.generation and any(executed(feed).values()), feed)
+    recorder = stage.vkpulse("record", "--connect", stage.endpoint, "-o", trace)
+    until(lambda: trace.exists() and counts(report_of(trace)))
+    recorder.send_signal(ending)
+    recorder.wait()
+    program.kill()
+
+    def claims(data):
+        read = read_trace(data)
+        return read.complete, "exact" in " ".join(read.notices)
+
+    data = trace.read_bytes()
+    assert claims(data) == (ending == signal.SIGINT,) * 2
+    assert {claims(data[:size]) for size in range(len(data) - 1, 24, -len(data) // 40)} == {(False, False)}
+
+
+def test_record_stops_when_its_trace_is_truncated(stage):
+    trace = stage.folder / "t.vkp"
+    stage.start(stage.runner.command(ENDLESS))
+    recorder = stage.vkpulse("record", "--connect", stage.endpoint, "-o", trace)
+    until(trace.exists)
+    until(lambda: trace.write_bytes(b"") or recorder.poll() is not None)
+    assert "was changed from outside" in finish(recorder, 1)
+
+
 def test_record_with_closed_streams_gives_their_numbers_to_nothing(stage):
     trace = stage.folder / "t.vkp"
     stage.start(stage.runner.command(ENDLESS))
@@ -151,26 +194,27 @@ def test_record_with_closed_streams_gives_their_numbers_to_nothing(stage):
     assert report_of(trace)["complete"]
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.html", "out.pftrace", "out.parquet", "out.spv"])
+@pytest.mark.parametrize("name", OLD_EXPORTS)
 def test_export_onto_a_full_disk_keeps_the_old_file(stage, disk, trace, name):
     if name.endswith("parquet"):
         pytest.importorskip("pyarrow")
-    (disk.kept / name).write_bytes(OLD)
+    (disk.kept / name).write_bytes(OLD_EXPORTS[name])
     kernel = ["--kernel", "first"] if name.endswith("spv") else []
     outcome = vkpulse(stage, "export", trace, "-o", disk.path / name, *kernel, before=disk.full())
     assert failure(outcome) == f"cannot write {disk.path / name}: No space left on device."
-    assert disk.files() == {name: OLD}
+    assert disk.files() == {name: OLD_EXPORTS[name]}
 
 
 @pytest.mark.parametrize("verb", ["export", "run", "record"])
 def test_protected_file_is_not_replaced(stage, trace, verb):
     if run([*UNPRIVILEGED, "true"]).status != 0:
         pytest.skip("this machine allows no user namespace")
-    (protected := stage.folder / "out.csv").write_bytes(OLD)
+    old = OLD_EXPORTS["out.csv"] if verb == "export" else OLD
+    (protected := stage.folder / "out.csv").write_bytes(old)
     protected.chmod(0o444)
     what = {"export": [trace], "run": ["true"], "record": ["--connect", stage.endpoint]}[verb]
     assert "Permission denied" in failure(vkpulse(stage, verb, "-o", protected, *what, before=UNPRIVILEGED))
-    assert protected.read_bytes() == OLD
+    assert protected.read_bytes() == old
 
 
 def test_export_needs_no_standard_stream(stage, trace):

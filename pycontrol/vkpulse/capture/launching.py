@@ -16,9 +16,9 @@ from vkpulse.capture.tool import CaptureError, Tool
 from vkpulse.capture.tools import allowing_captures
 from vkpulse.capture.transfer import take_local
 from vkpulse.errors import VkpulseError
+from vkpulse.files import CAPTURES, Output
 from vkpulse.target.attending import Attendance, attendance
 from vkpulse.target.launcher import launch
-from vkpulse.target.parts import writable_destination
 
 _TURN = 0.02
 _KILLED = 128
@@ -36,7 +36,6 @@ def capture_launched(
     notify: Callable[[str], object],
 ) -> int:
     """Returns the program's status. As `launch` does, it takes over the process's signals and children."""
-    destination = writable_destination(output, "the capture")
     told: set[str] = set()
 
     def tell_once(note: str) -> None:
@@ -45,8 +44,11 @@ def capture_launched(
             notify(note)
 
     while True:
-        hunt = _Hunt(tool, selector, output, destination, notify)
-        with allowing_captures(tool, environment, tell_once) as allowed:
+        with (
+            Output(output, CAPTURES[tool.suffix]) as destination,
+            allowing_captures(tool, environment, tell_once) as allowed,
+        ):
+            hunt = _Hunt(tool, selector, output, destination, notify)
             status = hunt.run(command, allowed)
         if hunt.capture:
             return status
@@ -62,7 +64,7 @@ def capture_launched(
 
 class _Hunt:
     def __init__(
-        self, tool: Tool, selector: Selector, output: Path, destination: Path, notify: Callable[[str], object]
+        self, tool: Tool, selector: Selector, output: Path, destination: Output, notify: Callable[[str], object]
     ) -> None:
         self.capture: Capture | None = None
         self.error: Exception | None = None
@@ -75,7 +77,7 @@ class _Hunt:
     def run(self, command: Sequence[str], environment: Mapping[str, str]) -> int:
         # Beside the destination: a capture can be larger than the temporary folder.
         with (
-            tempfile.TemporaryDirectory(prefix=".vkpulse-", dir=self._destination.parent) as folder,
+            tempfile.TemporaryDirectory(dir=self._destination.folder) as folder,
             attendance({**environment, "VKPULSE_CAPTURE_FOLDER": folder}, partial(self._serve, Path(folder))) as own,
             launch(command, own.environment, notify=self._notify, meanwhile=own.thread.start) as run,
         ):

@@ -4,6 +4,7 @@ import math
 import re
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from vkpulse.capture.matching import why_no_match
@@ -13,7 +14,7 @@ from vkpulse.capture.tool import Tool
 from vkpulse.capture.tools import tool_named
 from vkpulse.capture.transfer import PATIENCE, Progress, TransferError, download, take_local
 from vkpulse.errors import VkpulseError
-from vkpulse.target.parts import writable_destination
+from vkpulse.files import ANY_CAPTURE, CAPTURES, Output
 
 # Seconds.
 _TURN = 0.05
@@ -33,15 +34,18 @@ def take_capture(
 ) -> Capture:
     """Closes the request. `folder` is the program's VKPULSE_CAPTURE_FOLDER, if that is ours."""
     keep_file = False
+    cleanup = ExitStack()
     try:
-        if not output.is_dir():
-            writable_destination(output, "the capture")
+        kind = CAPTURES[tool.suffix] if tool else ANY_CAPTURE
+        destination = None if output.is_dir() else cleanup.enter_context(Output(output, kind))
         _await(request, timeout, meanwhile)
         keep_file = True  # if we are interrupted
         tool = tool or tool_named(request.tool)
-        if output.is_dir():
+        if destination is None:
             output = _unused_name(output, request, tool)
-        destination = writable_destination(output, "the capture")
+            destination = cleanup.enter_context(Output(output, kind))
+        destination.kind = CAPTURES[tool.suffix]
+        destination.check()
         if folder:
             take_local(request, tool, destination, folder)
         else:
@@ -52,6 +56,7 @@ def take_capture(
         keep_file = isinstance(error, TransferError)
         raise
     finally:
+        cleanup.close()
         request.close(keep_file=keep_file)
 
 

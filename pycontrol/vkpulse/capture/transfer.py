@@ -1,6 +1,5 @@
 """Brings a finished capture from the program to its destination, whole or not at all."""
 
-import shutil
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from vkpulse import _decoder
 from vkpulse.capture.request import Request
 from vkpulse.capture.tool import Tool
 from vkpulse.errors import VkpulseError
-from vkpulse.files import replacing
+from vkpulse.files import Output
 from vkpulse.target.connection import Change
 from vkpulse.target.endpoints import IPC
 
@@ -31,10 +30,10 @@ class TransferError(VkpulseError):
         self.cause = cause
 
 
-def download(request: Request, tool: Tool, destination: Path, progress: Progress) -> None:
+def download(request: Request, tool: Tool, destination: Output, progress: Progress) -> None:
     is_whole = False
     try:
-        with replacing(destination) as file:
+        with destination.writing() as file:
             for piece in _pieces(request, progress):
                 file.write(piece)
             file.flush()
@@ -46,7 +45,7 @@ def download(request: Request, tool: Tool, destination: Path, progress: Progress
         raise TransferError(str(error), request.file) from None
 
 
-def take_local(request: Request, tool: Tool, destination: Path, folder: Path) -> None:
+def take_local(request: Request, tool: Tool, destination: Output, folder: Path) -> None:
     """From a folder of ours. Unlike a download, this works even if the program has crashed since."""
     source, taken = Path(request.file), folder / f"capture{tool.suffix}"
     if "\0" in request.file or folder.resolve() not in source.resolve().parents:
@@ -58,11 +57,7 @@ def take_local(request: Request, tool: Tool, destination: Path, folder: Path) ->
     request.connection.send("Release", request=request.id)
     try:
         tool.verify(taken)
-        if taken.stat().st_dev == destination.parent.stat().st_dev:
-            taken.replace(destination)
-            return
-        with taken.open("rb") as content, replacing(destination) as file:
-            shutil.copyfileobj(content, file)
+        destination.take(taken)
     finally:
         taken.unlink(missing_ok=True)
 

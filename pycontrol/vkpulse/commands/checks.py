@@ -38,6 +38,8 @@ def run_checks(environment: Mapping[str, str]) -> Iterator[Check]:
     try:
         library = layer_folder() / LIBRARY_NAME
         yield Check(Verdict.OK, "layer", str(library))
+        for other in layer_folder().glob(f"*/{LIBRARY_NAME}"):
+            yield Check(Verdict.OK, "32-bit layer", str(other))
         if all(check.verdict is not Verdict.FAIL for check in vulkan):
             yield _check_profiling(environment)
         yield from _check_manifests(environment)

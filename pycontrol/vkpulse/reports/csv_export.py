@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vkpulse.files import replacing
+from vkpulse.files import CSV, replacing
 from vkpulse.reports.execution_rows import (
     COLUMNS,
     SITE_COLUMNS_IN_FRONT,
@@ -30,7 +30,7 @@ def write_csv(trace: Trace, path: Path) -> list[str]:
         cells = site_cells(trace, site)
         front[site], back[site] = _joined(cells[:SITE_COLUMNS_IN_FRONT]), _joined(cells[SITE_COLUMNS_IN_FRONT:])
     queues = [*map(_joined, queue_cells(trace))]
-    with replacing(path) as file:
+    with replacing(path, CSV) as file:
         file.write(f"{_joined(COLUMNS)}\n".encode())
         for block in blocks(trace, _ROWS_AT_ONCE):
             columns = (column.tolist() for column in (block.site, block.queue, *block.numbers))

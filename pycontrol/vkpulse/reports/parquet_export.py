@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vkpulse.extras import needing
-from vkpulse.files import replacing
+from vkpulse.files import PARQUET, replacing
 from vkpulse.reports import execution_rows
 from vkpulse.reports.execution_rows import COLUMNS, NUMBER_COLUMNS, QUEUE_COLUMNS, SITE_COLUMNS, Cell
 from vkpulse.trace.tables import Trace
@@ -34,7 +34,7 @@ def write_parquet(trace: Trace, path: Path) -> list[str]:
     # Each row holds its own copy of the names until it is encoded, and a name can be very long.
     longest = max((len(str(cells)) for cells in site_cells), default=1)
     rows_at_once = max(min(_ROWS_IN_A_GROUP, _MOST_TEXT_IN_A_GROUP // longest), 1)
-    with replacing(path) as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
+    with replacing(path, PARQUET) as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
         for block in execution_rows.blocks(trace, rows_at_once):
             site = used.searchsorted(block.site)
             columns = {

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from vkpulse.analysis.kernels import match_kernels
 from vkpulse.errors import VkpulseError
-from vkpulse.files import replacing
+from vkpulse.files import SPIRV, replacing
 from vkpulse.trace import Trace
 
 _MOST_NAMED = 6
@@ -18,7 +18,7 @@ def write_spirv(trace: Trace, pattern: str, path: Path) -> list[str]:
     if len({kernel.code for kernel in kernels}) > 1:
         named = ", ".join(f"{kernel.name} ({kernel.id[:8]})" for kernel in kernels[:_MOST_NAMED])
         raise VkpulseError(f"'{pattern}' matches several shaders: {named}. Choose one by its id.")
-    with replacing(path) as file:
+    with replacing(path, SPIRV) as file:
         file.write(kernels[0].code)
     specialized = any(kernel.specialization for kernel in kernels)
     return ["its specialization values are not in the file; 'vkpulse report --kernel' lists them."] * specialized

@@ -44,9 +44,10 @@ def checked_endpoint(text: str) -> str:
 @contextmanager
 def private_endpoint(base: Mapping[str, str]) -> Iterator[tuple[str, dict[str, str]]]:
     """An endpoint, and the environment in which a program waits there for a Feed before it does any work."""
-    short_enough = len(os.fsencode(tempfile.gettempdir())) < LONGEST_PATH // 2
+    # In an endpoint, the layer would put the process id for %p.
+    is_usable = len(os.fsencode(tempfile.gettempdir())) < LONGEST_PATH // 2 and "%p" not in tempfile.gettempdir()
     try:
-        folder = tempfile.mkdtemp(prefix="vkpulse-", dir=None if short_enough else "/tmp")
+        folder = tempfile.mkdtemp(prefix="vkpulse-", dir=None if is_usable else "/tmp")
     except OSError as error:
         raise VkpulseError(f"cannot make a temporary folder: {error.strerror}. Set TMPDIR.") from error
     try:

@@ -58,7 +58,7 @@ def profiling_environment(base: Mapping[str, str]) -> dict[str, str]:
     environment = layer_environment(base) | {"VKPULSE": "1"}
     environment.pop("VKPULSE_DISABLE", None)
     if base.get("VK_LOADER_LAYERS_DISABLE"):
-        enabled = filter(None, [LAYER_NAME, base.get("VK_LOADER_LAYERS_ENABLE")])
+        enabled = filter(None, [LAYER_NAME, f"{LAYER_NAME}_32", base.get("VK_LOADER_LAYERS_ENABLE")])
         environment["VK_LOADER_LAYERS_ENABLE"] = ",".join(enabled)
     return environment
 

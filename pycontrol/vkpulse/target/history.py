@@ -6,7 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from vkpulse import _decoder
-from vkpulse.files import replacing
+from vkpulse.files import TRACE, replacing
 from vkpulse.trace import Trace, read_trace
 from vkpulse.trace.writing import chunk_of, chunk_of_module, module_in, split_chunks, stream_header
 
@@ -69,7 +69,7 @@ class History:
         chunks = [chunk_of_module(*module) for module in self._modules.items()] + self._chunks(list(self._held))
         if self._held:
             chunks.insert(0, self._time_before(self._held[0][1]))
-        with replacing(path) as file:
+        with replacing(path, TRACE) as file:
             file.write(stream_header(sum(map(len, chunks))))
             file.writelines(chunks)
 

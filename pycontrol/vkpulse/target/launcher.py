@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
+from vkpulse.files import Output, UnwritableError
+from vkpulse.target.architectures import ForeignPrograms
 from vkpulse.target.environment import DRIVER_VARIABLES, profiling_environment
-from vkpulse.target.parts import Parts, writable_destination
+from vkpulse.target.parts import Parts
 from vkpulse.target.process import Process
 from vkpulse.target.signals import ENDING, HeldSignals
+from vkpulse.trace_parts import has_a_device, join_traces, stream_length
 
 # A process left in the background may be about to use Vulkan, or may be a daemon that never ends.
 # These are the seconds that it gets to load the layer.
@@ -19,6 +22,7 @@ _PATIENCE = 2.0
 _PATIENCE_WITH_NO_TRACE = 10.0
 _PATIENCE_WHEN_INTERRUPTED = 0.5
 _SILENT_WAIT = 0.5
+_TURN = 0.02
 
 
 class LayerNeverLoadedError(VkpulseError):
@@ -45,37 +49,75 @@ def launch(
     `meanwhile` is called once the program has started. Call this from the main thread of a process that has
     no other children: it takes over the process's signals, and reaps every child.
     """
-    destination = writable_destination(output) if output else None
     environment = profiling_environment(environment)
-    with Parts() as parts:
+    foreign = ForeignPrograms()
+    with Parts(output) as parts:
+
+        def watch() -> None:
+            parts.show_first()
+            foreign.look()
+
         with HeldSignals() as signals:
             process = Process(command, {**environment, "VKPULSE_OUTPUT": parts.pattern}, signals)
             try:
-                meanwhile()
+                with _interrupted_by(watch):
+                    meanwhile()
             finally:
-                code = process.wait()
+                code = process.wait(watch)
             status = code if code >= 0 else 128 - code
-            _wait_for_background(process, parts, signals, notify)
+            _wait_for_background(process, parts, signals, notify, watch)
+
+            has_device = any(map(has_a_device, parts.files()))
+            unprofiled = list(dict.fromkeys(seen for pid, seen in foreign.seen.items() if not parts.has_process(pid)))
+            if not has_device and (program := unprofiled[0] if unprofiled else foreign.named_in(command)):
+                raise LayerNeverLoadedError(program.explain(), status or 1)
             if not parts.files() and not parts.were_deleted():
-                raise LayerNeverLoadedError(why_no_trace(command[0], code, environment), status or 1)
+                raise LayerNeverLoadedError(why_no_trace(command, code, environment), status or 1)
+            for program in unprofiled:
+                notify(f"some work is not in the trace: {program.explain()}")
             if code < 0:
                 notify(f"{command[0]} {_ending(code)}.")
             _require_a_stream(parts, status)
-            if destination and destination.exists() and not _has_a_device(parts):
-                notify(f"{command[0]} created no Vulkan device, so {output} is left as it was.")
-                destination = None
-            if not destination and len(parts.files()) == 1:
-                (trace,) = parts.files()  # a folder that the layer has filled has no room for a copy
+
+            if parts.output and (has_device or not parts.output.path.exists()):
+                trace = _install(parts, parts.output, status)
             else:
-                trace = _join(parts, destination or parts.folder / "trace.vkp", status)
+                if output:
+                    notify(f"{command[0]} created no Vulkan device, so {output} is left as it was.")
+                trace, *others = parts.files()  # a folder that the layer has filled has no room for a copy
+                if others:
+                    join_traces(parts.files(), trace := parts.folder / "trace.vkp")
         yield Run(status, trace)
 
 
-def _wait_for_background(process: Process, parts: Parts, signals: HeldSignals, notify: Callable[[str], object]) -> None:
+@contextmanager
+def _interrupted_by(function: Callable[[], object]) -> Iterator[None]:
+    """Calls it at intervals while we are busy. Unlike a thread, this leaves nothing running beside the program."""
+
+    def handle(*_: object) -> None:
+        function()
+        if is_armed:
+            signal.setitimer(signal.ITIMER_VIRTUAL, _TURN / 2)
+
+    is_armed = True
+    before = signal.signal(signal.SIGVTALRM, handle)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _TURN / 2)
+    try:
+        yield
+    finally:
+        is_armed = False
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+
+
+def _wait_for_background(
+    process: Process, parts: Parts, signals: HeldSignals, notify: Callable[[str], object], watch: Callable[[], object]
+) -> None:
     """Waits for processes that outlive the program: without limit if they use Vulkan, else briefly."""
     began = last_written = time.monotonic()
     announced = False
     while (writing := parts.being_written()) or process.has_descendants():
+        watch()
         now = time.monotonic()
         if writing:
             last_written = now
@@ -89,39 +131,31 @@ def _wait_for_background(process: Process, parts: Parts, signals: HeldSignals, n
         if not announced and now - began > _SILENT_WAIT:
             notify("waiting for processes that the program left running. Ctrl-C stops waiting.")
             announced = True
-        if (received := signals.receive(timeout=0.02)) and received.number in ENDING:
+        if (received := signals.receive(timeout=_TURN)) and received.number in ENDING:
             process.asked_to_end = True
             began = now
 
 
 def _require_a_stream(parts: Parts, status: int) -> None:
-    from vkpulse.trace.join import starts_a_stream  # imports NumPy, for which the program's start should not wait
-
-    if not any(map(starts_a_stream, parts.files())):
+    if not any(map(stream_length, parts.files())):
         cause = "could not be written to" if parts.files() else "was deleted from"
-        raise VkpulseError(f"the trace {cause} {parts.folder.parent}. Set TMPDIR to another folder.", status or 1)
+        if parts.shown and parts.files():
+            cause = "was emptied or overwritten in"
+        remedy = "Give -o another path" if parts.output else "Set TMPDIR to another folder"
+        raise VkpulseError(f"the trace {cause} {parts.folder.parent}. {remedy}.", status or 1)
 
 
-def _has_a_device(parts: Parts) -> bool:
-    from vkpulse.trace.join import has_a_device
-
-    return any(map(has_a_device, parts.files()))
-
-
-def _join(parts: Parts, destination: Path, status: int) -> Path:
-    from vkpulse.trace import join_traces
-
+def _install(parts: Parts, output: Output, status: int) -> Path:
     try:
-        join_traces(parts.files(), destination)
-    except (OSError, VkpulseError) as error:
-        parts.keep()
-        cause = (error.strerror if isinstance(error, OSError) else None) or str(error).rstrip(".")
-        cause = cause.removeprefix(f"cannot write {destination}: ")
+        parts.install(output)
+    except (OSError, UnwritableError) as error:
+        output.keep()
+        cause = error.strerror if isinstance(error, OSError) else error.cause
         raise VkpulseError(
-            f"cannot write the trace to {destination}: {cause}. Each process's own trace is kept in {parts.folder}.",
+            f"cannot write the trace to {output.path}: {cause}. Each process's own trace is kept in {parts.folder}.",
             status or 1,
         ) from error
-    return destination
+    return output.path
 
 
 def _ending(code: int) -> str:
@@ -131,8 +165,10 @@ def _ending(code: int) -> str:
     return f"was killed by {names.get(-code, f'signal {-code}')}"
 
 
-def why_no_trace(program: str, code: int, environment: Mapping[str, str]) -> str:
-    cause = f"{program} {_ending(code)} without loading the layer."
+def why_no_trace(command: Sequence[str], code: int, environment: Mapping[str, str]) -> str:
+    if foreign := ForeignPrograms().named_in(command):
+        return foreign.explain()
+    cause = f"{command[0]} {_ending(code)} without loading the layer."
     if variable := next((name for name in DRIVER_VARIABLES if environment.get(name)), None):
         return (
             f"{cause} With {variable} set, some programs (ncnn) open the driver themselves and bypass all layers; "

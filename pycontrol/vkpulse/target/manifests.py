@@ -1,13 +1,15 @@
 """Install, remove and inspect the manifests that let the loader find the layer with no variable set."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
-from vkpulse.target.environment import LIBRARY_NAME, layer_folder
+from vkpulse.target.environment import layer_folder
 
 _MANIFESTS = [Path("vulkan", f"{kind}_layer.d", "VkLayer_vkpulse.json") for kind in ("implicit", "explicit")]
+_MANIFEST_32 = Path("vulkan/implicit_layer.d/VkLayer_vkpulse_32.json")  # only where it could be built
 _SYSTEM_FOLDERS = ("/etc/xdg", "/etc", "/usr/local/share", "/usr/share")
 
 
@@ -30,9 +32,13 @@ def system_manifests() -> list[Path]:
 def install(environment: Mapping[str, str]) -> list[Path]:
     """Writes copies that name the library by its full path: a relative one fails through a symbolic link."""
     folder, destinations = layer_folder(), user_manifests(environment)
-    for source, destination in zip(_MANIFESTS, destinations, strict=True):
+    sources = list(_MANIFESTS)
+    if (folder / _MANIFEST_32).exists():
+        sources.append(_MANIFEST_32)
+        destinations.append(destinations[0].with_name(_MANIFEST_32.name))
+    for source, destination in zip(sources, destinations, strict=True):
         manifest = json.loads((folder / source).read_bytes())
-        manifest["layer"]["library_path"] = str(folder / LIBRARY_NAME)
+        manifest["layer"]["library_path"] = os.path.normpath(folder / source.parent / manifest["layer"]["library_path"])
         text = json.dumps(manifest, indent=4, ensure_ascii=False) + "\n"
         # Every Vulkan program of this user reads the folder, so it must never see half a file.
         draft = destination.with_suffix(".draft")
@@ -47,7 +53,9 @@ def install(environment: Mapping[str, str]) -> list[Path]:
 
 def remove(environment: Mapping[str, str]) -> list[Path]:
     """Deletes the user's manifests, and returns those that were there."""
-    present = [path for path in user_manifests(environment) if path.is_symlink() or path.exists()]
+    paths = user_manifests(environment)
+    paths.append(paths[0].with_name(_MANIFEST_32.name))
+    present = [path for path in paths if path.is_symlink() or path.exists()]
     for path in present:
         path.unlink()
     return present

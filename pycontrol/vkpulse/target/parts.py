@@ -1,78 +1,78 @@
 """The private folder into which each process of a launched program writes its part of the trace."""
 
-import fcntl
 import os
-import shutil
 import tempfile
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
+from vkpulse.files import TRACE, Output, is_locked
+from vkpulse.trace_parts import PART_PREFIX, has_a_device, parts_in, stream_length, unjoined_parts, write_joined
 
 
 class Parts:
-    """Removes the folder on leaving the context, unless `keep` was called."""
+    """A context manager. The folder is beside the destination if there is one, and else temporary."""
+
+    def __init__(self, destination: Path | None = None) -> None:
+        self.output = Output(destination, TRACE) if destination else None
+        self.shown = False
 
     def __enter__(self) -> "Parts":
-        try:
-            self.folder = Path(tempfile.mkdtemp(prefix="vkpulse-"))
-        except OSError as error:
-            raise VkpulseError(f"cannot make a temporary folder: {error.strerror}. Set TMPDIR.") from error
-        self._kept = False
-        self._made = self.folder.stat().st_mtime_ns
+        with ExitStack() as cleanup:
+            if self.output:
+                self.folder = cleanup.enter_context(self.output).folder
+                self._clear(self.output)
+            else:
+                try:
+                    temporary = tempfile.TemporaryDirectory(prefix="vkpulse-", ignore_cleanup_errors=True)
+                except OSError as error:
+                    raise VkpulseError(f"cannot make a temporary folder: {error.strerror}. Set TMPDIR.") from error
+                self.folder = Path(cleanup.enter_context(temporary)).absolute()
+            self._made = self.folder.stat().st_mtime_ns
+            self._cleanup = cleanup.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self._kept:
-            shutil.rmtree(self.folder, ignore_errors=True)
+        self._cleanup.close()
 
     @property
     def pattern(self) -> str:
         """The value for VKPULSE_OUTPUT."""
-        return str(self.folder / "process-%p.vkp")
-
-    def keep(self) -> None:
-        self._kept = True
+        return f"{str(self.folder).replace('%p', '%%p')}/{PART_PREFIX}%p.vkp"
 
     def files(self) -> list[Path]:
-        """In the order of the process ids."""
-        return sorted(self.folder.glob("process-*"), key=lambda path: (len(path.name), path.name))
+        return parts_in(self.folder)
+
+    def has_process(self, pid: int) -> bool:
+        return (self.folder / f"{PART_PREFIX}{pid}.vkp").exists()
 
     def were_deleted(self) -> bool:
         """For when there are none: whether the folder is gone, or has had something in it."""
         return not self.folder.is_dir() or self.folder.stat().st_mtime_ns != self._made
 
     def being_written(self) -> bool:
-        return any(map(_is_locked, self.files()))
+        return any(map(is_locked, self.files()))
 
+    def show_first(self) -> None:
+        """Gives the destination's name to the first part with a device, in case we are killed before the end."""
+        with suppress(OSError, VkpulseError):  # not every file system has links; `install` reports the rest
+            if self.output and not self.shown and (part := next(filter(has_a_device, self.files()), None)):
+                self.shown = True
+                self.output.install(part, link=True)
 
-def _is_locked(path: Path) -> bool:
-    """The layer holds a lock on its file for as long as its process lives."""
-    try:
-        with path.open("rb") as file:
-            # An empty file may be one that the layer is about to lock, and we must not get in its way.
-            if os.fstat(file.fileno()).st_size:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except OSError:
-        pass
-    return False
+    def install(self, output: Output) -> None:
+        """A single part is not copied: its disk may be full."""
+        first, *others = files = self.files()
+        if others or is_locked(first):
+            with output.writing() as file:
+                write_joined(files, file)
+        else:
+            os.truncate(first, min(stream_length(first), first.stat().st_size))
+            output.install(first)
 
-
-def writable_destination(output: Path, what: str = "the trace") -> Path:
-    """Where the file will go, with links followed. Raises now what would otherwise fail after a long run."""
-    destination = Path(os.path.realpath(output))
-    try:
-        if destination.exists():
-            if not destination.is_file():
-                kind = "a folder" if destination.is_dir() else "not a regular file"
-                raise VkpulseError(f"cannot write {what} to {output}: it is {kind}. Give -o a file name.")
-            os.close(os.open(destination, os.O_WRONLY))
-            if _is_locked(destination):
-                raise VkpulseError(
-                    f"cannot write {what} to {output}: another process is writing it. Give -o another path."
-                )
-        tempfile.TemporaryFile(dir=destination.parent).close()
-    except OSError as error:
-        raise VkpulseError(f"cannot write {what} to {output}: {error.strerror}. Give -o another path.") from error
-    return destination
+    def _clear(self, output: Output) -> None:
+        """What a killed run left is the earlier trace, which has to last until this run has a device."""
+        if parts := unjoined_parts(output.path):
+            with output.writing() as file:
+                write_joined(parts, file)
+        output.discard_left_over()

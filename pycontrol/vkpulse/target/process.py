@@ -5,11 +5,13 @@ import errno
 import os
 import shutil
 import signal
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
+from vkpulse.target.architectures import architecture_of
 from vkpulse.target.signals import ENDING, HeldSignals
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -29,10 +31,15 @@ class Process:
         except OSError as error:
             raise VkpulseError(why_not_started(command[0], error)) from error
 
-    def wait(self) -> int:
-        """Passes signals on until the program ends. Returns its exit code, or minus the signal that ended it."""
+    def wait(self, watch: Callable[[], object]) -> int:
+        """Passes signals on until the program ends. Returns its exit code, or minus the signal that ended it.
+
+        `watch` is called often at first, and in the end once a second.
+        """
+        began = time.monotonic()
         while (code := self._reap()) is None:
-            if received := self._signals.receive(timeout=60):
+            watch()
+            if received := self._signals.receive(timeout=min(0.02 + (time.monotonic() - began) / 20, 1)):
                 self._pass_on(received.number, received.by_whole_group)
         # A Ctrl-C that ended the program is pending here too.
         while received := self._signals.receive(timeout=0):
@@ -89,6 +96,9 @@ def _first_line(path: str) -> bytes:
 
 def why_not_started(program: str, error: OSError) -> str:
     path = Path(program)
+    if error.errno in (errno.ENOENT, errno.ENOEXEC) and (found := architecture_of(Path(shutil.which(program) or ""))):
+        lack = "its dynamic loader does not exist" if error.errno == errno.ENOENT else "this machine cannot run that"
+        return f"cannot run {program}: it is a {found} program, and {lack}. Check it with 'file'."
     if error.errno == errno.ENOENT:
         if shutil.which(program):
             return f"cannot run {program}: its interpreter does not exist. Check its '#!' line or its architecture."

@@ -1,4 +1,4 @@
-"""Writes what a feed gets to a trace that is whole at every moment."""
+"""Writes what a feed gets to a trace that can be read at every moment."""
 
 import fcntl
 import os
@@ -7,28 +7,36 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
-from vkpulse.files import draft_of
-from vkpulse.target.parts import writable_destination
+from vkpulse.files import TRACE, Output
 from vkpulse.trace.writing import chunk_of, stream_header
 
 
 class Recording:
-    """A context manager, and a feed's sink. An older file goes only once the first records are written."""
+    """A context manager, and a feed's sink. An older file goes only once the first records are written.
+
+    Until it ends in good order, its header announces a further stream, so that readers know it to be cut off.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._path = writable_destination(path)
+        self._output = Output(path, TRACE)
+        self._path = self._output.path
         self._file: int | None = None
-        self._draft: Path | None = draft_of(self._path)
         self._stream_at = self._end = self._until = 0
 
     def __enter__(self) -> "Recording":
+        self._draft: Path | None = self._output.__enter__().new_draft()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        if self._file is not None:
-            os.close(self._file)
-            if self._draft:
-                self._draft.unlink(missing_ok=True)
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if self._file is not None and failure is None:
+                self._require_untouched(self._file)
+                with self._explaining():
+                    self._write_header(self._file, self._end, streams_after=0)
+        finally:
+            if self._file is not None:
+                os.close(self._file)
+            self._output.__exit__()
 
     def begin(self, started: int) -> None:
         if self._file is None:
@@ -40,7 +48,7 @@ class Recording:
         else:
             self.write(chunk_of("Gap", begin=self._until, end=started), started)
         self._stream_at = self._end
-        self._append(stream_header(0))
+        self._append(stream_header(0, streams_after=1))
 
     def write(self, chunks: bytes, until: int) -> None:
         self._until = until
@@ -50,8 +58,7 @@ class Recording:
         if not os.fstat(self._file).st_nlink:
             raise VkpulseError(f"{self._path} was deleted or replaced, so the recording is lost. The program runs on.")
         if self._draft:
-            with self._explaining():
-                self._draft.replace(self._path)
+            self._output.install(self._draft)
             self._draft = None
 
     def _create(self) -> int:
@@ -65,12 +72,20 @@ class Recording:
     def _append(self, data: bytes) -> None:
         assert self._file is not None
         end = self._end + len(data)
+        self._require_untouched(self._file)
         with self._explaining():
             left = memoryview(data)
             while left:
                 left = left[os.pwrite(self._file, left, end - len(left)) :]
-            os.pwrite(self._file, stream_header(end - self._stream_at - len(stream_header(0))), self._stream_at)
+            self._write_header(self._file, end, streams_after=1)
         self._end = end
+
+    def _require_untouched(self, file: int) -> None:
+        if os.fstat(file).st_size != self._end:
+            raise VkpulseError(f"{self._path} was changed from outside, so the recording ends. The program runs on.")
+
+    def _write_header(self, file: int, end: int, streams_after: int) -> None:
+        os.pwrite(file, stream_header(end - self._stream_at - len(stream_header(0)), streams_after), self._stream_at)
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

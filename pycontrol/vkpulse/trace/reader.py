@@ -20,6 +20,7 @@ from vkpulse.trace.records import Records, listed_records, short_text, text
 from vkpulse.trace.tables import NONE, Compiles, Ints, Labels, Layouts, Members, Mode, Process, Queue, Sites, Trace
 from vkpulse.trace.timing import convert_times
 from vkpulse.trace.vitals import read_vitals
+from vkpulse.trace_parts import joined, unjoined_parts
 
 MOST_BYTES = 16 << 30
 _BLOCK = 1 << 24
@@ -33,6 +34,8 @@ _OTHER_FILES: dict[bytes | tuple[bytes, ...], str] = {
 def open_trace(path: str | os.PathLike[str]) -> Trace:
     """Reads all that can be read; `complete` and `notices` say what is missing."""
     try:
+        if parts := unjoined_parts(Path(path)):
+            return read_trace(joined(parts), str(path))
         with Path(path).open("rb") as file:
             # A foreign file may be huge, or a device without end.
             data = file.read(len(_decoder.MAGIC))
@@ -90,6 +93,7 @@ def read_trace(
             f"The timestamps of {timings.disbelieved:,} of the batches do not fit the CPU's clock, and were left out. "
             "Such work may have outlasted a lap of the GPU's counter, and the totals are then too low."
         )
+    counts_are_whole = not losses  # dropped batches are still counted
     if dropped := sum(records["Gap"].rows["dropped"].tolist()):
         losses.append(f"{dropped:,} of the batches were dropped on the way to the controller.")
     modes = dict(enumerate(get_args(Mode)))
@@ -143,7 +147,7 @@ def read_trace(
     add_insides(kernels, records, kernel_of_record)
     if not excerpt and (unrecorded.submits.any() or unrecorded.executions.any()):
         trace = replace(trace, unrecorded=unrecorded)
-        remarks.append(describe_scope(trace.missing, unrecorded))
+        remarks.append(describe_scope(trace.missing, unrecorded, counts_are_whole=counts_are_whole))
     return replace(trace, notices=list(dict.fromkeys(losses + remarks)), complete=not losses)
 
 

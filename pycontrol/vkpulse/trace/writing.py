@@ -30,9 +30,15 @@ def join_fields(*parts: bytes) -> bytes:
     return b"".join(len(part).to_bytes(4, "little") + part for part in parts)
 
 
-def stream_header(chunk_bytes: int) -> bytes:
+def stream_header(chunk_bytes: int, streams_after: int = 0) -> bytes:
     header = _decoder.STREAM_HEADER
-    return packed(header, magic=_decoder.MAGIC, version=_decoder.FORMAT_VERSION, length=header.itemsize + chunk_bytes)
+    return packed(
+        header,
+        magic=_decoder.MAGIC,
+        version=_decoder.FORMAT_VERSION,
+        streams_after=streams_after,
+        length=header.itemsize + chunk_bytes,
+    )
 
 
 def split_chunks(data: bytes) -> Iterator[tuple[int, bytes]]:

@@ -68,7 +68,7 @@ class Child:
             return self._lines
 
     def why_unseen(self) -> str:
-        return why_no_trace(self._command[0], self._process.poll() or 0, self._environment)
+        return why_no_trace(self._command, self._process.poll() or 0, self._environment)
 
     def end(self) -> int:
         """As Ctrl-C would, and more firmly if that is not enough. Returns its status."""

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from vkpulse import __version__
 from vkpulse.analysis.report import report_of, study_of
 from vkpulse.extras import needing
-from vkpulse.files import replacing
+from vkpulse.files import HTML, replacing
 from vkpulse.reports.findings import cost_sentence, has_verdict, warnings
 from vkpulse.reports.html.blocks import Listing, Table
 from vkpulse.reports.html.content import device_view, frames_view
@@ -51,7 +51,7 @@ def write_html(trace: Trace, path: Path) -> None:
         scripts=[*map(Markup, scripts)],
         script_hashes=Markup(" ".join(f"'sha256-{_digest(script)}'" for script in scripts)),
     )
-    with replacing(path) as file:
+    with replacing(path, HTML) as file:
         file.write(page.encode())
 
 

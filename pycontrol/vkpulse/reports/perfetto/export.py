@@ -10,7 +10,7 @@ from vkpulse.analysis.kernels import titles_of
 from vkpulse.analysis.lanes import CAUSES, stalls_of
 from vkpulse.analysis.report import Study, report_of, study_of
 from vkpulse.analysis.results import Report
-from vkpulse.files import replacing
+from vkpulse.files import PERFETTO, replacing
 from vkpulse.reports.execution_rows import submit_numbers
 from vkpulse.reports.findings import warnings
 from vkpulse.reports.perfetto.counters import write_load, write_vitals
@@ -25,7 +25,7 @@ from vkpulse.trace.tables import NONE, Trace
 def write_perfetto(trace: Trace, path: Path) -> None:
     study = study_of(trace)
     report = report_of(study)
-    with replacing(path) as file:
+    with replacing(path, PERFETTO) as file:
         writer = Writer(file, trace.origin)
         flows = submit_numbers(trace)
         _write_caveats(writer, study, report)
