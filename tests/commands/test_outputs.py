@@ -109,16 +109,18 @@ def test_layer_keeps_the_trace_from_before_an_exec(shell):
 
 
 @pytest.mark.parametrize("content", [Path("/bin/true").read_bytes(), b"#!/bin/sh\n"], ids=["program", "script"])
-@pytest.mark.parametrize("writer", ["run", "demo", "record", "layer", *EXPORTS])
+@pytest.mark.parametrize("writer", ["run", "demo", "record", "capture", "layer", *EXPORTS])
 def test_file_of_another_kind_is_not_replaced(shell, trace, writer, content):
     (victim := shell.folder / writer).write_bytes(content)
     victim.chmod(0o755)
     if writer == "layer":
         assert "another kind of file" in layer_alone(shell, *ONE_DISPATCH, output=writer)
     else:
-        rest = {"run": ["./run"], "demo": [], "record": ["--connect", "ipc://x"]}.get(writer)
+        connect = ["--connect", "ipc://x"]
+        arguments = {"run": ["./run"], "demo": [], "record": connect, "capture": ["renderdoc", "--select=k", *connect]}
+        rest = arguments.get(writer)
         result = export(shell, trace, writer) if rest is None else shell.vkpulse(writer, "-o", writer, *rest)
-        assert "it exists, and is no " in error_line(result)
+        assert (result.returncode, "it exists, and is no " in result.stderr.splitlines()[-1]) == (1, True)
     assert victim.read_bytes() == content
 
 
