@@ -11,6 +11,7 @@ using schema::Op;
 
 constexpr size_t kDeepest = 32;
 constexpr uint32_t kMostRepeats = 16;
+constexpr uint32_t kMostReplaced = 224;
 constexpr size_t kMostVerdicts = 65536;
 constexpr size_t kPlacesPerQuestion = 256;
 
@@ -21,12 +22,19 @@ void OpenLabels::push(std::string_view text) {
         open_.back().second = std::min(open_.back().second + 1, kMostRepeats);
         return;
     }
-    if (open_.size() == kDeepest) open_.pop_back();
+    if (open_.size() == kDeepest) {
+        replaced_ = std::min(replaced_ + open_.back().second, kMostReplaced);
+        open_.pop_back();
+    }
     open_.emplace_back(text.substr(0, kLongestLabel), 1);
 }
 
 void OpenLabels::pop() {
-    if (!open_.empty() && --open_.back().second == 0) open_.pop_back();
+    if (open_.size() < kDeepest && replaced_ > 0) {
+        --replaced_;
+    } else if (!open_.empty() && --open_.back().second == 0) {
+        open_.pop_back();
+    }
 }
 
 std::string OpenLabels::path() const {

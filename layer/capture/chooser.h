@@ -31,6 +31,7 @@ class OpenLabels {
 
   private:
     std::vector<std::pair<std::string, uint32_t>> open_;
+    uint32_t replaced_ = 0;  // Labels too deep to keep. Their ends must not close the outer ones.
 };
 
 struct QueueLabels {

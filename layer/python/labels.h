@@ -21,16 +21,23 @@ class LabelStack {
             open_.back().repeats = std::min(open_.back().repeats + 1, kMostRepeats);
             return;
         }
-        if (open_.size() == kDeepest) open_.pop_back();
+        if (open_.size() == kDeepest) {
+            replaced_ = std::min(replaced_ + open_.back().repeats, kMostReplaced);
+            open_.pop_back();
+        }
         open_.push_back({text, hash_text(text), 1});
     }
 
     void pop() {
-        if (!open_.empty() && --open_.back().repeats == 0) open_.pop_back();
+        if (open_.size() < kDeepest && replaced_ > 0) {
+            --replaced_;
+        } else if (!open_.empty() && --open_.back().repeats == 0) {
+            open_.pop_back();
+        }
     }
 
     [[nodiscard]] uint64_t hash() const {
-        uint64_t hash = 0;
+        uint64_t hash = replaced_;
         for (const Open& label : open_) hash = combine(hash, label.hash + label.repeats);
         return hash;
     }
@@ -40,6 +47,7 @@ class LabelStack {
     static constexpr size_t kDeepest = 32;
     static constexpr size_t kLongestText = 1024;
     static constexpr uint32_t kMostRepeats = 16;
+    static constexpr uint32_t kMostReplaced = 224;
 
     struct Open {
         std::string_view text;
@@ -47,6 +55,7 @@ class LabelStack {
         uint32_t repeats;
     };
     std::vector<Open> open_;
+    uint32_t replaced_ = 0;  // Labels too deep to keep. Their ends must not close the outer ones.
 };
 
 class LabelTree {

@@ -7,6 +7,7 @@ import pytest
 
 from support.checks import assert_unharmed
 from support.running import Profile, Runner, vkpulse
+from vkpulse.trace import open_trace
 
 HOSTILE_WORDS = ("markup", "escape", "formula", "utf8", "script", "quote", "format", "longggg")
 
@@ -56,3 +57,18 @@ def test_label_picks_the_work_inside_it(labelled: Profile, label: str, kernels: 
     shown = vkpulse("report", labelled.trace, "--label", label, "--json")
     assert shown.status == 0, shown.output
     assert {kernel["name"] for kernel in json.loads(shown.output)["kernels"]} == kernels
+
+
+def test_labels_too_deep_to_keep_do_not_close_the_outer_ones(system_runner: Runner) -> None:
+    trace = open_trace(system_runner.profile("deep-labels", "each").trace)
+    sites = zip(trace.sites.kernel, trace.sites.label, strict=True)
+    assert {trace.kernels[kernel].name: trace.labels.path(label) for kernel, label in sites} == {
+        "deepest": [f"level{level}" for level in (*range(31), 49)],
+        "shallow": ["level0", "level1"],
+    }
+
+
+def test_passes_beyond_the_bound_are_counted_and_get_a_notice(system_runner: Runner) -> None:
+    trace = open_trace(system_runner.profile("labelled-passes 1030", "auto").trace)
+    assert sorted(kernel.executed for kernel in trace.kernels if kernel.kind == "pass") == [1] * 1024 + [6]
+    assert any("not told apart by label" in notice for notice in trace.notices)

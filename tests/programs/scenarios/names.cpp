@@ -1,4 +1,5 @@
 // Names and labels.
+#include "scenarios/canvas.h"
 #include "scenarios/scenario.h"
 
 namespace {
@@ -81,10 +82,45 @@ Checksum labels_never_closed(const Arguments& arguments) {
     return worker.storage.checksum();
 }
 
+// `deepest` runs inside 50 labels, and `shallow` once all but the outer two have ended.
+Checksum deep_labels() {
+    Device device;
+    Worker worker(device);
+    Commands commands = worker.begin();
+    for (int level = 0; level < 50; ++level) {
+        open_label(commands, ("level" + std::to_string(level)).c_str());
+    }
+    commands.step(create_kernel(device, "deepest"));
+    for (int level = 49; level >= 0; --level) {
+        close_label(level == 1 ? commands.step(create_kernel(device, "shallow")) : commands);
+    }
+    worker.run({commands.finish()});
+    return worker.storage.checksum();
+}
+
+// Each pass has a label of its own.
+Checksum labelled_passes(const Arguments& arguments) {
+    Device device;
+    Worker worker(device);
+    const Canvas canvas(worker, Rendering::classic);
+    const VkRenderPassBeginInfo info = canvas.pass_info();
+    Commands commands = worker.begin(one_time);
+    for (uint32_t pass = 0; pass < arguments.number(0, 2); ++pass) {
+        open_label(commands, ("pass" + std::to_string(pass)).c_str());
+        vkCmdBeginRenderPass(commands.buffer, &info, VK_SUBPASS_CONTENTS_INLINE);
+        vkCmdEndRenderPass(commands.buffer);
+        close_label(commands.full_barrier());
+    }
+    worker.run({commands.finish()});
+    return worker.storage.checksum();
+}
+
 }  // namespace
 
 Scenarios name_scenarios() {
     return {{"hostile-names", hostile_names},
             {"labels", labels},
+            {"deep-labels", deep_labels},
+            {"labelled-passes", "[PASSES]", labelled_passes},
             {"labels-never-closed", "[SUBMITS]", labels_never_closed}};
 }
