@@ -11,6 +11,7 @@
 #include "capture/rgp_batch.h"
 #include "common/handle_map.h"
 #include "common/system.h"
+#include "common/thread.h"
 #include "hooks/hooks.h"
 #include "loader/device_table.h"
 #include "loader/interface.h"
@@ -140,7 +141,7 @@ class Guard : public std::enable_shared_from_this<Guard> {
 
     void start_polling() {
         if (polling_) return;
-        start_thread("vkpulse-rgp", [self = shared_from_this()] {
+        Thread().start("vkpulse-rgp", [self = shared_from_this()] {
             std::unique_lock lock(self->turns->mutex);
             while (!self->turns->progress.wait_for(lock, kPollInterval, [&] { return self->held.empty(); })) {
                 guarded([&] { self->release(); });

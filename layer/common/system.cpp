@@ -5,12 +5,13 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <csignal>
+#include <climits>
 #include <cstdlib>
 #include <future>
 #include <thread>
@@ -25,22 +26,48 @@ namespace {
 
 thread_local bool private_descriptors = false;
 
-class SignalsBlocked {
-  public:
-    SignalsBlocked() {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before_);
-    }
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-    SignalsBlocked(const SignalsBlocked&) = delete;
-    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+// Older C libraries lack the name. The call came with Linux 5.9, with one number on every architecture.
+bool close_descriptors(unsigned first, unsigned last, unsigned flags = 0) {
+    constexpr long kCloseRange = 436;
+    return syscall(kCloseRange, first, last, flags) == 0;
+}
 
-  private:
-    sigset_t before_{};
-};
+// Copies of the program's descriptors would keep its pipes open.
+bool unshare_all_but(const std::vector<int>& sorted) {
+    constexpr unsigned kUnshare = 2;
+    if (close_descriptors(sorted.back() + 1, ~0U, kUnshare)) {
+        int next = 0;
+        for (const int file : sorted) {
+            if (next < file) close_descriptors(next, file - 1);
+            next = file + 1;
+        }
+        return true;
+    }
+    const char* const own = "/proc/thread-self/fd";
+    if (access(own, R_OK) != 0 || unshare(CLONE_FILES) != 0) return false;
+    close(STDIN_FILENO);  // Room for the listing.
+    if (DIR* listing = opendir(own)) {
+        while (const dirent* entry = readdir(listing)) {
+            const int file = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
+            if (file != dirfd(listing) && !std::ranges::binary_search(sorted, file)) close(file);
+        }
+        closedir(listing);
+    }
+    return true;
+}
 
 }  // namespace
+
+SignalsBlocked::SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    sigdelset(&all, SIGSYS);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+}
+
+SignalsBlocked::~SignalsBlocked() {
+    pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+}
 
 uint32_t thread_id() {
     thread_local const auto id = static_cast<uint32_t>(syscall(SYS_gettid));
@@ -96,34 +123,15 @@ std::string command_line() {
     return read_start("/proc/self/cmdline", 4096);
 }
 
-void start_thread(const char* name, std::function<void()> body) {
-    const SignalsBlocked inherited;
-    std::thread([name, body = std::move(body)] {
-        pthread_setname_np(pthread_self(), name);
-        body();
-    }).detach();
-}
-
-void take_private_descriptors() {
-    // Older C libraries lack these names. The call came with Linux 5.9, with one number on every architecture.
-    constexpr long kCloseRange = 436;
-    constexpr unsigned kUnshare = 2;
-    if (syscall(kCloseRange, 0U, ~0U, kUnshare) != 0) {
-        const char* const own = "/proc/thread-self/fd";
-        if (access(own, R_OK) != 0 || unshare(CLONE_FILES) != 0) return;
-        // Copies of the program's descriptors would keep its pipes open. The first makes room for the listing.
-        close(STDIN_FILENO);
-        if (DIR* listing = opendir(own)) {
-            while (const dirent* entry = readdir(listing)) {
-                const int file = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
-                if (file != dirfd(listing)) close(file);
-            }
-            closedir(listing);
-        }
-    }
-    private_descriptors = true;
+void take_private_descriptors(std::initializer_list<int*> kept) {
+    std::vector<int> sorted;
+    for (const int* file : kept) sorted.push_back(*file);
+    std::ranges::sort(sorted);
+    private_descriptors = unshare_all_but(sorted);
+    if (!private_descriptors) return;
     // What a library prints must not land in a socket.
     for (int file = 0; file <= STDERR_FILENO; ++file) open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int* file : kept) close(std::exchange(*file, fcntl(*file, F_DUPFD_CLOEXEC, 0)));
 }
 
 bool has_private_descriptors() {
@@ -153,13 +161,10 @@ bool has_room_for(size_t count) {
     return room;
 }
 
-bool only_threads_left(int count) {
-    const std::string status = read_start("/proc/self/status", 4096);
-    constexpr std::string_view kThreads = "\nThreads:";
-    const size_t threads = status.find(kThreads);
-    // The main thread still counts.
-    return status.find("\nState:\tZ") != std::string::npos && threads != std::string::npos &&
-           std::strtol(status.c_str() + threads + kThreads.size(), nullptr, 10) <= count + 1;
+int descriptor_limit() {
+    rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT_MAX));
 }
 
 }  // namespace vkpulse

@@ -1,9 +1,10 @@
 // The little that the layer asks of the operating system.
 #pragma once
 
+#include <csignal>
 #include <cstdint>
 #include <ctime>
-#include <functional>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 
@@ -32,18 +33,29 @@ std::string read_start(const char* path, size_t most);
 // The program's arguments, each ended by a zero byte.
 std::string command_line();
 
-// Runs `body` on a detached thread that receives none of the program's signals.
-void start_thread(const char* name, std::function<void()> body);
+// On this thread, and those that it starts meanwhile. SIGSYS stays open: a sandbox may carry out calls in its handler.
+class SignalsBlocked {
+  public:
+    SignalsBlocked();
+    ~SignalsBlocked();
+    SignalsBlocked(const SignalsBlocked&) = delete;
+    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
 
-// Gives this thread, and those that it starts, a table of descriptors that has none of the program's.
-// Where the kernel refuses, they go on sharing the program's.
-void take_private_descriptors();
+  private:
+    sigset_t before_{};
+};
+
+// Gives this thread, and those that it starts, a table of descriptors that has none of the program's but `kept`,
+// which get the lowest numbers after the standard streams'. Where the kernel refuses, they go on sharing the program's.
+void take_private_descriptors(std::initializer_list<int*> kept);
 bool has_private_descriptors();
 
 // Whether the process's limits allow that many more threads and descriptors at once.
 bool has_room_for(size_t count);
 
-// Whether the main thread has ended, and no more than this many others remain.
-bool only_threads_left(int count);
+int descriptor_limit();
+
+// Under a lower limit ZeroMQ has no room for a controller, and the layer holds no descriptor that it can do without.
+inline constexpr int kFewestDescriptors = 20;
 
 }  // namespace vkpulse

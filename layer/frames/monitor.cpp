@@ -60,14 +60,27 @@ void Monitor::tend() {
     }
 }
 
+bool Monitor::may_read() {
+    if (sandbox_.absent()) return true;
+    stream_.notice("The program sandboxed itself, so no sensors or times of its threads were read from then on.");
+    return false;
+}
+
+void Monitor::read_threads() {
+    if (may_read()) threads_.read(stream_);
+}
+
 void Monitor::read_sensors(Watch& watch) {
-    if (!std::exchange(watch.searched_files, true)) watch.sensors = find_file_sensors(root_, watch.gpu);
-    if (watch.sensors.empty() && now_ns() - watch.began > kAgeForNvml && !std::exchange(watch.searched_nvml, true)) {
+    if (!std::exchange(watch.searched_files, true) && sandbox_.absent())
+        watch.sensors = find_file_sensors(root_, watch.gpu);
+    if (watch.sensors.empty() && now_ns() - watch.began > kAgeForNvml && !std::exchange(watch.searched_nvml, true) &&
+        sandbox_.absent()) {
         watch.sensors = find_nvml_sensors(watch.gpu);
     }
     for (Sensor& sensor : watch.sensors) {
+        if (now_ns() < sensor.due) continue;
+        if (!may_read()) return;
         const int64_t began = now_ns();
-        if (began < sensor.due) continue;
         const std::optional<Sensor::Value> value = sensor.read();
         const int64_t cost = now_ns() - began;
         // One slow reading may only mean that this thread had to wait for a core.

@@ -1,4 +1,4 @@
-// Takes the slow readings, threads and sensors, on the backstop thread.
+// Takes the slow readings, threads and sensors, on the polling thread.
 // It runs outside the session's lock and never touches a device, so that nothing in the program waits for it.
 #pragma once
 
@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "common/sandbox.h"
 #include "frames/sensors.h"
 #include "frames/threads.h"
 
@@ -21,23 +22,26 @@ class Monitor {
         std::atomic<bool> working = false;
         std::atomic<bool> has_frames = false;
 
-        // The backstop's own.
+        // The polling thread's own.
         std::vector<Sensor> sensors;
         bool searched_files = false;
         bool searched_nvml = false;
     };
 
     // `sensors` is the folder that stands for /sys, or empty for no sensors.
-    Monitor(Stream& stream, std::string sensors) : stream_(stream), root_(std::move(sensors)) {}
+    Monitor(Stream& stream, Sandbox& sandbox, std::string sensors)
+        : stream_(stream), sandbox_(sandbox), root_(std::move(sensors)) {}
 
     std::shared_ptr<Watch> watch(GpuIdentity gpu);
     void tend();
-    void read_threads() { threads_.read(stream_); }
+    void read_threads();
 
   private:
     void read_sensors(Watch& watch);
+    bool may_read();
 
     Stream& stream_;
+    Sandbox& sandbox_;
     std::string root_;
     ThreadClocks threads_;
     int64_t threads_due_ = 0;

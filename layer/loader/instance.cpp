@@ -75,9 +75,11 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateInstance(const VkInstanceCreateInfo* info, 
     Instance instance = load_instance(*handle, link.get_instance_proc_addr, info->pApplicationInfo);
     instance.has_allocator = allocator != nullptr;
     if (essential([&] {
-            if (Trigger* trigger = Session::current().trigger) trigger->add_instance(link);
+            instance.session = &Session::current();
+            if (Trigger* trigger = instance.session->trigger) trigger->add_instance(link);
             instances->set(loader::dispatch_key(*handle), instance);
         })) {
+        instance.session->add_instance();
         return VK_SUCCESS;
     }
     // The loader takes down what it built. It would free some of that twice if the layer did so too.
@@ -88,6 +90,7 @@ VKAPI_ATTR void VKAPI_CALL DestroyInstance(VkInstance handle, const VkAllocation
     if (handle == VK_NULL_HANDLE) return;
     guarded([&] { Session::remove_devices_of(handle); });
     const Instance instance = instances->take(loader::dispatch_key(handle));
+    if (instance.session != nullptr) instance.session->remove_instance();
     if (instance.DestroyInstance != nullptr) instance.DestroyInstance(handle, allocator);
 }
 

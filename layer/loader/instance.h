@@ -4,11 +4,14 @@
 
 namespace vkpulse {
 
+class Session;
+
 struct Instance {
     VkInstance handle = VK_NULL_HANDLE;
     PFN_vkGetInstanceProcAddr lookup = nullptr;
     uint32_t api_version = 0;
     bool has_allocator = false;
+    Session* session = nullptr;
     PFN_vkDestroyInstance DestroyInstance = nullptr;
     PFN_vkEnumerateDeviceExtensionProperties EnumerateDeviceExtensionProperties = nullptr;
     PFN_vkGetPhysicalDeviceFeatures2 GetPhysicalDeviceFeatures2 = nullptr;

@@ -132,7 +132,7 @@ py::dict register_messages() {
     VKPULSE_RECORD(Refusal, request);
     VKPULSE_RECORD(Update, session, definitions, segment, next_segment, started, begin, end, batches_before,
                    batches_after, mode, flags, next_order_record, order_bytes);
-    VKPULSE_RECORD(Farewell, session, end, batches);
+    VKPULSE_RECORD(Farewell, session, end, batches, pauses);
     VKPULSE_RECORD(Watch, session, request, definitions, nth, slower_than, question, flags);
     VKPULSE_RECORD(ReadCapture, request, offset);
     VKPULSE_RECORD(Release, request);

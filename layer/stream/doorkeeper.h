@@ -9,27 +9,30 @@ namespace vkpulse {
 
 class Doorkeeper {
   public:
-    // Before `watched` is bound.
-    Doorkeeper(const zmq::Library& library, void* context, zmq::Socket& watched);
+    // Before `watched` is bound to `listening`, which is the lowest of ZeroMQ's descriptors.
+    Doorkeeper(const zmq::Library& library, void* context, zmq::Socket& watched, int listening);
     ~Doorkeeper();
     Doorkeeper(const Doorkeeper&) = delete;
     Doorkeeper& operator=(const Doorkeeper&) = delete;
 
     [[nodiscard]] const zmq::Socket& arrivals() const { return arrivals_; }
 
-    // Hangs up on the new connections for which there is no room.
-    void turn_away();
+    // Hangs up on the new connections for which there is no room, and keeps count of all.
+    void take_events();
+    [[nodiscard]] bool has_connections() const { return connections_ > 0; }
 
     // False if the program has lowered its limit so far that no controller fits.
     [[nodiscard]] bool has_room() const;
 
-    // Under a limit of 0, ZeroMQ cannot even close a socket. This keeps its threads asleep instead, and returns true
-    // if none of its functions may be called any more.
-    [[nodiscard]] bool freeze_if_needed() const;
+    // Closes ZeroMQ's sockets behind its back, so that nothing wakes its threads again. None of its functions may be
+    // called afterwards.
+    void freeze() const;
 
   private:
     zmq::Socket& watched_;
     zmq::Socket arrivals_;
+    const int listening_;
+    int connections_ = 0;
     int64_t first_connection_ = 0;  // Descriptors are given out from the lowest, so a connection's tells their count.
 };
 

@@ -1,6 +1,7 @@
 // Where the layer listens. Failures are std::runtime_error, with the cause and the remedy.
 #pragma once
 
+#include <sys/socket.h>
 #include <sys/types.h>
 
 #include <optional>
@@ -10,12 +11,15 @@
 namespace vkpulse {
 
 struct TcpEndpoint {
-    // Nothing for another transport.
+    // Nothing for another transport. The host is an address, *, an interface's name or a host's name.
     static std::optional<TcpEndpoint> parse(const std::string& endpoint);
 
-    std::string address;
-    bool loopback = false;
-    bool ipv6 = false;
+    [[nodiscard]] bool is_loopback() const;
+
+    // Returns the socket.
+    [[nodiscard]] int listen() const;
+
+    sockaddr_storage address{};
 };
 
 // A Unix socket that only its owner can connect to. ZeroMQ's own would first delete whatever is at the path.
@@ -27,11 +31,11 @@ class SocketFile {
     // Named after the process, in a folder that is private to the user.
     static SocketFile create_default(const std::string& runtime_folder);
 
-    // Unless another has taken its place.
-    void remove() const;
+    // Once, and unless another has taken its place.
+    void remove();
 
     std::string path;
-    int descriptor = -1;
+    int descriptor = -1;  // For its creator to take.
     ino_t inode = 0;
 };
 

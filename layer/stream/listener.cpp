@@ -1,11 +1,8 @@
 #include "stream/listener.h"
 
-#include <ifaddrs.h>
 #include <poll.h>
 
 #include <algorithm>
-#include <array>
-#include <stdexcept>
 
 #include "stream/chunk.h"
 #include "stream/protocol.h"
@@ -20,77 +17,49 @@ constexpr size_t kKeyBytes = 32;
 
 }  // namespace
 
-Listener::Listener(const zmq::Library& library, const Settings& settings)
+Listener::Listener(const zmq::Library& library, int listening, bool tcp, const std::optional<Keys>& keys)
     : library_(library),
+      keys_(keys),
       context_(library.ctx_new(), library.ctx_term),
       socket_(library, context_.get(), zmq::kRouter),
       authenticator_(library, context_.get(), zmq::kRep),
-      doorkeeper_(library, context_.get(), socket_) {
+      doorkeeper_(library, context_.get(), socket_, listening),
+      descriptors_{socket_.descriptor(), authenticator_.descriptor(), doorkeeper_.arrivals().descriptor()} {
     socket_.set(zmq::kRouterMandatory, 1);
     socket_.set(zmq::kSndhwm, kQueuedMessages);
     socket_.set(zmq::kRcvhwm, kQueuedMessages);
     socket_.set(zmq::kHandshakeIvl, kHandshakeMilliseconds);
     socket_.set(zmq::kMaxmsgsize, bytes_of(int64_t{protocol::kLargestRequest}));
-
-    if (const std::optional tcp = TcpEndpoint::parse(settings.listen)) {
-        listen_on(*tcp, settings.keys);
+    // With a socket that is given to it, ZeroMQ takes only the transport from an endpoint.
+    socket_.set(zmq::kUseFd, listening);
+    if (!tcp) {
+        socket_.bind("ipc:///dev/null/unused");
         return;
     }
-    if (!settings.listen.empty()) {
-        constexpr std::string_view kScheme = "ipc://";
-        if (!settings.listen.starts_with("ipc:///")) {
-            throw std::runtime_error("VKPULSE_LISTEN must be ipc://PATH, tcp://ADDRESS:PORT or off");
-        }
-        file_ = SocketFile::create(settings.listen.substr(kScheme.size()));
-        displaced_ = !file_;
-    }
-    if (!file_) file_ = SocketFile::create_default(settings.runtime_folder);
-    socket_.set(zmq::kUseFd, file_->descriptor);
-    socket_.bind("ipc://" + file_->path);
-}
-
-void Listener::listen_on(const TcpEndpoint& endpoint, const std::string& keys) {
-    if (!keys.empty()) {
-        const std::string& secret = keys_.emplace(keys).secret();
-        try {
-            socket_.set(zmq::kCurveServer, 1);
-            socket_.set(zmq::kCurveSecretkey, {secret.c_str(), secret.size() + 1});
-        } catch (const std::runtime_error&) {
-            throw std::runtime_error("this libzmq lacks CURVE; build it with libsodium, or use an SSH tunnel");
-        }
-    } else if (!endpoint.loopback) {
-        throw std::runtime_error("beyond loopback it needs keys; run 'vkpulse keys' and set VKPULSE_KEYS");
-    }
-    // ZeroMQ aborts the process where a sandbox forbids this look-up, which it makes for any address but *.
-    if (ifaddrs* interfaces = nullptr; getifaddrs(&interfaces) == 0) {
-        freeifaddrs(interfaces);
-    } else if (!endpoint.address.starts_with("tcp://*:")) {
-        throw std::runtime_error("the network's interfaces cannot be listed; allow AF_NETLINK, or use tcp://*:PORT");
+    if (keys_) {
+        socket_.set(zmq::kCurveServer, 1);
+        socket_.set(zmq::kCurveSecretkey, {keys_->secret().c_str(), keys_->secret().size() + 1});
     }
     // Without keys too: it shuts out ZeroMQ's oldest protocol, which stray bytes from a browser can pass for.
     authenticator_.bind("inproc://zeromq.zap.01");
     socket_.set(zmq::kZapDomain, "vkpulse");
     socket_.set(zmq::kTcpKeepalive, 1);
     socket_.set(zmq::kTcpKeepaliveIdle, kKeepaliveSeconds);
-    socket_.set(zmq::kIpv6, endpoint.ipv6 ? 1 : 0);
-    socket_.bind(endpoint.address);
+    socket_.bind("tcp://*:1");
 }
 
-bool Listener::wait(std::chrono::milliseconds longest) {
-    if (!doorkeeper_.has_room()) return false;
-    const zmq::Socket& arrivals = doorkeeper_.arrivals();
-    std::array items{socket_.readable(), authenticator_.readable(), arrivals.readable()};
-    // Not inside ZeroMQ, which would abort on waking if the limit had fallen meanwhile.
-    if (library_.poll(items.data(), items.size(), 0) == 0) {
-        std::array files{pollfd{socket_.descriptor(), POLLIN}, pollfd{authenticator_.descriptor(), POLLIN},
-                         pollfd{arrivals.descriptor(), POLLIN}};
-        poll(files.data(), files.size(), static_cast<int>(longest.count()));
-        if (!doorkeeper_.has_room()) return false;
-        library_.poll(items.data(), items.size(), 0);
-    }
-    if (items[2].revents != 0) doorkeeper_.turn_away();
+bool Listener::attend() {
+    std::array items{socket_.readable(), authenticator_.readable(), doorkeeper_.arrivals().readable()};
+    library_.poll(items.data(), items.size(), 0);
+    if (items[2].revents != 0) doorkeeper_.take_events();
     if (items[1].revents != 0) admit();
-    return true;
+    return std::ranges::any_of(items, &zmq::PollItem::revents);
+}
+
+// Not inside ZeroMQ, which would abort on waking if the limit on descriptors had fallen meanwhile.
+void Listener::wait(std::chrono::milliseconds longest) const {
+    std::array files{pollfd{descriptors_[0], POLLIN}, pollfd{descriptors_[1], POLLIN}, pollfd{descriptors_[2], POLLIN}};
+    poll(files.data(), files.size(), static_cast<int>(longest.count()));
 }
 
 // ZeroMQ's authentication protocol: version, request, domain, address, identity, mechanism, then the public key.

@@ -1,14 +1,12 @@
-// The socket that controllers connect to, and the check of who they are. One thread owns it.
+// ZeroMQ on the socket that controllers connect to, and the check of who they are. One thread owns it.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <memory>
 #include <optional>
-#include <string>
 
-#include "common/settings.h"
 #include "stream/doorkeeper.h"
-#include "stream/endpoint.h"
 #include "stream/keys.h"
 #include "stream/zmq.h"
 
@@ -16,34 +14,28 @@ namespace vkpulse {
 
 class Listener {
   public:
-    // Throws std::runtime_error, with the cause and the remedy.
-    Listener(const zmq::Library& library, const Settings& settings);
+    // ZeroMQ takes over `listening`. Throws std::runtime_error.
+    Listener(const zmq::Library& library, int listening, bool tcp, const std::optional<Keys>& keys);
 
-    // Until a request is there, at the most. Meanwhile it admits controllers.
-    // False if the program has lowered its limit on descriptors too far to go on.
-    [[nodiscard]] bool wait(std::chrono::milliseconds longest);
+    // Admits controllers, and says whether there may be more to do at once.
+    bool attend();
 
-    // True if it must not be destroyed.
-    [[nodiscard]] bool freeze_if_needed() const { return doorkeeper_.freeze_if_needed(); }
+    // Until there is news since `attend`, at the most. It makes no call but poll.
+    void wait(std::chrono::milliseconds longest) const;
 
     [[nodiscard]] zmq::Socket& socket() { return socket_; }
-    [[nodiscard]] const std::optional<SocketFile>& file() const { return file_; }
-
-    // Another program has the path that was asked for, so this one has the default.
-    [[nodiscard]] bool displaced() const { return displaced_; }
+    [[nodiscard]] const Doorkeeper& doorkeeper() const { return doorkeeper_; }
 
   private:
-    void listen_on(const TcpEndpoint& endpoint, const std::string& keys);
     void admit();
 
     const zmq::Library& library_;
+    const std::optional<Keys>& keys_;
     std::unique_ptr<void, int (*)(void*)> context_;
     zmq::Socket socket_;
     zmq::Socket authenticator_;
     Doorkeeper doorkeeper_;
-    std::optional<Keys> keys_;
-    std::optional<SocketFile> file_;
-    bool displaced_ = false;
+    std::array<int, 3> descriptors_;
 };
 
 }  // namespace vkpulse

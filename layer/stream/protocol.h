@@ -128,6 +128,7 @@ struct Farewell {
     uint64_t session;
     int64_t end;
     uint64_t batches;
+    uint64_t pauses;  // 1 if it has only destroyed its last instance. It hangs up, and answers again with its next.
 };
 
 enum class Stage : uint8_t { Idle, Unavailable, Armed, Capturing, Done, Failed, Ended };

@@ -20,6 +20,7 @@ using namespace protocol;
 constexpr size_t kMostControllers = 8;
 constexpr size_t kUpdateBytes = 512 << 10;
 constexpr int64_t kPatience = 10'000'000'000;
+constexpr int64_t kTimeToReturn = 3'000'000'000;
 constexpr int kRequestsPerTurn = 64;
 
 }  // namespace
@@ -29,7 +30,7 @@ bool Server::Controller::stalled(int64_t now) const {
 }
 
 Server::Server(zmq::Socket& socket, Stream& stream, Target& target)
-    : socket_(socket),
+    : socket_(&socket),
       stream_(stream),
       target_(target),
       backlog_(stream, target),
@@ -37,7 +38,7 @@ Server::Server(zmq::Socket& socket, Stream& stream, Target& target)
 
 void Server::turn() {
     for (int count = 0; count < kRequestsPerTurn; ++count) {
-        const std::vector frames = socket_.receive();
+        const std::vector frames = socket_->receive();
         if (frames.empty()) break;
         if (frames.size() == 2) read(frames[0], frames[1]);
     }
@@ -45,7 +46,8 @@ void Server::turn() {
 
     const int64_t now = now_ns();
     if (watched_ && now - *watched_ > kPatience) watched_.reset();
-    uint64_t needed = UINT64_MAX;
+    if (now - resumed_at_ > kTimeToReturn) awaited_ = 0;
+    uint64_t needed = awaited_ > 0 ? 0 : UINT64_MAX;
     uint64_t needed_order_record = order_began_;
     for (const auto& [peer, controller] : controllers_) {
         if (controller.stalled(now)) continue;
@@ -67,9 +69,26 @@ void Server::turn() {
     }
 }
 
-void Server::say_farewell() {
+void Server::say_farewell(bool pauses) {
+    const int64_t now = now_ns();
     exiting_ = true;
-    backlog_.cut(false);
+    pauses_ = pauses;
+    returning_ = std::ranges::count_if(controllers_, [now](const auto& entry) { return !entry.second.stalled(now); });
+    backlog_.cut(pauses && attached_);
+}
+
+void Server::resume() {
+    exiting_ = false;
+    awaited_ = std::exchange(returning_, 0);
+    resumed_at_ = now_ns();
+    if (awaited_ == 0) backlog_.cut(attached_ = false);
+}
+
+void Server::hang_up() {
+    socket_ = nullptr;
+    controllers_.clear();
+    watched_.reset();
+    awaited_ = 0;
 }
 
 void Server::read(const Peer& peer, std::string_view message) {
@@ -106,6 +125,8 @@ void Server::handle(const Peer& peer, const Fetch& request, std::string_view /*t
         return;
     }
     Controller& controller = controllers_[peer];
+    if (!known && resumes && awaited_ > 0) --awaited_;
+    if (!known && exiting_) ++returning_;
     if (!known) controller.joined_at = backlog_.next() - (exiting_ ? 1 : 0);
     if (!exiting_ && (!known || !attached_)) {
         backlog_.repeat_counts();
@@ -223,7 +244,7 @@ void Server::send_rest(const Peer& peer, Controller& controller) {
         }
         controller.told_farewell =
             controller.definitions == stream_.outbox.definitions_size() &&
-            send(peer, Farewell{session_, backlog_.cut_at(), backlog_.batches()}, backlog_.counts());
+            send(peer, Farewell{session_, backlog_.cut_at(), backlog_.batches(), pauses_ ? 1U : 0U}, backlog_.counts());
     }
     while (controller.told_farewell && send_update(peer, controller, true)) {
     }
@@ -232,7 +253,7 @@ void Server::send_rest(const Peer& peer, Controller& controller) {
 template <typename Message>
 bool Server::send(const Peer& peer, const Message& message, std::string_view tail) {
     const Head head{.type = Message::kType, .fixed_size = sizeof message};
-    const int error = socket_.send({peer, std::string(bytes_of(head)).append(bytes_of(message)).append(tail)});
+    const int error = socket_->send({peer, std::string(bytes_of(head)).append(bytes_of(message)).append(tail)});
     if (const auto found = controllers_.find(peer); error == EHOSTUNREACH && found != controllers_.end()) {
         found->second.gone = true;
     }

@@ -20,11 +20,21 @@ class Server {
     void turn();
 
     // The program exits: the rest goes out without being asked for.
-    void say_farewell();
+    // If it only `pauses`, the controllers are expected back after `resume`, and nothing is lost meanwhile.
+    void say_farewell(bool pauses = false);
+    void resume();
+
+    // The socket is gone, and so are its peers. `use` has to come before the next turn.
+    void hang_up();
+    void use(zmq::Socket& socket) { socket_ = &socket; }
+    [[nodiscard]] bool awaits_controllers() const { return awaited_ > 0; }
+    [[nodiscard]] bool expects_controllers_back() const { return returning_ > 0; }
 
     // Whether some controller is asking for records.
     [[nodiscard]] bool attached() const { return attached_; }
-    [[nodiscard]] bool has_controllers() const { return !controllers_.empty() || (watched_ && !exiting_); }
+    [[nodiscard]] bool has_controllers() const {
+        return !controllers_.empty() || awaited_ > 0 || (watched_ && !exiting_);
+    }
 
   private:
     using Peer = std::string;
@@ -64,7 +74,7 @@ class Server {
     template <typename Message>
     bool send(const Peer& peer, const Message& message, std::string_view tail = {});
 
-    zmq::Socket& socket_;
+    zmq::Socket* socket_;
     Stream& stream_;
     Target& target_;
     Backlog backlog_;
@@ -73,6 +83,10 @@ class Server {
     std::optional<int64_t> watched_;  // When a controller last asked about captures, if lately.
     uint64_t order_ = 0;
     uint64_t order_began_ = 1;  // The first record of that order, the latest. Late joiners get those from there on.
+    size_t returning_ = 0;      // Controllers that were there when the program paused.
+    size_t awaited_ = 0;        // Those of them that have yet to come back since it resumed.
+    int64_t resumed_at_ = 0;
+    bool pauses_ = false;
     bool attached_ = false;
     bool exiting_ = false;
 };

@@ -31,7 +31,7 @@ std::optional<Library> open(const char* path) {
                        find(library.connect, "zmq_connect") && find(library.socket_monitor, "zmq_socket_monitor") &&
                        find(library.send, "zmq_send") && find(library.recv, "zmq_recv") &&
                        find(library.poll, "zmq_poll") && find(library.z85_encode, "zmq_z85_encode") &&
-                       find(library.strerror, "zmq_strerror");
+                       find(library.strerror, "zmq_strerror") && find(library.has, "zmq_has");
     return whole ? std::optional(library) : std::nullopt;
 }
 

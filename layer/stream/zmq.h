@@ -23,7 +23,6 @@ inline constexpr int kRcvhwm = 24;
 inline constexpr int kRouterMandatory = 33;
 inline constexpr int kTcpKeepalive = 34;
 inline constexpr int kTcpKeepaliveIdle = 36;
-inline constexpr int kIpv6 = 42;
 inline constexpr int kCurveServer = 47;
 inline constexpr int kCurveSecretkey = 49;
 inline constexpr int kZapDomain = 55;
@@ -34,6 +33,7 @@ inline constexpr int kDontwait = 1;
 inline constexpr int kSndmore = 2;
 inline constexpr short kPollin = 1;
 inline constexpr int kEventAccepted = 0x20;
+inline constexpr int kEventDisconnected = 0x200;
 
 struct PollItem {
     void* socket;
@@ -60,6 +60,7 @@ struct Library {
     int (*poll)(PollItem*, int, long);
     char* (*z85_encode)(char*, const uint8_t*, size_t);
     const char* (*strerror)(int);
+    int (*has)(const char*);
 };
 
 // Setting one up throws std::runtime_error; using it never waits.

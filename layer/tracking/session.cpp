@@ -6,7 +6,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstdlib>
-#include <thread>
+#include <utility>
 
 #include "capture/trigger.h"
 #include "common/cancellation.h"
@@ -18,7 +18,8 @@
 namespace vkpulse {
 namespace {
 
-constexpr std::chrono::milliseconds kBackstopPeriod{25};
+constexpr std::chrono::milliseconds kPollingPeriod{25};
+constexpr std::chrono::milliseconds kProcessCheckPeriod{1000};
 
 constinit Mutex creation_mutex;
 constinit std::atomic<Session*> session = nullptr;
@@ -47,7 +48,6 @@ Session& Session::current() {
         std::call_once(once, install_process_handlers);
         const MayUseReserve permit;
         session = new Session(Settings::from_environment());
-        guarded([] { session.load()->link.open(); });
     }
     return *session;
 }
@@ -61,8 +61,8 @@ Session::Session(const Settings& settings)
       budget(settings.budget),
       desk(settings.capture, [this](bool needed) { time_each(needed); }),
       trigger(Trigger::create(settings, desk).release()),
-      link(settings, stream, *this),
-      monitor(stream, settings.sensors),
+      link(settings, stream, *this, sandbox),
+      monitor(stream, sandbox, settings.sensors),
       frame_label(settings.frame_label),
       process_(getpid()) {
     set_timing(settings.timing);
@@ -106,9 +106,9 @@ void Session::time_each(bool needed) {
     if (needed || timing() == schema::TimingMode::Each) set_timing(needed ? schema::TimingMode::Each : usual_timing_);
 }
 
-// Holding both locks across a fork keeps the backstop, which the child will not have, out of all others.
+// Holding both locks across a fork keeps the polling thread, which the child will not have, out of all others.
 void Session::install_process_handlers() {
-    // A signal handler that forks may have interrupted the layer, with a lock that the backstop is waiting for.
+    // A signal handler that forks may have interrupted the layer, with a lock that the polling thread is waiting for.
     static thread_local bool interrupts_layer = false;
     constexpr auto before = [] {
         interrupts_layer = Mutex::held_by_this_thread();
@@ -125,6 +125,8 @@ void Session::install_process_handlers() {
         if (Session* parent = session.exchange(nullptr)) {
             parent->belongs_to_parent_ = true;
             parent->stream.drop_sinks_in_child();
+            parent->link.close_in_child();
+            parent->sandbox.close_in_child();
             if (!interrupts_layer) parent->mutex_.unlock();
         }
         if (!interrupts_layer) creation_mutex.unlock();
@@ -133,28 +135,77 @@ void Session::install_process_handlers() {
     std::ignore = std::atexit([] { at_exit([](Session& ending) { ending.stream.program_exits(); }); });
 }
 
+void Session::add_instance() noexcept {
+    const std::scoped_lock lock(threads_mutex_);
+    ++instances_;
+    guarded([this] { start_threads(); });
+}
+
+void Session::remove_instance() noexcept {
+    if (belongs_to_parent_ || !is_of_this_process()) return;
+    const std::scoped_lock lock(threads_mutex_);
+    --instances_;
+    guarded([this] { stop_threads_if_unused(); });
+}
+
+void Session::start_threads() {
+    if (std::exchange(threads_started_, true)) return;
+    const MayUseReserve permit;
+    sandbox.reopen_if_closed();
+    // A sandbox may forbid new threads.
+    if (sandbox.absent() && polling_thread_.join()) {
+        stops_polling_ = false;
+        try {
+            polling_thread_.start("vkpulse", [this] { run_polling_thread(); });
+        } catch (const std::exception&) {
+            // Said below.
+        }
+    }
+    if (!polling_thread_.joinable())
+        stream.notice("The layer could not start its thread, so work that the program never waits for may lack times.");
+    link.start();
+}
+
+void Session::stop_threads_if_unused() {
+    const Uncancellable uncancellable;
+    std::unique_lock lock(mutex_);
+    if (instances_ > 0 || !devices_.empty()) return;
+    lock.unlock();
+    // A capture is still to be fetched, and an order is meant for the next instance too.
+    if ((trigger != nullptr || swap_desk.allowed) && link.has_controllers()) return;
+    threads_started_ = false;
+    lock.lock();
+    stops_polling_ = true;
+    changed_.notify_all();
+    lock.unlock();
+    polling_thread_.join();
+    link.pause();
+    if (sandbox.absent()) await_removal_of_ended_threads();
+}
+
 void Session::add_device(Device& device) {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
     for (const std::string& name : unknown_commands_) device.check_unknown_command(name.c_str());
     devices_.push_back(&device);
-    if (backstop_runs_ || exiting_) return;
+    changed_.notify_all();
 
     // Registered after the driver's own handlers, it runs before them, while mapped memory is still there.
     [[maybe_unused]] static const int registered = std::atexit([] {
         if (Session* ending = session) ending->exiting_ = true;
         at_exit([](Session& ending) { ending.program_exits(); });
     });
-    try {
-        start_thread("vkpulse", [this] { run_backstop(); });
-        backstop_runs_ = true;
-    } catch (const std::exception&) {
-        stream.notice("The layer could not start its thread, so work that the program never waits for may lack times.");
-    }
+    lock.unlock();
+    // A forked child may use its parent's instance.
+    const std::scoped_lock threads(threads_mutex_);
+    start_threads();
 }
 
 void Session::remove_device(Device& device) {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
     remove_locked(device);
+    lock.unlock();
+    const std::scoped_lock threads(threads_mutex_);
+    guarded([this] { stop_threads_if_unused(); });
 }
 
 void Session::remove_devices_of(VkInstance instance) {
@@ -183,18 +234,41 @@ void Session::add_unknown_command(const char* name) {
     for (Device* device : devices_) device->check_unknown_command(name);
 }
 
-// Ends with the last device, so that it never keeps a process alive.
-void Session::run_backstop() {
-    while (true) {
-        std::this_thread::sleep_for(kBackstopPeriod);
-        std::unique_lock lock(mutex_);
-        backstop_runs_ = !exiting_ && !devices_.empty();
-        if (!backstop_runs_) return;
+void Session::run_polling_thread() {
+    auto checked_at = std::chrono::steady_clock::now();
+    std::unique_lock lock(mutex_);
+    while (!stops_polling_) {
+        changed_.wait_for(lock, devices_.empty() ? kProcessCheckPeriod : kPollingPeriod);
+        if (stops_polling_ || exiting_) continue;
         for (Device* device : devices_) guarded([&] { device->tend(); });
         stream.prepare_file();
         lock.unlock();
         guarded([this] { monitor.tend(); });
+        if (const auto now = std::chrono::steady_clock::now(); now - checked_at >= kProcessCheckPeriod) {
+            checked_at = now;
+            bool goes_on = true;
+            guarded([&] { goes_on = check_process(); });
+            if (!goes_on) return;
+        }
+        lock.lock();
     }
+}
+
+// False if the program's threads have all ended. After pthread_exit in main, a process lasts as long as any thread
+// does. This one has to be the last: it shares the program's descriptors, and so can flush their buffers.
+bool Session::check_process() {
+    const int threads_before = link.threads();
+    const Sandbox::State state = sandbox.state();
+    if (state == Sandbox::State::Unknown) return true;
+    if (state == Sandbox::State::Present || descriptor_limit() < kFewestDescriptors) link.recheck();
+    if (state == Sandbox::State::Absent && link.is_asked_to_start()) {
+        // Whoever holds that lock may be waiting for this thread.
+        if (const std::unique_lock lock(threads_mutex_, std::try_to_lock); lock) link.start();
+    }
+    if (!sandbox.only_threads_left(1 + std::min(threads_before, link.threads()))) return true;
+    link.pause();
+    await_removal_of_ended_threads();
+    return false;
 }
 
 void Session::program_exits() {

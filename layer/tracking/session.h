@@ -5,6 +5,7 @@
 #include <vulkan/vulkan_core.h>
 
 #include <atomic>
+#include <condition_variable>
 #include <set>
 #include <string>
 #include <vector>
@@ -12,7 +13,9 @@
 #include "capture/desk.h"
 #include "common/mutex.h"
 #include "common/reserve.h"
+#include "common/sandbox.h"
 #include "common/settings.h"
+#include "common/thread.h"
 #include "frames/monitor.h"
 #include "stream/link.h"
 #include "stream/stream.h"
@@ -38,6 +41,10 @@ class Session final : public Target {
     Desk& captures() override { return desk; }
     SwapDesk& swaps() override { return swap_desk; }
 
+    // The layer's threads run while there is an instance. A program that has destroyed its last may need to be alone.
+    void add_instance() noexcept;
+    void remove_instance() noexcept;
+
     // Devices are tended by a thread, for the work that the program never waits for.
     void add_device(Device& device);
     void remove_device(Device& device);
@@ -53,6 +60,7 @@ class Session final : public Target {
     [[nodiscard]] bool is_of_this_process() const;
 
     Stream stream;
+    Sandbox sandbox{"/proc/self/status"};
     Budget budget;
     Desk desk;
     SwapDesk swap_desk{Settings::allows_swaps()};
@@ -65,7 +73,10 @@ class Session final : public Target {
     static void install_process_handlers();
     void remove_locked(Device& device);
     void time_each(bool needed);
-    void run_backstop();
+    void start_threads();
+    void stop_threads_if_unused();
+    void run_polling_thread();
+    bool check_process();
     void program_exits();
 
     const pid_t process_;
@@ -75,7 +86,14 @@ class Session final : public Target {
     std::set<std::string> unknown_commands_;
     uint64_t batches_of_former_devices_ = 0;
     schema::TimingMode usual_timing_ = schema::TimingMode::Auto;
-    bool backstop_runs_ = false;
+    std::condition_variable_any changed_;
+    bool stops_polling_ = false;
+
+    Mutex threads_mutex_;  // Before `mutex_`.
+    Thread polling_thread_;
+    size_t instances_ = 0;
+    bool threads_started_ = false;
+
     std::atomic<bool> exiting_ = false;
     bool belongs_to_parent_ = false;
 };

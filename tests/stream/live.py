@@ -6,10 +6,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from support.running import DEADLINE_SECONDS
+import pytest
+
+from support.running import DEADLINE_SECONDS, UNSUPPORTED
 from vkpulse.analysis import analyse
 from vkpulse.reports.json_report import report_json
 from vkpulse.target.environment import profiling_environment
@@ -43,8 +45,12 @@ class Stage(ExitStack):
     def puppet(self, **variables):
         return Puppet(self.start([sys.executable, Path(__file__).with_name("puppet.py")], **variables))
 
-    def vkpulse(self, *arguments):
-        return self.start([sys.executable, "-m", "vkpulse", *map(str, arguments)], VKPULSE=None)
+    def sandbox(self, **variables):
+        """A program without Vulkan so far, which takes the steps of the scenario of that name."""
+        return Puppet(self.start(self.runner.command("sandbox"), **variables))
+
+    def vkpulse(self, *arguments, **variables):
+        return self.start([sys.executable, "-m", "vkpulse", *map(str, arguments)], VKPULSE=None, **variables)
 
 
 class Puppet:
@@ -53,16 +59,29 @@ class Puppet:
         self.pid = process.pid
         self._await()
 
-    def do(self, line):
-        self.process.stdin.write(line + "\n")
-        self._await()
+    def do(self, *lines):
+        for line in lines:
+            self.process.stdin.write(line + "\n")
+            self._await()
+
+    def threads(self):
+        """Those of the layer and of ZeroMQ, by name."""
+        names = {}
+        for task in Path(f"/proc/{self.pid}/task").iterdir():
+            with suppress(OSError):
+                names[(task / "comm").read_text().strip()] = int(task.name)
+        return {name: thread for name, thread in names.items() if name.startswith(("vkpulse", "ZMQ"))}
 
     def end(self):
         """Returns the layer's warnings."""
         return [line for line in finish(self.process).splitlines() if line.startswith("vkpulse: ")]
 
     def _await(self):
-        assert self.process.stdout.readline() == "done\n", self.process.stderr.read()
+        if self.process.stdout.readline() != "done\n":
+            errors = self.process.stderr.read()
+            if self.process.wait() == UNSUPPORTED:
+                pytest.skip(errors)
+            pytest.fail(f"status {self.process.returncode}: {errors}")
 
 
 def finish(process, status=0):

@@ -21,7 +21,7 @@ def test_program_runs_on_where_the_interfaces_cannot_be_listed(system_runner, tm
     source, library = tmp_path / "fault.cpp", tmp_path / "fault.so"
     source.write_text(NO_INTERFACES)
     assert run(["c++", "-shared", "-fPIC", source, "-o", library]).status == 0
-    variables = {"LD_PRELOAD": str(library), "VKPULSE_LISTEN": free_endpoint()}
+    variables = {"LD_PRELOAD": str(library), "VKPULSE_LISTEN": free_endpoint().replace("127.0.0.1", "lo")}
     outcome = run(system_runner.command("single"), profiling_environment(system_runner.environment()) | variables)
     assert (outcome.status, outcome.checksums) == (0, system_runner.bare("single").checksums)
     assert "allow AF_NETLINK" in outcome.output
@@ -65,16 +65,17 @@ def test_program_may_lower_its_limit_of_descriptors_as_sandboxes_do(stage, limit
     puppet = stage.puppet(VKPULSE_OUTPUT=stage.folder / "t.vkp")
     puppet.do("submit work 1")
     resource.prlimit(puppet.pid, resource.RLIMIT_NOFILE, (limit, limit))
-    until(lambda: puppet.process.poll() is not None or b"stopped listening" in (stage.folder / "t.vkp").read_bytes())
     until(lambda: refuses(stage))
     puppet.do("submit work 2")
     assert puppet.end() == []
-    assert counts(report_of(stage.folder / "t.vkp")) == {"work": 3}
+    report = report_of(stage.folder / "t.vkp")
+    assert counts(report) == {"work": 3}
+    assert any("stopped listening" in warning for warning in report["warnings"])
 
 
 def refuses(stage):
     try:
         connected(stage).close()
-    except ConnectionRefusedError:
+    except (ConnectionRefusedError, FileNotFoundError):
         return True
     return False

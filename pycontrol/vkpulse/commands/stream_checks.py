@@ -52,6 +52,9 @@ def check_process(pid: int) -> Iterator[Check]:
     yield Check(Verdict.OK, "layer", "Loaded.")
     if endpoint := discovery.endpoint_of(pid):
         yield _check_endpoint(pid, endpoint, environment)
+    elif discovery.listens_on_request(pid):
+        finding = "It has a seccomp filter of its own, so the layer opens no socket unasked."
+        yield Check(Verdict.NOTE, "endpoint", finding, f"If the filter allows sockets, use '--connect {pid}'.")
     else:
         yield Check(Verdict.FAIL, "endpoint", *_why_no_endpoint(pid, environment, mapped))
 
@@ -75,17 +78,24 @@ def _why_no_endpoint(pid: int, environment: Mapping[str, str], mapped: str) -> t
     address = tcp_address(listen)
     if listen == "off":
         return "It was started with VKPULSE_LISTEN=off.", "Start it again without."
-    if discovery.has_link_thread(pid):
+    if hindrance := discovery.hindrance_of(pid):
+        return hindrance
+    if discovery.thread_named(pid, discovery.LINK_THREAD):
         return (
             "Its socket was deleted, or is out of reach from here.",
             "Start it again, with VKPULSE_LISTEN if need be.",
+        )
+    if not discovery.thread_named(pid, discovery.POLLING_THREAD):
+        return (
+            "The layer has no thread: the program has no Vulkan instance now, or made it after sandboxing itself.",
+            "Try again while it uses Vulkan, or profile it with 'vkpulse run'.",
         )
     if "libzmq" not in mapped:
         return "The layer found no libzmq.", "Install libzmq5 or set VKPULSE_LIBZMQ, and start it again."
     if address and not is_loopback(address[0]) and not environment.get("VKPULSE_KEYS"):
         return f"The layer refused to listen on {listen} without keys.", "Run 'vkpulse keys', and set VKPULSE_KEYS."
     return (
-        f"The layer could not listen on {listen or 'its default socket'}, or this is a forked child.",
+        f"The layer could not listen on {listen or 'its default socket'}.",
         "The program's standard error has a line from vkpulse with the cause.",
     )
 
@@ -97,6 +107,9 @@ def _check_endpoint(pid: int, endpoint: str, environment: Mapping[str, str]) -> 
             return Check(Verdict.NOTE, "endpoint", finding, "Connect to the container's address or published port.")
         if environment.get("VKPULSE_KEYS"):
             return Check(Verdict.OK, "endpoint", f"{endpoint}, for controllers with keys")
+    if not discovery.thread_named(pid, discovery.LINK_THREAD):
+        finding = f"It has {endpoint}, but no Vulkan instance now."
+        return Check(Verdict.NOTE, "endpoint", finding, "A controller gets an answer once it makes one.")
     if discovery.status_of(pid, "State")[:1] in (["T"], ["t"]):
         return Check(Verdict.FAIL, "endpoint", f"It has {endpoint}, but is stopped.", f"Run 'kill -CONT {pid}'.")
     return Check(Verdict.OK, "endpoint", endpoint)

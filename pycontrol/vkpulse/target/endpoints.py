@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 import shutil
+import socket
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -26,6 +27,16 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def addresses_of(host: str) -> list[str]:
+    """Numeric ones, IPv4 first. ZeroMQ would look for one family only, and take an unknown name for a late program."""
+    try:
+        found = sorted(socket.getaddrinfo(host, None, type=socket.SOCK_STREAM), key=lambda entry: entry[0])
+        return list(dict.fromkeys(socket.getnameinfo(entry[4][:4], socket.NI_NUMERICHOST)[0] for entry in found))
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or "it is no valid name"
+        raise VkpulseError(f"cannot find the host {host}: {cause}. Check the name, or give its address.") from None
 
 
 def checked_endpoint(text: str) -> str:

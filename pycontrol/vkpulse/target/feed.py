@@ -30,6 +30,10 @@ _FIRST_PATIENCE = 6.0
 _LONGEST_PATIENCE = 24.0
 _CATCHING_UP = 0.25
 _BETWEEN_CHECKS = 0.5
+_HEARTBEAT = 0.2
+
+# Time that we add for a paused program must never get ahead of its own clock.
+_NANOSECONDS_OF_A_PAUSED_SECOND = 0.999e9
 
 
 class Sink(Protocol):
@@ -59,6 +63,9 @@ class Feed:
         self._order_record = self._order_bytes = 0
         self._partial = bytearray()  # definitions that may end inside a chunk
         self._farewell: Message | None = None
+        self._former_farewell: Message | None = None
+        self._paused_at: float | None = None  # since then the program has had no Vulkan instance
+        self._paused_until = 0  # on its clock
         self._finished = False
         self._behind = False
         self._command: tuple[str, ...] | None = None
@@ -118,7 +125,7 @@ class Feed:
         return news != before
 
     def _progress(self) -> tuple[object, ...]:
-        return self.state, self._session, self._segment
+        return self.state, self._session, self._segment, self._paused_until
 
     def _fetch(self) -> None:
         self._asked_at = time.monotonic()
@@ -127,12 +134,7 @@ class Feed:
 
     def _handle(self, event: Message | Change) -> None:
         if isinstance(event, Change):
-            if event.connected:
-                self._fetch()
-            elif self._farewell or (self.endpoint.startswith(IPC) and self._session):
-                self._finish()
-            elif self.state == "connected":
-                self.state = "lost"
+            self._handle_change(event)
         elif event.name == "Update":
             self._take_update(event)
         elif event.name == "Farewell" and event["session"] == self._session and not self._finished:
@@ -140,10 +142,39 @@ class Feed:
         elif event.name == "Refusal":
             raise VkpulseError(f"the program at {self.endpoint} refused: {text(event.tail[:_LONGEST_REFUSAL])}.")
         if self._farewell and self._history.latest and self._history.latest.end >= self._farewell["end"]:
+            if not self._farewell["pauses"]:
+                self._finish()
+            elif self._paused_at is None:
+                self._paused_at = time.monotonic()
+                self._connection.send("Leave", session=self._session)
+
+    def _handle_change(self, change: Change) -> None:
+        """A program that only pauses keeps its socket, so the next attempt to connect tells whether it has ended."""
+        pauses = self._farewell and self._farewell["pauses"]
+        if change.connected:
+            if pauses:
+                self._resume()
+            self._fetch()
+        elif (self._farewell and not pauses) or (change.refused and (pauses or self.endpoint.startswith(IPC))):
             self._finish()
+        elif self.state == "connected" and not pauses:
+            self.state = "lost"
+
+    def _resume(self) -> None:
+        """Whatever answers may also be another run, so the farewell is kept until an update shows which."""
+        self._former_farewell, self._farewell, self._paused_at = self._farewell, None, None
+
+    def _pass_paused_time(self, farewell: Message, seconds: float) -> None:
+        """In place of the empty segments that the layer has no thread to send."""
+        latest, until = self._history.latest, farewell["end"] + round(seconds * _NANOSECONDS_OF_A_PAUSED_SECOND)
+        if latest and until - latest.end >= _HEARTBEAT * 1e9:
+            self._paused_until = until
+            self._add(Stretch(latest.end, until, latest.batches_after, latest.batches_after), b"")
 
     def _take_update(self, update: Message) -> None:
+        former_farewell, self._former_farewell = self._former_farewell, None
         if update["session"] != self._session and not update["definitions"]:
+            self._farewell = self._farewell or former_farewell
             self._finish()
             if self._finished and not self._follow:
                 self._connection.send("Leave", session=update["session"])
@@ -164,7 +195,9 @@ class Feed:
         if update["flags"] & _decoder.HAS_STRETCH:
             records = self._keep_orders(records, update["order_bytes"])
             batches = update["batches_before"], update["batches_after"]
-            self._add(Stretch(update["begin"], update["end"], *batches, records), counts)
+            self._require(update["begin"] >= 0)
+            begin, end = (max(update[edge], self._paused_until) for edge in ("begin", "end"))
+            self._add(Stretch(begin, end, *batches, records), counts)
             self.timing = _MODES[update["mode"]]
             self.state = "connected"
 
@@ -182,7 +215,7 @@ class Feed:
         self._require(0 <= update["started"] < _LATEST_TIME)
         self._session, self._definitions, self._segment = update["session"], 0, update["segment"]
         self._next_history = History(update["started"])
-        self._order_record = self._order_bytes = 0
+        self._order_record = self._order_bytes = self._paused_until = 0
         self._partial.clear()
         self._finished = False
 
@@ -204,7 +237,7 @@ class Feed:
             self._sink.write(chunks, stretch.end)
 
     def _finish(self) -> None:
-        farewell, self._farewell = self._farewell, None
+        farewell, self._farewell, self._paused_at = self._farewell, None, None
         if self._finished or not self._session:
             return
         latest = None if self._next_history else self._history.latest
@@ -226,6 +259,9 @@ class Feed:
     def _check_silence(self) -> None:
         now = time.monotonic()
         self._behind = False
+        if self._farewell and self._paused_at is not None:
+            self._pass_paused_time(self._farewell, now - self._paused_at)
+            return
         if self.state == "connected" and now - self._asked_at > _SILENCE:
             self.state = "lost"
         if self.endpoint.startswith(IPC):

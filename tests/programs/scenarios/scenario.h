@@ -43,6 +43,7 @@ Scenarios pipeline_scenarios();
 Scenarios process_scenarios();
 Scenarios reuse_scenarios();
 Scenarios rule_scenarios();
+Scenarios sandbox_scenarios();
 Scenarios submit_scenarios();
 Scenarios timing_scenarios();
 
