@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from vkpulse.capture.result import Capture
     from vkpulse.capture.selector import Selector
     from vkpulse.errors import VkpulseError
+    from vkpulse.reports.diff_findings import diff
     from vkpulse.trace import Trace, open_trace
 
 __version__ = "0.1.0"
@@ -22,6 +23,7 @@ __all__ = [
     "analyse",
     "bench",
     "connect",
+    "diff",
     "launch",
     "open_trace",
 ]
@@ -32,7 +34,7 @@ def __getattr__(name: str) -> object:
     from importlib import import_module
 
     if name in __all__:
-        for module in ("errors", "benching.session", "trace", "analysis", "api"):
+        for module in ("errors", "benching.session", "trace", "analysis", "reports.diff_findings", "api"):
             if hasattr(home := import_module(f"vkpulse.{module}"), name):
                 return getattr(home, name)
     raise AttributeError(f"module 'vkpulse' has no attribute '{name}'")
