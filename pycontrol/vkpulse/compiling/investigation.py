@@ -255,4 +255,6 @@ class Investigator:
         title = module_title(self._request.source, changed_by or (front.tool if front else None))
         validate(code, title, Limits(max(self._limits.seconds, _LEAST_CHECKING_SECONDS)))
         plan = plan_pipeline(code, self._entry_point, self._specialization)
+        if plan.other_stage:
+            validate(plan.other_stage, "the stage that vkpulse made to go with it")
         return replace(plan, capture=capture, device=self._request.device)
