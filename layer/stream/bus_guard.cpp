@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <tuple>
 #include <utility>
 
 namespace vkpulse {

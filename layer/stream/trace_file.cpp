@@ -76,6 +76,10 @@ std::string resolved(const std::string& path) {
     return realpath(path.c_str(), full.data()) != nullptr ? full.data() : path;
 }
 
+void warn_taken(const std::string& wanted, const std::string& path) {
+    warn("another process is writing " + wanted + ", so this trace is " + path + ".");
+}
+
 }  // namespace
 
 void warn_unwritable(const std::string& path, const char* cause) {
@@ -115,7 +119,7 @@ TraceFile open_trace_file(const std::string& pattern) {
             warn_unwritable(path, refusal);
             return {};
         }
-        if (attempt > 0 && !has_pid) warn("another process is writing " + wanted + ", so this trace is " + path + ".");
+        if (attempt > 0 && !has_pid) warn_taken(wanted, path);
         return {file, status.st_size > 0 ? resolved(path) : path};
     }
 }
