@@ -120,12 +120,12 @@ def test_submit_that_waits_for_a_later_signal_is_captured_without_deadlock(studi
     ],
 )
 def test_failure_names_its_cause_and_leaves_the_program_alone(studio, options, scenario, message):
-    studio.output.write_text("earlier")
+    studio.output.write_text("RDOC of yesterday")
     outcome = studio.capture(options, scenario)
     assert outcome.returncode == 1
     assert message in last_line(outcome)
     assert re.findall(r"checksum (\w+)", outcome.stdout) == studio.runner.bare(scenario).checksums
-    assert studio.output.read_text() == "earlier"
+    assert studio.output.read_text() == "RDOC of yesterday"
     assert studio.files() == ["out.rdc"]
 
 

@@ -58,7 +58,7 @@ def test_ended_recorder_leaves_a_trace_and_an_unharmed_program(stage, ending, st
     finish(recorder, status)
     puppet.do("submit work 100")
     assert puppet.end() == []
-    assert (counts(report_of(trace)), report_of(trace)["complete"]) == ({"work": 9}, True)
+    assert (counts(report_of(trace)), report_of(trace)["complete"]) == ({"work": 9}, status == 0)
 
 
 def test_record_follows_restarts_without_calling_the_pause_idle(stage):
@@ -81,10 +81,10 @@ def test_record_follows_restarts_without_calling_the_pause_idle(stage):
     [("nonsense", 2, "not an endpoint"), ("99999999", 1, "doctor 99999999"), (None, 1, "no program answered")],
 )
 def test_record_that_gets_nothing_keeps_the_old_file(stage, connect, status, words):
-    (trace := stage.folder / "t.vkp").write_text("old")
+    (trace := stage.folder / "t.vkp").write_bytes(b"VKPULSE\x1a old")
     recorder = stage.vkpulse("record", "--connect", connect or stage.endpoint, "-o", trace, "--wait", 0.2)
     assert words in finish(recorder, status).splitlines()[-1]
-    assert trace.read_text() == "old"
+    assert trace.read_bytes() == b"VKPULSE\x1a old"
 
 
 def test_keys_are_private_and_never_replaced(stage):
