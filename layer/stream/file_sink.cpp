@@ -182,9 +182,7 @@ int FileSink::map_window(size_t needed) {
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0) end = std::min<uint64_t>(end, limit.rlim_cur);
     if (end < length_ + needed) return EFBIG;
     const uint64_t begin = length_ - (length_ % sysconf(_SC_PAGESIZE));
-    int error = EINTR;
-    while (error == EINTR) error = posix_fallocate(file_, static_cast<off_t>(begin), static_cast<off_t>(end - begin));
-    if (error != 0) return error;
+    if (const int error = reserve(begin, end); error != 0) return error;
     file_size_ = std::max(file_size_, end);
 
     // After a truncation the header may be gone, and its mapping too.
@@ -208,6 +206,14 @@ int FileSink::map_window(size_t needed) {
     window_size_ = end - begin;
     reserved_ = end;
     return 0;
+}
+
+int FileSink::reserve(uint64_t begin, uint64_t end) {
+    // Sandboxes seldom allow fallocate. A full disk then shows as a fault, which the guard absorbs.
+    if (!sandbox_.absent()) return end <= file_size_ || ftruncate(file_, static_cast<off_t>(end)) == 0 ? 0 : errno;
+    int error = EINTR;
+    while (error == EINTR) error = posix_fallocate(file_, static_cast<off_t>(begin), static_cast<off_t>(end - begin));
+    return error;
 }
 
 void FileSink::touch_ahead() {
@@ -268,7 +274,8 @@ void FileSink::trim() {
     }
 }
 
-void FileSink::abandon() const {
+void FileSink::abandon() {
+    sandbox_.close_in_child();
     const Uncancellable uncancellable;
     if (still_ours()) close(file_);
 }

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "common/mutex.h"
+#include "common/sandbox.h"
 #include "stream/schema.h"
 
 namespace vkpulse {
@@ -46,7 +47,7 @@ class FileSink {
     void touch_ahead();
 
     // For a forked child, which has none of the mappings.
-    void abandon() const;
+    void abandon();
 
   private:
     bool begin_beside_earlier_trace();
@@ -56,6 +57,7 @@ class FileSink {
     bool store(std::string_view chunk);
     bool copy(std::string_view chunk, uint64_t length, int64_t now);
     int map_window(size_t needed);
+    int reserve(uint64_t begin, uint64_t end);
     [[nodiscard]] char* map(uint64_t offset, size_t size) const;
     [[nodiscard]] bool still_ours() const;
     [[nodiscard]] bool deleted() const;
@@ -63,6 +65,7 @@ class FileSink {
     int file_;
     std::string path_;
     std::string postponed_;
+    Sandbox sandbox_{"/proc/self/status"};
     struct stat opened_{};
     schema::StreamHeader* header_ = nullptr;
     Mutex window_mutex_;                 // Held to move the window, or to use it beside `append`.

@@ -25,7 +25,7 @@ def endpoint_for(stage, transport):
     "steps",
     [
         "open work filter work rest work",
-        "open work filter work close",
+        "open work filter labels work close",
         "filter-sockets open work work",
         "open work filter-sockets close open work",
         "open work close unshare open work close alone",

@@ -22,8 +22,9 @@ endif()
 
 file(GLOB parser_sources CONFIGURE_DEPENDS ${layer}/python/*.cpp)
 list(FILTER parser_sources EXCLUDE REGEX module.cpp$)
-foreach(source capture/desk common/reserve common/system stream/backlog stream/file_sink stream/outbox stream/server
-               stream/stream stream/zmq swap/answer swap/desk tracking/shader_symbols)
+foreach(source capture/desk common/held_file common/reserve common/sandbox common/system stream/backlog stream/bus_guard
+               stream/file_sink stream/outbox stream/server stream/stream stream/trace_file stream/zmq swap/answer
+               swap/desk tracking/shader_symbols)
     list(APPEND parser_sources ${layer}/${source}.cpp)
 endforeach()
 add_library(fuzzed_parsers STATIC ${parser_sources})

@@ -28,8 +28,7 @@ std::vector<uint32_t> ordinary_calls() {
     calls.insert(calls.end(), {SYS_mmap, SYS_newfstatat});
 #endif
     if (std::getenv("VKPULSE_OUTPUT") != nullptr)
-        calls.insert(calls.end(),
-                     {SYS_pread64, SYS_pwrite64, SYS_ftruncate, SYS_fallocate, SYS_prlimit64, SYS_rt_sigaction});
+        calls.insert(calls.end(), {SYS_pread64, SYS_pwrite64, SYS_ftruncate, SYS_prlimit64, SYS_rt_sigaction});
     return calls;
 }
 
@@ -105,6 +104,13 @@ Checksum sandbox(const Arguments& arguments) {
         } else if (step == "work") {
             gpu.value().worker.run({gpu->buffer});
             checksum = gpu->worker.storage.checksum();
+        } else if (step == "labels") {
+            const VkDebugUtilsLabelEXT label{.sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_LABEL_EXT, .pLabelName = "label"};
+            // Enough for a trace to grow several times.
+            for (int count = 0; count < 10'000; ++count) {
+                vkQueueBeginDebugUtilsLabelEXT(gpu.value().worker.queue, &label);
+                vkQueueEndDebugUtilsLabelEXT(gpu->worker.queue);
+            }
         } else if (step == "rest") {
             sleep_ms(1200);  // Longer than any period of the layer's threads.
         } else {
@@ -119,5 +125,6 @@ Checksum sandbox(const Arguments& arguments) {
 }  // namespace
 
 Scenarios sandbox_scenarios() {
-    return {{"sandbox", "[open|close|instance|work|rest|filter[-sockets|-nothing]|alone|unshare|LIMIT]...", sandbox}};
+    return {{"sandbox", "[open|close|instance|work|labels|rest|filter[-sockets|-nothing]|alone|unshare|LIMIT]...",
+             sandbox}};
 }
