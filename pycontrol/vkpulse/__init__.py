@@ -34,7 +34,7 @@ def __getattr__(name: str) -> object:
     from importlib import import_module
 
     if name in __all__:
-        for module in ("errors", "benching.session", "trace", "analysis", "reports.diff_findings", "api"):
+        for module in ("errors", "benching.session", "trace", "reports.diff_findings", "analysis", "api"):
             if hasattr(home := import_module(f"vkpulse.{module}"), name):
                 return getattr(home, name)
     raise AttributeError(f"module 'vkpulse' has no attribute '{name}'")

@@ -6,6 +6,7 @@ It needs no NumPy, since `run` uses it while its program starts.
 import io
 import os
 import struct
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,11 +15,14 @@ from typing import BinaryIO
 from vkpulse.files import TRACE, replacing, staging_folder
 
 PART_PREFIX = "process-"
+FAILED = "The run failed: "  # begins the notice by which `diff` knows; traces keep it, so never reword it
 
 _BLOCK = 1 << 22
 _STREAM_HEADER = struct.Struct("<8sIIQ")
 _CHUNK_START = struct.Struct("<IIH")  # the chunk's header, and its first record's type
 _DEVICE = 2
+_NOTICE = 16
+_NOTICE_START = struct.Struct("<HHII")  # the record's header, and `data_lost`
 
 
 def parts_in(folder: Path) -> list[Path]:
@@ -60,6 +64,19 @@ def write_joined(parts: Sequence[Path], output: BinaryIO) -> None:
             left = length - output.write(_STREAM_HEADER.pack(magic, version, len(parts) - written, length))
             while left > 0 and (block := file.read(min(left, _BLOCK))):
                 left -= output.write(block)
+
+
+def append_failure(part: Path, cause: str) -> None:
+    """Adds a notice to a part that nobody writes. One that is cut off, or on a full disk, stays as it is."""
+    sentence = f"{FAILED}{cause}.".encode()
+    record = _NOTICE_START.pack(_NOTICE, 4, len(sentence), 0) + sentence
+    chunk = struct.pack("<II", len(record), zlib.crc32(record)) + record
+    with suppress(OSError), part.open("r+b") as file:
+        if 0 < (length := stream_length(part)) <= part.stat().st_size:
+            file.seek(length)
+            file.write(chunk)
+            file.seek(_STREAM_HEADER.size - 8)
+            file.write(struct.pack("<Q", length + len(chunk)))
 
 
 def has_a_device(part: Path) -> bool:

@@ -2,8 +2,10 @@
 
 import json
 
+import msgspec
 import pytest
 
+import vkpulse
 from commands.shell import error_line
 from support.synthetic import Synthetic, chain
 
@@ -45,6 +47,39 @@ def test_the_status_is_1_only_for_a_regression_above_the_limit(shell):
     assert "could not check, so it fails. old.vkp ran no kernel in the chosen phase" in too_late.stderr
     assert too_late.returncode == 1
     assert too_late.stdout.startswith("Neither side ran any kernel in the chosen phase.")
+
+
+@pytest.mark.parametrize(
+    ("how", "script", "reason"),
+    [
+        ("_exit", 'exec "$@"', None),
+        ("return", '"$@"; exit 3', "exited with status 3"),
+        ("abort", 'exec "$@"', "was killed by SIGABRT"),
+    ],
+)
+def test_a_real_run_that_ends_badly_fails_the_gate(shell, system_runner, how, script, reason):
+    program = system_runner.command(f"ending {how} fence-wait")
+    shell.vkpulse("run", "-o", "t.vkp", "--", "sh", "-c", script, "sh", *program)
+    trace = shell.folder / "t.vkp"
+    assert vkpulse.open_trace(trace).complete
+    reasons = vkpulse.diff(trace, trace, fail_above=0.05).gate.unchecked
+    assert [reason in line for line in reasons if "a failed run" in line] == ([True] if reason else [])
+
+
+def test_every_form_of_the_result_fails_a_cut_off_trace_for_the_same_reason(shell, monkeypatch):
+    save(shell.folder / "old.vkp", 100_000)
+    (shell.folder / "new.vkp").write_bytes((shell.folder / "old.vkp").read_bytes()[:-200])
+    monkeypatch.chdir(shell.folder)
+    result = vkpulse.diff("old.vkp", "new.vkp", fail_above=0.05)
+    assert result.gate.finding.startswith("The gate could not check, so it fails. new.vkp lacks a part of its run")
+    plain, markdown, as_json = (
+        shell.vkpulse("diff", "old.vkp", "new.vkp", "--fail-above", "5", *form)
+        for form in ((), ["--markdown"], ["--json"])
+    )
+    assert [each.returncode for each in (plain, markdown, as_json)] == [1, 1, 1]
+    assert plain.stderr == f"vkpulse: {result.gate.finding}\n"
+    assert f"**Failed:** `{result.gate.finding}`" in markdown.stdout
+    assert json.loads(as_json.stdout) == json.loads(msgspec.json.encode(result))
 
 
 @pytest.mark.parametrize(

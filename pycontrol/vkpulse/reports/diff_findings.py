@@ -17,6 +17,7 @@ from vkpulse.reports.verdicts import change_text, floor_text
 from vkpulse.reports.vitals import vitals_differences
 from vkpulse.text import counted, duration, percent
 from vkpulse.trace import open_trace
+from vkpulse.trace_parts import FAILED
 
 PathLike = str | os.PathLike[str]
 
@@ -74,7 +75,7 @@ def compare_runs(
 ) -> Diff:
     """`shared` names the traces that are on both sides."""
     changes = find_changes(old, new, floor, kernel)
-    flaws = [*_different("devices", changes), *(flaw for run in (*old, *new) for flaw in _flaws(run))]
+    flaws = [*_different("devices", changes), *dict.fromkeys(flaw for run in (*old, *new) for flaw in _flaws(run))]
     overlap = [
         f"{name} is on both sides, which hides any change. Give each side its own traces." for name in shared[:1]
     ]
@@ -153,6 +154,9 @@ def _flaws(run: Run) -> Iterator[str]:
     """Why a trace cannot stand for its program."""
     if run.trace.lost_devices:
         yield f"{run.name} is from a run that lost its device. 'vkpulse report' shows what was running."
+    for notice in run.trace.notices:
+        if notice.startswith(FAILED):
+            yield f"{run.name} is from a failed run: {notice.removeprefix(FAILED)} Record one that ends well."
     if not run.report.complete or run.report.dropped:
         yield f"{run.name} lacks a part of its run, so its counts and totals may be too low. Record it again."
     if any(kernel.trials for kernel in run.trace.kernels):

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
-from vkpulse.files import Output, UnwritableError
+from vkpulse.files import Output, UnwritableError, is_locked
 from vkpulse.target.architectures import ForeignPrograms
 from vkpulse.target.environment import DRIVER_VARIABLES, profiling_environment
 from vkpulse.target.parts import Parts
 from vkpulse.target.process import Process
 from vkpulse.target.signals import ENDING, HeldSignals
-from vkpulse.trace_parts import has_a_device, join_traces, stream_length
+from vkpulse.trace_parts import append_failure, has_a_device, join_traces, stream_length
 
 # A process left in the background may be about to use Vulkan, or may be a daemon that never ends.
 # These are the seconds that it gets to load the layer.
@@ -78,6 +78,9 @@ def launch(
             if code < 0:
                 notify(f"{command[0]} {_ending(code)}.")
             _require_a_stream(parts, status)
+            finished = (part for part in parts.files() if stream_length(part) and not is_locked(part))
+            if code and (part := next(finished, None)):
+                append_failure(part, f"its command {_ending(code)}")
 
             if parts.output and (has_device or not parts.output.path.exists()):
                 trace = _install(parts, parts.output, status)

@@ -18,6 +18,7 @@ from vkpulse.analysis.kernels import has_id
 from vkpulse.analysis.phase import matches, nearest_names
 from vkpulse.analysis.verdict import Comparison, judge
 from vkpulse.errors import VkpulseError
+from vkpulse.trace_parts import FAILED
 
 VERDICTS = ("slower", "faster", "added", "removed", "unclear", "same")  # in the order of the report
 _UNKNOWN_MARGIN = 1.0  # for work that ran too seldom to show its own
@@ -85,7 +86,9 @@ def _probably_renamed(pairs: list[tuple[Side, Side]]) -> Iterator[tuple[Side, Si
 
 def _totals(old: Sequence[Run], new: Sequence[Run], noise: Noise) -> Totals:
     """Only busy time has a margin from within one run. The others need enough runs for a verdict."""
-    whole = all(run.is_whole for run in (*old, *new))
+    runs = *old, *new
+    failed = any(notice.startswith(FAILED) for run in runs for notice in run.trace.notices)
+    whole = not failed and all(run.is_whole for run in runs)
     enough = whole and min(len(old), len(new)) >= ENOUGH_RUNS
 
     def total(measure: Callable[[Run], Timing], *, judged: bool) -> Total:
