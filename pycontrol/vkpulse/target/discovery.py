@@ -163,11 +163,11 @@ def _pids_with_link() -> set[int]:
 
 
 def _inner_pid(pid: int) -> int:
-    return int((status_of(pid, "NSpid") or [pid])[-1])
+    return int((status_of(pid, "NSpid") or [str(pid)])[-1])
 
 
 def _filters_of(pid: int) -> int:
-    return int((status_of(pid, "Seccomp_filters") or status_of(pid, "Seccomp") or [0])[0])
+    return int((status_of(pid, "Seccomp_filters") or status_of(pid, "Seccomp") or ["0"])[0])
 
 
 def _listen_setting(pid: int) -> str:
