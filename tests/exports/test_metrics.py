@@ -153,7 +153,8 @@ def test_prometheus_counts_no_work_twice_and_misses_no_run_across_restarts(stage
         return found
 
     def work(program, total):
-        for kernel in ("first", "a", "b", "c"):
+        # New names each time: which of them gets the second label depends on timing.
+        for kernel in ("first", f"a{total}", f"b{total}", f"c{total}"):
             program.do(f"submit {kernel} 10")
         until(lambda: increases("submits", "target") == {"app": total})
         for metric in ("kernel_executions", "kernel_timed_executions"):
