@@ -78,7 +78,7 @@ void Sketch::begin_pass(const Attachments& attachments, VkExtent2D extent, bool 
     if (!block) return device.geometry->note_no_resources();
     passes_.back().blocks.push_back(block);
     block_ = block.get();
-    recording_.forward(&DeviceTable::CmdResetQueryPool, block->pool, block->first, QueryBlock::kSize);
+    recording_.reset_queries_before_pass(block->pool, block->first, QueryBlock::kSize);
 }
 
 void Sketch::end_pass() {

@@ -78,8 +78,7 @@ FrameSupport request_frame_support(const Instance& instance, VkPhysicalDevice ph
         support.pci_address = pci_address(instance, physical);
     }
     // A capture gets the program's own commands and nothing else.
-    support.statistics =
-        Settings::wants_geometry() && !Settings::allows_captures() && add_statistics(instance, physical, info, arena);
+    support.statistics = !Settings::allows_captures() && add_statistics(instance, physical, info, arena);
     return support;
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "common/settings.h"
 #include "loader/extensions.h"
 
 namespace vkpulse {
@@ -67,7 +68,8 @@ DeviceRequest::DeviceRequest(const Instance& instance, VkPhysicalDevice physical
         return std::ranges::any_of(capabilities_.families,
                                    [&](const Family& family) { return family.readback == readback; });
     };
-    host_query_reset_ = (uses(Readback::Host) || capabilities_.frames.statistics) && add_host_query_reset();
+    const bool measures_geometry = capabilities_.frames.statistics && Settings::wants_geometry();
+    host_query_reset_ = (uses(Readback::Host) || measures_geometry) && add_host_query_reset();
     capabilities_.calibrated =
         ((host_query_reset_ && uses(Readback::Host)) || uses(Readback::Copy)) && add_calibration();
     add_shader_features(instance, physical);

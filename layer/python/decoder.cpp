@@ -75,10 +75,10 @@ void Decoder::read_stream(std::span<const std::string_view> chunks) {
             if (uint64_t{header.fixed_size} + header.tail_size > records.size() - sizeof header) break;
             records.remove_prefix(sizeof header);
             using namespace schema;
-            dispatch<Submit, Returned, Seen, Times, Script, QueueLabel, Process, Device, schema::Queue, Module, Kernel,
-                     Name, Variant, Compile, Clock, Notice, Timing, Upkeep, Counts, FirstUse, Gap, Substitute, Trial,
-                     Obstacle, Executable, Lost>(header.type, records.substr(0, header.fixed_size),
-                                                 records.substr(header.fixed_size, header.tail_size));
+            dispatch<Submit, Returned, Seen, Times, Outcomes, Script, QueueLabel, Process, Device, schema::Queue,
+                     Module, Kernel, Name, Variant, Compile, Clock, Notice, Timing, Upkeep, Counts, FirstUse, Gap,
+                     Substitute, Trial, Obstacle, Executable, Lost>(
+                header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
             dispatch<Frame, Blocked, ThreadTime, Geometry, Memory, HeapBudget, Reading>(
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
             records.remove_prefix(size_t{header.fixed_size} + header.tail_size);
@@ -256,6 +256,10 @@ void Decoder::read(const schema::Returned& record, std::string_view /*tail*/) {
     on->first_of_call = on->batches.size();
 }
 
+void Decoder::read(const schema::Outcomes& record, std::string_view tail) {
+    if (Queue* on = queue(record.queue)) on->outcomes = {record.serial, tail};
+}
+
 void Decoder::read(const schema::Times& record, std::string_view tail) {
     const Queue* on = queue(record.queue);
     if (on == nullptr) return;
@@ -268,7 +272,8 @@ void Decoder::read(const schema::Times& record, std::string_view tail) {
     row.cost = record.cost;
     std::span<const uint32_t> first_executions;
     if ((row.flags & decoded::Batch::kHasFirstExecution) != 0) first_executions = first_executions_[found->second];
-    spans_.add(found->second, layouts_.steps(row.layout), first_executions, tail);
+    const std::string_view outcomes = on->outcomes.first == record.serial ? on->outcomes.second : std::string_view();
+    spans_.add(found->second, layouts_.steps(row.layout), first_executions, tail, outcomes);
 }
 
 void Decoder::read(const schema::Seen& record, std::string_view /*tail*/) {

@@ -32,6 +32,7 @@ class Decoder {
         size_t first_of_call = 0;
         size_t first_unseen = 0;
         size_t gaps_seen = 0;
+        std::pair<uint32_t, std::string_view> outcomes;  // The latest: serial and tail.
     };
 
     template <typename... Records>
@@ -64,6 +65,7 @@ class Decoder {
     void read(const schema::Script& record, std::string_view tail);
     void read(const schema::Submit& record, std::string_view tail);
     void read(const schema::Returned& record, std::string_view tail);
+    void read(const schema::Outcomes& record, std::string_view tail);
     void read(const schema::Times& record, std::string_view tail);
     void read(const schema::Seen& record, std::string_view tail);
     void read(const schema::QueueLabel& record, std::string_view tail);

@@ -106,6 +106,7 @@ py::dict register_records() {
     VKPULSE_RECORD(Submit, time, queue, serial, thread, flags);
     VKPULSE_RECORD(Returned, time, queue, result);
     VKPULSE_RECORD(Times, time, first_tick, queue, serial, cost);
+    VKPULSE_RECORD(Outcomes, queue, serial);
     VKPULSE_RECORD(Seen, time, wait_began, queue, serial);
     VKPULSE_RECORD(Clock, time, tick, device, uncertainty);
     VKPULSE_RECORD(QueueLabel, queue, begins);
@@ -190,6 +191,11 @@ PYBIND11_MODULE(_decoder, module) {
     module.attr("SERIALISED") = int{decoded::kSerialised};
     module.attr("COLD") = int{decoded::kCold};
     module.attr("FIRST_OF_SPAN") = int{decoded::kFirstOfSpan};
+    module.attr("RAN") = int{decoded::kRan};
+    module.attr("SKIPPED") = int{decoded::kSkipped};
+    module.attr("MAYBE_SKIPPED") = int{decoded::kMaybeSkipped};
+    module.attr("INDIRECT") = schema::Variant::kIndirect;
+    module.attr("CONDITIONAL") = schema::Variant::kConditional;
     define_protocol(module);
     module.def("decode", &decode, py::arg("trace"));
 }

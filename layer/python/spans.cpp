@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "python/container.h"
 #include "python/plausible.h"
 
 namespace vkpulse {
@@ -54,10 +55,34 @@ bool Spans::read_stamps(std::string_view times, size_t steps) {
     return stamps_.size() >= 2;
 }
 
+void Spans::read_outcomes(std::string_view outcomes) {
+    outcomes_.clear();
+    while (const auto outcome = take_leb128(outcomes)) outcomes_.push_back(*outcome);
+    std::ranges::sort(outcomes_);
+}
+
+// Of work that has a span to itself. A kernel stays cold until it really runs.
+uint8_t Spans::flags_alone(const Step& work, size_t position, bool cold) {
+    const Listed<schema::Variant>& variants = tables_.list<schema::Variant>();
+    const int32_t variant = tables_.sites[work.site].variant;
+    const uint32_t kernel = variants.records[variant].kernel;
+    const auto found = std::ranges::lower_bound(outcomes_, 2 * position);
+    const bool known = found != outcomes_.end() && *found / 2 == position;
+    if (known && *found % 2 == 0) {
+        if (cold) cold_kernels_.insert(kernel);
+        return kAlone | kSkipped;
+    }
+    const auto flags = read_as<uint32_t>(variants.tails[variant].substr((schema::kGridWords - 1) * sizeof(uint32_t)));
+    const uint8_t unknown = (flags & schema::Variant::kConditional) != 0 ? kMaybeSkipped : 0;
+    cold |= !cold_kernels_.empty() && cold_kernels_.erase(kernel) > 0;
+    return kAlone | (cold ? kCold : 0) | (known ? uint8_t{kRan} : unknown);
+}
+
 void Spans::add(int32_t batch, std::span<const Step> steps, std::span<const uint32_t> first_executions,
-                std::string_view times) {
+                std::string_view times, std::string_view outcomes) {
     Batch& row = tables_.batches[batch];
     if (row.span != kNone || !read_stamps(times, steps.size())) return;
+    read_outcomes(outcomes);
     row.stamps = static_cast<uint32_t>(stamps_.size());
     row.span = stamps_.back().offset;
     cell_of_site_.resize(tables_.sites.size(), kNone);
@@ -93,10 +118,11 @@ void Spans::add(int32_t batch, std::span<const Step> steps, std::span<const uint
             tables_.barrier_gaps.execution.push_back(std::ssize(tables_.executions.batch));
             tables_.barrier_gaps.duration.push_back(gap);
         }
-        const auto cold = std::ranges::lower_bound(first_executions, from.position);
-        add_executions(batch, works, from.offset, duration,
-                       (works.size() == 1 ? kAlone : 0) | (works.size() < group_size ? kSerialised : 0) |
-                           (cold != first_executions.end() && *cold < to.position ? kCold : 0));
+        const auto first_execution = std::ranges::lower_bound(first_executions, from.position);
+        const bool cold = first_execution != first_executions.end() && *first_execution < to.position;
+        uint8_t flags = cold ? kCold : 0;
+        if (works.size() == 1) flags = flags_alone(*first, first - steps.data(), cold);
+        add_executions(batch, works, from.offset, duration, flags | (works.size() < group_size ? kSerialised : 0));
         row.timed += static_cast<uint32_t>(works.size());
     }
 }

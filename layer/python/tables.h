@@ -65,7 +65,15 @@ struct Member {
     int32_t count;
 };
 
-enum Measure : uint8_t { kAlone = 1, kSerialised = 2, kCold = 4, kFirstOfSpan = 8 };
+enum Measure : uint8_t {
+    kAlone = 1,
+    kSerialised = 2,
+    kCold = 4,
+    kFirstOfSpan = 8,
+    kRan = 16,
+    kSkipped = 32,
+    kMaybeSkipped = 64,
+};
 
 struct Executions {
     std::vector<int32_t> batch;

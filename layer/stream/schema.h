@@ -103,9 +103,11 @@ struct Name {
 };
 
 // A kernel with one set of arguments. Tail: that many 32-bit words, then a Precision for each.
-// The words are the grid (a copy's bytes, low word first), 1 if it is indirect, then the push constants.
+// The words are the grid (a copy's bytes, low word first), the flags below, then the push constants.
 struct Variant {
     static constexpr uint16_t kType = 7;
+    static constexpr uint32_t kIndirect = 1;
+    static constexpr uint32_t kConditional = 2;  // A dispatch under conditional rendering.
     uint32_t id;
     uint32_t kernel;
     uint32_t words;
@@ -185,6 +187,14 @@ struct Times {
     uint32_t queue;
     uint32_t serial;
     int64_t cost;  // The layer's estimate of what taking them cost, without lost overlap.
+};
+
+// Which of a batch's conditional and indirect dispatches ran, where the layer could find out. It comes before the
+// batch's Times. Tail: for each such dispatch, one LEB128 number: twice the steps before it, plus 1 if it ran.
+struct Outcomes {
+    static constexpr uint16_t kType = 26;
+    uint32_t queue;
+    uint32_t serial;
 };
 
 // The program learned that the queue's batches up to this one have ended.

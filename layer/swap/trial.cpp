@@ -44,7 +44,7 @@ void Trial::record_before(VkCommandBuffer buffer) const {
     }
     if (queries_) next.CmdResetQueryPool(buffer, queries_->slab->queries, queries_->first, 2);
     stand_in_.bindable->bind(next, buffer);
-    device_->next.barrier(buffer, kAll, 0, kAll, 0);
+    next.execution_barrier(buffer);
     stamp(buffer, kStart);
 }
 
@@ -78,7 +78,8 @@ void Trial::stamp(VkCommandBuffer buffer, uint32_t index) const {
                                     queries_->first + index);
 }
 
-void Trial::clear_results() const {
+void Trial::clear_results() {
+    submitted_ = now_ns();
     values()[kDone] = 0;
 }
 
@@ -91,11 +92,16 @@ std::string_view Trial::counters() const {
 }
 
 void Trial::report(uint64_t execution) const {
+    const int64_t now = now_ns();
     int64_t duration = -1;
     if (queries_) {
-        duration = device_->capabilities.nanoseconds((values()[kEnd] - values()[kStart]) & tick_mask(timestamp_bits_));
+        const uint64_t mask = tick_mask(timestamp_bits_);
+        duration = device_->capabilities.nanoseconds((values()[kEnd] - values()[kStart]) & mask);
+        // If there was time for one more lap of a short counter, the duration is unknown.
+        const double lap = static_cast<double>(mask) * device_->capabilities.tick_ns;
+        if (static_cast<double>(now - submitted_ - duration) > lap) duration = -1;
     }
-    device_->stream.write(schema::Trial{now_ns(), duration, execution, stand_in_.substitute, variant_}, counters());
+    device_->stream.write(schema::Trial{now, duration, execution, stand_in_.substitute, variant_}, counters());
 }
 
 }  // namespace vkpulse

@@ -19,7 +19,8 @@ class Trial {
     void record_before(VkCommandBuffer buffer) const;
     void record_after(VkCommandBuffer buffer, Bindable original) const;
 
-    void clear_results() const;
+    // At each submit.
+    void clear_results();
     [[nodiscard]] bool results_arrived() const;
     void report(uint64_t execution) const;
 
@@ -38,6 +39,7 @@ class Trial {
     StandIn stand_in_;
     uint32_t variant_ = 0;
     uint32_t timestamp_bits_ = 0;
+    int64_t submitted_ = 0;
     Lease queries_;
     Lease results_;
 };

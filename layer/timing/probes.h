@@ -21,6 +21,7 @@ struct Probes {
     std::vector<std::shared_ptr<Probes>> secondaries;
     std::vector<std::pair<Variant*, uint32_t>> timed_alone;
     uint32_t overlappable = 0;      // Works timed alone that had no barrier before them.
+    uint32_t work_end = 0;          // The position after its last work.
     uint64_t* delivered = nullptr;  // Where the buffer itself leaves its results, if it does.
 
     // Two queues would race on the queries. Holds are taken under the device's planning lock.
@@ -48,7 +49,7 @@ struct Probes {
         leases.clear();
         secondaries.clear();
         timed_alone.clear();
-        overlappable = 0;
+        overlappable = work_end = 0;
         delivered = nullptr;
         return true;
     }

@@ -49,7 +49,8 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
     open_scopes_ = 0;
     own_at_rest_ = false;
     unfinished_ = true;
-    conditional_ = !tracks_.is_primary() && inherits_condition(info.pInheritanceInfo);
+    const VkCommandBufferInheritanceInfo* inherited = tracks_.is_primary() ? nullptr : info.pInheritanceInfo;
+    inherits_statistics_ = inherited != nullptr && inherited->pipelineStatistics != 0;
     std::fill_n(pushed_.begin(), std::exchange(pushed_words_, 0), 0);
     ran_shaders_ = suspending_ = has_passes_ = starts_by_resuming_ = pass_began_elsewhere_ = false;
     in_pass_ = tracks_.continues_pass();
@@ -58,7 +59,7 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
         guarded([&] { swap_twins_->begin(info, result == VK_SUCCESS ? device.session.swap_desk.current() : nullptr); });
     }
     has_twins_ = tracks_.has_twins() || (swap_twins_ && !swap_twins_->all().empty());
-    only_counts_ = !instrumented_ && !has_twins_ && !marks_work_;
+    set_conditional(inherits_condition(inherited));
     ++tag_;
 
     least_want_answered_ = kAnswersNoWant;
@@ -99,7 +100,15 @@ void Recording::free_twins() {
     tracks_.free_twins();
 }
 
+// A conditional dispatch is a variant of its own, which only the long way looks up.
+void Recording::set_conditional(bool conditional) {
+    conditional_ = conditional;
+    only_counts_ = !instrumented_ && !has_twins_ && !marks_work_ && !conditional;
+    repetition_.end();
+}
+
 VkCommandBuffer Recording::only_buffer() {
+    end_invocation_queries();
     if (swap_twins_) swap_twins_->abandon();
     return tracks_.only().handle;
 }
@@ -114,18 +123,33 @@ Recording::Work Recording::command(std::string_view title, schema::KernelKind ki
     return Work(timed ? this : nullptr);
 }
 
-void Recording::before_work(Variant& variant, bool wanted) {
+void Recording::before_work(Variant& variant, bool wanted, bool skippable) {
     // One answer for each recording is enough.
     wanted = wanted && variant.bracketed_in.load(std::memory_order_relaxed) != tag_;
     if (wanted) {
         variant.bracketed_in.store(tag_, std::memory_order_relaxed);
         if (--affordable_brackets_ <= 0) least_want_answered_ = static_cast<uint8_t>(Want::Always);
     }
+    // Two statistics queries cannot be active together, and a command that the layer does not know may begin one.
+    skippable &=
+        device.capabilities.frames.statistics && open_scopes_ == 0 && !inherits_statistics_ && device.twins_allowed;
     const Track* bracketing = tracks_.bracketing();
     for (Track& track : tracks_.all()) {
         track.before_work(script_.steps(), variant,
-                          wanted && (&track == bracketing || track.choice.level == Level::Each));
+                          wanted && (&track == bracketing || track.choice.level == Level::Each), skippable);
     }
+}
+
+void Recording::end_invocation_queries() {
+    for (Track& track : tracks_.all()) track.end_invocation_query();
+}
+
+void Recording::reset_queries_before_pass(VkQueryPool pool, uint32_t first, uint32_t count) {
+    guarded([this] { boundary(); });
+    forward(&DeviceTable::CmdResetQueryPool, pool, first, count);
+    guarded([this] {
+        for (Track& track : tracks_.all()) track.after_reset(script_.steps());
+    });
 }
 
 void Recording::after_work() {
@@ -153,6 +177,7 @@ void Recording::after_event_wait() {
 void Recording::begin_pass(const Attachments& attachments, VkExtent2D extent, VkRenderingFlags flags) {
     if ((flags & VK_RENDERING_RESUMING_BIT) == 0) {
         guarded([&] { enter_pass(device.catalog.pass(attachments, extent, script_.label())); });
+        end_invocation_queries();
     } else if (!has_passes_) {
         starts_by_resuming_ = pass_began_elsewhere_ = true;
     }
@@ -163,6 +188,7 @@ void Recording::begin_pass(const Attachments& attachments, VkExtent2D extent, Vk
 // Like a render pass, it allows no query reset inside.
 void Recording::begin_video_coding() {
     guarded([this] { enter_pass(device.catalog.command("video coding", schema::KernelKind::Other)); });
+    end_invocation_queries();
     suspending_ = false;
     has_passes_ = in_pass_ = true;
 }
@@ -197,6 +223,7 @@ void Recording::end_label() {
 
 // One call for each secondary, so that its timestamps can be copied before it runs again.
 void Recording::execute(std::span<const VkCommandBuffer> secondaries) {
+    end_invocation_queries();
     for (VkCommandBuffer secondary : secondaries) execute(of(secondary));
 }
 
@@ -253,6 +280,7 @@ void Recording::execute(Recording& secondary) {
         device.next.CmdExecuteCommands(ours.handle, 1, &theirs->handle);
         guarded([&] {
             if (theirs->probes) ours.adopt(*theirs, before, secondary.tracks_.repeatable(), open_after);
+            if (!theirs->probes && script_.steps() > before) ours.note_untimed_work(script_.steps());
             if (ends_outside) ours.after_secondary(script_.steps(), open_after);
         });
     }

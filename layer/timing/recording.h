@@ -77,7 +77,7 @@ class Recording {
         pushed_words_ = std::max(pushed_words_, end);
     }
 
-    static constexpr Grid kIndirect{0, 0, 0, 1};
+    static constexpr Grid kIndirect{0, 0, 0, schema::Variant::kIndirect};
 
     // The usual case, which needs no call and no stack frame: known arguments, and nothing to do but count.
     // Where these fail, the caller goes the long way, through `push`, `dispatch` or `barrier`.
@@ -128,17 +128,25 @@ class Recording {
 
     // After a command that nothing of the layer's may follow, if it stays the last: the program may take its effect
     // for the buffer's end, or Vulkan requires it to be the last.
-    void may_be_final() { final_at_ = script_.steps(); }
+    void may_be_final() {
+        end_invocation_queries();
+        final_at_ = script_.steps();
+    }
 
     // Of a query, or whatever else has to end in the buffer in which it began.
-    void begin_scope() { ++open_scopes_; }
+    void begin_scope() {
+        end_invocation_queries();
+        ++open_scopes_;
+    }
     void end_scope() { open_scopes_ -= open_scopes_ > 0 ? 1 : 0; }
 
     // Whether the GPU may skip the draws and dispatches that follow.
-    void set_conditional(bool conditional) { conditional_ = conditional; }
+    void set_conditional(bool conditional);
     [[nodiscard]] bool conditional() const { return conditional_; }
 
     void begin_pass(const Attachments& attachments, VkExtent2D extent, VkRenderingFlags flags = 0);
+    // Of the layer's own queries, in every track.
+    void reset_queries_before_pass(VkQueryPool pool, uint32_t first, uint32_t count);
     void begin_video_coding();
     void after_pass();
 
@@ -199,28 +207,31 @@ class Recording {
             Kernel& kernel =
                 pipeline.kernel != nullptr ? *pipeline.kernel : device.catalog.command("unknown pipeline", kind);
             ran_shaders_ = true;
-            Variant& variant = kernel.variant(grid, pushed_for(pipeline));
-            timed = add_work(schema::Op::Work, variant);
-            if (!swap_twins_ || kind != schema::KernelKind::Dispatch || in_pass_) return;
+            const bool is_dispatch = kind == schema::KernelKind::Dispatch;
+            const uint32_t flags = grid[3] | (is_dispatch && conditional_ ? schema::Variant::kConditional : 0);
+            Variant& variant = kernel.variant({grid[0], grid[1], grid[2], flags}, pushed_for(pipeline));
+            timed = add_work(schema::Op::Work, variant, is_dispatch && flags != 0);
+            if (!swap_twins_ || !is_dispatch || in_pass_) return;
             timed = true;
             swap_twins_->before_dispatch(variant, grid, bound_, script_.label(), conditional_);
         });
         return Work(timed ? this : nullptr);
     }
 
-    bool add_work(schema::Op code, Variant& variant) {
+    bool add_work(schema::Op code, Variant& variant, bool skippable = false) {
         const bool wanted = answers_want_of(variant);
         const bool timed = (instrumented_ || wanted) && !in_pass_;
         if (marks_work_) [[unlikely]]
             mark(variant);
-        if (timed) before_work(variant, wanted);
+        if (timed) before_work(variant, wanted, skippable);
         script_.step(code, variant.id);
         return timed;
     }
 
     [[nodiscard]] bool ends_with_final_command() const { return final_at_ == script_.steps(); }
 
-    void before_work(Variant& variant, bool wanted);
+    void before_work(Variant& variant, bool wanted, bool skippable);
+    void end_invocation_queries();
     void after_work();
     void mark(const Variant& variant);
     void boundary();
@@ -260,6 +271,7 @@ class Recording {
     std::optional<uint32_t> final_at_;
     uint32_t open_scopes_ = 0;
     bool conditional_ = false;
+    bool inherits_statistics_ = false;  // A statistics query of its primary's may be active.
     bool unfinished_ = false;
     Bindable bound_;
     std::unique_ptr<SwapTwins> swap_twins_;  // Null unless swaps are allowed.

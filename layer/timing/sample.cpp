@@ -19,6 +19,12 @@ bool surely_written(uint64_t value) {
     return static_cast<uint32_t>(changed) != 0 && (changed >> 32) != 0;
 }
 
+bool starts_with_timestamp(const Stamps& stamps) {
+    if (stamps.sources.empty()) return false;
+    const QueryUse first = stamps.uses[stamps.sources.front().stamp];
+    return first.position == 0 && first.role == Role::Time;
+}
+
 // What timing work alone cost at most: had it overlapped perfectly, only the longest of each group would count.
 class LostOverlap {
   public:
@@ -55,8 +61,7 @@ bool Sample::plan(std::span<const Picked> buffers, const Queue* queue, std::vect
     if (!ends_) ends_ = device_.queries.lease(2);
     if (!ends_) return false;
     const Probes* leading = buffers.front().track->probes.get();
-    const bool needs_head = leading == nullptr || leading->stamps.sources.empty() ||
-                            leading->stamps.positions[leading->stamps.sources.front().stamp] > 0;
+    const bool needs_head = leading == nullptr || !starts_with_timestamp(leading->stamps);
     const bool self_contained = buffers.size() == 1 && !needs_head && leading->delivered != nullptr;
     if (self_contained) {
         values_ = leading->delivered;
@@ -73,11 +78,12 @@ bool Sample::plan(std::span<const Picked> buffers, const Queue* queue, std::vect
     }
 
     if (needs_head) {
-        stamps_.add(0, ends_->slab, ends_->first);
+        stamps_.add(QueryUse{0, Role::Time}, ends_->slab, ends_->first);
         if (!add_helper({.resets = 2, .stamp = 0}, planned)) return false;
     }
 
     uint32_t steps = 0;
+    uint32_t work_end = 0;
     bool suspended = false;
     for (uint32_t i = 0; i < buffers.size(); ++i) {
         const auto [recording, track] = buffers[i];
@@ -88,20 +94,22 @@ bool Sample::plan(std::span<const Picked> buffers, const Queue* queue, std::vect
                 if (suspended) stamps_.drop_overwritten_by(next, sources_copied_);
                 if (!suspended && !add_copies({}, planned)) return false;
             }
-            stamps_.append(next, steps);
+            stamps_.append(next, steps, work_end);
             held_.push_back(track->probes);
             track->probes->hold(queue);
         }
         planned.push_back({track->handle, i});
         if (weighs_overlap_) recording->script().list_boundaries(steps, boundaries_);
+        const uint32_t own_work_end = track->probes ? track->probes->work_end : recording->script().steps();
+        if (own_work_end > 0) work_end = steps + own_work_end;
         steps += recording->script().steps();
         suspended = recording->leaves_suspended(suspended);
     }
 
     if (self_contained) return true;
     Helper::Task tail;
-    if (stamps_.size() < 2 || stamps_.positions.back() < steps) {
-        stamps_.add(steps, ends_->slab, ends_->first + 1);
+    if (stamps_.timed_until < steps) {
+        stamps_.add(QueryUse{steps, Role::Time}, ends_->slab, ends_->first + 1);
         tail = {.resets = needs_head ? 0U : 1U, .stamp = 1};
     }
     return add_copies(tail, planned);
@@ -161,21 +169,41 @@ bool Sample::results_arrived(bool ended) {
 }
 
 // Gives each timestamp's position, that of the one before, and the ticks between them. The first follows itself.
+// The time that the layer's resets took is left out. Returns the first tick.
 template <typename Visit>
-void Sample::for_each_span(const Visit& visit) const {
+uint64_t Sample::for_each_span(const Visit& visit) const {
     // In locals, since a visitor that writes bytes could change any member as far as the compiler knows.
     const uint64_t mask = tick_mask(family_.timestamp_bits);
     const uint64_t* const values = values_;
-    const uint32_t* const positions = stamps_.positions.data();
-    uint64_t tick = values[stamps_.sources.front().stamp];
+    const QueryUse* const uses = stamps_.uses.data();
+    std::optional<uint64_t> first;
+    uint64_t tick = 0;
     uint32_t position = 0;
     for (const Source& source : stamps_.sources) {
         for (size_t i = source.stamp, end = i + source.count; i < end; ++i) {
+            const QueryUse use = uses[i];
+            // A timestamp at the top of the pipe can be earlier than the one before it.
+            if (use.role == Role::AfterReset && ((values[i] - tick) & mask) < mask / 2) tick = values[i];
+            if (use.role != Role::Time) continue;
+            if (!first) first = tick = values[i];
             const uint64_t before = std::exchange(tick, values[i]);
-            const uint32_t begin = std::exchange(position, positions[i]);
+            const uint32_t begin = std::exchange(position, uint32_t{use.position});
             visit(begin, position, (tick - before) & mask);
         }
     }
+    return first.value_or(0) & mask;
+}
+
+void Sample::report_outcomes(uint32_t queue, std::string& scratch) const {
+    char* written = scratch.data();
+    for (const Source& source : stamps_.sources) {
+        for (size_t i = source.stamp, end = i + source.count; i < end; ++i) {
+            const QueryUse use = stamps_.uses[i];
+            if (use.role == Role::Invocations)
+                write_leb128(written, (2 * uint64_t{use.position}) + (values_[i] != 0 ? 1 : 0));
+        }
+    }
+    if (written != scratch.data()) device_.stream.write(schema::Outcomes{queue, serial}, {scratch.data(), written});
 }
 
 int64_t Sample::learn_lost_overlap() const {
@@ -194,10 +222,11 @@ void Sample::tell_stopwatch(uint32_t queue) const {
 
 void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
     scratch.resize(std::max(scratch.size(), 2 * kLongestLeb128 * stamps_.size()));
+    report_outcomes(queue, scratch);
     char* const start = scratch.data();
     char* written = start;
     uint64_t emptiest = std::numeric_limits<uint64_t>::max();
-    for_each_span([&](uint32_t begin, uint32_t end, uint64_t span) {
+    const uint64_t first_tick = for_each_span([&](uint32_t begin, uint32_t end, uint64_t span) {
         if (end == begin && written != start) emptiest = std::min(emptiest, span);
         write_leb128(written, end - begin);
         write_leb128(written, span);
@@ -208,7 +237,6 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
     if (emptiest != std::numeric_limits<uint64_t>::max()) costs.learn_stamp(device_.capabilities.nanoseconds(emptiest));
     const int64_t overlap = learn_lost_overlap();
     const int64_t cost = costs.stamps(stamps_.size()) + costs.timed_batch + planning_time + (now_ns() - now);
-    const uint64_t first_tick = values_[stamps_.sources.front().stamp] & tick_mask(family_.timestamp_bits);
     device_.stream.write(schema::Times{now, first_tick, queue, serial, cost}, {start, written});
 
     Budget& budget = device_.session.budget;

@@ -69,7 +69,8 @@ class Sample {
     bool record(VkCommandBuffer buffer, const Helper::Task& task) const;
 
     template <typename Visit>
-    void for_each_span(const Visit& visit) const;
+    uint64_t for_each_span(const Visit& visit) const;
+    void report_outcomes(uint32_t queue, std::string& scratch) const;
     // Returns what is to be charged.
     [[nodiscard]] int64_t learn_lost_overlap() const;
     void tell_stopwatch(uint32_t queue) const;

@@ -1,4 +1,4 @@
-// Lends ranges of timestamp queries, or of host-visible memory for their results.
+// Lends ranges of queries, or of host-visible memory for their results.
 // Nothing is destroyed before the device is, so no command buffer is ever invalidated.
 #pragma once
 
@@ -45,9 +45,11 @@ using Lease = std::unique_ptr<Range, GiveBack>;
 
 class SlabPool {
   public:
-    // Without memory properties, it lends queries.
-    SlabPool(VkDevice device, const DeviceTable& next, const VkPhysicalDeviceMemoryProperties* memory)
-        : device_(device), next_(next), memory_(memory) {}
+    // Lends timestamp queries, or statistics queries that count a compute shader's invocations.
+    SlabPool(VkDevice device, const DeviceTable& next, VkQueryType type) : device_(device), next_(next), type_(type) {}
+    // Lends memory.
+    SlabPool(VkDevice device, const DeviceTable& next, const VkPhysicalDeviceMemoryProperties& memory)
+        : device_(device), next_(next), memory_(&memory) {}
     ~SlabPool();
     SlabPool(const SlabPool&) = delete;
     SlabPool& operator=(const SlabPool&) = delete;
@@ -64,7 +66,8 @@ class SlabPool {
 
     VkDevice device_;
     const DeviceTable& next_;
-    const VkPhysicalDeviceMemoryProperties* memory_;
+    VkQueryType type_ = VK_QUERY_TYPE_TIMESTAMP;
+    const VkPhysicalDeviceMemoryProperties* memory_ = nullptr;
 
     Mutex mutex_;
     std::deque<Slab> slabs_;

@@ -26,17 +26,23 @@ void publish_copies(const DeviceTable& next, VkCommandBuffer buffer, Reader read
 
 }  // namespace
 
-void Stamps::add_apart(uint32_t position, const Slab* slab, uint32_t query) {
-    positions.push_back(position);
+void Stamps::add_apart(QueryUse use, const Slab* slab, uint32_t query) {
+    uses.push_back(use);
     sources.push_back({slab, query, 1, size() - 1});
 }
 
-void Stamps::append(const Stamps& later, uint32_t steps_before) {
+void Stamps::append(const Stamps& later, uint32_t steps_before, uint32_t work_end) {
     const uint32_t stamps_before = size();
-    positions.insert(positions.end(), later.positions.begin(), later.positions.end());
+    uses.insert(uses.end(), later.uses.begin(), later.uses.end());
+    const std::span added = std::span(uses).subspan(stamps_before);
     if (steps_before > 0) {
-        for (uint32_t& position : std::span(positions).subspan(stamps_before)) position += steps_before;
+        for (QueryUse& use : added) use.position += steps_before;
     }
+    // Work that no timestamp has ended may still be running during the reset, and its time must not be taken out.
+    for (auto use = added.begin(); work_end > timed_until && use != added.end() && use->role != Role::Time; ++use) {
+        if (use->role == Role::AfterReset) use->role = Role::Unused;
+    }
+    if (later.timed_until > 0) timed_until = steps_before + later.timed_until;
     for (Source source : later.sources) {
         source.stamp += stamps_before;
         sources.push_back(source);
@@ -44,8 +50,9 @@ void Stamps::append(const Stamps& later, uint32_t steps_before) {
 }
 
 void Stamps::clear() {
-    positions.clear();
+    uses.clear();
     sources.clear();
+    timed_until = 0;
 }
 
 bool Stamps::overwritten_by(const Stamps& later, size_t from) const {

@@ -5,6 +5,7 @@
 
 #include "loader/capabilities.h"
 #include "timing/budget.h"
+#include "timing/invocation_queries.h"
 #include "timing/probes.h"
 #include "timing/stamp_forecast.h"
 
@@ -19,8 +20,15 @@ class Track {
     // Not for a secondary, whose probes its primaries still look at.
     void recycle_probes();
 
-    void before_work(uint32_t position, Variant& variant, bool wanted);
+    // `skippable` says that the GPU may skip this dispatch, and that a statistics query may find out.
+    void before_work(uint32_t position, Variant& variant, bool wanted, bool skippable);
     void after_work(uint32_t position);
+
+    // Before a command that no query of the layer's may span.
+    void end_invocation_query() { invocations_.end(*device_, handle); }
+
+    // After the layer reset some queries: that is real work on many GPUs, and no part of any kernel's time.
+    void after_reset(uint32_t position);
 
     // At a barrier of the program's, and at both ends of a render pass.
     void boundary(uint32_t position);
@@ -32,15 +40,14 @@ class Track {
     // Around a secondary that has no timestamps of its own.
     void before_untimed_secondary(uint32_t position);
     void after_secondary(uint32_t position, bool may_stamp);
+    void note_untimed_work(uint32_t position) { work_end_ = position; }
 
     // Takes over the timestamps of a secondary that was just executed at this position.
     void adopt(const Track& secondary, uint32_t position, bool repeatable, bool may_copy);
 
-    // For a primary that runs once: it copies its own results, which spares its submit the layer's buffers.
-    void deliver_results(uint32_t position);
-
-    // At the end of a recording, so that new buffers can lease their queries in one piece.
-    void tell_stamps() const;
+    // At the end of a recording. A primary that runs once `delivers` its own results, which spares its submit the
+    // layer's buffers.
+    void finish(uint32_t position, bool delivers);
 
     [[nodiscard]] int64_t price() const;
     [[nodiscard]] bool timed() const { return choice.level != Level::None || probes != nullptr; }
@@ -55,8 +62,13 @@ class Track {
     [[nodiscard]] StampForecast& forecast() const;
     [[nodiscard]] bool keeps_timing() const;
     const Range* park(Stamps& stamps, Reader reader);
-    void open_bracket(uint32_t position);
-    void stamp(uint32_t position);
+    void open_bracket(uint32_t position, bool counts_invocations = false);
+    void open_first_span(uint32_t position);
+    bool prepare_invocation_query(uint32_t position);
+    [[nodiscard]] uint32_t work_end(uint32_t position) const;
+    void stamp(uint32_t position, Role role = Role::Time);
+    bool write_timestamp(uint32_t position, Role role);
+    [[nodiscard]] uint32_t queries_expected() const;
     bool lease_queries();
     void reset_queries();
     void drain() const;
@@ -67,8 +79,10 @@ class Track {
     const Range* queries_ = nullptr;
     uint32_t queries_used_ = 0;
     uint32_t queries_reset_ = 0;
-    uint32_t stamped_ = 0;
+    uint32_t stamped_ = 0;          // Without those that only follow a reset.
     uint32_t expected_stamps_ = 0;  // As many as in its latest timed recording.
+    uint32_t work_end_ = 0;
+    InvocationQueries invocations_;
     bool bracket_open_ = false;
     bool had_bracket_ = false;
     bool last_in_a_row_ = false;

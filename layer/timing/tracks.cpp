@@ -84,10 +84,8 @@ VkResult Tracks::end(uint32_t steps, bool suspended, bool ends_with_final_comman
     Device& device = pool_.device;
     // Once its event is set, the program may submit it again while the layer's buffers behind it still wait.
     if (ends_with_final_command && is_primary() && has_twins() && !one_time_) can_race_ |= queries_can_meet();
-    if (one_time_ && is_primary() && !suspended && !ends_with_final_command) {
-        guarded([&] { tracks_[count_ - 1].deliver_results(steps); });
-    }
-    for (const Track& track : all()) track.tell_stamps();
+    const bool delivers = one_time_ && is_primary() && !suspended && !ends_with_final_command;
+    for (Track& track : all()) guarded([&] { track.finish(steps, delivers && &track == &all().back()); });
     VkResult result = device.next.EndCommandBuffer(own_);
     for (Track& twin : twins()) {
         if (!twin.usable) {

@@ -47,8 +47,9 @@ Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, Capabilities gra
       id(stream.new_id()),
       catalog(stream, id),
       pipelines(stream, catalog, id),
-      queries(device, next, nullptr),
-      results(device, next, &capabilities.memory),
+      queries(device, next, VK_QUERY_TYPE_TIMESTAMP),
+      invocation_queries(device, next, VK_QUERY_TYPE_PIPELINE_STATISTICS),
+      results(device, next, capabilities.memory),
       swaps(session.swap_desk.allowed ? std::make_unique<Swaps>(*this) : nullptr),
       costs(capabilities.overlaps_work),
       totals(stream, id),
@@ -193,8 +194,8 @@ void Device::check_unknown_command(const char* name) {
 void Device::note_conditional_work() {
     if (noted_conditional_work_.load(std::memory_order_relaxed) || noted_conditional_work_.exchange(true)) return;
     stream.notice(
-        "The program uses conditional rendering. Such draws and dispatches are counted even where the GPU skips them, "
-        "and no other shader runs in their place.");
+        "The program uses conditional rendering. The number of draws includes any that the GPU skipped, and no other "
+        "shader runs in the place of a conditional dispatch.");
 }
 
 // The lock is held until the record is written: any thread that learns of the loss may end the program.

@@ -89,6 +89,7 @@ class Device {
     Resources resources;
     Timelines timelines;  // Kept only for the trigger.
     SlabPool queries;
+    SlabPool invocation_queries;
     SlabPool results;
     const std::unique_ptr<Swaps> swaps;  // Null unless they are allowed.
     Costs costs;

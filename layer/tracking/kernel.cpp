@@ -88,6 +88,8 @@ void Kernel::start_stage() {
                 precision = precision == Precision::Exact ? Precision::Rounded : Precision::Unknown;
         }
     }
+    // The flags have few values, and say whether the GPU may skip the work.
+    stage->precision[schema::kGridWords - 1] = Precision::Exact;
     stage_.store(stages_.emplace_back(std::move(stage)).get(), std::memory_order_release);
     stage_arguments_.clear();
 }

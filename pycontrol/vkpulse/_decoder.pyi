@@ -16,6 +16,11 @@ ALONE: int
 SERIALISED: int
 COLD: int
 FIRST_OF_SPAN: int
+RAN: int
+SKIPPED: int
+MAYBE_SKIPPED: int
+INDIRECT: int
+CONDITIONAL: int
 
 MESSAGES: dict[str, tuple[int, np.dtype[np.void]]]
 MESSAGE_HEAD: np.dtype[np.void]

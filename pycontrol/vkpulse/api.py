@@ -30,7 +30,7 @@ from vkpulse.target.feed import Feed
 from vkpulse.target.launcher import why_no_trace
 from vkpulse.target.process import why_not_started
 from vkpulse.trace import Trace
-from vkpulse.trace.tables import ALONE, NONE, Kernel, Mode
+from vkpulse.trace.tables import ALONE, NONE, SKIPPED, Kernel, Mode
 
 PathLike = str | os.PathLike[str]
 
@@ -192,7 +192,7 @@ class Program:
         self._reported = {key for key, start in zip(keys, batches.start, strict=True) if start != NONE}
         is_new = [key not in reported for key in keys]
         for row, batch in enumerate(executions.batch.tolist()):
-            if is_new[batch]:
+            if is_new[batch] and not executions.flags[row] & SKIPPED:
                 yield Event(
                     kernel=trace.kernels[trace.sites.kernel[executions.site[row]]],
                     start=int(batches.start[batch] + executions.offset[row]),

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from support.programs import ROOT
-from support.records import FIXTURE, LOST_FIXTURE, NUMBERS, streams_in, trace_of
+from support.records import FIXTURE, LOST_FIXTURE, NUMBERS, SKIPPED_FIXTURE, streams_in, trace_of
 from vkpulse import _decoder
 from vkpulse.analysis import analyse
 from vkpulse.reports import export
@@ -67,8 +67,15 @@ def test_fixture_of_a_lost_device_opens_whole_and_names_the_work_in_flight():
     assert not re.search(rb"(^|[\0 \"=])/[a-z]+/", LOST_FIXTURE.read_bytes())
 
 
+def test_fixture_of_conditional_dispatches_says_which_ran():
+    report = report_json(analyse(open_trace(SKIPPED_FIXTURE)))
+    counts = {kernel["name"]: (kernel["count"], kernel["skipped"]) for kernel in report["kernels"]}
+    assert (report["complete"], counts) == (True, {"rare": (2, 18), "plain": (20, 0), "update buffer": (20, 0)})
+    assert not re.search(rb"(^|[\0 \"=])/[a-z]+/", SKIPPED_FIXTURE.read_bytes())
+
+
 def test_every_record_is_in_a_fixture():
-    streams = [*STREAMS, *streams_in(LOST_FIXTURE.read_bytes())]
+    streams = [*STREAMS, *streams_in(LOST_FIXTURE.read_bytes()), *streams_in(SKIPPED_FIXTURE.read_bytes())]
     assert {record.type for records in streams for record in records} == set(NUMBERS.values())
 
 

@@ -12,6 +12,7 @@ from vkpulse.analysis.results import KernelResult, Shape
 from vkpulse.analysis.samples import Samples
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.shapes import VariantTotals, find_shapes
+from vkpulse.analysis.skipping import maybe_skipped
 from vkpulse.analysis.timeline import Timeline
 from vkpulse.analysis.uncertainty import margins, unexplained_by_kernel
 from vkpulse.errors import VkpulseError
@@ -63,6 +64,7 @@ def kernel_results(
     count, timed, total, estimated = map(
         by_kernel, (selection.count, selection.timed, selection.total, selection.estimated)
     )
+    skipped, in_doubt = by_kernel(selection.skipped), by_kernel(maybe_skipped(trace, selection))
     steady_total, amount = by_kernel(steady.total - steady.warm_up), by_kernel(selection.count * sites.amount)
     gpu_total, gpu_steady_total = on_same_gpu(total), on_same_gpu(steady_total)
     margin = margins(trace, model, selection)
@@ -74,10 +76,10 @@ def kernel_results(
     by_variant = VariantTotals(
         *(
             sum_by(sites.variant, v, len(trace.variants.kernel))
-            for v in (selection.count, selection.total, selection.warm_up)
+            for v in (selection.count - selection.skipped, selection.total, selection.warm_up)
         )
     )
-    ran = np.flatnonzero(by_variant.count)
+    ran = np.flatnonzero(sum_by(sites.variant, selection.count, len(trace.variants.kernel)))
     titles = titles_of(trace)
 
     results = []
@@ -93,8 +95,8 @@ def kernel_results(
             KernelResult(
                 kernel=kernel,
                 title=titles[row],
-                count=round(count[row]),
-                timed=round(timed[row]),
+                count=round(count[row] - skipped[row]),
+                timed=round(timed[row] - skipped[row]),
                 first=firsts[0][1] if firsts else None,
                 median=shapes[0].median if len(shapes) == 1 else samples.median(variants),
                 worst=samples.worst(variants),
@@ -119,6 +121,8 @@ def kernel_results(
                 bytes_per_second=speed.get(row),
                 invocations=_invocations(kernel, shapes[0]),
                 shapes=shapes,
+                skipped=round(skipped[row]),
+                maybe_skipped=round(in_doubt[row]),
             )
         )
     return sorted(results, key=lambda result: (-(result.total or 0), -result.count))

@@ -16,11 +16,11 @@ def label_tree(trace: Trace, selection: Selection, sites: Bools) -> list[LabelNo
     labelled = sites & (trace.sites.label != NONE)
     count, total = (
         sum_by(trace.sites.label[labelled], values[labelled], len(labels.text)).tolist()
-        for values in (selection.count, selection.total)
+        for values in (selection.count - selection.skipped, selection.total)
     )
     children = defaultdict(list)
     for label, parent in reversed(list(enumerate(labels.parent.tolist()))):
-        if count[label]:
+        if count[label] or total[label]:
             children[parent].append(label)
             if parent != NONE:
                 count[parent] += count[label]

@@ -6,7 +6,7 @@ import numpy as np
 
 from vkpulse.analysis.arrays import expand_ranges, first_known, ratio, sum_by
 from vkpulse.trace.ranks import numbered, quantile
-from vkpulse.trace.tables import ALONE, COLD, GRID_WORDS, NONE, SERIALISED, Bools, Floats, Ints, Trace
+from vkpulse.trace.tables import ALONE, COLD, GRID_WORDS, NONE, SERIALISED, SKIPPED, Bools, Floats, Ints, Trace
 
 _MOST_PERIODS = 32
 _SAMPLES_PER_PERIOD = 6
@@ -126,7 +126,11 @@ def _times_alone(trace: Trace) -> tuple[Floats, Floats]:
     later, any_alone = cells.flags & (ALONE | COLD) == ALONE, cells.flags & ALONE != 0
     warm = first_known(means(later, np.arange(len(grid))), means(later, grid))
     others = means(any_alone, grid), means(later, variants.kernel), means(any_alone, variants.kernel)
-    return first_known(warm, *others), warm
+    alone = first_known(warm, *others)
+    # A first execution is compared only with those that ran.
+    if (skipped := cells.flags & SKIPPED != 0).any():
+        warm = first_known(means(later & ~skipped, np.arange(len(grid))), means(later & ~skipped, grid))
+    return alone, warm
 
 
 def _weights(trace: Trace, alone: Floats) -> tuple[Floats, Floats, Bools]:

@@ -75,6 +75,8 @@ class KernelResult:
     invocations: int | None  # of its typical execution
     shapes: list[Shape]
     unrecorded: int = 0  # the part of the count that ran while nothing was recorded, and so is not in the total
+    skipped: int = 0  # dispatches that are not in the count, since the GPU skipped them or their grid was empty
+    maybe_skipped: int = 0  # the part of the count of which that is unknown
     nsight: NsightTarget | None = None  # only for a kernel that was asked for
     inside: "LineProfile | None" = None
     replacements: tuple[Replacement, ...] = ()

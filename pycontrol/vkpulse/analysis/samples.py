@@ -10,7 +10,7 @@ from vkpulse.analysis.model import Model
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline
 from vkpulse.analysis.uncertainty import batch_weights
-from vkpulse.trace.tables import ALONE, COLD, NONE, Bools, Floats, Ints, Trace
+from vkpulse.trace.tables import ALONE, COLD, NONE, NOT_KERNEL_TIME, Bools, Floats, Ints, Trace
 
 _UNDISTURBED = 0.95  # of a batch's time is its own
 
@@ -44,7 +44,7 @@ class Samples:
 
 def collect_samples(trace: Trace, model: Model, timeline: Timeline, selection: Selection) -> Samples:
     executions, sites, variants = trace.executions, trace.sites, len(trace.variants.kernel)
-    kind = executions.flags & (ALONE | COLD)
+    kind = executions.flags & (ALONE | COLD | NOT_KERNEL_TIME)
     if selection.executions is not None:
         kind = kind * selection.executions
 
@@ -87,3 +87,6 @@ def _disturbances(trace: Trace, timeline: Timeline) -> Iterator[Bools]:
     if loose.any():
         at_end = executions.offset + executions.duration >= (batches.end - batches.start)[executions.batch] - 1
         yield loose[executions.batch] & ((executions.offset == 0) | at_end)
+    # Work that comes before a batch's first bracket shares its span with that bracket's query reset.
+    if len(executions.offset) and not executions.offset.all():
+        yield (executions.offset == 0) & (batches.stamp_gap > 0)[executions.batch]

@@ -7,7 +7,7 @@ import numpy as np
 from vkpulse.analysis.arrays import expand_ranges, sum_by
 from vkpulse.analysis.model import Model, tallies_of
 from vkpulse.analysis.timeline import Timeline
-from vkpulse.trace.tables import ALONE, COLD, NONE, Bools, Cells, Floats, Ints, Trace
+from vkpulse.trace.tables import ALONE, COLD, NONE, SKIPPED, Bools, Cells, Floats, Ints, Trace
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +21,9 @@ class Selection:
     executions: Bools | None  # None where that is all of them
     cells: Cells
     # By site.
-    count: Floats
+    count: Floats  # all that were submitted
     timed: Floats
+    skipped: Floats  # the timed ones that the GPU is known to have skipped
     total: Floats
     estimated: Floats  # the part of the total that was not measured
     warm_up: Floats  # the part of the total by which first executions outlasted later ones
@@ -81,6 +82,7 @@ def select(trace: Trace, model: Model, timeline: Timeline, window: tuple[int, in
         cells=cells,
         count=timed + untimed * sites,
         timed=timed,
+        skipped=sum_by(cells.site, cells.count * (cells.flags & SKIPPED != 0), size),
         total=sum_by(cells.site, share * weight, size) + guessed,
         estimated=sum_by(cells.site, share * weight * replaced, size) + guessed,
         warm_up=sum_by(

@@ -10,7 +10,7 @@ from vkpulse.analysis.idle import Stalls
 from vkpulse.analysis.lanes import cover_of, missing_of
 from vkpulse.analysis.report import Study
 from vkpulse.analysis.selection import select
-from vkpulse.trace.tables import ALONE, COLD, Floats, Ints, Trace
+from vkpulse.trace.tables import ALONE, COLD, NOT_KERNEL_TIME, Floats, Ints, Trace
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,9 @@ def step_of(study: Study, start: int, end: int) -> Step:
 def times_alone(trace: Trace, start: int, end: int) -> Iterator[tuple[int, Ints]]:
     """Each kernel's times alone, without its first, from the batches that began in the step."""
     executions, began = trace.executions, trace.batches.start
-    rows = ((began >= start) & (began < end))[executions.batch] & (executions.flags & (ALONE | COLD) == ALONE)
+    rows = ((began >= start) & (began < end))[executions.batch] & (
+        executions.flags & (ALONE | COLD | NOT_KERNEL_TIME) == ALONE
+    )
     durations = executions.duration[rows]
     for kernel, own in rows_by_key(trace.sites.kernel[executions.site[rows]]):
         yield kernel, durations[own]

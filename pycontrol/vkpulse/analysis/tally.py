@@ -31,6 +31,7 @@ class Tally:
     timed: int = 0
     total: float = 0
     estimated: bool = False
+    skippable: bool = False  # the count is the layer's, which includes what the GPU skipped
     unpriced: float = 0  # executions that ran before any was sampled
     median: int | None = None
     worst: int | None = None
@@ -47,6 +48,7 @@ class Tally:
     def describe(self, result: KernelResult, sampled: bool) -> None:
         """Takes a newer stretch's result, and keeps what that stretch does not know."""
         self.first = self.first or result.first
+        self.skippable |= bool(result.skipped or result.maybe_skipped)
         self.result = result if sampled or self.each is None else replace(result, shapes=self.result.shapes)
 
     def part(self, count: int) -> "Tally":
@@ -104,6 +106,8 @@ class Tally:
         result = replace(
             self.result,
             count=self.count - self.count_at_reset,
+            skipped=0,
+            maybe_skipped=(self.count - self.count_at_reset) * self.skippable,
             timed=self.timed,
             first=self.first,
             median=self.median or only,

@@ -6,6 +6,7 @@ import numpy as np
 
 from vkpulse.analysis.kernels import compile_times, titles_of
 from vkpulse.analysis.results import DeviceResult, KernelResult
+from vkpulse.analysis.skipping import skippable_variants
 from vkpulse.trace.tables import Trace
 
 
@@ -16,6 +17,7 @@ def with_unrecorded(trace: Trace, device: DeviceResult) -> DeviceResult:
     gpu = trace.row_of(device.gpu)
     results = {result.kernel.id: result for result in device.kernels}
     titles, compiles = titles_of(trace), compile_times(trace)
+    skippable = set(trace.variants.kernel[skippable_variants(trace)].tolist())
     for row in np.flatnonzero(trace.unrecorded.executions).tolist():
         kernel, more = trace.kernels[row], int(trace.unrecorded.executions[row])
         if kernel.gpu != gpu:
@@ -42,5 +44,10 @@ def with_unrecorded(trace: Trace, device: DeviceResult) -> DeviceResult:
             invocations=None,
             shapes=[],
         )
-        results[kernel.id] = replace(result, count=result.count + more, unrecorded=more)
+        results[kernel.id] = replace(
+            result,
+            count=result.count + more,
+            unrecorded=more,
+            maybe_skipped=result.maybe_skipped + more * (row in skippable),
+        )
     return replace(device, kernels=list(results.values()), submits=device.submits + int(trace.unrecorded.submits[gpu]))

@@ -131,7 +131,7 @@ class Matcher:
             yield GRID_WORDS + index, word if index != NONE else None
 
     def _describe(self, variant: _Variant) -> str:
-        parts = ["indirect" if variant.words[3] else f"{grid(variant.words[:3])} groups"]
+        parts = ["indirect" if variant.words[3] & _decoder.INDIRECT else f"{grid(variant.words[:3])} groups"]
         for name in self._selector.push_constants:
             index, code = _push_constant(variant.kernel, name)
             if index == NONE or GRID_WORDS + index >= len(variant.words):

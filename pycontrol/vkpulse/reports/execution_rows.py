@@ -7,7 +7,7 @@ import numpy as np
 
 from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.text import printable
-from vkpulse.trace.tables import ALONE, EXACT, NONE, Ints, Trace
+from vkpulse.trace.tables import ALONE, EXACT, MAYBE_SKIPPED, NONE, SKIPPED, Ints, Trace
 
 # A row is the start of its site's cells, its numbers, its queue's cells, and the rest of its site's.
 NUMBER_COLUMNS = ("start_ns", "end_ns", "duration_ns", "alone", "submit")
@@ -32,6 +32,7 @@ def blocks(trace: Trace, rows_at_once: int) -> Iterator[Block]:
     executions, batches = trace.executions, trace.batches
     start = batches.start[executions.batch] + executions.offset
     order = np.argsort(start, kind="stable")
+    order = order[executions.flags[order] & SKIPPED == 0]
     submit = submit_numbers(trace)
     for first in range(0, len(order), rows_at_once):
         rows = order[first : first + rows_at_once]
@@ -85,4 +86,8 @@ def caveats(trace: Trace) -> list[str]:
             f"{timed:,} of {executed:,} executions were timed, and only those have rows. So sums are not totals and "
             "gaps are not idle time; 'vkpulse report --json' has both."
         )
+    if skipped := np.count_nonzero(trace.executions.flags & SKIPPED):
+        found.append(f"The GPU skipped {skipped:,} of the timed dispatches. They are not exported as executions.")
+    if in_doubt := np.count_nonzero(trace.executions.flags & MAYBE_SKIPPED):
+        found.append(f"Conditional rendering may have skipped {in_doubt:,} of the timed dispatches.")
     return found

@@ -12,6 +12,7 @@ _NOTABLE = 0.2
 _FEW = 0.01
 _ROUNDS_TO_NONE = 0.005
 _MANY_SUBMITS = 50
+_MOST_SKIPPING = 3  # kernels that get a warning of their own
 _REASONS = {
     "cpu": "waiting for the CPU to submit",
     "compiling": "waiting for pipelines to compile",
@@ -115,10 +116,35 @@ def _costliest(device: DeviceResult) -> str:
     if top.split_evenly:
         return f"{printable(top.title)} and the kernels that overlap with it lead; they were not timed apart."
     about = "about " if top.share_interval else ""
-    each = (
-        f", {duration(top.median)} {'each' if top.count > 1 else 'once'}" if top.median and len(top.shapes) == 1 else ""
-    )
+    each = ""
+    if top.median and len(top.shapes) == 1 and not _hides_empty_grids(top):
+        how_often = "each time that it ran" if top.skipped or top.maybe_skipped else "each"
+        each = f", {duration(top.median)} {how_often if top.count > 1 else 'once'}"
     return f"{printable(top.title)} took {about}{percent(leading_share(device, top))} of the kernel time{each}."
+
+
+def _hides_empty_grids(kernel: KernelResult) -> bool:
+    """Where no query tells, the median of indirect dispatches may be that of doing nothing."""
+    shape = kernel.shapes[0]
+    return shape.indirect and 2 * (shape.median or 0) * shape.count < shape.warm_total
+
+
+def _skipping(kernel: KernelResult) -> str:
+    dispatches = counted(kernel.count + kernel.skipped, "dispatch", "dispatches")
+    indirect = [shape.indirect for shape in kernel.shapes]
+    why = "an empty indirect grid or a condition" if any(indirect) else "conditional rendering"
+    if not kernel.maybe_skipped:
+        return (
+            f"The GPU skipped {kernel.skipped:,} of the {dispatches} of {printable(kernel.title)}, because of {why}. "
+            "Its count, median and worst leave those out."
+        )
+    seen = f"The GPU skipped {kernel.skipped:,}, and whether" if kernel.skipped else "Whether"
+    times = "its median and worst are of those seen to run" if kernel.median else "no time is given for one execution"
+    return (
+        f"The {dispatches} of {printable(kernel.title)} can be skipped because of {why}. {seen} "
+        f"{kernel.maybe_skipped:,} {'others' if kernel.skipped else 'of them'} ran is unknown, so its count is an "
+        f"upper bound, and {times}."
+    )
 
 
 def advice(device: DeviceResult) -> list[str]:
@@ -208,6 +234,10 @@ def warnings(report: Report) -> list[str]:
                 f"Timing serialised {counted(device.uncorrected_serialised, 'execution')} that had no barrier between "
                 f"them. {effect} {remedy}"
             )
+        skipping = [kernel for kernel in device.kernels if kernel.skipped or kernel.maybe_skipped]
+        found += map(_skipping, skipping[:_MOST_SKIPPING])
+        if rest := skipping[_MOST_SKIPPING:]:
+            found.append(f"The GPU can skip {counted(len(rest), 'more kernel')}; --json has the counts.")
         if any(kernel.split_evenly for kernel in device.kernels):
             found.append(
                 "Some kernels overlap and were never timed alone, so the span that they share is split evenly. "

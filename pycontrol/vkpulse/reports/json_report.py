@@ -136,6 +136,8 @@ def _kernel(result: KernelResult, device: int) -> Json:
         "device": device,
         "count": result.count,
         "unrecorded": result.unrecorded,
+        "skipped": result.skipped,
+        "maybe_skipped": result.maybe_skipped,
         "timed": result.timed,
         "first_ns": result.first,
         "median_ns": result.median,

@@ -23,6 +23,14 @@ def _mark(kernel: KernelResult) -> str:
     return "~" if kernel.total_interval or kernel.split_evenly else ""
 
 
+def _at_most(kernel: KernelResult) -> str:
+    return "≤" if kernel.maybe_skipped else ""
+
+
+def count_text(kernel: KernelResult) -> str:
+    return _at_most(kernel) + number(kernel.count)
+
+
 def _times(kernel: KernelResult) -> tuple[str, str, str]:
     """First, median and worst."""
     about, at_least = ("~", "≥") if kernel.timed < kernel.count and kernel.median is not None else ("", "")
@@ -51,7 +59,7 @@ def _workgroup(kernel: KernelResult) -> str:
 def kernel_table(page: Page, device: DeviceResult) -> None:
     shown, rest = device.kernels[:_MOST_KERNELS], device.kernels[_MOST_KERNELS:]
     if not device.has_timestamps:
-        rows = [Row(kernel.title, [number(kernel.count), _workgroup(kernel), _compile(kernel)]) for kernel in shown]
+        rows = [Row(kernel.title, [count_text(kernel), _workgroup(kernel), _compile(kernel)]) for kernel in shown]
         page.table(Row("Kernel", ["count", "group", "compile"]), rows)
     else:
         page.table(
@@ -73,11 +81,13 @@ def kernel_table(page: Page, device: DeviceResult) -> None:
 def _kernel_rows(kernel: KernelResult) -> Iterator[Row]:
     share = _mark(kernel) + percent(kernel.share, 1) + _margin(kernel)
     total = _mark(kernel) + duration(kernel.total)
-    yield Row(kernel.title, [share, number(kernel.count), *_times(kernel), total, _workgroup(kernel), _compile(kernel)])
+    yield Row(kernel.title, [share, count_text(kernel), *_times(kernel), total, _workgroup(kernel), _compile(kernel)])
     if len(kernel.shapes) > 1 and kernel.kernel.kind != "copy":
         for shape in kernel.shapes[:_MOST_SHAPES]:
             median, total = _shape_times(kernel, shape)
-            yield Row(f"  {shape_text(shape)}", ["", number(shape.count), "", median, "", total], "dim")
+            yield Row(
+                f"  {shape_text(shape)}", ["", _at_most(kernel) + number(shape.count), "", median, "", total], "dim"
+            )
         if len(kernel.shapes) > _MOST_SHAPES:
             yield Row(f"  and {counted(len(kernel.shapes) - _MOST_SHAPES, 'more shape')}", style="dim")
 
@@ -98,7 +108,8 @@ def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> No
         "specialization": " ".join(constants),
         "workgroup": definition.summary.workgroup_size and _workgroup(kernel),
         "compile": kernel.compile is not None and _compile(kernel),
-        "executions": f"{kernel.count:,}, of which {kernel.timed:,} were timed",
+        "executions": f"{_at_most(kernel)}{kernel.count:,}, of which {kernel.timed:,} were timed",
+        "skipped": kernel.skipped and f"{'at least ' * bool(kernel.maybe_skipped)}{kernel.skipped:,} more",
         "draws": definition.kind == "pass" and f"{kernel.amount:,}",
         "moved": definition.kind == "copy" and kernel.amount and f"{size(kernel.amount)} at {_speed(kernel)}",
         "alone": kernel.median is not None and "first {}, median {}, worst {}".format(*_times(kernel)),
@@ -112,7 +123,8 @@ def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> No
         if fact:
             page.paragraph(str(fact), bullet=f"  {name:<16}")
     rows = [
-        Row(f"  {shape_text(shape)}", [f"{shape.count:,}", *_shape_times(kernel, shape)]) for shape in kernel.shapes
+        Row(f"  {shape_text(shape)}", [f"{_at_most(kernel)}{shape.count:,}", *_shape_times(kernel, shape)])
+        for shape in kernel.shapes
     ]
     if definition.kind != "pass":
         page.table(Row("  Shape", ["count", "median", "total"]), rows)

@@ -9,6 +9,7 @@ from typing import get_args
 
 import numpy as np
 
+from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.executables import Executable
 from vkpulse.trace.naming import Clues
@@ -144,8 +145,10 @@ def _id_of(shader_id: str, debug_name: str) -> str:
 
 def read_variants(variants: Records, kernel_of_record: Ints) -> Variants:
     sized = list(zip(variants.rows["words"].tolist(), variants.tails, strict=True))
+    words = [struct.unpack_from(f"<{count}I", tail) for count, tail in sized]
     return Variants(
         kernel=kernel_of_record[variants.rows["kernel"]],
-        words=[struct.unpack_from(f"<{count}I", tail) for count, tail in sized],
+        words=[(*own[:3], own[3] & _decoder.INDIRECT, *own[4:]) for own in words],
         precision=[tail[4 * count : 5 * count] for count, tail in sized],
+        conditional=np.array([own[3] & _decoder.CONDITIONAL for own in words], bool),
     )

@@ -33,6 +33,11 @@ ALONE = _decoder.ALONE  # its span holds nothing else; otherwise its whole group
 SERIALISED = _decoder.SERIALISED  # the program would have let it overlap with others
 COLD = _decoder.COLD  # its span holds some kernel's first execution
 FIRST_OF_SPAN = _decoder.FIRST_OF_SPAN
+# These three are for conditional and indirect dispatches that are ALONE.
+RAN = _decoder.RAN  # a query counted its invocations
+SKIPPED = _decoder.SKIPPED  # a query counted none
+MAYBE_SKIPPED = _decoder.MAYBE_SKIPPED  # it is conditional, and no query says whether it ran
+NOT_KERNEL_TIME = SKIPPED | MAYBE_SKIPPED  # its time may be only that of skipping it
 
 # How closely a variant's word was looked at.
 EXACT, ROUNDED, UNKNOWN = range(3)
@@ -129,6 +134,7 @@ class Variants:
     kernel: Ints
     words: list[tuple[int, ...]]
     precision: list[bytes]
+    conditional: Bools  # dispatched under conditional rendering
 
 
 @dataclass(frozen=True, eq=False)

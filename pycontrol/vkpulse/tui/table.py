@@ -11,7 +11,8 @@ from textual.message import Message
 
 from vkpulse.analysis.phase import matches
 from vkpulse.analysis.snapshot import KernelFigures
-from vkpulse.text import duration, grid, number, percent
+from vkpulse.reports.kernel_tables import count_text
+from vkpulse.text import duration, grid, percent
 from vkpulse.tui.canvas import Canvas
 from vkpulse.tui.charts import rate_text
 from vkpulse.tui.drawing import fitted, kernel_colour, latest, meter, resampled, shown, sparkline
@@ -42,7 +43,7 @@ class Column:
 
 COLUMNS = (
     Column("share", 8, 0, lambda k: k.result.share, lambda k: mark(k) + percent(k.result.share, 1)),
-    Column("count", 10, 0, lambda k: k.result.count, lambda k: number(k.result.count)),
+    Column("count", 10, 0, lambda k: k.result.count, lambda k: count_text(k.result)),
     Column("per s", 9, 96, lambda k: k.rate, lambda k: rate_text(k.rate)),
     Column("first", 9, 126, lambda k: k.result.first, lambda k: duration(k.result.first)),
     Column("median", 9, 0, lambda k: k.result.median, lambda k: duration(k.result.median)),

@@ -31,6 +31,8 @@ struct Faults {
     bool unknown_command = has_fault("unknown-command");
     // The device is named after RADV, and submits as that does while tracing.
     bool tracing_radv = has_fault("tracing-radv");
+    // Each vkCmdResetQueryPool takes the queue milliseconds.
+    bool slow_resets = has_fault("slow-resets");
     bool no_statistics = has_fault("no-statistics");
     // A present returns at the next refresh of a 60 Hz display, which Xvfb lacks.
     bool vsync = has_fault("vsync");

@@ -10,6 +10,7 @@
 #include "fault_layer/faults.h"
 #include "fault_layer/lingering_update.h"
 #include "fault_layer/many_queues.h"
+#include "fault_layer/mesa.h"
 #include "fault_layer/radv.h"
 #include "loader/interface.h"
 
@@ -24,6 +25,7 @@ struct State {
     Faults faults;
     CallCounts calls;
     TracingRadv radv;
+    SlowResets slow_resets;
     Clock::time_point wrap = Clock::time_point::max();
     PFN_vkGetInstanceProcAddr next_instance_function{};
     PFN_vkGetDeviceProcAddr next_device_function{};
@@ -40,10 +42,10 @@ State& state() {
     X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceQueueFamilyProperties) X(GetPhysicalDeviceQueueFamilyProperties2)
 #define DEVICE_HOOKS(X) \
     X(CmdCopyQueryPoolResults) X(DestroyDevice) X(GetCalibratedTimestampsEXT) X(GetQueryPoolResults) X(QueueSubmit) \
-    X(QueuePresentKHR)
+    X(QueuePresentKHR) X(CmdPipelineBarrier) X(CmdResetQueryPool)
 #define COUNTED_CALLS(X) \
     X(AllocateCommandBuffers) X(AllocateMemory) X(BeginCommandBuffer) X(CmdDispatch) X(CmdFillBuffer) \
-    X(CmdPipelineBarrier) X(CmdResetQueryPool) X(CmdWriteTimestamp) X(CreateQueryPool) X(CmdBeginQuery)
+    X(CmdWriteTimestamp) X(CreateQueryPool) X(CmdBeginQuery)
 #define DROPPED_CALLS(X) X(CmdBindPipeline) X(CmdDispatch) X(CmdPipelineBarrier) X(CmdPushConstants)
 // clang-format on
 
@@ -180,6 +182,9 @@ VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
         if (state().faults.many_queues) {
             ManyQueues::start(*device, find);
         }
+        if (state().faults.slow_resets) {
+            state().slow_resets.start(*device, find);
+        }
         if (next::GetCalibratedTimestampsEXT == nullptr) {
             next::GetCalibratedTimestampsEXT =
                 reinterpret_cast<PFN_vkGetCalibratedTimestampsKHR>(find(*device, "vkGetCalibratedTimestampsKHR"));
@@ -193,6 +198,9 @@ VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
 
 void DestroyDevice(VkDevice device, const VkAllocationCallbacks* allocator) {
     ManyQueues::stop();
+    if (state().faults.slow_resets) {
+        state().slow_resets.stop(device, state().next_device_function);
+    }
     next::DestroyDevice(device, allocator);
     state().calls.write();
 }
@@ -259,6 +267,26 @@ VkResult QueuePresentKHR(VkQueue queue, const VkPresentInfoKHR* info) {
         std::this_thread::sleep_until(now - (now.time_since_epoch() % refresh) + refresh);
     }
     return result;
+}
+
+void CmdPipelineBarrier(VkCommandBuffer buffer, VkPipelineStageFlags before, VkPipelineStageFlags after,
+                        VkDependencyFlags flags, uint32_t memory_count, const VkMemoryBarrier* memory,
+                        uint32_t buffer_count, const VkBufferMemoryBarrier* buffers, uint32_t image_count,
+                        const VkImageMemoryBarrier* images) {
+    state().calls.add("vkCmdPipelineBarrier");
+    if (mesa_drops_barrier({memory, memory_count}, buffer_count + image_count)) {
+        state().calls.add("barriers-that-mesa-drops");
+    }
+    next::CmdPipelineBarrier(buffer, before, after, flags, memory_count, memory, buffer_count, buffers, image_count,
+                             images);
+}
+
+void CmdResetQueryPool(VkCommandBuffer buffer, VkQueryPool pool, uint32_t first, uint32_t count) {
+    state().calls.add("vkCmdResetQueryPool");
+    if (state().faults.slow_resets) {
+        state().slow_resets.record(buffer);
+    }
+    next::CmdResetQueryPool(buffer, pool, first, count);
 }
 
 // The next three clear the high half of each 64-bit result. Only timestamps are large enough to notice.

@@ -14,7 +14,7 @@ from vkpulse.analysis.results import KernelResult, Report
 from vkpulse.analysis.samples import Samples, collect_samples
 from vkpulse.analysis.verdict import FEWEST_PAIRS, centre_and_margin
 from vkpulse.trace.ranks import distinct, quantile
-from vkpulse.trace.tables import ALONE, COLD, Floats, Ints, Trace
+from vkpulse.trace.tables import ALONE, COLD, MAYBE_SKIPPED, SKIPPED, Floats, Ints, Trace
 
 _STRETCHES = 8
 _FAST_AND_SLOW = 0.1, 0.9
@@ -102,7 +102,7 @@ class KernelRun:
         parts = [run.warm_rows[variant] for variant in variants if variant in run.warm_rows]
         rows = np.sort(np.concatenate(parts)) if parts else np.zeros(0, int)
         if basis == "alone":
-            rows = rows[executions.flags[rows] & ALONE != 0]
+            rows = rows[executions.flags[rows] & (ALONE | MAYBE_SKIPPED) == ALONE]
         if not len(rows):
             return None
         timing = _typical(executions.duration[rows], executions.batch[rows])
@@ -117,14 +117,14 @@ class KernelRun:
 def run_of(trace: Trace, name: str = "the trace", phase: Phase = _WHOLE_RUN) -> Run:
     study = study_of(trace, phase)
     chosen, executions, variants = study.phase, trace.executions, len(trace.variants.kernel)
-    warm = executions.flags & COLD == 0
+    warm = executions.flags & (COLD | SKIPPED) == 0
     rows = np.flatnonzero(warm if chosen.executions is None else warm & chosen.executions)
     return Run(
         name=name,
         trace=trace,
         report=report_of(study, phase),
         samples=collect_samples(trace, study.model, study.timeline, chosen),
-        counts=sum_by(trace.sites.variant, chosen.count, variants),
+        counts=sum_by(trace.sites.variant, chosen.count - chosen.skipped, variants),
         warm_totals=sum_by(trace.sites.variant, chosen.total - chosen.warm_up, variants),
         warm_share=float(max((chosen.total - chosen.warm_up).sum(), 1) / max(chosen.total.sum(), 1)),
         warm_rows={variant: rows[own] for variant, own in rows_by_key(trace.sites.variant[executions.site[rows]])},

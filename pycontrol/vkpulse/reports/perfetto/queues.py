@@ -12,12 +12,12 @@ from vkpulse.analysis.report import Study
 from vkpulse.reports.execution_rows import SITE_COLUMNS, site_cells
 from vkpulse.reports.kernel_tables import members_text
 from vkpulse.reports.perfetto.writer import END, Look, Writer, lanes
-from vkpulse.trace.tables import ALONE, COLD, FIRST_OF_SPAN, NONE, SERIALISED, Ints
+from vkpulse.trace.tables import ALONE, COLD, FIRST_OF_SPAN, NONE, SERIALISED, SKIPPED, Ints
 
 _SITE_DETAILS = ("kernel_id", "groups_x", "groups_y", "groups_z", "bytes", "draws")
 _WHOLE, _SERIALISED, _IN_PART, _ONLY_ENDS = range(4)
 _BATCH_NAMES = ("batch", "batch, serialised by timing", "batch, timed in part", "batch, timed as a whole")
-_FLAG_VALUES = 16
+_FLAG_VALUES = 256
 
 
 class QueueTracks:
@@ -59,7 +59,10 @@ class QueueTracks:
         counts = self._span_counts[rows]
         index, owner = expand_ranges((np.cumsum(self._span_counts) - self._span_counts)[rows], counts)
         spans, batch = self._spans[index], rows[owner]
-        site, flags = executions.site[spans].astype(np.int64), executions.flags[spans] & (ALONE | SERIALISED | COLD)
+        site, flags = (
+            executions.site[spans].astype(np.int64),
+            executions.flags[spans] & (ALONE | SERIALISED | COLD | SKIPPED),
+        )
         # Ticks are rounded to nanoseconds one by one, which may push an end past the next start.
         start = np.minimum(batches.start[batch] + executions.offset[spans], batches.end[batch])
         end = np.minimum(start + executions.duration[spans], batches.end[batch])
@@ -120,6 +123,8 @@ class QueueTracks:
     def _span_look(self, site: int, flags: int) -> Look:
         trace = self._trace
         remarks: dict[str, str | int | None] = {"holds_a_first_execution": 1 if flags & COLD else None}
+        if flags & SKIPPED:
+            return Look(f"{self._titles[trace.sites.kernel[site]]} (skipped)", "skipped")
         if flags & ALONE:
             cells = dict(zip(SITE_COLUMNS, site_cells(trace, site), strict=True))
             remarks["serialised_by_timing"] = 1 if flags & SERIALISED else None
