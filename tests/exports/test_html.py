@@ -158,11 +158,11 @@ def test_kernel_that_was_measured_inside_has_its_annotated_source(show, system_r
     outcome = vkpulse("run", "-o", tmp_path / "t.vkp", *command, environment=system_runner.environment())
     assert outcome.status == 0, outcome.output
     trace = open_trace(tmp_path / "t.vkp")
-    (inside,) = (kernel.inside for kernel in analyse(trace).devices[0].kernels if kernel.inside)
-    hottest = max(inside.listed, key=lambda line: line.share)
+    (profile,) = (kernel.line_profile for kernel in analyse(trace).devices[0].kernels if kernel.line_profile)
+    hottest = max(profile.listed, key=lambda line: line.share)
     page = show(trace)
     assert page.locator(".kernel .name").first.inner_text() == "three"
     row = page.locator('.source [style="--heat:1.00"]').first.inner_text()
-    assert inside.texts[hottest.file][hottest.line].strip() in row
+    assert profile.texts[hottest.file][hottest.line].strip() in row
     assert f"{hottest.executions:,}" in row
     assert page.inner_text(".source .heading").split()[0] == "~time"

@@ -16,7 +16,7 @@ from vkpulse.analysis.lines.profile import analyse_lines
 from vkpulse.analysis.lines.results import Arm, Branch
 from vkpulse.errors import VkpulseError
 from vkpulse.probes.contract import AMD, MESA_SOFTWARE, NVIDIA, QUALCOMM
-from vkpulse.reports.html.source import inside_view
+from vkpulse.reports.html.source import profile_view
 from vkpulse.reports.lines import print_lines
 from vkpulse.tui.lines import Lines
 from vkpulse.tui.state import Scene
@@ -115,7 +115,7 @@ def test_the_rounding_of_a_coarse_clock_is_not_queueing(planted):
 def test_where_the_probes_distort_no_line_is_the_hottest_and_that_comes_first(planted, cycles, options, why):
     profile = analysed(planted, cycles, **options)
     verdict = f"The probes distort this kernel too much to name a hottest line: {why}"
-    text, document, page = " ".join(printed(profile).split()), as_json(profile), inside_view(profile)
+    text, document, page = " ".join(printed(profile).split()), as_json(profile), profile_view(profile)
     assert text.startswith(f"Inside planted: {verdict}")
     assert not any(word in text for word in ("hottest is", "~time", "█"))
     assert (document["probes"]["distortion"], document["probes"]["hottest_line"]) == (verdict, None)

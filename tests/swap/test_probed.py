@@ -43,8 +43,8 @@ def chosen(*turns):
     trace = program.trace()
     (result,) = analyse(trace).devices[0].kernels
     choice = choose_trials(trace, result, result.kernel.trials)
-    assert result.inside.probes.notes[: len(choice.notes)] == choice.notes
-    return result.inside, [trial.execution for trial in choice.trials], " ".join(choice.notes)
+    assert result.line_profile.probes.notes[: len(choice.notes)] == choice.notes
+    return result.line_profile, [trial.execution for trial in choice.trials], " ".join(choice.notes)
 
 
 def turns_of(push, count, groups=8, duration=1000):

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from vkpulse.analysis.lanes import lanes_of, stalls_of
-from vkpulse.analysis.report import report_of, study_of
+from vkpulse.analysis.report import analyse_trace, report_of
 from vkpulse.analysis.snapshot import DeviceFigures, History, KernelFigures, Snapshot
 from vkpulse.analysis.steps import busy_and_submit_rate, step_of, times_alone, where_recorded
 from vkpulse.analysis.thinning import thinned
@@ -18,15 +18,17 @@ _MOST_SAMPLES = 20_000
 
 
 def browse(trace: Trace) -> Snapshot:
-    study = study_of(trace)
-    report = report_of(study)
-    end = int(study.timeline.end.max(initial=0)) + 1
+    analysed = analyse_trace(trace)
+    report = report_of(analysed)
+    end = int(analysed.timeline.end.max(initial=0)) + 1
     # With only a submit or two in each step, a rate would be a comb.
     finer = min(report.submits // (_SUBMITS_PER_STEP * _ACTIVITY_STEPS) + 1, _MOST_CHART_STEPS // _ACTIVITY_STEPS)
     chart_edges = np.arange(finer * _ACTIVITY_STEPS + 1) * -(-end // (finer * _ACTIVITY_STEPS))
     edges = chart_edges[::finer].tolist()
-    activity = np.stack([step_of(study, start, stop).total / (stop - start) for start, stop in pairwise(edges)], axis=1)
-    activity = where_recorded(study, chart_edges[::finer], activity)
+    activity = np.stack(
+        [step_of(analysed, start, stop).total / (stop - start) for start, stop in pairwise(edges)], axis=1
+    )
+    activity = where_recorded(analysed, chart_edges[::finer], activity)
     samples = {kernel: thinned(times, _MOST_SAMPLES) for kernel, times in times_alone(trace, 0, end)}
     row_of = {id(kernel): row for row, kernel in enumerate(trace.kernels)}
     colours = [0] * len(trace.kernels)
@@ -42,7 +44,7 @@ def browse(trace: Trace) -> Snapshot:
             figures.append(
                 KernelFigures(result, colour, estimated, None, activity[row], samples.get(row, np.zeros(0, np.int64)))
             )
-        stalls = stalls_of(study, gpu)
-        history = History(int(chart_edges[1]), *busy_and_submit_rate(study, gpu, stalls, chart_edges))
-        devices.append(DeviceFigures(device, end, 0, 0, figures, history, lanes_of(study, gpu, stalls, colours)))
+        stalls = stalls_of(analysed, gpu)
+        history = History(int(chart_edges[1]), *busy_and_submit_rate(analysed, gpu, stalls, chart_edges))
+        devices.append(DeviceFigures(device, end, 0, 0, figures, history, lanes_of(analysed, gpu, stalls, colours)))
     return Snapshot(report, devices, 0, end, counts_start_earlier=False, whole_run=True)

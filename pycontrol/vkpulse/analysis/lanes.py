@@ -8,7 +8,7 @@ import numpy as np
 from vkpulse.analysis.arrays import expand_ranges, median, sum_by
 from vkpulse.analysis.idle import Stalls, find_bubbles, find_stalls
 from vkpulse.analysis.kernels import titles_of
-from vkpulse.analysis.report import Study
+from vkpulse.analysis.report import AnalysedTrace
 from vkpulse.analysis.results import Cause
 from vkpulse.trace.tables import NONE, Floats, Ints, Queue, Trace
 
@@ -99,10 +99,10 @@ class Columns:
 CAUSES: tuple[str, ...] = (*get_args(Cause), "compiling")
 
 
-def stalls_of(study: Study, gpu: int) -> Stalls:
-    batches = study.trace.batches
+def stalls_of(analysed: AnalysedTrace, gpu: int) -> Stalls:
+    batches = analysed.trace.batches
     return find_stalls(
-        study.trace, gpu, median(batches.stamp_gap[(batches.gpu == gpu) & (batches.stamp_gap != NONE)]) or 0
+        analysed.trace, gpu, median(batches.stamp_gap[(batches.gpu == gpu) & (batches.stamp_gap != NONE)]) or 0
     )
 
 
@@ -111,19 +111,20 @@ def missing_of(trace: Trace) -> Cover:
     return Cover.of(*trace.holes)
 
 
-def cover_of(study: Study, rows: Ints, ends: Ints, stalls: Stalls) -> Cover:
+def cover_of(analysed: AnalysedTrace, rows: Ints, ends: Ints, stalls: Stalls) -> Cover:
     """The batches from their starts to `ends`, less their stalls."""
-    cut = np.isin(study.trace.executions.batch[stalls.execution], rows)
+    cut = np.isin(analysed.trace.executions.batch[stalls.execution], rows)
     return Cover.of(
-        np.concatenate([study.timeline.start[rows], stalls.end[cut]]), np.concatenate([ends[rows], stalls.start[cut]])
+        np.concatenate([analysed.timeline.start[rows], stalls.end[cut]]),
+        np.concatenate([ends[rows], stalls.start[cut]]),
     )
 
 
-def lanes_of(study: Study, gpu: int, stalls: Stalls, colours: list[int]) -> Lanes:
-    trace, timeline = study.trace, study.timeline
+def lanes_of(analysed: AnalysedTrace, gpu: int, stalls: Stalls, colours: list[int]) -> Lanes:
+    trace, timeline = analysed.trace, analysed.timeline
     batches, executions = trace.batches, trace.executions
     working = np.flatnonzero(timeline.has_work & (batches.gpu == gpu))
-    main_kernel = _main_kernels(study)
+    main_kernel = _main_kernels(analysed)
     missing = missing_of(trace)
     queues = []
     for queue in np.unique(batches.queue[working]).tolist():
@@ -140,7 +141,7 @@ def lanes_of(study: Study, gpu: int, stalls: Stalls, colours: list[int]) -> Lane
                 queue=trace.queues[queue],
                 executions=Spans.of(began, began + executions.duration[own], trace.sites.kernel[executions.site[own]]),
                 batches=Spans.of(starts, ends, main_kernel[batches.layout[rows]]),
-                measured=cover_of(study, timed, timeline.end, stalls),
+                measured=cover_of(analysed, timed, timeline.end, stalls),
                 estimated=Cover.of(starts[is_untimed], ends[is_untimed]),
                 possible=Cover.of(
                     np.append(timeline.earliest[untimed], missing.starts),
@@ -148,7 +149,7 @@ def lanes_of(study: Study, gpu: int, stalls: Stalls, colours: list[int]) -> Lane
                 ),
             )
         )
-    bubbles = find_bubbles(trace, timeline, study.phase, gpu, stalls)
+    bubbles = find_bubbles(trace, timeline, analysed.phase, gpu, stalls)
     causes = np.where(bubbles.compiling, CAUSES.index("compiling"), bubbles.cause)
     detailed = working[batches.timed[working] > 0]
     starts = np.sort(timeline.start[working])
@@ -165,13 +166,13 @@ def lanes_of(study: Study, gpu: int, stalls: Stalls, colours: list[int]) -> Lane
     )
 
 
-def _main_kernels(study: Study) -> Ints:
+def _main_kernels(analysed: AnalysedTrace) -> Ints:
     """By layout."""
-    layouts, chosen = study.trace.layouts, study.phase
+    layouts, chosen = analysed.trace.layouts, analysed.phase
     rows, layout = expand_ranges(layouts.first_tally, layouts.tallies)
     site = layouts.tally_site[rows]
-    kernels = max(len(study.trace.kernels), 1)
-    pairs, pair = np.unique(layout * kernels + study.trace.sites.kernel[site], return_inverse=True)
+    kernels = max(len(analysed.trace.kernels), 1)
+    pairs, pair = np.unique(layout * kernels + analysed.trace.sites.kernel[site], return_inverse=True)
     time = sum_by(pair, layouts.tally_count[rows] * (chosen.total / np.maximum(chosen.count, 1))[site], len(pairs))
     main = np.full(len(layouts.tallies), NONE)
     layout, kernel = np.divmod(pairs[np.argsort(time, kind="stable")], kernels)

@@ -11,7 +11,7 @@ from vkpulse.analysis import recall
 from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.browse import browse
 from vkpulse.analysis.lanes import lanes_of, stalls_of
-from vkpulse.analysis.report import Study, report_of, study_of
+from vkpulse.analysis.report import AnalysedTrace, analyse_trace, report_of
 from vkpulse.analysis.results import DeviceResult, Usage
 from vkpulse.analysis.snapshot import DeviceFigures, History, Snapshot
 from vkpulse.analysis.steps import busy_and_submit_rate, step_of, times_alone, where_recorded
@@ -74,9 +74,9 @@ class Accumulator:
 
     def advance(self, trace: Trace, since: int, now: int, *, ended: bool = False) -> Snapshot:
         """`trace` covers the time from `since` to `now`."""
-        study = study_of(thinned_trace(trace, _MOST_EXECUTIONS))
-        report = report_of(study)
-        holds_all = round(study.phase.count.sum()) == sum(kernel.executed for kernel in trace.kernels)
+        analysed = analyse_trace(thinned_trace(trace, _MOST_EXECUTIONS))
+        report = report_of(analysed)
+        holds_all = round(analysed.phase.count.sum()) == sum(kernel.executed for kernel in trace.kernels)
         if ended and holds_all and not self._was_reset:
             return browse(trace)
         if self._start is None:
@@ -85,36 +85,36 @@ class Accumulator:
             # A late start leaves out the step that it saw only a part of.
             self._start = self._until = (first // STEP + self._joined_late) * STEP
 
-        in_flight_since = _in_flight_since(study, now)
+        in_flight_since = _in_flight_since(analysed, now)
         if ended:
-            last = max(int(study.timeline.end.max(initial=0)) + 1, self._until)
+            last = max(int(analysed.timeline.end.max(initial=0)) + 1, self._until)
             edges = np.append(_edges(self._until, last), last)
         else:
             edges = _edges(self._until, max(min(now - _IN_TRANSIT, in_flight_since), self._until) + 1)
         self._until = int(edges[-1])
 
         results = {trace.row_of(device.gpu): device for device in report.devices}
-        measured = recall.time_each(study)
+        measured = recall.time_each(analysed)
         tallies = self._tallies(trace, results, measured)
         recalled = np.array([tally.each if tally and tally.each is not None else np.nan for tally in tallies])
         if len(edges) > 1:
-            self._add_work(study, edges, tallies, measured)
+            self._add_work(analysed, edges, tallies, measured)
             for row, times in times_alone(trace, int(edges[0]), self._until):
                 if tally := tallies[row]:
                     tally.add_samples(times)
-        study = recall.with_recalled_lengths(study, measured, recalled)
+        analysed = recall.with_recalled_lengths(analysed, measured, recalled)
         unsampled = {kernel.id for kernel, each in zip(trace.kernels, measured, strict=True) if np.isnan(each)}
         colours = [tally.colour if tally else 0 for tally in tallies]
 
         for gpu in results.keys() | self._devices.keys():
             device = self._devices[gpu]
-            stalls = stalls_of(study, gpu)
-            busy, submit_rate = busy_and_submit_rate(study, gpu, stalls, edges)
+            stalls = stalls_of(analysed, gpu)
+            busy, submit_rate = busy_and_submit_rate(analysed, gpu, stalls, edges)
             device.busy, device.submit_rate = _shifted(device.busy, busy), _shifted(device.submit_rate, submit_rate)
             result, earlier = results.get(gpu), device.figures
             if result and (result.kernels or not earlier):
                 latest, stretch = _lately(device, result, unsampled, max(self._until - since, 0))
-                lanes = lanes_of(study, gpu, stalls, colours)
+                lanes = lanes_of(analysed, gpu, stalls, colours)
             elif earlier:
                 latest, stretch, lanes = earlier.latest, earlier.stretch, earlier.lanes
             gpu_total = sum(tally.total for tally in device.tallies.values())
@@ -159,10 +159,10 @@ class Accumulator:
                     tally.each = each
         return tallies
 
-    def _add_work(self, study: Study, edges: Ints, tallies: list[Tally | None], measured: Floats) -> None:
+    def _add_work(self, analysed: AnalysedTrace, edges: Ints, tallies: list[Tally | None], measured: Floats) -> None:
         start, end = int(edges[0]), int(edges[-1])
-        step = step_of(study, start, end)
-        per_time = where_recorded(study, edges, np.full(len(edges) - 1, 1 / (end - start)))
+        step = step_of(analysed, start, end)
+        per_time = where_recorded(analysed, edges, np.full(len(edges) - 1, 1 / (end - start)))
         for row, tally in enumerate(tallies):
             if tally:
                 time = tally.add(step, row, sampled=not np.isnan(measured[row]))
@@ -170,15 +170,15 @@ class Accumulator:
                 tally.rate = step.count[row] * _SECOND * per_time.mean()
 
 
-def _in_flight_since(study: Study, now: int) -> int:
+def _in_flight_since(analysed: AnalysedTrace, now: int) -> int:
     """When the oldest batch that has not ended was submitted, or `now`."""
-    batches = study.trace.batches
+    batches = analysed.trace.batches
     ended = (batches.start != NONE) | (batches.seen != NONE)
     oldest = now
     for _, rows in rows_by_key(batches.queue):
         # A queue's batches end in order, so one that has ended vouches for those before it.
         open_rows = rows[int(np.flatnonzero(ended[rows]).max(initial=NONE)) + 1 :]
-        submitted = int(batches.submitted[open_rows[study.timeline.has_work[open_rows]]].min(initial=now))
+        submitted = int(batches.submitted[open_rows[analysed.timeline.has_work[open_rows]]].min(initial=now))
         if batches.submitted.max() - submitted < _PATIENCE:
             oldest = min(oldest, submitted)
     return oldest

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vkpulse.analysis.lanes import Cover, cover_of, missing_of, stalls_of
-from vkpulse.analysis.report import Study
+from vkpulse.analysis.report import AnalysedTrace
 from vkpulse.analysis.steps import where_recorded
 from vkpulse.trace.tables import NONE, Floats, Ints
 
@@ -28,18 +28,18 @@ def even_edges(start: int, end: int, steps: int) -> Ints:
     return np.unique(np.linspace(start, max(end, start + 1), steps + 1).astype(np.int64))
 
 
-def load_of(study: Study, gpu: int, edges: Ints) -> Load:
-    batches, timeline = study.trace.batches, study.timeline
-    stalls, missing = stalls_of(study, gpu), missing_of(study.trace)
+def load_of(analysed: AnalysedTrace, gpu: int, edges: Ints) -> Load:
+    batches, timeline = analysed.trace.batches, analysed.timeline
+    stalls, missing = stalls_of(analysed, gpu), missing_of(analysed.trace)
     working = np.flatnonzero(timeline.has_work & (batches.gpu == gpu))
     timed, untimed = working[batches.start[working] != NONE], working[batches.start[working] == NONE]
-    measured = cover_of(study, timed, timeline.end, stalls)
+    measured = cover_of(analysed, timed, timeline.end, stalls)
     possible = Cover.of(
         np.concatenate([measured.starts, timeline.earliest[untimed], missing.starts]),
         np.concatenate([measured.ends, timeline.latest[untimed], missing.ends]),
     )
     least, most = measured.fractions(edges), possible.fractions(edges)
-    estimated = np.clip(cover_of(study, working, timeline.end, stalls).fractions(edges), least, most)
+    estimated = np.clip(cover_of(analysed, working, timeline.end, stalls).fractions(edges), least, most)
     if timeline.from_cpu[working].any():
         estimated[:] = np.nan
-    return Load(edges, least, most, where_recorded(study, edges, estimated))
+    return Load(edges, least, most, where_recorded(analysed, edges, estimated))

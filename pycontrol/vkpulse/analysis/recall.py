@@ -8,34 +8,34 @@ from dataclasses import replace
 import numpy as np
 
 from vkpulse.analysis.arrays import expand_ranges, ratio, sum_by
-from vkpulse.analysis.report import Study
+from vkpulse.analysis.report import AnalysedTrace
 from vkpulse.analysis.results import KernelResult, Latencies
 from vkpulse.trace.tables import COLD, NONE, Floats
 
 
-def time_each(study: Study) -> Floats:
+def time_each(analysed: AnalysedTrace) -> Floats:
     """By kernel: the GPU time of one execution after its first; NaN where the stretch has no sample of that."""
-    trace, cells, size = study.trace, study.trace.cells, len(study.trace.kernels)
+    trace, cells, size = analysed.trace, analysed.trace.cells, len(analysed.trace.kernels)
     kernel, cold = trace.sites.kernel[cells.site], cells.flags & COLD != 0
-    total = sum_by(trace.sites.kernel, study.phase.total - study.phase.warm_up, size)
-    count = sum_by(trace.sites.kernel, study.phase.count, size)
+    total = sum_by(trace.sites.kernel, analysed.phase.total - analysed.phase.warm_up, size)
+    count = sum_by(trace.sites.kernel, analysed.phase.count, size)
     return np.where(sum_by(kernel, ~cold, size) > 0, ratio(np.maximum(total, 0), count), np.nan)
 
 
-def with_recalled_lengths(study: Study, measured: Floats, recalled: Floats) -> Study:
+def with_recalled_lengths(analysed: AnalysedTrace, measured: Floats, recalled: Floats) -> AnalysedTrace:
     """Gives untimed batches of unsampled kernels their recalled length; failing that, all that they may have taken."""
-    trace, timeline, layouts = study.trace, study.timeline, study.trace.layouts
+    trace, timeline, layouts = analysed.trace, analysed.timeline, analysed.trace.layouts
     rows, layout = expand_ranges(layouts.first_tally, layouts.tallies)
     kernel, size = trace.sites.kernel[layouts.tally_site[rows]], len(layouts.tallies)
     unsampled = sum_by(layout, np.isnan(measured[kernel]), size)[trace.batches.layout] > 0
     guessed = unsampled & (trace.batches.start == NONE)
     if not guessed.any():
-        return study
+        return analysed
     length = sum_by(layout, layouts.tally_count[rows] * recalled[kernel], size)[trace.batches.layout]
     start = np.where(guessed & np.isnan(length), timeline.earliest, timeline.start)
     end = np.where(guessed, np.maximum(np.fmin(start + length, timeline.latest), start), timeline.end).astype(np.int64)
     busy_until = np.where(guessed, end, timeline.busy_until)
-    return replace(study, timeline=replace(timeline, start=start, end=end, busy_until=busy_until))
+    return replace(analysed, timeline=replace(timeline, start=start, end=end, busy_until=busy_until))
 
 
 def with_recalled_shares(results: list[KernelResult], recalled: list[float | None]) -> list[KernelResult]:

@@ -38,7 +38,7 @@ _WHOLE_RUN = Phase()
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class AnalysedTrace:
     trace: Trace
     model: Model
     timeline: Timeline
@@ -50,26 +50,26 @@ class Study:
 
 def analyse(trace: Trace, phase: Phase = _WHOLE_RUN, kernel: str | None = None) -> Report:
     """With `kernel` (a name, a glob or an id prefix), only those kernels are listed; shares stay those of all."""
-    return report_of(study_of(trace, phase), phase, kernel)
+    return report_of(analyse_trace(trace, phase), phase, kernel)
 
 
-def report_of(study: Study, phase: Phase = _WHOLE_RUN, kernel: str | None = None) -> Report:
-    trace = study.trace
+def report_of(analysed: AnalysedTrace, phase: Phase = _WHOLE_RUN, kernel: str | None = None) -> Report:
+    trace = analysed.trace
     unrecorded = trace.unrecorded if phase == _WHOLE_RUN else None
     used = {
         *distinct(trace.batches.gpu).tolist(),
         *(np.flatnonzero(unrecorded.submits).tolist() if unrecorded else ()),
     }
-    devices = [replace(_device(study, gpu), phase=phase) for gpu in sorted(used) or range(len(trace.gpus))]
+    devices = [replace(_device(analysed, gpu), phase=phase) for gpu in sorted(used) or range(len(trace.gpus))]
     if unrecorded:
         devices = [with_unrecorded(trace, device) for device in devices]
     if kernel is not None:
         wanted = {match.id for match in match_kernels(trace, kernel)}
-        devices = [_narrowed(study, device, wanted) for device in devices]
+        devices = [_narrowed(analysed, device, wanted) for device in devices]
     if any(own.trials or own.obstacles or own.executables for own in trace.kernels):
-        from vkpulse.analysis.insides import with_insides  # slow to import, and seldom needed
+        from vkpulse.analysis.details import with_details  # slow to import, and seldom needed
 
-        devices = [replace(d, kernels=[with_insides(trace, result) for result in d.kernels]) for d in devices]
+        devices = [replace(d, kernels=[with_details(trace, result) for result in d.kernels]) for d in devices]
     is_pass = np.array([kernel.kind == "pass" for kernel in trace.kernels], bool)[trace.sites.kernel]
     report = Report(
         processes=trace.processes,
@@ -81,21 +81,22 @@ def report_of(study: Study, phase: Phase = _WHOLE_RUN, kernel: str | None = None
         dropped=trace.dropped,
         notices=trace.notices,
         submits=sum(device.submits for device in devices),
-        draws=round((study.phase.count * trace.sites.amount)[is_pass].sum()) + (unrecorded.draws if unrecorded else 0),
-        cost=profiling_cost(trace, study.model),
+        draws=round((analysed.phase.count * trace.sites.amount)[is_pass].sum())
+        + (unrecorded.draws if unrecorded else 0),
+        cost=profiling_cost(trace, analysed.model),
         devices=devices,
         lost_devices=device_losses(trace),
     )
-    return _with_frames(report, study) if trace.frames or trace.geometry else report
+    return _with_frames(report, analysed) if trace.frames or trace.geometry else report
 
 
-def _with_frames(report: Report, study: Study) -> Report:
+def _with_frames(report: Report, analysed: AnalysedTrace) -> Report:
     """A label picks passes, but cannot pick a part of a frame."""
     from vkpulse.analysis.frames import analyse_frames
     from vkpulse.analysis.geometry import analyse_geometry
 
-    trace, window = study.trace, (study.phase.start, study.phase.end)
-    frames = analyse_frames(trace, trace.frames, study.timeline, window) if trace.frames else None
+    trace, window = analysed.trace, (analysed.phase.start, analysed.phase.end)
+    frames = analyse_frames(trace, trace.frames, analysed.timeline, window) if trace.frames else None
     if not trace.geometry:
         return replace(report, frames=frames)
     listed = {id(result.kernel) for device in report.devices for result in device.kernels}
@@ -106,7 +107,7 @@ def _with_frames(report: Report, study: Study) -> Report:
     return replace(report, frames=frames, geometry=geometry)
 
 
-def study_of(trace: Trace, phase: Phase = _WHOLE_RUN) -> Study:
+def analyse_trace(trace: Trace, phase: Phase = _WHOLE_RUN) -> AnalysedTrace:
     model = fit_model(trace)
     timeline = place_batches(trace, model)
     chosen = select(trace, model, timeline, (0, FOREVER), sites_in_label(trace, None))
@@ -119,34 +120,34 @@ def study_of(trace: Trace, phase: Phase = _WHOLE_RUN) -> Study:
         chosen = select(trace, model, timeline, window, sites_in_label(trace, phase.label))
     steady = select(trace, model, timeline, (max(window[0], steady_from), window[1]), chosen.sites)
     kernels = kernel_results(trace, model, timeline, chosen, steady, collect_samples(trace, model, timeline, chosen))
-    return Study(trace, model, timeline, chosen, steady, steady_from, kernels)
+    return AnalysedTrace(trace, model, timeline, chosen, steady, steady_from, kernels)
 
 
-def _narrowed(study: Study, device: DeviceResult, wanted: set[str]) -> DeviceResult:
+def _narrowed(analysed: AnalysedTrace, device: DeviceResult, wanted: set[str]) -> DeviceResult:
     kernels = [
-        replace(result, nsight=nsight_target(study.trace, study.phase, result.kernel))
+        replace(result, nsight=nsight_target(analysed.trace, analysed.phase, result.kernel))
         for result in device.kernels
         if result.kernel.id in wanted
     ]
     return replace(device, kernels=kernels)
 
 
-def _device(study: Study, gpu: int) -> DeviceResult:
-    trace, model, timeline, phase = study.trace, study.model, study.timeline, study.phase
+def _device(analysed: AnalysedTrace, gpu: int) -> DeviceResult:
+    trace, model, timeline, phase = analysed.trace, analysed.model, analysed.timeline, analysed.phase
     batches, cells = trace.batches, phase.cells
     on_gpu = batches.gpu == gpu
     chosen = phase.batches & on_gpu
     working = chosen & timeline.has_work
-    steady_work = study.steady.batches & working
+    steady_work = analysed.steady.batches & working
     sites_on_gpu = trace.kernel_gpus[trace.sites.kernel] == gpu
     # What is left after start-up may be no more than reading the results back.
     has_steady_state = steady_work.any() and all(
         2 * later[sites_on_gpu].sum() >= whole[sites_on_gpu].sum()
-        for later, whole in ((study.steady.count, phase.count), (study.steady.total, phase.total - phase.warm_up))
+        for later, whole in ((analysed.steady.count, phase.count), (analysed.steady.total, phase.total - phase.warm_up))
     )
     has_startup = has_steady_state and bool((working & ~steady_work).any())
 
-    kernels = [result for result in study.kernels if result.kernel.gpu == gpu]
+    kernels = [result for result in analysed.kernels if result.kernel.gpu == gpu]
     titles = titles_of(trace)
     site_titles: list[str | None] = [*(titles[kernel] for kernel in trace.sites.kernel.tolist()), None]
     stamp_gap = median(batches.stamp_gap[on_gpu & (batches.stamp_gap != NONE)])
@@ -160,18 +161,18 @@ def _device(study: Study, gpu: int) -> DeviceResult:
         estimated=bool((working & ~timeline.from_cpu & (batches.start == NONE)).any()),
         submits=submits,
         usage=measure_usage(trace, timeline, phase, gpu, stalls),
-        steady=measure_usage(trace, timeline, study.steady, gpu, stalls) if has_startup else None,
+        steady=measure_usage(trace, timeline, analysed.steady, gpu, stalls) if has_startup else None,
         startup=describe_startup(
-            trace, gpu, study.steady_from, (phase.warm_up - study.steady.warm_up)[sites_on_gpu].sum()
+            trace, gpu, analysed.steady_from, (phase.warm_up - analysed.steady.warm_up)[sites_on_gpu].sum()
         )
         if has_startup
         else None,
         kernels=kernels,
         labels=label_tree(trace, phase, sites_on_gpu),
         groups=overlap_groups(trace, model, phase, gpu, titles),
-        barriers=barrier_costs(trace, phase, study.steady if has_steady_state else phase, gpu, stamp_gap, titles),
+        barriers=barrier_costs(trace, phase, analysed.steady if has_steady_state else phase, gpu, stamp_gap, titles),
         bubbles=longest_bubbles(bubbles, site_titles),
-        bubble_places=bubble_places(trace, bubbles, site_titles, study.steady_from if has_startup else 0),
+        bubble_places=bubble_places(trace, bubbles, site_titles, analysed.steady_from if has_startup else 0),
         latencies=submit_latencies(trace, timeline, chosen),
         submit_kinds=submit_kinds(trace, timeline, chosen, titles),
         stamp_gap=stamp_gap,
@@ -184,7 +185,7 @@ def _device(study: Study, gpu: int) -> DeviceResult:
         busy_margin=round(
             math.hypot(*(k.total - k.total_interval[0] for k in kernels if k.total and k.total_interval))
         ),
-        main_idle_cause=main_idle_cause(trace, timeline, study.steady if has_startup else phase, gpu, stalls),
+        main_idle_cause=main_idle_cause(trace, timeline, analysed.steady if has_startup else phase, gpu, stalls),
         vitals=vitals_of(trace, trace.vitals, timeline, gpu, (phase.start, phase.end)) if trace.vitals else None,
         creations=creations_of(trace, timeline, phase, gpu, bubbles, kernels),
     )

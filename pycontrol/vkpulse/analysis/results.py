@@ -78,7 +78,7 @@ class KernelResult:
     skipped: int = 0  # dispatches that are not in the count, since the GPU skipped them or their grid was empty
     maybe_skipped: int = 0  # the part of the count of which that is unknown
     nsight: NsightTarget | None = None  # only for a kernel that was asked for
-    inside: "LineProfile | None" = None
+    line_profile: "LineProfile | None" = None
     replacements: tuple[Replacement, ...] = ()
     obstacles: tuple[str, ...] = ()  # why it has neither, though it was chosen
     resources: "tuple[Resources, ...]" = ()
@@ -86,7 +86,7 @@ class KernelResult:
 
     @property
     def was_chosen(self) -> bool:
-        return bool(self.inside or self.replacements or self.obstacles)
+        return bool(self.line_profile or self.replacements or self.obstacles)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Cuts a study into steps of time, for the live view's charts."""
+"""Cuts a analysed into steps of time, for the live view's charts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from vkpulse.analysis.arrays import rows_by_key, sum_by
 from vkpulse.analysis.idle import Stalls
 from vkpulse.analysis.lanes import cover_of, missing_of
-from vkpulse.analysis.report import Study
+from vkpulse.analysis.report import AnalysedTrace
 from vkpulse.analysis.selection import select
 from vkpulse.trace.tables import ALONE, COLD, NOT_KERNEL_TIME, Floats, Ints, Trace
 
@@ -23,9 +23,9 @@ class Step:
     estimated: Floats
 
 
-def step_of(study: Study, start: int, end: int) -> Step:
-    trace = study.trace
-    chosen = select(trace, study.model, study.timeline, (start, end), study.phase.sites)
+def step_of(analysed: AnalysedTrace, start: int, end: int) -> Step:
+    trace = analysed.trace
+    chosen = select(trace, analysed.model, analysed.timeline, (start, end), analysed.phase.sites)
     count, timed, total, estimated = (
         sum_by(trace.sites.kernel, column, len(trace.kernels))
         for column in (chosen.count, chosen.timed, chosen.total, chosen.estimated)
@@ -44,15 +44,15 @@ def times_alone(trace: Trace, start: int, end: int) -> Iterator[tuple[int, Ints]
         yield kernel, durations[own]
 
 
-def busy_and_submit_rate(study: Study, gpu: int, stalls: Stalls, edges: Ints) -> tuple[Floats, Floats]:
-    batches, timeline = study.trace.batches, study.timeline
+def busy_and_submit_rate(analysed: AnalysedTrace, gpu: int, stalls: Stalls, edges: Ints) -> tuple[Floats, Floats]:
+    batches, timeline = analysed.trace.batches, analysed.timeline
     on_gpu = batches.gpu == gpu
-    busy = cover_of(study, np.flatnonzero(on_gpu & timeline.has_work), timeline.busy_until, stalls).fractions(edges)
+    busy = cover_of(analysed, np.flatnonzero(on_gpu & timeline.has_work), timeline.busy_until, stalls).fractions(edges)
     submitted = np.sort(batches.submitted[on_gpu & batches.first_of_call])
     rate = np.diff(np.searchsorted(submitted, edges)) * 1e9 / np.maximum(np.diff(edges), 1)
-    return where_recorded(study, edges, busy), where_recorded(study, edges, rate)
+    return where_recorded(analysed, edges, busy), where_recorded(analysed, edges, rate)
 
 
-def where_recorded(study: Study, edges: Ints, values: Floats) -> Floats:
+def where_recorded(analysed: AnalysedTrace, edges: Ints, values: Floats) -> Floats:
     """NaN for each step of which records are missing."""
-    return np.where(missing_of(study.trace).fractions(edges) > 0, np.nan, values)
+    return np.where(missing_of(analysed.trace).fractions(edges) > 0, np.nan, values)

@@ -20,7 +20,7 @@ from vkpulse.swap.probing import Probing
 from vkpulse.swap.replacing import Replacing
 from vkpulse.swap.running import Swapping
 from vkpulse.trace import open_trace
-from vkpulse.trace.insides import keep_only_order
+from vkpulse.trace.trials import keep_only_order
 
 
 def probing(selector: Selector, nth: int | None) -> Swapping:

@@ -8,8 +8,8 @@ from msgspec import to_builtins
 from vkpulse.analysis.idle import MOST_BUBBLES
 from vkpulse.analysis.results import DeviceResult, KernelResult, LabelNode, Report, Shape, Spread, Usage
 from vkpulse.reports.creations import creations_json
+from vkpulse.reports.details import detail_keys, replacements_json
 from vkpulse.reports.findings import finding, warnings
-from vkpulse.reports.insides import inside_json, replacements_json
 from vkpulse.reports.lost_devices import loss_json
 from vkpulse.reports.vitals import with_findings
 
@@ -157,5 +157,5 @@ def _kernel(result: KernelResult, device: int) -> Json:
         "shapes": [*map(_shape, result.shapes)],
         "functions": [],
         "lines": [],
-        **inside_json(result),
+        **detail_keys(result),
     }

@@ -39,7 +39,7 @@ def after_report(page: Page, report: Report, trace_path: Path | None) -> None:
 
 def after_trials(page: Page, kernels: Sequence[KernelResult], trace_path: Path | None) -> None:
     kernels = sorted(kernels, key=lambda kernel: -(kernel.share or 0))
-    probed = [kernel for kernel in kernels if kernel.inside]
+    probed = [kernel for kernel in kernels if kernel.line_profile]
     if probed and trace_path:
         _details(page, probed, trace_path)
     _after_details(page, kernels, "Then" if probed and trace_path else "Next")
@@ -63,7 +63,7 @@ def _after_details(page: Page, kernels: Sequence[KernelResult], lead: str = "Nex
     if kernel.replacements:
         if kernel.replacements[0].comparison.verdict == "faster":
             page.command(f"{lead}: build it in, check the results, and vkpulse diff OLD.vkp NEW.vkp")
-    elif kernel.inside:
+    elif kernel.line_profile:
         suggest(page, f"{lead}: vkpulse run --replace KERNEL=edited.comp -- APP", kernel)
     else:
         suggest(page, f"{lead}: vkpulse run --lines KERNEL -- APP", kernel)

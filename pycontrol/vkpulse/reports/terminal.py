@@ -41,20 +41,20 @@ def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -
         )
     if report.frames or report.geometry:
         _frames_and_geometry(page, report)
-    insides = _insides(report)
-    if insides and report.kernel_pattern is None:
-        insides.trial_overview(page, report)
+    details = _details(report)
+    if details and report.kernel_pattern is None:
+        details.trial_overview(page, report)
     for device in report.devices:
         if report.kernel_pattern is None:
             _overview(page, report, device)
             creation_table(page, device.creations, trace_path)
-            if insides:
-                insides.register_overview(page, device)
+            if details:
+                details.register_overview(page, device)
         else:
             for kernel in device.kernels:
                 kernel_tables.kernel_details(page, kernel, device)
-                if insides:
-                    insides.inside_details(page, kernel, device)
+                if details:
+                    details.all_details(page, kernel, device)
     if report.kernel_pattern is not None and not any(device.kernels for device in report.devices):
         page.paragraph(f"'{report.kernel_pattern}' did not run in this phase.")
 
@@ -89,17 +89,17 @@ def _frames_and_geometry(page: Page, report: Report) -> None:
 def print_trials(report: Report, file: TextIO, trace_path: Path | None = None) -> None:
     """Only what --lines or --replace found."""
     page = Page(file)
-    if insides := _insides(report):
-        insides.trial_overview(page, report)
+    if details := _details(report):
+        details.trial_overview(page, report)
         page.gap()
-        next_steps.after_trials(page, insides.tried_kernels(report), trace_path)
+        next_steps.after_trials(page, details.tried_kernels(report), trace_path)
     page.print()
 
 
-def _insides(report: Report) -> ModuleType | None:
+def _details(report: Report) -> ModuleType | None:
     """Most runs do not look into a kernel, and should not wait for this import."""
     needed = any(kernel.was_chosen or kernel.resources for device in report.devices for kernel in device.kernels)
-    return import_module("vkpulse.reports.insides") if needed else None
+    return import_module("vkpulse.reports.details") if needed else None
 
 
 def _overview(page: Page, report: Report, device: DeviceResult) -> None:

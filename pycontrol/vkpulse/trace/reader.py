@@ -12,13 +12,13 @@ import numpy as np
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
-from vkpulse.trace.insides import add_insides
 from vkpulse.trace.lost_devices import read_lost_devices
 from vkpulse.trace.missing import count_executions, describe_scope
 from vkpulse.trace.naming import name_kernels
 from vkpulse.trace.records import Records, listed_records, short_text, text
 from vkpulse.trace.tables import NONE, Compiles, Ints, Labels, Layouts, Members, Mode, Process, Queue, Sites, Trace
 from vkpulse.trace.timing import convert_times
+from vkpulse.trace.trials import add_executables_and_trials
 from vkpulse.trace.vitals import read_vitals
 from vkpulse.trace_parts import joined, unjoined_parts
 
@@ -144,7 +144,7 @@ def read_trace(
     trace = _with_frames(trace, records, gpu_of_device, kernel_of_record, origin)
     unrecorded = count_executions(trace, decoded, records, kernel_of_record, gpu_of_device)
     name_kernels(kernels, clues, sites, labels)
-    add_insides(kernels, records, kernel_of_record)
+    add_executables_and_trials(kernels, records, kernel_of_record)
     if not excerpt and (unrecorded.submits.any() or unrecorded.executions.any()):
         trace = replace(trace, unrecorded=unrecorded)
         remarks.append(describe_scope(trace.missing, unrecorded, counts_are_whole=counts_are_whole))

@@ -30,7 +30,9 @@ class Lines(ScrollingPane):
         self._source_rows = self._hottest = 0
 
     def has_content(self, scene: Scene) -> bool:
-        return bool(scene.device and any(own.result.inside or own.result.obstacles for own in scene.device.kernels))
+        return bool(
+            scene.device and any(own.result.line_profile or own.result.obstacles for own in scene.device.kernels)
+        )
 
     def scroll_back(self, pages: float) -> None:
         self._top = self._first_shown = max(self._first_shown - round(pages * max(self.size.height - 3, 1)), 0)

@@ -265,9 +265,9 @@ class View(Frame[None]):
 
     def _profile_of_selected(self) -> LineProfile | str | None:
         result = self.scene.kernel.result if self.scene.kernel else None
-        if result and result.obstacles and not result.inside:
+        if result and result.obstacles and not result.line_profile:
             return f"It ran untouched: {result.obstacles[0]}."
-        return result.inside if result else None
+        return result.line_profile if result else None
 
     def _is_over(self) -> bool:
         return self.latest.link == "ended"

@@ -9,7 +9,7 @@ from vkpulse.analysis.arrays import rows_by_key, sum_by
 from vkpulse.analysis.diff.results import Basis
 from vkpulse.analysis.intervals import busy_time
 from vkpulse.analysis.phase import Phase
-from vkpulse.analysis.report import report_of, study_of
+from vkpulse.analysis.report import analyse_trace, report_of
 from vkpulse.analysis.results import KernelResult, Report
 from vkpulse.analysis.samples import Samples, collect_samples
 from vkpulse.analysis.verdict import FEWEST_PAIRS, centre_and_margin
@@ -115,15 +115,15 @@ class KernelRun:
 
 
 def run_of(trace: Trace, name: str = "the trace", phase: Phase = _WHOLE_RUN) -> Run:
-    study = study_of(trace, phase)
-    chosen, executions, variants = study.phase, trace.executions, len(trace.variants.kernel)
+    analysed = analyse_trace(trace, phase)
+    chosen, executions, variants = analysed.phase, trace.executions, len(trace.variants.kernel)
     warm = executions.flags & (COLD | SKIPPED) == 0
     rows = np.flatnonzero(warm if chosen.executions is None else warm & chosen.executions)
     return Run(
         name=name,
         trace=trace,
-        report=report_of(study, phase),
-        samples=collect_samples(trace, study.model, study.timeline, chosen),
+        report=report_of(analysed, phase),
+        samples=collect_samples(trace, analysed.model, analysed.timeline, chosen),
         counts=sum_by(trace.sites.variant, chosen.count - chosen.skipped, variants),
         warm_totals=sum_by(trace.sites.variant, chosen.total - chosen.warm_up, variants),
         warm_share=float(max((chosen.total - chosen.warm_up).sum(), 1) / max(chosen.total.sum(), 1)),

@@ -6,7 +6,7 @@ import numpy as np
 
 from vkpulse.analysis.frame_results import BOUNDS, CPU, FramesResult
 from vkpulse.analysis.load import even_edges, load_of
-from vkpulse.analysis.report import Study
+from vkpulse.analysis.report import AnalysedTrace
 from vkpulse.text import duration
 from vkpulse.trace.tables import NONE, Floats, Ints
 
@@ -27,14 +27,14 @@ def with_nulls(values: Floats, decimals: int) -> list[float | None]:
     return [None if np.isnan(value) else value for value in np.round(values, decimals).tolist()]
 
 
-def load_chart(study: Study, gpu: int, startup_until: int | None) -> Chart | None:
-    timeline = study.timeline
-    working = timeline.has_work & (study.trace.batches.gpu == gpu)
+def load_chart(analysed: AnalysedTrace, gpu: int, startup_until: int | None) -> Chart | None:
+    timeline = analysed.timeline
+    working = timeline.has_work & (analysed.trace.batches.gpu == gpu)
     if not working.any():
         return None
     first, last = int(timeline.earliest[working].min()), int(timeline.latest[working].max())
     last = max(last, first + _LOAD_STEPS)
-    load = load_of(study, gpu, even_edges(first, last, _LOAD_STEPS))
+    load = load_of(analysed, gpu, even_edges(first, last, _LOAD_STEPS))
     scale, unit = time_unit(last)
     return {
         "kind": "load",
@@ -45,7 +45,7 @@ def load_chart(study: Study, gpu: int, startup_until: int | None) -> Chart | Non
         "measured": with_nulls(100 * load.measured, 1),
         "estimated": None if load.is_exact or np.isnan(load.estimated).all() else with_nulls(100 * load.estimated, 1),
         "possible": None if load.is_exact else with_nulls(100 * load.possible, 1),
-        "missing": _holes(study.trace.missing, first, last, scale),
+        "missing": _holes(analysed.trace.missing, first, last, scale),
         "startup": startup_until and startup_until / scale,
     }
 

@@ -4,17 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from vkpulse.analysis.phase import FOREVER
-from vkpulse.analysis.report import Study
+from vkpulse.analysis.report import AnalysedTrace
 from vkpulse.analysis.results import DeviceResult, KernelResult, Report
 from vkpulse.analysis.steps import times_alone
 from vkpulse.reports import kernel_tables, waiting_tables
+from vkpulse.reports.details import all_details, register_overview
 from vkpulse.reports.findings import advice, finding
 from vkpulse.reports.frame_findings import frame_advice, geometry_advice, verdict
 from vkpulse.reports.frame_tables import print_frames, print_geometry
 from vkpulse.reports.html.blocks import Block, Paragraph, Table, blocks_of
 from vkpulse.reports.html.charts import Chart, frame_chart, histogram, load_chart
-from vkpulse.reports.html.source import InsideView, inside_view
-from vkpulse.reports.insides import inside_details, register_overview
+from vkpulse.reports.html.source import ProfileView, profile_view
 from vkpulse.reports.page import Page, Row
 from vkpulse.reports.vitals import vitals_table
 from vkpulse.text import counted, duration, percent
@@ -41,7 +41,7 @@ class KernelView:
     facts: list[Paragraph]
     more: list[Block]
     histogram: Chart | None
-    inside: InsideView | None
+    line_profile: ProfileView | None
     trials: list[Block]  # a replacement's verdict, and the registers
 
 
@@ -66,12 +66,12 @@ class FramesView:
     sections: dict[str, list[Block]]
 
 
-def frames_view(study: Study, report: Report) -> FramesView:
+def frames_view(analysed: AnalysedTrace, report: Report) -> FramesView:
     frames, geometry = report.frames, report.geometry
     return FramesView(
         verdict=verdict(frames) if frames else "",
         advice=(frame_advice(frames) if frames else []) + (geometry_advice(geometry) if geometry else []),
-        chart=frame_chart(frames, study.trace.missing) if frames else None,
+        chart=frame_chart(frames, analysed.trace.missing) if frames else None,
         sections={
             "Frames": blocks_of(print_frames, frames) if frames else [],
             "Geometry": blocks_of(print_geometry, geometry) if geometry else [],
@@ -79,8 +79,8 @@ def frames_view(study: Study, report: Report) -> FramesView:
     )
 
 
-def device_view(study: Study, device: DeviceResult, *, after_verdict: bool = False) -> DeviceView:
-    trace = study.trace
+def device_view(analysed: AnalysedTrace, device: DeviceResult, *, after_verdict: bool = False) -> DeviceView:
+    trace = analysed.trace
     gpu = trace.row_of(device.gpu)
     samples = {id(trace.kernels[row]): times for row, times in times_alone(trace, 0, FOREVER)}
     shown = [kernel for rank, kernel in enumerate(device.kernels) if rank < _MOST_KERNELS or kernel.was_chosen]
@@ -89,7 +89,7 @@ def device_view(study: Study, device: DeviceResult, *, after_verdict: bool = Fal
         finding=finding(device, after_verdict=after_verdict),
         advice=advice(device),
         figures=_figures(device),
-        load=load_chart(study, gpu, study.steady_from if device.startup else None),
+        load=load_chart(analysed, gpu, analysed.steady_from if device.startup else None),
         heading=_table_of(device, shown[0]).heading if shown else None,
         kernels=[_kernel_view(device, kernel, samples.get(id(kernel.kernel))) for kernel in shown],
         kernel_notes=_kernel_notes(device),
@@ -113,8 +113,8 @@ def _kernel_view(device: DeviceResult, kernel: KernelResult, times: Ints | None)
         facts=facts,
         more=[block for block in details if block not in facts],
         histogram=None if times is None else histogram(times),
-        inside=inside_view(kernel.inside) if kernel.inside else None,
-        trials=blocks_of(inside_details, replace(kernel, inside=None), device),
+        line_profile=profile_view(kernel.line_profile) if kernel.line_profile else None,
+        trials=blocks_of(all_details, replace(kernel, line_profile=None), device),
     )
 
 

@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from vkpulse import __version__
-from vkpulse.analysis.report import report_of, study_of
+from vkpulse.analysis.report import analyse_trace, report_of
 from vkpulse.extras import needing
 from vkpulse.files import HTML, replacing
 from vkpulse.reports.findings import cost_sentence, has_verdict, warnings
@@ -25,8 +25,8 @@ _LONGEST_TEXT = 1000
 
 def write_html(trace: Trace, path: Path) -> None:
     scripts = [_chart_library(), (_FOLDER / "page.js").read_text(encoding="utf-8")]
-    study = study_of(trace)
-    report = report_of(study)
+    analysed = analyse_trace(trace)
+    report = report_of(analysed)
     environment = Environment(
         loader=FileSystemLoader(_FOLDER),
         autoescape=True,
@@ -45,8 +45,8 @@ def write_html(trace: Trace, path: Path) -> None:
         complete=report.complete,
         warnings=warnings(report),
         cost=cost_sentence(report) if report.submits else "",
-        frames=frames_view(study, report),
-        devices=[device_view(study, device, after_verdict=has_verdict(report)) for device in report.devices],
+        frames=frames_view(analysed, report),
+        devices=[device_view(analysed, device, after_verdict=has_verdict(report)) for device in report.devices],
         style=Markup((_FOLDER / "page.css").read_text(encoding="utf-8")),
         scripts=[*map(Markup, scripts)],
         script_hashes=Markup(" ".join(f"'sha256-{_digest(script)}'" for script in scripts)),

@@ -22,7 +22,7 @@ class SourceLine:
 
 
 @dataclass(frozen=True)
-class InsideView:
+class ProfileView:
     finding: str
     heading: str
     lines: list[SourceLine]
@@ -30,8 +30,8 @@ class InsideView:
     notes: list[Block]
 
 
-def inside_view(profile: LineProfile) -> InsideView:
-    return InsideView(
+def profile_view(profile: LineProfile) -> ProfileView:
+    return ProfileView(
         finding=finding(profile),
         heading=heading(profile).plain,
         lines=[SourceLine(_pieces(row.text), row.heat, str(row.text.style)) for row in listing(profile, _MOST_LINES)],

@@ -4,7 +4,7 @@ import numpy as np
 
 from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.load import even_edges, load_of
-from vkpulse.analysis.report import Study
+from vkpulse.analysis.report import AnalysedTrace
 from vkpulse.analysis.vitals import level_over_time
 from vkpulse.reports.perfetto.writer import Writer
 from vkpulse.trace.tables import Floats, Ints, Trace
@@ -30,12 +30,12 @@ def write_stretches(
     writer.counter(name, parent, unit, times[kept], levels[kept])
 
 
-def write_load(writer: Writer, study: Study, gpu: int, parent: int, working: Ints) -> None:
-    timeline = study.timeline
-    holes = study.trace.holes
+def write_load(writer: Writer, analysed: AnalysedTrace, gpu: int, parent: int, working: Ints) -> None:
+    timeline = analysed.timeline
+    holes = analysed.trace.holes
     first, last = int(timeline.earliest[working].min()), int(timeline.latest[working].max())
     steps = min(len(working) // _BATCHES_PER_LOAD_STEP + 1, _MOST_LOAD_STEPS)
-    load = load_of(study, gpu, even_edges(int(holes.min(initial=first)), int(holes.max(initial=last)), steps))
+    load = load_of(analysed, gpu, even_edges(int(holes.min(initial=first)), int(holes.max(initial=last)), steps))
     series = {"Busy": load.measured}
     if not load.is_exact:
         series = {"Busy, at least": load.measured, "Busy, estimated": load.estimated, "Busy, at most": load.possible}

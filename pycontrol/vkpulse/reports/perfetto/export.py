@@ -8,7 +8,7 @@ from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.idle import find_bubbles
 from vkpulse.analysis.kernels import titles_of
 from vkpulse.analysis.lanes import CAUSES, stalls_of
-from vkpulse.analysis.report import Study, report_of, study_of
+from vkpulse.analysis.report import AnalysedTrace, analyse_trace, report_of
 from vkpulse.analysis.results import Report
 from vkpulse.files import PERFETTO, replacing
 from vkpulse.reports.execution_rows import submit_numbers
@@ -23,23 +23,23 @@ from vkpulse.trace.tables import NONE, Trace
 
 
 def write_perfetto(trace: Trace, path: Path) -> None:
-    study = study_of(trace)
-    report = report_of(study)
+    analysed = analyse_trace(trace)
+    report = report_of(analysed)
     with replacing(path, PERFETTO) as file:
         writer = Writer(file, trace.origin)
         flows = submit_numbers(trace)
-        _write_caveats(writer, study, report)
+        _write_caveats(writer, analysed, report)
         # A flow begins at the earliest of its slices, and among equals at the one written first.
         processes = {row: write_process(writer, trace, row, flows) for row in range(len(trace.processes))}
         if report.frames:
             write_frames(writer, trace, report.frames, processes.get(report.frames.process))
-        queues = QueueTracks(writer, study, flows)
+        queues = QueueTracks(writer, analysed, flows)
         for gpu in range(len(trace.gpus)):
-            _write_gpu(writer, study, gpu, queues)
+            _write_gpu(writer, analysed, gpu, queues)
 
 
-def _write_caveats(writer: Writer, study: Study, report: Report) -> None:
-    trace = study.trace
+def _write_caveats(writer: Writer, analysed: AnalysedTrace, report: Report) -> None:
+    trace = analysed.trace
     if trace.missing:
         start, end = trace.holes
         look = Look("not recorded", "missing", {"meaning": "The records of this time are missing. Work may have run."})
@@ -52,14 +52,14 @@ def _write_caveats(writer: Writer, study: Study, report: Report) -> None:
         for gpu in trace.gpus
         if not gpu.calibrated
     ]
-    count, end = len(caveats), max(int(study.timeline.latest.max(initial=0)), 1)
+    count, end = len(caveats), max(int(analysed.timeline.latest.max(initial=0)), 1)
     looks = [Look(caveat, "warning") for caveat in caveats]
     writer.overlapping_slices("Warnings", None, looks, np.arange(count), np.zeros(count, int), np.full(count, end))
 
 
-def _write_gpu(writer: Writer, study: Study, gpu: int, queues: QueueTracks) -> None:
-    trace = study.trace
-    working = np.flatnonzero(study.timeline.has_work & (trace.batches.gpu == gpu))
+def _write_gpu(writer: Writer, analysed: AnalysedTrace, gpu: int, queues: QueueTracks) -> None:
+    trace = analysed.trace
+    working = np.flatnonzero(analysed.timeline.has_work & (trace.batches.gpu == gpu))
     compiles = np.flatnonzero(trace.compiles.gpu == gpu)
     if not len(working) and not len(compiles):
         return
@@ -71,11 +71,11 @@ def _write_gpu(writer: Writer, study: Study, gpu: int, queues: QueueTracks) -> N
         )
         queues.write(f"Queue {row} (family {queue.family}){owner}", parent, working[own])
     if len(working):
-        bubbles = find_bubbles(trace, study.timeline, study.phase, gpu, stalls_of(study, gpu))
+        bubbles = find_bubbles(trace, analysed.timeline, analysed.phase, gpu, stalls_of(analysed, gpu))
         looks = [Look(f"idle: {cause}", "idle") for cause in CAUSES]
         cause = np.where(bubbles.compiling, CAUSES.index("compiling"), bubbles.cause)
         writer.overlapping_slices("Surely idle", parent, looks, cause, bubbles.start, bubbles.end)
-        write_load(writer, study, gpu, parent, working)
+        write_load(writer, analysed, gpu, parent, working)
     if trace.vitals:
         write_vitals(writer, trace, trace.vitals, gpu, parent)
 

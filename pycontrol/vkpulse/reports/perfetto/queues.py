@@ -8,7 +8,7 @@ import numpy as np
 
 from vkpulse.analysis.arrays import expand_ranges
 from vkpulse.analysis.kernels import titles_of
-from vkpulse.analysis.report import Study
+from vkpulse.analysis.report import AnalysedTrace
 from vkpulse.reports.execution_rows import SITE_COLUMNS, site_cells
 from vkpulse.reports.kernel_tables import members_text
 from vkpulse.reports.perfetto.writer import END, Look, Writer, lanes
@@ -21,10 +21,10 @@ _FLAG_VALUES = 256
 
 
 class QueueTracks:
-    def __init__(self, writer: Writer, study: Study, flows: Ints) -> None:
+    def __init__(self, writer: Writer, analysed: AnalysedTrace, flows: Ints) -> None:
         """`flows` is by batch."""
-        self._writer, self._study, self._trace, self._flows = writer, study, study.trace, flows
-        self._titles = titles_of(study.trace)
+        self._writer, self._analysed, self._trace, self._flows = writer, analysed, analysed.trace, flows
+        self._titles = titles_of(analysed.trace)
         self._content = cache(self._describe_layout)
         # A batch's spans follow one another, in the order of their offsets.
         self._spans = np.flatnonzero(self._trace.executions.flags & FIRST_OF_SPAN)
@@ -42,7 +42,7 @@ class QueueTracks:
 
     def _write_untimed(self, track: int, rows: Ints) -> None:
         """A window that reaches into the next is cut there, so that together they cover just the same time."""
-        timeline = self._study.timeline
+        timeline = self._analysed.timeline
         rows = rows[np.argsort(timeline.earliest[rows], kind="stable")]
         start, end = timeline.earliest[rows], np.maximum.accumulate(timeline.latest[rows])
         end[:-1] = np.minimum(end[:-1], start[1:])
@@ -111,7 +111,7 @@ class QueueTracks:
         return [] if label == NONE else [*self._ancestry(int(self._trace.labels.parent[label])), label]
 
     def _coverage(self, rows: Ints) -> Ints:
-        batches, whole = self._trace.batches, self._study.model.whole[rows]
+        batches, whole = self._trace.batches, self._analysed.model.whole[rows]
         cases = [whole & ~batches.serialised[rows], batches.serialised[rows], batches.timed[rows] > 0]
         return np.select(cases, [_WHOLE, _SERIALISED, _IN_PART], _ONLY_ENDS)
 

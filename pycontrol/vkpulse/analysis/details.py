@@ -10,7 +10,7 @@ from vkpulse.analysis.results import KernelResult
 from vkpulse.trace.tables import Trace, Trial
 
 
-def with_insides(trace: Trace, result: KernelResult) -> KernelResult:
+def with_details(trace: Trace, result: KernelResult) -> KernelResult:
     kernel = result.kernel
     result = replace(
         result,
@@ -23,7 +23,7 @@ def with_insides(trace: Trace, result: KernelResult) -> KernelResult:
         profile = profile_from_trials(trace, result, probed)
         if isinstance(profile, str):
             return replace(result, obstacles=(*result.obstacles, profile))
-        result = replace(result, inside=profile)
+        result = replace(result, line_profile=profile)
     return result
 
 

@@ -23,8 +23,8 @@ def tried_kernels(report: Report) -> list[KernelResult]:
 def trial_overview(page: Page, report: Report) -> None:
     probed = 0
     for kernel in tried_kernels(report):
-        probed += kernel.inside is not None
-        if probed <= _MOST_IN_FULL or not kernel.inside:
+        probed += kernel.line_profile is not None
+        if probed <= _MOST_IN_FULL or not kernel.line_profile:
             _trials(page, kernel, everything=False)
     if probed > _MOST_IN_FULL:
         page.gap()
@@ -35,7 +35,7 @@ def register_overview(page: Page, device: DeviceResult) -> None:
     register_table(page, [(kernel.title, kernel.resources) for kernel in device.kernels])
 
 
-def inside_details(page: Page, kernel: KernelResult, device: DeviceResult) -> None:
+def all_details(page: Page, kernel: KernelResult, device: DeviceResult) -> None:
     _trials(page, kernel, everything=True)
     if kernel.resources:
         register_details(page, kernel.resources, kernel.compiled_for or device.gpu.name)
@@ -44,17 +44,17 @@ def inside_details(page: Page, kernel: KernelResult, device: DeviceResult) -> No
 def _trials(page: Page, kernel: KernelResult, *, everything: bool) -> None:
     if kernel.replacements:
         replacement_details(page, kernel)
-    if kernel.inside:
+    if kernel.line_profile:
         page.gap()
-        lines_details(page, kernel.inside, kernel.title, everything=everything)
+        lines_details(page, kernel.line_profile, kernel.title, everything=everything)
     for obstacle in kernel.obstacles:
         page.gap()
         page.paragraph(f"{kernel.title} ran untouched: {obstacle}.", "yellow", bullet="! ")
 
 
-def inside_json(kernel: KernelResult) -> dict[str, Any]:
+def detail_keys(kernel: KernelResult) -> dict[str, Any]:
     """The keys that join a kernel's own in the JSON."""
-    profile = msgspec.structs.asdict(kernel.inside) if kernel.inside else {}
+    profile = msgspec.structs.asdict(kernel.line_profile) if kernel.line_profile else {}
     profile.pop("texts", None)
     keys: dict[str, Any] = msgspec.to_builtins(
         {

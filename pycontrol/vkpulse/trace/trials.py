@@ -1,4 +1,4 @@
-"""Gives each kernel what the trace knows of its insides: the driver's executables, and its substitutes' trials."""
+"""Gives each kernel the executables that the driver made of it, and its substitutes' trials."""
 
 import json
 import struct
@@ -11,7 +11,7 @@ from vkpulse.trace.tables import Ints, Kernel, Role, Substitute, Trial
 _STATISTIC_FORMATS = ("<?", "<q", "<Q", "<d")
 
 
-def add_insides(kernels: list[Kernel], records: dict[str, Records], kernel_of_record: Ints) -> None:
+def add_executables_and_trials(kernels: list[Kernel], records: dict[str, Records], kernel_of_record: Ints) -> None:
     def kernel_of(record: dict[str, int]) -> Kernel:
         return kernels[int(kernel_of_record[record["kernel"]])]
 
