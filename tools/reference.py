@@ -9,7 +9,7 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
-from vkpulse.commands.app import command_line
+from vkpulse.cli.app import command_line
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference.md"
 _MARK = "<!-- tools/reference.py writes all that follows. -->\n"

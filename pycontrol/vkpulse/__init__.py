@@ -2,13 +2,13 @@
 
 TYPE_CHECKING = False  # importing `typing` would take 10 ms, during which Ctrl-C prints a traceback
 if TYPE_CHECKING:
-    from vkpulse.analysis import analyse
     from vkpulse.api import Event, Program, connect, launch
-    from vkpulse.benching.session import Bench, bench
-    from vkpulse.capture.result import Capture
-    from vkpulse.capture.selector import Selector
     from vkpulse.errors import VkpulseError
-    from vkpulse.reports.diff_findings import diff
+    from vkpulse.features.bench.session import Bench, bench
+    from vkpulse.features.capture.result import Capture
+    from vkpulse.features.capture.selector import Selector
+    from vkpulse.features.diff.findings import diff
+    from vkpulse.features.profile.analysis import analyse
     from vkpulse.trace import Trace, open_trace
 
 __version__ = "0.1.0"
@@ -34,7 +34,14 @@ def __getattr__(name: str) -> object:
     from importlib import import_module
 
     if name in __all__:
-        for module in ("errors", "benching.session", "trace", "reports.diff_findings", "analysis", "api"):
+        for module in (
+            "errors",
+            "features.bench.session",
+            "trace",
+            "features.diff.findings",
+            "features.profile.analysis",
+            "api",
+        ):
             if hasattr(home := import_module(f"vkpulse.{module}"), name):
                 return getattr(home, name)
     raise AttributeError(f"module 'vkpulse' has no attribute '{name}'")

@@ -43,7 +43,7 @@ def _run() -> int:
     # Imports make many objects and no garbage; looking for some takes a tenth of a short run.
     gc.set_threshold(200_000)
 
-    from vkpulse.commands.app import run_command_line
+    from vkpulse.cli.app import run_command_line
 
     return run_command_line(sys.argv[1:])
 

@@ -13,16 +13,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from vkpulse.analysis import analyse
 from vkpulse.analysis.results import KernelResult
-from vkpulse.capture.request import Request
-from vkpulse.capture.result import Capture
-from vkpulse.capture.selector import Selector
-from vkpulse.capture.taking import take_capture
-from vkpulse.capture.tool import Tool
-from vkpulse.capture.tools import allowing_captures, tool_named
-from vkpulse.capture.transfer import Progress
 from vkpulse.errors import VkpulseError
+from vkpulse.features.capture.request import Request
+from vkpulse.features.capture.result import Capture
+from vkpulse.features.capture.selector import Selector
+from vkpulse.features.capture.taking import take_capture
+from vkpulse.features.capture.tool import Tool
+from vkpulse.features.capture.tools import allowing_captures, tool_named
+from vkpulse.features.capture.transfer import Progress
+from vkpulse.features.profile.analysis import analyse
 from vkpulse.target.discovery import resolve_endpoint
 from vkpulse.target.endpoints import private_endpoint
 from vkpulse.target.environment import inherited_environment

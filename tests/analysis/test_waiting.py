@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from support.synthetic import Synthetic, chain, report_of, text_of
-from vkpulse.analysis import analyse
 from vkpulse.analysis.intervals import busy_time
+from vkpulse.features.profile.analysis import analyse
 from vkpulse.trace import read_trace
 
 MS = 1_000_000

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from commands.shell import Shell
+from cli.shell import Shell
 
 
 @pytest.fixture

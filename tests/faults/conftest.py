@@ -1,7 +1,7 @@
 import pytest
 
 from faults.disks import SmallDisk
-from stream.live import Stage
+from target.live import Stage
 
 
 @pytest.fixture

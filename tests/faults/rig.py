@@ -12,7 +12,7 @@ import pytest
 
 from support.running import Outcome, Profile, Runner
 from support.swapping import swapped
-from vkpulse.swap.probing import Probing
+from vkpulse.features.lines.substitutes import Probing
 
 EVERY_CALL = os.environ.get("VKPULSE_TEST_EVERY_CALL") == "1"
 

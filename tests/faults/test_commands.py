@@ -8,9 +8,9 @@ import pytest
 
 from faults.rig import lines_of_vkpulse
 from faults.stopping import run_stopping
-from stream.live import counts, executed, finish, report_of, until
+from live.terminal import Terminal
 from support.running import run
-from tui.terminal import Terminal
+from target.live import counts, executed, finish, report_of, until
 from vkpulse.target.feed import Feed
 from vkpulse.trace import read_trace
 

@@ -9,9 +9,9 @@ import pytest
 
 from faults.rig import lines_of_vkpulse
 from faults.stopping import run_stopping
-from stream.live import counts, report_of
 from support.checks import assert_unharmed
 from support.running import DEADLINE_SECONDS, run
+from target.live import counts, report_of
 
 LONG = "reuse 3000"  # its trace is larger than the room that these tests leave
 OLD = b"VKPULSE\x1a of yesterday"

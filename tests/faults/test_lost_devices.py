@@ -6,11 +6,11 @@ import re
 import pytest
 
 from faults.rig import between_layers, with_variables
-from stream.live import finish, reach, saved
 from support.checks import assert_unharmed
 from support.running import Profile, run
-from vkpulse.analysis import analyse
-from vkpulse.reports.terminal import print_report
+from target.live import finish, reach, saved
+from vkpulse.features.profile.analysis import analyse
+from vkpulse.features.profile.terminal import print_report
 from vkpulse.target.environment import profiling_environment
 from vkpulse.target.feed import Feed
 from vkpulse.trace import open_trace

@@ -5,12 +5,12 @@ from random import Random
 import pytest
 import zmq
 
-from stream.live import Stage, counts, report_of
 from support.fuzzing import replies, requests, traces
 from support.fuzzing.damage import with_number
 from support.fuzzing.requests import Action, answer, swapping
 from support.fuzzing.updates import mutate_message
 from support.running import DEADLINE_SECONDS
+from target.live import Stage, counts, report_of
 from vkpulse import _decoder
 from vkpulse.gpu.scramble import scramble_shader
 from vkpulse.target import protocol

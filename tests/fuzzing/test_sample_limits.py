@@ -4,7 +4,7 @@ import json
 
 from support.fuzzing import samples
 from support.oversized import capped
-from vkpulse.trace.board_samples import MOST_BYTES, read_board_samples
+from vkpulse.features.board.samples import MOST_BYTES, read_board_samples
 
 
 def test_file_beyond_the_limit_is_not_read(tmp_path):

@@ -7,8 +7,8 @@ import pytest
 from support.fuzzing import spirv
 from support.oversized import capped
 from support.synthetic import Synthetic
-from vkpulse.compiling.planning import plan_pipeline
 from vkpulse.errors import VkpulseError
+from vkpulse.features.compile.planning import plan_pipeline
 from vkpulse.spirv.interface import reflect
 from vkpulse.spirv.module import Instruction, SpirvError
 from vkpulse.spirv.opcodes import MAGIC, Decoration, ExecutionModel, Op, StorageClass

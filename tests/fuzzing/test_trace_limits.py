@@ -122,7 +122,7 @@ def test_live_view_bears_a_clock_that_jumps_by_years(tmp_path):
     program.submit([program.work("a", 1000)], 0)
     (path := tmp_path / "t.vkp").write_bytes(program.to_bytes())
     code = """
-from vkpulse.analysis.live import Accumulator
+from vkpulse.live.analysis.accumulator import Accumulator
 print(Accumulator().advance(vkpulse.trace.open_trace(sys.argv[1]), 0, 2**57).devices[0].kernels[0].result.count)
 """
     outcome = capped(path, code=code)

@@ -5,9 +5,9 @@ import pytest
 from support.checks import assert_unharmed
 from support.running import TIMING_MODES
 from support.swapping import MIX, swapped
+from vkpulse.features.lines.substitutes import Probing
+from vkpulse.features.replace.substitutes import Replacing
 from vkpulse.shaders import Options
-from vkpulse.swap.probing import Probing
-from vkpulse.swap.replacing import Replacing
 from vkpulse.trace import open_trace
 
 EVERYTHING = {"VKPULSE_LINES": "1", "VKPULSE_ISA": "1", "VKPULSE_GEOMETRY": "1"}

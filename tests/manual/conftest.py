@@ -1,1 +1,1 @@
-from capture.conftest import studio  # noqa: F401
+from features.capture.conftest import studio  # noqa: F401

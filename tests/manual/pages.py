@@ -5,7 +5,7 @@ import shlex
 from contextlib import suppress
 
 from support.programs import ROOT
-from vkpulse.commands.app import command_line
+from vkpulse.cli.app import command_line
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 VKPULSE = command_line()

@@ -15,10 +15,10 @@ from pathlib import Path
 
 import pytest
 
-from commands.shell import Shell
+from cli.shell import Shell
+from live.terminal import Terminal
 from manual.pages import mentioned_commands, whole_commands
-from stream.live import free_endpoint
-from tui.terminal import Terminal
+from target.live import free_endpoint
 from vkpulse.target.environment import profiling_environment
 from vkpulse.target.keys import CONTROLLER, make_keys
 

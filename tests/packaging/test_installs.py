@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 import vkpulse
-from commands.shell import ONE_DISPATCH, Shell
+from cli.shell import ONE_DISPATCH, Shell
 from support.programs import ROOT
 
 pytestmark = pytest.mark.packaging

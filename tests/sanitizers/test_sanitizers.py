@@ -12,9 +12,9 @@ from support.generated.trial import run_profiled
 from support.running import TIMING_MODES, run
 from support.sanitizers import has_findings, sanitized_build
 from support.swapping import MIX, swapped
+from vkpulse.features.lines.substitutes import Probing
+from vkpulse.features.replace.substitutes import Replacing
 from vkpulse.shaders import Options
-from vkpulse.swap.probing import Probing
-from vkpulse.swap.replacing import Replacing
 from vkpulse.target.environment import profiling_environment
 
 NEEDS_NEWER_DRIVER = ("shader-objects", "inline-module", "ray-tracing")

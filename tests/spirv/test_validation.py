@@ -7,20 +7,20 @@ from types import SimpleNamespace
 
 import pytest
 
-from commands.shell import Shell, error_line
+from cli.shell import Shell, error_line
 from support.corpus import EVERYTHING
 from support.probe_shaders import build
 from support.swapping import MIX, edited_mix
 from vkpulse.errors import VkpulseError
+from vkpulse.features.lines import substitutes as probing
+from vkpulse.features.replace.substitutes import Replacing
 from vkpulse.shaders import Options
 from vkpulse.spirv import validation
 from vkpulse.spirv.interface import reflect
 from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.parser import parse
-from vkpulse.swap import probing
-from vkpulse.swap.replacing import Replacing
-from vkpulse.swap.substitutes import Device
+from vkpulse.substitution.substitutes import Device
 
 DEVICE = Device(EVERYTHING, has_addresses=True)
 

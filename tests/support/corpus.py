@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from support.programs import ROOT
-from vkpulse.probes.instrument import Abilities, CannotInstrument, instrument
+from vkpulse.features.lines.probes.instrument import Abilities, CannotInstrument, instrument
 from vkpulse.spirv.opcodes import MAGIC, Op
 from vkpulse.spirv.parser import read_declarations
 from vkpulse.spirv.reader import instructions, read_words

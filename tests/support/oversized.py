@@ -16,8 +16,8 @@ _CAPPED = f"""
 import os, resource, sys
 sys.path.append({str(ROOT / "tests")!r})
 os.putenv("OPENBLAS_NUM_THREADS", "1")
-import vkpulse.analysis, vkpulse.reports.terminal
-from vkpulse.commands.app import run_command_line
+import vkpulse.analysis, vkpulse.features.profile.terminal
+from vkpulse.cli.app import run_command_line
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + {SPARE_BYTES}, used + {SPARE_BYTES}))
 resource.setrlimit(resource.RLIMIT_CPU, ({CPU_SECONDS}, {CPU_SECONDS}))

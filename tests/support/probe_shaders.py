@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-FOLDER = Path(__file__).parents[1] / "probes" / "shaders"
+FOLDER = Path(__file__).parents[1] / "features" / "lines" / "shaders"
 
 
 def build(source: str | Path, *flags: str, optimise: bool = False, compiler: Sequence[object] = (), **defines) -> bytes:

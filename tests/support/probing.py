@@ -14,11 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
-from vkpulse.analysis.lines.profile import analyse_lines
-from vkpulse.analysis.lines.readings import Run
-from vkpulse.analysis.lines.results import LineProfile
-from vkpulse.probes.instrument import Abilities, Instrumented, instrument
-from vkpulse.probes.plan import Layout, Plan
+from vkpulse.features.lines.probes.instrument import Abilities, Instrumented, instrument
+from vkpulse.features.lines.probes.plan import Layout, Plan
+from vkpulse.features.lines.profile import analyse_lines
+from vkpulse.features.lines.readings import Run
+from vkpulse.features.lines.results import LineProfile
 
 
 @dataclass(frozen=True)

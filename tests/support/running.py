@@ -54,8 +54,8 @@ class Profile(Outcome):
 
     @cached_property
     def report(self) -> dict[str, Any]:
-        from vkpulse.analysis import analyse
-        from vkpulse.reports.json_report import report_json
+        from vkpulse.features.profile.analysis import analyse
+        from vkpulse.features.profile.json_report import report_json
         from vkpulse.trace import open_trace
 
         return report_json(analyse(open_trace(self.trace)))
@@ -63,7 +63,7 @@ class Profile(Outcome):
     @cached_property
     def spans(self) -> list[Span]:
         """The CSV's rows, by start."""
-        from vkpulse.reports.csv_export import write_csv
+        from vkpulse.export.csv import write_csv
         from vkpulse.trace import open_trace
 
         path = self.trace.with_suffix(".csv")

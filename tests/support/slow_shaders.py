@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-SHADERS = Path(__file__).parents[1] / "compiling" / "shaders"
+SHADERS = Path(__file__).parents[1] / "features" / "compile" / "shaders"
 
 
 class Case(NamedTuple):

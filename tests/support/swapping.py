@@ -8,9 +8,9 @@ from pathlib import Path
 
 from support.programs import ROOT
 from support.running import DEADLINE_SECONDS, Profile, Runner
-from vkpulse.capture.selector import Selector
-from vkpulse.swap.order import Order
-from vkpulse.swap.substitutes import Substitution
+from vkpulse.features.capture.selector import Selector
+from vkpulse.substitution.order import Order
+from vkpulse.substitution.substitutes import Substitution
 from vkpulse.target.endpoints import private_endpoint
 from vkpulse.target.inquiry import ProgramEndedError
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vkpulse import _decoder
-from vkpulse.analysis import analyse
 from vkpulse.analysis.phase import Phase
+from vkpulse.features.profile.analysis import analyse
+from vkpulse.features.profile.json_report import report_json
+from vkpulse.features.profile.terminal import print_report
 from vkpulse.gpu.scramble import scramble_shader
-from vkpulse.reports.json_report import report_json
-from vkpulse.reports.terminal import print_report
 from vkpulse.trace import read_trace
 
 BARRIER = "barrier"

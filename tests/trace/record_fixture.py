@@ -10,15 +10,16 @@ import tempfile
 import time
 from pathlib import Path
 
+from features.frames.test_vitals import MACHINES, write_files
+
 from faults.test_lost_devices import losing
-from frames.test_vitals import MACHINES, write_files
-from stream.live import Stage, finish, until
 from support.drivers import newer_driver, system_driver
 from support.programs import Programs, build_programs
 from support.radv import shimmed_radv
 from support.records import NUMBERS, streams_in, trace_of
 from support.running import Runner, vkpulse
 from support.swapping import edited_mix
+from target.live import Stage, finish, until
 from vkpulse.target.feed import Feed
 
 

@@ -5,11 +5,11 @@ import struct
 import pytest
 
 from support.synthetic import Synthetic, chain, chunk
-from vkpulse.analysis import analyse
 from vkpulse.errors import VkpulseError
-from vkpulse.reports.csv_export import write_csv
-from vkpulse.reports.json_report import report_json
-from vkpulse.reports.terminal import print_report
+from vkpulse.export.csv import write_csv
+from vkpulse.features.profile.analysis import analyse
+from vkpulse.features.profile.json_report import report_json
+from vkpulse.features.profile.terminal import print_report
 from vkpulse.trace import join_traces, open_trace, read_trace
 
 

@@ -9,9 +9,9 @@ import pytest
 from support.programs import ROOT
 from support.records import FIXTURE, LOST_FIXTURE, NUMBERS, SKIPPED_FIXTURE, streams_in, trace_of
 from vkpulse import _decoder
-from vkpulse.analysis import analyse
-from vkpulse.reports import export
-from vkpulse.reports.json_report import report_json
+from vkpulse.export import export
+from vkpulse.features.profile.analysis import analyse
+from vkpulse.features.profile.json_report import report_json
 from vkpulse.trace import open_trace, read_trace
 
 STREAMS = streams_in(FIXTURE.read_bytes())

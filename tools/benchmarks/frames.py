@@ -7,9 +7,9 @@ import sys
 from benchmarks.running import TRACE, latest_report, print_heading, print_row
 from support.programs import build_programs
 from vkpulse.analysis.results import Report
-from vkpulse.reports.frame_findings import verdict
-from vkpulse.reports.frame_tables import geometry_rows
-from vkpulse.reports.vitals import memory_rows, sensor_sentence, vitals_findings
+from vkpulse.features.frames.findings import verdict
+from vkpulse.features.frames.tables import geometry_rows
+from vkpulse.features.sensors.text import memory_rows, sensor_sentence, vitals_findings
 from vkpulse.target.environment import profiling_environment
 from vkpulse.text import duration
 from vkpulse.trace import open_trace

@@ -13,10 +13,10 @@ import numpy as np
 from benchmarks.running import print_heading, print_row
 from support.probe_shaders import build, known_executions, known_input, large_source, marked_lines
 from support.probing import Gpu, Job, Outcome, open_gpu
-from vkpulse.analysis.lines.profile import analyse_lines
-from vkpulse.analysis.lines.results import LineProfile
-from vkpulse.probes.instrument import instrument
-from vkpulse.reports.lines import print_lines
+from vkpulse.features.lines.probes.instrument import instrument
+from vkpulse.features.lines.profile import analyse_lines
+from vkpulse.features.lines.results import LineProfile
+from vkpulse.features.lines.text import print_lines
 from vkpulse.text import duration, size
 
 TURNS = ["both", *["counts", "time", "original"] * 6, *["time", "original"] * 10]

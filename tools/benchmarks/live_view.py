@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.running import print_heading, print_row, workload_program
-from tui.terminal import Terminal
+from live.terminal import Terminal
 from vkpulse.target.environment import profiling_environment
 from vkpulse.target.feed import Feed
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from benchmarks.running import TRACE, print_heading, print_row, rounds_for, workload
-from vkpulse.analysis.diff.results import Judged
-from vkpulse.analysis.diff.runs import Run, run_of
-from vkpulse.reports.diff_findings import compare_runs
+from vkpulse.features.diff.findings import compare_runs
+from vkpulse.features.diff.results import Judged
+from vkpulse.features.diff.runs import Run, run_of
 from vkpulse.text import duration
 from vkpulse.trace import open_trace
 

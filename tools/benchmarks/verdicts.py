@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.running import print_heading, print_row
-from vkpulse.benching.results import BenchResult
-from vkpulse.benching.session import Bench
+from vkpulse.features.bench.results import BenchResult
+from vkpulse.features.bench.session import Bench
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "layouts"
 SHADER = """#version 450

@@ -1,5 +1,1 @@
-"""Pure functions from a trace's tables to results."""
-
-from vkpulse.analysis.report import analyse
-
-__all__ = ["analyse"]
+"""The model of a run that features share: pure functions from a trace's tables to times, counts and shares."""

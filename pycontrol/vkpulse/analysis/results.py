@@ -8,14 +8,14 @@ from vkpulse.analysis.phase import Phase
 from vkpulse.trace.tables import Gpu, Kernel, Mode, Process
 
 if TYPE_CHECKING:
-    from vkpulse.analysis.creations import Creations
-    from vkpulse.analysis.frame_results import FramesResult
-    from vkpulse.analysis.geometry import GeometryResult
-    from vkpulse.analysis.lines.results import LineProfile
-    from vkpulse.analysis.lost_devices import DeviceLoss
-    from vkpulse.analysis.registers import Resources
     from vkpulse.analysis.verdict import Comparison
-    from vkpulse.analysis.vitals import VitalsResult
+    from vkpulse.features.frames.geometry import GeometryResult
+    from vkpulse.features.frames.results import FramesResult
+    from vkpulse.features.lines.results import LineProfile
+    from vkpulse.features.profile.creations import Creations
+    from vkpulse.features.profile.lost_devices import DeviceLoss
+    from vkpulse.features.registers.analysis import Resources
+    from vkpulse.features.sensors.analysis import VitalsResult
 
 Cause = Literal["cpu", "semaphore", "barrier", "display"]
 

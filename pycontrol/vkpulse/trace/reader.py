@@ -16,10 +16,10 @@ from vkpulse.trace.lost_devices import read_lost_devices
 from vkpulse.trace.missing import count_executions, describe_scope
 from vkpulse.trace.naming import name_kernels
 from vkpulse.trace.records import Records, listed_records, short_text, text
+from vkpulse.trace.sensors import read_vitals
 from vkpulse.trace.tables import NONE, Compiles, Ints, Labels, Layouts, Members, Mode, Process, Queue, Sites, Trace
 from vkpulse.trace.timing import convert_times
 from vkpulse.trace.trials import add_executables_and_trials
-from vkpulse.trace.vitals import read_vitals
 from vkpulse.trace_parts import joined, unjoined_parts
 
 MOST_BYTES = 16 << 30

@@ -17,7 +17,7 @@ from vkpulse.spirv.summary import Summary, summarise
 if TYPE_CHECKING:
     from vkpulse.trace.frame_tables import FrameRecords, PassRuns
     from vkpulse.trace.lost_devices import LostDevice
-    from vkpulse.trace.vitals import Vitals
+    from vkpulse.trace.sensors import Vitals
 
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]

@@ -16,12 +16,12 @@ from support.fuzzing.damage import mutate_bytes, mutate_list, with_one_changed
 from support.fuzzing.updates import mutate_message
 from support.records import NUMBERS, chunks_of
 from vkpulse import _decoder
-from vkpulse.capture.request import Request
-from vkpulse.capture.selector import Selector
-from vkpulse.capture.taking import take_capture
 from vkpulse.errors import VkpulseError
-from vkpulse.swap.order import Order, why_no_trial
-from vkpulse.swap.probing import Probing
+from vkpulse.features.capture.request import Request
+from vkpulse.features.capture.selector import Selector
+from vkpulse.features.capture.taking import take_capture
+from vkpulse.features.lines.substitutes import Probing
+from vkpulse.substitution.order import Order, why_no_trial
 from vkpulse.target import protocol
 from vkpulse.target.connection import Change
 from vkpulse.target.inquiry import ProgramEndedError, Stage
@@ -151,7 +151,7 @@ def check(data):
         watched(),
         patch("vkpulse.target.inquiry.Connection", lambda *_: replay),
         patch("vkpulse.target.inquiry.new_id", lambda: _ID),
-        patch("vkpulse.swap.order.ThreadPoolExecutor", lambda *_: _AtOnce()),
+        patch("vkpulse.substitution.order.ThreadPoolExecutor", lambda *_: _AtOnce()),
     ):
         patched.chdir(folder)
         if use == 2:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from support.fuzzing import watched
 from support.fuzzing.damage import mutate_bytes, mutate_list, odd_number, with_one_changed
-from vkpulse.analysis.board_verdict import judge_board
-from vkpulse.reports.board_report import board_json, print_board_report
-from vkpulse.trace.board_samples import open_board_samples
+from vkpulse.features.board.samples import open_board_samples
+from vkpulse.features.board.text import board_json, print_board_report
+from vkpulse.features.board.verdict import judge_board
 
 
 def seeds():

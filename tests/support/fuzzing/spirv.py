@@ -10,14 +10,14 @@ from support.fuzzing import watched
 from support.fuzzing.damage import mutate_list, odd_number, with_one_changed
 from support.probe_shaders import build
 from support.programs import ROOT
-from vkpulse.analysis.lines.profile import analyse_lines
-from vkpulse.analysis.lines.readings import Run
 from vkpulse.children.running import Limits
-from vkpulse.compiling.investigation import Investigator, Request
-from vkpulse.compiling.optimiser import count_instructions
-from vkpulse.compiling.planning import plan_pipeline
-from vkpulse.compiling.results import Investigation
-from vkpulse.probes.instrument import instrument
+from vkpulse.features.compile.investigation import Investigator, Request
+from vkpulse.features.compile.optimiser import count_instructions
+from vkpulse.features.compile.planning import plan_pipeline
+from vkpulse.features.compile.results import Investigation
+from vkpulse.features.lines.probes.instrument import instrument
+from vkpulse.features.lines.profile import analyse_lines
+from vkpulse.features.lines.readings import Run
 from vkpulse.shaders import Options, Source
 from vkpulse.spirv import grammar
 from vkpulse.spirv.fit import misfits
@@ -31,7 +31,7 @@ SPECIALIZATION = {0: (3).to_bytes(4, "little")}
 
 @cache
 def seeds():
-    slow, programs = ROOT / "tests/compiling/shaders", ROOT / "tests/programs/shaders"
+    slow, programs = ROOT / "tests/features/compile/shaders", ROOT / "tests/programs/shaders"
     modules = [
         build(programs / "mix.comp"),
         build(Path(__file__).with_name("resources.comp"), "--target-env", "vulkan1.2"),

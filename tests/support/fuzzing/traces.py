@@ -11,16 +11,16 @@ from support.fuzzing import spirv, watched
 from support.fuzzing.damage import mutate_bytes, mutate_fields, mutate_json, mutate_list, with_odd_field
 from support.records import DTYPES, FIXTURE, LOST_FIXTURE, NUMBERS, Record, streams_in, trace_of
 from support.synthetic import Synthetic, chain
-from vkpulse.analysis import analyse
-from vkpulse.analysis.browse import browse
-from vkpulse.analysis.diff.runs import run_of
 from vkpulse.analysis.phase import Phase
-from vkpulse.reports import export
-from vkpulse.reports.diff import print_diff
-from vkpulse.reports.diff_findings import compare_runs
-from vkpulse.reports.frame_list import print_frame_list
-from vkpulse.reports.json_report import report_json
-from vkpulse.reports.terminal import print_report
+from vkpulse.export import export
+from vkpulse.features.diff.findings import compare_runs
+from vkpulse.features.diff.runs import run_of
+from vkpulse.features.diff.text import print_diff
+from vkpulse.features.frames.listing import print_frame_list
+from vkpulse.features.profile.analysis import analyse
+from vkpulse.features.profile.json_report import report_json
+from vkpulse.features.profile.terminal import print_report
+from vkpulse.live.analysis.browse import browse
 from vkpulse.trace import read_trace
 
 

@@ -10,8 +10,8 @@ from support.fuzzing import traces, watched
 from support.fuzzing.damage import mutate_fields, mutate_list, with_odd_field, with_one_changed
 from support.records import NUMBERS, chunks_of
 from vkpulse import _decoder
-from vkpulse.analysis import analyse
-from vkpulse.analysis.live import Accumulator
+from vkpulse.features.profile.analysis import analyse
+from vkpulse.live.analysis.accumulator import Accumulator
 from vkpulse.target import protocol
 from vkpulse.target.feed import Feed
 from vkpulse.trace import open_trace

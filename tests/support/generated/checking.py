@@ -7,8 +7,8 @@ import numpy as np
 from support.cases import PASS
 from support.generated.model import Submitted, Totals, Work
 from support.generated.setting import Setting
-from vkpulse.analysis import analyse
-from vkpulse.reports.json_report import report_json
+from vkpulse.features.profile.analysis import analyse
+from vkpulse.features.profile.json_report import report_json
 from vkpulse.trace import Trace
 from vkpulse.trace.tables import ALONE, NONE, Kernel
 

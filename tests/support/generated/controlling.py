@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing, suppress
 from support.generated.interpreting import Attendant
 from support.generated.model import JOIN
 from support.running import DEADLINE_SECONDS, TIMING_MODES
-from vkpulse.capture.selector import Selector
-from vkpulse.swap.order import Order
-from vkpulse.swap.probing import Probing
+from vkpulse.features.capture.selector import Selector
+from vkpulse.features.lines.substitutes import Probing
+from vkpulse.substitution.order import Order
 from vkpulse.target.connection import Change, Connection
 from vkpulse.target.feed import Feed
 from vkpulse.target.inquiry import ProgramEndedError

@@ -1,0 +1,159 @@
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from vkpulse.cli.options import DeviceOption, JsonOption, percent_option, seconds_option
+from vkpulse.cli.shader_options import (
+    CompilerOption,
+    FlagOption,
+    IncludeOption,
+    LanguageOption,
+    TargetOption,
+    parse_flags,
+)
+from vkpulse.errors import VkpulseError
+
+
+def _option(*names: str, metavar: str | None = None, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+Many = list[str] | None
+
+
+def bench(
+    shaders: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="SHADER...", readable=False, help="GLSL, HLSL, Slang or SPIR-V. The first is the baseline."
+        ),
+    ],
+    groups: Annotated[str | None, _option(metavar="X[,Y,Z]", help="Workgroups to dispatch.")] = None,
+    invocations: Annotated[
+        str | None, _option(metavar="X[,Y,Z]", help="Or invocations in all. Default: one for each element, else 1M.")
+    ] = None,
+    buffer: Annotated[
+        Many,
+        _option(
+            metavar="BINDING=SIZE[:FILL]",
+            help="BINDING is a number, SET.BINDING or a name. SIZE is in bytes: 4096, 64M. "
+            "FILL is zeros, ones, sequence, random, permutation or a .npy file.",
+        ),
+    ] = None,
+    image: Annotated[Many, _option(metavar="BINDING=WxH[:FILL]", help="The same for an image.")] = None,
+    values: Annotated[
+        Many, _option("--push", "--uniform", metavar="NAME=VALUE", help="A push constant or uniform. Vectors: 1,2,3.")
+    ] = None,
+    entry: Annotated[Many, _option(metavar="NAME", help="An entry point. Default: every kernel is a variant.")] = None,
+    define: Annotated[
+        Many, _option("--define", "-D", metavar="NAME=A[,B...]", help="A macro; several values sweep.")
+    ] = None,
+    spec: Annotated[Many, _option(metavar="NAME=A[,B...]", help="A specialization constant, by name or id.")] = None,
+    workgroup: Annotated[Many, _option(metavar="SIZE[,SIZE...]", help="Workgroup sizes: 64,256 or 8x8,16x16.")] = None,
+    bytes_: Annotated[
+        str | None, _option("--bytes", metavar="SIZE", help="Bytes that a dispatch moves, for GB/s.")
+    ] = None,
+    items: Annotated[str | None, _option(metavar="COUNT", help="Items that a dispatch handles, for items/s.")] = None,
+    cold: Annotated[bool, _option("--cold", help="Empty the caches before every dispatch.")] = False,
+    seconds: Annotated[
+        float | None,
+        seconds_option("--time", "--duration", help="Measure for at most this long. Default: 0.75 s a variant."),
+    ] = None,
+    floor: Annotated[float, percent_option(help="Differences below this are 'same'.")] = 1,
+    tolerance: Annotated[
+        float | None, _option(metavar="T", help="Outputs may differ by this fraction. Default: 1e-4 for floats.")
+    ] = None,
+    no_check: Annotated[bool, _option("--no-check", help="Do not compare the variants' outputs.")] = False,
+    seed: Annotated[int, _option(metavar="N", help="For the random fills.")] = 0,
+    device: DeviceOption = None,
+    robust: Annotated[bool, _option("--robust", help="Turn on the device's bounds checks.")] = False,
+    timeout: Annotated[float, seconds_option(help="Give up on a shader that hangs for this long.")] = 20,
+    include: IncludeOption = None,
+    language: LanguageOption = None,
+    compiler: CompilerOption = None,
+    target: TargetOption = "vulkan1.1",
+    optimize: Annotated[bool, _option("--optimize", "-O", help="Optimise the SPIR-V before the driver does.")] = False,
+    flag: FlagOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say whether one compute shader is really faster than another.
+
+    The exit status is 1 if a variant of a sweep is wrong: its outputs differ from the baseline's.
+
+    \b
+    Examples:
+      vkpulse bench old.comp new.comp
+      vkpulse bench gather.comp --buffer 0=4M:permutation --bytes 12M
+      vkpulse bench blur.comp -D TILE=8,16,32 --workgroup 64,256
+      vkpulse bench Particles.compute --uniform count=1048576
+    """
+    from vkpulse.features.bench import session
+
+    result = session.bench(
+        *shaders,
+        device=device,
+        timeout=timeout,
+        robust=robust,
+        entry=[name for text in entry or () for name in _split(text)],
+        defines={name: _split(value) for name, value in _pairs(define, "--define", default="1").items()},
+        constants={name: _split(value) for name, value in _pairs(spec, "--spec").items()},
+        workgroups=[size for text in workgroup or () for size in _split(text)],
+        groups=groups,
+        invocations=invocations,
+        buffers=_pairs(buffer, "--buffer"),
+        images=_pairs(image, "--image"),
+        values=_pairs(values, "--push"),
+        seed=seed,
+        cold=cold,
+        seconds=seconds,
+        floor=floor / 100,
+        bytes=bytes_,
+        items=items,
+        outputs=False,
+        check=not no_check,
+        tolerance=tolerance,
+        language=language,
+        includes=include or (),
+        target=target,
+        optimize="speed" if optimize else None,
+        compiler=compiler,
+        flags=parse_flags(flag),
+    )
+    from vkpulse.cli.messages import print_json, say
+    from vkpulse.features.bench.text import bench_json, print_bench
+
+    if as_json:
+        print_json(bench_json(result))
+        for warning in result.warnings:
+            say(warning)
+    else:
+        print_bench(result, sys.stdout)
+    if any(variant.verdict == "wrong" for variant in result.variants):
+        raise typer.Exit(1)
+
+
+def _pairs(texts: Many, flag: str, default: str | None = None) -> dict[str, str]:
+    pairs = {}
+    for text in texts or ():
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not name or (not value and default is None):
+            raise VkpulseError(f"'{flag} {text}' lacks a name or a value. See 'vkpulse bench --help'.", 2)
+        if name in pairs:
+            raise VkpulseError(f"{flag} names '{name}' twice. Give it once; commas list several values.", 2)
+        pairs[name] = value if equals or default is None else default
+    return pairs
+
+
+def _split(text: str) -> list[str]:
+    """At the commas outside brackets: vec2(1,2) is one value."""
+    parts, depth = [""], 0
+    for piece in re.split(r"([(),])", text):
+        depth += (piece == "(") - (piece == ")")
+        if piece == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += piece
+    return [part.strip() for part in parts]

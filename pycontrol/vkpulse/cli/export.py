@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vkpulse.cli.messages import hint, say
+from vkpulse.cli.options import TraceArgument, kernel_option
+from vkpulse.errors import VkpulseError
+
+_NEXT = {
+    ".html": "Open it in a browser. It shows the program's command line and names.",
+    ".pftrace": "Open it at ui.perfetto.dev.",
+    ".spv": "'spirv-dis' lists it, and 'vkpulse bench' and 'vkpulse compile' take it.",
+}
+
+
+def export(
+    trace: TraceArgument,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT", readable=False, help="Its suffix picks the format.")
+    ],
+    kernel: Annotated[str | None, kernel_option("The kernel for a .spv file")] = None,
+) -> None:
+    """Convert a trace for other tools.
+
+    \b
+    Examples:
+      vkpulse export app.vkp -o app.html       # one page, for a bug report
+      vkpulse export app.vkp -o app.pftrace    # a timeline for Perfetto
+      vkpulse export app.vkp -o app.csv        # a row for each timed execution
+      vkpulse export app.vkp -o app.parquet    # the same, for pandas or DuckDB
+      vkpulse export app.vkp -o k.spv --kernel matmul
+    """
+    if (kernel is not None) != (output.suffix.lower() == ".spv"):
+        raise VkpulseError("--kernel and a name that ends in .spv go together: they save that kernel's SPIR-V.", 2)
+
+    from vkpulse import export as reports
+    from vkpulse.export.spirv import write_spirv
+    from vkpulse.trace import open_trace
+
+    opened = open_trace(trace)
+    if output.exists() and output.samefile(trace):
+        raise VkpulseError(f"{output} is the trace itself. Give -o another name.")
+    for caveat in reports.export(opened, output) if kernel is None else write_spirv(opened, kernel, output):
+        say(caveat)
+    hint(f"wrote {output}. {_NEXT.get(output.suffix.lower(), '')}".strip())

@@ -1,0 +1,128 @@
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vkpulse.cli.connecting import CONNECT, KeysOption
+from vkpulse.cli.messages import say
+from vkpulse.cli.profiling import (
+    BudgetOption,
+    FrameLabelOption,
+    GeometryOption,
+    IsaOption,
+    TimingOption,
+    ToolName,
+    environment_with,
+)
+from vkpulse.cli.trace_files import is_trace
+from vkpulse.errors import VkpulseError
+
+
+def top(
+    what: Annotated[
+        list[str] | None, typer.Argument(metavar="[T.vkp | -- APP...]", help="A trace, or a program to launch.")
+    ] = None,
+    connect: Annotated[str | None, CONNECT] = None,
+    keys: KeysOption = None,
+    timing: TimingOption = None,
+    budget: BudgetOption = None,
+    geometry: GeometryOption = False,
+    frame_label: FrameLabelOption = None,
+    isa: IsaOption = False,
+    lines: Annotated[bool, typer.Option("--lines", help="Let the key i measure the lines of a kernel.")] = False,
+    capture: Annotated[
+        ToolName | None, typer.Option(metavar="TOOL", help="Let the key c capture with renderdoc or rgp.")
+    ] = None,
+) -> None:
+    """Watch a running program, or browse a trace.
+
+    With no argument, pick one of your running programs. Press ? in the view for its keys.
+
+    \b
+    Examples:
+      vkpulse top
+      vkpulse top -- ./app --size 4096
+      vkpulse top --connect tcp://board:7733 --keys vkpulse-keys/controller
+      vkpulse top app.vkp
+    """
+    if what and connect is not None:
+        raise VkpulseError("give either --connect or a trace or program, not both.", status=2)
+    browses = bool(what) and _names_a_trace(what or [])
+    if (timing or budget) and (browses or not what):
+        raise VkpulseError("--timing and --budget are for a program that top launches. In the view, press t.", status=2)
+    if capture and (browses or not what):
+        raise VkpulseError("--capture is for a program that top launches. Start others with VKPULSE_CAPTURE.", status=2)
+    if lines and capture:
+        raise VkpulseError("a capture must hold the program's own shaders. Give either --lines or --capture.", status=2)
+    if (geometry or frame_label or isa or lines) and (browses or not what):
+        raise VkpulseError(
+            "--geometry, --frame-label, --isa and --lines are for a program that top launches. "
+            "Start others with VKPULSE_GEOMETRY=1, VKPULSE_FRAME_LABEL, VKPULSE_ISA=1 or VKPULSE_LINES=1.",
+            status=2,
+        )
+    if what and browses:
+        _browse(Path(what[0]))
+    elif what:
+        _need_terminal("vkpulse run -- APP")
+        from vkpulse.live.sessions import watch_launched
+
+        environment = environment_with(timing, budget, geometry=geometry, frame_label=frame_label, isa=isa)
+        if lines:
+            environment["VKPULSE_LINES"] = "1"
+        raise typer.Exit(watch_launched(what, environment, say, capture.value if capture else None))
+    elif connect is not None:
+        _need_terminal("vkpulse record --connect")
+        from vkpulse.live.sessions import watch
+
+        raise typer.Exit(watch(connect, keys))
+    else:
+        _pick(keys)
+
+
+def _names_a_trace(what: list[str]) -> bool:
+    """By its name or its first bytes: the parser does not say whether "--" came first."""
+    if what[0].endswith(".vkp"):
+        if len(what) > 1:
+            raise VkpulseError("top browses one trace, and takes nothing after it.", status=2)
+        return True
+    return len(what) == 1 and is_trace(Path(what[0]))
+
+
+def _has_terminal() -> bool:
+    return all(map(os.isatty, (0, 1, 2))) and os.environ.get("TERM") != "dumb"
+
+
+def _need_terminal(instead: str) -> None:
+    if not _has_terminal():
+        raise VkpulseError(f"the live view needs a terminal. Use 'ssh -t', or '{instead}' in a script.")
+
+
+def _browse(path: Path) -> None:
+    from vkpulse.trace import open_trace
+
+    trace = open_trace(path)
+    if _has_terminal():
+        from vkpulse.live.sessions import browse_trace
+
+        raise typer.Exit(browse_trace(trace, path))
+    from vkpulse.features.profile.analysis import analyse
+    from vkpulse.features.profile.terminal import print_report
+
+    print_report(analyse(trace), sys.stdout, path)
+
+
+def _pick(keys: Path | None) -> None:
+    from vkpulse.target.discovery import running_programs
+    from vkpulse.text import printable
+
+    if _has_terminal():
+        from vkpulse.live.sessions import pick_and_watch
+
+        raise typer.Exit(pick_and_watch(keys))
+    programs = running_programs()
+    for program in programs:
+        print(program.pid, printable(program.endpoint), printable(" ".join(program.command)), sep="\t")
+    if not programs:
+        say("no program is running with the layer. Start one with VKPULSE=1, or ask 'vkpulse doctor PID'.")

@@ -1,0 +1,63 @@
+"""A GPU's counters: its load, memory, clocks and temperature."""
+
+import numpy as np
+
+from vkpulse.analysis.arrays import rows_by_key
+from vkpulse.export.load import even_edges, load_of
+from vkpulse.export.perfetto.writer import Writer
+from vkpulse.features.profile.analysis import AnalysedTrace
+from vkpulse.features.sensors.analysis import level_over_time
+from vkpulse.trace.sensors import Vitals
+from vkpulse.trace.tables import Floats, Ints, Trace
+
+_MOST_LOAD_STEPS = 2000
+_BATCHES_PER_LOAD_STEP = 4
+_SENSORS = {
+    "clock": ("Clock", "MHz", 1e-6),
+    "memory_clock": ("Memory clock", "MHz", 1e-6),
+    "temperature": ("Temperature", "°C", 1),
+}
+
+
+def write_stretches(
+    writer: Writer, trace: Trace, name: str, parent: int, unit: str, start: Ints, end: Ints, values: Floats | Ints
+) -> None:
+    """A counter that has each value from its start to its end, and 0 in between."""
+    if any(begin < end.max() and finish > start.min() for begin, finish in trace.missing):
+        name += " (0 where not recorded)"
+    kept = np.stack([np.ones(len(start), bool), np.append(end[:-1] < start[1:], True)], axis=1)
+    times, levels = np.stack([start, end], axis=1), np.stack([values, np.zeros(len(values))], axis=1)
+    writer.counter(name, parent, unit, times[kept], levels[kept])
+
+
+def write_load(writer: Writer, analysed: AnalysedTrace, gpu: int, parent: int, working: Ints) -> None:
+    timeline = analysed.timeline
+    holes = analysed.trace.holes
+    first, last = int(timeline.earliest[working].min()), int(timeline.latest[working].max())
+    steps = min(len(working) // _BATCHES_PER_LOAD_STEP + 1, _MOST_LOAD_STEPS)
+    load = load_of(analysed, gpu, even_edges(int(holes.min(initial=first)), int(holes.max(initial=last)), steps))
+    series = {"Busy": load.measured}
+    if not load.is_exact:
+        series = {"Busy, at least": load.measured, "Busy, estimated": load.estimated, "Busy, at most": load.possible}
+    for name, values in series.items():
+        # A counter can begin late, but cannot have a hole: Perfetto would draw the last value right across it.
+        known = int(np.isnan(values).argmin())
+        if not np.isnan(values[known:]).any():
+            writer.counter(name, parent, "%", load.edges[known:], 100 * np.append(values[known:], 0))
+
+
+def write_vitals(writer: Writer, trace: Trace, vitals: Vitals, gpu: int, parent: int) -> None:
+    memory, budgets = vitals.memory, vitals.budgets
+    on_gpu = np.flatnonzero(memory.gpu == gpu)
+    for heap, rows in rows_by_key(memory.heap[on_gpu]):
+        times, level = level_over_time(memory, on_gpu[rows], memory.heap_used)
+        writer.counter(f"Memory in heap {heap}", parent, "MB", times, level / 1e6)
+        if (read := (budgets.gpu == gpu) & (budgets.heap == heap)).any():
+            writer.counter(f"Budget of heap {heap}", parent, "MB", budgets.time[read], budgets.budget[read] / 1e6)
+    for series in vitals.sensors:
+        if series.gpu == gpu and series.quantity in _SENSORS:
+            name, unit, scale = _SENSORS[series.quantity]
+            writer.counter(name, parent, unit, series.time, series.value * scale)
+        elif series.gpu == gpu and series.quantity == "busy":
+            name = "Powered on, for any process"
+            write_stretches(writer, trace, name, parent, "%", series.begin, series.time, 100 * series.value)

@@ -1,0 +1,136 @@
+"""Turns the live analysis of one run into counters that only rise, and gauges."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from vkpulse.analysis.arrays import rows_by_key
+from vkpulse.export.prometheus.kernels import KernelSeries, label_text, unused
+from vkpulse.features.frames.results import BOUNDS, CPU, FramesResult
+from vkpulse.features.sensors.analysis import level_over_time
+from vkpulse.live.analysis.snapshot import DeviceFigures, Snapshot
+from vkpulse.trace.sensors import Vitals
+from vkpulse.trace.tables import NONE, Trace
+
+Labels = tuple[str, ...]
+Series = dict[tuple[str, Labels], float]  # by metric, and by the values of its labels after the target's
+
+# Seconds. Frames on a refresh jitter around its period, so the edges lie a little above those.
+FRAME_BUCKETS = (0.005, 0.009, 0.012, 0.018, 0.025, 0.036, 0.053, 0.1, 0.25, 1.0, np.inf)
+_MOST_GPUS = 8
+_MOST_HEAPS = 16
+_SENSORS = {"clock": "gpu_clock_hertz", "temperature": "gpu_temperature_celsius"}
+
+
+class Totals:
+    """`since` is when the exporter started, on the program's clock."""
+
+    def __init__(self, most_kernels: int, since: int = 0) -> None:
+        self.gauges: Series = {}
+        self._most_kernels, self._since = most_kernels, since
+        self._counters: Series = defaultdict(float)
+        self._kernels: dict[str, KernelSeries] = {}  # by the GPU's label
+        self._until: int | None = None
+
+    @property
+    def counters(self) -> Series:
+        return dict(self._counters) | {
+            (name, (gpu, kernel)): value
+            for gpu, series in self._kernels.items()
+            for (name, kernel), value in series.counters.items()
+        }
+
+    def add(self, snapshot: Snapshot, trace: Trace) -> None:
+        """`trace` is the stretch that the snapshot was made from."""
+        is_first = self._until is None
+        start = snapshot.start if self._until is None else self._until
+        self._until = snapshot.end
+        # A program at rest writes no readings, but each change of its memory is a record.
+        self.gauges = {series: value for series, value in self.gauges.items() if series[0] == "memory_used_bytes"}
+        devices = {device.kernels[0].result.kernel.gpu: device for device in snapshot.devices if device.kernels}
+        for row, label in enumerate(_gpu_labels(trace)):
+            if label not in self._kernels:
+                skipped = _executions_before(trace, row, self._since) if is_first else {}
+                self._kernels[label] = KernelSeries(self._most_kernels, skipped)
+            if device := devices.get(row):
+                self._add_load(label, device, (snapshot.end - start) // device.history.step)
+                self._add_kernels(label, device, [kernel.id for kernel in trace.kernels if kernel.gpu == row])
+                if trace.vitals:
+                    self.gauges |= _latest_readings(trace.vitals, row, label)
+        if snapshot.report.frames:
+            for series, increment in _frame_increments(snapshot.report.frames, start, snapshot.end).items():
+                self._counters[series] += increment
+
+    def _add_load(self, gpu: str, device: DeviceFigures, steps: int) -> None:
+        """Time whose records are missing is not observed, so that it counts as neither busy nor idle."""
+        history, seconds = device.history, device.history.step / 1e9
+        latest = slice(max(len(history.busy) - steps, 0), None)
+        busy = history.busy[latest]
+        bases = ("measured", "estimated") if device.latest.has_timestamps else ("in_flight",)
+        for basis in bases:
+            self._counters["gpu_busy_seconds", (gpu, basis)] += 0
+        basis = bases[-1] if device.latest.estimated else bases[0]
+        self._counters["gpu_busy_seconds", (gpu, basis)] += float(np.nansum(busy)) * seconds
+        self._counters["gpu_observed_seconds", (gpu,)] += int((~np.isnan(busy)).sum()) * seconds
+        self._counters["submits", (gpu,)] += round(float(np.nansum(history.submit_rate[latest])) * seconds)
+        self.gauges["gpu_stuck_seconds", (gpu,)] = device.running_for / 1e9
+
+    def _add_kernels(self, gpu: str, device: DeviceFigures, created: list[str]) -> None:
+        series = self._kernels[gpu]
+        series.follow_renames(device.kernels)
+        series.add([kernel.result for kernel in device.kernels], created, has_timestamps=device.latest.has_timestamps)
+        self.gauges |= {("kernel_median_seconds", (gpu, label)): time / 1e9 for label, time in series.medians.items()}
+
+
+def _gpu_labels(trace: Trace) -> list[str]:
+    """GPUs of one model are numbered in the order in which the program opened them."""
+    labels: list[str] = []
+    for gpu in trace.gpus[:_MOST_GPUS]:
+        labels.append(unused(label_text(gpu.name), labels))
+    return labels
+
+
+def _executions_before(trace: Trace, gpu: int, since: int) -> dict[str, int]:
+    """By kernel id, the executions so far of each kernel that may have run before that time."""
+    compiles = trace.compiles
+    newer = {*compiles.kernel[compiles.start >= since].tolist()} - {*compiles.kernel[compiles.start < since].tolist()}
+    return {
+        kernel.id: kernel.executed
+        for row, kernel in enumerate(trace.kernels)
+        if since > 0 and kernel.gpu == gpu and row not in newer
+    }
+
+
+def _frame_increments(frames: FramesResult, start: int, end: int) -> Series:
+    """Of the whole frames that ended in that time."""
+    table = frames.table
+    new = table.whole & (table.end >= start) & (table.end < end)
+    drawing = new & (frames.bounds != NONE) & (not frames.idle)
+    paced = drawing & (frames.bounds == CPU) & frames.paced
+    counts = {bound: drawing & ~paced & (frames.bounds == index) for index, bound in enumerate(BOUNDS)}
+    seconds = table.time[drawing] / 1e9
+    return {
+        **{("frames", (bound,)): int(rows.sum()) for bound, rows in counts.items()},
+        ("frames", ("paced",)): int(paced.sum()),
+        ("frames", ("idle",)): int((new & ~drawing).sum()),
+        ("frame_cpu_seconds", ()): int(table.cpu[new].sum()) / 1e9,
+        ("frame_upload_bytes", ()): int(table.uploaded[new].sum()),
+        ("frame_draws", ()): int(table.draws[new].sum()),
+        ("frame_seconds", ()): float(seconds.sum()),
+        **{("frame_seconds", (str(edge),)): int((seconds <= edge).sum()) for edge in FRAME_BUCKETS},
+    }
+
+
+def _latest_readings(vitals: Vitals, gpu: int, label: str) -> Series:
+    memory, budgets = vitals.memory, vitals.budgets
+    gauges: Series = {
+        (_SENSORS[series.quantity], (label,)): float(series.value[-1])
+        for series in vitals.sensors
+        if series.gpu == gpu and series.quantity in _SENSORS
+    }
+    on_gpu = np.flatnonzero((memory.gpu == gpu) & (memory.heap < _MOST_HEAPS))
+    for heap, rows in rows_by_key(memory.heap[on_gpu]):
+        gauges["memory_used_bytes", (label, str(heap))] = level_over_time(memory, on_gpu[rows], memory.heap_used)[1][-1]
+        if (read := (budgets.gpu == gpu) & (budgets.heap == heap)).any():
+            gauges["memory_budget_bytes", (label, str(heap))] = budgets.budget[read][-1]
+    return gauges

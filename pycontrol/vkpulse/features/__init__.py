@@ -1,0 +1,1 @@
+"""One package for each feature, with its analysis, its result types and its wording."""

@@ -1,0 +1,216 @@
+"""What the child process does with a plan: it checks each variant's outputs, and then has them all timed."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from vkpulse.errors import VkpulseError
+from vkpulse.features.bench.contents import as_array, initial_content, leaves_of, view
+from vkpulse.features.bench.measuring import Rules, measure
+from vkpulse.features.bench.plan import Content, Plan, Program
+from vkpulse.features.bench.results import Answer, Checked
+from vkpulse.gpu import child
+from vkpulse.gpu.description import Turn
+from vkpulse.gpu.instance import Instance, vk, vulkan_errors
+from vkpulse.gpu.outputs import Array, Difference, compare
+from vkpulse.gpu.replay import Replayer, device_for
+
+_POISON = 0xA5
+_REPEATS = 4  # of a baseline, to see whether its outputs vary by themselves
+_LEEWAY = 10  # a difference of more than this many times that variation is the variant's own
+
+
+@dataclass(eq=False)
+class _Run:
+    number: int
+    program: Program
+    written: dict[str, tuple[Content, Array]]  # by identity
+    repeats: "list[_Run]" = field(default_factory=list)
+
+
+@cache
+def find_device(wanted: str | None) -> tuple[Instance, Any]:
+    instance = Instance("vkpulse bench", newest=True)
+    return instance, instance.find_device(wanted)
+
+
+def run_plan(plan: Plan, wanted: str | None, robust: bool) -> Answer:
+    dispatches = [program.dispatch for program in plan.programs]
+    contents = {content.resource: content for content in plan.contents}
+    with vulkan_errors("use the GPU"):
+        device = device_for(dispatches, *find_device(wanted), robust=robust)
+    try:
+        with device:
+            replayer = Replayer(
+                device, dispatches, lambda resource: initial_content(contents[resource], plan.seed), cold=plan.cold
+            )
+            checked = _Checker(replayer, plan).check()
+            rules = Rules(len(dispatches), plan.seconds, plan.floor, plan.strict_time, plan.cold)
+            measurement = measure(replayer, rules, sum(each.seconds for each in checked), time.monotonic)
+    except vk.VkErrorDeviceLost:
+        cause = "the device was lost"
+        remedy = (
+            "It may reach outside its buffers, or run so long that the driver reset the GPU. "
+            "Try larger buffers, --robust, or fewer --groups."
+        )
+    except (vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory, MemoryError):
+        cause, remedy = "memory ran out", "Give smaller buffers."
+    except (vk.VkError, vk.VkException, KeyError) as error:  # the last for a result that is too new
+        cause, remedy = f"the driver failed ({f'{type(error).__name__} {error}'.strip()})", "Check it with spirv-val."
+    else:
+        return Answer(device.facts.name, measurement, checked)
+    raise VkpulseError(f"{cause} while {child.current.name} {child.current.subject}. {remedy}")
+
+
+class _Checker:
+    def __init__(self, replayer: Replayer, plan: Plan) -> None:
+        self._replayer, self._plan = replayer, plan
+
+    def check(self) -> list[Checked]:
+        found = []
+        baseline = first_of_sweep = None
+        for number, program in enumerate(self._plan.programs):
+            began = time.monotonic()
+            run = self._run(number)
+            checked = Checked(seconds=time.monotonic() - began, warnings=list(self._idleness(run)))
+            checked.outputs = _named(run) if self._plan.keep_outputs else {}
+            found.append(checked)
+            baseline = baseline or run
+            if not first_of_sweep or first_of_sweep.program.variant.sweep != program.variant.sweep:
+                first_of_sweep = run
+            if number and self._plan.check:
+                checked.matches = self._matches(run, baseline, checked.warnings)
+                if not checked.matches and first_of_sweep not in (run, baseline):
+                    checked.wrong = self._matches(run, first_of_sweep, checked.warnings) is False
+        # A sweep is held to the baseline once any of its variants computes the same as that.
+        sweeps = [program.variant.sweep for program in self._plan.programs]
+        right = {sweeps[0]} | {sweep for sweep, checked in zip(sweeps, found, strict=True) if checked.matches}
+        for sweep, checked in zip(sweeps, found, strict=True):
+            checked.wrong = checked.matches is False if sweep in right else checked.wrong
+        return found
+
+    def _run(self, number: int) -> _Run:
+        program, outputs = self._plan.programs[number], self._replayer.run_once(number)
+        written = {c.identity: (c, outputs[c.resource]) for binding, c in program.contents if binding.written}
+        return _Run(number, program, written)
+
+    def _idleness(self, run: _Run) -> Iterator[str]:
+        replayer, name = self._replayer, run.program.variant.name
+        if not run.written:
+            yield f"{name} writes nothing, so the driver may have optimised all of it away."
+        elif all(np.array_equal(data, replayer.initial[content.resource]) for content, data in run.written.values()):
+            # It may have written zeros over zeros.
+            poisoned = [content for content, _ in run.written.values() if not content.read]
+            for content in poisoned:
+                replayer.write(content.resource, np.full(content.size, _POISON, np.uint8))
+            replayer.run([Turn(run.number)])
+            if all((replayer.read(content.resource) == _POISON).all() for content in poisoned):
+                yield (
+                    f"{name} writes nothing new with these inputs, so its time may mean little. "
+                    "Check its bounds against the values and sizes."
+                )
+
+    def _matches(self, run: _Run, reference: _Run, warnings: list[str]) -> bool | None:
+        own, other = run.program.variant, reference.program.variant
+        both = f"The outputs of {own.name} and {other.name}"
+        share_none = run.written and reference.written and not run.written.keys() & reference.written
+        if share_none and own.sweep != other.sweep:
+            warnings.append(f"{both} could not be compared: they write different bindings.")
+            return None
+        any_order = own.interface.reads_atomic_results or other.interface.reads_atomic_results
+        matches, notes = True if run.written else None, []
+        for identity, (content, _) in (reference.written | run.written).items():
+            title = content.binding.title
+            if (identity in run.written) != (identity in reference.written):
+                writer = own if identity in run.written else other
+                warnings.append(f"{both} differ: only {writer.name} writes {title}.")
+                return False
+            if (members := self._members(run, reference, identity)) is None:
+                sizes = (each.written[identity][0].size for each in (run, reference))
+                warnings.append(f"{both} differ in the size of {title}: " + "{:,} against {:,} bytes.".format(*sizes))
+                return False
+            if members and not any(np.isfinite(expected).any() for _, _, expected in members):
+                matches = None
+                notes.append(f"{other.name} writes only NaN or infinity to {title}. Set its inputs.")
+            for index, (member, actual, expected) in enumerate(members):
+                if not (in_place := compare(actual, expected, self._plan.tolerance, content.format)):
+                    continue
+                difference = _compare_sorted(actual, expected, self._plan.tolerance) if any_order else in_place
+                if not difference:
+                    notes.append(f"{both} hold the same values in {title}, in the order that atomic operations gave.")
+                elif self._varies_as_much(reference, identity, index, difference, any_order):
+                    matches = None
+                    notes.append(f"{both} could not be compared in {title}: it varies from run to run of {other.name}.")
+                else:
+                    warnings.append(f"{both} differ in {title}: {in_place.describe(member)}.{_remedy(difference)}")
+                    return False
+        warnings += dict.fromkeys(notes)
+        return matches
+
+    def _members(self, run: _Run, reference: _Run, identity: str) -> list[tuple[str, Array, Array]] | None:
+        """Each member's name, and its numbers in both runs. None if those do not correspond."""
+        (content, data), (other, expected) = run.written[identity], reference.written[identity]
+        ours, theirs = leaves_of(content), leaves_of(other)
+        kinds = [[(leaf.size, leaf.scalar.kind == "f") for leaf in leaves] for leaves in (ours, theirs)]
+        if kinds[0] != kinds[1]:
+            if content.size != other.size:
+                return None
+            ours = theirs  # two views of the same bytes
+        members = []
+        for own, leaf in zip(ours, theirs, strict=True):
+            numbers = view(data, own).reshape(-1), view(expected, leaf).reshape(-1)
+            initial = (
+                view(self._replayer.initial[content.resource], own),
+                view(self._replayer.initial[other.resource], leaf),
+            )
+            end = self._common_end((run.program, reference.program), numbers, initial)
+            members.append((leaf.name, numbers[0][:end], numbers[1][:end]))
+        return members
+
+    def _common_end(
+        self, programs: tuple[Program, ...], numbers: tuple[Array, ...], initial: tuple[Array, ...]
+    ) -> int | None:
+        """Leaves out what is written by the invocations that only fill up the last, larger workgroup."""
+        launched = [math.prod((*each.dispatch.groups, *each.variant.workgroup_size)) for each in programs]
+        if self._plan.fixed_groups or launched[0] == launched[1]:
+            return None
+        changed = (np.flatnonzero(after != before.reshape(-1)) for after, before in zip(numbers, initial, strict=True))
+        ends = [int(indices[-1]) + 1 if len(indices) else 0 for indices in changed]
+        return max(1, *(-(-end * min(launched) // own) for end, own in zip(ends, launched, strict=True)))
+
+    def _varies_as_much(
+        self, reference: _Run, identity: str, index: int, difference: Difference, any_order: bool
+    ) -> bool:
+        """As sums by atomic operations do, and races."""
+        reference.repeats = reference.repeats or [self._run(reference.number) for _ in range(_REPEATS)]
+        for repeat in reference.repeats:
+            _, actual, expected = (self._members(repeat, reference, identity) or [])[index]
+            own = _compare_sorted(actual, expected, 0) if any_order else compare(actual, expected, 0)
+            if own and difference.error <= _LEEWAY * own.error and difference.count <= _LEEWAY * own.count:
+                return True
+        return False
+
+
+def _compare_sorted(actual: Array, expected: Array, tolerance: float | None) -> Difference | None:
+    return compare(np.sort(actual), np.sort(expected), tolerance)
+
+
+def _remedy(difference: Difference) -> str:
+    """Only an error that rounding could explain is worth a tolerance."""
+    if difference.error > 0.05:
+        return ""
+    return f" --tolerance {10 ** math.ceil(math.log10(difference.error)):g} would accept that."
+
+
+def _named(run: _Run) -> dict[str, Array]:
+    return {
+        name: as_array(run.written[content.identity][1], content)
+        for binding, content in run.program.contents
+        if binding.written
+        for name in (binding.place, *binding.names)
+    }

@@ -1,0 +1,1 @@
+"""A coarse verdict for boards without Vulkan."""

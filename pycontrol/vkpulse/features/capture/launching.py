@@ -1,0 +1,141 @@
+"""Runs a program to its end, and captures in whichever of its processes gets to the chosen execution first."""
+
+import math
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from vkpulse.errors import VkpulseError
+from vkpulse.features.capture.matching import why_no_match
+from vkpulse.features.capture.request import ProgramEndedError, Request
+from vkpulse.features.capture.result import Capture
+from vkpulse.features.capture.selector import Selector
+from vkpulse.features.capture.tool import CaptureError, Tool
+from vkpulse.features.capture.tools import allowing_captures
+from vkpulse.features.capture.transfer import take_local
+from vkpulse.files import CAPTURES, Output
+from vkpulse.target.attending import Attendance, attendance
+from vkpulse.target.launcher import launch
+
+_TURN = 0.02
+_KILLED = 128
+# A program that runs on for longer than these seconds should not leave the user waiting for nothing.
+_BEFORE_TELLING_FAILURE = 1.0
+_BEFORE_TELLING_NO_MATCH = 10.0
+
+
+def capture_launched(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    tool: Tool,
+    selector: Selector,
+    output: Path,
+    notify: Callable[[str], object],
+) -> int:
+    """Returns the program's status. As `launch` does, it takes over the process's signals and children."""
+    told: set[str] = set()
+
+    def tell_once(note: str) -> None:
+        if note not in told:
+            told.add(note)
+            notify(note)
+
+    while True:
+        with (
+            Output(output, CAPTURES[tool.suffix]) as destination,
+            allowing_captures(tool, environment, tell_once) as allowed,
+        ):
+            hunt = _Hunt(tool, selector, output, destination, notify)
+            status = hunt.run(command, allowed)
+        if hunt.capture:
+            return status
+        error = hunt.error or hunt.why_none()
+        if not isinstance(error, VkpulseError):
+            raise error
+        successor = tool.retry(error) if isinstance(error, CaptureError) and status < _KILLED else None
+        if successor is None:
+            raise VkpulseError(str(error), status or 1) from error
+        notify(f"{error} Running the program again with other settings.")
+        tool = successor
+
+
+class _Hunt:
+    def __init__(
+        self, tool: Tool, selector: Selector, output: Path, destination: Output, notify: Callable[[str], object]
+    ) -> None:
+        self.capture: Capture | None = None
+        self.error: Exception | None = None
+        self._tool, self._selector, self._notify = tool, selector, notify
+        self._output, self._destination = output, destination
+        self._requests: list[Request] = []
+        self._open: list[Request] = []
+        self._news_at = time.monotonic() + _BEFORE_TELLING_NO_MATCH
+
+    def run(self, command: Sequence[str], environment: Mapping[str, str]) -> int:
+        # Beside the destination: a capture can be larger than the temporary folder.
+        with (
+            tempfile.TemporaryDirectory(dir=self._destination.folder) as folder,
+            attendance({**environment, "VKPULSE_CAPTURE_FOLDER": folder}, partial(self._serve, Path(folder))) as own,
+            launch(command, own.environment, notify=self._notify, meanwhile=own.thread.start) as run,
+        ):
+            return run.status
+
+    def why_none(self) -> VkpulseError:
+        requests = self._requests
+        furthest = max(requests, key=lambda request: request["executions"], default=None)
+        if furthest and furthest["executions"]:
+            return furthest.ended()
+        if not any(request.status for request in requests):
+            return VkpulseError("the program never took the request. Its output, or 'vkpulse doctor', says why.")
+        return VkpulseError(why_no_match(self._selector, [request.matcher for request in requests]))
+
+    def _serve(self, folder: Path, own: Attendance) -> None:
+        while not own.stopping.wait(0 if self._open else _TURN):
+            for endpoint in own.new_endpoints():
+                # A process waits for a controller even when there is nothing left to ask of it.
+                selector = None if self.capture or self.error else self._selector
+                self._requests.append(Request(endpoint, None, self._tool.name, selector))
+                self._open.append(self._requests[-1])
+            for request in list(self._open):
+                if self._is_over(request, folder):
+                    self._open.remove(request)
+                    request.close()
+            if time.monotonic() > self._news_at:
+                self._news_at = math.inf
+                self._tell_news()
+        for request in self._open:
+            # The program's last word may still be unread.
+            self._is_over(request, folder)
+            request.close()
+
+    def _tell_news(self) -> None:
+        if self.error:
+            self._notify(f"{self.error} The program runs on.")
+        elif self._open and not self.capture and not any(request["executions"] for request in self._open):
+            self._notify(f"still waiting: {why_no_match(self._selector, [request.matcher for request in self._open])}")
+
+    def _is_over(self, request: Request, folder: Path) -> bool:
+        if self.capture or self.error:
+            with suppress(VkpulseError):
+                request.step(_TURN / len(self._open))
+                return request.status is not None
+            return True
+        try:
+            if not request.step(_TURN / len(self._open)):
+                return False
+            take_local(request, self._tool, self._destination, folder)
+            self.capture = request.result(self._output)
+            for line in self.capture.describe():
+                self._notify(line)
+        except ProgramEndedError:
+            pass
+        except OSError as error:
+            self.error = VkpulseError(f"cannot write {self._output}: {error.strerror}.")
+        except Exception as error:  # for the main thread to raise, once the program has ended
+            self.error = error
+        if self.error:
+            self._news_at = time.monotonic() + _BEFORE_TELLING_FAILURE
+        return True

@@ -1,0 +1,202 @@
+"""Answers a program's question which of its work is meant, by the names that a report would use."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, islice
+
+import numpy as np
+
+from vkpulse import _decoder
+from vkpulse.analysis.kernels import has_id
+from vkpulse.analysis.phase import matches, nearest_names
+from vkpulse.errors import VkpulseError
+from vkpulse.features.capture.selector import Selector
+from vkpulse.text import grid
+from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
+from vkpulse.trace.naming import Clues, best_name, with_short_id
+from vkpulse.trace.records import listed_records
+from vkpulse.trace.tables import EXACT, GRID_WORDS, NONE, ROUNDED, Kernel
+from vkpulse.trace.writing import module_in, split_chunks, stream_header
+
+_MOST_REMEMBERED = 4096
+_SHAPES_LISTED = 6
+
+
+@dataclass(frozen=True)
+class _Variant:
+    kernel: Kernel
+    clues: Clues
+    words: tuple[int, ...]
+    precision: bytes
+
+
+class Matcher:
+    """For one process."""
+
+    def __init__(self, selector: Selector) -> None:
+        self._selector = selector
+        self._chunks = bytearray()
+        self._modules: dict[int, bytes] = {}
+        self._variants: dict[int, _Variant] = {}
+        self._kernels: list[tuple[Kernel, Clues]] = []
+        self._is_stale = False
+        self._first_labels: dict[str, str] = {}
+        # What was seen, as far as it came near the selector, for when nothing matches.
+        self.names: dict[str, None] = {}
+        self.labels: dict[str, None] = {}
+        self.shapes: dict[str, None] = {}
+        self.found_kernel = False
+        self._meant: set[int] = set()
+
+    def define(self, chunks: bytes) -> None:
+        for record_type, chunk in split_chunks(chunks):
+            if record_type == _decoder.RECORDS["Module"][0]:
+                self._modules.setdefault(*module_in(chunk))
+            else:
+                self._chunks += chunk
+            self._is_stale = True
+
+    def is_meant(self, variant_id: int, labels: Sequence[str]) -> bool:
+        if (variant := self._variant(variant_id)) is None:
+            return False
+        label = labels[-1] if labels else ""
+        self._first_labels.setdefault(variant.kernel.id, label)
+        if not self._has_name(variant.kernel, variant.clues, label):
+            return False
+        self.found_kernel = True
+        if meant := self._is_in_label(labels) and self._has_shape(variant):
+            self._meant.add(variant_id)
+        return meant
+
+    def counts_several(self) -> bool:
+        """Whether kernels of different names were counted together."""
+        return len({kernel.name for kernel in map(self.kernel_of, self._meant) if kernel}) > 1
+
+    def kernel_of(self, variant_id: int) -> Kernel | None:
+        variant = self._variant(variant_id)
+        return _named(variant.kernel, variant.clues, self._first_labels.get(variant.kernel.id, "")) if variant else None
+
+    def knows_kernel(self) -> bool:
+        """Whether the program has such a kernel, though it may not be running it."""
+        self._decode()
+        return self.found_kernel or any(self._has_name(kernel, clues, "") for kernel, clues in self._kernels)
+
+    def _has_name(self, kernel: Kernel, clues: Clues, label: str) -> bool:
+        # Whether the label will give the kernel its name depends on where else it runs, which nobody knows yet.
+        guesses = [_named(kernel, clues, label), _named(kernel, clues, "")]
+        names = [*(guess.name for guess in guesses), *map(with_short_id, guesses), *filter(None, clues.given)]
+        _remember(self.names, guesses[0].name)
+        pattern = self._selector.kernel
+        return any(matches(name, pattern) for name in names) or has_id(kernel, pattern)
+
+    def _is_in_label(self, labels: Sequence[str]) -> bool:
+        if (pattern := self._selector.label) is None:
+            return True
+        for label in labels:
+            _remember(self.labels, label)
+        return any(matches(text, pattern) for text in (*labels, *accumulate(labels, "{}/{}".format)))
+
+    def _has_shape(self, variant: _Variant) -> bool:
+        if not self._selector.has_shape:
+            return True
+        _remember(self.shapes, self._describe(variant))
+        uncertain = False
+        for index, wanted in self._wanted_words(variant.kernel):
+            if wanted is None or index >= len(variant.words):
+                return False
+            precision = variant.precision[index]
+            dropped = 0 if precision == EXACT else max(wanted.bit_length() - 3, 0) if precision == ROUNDED else 32
+            if wanted >> dropped << dropped != variant.words[index]:
+                return False
+            uncertain |= dropped > 0
+        if uncertain:
+            raise VkpulseError(
+                f"{self._selector} cannot be found: the kernel runs with so many different arguments that the layer "
+                "no longer tells them apart. Choose by --label or --nth instead."
+            )
+        return True
+
+    def _wanted_words(self, kernel: Kernel) -> Iterator[tuple[int, int | None]]:
+        """Each word's index and value; None where the kernel cannot have it."""
+        if groups := self._selector.groups:
+            yield from enumerate((*groups, 1, 1)[:3])
+        for name, value in self._selector.push_constants.items():
+            index, code = _push_constant(kernel, name)
+            try:
+                number = value if code == "f" or value != int(value) else int(value)
+                word = int.from_bytes(struct.pack(f"<{code}", number), "little")
+            except (struct.error, OverflowError, ValueError):
+                word = None
+            yield GRID_WORDS + index, word if index != NONE else None
+
+    def _describe(self, variant: _Variant) -> str:
+        parts = ["indirect" if variant.words[3] & _decoder.INDIRECT else f"{grid(variant.words[:3])} groups"]
+        for name in self._selector.push_constants:
+            index, code = _push_constant(variant.kernel, name)
+            if index == NONE or GRID_WORDS + index >= len(variant.words):
+                names = [each.name for each in variant.kernel.summary.push_constants.values() if each.name]
+                parts.append(f"no {name}" + (f" (it has {', '.join(names)})" if names and index == NONE else ""))
+            else:
+                (value,) = struct.unpack(code, struct.pack("I", variant.words[GRID_WORDS + index]))
+                parts.append(f"{name}={value:.10g}")
+        return ", ".join(parts)
+
+    def _variant(self, variant_id: int) -> _Variant | None:
+        self._decode()
+        return self._variants.get(variant_id)
+
+    def _decode(self) -> None:
+        if not self._is_stale:
+            return
+        self._is_stale = False
+        chunks = bytes(self._chunks)
+        try:
+            records = listed_records(_decoder.decode(stream_header(len(chunks)) + chunks))
+        except ValueError as error:
+            raise VkpulseError(f"cannot read the program's records: {error}. Restart it.") from None
+        never_ran = np.full(len(records["Kernel"].rows), NONE)
+        kernels, clues, rows = merge_kernels(records, merge_gpus(records["Device"])[1], never_ran, self._modules)
+        variants = read_variants(records["Variant"], rows)
+        self._kernels = list(zip(kernels, clues, strict=True))
+        ids = records["Variant"].rows["id"].tolist()
+        self._variants = {
+            id_: _Variant(kernels[row], clues[row], words, precision)
+            for id_, row, words, precision in zip(ids, variants.kernel, variants.words, variants.precision, strict=True)
+            if len(precision) == len(words) >= GRID_WORDS
+        }
+
+
+def why_no_match(selector: Selector, matchers: Sequence[Matcher]) -> str:
+    if not any(matcher.found_kernel for matcher in matchers):
+        if any(matcher.knows_kernel() for matcher in matchers):
+            return f"the program has the kernel '{selector.kernel}', but was not seen to run it. Choose one that runs."
+        nearest = nearest_names(selector.kernel, (name for matcher in matchers for name in matcher.names))
+        return f"no kernel matches '{selector.kernel}'. " + (f"The nearest are: {nearest}." if nearest else "None ran.")
+    if not selector.conditions:
+        return f"the program ended before {selector} was seen to run. If you gave --nth, give a lower one."
+    if shapes := dict.fromkeys(shape for matcher in matchers for shape in matcher.shapes):
+        listed = "; ".join(islice(shapes, _SHAPES_LISTED)) + ("; and more" if len(shapes) > _SHAPES_LISTED else "")
+        return f"'{selector.kernel}' never ran {selector.conditions}. It ran with: {listed}."
+    nearest = nearest_names(selector.label or "", (label for matcher in matchers for label in matcher.labels))
+    remedy = f"The nearest labels are: {nearest}." if nearest else "No debug label was open around it."
+    return f"'{selector.kernel}' never ran {selector.conditions}. {remedy}"
+
+
+def _named(kernel: Kernel, clues: Clues, label: str) -> Kernel:
+    running = replace(kernel, executed=1)
+    return replace(kernel, name=best_name(running, clues, {label}))
+
+
+def _push_constant(kernel: Kernel, name: str) -> tuple[int, str]:
+    """The index of its word, or NONE, and its format for `struct`. A word with no name is called push[INDEX]."""
+    declared = kernel.summary.push_constants
+    index = next((index for index, constant in declared.items() if constant.name == name), NONE)
+    if index == NONE and (digits := name.removeprefix("push[").removesuffix("]")).isdecimal():
+        index = int(digits)
+    return index, {"f": "f", "i": "i"}.get(declared[index].kind if index in declared else "u", "I")
+
+
+def _remember(seen: dict[str, None], text: str) -> None:
+    if len(seen) < _MOST_REMEMBERED:
+        seen[text] = None

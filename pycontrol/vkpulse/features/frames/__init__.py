@@ -1,0 +1,1 @@
+"""What limits the frame rate, and what the passes drew."""

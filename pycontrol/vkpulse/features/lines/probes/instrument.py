@@ -1,0 +1,120 @@
+"""Rewrite a module with probes: choose them, insert them, and wrap the entry point to write them out."""
+
+import gc
+import math
+from collections.abc import Mapping
+
+from vkpulse.features.lines.probes.counting import Counting, choose_counters
+from vkpulse.features.lines.probes.early_exits import exit_before_barrier
+from vkpulse.features.lines.probes.editor import Editor
+from vkpulse.features.lines.probes.output import Lanes, Output
+from vkpulse.features.lines.probes.plan import Layout, Plan, Slot
+from vkpulse.features.lines.probes.shader import Shader, read_shader
+from vkpulse.features.lines.probes.timers import Costs, Timer, choose_timers
+from vkpulse.features.lines.probes.timing import ForcedWaits, Timing
+from vkpulse.features.lines.probes.waits import find_waits
+from vkpulse.spirv.constants import Constants
+from vkpulse.spirv.module import DAMAGE, SpirvError
+from vkpulse.spirv.opcodes import Op
+from vkpulse.spirv.source_text import read_from_disk
+from vkpulse.spirv.summary import summarise
+from vkpulse.spirv.weights import Weights
+from vkpulse.substitution.contract import Abilities, CannotInstrument, Instrumented, Measure, tick_of
+
+__all__ = ["Abilities", "CannotInstrument", "Instrumented", "Measure", "instrument"]
+
+_SAMPLED_INVOCATIONS = 1 << 16
+_FEWEST_SAMPLED_GROUPS = 256
+
+
+def instrument(
+    code: bytes, entry_point: str, specialization: Mapping[int, bytes], abilities: Abilities, measure: Measure
+) -> Instrumented:
+    """Without a clock, "both" only counts, and "time" raises CannotInstrument like any module that defeats us."""
+    if measure == "time" and not abilities.clock:
+        raise CannotInstrument("the device has no shader clock (VK_KHR_shader_clock)")
+    # All that we allocate stays in use, and looking for garbage among it would take a third of the time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _instrument(bytes(code), entry_point, specialization, abilities, measure)
+    except SpirvError as error:
+        raise CannotInstrument(str(error).removesuffix(".")) from error
+    except DAMAGE as error:
+        raise CannotInstrument(
+            f"the SPIR-V does not make sense ({type(error).__name__}). Check it with spirv-val"
+        ) from error
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _instrument(
+    code: bytes, entry_point: str, specialization: Mapping[int, bytes], abilities: Abilities, measure: Measure
+) -> Instrumented:
+    shader = read_shader(code, entry_point, read_from_disk)
+    constants = Constants(shader.module, specialization)
+    weights = Weights(shader.module, constants)
+    workgroup_size = summarise(code, entry_point, specialization).workgroup_size
+    # On a CPU, a subgroup's lanes are the elements of one vector, and cannot wait for each other.
+    if not abilities.on_cpu and (branch := exit_before_barrier(shader, weights, workgroup_size or ())):
+        location = shader.source.locations.get(branch)
+        raise CannotInstrument(
+            f"a branch{f' on line {location.line}' if location else ''} may let some invocations end while others "
+            "wait at a barrier, which could hang the GPU with probes. Let every invocation reach every barrier"
+        )
+    costs = Costs(shader, weights, constants)
+    plan = Plan(entry_point, abilities.subgroups, has_clock=bool(abilities.clock), texts=shader.source.found_texts)
+
+    counters = choose_counters(shader, costs.frequency, on_cpu=abilities.on_cpu) if measure != "time" else []
+    plan.counters = [[counter.label, counter.weight] for counter in counters]
+    timers, waits = [], {}
+    if measure != "counts" and abilities.clock:
+        waits = find_waits(shader, weights)
+        timers = choose_timers(shader, costs, waits, slow_clock=abilities.slow_clock, deep=measure == "both")
+        plan.clock, plan.slots = abilities.clock, _slots(timers)
+        plan.sampled_groups = _sampled_groups(workgroup_size, abilities)
+
+    editor = Editor(shader.module, shader.entry)
+    lanes, output = Lanes(editor, plan.subgroups), Output(editor, Layout(plan))
+    counting = Counting(editor, lanes, output, counters) if counters else None
+    timing = None
+    if plan.clock:
+        plan.settled = ForcedWaits(editor, output, costs).insert(timers, waits)
+        timing = Timing(editor, lanes, output, plan, timers, tick_of(abilities.vendor_id, plan.clock))
+    _wrap(shader, editor, counting, timing)
+    rewritten = editor.finish()
+    return Instrumented(rewritten, output.address_words(rewritten), output.layout.bytes, plan.encode())
+
+
+def _sampled_groups(workgroup_size: tuple[int, ...] | None, abilities: Abilities) -> int:
+    invocations = max(math.prod(workgroup_size or (64,)), 1)
+    groups = max(_SAMPLED_INVOCATIONS // invocations, _FEWEST_SAMPLED_GROUPS)
+    # A CPU runs few workgroups at a time, and pays dearly for each atomic.
+    return groups // 8 if abilities.on_cpu else groups
+
+
+def _slots(timers: list[Timer]) -> list[Slot]:
+    numbers: dict[Timer | None, int] = {None: 0} | {timer: number for number, timer in enumerate(timers, 1)}
+    return [
+        Slot(timer.body.id, [[region.start, region.end] for region in timer.regions], numbers[timer.parent])
+        for timer in timers
+    ]
+
+
+def _wrap(shader: Shader, editor: Editor, counting: Counting | None, timing: Timing | None) -> None:
+    """A new entry point calls the old one, so that however a lane returns, it goes on to write out with the others."""
+    module, entry, main = shader.module, shader.entry, shader.main.id
+    with editor.function() as code:
+        start = timing.read_clock(code) if timing else 0
+        code.typed(Op.FunctionCall, editor.void, main)
+        if timing:
+            timing.write_out(code, start, timing.read_clock(code))
+        if counting:
+            counting.write_out(code)
+    entry.operands = (entry.operands[0], code.id, *entry.operands[2:])
+    # Other entry points may share the functions, but lack the probes' variables.
+    module.entry_points = [entry]
+    module.execution_modes = [mode for mode in module.execution_modes if mode.operands[0] == main]
+    for mode in module.execution_modes:
+        mode.operands = (code.id, *mode.operands[1:])

@@ -1,0 +1,153 @@
+"""How probes write out: sums across a subgroup, and atomics on the counters' memory."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from vkpulse.features.lines.probes.editor import Code, Editor
+from vkpulse.features.lines.probes.plan import Layout
+from vkpulse.spirv.module import Instruction
+from vkpulse.spirv.opcodes import (
+    AddressingModel,
+    BuiltIn,
+    Capability,
+    Decoration,
+    GroupOperation,
+    MemoryAccess,
+    MemoryModel,
+    MemorySemantics,
+    Op,
+    Scope,
+    StorageClass,
+)
+from vkpulse.spirv.reader import instructions, read_words
+from vkpulse.substitution.contract import CannotInstrument
+
+_SPIRV_1_3 = 0x00010300
+
+
+_GOLDEN = 0x9E3779B1  # multiples of it spread evenly over the 32-bit numbers, whatever the grid's pattern
+
+
+class Lanes:
+    """Operations across a subgroup's active lanes. Where the device has none, each invocation is a subgroup of one."""
+
+    def __init__(self, editor: Editor, has_subgroups: bool) -> None:
+        self._editor, self._has_subgroups = editor, has_subgroups
+        if has_subgroups:
+            # Up to 1.3, a newer version only adds to what is allowed.
+            editor.module.version = max(editor.module.version, _SPIRV_1_3)
+            editor.require(Capability.GroupNonUniform, Capability.GroupNonUniformArithmetic)
+        else:
+            self._true = editor.declare(Op.ConstantTrue, editor.bool)
+
+    def first(self, code: Code) -> int:
+        """True in exactly one lane."""
+        return (
+            code.test(Op.GroupNonUniformElect, self._editor.number(Scope.Subgroup))
+            if self._has_subgroups
+            else self._true
+        )
+
+    def sum(self, code: Code, value: int) -> int:
+        return self._reduce(code, Op.GroupNonUniformIAdd, value)
+
+    def most(self, code: Code, value: int) -> int:
+        return self._reduce(code, Op.GroupNonUniformUMax, value)
+
+    def wide_sum(self, code: Code, value: int) -> tuple[int, int]:
+        """The low and the high word of a sum that may need more than 32 bits."""
+        lower = self.sum(code, code.by(Op.BitwiseAnd, value, 0xFFFF))
+        upper = self.sum(code, code.by(Op.ShiftRightLogical, value, 16))
+        upper = code.uint(Op.IAdd, upper, code.by(Op.ShiftRightLogical, lower, 16))
+        low = code.uint(Op.BitwiseOr, code.by(Op.ShiftLeftLogical, upper, 16), code.by(Op.BitwiseAnd, lower, 0xFFFF))
+        return low, code.by(Op.ShiftRightLogical, upper, 16)
+
+    def _reduce(self, code: Code, opcode: int, value: int) -> int:
+        if not self._has_subgroups:
+            return value
+        return code.uint(opcode, self._editor.number(Scope.Subgroup), GroupOperation.Reduce, value)
+
+
+class Sum(NamedTuple):
+    """An addition to a 64-bit counter."""
+
+    word: int  # a number, not an id
+    low: int
+    high: int = 0  # an id, or 0 if the addend has 32 bits
+
+
+class Output:
+    """The counters' memory. A shader reaches it by its address, so the program's descriptors stay as they are."""
+
+    def __init__(self, editor: Editor, layout: Layout) -> None:
+        self._editor, self.layout = editor, layout
+        addressing, model = editor.module.memory_model[0].operands[:2]
+        if addressing not in (AddressingModel.Logical, AddressingModel.PhysicalStorageBuffer64):
+            raise CannotInstrument("its addressing model is not one of Vulkan's")
+        editor.module.memory_model[0] = Instruction(Op.MemoryModel, (AddressingModel.PhysicalStorageBuffer64, model))
+        editor.require(Capability.PhysicalStorageBufferAddresses, extension="SPV_KHR_physical_storage_buffer")
+        # Under Vulkan's memory model, the device's scope needs a feature of its own.
+        self._scope = Scope.QueueFamily if model == MemoryModel.Vulkan else Scope.Device
+
+        words, block = editor.module.new_id(), editor.module.new_id()
+        editor.module.globals += [
+            Instruction(Op.TypeRuntimeArray, (words, editor.uint)),
+            Instruction(Op.TypeStruct, (block, words)),
+        ]
+        editor.decorate(Op.Decorate, words, Decoration.ArrayStride, 4)
+        editor.decorate(Op.Decorate, block, Decoration.Block)
+        editor.decorate(Op.MemberDecorate, block, 0, Decoration.Offset, 0)
+        self._block_pointer = editor.type(Op.TypePointer, StorageClass.PhysicalStorageBuffer, block)
+        self._word_pointer = editor.type(Op.TypePointer, StorageClass.PhysicalStorageBuffer, editor.uint)
+        self._halves = [editor.declare(Op.Constant, editor.uint, 0) for _ in range(2)]
+        self._address = editor.declare(Op.ConstantComposite, editor.uvec2, *self._halves)
+
+    def address_words(self, code: bytes) -> tuple[int, int]:
+        """Where the finished module holds the address."""
+        found = (
+            position + 3
+            for position, opcode, operands in instructions(read_words(code))
+            if opcode == Op.Constant and operands[1] in self._halves
+        )
+        return next(found), next(found)
+
+    def scattered_group(self, code: Code) -> int:
+        """A hash of the workgroup's place in the grid, which is 0 for the first."""
+        x, y, z = code.built_in(BuiltIn.WorkgroupId)
+        width, height, _ = code.built_in(BuiltIn.NumWorkgroups)
+        row = code.uint(Op.IAdd, code.uint(Op.IMul, z, height), y)
+        return code.by(Op.IMul, code.uint(Op.IAdd, code.uint(Op.IMul, row, width), x), _GOLDEN)
+
+    def replica(self, code: Code) -> int:
+        """The first word of this workgroup's replica."""
+        bits = code.by(Op.ShiftRightLogical, self.scattered_group(code), 8)
+        return code.by(Op.IMul, code.by(Op.BitwiseAnd, bits, self.layout.replicas - 1), self.layout.stride)
+
+    def atomic(self, code: Code, opcode: int, base: int, word: int, value: int) -> int:
+        """Returns what was there."""
+        scope, relaxed = self._editor.number(self._scope), self._editor.number(MemorySemantics.Relaxed)
+        return code.uint(opcode, self._pointer(code, base, word), scope, relaxed, value)
+
+    def cached_load(self, code: Code, base: int, word: int) -> int:
+        """A plain load, which the nearest cache can answer with an old value."""
+        return code.uint(Op.Load, self._pointer(code, base, word), MemoryAccess.Aligned, 4)
+
+    def add(self, code: Code, base: int, sums: Sequence[Sum]) -> None:
+        """Every low word goes out before any carry is looked at, so that the round trips overlap."""
+        before = [self.atomic(code, Op.AtomicIAdd, base, each.word, each.low) for each in sums]
+        highs = []
+        for each, old in zip(sums, before, strict=True):
+            carry = code.only_if(code.test(Op.ULessThan, code.uint(Op.IAdd, old, each.low), old))
+            highs.append(code.uint(Op.IAdd, carry, each.high) if each.high else carry)
+        anything = highs[0]
+        for high in highs[1:]:
+            anything = code.uint(Op.BitwiseOr, anything, high)
+        with code.when(code.nonzero(anything)):
+            for each, high in zip(sums, highs, strict=True):
+                self.atomic(code, Op.AtomicIAdd, base, each.word + 1, high)
+
+    def _pointer(self, code: Code, base: int, word: int) -> int:
+        block = code.typed(Op.Bitcast, self._block_pointer, self._address)
+        return code.typed(
+            Op.AccessChain, self._word_pointer, block, self._editor.number(0), code.by(Op.IAdd, base, word)
+        )

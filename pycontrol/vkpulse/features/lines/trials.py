@@ -1,0 +1,141 @@
+"""Which of a kernel's trials --lines reports on. Counts and times come from different ones, so they must be alike."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from vkpulse.analysis.results import KernelResult
+from vkpulse.analysis.shapes import push_constant
+from vkpulse.errors import VkpulseError
+from vkpulse.features.lines.probes.plan import Plan
+from vkpulse.features.lines.profile import analyse_lines
+from vkpulse.features.lines.readings import Run, read_work
+from vkpulse.features.lines.results import LineProfile
+from vkpulse.features.replace.analysis import warm_trials
+from vkpulse.spirv.module import DAMAGE
+from vkpulse.trace.tables import EXACT, GRID_WORDS, Floats, Kernel, Trace, Trial
+
+Grid = tuple[int, ...] | None
+_Counted = list[tuple[Trial, Floats]]
+
+_ALIKE = 0.1  # two executions did the same work if their counts differ by less than this part
+_MOST_COMPARED = 16
+_MOST_NAMED = 3
+_FEWEST_TURNS = 2  # of each version, whose first is cold
+
+
+# A live view asks again and again, and this parses the module.
+_latest: dict[tuple[str, int], tuple[tuple[int, int, Grid], LineProfile | str]] = {}
+
+
+@dataclass(frozen=True)
+class Choice:
+    groups: Grid
+    trials: list[Trial]
+    notes: list[str]
+
+
+def profile_from_trials(trace: Trace, result: KernelResult, trials: list[Trial]) -> LineProfile | str:
+    """Or the reason why there is none."""
+    kernel = result.kernel
+    try:
+        choice = choose_trials(trace, result, trials)
+    except DAMAGE:
+        return "the trace's counters do not fit this kernel's module. Run it with --lines again"
+    except VkpulseError as error:
+        return str(error).rstrip(".")
+    state = (trials[0].substitute.order, len(trials), choice.groups)
+    if (known := _latest.get((kernel.id, kernel.gpu))) and known[0] == state:
+        return known[1]
+
+    own = choice.trials
+    runs = [Run(each.substitute.plan, each.counters, each.duration, choice.groups) for each in own if each.counters]
+    originals = [trial.duration for trial in own if trial.substitute.role == "original" and trial.duration]
+    profile: LineProfile | str
+    try:
+        vendor = trace.gpus[kernel.gpu].vendor
+        profile = analyse_lines(kernel.code, runs, originals, vendor=vendor, specialization=kernel.specialization)
+        profile.probes.notes[:0] = choice.notes
+    except VkpulseError as error:
+        profile = str(error).rstrip(".")
+    _latest[kernel.id, kernel.gpu] = state, profile
+    return profile
+
+
+def choose_trials(trace: Trace, result: KernelResult, trials: list[Trial]) -> Choice:
+    """The trials of the costliest grid; and where those did unlike work, the ones that did the most."""
+    plan_of = lru_cache(None)(Plan.decode)
+    by_grid: dict[Grid, list[Trial]] = defaultdict(list)
+    counted: dict[Grid, _Counted] = defaultdict(list)
+    for trial in trials:
+        groups = _grid_of(trace, trial.variant)
+        by_grid[groups].append(trial)
+        if trial.counters and (plan := plan_of(trial.substitute.plan)).counters:
+            counted[groups].append((trial, read_work(plan, trial.counters)))
+    if not counted:
+        return Choice(None, [], [])
+
+    warm: dict[Grid, list[int]] = defaultdict(list)
+    for trial in warm_trials(trials):
+        warm[_grid_of(trace, trial.variant)].append(trial.duration or 0)
+    # A first execution's time may hold the driver's compile. Where a grid has no other, the counts decide.
+    by_time = all(warm[groups] for groups in counted)
+
+    def cost(groups: Grid) -> float:
+        count = sum(shape.count for shape in result.shapes if shape.groups == groups) or len(by_grid[groups])
+        return count * (min(warm[groups]) if by_time else float(np.mean([work.sum() for _, work in counted[groups]])))
+
+    groups, notes = max(counted, key=cost), []
+    if len(counted) > 1:
+        where = f"{','.join(map(str, groups))} groups" if groups else "an indirect or unknown grid"
+        notes = [f"This is the costliest of {len(counted)} grids that were measured: {where}. --groups picks another."]
+    kept, others = _alike(by_grid[groups], counted[groups][:_MOST_COMPARED])
+    if others:
+        first = next(trial for trial in kept if trial in dict(counted[groups]))
+        notes.append(_about_the_others(trace, result.kernel, first, others))
+    return Choice(groups, kept, notes)
+
+
+def _alike(trials: list[Trial], counted: _Counted) -> tuple[list[Trial], list[Trial]]:
+    """The trials that did the costliest work, and the rest. One that did not count is known only by its arguments."""
+    costliest, unlike = _costliest_work(counted)
+    sure = {trial.variant for trial in costliest} - {trial.variant for trial in unlike}
+    kept = [trial for trial in trials if trial.variant in sure or trial in costliest]
+    turns = Counter(trial.substitute for trial in kept)
+    # Push constants that never repeat would leave no times. Where they have made no difference, they are trusted.
+    if not unlike and len(sure) > 1 and any(turns[trial.substitute] < _FEWEST_TURNS for trial in trials):
+        return trials, []
+    return kept, [trial for trial in trials if trial not in kept]
+
+
+def _costliest_work(counted: _Counted) -> tuple[list[Trial], list[Trial]]:
+    """The executions that did it, and the rest."""
+    works = np.array([work for _, work in counted])
+    totals = works.sum(axis=1)
+    alike = np.array([np.abs(works - work).sum(axis=1) <= _ALIKE * np.maximum(totals, work.sum()) for work in works])
+    chosen = alike[np.argmax(alike @ totals)]
+    return (
+        [trial for (trial, _), is_chosen in zip(counted, chosen, strict=True) if is_chosen],
+        [trial for (trial, _), is_chosen in zip(counted, chosen, strict=True) if not is_chosen],
+    )
+
+
+def _about_the_others(trace: Trace, kernel: Kernel, chosen: Trial, others: list[Trial]) -> str:
+    words, precision = trace.variants.words, trace.variants.precision[chosen.variant]
+    differing = [
+        push_constant(kernel, at, word)
+        for at, word in enumerate(words[chosen.variant])
+        if at >= GRID_WORDS
+        and precision[at] == EXACT
+        and any(word not in words[other.variant][at : at + 1] for other in others)
+    ]
+    values = ", ".join(f"{name}={value:.10g}" for name, value in differing[:_MOST_NAMED])
+    which = f", with {values}. --push or --nth" if values else ". --nth"
+    return f"Executions of this grid differ. This is the costliest that was counted{which} picks another."
+
+
+def _grid_of(trace: Trace, variant: int) -> Grid:
+    *groups, indirect = trace.variants.words[variant][:GRID_WORDS]
+    return None if indirect or any(word != EXACT for word in trace.variants.precision[variant][:3]) else tuple(groups)

@@ -1,0 +1,176 @@
+"""The terminal report's tables about kernels."""
+
+from collections.abc import Iterator
+
+from vkpulse.analysis.results import DeviceResult, KernelResult, LabelNode, Shape
+from vkpulse.features.profile.findings import shape_text
+from vkpulse.features.profile.nsight_text import nsight_advice
+from vkpulse.render.page import Page, Row
+from vkpulse.text import counted, duration, grid, number, percent, size
+
+_MOST_KERNELS = 20
+_MOST_SHAPES = 4
+_MOST_LABELS = 8
+_MOST_GROUPS = 5
+
+
+def members_text(members: list[tuple[str, int]]) -> str:
+    listed = [name if count == 1 else f"{name} ×{count:,}" for name, count in members[:4]]
+    return " + ".join(listed + ([f"{len(members) - 4} more"] if len(members) > 4 else []))
+
+
+def _mark(kernel: KernelResult) -> str:
+    return "~" if kernel.total_interval or kernel.split_evenly else ""
+
+
+def _at_most(kernel: KernelResult) -> str:
+    return "≤" if kernel.maybe_skipped else ""
+
+
+def count_text(kernel: KernelResult) -> str:
+    return _at_most(kernel) + number(kernel.count)
+
+
+def _times(kernel: KernelResult) -> tuple[str, str, str]:
+    """First, median and worst."""
+    about, at_least = ("~", "≥") if kernel.timed < kernel.count and kernel.median is not None else ("", "")
+    return duration(kernel.first), about + duration(kernel.median), at_least + duration(kernel.worst)
+
+
+def _shape_times(kernel: KernelResult, shape: Shape) -> tuple[str, str]:
+    """Median and total, marked as the kernel's are."""
+    about = "~" if kernel.timed < kernel.count and shape.median is not None else ""
+    return about + duration(shape.median), _mark(kernel) * (shape.total is not None) + duration(shape.total)
+
+
+def _margin(kernel: KernelResult) -> str:
+    low, high = kernel.share_interval or (0, 0)
+    return f"±{50 * (high - low):.1f}" if high - low >= 0.001 else ""
+
+
+def _compile(kernel: KernelResult) -> str:
+    return ("~" if kernel.compiled_with_others else "") + duration(kernel.compile)
+
+
+def _workgroup(kernel: KernelResult) -> str:
+    return grid(kernel.kernel.summary.workgroup_size)
+
+
+def kernel_table(page: Page, device: DeviceResult) -> None:
+    shown, rest = device.kernels[:_MOST_KERNELS], device.kernels[_MOST_KERNELS:]
+    if not device.has_timestamps:
+        rows = [Row(kernel.title, [count_text(kernel), _workgroup(kernel), _compile(kernel)]) for kernel in shown]
+        page.table(Row("Kernel", ["count", "group", "compile"]), rows)
+    else:
+        page.table(
+            Row("Kernel", ["share", "count", "first", "median", "worst", "total", "group", "compile"]),
+            [row for kernel in shown for row in _kernel_rows(kernel)],
+        )
+    if rest:
+        share = sum(kernel.share or 0 for kernel in rest)
+        page.paragraph(f"and {counted(len(rest), 'more kernel')} with {percent(share, 1)}; --json lists all.", "dim")
+    if any(kernel.total_interval for kernel in shown):
+        timed = sum(kernel.timed for kernel in device.kernels)
+        count = sum(kernel.count - kernel.unrecorded for kernel in device.kernels)
+        basis = f"{timed:,} timed executions of {count:,}" if timed else "the rest of the run, as none here was timed"
+        page.paragraph(
+            f"~ is estimated from {basis}, and ± is a share's 95% interval in points. Counts are not estimated.", "dim"
+        )
+
+
+def _kernel_rows(kernel: KernelResult) -> Iterator[Row]:
+    share = _mark(kernel) + percent(kernel.share, 1) + _margin(kernel)
+    total = _mark(kernel) + duration(kernel.total)
+    yield Row(kernel.title, [share, count_text(kernel), *_times(kernel), total, _workgroup(kernel), _compile(kernel)])
+    if len(kernel.shapes) > 1 and kernel.kernel.kind != "copy":
+        for shape in kernel.shapes[:_MOST_SHAPES]:
+            median, total = _shape_times(kernel, shape)
+            yield Row(
+                f"  {shape_text(shape)}", ["", _at_most(kernel) + number(shape.count), "", median, "", total], "dim"
+            )
+        if len(kernel.shapes) > _MOST_SHAPES:
+            yield Row(f"  and {counted(len(kernel.shapes) - _MOST_SHAPES, 'more shape')}", style="dim")
+
+
+def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> None:
+    definition = kernel.kernel
+    share = _mark(kernel) + percent(kernel.share, 1)
+    total = _mark(kernel) + duration(kernel.total)
+    if kernel.share_interval and kernel.total_interval:
+        share += " ({} to {})".format(*(percent(edge, 1) for edge in kernel.share_interval))
+        total += " ({} to {})".format(*map(duration, kernel.total_interval))
+    constants = (f"{index}={int.from_bytes(value, 'little')}" for index, value in definition.specialization.items())
+    facts = {
+        "id": f"{definition.id} ({definition.kind} on {device.gpu.name})",
+        "also named": ", ".join(definition.other_names),
+        "source": definition.summary.source_file,
+        "entry point": definition.entry_point,
+        "specialization": " ".join(constants),
+        "workgroup": definition.summary.workgroup_size and _workgroup(kernel),
+        "compile": kernel.compile is not None and _compile(kernel),
+        "executions": f"{_at_most(kernel)}{kernel.count:,}, of which {kernel.timed:,} were timed",
+        "skipped": kernel.skipped and f"{'at least ' * bool(kernel.maybe_skipped)}{kernel.skipped:,} more",
+        "draws": definition.kind == "pass" and f"{kernel.amount:,}",
+        "moved": definition.kind == "copy" and kernel.amount and f"{size(kernel.amount)} at {_speed(kernel)}",
+        "alone": kernel.median is not None and "first {}, median {}, worst {}".format(*_times(kernel)),
+        "total": kernel.total is not None and total,
+        "share": kernel.share is not None and share,
+        "after start-up": device.steady and kernel.steady_share is not None and percent(kernel.steady_share, 1),
+    }
+    page.gap()
+    page.paragraph(kernel.title, "bold")
+    for name, fact in facts.items():
+        if fact:
+            page.paragraph(str(fact), bullet=f"  {name:<16}")
+    rows = [
+        Row(f"  {shape_text(shape)}", [f"{_at_most(kernel)}{shape.count:,}", *_shape_times(kernel, shape)])
+        for shape in kernel.shapes
+    ]
+    if definition.kind != "pass":
+        page.table(Row("  Shape", ["count", "median", "total"]), rows)
+    nsight_advice(page, kernel, device)
+
+
+def _speed(kernel: KernelResult) -> str:
+    return "-" if kernel.bytes_per_second is None else f"{size(kernel.bytes_per_second)}/s"
+
+
+def copy_table(page: Page, device: DeviceResult) -> None:
+    rows = [
+        Row(kernel.title, [number(kernel.count), size(kernel.amount), _speed(kernel)])
+        for kernel in device.kernels
+        if kernel.kernel.kind == "copy" and kernel.amount
+    ]
+    if rows:
+        page.table(Row("Copies", ["count", "bytes", "speed"]), rows)
+
+
+def label_table(page: Page, device: DeviceResult) -> None:
+    total = sum(kernel.total or 0 for kernel in device.kernels)
+    mark = "~" if any(kernel.total_interval for kernel in device.kernels) else ""
+
+    def rows(nodes: list[LabelNode], depth: int) -> Iterator[Row]:
+        for node in nodes[:_MOST_LABELS]:
+            share = mark + percent(node.total / total, 1) if node.total and total else "-"
+            time = mark * bool(node.total) + duration(node.total)
+            yield Row("  " * depth + (node.text or "(no name)"), [share, number(node.count), time])
+            if (node.total or 0) >= 0.01 * total:
+                yield from rows(node.children, depth + 1)
+        if len(nodes) > _MOST_LABELS:
+            yield Row("  " * depth + f"and {counted(len(nodes) - _MOST_LABELS, 'more label')}", style="dim")
+
+    if device.labels:
+        page.table(Row("Label", ["share", "executions", "total"]), list(rows(device.labels, 0)))
+
+
+def group_table(page: Page, device: DeviceResult) -> None:
+    rows = [
+        Row(members_text(group.members), [number(group.count), duration(group.span), duration(group.sum_alone)])
+        for group in device.groups[:_MOST_GROUPS]
+    ]
+    if rows:
+        page.table(Row("Overlapping kernels", ["count", "span", "one by one"]), rows)
+        known = {group.sum_alone is not None for group in device.groups[:_MOST_GROUPS]}
+        rule = "in proportion to their times alone" if True in known else "evenly"
+        otherwise = ", or evenly where those are unknown" if len(known) > 1 else ""
+        page.paragraph(f"By convention, their shares divide the span {rule}{otherwise}.", "dim")

@@ -1,0 +1,69 @@
+"""The command that usually comes after a result. Private functions get the kernels with the costliest first."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from vkpulse.analysis.results import KernelResult, Report
+from vkpulse.features.profile.findings import leading_share
+from vkpulse.render.page import Page
+
+_WIDTH = 80
+
+
+def suggest(page: Page, command: str, kernel: KernelResult) -> None:
+    """The command's last KERNEL stands for the kernel. The line is for pasting, so only a plain name goes in."""
+    before, _, after = command.rpartition("KERNEL")
+    plain = kernel.title.isascii() and kernel.title.isidentifier()
+    fits = len(before + kernel.title + after) <= _WIDTH
+    page.command(before + (kernel.title if plain and fits else kernel.kernel.id[:8]) + after)
+
+
+def after_report(page: Page, report: Report, trace_path: Path | None) -> None:
+    ranked = [(leading_share(device, kernel), kernel) for device in report.devices for kernel in device.kernels]
+    kernels = [k for _, k in sorted(ranked, key=lambda pair: -pair[0]) if k.count > k.unrecorded]
+    if report.kernel_pattern is not None:
+        if kernels and kernels[0].kernel.kind == "pass":
+            suggest(page, "Next: vkpulse capture renderdoc --select KERNEL -o pass.rdc -- APP", kernels[0])
+        else:
+            _after_details(page, kernels)
+        return
+    frames = report.frames
+    if frames and frames.bound == "gpu" and (frames.extent or report.draws) and not report.geometry:
+        page.command("Next: vkpulse run --geometry -- APP")
+    elif frames and frames.bound == "cpu" and trace_path:
+        page.command(f"Next: vkpulse report {shlex.quote(str(trace_path))} --frames")
+    elif trace_path:
+        _details(page, kernels, trace_path)
+
+
+def after_trials(page: Page, kernels: Sequence[KernelResult], trace_path: Path | None) -> None:
+    kernels = sorted(kernels, key=lambda kernel: -(kernel.share or 0))
+    probed = [kernel for kernel in kernels if kernel.line_profile]
+    if probed and trace_path:
+        _details(page, probed, trace_path)
+    _after_details(page, kernels, "Then" if probed and trace_path else "Next")
+
+
+def after_frames(page: Page, trace_path: Path) -> None:
+    page.command(f"Next, for a timeline: vkpulse export {shlex.quote(str(trace_path))} -o frames.pftrace")
+
+
+def _details(page: Page, kernels: Sequence[KernelResult], trace_path: Path) -> None:
+    if kernels:
+        suggest(page, f"Next: vkpulse report {shlex.quote(str(trace_path))} --kernel KERNEL", kernels[0])
+
+
+def _after_details(page: Page, kernels: Sequence[KernelResult], lead: str = "Next") -> None:
+    """The loop of speeding a shader up: see its lines, try an edit, and compare whole runs."""
+    shaders = [kernel for kernel in kernels if kernel.kernel.kind == "dispatch" and not kernel.obstacles]
+    if not shaders:
+        return
+    kernel = shaders[0]
+    if kernel.replacements:
+        if kernel.replacements[0].comparison.verdict == "faster":
+            page.command(f"{lead}: build it in, check the results, and vkpulse diff OLD.vkp NEW.vkp")
+    elif kernel.line_profile:
+        suggest(page, f"{lead}: vkpulse run --replace KERNEL=edited.comp -- APP", kernel)
+    else:
+        suggest(page, f"{lead}: vkpulse run --lines KERNEL -- APP", kernel)

@@ -1,0 +1,1 @@
+"""Registers, spills, occupancy and assembly: `--isa` and `--amd`."""

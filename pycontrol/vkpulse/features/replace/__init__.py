@@ -1,0 +1,1 @@
+"""`--replace`: an edited shader takes turns with a program's kernel."""

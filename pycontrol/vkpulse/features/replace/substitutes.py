@@ -1,0 +1,81 @@
+"""The substitutes of --replace."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import replace
+from pathlib import Path
+
+from vkpulse.children.running import child_pool
+from vkpulse.errors import VkpulseError
+from vkpulse.shaders import Compiled, Options, compile_shader, read_source, target_of
+from vkpulse.shaders.commands import OLDEST_TARGETS
+from vkpulse.spirv.constants import inherit_defaults
+from vkpulse.spirv.fit import misfits
+from vkpulse.spirv.reader import newest_spirv
+from vkpulse.spirv.validation import is_valid, validate
+from vkpulse.substitution.substitutes import Device, Substitute
+from vkpulse.trace.tables import Kernel
+
+# For each of VkSubgroupFeatureFlagBits, from the lowest. They need no feature, so an edit may start to use them.
+_SUBGROUP_CAPABILITIES = ("", "Vote", "Arithmetic", "Ballot", "Shuffle", "ShuffleRelative", "Clustered", "Quad")
+
+
+class Replacing:
+    """The original is built again too, so that both sides pay alike for being swapped in."""
+
+    turns = 2
+    trials_per_grid = 2000
+
+    def __init__(
+        self,
+        path: Path,
+        options: Options,
+        language: str | None = None,
+        notify: Callable[[str], object] = lambda _: None,
+    ) -> None:
+        """Compiles for every version of Vulkan: an error must show before the program starts and reveals its own."""
+        self._path, self._notify = path, notify
+        source = read_source(path, language)
+        with child_pool(len(OLDEST_TARGETS)) as (pool, watch):
+            self._compiled: dict[str, Future[Compiled]] = {
+                target: pool.submit(
+                    compile_shader, source, replace(options, target=target, stage="compute"), watch=watch
+                )
+                for target in OLDEST_TARGETS.values()
+            }
+            wait(self._compiled.values())
+        if all(attempt.exception() for attempt in self._compiled.values()):
+            self._compiled["vulkan1.2"].result()
+
+    def substitutes(self, kernel: Kernel, device: Device) -> list[Substitute]:
+        # The original's version if possible, else the oldest that will do.
+        targets = list(self._compiled)
+        own = targets.index(target_of(kernel.code))
+        attempts = (self._compiled[target] for target in (*targets[own::-1], *targets[own + 1 :]))
+        new = next(attempt.result() for attempt in attempts if not attempt.exception())
+        code, overridden = inherit_defaults(new.code, kernel.code, kernel.specialization)
+        offered = device.abilities.subgroup_operations
+        subgroups = [f"GroupNonUniform{name}" for bit, name in enumerate(_SUBGROUP_CAPABILITIES) if offered >> bit & 1]
+        if reasons := misfits(
+            kernel.code,
+            kernel.entry_point,
+            code,
+            new.entry.name,
+            kernel.specialization,
+            most_shared_bytes=device.most_shared_bytes,
+            also_enabled=subgroups,
+            newest_version=newest_spirv(device.abilities.api_version >> 12 & 0x3FF),
+        ):
+            raise VkpulseError(f"{self._path} does not fit: {'; '.join(reasons)}")
+        # Only the original can show that the program has enabled scalar block layout.
+        if not is_valid(code, scalar_layout=False):
+            validate(code, self._path.name, scalar_layout=not is_valid(kernel.code, scalar_layout=False))
+        if overridden:
+            self._notify(
+                f"{self._path.name} gets the original's default for {', '.join(overridden)}. "
+                "To try another value, make it a plain constant."
+            )
+        return [
+            Substitute("original", kernel.code),
+            Substitute("replacement", code, new.entry.name, self._path.name),
+        ]

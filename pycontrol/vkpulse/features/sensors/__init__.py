@@ -1,0 +1,1 @@
+"""A GPU's memory, clock and temperature."""

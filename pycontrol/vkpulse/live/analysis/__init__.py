@@ -1,0 +1,1 @@
+"""Adds up a running program for the live view and for Prometheus."""

@@ -1,0 +1,208 @@
+"""Adds up a running program from overlapping stretches of its trace, in memory that does not grow.
+
+Each stretch gets the report's analysis. Of it, only the steps of time that are new and settled are added.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from vkpulse.analysis.arrays import rows_by_key
+from vkpulse.analysis.results import DeviceResult, Usage
+from vkpulse.features.profile.analysis import AnalysedTrace, analyse_trace, report_of
+from vkpulse.features.profile.unrecorded import with_unrecorded
+from vkpulse.live.analysis import recall
+from vkpulse.live.analysis.browse import browse
+from vkpulse.live.analysis.lanes import lanes_of, stalls_of
+from vkpulse.live.analysis.snapshot import DeviceFigures, History, Snapshot
+from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, times_alone, where_recorded
+from vkpulse.live.analysis.tally import ACTIVITY_SECONDS, Tally, follow_renames
+from vkpulse.live.analysis.thinning import thinned_trace
+from vkpulse.trace.tables import NONE, Floats, Ints, Trace, Unrecorded
+
+_SECOND = 1_000_000_000
+_STEPS_PER_SECOND = 4
+STEP = _SECOND // _STEPS_PER_SECOND
+_HISTORY_STEPS = 1024
+_MOST_EXECUTIONS = 20_000  # of a stretch that go through the whole analysis
+_IN_TRANSIT = STEP  # records this young may not have arrived
+_LONG = 2 * _SECOND
+_PATIENCE = 5 * _SECOND  # with a batch in flight while later ones finish
+
+
+def _unknown(steps: int) -> Floats:
+    return np.full(steps, np.nan)
+
+
+def _shifted(series: Floats, latest: Floats) -> Floats:
+    return np.concatenate([series, latest])[-len(series) :]
+
+
+def _edges(start: int, stop: int) -> Ints:
+    """The steps that no chart has room for are joined into the first, however far the program's clock has jumped."""
+    edges = range(start, stop, STEP)
+    return np.array([*edges[:1], *edges[1:][-_HISTORY_STEPS - 1 :]], np.int64)
+
+
+@dataclass
+class _Device:
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    busy: Floats = field(default_factory=lambda: _unknown(_HISTORY_STEPS))
+    submit_rate: Floats = field(default_factory=lambda: _unknown(_HISTORY_STEPS))
+    figures: DeviceFigures | None = None
+
+
+class Accumulator:
+    """Follows one run of one program."""
+
+    def __init__(self) -> None:
+        self._devices: dict[int, _Device] = {}
+        self._start: int | None = None
+        self._until = 0
+        self._was_reset = False
+        self._joined_late = False
+
+    def reach(self, now: int) -> int:
+        """How far back from `now` the next stretch must go, to hold all the work that is not yet added."""
+        return 0 if self._start is None else now - self._until + STEP
+
+    def reset(self) -> None:
+        self._start, self._was_reset, self._joined_late = self._until, True, False
+        for device in self._devices.values():
+            for tally in device.tallies.values():
+                tally.reset()
+
+    def advance(self, trace: Trace, since: int, now: int, *, ended: bool = False) -> Snapshot:
+        """`trace` covers the time from `since` to `now`."""
+        analysed = analyse_trace(thinned_trace(trace, _MOST_EXECUTIONS))
+        report = report_of(analysed)
+        holds_all = round(analysed.phase.count.sum()) == sum(kernel.executed for kernel in trace.kernels)
+        if ended and holds_all and not self._was_reset:
+            return browse(trace)
+        if self._start is None:
+            self._joined_late = not holds_all
+            first = int(trace.batches.submitted.min(initial=now))
+            # A late start leaves out the step that it saw only a part of.
+            self._start = self._until = (first // STEP + self._joined_late) * STEP
+
+        in_flight_since = _in_flight_since(analysed, now)
+        if ended:
+            last = max(int(analysed.timeline.end.max(initial=0)) + 1, self._until)
+            edges = np.append(_edges(self._until, last), last)
+        else:
+            edges = _edges(self._until, max(min(now - _IN_TRANSIT, in_flight_since), self._until) + 1)
+        self._until = int(edges[-1])
+
+        results = {trace.row_of(device.gpu): device for device in report.devices}
+        measured = recall.time_each(analysed)
+        tallies = self._tallies(trace, results, measured)
+        recalled = np.array([tally.each if tally and tally.each is not None else np.nan for tally in tallies])
+        if len(edges) > 1:
+            self._add_work(analysed, edges, tallies, measured)
+            for row, times in times_alone(trace, int(edges[0]), self._until):
+                if tally := tallies[row]:
+                    tally.add_samples(times)
+        analysed = recall.with_recalled_lengths(analysed, measured, recalled)
+        unsampled = {kernel.id for kernel, each in zip(trace.kernels, measured, strict=True) if np.isnan(each)}
+        colours = [tally.colour if tally else 0 for tally in tallies]
+
+        for gpu in results.keys() | self._devices.keys():
+            device = self._devices[gpu]
+            stalls = stalls_of(analysed, gpu)
+            busy, submit_rate = busy_and_submit_rate(analysed, gpu, stalls, edges)
+            device.busy, device.submit_rate = _shifted(device.busy, busy), _shifted(device.submit_rate, submit_rate)
+            result, earlier = results.get(gpu), device.figures
+            if result and (result.kernels or not earlier):
+                latest, stretch = _lately(device, result, unsampled, max(self._until - since, 0))
+                lanes = lanes_of(analysed, gpu, stalls, colours)
+            elif earlier:
+                latest, stretch, lanes = earlier.latest, earlier.stretch, earlier.lanes
+            gpu_total = sum(tally.total for tally in device.tallies.values())
+            running_for = 0 if ended else now - in_flight_since
+            quiet_for = 0 if ended or running_for else now - (lanes.end or self._start)
+            device.figures = DeviceFigures(
+                latest=latest,
+                stretch=stretch,
+                quiet_for=quiet_for if quiet_for > _LONG else 0,
+                running_for=running_for if running_for > _LONG else 0,
+                kernels=[tally.figures(gpu_total, _STEPS_PER_SECOND) for tally in device.tallies.values()],
+                history=History(STEP, device.busy, device.submit_rate),
+                lanes=lanes,
+            )
+        figures = [device.figures for _, device in sorted(self._devices.items()) if device.figures]
+        report = replace(report, devices=[replace(device.latest, unfinished=0) for device in figures])
+        return Snapshot(report, figures, self._start, self._until, self._joined_late)
+
+    def _tallies(self, trace: Trace, results: dict[int, DeviceResult], measured: Floats) -> list[Tally | None]:
+        """By kernel, brought up to date but for their times. None for those that never ran."""
+        ran = {(gpu, result.kernel.id): result for gpu, device in results.items() for result in device.kernels}
+        executed = np.array([kernel.executed for kernel in trace.kernels], np.int64)
+        counted = replace(trace, unrecorded=Unrecorded(executed, np.zeros(len(trace.gpus), np.int64), 0))
+        for watched in self._devices.values():
+            watched.tallies = follow_renames(watched.tallies, trace)
+        for gpu, device in results.items():
+            known = self._devices.setdefault(gpu, _Device()).tallies
+            if any(kernel.executed and kernel.gpu == gpu and kernel.id not in known for kernel in trace.kernels):
+                # Some may have run only while nothing was recorded.
+                for result in with_unrecorded(counted, device).kernels:
+                    activity = _unknown(ACTIVITY_SECONDS * _STEPS_PER_SECOND)
+                    known.setdefault(result.kernel.id, Tally(result, len(known), activity))
+        tallies = []
+        for kernel, each in zip(trace.kernels, measured.tolist(), strict=True):
+            tally = self._devices[kernel.gpu].tallies.get(kernel.id) if kernel.gpu in self._devices else None
+            tallies.append(tally)
+            if tally:
+                tally.count, tally.pipeline_counts = kernel.executed, kernel.pipeline_counts
+                if (kernel.gpu, kernel.id) in ran:
+                    tally.describe(ran[kernel.gpu, kernel.id], not np.isnan(each))
+                if not np.isnan(each):
+                    tally.each = each
+        return tallies
+
+    def _add_work(self, analysed: AnalysedTrace, edges: Ints, tallies: list[Tally | None], measured: Floats) -> None:
+        start, end = int(edges[0]), int(edges[-1])
+        step = step_of(analysed, start, end)
+        per_time = where_recorded(analysed, edges, np.full(len(edges) - 1, 1 / (end - start)))
+        for row, tally in enumerate(tallies):
+            if tally:
+                time = tally.add(step, row, sampled=not np.isnan(measured[row]))
+                tally.activity = _shifted(tally.activity, time * per_time)
+                tally.rate = step.count[row] * _SECOND * per_time.mean()
+
+
+def _in_flight_since(analysed: AnalysedTrace, now: int) -> int:
+    """When the oldest batch that has not ended was submitted, or `now`."""
+    batches = analysed.trace.batches
+    ended = (batches.start != NONE) | (batches.seen != NONE)
+    oldest = now
+    for _, rows in rows_by_key(batches.queue):
+        # A queue's batches end in order, so one that has ended vouches for those before it.
+        open_rows = rows[int(np.flatnonzero(ended[rows]).max(initial=NONE)) + 1 :]
+        submitted = int(batches.submitted[open_rows[analysed.timeline.has_work[open_rows]]].min(initial=now))
+        if batches.submitted.max() - submitted < _PATIENCE:
+            oldest = min(oldest, submitted)
+    return oldest
+
+
+def _lately(device: _Device, result: DeviceResult, unsampled: set[str], length: int) -> tuple[DeviceResult, int]:
+    """The stretch's result, with the usage that the chart shows; and the time that it covers."""
+    known = device.busy[len(device.busy) - length // STEP :]
+    known = known[~np.isnan(known)]
+    busy = round(known.sum() * STEP)
+    usage = Usage(busy, len(known) * STEP - busy, 0) if busy else result.usage
+    tallies = [device.tallies[kernel.kernel.id] for kernel in result.kernels]
+    recalled = [
+        kernel.count * (tally.each or 0) if kernel.kernel.id in unsampled and kernel.timed < kernel.count else None
+        for kernel, tally in zip(result.kernels, tallies, strict=True)
+    ]
+    earlier = device.figures.latest if device.figures else result
+    return replace(
+        result,
+        usage=usage,
+        estimated=result.estimated or (result.has_timestamps and any(total is not None for total in recalled)),
+        steady=None,
+        startup=None,
+        kernels=recall.with_recalled_shares(result.kernels, recalled),
+        bubble_places=[replace(place, in_startup=False) for place in result.bubble_places],
+        latencies=recall.with_recalled_latencies(result.latencies, earlier.latencies),
+    ), usage.busy + usage.idle

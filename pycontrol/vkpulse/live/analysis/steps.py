@@ -1,0 +1,58 @@
+"""Cuts a analysed into steps of time, for the live view's charts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from vkpulse.analysis.arrays import rows_by_key, sum_by
+from vkpulse.analysis.idle import Stalls
+from vkpulse.analysis.selection import select
+from vkpulse.features.profile.analysis import AnalysedTrace
+from vkpulse.live.analysis.lanes import cover_of, missing_of
+from vkpulse.trace.tables import ALONE, COLD, NOT_KERNEL_TIME, Floats, Ints, Trace
+
+
+@dataclass(frozen=True)
+class Step:
+    """By kernel: the work that began in it."""
+
+    count: Floats
+    timed: Floats
+    total: Floats
+    estimated: Floats
+
+
+def step_of(analysed: AnalysedTrace, start: int, end: int) -> Step:
+    trace = analysed.trace
+    chosen = select(trace, analysed.model, analysed.timeline, (start, end), analysed.phase.sites)
+    count, timed, total, estimated = (
+        sum_by(trace.sites.kernel, column, len(trace.kernels))
+        for column in (chosen.count, chosen.timed, chosen.total, chosen.estimated)
+    )
+    return Step(count, timed, total, estimated)
+
+
+def times_alone(trace: Trace, start: int, end: int) -> Iterator[tuple[int, Ints]]:
+    """Each kernel's times alone, without its first, from the batches that began in the step."""
+    executions, began = trace.executions, trace.batches.start
+    rows = ((began >= start) & (began < end))[executions.batch] & (
+        executions.flags & (ALONE | COLD | NOT_KERNEL_TIME) == ALONE
+    )
+    durations = executions.duration[rows]
+    for kernel, own in rows_by_key(trace.sites.kernel[executions.site[rows]]):
+        yield kernel, durations[own]
+
+
+def busy_and_submit_rate(analysed: AnalysedTrace, gpu: int, stalls: Stalls, edges: Ints) -> tuple[Floats, Floats]:
+    batches, timeline = analysed.trace.batches, analysed.timeline
+    on_gpu = batches.gpu == gpu
+    busy = cover_of(analysed, np.flatnonzero(on_gpu & timeline.has_work), timeline.busy_until, stalls).fractions(edges)
+    submitted = np.sort(batches.submitted[on_gpu & batches.first_of_call])
+    rate = np.diff(np.searchsorted(submitted, edges)) * 1e9 / np.maximum(np.diff(edges), 1)
+    return where_recorded(analysed, edges, busy), where_recorded(analysed, edges, rate)
+
+
+def where_recorded(analysed: AnalysedTrace, edges: Ints, values: Floats) -> Floats:
+    """NaN for each step of which records are missing."""
+    return np.where(missing_of(analysed.trace).fractions(edges) > 0, np.nan, values)

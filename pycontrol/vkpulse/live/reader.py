@@ -1,0 +1,186 @@
+"""The thread that reads the program's stream, analyses it and posts updates to the view."""
+
+import ctypes
+import queue
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from vkpulse.errors import VkpulseError
+from vkpulse.live.analysis.accumulator import Accumulator
+from vkpulse.live.analysis.snapshot import Snapshot
+from vkpulse.live.capturing import Capturer
+from vkpulse.live.child import Child
+from vkpulse.live.probing import Prober
+from vkpulse.live.state import Link, News, Notice, Update
+from vkpulse.target.feed import Feed
+from vkpulse.trace.tables import Kernel, Mode
+
+# Seconds.
+_POLL = 0.1
+_SHORTEST_INTERVAL = 1.0
+_LONGEST_INTERVAL = 3.0
+_SHORTEST_STRETCH = 1.5
+_LONGEST_STRETCH = 5.0
+
+_ANALYSIS_SHARE = 0.04  # of a core; beyond it the stretch is shortened, and updates come less often
+
+
+def _return_free_memory() -> None:
+    """Otherwise one large stretch, after a stall, raises our resident memory for good."""
+    with suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+class Reader:
+    """Entering it opens the feed, so that a bad endpoint is an error before the view takes the terminal."""
+
+    def __init__(
+        self, open_feed: Callable[[], AbstractContextManager[Feed]], where: str, keys: Path | None = None
+    ) -> None:
+        self.notes: list[str] = []  # to show at the start
+        self._capturer = Capturer(keys)
+        self._prober = Prober(keys)
+        self.child: Child | None = None
+        self.failure: BaseException | None = None
+        self._open_feed, self._where = open_feed, where
+        self._requests: queue.SimpleQueue[Callable[[Feed], object]] = queue.SimpleQueue()
+        self._post: Callable[[News], object] | None = None
+        self._opened, self._stopping = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._run, name="reader", daemon=True)
+        self._accumulator = Accumulator()
+        self._snapshot: Snapshot | None = None
+        self._stretch = _LONGEST_STRETCH
+        self._interval = _SHORTEST_INTERVAL
+        self._generation: int | None = None
+        self._restarts = 0
+        self._is_final = False
+        self._due = 0.0
+
+    def __enter__(self) -> "Reader":
+        self._thread.start()
+        self._opened.wait()
+        if self.failure:
+            raise self.failure
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        self._thread.join()
+        self._capturer.stop()
+        self._prober.stop()
+
+    @property
+    def launched(self) -> bool:
+        return self.child is not None
+
+    @property
+    def has_connected(self) -> bool:
+        return self._generation is not None
+
+    def start(self, post: Callable[[News], object]) -> None:
+        self._post = post
+        for note in self.notes:
+            post(Notice(note, lasts=True))
+        if self.failure:
+            post(self.failure)
+
+    def reset(self) -> None:
+        self._requests.put(lambda feed: self._accumulator.reset())
+
+    def set_timing(self, mode: Mode) -> None:
+        self._requests.put(lambda feed: feed.set_timing(mode))
+
+    def save(self, path: Path) -> None:
+        def save(feed: Feed) -> Notice:
+            feed.save(path)
+            return Notice(f"Saved {path}.")
+
+        self._requests.put(save)
+
+    def capture(self, kernel: Kernel) -> None:
+        if post := self._post:
+            self._requests.put(lambda feed: self._capturer.toggle(feed.endpoint, kernel, post))
+
+    def probe(self, kernel: Kernel) -> None:
+        if post := self._post:
+            self._requests.put(lambda feed: self._prober.toggle(feed.endpoint, kernel, post))
+
+    def _run(self) -> None:
+        try:
+            with self._open_feed() as feed:
+                self._opened.set()
+                self._read(feed)
+        except Exception as error:
+            self.failure = error
+            if self._post:
+                self._post(error)
+        finally:
+            self._opened.set()
+
+    def _read(self, feed: Feed) -> None:
+        posted, state = None, None
+        while not self._stopping.is_set():
+            feed.poll(_POLL)
+            if not self._post:
+                continue
+            if self._serve(feed, self._post) or feed.state != state or time.monotonic() >= self._due:
+                # Data may follow a change of state at once, and should not wait a whole interval.
+                self._due = time.monotonic() + (self._interval if feed.state == state else _SHORTEST_INTERVAL / 2)
+                state, update = feed.state, self._update(feed)
+                if update != posted:
+                    self._post(posted := update)
+
+    def _serve(self, feed: Feed, post: Callable[[Notice], object]) -> bool:
+        served = not self._requests.empty()
+        while not self._requests.empty():
+            try:
+                outcome = self._requests.get()(feed)
+            except VkpulseError as error:
+                outcome = Notice(str(error), is_failure=True)
+            if isinstance(outcome, Notice):
+                post(outcome)
+        return served
+
+    def _update(self, feed: Feed) -> Update:
+        exit_status = self.child.status() if self.child else None
+        link: Link = feed.state
+        if exit_status is not None and link != "connected":
+            link = "ended"
+        if feed.generation:
+            self._advance(feed, link)
+        return Update(
+            link=link,
+            where=self._where,
+            snapshot=self._snapshot,
+            timing=feed.timing if feed.generation else None,
+            dropped=feed.dropped,
+            restarts=self._restarts,
+            output=self.child.output() if self.child else (),
+            exit_status=exit_status,
+            problem=self.child.why_unseen() if self.child and link == "ended" and not self._snapshot else None,
+        )
+
+    def _advance(self, feed: Feed, link: Link) -> None:
+        if feed.generation != self._generation:
+            self._restarts += self._generation is not None
+            self._generation, self._accumulator = feed.generation, Accumulator()
+            self._is_final = False
+        if self._is_final or (link == "lost" and self._snapshot):
+            return
+        began, now = time.thread_time(), feed.now
+        seconds = max(self._stretch, self._accumulator.reach(now) / 1e9)
+        self._is_final = link == "ended"
+        self._snapshot = self._accumulator.advance(
+            feed.recent(seconds),
+            max(now - round(seconds * 1e9), 0),
+            now,
+            ended=self._is_final,
+        )
+        _return_free_memory()
+        affordable = (time.thread_time() - began) / _ANALYSIS_SHARE
+        self._interval = min(max((self._interval + affordable) / 2, _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
+        is_costly = affordable > _SHORTEST_INTERVAL
+        self._stretch = min(max(self._stretch * (0.6 if is_costly else 1.1), _SHORTEST_STRETCH), _LONGEST_STRETCH)

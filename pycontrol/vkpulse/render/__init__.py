@@ -1,0 +1,1 @@
+"""Tables, sentences and units, for the terminal and for HTML alike."""

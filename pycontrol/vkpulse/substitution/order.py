@@ -1,0 +1,145 @@
+"""One order for substitutes to one process, for as long as it stands."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from vkpulse import _decoder
+from vkpulse.errors import VkpulseError
+from vkpulse.features.capture.matching import Matcher, why_no_match
+from vkpulse.features.capture.selector import Selector
+from vkpulse.substitution.contract import Abilities
+from vkpulse.substitution.substitutes import Device, Substitute, Substitution
+from vkpulse.target.inquiry import Inquiry, ProgramEndedError, Stage
+from vkpulse.target.protocol import Message
+from vkpulse.trace.records import split_fields, text
+from vkpulse.trace.tables import Kernel
+from vkpulse.trace.writing import join_fields, packed
+
+_PIECE = 60 << 10
+_SLOW_ON_A_CPU = 128 << 10  # bytes of SPIR-V
+
+
+class Order(Inquiry):
+    """`step` is true once the layer takes no more trials. With `nth` 0, any execution will do."""
+
+    REPLY = "SwapStatus"
+
+    def __init__(
+        self,
+        endpoint: str,
+        keys: Path | None,
+        selector: Selector,
+        nth: int,
+        substitution: Substitution,
+        notify: Callable[[str], object],
+    ) -> None:
+        super().__init__(endpoint, keys)
+        self.matcher = Matcher(selector)
+        self.found = False  # the program has recorded an execution that is meant
+        self._selector, self._nth, self._substitution, self._notify = selector, nth, substitution, notify
+        # The layer gives up on a controller that falls silent, so rewriting goes on beside the exchange.
+        self._worker = ThreadPoolExecutor(1, "substitutes")
+        self._question = 0
+        self._answer: Future[bytes] | None = None
+
+    def close(self) -> None:
+        super().close()
+        self._worker.shutdown(cancel_futures=True)
+
+    def ended(self) -> VkpulseError:
+        return ProgramEndedError("the program ended.")
+
+    def _repeat(self) -> None:
+        answer = self._answer.result() if self._answer and self._answer.done() else b""
+        self._send(
+            "Swap",
+            answer[self["received"] :][:_PIECE] if answer else b"",
+            nth=self._nth,
+            offset=self["received"],
+            size=len(answer),
+            question=self._question if answer else 0,
+            flags=_decoder.BY_SHAPE * self._selector.has_shape,
+            turns=self._substitution.turns,
+            trials_per_grid=self._substitution.trials_per_grid,
+        )
+
+    def _take(self, status: Message) -> bool:
+        if status["stage"] == Stage.UNAVAILABLE:
+            raise VkpulseError(
+                "the program does not allow other shaders in its kernels' place. "
+                "Start it with VKPULSE_LINES=1, and without VKPULSE_CAPTURE."
+            )
+        if status["request"] != self.id:
+            raise VkpulseError("the program is busy with another controller's shaders. Ask again when that has ended.")
+        definitions, question = split_fields(status.tail, 2)[:2]
+        if (whole := self._accept(status, definitions)) is None:
+            return False
+        self.matcher.define(whole)
+        if not question:
+            self._answer = None
+        elif status["question"] != self._question:
+            self._question, self._answer = status["question"], self._start_answer(question)
+        self._pace(has_news=bool(question) and (self._answer is None or self._answer.done()))
+        return status["stage"] == Stage.DONE and status["trials_begun"] == status["trials_ended"]
+
+    def _start_answer(self, question: bytes) -> Future[bytes]:
+        head, label = split_fields(question, 2)[:2]
+        asked = np.frombuffer(head.ljust(_decoder.SWAP_QUESTION.itemsize, b"\0"), _decoder.SWAP_QUESTION, 1)[0]
+        variant = int(asked["variant"])
+        meant = self.matcher.is_meant(variant, [text(label)] if label else [])
+        self.found |= meant
+        if meant and asked["needs_code"] and (kernel := self.matcher.kernel_of(variant)):
+            return self._worker.submit(self._with_substitutes, kernel, _device(asked))
+        ready: Future[bytes] = Future()
+        ready.set_result(join_fields(bytes([meant])))
+        return ready
+
+    def _with_substitutes(self, kernel: Kernel, device: Device) -> bytes:
+        try:
+            if not kernel.code:
+                raise VkpulseError("the layer has no SPIR-V for it")
+            substitutes = self._substitution.substitutes(kernel, device)
+            sizes = [len(each.code) for each in substitutes if each.role == "probes"]
+            if device.abilities.on_cpu and max(sizes, default=0) > _SLOW_ON_A_CPU:
+                self._notify(f"{kernel.name} is large, and this driver may take minutes to compile it with probes.")
+            return join_fields(b"\1", b"", *map(_encoded, substitutes))
+        except VkpulseError as error:
+            obstacle = str(error).rstrip(".")
+            self._notify(f"{kernel.name} runs untouched: {obstacle}.")
+            return join_fields(b"\1", obstacle.encode(errors="backslashreplace"))
+
+
+def why_no_trial(selector: Selector, nth: int, orders: list[Order], counted: int | None = None) -> str:
+    """For orders that came to nothing, though no kernel gave a reason.
+
+    `counted` is the trace's number of executions. An order's own lacks those that came just before the program's end.
+    """
+    if not any(order.status for order in orders):
+        return "the program never took the order. Its output, or 'vkpulse doctor', says why."
+    if not any(order.found or order["executions"] for order in orders):
+        return why_no_match(selector, [order.matcher for order in orders])
+    if counted and counted < nth:
+        return f"{selector} ran only {counted:,} time{'s' * (counted > 1)}. Give a lower --nth."
+    if max(order["executions"] for order in orders) < nth:
+        return f"{selector} did not run {nth:,} time{'s' * (nth > 1)}. Give a lower --nth."
+    if any(order["trials_begun"] for order in orders):
+        return f"the program ended before {selector} did."
+    return f"{selector} ran only where no other shader can take its place. See docs/limitations.md."
+
+
+def _device(asked: np.void) -> Device:
+    has = {name: bool(asked["abilities"] & bit) for name, bit in _decoder.ABILITIES.items()}
+    has_addresses = has.pop("addresses")
+    numbers = (int(asked[name]) for name in ("api_version", "subgroup_size", "subgroup_operations"))
+    version, size, operations = numbers
+    abilities = Abilities(version, size, operations, vendor_id=int(asked["vendor"]), **has)
+    return Device(abilities, has_addresses, int(asked["most_shared_bytes"]) or None)
+
+
+def _encoded(substitute: Substitute) -> bytes:
+    low, high = substitute.address_words
+    head = packed(_decoder.SUBSTITUTE_HEAD, counter_bytes=substitute.counter_bytes, address_low=low, address_high=high)
+    return join_fields(head, substitute.code, substitute.entry_point.encode(), substitute.notes)

@@ -1,1 +1,0 @@
-from commands.conftest import any_loader, shell  # noqa: F401

@@ -1,0 +1,1 @@
+from cli.conftest import any_loader, shell  # noqa: F401
