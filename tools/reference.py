@@ -1,4 +1,4 @@
-"""Rewrites the commands in docs/reference.md from the command line's own definitions.
+"""Rewrites the commands in docs/reference/commands.md from the command line's own definitions.
 
 usage: python tools/reference.py
 """
@@ -11,7 +11,7 @@ from typing import Any
 
 from vkpulse.cli.app import command_line
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference" / "commands.md"
 _MARK = "<!-- tools/reference.py writes all that follows. -->\n"
 
 

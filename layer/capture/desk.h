@@ -1,4 +1,4 @@
-// The one capture request, where the link's thread and the program's threads meet. docs/protocol.md has the exchange.
+// The one capture request, where the link's thread and the program's threads meet. See docs/internals/protocol.md.
 #pragma once
 
 #include <condition_variable>

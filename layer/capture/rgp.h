@@ -1,4 +1,4 @@
-// Radeon GPU Profiler traces, taken by RADV. docs/captures.md explains the two modes.
+// Radeon GPU Profiler traces, taken by RADV. docs/guides/captures.md explains the two modes.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,4 @@
-// What the layer and its controllers say to each other. docs/protocol.md explains it.
+// What the layer and its controllers say to each other. docs/internals/protocol.md explains it.
 // Fields are only ever appended to a message, and numbers are never reused.
 #pragma once
 

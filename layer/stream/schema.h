@@ -1,4 +1,4 @@
-// The one definition of what a trace holds, shared by the layer and the decoder. docs/trace-format.md explains it.
+// The one definition of what a trace holds, for the layer and the decoder. See docs/reference/trace-format.md.
 // Fields are only ever appended to a record, and numbers are never reused.
 #pragma once
 

@@ -1,4 +1,4 @@
-// The one order for substitutes, where the link's thread and the program's threads meet. See docs/protocol.md.
+// The one order for substitutes, where the link's and the program's threads meet. See docs/internals/protocol.md.
 #pragma once
 
 #include <condition_variable>

@@ -1,4 +1,4 @@
-"""A GPU profiler for unmodified Vulkan programs on Linux. docs/python-api.md describes the names here."""
+"""A GPU profiler for unmodified Vulkan programs on Linux. docs/reference/python-api.md describes the names here."""
 
 TYPE_CHECKING = False  # importing `typing` would take 10 ms, during which Ctrl-C prints a traceback
 if TYPE_CHECKING:

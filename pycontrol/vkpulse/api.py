@@ -1,4 +1,4 @@
-"""A running program, for scripts and for the commands. docs/python-api.md is the manual."""
+"""A running program, for scripts and for the commands. docs/reference/python-api.md is the manual."""
 
 import logging
 import os

@@ -24,7 +24,7 @@ from vkpulse.cli.metrics import metrics
 from vkpulse.export.prometheus.server import COUNTERS, GAUGES, HISTOGRAMS
 from vkpulse.target.keys import make_keys
 
-MANUAL = (ROOT / "docs/prometheus.md").read_text()
+MANUAL = (ROOT / "docs/guides/prometheus.md").read_text()
 QUERIES = re.findall(r"```promql\n(.*?)```", MANUAL, re.DOTALL)
 # Left to itself, it would also find the programs that this user runs outside the test.
 _CONFINED = """

@@ -60,7 +60,7 @@ def test_export_of_samples_says_that_sums_are_not_totals(shell, output):
 
 @pytest.mark.parametrize("library", ["pandas", "duckdb"])
 def test_query_in_the_manual_gives_each_kernels_median(library, tmp_path, monkeypatch):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/output-formats.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guides/exporting.md").read_text(), re.DOTALL)
     (query,) = (block for block in blocks if f"import {library}" in block)
     monkeypatch.chdir(tmp_path)
     exported(rhythm().trace(), tmp_path / "app.parquet")

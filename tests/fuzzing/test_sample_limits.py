@@ -1,4 +1,4 @@
-"""A board's samples past the limits in docs/safety.md."""
+"""A board's samples past the limits in docs/limitations.md."""
 
 import json
 

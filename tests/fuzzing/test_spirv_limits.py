@@ -1,4 +1,4 @@
-"""Modules past the limits in docs/safety.md, and those that stand for more than they hold."""
+"""Modules past the limits in docs/limitations.md, and those that stand for more than they hold."""
 
 import json
 

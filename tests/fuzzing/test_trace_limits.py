@@ -1,4 +1,4 @@
-"""Traces past the limits in docs/safety.md, and damage that a checksum does not reveal."""
+"""Traces past the limits in docs/limitations.md, and damage that a checksum does not reveal."""
 
 import json
 import struct

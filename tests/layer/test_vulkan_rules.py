@@ -1,4 +1,4 @@
-"""The rules of docs/vulkan-rules.md that no other test shows."""
+"""The rules of docs/internals/vulkan-rules.md that no other test shows."""
 
 import pytest
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from support.programs import ROOT
 from vkpulse.cli.app import command_line
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 VKPULSE = command_line()
 _BLOCK = re.compile(r"^```.*?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 

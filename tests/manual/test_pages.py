@@ -96,13 +96,14 @@ def test_the_reference_has_todays_commands():
 
 
 def test_the_reference_has_the_settings_that_the_layer_reads():
-    sources = [*ROOT.glob("layer/*/*.cpp"), *ROOT.glob("layer/*/*.h"), *ROOT.glob("manifests/**/*.json*")]
+    sources = [*ROOT.glob("layer/**/*.cpp"), *ROOT.glob("layer/**/*.h"), *ROOT.glob("manifests/**/*.json*")]
     read = {name for path in sources for name in re.findall(r'"(VKPULSE(?:_[A-Z_]+)?)"', path.read_text())}
-    assert set(re.findall(r"^\| `(VKPULSE\w*)` \|", (ROOT / "docs/reference.md").read_text(), re.MULTILINE)) == read
+    page = (ROOT / "docs/reference/commands.md").read_text()
+    assert set(re.findall(r"^\| `(VKPULSE\w*)` \|", page, re.MULTILINE)) == read
 
 
 def test_the_architecture_lists_every_package():
-    spans = set(code_spans(ROOT / "docs/architecture.md"))
+    spans = set(code_spans(ROOT / "docs/internals/architecture.md"))
     folders = {path.parent.name for path in (*PACKAGE.glob("*/__init__.py"), *ROOT.glob("layer/*/*.cpp"))}
     assert {f"{folder}/" for folder in folders} - spans == set()
     assert {path.name for path in PACKAGE.glob("[!_]*.py")} - spans == set()

@@ -1,4 +1,4 @@
-"""A trace as lists of records, and back. It follows docs/trace-format.md and does not use the decoder."""
+"""A trace as lists of records, and back. It follows docs/reference/trace-format.md and does not use the decoder."""
 
 import struct
 import zlib

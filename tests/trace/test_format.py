@@ -136,8 +136,8 @@ def numbered_rows(page, heading):
 @pytest.mark.parametrize(
     ("page", "heading", "headers", "known"),
     [
-        ("trace-format.md", "Records", "*schema.h", _decoder.RECORDS),
-        ("protocol.md", "On the wire", "protocol.h", _decoder.MESSAGES),
+        ("reference/trace-format.md", "Records", "*schema.h", _decoder.RECORDS),
+        ("internals/protocol.md", "On the wire", "protocol.h", _decoder.MESSAGES),
     ],
 )
 def test_page_and_decoder_list_every_type_of_the_headers(page, heading, headers, known):
@@ -151,4 +151,4 @@ def test_page_and_decoder_list_every_type_of_the_headers(page, heading, headers,
 def test_page_lists_every_operation():
     enumeration = re.search(r"enum class Op\b.*?\};", (ROOT / "layer/stream/schema.h").read_text(), re.DOTALL)[0]
     names = re.findall(r"^ +(\w+),", enumeration, re.MULTILINE)
-    assert numbered_rows("trace-format.md", "Counting") == {name: code for code, name in enumerate(names)}
+    assert numbered_rows("reference/trace-format.md", "Counting") == {name: code for code, name in enumerate(names)}

@@ -1,4 +1,4 @@
-"""What the samples say about all the work, timed or not. docs/reading-the-numbers.md describes the method."""
+"""What the samples say about all the work, timed or not. docs/internals/methods.md describes the method."""
 
 from dataclasses import dataclass
 

@@ -23,7 +23,7 @@ class ForeignProgram(NamedTuple):
         remedy = (
             "Install g++-i686-linux-gnu or g++-multilib, and then vkpulse again"
             if self.architecture == "32-bit x86" and architecture_of(Path(sys.executable)) == "64-bit x86-64"
-            else "Build the layer for that architecture, as docs/boards.md says"
+            else "Build the layer for that architecture, as docs/guides/boards.md says"
         )
         return f"{self.name} is a {self.architecture} program, and this vkpulse has no layer for that. {remedy}."
 

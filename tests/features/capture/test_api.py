@@ -14,7 +14,7 @@ from support.running import DEADLINE_SECONDS, run
 
 
 def test_example_in_the_manual_captures_the_slowest_kernel(studio):
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/python-api.md").read_text(), re.DOTALL)[1]
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/reference/python-api.md").read_text(), re.DOTALL)[1]
     assert len(example.splitlines()) <= 10
     app = studio.folder / "app"
     app.write_text(f"#!/bin/sh\nexec {shlex.join(studio.runner.command('planted 1000000000'))}\n")

@@ -1,4 +1,4 @@
-"""A real Qt Quick scene with planted faults, as docs/qt.md describes them."""
+"""A real Qt Quick scene with planted faults, as docs/guides/qt.md describes them."""
 
 import shutil
 import sys

@@ -1,4 +1,4 @@
-// Corners of the specification in which a layer can do harm. docs/vulkan-rules.md has the rules.
+// Corners of the specification in which a layer can do harm. docs/internals/vulkan-rules.md has the rules.
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>

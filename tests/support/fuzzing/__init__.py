@@ -1,4 +1,4 @@
-"""Bad input for vkpulse's own parsers. docs/safety.md has the method.
+"""Bad input for vkpulse's own parsers. docs/internals/testing.md has the method.
 
 Each module here but `damage` and `native` is a target: `seeds()` gives good input, `mutate(seed, chance)` spoils it,
 `encode(seed)` gives its bytes, and `check(data)` raises if vkpulse does anything but work or give its own error.

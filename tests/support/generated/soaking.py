@@ -42,7 +42,7 @@ class Reading:
     layer: int
     """Bytes that the layer has allocated, without the definitions."""
     definitions: int
-    """Bytes that the layer keeps for controllers that join late. docs/protocol.md has their limits."""
+    """Bytes that the layer keeps for controllers that join late. docs/limitations.md has their limits."""
     others: int
     """Bytes that all other code has allocated: the driver, also for the layer's objects, and libzmq."""
     resident: int

@@ -1,1 +1,1 @@
-"""Compares compute shaders without any host code. docs/benchmarking.md describes it."""
+"""Compares compute shaders without any host code. docs/guides/benchmarking.md describes it."""

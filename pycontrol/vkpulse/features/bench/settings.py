@@ -15,7 +15,7 @@ from vkpulse.units import parse_count
 
 @dataclass(frozen=True)
 class Settings:
-    """docs/benchmarking.md describes each. A list in `defines` or `constants` is a sweep."""
+    """docs/guides/benchmarking.md describes each. A list in `defines` or `constants` is a sweep."""
 
     entry: str | Sequence[str] = ()
     defines: Mapping[str, Any] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The coarse verdict from a board's samples. docs/boards-without-vulkan.md gives the rules in words."""
+"""The coarse verdict from a board's samples. docs/guides/boards-without-vulkan.md gives the rules in words."""
 
 from collections import defaultdict
 from dataclasses import dataclass

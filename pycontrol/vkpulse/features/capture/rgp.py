@@ -1,4 +1,4 @@
-"""Radeon GPU Profiler traces, taken by RADV. The layer switches RADV's tracing on; docs/captures.md says how."""
+"""Radeon GPU Profiler traces, taken by RADV. The layer switches RADV's tracing on; docs/guides/captures.md says how."""
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext

@@ -15,7 +15,7 @@ from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.source_map import Location, map_source
 from vkpulse.spirv.source_text import read_from_disk
 
-# docs/slow-compiles.md has the compile times behind this.
+# docs/measurements.md has the compile times behind this.
 _ALARMING_EFFORT = 20_000
 _CROWDED_LINE = 200  # instructions
 _MOST_NAMED = 6

@@ -1,4 +1,4 @@
-"""`vkpulse compile --json`. docs/slow-compiles.md describes the keys."""
+"""`vkpulse compile --json`. docs/reference/json.md describes the keys."""
 
 from dataclasses import asdict
 

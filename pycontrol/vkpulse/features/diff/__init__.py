@@ -1,1 +1,1 @@
-"""Compares runs of a program. docs/comparing-runs.md has the rules."""
+"""Compares runs of a program. docs/guides/comparing-runs.md has the rules."""

@@ -1,6 +1,6 @@
 """Sums up a program's frames: what limited each, percentiles, the worst frames and the threads.
 
-docs/frames.md gives the rules in words.
+docs/internals/methods.md gives the rules in words.
 """
 
 from collections.abc import Iterable
