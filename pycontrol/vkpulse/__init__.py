@@ -1,16 +1,5 @@
 """A GPU profiler for unmodified Vulkan programs on Linux. docs/reference/python-api.md describes the names here."""
 
-TYPE_CHECKING = False  # importing `typing` would take 10 ms, during which Ctrl-C prints a traceback
-if TYPE_CHECKING:
-    from vkpulse.api import Event, Program, connect, launch
-    from vkpulse.errors import VkpulseError
-    from vkpulse.features.bench.session import Bench, bench
-    from vkpulse.features.capture.result import Capture
-    from vkpulse.features.capture.selector import Selector
-    from vkpulse.features.diff.findings import diff
-    from vkpulse.features.profile.analysis import analyse
-    from vkpulse.trace import Trace, open_trace
-
 __version__ = "0.1.0"
 __all__ = [
     "Bench",

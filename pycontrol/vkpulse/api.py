@@ -17,7 +17,6 @@ from vkpulse.analysis.results import KernelResult
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.request import Request
 from vkpulse.features.capture.result import Capture
-from vkpulse.features.capture.selector import Selector
 from vkpulse.features.capture.taking import take_capture
 from vkpulse.features.capture.tool import Tool
 from vkpulse.features.capture.tools import allowing_captures, tool_named
@@ -29,6 +28,7 @@ from vkpulse.target.environment import inherited_environment
 from vkpulse.target.feed import Feed
 from vkpulse.target.launcher import why_no_trace
 from vkpulse.target.process import why_not_started
+from vkpulse.target.selector import Selector
 from vkpulse.trace import Trace
 from vkpulse.trace.tables import ALONE, NONE, SKIPPED, Kernel, Mode
 

@@ -11,10 +11,10 @@ from support.probe_shaders import build
 from support.radv import shimmed_radv
 from support.running import Profile, vkpulse
 from support.swapping import MIX, edited_mix
-from vkpulse.features.capture.matching import why_no_match
-from vkpulse.features.capture.selector import Selector
 from vkpulse.substitution.order import why_no_trial
 from vkpulse.target.endpoints import private_endpoint
+from vkpulse.target.matching import why_no_match
+from vkpulse.target.selector import Selector
 
 LOOP = "i < rounds + extra_rounds"
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from support.programs import ROOT
 from support.running import DEADLINE_SECONDS, Profile, Runner
-from vkpulse.features.capture.selector import Selector
 from vkpulse.substitution.order import Order
 from vkpulse.substitution.substitutes import Substitution
 from vkpulse.target.endpoints import private_endpoint
 from vkpulse.target.inquiry import ProgramEndedError
+from vkpulse.target.selector import Selector
 
 MIX = ROOT / "tests" / "programs" / "shaders" / "mix.comp"
 

@@ -5,10 +5,10 @@ from contextlib import closing
 from support.generated.controlling import Controllers
 from support.records import NUMBERS
 from target.live import reach, saved, until
-from vkpulse.features.capture.selector import Selector
 from vkpulse.features.lines.substitutes import Probing
 from vkpulse.substitution.order import Order
 from vkpulse.target.feed import Feed
+from vkpulse.target.selector import Selector
 from vkpulse.trace.records import split_fields
 from vkpulse.trace.writing import split_chunks
 

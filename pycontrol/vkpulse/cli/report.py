@@ -57,7 +57,7 @@ def report(
 
         result = as_on_amd(result, amd)
     if frames:
-        from vkpulse.features.frames.listing import print_frame_list
+        from vkpulse.features.profile.frame_list import print_frame_list
 
         print_frame_list(result, sys.stdout, as_json=as_json, trace_path=trace)
     elif as_json:

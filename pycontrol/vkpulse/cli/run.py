@@ -103,9 +103,9 @@ def run(
         raise typer.Exit(profile(command or (), environment, output, sys.stderr))
 
     from vkpulse.cli import swapping
-    from vkpulse.features.capture.selector import Selector
     from vkpulse.shaders import Options
     from vkpulse.shaders.entries import split_define
+    from vkpulse.target.selector import Selector
 
     selector = Selector(kernel, None, parse_groups(groups), parse_push_constants(push), 1 if nth is None else nth)
     if shader:

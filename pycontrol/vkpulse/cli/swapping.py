@@ -12,13 +12,13 @@ from typing import TextIO
 from vkpulse.cli.messages import say
 from vkpulse.cli.stopping import note_stop_signals
 from vkpulse.errors import VkpulseError
-from vkpulse.features.capture.selector import Selector
 from vkpulse.features.lines.substitutes import Probing
 from vkpulse.features.profile.analysis import analyse
 from vkpulse.features.profile.terminal import print_trials
 from vkpulse.features.replace.substitutes import Replacing
 from vkpulse.shaders import Options
 from vkpulse.substitution.running import Swapping
+from vkpulse.target.selector import Selector
 from vkpulse.trace import open_trace
 from vkpulse.trace.trials import keep_only_order
 

@@ -11,10 +11,10 @@ from vkpulse.trace.tables import Kernel
 
 class Prober(Errand):
     def _run(self, endpoint: str, kernel: Kernel, post: Callable[[Notice | Activity], object]) -> None:
-        from vkpulse.features.capture.selector import Selector
         from vkpulse.features.lines.substitutes import Probing
         from vkpulse.substitution.running import Swapping
         from vkpulse.target.inquiry import ProgramEndedError
+        from vkpulse.target.selector import Selector
 
         def tell(text: str) -> None:
             post(Notice(text[0].upper() + text[1:], is_failure=True, lasts=True))

@@ -8,12 +8,12 @@ import numpy as np
 
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
-from vkpulse.features.capture.matching import Matcher, why_no_match
-from vkpulse.features.capture.selector import Selector
 from vkpulse.substitution.contract import Abilities
 from vkpulse.substitution.substitutes import Device, Substitute, Substitution
 from vkpulse.target.inquiry import Inquiry, ProgramEndedError, Stage
+from vkpulse.target.matching import Matcher, why_no_match
 from vkpulse.target.protocol import Message
+from vkpulse.target.selector import Selector
 from vkpulse.trace.records import split_fields, text
 from vkpulse.trace.tables import Kernel
 from vkpulse.trace.writing import join_fields, packed

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from vkpulse.analysis.kernels import match_kernels
 from vkpulse.errors import VkpulseError
-from vkpulse.features.capture.selector import Selector
 from vkpulse.substitution.order import Order, why_no_trial
 from vkpulse.substitution.substitutes import Substitution
 from vkpulse.target.attending import Attendance, attendance
@@ -16,6 +15,7 @@ from vkpulse.target.feed import Feed
 from vkpulse.target.inquiry import ProgramEndedError, new_id
 from vkpulse.target.launcher import Run, launch
 from vkpulse.target.recording import Recording
+from vkpulse.target.selector import Selector
 from vkpulse.trace.tables import Trace
 
 # Seconds.

@@ -7,9 +7,9 @@ import pytest
 from support.running import DEADLINE_SECONDS, vkpulse
 from target.live import Stage, until
 from vkpulse.features.capture.request import ProgramEndedError, Request
-from vkpulse.features.capture.selector import Selector
 from vkpulse.target import inquiry
 from vkpulse.target.environment import profiling_environment
+from vkpulse.target.selector import Selector
 
 RADV = ["tracing-radv"]
 

@@ -18,13 +18,13 @@ from support.records import NUMBERS, chunks_of
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.request import Request
-from vkpulse.features.capture.selector import Selector
 from vkpulse.features.capture.taking import take_capture
 from vkpulse.features.lines.substitutes import Probing
 from vkpulse.substitution.order import Order, why_no_trial
 from vkpulse.target import protocol
 from vkpulse.target.connection import Change
 from vkpulse.target.inquiry import ProgramEndedError, Stage
+from vkpulse.target.selector import Selector
 from vkpulse.trace.records import split_fields
 from vkpulse.trace.writing import join_fields, packed
 

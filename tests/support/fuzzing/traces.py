@@ -16,8 +16,8 @@ from vkpulse.export import export
 from vkpulse.features.diff.findings import compare_runs
 from vkpulse.features.diff.runs import run_of
 from vkpulse.features.diff.text import print_diff
-from vkpulse.features.frames.listing import print_frame_list
 from vkpulse.features.profile.analysis import analyse
+from vkpulse.features.profile.frame_list import print_frame_list
 from vkpulse.features.profile.json_report import report_json
 from vkpulse.features.profile.terminal import print_report
 from vkpulse.live.analysis.browse import browse

@@ -6,13 +6,13 @@ from contextlib import ExitStack, closing, suppress
 from support.generated.interpreting import Attendant
 from support.generated.model import JOIN
 from support.running import DEADLINE_SECONDS, TIMING_MODES
-from vkpulse.features.capture.selector import Selector
 from vkpulse.features.lines.substitutes import Probing
 from vkpulse.substitution.order import Order
 from vkpulse.target.connection import Change, Connection
 from vkpulse.target.feed import Feed
 from vkpulse.target.inquiry import ProgramEndedError
 from vkpulse.target.protocol import Message
+from vkpulse.target.selector import Selector
 
 _MODE_NUMBERS = {"auto": 0, "barriers": 1, "each": 2}
 _NO_SUCH_MODE = 99

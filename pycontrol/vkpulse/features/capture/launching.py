@@ -9,16 +9,16 @@ from functools import partial
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
-from vkpulse.features.capture.matching import why_no_match
 from vkpulse.features.capture.request import ProgramEndedError, Request
 from vkpulse.features.capture.result import Capture
-from vkpulse.features.capture.selector import Selector
 from vkpulse.features.capture.tool import CaptureError, Tool
 from vkpulse.features.capture.tools import allowing_captures
 from vkpulse.features.capture.transfer import take_local
 from vkpulse.files import CAPTURES, Output
 from vkpulse.target.attending import Attendance, attendance
 from vkpulse.target.launcher import launch
+from vkpulse.target.matching import why_no_match
+from vkpulse.target.selector import Selector
 
 _TURN = 0.02
 _KILLED = 128

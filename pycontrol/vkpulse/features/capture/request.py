@@ -4,12 +4,12 @@ from pathlib import Path
 
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
-from vkpulse.features.capture.matching import Matcher, why_no_match
 from vkpulse.features.capture.result import Capture
-from vkpulse.features.capture.selector import Selector
 from vkpulse.features.capture.tool import CaptureError
 from vkpulse.target.inquiry import LONGEST_TEXT, Inquiry, ProgramEndedError, Stage
+from vkpulse.target.matching import Matcher, why_no_match
 from vkpulse.target.protocol import Message
+from vkpulse.target.selector import Selector
 from vkpulse.text import counted
 from vkpulse.trace.records import split_fields, text
 from vkpulse.trace.tables import Kernel

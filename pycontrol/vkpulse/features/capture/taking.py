@@ -8,13 +8,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
-from vkpulse.features.capture.matching import why_no_match
 from vkpulse.features.capture.request import Request, Stage
 from vkpulse.features.capture.result import Capture
 from vkpulse.features.capture.tool import Tool
 from vkpulse.features.capture.tools import tool_named
 from vkpulse.features.capture.transfer import PATIENCE, Progress, TransferError, download, take_local
 from vkpulse.files import ANY_CAPTURE, CAPTURES, Output
+from vkpulse.target.matching import why_no_match
 
 # Seconds.
 _TURN = 0.05

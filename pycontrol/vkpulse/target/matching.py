@@ -11,7 +11,7 @@ from vkpulse import _decoder
 from vkpulse.analysis.kernels import has_id
 from vkpulse.analysis.phase import matches, nearest_names
 from vkpulse.errors import VkpulseError
-from vkpulse.features.capture.selector import Selector
+from vkpulse.target.selector import Selector
 from vkpulse.text import grid
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
 from vkpulse.trace.naming import Clues, best_name, with_short_id

@@ -1,0 +1,16 @@
+# What __init__.py imports on first use, for type checkers and editors.
+from vkpulse.api import Event as Event
+from vkpulse.api import Program as Program
+from vkpulse.api import connect as connect
+from vkpulse.api import launch as launch
+from vkpulse.errors import VkpulseError as VkpulseError
+from vkpulse.features.bench.session import Bench as Bench
+from vkpulse.features.bench.session import bench as bench
+from vkpulse.features.capture.result import Capture as Capture
+from vkpulse.features.diff.findings import diff as diff
+from vkpulse.features.profile.analysis import analyse as analyse
+from vkpulse.target.selector import Selector as Selector
+from vkpulse.trace import Trace as Trace
+from vkpulse.trace import open_trace as open_trace
+
+__version__: str
