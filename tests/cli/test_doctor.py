@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from vkpulse.cli.checks import Verdict, check_device
+from vkpulse.features.doctor.installation import Verdict, check_device
 from vkpulse.gpu.facts import DeviceFacts
 
 

@@ -159,7 +159,9 @@ def test_program_may_change_its_folder(shell):
 
 
 def test_program_starts_before_numpy_and_rich_are_imported(shell):
-    code = "import sys, vkpulse.cli.app; print(sorted({'numpy', 'rich', 'pydantic', 'vulkan'} & set(sys.modules)))"
+    """With every verb loaded, as for help and Tab completion."""
+    slow = {"numpy", "rich", "pydantic", "vulkan", "zmq", "msgspec", "vkpulse.features"}
+    code = f"import sys, vkpulse.cli.app as app; app.command_line(); print(sorted({slow} & set(sys.modules)))"
     assert shell.run(sys.executable, "-c", code).stdout == "[]\n"
 
 

@@ -11,8 +11,7 @@ import typer
 
 from vkpulse import __version__
 from vkpulse.cli import completion
-from vkpulse.cli.messages import say
-from vkpulse.cli.streams import flush_or_discard, stand_in_for_closed_streams
+from vkpulse.cli.console import flush_or_discard, replace_closed_streams, say
 from vkpulse.errors import VkpulseError
 
 # Each is a function of that name, in a module of that name.
@@ -64,7 +63,7 @@ def command_line(arguments: Sequence[str] = ()) -> Any:
 
 def run_command_line(arguments: Sequence[str]) -> int:
     """Runs one command and returns the exit status."""
-    stand_in_for_closed_streams()
+    replace_closed_streams()
     status = _run_and_explain(arguments)
     for stream in (sys.stdout, sys.stderr):
         flush_or_discard(stream)

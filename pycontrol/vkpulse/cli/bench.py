@@ -5,16 +5,25 @@ from typing import Annotated, Any
 
 import typer
 
-from vkpulse.cli.options import DeviceOption, JsonOption, percent_option, seconds_option
-from vkpulse.cli.shader_options import (
+from vkpulse.cli import deferred_imports
+from vkpulse.cli.console import print_json, say
+from vkpulse.cli.options import (
     CompilerOption,
+    DeviceOption,
     FlagOption,
     IncludeOption,
+    JsonOption,
     LanguageOption,
     TargetOption,
     parse_flags,
+    percent_option,
+    seconds_option,
 )
 from vkpulse.errors import VkpulseError
+
+with deferred_imports():
+    from vkpulse.features.bench.session import bench as compare
+    from vkpulse.features.bench.text import bench_json, print_bench
 
 
 def _option(*names: str, metavar: str | None = None, help: str) -> Any:
@@ -90,9 +99,8 @@ def bench(
       vkpulse bench blur.comp -D TILE=8,16,32 --workgroup 64,256
       vkpulse bench Particles.compute --uniform count=1048576
     """
-    from vkpulse.features.bench import session
 
-    result = session.bench(
+    result = compare(
         *shaders,
         device=device,
         timeout=timeout,
@@ -122,8 +130,6 @@ def bench(
         compiler=compiler,
         flags=parse_flags(flag),
     )
-    from vkpulse.cli.messages import print_json, say
-    from vkpulse.features.bench.text import bench_json, print_bench
 
     if as_json:
         print_json(bench_json(result))

@@ -7,14 +7,34 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.cli.choosing import GroupsOption, PushOption, parse_groups, parse_push_constants
-from vkpulse.cli.connecting import CONNECT, KeysOption
-from vkpulse.cli.messages import hint, say
-from vkpulse.cli.options import LabelOption, kernel_option, seconds_option, size_option
-from vkpulse.cli.profiling import ToolName
+from vkpulse.cli import deferred_imports
+from vkpulse.cli.console import hint, say
+from vkpulse.cli.options import (
+    CONNECT,
+    GroupsOption,
+    KeysOption,
+    LabelOption,
+    PushOption,
+    ToolName,
+    kernel_option,
+    parse_groups,
+    parse_push_constants,
+    seconds_option,
+    size_option,
+)
 from vkpulse.errors import VkpulseError
 from vkpulse.target.environment import inherited_environment
 from vkpulse.units import parse_time
+
+with deferred_imports():
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
+
+    from vkpulse.api import connect as connect_to
+    from vkpulse.features.capture.launching import capture_launched
+    from vkpulse.features.capture.tool import ToolOptions
+    from vkpulse.features.capture.tools import tool_named
+    from vkpulse.target.selector import Selector
 
 
 def capture(
@@ -57,12 +77,7 @@ def capture(
     if again == (select is not None or label is not None):
         raise VkpulseError("--again takes no choice of kernel." if again else "choose with --select or --label.", 2)
 
-    import vkpulse
-    from vkpulse.features.capture.launching import capture_launched
-    from vkpulse.features.capture.tool import ToolOptions
-    from vkpulse.features.capture.tools import tool_named
-
-    selector = vkpulse.Selector(
+    selector = Selector(
         kernel="*" if select is None else select,
         label=label,
         groups=parse_groups(groups),
@@ -78,7 +93,7 @@ def capture(
         raise typer.Exit(status)
     # Leaving by an exception withdraws the request.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with vkpulse.connect(connect or "", keys) as program, _progress_bar() as progress:
+    with connect_to(connect or "", keys) as program, _progress_bar() as progress:
         if not again:
             say(f"asking {program.endpoint} for {selector}. Ctrl-C withdraws the request.")
         result = program.capture(
@@ -91,12 +106,10 @@ def capture(
 
 @contextmanager
 def _progress_bar() -> Iterator[Callable[[int, int], None]]:
-    from rich import progress
-    from rich.console import Console
 
     console = Console(stderr=True)
-    columns = progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn()
-    bar = progress.Progress("fetching", *columns, console=console, transient=True, disable=not console.is_terminal)
+    columns = BarColumn(), DownloadColumn(), TransferSpeedColumn()
+    bar = Progress("fetching", *columns, console=console, transient=True, disable=not console.is_terminal)
     task = bar.add_task("")
 
     def show(received: int, size: int) -> None:

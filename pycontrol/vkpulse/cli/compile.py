@@ -1,29 +1,39 @@
-import signal
-import sys
-import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from vkpulse.cli.messages import print_json
-from vkpulse.cli.options import DeviceOption, JsonOption, chip_option, kernel_option, seconds_option, size_option
-from vkpulse.cli.shader_options import (
+from vkpulse.cli import deferred_imports
+from vkpulse.cli.console import print_json
+from vkpulse.cli.options import (
     CompilerOption,
     DefineOption,
+    DeviceOption,
     EntryOption,
     FlagOption,
     IncludeOption,
+    JsonOption,
     LanguageOption,
     TargetOption,
+    chip_option,
+    kernel_option,
     parse_flags,
+    seconds_option,
+    size_option,
 )
-from vkpulse.cli.trace_files import is_trace
 from vkpulse.errors import VkpulseError
+from vkpulse.files import TRACE
 
-if TYPE_CHECKING:
+with deferred_imports():
+    from vkpulse.children.running import Limits
+    from vkpulse.features.compile.from_trace import kernel_of_trace
     from vkpulse.features.compile.investigation import Request
+    from vkpulse.features.compile.json_report import compile_json
     from vkpulse.features.compile.results import Investigation
+    from vkpulse.features.compile.session import investigate
+    from vkpulse.shaders import Options, Source, read_source
+    from vkpulse.shaders.entries import split_define
+
 
 _LEAST_MEMORY = 100_000
 _LONGEST_TIMEOUT = 10**6
@@ -77,11 +87,6 @@ def compile(
       vkpulse compile blur.comp --amd navi21 --isa -- -O
       vkpulse compile app.vkp --kernel 'matmul*'
     """
-    from vkpulse.children.running import Limits
-    from vkpulse.features.compile.investigation import Request
-    from vkpulse.features.compile.results import Investigation
-    from vkpulse.shaders import Options, Source, read_source
-    from vkpulse.shaders.entries import split_define
 
     if not 0 < timeout <= _LONGEST_TIMEOUT:
         raise VkpulseError(f"--timeout {timeout:g} is out of range. Give the seconds that one stage may take.", 2)
@@ -95,9 +100,7 @@ def compile(
     own_flags = _compiler_flags(flags or [], after_dashes or [])
 
     subject, values = str(shader), {}
-    if kernel is not None or is_trace(shader):
-        from vkpulse.features.compile.from_trace import kernel_of_trace
-
+    if kernel is not None or TRACE.is_in(shader):
         chosen = kernel_of_trace(shader, kernel)
         source, subject = Source(shader, "spirv", code=chosen.code), chosen.name
         entry, values = chosen.entry_point, chosen.specialization
@@ -108,59 +111,11 @@ def compile(
     macros = dict(map(split_define, defines or []))
     options = Options(entry, stage, macros, includes or [], target_env, compiler=compiler, flags=own_flags)
     request = Request(source, options, spec or [], values, amd, isa, device)
-    # An interrupt can come between the making of a stage's folder and the `with` that would remove it.
-    with tempfile.TemporaryDirectory(prefix="vkpulse-") as scratch:
-        tempfile.tempdir = scratch
-        try:
-            _investigate(request, Investigation(subject, limits), not predict_only, confirm, passes, as_json)
-        finally:
-            tempfile.tempdir = None
-
-
-def _investigate(
-    request: "Request", found: "Investigation", measure: bool, confirm: bool, all_passes: bool, as_json: bool
-) -> None:
-    from vkpulse.features.compile.investigation import Investigator
-    from vkpulse.features.compile.progress import Progress
-    from vkpulse.features.compile.text import print_measurements, print_prediction
-
-    progress, shown, status = Progress(sys.stderr, found.limits), False, 0
-
-    def interrupt(number: int, _: object) -> None:
-        nonlocal status
-        if not status:  # a second one must not cut the cleaning up short
-            status = 128 + number
-            raise KeyboardInterrupt
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, interrupt)
-    try:
-        investigator = Investigator(request, found, progress.announce)
-        investigator.predict()
-        progress.clear()
-        shown = bool(found.findings)
-        if not as_json or (measure and shown):
-            print_prediction(found, sys.stderr if as_json else sys.stdout)
-            sys.stdout.flush()
-        if measure:
-            investigator.measure()
-        if confirm:
-            investigator.confirm()
-        found.complete = True
-    except KeyboardInterrupt:
-        found.notes.append("It was interrupted, so the stage that was running and all later ones are missing.")
-    finally:
-        progress.clear()
+    found = Investigation(subject, limits)
+    status = investigate(request, found, measure=not predict_only, confirm=confirm, all_passes=passes, as_json=as_json)
     if as_json:
-        from vkpulse.features.compile.json_report import compile_json
-
         print_json(compile_json(found))
-    else:
-        print_measurements(found, sys.stdout, findings_shown=shown, all_passes=all_passes, assembly=request.assembly)
-    # Outgrowing a limit is the slowness that was asked about, and no failure.
-    failed = any(stage.outcome.ending in ("failed", "crashed") for stage in found.stages)
-    raise typer.Exit(status or int(failed))
+    raise typer.Exit(status)
 
 
 def _compiler_flags(quoted: list[str], after_dashes: list[str]) -> list[str]:

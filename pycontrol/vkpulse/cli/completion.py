@@ -3,6 +3,11 @@ from typing import Annotated, Any
 
 import typer
 
+from vkpulse.cli import deferred_imports
+
+with deferred_imports():
+    from typer.completion import get_completion_inspect_parameters, shell_complete
+
 # Typer's scripts call vkpulse with this variable set to what they want.
 VARIABLE = "_VKPULSE_COMPLETE"
 
@@ -31,8 +36,6 @@ def completion(
 
 
 def answer_shell(command: Any, request: str) -> int:
-    from typer.completion import get_completion_inspect_parameters, shell_complete
-
     get_completion_inspect_parameters()  # registers the shells
     try:
         return shell_complete(command, {}, "vkpulse", VARIABLE, request)

@@ -1,10 +1,12 @@
+import os
 import signal
 import sys
 
 import typer
 
 from vkpulse.children import SAFE_IMPORTS, module_command
-from vkpulse.cli.profiling import BudgetOption, OutputOption, TimingOption, environment_with, profile
+from vkpulse.cli.options import BudgetOption, OutputOption, TimingOption, environment_with
+from vkpulse.cli.run import profile
 from vkpulse.errors import VkpulseError
 from vkpulse.target.launcher import LayerNeverLoadedError
 
@@ -25,11 +27,9 @@ def demo(output: OutputOption = None, timing: TimingOption = None, budget: Budge
     try:
         status = profile(module_command("vkpulse.gpu.demo"), environment, output, sys.stdout)
     except LayerNeverLoadedError as error:
-        from vkpulse.gpu.demo import NO_GPU_STATUS
-
         if error.status == 128 + signal.SIGINT:
             raise typer.Exit(error.status) from error
-        if error.status != NO_GPU_STATUS:
+        if error.status != os.EX_UNAVAILABLE:
             raise VkpulseError("the demo did not load the layer. Run 'vkpulse doctor'.") from error
         status = 1  # the workload has said why
     finally:

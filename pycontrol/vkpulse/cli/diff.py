@@ -3,9 +3,14 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.cli.messages import print_json, say
+from vkpulse.cli import deferred_imports
+from vkpulse.cli.console import print_json, say
 from vkpulse.cli.options import FromOption, JsonOption, LabelOption, ToOption, kernel_option, percent_option
 from vkpulse.errors import VkpulseError
+
+with deferred_imports():
+    from vkpulse.features.diff.findings import diff as compare
+    from vkpulse.features.diff.text import diff_markdown, print_diff
 
 _SEVERAL = "For several traces a side give a folder, a glob in quotes, or --old and --new for each."
 
@@ -41,10 +46,6 @@ def diff(
       vkpulse diff before.vkp after.vkp
       vkpulse diff 'main-*.vkp' 'branch-*.vkp' --fail-above 5 --markdown
     """
-    import msgspec
-
-    from vkpulse.features.diff.findings import diff as compare
-    from vkpulse.features.diff.text import diff_markdown, print_diff
 
     if markdown and as_json:
         raise VkpulseError("--markdown and --json both pick the output. Give one of them.", 2)
@@ -55,7 +56,7 @@ def diff(
     result = compare(before, after, fail_above=above, floor=noise, kernel=kernel, start=start, end=end, label=label)
 
     if as_json:
-        print_json(msgspec.to_builtins(result))
+        print_json(result)
         for warning in result.warnings:
             say(warning)
     elif markdown:

@@ -1,6 +1,16 @@
+import textwrap
 from typing import Annotated
 
 import typer
+
+from vkpulse.cli import deferred_imports
+from vkpulse.cli.console import hint
+from vkpulse.target.environment import inherited_environment
+from vkpulse.text import printable
+
+with deferred_imports():
+    from vkpulse.features.doctor.installation import run_checks
+    from vkpulse.features.doctor.process import check_process
 
 
 def doctor(
@@ -17,19 +27,10 @@ def doctor(
       vkpulse doctor
       vkpulse doctor 4711
     """
-    import textwrap
-    from itertools import chain
-
-    from vkpulse.cli.checks import Verdict, run_checks
-    from vkpulse.cli.messages import hint
-    from vkpulse.cli.stream_checks import check_libzmq, check_process
-    from vkpulse.target.environment import inherited_environment
-    from vkpulse.text import printable
 
     failed = False
-    environment = inherited_environment()
-    for check in check_process(pid) if pid else chain(run_checks(environment), check_libzmq(environment)):
-        failed |= check.verdict is Verdict.FAIL
+    for check in check_process(pid) if pid else run_checks(inherited_environment()):
+        failed |= check.failed
         margin = f"{check.verdict.value:<6}{check.subject:<13}"
         for text in filter(None, (check.finding, check.remedy)):
             for line in textwrap.wrap(

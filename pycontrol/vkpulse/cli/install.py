@@ -3,6 +3,9 @@ from typing import Annotated
 
 import typer
 
+from vkpulse.target import manifests
+from vkpulse.text import printable
+
 
 def install(remove: Annotated[bool, typer.Option("--remove", help="Undo an earlier install.")] = False) -> None:
     """Register the layer for this user.
@@ -15,8 +18,6 @@ def install(remove: Annotated[bool, typer.Option("--remove", help="Undo an earli
       vkpulse install
       VKPULSE=1 VKPULSE_OUTPUT=app.vkp ./app
     """
-    from vkpulse.target import manifests
-    from vkpulse.text import printable
 
     if remove:
         lines = [f"Removed {path}" for path in manifests.remove(os.environ)] or ["Nothing was installed."]

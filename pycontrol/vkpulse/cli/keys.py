@@ -4,6 +4,12 @@ from typing import Annotated
 
 import typer
 
+from vkpulse.cli import deferred_imports
+from vkpulse.text import printable
+
+with deferred_imports():
+    from vkpulse.target.keys import make_keys
+
 
 def keys(
     folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where to put them.")] = Path("vkpulse-keys"),
@@ -18,12 +24,8 @@ def keys(
       vkpulse keys
       vkpulse keys --add laptop
     """
-    from vkpulse.target.keys import CONTROLLER, TARGET, make_keys
-    from vkpulse.text import printable
 
-    name = CONTROLLER if add is None else add
-    make_keys(folder, name)
-    target, controller = (printable(shlex.quote(str(folder / end))) for end in (TARGET, name))
+    target, controller = (printable(shlex.quote(str(end))) for end in make_keys(folder, add))
     print(f"Copy {target} to the target, readable only by the program's user:")
     print(f"  scp -rp {target}/. BOARD:/etc/vkpulse")
     print("Start the program there, with the layer's tarball unpacked in /usr/local:")

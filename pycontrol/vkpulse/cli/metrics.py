@@ -5,9 +5,15 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.cli.connecting import KeysOption
-from vkpulse.cli.messages import say
-from vkpulse.cli.stopping import note_stop_signals
+from vkpulse.cli import deferred_imports
+from vkpulse.cli.console import note_stop_signals, say
+from vkpulse.cli.options import KeysOption
+
+with deferred_imports():
+    from vkpulse.export.prometheus.fleet import Fleet
+    from vkpulse.export.prometheus.server import serving
+    from vkpulse.export.prometheus.watcher import Settings
+    from vkpulse.target.endpoints import is_loopback
 
 _TURN = 1.0
 
@@ -44,11 +50,6 @@ def metrics(
     address = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):([0-9]{1,5})", listen, re.ASCII)
     if not address or int(address[2]) > 65535:
         raise typer.BadParameter("write HOST:PORT, such as 127.0.0.1:9733", param_hint="'--listen'")
-
-    from vkpulse.export.prometheus.fleet import Fleet
-    from vkpulse.export.prometheus.server import serving
-    from vkpulse.export.prometheus.watcher import Settings
-    from vkpulse.target.endpoints import is_loopback
 
     signals = note_stop_signals()
     host = address[1].strip("[]")

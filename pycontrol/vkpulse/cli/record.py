@@ -2,19 +2,19 @@ import math
 import shlex
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from vkpulse.cli.connecting import CONNECT, KeysOption
-from vkpulse.cli.messages import say
-from vkpulse.cli.options import seconds_option
-from vkpulse.cli.profiling import Timing
-from vkpulse.cli.stopping import note_stop_signals
+from vkpulse.cli import deferred_imports
+from vkpulse.cli.console import note_stop_signals, say
+from vkpulse.cli.options import CONNECT, KeysOption, Timing, seconds_option
 from vkpulse.errors import VkpulseError
 
-if TYPE_CHECKING:
+with deferred_imports():
     from vkpulse.target.feed import Feed
+    from vkpulse.target.recording import Recording
+
 
 _TURN = 0.1
 _SILENT_WAIT = 1.0
@@ -43,8 +43,6 @@ def record(
       vkpulse record --connect tcp://board:7733 --keys vkpulse-keys/controller \\
         -o app.vkp
     """
-    from vkpulse.target.feed import Feed
-    from vkpulse.target.recording import Recording
 
     signals = note_stop_signals()
     with Recording(output) as recording, Feed(connect, keys, follow, recording) as feed:
@@ -59,7 +57,7 @@ def record(
     say(f"wrote {output}{losses}. Next: vkpulse report {shlex.quote(str(output))}")
 
 
-def _record(feed: "Feed", signals: list[int], duration: float, wait: float, timing: Timing | None, follow: bool) -> int:
+def _record(feed: Feed, signals: list[int], duration: float, wait: float, timing: Timing | None, follow: bool) -> int:
     """Returns how many batches were dropped."""
     connected_at, stop_at = time.monotonic(), math.inf
     announced, mode_before = None, feed.timing

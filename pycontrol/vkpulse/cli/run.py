@@ -1,33 +1,57 @@
+import math
 import os
 import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
-from vkpulse.cli.choosing import GroupsOption, PushOption, parse_groups, parse_push_constants
-from vkpulse.cli.connecting import CONNECT, KeysOption
-from vkpulse.cli.options import seconds_option
-from vkpulse.cli.profiling import (
+from vkpulse.cli import deferred_imports
+from vkpulse.cli.console import note_stop_signals, say
+from vkpulse.cli.options import (
+    CONNECT,
     BudgetOption,
-    FrameLabelOption,
-    GeometryOption,
-    IsaOption,
-    OutputOption,
-    TimingOption,
-    environment_with,
-    profile,
-)
-from vkpulse.cli.shader_options import (
     CompilerOption,
     DefineOption,
     EntryOption,
     FlagOption,
+    FrameLabelOption,
+    GeometryOption,
+    GroupsOption,
     IncludeOption,
+    IsaOption,
+    KeysOption,
     LanguageOption,
+    OutputOption,
+    PushOption,
+    TimingOption,
+    environment_with,
     parse_flags,
+    parse_groups,
+    parse_push_constants,
+    seconds_option,
 )
 from vkpulse.errors import VkpulseError
+from vkpulse.target.launcher import launch
+
+# These take longer to import than a short program takes to run, so they load while it runs.
+with deferred_imports() as import_reporting:
+    from vkpulse.features.profile.analysis import analyse
+    from vkpulse.features.profile.terminal import print_report, print_trials
+    from vkpulse.trace import open_trace
+
+with deferred_imports():
+    from vkpulse.features.lines.substitutes import Probing
+    from vkpulse.features.replace.substitutes import Replacing
+    from vkpulse.shaders import Options
+    from vkpulse.shaders.entries import split_define
+    from vkpulse.substitution.running import Swapping
+    from vkpulse.target.selector import Selector
+    from vkpulse.trace.trials import keep_only_order
 
 
 def run(
@@ -102,24 +126,81 @@ def run(
     if kernel is None:
         raise typer.Exit(profile(command or (), environment, output, sys.stderr))
 
-    from vkpulse.cli import swapping
-    from vkpulse.shaders import Options
-    from vkpulse.shaders.entries import split_define
-    from vkpulse.target.selector import Selector
-
     selector = Selector(kernel, None, parse_groups(groups), parse_push_constants(push), 1 if nth is None else nth)
     if shader:
         macros = dict(map(split_define, define or ()))
         options = Options(entry, defines=macros, includes=include or (), compiler=compiler, flags=parse_flags(flag))
-        order = swapping.replacing(selector, Path(shader).expanduser(), options, language)
+        order = _replacing(selector, Path(shader).expanduser(), options, language)
     else:
-        order = swapping.probing(selector, nth)
+        order = Swapping(selector, nth or 0, Probing(only_one=nth is not None), say)
     if command:
-        raise typer.Exit(swapping.swap_in_launched(order, command, environment, output, sys.stderr))
-    raise typer.Exit(swapping.swap_in_running(order, connect or "", keys, duration, output, sys.stdout))
+        with order.launched(command, environment, output) as launched:
+            status = _report(order, launched.trace, output, sys.stderr, launched.status)
+        raise typer.Exit(status)
+    raise typer.Exit(_swap_in_running(order, connect or "", keys, duration, output, sys.stdout))
 
 
 def _kernel_and_shader(text: str) -> tuple[str, str]:
     """A kernel's name and a path may both hold "=", so the longest path that exists decides."""
     splits = [(text[:at], text[at + 1 :]) for at, character in enumerate(text) if character == "="] or [("", "")]
     return next((split for split in splits if os.access(split[1], os.F_OK)), splits[-1])
+
+
+def profile(command: Sequence[str], environment: Mapping[str, str], output: Path | None, file: TextIO) -> int:
+    """Runs the command under the layer, prints its report to `file`, and returns its status."""
+    with launch(command, environment, output, notify=say, meanwhile=import_reporting) as run:
+        try:
+            report = analyse(open_trace(run.trace))
+        except VkpulseError as error:
+            raise VkpulseError(str(error), run.status or error.status) from error
+        # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.
+        with suppress(OSError, SystemExit):
+            print_report(report, file, output)
+            file.flush()
+    label = environment.get("VKPULSE_FRAME_LABEL")
+    if label and not (report.frames and report.frames.source == "label"):
+        say(f"no debug label matched '{label}', so none marks a frame. The glob must match a label's whole text.")
+    if environment.get("VKPULSE_GEOMETRY") == "1" and not report.geometry:
+        say("--geometry found no render pass to count.")
+    if output is None:
+        say("the trace was not kept. Add '-o NAME.vkp' to look closer with 'vkpulse report'.")
+    return run.status
+
+
+def _replacing(selector: Selector, shader: Path, options: Options, language: str | None) -> Swapping:
+    substitution = Replacing(shader, options, language, say)
+    say(f"{shader.name} takes turns with {selector}, and the program really gets its results.")
+    return Swapping(selector, 0, substitution, say)
+
+
+def _swap_in_running(
+    swapping: Swapping, endpoint: str, keys: Path | None, seconds: float | None, output: Path | None, file: TextIO
+) -> int:
+    signals = note_stop_signals()
+    until = time.monotonic() + (seconds or math.inf)
+    say(f"asking {endpoint} for {swapping.selector}. Ctrl-C stops.")
+    with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:
+        path = output or Path(folder, "trace.vkp")
+        swapping.record(endpoint, keys, path, lambda: not signals and time.monotonic() < until)
+        return _report(swapping, path, output, file, 0)
+
+
+def _report(swapping: Swapping, trace_path: Path, output: Path | None, file: TextIO, status: int) -> int:
+    """The program's status, or 1 if it succeeded and there is no result."""
+    try:
+        if swapping.error:
+            raise swapping.error
+        trace = open_trace(trace_path)
+        keep_only_order(trace.kernels, swapping.id)
+        if not any(kernel.trials or kernel.obstacles for kernel in trace.kernels):
+            raise VkpulseError(swapping.why_nothing(trace))
+        report = analyse(trace)
+        if not any(kernel.was_chosen for device in report.devices for kernel in device.kernels):
+            raise VkpulseError(f"{swapping.selector} ran too seldom for a verdict. Let it run ten times or more.")
+    except VkpulseError as error:
+        raise VkpulseError(str(error), status or error.status) from error
+    # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.
+    with suppress(OSError if file is sys.stderr else BrokenPipeError, SystemExit):
+        print_trials(report, file, output)
+        file.flush()
+    return status or (0 if any(kernel.trials for kernel in trace.kernels) else 1)

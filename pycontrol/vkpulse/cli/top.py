@@ -5,19 +5,29 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.cli.connecting import CONNECT, KeysOption
-from vkpulse.cli.messages import say
-from vkpulse.cli.profiling import (
+from vkpulse.cli import deferred_imports
+from vkpulse.cli.console import say
+from vkpulse.cli.options import (
+    CONNECT,
     BudgetOption,
     FrameLabelOption,
     GeometryOption,
     IsaOption,
+    KeysOption,
     TimingOption,
     ToolName,
     environment_with,
 )
-from vkpulse.cli.trace_files import is_trace
 from vkpulse.errors import VkpulseError
+from vkpulse.files import TRACE
+from vkpulse.text import printable
+
+with deferred_imports():
+    from vkpulse.features.profile.analysis import analyse
+    from vkpulse.features.profile.terminal import print_report
+    from vkpulse.live.sessions import browse_trace, pick_and_watch, watch, watch_launched
+    from vkpulse.target.discovery import running_programs
+    from vkpulse.trace import open_trace
 
 
 def top(
@@ -66,7 +76,6 @@ def top(
         _browse(Path(what[0]))
     elif what:
         _need_terminal("vkpulse run -- APP")
-        from vkpulse.live.sessions import watch_launched
 
         environment = environment_with(timing, budget, geometry=geometry, frame_label=frame_label, isa=isa)
         if lines:
@@ -74,7 +83,6 @@ def top(
         raise typer.Exit(watch_launched(what, environment, say, capture.value if capture else None))
     elif connect is not None:
         _need_terminal("vkpulse record --connect")
-        from vkpulse.live.sessions import watch
 
         raise typer.Exit(watch(connect, keys))
     else:
@@ -87,7 +95,7 @@ def _names_a_trace(what: list[str]) -> bool:
         if len(what) > 1:
             raise VkpulseError("top browses one trace, and takes nothing after it.", status=2)
         return True
-    return len(what) == 1 and is_trace(Path(what[0]))
+    return len(what) == 1 and TRACE.is_in(Path(what[0]))
 
 
 def _has_terminal() -> bool:
@@ -100,26 +108,17 @@ def _need_terminal(instead: str) -> None:
 
 
 def _browse(path: Path) -> None:
-    from vkpulse.trace import open_trace
 
     trace = open_trace(path)
     if _has_terminal():
-        from vkpulse.live.sessions import browse_trace
-
         raise typer.Exit(browse_trace(trace, path))
-    from vkpulse.features.profile.analysis import analyse
-    from vkpulse.features.profile.terminal import print_report
 
     print_report(analyse(trace), sys.stdout, path)
 
 
 def _pick(keys: Path | None) -> None:
-    from vkpulse.target.discovery import running_programs
-    from vkpulse.text import printable
 
     if _has_terminal():
-        from vkpulse.live.sessions import pick_and_watch
-
         raise typer.Exit(pick_and_watch(keys))
     programs = running_programs()
     for program in programs:

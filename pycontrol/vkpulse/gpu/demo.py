@@ -4,6 +4,7 @@ The report should find that `solve` costs most, that `smooth` runs at two sizes,
 before each `predict`.
 """
 
+import os
 import signal
 import struct
 import sys
@@ -11,8 +12,6 @@ import time
 
 from vkpulse.errors import VkpulseError
 from vkpulse.gpu.scramble import ROUNDS_ID, WORKGROUP_SIZE, scramble_shader
-
-NO_GPU_STATUS = 69
 
 _STEPS = 40
 _COSTS = {"predict": 1, "smooth": 3, "solve": 6}
@@ -57,4 +56,4 @@ if __name__ == "__main__":
         simulate()
     except VkpulseError as error:
         print(f"vkpulse: {error}", file=sys.stderr)
-        sys.exit(NO_GPU_STATUS)
+        sys.exit(os.EX_UNAVAILABLE)

@@ -29,8 +29,12 @@ def load_keys(folder: Path) -> ControllerKeys:
     return ControllerKeys(secret, zmq.curve_public(secret), _read_key(folder / "target.pub"))
 
 
-def make_keys(folder: Path, controller: str = CONTROLLER) -> None:
-    """Makes a controller's folder and authorises it; and the target's, unless it is there. Replaces nothing."""
+def make_keys(folder: Path, controller: str | None = None) -> tuple[Path, Path]:
+    """Makes a controller's folder and authorises it; and the target's, unless it is there. Replaces nothing.
+
+    Returns the target's folder and the controller's.
+    """
+    controller = CONTROLLER if controller is None else controller
     if not re.fullmatch(r"\w[\w.-]*", controller) or controller == TARGET:
         raise VkpulseError(f"'{controller}' cannot name a controller. Use letters, digits and dashes.", status=2)
     if not zmq.has("curve"):
@@ -50,6 +54,7 @@ def make_keys(folder: Path, controller: str = CONTROLLER) -> None:
     _write_key(own / "target.pub", target_public)
     authorization.parent.mkdir(0o700, exist_ok=True)
     _write_key(authorization, public)
+    return target, own
 
 
 def _write_key(path: Path, key: bytes) -> None:

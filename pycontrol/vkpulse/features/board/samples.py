@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
+from vkpulse.files import TRACE
 from vkpulse.trace.galcore import PowerTimes, parse_clock, parse_idle
 
 _HEADER = re.compile(r"(?:^|\s)vkpulse-samples (\d{1,9})\s*?\n")
@@ -61,7 +61,7 @@ def open_board_samples(path: Path) -> BoardSamples | None:
             return None
         with path.open("rb") as file:
             start = file.read(_HEADER_WITHIN)
-            if start.startswith(_decoder.MAGIC) or not _HEADER.search(_decoded(start)):
+            if TRACE.is_in(path) or not _HEADER.search(_decoded(start)):
                 return None
             if path.stat().st_size > MOST_BYTES:
                 raise VkpulseError(

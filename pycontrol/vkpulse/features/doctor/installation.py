@@ -1,4 +1,4 @@
-"""The checks behind `vkpulse doctor`. Only a child loads Vulkan, since a broken driver may crash or hang."""
+"""What works on this machine. Only a child loads Vulkan, since a broken driver may crash or hang."""
 
 from collections.abc import Iterator, Mapping
 from enum import Enum
@@ -8,13 +8,12 @@ from typing import NamedTuple
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.tools import TOOLS
 from vkpulse.features.profile.analysis import analyse
-from vkpulse.features.profile.json_report import report_json
 from vkpulse.gpu.child import probe
 from vkpulse.gpu.facts import DeviceFacts
 from vkpulse.shaders.commands import choose_compiler, find_program
 from vkpulse.shaders.source import Source
 from vkpulse.target import manifests
-from vkpulse.target.environment import DRIVER_VARIABLES, LIBRARY_NAME, layer_folder, profiling_environment
+from vkpulse.target.environment import DRIVER_VARIABLES, LIBRARY_NAME, layer_folder, profiling_environment, search_paths
 from vkpulse.target.parts import Parts
 from vkpulse.trace import open_trace
 
@@ -31,6 +30,10 @@ class Check(NamedTuple):
     finding: str
     remedy: str = ""
 
+    @property
+    def failed(self) -> bool:
+        return self.verdict is Verdict.FAIL
+
 
 def run_checks(environment: Mapping[str, str]) -> Iterator[Check]:
     vulkan = list(_check_vulkan(environment))
@@ -40,7 +43,7 @@ def run_checks(environment: Mapping[str, str]) -> Iterator[Check]:
         yield Check(Verdict.OK, "layer", str(library))
         for other in layer_folder().glob(f"*/{LIBRARY_NAME}"):
             yield Check(Verdict.OK, "32-bit layer", str(other))
-        if all(check.verdict is not Verdict.FAIL for check in vulkan):
+        if not any(check.failed for check in vulkan):
             yield _check_profiling(environment)
         yield from _check_manifests(environment)
     except VkpulseError as error:
@@ -48,6 +51,7 @@ def run_checks(environment: Mapping[str, str]) -> Iterator[Check]:
     yield from _check_variables(environment)
     yield from _check_compilers()
     yield from _check_capture_tools(environment)
+    yield from _check_libzmq(environment)
 
 
 def _check_vulkan(environment: Mapping[str, str]) -> Iterator[Check]:
@@ -104,11 +108,11 @@ def _check_profiling(environment: Mapping[str, str]) -> Check:
             return Check(Verdict.FAIL, "profiling", f"Under the layer, {answer['error']}", remedy)
         if not parts.files():
             return Check(Verdict.FAIL, "profiling", "The loader did not load the layer.", remedy)
-        kernels = report_json(analyse(open_trace(parts.files()[0])))["kernels"]
-    dispatches = [kernel for kernel in kernels if kernel["kind"] == "dispatch"]
-    if [kernel["count"] for kernel in dispatches] != [1]:
+        devices = analyse(open_trace(parts.files()[0])).devices
+    dispatches = [each for device in devices for each in device.kernels if each.kernel.kind == "dispatch"]
+    if [each.count for each in dispatches] != [1]:
         return Check(Verdict.FAIL, "profiling", "The layer missed a test dispatch.", "Please report this as a bug.")
-    outcome = "timed" if dispatches[0]["timed"] else "counted, without a time,"
+    outcome = "timed" if dispatches[0].timed else "counted, without a time,"
     return Check(Verdict.OK, "profiling", f"The layer loaded and {outcome} a test dispatch.")
 
 
@@ -154,6 +158,25 @@ def _check_compilers() -> Iterator[Check]:
         find_program("spirv-opt")
     except VkpulseError as error:
         yield Check(Verdict.NOTE, "optimiser", f"'vkpulse compile' cannot time it: {error}")
+
+
+def _check_libzmq(environment: Mapping[str, str]) -> Iterator[Check]:
+    """In a child, as the layer would load it."""
+    remedy = "Install libzmq5 (4.2 or newer). Traces in files work without it."
+    try:
+        answer = probe("libzmq", {**environment, **search_paths(environment)})
+    except VkpulseError as error:
+        answer = {"error": str(error)}
+    if "error" in answer:
+        yield Check(Verdict.NOTE, "streaming", f"Programs cannot be watched live: {answer['error']}", remedy)
+        return
+    finding = f"libzmq {answer['version']}, {answer['path']}"
+    if not answer["curve"]:
+        yield Check(Verdict.NOTE, "streaming", f"{finding}, lacks CURVE.", "Reach other machines by an SSH tunnel.")
+        return
+    if not answer["system"]:
+        finding += ". The system has none, so programs need the VKPULSE_LIBZMQ that 'vkpulse env' prints."
+    yield Check(Verdict.OK, "streaming", finding)
 
 
 def _check_capture_tools(environment: Mapping[str, str]) -> Iterator[Check]:

@@ -1,36 +1,15 @@
-"""The checks of `vkpulse doctor` that concern streaming, and why one process is not visible."""
+"""Why a running program is not visible to a controller."""
 
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from vkpulse.cli.checks import Check, Verdict
-from vkpulse.errors import VkpulseError
-from vkpulse.gpu.child import probe
+from vkpulse.features.doctor.installation import Check, Verdict
 from vkpulse.target import discovery
 from vkpulse.target.endpoints import is_loopback, tcp_address
-from vkpulse.target.environment import DRIVER_VARIABLES, LAYER_NAME, LIBRARY_NAME, search_paths
+from vkpulse.target.environment import DRIVER_VARIABLES, LAYER_NAME, LIBRARY_NAME
 
 _RESTART = "Start it again with VKPULSE=1, after 'vkpulse install' or with the variables that 'vkpulse env' prints."
-
-
-def check_libzmq(environment: Mapping[str, str]) -> Iterator[Check]:
-    """In a child, as the layer would load it."""
-    remedy = "Install libzmq5 (4.2 or newer). Traces in files work without it."
-    try:
-        answer = probe("libzmq", {**environment, **search_paths(environment)})
-    except VkpulseError as error:
-        answer = {"error": str(error)}
-    if "error" in answer:
-        yield Check(Verdict.NOTE, "streaming", f"Programs cannot be watched live: {answer['error']}", remedy)
-        return
-    finding = f"libzmq {answer['version']}, {answer['path']}"
-    if not answer["curve"]:
-        yield Check(Verdict.NOTE, "streaming", f"{finding}, lacks CURVE.", "Reach other machines by an SSH tunnel.")
-        return
-    if not answer["system"]:
-        finding += ". The system has none, so programs need the VKPULSE_LIBZMQ that 'vkpulse env' prints."
-    yield Check(Verdict.OK, "streaming", finding)
 
 
 def check_process(pid: int) -> Iterator[Check]:

@@ -1,0 +1,1 @@
+"""`vkpulse doctor`: what works on this machine, and why a running program is not visible."""
