@@ -1,5 +1,8 @@
 #include "loader/capabilities.h"
 
+#include <dlfcn.h>
+#include <link.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -37,6 +40,26 @@ bool spans_gpus(const VkDeviceCreateInfo& info) {
     const auto* group =
         find_in_chain<VkDeviceGroupDeviceCreateInfo>(info.pNext, VK_STRUCTURE_TYPE_DEVICE_GROUP_DEVICE_CREATE_INFO);
     return group != nullptr && group->physicalDeviceCount > 1;
+}
+
+// A layer cannot ask the loader what else is in its chain, so this asks the library itself.
+bool old_validation_is_loaded() {
+    const char* path = nullptr;
+    constexpr auto find = [](dl_phdr_info* library, size_t /*size*/, void* found) {
+        if (!std::string_view(library->dlpi_name).ends_with("libVkLayer_khronos_validation.so")) return 0;
+        *static_cast<const char**>(found) = library->dlpi_name;
+        return 1;
+    };
+    void* library =
+        dl_iterate_phdr(find, static_cast<void*>(&path)) != 0 ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+    if (library == nullptr) return false;
+    const auto enumerate =
+        reinterpret_cast<PFN_vkEnumerateInstanceLayerProperties>(dlsym(library, "vkEnumerateInstanceLayerProperties"));
+    uint32_t count = 1;
+    VkLayerProperties layer{};
+    const bool answered = enumerate != nullptr && enumerate(&count, &layer) >= VK_SUCCESS;
+    dlclose(library);
+    return answered && layer.specVersion < VK_MAKE_API_VERSION(0, 1, 3, 284);
 }
 
 }  // namespace
@@ -147,6 +170,7 @@ void DeviceRequest::describe(const Instance& instance, VkPhysicalDevice physical
                              .most_shared_bytes = basic.limits.maxComputeSharedMemorySize};
     capabilities_.name = basic.deviceName;
     capabilities_.driver = driver.driverInfo;
+    capabilities_.old_validation = old_validation_is_loaded();
     capabilities_.tick_ns = basic.limits.timestampPeriod;
     capabilities_.overlaps_work = basic.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU;
 }

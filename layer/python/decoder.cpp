@@ -77,7 +77,7 @@ void Decoder::read_stream(std::span<const std::string_view> chunks) {
             using namespace schema;
             dispatch<Submit, Returned, Seen, Times, Outcomes, Script, QueueLabel, Process, Device, schema::Queue,
                      Module, Kernel, Name, Variant, Compile, Clock, Notice, Timing, Upkeep, Counts, FirstUse, Gap,
-                     Substitute, Trial, Obstacle, Executable, Lost>(
+                     Substitute, Trial, Obstacle, Executable, Lost, ProcessState>(
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
             dispatch<Frame, Blocked, ThreadTime, Geometry, Memory, HeapBudget, Reading>(
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));

@@ -114,6 +114,7 @@ py::dict register_records() {
     VKPULSE_RECORD(Timing, time, mode, budget_ppm);
     VKPULSE_RECORD(Upkeep, cost);
     VKPULSE_RECORD(Lost, time, device, reserved);
+    VKPULSE_RECORD(ProcessState, pid, state, code, is_command);
     VKPULSE_RECORD(Counts, submits, batches, draws, device, reserved);
     VKPULSE_RECORD(FirstUse, kernel, queue, serial);
     VKPULSE_RECORD(Gap, begin, end, dropped);

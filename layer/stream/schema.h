@@ -249,6 +249,17 @@ struct Lost {
     uint32_t reserved;
 };
 
+// How far a process got. Only a file has Running, so a stream without it does not say whether its process crashed.
+// `vkpulse run` adds one for its command, since no process can record the signal that ends it.
+enum class State : uint8_t { Running, DestroyedDevice, Exited, Killed };
+struct ProcessState {
+    static constexpr uint16_t kType = 61;
+    uint32_t pid;
+    uint32_t state;
+    uint32_t code;        // The exit status, or the signal.
+    uint32_t is_command;  // 1 if `vkpulse run` wrote it.
+};
+
 // The next three occur only in what a controller recorded, which may lack some submits.
 
 // A device's work since it was made. Tail: for each kernel that ran, a 32-bit id and a 64-bit count.

@@ -30,6 +30,13 @@ void SwapTwins::begin(const VkCommandBufferBeginInfo& info, std::shared_ptr<Swap
         return;
     }
 
+    if (device.capabilities.old_validation && level_ == VK_COMMAND_BUFFER_LEVEL_SECONDARY &&
+        (info.flags & VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT) != 0) {
+        device.stream.notice(
+            "No shader can be swapped in a SIMULTANEOUS_USE secondary under a validation layer older than 1.3.284.");
+        return;
+    }
+
     const bool one_time = (info.flags & VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT) != 0;
     handles_.resize(std::max<size_t>(handles_.size(), order->turns));
     twins_.reserve(order->turns);

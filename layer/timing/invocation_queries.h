@@ -14,6 +14,7 @@ class Device;
 class InvocationQueries {
   public:
     [[nodiscard]] bool needs_reset() const { return block_ == nullptr || used_ == block_->size; }
+    [[nodiscard]] bool is_open() const { return open_.has_value(); }
     // Takes more queries and resets them. False if the driver has none.
     bool reset(Device& device, VkCommandBuffer buffer, Probes& probes);
 

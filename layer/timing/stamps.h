@@ -24,7 +24,8 @@ struct Source {
 // What a query's value is.
 enum class Role : uint8_t {
     Time,         // A timestamp that ends one span and begins the next.
-    AfterReset,   // A timestamp after the layer reset queries. The time since the one before is the layer's own.
+    AfterReset,   // A timestamp after the layer reset or ended queries. The time since the one before is the layer's
+                  // own.
     Invocations,  // Those of the dispatch at its position: 0 if the GPU skipped it.
     Unused,
 };

@@ -72,7 +72,12 @@ void Track::open_bracket(uint32_t position, bool counts_invocations) {
     // The first two timestamps have only our barrier between them, and so show what a timestamp costs.
     if (!std::exchange(had_bracket_, true)) stamp(position);
     drain();
-    if (counts_invocations) invocations_.begin(*device_, handle, position);
+    if (counts_invocations) {
+        // In a span of its own, or its cost would read as the wait at the program's barrier.
+        stamp(position);
+        invocations_.begin(*device_, handle, position);
+        drain();
+    }
     stamp(position);
     bracket_open_ = true;
 }
@@ -104,7 +109,10 @@ uint32_t Track::work_end(uint32_t position) const {
 void Track::after_work(uint32_t position) {
     if (!std::exchange(bracket_open_, false)) return;
     stamp(position);
-    end_invocation_query();
+    if (invocations_.is_open()) {
+        end_invocation_query();
+        stamp(position, Role::AfterReset);
+    }
     unstamped_work_ = false;
     // On some GPUs a timestamp does not hold back later work.
     if (std::exchange(last_in_a_row_, false)) drain();

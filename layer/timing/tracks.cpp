@@ -35,7 +35,15 @@ VkResult Tracks::begin(const VkCommandBufferBeginInfo& info) {
     // Without copy commands, a secondary's queries cannot be saved between two of its executions.
     const bool untimeable = pool_.readback == Readback::None || !pool_.device.knows_all_passes ||
                             (pool_.readback == Readback::Host && secondary && simultaneous_);
-    if (!untimeable && !(continues_pass_ && simultaneous_)) choose_tracks(info);
+    if (untimeable || (continues_pass_ && simultaneous_)) return VK_SUCCESS;
+    // It aborts the program when a secondary with queries is pending twice, by taking that secondary's lock twice.
+    if (secondary && simultaneous_ && pool_.device.capabilities.old_validation) {
+        pool_.device.stream.notice(
+            "A validation layer older than 1.3.284 is loaded, which aborts on timestamps in a SIMULTANEOUS_USE "
+            "secondary, so these are only timed whole. Update it, or run without it.");
+        return VK_SUCCESS;
+    }
+    choose_tracks(info);
     return VK_SUCCESS;
 }
 

@@ -33,6 +33,10 @@ void at_exit(const Work& work) {
     guarded([&] { work(*ending); });
 }
 
+void write_state(Stream& stream, schema::State state, uint32_t code = 0) {
+    stream.write(schema::ProcessState{static_cast<uint32_t>(getpid()), static_cast<uint32_t>(state), code});
+}
+
 // This runs after the exit handlers, from which some programs still use Vulkan.
 [[gnu::destructor]] void close_link() {
     at_exit([](Session& ending) { ending.desk.program_exits(); });
@@ -66,6 +70,7 @@ Session::Session(const Settings& settings)
       frame_label(settings.frame_label),
       process_(getpid()) {
     set_timing(settings.timing);
+    write_state(stream, schema::State::Running);
 }
 
 bool Session::is_of_this_process() const {
@@ -132,7 +137,15 @@ void Session::install_process_handlers() {
         if (!interrupts_layer) creation_mutex.unlock();
     };
     pthread_atfork(before, in_parent, in_child);
-    std::ignore = std::atexit([] { at_exit([](Session& ending) { ending.stream.program_exits(); }); });
+    static constexpr auto finish_file = [](int status, void* /*unused*/) {
+        at_exit([status](Session& ending) { ending.record_exit(status); });
+        at_exit([](Session& ending) { ending.stream.program_exits(); });
+    };
+#ifdef __GLIBC__
+    std::ignore = on_exit(finish_file, nullptr);
+#else
+    std::ignore = std::atexit([] { finish_file(0, nullptr); });
+#endif
 }
 
 void Session::add_instance() noexcept {
@@ -226,6 +239,7 @@ void Session::remove_locked(Device& device) {
     device.scripts.forget();
     batches_of_former_devices_ += device.totals.record().batches;
     guarded([&] { stream.retain(device.totals.record(), device.totals.tail()); });
+    guarded([&] { write_state(stream, schema::State::DestroyedDevice); });
 }
 
 void Session::add_unknown_command(const char* name) {
@@ -269,6 +283,15 @@ bool Session::check_process() {
     link.pause();
     await_removal_of_ended_threads();
     return false;
+}
+
+void Session::record_exit(int status) {
+    if (!stream.active()) return;
+    std::unique_lock lock(mutex_);
+    const bool has_devices = !devices_.empty();
+    lock.unlock();
+    // A program that is done with Vulkan may have forbidden the system calls that a write needs.
+    if (has_devices || sandbox.absent()) write_state(stream, schema::State::Exited, status & 0xff);
 }
 
 void Session::program_exits() {

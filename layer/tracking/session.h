@@ -78,6 +78,7 @@ class Session final : public Target {
     void run_polling_thread();
     bool check_process();
     void program_exits();
+    void record_exit(int status);
 
     const pid_t process_;
     std::atomic<uint32_t> modes_used_ = 0;  // A bit for each.

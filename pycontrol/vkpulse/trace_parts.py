@@ -9,20 +9,29 @@ import struct
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
+from enum import IntEnum
 from pathlib import Path
 from typing import BinaryIO
 
 from vkpulse.files import TRACE, replacing, staging_folder
 
 PART_PREFIX = "process-"
-FAILED = "The run failed: "  # begins the notice by which `diff` knows; traces keep it, so never reword it
 
 _BLOCK = 1 << 22
 _STREAM_HEADER = struct.Struct("<8sIIQ")
 _CHUNK_START = struct.Struct("<IIH")  # the chunk's header, and its first record's type
 _DEVICE = 2
-_NOTICE = 16
-_NOTICE_START = struct.Struct("<HHII")  # the record's header, and `data_lost`
+_PROCESS_STATE = 61
+_STATE_RECORD = struct.Struct("<HHIIIII")  # the record's header, and its fields
+
+
+class State(IntEnum):
+    """How far a process got."""
+
+    RUNNING = 0
+    DESTROYED_DEVICE = 1
+    EXITED = 2
+    KILLED = 3
 
 
 def parts_in(folder: Path) -> list[Path]:
@@ -66,10 +75,13 @@ def write_joined(parts: Sequence[Path], output: BinaryIO) -> None:
                 left -= output.write(block)
 
 
-def append_failure(part: Path, cause: str) -> None:
-    """Adds a notice to a part that nobody writes. One that is cut off, or on a full disk, stays as it is."""
-    sentence = f"{FAILED}{cause}.".encode()
-    record = _NOTICE_START.pack(_NOTICE, 4, len(sentence), 0) + sentence
+def append_ending(part: Path, pid: int, code: int) -> None:
+    """Records how the command ended, in a part that nobody writes. `code` is negative for a signal.
+
+    A part that is cut off, or on a full disk, stays as it is.
+    """
+    state = State.KILLED if code < 0 else State.EXITED
+    record = _STATE_RECORD.pack(_PROCESS_STATE, _STATE_RECORD.size - 8, 0, pid, state, abs(code), 1)
     chunk = struct.pack("<II", len(record), zlib.crc32(record)) + record
     with suppress(OSError), part.open("r+b") as file:
         if 0 < (length := stream_length(part)) <= part.stat().st_size:

@@ -3,7 +3,7 @@
 import pytest
 
 from support.cases import CASES, Case
-from support.checks import assert_known_answer, assert_unharmed
+from support.checks import assert_counted_exactly, assert_known_answer, assert_unharmed, has_untimed_secondaries
 from support.running import Runner
 
 
@@ -12,7 +12,15 @@ def test_program_is_unharmed_and_its_work_is_counted_and_timed(runner: Runner, c
     bare = runner.bare(case.scenario, validate=True, faults=case.faults_for(runner))
     profile = runner.profile(case.scenario, timing, validate=True, faults=case.faults_for(runner))
     assert_unharmed(profile, bare)
+    if has_untimed_secondaries(runner, profile):
+        assert_counted_exactly(profile, case)
+        profile = runner.profile(case.scenario, timing, faults=case.faults_for(runner))
     assert_known_answer(profile, case, timing)
+
+
+def test_only_old_validation_keeps_timestamps_out_of_simultaneous_secondaries(runner: Runner) -> None:
+    profile = runner.profile("secondary-repeated", "each", validate=True)
+    assert has_untimed_secondaries(runner, profile) == runner.driver.has_old_validation
 
 
 def test_rays_and_dispatches_are_told_apart(runner: Runner) -> None:

@@ -2,13 +2,16 @@
 
 import pytest
 
-from support.checks import assert_unharmed
+from support.checks import assert_unharmed, has_untimed_secondaries
 from support.running import Profile, Runner
 
 
 def profile_unharmed(runner: Runner, scenario: str, timing: str, *faults: str) -> Profile:
     profile = runner.profile(scenario, timing, validate=True, faults=faults)
     assert_unharmed(profile, runner.bare(scenario, validate=True, faults=faults))
+    if has_untimed_secondaries(runner, profile):
+        assert profile.kernels["rare"]["maybe_skipped"] == profile.kernels["rare"]["count"]
+        return runner.profile(scenario, timing, faults=faults)
     return profile
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import pairwise
 
 from support.cases import PASS, Case
-from support.running import Outcome, Profile
+from support.running import Outcome, Profile, Runner
 
 
 def assert_unharmed(profile: Outcome, bare: Outcome) -> None:
@@ -12,6 +12,13 @@ def assert_unharmed(profile: Outcome, bare: Outcome) -> None:
     assert bare.checksums, bare.output
     assert (profile.status, profile.checksums) == (bare.status, bare.checksums), profile.output
     assert profile.complaints <= bare.complaints, profile.output
+
+
+def has_untimed_secondaries(runner: Runner, profile: Profile) -> bool:
+    """Whether the layer says that it gave way to an old validation layer."""
+    gave_way = any("validation layer older than" in warning for warning in profile.report["warnings"])
+    assert runner.driver.has_old_validation or not gave_way
+    return gave_way
 
 
 def assert_counted_exactly(profile: Profile, case: Case) -> None:

@@ -32,6 +32,11 @@ class Driver:
         manifest = json.loads((self._layer_folder / "VkLayer_khronos_validation.json").read_text())
         return tuple(map(int, manifest["layer"]["api_version"].split(".")))
 
+    @property
+    def has_old_validation(self) -> bool:
+        """Under it, SIMULTANEOUS_USE secondaries get no queries."""
+        return self.has_validation and self.validation_version < (1, 3, 284)
+
     def environment(self, programs: Programs, *, validate: bool = False, faults: Sequence[str] = ()) -> dict[str, str]:
         """A whole environment without vkpulse. The fault layer is next to the driver, so validation believes it."""
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("VKPULSE")}

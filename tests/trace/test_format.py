@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from support.programs import ROOT
-from support.records import FIXTURE, LOST_FIXTURE, NUMBERS, SKIPPED_FIXTURE, streams_in, trace_of
+from support.records import CRASHED_FIXTURE, FIXTURE, LOST_FIXTURE, NUMBERS, SKIPPED_FIXTURE, streams_in, trace_of
 from vkpulse import _decoder
 from vkpulse.export import export
 from vkpulse.features.profile.analysis import analyse
@@ -74,8 +74,15 @@ def test_fixture_of_conditional_dispatches_says_which_ran():
     assert not re.search(rb"(^|[\0 \"=])/[a-z]+/", SKIPPED_FIXTURE.read_bytes())
 
 
+def test_fixture_of_a_crashed_run_says_so_and_older_ones_do_not():
+    assert open_trace(CRASHED_FIXTURE).failures == ["its command was killed by SIGABRT"]
+    assert open_trace(FIXTURE).failures == []
+    assert not re.search(rb"(^|[\0 \"=])/[a-z]+/", CRASHED_FIXTURE.read_bytes())
+
+
 def test_every_record_is_in_a_fixture():
-    streams = [*STREAMS, *streams_in(LOST_FIXTURE.read_bytes()), *streams_in(SKIPPED_FIXTURE.read_bytes())]
+    fixtures = FIXTURE, LOST_FIXTURE, SKIPPED_FIXTURE, CRASHED_FIXTURE
+    streams = [records for fixture in fixtures for records in streams_in(fixture.read_bytes())]
     assert {record.type for records in streams for record in records} == set(NUMBERS.values())
 
 

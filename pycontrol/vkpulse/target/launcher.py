@@ -14,7 +14,7 @@ from vkpulse.target.environment import DRIVER_VARIABLES, profiling_environment
 from vkpulse.target.parts import Parts
 from vkpulse.target.process import Process
 from vkpulse.target.signals import ENDING, HeldSignals
-from vkpulse.trace_parts import append_failure, has_a_device, join_traces, stream_length
+from vkpulse.trace_parts import append_ending, has_a_device, join_traces, stream_length
 
 # A process left in the background may be about to use Vulkan, or may be a daemon that never ends.
 # These are the seconds that it gets to load the layer.
@@ -79,8 +79,8 @@ def launch(
                 notify(f"{command[0]} {_ending(code)}.")
             _require_a_stream(parts, status)
             finished = (part for part in parts.files() if stream_length(part) and not is_locked(part))
-            if code and (part := next(finished, None)):
-                append_failure(part, f"its command {_ending(code)}")
+            if part := next(finished, None):
+                append_ending(part, process.pid, code)
 
             if parts.output and (has_device or not parts.output.path.exists()):
                 trace = _install(parts, parts.output, status)

@@ -12,6 +12,7 @@ import numpy as np
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
+from vkpulse.trace.failures import read_failures
 from vkpulse.trace.lost_devices import read_lost_devices
 from vkpulse.trace.missing import count_executions, describe_scope
 from vkpulse.trace.naming import name_kernels
@@ -139,6 +140,7 @@ def read_trace(
         dropped=decoded["unreadable_submits"] + dropped,
         missing=[(max(gap["begin"] - origin, 0), max(gap["end"] - origin, 0)) for gap, _, _ in records["Gap"]],
         lost_devices=read_lost_devices(decoded, records, gpu_of_device, origin),
+        failures=list(read_failures(records)),
         vitals=read_vitals(records, gpu_of_device, origin),
     )
     trace = _with_frames(trace, records, gpu_of_device, kernel_of_record, origin)

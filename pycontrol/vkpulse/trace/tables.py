@@ -290,6 +290,7 @@ class Trace:
     geometry: "PassRuns | None" = None
     vitals: "Vitals | None" = None
     lost_devices: "list[LostDevice]" = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)  # a clause for each process that ended badly
 
     def row_of(self, gpu: Gpu) -> int:
         """By identity, since two GPUs of one model are equal."""

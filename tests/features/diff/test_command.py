@@ -8,6 +8,8 @@ import pytest
 import vkpulse
 from cli.shell import error_line
 from support.synthetic import Synthetic, chain
+from vkpulse.trace.reader import read_trace
+from vkpulse.trace_parts import State
 
 
 def save(path, takes):
@@ -55,6 +57,8 @@ def test_the_status_is_1_only_for_a_regression_above_the_limit(shell):
         ("_exit", 'exec "$@"', None),
         ("return", '"$@"; exit 3', "exited with status 3"),
         ("abort", 'exec "$@"', "was killed by SIGABRT"),
+        ("return", '"$@"; true', None),
+        ("kill", '"$@"; true', "crashed, was killed or still runs"),
     ],
 )
 def test_a_real_run_that_ends_badly_fails_the_gate(shell, system_runner, how, script, reason):
@@ -64,6 +68,32 @@ def test_a_real_run_that_ends_badly_fails_the_gate(shell, system_runner, how, sc
     assert vkpulse.open_trace(trace).complete
     reasons = vkpulse.diff(trace, trace, fail_above=0.05).gate.unchecked
     assert [reason in line for line in reasons if "a failed run" in line] == ([True] if reason else [])
+
+
+@pytest.mark.parametrize(("how", "failed"), [("return", False), ("abort", True), ("kill", True)])
+def test_the_layer_alone_records_how_a_program_ended(system_runner, how, failed):
+    trace = system_runner.profile(f"ending {how} fence-wait", "each", validate=False).trace
+    reasons = vkpulse.diff(trace, trace, fail_above=0.05).gate.unchecked
+    assert any("a failed run" in line for line in reasons) == failed
+
+
+@pytest.mark.parametrize(
+    ("states", "failure"),
+    [
+        ([], None),  # an older trace, or one from `record`
+        ([(State.DESTROYED_DEVICE, 0)], None),
+        ([(State.RUNNING, 0), (State.DESTROYED_DEVICE, 0)], None),
+        ([(State.RUNNING, 0), (State.EXITED, 0)], None),
+        ([(State.RUNNING, 0), (State.DESTROYED_DEVICE, 0), (State.EXITED, 4)], "process 42 exited with status 4"),
+        ([(State.RUNNING, 0)], "process 42 crashed, was killed or still runs"),
+    ],
+)
+def test_only_a_stream_that_records_states_can_tell_of_a_crash(states, failure):
+    program = Synthetic()
+    program.submit(chain(program.work("blur", 1000)), 1000)
+    for state, code in states:
+        program.add("ProcessState", pid=42, state=state, code=code)
+    assert [text.partition(":")[0] for text in read_trace(program.to_bytes()).failures] == [failure] * bool(failure)
 
 
 def test_every_form_of_the_result_fails_a_cut_off_trace_for_the_same_reason(shell, monkeypatch):

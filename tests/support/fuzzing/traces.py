@@ -9,7 +9,17 @@ from pathlib import Path
 
 from support.fuzzing import spirv, watched
 from support.fuzzing.damage import mutate_bytes, mutate_fields, mutate_json, mutate_list, with_odd_field
-from support.records import DTYPES, FIXTURE, LOST_FIXTURE, NUMBERS, Record, streams_in, trace_of
+from support.records import (
+    CRASHED_FIXTURE,
+    DTYPES,
+    FIXTURE,
+    LOST_FIXTURE,
+    NUMBERS,
+    SKIPPED_FIXTURE,
+    Record,
+    streams_in,
+    trace_of,
+)
 from support.synthetic import Synthetic, chain
 from vkpulse.analysis.phase import Phase
 from vkpulse.export import export
@@ -28,7 +38,7 @@ from vkpulse.trace import read_trace
 def seeds():
     """Each stream of the fixtures alone, and some timings that lavapipe cannot give."""
     papers = [_paper(), _paper(bits=32, period=52.08, calibrated=False), _paper(bits=0)]
-    recorded = [FIXTURE.read_bytes(), LOST_FIXTURE.read_bytes()]
+    recorded = [fixture.read_bytes() for fixture in (FIXTURE, LOST_FIXTURE, SKIPPED_FIXTURE, CRASHED_FIXTURE)]
     return [[stream] for data in (*recorded, *papers) for stream in streams_in(data)]
 
 

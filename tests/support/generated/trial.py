@@ -33,8 +33,8 @@ def environment_for(runner: Runner, setting: Setting, *, validate: bool = False)
 def fit_for_validation(runner: Runner, setting: Setting) -> Setting:
     """Steers clear of the validation layer's own faults."""
     if runner.driver.validation_version < (1, 3, 290):
-        # It aborts on timestamps in a secondary that is pending twice, and loses track of suspended passes.
-        setting = replace(setting, secondaries=False, rendering=setting.rendering.replace("dynamic", "classic"))
+        # It loses track of suspended passes.
+        setting = replace(setting, rendering=setting.rendering.replace("dynamic", "classic"))
     # With or without vkpulse, it may crash when one of several threads signals a waiting batch from the host, and when
     # the program exits with a live device.
     return replace(setting, gates=False, ending=setting.ending.replace("exit", "destroy"))

@@ -18,7 +18,6 @@ from vkpulse.features.diff.noise import ENOUGH_RUNS, Noise, compare_timings, noi
 from vkpulse.features.diff.results import Basis, Change, KernelDiff, Outcome, ShapeDiff, Total, Totals
 from vkpulse.features.diff.runs import KernelRun, Run, Timing
 from vkpulse.features.diff.shapes import ShapeKey, changed_constants, common_shapes
-from vkpulse.trace_parts import FAILED
 
 VERDICTS = ("slower", "faster", "added", "removed", "unclear", "same")  # in the order of the report
 _UNKNOWN_MARGIN = 1.0  # for work that ran too seldom to show its own
@@ -86,9 +85,7 @@ def _probably_renamed(pairs: list[tuple[Side, Side]]) -> Iterator[tuple[Side, Si
 
 def _totals(old: Sequence[Run], new: Sequence[Run], noise: Noise) -> Totals:
     """Only busy time has a margin from within one run. The others need enough runs for a verdict."""
-    runs = *old, *new
-    failed = any(notice.startswith(FAILED) for run in runs for notice in run.trace.notices)
-    whole = not failed and all(run.is_whole for run in runs)
+    whole = all(run.is_whole and not run.trace.failures for run in (*old, *new))
     enough = whole and min(len(old), len(new)) >= ENOUGH_RUNS
 
     def total(measure: Callable[[Run], Timing], *, judged: bool) -> Total:

@@ -17,7 +17,6 @@ from vkpulse.features.sensors.text import vitals_differences
 from vkpulse.render.verdicts import change_text, floor_text
 from vkpulse.text import counted, duration, percent
 from vkpulse.trace import open_trace
-from vkpulse.trace_parts import FAILED
 
 PathLike = str | os.PathLike[str]
 
@@ -154,9 +153,8 @@ def _flaws(run: Run) -> Iterator[str]:
     """Why a trace cannot stand for its program."""
     if run.trace.lost_devices:
         yield f"{run.name} is from a run that lost its device. 'vkpulse report' shows what was running."
-    for notice in run.trace.notices:
-        if notice.startswith(FAILED):
-            yield f"{run.name} is from a failed run: {notice.removeprefix(FAILED)} Record one that ends well."
+    if run.trace.failures:
+        yield f"{run.name} is from a failed run: {run.trace.failures[0]}. Record one that ends well."
     if not run.report.complete or run.report.dropped:
         yield f"{run.name} lacks a part of its run, so its counts and totals may be too low. Record it again."
     if any(kernel.trials for kernel in run.trace.kernels):
