@@ -6,7 +6,7 @@ from vkpulse.api import launch as launch
 from vkpulse.errors import VkpulseError as VkpulseError
 from vkpulse.features.bench.session import Bench as Bench
 from vkpulse.features.bench.session import bench as bench
-from vkpulse.features.capture.result import Capture as Capture
+from vkpulse.features.capture.tool import Capture as Capture
 from vkpulse.features.diff.findings import diff as diff
 from vkpulse.features.profile.analysis import analyse as analyse
 from vkpulse.target.selector import Selector as Selector

@@ -16,11 +16,9 @@ from typing import get_args
 from vkpulse.analysis.results import KernelResult
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.request import Request
-from vkpulse.features.capture.result import Capture
-from vkpulse.features.capture.taking import take_capture
-from vkpulse.features.capture.tool import Tool
+from vkpulse.features.capture.tool import Capture, Tool
 from vkpulse.features.capture.tools import allowing_captures, tool_named
-from vkpulse.features.capture.transfer import Progress
+from vkpulse.features.capture.transfer import Progress, take_capture
 from vkpulse.features.profile.analysis import analyse
 from vkpulse.target.discovery import resolve_endpoint
 from vkpulse.target.endpoints import private_endpoint

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from vkpulse.features.doctor.installation import Verdict, check_device
-from vkpulse.gpu.facts import DeviceFacts
+from vkpulse.gpu.description import DeviceFacts
 
 
 def doctor(shell, status=0, **variables):

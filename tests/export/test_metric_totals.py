@@ -6,8 +6,8 @@ import pytest
 
 from export.traces import MS, interface, rhythm, sampled
 from support.synthetic import Synthetic
-from vkpulse.export.prometheus.fleet import _read_lines
 from vkpulse.export.prometheus.kernels import OTHER
+from vkpulse.export.prometheus.targets import _read_lines
 from vkpulse.export.prometheus.totals import Totals
 from vkpulse.export.prometheus.watcher import Reading, Target
 from vkpulse.live.analysis.accumulator import STEP, Accumulator

@@ -9,11 +9,11 @@ from support.oversized import capped
 from support.synthetic import Synthetic
 from vkpulse.errors import VkpulseError
 from vkpulse.features.compile.planning import plan_pipeline
+from vkpulse.spirv.binary import MOST_BYTES
 from vkpulse.spirv.interface import reflect
 from vkpulse.spirv.module import Instruction, SpirvError
 from vkpulse.spirv.opcodes import MAGIC, Decoration, ExecutionModel, Op, StorageClass
 from vkpulse.spirv.parser import parse
-from vkpulse.spirv.reader import MOST_BYTES
 from vkpulse.spirv.summary import summarise
 
 VOID, SIGNATURE, FLOAT, UINT, MOST, MAIN, LABEL, POINTER, VARIABLE, LOADED, FIRST = range(1, 12)

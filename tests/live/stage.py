@@ -9,7 +9,7 @@ from pathlib import Path
 
 from support.synthetic import BARRIER, Synthetic
 from vkpulse.live.analysis.accumulator import Accumulator
-from vkpulse.live.analysis.browse import browse
+from vkpulse.live.analysis.figures import browse
 from vkpulse.live.state import Update
 from vkpulse.live.view import View
 
@@ -50,8 +50,8 @@ class Live:
         for _ in range(seconds):
             self.now += SECOND
             since = max(self.now - max(2 * SECOND, self.accumulator.reach(self.now)), 0)
-            snapshot = self.accumulator.advance(self._stretch(since), since, self.now)
-        return snapshot
+            figures = self.accumulator.advance(self._stretch(since), since, self.now)
+        return figures
 
     def _stretch(self, since):
         program = Synthetic()

@@ -10,22 +10,22 @@ from support.synthetic import BARRIER, Synthetic
 from vkpulse.features.profile.analysis import analyse
 from vkpulse.features.profile.findings import finding
 from vkpulse.live.analysis.accumulator import Accumulator
-from vkpulse.live.analysis.browse import browse
+from vkpulse.live.analysis.figures import browse
 from vkpulse.live.analysis.lanes import columns_of
 
 
-def kernels(snapshot):
-    return {kernel.result.title: kernel for kernel in snapshot.devices[0].kernels}
+def kernels(figures):
+    return {kernel.result.title: kernel for kernel in figures.devices[0].kernels}
 
 
 def test_overlapping_stretches_add_each_execution_once():
-    snapshot = Live().advance(6)
-    heavy = kernels(snapshot)["heavy"]
+    figures = Live().advance(6)
+    heavy = kernels(figures)["heavy"]
     assert heavy.result.count == 600
-    assert heavy.result.total == (snapshot.end - snapshot.start) // (10 * MS) * 3 * MS
+    assert heavy.result.total == (figures.end - figures.start) // (10 * MS) * 3 * MS
     assert (heavy.result.share, heavy.result.median, heavy.rate) == (0.75, 3 * MS, 100)
     assert not heavy.estimated
-    assert not snapshot.counts_start_earlier
+    assert not figures.counts_start_earlier
 
 
 def test_history_has_the_busy_fraction_and_the_submit_rate():
@@ -37,11 +37,11 @@ def test_history_has_the_busy_fraction_and_the_submit_rate():
 
 @pytest.mark.parametrize("later", [None, "whole"])
 def test_figures_outlast_the_last_sample(later):
-    snapshot = Live(timing=lambda index: "each" if index < 50 else later).advance(8)
-    heavy, device = kernels(snapshot)["heavy"], snapshot.devices[0]
+    figures = Live(timing=lambda index: "each" if index < 50 else later).advance(8)
+    heavy, device = kernels(figures)["heavy"], figures.devices[0]
     assert heavy.estimated
     assert (heavy.result.share, heavy.result.median) == (pytest.approx(0.75), 3 * MS)
-    assert heavy.result.total == pytest.approx(0.3 * snapshot.end, rel=0.01)
+    assert heavy.result.total == pytest.approx(0.3 * figures.end, rel=0.01)
     assert device.history.busy[-20:] == pytest.approx(0.4, abs=0.02)
     assert "idle about 60%" in finding(device.latest)[0]
     assert "heavy took about 75%" in finding(device.latest)[1]
@@ -51,8 +51,8 @@ def test_figures_outlast_the_last_sample(later):
 def test_work_before_the_first_sample_has_no_time_until_one_comes():
     live = Live(timing=lambda index: "each" if index > 400 else None)
     assert kernels(live.advance(3))["heavy"].result.total is None
-    snapshot = live.advance(3)
-    assert kernels(snapshot)["heavy"].result.total == pytest.approx(0.3 * snapshot.end, rel=0.01)
+    figures = live.advance(3)
+    assert kernels(figures)["heavy"].result.total == pytest.approx(0.3 * figures.end, rel=0.01)
 
 
 def test_untimed_submits_are_never_drawn_as_idle():
@@ -84,10 +84,10 @@ def test_reset_starts_counts_and_totals_again():
 def test_late_watcher_has_exact_counts_and_says_what_the_times_cover():
     live = Live()
     live.now = 10 * SECOND
-    snapshot = live.advance(2)
-    assert kernels(snapshot)["heavy"].result.count == 1200
-    assert snapshot.counts_start_earlier
-    assert snapshot.start >= 9 * SECOND
+    figures = live.advance(2)
+    assert kernels(figures)["heavy"].result.count == 1200
+    assert figures.counts_start_earlier
+    assert figures.start >= 9 * SECOND
 
 
 def test_time_with_missing_records_is_unknown_rather_than_idle():
@@ -99,11 +99,11 @@ def test_time_with_missing_records_is_unknown_rather_than_idle():
 
 
 def test_program_that_stops_submitting_keeps_its_figures():
-    snapshot = Live(runs=lambda index: index < 200).advance(8)
-    device = snapshot.devices[0]
+    figures = Live(runs=lambda index: index < 200).advance(8)
+    device = figures.devices[0]
     assert device.quiet_for == pytest.approx(6 * SECOND, rel=0.01)
     assert (device.history.busy[-16:] == 0).all()
-    assert kernels(snapshot)["heavy"].result.total == 600 * MS
+    assert kernels(figures)["heavy"].result.total == 600 * MS
     assert device.lanes.queues
 
 

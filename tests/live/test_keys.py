@@ -8,7 +8,7 @@ import pytest
 from live.stage import MS, Live, Recorder, browsing, piloted, screen, simulation, viewing
 from support.synthetic import Synthetic
 from vkpulse.errors import VkpulseError
-from vkpulse.live.child import output_lines
+from vkpulse.live.launched import output_lines
 from vkpulse.live.state import Notice, Update
 
 EVERY_KEY = "down end pageup s S tab tab tab z + - left right b n [ ] g z ? x".split(" ")  # noqa: SIM905
@@ -24,8 +24,8 @@ async def names(pilot):
     return re.findall(r"^│[ ▸]■ (\S+)", await screen(pilot), re.MULTILINE)
 
 
-def connected(snapshot):
-    return Update("connected", "ipc://app", snapshot, "auto")
+def connected(figures):
+    return Update("connected", "ipc://app", figures, "auto")
 
 
 @piloted
@@ -158,7 +158,7 @@ def test_output_loses_colours_and_overwritten_progress():
 
 @piloted
 async def test_g_shows_the_next_gpu():
-    first, second = Live().advance(1), browsing(simulation()).snapshot
+    first, second = Live().advance(1), browsing(simulation()).figures
     async with viewing(connected(replace(first, devices=first.devices + second.devices)), Recorder()) as pilot:
         assert (await names(pilot))[0] == "heavy"
         await pilot.press("g")
@@ -195,5 +195,5 @@ async def test_every_key_works_on_odd_traces_and_sizes(make, size, expected):
 async def test_program_that_was_cut_short_is_not_said_to_have_no_device():
     trace = replace(Synthetic().trace(), complete=False)
     update = browsing(trace)
-    async with viewing(replace(update, link="ended", snapshot=replace(update.snapshot, devices=[]))) as pilot:
+    async with viewing(replace(update, link="ended", figures=replace(update.figures, devices=[]))) as pilot:
         assert "before the program was cut short" in await screen(pilot)

@@ -25,6 +25,6 @@ async def test_trace(name, size, keys):
 
 @piloted
 async def test_sampled_live_program():
-    snapshot = Live(timing=lambda index: "each" if index % 20 == 0 else None).advance(8)
-    async with viewing(Update("connected", "ipc://app", snapshot, "auto", dropped=12), Recorder()) as pilot:
+    figures = Live(timing=lambda index: "each" if index % 20 == 0 else None).advance(8)
+    async with viewing(Update("connected", "ipc://app", figures, "auto", dropped=12), Recorder()) as pilot:
         assert_matches_snapshot(await screen(pilot), "live-80x24")

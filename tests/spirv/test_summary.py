@@ -6,9 +6,9 @@ from array import array
 import pytest
 
 from vkpulse.gpu.scramble import scramble_shader
+from vkpulse.spirv.binary import Writer
 from vkpulse.spirv.opcodes import ExecutionMode, Op
 from vkpulse.spirv.summary import PushConstant, Summary, summarise
-from vkpulse.spirv.writer import Writer
 
 SPECIALIZED = "layout(local_size_x = 8, local_size_x_id = 3, local_size_y = 2) in; void main() {}"
 PUSH_CONSTANTS = """

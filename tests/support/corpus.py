@@ -7,9 +7,9 @@ from pathlib import Path
 
 from support.programs import ROOT
 from vkpulse.features.lines.probes.instrument import Abilities, CannotInstrument, instrument
+from vkpulse.spirv.binary import instructions, read_words
 from vkpulse.spirv.opcodes import MAGIC, Op
 from vkpulse.spirv.parser import read_declarations
-from vkpulse.spirv.reader import instructions, read_words
 from vkpulse.trace import open_trace
 
 EVERYTHING = Abilities(

@@ -11,7 +11,7 @@ from support.running import DEADLINE_SECONDS, Profile, Runner
 from vkpulse.substitution.order import Order
 from vkpulse.substitution.substitutes import Substitution
 from vkpulse.target.endpoints import private_endpoint
-from vkpulse.target.inquiry import ProgramEndedError
+from vkpulse.target.polling import ProgramEndedError
 from vkpulse.target.selector import Selector
 
 MIX = ROOT / "tests" / "programs" / "shaders" / "mix.comp"

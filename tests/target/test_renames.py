@@ -45,9 +45,9 @@ def test_live_view_and_metrics_follow_renames_and_count_nothing_twice(stage, tel
             until(lambda: ran(feed) == expected, feed)
             trace = feed.recent(600)
             # Late enough for all work to have settled.
-            snapshot = accumulator.advance(trace, 0, feed.now + 10**9)
-            totals.add(snapshot, trace)
-            results = [kernel.result for kernel in snapshot.devices[0].kernels]
+            figures = accumulator.advance(trace, 0, feed.now + 10**9)
+            totals.add(figures, trace)
+            results = [kernel.result for kernel in figures.devices[0].kernels]
             assert {result.title: result.count for result in results} == expected
             series = totals.counters.items()
             return {labels[1]: value for (name, labels), value in series if name == "kernel_executions" and value}

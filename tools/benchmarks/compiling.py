@@ -16,12 +16,12 @@ from typing import NamedTuple
 from benchmarks.running import TRACE, print_heading, print_row, run
 from support.slow_shaders import SLOW
 from vkpulse.children.running import Limits, Outcome
-from vkpulse.features.compile import front_end
+from vkpulse.features.compile import tools as front_end
 from vkpulse.features.compile.driver import Driver
 from vkpulse.features.compile.findings import predict
-from vkpulse.features.compile.optimiser import optimise
 from vkpulse.features.compile.planning import plan_pipeline
 from vkpulse.features.compile.results import SLOW_NS
+from vkpulse.features.compile.tools import optimise
 from vkpulse.shaders import Options, read_source
 from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.parser import parse

@@ -17,7 +17,7 @@ from typing import Literal
 
 Ending = Literal["done", "failed", "crashed", "timed_out", "out_of_memory"]
 
-_KEEPER = Path(__file__).with_name("keeper.py")
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _TICK = 0.02
 _LONGEST_OUTPUT = 1 << 20
 _OF_FREE_MEMORY = 0.75
@@ -76,7 +76,7 @@ Watcher = Callable[[Running], None]
 
 
 class Process:
-    """A program under a keeper. No process is left after `end`, or when we are killed."""
+    """A program under a supervisor. No process is left after `end`, or when we are killed."""
 
     def __init__(
         self, command: Sequence[str | Path], environment: Mapping[str, str] | None, descriptors: Sequence[int] = ()
@@ -89,8 +89,8 @@ class Process:
         self._outcome: Outcome | None = None
         self._running: Running | None = None
         try:
-            self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", _KEEPER, str(their_lifeline), str(their_report), *command],
+            self._supervisor = subprocess.Popen(
+                [sys.executable, "-I", "-S", _SUPERVISOR, str(their_lifeline), str(their_report), *command],
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
@@ -132,7 +132,7 @@ class Process:
                 self._lifeline.close()
                 figures = []
                 with suppress(subprocess.TimeoutExpired):
-                    self._keeper.wait(seconds)
+                    self._supervisor.wait(seconds)
                     figures = [int(word) for word in self._report.read().split()[-4:]]
                 self._outcome = _outcome(figures, self._cut, self.output().strip())
         return self._outcome

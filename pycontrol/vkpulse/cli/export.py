@@ -10,7 +10,7 @@ from vkpulse.errors import VkpulseError
 
 with deferred_imports():
     from vkpulse.export import export as write_export
-    from vkpulse.export.spirv import write_spirv
+    from vkpulse.export import write_spirv
     from vkpulse.trace import open_trace
 
 _NEXT = {

@@ -10,8 +10,8 @@ from vkpulse.cli.console import note_stop_signals, say
 from vkpulse.cli.options import KeysOption
 
 with deferred_imports():
-    from vkpulse.export.prometheus.fleet import Fleet
     from vkpulse.export.prometheus.server import serving
+    from vkpulse.export.prometheus.targets import WatchedTargets
     from vkpulse.export.prometheus.watcher import Settings
     from vkpulse.target.endpoints import is_loopback
 
@@ -54,12 +54,12 @@ def metrics(
     signals = note_stop_signals()
     host = address[1].strip("[]")
     with (
-        Fleet([*(connect or ()), *(more or ())], targets, Settings(keys, kernels, say)) as fleet,
-        serving(fleet, host, int(address[2])) as port,
+        WatchedTargets([*(connect or ()), *(more or ())], targets, Settings(keys, kernels, say)) as watched,
+        serving(watched, host, int(address[2])) as port,
     ):
         say(f"serving http://{address[1]}:{port}/metrics until Ctrl-C.")
         if not is_loopback(host):
             say("that page has no password: whoever reaches it can read the names of programs and kernels.")
         while not signals:
-            fleet.refresh()
+            watched.refresh()
             time.sleep(_TURN)

@@ -22,7 +22,7 @@ with deferred_imports():
     from vkpulse.features.board.samples import open_board_samples
     from vkpulse.features.board.text import board_json, print_board_report
     from vkpulse.features.board.verdict import judge_board
-    from vkpulse.features.compile.cross import as_on_amd
+    from vkpulse.features.compile.from_trace import as_on_amd
     from vkpulse.features.profile.analysis import analyse
     from vkpulse.features.profile.frame_list import print_frame_list
     from vkpulse.features.profile.json_report import report_json

@@ -2,13 +2,13 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from vkpulse.analysis.kernels import match_kernels
 from vkpulse.errors import VkpulseError
+from vkpulse.files import SPIRV, replacing
+from vkpulse.trace import Trace
 
-if TYPE_CHECKING:
-    from vkpulse.trace import Trace
-
+_MOST_NAMED = 6
 # The module and the function for each suffix, imported only when used.
 _EXPORTERS = {
     ".csv": ("csv", "write_csv"),
@@ -18,7 +18,7 @@ _EXPORTERS = {
 }
 
 
-def export(trace: "Trace", path: Path) -> list[str]:
+def export(trace: Trace, path: Path) -> list[str]:
     """Writes the trace in the format that the path's suffix names. Returns what the file itself cannot say."""
     if path.suffix.lower() not in _EXPORTERS:
         *others, last = _EXPORTERS
@@ -28,3 +28,17 @@ def export(trace: "Trace", path: Path) -> list[str]:
         )
     module, function = _EXPORTERS[path.suffix.lower()]
     return getattr(import_module(f"{__name__}.{module}"), function)(trace, path) or []
+
+
+def write_spirv(trace: Trace, pattern: str, path: Path) -> list[str]:
+    """Returns what the user needs to know besides."""
+    kernels = [kernel for kernel in match_kernels(trace, pattern) if kernel.code]
+    if not kernels:
+        raise VkpulseError(f"the trace has no SPIR-V for '{pattern}'. Choose a dispatch.")
+    if len({kernel.code for kernel in kernels}) > 1:
+        named = ", ".join(f"{kernel.name} ({kernel.id[:8]})" for kernel in kernels[:_MOST_NAMED])
+        raise VkpulseError(f"'{pattern}' matches several shaders: {named}. Choose one by its id.")
+    with replacing(path, SPIRV) as file:
+        file.write(kernels[0].code)
+    specialized = any(kernel.specialization for kernel in kernels)
+    return ["its specialization values are not in the file; 'vkpulse report --kernel' lists them."] * specialized

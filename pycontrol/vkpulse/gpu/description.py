@@ -1,4 +1,4 @@
-"""Work for a device, as plain data that needs no Vulkan loader. Enumerants appear by name, without a prefix."""
+"""A device, and work for it, as plain data that needs no Vulkan loader. Enumerants appear by name, without a prefix."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -73,3 +73,13 @@ class Plan:
     capture: Capture = "nothing"
     device: str | None = None  # a number, or a part of a name
     submits: bool = True  # False for a device that only compiles
+
+
+@dataclass(frozen=True)
+class DeviceFacts:
+    name: str
+    kind: str  # discrete, integrated, virtual, cpu or other
+    api_version: str
+    timestamp_period_ns: float
+    timestamp_bits: list[int]  # for each queue family
+    calibrated_timestamps: bool

@@ -7,8 +7,8 @@ from typing import Any
 from vkpulse.gpu.instance import Instance, vk
 from vkpulse.spirv import grammar
 from vkpulse.spirv._requirements import CORE_STRUCTS, EXTENSIONS, REQUIREMENTS
+from vkpulse.spirv.binary import instructions, newest_spirv, read_string, read_words
 from vkpulse.spirv.opcodes import Capability, Op
-from vkpulse.spirv.reader import instructions, newest_spirv, read_string, read_words
 
 # A shader may need these without declaring any capability.
 _UNDECLARED = ("VK_EXT_scalar_block_layout", "VK_KHR_shader_subgroup_extended_types")

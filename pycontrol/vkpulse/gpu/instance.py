@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from vkpulse.errors import VkpulseError
-from vkpulse.gpu.facts import DeviceFacts
+from vkpulse.gpu.description import DeviceFacts
 
 try:
     import vulkan as vk

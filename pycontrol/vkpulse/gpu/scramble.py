@@ -11,8 +11,8 @@ void main() {
 }
 """
 
+from vkpulse.spirv.binary import Writer
 from vkpulse.spirv.opcodes import BuiltIn, Decoration, ExecutionMode, Op, StorageClass
-from vkpulse.spirv.writer import Writer
 
 WORKGROUP_SIZE = 64
 ROUNDS_ID = 0

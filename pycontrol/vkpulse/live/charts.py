@@ -5,7 +5,7 @@ import math
 import numpy as np
 from rich.text import Text
 
-from vkpulse.live.analysis.snapshot import DeviceFigures
+from vkpulse.live.analysis.figures import DeviceFigures
 from vkpulse.live.canvas import Canvas
 from vkpulse.live.drawing import area, latest, resampled
 from vkpulse.text import duration, number, percent

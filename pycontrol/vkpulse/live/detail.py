@@ -5,7 +5,7 @@ from rich.text import Text
 
 from vkpulse.analysis.results import DeviceResult
 from vkpulse.features.profile.findings import shape_text
-from vkpulse.live.analysis.snapshot import KernelFigures
+from vkpulse.live.analysis.figures import KernelFigures
 from vkpulse.live.canvas import Pane
 from vkpulse.live.drawing import bars, beside, fitted, kernel_colour, shown, spread_out
 from vkpulse.live.table import compile_text, mark

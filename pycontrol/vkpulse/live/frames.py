@@ -19,7 +19,7 @@ _GAP = 3
 
 
 def frames_of(scene: Scene) -> FramesResult | None:
-    frames = scene.update.snapshot.report.frames if scene.update.snapshot else None
+    frames = scene.update.figures.report.frames if scene.update.figures else None
     return frames if frames and frames.spreads else None
 
 
@@ -27,7 +27,7 @@ class Frames(Pane):
     TAB = "Frames"
 
     def has_content(self, scene: Scene) -> bool:
-        report = scene.update.snapshot and scene.update.snapshot.report
+        report = scene.update.figures and scene.update.figures.report
         return bool(report and (report.frames or report.geometry))
 
     def captions(self) -> tuple[Text, Text]:
@@ -36,8 +36,8 @@ class Frames(Pane):
         return self.heading(scope_sentence(frames) if frames else ""), Text(" ").join([*legend, Text(" z shows more")])
 
     def draw(self, width: int, height: int) -> list[Text]:
-        frames, snapshot = frames_of(self.scene), self.scene.update.snapshot
-        geometry = snapshot.report.geometry if snapshot else None
+        frames, figures = frames_of(self.scene), self.scene.update.figures
+        geometry = figures.report.geometry if figures else None
         lines, notes = [], geometry_advice(geometry) if geometry else []
         if frames:
             lines = [_strip(frames, width), *_side_by_side(spread_rows(frames), thread_rows(frames), width)]

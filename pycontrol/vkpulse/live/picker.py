@@ -11,8 +11,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import Footer
 
+from vkpulse.live.app import BaseApp
 from vkpulse.live.drawing import fitted, shown
-from vkpulse.live.frame import Frame
 from vkpulse.target.discovery import RunningProgram
 
 HOW_TO_START = (
@@ -51,7 +51,7 @@ class ProgramList(Widget):
         return Text(fitted(line, self.size.width), "bold reverse" if chosen else "")
 
 
-class Picker(Frame[RunningProgram]):
+class Picker(BaseApp[RunningProgram]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("q,ctrl+c,escape", "quit", "quit", key_display="q"),
         Binding("down,j", "move(1)", "choose", key_display="↑↓"),

@@ -10,10 +10,9 @@ from pathlib import Path
 
 from vkpulse.errors import VkpulseError
 from vkpulse.live.analysis.accumulator import Accumulator
-from vkpulse.live.analysis.snapshot import Snapshot
-from vkpulse.live.capturing import Capturer
-from vkpulse.live.child import Child
-from vkpulse.live.probing import Prober
+from vkpulse.live.analysis.figures import RunFigures
+from vkpulse.live.launched import Child
+from vkpulse.live.requests import Capturer, Prober
 from vkpulse.live.state import Link, News, Notice, Update
 from vkpulse.target.feed import Feed
 from vkpulse.trace.tables import Kernel, Mode
@@ -51,7 +50,7 @@ class Reader:
         self._opened, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="reader", daemon=True)
         self._accumulator = Accumulator()
-        self._snapshot: Snapshot | None = None
+        self._figures: RunFigures | None = None
         self._stretch = _LONGEST_STRETCH
         self._interval = _SHORTEST_INTERVAL
         self._generation: int | None = None
@@ -154,13 +153,13 @@ class Reader:
         return Update(
             link=link,
             where=self._where,
-            snapshot=self._snapshot,
+            figures=self._figures,
             timing=feed.timing if feed.generation else None,
             dropped=feed.dropped,
             restarts=self._restarts,
             output=self.child.output() if self.child else (),
             exit_status=exit_status,
-            problem=self.child.why_unseen() if self.child and link == "ended" and not self._snapshot else None,
+            problem=self.child.why_unseen() if self.child and link == "ended" and not self._figures else None,
         )
 
     def _advance(self, feed: Feed, link: Link) -> None:
@@ -168,12 +167,12 @@ class Reader:
             self._restarts += self._generation is not None
             self._generation, self._accumulator = feed.generation, Accumulator()
             self._is_final = False
-        if self._is_final or (link == "lost" and self._snapshot):
+        if self._is_final or (link == "lost" and self._figures):
             return
         began, now = time.thread_time(), feed.now
         seconds = max(self._stretch, self._accumulator.reach(now) / 1e9)
         self._is_final = link == "ended"
-        self._snapshot = self._accumulator.advance(
+        self._figures = self._accumulator.advance(
             feed.recent(seconds),
             max(now - round(seconds * 1e9), 0),
             now,

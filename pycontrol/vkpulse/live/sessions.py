@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
-from vkpulse.live.analysis.browse import browse
-from vkpulse.live.child import Child
+from vkpulse.features.capture.tools import allowing_captures, tool_named
+from vkpulse.live.analysis.figures import browse
+from vkpulse.live.launched import Child
 from vkpulse.live.picker import Picker
 from vkpulse.live.reader import Reader
 from vkpulse.live.state import Update
@@ -42,7 +43,6 @@ def watch_launched(
     """The status is the program's. With a tool, it allows captures."""
     if tool is None:
         return _watch_launched(command, environment, say, [])
-    from vkpulse.features.capture.tools import allowing_captures, tool_named
 
     notes: list[str] = []
     with allowing_captures(tool_named(tool), environment, notes.append) as allowed:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from vkpulse.live.analysis.snapshot import DeviceFigures, KernelFigures, Snapshot
+from vkpulse.live.analysis.figures import DeviceFigures, KernelFigures, RunFigures
 from vkpulse.trace.tables import Kernel, Mode
 
 Link = Literal["file", "waiting", "connected", "lost", "ended"]
@@ -15,7 +15,7 @@ Link = Literal["file", "waiting", "connected", "lost", "ended"]
 class Update:
     link: Link
     where: str  # the file, the endpoint or the command
-    snapshot: Snapshot | None = None
+    figures: RunFigures | None = None
     timing: str | None = None
     dropped: int = 0
     restarts: int = 0
@@ -67,9 +67,9 @@ class Scene:
 
     @property
     def device(self) -> DeviceFigures | None:
-        devices = self.update.snapshot.devices if self.update.snapshot else []
+        devices = self.update.figures.devices if self.update.figures else []
         return devices[self.gpu % len(devices)] if devices else None
 
     @property
     def whole_run(self) -> bool:
-        return bool(self.update.snapshot and self.update.snapshot.whole_run)
+        return bool(self.update.figures and self.update.figures.whole_run)

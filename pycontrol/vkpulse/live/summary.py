@@ -1,4 +1,4 @@
-"""The top of the view: what is being watched, and the finding."""
+"""The view's sentences: what is being watched, the finding, and the pane of advice and warnings."""
 
 from pathlib import PurePath
 
@@ -6,12 +6,11 @@ from rich.text import Text
 
 from vkpulse.features.frames.findings import verdict
 from vkpulse.features.frames.results import FramesResult
-from vkpulse.features.profile.findings import finding
-from vkpulse.live.analysis.snapshot import DeviceFigures
-from vkpulse.live.canvas import Canvas
+from vkpulse.features.profile.findings import advice, cost_sentence, finding, warnings
+from vkpulse.live.analysis.figures import DeviceFigures
+from vkpulse.live.canvas import Canvas, Pane
 from vkpulse.live.drawing import shown
 from vkpulse.live.frames import frames_of
-from vkpulse.live.notes import warnings_of
 from vkpulse.live.state import Scene
 from vkpulse.text import counted, duration, number, printable
 
@@ -36,22 +35,22 @@ class StatusLine(Canvas):
         return [Text.assemble(left, "  ", right)]
 
     def _subject(self) -> Text:
-        snapshot, device = self.scene.update.snapshot, self.scene.device
+        figures, device = self.scene.update.figures, self.scene.device
         text = Text.assemble((" vkpulse ", "bold cyan"))
-        if snapshot and snapshot.report.processes:
-            first, *others = snapshot.report.processes
+        if figures and figures.report.processes:
+            first, *others = figures.report.processes
             text.append(shown(PurePath(first.command[0]).name), "bold")
             text.append(f" {first.pid}" + (f" +{len(others)}" if others else ""), "dim")
         else:
             text.append(shown(self.scene.update.where), "bold")
-        if snapshot and device:
-            count = len(snapshot.devices)
+        if figures and device:
+            count = len(figures.devices)
             text.append(f"  GPU {self.scene.gpu % count + 1}/{count} " if count > 1 else "  ")
             text.append(shown(device.latest.gpu.name))
         return text
 
     def _state(self) -> Text:
-        update, snapshot = self.scene.update, self.scene.update.snapshot
+        update, figures = self.scene.update, self.scene.update.figures
         parts = []
         if update.dropped:
             parts.append(Text(f"{number(update.dropped)} dropped", "bold yellow"))
@@ -59,10 +58,10 @@ class StatusLine(Canvas):
             parts.append(Text(f"! {counted(len(warnings), 'note')}", "yellow"))
         if update.restarts:
             parts.append(Text(f"run {update.restarts + 1}"))
-        if timing := update.timing or (snapshot and "+".join(snapshot.report.modes)):
+        if timing := update.timing or (figures and "+".join(figures.report.modes)):
             parts.append(Text.assemble(("timing ", "dim"), printable(timing)))
-        if snapshot:
-            parts.append(Text(duration(snapshot.end) if snapshot.whole_run else _clock(snapshot.end)))
+        if figures:
+            parts.append(Text(duration(figures.end) if figures.whole_run else _clock(figures.end)))
         badge, colour = _BADGES[update.link]
         if update.exit_status is not None:
             badge, colour = f"exit {update.exit_status}", "red" if update.exit_status else colour
@@ -91,7 +90,7 @@ def finding_of(scene: Scene) -> Text:
         return _about(device, frames_of(scene), scene.whole_run)
     if update.link == "waiting":
         return Text(f"Waiting for {shown(update.where)} to load the layer.", "bold")
-    if update.snapshot and not update.snapshot.report.complete:
+    if update.figures and not update.figures.report.complete:
         return Text("No work was recorded before the program was cut short. 'vkpulse run' keeps such work.", "bold")
     return Text(f"The program has created no Vulkan device{' yet' if update.link == 'connected' else ''}.", "bold")
 
@@ -108,3 +107,39 @@ def _about(device: DeviceFigures, frames: FramesResult | None, whole_run: bool) 
     elif frames:
         sentences = [verdict(frames), "This rests on submit times and waits, not on GPU timestamps."]
     return Text.assemble((scope, "dim"), (" ".join(sentences), "bold"))
+
+
+def warnings_of(scene: Scene) -> list[str]:
+    update = scene.update
+    found = warnings(update.figures.report) if update.figures else []
+    if update.dropped:
+        found = [warning for warning in found if "dropped" not in warning]  # that is of the latest stretch only
+        found.insert(
+            0,
+            f"The program dropped {counted(update.dropped, 'batch', 'batches')} rather than wait for us. "
+            "They are still counted, but totals lack that work, and the charts leave it blank.",
+        )
+    return found
+
+
+class Notes(Pane):
+    TAB = "Notes"
+
+    def captions(self) -> tuple[Text, str]:
+        return self.heading(), ""
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        figures, device = self.scene.update.figures, self.scene.device
+        notes = [("! ", warning, "yellow") for warning in warnings_of(self.scene)]
+        notes += [("- ", sentence, "") for sentence in (advice(device.latest) if device else [])]
+        if device and any(kernel.estimated for kernel in device.kernels):
+            notes.append(
+                ("~ ", "marks an estimate from the executions that were timed. Counts are not estimated.", "dim")
+            )
+        if figures and figures.whole_run and figures.report.submits:
+            notes.append(("  ", cost_sentence(figures.report), "dim"))
+        return [
+            Text.assemble("  " if index else bullet, line, style=style)
+            for bullet, note, style in notes or [("", "Nothing to note.", "dim")]
+            for index, line in enumerate(self.wrapped(Text(note), width - 2))
+        ]

@@ -11,7 +11,7 @@ from textual.message import Message
 
 from vkpulse.analysis.phase import matches
 from vkpulse.features.profile.kernel_tables import count_text
-from vkpulse.live.analysis.snapshot import KernelFigures
+from vkpulse.live.analysis.figures import KernelFigures
 from vkpulse.live.canvas import Canvas
 from vkpulse.live.charts import rate_text
 from vkpulse.live.drawing import fitted, kernel_colour, latest, meter, resampled, shown, sparkline
@@ -117,15 +117,15 @@ class KernelTable(Canvas):
         self.move(-1)
 
     def captions(self) -> tuple[Text, str]:
-        snapshot, device = self.scene.update.snapshot, self.scene.device
+        figures, device = self.scene.update.figures, self.scene.device
         title = Text("Kernels")
-        if not snapshot or not device:
+        if not figures or not device:
             return title, ""
         title.append(f" {self._cursor() + bool(self.rows)}/{len(self.rows)}", "not bold")
         if self.pattern:
             title.append(f" matching {shown(self.pattern)}, of {len(device.kernels)}", "yellow")
-        scope = "whole run" if snapshot.whole_run else f"over {duration(snapshot.end - snapshot.start)}"
-        if snapshot.counts_start_earlier:
+        scope = "whole run" if figures.whole_run else f"over {duration(figures.end - figures.start)}"
+        if figures.counts_start_earlier:
             scope = f"counts since launch, times {scope}"
         return title, ("~ estimated · " if any(map(mark, self.rows)) else "") + scope
 

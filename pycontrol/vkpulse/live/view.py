@@ -13,20 +13,17 @@ from textual.message import Message
 from textual.widgets import Footer, Static
 
 from vkpulse.features.lines.results import LineProfile
-from vkpulse.live.canvas import Canvas, Pane, ScrollingPane
+from vkpulse.live.app import BaseApp
+from vkpulse.live.canvas import Canvas, Pane, Panes, ScrollingPane
 from vkpulse.live.charts import BusyChart, SubmitChart
 from vkpulse.live.detail import Detail
-from vkpulse.live.frame import Frame
+from vkpulse.live.dialogs import Help, Prompt
 from vkpulse.live.frames import Frames, Memory
-from vkpulse.live.help import Help
+from vkpulse.live.launched import Output
 from vkpulse.live.lines import Lines
-from vkpulse.live.notes import Notes
-from vkpulse.live.output import Output
-from vkpulse.live.panes import Panes
-from vkpulse.live.prompt import Prompt
 from vkpulse.live.registers import Registers
 from vkpulse.live.state import Activity, News, Notice, Scene, Source, Update
-from vkpulse.live.summary import Finding, StatusLine
+from vkpulse.live.summary import Finding, Notes, StatusLine
 from vkpulse.live.table import KernelTable
 from vkpulse.live.timeline import Timeline
 from vkpulse.text import printable
@@ -42,7 +39,7 @@ _MODES: dict[Mode, str] = {
 }
 
 
-class View(Frame[None]):
+class View(BaseApp[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-medium"), (120, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (22, "-normal"), (_TALL, "-tall"), (48, "-very-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -142,10 +139,10 @@ class View(Frame[None]):
             self._activity.display = bool(news.text)
             return
         earlier, self.latest = self.latest, news
-        if news.exit_status is not None and earlier.exit_status is None and not news.snapshot:
+        if news.exit_status is not None and earlier.exit_status is None and not news.figures:
             self._choose(self.output)
         # A paused view holds its figures, but still says what became of the program.
-        self._show(update=replace(news, snapshot=self.scene.update.snapshot) if self.scene.paused else news)
+        self._show(update=replace(news, figures=self.scene.update.figures) if self.scene.paused else news)
         if self._panes.take_in(self.scene):
             self._arrange()
 
@@ -154,12 +151,12 @@ class View(Frame[None]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Also decides what the footer lists."""
-        snapshot = self.scene.update.snapshot
+        figures = self.scene.update.figures
         if action in ("pane", "save", "filter") and (self._prompt.display or isinstance(self.screen, Help)):
             return False
         if action in ("pause", "reset", "timing", "save"):
             return self._source is not None and (action == "save" or self.scene.paused or not self._is_over())
-        return action != "gpu" or bool(snapshot and len(snapshot.devices) > 1)
+        return action != "gpu" or bool(figures and len(figures.devices) > 1)
 
     def action_leave(self) -> None:
         ends_program = self._source and self._source.launched and self.latest.exit_status is None
@@ -257,7 +254,7 @@ class View(Frame[None]):
 
     def _fail(self, error: BaseException) -> None:
         """The reader has stopped. Its error is for the command to print, unless figures or a program would be lost."""
-        if self.latest.snapshot or (self._source and self._source.launched):
+        if self.latest.figures or (self._source and self._source.launched):
             self.latest = replace(self.latest, link="lost", problem=f"Reading stopped: {error}")
             self._show(update=self.latest)
         else:

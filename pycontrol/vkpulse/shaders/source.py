@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from vkpulse.errors import VkpulseError
-from vkpulse.spirv.reader import MOST_BYTES
+from vkpulse.spirv.binary import MOST_BYTES
 
 Language = Literal["glsl", "hlsl", "slang", "wgsl", "spirv"]
 LANGUAGES: dict[Language, str] = {"glsl": "GLSL", "hlsl": "HLSL", "slang": "Slang", "wgsl": "WGSL", "spirv": "SPIR-V"}

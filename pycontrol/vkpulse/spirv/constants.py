@@ -6,10 +6,10 @@ import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from vkpulse.spirv.binary import Words
 from vkpulse.spirv.module import Module
 from vkpulse.spirv.opcodes import BuiltIn, Decoration, ExecutionMode, Glsl, Op
 from vkpulse.spirv.parser import parse
-from vkpulse.spirv.reader import Words
 
 # Integers are kept as their low 32 bits. None is a value that is only known at run time.
 Value = int | float | tuple["Value", ...] | None

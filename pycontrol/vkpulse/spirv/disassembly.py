@@ -3,9 +3,9 @@
 import struct
 
 from vkpulse.spirv import grammar
+from vkpulse.spirv.binary import read_string
 from vkpulse.spirv.module import Instruction, Module
 from vkpulse.spirv.opcodes import Op
-from vkpulse.spirv.reader import read_string
 
 _FLOATS = {16: "<e", 32: "<f", 64: "<d"}
 

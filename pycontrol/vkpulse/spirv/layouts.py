@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vkpulse.spirv.binary import LONGEST_NAME
 from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.module import Module
 from vkpulse.spirv.opcodes import Decoration, Op
-from vkpulse.spirv.reader import LONGEST_NAME
 
 DType = np.dtype[Any]
 # The one field of a type that only adds padding.

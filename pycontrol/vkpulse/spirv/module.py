@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 from vkpulse.errors import VkpulseError
 from vkpulse.spirv import grammar
+from vkpulse.spirv.binary import LONGEST_NAME, Words, encode, read_string
 from vkpulse.spirv.opcodes import MAGIC, Op
-from vkpulse.spirv.reader import LONGEST_NAME, Words, read_string
-from vkpulse.spirv.writer import encode
 
 # The parts ahead of the functions, in the order that the specification demands.
 SECTIONS = (

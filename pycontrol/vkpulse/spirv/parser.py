@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from vkpulse.spirv import grammar
+from vkpulse.spirv.binary import MOST_BYTES, Words, instructions, read_words
 from vkpulse.spirv.module import Block, Function, Instruction, Module, SpirvError
 from vkpulse.spirv.opcodes import HEADER_WORDS, Op
-from vkpulse.spirv.reader import MOST_BYTES, Words, instructions, read_words
 
 MOST_IDS = 0x3FFFFF  # the specification's own limit
 MOST_DEPTH = 255  # the specification's own limit for structs

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
+from vkpulse.spirv.binary import LONGEST_NAME
 from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.module import EntryPoint, Module
 from vkpulse.spirv.opcodes import Decoration, Op, StorageClass
-from vkpulse.spirv.reader import LONGEST_NAME
 
 Kind = Literal["u", "i", "f"]
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TypeVar
 
+from vkpulse.spirv.binary import MOST_BYTES, instructions
 from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.module import DAMAGE, Definition, EntryPoint, Module
 from vkpulse.spirv.naming import telling_name
 from vkpulse.spirv.opcodes import BuiltIn, DebugInfo, Decoration, ExecutionMode, Op
 from vkpulse.spirv.parser import read_declarations
 from vkpulse.spirv.push_constants import PushConstant, push_constants
-from vkpulse.spirv.reader import MOST_BYTES, instructions
 
 __all__ = ["PushConstant", "Summary", "summarise"]
 

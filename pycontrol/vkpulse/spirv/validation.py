@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from vkpulse.children.running import Limits, Watcher, run_child
+from vkpulse.spirv.binary import instructions, read_words
 from vkpulse.spirv.module import SpirvError
 from vkpulse.spirv.opcodes import Op, SourceLanguage
-from vkpulse.spirv.reader import instructions, read_words
 
 # The oldest environment that takes every version of SPIR-V. What a device lacks is checked where the device is known.
 _ENVIRONMENT = ("--target-env", "vulkan1.3")

@@ -10,8 +10,8 @@ from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.substitution.contract import Abilities
 from vkpulse.substitution.substitutes import Device, Substitute, Substitution
-from vkpulse.target.inquiry import Inquiry, ProgramEndedError, Stage
 from vkpulse.target.matching import Matcher, why_no_match
+from vkpulse.target.polling import PolledRequest, ProgramEndedError, Stage
 from vkpulse.target.protocol import Message
 from vkpulse.target.selector import Selector
 from vkpulse.trace.records import split_fields, text
@@ -22,7 +22,7 @@ _PIECE = 60 << 10
 _SLOW_ON_A_CPU = 128 << 10  # bytes of SPIR-V
 
 
-class Order(Inquiry):
+class Order(PolledRequest):
     """`step` is true once the layer takes no more trials. With `nth` 0, any execution will do."""
 
     REPLY = "SwapStatus"

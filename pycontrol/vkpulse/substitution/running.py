@@ -10,10 +10,10 @@ from vkpulse.analysis.kernels import match_kernels
 from vkpulse.errors import VkpulseError
 from vkpulse.substitution.order import Order, why_no_trial
 from vkpulse.substitution.substitutes import Substitution
-from vkpulse.target.attending import Attendance, attendance
+from vkpulse.target.endpoints import ControllerThread, controller_thread
 from vkpulse.target.feed import Feed
-from vkpulse.target.inquiry import ProgramEndedError, new_id
 from vkpulse.target.launcher import Run, launch
+from vkpulse.target.polling import ProgramEndedError, new_id
 from vkpulse.target.recording import Recording
 from vkpulse.target.selector import Selector
 from vkpulse.trace.tables import Trace
@@ -51,11 +51,13 @@ class Swapping:
     def launched(self, command: Sequence[str], environment: Mapping[str, str], output: Path | None) -> Iterator[Run]:
         """As `launch`."""
         with (
-            attendance({**environment, "VKPULSE_LINES": "1"}, self._serve) as own,
-            launch(command, own.environment, output, notify=self.notify, meanwhile=own.thread.start) as run,
+            controller_thread({**environment, "VKPULSE_LINES": "1"}, self._serve) as controller,
+            launch(
+                command, controller.environment, output, notify=self.notify, meanwhile=controller.thread.start
+            ) as run,
         ):
-            own.stopping.set()
-            own.thread.join()
+            controller.stopping.set()
+            controller.thread.join()
             yield run
 
     def record(self, endpoint: str, keys: Path | None, output: Path, goes_on: Callable[[], bool]) -> None:
@@ -93,10 +95,10 @@ class Swapping:
                     "other shaders."
                 )
 
-    def _serve(self, own: Attendance) -> None:
+    def _serve(self, controller: ControllerThread) -> None:
         standing: list[Order] = []
-        while not own.stopping.wait(0 if standing else _TURN):
-            standing += map(self.order_at, own.new_endpoints())
+        while not controller.stopping.wait(0 if standing else _TURN):
+            standing += map(self.order_at, controller.new_endpoints())
             for order in list(standing):
                 if self._is_over(order, _TURN / len(standing)):
                     standing.remove(order)

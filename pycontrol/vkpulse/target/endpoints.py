@@ -1,4 +1,4 @@
-"""Endpoints as users write them."""
+"""Endpoints as users write them, and the private ones of a program that we launch."""
 
 import ipaddress
 import os
@@ -6,8 +6,10 @@ import re
 import shutil
 import socket
 import tempfile
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 from vkpulse.errors import VkpulseError
 from vkpulse.target.environment import profiling_environment
@@ -67,3 +69,36 @@ def private_endpoint(base: Mapping[str, str]) -> Iterator[tuple[str, dict[str, s
         yield endpoint, profiling_environment(base) | settings
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+class ControllerThread:
+    """Talks to every process of a launched program, each of which waits for it before it does any work."""
+
+    def __init__(
+        self, sockets: Path, environment: dict[str, str], serve: Callable[["ControllerThread"], object]
+    ) -> None:
+        self.environment = environment | {"VKPULSE_LISTEN": f"{IPC}{sockets}/%p.sock"}
+        self.stopping = threading.Event()
+        # Pass its `start` to `launch` as `meanwhile`: it then holds back the same signals as the main thread.
+        self.thread = threading.Thread(target=serve, args=(self,), name="controller", daemon=True)
+        self._sockets = sockets
+        self._known: set[Path] = set()
+
+    def new_endpoints(self) -> list[str]:
+        new = set(self._sockets.glob("*.sock")) - self._known
+        self._known |= new
+        return [f"{IPC}{path}" for path in new]
+
+
+@contextmanager
+def controller_thread(
+    environment: Mapping[str, str], serve: Callable[[ControllerThread], object]
+) -> Iterator[ControllerThread]:
+    with private_endpoint(environment) as (endpoint, ready):
+        controller = ControllerThread(Path(endpoint.removeprefix(IPC)).parent, ready, serve)
+        try:
+            yield controller
+        finally:
+            controller.stopping.set()
+            if controller.thread.ident:
+                controller.thread.join()

@@ -133,7 +133,7 @@ def test_a_hanging_shader_does_not_outlive_the_command(shell, ending):
         return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
 
     def workers():
-        for child in (child for keeper in children(process.pid) for child in children(keeper)):
+        for child in (child for supervisor in children(process.pid) for child in children(supervisor)):
             if "liblvp" in (maps := Path(f"/proc/{child}/maps").read_text()) or "libvulkan_lvp" in maps:
                 return child
         return None

@@ -8,8 +8,8 @@ import pytest
 from support.compilers import path_with_slang
 from vkpulse.errors import VkpulseError
 from vkpulse.gpu.scramble import scramble_shader
+from vkpulse.spirv.binary import Writer
 from vkpulse.spirv.opcodes import Capability, Op
-from vkpulse.spirv.writer import Writer
 
 COPY = """layout(binding = 0) buffer In { TYPE source[]; };
 layout(binding = 1) buffer Out { TYPE result[]; };

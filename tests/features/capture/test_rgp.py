@@ -13,8 +13,7 @@ import pytest
 from support.programs import Programs
 from support.radv import Radv, shimmed_radv
 from support.running import DEADLINE_SECONDS, Outcome, run, vkpulse
-from vkpulse.features.capture.rgp import Rgp
-from vkpulse.features.capture.rgp_file import verify_rgp
+from vkpulse.features.capture.rgp import Rgp, verify_rgp
 from vkpulse.features.capture.tool import CaptureError
 from vkpulse.gpu.child import probe
 

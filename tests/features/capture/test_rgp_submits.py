@@ -7,7 +7,7 @@ import pytest
 from support.running import DEADLINE_SECONDS, vkpulse
 from target.live import Stage, until
 from vkpulse.features.capture.request import ProgramEndedError, Request
-from vkpulse.target import inquiry
+from vkpulse.target import polling
 from vkpulse.target.environment import profiling_environment
 from vkpulse.target.selector import Selector
 
@@ -114,4 +114,4 @@ def test_controller_that_never_lets_go_does_not_keep_the_program_from_ending(sys
             return program.poll() is not None
 
         until(has_ended)
-        assert (program.returncode, request["stage"]) == (0, inquiry.Stage.ENDED)
+        assert (program.returncode, request["stage"]) == (0, polling.Stage.ENDED)

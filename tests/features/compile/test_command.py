@@ -12,8 +12,8 @@ import pytest
 from cli.shell import ONE_DISPATCH, error_line
 from support.slow_shaders import SHADERS
 from vkpulse.children.running import Outcome
-from vkpulse.features.compile.optimiser import count_instructions
 from vkpulse.features.compile.results import Comparison, Trial
+from vkpulse.features.compile.tools import count_instructions
 
 SMALL = SHADERS / "pressure.comp"
 

@@ -8,11 +8,10 @@ from support.compilers import path_with_slang
 from support.slow_shaders import SHADERS, SLOW
 from vkpulse.children.running import Limits
 from vkpulse.features.compile.findings import predict
-from vkpulse.features.compile.front_end import as_written
 from vkpulse.features.compile.growth import Growth, Loop
 from vkpulse.features.compile.neutralising import neutralised
-from vkpulse.features.compile.optimiser import optimise
-from vkpulse.features.compile.specialization import specialization_values
+from vkpulse.features.compile.planning import specialization_values
+from vkpulse.features.compile.tools import as_written, optimise
 from vkpulse.shaders import Options, compile_shader, read_source
 from vkpulse.spirv.parser import parse
 

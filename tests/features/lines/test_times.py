@@ -13,7 +13,7 @@ from live.stage import browsing, simulation
 from support.probe_shaders import FOLDER, build, known_input
 from support.probing import Job, made_up_times
 from vkpulse.errors import VkpulseError
-from vkpulse.export.html.source import profile_view
+from vkpulse.export.html.content import profile_view
 from vkpulse.features.lines.profile import analyse_lines
 from vkpulse.features.lines.results import Arm, Branch
 from vkpulse.features.lines.text import print_lines
@@ -193,7 +193,7 @@ def test_json(planted):
 def pane_screens(profile):
     """As it opens, and after scrolling on."""
     update = browsing(simulation(3))
-    pane = Lines(Scene(update, kernel=update.snapshot.devices[0].kernels[0]), "lines", lambda _: profile)
+    pane = Lines(Scene(update, kernel=update.figures.devices[0].kernels[0]), "lines", lambda _: profile)
 
     def screen():
         return "\n".join(pane.render_line(y).text for y in range(pane.size.height))

@@ -18,12 +18,12 @@ from support.records import NUMBERS, chunks_of
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.request import Request
-from vkpulse.features.capture.taking import take_capture
+from vkpulse.features.capture.transfer import take_capture
 from vkpulse.features.lines.substitutes import Probing
 from vkpulse.substitution.order import Order, why_no_trial
 from vkpulse.target import protocol
 from vkpulse.target.connection import Change
-from vkpulse.target.inquiry import ProgramEndedError, Stage
+from vkpulse.target.polling import ProgramEndedError, Stage
 from vkpulse.target.selector import Selector
 from vkpulse.trace.records import split_fields
 from vkpulse.trace.writing import join_fields, packed
@@ -149,8 +149,8 @@ def check(data):
         tempfile.TemporaryDirectory() as folder,
         pytest.MonkeyPatch.context() as patched,
         watched(),
-        patch("vkpulse.target.inquiry.Connection", lambda *_: replay),
-        patch("vkpulse.target.inquiry.new_id", lambda: _ID),
+        patch("vkpulse.target.polling.Connection", lambda *_: replay),
+        patch("vkpulse.target.polling.new_id", lambda: _ID),
         patch("vkpulse.substitution.order.ThreadPoolExecutor", lambda *_: _AtOnce()),
     ):
         patched.chdir(folder)

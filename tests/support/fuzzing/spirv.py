@@ -12,18 +12,18 @@ from support.probe_shaders import build
 from support.programs import ROOT
 from vkpulse.children.running import Limits
 from vkpulse.features.compile.investigation import Investigator, Request
-from vkpulse.features.compile.optimiser import count_instructions
 from vkpulse.features.compile.planning import plan_pipeline
 from vkpulse.features.compile.results import Investigation
+from vkpulse.features.compile.tools import count_instructions
 from vkpulse.features.lines.probes.instrument import instrument
 from vkpulse.features.lines.profile import analyse_lines
 from vkpulse.features.lines.readings import Run
 from vkpulse.shaders import Options, Source
 from vkpulse.spirv import grammar
+from vkpulse.spirv.binary import instructions, read_words
 from vkpulse.spirv.fit import misfits
 from vkpulse.spirv.opcodes import HEADER_WORDS
 from vkpulse.spirv.parser import parse
-from vkpulse.spirv.reader import instructions, read_words
 from vkpulse.spirv.summary import summarise
 
 SPECIALIZATION = {0: (3).to_bytes(4, "little")}

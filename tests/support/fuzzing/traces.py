@@ -30,7 +30,7 @@ from vkpulse.features.profile.analysis import analyse
 from vkpulse.features.profile.frame_list import print_frame_list
 from vkpulse.features.profile.json_report import report_json
 from vkpulse.features.profile.terminal import print_report
-from vkpulse.live.analysis.browse import browse
+from vkpulse.live.analysis.figures import browse
 from vkpulse.trace import read_trace
 
 

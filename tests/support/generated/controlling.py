@@ -10,7 +10,7 @@ from vkpulse.features.lines.substitutes import Probing
 from vkpulse.substitution.order import Order
 from vkpulse.target.connection import Change, Connection
 from vkpulse.target.feed import Feed
-from vkpulse.target.inquiry import ProgramEndedError
+from vkpulse.target.polling import ProgramEndedError
 from vkpulse.target.protocol import Message
 from vkpulse.target.selector import Selector
 

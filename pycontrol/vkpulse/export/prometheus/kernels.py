@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from vkpulse.analysis.results import KernelResult
-from vkpulse.live.analysis.snapshot import KernelFigures
+from vkpulse.live.analysis.figures import KernelFigures
 from vkpulse.text import printable
 from vkpulse.trace.naming import SHORT_ID
 

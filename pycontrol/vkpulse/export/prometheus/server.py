@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from vkpulse.errors import VkpulseError
-from vkpulse.export.prometheus.fleet import Fleet
+from vkpulse.export.prometheus.targets import WatchedTargets
 from vkpulse.export.prometheus.totals import FRAME_BUCKETS
 from vkpulse.extras import needing
 
@@ -48,8 +48,8 @@ GAUGES = {
 
 
 class _Collector:
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
+    def __init__(self, watched: WatchedTargets) -> None:
+        self._watched = watched
 
     def collect(self) -> Iterator[Any]:
         families: dict[str, Any] = {
@@ -61,7 +61,7 @@ class _Collector:
             name: HistogramMetricFamily(f"vkpulse_{name}", meaning, labels=["target"])
             for name, meaning in HISTOGRAMS.items()
         }
-        for target, watcher in self._fleet.watchers.items():
+        for target, watcher in self._watched.watchers.items():
             reading = watcher.reading
             families["target_up"].add_metric([target], reading.up)
             families["target_runs"].add_metric([target], watcher.target.runs)
@@ -79,10 +79,10 @@ class _Collector:
 
 
 @contextmanager
-def serving(fleet: Fleet, host: str, port: int) -> Iterator[int]:
+def serving(watched: WatchedTargets, host: str, port: int) -> Iterator[int]:
     """Gives the port, which the system picks if 0 was asked for."""
     registry = CollectorRegistry()
-    registry.register(_Collector(fleet))
+    registry.register(_Collector(watched))
     try:
         server, _ = start_http_server(port, host, registry)
     except (OSError, UnicodeError) as error:

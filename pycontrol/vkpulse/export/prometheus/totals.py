@@ -8,7 +8,7 @@ from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.export.prometheus.kernels import KernelSeries, label_text, unused
 from vkpulse.features.frames.results import BOUNDS, CPU, FramesResult
 from vkpulse.features.sensors.analysis import level_over_time
-from vkpulse.live.analysis.snapshot import DeviceFigures, Snapshot
+from vkpulse.live.analysis.figures import DeviceFigures, RunFigures
 from vkpulse.trace.sensors import Vitals
 from vkpulse.trace.tables import NONE, Trace
 
@@ -40,25 +40,25 @@ class Totals:
             for (name, kernel), value in series.counters.items()
         }
 
-    def add(self, snapshot: Snapshot, trace: Trace) -> None:
-        """`trace` is the stretch that the snapshot was made from."""
+    def add(self, figures: RunFigures, trace: Trace) -> None:
+        """`trace` is the stretch that the figures were made from."""
         is_first = self._until is None
-        start = snapshot.start if self._until is None else self._until
-        self._until = snapshot.end
+        start = figures.start if self._until is None else self._until
+        self._until = figures.end
         # A program at rest writes no readings, but each change of its memory is a record.
         self.gauges = {series: value for series, value in self.gauges.items() if series[0] == "memory_used_bytes"}
-        devices = {device.kernels[0].result.kernel.gpu: device for device in snapshot.devices if device.kernels}
+        devices = {device.kernels[0].result.kernel.gpu: device for device in figures.devices if device.kernels}
         for row, label in enumerate(_gpu_labels(trace)):
             if label not in self._kernels:
                 skipped = _executions_before(trace, row, self._since) if is_first else {}
                 self._kernels[label] = KernelSeries(self._most_kernels, skipped)
             if device := devices.get(row):
-                self._add_load(label, device, (snapshot.end - start) // device.history.step)
+                self._add_load(label, device, (figures.end - start) // device.history.step)
                 self._add_kernels(label, device, [kernel.id for kernel in trace.kernels if kernel.gpu == row])
                 if trace.vitals:
                     self.gauges |= _latest_readings(trace.vitals, row, label)
-        if snapshot.report.frames:
-            for series, increment in _frame_increments(snapshot.report.frames, start, snapshot.end).items():
+        if figures.report.frames:
+            for series, increment in _frame_increments(figures.report.frames, start, figures.end).items():
                 self._counters[series] += increment
 
     def _add_load(self, gpu: str, device: DeviceFigures, steps: int) -> None:

@@ -10,12 +10,11 @@ from pathlib import Path
 
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.request import ProgramEndedError, Request
-from vkpulse.features.capture.result import Capture
-from vkpulse.features.capture.tool import CaptureError, Tool
+from vkpulse.features.capture.tool import Capture, CaptureError, Tool
 from vkpulse.features.capture.tools import allowing_captures
 from vkpulse.features.capture.transfer import take_local
 from vkpulse.files import CAPTURES, Output
-from vkpulse.target.attending import Attendance, attendance
+from vkpulse.target.endpoints import ControllerThread, controller_thread
 from vkpulse.target.launcher import launch
 from vkpulse.target.matching import why_no_match
 from vkpulse.target.selector import Selector
@@ -48,11 +47,11 @@ def capture_launched(
             Output(output, CAPTURES[tool.suffix]) as destination,
             allowing_captures(tool, environment, tell_once) as allowed,
         ):
-            hunt = _Hunt(tool, selector, output, destination, notify)
-            status = hunt.run(command, allowed)
-        if hunt.capture:
+            attempt = _Attempt(tool, selector, output, destination, notify)
+            status = attempt.run(command, allowed)
+        if attempt.capture:
             return status
-        error = hunt.error or hunt.why_none()
+        error = attempt.error or attempt.why_none()
         if not isinstance(error, VkpulseError):
             raise error
         successor = tool.retry(error) if isinstance(error, CaptureError) and status < _KILLED else None
@@ -62,7 +61,7 @@ def capture_launched(
         tool = successor
 
 
-class _Hunt:
+class _Attempt:
     def __init__(
         self, tool: Tool, selector: Selector, output: Path, destination: Output, notify: Callable[[str], object]
     ) -> None:
@@ -78,8 +77,10 @@ class _Hunt:
         # Beside the destination: a capture can be larger than the temporary folder.
         with (
             tempfile.TemporaryDirectory(dir=self._destination.folder) as folder,
-            attendance({**environment, "VKPULSE_CAPTURE_FOLDER": folder}, partial(self._serve, Path(folder))) as own,
-            launch(command, own.environment, notify=self._notify, meanwhile=own.thread.start) as run,
+            controller_thread(
+                {**environment, "VKPULSE_CAPTURE_FOLDER": folder}, partial(self._serve, Path(folder))
+            ) as controller,
+            launch(command, controller.environment, notify=self._notify, meanwhile=controller.thread.start) as run,
         ):
             return run.status
 
@@ -92,9 +93,9 @@ class _Hunt:
             return VkpulseError("the program never took the request. Its output, or 'vkpulse doctor', says why.")
         return VkpulseError(why_no_match(self._selector, [request.matcher for request in requests]))
 
-    def _serve(self, folder: Path, own: Attendance) -> None:
-        while not own.stopping.wait(0 if self._open else _TURN):
-            for endpoint in own.new_endpoints():
+    def _serve(self, folder: Path, controller: ControllerThread) -> None:
+        while not controller.stopping.wait(0 if self._open else _TURN):
+            for endpoint in controller.new_endpoints():
                 # A process waits for a controller even when there is nothing left to ask of it.
                 selector = None if self.capture or self.error else self._selector
                 self._requests.append(Request(endpoint, None, self._tool.name, selector))

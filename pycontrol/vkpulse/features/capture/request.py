@@ -4,10 +4,9 @@ from pathlib import Path
 
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
-from vkpulse.features.capture.result import Capture
-from vkpulse.features.capture.tool import CaptureError
-from vkpulse.target.inquiry import LONGEST_TEXT, Inquiry, ProgramEndedError, Stage
+from vkpulse.features.capture.tool import Capture, CaptureError
 from vkpulse.target.matching import Matcher, why_no_match
+from vkpulse.target.polling import LONGEST_TEXT, PolledRequest, ProgramEndedError, Stage
 from vkpulse.target.protocol import Message
 from vkpulse.target.selector import Selector
 from vkpulse.text import counted
@@ -18,7 +17,7 @@ from vkpulse.trace.writing import join_fields
 __all__ = ["ProgramEndedError", "Request", "Stage"]
 
 
-class Request(Inquiry):
+class Request(PolledRequest):
     """With no selector, it asks for nothing new, and takes up the capture that the program still keeps."""
 
     REPLY = "CaptureStatus"

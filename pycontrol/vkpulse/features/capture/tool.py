@@ -1,4 +1,4 @@
-"""What vkpulse needs to know about a capture tool."""
+"""What vkpulse needs to know about a capture tool, and the finished capture."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from vkpulse.errors import VkpulseError
+from vkpulse.text import counted, duration, size
 
 
 class CaptureError(VkpulseError):
@@ -50,3 +51,51 @@ class Tool(ABC):
     def retry(self, error: CaptureError) -> "Tool | None":
         """A tool with other options, if launching the program again with it may succeed."""
         return None
+
+
+@dataclass(frozen=True)
+class Capture:
+    path: Path
+    size: int
+    kernel: str
+    kernel_id: str
+    execution: int  # among those that the selector means, from 1, since the request
+    position: int  # among the submit's dispatches, passes and copies, from 1
+    works: int  # how many of those the submit has
+    marker: str | None  # the debug label just before it
+    slow: int | None  # the time of the earlier execution that was slower than the limit
+    later_submits: int  # that were made before the capture could end
+    passed_over: int  # earlier submits with the kernel, which could not be captured without a deadlock
+    next_frame: bool = False  # the file holds the frame after the chosen execution's instead
+    pattern: str | None = None  # the selector's, if `execution` counts other kernels too
+    conditions: str = ""  # the selector's shape and label, in words
+
+    def describe(self) -> list[str]:
+        """Sentences for the user."""
+        marker = f", just after the marker '{self.marker}'" if self.marker else ""
+        counts = " ".join(filter(None, [f"'{self.pattern}'" if self.pattern else self.kernel, self.conditions]))
+        chosen = f"execution {self.execution:,} of {counts}" + (f", which is {self.kernel}" if self.pattern else "")
+        lines = [
+            f"wrote {self.path} ({size(self.size)}): the submit with {chosen}.",
+            f"it is number {self.position:,} of the submit's {self.works:,} dispatches, passes and copies{marker}."
+            if self.works > 1
+            else f"it is the submit's only work{marker}.",
+        ]
+        if self.next_frame:
+            lines = [
+                f"wrote {self.path} ({size(self.size)}): the frame after the one with {chosen}.",
+                f"if it ran again in that frame, it follows a marker that ends in 'kernel {self.kernel_id[:6]}'.",
+            ]
+        if self.slow:
+            lines.append(
+                f"the slow execution ({duration(self.slow)}) was over before its time was known. "
+                "This is a later one, which may not be slow."
+            )
+        if self.passed_over:
+            lines.append(
+                f"{counted(self.passed_over, 'earlier submit')} with it came behind work that waited for a signal "
+                "from the program, where a capture would have deadlocked."
+            )
+        if self.later_submits:
+            lines.append(f"the capture had to stay open, so it may hold {counted(self.later_submits, 'later submit')}.")
+        return lines

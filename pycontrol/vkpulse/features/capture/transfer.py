@@ -1,23 +1,31 @@
-"""Brings a finished capture from the program to its destination, whole or not at all."""
+"""Takes a capture from a program, and brings it to its destination whole or not at all."""
 
+import math
+import re
 import time
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
-from vkpulse.features.capture.request import Request
-from vkpulse.features.capture.tool import Tool
-from vkpulse.files import Output
+from vkpulse.features.capture.request import Request, Stage
+from vkpulse.features.capture.tool import Capture, Tool
+from vkpulse.features.capture.tools import tool_named
+from vkpulse.files import ANY_CAPTURE, CAPTURES, Output
 from vkpulse.target.connection import Change
 from vkpulse.target.endpoints import IPC
+from vkpulse.target.matching import why_no_match
 
 Progress = Callable[[int, int], object]
 
-PATIENCE = 30.0  # seconds without a piece
+# Seconds.
+PATIENCE = 30.0  # without a piece
+_BEFORE_GIVING_UP = 10.0
 _BEFORE_RECONNECTING = 4.0
-_TURN = 0.1
+_TURN = 0.05
+
 _PIECES_UNDER_WAY = 4
 _MOST_DAMAGED = 3
 
@@ -96,3 +104,83 @@ def _pieces(request: Request, progress: Progress) -> Iterator[bytes]:
             opened_at, wait = now, 2 * wait
             connection.reopen()
     progress(size, size)
+
+
+def take_capture(
+    request: Request,
+    output: Path,
+    *,
+    tool: Tool | None = None,
+    folder: Path | None = None,
+    timeout: float | None = None,
+    progress: Progress = lambda received, size: None,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> Capture:
+    """Closes the request. `folder` is the program's VKPULSE_CAPTURE_FOLDER, if that is ours."""
+    keep_file = False
+    cleanup = ExitStack()
+    try:
+        kind = CAPTURES[tool.suffix] if tool else ANY_CAPTURE
+        destination = None if output.is_dir() else cleanup.enter_context(Output(output, kind))
+        _await(request, timeout, meanwhile)
+        keep_file = True  # if we are interrupted
+        tool = tool or tool_named(request.tool)
+        if destination is None:
+            output = _unused_name(output, request, tool)
+            destination = cleanup.enter_context(Output(output, kind))
+        destination.kind = CAPTURES[tool.suffix]
+        destination.check()
+        if folder:
+            take_local(request, tool, destination, folder)
+        else:
+            download(request, tool, destination, progress)
+        keep_file = False
+        return request.result(output)
+    except VkpulseError as error:
+        keep_file = isinstance(error, TransferError)
+        raise
+    finally:
+        cleanup.close()
+        request.close(keep_file=keep_file)
+
+
+def _await(request: Request, timeout: float | None, meanwhile: Callable[[], object]) -> None:
+    """With no timeout, it waits without limit only for a kernel that the program is known to have."""
+    reopened_at = began = time.monotonic()
+    deadline = began + (timeout or _BEFORE_GIVING_UP)
+    while not request.step(_TURN):
+        meanwhile()
+        now = time.monotonic()
+        if request.status and now - request.heard_at > PATIENCE:
+            raise VkpulseError("the connection to the program was lost. It may have ended; if not, ask again.")
+        if request.status and now - max(request.heard_at, reopened_at) > _BEFORE_RECONNECTING:
+            reopened_at = now
+            if request.connection.endpoint.startswith("tcp"):
+                request.connection.reopen()
+        if now < deadline or request["stage"] == Stage.CAPTURING:
+            continue
+        if not request.status:
+            raise VkpulseError(
+                f"no program answered at {request.connection.endpoint}. "
+                "Start it with VKPULSE=1 and this endpoint in VKPULSE_LISTEN, or give --wait more seconds."
+            )
+        is_known = request.matcher.knows_kernel()
+        if timeout is None and is_known and (request["executions"] or not request.matcher.found_kernel):
+            deadline = math.inf
+        elif request["executions"]:
+            raise VkpulseError(f"there was no capture within {now - began:.0f} s: {request.shortfall()}")
+        elif is_known and not request.matcher.found_kernel:
+            raise VkpulseError(f"{request.selector} did not run within {now - began:.0f} s. Wait longer.")
+        else:
+            raise VkpulseError(why_no_match(request.selector, [request.matcher]))
+
+
+def _unused_name(folder: Path, request: Request, tool: Tool) -> Path:
+    kernel = request.kernel()
+    # The name is the program's, and must not lead out of the folder.
+    stem = re.sub(r"[^\w-]+", "_", kernel.name if kernel else "", flags=re.ASCII).strip("_-")[:60] or "capture"
+    path, number = folder / f"{stem}{tool.suffix}", 1
+    while path.exists() or path.is_symlink():
+        number += 1
+        path = folder / f"{stem}-{number}{tool.suffix}"
+    return path

@@ -5,13 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from vkpulse.children.running import Limits, Outcome, Running, Watcher
 from vkpulse.errors import VkpulseError
-from vkpulse.features.compile import front_end
 from vkpulse.features.compile.driver import Driver, NoDeviceError
 from vkpulse.features.compile.findings import predict
 from vkpulse.features.compile.hotspots import Sampler
 from vkpulse.features.compile.neutralising import neutralised
-from vkpulse.features.compile.optimiser import count_instructions, each_pass, optimise
-from vkpulse.features.compile.planning import plan_pipeline
+from vkpulse.features.compile.planning import plan_pipeline, specialization_values
 from vkpulse.features.compile.results import (
     DRIVER,
     FRONT_END,
@@ -24,7 +22,8 @@ from vkpulse.features.compile.results import (
     driver_stage,
     optimiser_stage,
 )
-from vkpulse.features.compile.specialization import specialization_values
+from vkpulse.features.compile.tools import as_written, build, count_instructions, each_pass, optimise
+from vkpulse.features.registers.analysis import resources_of
 from vkpulse.gpu.description import Capture, Plan
 from vkpulse.shaders import Options, Source, pick_entry
 from vkpulse.shaders.commands import find_program
@@ -84,7 +83,7 @@ class Investigator:
             code, self._entry_point = source.code, entry.name
         else:
             limits = replace(self._limits, seconds=max(self._limits.seconds, _LEAST_READING_SECONDS))
-            built = front_end.build(source, front_end.as_written(source, options), limits, self._announce("reading"))
+            built = build(source, as_written(source, options), limits, self._announce("reading"))
             if not built.outcome.done:
                 found.stages.append(Stage(FRONT_END, built.compiler, built.outcome))
                 return
@@ -149,7 +148,7 @@ class Investigator:
         source, options = self._request.source, self._request.options
         if source.language == "spirv":
             return source.code
-        built = front_end.build(source, options, self._limits, self._announce(FRONT_END))
+        built = build(source, options, self._limits, self._announce(FRONT_END))
         count = count_instructions(built.code) if built.code else None
         self._found.stages.append(Stage(FRONT_END, built.compiler, built.outcome, count))
         self._optimised = built.optimised
@@ -209,10 +208,6 @@ class Investigator:
                 found.hottest, note = sampler.hottest()
                 found.notes += [note] if note else []
         if wants_registers and compiled.outcome.done:
-            from vkpulse.features.registers.analysis import (
-                resources_of,  # NumPy comes with it, and would delay the findings
-            )
-
             executables = compiled.executables
             if request.assembly and executables:
                 # Disassembling takes time that a program would not spend, so it has a compile of its own.

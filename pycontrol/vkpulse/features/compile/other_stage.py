@@ -4,6 +4,7 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vkpulse.spirv.binary import Writer
 from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.module import Module
 from vkpulse.spirv.opcodes import (
@@ -17,7 +18,6 @@ from vkpulse.spirv.opcodes import (
     Op,
     StorageClass,
 )
-from vkpulse.spirv.writer import Writer
 
 _WIDTHS = {Capability.Float16, Capability.Float64, Capability.Int16, Capability.Int64, Capability.StorageInputOutput16}
 

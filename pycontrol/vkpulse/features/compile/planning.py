@@ -1,6 +1,7 @@
-"""Works out from a module what pipeline would hold it."""
+"""Works out what pipeline would hold a module, with the specialization values that the user gave."""
 
-from collections.abc import Iterator, Mapping
+import struct
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -9,8 +10,8 @@ from msgspec import structs
 from vkpulse.errors import VkpulseError
 from vkpulse.features.compile.other_stage import Varying, fragment_shader_for, vertex_shader_for
 from vkpulse.gpu.description import Binding, Plan, Resource, Stage
-from vkpulse.spirv.constants import Constants, shared_defaults
-from vkpulse.spirv.module import DAMAGE, EntryPoint, Module
+from vkpulse.spirv.constants import Constants, constants_by_spec_id, shared_defaults
+from vkpulse.spirv.module import DAMAGE, EntryPoint, Instruction, Module
 from vkpulse.spirv.opcodes import Decoration, Dim, ExecutionModel, Op, StorageClass
 from vkpulse.spirv.parser import read_declarations
 from vkpulse.spirv.resources import ImageType, is_resource, resource_of
@@ -177,3 +178,41 @@ def _vectors(module: Module, constants: Constants, type_: int) -> Iterator[tuple
             yield from _vectors(module, constants, operands[0])
     else:
         yield (operands[0], operands[1]) if opcode == Op.TypeVector else (type_, 1)
+
+
+_TRUTHS = {"true": 1, "1": 1, "false": 0, "0": 0}
+
+
+def specialization_values(module: Module, settings: Sequence[str]) -> dict[int, bytes]:
+    """Each setting is ID=VALUE or NAME=VALUE."""
+    constants = constants_by_spec_id(module)
+    names = {module.names[id_]: number for number, ids in constants.items() for id_ in ids if id_ in module.names}
+    values = {}
+    for setting in settings:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not equals:
+            raise VkpulseError(f"'{setting}' gives no value. Write --spec ID=VALUE or --spec NAME=VALUE.", 2)
+        number = int(key) if key.isdecimal() else names.get(key)
+        if number is None or number not in constants:
+            known = ", ".join(
+                f"{each} {module.names.get(ids[0], '')}".strip() for each, ids in sorted(constants.items())
+            )
+            raise VkpulseError(f"the shader has no specialization constant '{key}'. It has: {known or 'none'}.", 2)
+        type_ = module.definitions[module.definitions[constants[number][0]].type]
+        try:
+            values[number] = _encoded(type_, text)
+        except (KeyError, TypeError, VkpulseError):
+            wanted = {Op.TypeBool: "true or false", Op.TypeFloat: "a number"}.get(type_.opcode, "an integer")
+            raise VkpulseError(f"'{text}' does not fit the constant '{key}'. Give {wanted} of its type.", 2) from None
+    return values
+
+
+def _encoded(type_: Instruction, text: str) -> bytes:
+    import numpy as np  # NumPy takes as long to import as the findings take to make
+
+    from vkpulse.shaders.scalars import encode
+
+    if type_.opcode == Op.TypeBool:
+        return struct.pack("<I", _TRUTHS[text.lower()])
+    kind = "f" if type_.opcode == Op.TypeFloat else "i" if type_.operands[2] else "u"
+    return encode(text, np.dtype(f"<{kind}{type_.operands[1] // 8}"), 1, "")

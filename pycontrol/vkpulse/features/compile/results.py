@@ -1,13 +1,11 @@
 """What `vkpulse compile` finds out."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from vkpulse.children.running import Limits, Outcome
 from vkpulse.features.compile.suspects import Kind, Suspect
-
-if TYPE_CHECKING:
-    from vkpulse.features.registers.analysis import Resources
+from vkpulse.features.registers.analysis import Resources
 
 FRONT_END = "front end"
 DRIVER = "driver"
@@ -114,7 +112,7 @@ class Investigation:
     passes: list[Pass] = field(default_factory=list)
     hottest: list[HotFunction] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
-    resources: "list[Resources] | None" = None  # None unless they were asked for and the driver finished
+    resources: list[Resources] | None = None  # None unless they were asked for and the driver finished
     notes: list[str] = field(default_factory=list)
     complete: bool = False
 

@@ -16,6 +16,7 @@ from vkpulse.features.compile.results import (
     effect_on_driver,
     optimiser_stage,
 )
+from vkpulse.features.registers.text import register_details
 from vkpulse.render.page import Page, Row
 from vkpulse.text import counted, duration, number, percent, size
 
@@ -57,8 +58,6 @@ def print_measurements(
     for trial in found.trials:
         page.paragraph(trial_sentence(found, trial), "bold" if trial.confirms else "")
     if found.resources is not None and (driver := found.stage(DRIVER)):
-        from vkpulse.features.registers.text import register_details
-
         register_details(page, found.resources, driver.tool, assembly=assembly)
     page.gap()
     for note in found.notes:

@@ -9,7 +9,7 @@ from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.tools import TOOLS
 from vkpulse.features.profile.analysis import analyse
 from vkpulse.gpu.child import probe
-from vkpulse.gpu.facts import DeviceFacts
+from vkpulse.gpu.description import DeviceFacts
 from vkpulse.shaders.commands import choose_compiler, find_program
 from vkpulse.shaders.source import Source
 from vkpulse.target import manifests

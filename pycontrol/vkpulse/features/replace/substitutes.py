@@ -9,9 +9,9 @@ from vkpulse.children.running import child_pool
 from vkpulse.errors import VkpulseError
 from vkpulse.shaders import Compiled, Options, compile_shader, read_source, target_of
 from vkpulse.shaders.commands import OLDEST_TARGETS
+from vkpulse.spirv.binary import newest_spirv
 from vkpulse.spirv.constants import inherit_defaults
 from vkpulse.spirv.fit import misfits
-from vkpulse.spirv.reader import newest_spirv
 from vkpulse.spirv.validation import is_valid, validate
 from vkpulse.substitution.substitutes import Device, Substitute
 from vkpulse.trace.tables import Kernel

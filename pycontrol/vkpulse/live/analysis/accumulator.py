@@ -1,24 +1,22 @@
 """Adds up a running program from overlapping stretches of its trace, in memory that does not grow.
 
 Each stretch gets the report's analysis. Of it, only the steps of time that are new and settled are added.
+`auto` samples seldom, so what a stretch lacks is recalled from earlier ones.
 """
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from vkpulse.analysis.arrays import rows_by_key
-from vkpulse.analysis.results import DeviceResult, Usage
+from vkpulse.analysis.arrays import expand_ranges, ratio, rows_by_key, sum_by
+from vkpulse.analysis.results import DeviceResult, KernelResult, Latencies, Usage
 from vkpulse.features.profile.analysis import AnalysedTrace, analyse_trace, report_of
 from vkpulse.features.profile.unrecorded import with_unrecorded
-from vkpulse.live.analysis import recall
-from vkpulse.live.analysis.browse import browse
+from vkpulse.live.analysis.figures import DeviceFigures, History, RunFigures, browse
 from vkpulse.live.analysis.lanes import lanes_of, stalls_of
-from vkpulse.live.analysis.snapshot import DeviceFigures, History, Snapshot
-from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, times_alone, where_recorded
+from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, thinned_trace, times_alone, where_recorded
 from vkpulse.live.analysis.tally import ACTIVITY_SECONDS, Tally, follow_renames
-from vkpulse.live.analysis.thinning import thinned_trace
-from vkpulse.trace.tables import NONE, Floats, Ints, Trace, Unrecorded
+from vkpulse.trace.tables import COLD, NONE, Floats, Ints, Trace, Unrecorded
 
 _SECOND = 1_000_000_000
 _STEPS_PER_SECOND = 4
@@ -72,7 +70,7 @@ class Accumulator:
             for tally in device.tallies.values():
                 tally.reset()
 
-    def advance(self, trace: Trace, since: int, now: int, *, ended: bool = False) -> Snapshot:
+    def advance(self, trace: Trace, since: int, now: int, *, ended: bool = False) -> RunFigures:
         """`trace` covers the time from `since` to `now`."""
         analysed = analyse_trace(thinned_trace(trace, _MOST_EXECUTIONS))
         report = report_of(analysed)
@@ -94,7 +92,7 @@ class Accumulator:
         self._until = int(edges[-1])
 
         results = {trace.row_of(device.gpu): device for device in report.devices}
-        measured = recall.time_each(analysed)
+        measured = time_each(analysed)
         tallies = self._tallies(trace, results, measured)
         recalled = np.array([tally.each if tally and tally.each is not None else np.nan for tally in tallies])
         if len(edges) > 1:
@@ -102,7 +100,7 @@ class Accumulator:
             for row, times in times_alone(trace, int(edges[0]), self._until):
                 if tally := tallies[row]:
                     tally.add_samples(times)
-        analysed = recall.with_recalled_lengths(analysed, measured, recalled)
+        analysed = with_recalled_lengths(analysed, measured, recalled)
         unsampled = {kernel.id for kernel, each in zip(trace.kernels, measured, strict=True) if np.isnan(each)}
         colours = [tally.colour if tally else 0 for tally in tallies]
 
@@ -131,7 +129,7 @@ class Accumulator:
             )
         figures = [device.figures for _, device in sorted(self._devices.items()) if device.figures]
         report = replace(report, devices=[replace(device.latest, unfinished=0) for device in figures])
-        return Snapshot(report, figures, self._start, self._until, self._joined_late)
+        return RunFigures(report, figures, self._start, self._until, self._joined_late)
 
     def _tallies(self, trace: Trace, results: dict[int, DeviceResult], measured: Floats) -> list[Tally | None]:
         """By kernel, brought up to date but for their times. None for those that never ran."""
@@ -202,7 +200,48 @@ def _lately(device: _Device, result: DeviceResult, unsampled: set[str], length: 
         estimated=result.estimated or (result.has_timestamps and any(total is not None for total in recalled)),
         steady=None,
         startup=None,
-        kernels=recall.with_recalled_shares(result.kernels, recalled),
+        kernels=with_recalled_shares(result.kernels, recalled),
         bubble_places=[replace(place, in_startup=False) for place in result.bubble_places],
-        latencies=recall.with_recalled_latencies(result.latencies, earlier.latencies),
+        latencies=with_recalled_latencies(result.latencies, earlier.latencies),
     ), usage.busy + usage.idle
+
+
+def time_each(analysed: AnalysedTrace) -> Floats:
+    """By kernel: the GPU time of one execution after its first; NaN where the stretch has no sample of that."""
+    trace, cells, size = analysed.trace, analysed.trace.cells, len(analysed.trace.kernels)
+    kernel, cold = trace.sites.kernel[cells.site], cells.flags & COLD != 0
+    total = sum_by(trace.sites.kernel, analysed.phase.total - analysed.phase.warm_up, size)
+    count = sum_by(trace.sites.kernel, analysed.phase.count, size)
+    return np.where(sum_by(kernel, ~cold, size) > 0, ratio(np.maximum(total, 0), count), np.nan)
+
+
+def with_recalled_lengths(analysed: AnalysedTrace, measured: Floats, recalled: Floats) -> AnalysedTrace:
+    """Gives untimed batches of unsampled kernels their recalled length; failing that, all that they may have taken."""
+    trace, timeline, layouts = analysed.trace, analysed.timeline, analysed.trace.layouts
+    rows, layout = expand_ranges(layouts.first_tally, layouts.tallies)
+    kernel, size = trace.sites.kernel[layouts.tally_site[rows]], len(layouts.tallies)
+    unsampled = sum_by(layout, np.isnan(measured[kernel]), size)[trace.batches.layout] > 0
+    guessed = unsampled & (trace.batches.start == NONE)
+    if not guessed.any():
+        return analysed
+    length = sum_by(layout, layouts.tally_count[rows] * recalled[kernel], size)[trace.batches.layout]
+    start = np.where(guessed & np.isnan(length), timeline.earliest, timeline.start)
+    end = np.where(guessed, np.maximum(np.fmin(start + length, timeline.latest), start), timeline.end).astype(np.int64)
+    busy_until = np.where(guessed, end, timeline.busy_until)
+    return replace(analysed, timeline=replace(timeline, start=start, end=end, busy_until=busy_until))
+
+
+def with_recalled_shares(results: list[KernelResult], recalled: list[float | None]) -> list[KernelResult]:
+    """`recalled` has the total of each result that lacks a sample, and None for the others."""
+    if all(total is None for total in recalled):
+        return results
+    totals = [result.total or 0 if total is None else total for result, total in zip(results, recalled, strict=True)]
+    shares = [total / max(sum(totals), 1) for total in totals]
+    return [
+        replace(result, total=round(total) or None, share=share or None, share_interval=(0, 1))
+        for result, total, share in zip(results, totals, shares, strict=True)
+    ]
+
+
+def with_recalled_latencies(latest: Latencies, earlier: Latencies) -> Latencies:
+    return Latencies(**{name: spread or getattr(earlier, name) for name, spread in vars(latest).items()})

@@ -1,7 +1,8 @@
-"""Cuts a analysed into steps of time, for the live view's charts."""
+"""Cuts an analysed trace into steps of time for the charts, and thins one that would cost too much to analyse."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,7 +11,18 @@ from vkpulse.analysis.idle import Stalls
 from vkpulse.analysis.selection import select
 from vkpulse.features.profile.analysis import AnalysedTrace
 from vkpulse.live.analysis.lanes import cover_of, missing_of
-from vkpulse.trace.tables import ALONE, COLD, NOT_KERNEL_TIME, Floats, Ints, Trace
+from vkpulse.trace.tables import (
+    ALONE,
+    COLD,
+    NOT_KERNEL_TIME,
+    BarrierGaps,
+    Bools,
+    Cells,
+    Executions,
+    Floats,
+    Ints,
+    Trace,
+)
 
 
 @dataclass(frozen=True)
@@ -56,3 +68,45 @@ def busy_and_submit_rate(analysed: AnalysedTrace, gpu: int, stalls: Stalls, edge
 def where_recorded(analysed: AnalysedTrace, edges: Ints, values: Floats) -> Floats:
     """NaN for each step of which records are missing."""
     return np.where(missing_of(analysed.trace).fractions(edges) > 0, np.nan, values)
+
+
+_RANDOM_SEED = 0
+_Table = TypeVar("_Table", Cells, Executions)
+
+
+def thinned(samples: Ints, most: int) -> Ints:
+    """At random, since every nth would fall into step with a kernel that takes its sizes in turn."""
+    if len(samples) <= most:
+        return samples
+    return samples[np.random.default_rng(_RANDOM_SEED).integers(len(samples), size=most)]
+
+
+def thinned_trace(trace: Trace, most: int) -> Trace:
+    """With about `most` timed executions. The other batches become as if timed only as a whole."""
+    batches, cells, executions = trace.batches, trace.cells, trace.executions
+    if len(executions.batch) <= most:
+        return trace
+    kept = np.random.default_rng(_RANDOM_SEED).random(len(batches.timed)) < most / len(executions.batch)
+    kept |= batches.has_first_execution
+    kept[executions.batch[-1]] = True
+    # Each kind of batch needs a sample, however rare it is.
+    timed = np.flatnonzero(batches.timed)
+    kept[timed[np.unique(batches.layout[timed], return_index=True)[1]]] = True
+
+    own_time = cells.time / np.where(cells.flags & ALONE, 1, trace.sites.group_size[cells.site])
+    work_time = sum_by(cells.batch, own_time, len(kept)).astype(np.int64)
+    rows = kept[executions.batch]
+    gaps = rows[trace.barrier_gaps.execution]
+    return replace(
+        trace,
+        batches=replace(batches, timed=batches.timed * kept, open_time=batches.open_time + work_time * ~kept),
+        executions=_rows_of(executions, rows),
+        cells=_rows_of(cells, kept[cells.batch]),
+        barrier_gaps=BarrierGaps(
+            np.flatnonzero(rows).searchsorted(trace.barrier_gaps.execution[gaps]), trace.barrier_gaps.duration[gaps]
+        ),
+    )
+
+
+def _rows_of(table: _Table, rows: Bools) -> _Table:
+    return replace(table, **{name: column[rows] for name, column in vars(table).items()})

@@ -8,9 +8,8 @@ import numpy as np
 from vkpulse.analysis.arrays import median
 from vkpulse.analysis.kernels import titles_of
 from vkpulse.analysis.results import KernelResult
-from vkpulse.live.analysis.snapshot import CarriedOver, KernelFigures
-from vkpulse.live.analysis.steps import Step
-from vkpulse.live.analysis.thinning import thinned
+from vkpulse.live.analysis.figures import CarriedOver, KernelFigures
+from vkpulse.live.analysis.steps import Step, thinned
 from vkpulse.trace.tables import Floats, Ints, Trace
 
 ACTIVITY_SECONDS = 40

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from vkpulse.features.lines.probes.editor import Code, Editor
 from vkpulse.features.lines.probes.plan import Layout
+from vkpulse.spirv.binary import instructions, read_words
 from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import (
     AddressingModel,
@@ -19,7 +20,6 @@ from vkpulse.spirv.opcodes import (
     Scope,
     StorageClass,
 )
-from vkpulse.spirv.reader import instructions, read_words
 from vkpulse.substitution.contract import CannotInstrument
 
 _SPIRV_1_3 = 0x00010300

@@ -34,7 +34,7 @@ class _Driver(LinuxDriver):
         self._file = io.TextIOWrapper(io.BufferedWriter(_Screen(2, "w", closefd=False)), "utf-8", "backslashreplace")
 
 
-class Frame(App[Result]):
+class BaseApp(App[Result]):
     CSS_PATH = "view.tcss"
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = None

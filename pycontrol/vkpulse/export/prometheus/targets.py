@@ -36,7 +36,7 @@ def _with_targets(known: dict[str, str], texts: Iterable[str], keys: Path | None
     return targets
 
 
-class Fleet:
+class WatchedTargets:
     """With neither `targets` nor `file`, it finds this machine's programs by itself."""
 
     def __init__(self, targets: list[str], file: Path | None, settings: Settings) -> None:
@@ -48,7 +48,7 @@ class Fleet:
         self._complaint = ""
         self._follow_list()
 
-    def __enter__(self) -> "Fleet":
+    def __enter__(self) -> "WatchedTargets":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,10 +1,15 @@
-"""The list of all keys."""
+"""The list of keys, and the line of input that takes the footer's place."""
+
+from collections.abc import Callable
+from typing import ClassVar
 
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
 from textual.screen import ModalScreen
-from textual.widgets import Static
+from textual.widgets import Input, Label, Static
 
 _KEYS = {
     "↑ ↓ PgUp PgDn": "choose a kernel",
@@ -47,3 +52,42 @@ class Help(ModalScreen[None]):
 
     def on_click(self) -> None:
         self.dismiss()
+
+
+Listener = Callable[[str], object]
+
+
+class Prompt(Horizontal):
+    BINDINGS: ClassVar[list[BindingType]] = [("escape", "cancel")]
+    _when_edited: Listener | None = None
+    _when_entered: Listener | None = None
+
+    def compose(self) -> ComposeResult:
+        yield Label(markup=False)
+        yield Input(compact=True)
+
+    def ask(self, question: str, text: str, on_edit: Listener | None = None, on_enter: Listener | None = None) -> None:
+        """Escape counts as an edit that leaves nothing."""
+        self._when_edited, self._when_entered = on_edit, on_enter
+        self.query_one(Label).update(question)
+        field = self.query_one(Input)
+        field.value, field.cursor_position = text, len(text)
+        self.display = True
+        self.screen.set_focus(field)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if self._when_edited:
+            self._when_edited(event.value)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self._close(self._when_entered, event.value)
+
+    def action_cancel(self) -> None:
+        self._close(self._when_edited, "")
+
+    def _close(self, listener: Listener | None, text: str) -> None:
+        self._when_edited = self._when_entered = None
+        self.screen.set_focus(None)
+        self.display = False
+        if listener:
+            listener(text)

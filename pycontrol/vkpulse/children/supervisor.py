@@ -3,7 +3,7 @@
 It runs as a script on a bare interpreter, and imports next to nothing, because Linux counts the memory of the process
 that starts a program into that program's peak.
 
-usage: keeper.py LIFELINE REPORT PROGRAM [ARGUMENT]...
+usage: supervisor.py LIFELINE REPORT PROGRAM [ARGUMENT]...
 Closing the pipe LIFELINE ends the program. The pipe REPORT gets its pid, then its status and what it used.
 """
 
@@ -16,7 +16,7 @@ import time
 _SIGKILL, _SIGPIPE = 9, 13
 
 
-def _keep(lifeline: int, report: int, command: list[str]) -> None:
+def _supervise(lifeline: int, report: int, command: list[str]) -> None:
     for pipe in (lifeline, report):
         os.set_inheritable(pipe, False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -58,4 +58,4 @@ def _offer_to_oom_killer(pid: int) -> None:
 
 
 if __name__ == "__main__":
-    _keep(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
+    _supervise(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])

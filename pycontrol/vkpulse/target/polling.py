@@ -39,7 +39,7 @@ def new_id() -> int:
     return secrets.randbits(63) + 1
 
 
-class Inquiry(ABC):
+class PolledRequest(ABC):
     REPLY: str
 
     def __init__(self, endpoint: str, keys: Path | None) -> None:

@@ -1,4 +1,4 @@
-"""The program that `top` launches. The view has the terminal, so the program prints to one of its own."""
+"""The program that `top` launches, and the pane for its output. It prints to a terminal of its own."""
 
 import os
 import re
@@ -9,7 +9,10 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from rich.text import Text
+
 from vkpulse.errors import VkpulseError
+from vkpulse.live.canvas import ScrollingPane
 from vkpulse.target.launcher import why_no_trace
 from vkpulse.target.process import why_not_started
 from vkpulse.text import printable
@@ -88,3 +91,24 @@ class Child:
                     del self._tail[:-_BYTES_KEPT]
                     self._lines = None
         os.close(self._terminal)
+
+
+class Output(ScrollingPane):
+    TAB = "Output"
+    _back = 0  # lines above the end
+
+    def scroll_back(self, pages: float) -> None:
+        most = max(len(self.scene.update.output) - 1, 0)
+        self._back = min(max(self._back + round(pages * max(self.size.height - 1, 1)), 0), most)
+        self.redraw()
+
+    def captions(self) -> tuple[Text, str]:
+        return self.heading(), f"{self._back} more below · [ ] scroll" if self._back else "[ ] scroll"
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        output = self.scene.update.output
+        if not output:
+            return [Text("The program has printed nothing.", "dim")]
+        end = min(max(len(output) - self._back, height), len(output))
+        lines = [part for line in output[max(end - height, 0) : end] for part in self.wrapped(Text(line), width)]
+        return lines[-height:]
