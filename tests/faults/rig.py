@@ -105,7 +105,8 @@ class Sweep:
             self._runner, {"VKPULSE_TEST_FAIL": plan, "VKPULSE_TEST_LOG": str(log), **job.variables}
         )
         if job.probed:
-            profile = swapped(runner, job.scenario, Probing(), faults=job.faults)
+            # A listener without memory gives up, which the controller may notice before the program ends.
+            profile = swapped(runner, job.scenario, Probing(), faults=job.faults, may_stop_listening=bool(plan))
         else:
             profile = runner.profile(job.scenario, job.timing, validate=self._validate, faults=job.faults)
         return profile, _calls_in(log)

@@ -81,8 +81,9 @@ def test_vertices_of_a_skipped_draw_are_not_counted(lavapipe):
 
 
 def test_threads_may_execute_one_secondary_at_once(system_runner):
-    profile = swapped(system_runner, "secondary-on-threads", Probing())
-    assert_unharmed(profile, system_runner.bare("secondary-on-threads", validate=True))
+    validate = not system_runner.driver.has_old_validation
+    profile = swapped(system_runner, "secondary-on-threads", Probing(), validate=validate)
+    assert_unharmed(profile, system_runner.bare("secondary-on-threads", validate=validate))
     assert profile.counts == trials_by_kernel(profile) == {"shared": 4}
 
 

@@ -103,6 +103,27 @@ def test_a_stripped_original_takes_its_own_source_but_no_newer_spirv(compiled):
     assert misfits(stripped, "main", newer, "main", VALUES) == ["it is SPIR-V 1.5, newer than the original's 1.3"]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "feature"),
+    [
+        ("shared uint s;|s = 1;", "shared uint s = {};|s = 1;", "shaderZeroInitializeWorkgroupMemory"),
+        ("|n = subgroupAdd(uint(n));", "|n = subgroupAdd(n);", "shaderSubgroupExtendedTypes"),
+        ("|atomicAdd(n, 1);", "shared uint64_t s;|n = atomicAdd(s, 1);", "atomics on 64-bit integers in shared memory"),
+        ("|subgroupBarrier();", "|subgroupBarrier();", None),
+    ],
+)
+def test_a_replacement_may_not_need_a_feature_that_no_capability_names(compiled, old, new, feature):
+    extensions = (
+        *("EXT_null_initializer", "KHR_shader_subgroup_arithmetic", "EXT_shader_subgroup_extended_types_int64"),
+        *("EXT_shader_explicit_arithmetic_types_int64", "EXT_shader_atomic_int64"),
+    )
+    start = "#version 450\n" + "".join(f"#extension GL_{name} : require\n" for name in extensions)
+    start += "layout(local_size_x = 8) in; layout(binding = 0) buffer B { uint64_t n; };\n"
+    before, after = (compiled(start + text.replace("|", " void main() { n += 1; ") + "}") for text in (old, new))
+    reason = f"it needs {feature}, which the original does not, and the program may not enable"
+    assert misfits(before, "main", after, "main", {}) == [reason] * bool(feature)
+
+
 def test_damage_is_an_error_of_ours(compiled):
     code = compiled(ORIGINAL)
     refused = 0

@@ -14,8 +14,10 @@ from support.swapping import MIX, edited_mix
 from vkpulse.errors import VkpulseError
 from vkpulse.features.lines import substitutes as probing
 from vkpulse.features.replace.substitutes import Replacing
-from vkpulse.shaders import Options
+from vkpulse.shaders import Options, compile_shader, read_source
 from vkpulse.spirv import validation
+from vkpulse.spirv.constants import with_literal_size
+from vkpulse.spirv.fit import misfits
 from vkpulse.spirv.interface import reflect
 from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import Op
@@ -80,6 +82,15 @@ def test_an_edit_may_use_scalar_layout_only_if_the_original_does(tmp_path):
     assert len(edit.substitutes(kernel(build(shader)), DEVICE)) == 2
     with pytest.raises(VkpulseError, match=r"invalid SPIR-V.*stride 12"):
         edit.substitutes(kernel(build(MIX)), DEVICE)
+
+
+def test_an_edit_at_spirv_1_6_does_not_need_maintenance4():
+    by_id = compile_shader(read_source(MIX), Options(target="vulkan1.3")).code
+    original = with_literal_size(by_id, "main", (64, 1, 1))
+    assert "it needs maintenance4" in misfits(original, "main", by_id, "main", {})[0]
+    _, replacement = Replacing(MIX, Options()).substitutes(kernel(original), DEVICE)
+    found = reflect(replacement.code)
+    assert (found.version, found.workgroup_size, found.features) == ((1, 6), (64, 1, 1), set())
 
 
 def test_an_edit_inherits_the_defaults_that_the_program_leaves_alone(tmp_path):

@@ -6,6 +6,8 @@ from itertools import pairwise
 from support.cases import PASS, Case
 from support.running import Outcome, Profile, Runner
 
+OLD_VALIDATION = "validation layer older than 1.3.284"
+
 
 def assert_unharmed(profile: Outcome, bare: Outcome) -> None:
     """The program ended alike, with the same output, and validation had nothing new to say."""
@@ -16,7 +18,7 @@ def assert_unharmed(profile: Outcome, bare: Outcome) -> None:
 
 def has_untimed_secondaries(runner: Runner, profile: Profile) -> bool:
     """Whether the layer says that it gave way to an old validation layer."""
-    gave_way = any("validation layer older than" in warning for warning in profile.report["warnings"])
+    gave_way = any(OLD_VALIDATION in warning for warning in profile.report["warnings"])
     assert runner.driver.has_old_validation or not gave_way
     return gave_way
 

@@ -10,6 +10,7 @@ from support.programs import ROOT
 from support.running import DEADLINE_SECONDS, Profile, Runner
 from vkpulse.substitution.order import Order
 from vkpulse.substitution.substitutes import Substitution
+from vkpulse.target.connection import NotListeningError
 from vkpulse.target.endpoints import private_endpoint
 from vkpulse.target.polling import ProgramEndedError
 from vkpulse.target.selector import Selector
@@ -26,6 +27,7 @@ def swapped(
     nth: int = 0,
     faults: Sequence[str] = (),
     validate: bool = True,
+    may_stop_listening: bool = False,
 ) -> Profile:
     """Validation goes below the layer."""
     runner.bare(scenario, validate=validate, faults=faults)
@@ -40,7 +42,7 @@ def swapped(
         deadline = time.monotonic() + DEADLINE_SECONDS
         try:
             order = Order(endpoint, None, Selector(kernel), nth, substitution, lambda _: None)
-            with closing(order), suppress(ProgramEndedError):
+            with closing(order), suppress(ProgramEndedError, *[NotListeningError] * may_stop_listening):
                 while process.poll() is None and time.monotonic() < deadline and not order.step(0.02):
                     pass
             process.wait(DEADLINE_SECONDS)

@@ -219,6 +219,16 @@ def inherit_defaults(edit: bytes, original: bytes, given: Collection[int]) -> tu
     return new.code(), overridden
 
 
+def with_literal_size(code: bytes, entry_point: str, size: Sequence[int]) -> bytes:
+    """Replaces LocalSizeId, which needs maintenance4. glslang writes it into all SPIR-V 1.6."""
+    module = parse(code)
+    function = module.entry_point(entry_point).operands[1]
+    for mode in module.execution_modes:
+        if mode.operands[:2] == (function, ExecutionMode.LocalSizeId):
+            mode.opcode, mode.operands = Op.ExecutionMode, (function, ExecutionMode.LocalSize, *size)
+    return module.code()
+
+
 def _kind(module: Module, constant: int) -> tuple[int, ...]:
     """Its type, but for the sign."""
     type_ = module.definitions[module.definitions[constant].type]

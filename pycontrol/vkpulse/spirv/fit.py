@@ -13,7 +13,10 @@ _ALWAYS = frozenset(
     )
 )
 # The others matter only together with a capability.
-_EXTENSIONS_OF_THEIR_OWN = ("SPV_KHR_non_semantic_info", "SPV_GOOGLE_", "SPV_AMD_")
+_EXTENSIONS_OF_THEIR_OWN = (
+    *("SPV_KHR_non_semantic_info", "SPV_KHR_relaxed_extended_instruction", "SPV_GOOGLE_", "SPV_AMD_"),
+    *("SPV_KHR_subgroup_uniform_control_flow", "SPV_KHR_maximal_reconvergence"),
+)
 
 
 def misfits(
@@ -49,7 +52,8 @@ def misfits(
         reasons.append(f"it needs {new.shared_bytes:,} bytes of shared memory, and there are {most_shared_bytes:,}")
 
     extensions = {name for name in new.extensions - old.extensions if name.startswith(_EXTENSIONS_OF_THEIR_OWN)}
-    if needed := sorted((new.capabilities - old.capabilities - _ALWAYS | extensions) - set(also_enabled)):
+    added = (new.capabilities - old.capabilities - _ALWAYS) | (new.features - old.features) | extensions
+    if needed := sorted(added - set(also_enabled)):
         reasons.append(f"it needs {', '.join(needed)}, which the original does not, and the program may not enable")
     if new.version > max(old.version, newest_version):
         reasons.append("it is SPIR-V {}.{}, newer than the original's {}.{}".format(*new.version, *old.version))

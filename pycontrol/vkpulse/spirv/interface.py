@@ -9,6 +9,7 @@ import numpy as np
 from vkpulse.spirv import grammar
 from vkpulse.spirv.accesses import Accesses, find_accesses, uses_addresses
 from vkpulse.spirv.constants import Constants, constants_by_spec_id, signed
+from vkpulse.spirv.features import implied_features
 from vkpulse.spirv.layouts import DType, Layout, Layouts
 from vkpulse.spirv.module import DAMAGE, Module
 from vkpulse.spirv.opcodes import BuiltIn, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass
@@ -71,6 +72,7 @@ class Interface:
     version: tuple[int, int]  # of SPIR-V
     capabilities: frozenset[str]
     extensions: frozenset[str]
+    features: frozenset[str]  # that no capability stands for
     bindings: list[Binding]  # those that the entry point uses, by slot; several may view one slot
     push_constants: Layout | None  # None if it uses none
     constants: dict[int, SpecializationConstant]
@@ -110,6 +112,7 @@ def reflect(code: bytes, entry_point: str = "main", specialization: Mapping[int,
             version=(module.version >> 16 & 0xFF, module.version >> 8 & 0xFF),
             capabilities=frozenset(grammar.enumerant("Capability", each.operands[0]) for each in module.capabilities),
             extensions=frozenset(each.string(0) for each in module.extensions),
+            features=frozenset(implied_features(module)),
             bindings=sorted(bindings, key=lambda binding: binding.slot),
             push_constants=layouts.block(pushed[0]) if pushed else None,
             constants={

@@ -31,6 +31,10 @@ _EVENTS = (
 )
 
 
+class NotListeningError(VkpulseError):
+    """The program runs on, but its layer has stopped listening."""
+
+
 @dataclass(frozen=True)
 class Change:
     connected: bool
@@ -179,7 +183,7 @@ class Connection:
             self._reconnecting, self._change = False, Change(connected=False, refused=True)
         elif self._refusals == _REFUSALS_BEFORE_A_LOOK and not self._has_connected:
             if hindrance := hindrance_at(self.endpoint):
-                raise VkpulseError(f"the program at {self.endpoint} cannot be watched. {' '.join(hindrance)}")
+                raise NotListeningError(f"the program at {self.endpoint} cannot be watched. {' '.join(hindrance)}")
         elif len(self._addresses) > 1 and self._refusals % 2 == 0 and self._failures % _FAILURES_BEFORE_A_LOOK == 0:
             self._try_next_address()
 

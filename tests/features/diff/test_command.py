@@ -6,10 +6,15 @@ import msgspec
 import pytest
 
 import vkpulse
-from cli.shell import error_line
+from cli.shell import Shell, error_line
 from support.synthetic import Synthetic, chain
 from vkpulse.trace.reader import read_trace
 from vkpulse.trace_parts import State
+
+
+@pytest.fixture
+def shell(tmp_path):
+    return Shell(tmp_path)
 
 
 def save(path, takes):

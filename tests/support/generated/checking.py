@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from support.cases import PASS
+from support.checks import OLD_VALIDATION
 from support.generated.model import Submitted, Totals, Work
 from support.generated.setting import Setting
 from vkpulse.features.profile.analysis import analyse
@@ -29,10 +30,12 @@ def assert_totals(trace: Trace, totals: Totals) -> None:
     assert shares == 0 or abs(shares - 1) < 1e-3, f"the shares add up to {shares}"
 
 
-def assert_every_batch(trace: Trace, setting: Setting, batches_by_thread_id: dict[int, list[Submitted]]) -> None:
+def assert_every_batch(
+    trace: Trace, setting: Setting, batches_by_thread_id: dict[int, list[Submitted]], *, old_validation: bool = False
+) -> None:
     """Each batch holds the model's work, and what was timed of it is in the model's order."""
     notices = [notice for notice in trace.notices if not notice.startswith(_HARMLESS_NOTICES)]
-    assert not notices, notices
+    assert not [notice for notice in notices if not (old_validation and OLD_VALIDATION in notice)], notices
     sites, layouts, batches, executions = trace.sites, trace.layouts, trace.batches, trace.executions
     work_at = [
         Work(_name(trace.kernels[kernel]), tuple(trace.labels.path(label)), amount)
@@ -55,7 +58,7 @@ def assert_every_batch(trace: Trace, setting: Setting, batches_by_thread_id: dic
             timed = [work_at[site] for site in executions.site[own].tolist()]
             left = iter(expected)
             assert all(work in left for work in timed), f"{place} was timed as {timed}, but is {expected}"
-            if _is_timed_in_full(setting, batch):
+            if _is_timed_in_full(setting, batch) and not (old_validation and batch.repeats):
                 _assert_same(f"the timed work of {place}", timed, expected)
             if batches.start[row] != NONE:
                 _assert_spans(trace, row, own, place)

@@ -68,7 +68,8 @@ def run_profiled(runner: Runner, programs: list[Program], trace: Path, *, valida
             controllers.feed.save(streamed := trace.with_suffix(".streamed"))
             assert_totals(open_trace(streamed), totals)
     if setting.controller != "late":
-        assert_every_batch(opened := open_trace(trace), setting, batches)
+        old_validation = validate and runner.driver.has_old_validation
+        assert_every_batch(opened := open_trace(trace), setting, batches, old_validation=old_validation)
         assert_totals(opened, totals)
 
 

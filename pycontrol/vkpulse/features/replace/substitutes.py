@@ -10,8 +10,9 @@ from vkpulse.errors import VkpulseError
 from vkpulse.shaders import Compiled, Options, compile_shader, read_source, target_of
 from vkpulse.shaders.commands import OLDEST_TARGETS
 from vkpulse.spirv.binary import newest_spirv
-from vkpulse.spirv.constants import inherit_defaults
+from vkpulse.spirv.constants import inherit_defaults, with_literal_size
 from vkpulse.spirv.fit import misfits
+from vkpulse.spirv.summary import summarise
 from vkpulse.spirv.validation import is_valid, validate
 from vkpulse.substitution.substitutes import Device, Substitute
 from vkpulse.trace.tables import Kernel
@@ -54,6 +55,8 @@ class Replacing:
         attempts = (self._compiled[target] for target in (*targets[own::-1], *targets[own + 1 :]))
         new = next(attempt.result() for attempt in attempts if not attempt.exception())
         code, overridden = inherit_defaults(new.code, kernel.code, kernel.specialization)
+        if size := summarise(code, new.entry.name, kernel.specialization).workgroup_size:
+            code = with_literal_size(code, new.entry.name, size)
         offered = device.abilities.subgroup_operations
         subgroups = [f"GroupNonUniform{name}" for bit, name in enumerate(_SUBGROUP_CAPABILITIES) if offered >> bit & 1]
         if reasons := misfits(
