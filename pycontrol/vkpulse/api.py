@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from vkpulse.analysis.results import KernelResult
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.request import Request
 from vkpulse.features.capture.tool import Capture, Tool
 from vkpulse.features.capture.tools import allowing_captures, tool_named
 from vkpulse.features.capture.transfer import Progress, take_capture
 from vkpulse.features.profile.analysis import analyse
+from vkpulse.features.profile.results import KernelResult
 from vkpulse.target.discovery import resolve_endpoint
 from vkpulse.target.endpoints import private_endpoint
 from vkpulse.target.environment import inherited_environment

@@ -127,7 +127,7 @@ def test_each_frame_counts_once_and_the_gauges_have_the_latest_readings():
 
 def test_memory_stays_known_while_the_program_rests():
     working = interface().trace()
-    totals = counters((working, 5000 * MS), (replace(working, vitals=None), 9000 * MS))
+    totals = counters((working, 5000 * MS), (replace(working, sensors=None), 9000 * MS))
     assert totals["memory_used_bytes", "0"] == 5_000_000
     assert ("gpu_clock_hertz",) not in totals
 

@@ -9,7 +9,7 @@ from support.corpus import EVERYTHING
 from support.synthetic import Synthetic, chain
 from vkpulse.features.lines.probes.instrument import instrument
 from vkpulse.features.lines.probes.plan import Layout, Plan
-from vkpulse.features.lines.trials import choose_trials
+from vkpulse.features.lines.report import choose_trials
 from vkpulse.features.profile.analysis import analyse
 from vkpulse.gpu.scramble import scramble_shader
 from vkpulse.substitution.substitutes import Substitute

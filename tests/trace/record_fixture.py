@@ -10,9 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from features.frames.test_vitals import MACHINES, write_files
-
 from faults.test_lost_devices import losing
+from features.frames.test_sensors import MACHINES, write_files
 from support.drivers import newer_driver, system_driver
 from support.programs import Programs, build_programs
 from support.radv import shimmed_radv

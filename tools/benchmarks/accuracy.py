@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from benchmarks.running import latest_report, print_heading, print_row, rounds_for, time_per_dispatch, workload
-from vkpulse.analysis.results import KernelResult
+from vkpulse.features.profile.results import KernelResult
 
 
 def kernels_of(options: str, timing: str) -> list[KernelResult]:

@@ -6,10 +6,10 @@ import sys
 
 from benchmarks.running import TRACE, latest_report, print_heading, print_row
 from support.programs import build_programs
-from vkpulse.analysis.results import Report
 from vkpulse.features.frames.findings import verdict
 from vkpulse.features.frames.tables import geometry_rows
-from vkpulse.features.sensors.text import memory_rows, sensor_sentence, vitals_findings
+from vkpulse.features.profile.results import Report
+from vkpulse.features.sensors.report import memory_rows, sensor_sentence
 from vkpulse.target.environment import profiling_environment
 from vkpulse.text import duration
 from vkpulse.trace import open_trace
@@ -43,17 +43,17 @@ def _verdicts() -> int:
     return wrong
 
 
-def _vitals() -> None:
+def _sensors() -> None:
     """Of the latest run."""
-    vitals, read = latest_report().devices[0].vitals, open_trace(TRACE).vitals
-    if not vitals or not read:
+    sensors, read = latest_report().devices[0].sensors, open_trace(TRACE).sensors
+    if not sensors or not read:
         return
-    heading, rows = memory_rows(vitals)
+    heading, rows = memory_rows(sensors)
     print_heading(heading.name, *heading.cells)
     for row in rows:
         print_row(row.name, *row.cells)
-    print(sensor_sentence(vitals) or "No sensor could be read.", *vitals_findings(vitals), sep="\n")
-    for series in read.sensors:
+    print(sensor_sentence(sensors) or "No sensor could be read.", *sensors.conditions, sep="\n")
+    for series in read.readings:
         print(f"{series.quantity} by {series.source}: {len(series.time)} readings from {duration(series.time[0])} on")
 
 
@@ -75,7 +75,7 @@ def _geometry() -> int:
 
 def main() -> None:
     wrong = _verdicts()
-    _vitals()
+    _sensors()
     if wrong := wrong + _geometry():
         sys.exit(f"{wrong} of the answers are wrong")
 

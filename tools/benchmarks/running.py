@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from support.programs import build_programs
-from vkpulse.analysis.results import Report
 from vkpulse.analysis.uncertainty import student_t
 from vkpulse.features.profile.analysis import analyse
+from vkpulse.features.profile.results import Report
 from vkpulse.target.environment import profiling_environment
 from vkpulse.trace import open_trace
 

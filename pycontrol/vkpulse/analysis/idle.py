@@ -10,9 +10,8 @@ from vkpulse.analysis.intervals import busy_time, covered_until, gaps
 from vkpulse.analysis.results import Bubble, BubblePlace, Cause, Usage
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline, processes_of
-from vkpulse.trace.frame_tables import IN_FENCE
 from vkpulse.trace.ranks import quantile
-from vkpulse.trace.tables import NONE, Bools, Ints, Trace
+from vkpulse.trace.tables import IN_FENCE, NONE, Bools, Ints, Trace
 
 MOST_BUBBLES = 100
 _SHORTEST_STALL = 10_000

@@ -8,16 +8,15 @@ import numpy as np
 from vkpulse.analysis.arrays import ratio, rows_by_key, sum_by
 from vkpulse.analysis.model import Model
 from vkpulse.analysis.phase import matches, nearest_names
-from vkpulse.analysis.results import KernelResult, Shape
+from vkpulse.analysis.results import KernelFigures, Shape
 from vkpulse.analysis.samples import Samples
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.shapes import VariantTotals, find_shapes
-from vkpulse.analysis.skipping import maybe_skipped
 from vkpulse.analysis.timeline import Timeline
 from vkpulse.analysis.uncertainty import margins, unexplained_by_kernel
 from vkpulse.errors import VkpulseError
 from vkpulse.trace.naming import with_short_id
-from vkpulse.trace.tables import ALONE, COLD, NONE, Bools, Floats, Kernel, Trace
+from vkpulse.trace.tables import ALONE, COLD, NONE, RAN, SKIPPED, Bools, Floats, Kernel, Trace
 
 _SHORTEST_ID_PREFIX = 3
 
@@ -50,7 +49,7 @@ def match_kernels(trace: Trace, pattern: str) -> list[Kernel]:
 
 def kernel_results(
     trace: Trace, model: Model, timeline: Timeline, selection: Selection, steady: Selection, samples: Samples
-) -> list[KernelResult]:
+) -> list[KernelFigures]:
     """The kernels that ran in the phase, the costliest first."""
     sites, size = trace.sites, len(trace.kernels)
     gpu = trace.kernel_gpus
@@ -92,7 +91,7 @@ def kernel_results(
         compile_time, compiled_with_others = compiles.get(row, (None, False))
         firsts = samples.firsts(variants)
         results.append(
-            KernelResult(
+            KernelFigures(
                 kernel=kernel,
                 title=titles[row],
                 count=round(count[row] - skipped[row]),
@@ -165,3 +164,18 @@ def compile_times(trace: Trace) -> dict[int, tuple[int, bool]]:
 def _invocations(kernel: Kernel, shape: Shape) -> int | None:
     size = kernel.summary.workgroup_size if kernel.kind == "dispatch" else None
     return math.prod(size) * math.prod(shape.groups) if size and shape.groups else None
+
+
+def skippable_variants(trace: Trace) -> Bools:
+    """An indirect dispatch is in doubt only once its kernel was seen with an empty grid."""
+    variants, cells = trace.variants, trace.cells
+    seen_skipped = sum_by(trace.sites.kernel[cells.site[cells.flags & SKIPPED != 0]], None, len(trace.kernels)) > 0
+    indirect = np.array([words[3] for words in variants.words], bool)
+    return np.asarray(variants.conditional | (indirect & seen_skipped[variants.kernel]))
+
+
+def maybe_skipped(trace: Trace, selection: Selection) -> Floats:
+    """By site: the dispatches of which nothing says whether they ran."""
+    cells = selection.cells
+    known = sum_by(cells.site, cells.count * (cells.flags & (RAN | SKIPPED) != 0), len(selection.count))
+    return np.asarray((selection.count - known) * skippable_variants(trace)[trace.sites.variant])

@@ -24,6 +24,9 @@ class Phase:
     label: str | None = None
 
 
+WHOLE_RUN = Phase()
+
+
 def time_window(phase: Phase, steady_from: int) -> tuple[int, int]:
     start, end = (
         default if text is None else steady_from if text == STEADY else parse_time(text)

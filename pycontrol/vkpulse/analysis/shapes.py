@@ -10,6 +10,7 @@ import numpy as np
 from vkpulse.analysis.arrays import ratio, stable_order, sum_by
 from vkpulse.analysis.results import Shape
 from vkpulse.analysis.samples import Samples
+from vkpulse.text import grid, printable, size
 from vkpulse.trace.ranks import distinct, numbered, quantile
 from vkpulse.trace.tables import EXACT, GRID_WORDS, ROUNDED, UNKNOWN, Floats, Ints, Kernel, Trace
 
@@ -212,3 +213,17 @@ def push_constant(kernel: Kernel, word: int, value: int) -> tuple[str, float]:
     code = {"f": "f", "i": "i"}.get(declared.kind if declared else "u", "I")
     number = struct.unpack(code, struct.pack("I", value))[0]
     return (declared and declared.name) or f"push[{index}]", number if math.isfinite(number) else value
+
+
+def shape_text(shape: Shape) -> str:
+    if shape.is_rest:
+        return "other shapes"
+    parts = []
+    if shape.groups:
+        parts.append(f"{grid(shape.groups)} {'group' if shape.groups == (1, 1, 1) else 'groups'}")
+    if shape.bytes:
+        parts.append(size(shape.bytes))
+    parts += [f"{printable(name)}={value:.10g}" for name, value in shape.push_constants.items()]
+    if parts and shape.rounded:
+        parts[0] = f"from {parts[0]}"
+    return ", ".join(["indirect"] * shape.indirect + parts) or "any size"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vkpulse.features.profile.analysis import AnalysedTrace
+from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.live.analysis.lanes import Cover, cover_of, missing_of, stalls_of
 from vkpulse.live.analysis.steps import where_recorded
 from vkpulse.trace.tables import NONE, Floats, Ints

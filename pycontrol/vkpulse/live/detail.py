@@ -3,8 +3,8 @@
 import numpy as np
 from rich.text import Text
 
-from vkpulse.analysis.results import DeviceResult
-from vkpulse.features.profile.findings import shape_text
+from vkpulse.analysis.shapes import shape_text
+from vkpulse.features.profile.results import DeviceResult
 from vkpulse.live.analysis.figures import KernelFigures
 from vkpulse.live.canvas import Pane
 from vkpulse.live.drawing import bars, beside, fitted, kernel_colour, shown, spread_out

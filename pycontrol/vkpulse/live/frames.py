@@ -6,7 +6,7 @@ from rich.text import Text
 from vkpulse.features.frames.findings import NAMES, frame_advice, geometry_advice
 from vkpulse.features.frames.results import BOUNDS, FramesResult
 from vkpulse.features.frames.tables import geometry_rows, scope_sentence, spread_rows, thread_rows, worst_sentences
-from vkpulse.features.sensors.text import memory_rows, sensor_sentence, vitals_findings
+from vkpulse.features.sensors.report import memory_rows, sensor_sentence
 from vkpulse.live.canvas import Pane
 from vkpulse.live.state import Scene
 from vkpulse.render.page import Row, table_lines
@@ -83,18 +83,18 @@ class Memory(Pane):
     TAB = "Memory"
 
     def has_content(self, scene: Scene) -> bool:
-        vitals = scene.device.latest.vitals if scene.device else None
-        return bool(vitals and (vitals.heaps or sensor_sentence(vitals)))
+        sensors = scene.device.latest.sensors if scene.device else None
+        return bool(sensors and (sensors.heaps or sensor_sentence(sensors)))
 
     def captions(self) -> tuple[Text, str]:
         return self.heading(), ""
 
     def draw(self, width: int, height: int) -> list[Text]:
-        vitals = self.scene.device.latest.vitals if self.scene.device else None
-        if vitals is None:
+        sensors = self.scene.device.latest.sensors if self.scene.device else None
+        if sensors is None:
             return []
-        lines = self.wrapped(Text(sentence), width) if (sentence := sensor_sentence(vitals)) else []
-        lines += table_lines(*memory_rows(vitals), width) if vitals.heaps else []
+        lines = self.wrapped(Text(sentence), width) if (sentence := sensor_sentence(sensors)) else []
+        lines += table_lines(*memory_rows(sensors), width) if sensors.heaps else []
         return lines + [
-            line for note in vitals_findings(vitals) for line in self.wrapped(Text(f"- {note}", "yellow"), width)
+            line for note in sensors.conditions for line in self.wrapped(Text(f"- {note}", "yellow"), width)
         ]

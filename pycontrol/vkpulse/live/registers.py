@@ -6,7 +6,7 @@ from rich.text import Text
 
 from vkpulse.executables import Executable
 from vkpulse.features.registers.analysis import resources_of
-from vkpulse.features.registers.text import assembly_lines, usage_sentences, value_text
+from vkpulse.features.registers.report import assembly_lines, usage_sentences, value_text
 from vkpulse.live.canvas import ScrollingPane
 from vkpulse.live.drawing import fitted, shown
 from vkpulse.live.state import Scene

@@ -8,8 +8,7 @@ import numpy as np
 
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
-from vkpulse.substitution.contract import Abilities
-from vkpulse.substitution.substitutes import Device, Substitute, Substitution
+from vkpulse.substitution.substitutes import Abilities, Device, Substitute, Substitution
 from vkpulse.target.matching import Matcher, why_no_match
 from vkpulse.target.polling import PolledRequest, ProgramEndedError, Stage
 from vkpulse.target.protocol import Message

@@ -1,11 +1,88 @@
-"""What is to run in a chosen kernel's place."""
+"""What is to run in a chosen kernel's place, and what the device offers to it."""
 
 import json
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
-from vkpulse.substitution.contract import Abilities
+from vkpulse.errors import VkpulseError
 from vkpulse.trace.tables import Kernel, Role
+
+Measure = Literal["counts", "time", "both"]
+
+_VULKAN_1_1 = 1 << 22 | 1 << 12
+_BASIC_AND_ARITHMETIC = 0x1 | 0x4
+AMD, NVIDIA, QUALCOMM, MESA_SOFTWARE = 0x1002, 0x10DE, 0x5143, 0x10005
+
+
+@dataclass(frozen=True)
+class Tick:
+    """One step of the shader clock. Vulkan does not say what it is, so it is known only by the vendor."""
+
+    unit: Literal["cycles", "ns", "ticks"] = "ticks"
+    cycles: int = 1  # roughly; only for allowances, never to convert a figure
+
+    @property
+    def is_coarse(self) -> bool:
+        return self.cycles > 1
+
+
+_TICKS: dict[tuple[int, str | None], Tick] = {
+    (NVIDIA, "subgroup"): Tick("cycles"),
+    (AMD, "subgroup"): Tick("cycles"),
+    (AMD, "device"): Tick(cycles=20),  # real time, at about 100 MHz
+    **dict.fromkeys(((QUALCOMM, "subgroup"), (QUALCOMM, "device")), Tick(cycles=40)),  # real time, at 19.2 MHz
+    **dict.fromkeys(((MESA_SOFTWARE, "subgroup"), (MESA_SOFTWARE, "device")), Tick("ns")),
+}
+
+
+def tick_of(vendor: int, clock: str | None) -> Tick:
+    return _TICKS.get((vendor, clock), Tick())
+
+
+class CannotInstrument(VkpulseError):
+    """The message is the reason."""
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """What is enabled on the device, beyond bufferDeviceAddress."""
+
+    api_version: int = _VULKAN_1_1  # packed as Vulkan does; the lower of the program's and the device's
+    subgroup_size: int = 0
+    subgroup_operations: int = 0  # VkSubgroupFeatureFlags, or 0 if compute shaders have none
+    subgroup_clock: bool = False
+    device_clock: bool = False
+    int64: bool = False
+    vendor_id: int = 0
+
+    @property
+    def subgroups(self) -> bool:
+        enough = self.subgroup_operations & _BASIC_AND_ARITHMETIC == _BASIC_AND_ARITHMETIC
+        return enough and self.api_version >= _VULKAN_1_1
+
+    @property
+    def clock(self) -> Literal["subgroup", "device"] | None:
+        # On RDNA 2 and 3, the subgroup clock has 20 bits, and wraps within a millisecond.
+        if self.device_clock and (not self.subgroup_clock or self.vendor_id == AMD):
+            return "device"
+        return "subgroup" if self.subgroup_clock else None
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.vendor_id == MESA_SOFTWARE
+
+    @property
+    def slow_clock(self) -> bool:
+        """A real-time clock is far from the shader core, and on a CPU the clock is a call into the C library."""
+        return self.clock == "device" or self.on_cpu or tick_of(self.vendor_id, self.clock).is_coarse
+
+
+@dataclass(frozen=True)
+class Instrumented:
+    code: bytes
+    address_words: tuple[int, int]  # the words of `code` that take the low and the high half of the counters' address
+    counter_bytes: int
+    plan: bytes
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from io import BufferedReader
 from pathlib import Path
 from typing import Any, get_args
@@ -12,13 +12,28 @@ import numpy as np
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
-from vkpulse.trace.failures import read_failures
-from vkpulse.trace.lost_devices import read_lost_devices
-from vkpulse.trace.missing import count_executions, describe_scope
+from vkpulse.trace.losses import count_executions, describe_scope, read_failures, read_lost_devices
 from vkpulse.trace.naming import name_kernels
 from vkpulse.trace.records import Records, listed_records, short_text, text
-from vkpulse.trace.sensors import read_vitals
-from vkpulse.trace.tables import NONE, Compiles, Ints, Labels, Layouts, Members, Mode, Process, Queue, Sites, Trace
+from vkpulse.trace.sensors import read_sensors
+from vkpulse.trace.tables import (
+    NONE,
+    Blocks,
+    Compiles,
+    FrameRecords,
+    Ints,
+    Labels,
+    Layouts,
+    Marks,
+    Members,
+    Mode,
+    PassRuns,
+    Process,
+    Queue,
+    Sites,
+    ThreadTimes,
+    Trace,
+)
 from vkpulse.trace.timing import convert_times
 from vkpulse.trace.trials import add_executables_and_trials
 from vkpulse.trace_parts import joined, unjoined_parts
@@ -141,9 +156,10 @@ def read_trace(
         missing=[(max(gap["begin"] - origin, 0), max(gap["end"] - origin, 0)) for gap, _, _ in records["Gap"]],
         lost_devices=read_lost_devices(decoded, records, gpu_of_device, origin),
         failures=list(read_failures(records)),
-        vitals=read_vitals(records, gpu_of_device, origin),
+        frames=_read_frame_records(records, gpu_of_device, origin) if len(records["Frame"].rows) else None,
+        geometry=_read_pass_runs(records, kernel_of_record, origin) if len(records["Geometry"].rows) else None,
+        sensors=read_sensors(records, gpu_of_device, origin),
     )
-    trace = _with_frames(trace, records, gpu_of_device, kernel_of_record, origin)
     unrecorded = count_executions(trace, decoded, records, kernel_of_record, gpu_of_device)
     name_kernels(kernels, clues, sites, labels)
     add_executables_and_trials(kernels, records, kernel_of_record)
@@ -151,22 +167,6 @@ def read_trace(
         trace = replace(trace, unrecorded=unrecorded)
         remarks.append(describe_scope(trace.missing, unrecorded, counts_are_whole=counts_are_whole))
     return replace(trace, notices=list(dict.fromkeys(losses + remarks)), complete=not losses)
-
-
-def _with_frames(
-    trace: Trace, records: dict[str, Records], gpu_of_device: Ints, kernel_of_record: Ints, origin: int
-) -> Trace:
-    has_frames, has_geometry = (len(records[name].rows) > 0 for name in ("Frame", "Geometry"))
-    if not has_frames and not has_geometry:
-        return trace
-    # Most programs have neither, and their reports do not wait for this import.
-    from vkpulse.trace.frame_tables import read_frame_records, read_pass_runs
-
-    return replace(
-        trace,
-        frames=read_frame_records(records, gpu_of_device, origin) if has_frames else None,
-        geometry=read_pass_runs(records, kernel_of_record, origin) if has_geometry else None,
-    )
 
 
 def _columns(table: Any) -> dict[str, Any]:
@@ -204,3 +204,32 @@ def _compiles(compiles: Records, gpu_of_device: Ints, kernel_of_record: Ints, or
         own_duration=np.where(rows["own_duration"] > 0, rows["own_duration"], NONE),
         cache=rows["cache"].copy(),
     )
+
+
+def _read_frame_records(records: dict[str, Records], gpu_of_device: Ints, origin: int) -> FrameRecords:
+    marks, threads = records["Frame"], records["ThreadTime"]
+    return FrameRecords(
+        Marks(gpu=gpu_of_device[marks.rows["device"]], **_same_named(Marks, records, "Frame", origin)),
+        Blocks(**_same_named(Blocks, records, "Blocked", origin)),
+        ThreadTimes(name=[*map(short_text, threads.tails)], **_same_named(ThreadTimes, records, "ThreadTime", origin)),
+    )
+
+
+def _read_pass_runs(records: dict[str, Records], kernel_of_record: Ints, origin: int) -> PassRuns:
+    columns = _same_named(PassRuns, records, "Geometry", origin)
+    columns |= {flag: columns[flag] != 0 for flag in ("measured", "offscreen")}
+    return PassRuns(**columns | {"kernel": kernel_of_record[columns["kernel"]]})
+
+
+def _same_named(table: type[Any], records: dict[str, Records], name: str, origin: int) -> dict[str, Any]:
+    """Those that the record has under the same name, and the process."""
+    own = records[name]
+    process_of_stream = np.full(int(own.streams.max(initial=0)) + 1, -1)
+    for row, stream in enumerate(records["Process"].streams.tolist()):
+        process_of_stream[stream : stream + 1] = row
+    columns = {
+        field.name: own.rows[field.name].astype(np.int64) - origin * (field.name in ("time", "begin", "end"))
+        for field in fields(table)
+        if field.name in (own.rows.dtype.names or ())
+    }
+    return columns | {"process": process_of_stream[own.streams]}

@@ -1,83 +1,35 @@
-"""Memory and sensors, as tables. Every run has these, so they are kept quick to import."""
+"""Reads the records of memory and sensors. galcore is Vivante's kernel driver, with files in /sys/kernel/debug/gc."""
 
+import re
 from itertools import pairwise
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from vkpulse.trace.records import Records, short_text
-from vkpulse.trace.tables import Floats, Ints
-
-# In hertz, degrees Celsius, NVML's bits of reasons, and the share of time that galcore had the GPU on.
-Quantity = Literal["clock", "memory_clock", "temperature", "throttle", "busy"]
+from vkpulse.trace.tables import Budgets, Ints, MemoryLevels, Quantity, SensorRecords, Series
 
 _SOURCES = ("hwmon", "devfreq", "drm", "thermal", "nvml", "galcore")
 _TEMPERATURE, _GALCORE_IDLE, _GALCORE_CLOCK = 2, 4, 5
 _DISCRETE = 2
+_STATES = ("On", "Off", "Idle", "Suspend")
 
 
-class MemoryLevels(NamedTuple):
-    """A row for each allocation and release, and one a second for each type. Levels are those of one logical device."""
-
-    time: Ints
-    gpu: Ints
-    device: Ints
-    type: Ints
-    flags: Ints  # VkMemoryPropertyFlags
-    allocations: Ints
-    used: Ints
-    peak: Ints
-    storage_peak: Ints  # of the storage buffers bound to it
-    heap: Ints
-    heap_flags: Ints
-    heap_size: Ints
-    heap_used: Ints
-    heap_peak: Ints
-
-
-class Budgets(NamedTuple):
-    time: Ints
-    gpu: Ints
-    heap: Ints
-    budget: Ints
-    usage: Ints  # by the driver's count, which has its own allocations too
-
-
-class Series(NamedTuple):
-    """One sensor's readings, in the order of time."""
-
-    gpu: int
-    quantity: Quantity
-    source: str
-    begin: Ints  # for "busy", of the stretch that the value covers; otherwise the same as `time`
-    time: Ints
-    value: Floats
-
-
-class Vitals(NamedTuple):
-    memory: MemoryLevels
-    budgets: Budgets
-    sensors: list[Series]
-    discrete: set[int]  # the GPUs that reach host memory over a bus
-
-
-def read_vitals(records: dict[str, Records], gpu_of_device: Ints, origin: int) -> Vitals:
+def read_sensors(records: dict[str, Records], gpu_of_device: Ints, origin: int) -> SensorRecords:
     def columns(name: str, wanted: tuple[str, ...]) -> list[Ints]:
         rows = records[name].rows
         own = {"time": rows["time"] - origin, "gpu": gpu_of_device[rows["device"]]}
         return [own[column] if column in own else rows[column].astype(np.int64) for column in wanted]
 
-    return Vitals(
+    return SensorRecords(
         MemoryLevels(*columns("Memory", MemoryLevels._fields)),
         Budgets(*columns("HeapBudget", Budgets._fields)),
-        _sensors(records["Reading"], gpu_of_device, origin) if len(records["Reading"].rows) else [],
+        _series(records["Reading"], gpu_of_device, origin),
         set(gpu_of_device[records["Device"].rows["type"] == _DISCRETE].tolist()),
     )
 
 
-def _sensors(readings: Records, gpu_of_device: Ints, origin: int) -> list[Series]:
-    from vkpulse.trace.galcore import PowerTimes, busy_share, parse_clock, parse_idle
-
+def _series(readings: Records, gpu_of_device: Ints, origin: int) -> list[Series]:
     quantities: tuple[Quantity, ...] = get_args(Quantity)
     points: dict[tuple[int, Quantity, str], list[tuple[int, int, float]]] = {}
     power: dict[int, list[tuple[int, PowerTimes | None]]] = {}
@@ -104,3 +56,35 @@ def _sensors(readings: Records, gpu_of_device: Ints, origin: int) -> list[Series
         begins, ends, values = zip(*sorted(rows), strict=True)
         series.append(Series(*key, np.array(begins, np.int64), np.array(ends, np.int64), np.array(values, float)))
     return series
+
+
+class PowerTimes(NamedTuple):
+    """From galcore's `idle`, in nanoseconds. The GPU is on while it has work, from any process."""
+
+    on: int
+    total: int
+    since_last_read: bool  # older drivers start again at each read; the others count from boot
+
+
+def parse_idle(text: str) -> PowerTimes | None:
+    times = {
+        name: int(digits.replace(",", ""))
+        for name, digits in re.findall(r"^[ \t]*(\w+):\s*(\d[\d,]{0,26}) ns\s*$", text, re.MULTILINE | re.ASCII)
+    }
+    if not times.keys() >= set(_STATES):
+        return None
+    return PowerTimes(times["On"], sum(times[state] for state in _STATES), "Start" in times)
+
+
+def busy_share(earlier: PowerTimes, later: PowerTimes) -> float | None:
+    """Between two successive readings. It is 1 throughout where power management is off."""
+    on, total = later.on, later.total
+    if not later.since_last_read:
+        on, total = on - earlier.on, total - earlier.total
+    return on / total if 0 <= on <= total > 0 else None
+
+
+def parse_clock(text: str) -> int | None:
+    """From galcore's `clk`: the first core's clock in hertz."""
+    match = re.search(r"mc clock:\s*(\d{1,12}) HZ", text, re.ASCII)
+    return int(match[1]) if match else None

@@ -5,7 +5,7 @@ A column that names another table holds row numbers. `NONE` stands for a missing
 
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,6 @@ from numpy.typing import NDArray
 from vkpulse import _decoder
 from vkpulse.executables import Executable
 from vkpulse.spirv.summary import Summary, summarise
-
-if TYPE_CHECKING:
-    from vkpulse.trace.frame_tables import FrameRecords, PassRuns
-    from vkpulse.trace.lost_devices import LostDevice
-    from vkpulse.trace.sensors import Vitals
 
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
@@ -27,9 +22,11 @@ NONE = -1
 Kind = Literal["dispatch", "pass", "copy", "trace_rays", "other"]
 Mode = Literal["auto", "barriers", "each"]
 Role = Literal["original", "probes", "replacement"]
+# In hertz, degrees Celsius, NVML's bits of reasons, and the share of time that galcore had the GPU on.
+Quantity = Literal["clock", "memory_clock", "temperature", "throttle", "busy"]
 
 # Flags of executions and cells.
-ALONE = _decoder.ALONE  # its span holds nothing else; otherwise its whole group shares the span
+ALONE = _decoder.ALONE  # its span holds nothing else; otherwise its whole overlap set shares the span
 SERIALISED = _decoder.SERIALISED  # the program would have let it overlap with others
 COLD = _decoder.COLD  # its span holds some kernel's first execution
 FIRST_OF_SPAN = _decoder.FIRST_OF_SPAN
@@ -42,6 +39,9 @@ NOT_KERNEL_TIME = SKIPPED | MAYBE_SKIPPED  # its time may be only that of skippi
 # How closely a variant's word was looked at.
 EXACT, ROUNDED, UNKNOWN = range(3)
 GRID_WORDS = _decoder.GRID_WORDS
+
+PRESENT, BOUNDARY, END_LABEL, BEGIN_LABEL = range(4)  # Marks.source
+IN_FENCE, IN_ACQUIRE, IN_PRESENT = range(3)  # Blocks.kind
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """A variant in one setting. A group is the work between two barriers, which may overlap."""
+    """A variant in one setting. `group` is its overlap set: the work between two barriers, which may run at once."""
 
     variant: Ints
     kernel: Ints
@@ -160,7 +160,7 @@ class Sites:
 
 @dataclass(frozen=True, eq=False)
 class Members:
-    """What each group holds, group after group."""
+    """What each overlap set holds, set after set."""
 
     group: Ints
     variant: Ints
@@ -174,14 +174,14 @@ class Layouts:
     works: Ints
     barriers: Ints
     draws: Ints
-    groups: Ints
+    groups: Ints  # overlap sets
     first_site: Ints
     last_site: Ints
     first_tally: Ints
     tallies: Ints
     tally_site: Ints  # the layouts' sites and how often each runs, layout after layout
     tally_count: Ints
-    sequence: Ints  # the layouts' groups in order, layout after layout
+    sequence: Ints  # the layouts' overlap sets in order, layout after layout
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,6 +262,137 @@ class Unrecorded:
 
 
 @dataclass(frozen=True, eq=False)
+class Marks:
+    """The end of each frame, or its start for BEGIN_LABEL. The clocks and the two counters only grow."""
+
+    time: Ints
+    gpu: Ints
+    process: Ints
+    device: Ints  # tells logical devices apart
+    source: Ints
+    surface: Ints
+    thread: Ints
+    process_cpu: Ints
+    thread_cpu: Ints
+    uploaded: Ints
+    offscreen: Ints
+    present_mode: Ints
+    width: Ints
+    height: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """Calls that waited. IN_FENCE stands for every wait for the GPU: fences, semaphores, queries, idle queues."""
+
+    time: Ints
+    duration: Ints
+    cpu: Ints  # the part of a present that the thread spent working
+    process: Ints
+    thread: Ints
+    kind: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class ThreadTimes:
+    """What a thread did between two readings, a few times a second. One that did nothing has no row."""
+
+    begin: Ints
+    end: Ints
+    cpu: Ints
+    runnable: Ints  # waiting for a core
+    process: Ints
+    thread: Ints
+    name: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class FrameRecords:
+    marks: Marks
+    blocks: Blocks
+    threads: ThreadTimes
+
+
+@dataclass(frozen=True, eq=False)
+class PassRuns:
+    """Each execution of a pass. layer/stream/frame_schema.h says what the counts are."""
+
+    time: Ints  # of its submit
+    process: Ints
+    kernel: Ints
+    measured: Bools  # by pipeline statistics
+    offscreen: Bools
+    pixels: Ints
+    draws: Ints
+    uncounted_draws: Ints
+    vertices: Ints
+    primitives: Ints
+    vertex_bytes: Ints
+    buffered_vertices: Ints
+    assembled_vertices: Ints
+    assembled_primitives: Ints
+    vertex_invocations: Ints
+    before_clipping: Ints
+    after_clipping: Ints
+    fragments: Ints
+
+
+class MemoryLevels(NamedTuple):
+    """A row for each allocation and release, and one a second for each type. Levels are those of one logical device."""
+
+    time: Ints
+    gpu: Ints
+    device: Ints
+    type: Ints
+    flags: Ints  # VkMemoryPropertyFlags
+    allocations: Ints
+    used: Ints
+    peak: Ints
+    storage_peak: Ints  # of the storage buffers bound to it
+    heap: Ints
+    heap_flags: Ints
+    heap_size: Ints
+    heap_used: Ints
+    heap_peak: Ints
+
+
+class Budgets(NamedTuple):
+    time: Ints
+    gpu: Ints
+    heap: Ints
+    budget: Ints
+    usage: Ints  # by the driver's count, which has its own allocations too
+
+
+class Series(NamedTuple):
+    """One sensor's readings, in the order of time."""
+
+    gpu: int
+    quantity: Quantity
+    source: str
+    begin: Ints  # for "busy", of the stretch that the value covers; otherwise the same as `time`
+    time: Ints
+    value: Floats
+
+
+class SensorRecords(NamedTuple):
+    memory: MemoryLevels
+    budgets: Budgets
+    readings: list[Series]
+    discrete: set[int]  # the GPUs that reach host memory over a bus
+
+
+@dataclass(frozen=True, eq=False)
+class LostDevice:
+    """A logical device. Both lists hold rows of batches that have work, in the order of their submits."""
+
+    gpu: int
+    time: int  # when the program learned of it
+    in_flight: Ints  # not known to have ended by then
+    last_ended: Ints  # on each queue
+
+
+@dataclass(frozen=True, eq=False)
 class Trace:
     processes: list[Process]
     gpus: list[Gpu]
@@ -279,17 +410,17 @@ class Trace:
     compiles: Compiles
     modes: list[Mode]  # in the order of their first use
     budget: float
-    upkeep: int  # CPU time that the layer spent on counting and twins
+    upkeep: int  # CPU time that the layer spent on counting and on shadow command buffers
     notices: list[str]
     complete: bool
     dropped: int  # batches whose content is missing
     missing: list[tuple[int, int]] = field(default_factory=list)  # stretches of time that were not recorded
     unrecorded: Unrecorded | None = None
     origin: int = 0  # CLOCK_MONOTONIC of the profiled machine at time 0
-    frames: "FrameRecords | None" = None
-    geometry: "PassRuns | None" = None
-    vitals: "Vitals | None" = None
-    lost_devices: "list[LostDevice]" = field(default_factory=list)
+    frames: FrameRecords | None = None
+    geometry: PassRuns | None = None
+    sensors: SensorRecords | None = None
+    lost_devices: list[LostDevice] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # a clause for each process that ended badly
 
     def row_of(self, gpu: Gpu) -> int:

@@ -2,6 +2,7 @@
 
 import json
 import struct
+from collections import Counter
 from typing import get_args
 
 from vkpulse.executables import Executable, Representation, Statistic, Value
@@ -81,3 +82,21 @@ def _value(raw: bytes) -> Value | None:
         return None
     value: Value = struct.unpack_from(_STATISTIC_FORMATS[kind], raw, 4)[0]
     return value
+
+
+def warm_trials(trials: list[Trial]) -> list[Trial]:
+    """Those with a time, without each substitute's first: caches are cold then, and a driver may still compile."""
+    firsts = {id(trial.substitute): trial for trial in reversed(trials)}
+    return [trial for trial in trials if trial.duration is not None and firsts[id(trial.substitute)] is not trial]
+
+
+def latest_trials(kernel: Kernel, role: Role) -> list[Trial]:
+    """Those of the latest order that had such a substitute, from the process that has the most.
+
+    Trials of two processes are not comparable.
+    """
+    latest = next((each.substitute.order for each in reversed(kernel.trials) if each.substitute.role == role), None)
+    own = [trial for trial in kernel.trials if trial.substitute.order == latest]
+    streams = Counter(trial.substitute.stream for trial in own)
+    busiest = max(streams, key=streams.__getitem__, default=None)
+    return [trial for trial in own if trial.substitute.stream == busiest]

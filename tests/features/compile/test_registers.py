@@ -16,7 +16,7 @@ from vkpulse.errors import VkpulseError
 from vkpulse.executables import Executable, Representation, Statistic
 from vkpulse.features.compile.driver import compile_for_amd
 from vkpulse.features.registers.analysis import all_statistics, resources_of
-from vkpulse.features.registers.text import register_details, register_table
+from vkpulse.features.registers.report import register_details, register_table
 from vkpulse.gpu import amd
 from vkpulse.live.registers import Registers
 from vkpulse.live.state import Scene

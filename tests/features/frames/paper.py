@@ -1,7 +1,7 @@
 """Traces of programs with frames, written by hand."""
 
 from support.synthetic import ORIGIN, Synthetic
-from vkpulse.trace.frame_tables import IN_ACQUIRE, IN_FENCE, IN_PRESENT, PRESENT
+from vkpulse.trace.tables import IN_ACQUIRE, IN_FENCE, IN_PRESENT, PRESENT
 
 MS = 1_000_000
 REFRESH = 1_000_000_000 // 60

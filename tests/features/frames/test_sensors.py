@@ -9,7 +9,7 @@ from features.frames.paper import MS, galcore_idle
 from support.synthetic import ORIGIN, Synthetic, report_of, text_of
 from target.live import Stage, saved, until
 from vkpulse.features.profile.analysis import analyse
-from vkpulse.features.sensors.text import vitals_differences
+from vkpulse.features.sensors.report import sensor_differences
 from vkpulse.target.feed import Feed
 
 MIB = 1 << 20
@@ -54,7 +54,7 @@ def watch(stage, enough, **variables):
     """The report of a program that runs until the sensors that it has read are enough."""
     stage.start(stage.runner.command("frames cpu insert 100000"), VKPULSE_FRAME_LABEL="frame*", **variables)
     with Feed(stage.endpoint) as feed:
-        until(lambda: enough({series.quantity for series in feed.recent(60).vitals.sensors}), feed)
+        until(lambda: enough({series.quantity for series in feed.recent(60).sensors.readings}), feed)
         return saved(feed, stage.folder)
 
 
@@ -140,9 +140,9 @@ def test_finding_and_difference(changes, words):
     (condition,) = report_of(program(**changes))["device"]["conditions"]
     assert words in condition
     assert "may explain slow" in " ".join(text_of(program(**changes)).split())
-    old, new = (analyse(paper.trace()).devices[0].vitals for paper in (program(), program(**changes)))
-    assert vitals_differences(old, old) == []
-    assert vitals_differences(old, new) != []
+    old, new = (analyse(paper.trace()).devices[0].sensors for paper in (program(), program(**changes)))
+    assert sensor_differences(old, old) == []
+    assert sensor_differences(old, new) != []
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from features.frames.paper import FIFO, MAILBOX, MS, WAITS, Window, galcore_idle
 from support.running import vkpulse
 from support.synthetic import ORIGIN, Synthetic, report_of, text_of
-from vkpulse.trace.galcore import busy_share, parse_clock, parse_idle
+from vkpulse.trace.sensors import busy_share, parse_clock, parse_idle
 
 PROGRAMS = {
     "slow CPU": ("cpu", {"cpu": 40 * MS, "gpu": 4 * MS}),

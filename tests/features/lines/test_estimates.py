@@ -7,7 +7,7 @@ import pytest
 from support.probe_shaders import build
 from support.probing import Job, made_up_times
 from vkpulse.features.lines.profile import analyse_lines
-from vkpulse.substitution.contract import MESA_SOFTWARE, NVIDIA
+from vkpulse.substitution.substitutes import MESA_SOFTWARE, NVIDIA
 
 HEAD = """#version 450
 layout(local_size_x = 64) in;

@@ -19,7 +19,7 @@ from vkpulse.features.lines.results import Arm, Branch
 from vkpulse.features.lines.text import print_lines
 from vkpulse.live.lines import Lines
 from vkpulse.live.state import Scene
-from vkpulse.substitution.contract import AMD, MESA_SOFTWARE, NVIDIA, QUALCOMM
+from vkpulse.substitution.substitutes import AMD, MESA_SOFTWARE, NVIDIA, QUALCOMM
 
 
 def timed_run(code, counted, cycles, best=None, **options):

@@ -6,10 +6,9 @@ import sys
 import pytest
 
 from support.synthetic import ORIGIN, Synthetic, text_of
-from vkpulse.analysis.results import NsightTarget
 from vkpulse.features.profile.analysis import analyse
-from vkpulse.features.profile.nsight import NVIDIA
-from vkpulse.features.profile.nsight_text import nsight_command
+from vkpulse.features.profile.nsight import NVIDIA, nsight_command
+from vkpulse.features.profile.results import NsightTarget
 from vkpulse.trace import read_trace
 from vkpulse.trace.tables import Process
 

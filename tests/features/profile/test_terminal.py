@@ -8,9 +8,10 @@ from rich.cells import cell_len
 
 from support.synthetic import ORIGIN, Synthetic, chain, text_of
 from vkpulse.analysis.phase import Phase
-from vkpulse.analysis.results import LabelNode, Shape
+from vkpulse.analysis.results import Shape
+from vkpulse.analysis.shapes import shape_text
 from vkpulse.features.profile.analysis import analyse
-from vkpulse.features.profile.findings import shape_text
+from vkpulse.features.profile.results import LabelNode
 from vkpulse.features.profile.terminal import print_report
 from vkpulse.text import duration, printable
 
@@ -119,8 +120,7 @@ def test_empty_phase_does_not_speak_for_the_run():
 
 def test_finding_and_barriers_of_a_label_say_what_they_cover():
     report = analyse(idle_program("blur").trace())
-    report.devices[0] = replace(report.devices[0], phase=Phase(label="shadows"))
-    print_report(report, file := io.StringIO())
+    print_report(replace(report, phase=Phase(label="shadows")), file := io.StringIO())
     assert file.getvalue().startswith("Inside shadows and after start-up, the GPU was")
     assert "Barriers anywhere in these submits: 20." in file.getvalue()
 

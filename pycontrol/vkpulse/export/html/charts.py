@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.export.load import even_edges, load_of
 from vkpulse.features.frames.results import BOUNDS, CPU, FramesResult
-from vkpulse.features.profile.analysis import AnalysedTrace
 from vkpulse.text import duration
 from vkpulse.trace.tables import NONE, Floats, Ints
 

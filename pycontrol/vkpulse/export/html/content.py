@@ -3,18 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.phase import FOREVER
-from vkpulse.analysis.results import DeviceResult, KernelResult, Report
 from vkpulse.export.html.blocks import Block, Paragraph, Table, blocks_of
 from vkpulse.export.html.charts import Chart, frame_chart, histogram, load_chart
 from vkpulse.export.html.source import ProfileView, profile_view
 from vkpulse.features.frames.findings import frame_advice, geometry_advice, verdict
 from vkpulse.features.frames.tables import print_frames, print_geometry
 from vkpulse.features.profile import kernel_tables, waiting_tables
-from vkpulse.features.profile.analysis import AnalysedTrace
-from vkpulse.features.profile.details_text import all_details, register_overview
 from vkpulse.features.profile.findings import advice, finding
-from vkpulse.features.sensors.text import vitals_table
+from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
+from vkpulse.features.profile.terminal import all_details, device_features, kernel_features
 from vkpulse.live.analysis.steps import times_alone
 from vkpulse.render.page import Page, Row
 from vkpulse.text import counted, duration, percent
@@ -22,15 +21,15 @@ from vkpulse.trace.tables import Ints
 
 _MOST_KERNELS = 200
 _SECTIONS: dict[str, Callable[[Page, DeviceResult], None]] = {
-    "Registers": register_overview,
+    "Registers": kernel_features,
     "Labels": kernel_tables.label_table,
     "Copies": kernel_tables.copy_table,
-    "Overlap": kernel_tables.group_table,
+    "Overlap": kernel_tables.overlap_table,
     "Submits": waiting_tables.submit_kind_table,
     "Idle time": waiting_tables.bubble_table,
     "Barriers": waiting_tables.barrier_table,
     "Latency of a submit": waiting_tables.latency_table,
-    "Memory and sensors": lambda page, device: vitals_table(page, device.vitals),
+    "Memory and sensors": device_features,
 }
 
 
@@ -107,6 +106,7 @@ def _table_of(device: DeviceResult, kernel: KernelResult) -> Table:
 def _kernel_view(device: DeviceResult, kernel: KernelResult, times: Ints | None) -> KernelView:
     _title, *details = blocks_of(kernel_tables.kernel_details, kernel, device)
     facts = [block for block in details if isinstance(block, Paragraph) and block.term]
+    others = {name: result for name, result in kernel.features.items() if name != "lines"}
     return KernelView(
         result=kernel,
         row=_table_of(device, kernel).rows[0],
@@ -114,7 +114,7 @@ def _kernel_view(device: DeviceResult, kernel: KernelResult, times: Ints | None)
         more=[block for block in details if block not in facts],
         histogram=None if times is None else histogram(times),
         line_profile=profile_view(kernel.line_profile) if kernel.line_profile else None,
-        trials=blocks_of(all_details, replace(kernel, line_profile=None), device),
+        trials=blocks_of(all_details, replace(kernel, features=others)),
     )
 
 

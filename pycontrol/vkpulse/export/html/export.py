@@ -10,10 +10,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from vkpulse import __version__
+from vkpulse.analysis.analysed import analyse_trace
 from vkpulse.export.html.blocks import Listing, Table
 from vkpulse.export.html.content import device_view, frames_view
 from vkpulse.extras import needing
-from vkpulse.features.profile.analysis import analyse_trace, report_of
+from vkpulse.features.profile.analysis import report_of
 from vkpulse.features.profile.findings import cost_sentence, has_verdict, warnings
 from vkpulse.files import HTML, replacing
 from vkpulse.text import clipped

@@ -2,13 +2,12 @@
 
 import numpy as np
 
+from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.export.load import even_edges, load_of
 from vkpulse.export.perfetto.writer import Writer
-from vkpulse.features.profile.analysis import AnalysedTrace
 from vkpulse.features.sensors.analysis import level_over_time
-from vkpulse.trace.sensors import Vitals
-from vkpulse.trace.tables import Floats, Ints, Trace
+from vkpulse.trace.tables import Floats, Ints, SensorRecords, Trace
 
 _MOST_LOAD_STEPS = 2000
 _BATCHES_PER_LOAD_STEP = 4
@@ -46,15 +45,15 @@ def write_load(writer: Writer, analysed: AnalysedTrace, gpu: int, parent: int, w
             writer.counter(name, parent, "%", load.edges[known:], 100 * np.append(values[known:], 0))
 
 
-def write_vitals(writer: Writer, trace: Trace, vitals: Vitals, gpu: int, parent: int) -> None:
-    memory, budgets = vitals.memory, vitals.budgets
+def write_sensors(writer: Writer, trace: Trace, sensors: SensorRecords, gpu: int, parent: int) -> None:
+    memory, budgets = sensors.memory, sensors.budgets
     on_gpu = np.flatnonzero(memory.gpu == gpu)
     for heap, rows in rows_by_key(memory.heap[on_gpu]):
         times, level = level_over_time(memory, on_gpu[rows], memory.heap_used)
         writer.counter(f"Memory in heap {heap}", parent, "MB", times, level / 1e6)
         if (read := (budgets.gpu == gpu) & (budgets.heap == heap)).any():
             writer.counter(f"Budget of heap {heap}", parent, "MB", budgets.time[read], budgets.budget[read] / 1e6)
-    for series in vitals.sensors:
+    for series in sensors.readings:
         if series.gpu == gpu and series.quantity in _SENSORS:
             name, unit, scale = _SENSORS[series.quantity]
             writer.counter(name, parent, unit, series.time, series.value * scale)

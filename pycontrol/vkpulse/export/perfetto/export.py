@@ -4,18 +4,19 @@ from pathlib import Path
 
 import numpy as np
 
+from vkpulse.analysis.analysed import AnalysedTrace, analyse_trace
 from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.idle import find_bubbles
 from vkpulse.analysis.kernels import titles_of
-from vkpulse.analysis.results import Report
 from vkpulse.export.execution_rows import submit_numbers
-from vkpulse.export.perfetto.counters import write_load, write_vitals
+from vkpulse.export.perfetto.counters import write_load, write_sensors
 from vkpulse.export.perfetto.frames import write_frames
 from vkpulse.export.perfetto.processes import write_process
 from vkpulse.export.perfetto.queues import QueueTracks
 from vkpulse.export.perfetto.writer import Look, Writer
-from vkpulse.features.profile.analysis import AnalysedTrace, analyse_trace, report_of
+from vkpulse.features.profile.analysis import report_of
 from vkpulse.features.profile.findings import warnings
+from vkpulse.features.profile.results import Report
 from vkpulse.files import PERFETTO, replacing
 from vkpulse.live.analysis.lanes import CAUSES, stalls_of
 from vkpulse.text import duration
@@ -76,8 +77,8 @@ def _write_gpu(writer: Writer, analysed: AnalysedTrace, gpu: int, queues: QueueT
         cause = np.where(bubbles.compiling, CAUSES.index("compiling"), bubbles.cause)
         writer.overlapping_slices("Surely idle", parent, looks, cause, bubbles.start, bubbles.end)
         write_load(writer, analysed, gpu, parent, working)
-    if trace.vitals:
-        write_vitals(writer, trace, trace.vitals, gpu, parent)
+    if trace.sensors:
+        write_sensors(writer, trace, trace.sensors, gpu, parent)
 
     start, kernel = trace.compiles.start[compiles], trace.compiles.kernel[compiles]
     titles = [*titles_of(trace), "a graphics pipeline"]

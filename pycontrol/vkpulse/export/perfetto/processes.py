@@ -6,8 +6,7 @@ from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.timeline import processes_of
 from vkpulse.export.perfetto.counters import write_stretches
 from vkpulse.export.perfetto.writer import Look, Writer, lanes
-from vkpulse.trace.frame_tables import ThreadTimes
-from vkpulse.trace.tables import NONE, Ints, Trace
+from vkpulse.trace.tables import NONE, Ints, ThreadTimes, Trace
 
 # The kinds of blocks, and then a submit.
 _CALLS = (

@@ -6,11 +6,11 @@ from functools import cache
 
 import numpy as np
 
+from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.arrays import expand_ranges
 from vkpulse.analysis.kernels import titles_of
 from vkpulse.export.execution_rows import SITE_COLUMNS, site_cells
 from vkpulse.export.perfetto.writer import END, Look, Writer, lanes
-from vkpulse.features.profile.analysis import AnalysedTrace
 from vkpulse.features.profile.kernel_tables import members_text
 from vkpulse.trace.tables import ALONE, COLD, FIRST_OF_SPAN, NONE, SERIALISED, SKIPPED, Ints
 

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from vkpulse.analysis.results import KernelResult
+from vkpulse.features.profile.results import KernelResult
 from vkpulse.live.analysis.figures import KernelFigures
 from vkpulse.text import printable
 from vkpulse.trace.naming import SHORT_ID

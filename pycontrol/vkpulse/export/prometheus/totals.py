@@ -9,8 +9,7 @@ from vkpulse.export.prometheus.kernels import KernelSeries, label_text, unused
 from vkpulse.features.frames.results import BOUNDS, CPU, FramesResult
 from vkpulse.features.sensors.analysis import level_over_time
 from vkpulse.live.analysis.figures import DeviceFigures, RunFigures
-from vkpulse.trace.sensors import Vitals
-from vkpulse.trace.tables import NONE, Trace
+from vkpulse.trace.tables import NONE, SensorRecords, Trace
 
 Labels = tuple[str, ...]
 Series = dict[tuple[str, Labels], float]  # by metric, and by the values of its labels after the target's
@@ -55,8 +54,8 @@ class Totals:
             if device := devices.get(row):
                 self._add_load(label, device, (figures.end - start) // device.history.step)
                 self._add_kernels(label, device, [kernel.id for kernel in trace.kernels if kernel.gpu == row])
-                if trace.vitals:
-                    self.gauges |= _latest_readings(trace.vitals, row, label)
+                if trace.sensors:
+                    self.gauges |= _latest_readings(trace.sensors, row, label)
         if figures.report.frames:
             for series, increment in _frame_increments(figures.report.frames, start, figures.end).items():
                 self._counters[series] += increment
@@ -121,11 +120,11 @@ def _frame_increments(frames: FramesResult, start: int, end: int) -> Series:
     }
 
 
-def _latest_readings(vitals: Vitals, gpu: int, label: str) -> Series:
-    memory, budgets = vitals.memory, vitals.budgets
+def _latest_readings(sensors: SensorRecords, gpu: int, label: str) -> Series:
+    memory, budgets = sensors.memory, sensors.budgets
     gauges: Series = {
         (_SENSORS[series.quantity], (label,)): float(series.value[-1])
-        for series in vitals.sensors
+        for series in sensors.readings
         if series.gpu == gpu and series.quantity in _SENSORS
     }
     on_gpu = np.flatnonzero((memory.gpu == gpu) & (memory.heap < _MOST_HEAPS))

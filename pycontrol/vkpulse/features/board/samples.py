@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vkpulse.errors import VkpulseError
 from vkpulse.files import TRACE
-from vkpulse.trace.galcore import PowerTimes, parse_clock, parse_idle
+from vkpulse.trace.sensors import PowerTimes, parse_clock, parse_idle
 
 _HEADER = re.compile(r"(?:^|\s)vkpulse-samples (\d{1,9})\s*?\n")
 _HEADER_WITHIN = 1 << 16

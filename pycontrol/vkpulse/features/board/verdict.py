@@ -7,7 +7,7 @@ from typing import Literal
 
 from vkpulse.errors import VkpulseError
 from vkpulse.features.board.samples import BoardSamples, Sample
-from vkpulse.trace.galcore import busy_share
+from vkpulse.trace.sensors import busy_share
 
 SATURATED = 0.85
 _ASLEEP = 0.03

@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from vkpulse.analysis.kernels import compile_times, has_id, match_kernels
-from vkpulse.analysis.results import KernelResult, Report
 from vkpulse.errors import VkpulseError
 from vkpulse.features.compile.driver import compile_for_amd
-from vkpulse.features.registers.analysis import resources_of
+from vkpulse.features.profile.results import KernelResult, Report
+from vkpulse.features.registers.analysis import Registers, all_statistics, resources_of
 from vkpulse.spirv.validation import validate
 from vkpulse.trace import open_trace
 from vkpulse.trace.tables import Kernel
@@ -61,4 +61,5 @@ def _compiled(result: KernelResult, chip: str) -> KernelResult:
     validate(kernel.code, f"the shader of {kernel.name}")
     compiled = compile_for_amd(kernel.code, kernel.entry_point, kernel.specialization, chip)
     resources = resources_of(compiled.executables, compiled.device, kernel.summary.workgroup_size)
-    return replace(result, resources=tuple(resources), compiled_for=compiled.device)
+    registers = Registers(resources, all_statistics(resources), compiled.device, compiled_for=compiled.device)
+    return replace(result, features=result.features | {"registers": registers})

@@ -16,7 +16,7 @@ from vkpulse.features.compile.results import (
     effect_on_driver,
     optimiser_stage,
 )
-from vkpulse.features.registers.text import register_details
+from vkpulse.features.registers.report import register_details
 from vkpulse.render.page import Page, Row
 from vkpulse.text import counted, duration, number, percent, size
 

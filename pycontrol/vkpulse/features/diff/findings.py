@@ -13,7 +13,7 @@ from vkpulse.features.diff.comparing import VERDICTS, Changes, added_time, find_
 from vkpulse.features.diff.noise import CPU_WAKING_NS, ENOUGH_RUNS
 from vkpulse.features.diff.results import Diff, Gate
 from vkpulse.features.diff.runs import Run, run_of
-from vkpulse.features.sensors.text import vitals_differences
+from vkpulse.features.sensors.report import sensor_differences
 from vkpulse.render.verdicts import change_text, floor_text
 from vkpulse.text import counted, duration, percent
 from vkpulse.trace import open_trace
@@ -219,8 +219,8 @@ def _sensor_differences(changes: Changes) -> list[str]:
     for old, new in product(changes.old, changes.new):
         found = []
         for before, after in zip(old.report.devices, new.report.devices, strict=False):
-            found += vitals_differences(before.vitals, after.vitals)
-            was, now = (device.vitals and device.vitals.sensors.temperature for device in (before, after))
+            found += sensor_differences(before.sensors, after.sensors)
+            was, now = (device.sensors and device.sensors.readings.temperature for device in (before, after))
             if was and now and abs(now.median - was.median) >= _OTHER_TEMPERATURE:
                 found.append(f"The GPU's temperature differs: {was.median:.0f} °C before, {now.median:.0f} °C now.")
         if found:

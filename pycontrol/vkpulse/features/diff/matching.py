@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
-from vkpulse.analysis.results import KernelResult
 from vkpulse.features.diff.runs import KernelRun, Run
+from vkpulse.features.profile.results import KernelResult
 from vkpulse.trace.naming import SHORT_ID
 
 # One kernel in each run of a side that has it.

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from vkpulse.analysis.analysed import analyse_trace
 from vkpulse.analysis.arrays import rows_by_key, sum_by
 from vkpulse.analysis.intervals import busy_time
 from vkpulse.analysis.phase import Phase
-from vkpulse.analysis.results import KernelResult, Report
 from vkpulse.analysis.samples import Samples, collect_samples
 from vkpulse.analysis.verdict import FEWEST_PAIRS, centre_and_margin
 from vkpulse.features.diff.results import Basis
-from vkpulse.features.profile.analysis import analyse_trace, report_of
+from vkpulse.features.profile.analysis import report_of
+from vkpulse.features.profile.results import KernelResult, Report
 from vkpulse.trace.ranks import distinct, quantile
 from vkpulse.trace.tables import ALONE, COLD, MAYBE_SKIPPED, SKIPPED, Floats, Ints, Trace
 

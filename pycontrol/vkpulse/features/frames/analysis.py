@@ -28,9 +28,8 @@ from vkpulse.features.frames.results import (
 )
 from vkpulse.features.frames.splitting import FrameStream, frame_table, main_stream
 from vkpulse.text import counted, duration, number, size
-from vkpulse.trace.frame_tables import BOUNDARY, PRESENT, FrameRecords
 from vkpulse.trace.ranks import quantile
-from vkpulse.trace.tables import NONE, Bools, Floats, Ints, Trace
+from vkpulse.trace.tables import BOUNDARY, NONE, PRESENT, Bools, Floats, FrameRecords, Ints, Trace
 
 _SHORTEST_PAUSE = 100_000_000
 _SATURATED = 0.9

@@ -1,9 +1,7 @@
 """Says in sentences what limits the frame rate, and where to look next."""
 
-from dataclasses import replace
-
 from vkpulse.features.frames.geometry import GeometryResult, PassGeometry
-from vkpulse.features.frames.results import GPU, KEYS, FrameFigures, FramesResult, FrameSummary, ThreadUse
+from vkpulse.features.frames.results import GPU, FramesResult, ThreadUse
 from vkpulse.text import counted, duration, number, percent, printable, size
 
 NAMES = {"cpu": "CPU", "gpu": "GPU", "display": "display"}
@@ -26,16 +24,6 @@ _QT_THREADS = ("QSGRenderThread", "QQmlThread", "QXcbEventQueue", "WaylandEventT
 
 def rate(fps: float) -> str:
     return f"{fps:,.0f} fps" if fps >= 9.95 else f"{fps:.2g} fps"
-
-
-def frame_summary(frames: FramesResult) -> FrameSummary:
-    figures = {name: getattr(frames, name) for name in FrameFigures.__struct_fields__}
-    figures |= {key: frames.spreads.get(column) for column, key in KEYS.items()}
-    return FrameSummary(**figures, finding=verdict(frames), advice=frame_advice(frames))
-
-
-def with_advice(geometry: GeometryResult) -> GeometryResult:
-    return replace(geometry, advice=geometry_advice(geometry))
 
 
 def verdict(frames: FramesResult) -> str:

@@ -9,8 +9,7 @@ from msgspec.structs import asdict
 from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.kernels import titles_of
 from vkpulse.features.frames.results import FramesResult
-from vkpulse.trace.frame_tables import PassRuns
-from vkpulse.trace.tables import NONE, Bools, Ints, Trace
+from vkpulse.trace.tables import NONE, Bools, Ints, PassRuns, Trace
 
 
 class Drawn(Struct, frozen=True):

@@ -9,18 +9,22 @@ from vkpulse.analysis.intervals import covered_until
 from vkpulse.analysis.timeline import Timeline, processes_of
 from vkpulse.features.frames.geometry import vertices_of
 from vkpulse.features.frames.results import Basis, FrameTable
-from vkpulse.trace.frame_tables import (
+from vkpulse.trace.ranks import numbered
+from vkpulse.trace.tables import (
     BEGIN_LABEL,
     END_LABEL,
     IN_ACQUIRE,
     IN_FENCE,
     IN_PRESENT,
+    NONE,
     PRESENT,
+    Bools,
+    Floats,
     FrameRecords,
+    Ints,
     Marks,
+    Trace,
 )
-from vkpulse.trace.ranks import numbered
-from vkpulse.trace.tables import NONE, Bools, Floats, Ints, Trace
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,8 +184,8 @@ def _runnable(records: FrameRecords, process: int, edges: Ints) -> Ints:
 
 def _with_galcore(trace: Trace, gpu: int, edges: Ints, in_flight: Ints) -> tuple[Ints, Basis]:
     """Time in flight and galcore's powered-on time both bound the busy time, so the lower one is used."""
-    sensors = trace.vitals.sensors if trace.vitals else []
-    busy = next((series for series in sensors if series.gpu == gpu and series.quantity == "busy"), None)
+    readings = trace.sensors.readings if trace.sensors else []
+    busy = next((series for series in readings if series.gpu == gpu and series.quantity == "busy"), None)
     # With power management off, the GPU is always on.
     if busy is None or busy.value.min() == 1:
         return in_flight, "submits"

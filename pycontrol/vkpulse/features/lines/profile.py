@@ -16,7 +16,7 @@ from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.debug_info import NAGA
 from vkpulse.spirv.module import DAMAGE
 from vkpulse.spirv.weights import Weights
-from vkpulse.substitution.contract import MESA_SOFTWARE, tick_of
+from vkpulse.substitution.substitutes import MESA_SOFTWARE, tick_of
 from vkpulse.text import percent
 
 _MOST_COMPARED = 8

@@ -14,7 +14,7 @@ from vkpulse.features.lines.work import work_done
 from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.weights import LOAD, Weights
-from vkpulse.substitution.contract import MESA_SOFTWARE, Tick, tick_of
+from vkpulse.substitution.substitutes import MESA_SOFTWARE, Tick, tick_of
 from vkpulse.trace.tables import Floats
 
 Range = tuple[int, int, int]  # function, start, end

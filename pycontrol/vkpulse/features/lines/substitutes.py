@@ -6,8 +6,7 @@ from vkpulse.errors import VkpulseError
 from vkpulse.features.lines.probes.instrument import instrument
 from vkpulse.spirv.module import SpirvError
 from vkpulse.spirv.validation import validate
-from vkpulse.substitution.contract import Measure
-from vkpulse.substitution.substitutes import Device, Substitute
+from vkpulse.substitution.substitutes import Device, Measure, Substitute
 from vkpulse.trace.tables import Kernel
 
 

@@ -1,10 +1,11 @@
 """Puts a report together."""
 
 import math
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec.structs import asdict, replace
 
+from vkpulse.analysis.analysed import AnalysedTrace, analyse_trace
 from vkpulse.analysis.arrays import median
 from vkpulse.analysis.idle import (
     bubble_places,
@@ -14,64 +15,45 @@ from vkpulse.analysis.idle import (
     main_idle_cause,
     measure_usage,
 )
-from vkpulse.analysis.kernels import kernel_results, match_kernels, titles_of
-from vkpulse.analysis.model import Model, fit_model
-from vkpulse.analysis.phase import FOREVER, Phase, sites_in_label, time_window
-from vkpulse.analysis.results import DeviceResult, KernelResult, Report
-from vkpulse.analysis.samples import collect_samples
-from vkpulse.analysis.selection import Selection, select
-from vkpulse.analysis.timeline import Timeline, place_batches, processes_of
-from vkpulse.features.profile.barriers import barrier_costs
+from vkpulse.analysis.intervals import busy_time
+from vkpulse.analysis.kernels import compile_times, match_kernels, skippable_variants, titles_of
+from vkpulse.analysis.phase import WHOLE_RUN, Phase
+from vkpulse.analysis.timeline import processes_of
+from vkpulse.errors import VkpulseError
+from vkpulse.features import FEATURES, Feature, Scope
+from vkpulse.features.profile.breakdowns import label_tree, overlap_sets, profiling_cost, uncorrected
 from vkpulse.features.profile.creations import creations_of
-from vkpulse.features.profile.labels import label_tree
-from vkpulse.features.profile.latencies import submit_kinds, submit_latencies
 from vkpulse.features.profile.lost_devices import device_losses
 from vkpulse.features.profile.nsight import nsight_target
-from vkpulse.features.profile.overlap import overlap_groups, profiling_cost, uncorrected
-from vkpulse.features.profile.startup import describe_startup, steady_state_begins
-from vkpulse.features.profile.unrecorded import with_unrecorded
-from vkpulse.features.sensors.analysis import vitals_of
+from vkpulse.features.profile.results import DeviceResult, KernelResult, Report, Startup
+from vkpulse.features.profile.waiting import barrier_costs, submit_kinds, submit_latencies
 from vkpulse.trace.ranks import distinct
 from vkpulse.trace.tables import NONE, Bools, Trace
 
-_WHOLE_RUN = Phase()
 
-
-@dataclass(frozen=True, eq=False)
-class AnalysedTrace:
-    trace: Trace
-    model: Model
-    timeline: Timeline
-    phase: Selection
-    steady: Selection  # the part of the phase after start-up
-    steady_from: int
-    kernels: list[KernelResult]
-
-
-def analyse(trace: Trace, phase: Phase = _WHOLE_RUN, kernel: str | None = None) -> Report:
+def analyse(trace: Trace, phase: Phase = WHOLE_RUN, kernel: str | None = None) -> Report:
     """With `kernel` (a name, a glob or an id prefix), only those kernels are listed; shares stay those of all."""
     return report_of(analyse_trace(trace, phase), phase, kernel)
 
 
-def report_of(analysed: AnalysedTrace, phase: Phase = _WHOLE_RUN, kernel: str | None = None) -> Report:
+def report_of(analysed: AnalysedTrace, phase: Phase = WHOLE_RUN, kernel: str | None = None) -> Report:
     trace = analysed.trace
-    unrecorded = trace.unrecorded if phase == _WHOLE_RUN else None
+    unrecorded = trace.unrecorded if phase == WHOLE_RUN else None
     used = {
         *distinct(trace.batches.gpu).tolist(),
         *(np.flatnonzero(unrecorded.submits).tolist() if unrecorded else ()),
     }
-    devices = [replace(_device(analysed, gpu), phase=phase) for gpu in sorted(used) or range(len(trace.gpus))]
+    devices = [_device(analysed, gpu) for gpu in sorted(used) or range(len(trace.gpus))]
     if unrecorded:
         devices = [with_unrecorded(trace, device) for device in devices]
     if kernel is not None:
         wanted = {match.id for match in match_kernels(trace, kernel)}
         devices = [_narrowed(analysed, device, wanted) for device in devices]
-    if any(own.trials or own.obstacles or own.executables for own in trace.kernels):
-        from vkpulse.features.profile.details import with_details  # slow to import, and seldom needed
-
-        devices = [replace(d, kernels=[with_details(trace, result) for result in d.kernels]) for d in devices]
+    devices = [_with_features(analysed, device) for device in devices]
+    listed = [result for device in devices for result in device.kernels]
+    narrowed = kernel is not None or phase.label is not None
     is_pass = np.array([kernel.kind == "pass" for kernel in trace.kernels], bool)[trace.sites.kernel]
-    report = Report(
+    return Report(
         processes=trace.processes,
         phase=phase,
         kernel_pattern=kernel,
@@ -86,41 +68,38 @@ def report_of(analysed: AnalysedTrace, phase: Phase = _WHOLE_RUN, kernel: str | 
         cost=profiling_cost(trace, analysed.model),
         devices=devices,
         lost_devices=device_losses(trace),
+        features={
+            feature.name: result
+            for feature in _features_of(trace, "run")
+            if (result := feature.module.analyse(analysed, listed, narrowed)) is not None
+        },
     )
-    return _with_frames(report, analysed) if trace.frames or trace.geometry else report
 
 
-def _with_frames(report: Report, analysed: AnalysedTrace) -> Report:
-    """A label picks passes, but cannot pick a part of a frame."""
-    from vkpulse.features.frames.analysis import analyse_frames
-    from vkpulse.features.frames.geometry import analyse_geometry
-
-    trace, window = analysed.trace, (analysed.phase.start, analysed.phase.end)
-    frames = analyse_frames(trace, trace.frames, analysed.timeline, window) if trace.frames else None
-    if not trace.geometry:
-        return replace(report, frames=frames)
-    listed = {id(result.kernel) for device in report.devices for result in device.kernels}
-    kernels = np.array([id(kernel) in listed for kernel in trace.kernels], bool)
-    geometry = analyse_geometry(trace, trace.geometry, window, kernels, frames)
-    if report.kernel_pattern is not None or report.phase.label is not None:
-        geometry = replace(geometry, frame=None)
-    return replace(report, frames=frames, geometry=geometry)
+def _features_of(trace: Trace, scope: Scope) -> list[Feature]:
+    return [feature for feature in FEATURES if feature.scope == scope and feature.has_data(trace)]
 
 
-def analyse_trace(trace: Trace, phase: Phase = _WHOLE_RUN) -> AnalysedTrace:
-    model = fit_model(trace)
-    timeline = place_batches(trace, model)
-    chosen = select(trace, model, timeline, (0, FOREVER), sites_in_label(trace, None))
-    steady_from = steady_state_begins(trace, timeline, chosen)
-    window = time_window(phase, steady_from)
-    if window != (0, FOREVER):
-        model = fit_model(trace, window)
-        timeline = place_batches(trace, model)
-    if phase != _WHOLE_RUN:
-        chosen = select(trace, model, timeline, window, sites_in_label(trace, phase.label))
-    steady = select(trace, model, timeline, (max(window[0], steady_from), window[1]), chosen.sites)
-    kernels = kernel_results(trace, model, timeline, chosen, steady, collect_samples(trace, model, timeline, chosen))
-    return AnalysedTrace(trace, model, timeline, chosen, steady, steady_from, kernels)
+def _with_features(analysed: AnalysedTrace, device: DeviceResult) -> DeviceResult:
+    trace = analysed.trace
+    of_kernels = _features_of(trace, "kernel")
+
+    def with_own(kernel: KernelResult) -> KernelResult:
+        results, obstacles = {}, list(kernel.kernel.obstacles)
+        for feature in of_kernels:
+            try:
+                if (result := feature.module.analyse(analysed, kernel)) is not None:
+                    results[feature.name] = result
+            except VkpulseError as error:
+                obstacles.append(str(error).rstrip("."))
+        return replace(kernel, features=results, obstacles=tuple(obstacles))
+
+    features = {
+        feature.name: result
+        for feature in _features_of(trace, "device")
+        if (result := feature.module.analyse(analysed, trace.row_of(device.gpu))) is not None
+    }
+    return replace(device, kernels=[*map(with_own, device.kernels)], features=features)
 
 
 def _narrowed(analysed: AnalysedTrace, device: DeviceResult, wanted: set[str]) -> DeviceResult:
@@ -147,7 +126,7 @@ def _device(analysed: AnalysedTrace, gpu: int) -> DeviceResult:
     )
     has_startup = has_steady_state and bool((working & ~steady_work).any())
 
-    kernels = [result for result in analysed.kernels if result.kernel.gpu == gpu]
+    kernels = [KernelResult(**asdict(figures)) for figures in analysed.kernels if figures.kernel.gpu == gpu]
     titles = titles_of(trace)
     site_titles: list[str | None] = [*(titles[kernel] for kernel in trace.sites.kernel.tolist()), None]
     stamp_gap = median(batches.stamp_gap[on_gpu & (batches.stamp_gap != NONE)])
@@ -162,14 +141,14 @@ def _device(analysed: AnalysedTrace, gpu: int) -> DeviceResult:
         submits=submits,
         usage=measure_usage(trace, timeline, phase, gpu, stalls),
         steady=measure_usage(trace, timeline, analysed.steady, gpu, stalls) if has_startup else None,
-        startup=describe_startup(
+        startup=_startup(
             trace, gpu, analysed.steady_from, (phase.warm_up - analysed.steady.warm_up)[sites_on_gpu].sum()
         )
         if has_startup
         else None,
         kernels=kernels,
         labels=label_tree(trace, phase, sites_on_gpu),
-        groups=overlap_groups(trace, model, phase, gpu, titles),
+        groups=overlap_sets(trace, model, phase, gpu, titles),
         barriers=barrier_costs(trace, phase, analysed.steady if has_steady_state else phase, gpu, stamp_gap, titles),
         bubbles=longest_bubbles(bubbles, site_titles),
         bubble_places=bubble_places(trace, bubbles, site_titles, analysed.steady_from if has_startup else 0),
@@ -186,7 +165,6 @@ def _device(analysed: AnalysedTrace, gpu: int) -> DeviceResult:
             math.hypot(*(k.total - k.total_interval[0] for k in kernels if k.total and k.total_interval))
         ),
         main_idle_cause=main_idle_cause(trace, timeline, analysed.steady if has_startup else phase, gpu, stalls),
-        vitals=vitals_of(trace, trace.vitals, timeline, gpu, (phase.start, phase.end)) if trace.vitals else None,
         creations=creations_of(trace, timeline, phase, gpu, bubbles, kernels),
     )
 
@@ -197,3 +175,39 @@ def _unfinished(trace: Trace) -> Bools:
     last_seen = np.full(len(trace.processes) + 1, NONE)
     np.maximum.at(last_seen, process, batches.seen)
     return np.asarray((batches.start == NONE) & (batches.submitted > last_seen[process]))
+
+
+def _startup(trace: Trace, gpu: int, until: int, warm_up: float) -> Startup:
+    compiles = trace.compiles
+    early = (compiles.gpu == gpu) & (compiles.start < until)
+    return Startup(
+        duration=until,
+        pipelines=int(early.sum()),
+        compiling=busy_time(compiles.start[early], (compiles.start + compiles.duration)[early]),
+        first_executions=round(warm_up),
+    )
+
+
+def with_unrecorded(trace: Trace, device: DeviceResult) -> DeviceResult:
+    """Raises the counts of a recording to those of the whole run. Nothing that rests on times changes."""
+    if trace.unrecorded is None:
+        return device
+    gpu = trace.row_of(device.gpu)
+    results = {result.kernel.id: result for result in device.kernels}
+    titles, compiles = titles_of(trace), compile_times(trace)
+    skippable = set(trace.variants.kernel[skippable_variants(trace)].tolist())
+    for row in np.flatnonzero(trace.unrecorded.executions).tolist():
+        kernel, more = trace.kernels[row], int(trace.unrecorded.executions[row])
+        if kernel.gpu != gpu:
+            continue
+        compile_time, compiled_with_others = compiles.get(row, (None, False))
+        result = results.get(kernel.id) or KernelResult(
+            kernel=kernel, title=titles[row], compile=compile_time, compiled_with_others=compiled_with_others, shapes=[]
+        )
+        results[kernel.id] = replace(
+            result,
+            count=result.count + more,
+            unrecorded=more,
+            maybe_skipped=result.maybe_skipped + more * (row in skippable),
+        )
+    return replace(device, kernels=list(results.values()), submits=device.submits + int(trace.unrecorded.submits[gpu]))

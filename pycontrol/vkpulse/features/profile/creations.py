@@ -1,44 +1,27 @@
 """The slowest pipeline creations of a program, and how long the GPU waited for them."""
 
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from vkpulse.analysis.idle import Bubbles
 from vkpulse.analysis.intervals import busy_time
 from vkpulse.analysis.kernels import titles_of
-from vkpulse.analysis.results import KernelResult
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline
-from vkpulse.trace.tables import NONE, Ints, Kernel, Trace
+from vkpulse.features.profile.results import Creation, Creations, KernelResult
+from vkpulse.render.page import Page, Row
+from vkpulse.text import counted, duration
+from vkpulse.trace.tables import NONE, Ints, Trace
 
 MOST_CREATIONS = 20
 _UNKNOWN, _MISS, _HIT = range(3)
-
-
-@dataclass(frozen=True)
-class Creation:
-    kernel: Kernel | None  # None for a graphics pipeline
-    title: str
-    start: int
-    duration: int
-    is_even_part: bool  # of a call that made several, for want of the driver's own figure
-    cache_hit: bool | None  # None if the driver did not say
-    put_off: int | None  # on a software driver, how much longer the first execution took than later ones
-    stall: int  # how long the GPU sat idle for want of a submit meanwhile
-    before_first_work: bool  # so it delayed the start instead
-
-
-@dataclass(frozen=True)
-class Creations:
-    count: int
-    time: int  # in which some thread was making pipelines
-    hits: int
-    misses: int
-    stall: int
-    before_first_work: int  # the part of the time
-    slowest: list[Creation]
+_MOST_ROWS = 5
+_WORTH_A_TABLE = 10_000_000  # in all
+_WORTH_A_ROW = 0.02  # of the slowest
+_CACHE = {True: "hit", False: "miss", None: "-"}
 
 
 def creations_of(
@@ -101,3 +84,50 @@ def _common(one: tuple[Ints, Ints], other: tuple[Ints, Ints]) -> int:
     """The time that both sets of intervals cover."""
     either = busy_time(*map(np.concatenate, zip(one, other, strict=True)))
     return busy_time(*one) + busy_time(*other) - either
+
+
+def creation_table(page: Page, creations: Creations | None, trace_path: Path | None) -> None:
+    if not creations or creations.time + sum(one.put_off or 0 for one in creations.slowest) < _WORTH_A_TABLE:
+        return
+    shown = [one for one in creations.slowest[:_MOST_ROWS] if _cost(one) >= _WORTH_A_ROW * _cost(creations.slowest[0])]
+    lazy = any(one.put_off for one in shown)
+    page.gap()
+    page.paragraph(_summary(creations))
+    rows = [
+        Row(
+            one.title,
+            [
+                duration(one.start),
+                "~" * one.is_even_part + duration(one.duration),
+                *[duration(one.put_off)] * lazy,
+                _CACHE[one.cache_hit],
+                "start-up" if one.before_first_work else duration(one.stall or None),
+            ],
+        )
+        for one in shown
+    ]
+    page.table(Row("Slowest pipelines", ["at", "creation", *["first run"] * lazy, "cache", "stall"]), rows)
+    if lazy:
+        page.paragraph("This driver compiles at the first dispatch; 'first run' is how much longer that took.", "dim")
+    kernel = shown[0].kernel
+    trace = shlex.quote(str(trace_path)) if trace_path else None
+    if kernel and kernel.code and trace:
+        page.command(f"Why: vkpulse compile {trace} --kernel {kernel.id[:8]}")
+    else:
+        page.command("Why: vkpulse compile SHADER" + (", or the same with a trace from -o" if kernel else ""))
+
+
+def _cost(creation: Creation) -> int:
+    return creation.duration + (creation.put_off or 0)
+
+
+def _summary(creations: Creations) -> str:
+    sentence = f"Making {counted(creations.count, 'pipeline')} took {duration(creations.time)}"
+    if told := creations.hits + creations.misses:
+        sentence += f", with {counted(creations.hits, 'cache hit')}"
+        sentence += f" among the {told:,} for which the driver says" if told < creations.count else ""
+    waits = [f"delayed the first GPU work by up to {duration(creations.before_first_work)}"] * bool(
+        creations.before_first_work
+    )
+    waits += [f"stalled the GPU for {duration(creations.stall)}"] * bool(creations.stall)
+    return f"{sentence}. That {' and '.join(waits)}." if waits else f"{sentence}."

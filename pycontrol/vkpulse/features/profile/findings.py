@@ -1,11 +1,12 @@
 """Says in sentences what the numbers mean."""
 
-from vkpulse.analysis.phase import Phase
-from vkpulse.analysis.results import BubblePlace, DeviceResult, KernelResult, Report, Shape
-from vkpulse.features.profile.barriers import ASSUMED_LANES
-from vkpulse.features.profile.lost_devices_text import loss_sentence
-from vkpulse.features.sensors.text import vitals_findings
-from vkpulse.text import counted, duration, grid, percent, printable, size
+from vkpulse.analysis.phase import WHOLE_RUN, Phase
+from vkpulse.analysis.results import BubblePlace
+from vkpulse.analysis.shapes import shape_text
+from vkpulse.features.profile.lost_devices import loss_sentence
+from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
+from vkpulse.features.profile.waiting import ASSUMED_LANES
+from vkpulse.text import counted, duration, percent, printable
 
 _MOSTLY_IDLE = 0.7  # a utilisation below this makes idle time the finding
 _NOTABLE = 0.2
@@ -26,21 +27,7 @@ def cause_of(place: BubblePlace) -> str:
     return "compiling" if place.compiling else place.cause
 
 
-def shape_text(shape: Shape) -> str:
-    if shape.is_rest:
-        return "other shapes"
-    parts = []
-    if shape.groups:
-        parts.append(f"{grid(shape.groups)} {'group' if shape.groups == (1, 1, 1) else 'groups'}")
-    if shape.bytes:
-        parts.append(size(shape.bytes))
-    parts += [f"{printable(name)}={value:.10g}" for name, value in shape.push_constants.items()]
-    if parts and shape.rounded:
-        parts[0] = f"from {parts[0]}"
-    return ", ".join(["indirect"] * shape.indirect + parts) or "any size"
-
-
-def finding(device: DeviceResult, *, after_verdict: bool = False) -> list[str]:
+def finding(device: DeviceResult, phase: Phase = WHOLE_RUN, *, after_verdict: bool = False) -> list[str]:
     """What matters most on one GPU, in the steady state where there is one.
 
     A verdict on frames has already said how busy the GPU is, and knows better whose fault that is.
@@ -50,11 +37,11 @@ def finding(device: DeviceResult, *, after_verdict: bool = False) -> list[str]:
     if not device.kernels and not device.usage.busy:
         if device.submits:
             return [f"{counted(device.submits, 'submit')} held no GPU work."]
-        return ["No GPU work ran." if device.phase == Phase() else "No GPU work ran in this phase."]
+        return ["No GPU work ran." if phase == WHOLE_RUN else "No GPU work ran in this phase."]
     if not device.kernels:
         return [f"No kernel started, but the GPU was busy for {duration(device.usage.busy)}."]
     usage = device.steady or device.usage
-    subject = _subject(device)
+    subject = _subject(device, phase)
     if not device.has_timestamps:
         basis = "This GPU has no timestamps, so all times are CPU-side, from each submit until the program saw it end."
         if after_verdict or 2 * device.unfinished >= device.submits:
@@ -74,11 +61,11 @@ def finding(device: DeviceResult, *, after_verdict: bool = False) -> list[str]:
     return [first, _costliest(device)]
 
 
-def _subject(device: DeviceResult) -> str:
+def _subject(device: DeviceResult, phase: Phase) -> str:
     """Inside a label, only the gaps within it are idle time, so the GPU seems busier than it was in the whole run."""
-    if device.phase.label is None:
+    if phase.label is None:
         return "After start-up, the GPU" if device.steady else "The GPU"
-    return f"Inside {printable(device.phase.label)}{' and after start-up' if device.steady else ''}, the GPU"
+    return f"Inside {printable(phase.label)}{' and after start-up' if device.steady else ''}, the GPU"
 
 
 def has_verdict(report: Report) -> bool:
@@ -149,7 +136,7 @@ def _skipping(kernel: KernelResult) -> str:
 
 def advice(device: DeviceResult) -> list[str]:
     """Where time could be won, from the outside in: clock and memory, start-up, submits, then kernels."""
-    conditions = vitals_findings(device.vitals)
+    conditions = list(device.sensors.conditions) if device.sensors else []
     if not device.has_timestamps or not any(kernel.total for kernel in device.kernels):
         return conditions
     rules = (_slow_start, _small_submits, _one_shape, _barrier_runs, _too_small)

@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 from typing import Any, TextIO
 
-from vkpulse.analysis.results import Report
 from vkpulse.errors import VkpulseError
 from vkpulse.features.frames.findings import verdict
 from vkpulse.features.frames.results import BOUNDS, KEYS, FramesResult
 from vkpulse.features.frames.tables import frame_rows
 from vkpulse.features.profile.json_report import report_json
 from vkpulse.features.profile.next_steps import after_frames
+from vkpulse.features.profile.results import Report
 from vkpulse.render.page import Page
 from vkpulse.trace.tables import NONE
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from vkpulse.analysis.results import DeviceResult, KernelResult, LabelNode, Shape
-from vkpulse.features.profile.findings import shape_text
-from vkpulse.features.profile.nsight_text import nsight_advice
+from vkpulse.analysis.results import Shape
+from vkpulse.analysis.shapes import shape_text
+from vkpulse.features.profile.nsight import nsight_advice
+from vkpulse.features.profile.results import DeviceResult, KernelResult, LabelNode
 from vkpulse.render.page import Page, Row
 from vkpulse.text import counted, duration, grid, number, percent, size
 
@@ -163,7 +164,7 @@ def label_table(page: Page, device: DeviceResult) -> None:
         page.table(Row("Label", ["share", "executions", "total"]), list(rows(device.labels, 0)))
 
 
-def group_table(page: Page, device: DeviceResult) -> None:
+def overlap_table(page: Page, device: DeviceResult) -> None:
     rows = [
         Row(members_text(group.members), [number(group.count), duration(group.span), duration(group.sum_alone)])
         for group in device.groups[:_MOST_GROUPS]

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from vkpulse.analysis.results import KernelResult, Report
 from vkpulse.features.profile.findings import leading_share
+from vkpulse.features.profile.results import KernelResult, Report
 from vkpulse.render.page import Page
 
 _WIDTH = 80

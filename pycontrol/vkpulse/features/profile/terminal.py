@@ -1,29 +1,19 @@
 """The report for a terminal: the finding first, then the figures behind it."""
 
-from importlib import import_module
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import TextIO
 
-from vkpulse.analysis.results import DeviceResult, Report
+from vkpulse.features import FEATURES
 from vkpulse.features.profile import kernel_tables, next_steps, waiting_tables
-from vkpulse.features.profile.creations_text import creation_table
+from vkpulse.features.profile.creations import creation_table
 from vkpulse.features.profile.findings import advice, cost_sentence, finding, has_verdict, warnings
-from vkpulse.features.profile.lost_devices_text import loss_sentence, print_loss
-from vkpulse.features.sensors.text import vitals_table
+from vkpulse.features.profile.lost_devices import loss_sentence, print_loss
+from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
 from vkpulse.render.page import Page
 from vkpulse.text import counted, duration
 
-_TABLES = (
-    kernel_tables.kernel_table,
-    kernel_tables.copy_table,
-    kernel_tables.label_table,
-    kernel_tables.group_table,
-    waiting_tables.submit_kind_table,
-    waiting_tables.barrier_table,
-    waiting_tables.bubble_table,
-    waiting_tables.latency_table,
-)
 _NEAR_STAMP_COST = 3
 _NEARLY_ALL = 0.9
 _WORTH_A_MENTION = 0.01
@@ -39,23 +29,23 @@ def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -
         page.paragraph(
             "The program loaded the layer, but created no Vulkan device." if report.complete else "It holds no device."
         )
-    if report.frames or report.geometry:
-        _frames_and_geometry(page, report)
-    details = _details(report)
-    if details and report.kernel_pattern is None:
-        details.trial_overview(page, report)
+    detailed = report.kernel_pattern is not None
+    _show_features(page, report.features, leading=True, detailed=detailed)
+    if not detailed:
+        _leading_kernel_features(page, [kernel for device in report.devices for kernel in device.kernels])
     for device in report.devices:
-        if report.kernel_pattern is None:
-            _overview(page, report, device)
-            creation_table(page, device.creations, trace_path)
-            if details:
-                details.register_overview(page, device)
-        else:
+        if detailed:
             for kernel in device.kernels:
                 kernel_tables.kernel_details(page, kernel, device)
-                if details:
-                    details.all_details(page, kernel, device)
-    if report.kernel_pattern is not None and not any(device.kernels for device in report.devices):
+                all_details(page, kernel)
+        else:
+            _show_features(page, device.features, leading=True)
+            _overview(page, report, device)
+            device_features(page, device)
+            creation_table(page, device.creations, trace_path)
+            kernel_features(page, device)
+    _show_features(page, report.features, leading=False, detailed=detailed)
+    if detailed and not any(device.kernels for device in report.devices):
         page.paragraph(f"'{report.kernel_pattern}' did not run in this phase.")
 
     page.gap()
@@ -69,42 +59,55 @@ def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -
     page.print()
 
 
-def _frames_and_geometry(page: Page, report: Report) -> None:
-    from vkpulse.features.frames.findings import frame_advice, geometry_advice, verdict
-    from vkpulse.features.frames.tables import print_frames, print_geometry
-
-    frames = report.frames if report.kernel_pattern is None else None
-    if frames:
-        page.paragraph(verdict(frames), "bold")
-    for sentence in (frame_advice(frames) if frames else []) + (
-        geometry_advice(report.geometry) if report.geometry else []
-    ):
-        page.paragraph(sentence, bullet="- ")
-    if frames:
-        print_frames(page, frames)
-    if report.geometry:
-        print_geometry(page, report.geometry)
-
-
 def print_trials(report: Report, file: TextIO, trace_path: Path | None = None) -> None:
     """Only what --lines or --replace found."""
     page = Page(file)
-    if details := _details(report):
-        details.trial_overview(page, report)
+    if chosen := [kernel for device in report.devices for kernel in device.kernels if kernel.was_chosen]:
+        _leading_kernel_features(page, chosen)
         page.gap()
-        next_steps.after_trials(page, details.tried_kernels(report), trace_path)
+        next_steps.after_trials(page, chosen, trace_path)
     page.print()
 
 
-def _details(report: Report) -> ModuleType | None:
-    """Most runs do not look into a kernel, and should not wait for this import."""
-    needed = any(kernel.was_chosen or kernel.resources for device in report.devices for kernel in device.kernels)
-    return import_module("vkpulse.features.profile.details_text") if needed else None
+def device_features(page: Page, device: DeviceResult) -> None:
+    _show_features(page, device.features, leading=False)
+
+
+def kernel_features(page: Page, device: DeviceResult) -> None:
+    _show_features(page, _by_feature(device.kernels), leading=False)
+
+
+def all_details(page: Page, kernel: KernelResult) -> None:
+    """All that the features found out about one kernel."""
+    _leading_kernel_features(page, [kernel], detailed=True)
+    _show_features(page, _by_feature([kernel]), leading=False, detailed=True)
+
+
+def _leading_kernel_features(page: Page, kernels: list[KernelResult], *, detailed: bool = False) -> None:
+    _show_features(page, _by_feature(kernels), leading=True, detailed=detailed)
+    for kernel in kernels:
+        for obstacle in kernel.obstacles:
+            page.gap()
+            page.paragraph(f"{kernel.title} ran untouched: {obstacle}.", "yellow", bullet="! ")
+
+
+def _by_feature(kernels: list[KernelResult]) -> dict[str, list[tuple[KernelResult, object]]]:
+    found = defaultdict(list)
+    for kernel in kernels:
+        for name, result in kernel.features.items():
+            found[name].append((kernel, result))
+    return found
+
+
+def _show_features(page: Page, results: Mapping[str, object], *, leading: bool, detailed: bool = False) -> None:
+    for feature in FEATURES:
+        if feature.name in results and feature.leads == leading:
+            feature.module.show(page, results[feature.name], detailed)
 
 
 def _overview(page: Page, report: Report, device: DeviceResult) -> None:
     page.gap()
-    page.paragraph(" ".join(finding(device, after_verdict=has_verdict(report))), "bold")
+    page.paragraph(" ".join(finding(device, report.phase, after_verdict=has_verdict(report))), "bold")
     for sentence in advice(device):
         page.paragraph(sentence, bullet="- ")
     page.gap()
@@ -124,15 +127,20 @@ def _overview(page: Page, report: Report, device: DeviceResult) -> None:
             "dim",
         )
     if device.kernels:
-        for table in _TABLES:
-            table(page, device)
+        kernel_tables.kernel_table(page, device)
+        kernel_tables.copy_table(page, device)
+        kernel_tables.label_table(page, device)
+        kernel_tables.overlap_table(page, device)
+        waiting_tables.submit_kind_table(page, device)
+        waiting_tables.barrier_table(page, device, report.phase)
+        waiting_tables.bubble_table(page, device)
+        waiting_tables.latency_table(page, device)
     stamp_gap = device.stamp_gap or 0
     if any((k.share or 0) > 0.05 and k.median and k.median < _NEAR_STAMP_COST * stamp_gap for k in device.kernels):
         page.gap()
         page.paragraph(
             f"Each time alone includes up to {duration(stamp_gap)} that the timestamps themselves take.", "dim"
         )
-    vitals_table(page, device.vitals)
 
 
 def _scope(report: Report, device: DeviceResult) -> str:

@@ -1,8 +1,9 @@
 """The terminal report's tables about waiting: barriers, bubbles and the latencies of a submit."""
 
-from vkpulse.analysis.results import DeviceResult
+from vkpulse.analysis.phase import WHOLE_RUN, Phase
 from vkpulse.features.profile.findings import cause_of
 from vkpulse.features.profile.kernel_tables import members_text
+from vkpulse.features.profile.results import DeviceResult
 from vkpulse.render.page import Page, Row
 from vkpulse.text import counted, duration, number
 
@@ -13,13 +14,13 @@ _MOST_STARTUP_PLACES = 2
 _MOST_KINDS = 8
 
 
-def barrier_table(page: Page, device: DeviceResult) -> None:
+def barrier_table(page: Page, device: DeviceResult, phase: Phase = WHOLE_RUN) -> None:
     barriers = device.barriers
     if not barriers.count:
         return
     page.gap()
     # A trace does not say under which label a barrier was.
-    scope = "" if device.phase.label is None else " anywhere in these submits"
+    scope = "" if phase.label is None else " anywhere in these submits"
     sentence = f"Barriers{scope}: {barriers.count:,}."
     if barriers.total is not None and barriers.total < _NEGLIGIBLE * device.usage.busy:
         sentence += " Beyond waiting for the work before them, they took next to no time."

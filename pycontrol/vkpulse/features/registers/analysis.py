@@ -59,6 +59,15 @@ class Resources(Struct, frozen=True):
         return bool(self.spilled_registers or self.spill_instructions)
 
 
+class Registers(Struct, frozen=True):
+    """Of one kernel."""
+
+    executables: list[Resources]
+    statistics: dict[str, Value]
+    device: str
+    compiled_for: str | None = None  # the device, if the kernel ran on another
+
+
 _Bounds = Callable[[_Demand], dict[Limit, int]]
 
 

@@ -11,8 +11,7 @@ from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.intervals import covered_until
 from vkpulse.analysis.timeline import Timeline
 from vkpulse.trace.ranks import quantile
-from vkpulse.trace.sensors import MemoryLevels, Series, Vitals
-from vkpulse.trace.tables import Bools, Ints, Trace
+from vkpulse.trace.tables import Bools, Ints, MemoryLevels, SensorRecords, Series, Trace
 
 DEVICE_LOCAL = 1
 _AROUND_A_READING = 125_000_000
@@ -67,34 +66,35 @@ class ClockRange(SensorRange, frozen=True):
     slow_share: float  # of the readings under load, those well below the highest clock
 
 
-class Sensors(Struct, frozen=True):
+class Readings(Struct, frozen=True):
     clock: ClockRange | None = field(default=None, name="clock_hz")
     memory_clock: SensorRange | None = field(default=None, name="memory_clock_hz")
     temperature: SensorRange | None = field(default=None, name="temperature_celsius")
     throttled: dict[str, float] = field(default_factory=dict)  # by the driver's reason, the share of readings
 
 
-class VitalsResult(Struct, frozen=True):
+class SensorResult(Struct, frozen=True):
     heaps: list[HeapUse] = field(default_factory=list, name="memory")
     host_storage: int = field(default=0, name="host_storage_bytes")  # storage buffers that it reaches over its bus
-    sensors: Sensors = field(default_factory=Sensors)
-    conditions: list[str] = field(default_factory=list)  # filled in by the report
+    readings: Readings = field(default_factory=Readings, name="sensors")
+    conditions: list[str] = field(default_factory=list)  # what may make kernels slow, as sentences
 
     @property
     def storage(self) -> int:
         return sum(use.storage_peak for heap in self.heaps for use in heap.types)
 
 
-def vitals_of(trace: Trace, vitals: Vitals, timeline: Timeline, gpu: int, window: tuple[int, int]) -> VitalsResult:
+def summarise_sensors(trace: Trace, timeline: Timeline, gpu: int, window: tuple[int, int]) -> SensorResult:
     """Peaks count from the start of the program."""
-    on_gpu = trace.batches.gpu == gpu
+    records, on_gpu = trace.sensors, trace.batches.gpu == gpu
+    assert records
     submitted = trace.batches.submitted[on_gpu & (trace.batches.submitted < window[1])]
-    heaps = _heaps(vitals, gpu, window, int(submitted.max()) if len(submitted) else window[1])
+    heaps = _heaps(records, gpu, window, int(submitted.max()) if len(submitted) else window[1])
     storage = [(heap, use.storage_peak) for heap in heaps for use in heap.types]
 
     ranges: dict[str, SensorRange] = {}
     slow_share, throttled = 0.0, {}
-    for series in vitals.sensors:
+    for series in records.readings:
         if series.gpu != gpu or series.quantity == "busy":
             continue
         chosen = (series.time >= window[0]) & (series.time < window[1])
@@ -114,10 +114,10 @@ def vitals_of(trace: Trace, vitals: Vitals, timeline: Timeline, gpu: int, window
         if series.quantity == "throttle" and under_load:
             shares = {why: float((values.astype(np.int64) & bits != 0).mean()) for why, bits in _THROTTLE_BITS.items()}
             throttled = {why: share for why, share in shares.items() if share}
-    return VitalsResult(
+    return SensorResult(
         heaps=heaps,
-        host_storage=sum(size for heap, size in storage if not heap.device_local and gpu in vitals.discrete),
-        sensors=Sensors(
+        host_storage=sum(size for heap, size in storage if not heap.device_local and gpu in records.discrete),
+        readings=Readings(
             ClockRange(**asdict(ranges["clock"]), slow_share=slow_share) if "clock" in ranges else None,
             ranges.get("memory_clock"),
             ranges.get("temperature"),
@@ -146,8 +146,8 @@ def level_over_time(memory: MemoryLevels, rows: Ints, column: Ints) -> tuple[Int
     return memory.time[rows], np.cumsum(changes)
 
 
-def _heaps(vitals: Vitals, gpu: int, window: tuple[int, int], last_submit: int) -> list[HeapUse]:
-    memory, budgets = vitals.memory, vitals.budgets
+def _heaps(records: SensorRecords, gpu: int, window: tuple[int, int], last_submit: int) -> list[HeapUse]:
+    memory, budgets = records.memory, records.budgets
     chosen = np.flatnonzero((memory.gpu == gpu) & (memory.time < window[1]))
 
     def used_and_peak(rows: Ints, used: Ints, peak: Ints) -> tuple[int, int]:

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from vkpulse.analysis.analysed import AnalysedTrace, analyse_trace
 from vkpulse.analysis.arrays import expand_ranges, ratio, rows_by_key, sum_by
-from vkpulse.analysis.results import DeviceResult, KernelResult, Latencies, Usage
-from vkpulse.features.profile.analysis import AnalysedTrace, analyse_trace, report_of
-from vkpulse.features.profile.unrecorded import with_unrecorded
+from vkpulse.analysis.results import Usage
+from vkpulse.features.profile.analysis import report_of, with_unrecorded
+from vkpulse.features.profile.results import DeviceResult, KernelResult, Latencies
 from vkpulse.live.analysis.figures import DeviceFigures, History, RunFigures, browse
 from vkpulse.live.analysis.lanes import lanes_of, stalls_of
 from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, thinned_trace, times_alone, where_recorded

@@ -5,8 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from vkpulse.analysis.results import DeviceResult, KernelResult, Report
-from vkpulse.features.profile.analysis import analyse_trace, report_of
+from vkpulse.analysis.analysed import analyse_trace
+from vkpulse.features.profile.analysis import report_of
+from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
 from vkpulse.live.analysis.lanes import Lanes, lanes_of, stalls_of
 from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, thinned, times_alone, where_recorded
 from vkpulse.trace.tables import Floats, Ints, Trace

@@ -5,11 +5,11 @@ from typing import get_args
 
 import numpy as np
 
+from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.arrays import expand_ranges, median, sum_by
 from vkpulse.analysis.idle import Stalls, find_bubbles, find_stalls
 from vkpulse.analysis.kernels import titles_of
 from vkpulse.analysis.results import Cause
-from vkpulse.features.profile.analysis import AnalysedTrace
 from vkpulse.trace.tables import NONE, Floats, Ints, Queue, Trace
 
 _PROBES_PER_COLUMN = 5

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.arrays import rows_by_key, sum_by
 from vkpulse.analysis.idle import Stalls
 from vkpulse.analysis.selection import select
-from vkpulse.features.profile.analysis import AnalysedTrace
 from vkpulse.live.analysis.lanes import cover_of, missing_of
 from vkpulse.trace.tables import (
     ALONE,

@@ -7,7 +7,7 @@ import numpy as np
 
 from vkpulse.analysis.arrays import median
 from vkpulse.analysis.kernels import titles_of
-from vkpulse.analysis.results import KernelResult
+from vkpulse.features.profile.results import KernelResult
 from vkpulse.live.analysis.figures import CarriedOver, KernelFigures
 from vkpulse.live.analysis.steps import Step, thinned
 from vkpulse.trace.tables import Floats, Ints, Trace

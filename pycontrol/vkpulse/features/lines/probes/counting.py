@@ -9,7 +9,7 @@ from vkpulse.features.lines.probes.output import Lanes, Output, Sum
 from vkpulse.features.lines.probes.shader import Body, Shader
 from vkpulse.spirv.flow import Construct
 from vkpulse.spirv.opcodes import Op
-from vkpulse.substitution.contract import CannotInstrument
+from vkpulse.substitution.substitutes import CannotInstrument
 
 _MOST_COUNTERS = 16384
 _MOST_PRIVATE = 64  # the rest, which run least often, go straight to memory

@@ -9,7 +9,7 @@ from vkpulse.spirv import grammar
 from vkpulse.spirv.module import Block, Function, Instruction, Module
 from vkpulse.spirv.opcodes import Decoration, FunctionControl, LoopControl, Op, SelectionControl, StorageClass
 from vkpulse.spirv.parser import MOST_IDS
-from vkpulse.substitution.contract import CannotInstrument
+from vkpulse.substitution.substitutes import CannotInstrument
 
 _SPIRV_1_4 = 0x00010400
 # SPIR-V forbids declaring most of these twice.

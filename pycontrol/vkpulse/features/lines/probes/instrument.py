@@ -19,7 +19,7 @@ from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.source_text import read_from_disk
 from vkpulse.spirv.summary import summarise
 from vkpulse.spirv.weights import Weights
-from vkpulse.substitution.contract import Abilities, CannotInstrument, Instrumented, Measure, tick_of
+from vkpulse.substitution.substitutes import Abilities, CannotInstrument, Instrumented, Measure, tick_of
 
 __all__ = ["Abilities", "CannotInstrument", "Instrumented", "Measure", "instrument"]
 

@@ -20,7 +20,7 @@ from vkpulse.spirv.opcodes import (
     Scope,
     StorageClass,
 )
-from vkpulse.substitution.contract import CannotInstrument
+from vkpulse.substitution.substitutes import CannotInstrument
 
 _SPIRV_1_3 = 0x00010300
 

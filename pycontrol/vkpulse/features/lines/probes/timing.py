@@ -14,7 +14,7 @@ from vkpulse.features.lines.probes.waits import Waits
 from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import BuiltIn, Capability, Op, Scope
 from vkpulse.spirv.weights import LOAD
-from vkpulse.substitution.contract import Tick
+from vkpulse.substitution.substitutes import Tick
 
 # Writing out costs little beside a lifetime of this many ticks, plus a tenth for each slot. Shorter ones are sampled.
 _LONG_LIFE = 50_000

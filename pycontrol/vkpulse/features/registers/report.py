@@ -2,10 +2,31 @@
 
 from collections.abc import Sequence
 
+from vkpulse.analysis.analysed import AnalysedTrace
+from vkpulse.analysis.results import KernelFigures, without
 from vkpulse.executables import Value
-from vkpulse.features.registers.analysis import Occupancy, Resources
+from vkpulse.features.registers.analysis import Occupancy, Registers, Resources, all_statistics, resources_of
 from vkpulse.render.page import Page, Row
 from vkpulse.text import counted, percent
+
+
+def analyse(analysed: AnalysedTrace, figures: KernelFigures) -> Registers | None:
+    kernel = figures.kernel
+    device = analysed.trace.gpus[kernel.gpu].name
+    found = resources_of(kernel.executables, device, kernel.summary.workgroup_size)
+    return Registers(found, all_statistics(found), device) if found else None
+
+
+def show(page: Page, found: list[tuple[KernelFigures, Registers]], detailed: bool) -> None:
+    if detailed:
+        for _, registers in found:
+            register_details(page, registers.executables, registers.device)
+    else:
+        register_table(page, [(kernel.title, registers.executables) for kernel, registers in found])
+
+
+def json_keys(registers: Registers) -> Registers:
+    return without(registers, "device")
 
 
 def usage_sentences(resources: Resources) -> list[str]:

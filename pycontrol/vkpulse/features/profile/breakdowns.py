@@ -1,5 +1,6 @@
-"""Work that runs side by side, and what timing did to it."""
+"""GPU time by the program's labels and by overlap set, and what timing did to the overlap."""
 
+import re
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -7,14 +8,50 @@ import numpy as np
 from vkpulse.analysis.arrays import median, rows_by_key, sum_by
 from vkpulse.analysis.intervals import busy_time
 from vkpulse.analysis.model import Model
-from vkpulse.analysis.results import Cost, OverlapGroup
 from vkpulse.analysis.selection import Selection
-from vkpulse.trace.tables import ALONE, COLD, FIRST_OF_SPAN, SERIALISED, Bools, Ints, Trace
+from vkpulse.features.profile.results import Cost, LabelNode, OverlapSet
+from vkpulse.trace.tables import ALONE, COLD, FIRST_OF_SPAN, NONE, SERIALISED, Bools, Ints, Trace
 
+_MOST_NUMBERED_SIBLINGS = 12
 _MOST_GROUPS = 20
 
 
-def overlap_groups(trace: Trace, model: Model, selection: Selection, gpu: int, titles: list[str]) -> list[OverlapGroup]:
+def label_tree(trace: Trace, selection: Selection, sites: Bools) -> list[LabelNode]:
+    labels = trace.labels
+    labelled = sites & (trace.sites.label != NONE)
+    count, total = (
+        sum_by(trace.sites.label[labelled], values[labelled], len(labels.text)).tolist()
+        for values in (selection.count - selection.skipped, selection.total)
+    )
+    children = defaultdict(list)
+    for label, parent in reversed(list(enumerate(labels.parent.tolist()))):
+        if count[label] or total[label]:
+            children[parent].append(label)
+            if parent != NONE:
+                count[parent] += count[label]
+                total[parent] += total[label]
+
+    def nodes_under(parents: list[int]) -> list[LabelNode]:
+        siblings = [label for parent in parents for label in children[parent]]
+        # "frame 1" to "frame 9000" are one label to the reader.
+        patterns = {labels.text[label]: re.sub(r"\d+", "#", labels.text[label]) for label in siblings}
+        spellings = Counter(patterns.values())
+        merged = defaultdict(list)
+        for label in siblings:
+            text = labels.text[label]
+            merged[patterns[text] if spellings[patterns[text]] > _MOST_NUMBERED_SIBLINGS else text].append(label)
+        nodes = [
+            LabelNode(
+                text, round(sum(count[i] for i in same)), round(sum(total[i] for i in same)) or None, nodes_under(same)
+            )
+            for text, same in merged.items()
+        ]
+        return sorted(nodes, key=lambda node: (-(node.total or 0), -node.count))
+
+    return nodes_under([NONE])
+
+
+def overlap_sets(trace: Trace, model: Model, selection: Selection, gpu: int, titles: list[str]) -> list[OverlapSet]:
     """The groups that recur and whose span was measured, by their total."""
     sites, members, executions = trace.sites, trace.members, trace.executions
     if not (selection.cells.flags & ALONE == 0).any():
@@ -42,9 +79,7 @@ def overlap_groups(trace: Trace, model: Model, selection: Selection, gpu: int, t
         warm = measured[executions.flags[measured] & COLD == 0]
         alone = float(np.average(sum_alone[groups], weights=count[groups]))
         span = median(executions.duration[warm if len(warm) else measured]) or 0
-        found.append(
-            OverlapGroup(list(key), round(count[groups].sum()), span, None if np.isnan(alone) else round(alone))
-        )
+        found.append(OverlapSet(list(key), round(count[groups].sum()), span, None if np.isnan(alone) else round(alone)))
     return sorted((group for group in found if group.count > 1), key=lambda group: -group.count * group.span)[
         :_MOST_GROUPS
     ]

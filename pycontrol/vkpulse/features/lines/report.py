@@ -1,4 +1,4 @@
-"""Which of a kernel's trials --lines reports on. Counts and times come from different ones, so they must be alike."""
+"""A kernel's line profile in a report. Its counts and times come from different trials, so those must be alike."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -6,16 +6,19 @@ from functools import lru_cache
 
 import numpy as np
 
-from vkpulse.analysis.results import KernelResult
+from vkpulse.analysis.analysed import AnalysedTrace
+from vkpulse.analysis.results import KernelFigures, without
 from vkpulse.analysis.shapes import push_constant
 from vkpulse.errors import VkpulseError
 from vkpulse.features.lines.probes.plan import Plan
 from vkpulse.features.lines.profile import analyse_lines
 from vkpulse.features.lines.readings import Run, read_work
 from vkpulse.features.lines.results import LineProfile
-from vkpulse.features.replace.analysis import warm_trials
+from vkpulse.features.lines.text import lines_details
+from vkpulse.render.page import Page
 from vkpulse.spirv.module import DAMAGE
 from vkpulse.trace.tables import EXACT, GRID_WORDS, Floats, Kernel, Trace, Trial
+from vkpulse.trace.trials import latest_trials, warm_trials
 
 Grid = tuple[int, ...] | None
 _Counted = list[tuple[Trial, Floats]]
@@ -23,6 +26,7 @@ _Counted = list[tuple[Trial, Floats]]
 _ALIKE = 0.1  # two executions did the same work if their counts differ by less than this part
 _MOST_COMPARED = 16
 _MOST_NAMED = 3
+_MOST_IN_FULL = 3  # of the kernels that a glob chose
 _FEWEST_TURNS = 2  # of each version, whose first is cold
 
 
@@ -37,7 +41,28 @@ class Choice:
     notes: list[str]
 
 
-def profile_from_trials(trace: Trace, result: KernelResult, trials: list[Trial]) -> LineProfile | str:
+def analyse(analysed: AnalysedTrace, kernel: KernelFigures) -> LineProfile | None:
+    trials = latest_trials(kernel.kernel, "probes")
+    profile = _profile_from_trials(analysed.trace, kernel, trials) if trials else None
+    if isinstance(profile, str):
+        raise VkpulseError(profile)
+    return profile
+
+
+def show(page: Page, found: list[tuple[KernelFigures, LineProfile]], detailed: bool) -> None:
+    for kernel, profile in found[:_MOST_IN_FULL]:
+        page.gap()
+        lines_details(page, profile, kernel.title, everything=detailed)
+    if rest := found[_MOST_IN_FULL:]:
+        page.gap()
+        page.paragraph(f"{len(rest)} more kernels were measured; 'vkpulse report --kernel' shows each.")
+
+
+def json_keys(profile: LineProfile) -> LineProfile:
+    return without(profile, "texts")
+
+
+def _profile_from_trials(trace: Trace, result: KernelFigures, trials: list[Trial]) -> LineProfile | str:
     """Or the reason why there is none."""
     kernel = result.kernel
     try:
@@ -64,7 +89,7 @@ def profile_from_trials(trace: Trace, result: KernelResult, trials: list[Trial])
     return profile
 
 
-def choose_trials(trace: Trace, result: KernelResult, trials: list[Trial]) -> Choice:
+def choose_trials(trace: Trace, result: KernelFigures, trials: list[Trial]) -> Choice:
     """The trials of the costliest grid; and where those did unlike work, the ones that did the most."""
     plan_of = lru_cache(None)(Plan.decode)
     by_grid: dict[Grid, list[Trial]] = defaultdict(list)

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from vkpulse.features.sensors.analysis import HeapUse, SensorRange, VitalsResult
+from vkpulse.analysis.analysed import AnalysedTrace
+from vkpulse.features.sensors.analysis import HeapUse, SensorRange, SensorResult, summarise_sensors
 from vkpulse.render.page import Page, Row
 from vkpulse.text import hertz, percent, size
 
@@ -24,84 +25,101 @@ _OTHER_MEMORY = 0.2
 _LEAST_OTHER_MEMORY = 16_000_000
 
 
+def analyse(analysed: AnalysedTrace, gpu: int) -> SensorResult:
+    window = analysed.phase.start, analysed.phase.end
+    result = summarise_sensors(analysed.trace, analysed.timeline, gpu, window)
+    return replace(result, conditions=_conditions(result))
+
+
+def show(page: Page, result: SensorResult, detailed: bool) -> None:
+    if result.heaps:
+        page.table(*memory_rows(result))
+    if sentence := sensor_sentence(result):
+        if not result.heaps:
+            page.gap()
+        page.paragraph(sentence)
+
+
+def json_keys(result: SensorResult) -> SensorResult:
+    return result
+
+
 def _heap_name(heap: HeapUse) -> str:
     return f"heap {heap.heap} ({'device' if heap.device_local else 'host'})"
 
 
-def _clock_dropped(vitals: VitalsResult) -> bool:
-    return vitals.sensors.clock is not None and vitals.sensors.clock.slow_share >= _OFTEN
+def _clock_dropped(result: SensorResult) -> bool:
+    return result.readings.clock is not None and result.readings.clock.slow_share >= _OFTEN
 
 
-def _throttles(vitals: VitalsResult) -> set[str]:
-    return {why for why, share in vitals.sensors.throttled.items() if share >= _OFTEN}
+def _throttles(result: SensorResult) -> set[str]:
+    return {why for why, share in result.readings.throttled.items() if share >= _OFTEN}
 
 
 def _throttle_text(reasons: set[str]) -> str:
     return " and ".join(_THROTTLE_WORDS.get(why, why) for why in sorted(reasons))
 
 
-def vitals_findings(vitals: VitalsResult | None) -> list[str]:
+def _conditions(result: SensorResult) -> list[str]:
     """What may make kernels slow through no fault of their own."""
-    if vitals is None:
-        return []
-    found, clock, temperature = [], vitals.sensors.clock, vitals.sensors.temperature
-    blamed = _throttle_text(_throttles(vitals))
+    found, clock, temperature = [], result.readings.clock, result.readings.temperature
+    blamed = _throttle_text(_throttles(result))
     heat = f", at up to {temperature.highest:.0f} °C" if temperature else ""
-    if clock and _clock_dropped(vitals):
+    if clock and _clock_dropped(result):
         found.append(
             f"The GPU's clock was well below its {hertz(clock.highest)} for {percent(clock.slow_share)} of the "
             f"busy time (lowest: {hertz(clock.lowest)}{heat}). "
             f"{f'The driver blames {blamed}. ' if blamed else ''}That may explain slow kernels."
         )
-    elif _throttles(vitals) & _ABNORMAL_THROTTLES:
+    elif _throttles(result) & _ABNORMAL_THROTTLES:
         found.append(f"The driver held the GPU's clock down for {blamed}{heat}. That may explain slow kernels.")
     found += [
         f"Memory in {_heap_name(heap)} was over its budget of {size(heap.budget)} by {size(heap.over_budget)}. The "
         "driver may then move it to slower memory, which may explain slow kernels."
-        for heap in vitals.heaps
+        for heap in result.heaps
         if heap.over_budget and heap.budget
     ]
-    if _uses_host_storage(vitals):
+    if _uses_host_storage(result):
         found.append(
-            f"{size(vitals.host_storage)} of storage buffers ({percent(vitals.host_storage / vitals.storage)}) are in "
+            f"{size(result.host_storage)} of storage buffers ({percent(result.host_storage / result.storage)}) are in "
             "host memory, which this GPU reaches over its bus. If kernels use them, that may explain slow ones: "
             "ask for device-local memory."
         )
     return found
 
 
-def _uses_host_storage(vitals: VitalsResult) -> bool:
-    return vitals.host_storage >= max(_NOTABLE_BYTES, _NOTABLE_HOST_SHARE * vitals.storage)
+def _uses_host_storage(result: SensorResult) -> bool:
+    return result.host_storage >= max(_NOTABLE_BYTES, _NOTABLE_HOST_SHARE * result.storage)
 
 
-def vitals_differences(old: VitalsResult | None, new: VitalsResult | None) -> list[str]:
+def sensor_differences(old: SensorResult | None, new: SensorResult | None) -> list[str]:
     """Why two runs' times may differ although their kernels do not."""
     if old is None or new is None:
         return []
     found = []
     for name, before, after in (
-        ("clock", old.sensors.clock, new.sensors.clock),
-        ("memory clock", old.sensors.memory_clock, new.sensors.memory_clock),
+        ("clock", old.readings.clock, new.readings.clock),
+        ("memory clock", old.readings.memory_clock, new.readings.memory_clock),
     ):
         if before and after and abs(after.median - before.median) > _OTHER_CLOCK * before.median:
             found.append(f"The GPU's {name} differs: {hertz(before.median)} before, {hertz(after.median)} now.")
     traits = {
-        "had its clock drop": [_clock_dropped(vitals) for vitals in (old, new)],
+        "had its clock drop": [_clock_dropped(result) for result in (old, new)],
         **{
-            f"was throttled for {_throttle_text({why})}": [why in _throttles(vitals) for vitals in (old, new)]
+            f"was throttled for {_throttle_text({why})}": [why in _throttles(result) for result in (old, new)]
             for why in sorted(_ABNORMAL_THROTTLES)
         },
-        "was over its memory budget": [any(heap.over_budget for heap in vitals.heaps) for vitals in (old, new)],
-        "kept storage buffers in host memory": [_uses_host_storage(vitals) for vitals in (old, new)],
+        "was over its memory budget": [any(heap.over_budget for heap in result.heaps) for result in (old, new)],
+        "kept storage buffers in host memory": [_uses_host_storage(result) for result in (old, new)],
     }
     found += [f"Only the {'new' if now else 'old'} run {trait}." for trait, (was, now) in traits.items() if was != now]
-    peaks = [sum(heap.peak for heap in vitals.heaps) for vitals in (old, new)]
+    peaks = [sum(heap.peak for heap in result.heaps) for result in (old, new)]
     if all(peaks) and abs(peaks[1] - peaks[0]) > max(_OTHER_MEMORY * peaks[0], _LEAST_OTHER_MEMORY):
         found.append(f"Peak memory differs: {size(peaks[0])} before, {size(peaks[1])} now.")
     return found
 
 
-def sensor_sentence(vitals: VitalsResult) -> str:
+def sensor_sentence(result: SensorResult) -> str:
     def spread(sensor: SensorRange, unit: str, scale: float) -> str:
         median, low, high = (f"{value / scale:,.0f}" for value in (sensor.median, sensor.lowest, sensor.highest))
         return f"{median} {unit}" + (f" ({low} to {high})" if low != high else "")
@@ -109,18 +127,18 @@ def sensor_sentence(vitals: VitalsResult) -> str:
     parts = [
         f"{name} {spread(sensor, unit, scale)}"
         for name, sensor, unit, scale in (
-            ("clock", vitals.sensors.clock, "MHz", 1e6),
-            ("memory clock", vitals.sensors.memory_clock, "MHz", 1e6),
-            ("temperature", vitals.sensors.temperature, "°C", 1),
+            ("clock", result.readings.clock, "MHz", 1e6),
+            ("memory clock", result.readings.memory_clock, "MHz", 1e6),
+            ("temperature", result.readings.temperature, "°C", 1),
         )
         if sensor
     ]
     return f"GPU {', '.join(parts)}." if parts else ""
 
 
-def memory_rows(vitals: VitalsResult) -> tuple[Row, list[Row]]:
+def memory_rows(result: SensorResult) -> tuple[Row, list[Row]]:
     rows = []
-    for heap in vitals.heaps:
+    for heap in result.heaps:
         budget = "-" if heap.budget is None else size(heap.budget)
         cells = (size(heap.used), size(heap.peak), budget, size(heap.size))
         rows.append(Row(_heap_name(heap), cells, "yellow" if heap.over_budget else ""))
@@ -133,18 +151,3 @@ def memory_rows(vitals: VitalsResult) -> tuple[Row, list[Row]]:
             for use in heap.types
         ]
     return Row("Memory", ("in use", "peak", "budget", "size")), rows
-
-
-def vitals_table(page: Page, vitals: VitalsResult | None) -> None:
-    if vitals is None:
-        return
-    if vitals.heaps:
-        page.table(*memory_rows(vitals))
-    if sentence := sensor_sentence(vitals):
-        if not vitals.heaps:
-            page.gap()
-        page.paragraph(sentence)
-
-
-def with_findings(vitals: VitalsResult | None) -> VitalsResult:
-    return replace(vitals or VitalsResult(), conditions=vitals_findings(vitals))

@@ -1,0 +1,61 @@
+"""Frames and geometry in a report."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from vkpulse.analysis.analysed import AnalysedTrace
+from vkpulse.analysis.results import KernelFigures
+from vkpulse.features.frames.analysis import analyse_frames
+from vkpulse.features.frames.findings import frame_advice, geometry_advice, verdict
+from vkpulse.features.frames.geometry import GeometryResult, analyse_geometry
+from vkpulse.features.frames.results import KEYS, FrameFigures, FramesResult, FrameSummary
+from vkpulse.features.frames.tables import print_frames, print_geometry
+from vkpulse.render.page import Page
+
+
+class Drawing(NamedTuple):
+    frames: FramesResult | None
+    geometry: GeometryResult | None
+
+
+class _Keys(Struct):
+    frames: FrameSummary | None
+    geometry: GeometryResult | None
+
+
+def analyse(analysed: AnalysedTrace, kernels: list[KernelFigures], narrowed: bool) -> Drawing:
+    trace, window = analysed.trace, (analysed.phase.start, analysed.phase.end)
+    frames = analyse_frames(trace, trace.frames, analysed.timeline, window) if trace.frames else None
+    if not trace.geometry:
+        return Drawing(frames, None)
+    listed = {id(figures.kernel) for figures in kernels}
+    is_listed = np.array([id(kernel) in listed for kernel in trace.kernels], bool)
+    geometry = analyse_geometry(trace, trace.geometry, window, is_listed, frames)
+    if narrowed:  # some passes do not add up to a frame
+        geometry = replace(geometry, frame=None)
+    return Drawing(frames, replace(geometry, advice=geometry_advice(geometry)))
+
+
+def show(page: Page, drawing: Drawing, detailed: bool) -> None:
+    frames, geometry = None if detailed else drawing.frames, drawing.geometry
+    if frames:
+        page.paragraph(verdict(frames), "bold")
+    for sentence in (frame_advice(frames) if frames else []) + (geometry.advice if geometry else []):
+        page.paragraph(sentence, bullet="- ")
+    if frames:
+        print_frames(page, frames)
+    if geometry:
+        print_geometry(page, geometry)
+
+
+def json_keys(drawing: Drawing) -> _Keys:
+    return _Keys(_summary(drawing.frames) if drawing.frames else None, drawing.geometry)
+
+
+def _summary(frames: FramesResult) -> FrameSummary:
+    figures = {name: getattr(frames, name) for name in FrameFigures.__struct_fields__}
+    figures |= {key: frames.spreads.get(column) for column, key in KEYS.items()}
+    return FrameSummary(**figures, finding=verdict(frames), advice=frame_advice(frames))
