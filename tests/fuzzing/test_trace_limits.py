@@ -9,7 +9,7 @@ from support.oversized import Repeating, capped
 from support.synthetic import ORIGIN, Synthetic, chain, chunk, fields, record, report_of
 from vkpulse.errors import VkpulseError
 from vkpulse.trace import reader
-from vkpulse.trace.writing import stream_header
+from vkpulse.trace.records import stream_header
 
 
 @pytest.fixture

@@ -9,8 +9,7 @@ from vkpulse.features.lines.substitutes import Probing
 from vkpulse.substitution.order import Order
 from vkpulse.target.feed import Feed
 from vkpulse.target.selector import Selector
-from vkpulse.trace.records import split_fields
-from vkpulse.trace.writing import split_chunks
+from vkpulse.trace.records import split_chunks, split_fields
 
 TRIALS = 4
 

@@ -5,7 +5,7 @@ from typing import get_args
 
 import numpy as np
 
-from vkpulse.analysis.arrays import rows_by_key, sum_by
+from vkpulse.analysis.arrays import median, rows_by_key, sum_by
 from vkpulse.analysis.intervals import busy_time, covered_until, gaps
 from vkpulse.analysis.results import Bubble, BubblePlace, Cause, Usage
 from vkpulse.analysis.selection import Selection
@@ -40,8 +40,15 @@ class Bubbles:
     after: Ints
 
 
-def find_stalls(trace: Trace, gpu: int, stamp_gap: int) -> Stalls:
+def typical_stamp_gap(trace: Trace, gpu: int) -> int | None:
+    """The time between two timestamps with no work between them."""
+    batches = trace.batches
+    return median(batches.stamp_gap[(batches.gpu == gpu) & (batches.stamp_gap != NONE)])
+
+
+def find_stalls(trace: Trace, gpu: int) -> Stalls:
     executions, batches = trace.executions, trace.batches
+    stamp_gap = typical_stamp_gap(trace, gpu) or 0
     long = np.flatnonzero(trace.barrier_gaps.duration > max(_SHORTEST_STALL, _STALL_IN_STAMP_GAPS * stamp_gap))
     batch = executions.batch[trace.barrier_gaps.execution[long]]
     # In a batch that the layer serialised, its own barriers may have caused the gap.

@@ -16,7 +16,7 @@ from vkpulse.analysis.timeline import Timeline
 from vkpulse.analysis.uncertainty import margins, unexplained_by_kernel
 from vkpulse.errors import VkpulseError
 from vkpulse.trace.naming import with_short_id
-from vkpulse.trace.tables import ALONE, COLD, NONE, RAN, SKIPPED, Bools, Floats, Kernel, Trace
+from vkpulse.trace.tables import ALONE, COLD, NONE, RAN, SKIPPED, Bools, Floats, Ints, Kernel, Trace
 
 _SHORTEST_ID_PREFIX = 3
 
@@ -24,6 +24,13 @@ _SHORTEST_ID_PREFIX = 3
 def titles_of(trace: Trace) -> list[str]:
     uses = Counter((kernel.gpu, kernel.name) for kernel in trace.kernels if kernel.executed)
     return [kernel.name if uses[kernel.gpu, kernel.name] < 2 else with_short_id(kernel) for kernel in trace.kernels]
+
+
+def count_by_title(titles: list[str], kernels: Ints, counts: Ints) -> Counter[str]:
+    found: Counter[str] = Counter()
+    for kernel, count in zip(kernels.tolist(), counts.tolist(), strict=True):
+        found[titles[kernel]] += count
+    return found
 
 
 def has_id(kernel: Kernel, pattern: str) -> bool:
@@ -128,11 +135,11 @@ def kernel_results(
 
 
 def _mixes_kernels(trace: Trace) -> Bools:
-    """By site: whether its group holds another kernel."""
+    """By site: whether its overlap set holds another kernel."""
     members = trace.members
     kernel = trace.variants.kernel[members.variant]
-    changes = (np.diff(kernel, prepend=NONE) != 0) & (np.diff(members.group, prepend=NONE) == 0)
-    return sum_by(members.group, changes, 0)[trace.sites.group] > 0
+    changes = (np.diff(kernel, prepend=NONE) != 0) & (np.diff(members.overlap_set, prepend=NONE) == 0)
+    return sum_by(members.overlap_set, changes, 0)[trace.sites.overlap_set] > 0
 
 
 def _bytes_per_second(trace: Trace, selection: Selection) -> dict[int, float]:

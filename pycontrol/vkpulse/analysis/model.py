@@ -10,7 +10,7 @@ from vkpulse.trace.tables import ALONE, COLD, GRID_WORDS, NONE, SERIALISED, SKIP
 
 _MOST_PERIODS = 32
 _SAMPLES_PER_PERIOD = 6
-_FEWEST_GROUPS_FOR_BIAS = 4
+_FEWEST_SETS_FOR_BIAS = 4
 _UNKNOWN_SPAN = 1e-12  # adds up to nothing, yet lets work that was never timed divide a measured span
 _LARGEST_BIAS = 3000.0  # ns, where no pair of timestamps says more
 
@@ -20,10 +20,10 @@ class Model:
     # By variant: its mean time alone; and that of later executions at its grid, NaN if none was timed.
     alone: Floats
     warm: Floats
-    # By site: its part of its group's span, and whether that is a guess for want of times alone.
+    # By site: its part of its overlap set's span, and whether that is a guess for want of times alone.
     fraction: Floats
     split_evenly: Bools
-    # By group: whether it was ever timed as the program wrote it; and by period, its span.
+    # By overlap set: whether it was ever timed as the program wrote it; and by period, its span.
     measured: Bools
     span: Floats
     # By batch.
@@ -37,14 +37,14 @@ class Model:
 
     def expected(self, trace: Trace, site: Ints, period: Ints) -> Floats:
         """The share of one execution."""
-        result: Floats = self.span[trace.sites.group[site], period] * self.fraction[site]
+        result: Floats = self.span[trace.sites.overlap_set[site], period] * self.fraction[site]
         return result
 
     def shares(
         self, trace: Trace, batch: Ints, site: Ints, flags: Ints, count: Ints, time: Ints
     ) -> tuple[Floats, Bools]:
         """The share of timed executions, and which of them are estimates: those that timing kept from overlapping."""
-        replaced = (flags & (SERIALISED | COLD) == SERIALISED) & self.measured[trace.sites.group[site]]
+        replaced = (flags & (SERIALISED | COLD) == SERIALISED) & self.measured[trace.sites.overlap_set[site]]
         own = np.where(flags & ALONE, time, time * self.fraction[site])
         return np.where(
             replaced, np.minimum(count * self.expected(trace, site, self.period[batch]), time), own
@@ -60,6 +60,24 @@ def tallies_of(trace: Trace, layout: Ints, period: Ints) -> tuple[Ints, Ints, In
     return kind_of_batch, kind, periods[kind], trace.layouts.tally_site[rows], trace.layouts.tally_count[rows]
 
 
+def tally_of(trace: Trace, layout: int) -> tuple[Ints, Ints]:
+    """One layout's sites, and how often each runs."""
+    layouts = trace.layouts
+    rows = slice(layouts.first_tally[layout], layouts.first_tally[layout] + layouts.tallies[layout])
+    return layouts.tally_site[rows], layouts.tally_count[rows]
+
+
+def batches_holding(trace: Trace, sites: Bools) -> Bools:
+    layouts = trace.layouts
+    layout_of_tally = np.repeat(np.arange(len(layouts.tallies)), layouts.tallies)
+    return (sum_by(layout_of_tally, sites[layouts.tally_site], len(layouts.tallies)) > 0)[trace.batches.layout]
+
+
+def batches_with_clock(trace: Trace) -> Bools:
+    """Those on queues that have timestamps."""
+    return np.array([queue.timestamp_bits > 0 for queue in trace.queues], bool)[trace.batches.queue]
+
+
 def fit_model(trace: Trace, edges: tuple[int, ...] = ()) -> Model:
     """`edges` are times across which no estimate is to be blended."""
     batches, sites, cells = trace.batches, trace.sites, trace.cells
@@ -67,9 +85,9 @@ def fit_model(trace: Trace, edges: tuple[int, ...] = ()) -> Model:
     period = _periods(trace, whole, edges)
 
     alone, warm = _times_alone(trace)
-    weight, group_weight, guessed = _weights(trace, alone)
-    fraction = ratio(weight[sites.variant], group_weight[sites.group], 1 / sites.group_size)
-    span, measured = _group_spans(trace, period, group_weight * ~guessed)
+    weight, set_weight, guessed = _weights(trace, alone)
+    fraction = ratio(weight[sites.variant], set_weight[sites.overlap_set], 1 / sites.set_size)
+    span, measured = _set_spans(trace, period, set_weight * ~guessed)
 
     partial = np.flatnonzero(~whole)
     kind_of_batch, kind, kind_period, site, count = tallies_of(trace, batches.layout[partial], period[partial])
@@ -77,24 +95,24 @@ def fit_model(trace: Trace, edges: tuple[int, ...] = ()) -> Model:
     def predict(spans: Floats) -> Floats:
         """The time of the work that has no span of its own."""
         predicted = np.zeros(len(whole))
-        by_kind = sum_by(kind, count * spans[sites.group[site], kind_period] * fraction[site], len(partial))
+        by_kind = sum_by(kind, count * spans[sites.overlap_set[site], kind_period] * fraction[site], len(partial))
         predicted[partial] = by_kind[kind_of_batch]
-        timed = cells.count * spans[sites.group[cells.site], period[cells.batch]] * fraction[cells.site]
+        timed = cells.count * spans[sites.overlap_set[cells.site], period[cells.batch]] * fraction[cells.site]
         return np.where(whole, 0, np.maximum(predicted - sum_by(cells.batch, timed, len(whole)), 0))
 
     spanned = (
         (batches.start != NONE) & (batches.timed == 0) & ~batches.serialised & ~batches.has_first_execution & ~whole
     )
     bias = _stamp_bias(trace, predict(span), spanned)
-    gpu_of_group = np.zeros(len(span), int)
-    gpu_of_group[sites.group] = trace.kernel_gpus[sites.kernel]
-    span = np.maximum(span - bias[gpu_of_group, None], 0.3 * span)
+    gpu_of_set = np.zeros(len(span), int)
+    gpu_of_set[sites.overlap_set] = trace.kernel_gpus[sites.kernel]
+    span = np.maximum(span - bias[gpu_of_set, None], 0.3 * span)
     predicted = predict(span)
     scale = _scales(trace, predicted, spanned, period)
 
     duration = np.where(batches.start != NONE, batches.end - batches.start, predicted * scale)
     model = Model(
-        alone, warm, fraction, guessed[sites.group] & (sites.group_size > 1), measured, span,
+        alone, warm, fraction, guessed[sites.overlap_set] & (sites.set_size > 1), measured, span,
         period, whole, scale, duration, np.zeros(len(whole)), bias,
     )  # fmt: skip
     _take_out_lost_overlap(trace, model)
@@ -134,34 +152,34 @@ def _times_alone(trace: Trace) -> tuple[Floats, Floats]:
 
 
 def _weights(trace: Trace, alone: Floats) -> tuple[Floats, Floats, Bools]:
-    """Each variant's weight within a group, each group's sum of them, and the groups where one is a guess."""
+    """Each variant's weight within an overlap set, each set's sum of them, and the sets where one is a guess."""
     members = trace.members
-    groups = int(members.group.max(initial=NONE)) + 1
+    sets = int(members.overlap_set.max(initial=NONE)) + 1
     unknown = np.isnan(alone)
     weight = np.where(unknown, 1.0 if unknown.all() else quantile(alone[~unknown], 0.5), alone)
-    guessed = sum_by(members.group, unknown[members.variant], groups) > 0
-    return weight, sum_by(members.group, members.count * weight[members.variant], groups), guessed
+    guessed = sum_by(members.overlap_set, unknown[members.variant], sets) > 0
+    return weight, sum_by(members.overlap_set, members.count * weight[members.variant], sets), guessed
 
 
-def _group_spans(trace: Trace, period: Ints, sum_alone: Floats) -> tuple[Floats, Bools]:
+def _set_spans(trace: Trace, period: Ints, sum_alone: Floats) -> tuple[Floats, Bools]:
     cells, sites = trace.cells, trace.sites
-    groups, periods = len(sum_alone), int(period.max(initial=0)) + 1
-    group = sites.group[cells.site].astype(np.int64)
+    sets, periods = len(sum_alone), int(period.max(initial=0)) + 1
+    set_id = sites.overlap_set[cells.site].astype(np.int64)
 
     def means(keys: Ints, usable: Bools, size: int) -> Floats:
         return ratio(sum_by(keys[usable], cells.time[usable], size), sum_by(keys[usable], cells.count[usable], size))
 
     as_written = cells.flags & (SERIALISED | COLD) == 0
-    span = means(group * periods + period[cells.batch], as_written, groups * periods).reshape(groups, periods)
-    overall = means(group, as_written, groups)
+    span = means(set_id * periods + period[cells.batch], as_written, sets * periods).reshape(sets, periods)
+    overall = means(set_id, as_written, sets)
     measured = ~np.isnan(overall)
 
-    # A group that was only timed in pieces is taken to overlap as well as the others do.
-    size = sum_by(trace.members.group, trace.members.count, groups)
+    # An overlap set that was only timed in pieces is taken to overlap as well as the others do.
+    size = sum_by(trace.members.overlap_set, trace.members.count, sets)
     comparable = measured & (size > 1) & (sum_alone > 0)
     overlap = min(overall[comparable].sum() / sum_alone[comparable].sum(), 1) if comparable.any() else 1
     from_pieces = np.where(sum_alone > 0, sum_alone * np.where(size > 1, overlap, 1), np.nan)
-    fallback = first_known(from_pieces, means(group, cells.flags & SERIALISED == 0, groups), _UNKNOWN_SPAN)
+    fallback = first_known(from_pieces, means(set_id, cells.flags & SERIALISED == 0, sets), _UNKNOWN_SPAN)
     return first_known(_nearest_known(span), fallback[:, None]), measured
 
 
@@ -179,15 +197,15 @@ def _nearest_known(table: Floats) -> Floats:
 def _stamp_bias(trace: Trace, predicted: Floats, spanned: Bools) -> Floats:
     """Submits with timestamps only at their ends show by how much the timestamps inside lengthen each span."""
     batches = trace.batches
-    groups = trace.layouts.groups[batches.layout]
+    sets = trace.layouts.overlap_sets[batches.layout]
     bias = np.zeros(len(trace.gpus))
     for gpu in range(len(bias)):
         own = batches.gpu == gpu
-        usable = own & spanned & (groups >= _FEWEST_GROUPS_FOR_BIAS)
+        usable = own & spanned & (sets >= _FEWEST_SETS_FOR_BIAS)
         if usable.any():
             stamp_gaps = batches.stamp_gap[own & (batches.stamp_gap != NONE)]
             largest = max(2 * quantile(stamp_gaps, 0.5), _LARGEST_BIAS) if len(stamp_gaps) else _LARGEST_BIAS
-            bias[gpu] = np.clip(quantile((predicted - batches.open_time)[usable] / groups[usable], 0.5), 0, largest)
+            bias[gpu] = np.clip(quantile((predicted - batches.open_time)[usable] / sets[usable], 0.5), 0, largest)
     return bias
 
 
@@ -200,8 +218,7 @@ def _scales(trace: Trace, predicted: Floats, spanned: Bools, period: Ints) -> Fl
         return ratio(*(sum_by(keys[spanned], column[spanned], size) for column in (batches.open_time, predicted)))[keys]
 
     borrowed = first_known(among(kind), among(batches.layout), among(batches.gpu), 1.0)
-    has_clock = np.array([queue.timestamp_bits > 0 for queue in trace.queues], bool)[batches.queue]
-    scale = borrowed * has_clock
+    scale = borrowed * batches_with_clock(trace)
 
     # Together, batches of one kind cannot have run for longer than the program took to see them end.
     bounded = (batches.start == NONE) & (batches.seen != NONE)

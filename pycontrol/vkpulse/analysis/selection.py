@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vkpulse.analysis.arrays import expand_ranges, sum_by
-from vkpulse.analysis.model import Model, tallies_of
+from vkpulse.analysis.model import Model, batches_holding, tallies_of
 from vkpulse.analysis.timeline import Timeline
 from vkpulse.trace.tables import ALONE, COLD, NONE, SKIPPED, Bools, Cells, Floats, Ints, Trace
 
@@ -31,7 +31,7 @@ class Selection:
 
 def select(trace: Trace, model: Model, timeline: Timeline, window: tuple[int, int], sites: Bools) -> Selection:
     start, end = window
-    batches, layouts = trace.batches, trace.layouts
+    batches = trace.batches
     inside = (timeline.start >= start) & (timeline.start < end)
     straddles = ((timeline.start < start) & (timeline.end > start)) | (inside & (timeline.end > end))
     split = model.whole & straddles
@@ -44,7 +44,9 @@ def select(trace: Trace, model: Model, timeline: Timeline, window: tuple[int, in
     timed = sum_by(cells.site, cells.count, size)
     # A kernel that never ran again has nothing to compare with, and its time counts as real work.
     repeated = np.where(
-        model.measured[trace.sites.group], model.span[trace.sites.group].min(axis=1) * model.fraction, np.nan
+        model.measured[trace.sites.overlap_set],
+        model.span[trace.sites.overlap_set].min(axis=1) * model.fraction,
+        np.nan,
     )
     usual = cells.count * np.where(
         cells.flags & ALONE, model.warm[trace.sites.variant[cells.site]], repeated[cells.site]
@@ -71,8 +73,7 @@ def select(trace: Trace, model: Model, timeline: Timeline, window: tuple[int, in
             executions &= sites[trace.executions.site]
         executions[split_rows] = True
     if not sites.all():
-        layout_of_tally = np.repeat(np.arange(len(layouts.tallies)), layouts.tallies)
-        chosen &= (sum_by(layout_of_tally, sites[layouts.tally_site], len(layouts.tallies)) > 0)[batches.layout]
+        chosen &= batches_holding(trace, sites)
     return Selection(
         start=start,
         end=end,

@@ -34,7 +34,7 @@ def margins(trace: Trace, model: Model, selection: Selection) -> Floats:
 
     # A sample is compared with the mean of its like: the same site, timed the same way.
     serialised = cells.flags & SERIALISED != 0
-    usable = (cells.flags & COLD == 0) & (serialised != model.measured[sites.group[cells.site]])
+    usable = (cells.flags & COLD == 0) & (serialised != model.measured[sites.overlap_set[cells.site]])
     site, batch, count, time = (column[usable] for column in (cells.site, cells.batch, cells.count, cells.time))
     mean = ratio(sum_by(site, time, len(sites.kernel)), sum_by(site, count, len(sites.kernel)), 0.0)
     samples, sample = np.unique(batch.astype(np.int64) * kernels + sites.kernel[site], return_inverse=True)
@@ -51,7 +51,7 @@ def margins(trace: Trace, model: Model, selection: Selection) -> Floats:
     sampling = student_t(freedom) * np.sqrt(variance / effective)
 
     barely_sampled = sum_by(site, None, len(sites.kernel)) < 2
-    untimed = sum_by(sites.kernel, (selection.count - selection.timed) / sites.group_size, kernels)
+    untimed = sum_by(sites.kernel, (selection.count - selection.timed) / sites.set_size, kernels)
     bias = model.bias[trace.kernel_gpus]
     parts = [
         estimated * np.maximum(sampling, _LEAST),

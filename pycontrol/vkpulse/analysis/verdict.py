@@ -125,7 +125,7 @@ def shared_confidence(comparisons: int, confidence: float = CONFIDENCE) -> float
 
 @lru_cache(512)
 def t_quantile(freedom: float, confidence: float) -> float:
-    """Of Student's distribution, two-sided. Importing SciPy takes longer than a comparison."""
+    """Of Student's distribution, two-sided. Importing SciPy takes longer than all the rest of a short run."""
     freedom = max(freedom, 1)
     if freedom > 30:
         z = NormalDist().inv_cdf((1 + confidence) / 2)
@@ -162,11 +162,11 @@ def _trimmed(values: Floats) -> tuple[float, float, int]:
 
 def _placement_margin(differences: Floats, placements: Floats, confidence: float) -> float:
     """Copies of one pipeline may differ for good, by where they lie in memory. More rounds do not average that away."""
-    groups = [differences[placements == label] for label in sorted(set(placements.tolist()))]
-    if len(groups) < 2 or min(map(len, groups)) < 2:
+    samples = [differences[placements == label] for label in sorted(set(placements.tolist()))]
+    if len(samples) < 2 or min(map(len, samples)) < 2:
         return 0.0
-    centres, errors, _ = np.array([_trimmed(group) for group in groups]).T
+    centres, errors, _ = np.array([_trimmed(sample) for sample in samples]).T
     variance, noise = float(np.var(centres, ddof=1)), float(np.mean(errors**2))
     if variance <= _BEYOND_CHANCE * noise:
         return 0.0
-    return t_quantile(len(groups) - 1, confidence) * math.sqrt((variance - noise) / len(groups))
+    return t_quantile(len(samples) - 1, confidence) * math.sqrt((variance - noise) / len(samples))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vkpulse.analysis.analysed import AnalysedTrace
-from vkpulse.live.analysis.lanes import Cover, cover_of, missing_of, stalls_of
+from vkpulse.analysis.idle import find_stalls
+from vkpulse.live.analysis.lanes import Cover, cover_of, missing_of
 from vkpulse.live.analysis.steps import where_recorded
 from vkpulse.trace.tables import NONE, Floats, Ints
 
@@ -30,7 +31,7 @@ def even_edges(start: int, end: int, steps: int) -> Ints:
 
 def load_of(analysed: AnalysedTrace, gpu: int, edges: Ints) -> Load:
     batches, timeline = analysed.trace.batches, analysed.timeline
-    stalls, missing = stalls_of(analysed, gpu), missing_of(analysed.trace)
+    stalls, missing = find_stalls(analysed.trace, gpu), missing_of(analysed.trace)
     working = np.flatnonzero(timeline.has_work & (batches.gpu == gpu))
     timed, untimed = working[batches.start[working] != NONE], working[batches.start[working] == NONE]
     measured = cover_of(analysed, timed, timeline.end, stalls)

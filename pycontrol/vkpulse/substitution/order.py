@@ -13,9 +13,8 @@ from vkpulse.target.matching import Matcher, why_no_match
 from vkpulse.target.polling import PolledRequest, ProgramEndedError, Stage
 from vkpulse.target.protocol import Message
 from vkpulse.target.selector import Selector
-from vkpulse.trace.records import split_fields, text
+from vkpulse.trace.records import join_fields, packed, split_fields, text
 from vkpulse.trace.tables import Kernel
-from vkpulse.trace.writing import join_fields, packed
 
 _PIECE = 60 << 10
 _SLOW_ON_A_CPU = 128 << 10  # bytes of SPIR-V

@@ -12,9 +12,8 @@ from vkpulse.target.endpoints import IPC
 from vkpulse.target.history import History, Stretch
 from vkpulse.target.protocol import MOST_DEFINITIONS, Message
 from vkpulse.trace import Trace
-from vkpulse.trace.records import split_fields, text
+from vkpulse.trace.records import chunk_of, split_fields, text
 from vkpulse.trace.tables import Mode
-from vkpulse.trace.writing import chunk_of
 
 State = Literal["waiting", "connected", "lost", "ended"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from vkpulse import _decoder
 from vkpulse.files import TRACE, replacing
 from vkpulse.trace import Trace, read_trace
-from vkpulse.trace.writing import chunk_of, chunk_of_module, module_in, split_chunks, stream_header
+from vkpulse.trace.records import chunk_of, chunk_of_module, module_in, split_chunks, stream_header
 
 _MOST_BYTES = 32 << 20
 _LONGEST = 600 * 10**9

@@ -15,9 +15,8 @@ from vkpulse.target.selector import Selector
 from vkpulse.text import grid
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
 from vkpulse.trace.naming import Clues, best_name, with_short_id
-from vkpulse.trace.records import listed_records
+from vkpulse.trace.records import listed_records, module_in, split_chunks, stream_header
 from vkpulse.trace.tables import EXACT, GRID_WORDS, NONE, ROUNDED, Kernel
-from vkpulse.trace.writing import module_in, split_chunks, stream_header
 
 _MOST_REMEMBERED = 4096
 _SHAPES_LISTED = 6

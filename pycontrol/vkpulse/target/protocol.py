@@ -6,7 +6,7 @@ import numpy as np
 
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
-from vkpulse.trace.writing import packed
+from vkpulse.trace.records import packed
 
 MOST_DEFINITIONS = 128 << 20
 

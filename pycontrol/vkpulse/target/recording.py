@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vkpulse.errors import VkpulseError
 from vkpulse.files import TRACE, Output
-from vkpulse.trace.writing import chunk_of, stream_header
+from vkpulse.trace.records import chunk_of, stream_header
 
 
 class Recording:

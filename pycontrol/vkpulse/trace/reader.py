@@ -40,6 +40,7 @@ from vkpulse.trace_parts import joined, unjoined_parts
 
 MOST_BYTES = 16 << 30
 _BLOCK = 1 << 24
+_COLUMN_NAMES = {"group": "overlap_set", "group_size": "set_size", "groups": "overlap_sets"}  # for the decoder's
 _OTHER_FILES: dict[bytes | tuple[bytes, ...], str] = {
     b"vkpulse-": "it holds a board's samples. Only 'vkpulse report' reads those, and not from a pipe",
     (b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "it is compressed. Unpack it first",
@@ -170,7 +171,7 @@ def read_trace(
 
 
 def _columns(table: Any) -> dict[str, Any]:
-    return {name: table[name].copy() for name in table.dtype.names}
+    return {_COLUMN_NAMES.get(name, name): table[name].copy() for name in table.dtype.names}
 
 
 def _origin(decoded: dict[str, Any], records: dict[str, Records]) -> int:

@@ -1,5 +1,7 @@
-"""The records that the decoder passes through as they are."""
+"""Single records: those that the decoder passes through as they are, and those that the controller writes."""
 
+import struct
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +13,8 @@ from vkpulse import _decoder
 from vkpulse.trace.tables import Ints
 
 LONGEST_NAME = 4096
+_CHUNK_HEADER = struct.Struct("<II")
+_RECORD_HEADER = struct.Struct("<HHI")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,3 +54,52 @@ def text(raw: bytes) -> str:
 def short_text(raw: bytes) -> str:
     """For a name or a sentence, which gets searched, compared and repeated."""
     return text(raw[:LONGEST_NAME])
+
+
+def packed(dtype: np.dtype[np.void], **values: object) -> bytes:
+    row = np.zeros(1, dtype)
+    for name, value in values.items():
+        row[name] = value
+    return row.tobytes()
+
+
+def chunk_of(name: str, tail: bytes = b"", **values: int) -> bytes:
+    """A chunk with one record."""
+    number, dtype = _decoder.RECORDS[name]
+    record = _RECORD_HEADER.pack(number, dtype.itemsize, len(tail)) + packed(dtype, **values) + tail
+    return _CHUNK_HEADER.pack(len(record), zlib.crc32(record)) + record
+
+
+def join_fields(*parts: bytes) -> bytes:
+    return b"".join(len(part).to_bytes(4, "little") + part for part in parts)
+
+
+def stream_header(chunk_bytes: int, streams_after: int = 0) -> bytes:
+    header = _decoder.STREAM_HEADER
+    return packed(
+        header,
+        magic=_decoder.MAGIC,
+        version=_decoder.FORMAT_VERSION,
+        streams_after=streams_after,
+        length=header.itemsize + chunk_bytes,
+    )
+
+
+def split_chunks(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each chunk, after the type of its first record. Checksums are the decoder's business."""
+    at = 0
+    while at + _CHUNK_HEADER.size + _RECORD_HEADER.size <= len(data):
+        end = at + _CHUNK_HEADER.size + _CHUNK_HEADER.unpack_from(data, at)[0]
+        yield _RECORD_HEADER.unpack_from(data, at + _CHUNK_HEADER.size)[0], data[at:end]
+        at = end
+
+
+def module_in(chunk: bytes) -> tuple[int, bytes]:
+    """The hash and the code of a chunk that holds one Module."""
+    fixed = _CHUNK_HEADER.size + _RECORD_HEADER.size
+    _, fixed_size, _ = _RECORD_HEADER.unpack_from(chunk.ljust(fixed), _CHUNK_HEADER.size)
+    return int.from_bytes(chunk[fixed : fixed + 8], "little"), chunk[fixed + fixed_size :]
+
+
+def chunk_of_module(module_hash: int, code: bytes) -> bytes:
+    return chunk_of("Module", code, hash=module_hash)

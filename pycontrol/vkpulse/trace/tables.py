@@ -148,13 +148,13 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """A variant in one setting. `group` is its overlap set: the work between two barriers, which may run at once."""
+    """A variant in one setting. An overlap set is the work between two barriers, which may run at once."""
 
     variant: Ints
     kernel: Ints
     label: Ints
-    group: Ints
-    group_size: Ints
+    overlap_set: Ints
+    set_size: Ints
     amount: Ints  # a copy's bytes, or a pass's draws
 
 
@@ -162,7 +162,7 @@ class Sites:
 class Members:
     """What each overlap set holds, set after set."""
 
-    group: Ints
+    overlap_set: Ints
     variant: Ints
     count: Ints
 
@@ -174,7 +174,7 @@ class Layouts:
     works: Ints
     barriers: Ints
     draws: Ints
-    groups: Ints  # overlap sets
+    overlap_sets: Ints
     first_site: Ints
     last_site: Ints
     first_tally: Ints

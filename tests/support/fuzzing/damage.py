@@ -1,7 +1,6 @@
 """Mutations that know nothing of a format."""
 
-from vkpulse.trace.records import split_fields
-from vkpulse.trace.writing import join_fields
+from vkpulse.trace.records import join_fields, split_fields
 
 
 def odd_number(chance, bits, old=0):

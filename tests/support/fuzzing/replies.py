@@ -25,8 +25,7 @@ from vkpulse.target import protocol
 from vkpulse.target.connection import Change
 from vkpulse.target.polling import ProgramEndedError, Stage
 from vkpulse.target.selector import Selector
-from vkpulse.trace.records import split_fields
-from vkpulse.trace.writing import join_fields, packed
+from vkpulse.trace.records import join_fields, packed, split_fields
 
 _ID = 9
 _ENDPOINT = "ipc:///replay"

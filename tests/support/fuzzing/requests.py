@@ -10,7 +10,7 @@ from support.fuzzing.damage import mutate_fields, mutate_list, with_one_changed
 from support.fuzzing.updates import mutate_message
 from vkpulse.gpu.scramble import scramble_shader
 from vkpulse.target import protocol
-from vkpulse.trace.writing import join_fields
+from vkpulse.trace.records import join_fields
 
 
 class Action(IntEnum):

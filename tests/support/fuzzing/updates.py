@@ -15,8 +15,7 @@ from vkpulse.live.analysis.accumulator import Accumulator
 from vkpulse.target import protocol
 from vkpulse.target.feed import Feed
 from vkpulse.trace import open_trace
-from vkpulse.trace.records import split_fields
-from vkpulse.trace.writing import join_fields
+from vkpulse.trace.records import join_fields, split_fields
 
 _DEFINITIONS = {
     NUMBERS[name]

@@ -1,6 +1,5 @@
 """A queue's tracks: what was measured on one, and on another the time in which untimed work may have run."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 
@@ -8,7 +7,8 @@ import numpy as np
 
 from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.arrays import expand_ranges
-from vkpulse.analysis.kernels import titles_of
+from vkpulse.analysis.kernels import count_by_title, titles_of
+from vkpulse.analysis.model import tally_of
 from vkpulse.export.execution_rows import SITE_COLUMNS, site_cells
 from vkpulse.export.perfetto.writer import END, Look, Writer, lanes
 from vkpulse.features.profile.kernel_tables import members_text
@@ -86,7 +86,7 @@ class QueueTracks:
             (span_place, 0, span_look + len(batch_keys), start, 0),
             (span_place, 1, END, end, 0),
         ]
-        for depth, level in enumerate(self._label_levels(spans, np.where(flags & ALONE, 1, sites.group_size[site]))):
+        for depth, level in enumerate(self._label_levels(spans, np.where(flags & ALONE, 1, sites.set_size[site]))):
             changes = (np.diff(level) != 0) | (np.diff(owner) != 0)
             opens, closes = np.append(True, changes) & (level != NONE), np.append(changes, True) & (level != NONE)
             parts.append((span_place[opens], depth - 1000, level[opens] + first_label_look, start[opens], 0))
@@ -130,17 +130,15 @@ class QueueTracks:
             remarks["serialised_by_timing"] = 1 if flags & SERIALISED else None
             details = {name: cells[name] for name in _SITE_DETAILS}
             return Look(self._titles[trace.sites.kernel[site]], str(cells["kind"]), details | remarks)
-        members = slice(*trace.members.group.searchsorted([trace.sites.group[site], trace.sites.group[site] + 1]))
+        members = slice(
+            *trace.members.overlap_set.searchsorted([trace.sites.overlap_set[site], trace.sites.overlap_set[site] + 1])
+        )
         name = self._names(trace.variants.kernel[trace.members.variant[members]], trace.members.count[members])
-        return Look(name, "group", {"executions": int(trace.sites.group_size[site])} | remarks)
+        return Look(name, "group", {"executions": int(trace.sites.set_size[site])} | remarks)
 
     def _describe_layout(self, layout: int) -> str:
-        layouts = self._trace.layouts
-        tallies = slice(layouts.first_tally[layout], layouts.first_tally[layout] + layouts.tallies[layout])
-        return self._names(self._trace.sites.kernel[layouts.tally_site[tallies]], layouts.tally_count[tallies])
+        sites, counts = tally_of(self._trace, layout)
+        return self._names(self._trace.sites.kernel[sites], counts)
 
     def _names(self, kernels: Ints, counts: Ints) -> str:
-        members: Counter[str] = Counter()
-        for kernel, count in zip(kernels.tolist(), counts.tolist(), strict=True):
-            members[self._titles[kernel]] += count
-        return members_text(members.most_common()) or "no work"
+        return members_text(count_by_title(self._titles, kernels, counts).most_common()) or "no work"

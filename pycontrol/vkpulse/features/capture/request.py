@@ -10,9 +10,8 @@ from vkpulse.target.polling import LONGEST_TEXT, PolledRequest, ProgramEndedErro
 from vkpulse.target.protocol import Message
 from vkpulse.target.selector import Selector
 from vkpulse.text import counted
-from vkpulse.trace.records import split_fields, text
+from vkpulse.trace.records import join_fields, split_fields, text
 from vkpulse.trace.tables import Kernel
-from vkpulse.trace.writing import join_fields
 
 __all__ = ["ProgramEndedError", "Request", "Stage"]
 

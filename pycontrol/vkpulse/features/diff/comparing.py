@@ -13,10 +13,9 @@ from vkpulse.analysis.kernels import has_id
 from vkpulse.analysis.phase import matches, nearest_names
 from vkpulse.analysis.verdict import Comparison, judge
 from vkpulse.errors import VkpulseError
-from vkpulse.features.diff.matching import Side, match_runs
 from vkpulse.features.diff.noise import ENOUGH_RUNS, Noise, compare_timings, noise_of
 from vkpulse.features.diff.results import Basis, Change, KernelDiff, Outcome, ShapeDiff, Total, Totals
-from vkpulse.features.diff.runs import KernelRun, Run, Timing
+from vkpulse.features.diff.runs import KernelRun, Run, Side, Timing, match_runs
 from vkpulse.features.diff.shapes import ShapeKey, changed_constants, common_shapes
 
 VERDICTS = ("slower", "faster", "added", "removed", "unclear", "same")  # in the order of the report

@@ -1,6 +1,9 @@
-"""What a comparison needs of one trace."""
+"""What a comparison needs of one trace, and which kernel of the new runs is which of the old."""
 
 import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,12 +11,13 @@ import numpy as np
 from vkpulse.analysis.analysed import analyse_trace
 from vkpulse.analysis.arrays import rows_by_key, sum_by
 from vkpulse.analysis.intervals import busy_time
-from vkpulse.analysis.phase import Phase
+from vkpulse.analysis.phase import WHOLE_RUN, Phase
 from vkpulse.analysis.samples import Samples, collect_samples
 from vkpulse.analysis.verdict import FEWEST_PAIRS, centre_and_margin
 from vkpulse.features.diff.results import Basis
 from vkpulse.features.profile.analysis import report_of
 from vkpulse.features.profile.results import KernelResult, Report
+from vkpulse.trace.naming import SHORT_ID
 from vkpulse.trace.ranks import distinct, quantile
 from vkpulse.trace.tables import ALONE, COLD, MAYBE_SKIPPED, SKIPPED, Floats, Ints, Trace
 
@@ -21,7 +25,7 @@ _STRETCHES = 8
 _FAST_AND_SLOW = 0.1, 0.9
 _FROM_95_TO_99 = 1.31
 _ERRORS_IN_99 = 2.58
-_WHOLE_RUN = Phase()
+_OWN_ID = re.compile(rf" #[0-9a-f]{{{SHORT_ID}}}$")
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,7 @@ class KernelRun:
         return replace(timing, time=max(run.warm_totals[variants].sum() / run.counts[variants].sum(), 1), margin=margin)
 
 
-def run_of(trace: Trace, name: str = "the trace", phase: Phase = _WHOLE_RUN) -> Run:
+def run_of(trace: Trace, name: str = "the trace", phase: Phase = WHOLE_RUN) -> Run:
     analysed = analyse_trace(trace, phase)
     chosen, executions, variants = analysed.phase, trace.executions, len(trace.variants.kernel)
     warm = executions.flags & (COLD | SKIPPED) == 0
@@ -142,3 +146,44 @@ def _typical(durations: Ints, batches: Ints) -> Timing:
     centre, margin = centre_and_margin(np.log(np.maximum(medians, 1)))
     fast, slow = (max(quantile(durations, fraction), 1) for fraction in _FAST_AND_SLOW)
     return Timing(math.exp(centre), margin, few_batches, math.log(slow / fast))
+
+
+# One kernel in each run of a side that has it.
+Side = list[KernelRun]
+
+
+def match_runs(old: Sequence[Run], new: Sequence[Run]) -> Iterator[tuple[Side, Side]]:
+    """One side is empty for a kernel that was added or removed. A name that several share pairs none of them."""
+    left, right = _by_id(old), _by_id(new)
+    for key in [key for key in left if key in right]:
+        yield left.pop(key), right.pop(key)
+    # Last comes the same shader under another debug name.
+    clues: list[Callable[[KernelResult], Hashable]] = [
+        lambda result: (_name(result), tuple(sorted(result.kernel.specialization.items()))),
+        lambda result: (_name(result), result.kernel.code),
+        lambda result: (_name(result), frozenset((shape.groups, shape.bytes) for shape in result.shapes)),
+        _name,
+        lambda result: result.kernel.shader_id,
+    ]
+    for clue in clues:
+        alike: dict[Hashable, tuple[list[Hashable], list[Hashable]]] = defaultdict(lambda: ([], []))
+        for number, side in enumerate((left, right)):
+            for key, (first, *_) in side.items():
+                alike[first.device, first.result.kernel.kind, clue(first.result)][number].append(key)
+        for ours, theirs in alike.values():
+            if len(ours) == len(theirs) == 1:
+                yield left.pop(ours[0]), right.pop(theirs[0])
+    yield from ((side, []) for side in left.values())
+    yield from (([], side) for side in right.values())
+
+
+def _name(result: KernelResult) -> str:
+    return _OWN_ID.sub("", result.kernel.name)
+
+
+def _by_id(runs: Sequence[Run]) -> dict[Hashable, Side]:
+    found: dict[Hashable, Side] = defaultdict(list)
+    for run in runs:
+        for kernel in run.kernels:
+            found[kernel.device, kernel.result.kernel.id].append(kernel)
+    return found

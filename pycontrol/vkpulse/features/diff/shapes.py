@@ -4,8 +4,7 @@ import struct
 from collections import defaultdict
 from typing import NamedTuple
 
-from vkpulse.features.diff.matching import Side
-from vkpulse.features.diff.runs import KernelRun
+from vkpulse.features.diff.runs import KernelRun, Side
 from vkpulse.text import grid, size
 from vkpulse.trace.tables import EXACT, GRID_WORDS, ROUNDED, UNKNOWN
 

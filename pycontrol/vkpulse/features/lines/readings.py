@@ -51,7 +51,7 @@ def read_counts(shader: Shader, plan: Plan, counters: bytes) -> Counts:
             if body.callers:
                 counts[body.flow.order[0]] = sum(counts[caller.labels[at]] for caller, at in body.callers)
             counts.update({label: counts[leader] for label, leader in body.flow.leader.items()})
-    most = dict(zip(labels, replicas[:, layout.most : layout.groups].max(axis=0).tolist(), strict=True))
+    most = dict(zip(labels, replicas[:, layout.most : layout.workgroups].max(axis=0).tolist(), strict=True))
     for body in shader.bodies.values():
         for label, leader in body.flow.leader.items():
             if body.runs_once(label) or leader in most:
@@ -71,7 +71,7 @@ def read_clocks(plan: Plan, counters: bytes) -> Times | None:
         np.array(_wide_sums(replicas[:, start : start + layout.bank_words]), float)
         for start in (layout.banks, layout.banks + layout.bank_words)
     )
-    sums = long + short * max(int(replicas[:, layout.groups].max()) / plan.sampled_groups, 1)
+    sums = long + short * max(int(replicas[:, layout.workgroups].max()) / plan.sampled_groups, 1)
     if replicas[:, layout.lost].any() or not sums[0]:
         return None
     worst, inverted = replicas[:, layout.worst : layout.banks].max(axis=0).reshape(2, -1)

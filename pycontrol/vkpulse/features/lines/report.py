@@ -36,7 +36,7 @@ _latest: dict[tuple[str, int], tuple[tuple[int, int, Grid], LineProfile | str]] 
 
 @dataclass(frozen=True)
 class Choice:
-    groups: Grid
+    grid: Grid
     trials: list[Trial]
     notes: list[str]
 
@@ -71,12 +71,12 @@ def _profile_from_trials(trace: Trace, result: KernelFigures, trials: list[Trial
         return "the trace's counters do not fit this kernel's module. Run it with --lines again"
     except VkpulseError as error:
         return str(error).rstrip(".")
-    state = (trials[0].substitute.order, len(trials), choice.groups)
+    state = (trials[0].substitute.order, len(trials), choice.grid)
     if (known := _latest.get((kernel.id, kernel.gpu))) and known[0] == state:
         return known[1]
 
     own = choice.trials
-    runs = [Run(each.substitute.plan, each.counters, each.duration, choice.groups) for each in own if each.counters]
+    runs = [Run(each.substitute.plan, each.counters, each.duration, choice.grid) for each in own if each.counters]
     originals = [trial.duration for trial in own if trial.substitute.role == "original" and trial.duration]
     profile: LineProfile | str
     try:
@@ -95,10 +95,10 @@ def choose_trials(trace: Trace, result: KernelFigures, trials: list[Trial]) -> C
     by_grid: dict[Grid, list[Trial]] = defaultdict(list)
     counted: dict[Grid, _Counted] = defaultdict(list)
     for trial in trials:
-        groups = _grid_of(trace, trial.variant)
-        by_grid[groups].append(trial)
+        grid = _grid_of(trace, trial.variant)
+        by_grid[grid].append(trial)
         if trial.counters and (plan := plan_of(trial.substitute.plan)).counters:
-            counted[groups].append((trial, read_work(plan, trial.counters)))
+            counted[grid].append((trial, read_work(plan, trial.counters)))
     if not counted:
         return Choice(None, [], [])
 
@@ -106,21 +106,21 @@ def choose_trials(trace: Trace, result: KernelFigures, trials: list[Trial]) -> C
     for trial in warm_trials(trials):
         warm[_grid_of(trace, trial.variant)].append(trial.duration or 0)
     # A first execution's time may hold the driver's compile. Where a grid has no other, the counts decide.
-    by_time = all(warm[groups] for groups in counted)
+    by_time = all(warm[grid] for grid in counted)
 
-    def cost(groups: Grid) -> float:
-        count = sum(shape.count for shape in result.shapes if shape.groups == groups) or len(by_grid[groups])
-        return count * (min(warm[groups]) if by_time else float(np.mean([work.sum() for _, work in counted[groups]])))
+    def cost(grid: Grid) -> float:
+        count = sum(shape.count for shape in result.shapes if shape.groups == grid) or len(by_grid[grid])
+        return count * (min(warm[grid]) if by_time else float(np.mean([work.sum() for _, work in counted[grid]])))
 
-    groups, notes = max(counted, key=cost), []
+    grid, notes = max(counted, key=cost), []
     if len(counted) > 1:
-        where = f"{','.join(map(str, groups))} groups" if groups else "an indirect or unknown grid"
+        where = f"{','.join(map(str, grid))} groups" if grid else "an indirect or unknown grid"
         notes = [f"This is the costliest of {len(counted)} grids that were measured: {where}. --groups picks another."]
-    kept, others = _alike(by_grid[groups], counted[groups][:_MOST_COMPARED])
+    kept, others = _alike(by_grid[grid], counted[grid][:_MOST_COMPARED])
     if others:
-        first = next(trial for trial in kept if trial in dict(counted[groups]))
+        first = next(trial for trial in kept if trial in dict(counted[grid]))
         notes.append(_about_the_others(trace, result.kernel, first, others))
-    return Choice(groups, kept, notes)
+    return Choice(grid, kept, notes)
 
 
 def _alike(trials: list[Trial], counted: _Counted) -> tuple[list[Trial], list[Trial]]:
@@ -162,5 +162,5 @@ def _about_the_others(trace: Trace, kernel: Kernel, chosen: Trial, others: list[
 
 
 def _grid_of(trace: Trace, variant: int) -> Grid:
-    *groups, indirect = trace.variants.words[variant][:GRID_WORDS]
-    return None if indirect or any(word != EXACT for word in trace.variants.precision[variant][:3]) else tuple(groups)
+    *grid, indirect = trace.variants.words[variant][:GRID_WORDS]
+    return None if indirect or any(word != EXACT for word in trace.variants.precision[variant][:3]) else tuple(grid)

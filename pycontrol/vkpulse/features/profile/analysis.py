@@ -6,7 +6,6 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from vkpulse.analysis.analysed import AnalysedTrace, analyse_trace
-from vkpulse.analysis.arrays import median
 from vkpulse.analysis.idle import (
     bubble_places,
     find_bubbles,
@@ -14,9 +13,11 @@ from vkpulse.analysis.idle import (
     longest_bubbles,
     main_idle_cause,
     measure_usage,
+    typical_stamp_gap,
 )
 from vkpulse.analysis.intervals import busy_time
 from vkpulse.analysis.kernels import compile_times, match_kernels, skippable_variants, titles_of
+from vkpulse.analysis.model import batches_with_clock
 from vkpulse.analysis.phase import WHOLE_RUN, Phase
 from vkpulse.analysis.timeline import processes_of
 from vkpulse.errors import VkpulseError
@@ -129,11 +130,10 @@ def _device(analysed: AnalysedTrace, gpu: int) -> DeviceResult:
     kernels = [KernelResult(**asdict(figures)) for figures in analysed.kernels if figures.kernel.gpu == gpu]
     titles = titles_of(trace)
     site_titles: list[str | None] = [*(titles[kernel] for kernel in trace.sites.kernel.tolist()), None]
-    stamp_gap = median(batches.stamp_gap[on_gpu & (batches.stamp_gap != NONE)])
-    stalls = find_stalls(trace, gpu, stamp_gap or 0)
+    stamp_gap = typical_stamp_gap(trace, gpu)
+    stalls = find_stalls(trace, gpu)
     bubbles = find_bubbles(trace, timeline, phase, gpu, stalls)
     submits = int((chosen & batches.first_of_call).sum())
-    has_clock = np.array([queue.timestamp_bits > 0 for queue in trace.queues], bool)[batches.queue]
     return DeviceResult(
         gpu=trace.gpus[gpu],
         has_timestamps=any(queue.timestamp_bits for queue in trace.queues if queue.gpu == gpu),
@@ -159,7 +159,7 @@ def _device(analysed: AnalysedTrace, gpu: int) -> DeviceResult:
             cells.count[uncorrected(trace, model, cells.site, cells.flags) & on_gpu[cells.batch]].sum()
         ),
         unfinished=int((working & _unfinished(trace)).sum()),
-        untimeable=int(trace.layouts.works[batches.layout[working & ~has_clock]].sum()),
+        untimeable=int(trace.layouts.works[batches.layout[working & ~batches_with_clock(trace)]].sum()),
         unexplained_wait=int(timeline.unexplained[chosen].sum()),
         busy_margin=round(
             math.hypot(*(k.total - k.total_interval[0] for k in kernels if k.total and k.total_interval))

@@ -7,13 +7,14 @@ import numpy as np
 
 from vkpulse.analysis.arrays import median, rows_by_key, sum_by
 from vkpulse.analysis.intervals import busy_time
+from vkpulse.analysis.kernels import count_by_title
 from vkpulse.analysis.model import Model
 from vkpulse.analysis.selection import Selection
 from vkpulse.features.profile.results import Cost, LabelNode, OverlapSet
 from vkpulse.trace.tables import ALONE, COLD, FIRST_OF_SPAN, NONE, SERIALISED, Bools, Ints, Trace
 
 _MOST_NUMBERED_SIBLINGS = 12
-_MOST_GROUPS = 20
+_MOST_SETS = 20
 
 
 def label_tree(trace: Trace, selection: Selection, sites: Bools) -> list[LabelNode]:
@@ -52,49 +53,44 @@ def label_tree(trace: Trace, selection: Selection, sites: Bools) -> list[LabelNo
 
 
 def overlap_sets(trace: Trace, model: Model, selection: Selection, gpu: int, titles: list[str]) -> list[OverlapSet]:
-    """The groups that recur and whose span was measured, by their total."""
+    """The overlap sets that recur and whose span was measured, by their total."""
     sites, members, executions = trace.sites, trace.members, trace.executions
     if not (selection.cells.flags & ALONE == 0).any():
         return []
     leads = executions.flags & (ALONE | FIRST_OF_SPAN) == FIRST_OF_SPAN
     spans = np.flatnonzero(leads if selection.executions is None else leads & selection.executions)
     spans = spans[trace.batches.gpu[executions.batch[spans]] == gpu]
-    count = sum_by(sites.group, selection.count / sites.group_size, len(model.measured))
-    sum_alone = np.bincount(members.group, members.count * model.alone[members.variant])
+    count = sum_by(sites.overlap_set, selection.count / sites.set_size, len(model.measured))
+    sum_alone = np.bincount(members.overlap_set, members.count * model.alone[members.variant])
 
     alike: dict[tuple[tuple[str, int], ...], list[tuple[int, Ints]]] = defaultdict(list)
-    for group, own in rows_by_key(sites.group[executions.site[spans]]):
-        rows = slice(*np.searchsorted(members.group, [group, group + 1]))
-        content: Counter[str] = Counter()
-        for kernel, times in zip(
-            trace.variants.kernel[members.variant[rows]], members.count[rows].tolist(), strict=True
-        ):
-            content[titles[kernel]] += times
-        alike[tuple(sorted(content.items()))].append((group, spans[own]))
+    for set_id, own in rows_by_key(sites.overlap_set[executions.site[spans]]):
+        rows = slice(*np.searchsorted(members.overlap_set, [set_id, set_id + 1]))
+        content = count_by_title(titles, trace.variants.kernel[members.variant[rows]], members.count[rows])
+        alike[tuple(sorted(content.items()))].append((set_id, spans[own]))
 
     found = []
     for key, parts in alike.items():
-        groups = [group for group, _ in parts]
+        sets = [set_id for set_id, _ in parts]
         measured = np.concatenate([own for _, own in parts])
         warm = measured[executions.flags[measured] & COLD == 0]
-        alone = float(np.average(sum_alone[groups], weights=count[groups]))
+        alone = float(np.average(sum_alone[sets], weights=count[sets]))
         span = median(executions.duration[warm if len(warm) else measured]) or 0
-        found.append(OverlapSet(list(key), round(count[groups].sum()), span, None if np.isnan(alone) else round(alone)))
-    return sorted((group for group in found if group.count > 1), key=lambda group: -group.count * group.span)[
-        :_MOST_GROUPS
-    ]
+        found.append(OverlapSet(list(key), round(count[sets].sum()), span, None if np.isnan(alone) else round(alone)))
+    recurring = [each for each in found if each.count > 1]
+    return sorted(recurring, key=lambda each: -each.count * each.span)[:_MOST_SETS]
 
 
 def uncorrected(trace: Trace, model: Model, site: Ints, flags: Ints) -> Bools:
-    """Which were kept from overlapping, with no sample of their group as the program wrote it to make up for that."""
-    found: Bools = (flags & SERIALISED != 0) & ~model.measured[trace.sites.group[site]]
+    """Which were kept from overlapping, with no sample of their set as the program wrote it to make up for that."""
+    found: Bools = (flags & SERIALISED != 0) & ~model.measured[trace.sites.overlap_set[site]]
     return found
 
 
 def profiling_cost(trace: Trace, model: Model) -> Cost:
     batches, cells, sites = trace.batches, trace.cells, trace.sites
     longest_part = np.zeros(len(model.measured))
-    np.maximum.at(longest_part, sites.group, model.fraction)
+    np.maximum.at(longest_part, sites.overlap_set, model.fraction)
     overlaps = np.array([not gpu.is_cpu for gpu in trace.gpus], bool)[batches.gpu]
     unknown = uncorrected(trace, model, cells.site, cells.flags) & overlaps[cells.batch]
     # The lost overlap of a batch includes the time of its timestamps.
@@ -102,7 +98,9 @@ def profiling_cost(trace: Trace, model: Model) -> Cost:
     end = max(int(column.max(initial=0)) for column in (batches.returned, batches.seen, batches.end))
     return Cost(
         time=round(sampling) + trace.upkeep,
-        possible_lost_overlap=round(float((cells.time * (1 - longest_part[sites.group[cells.site]]))[unknown].sum())),
+        possible_lost_overlap=round(
+            float((cells.time * (1 - longest_part[sites.overlap_set[cells.site]]))[unknown].sum())
+        ),
         # What profiling cost while nothing was recorded is unknown.
         run=end - busy_time(*trace.holes.clip(0, end)),
     )

@@ -12,7 +12,7 @@ from vkpulse.text import counted, duration, grid, number, percent, size
 _MOST_KERNELS = 20
 _MOST_SHAPES = 4
 _MOST_LABELS = 8
-_MOST_GROUPS = 5
+_MOST_OVERLAP_SETS = 5
 
 
 def members_text(members: list[tuple[str, int]]) -> str:
@@ -166,12 +166,12 @@ def label_table(page: Page, device: DeviceResult) -> None:
 
 def overlap_table(page: Page, device: DeviceResult) -> None:
     rows = [
-        Row(members_text(group.members), [number(group.count), duration(group.span), duration(group.sum_alone)])
-        for group in device.groups[:_MOST_GROUPS]
+        Row(members_text(each.members), [number(each.count), duration(each.span), duration(each.sum_alone)])
+        for each in device.groups[:_MOST_OVERLAP_SETS]
     ]
     if rows:
         page.table(Row("Overlapping kernels", ["count", "span", "one by one"]), rows)
-        known = {group.sum_alone is not None for group in device.groups[:_MOST_GROUPS]}
+        known = {each.sum_alone is not None for each in device.groups[:_MOST_OVERLAP_SETS]}
         rule = "in proportion to their times alone" if True in known else "evenly"
         otherwise = ", or evenly where those are unknown" if len(known) > 1 else ""
         page.paragraph(f"By convention, their shares divide the span {rule}{otherwise}.", "dim")

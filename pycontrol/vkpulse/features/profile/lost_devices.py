@@ -3,6 +3,7 @@
 from collections import Counter
 
 from vkpulse.analysis.kernels import titles_of
+from vkpulse.analysis.model import tally_of
 from vkpulse.features.profile.results import BatchWork, DeviceLoss, Work
 from vkpulse.render.page import Page
 from vkpulse.text import counted, duration, printable
@@ -29,10 +30,9 @@ def device_losses(trace: Trace) -> list[DeviceLoss]:
 
 
 def _work_of(trace: Trace, titles: list[str], batch: int) -> BatchWork:
-    layouts, layout = trace.layouts, trace.batches.layout[batch]
-    tallies = slice(layouts.first_tally[layout], layouts.first_tally[layout] + layouts.tallies[layout])
+    sites, runs = tally_of(trace, trace.batches.layout[batch])
     counts: Counter[tuple[int, int]] = Counter()
-    for site, count in zip(layouts.tally_site[tallies].tolist(), layouts.tally_count[tallies].tolist(), strict=True):
+    for site, count in zip(sites.tolist(), runs.tolist(), strict=True):
         counts[int(trace.sites.kernel[site]), int(trace.sites.label[site])] += count
     queue = trace.queues[trace.batches.queue[batch]]
     return BatchWork(

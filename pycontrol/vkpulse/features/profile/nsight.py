@@ -4,8 +4,9 @@ import shlex
 
 import numpy as np
 
-from vkpulse.analysis.arrays import sum_by
+from vkpulse.analysis.model import batches_holding
 from vkpulse.analysis.selection import Selection
+from vkpulse.analysis.timeline import processes_of
 from vkpulse.features.profile.results import DeviceResult, KernelResult, NsightTarget
 from vkpulse.render.page import Page
 from vkpulse.trace.ranks import distinct
@@ -22,12 +23,10 @@ def nsight_target(trace: Trace, phase: Selection, kernel: Kernel) -> NsightTarge
     """
     if trace.gpus[kernel.gpu].vendor != NVIDIA or trace.dropped or trace.unrecorded or not trace.complete:
         return None
-    batches, layouts = trace.batches, trace.layouts
+    batches = trace.batches
     is_kernel = np.array([other is kernel for other in trace.kernels], bool)[trace.sites.kernel] & phase.sites
-    layout_of_tally = np.repeat(np.arange(len(layouts.tallies)), layouts.tallies)
-    holds = sum_by(layout_of_tally, is_kernel[layouts.tally_site], len(layouts.tallies)) > 0
-    process = np.array([queue.process for queue in trace.queues], int)[batches.queue]
-    candidates = np.flatnonzero(holds[batches.layout] & phase.batches & (process != NONE))
+    process = processes_of(trace)
+    candidates = np.flatnonzero(batches_holding(trace, is_kernel) & phase.batches & (process != NONE))
     if not len(candidates):
         return None
 

@@ -196,7 +196,7 @@ class DeviceResult(Struct, frozen=True, rename=in_ns("unexplained_wait", "busy_m
     startup: Startup | None
     kernels: list[KernelResult]
     labels: list[LabelNode]
-    groups: list[OverlapSet]
+    groups: list[OverlapSet]  # the name is that of the JSON key
     barriers: Barriers
     bubbles: list[Bubble]
     bubble_places: list[BubblePlace]

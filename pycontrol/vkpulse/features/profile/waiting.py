@@ -1,11 +1,12 @@
 """What the program's barriers cost, and where a submit's time goes from the call until the program sees its result."""
 
 import math
-from collections import Counter
 
 import numpy as np
 
 from vkpulse.analysis.arrays import expand_ranges, ratio, rows_by_key, sum_by
+from vkpulse.analysis.kernels import count_by_title
+from vkpulse.analysis.model import tally_of
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline
 from vkpulse.features.profile.results import BarrierRun, Barriers, Latencies, Spread, SubmitKind
@@ -36,7 +37,9 @@ def barrier_costs(
     total = None
     if len(durations) and stamp_gap is not None:
         # Barriers in a row are measured as one gap.
-        places = max(int(np.minimum(trace.layouts.barriers, trace.layouts.groups - 1)[layout].sum()), len(durations))
+        places = max(
+            int(np.minimum(trace.layouts.barriers, trace.layouts.overlap_sets - 1)[layout].sum()), len(durations)
+        )
         total = round(max(float(durations.mean()) - stamp_gap, 0) * places)
     return Barriers(count, len(durations), total, _runs(trace, chosen, typical, gpu, titles) if count else [])
 
@@ -55,33 +58,38 @@ def _filled(trace: Trace, gpu: int) -> Floats:
 
 def _runs(trace: Trace, chosen: Bools, typical: Selection, gpu: int, titles: list[str]) -> list[BarrierRun]:
     layouts, sites, members = trace.layouts, trace.sites, trace.members
-    size = sum_by(members.group, members.count, 0)
-    filled = sum_by(members.group, members.count * _filled(trace, gpu)[members.variant], 0)
-    time = ratio(sum_by(sites.group, typical.total, len(size)), sum_by(sites.group, typical.count, len(size))) * size
+    size = sum_by(members.overlap_set, members.count, 0)
+    filled = sum_by(members.overlap_set, members.count * _filled(trace, gpu)[members.variant], 0)
+    time = (
+        ratio(sum_by(sites.overlap_set, typical.total, len(size)), sum_by(sites.overlap_set, typical.count, len(size)))
+        * size
+    )
     kernel = np.zeros(len(size), np.int64)
-    kernel[members.group] = trace.variants.kernel[members.variant]
+    kernel[members.overlap_set] = trace.variants.kernel[members.variant]
 
-    uses = sum_by(trace.batches.layout[chosen], None, len(layouts.groups))
+    uses = sum_by(trace.batches.layout[chosen], None, len(layouts.overlap_sets))
     used = np.flatnonzero(uses)
-    rows, layout = expand_ranges((np.cumsum(layouts.groups) - layouts.groups)[used], layouts.groups[used])
+    rows, layout = expand_ranges(
+        (np.cumsum(layouts.overlap_sets) - layouts.overlap_sets)[used], layouts.overlap_sets[used]
+    )
     small = ((filled < _SMALL) & (time > 0))[layouts.sequence[rows]]
     begins = (np.diff(layout, prepend=NONE) != 0) | ~np.append(False, small[:-1])
-    group, layout, first = layouts.sequence[rows][small], layout[small], np.flatnonzero(begins[small])
+    set_id, layout, first = layouts.sequence[rows][small], layout[small], np.flatnonzero(begins[small])
     if not len(first):
         return []
-    length = np.diff(first, append=len(group))
-    dispatches, run_time = np.add.reduceat(size[group], first), np.add.reduceat(time[group], first)
+    length = np.diff(first, append=len(set_id))
+    dispatches, run_time = np.add.reduceat(size[set_id], first), np.add.reduceat(time[set_id], first)
     at_best = np.maximum.reduce(
         [
-            np.maximum.reduceat(time[group], first),
-            np.add.reduceat(time[group] * filled[group], first),
+            np.maximum.reduceat(time[set_id], first),
+            np.add.reduceat(time[set_id] * filled[set_id], first),
             dispatches * _SHORTEST_LAUNCH,
         ]
     )
 
     long = np.flatnonzero(length > _FEWEST_BARRIERS)
     ends = np.stack(
-        [kernel[group[first]], kernel[group[first + length - 1]], length, dispatches.astype(np.int64)], axis=1
+        [kernel[set_id[first]], kernel[set_id[first + length - 1]], length, dispatches.astype(np.int64)], axis=1
     )
     runs = []
     for _, alike in rows_by_key(np.unique(ends[long], axis=0, return_inverse=True)[1].ravel()):
@@ -90,13 +98,13 @@ def _runs(trace: Trace, chosen: Bools, typical: Selection, gpu: int, titles: lis
         mean_time, mean_best = (
             round(float(np.average(values[same], weights=weights))) for values in (run_time, at_best)
         )
-        first_kernel, last_kernel, groups, works = ends[same[0]].tolist()
+        first_kernel, last_kernel, sets, works = ends[same[0]].tolist()
         runs.append(
             BarrierRun(
                 first=titles[first_kernel],
                 last=titles[last_kernel],
                 dispatches=works,
-                barriers=groups - 1,
+                barriers=sets - 1,
                 count=round(weights.sum()),
                 time=mean_time,
                 without_barriers=None if trace.gpus[gpu].is_cpu else min(mean_best, mean_time),
@@ -132,16 +140,12 @@ def submit_latencies(trace: Trace, timeline: Timeline, chosen: Bools) -> Latenci
 
 def submit_kinds(trace: Trace, timeline: Timeline, chosen: Bools, titles: list[str]) -> list[SubmitKind]:
     """For work that no timestamp covers, by total."""
-    batches, layouts = trace.batches, trace.layouts
+    batches = trace.batches
     rows = np.flatnonzero(chosen & timeline.from_cpu & (batches.seen != NONE))
     by_content: dict[tuple[tuple[str, int], ...], list[Ints]] = {}
     for layout, own in rows_by_key(batches.layout[rows]):
-        tallies = slice(layouts.first_tally[layout], layouts.first_tally[layout] + layouts.tallies[layout])
-        members: Counter[str] = Counter()
-        for kernel, count in zip(
-            trace.sites.kernel[layouts.tally_site[tallies]], layouts.tally_count[tallies].tolist(), strict=True
-        ):
-            members[titles[kernel]] += count
+        sites, counts = tally_of(trace, layout)
+        members = count_by_title(titles, trace.sites.kernel[sites], counts)
         by_content.setdefault(tuple(members.items()), []).append(batches.seen[rows[own]] - batches.submitted[rows[own]])
     kinds = [
         SubmitKind(list(content), spread)

@@ -10,11 +10,12 @@ import numpy as np
 
 from vkpulse.analysis.analysed import AnalysedTrace, analyse_trace
 from vkpulse.analysis.arrays import expand_ranges, ratio, rows_by_key, sum_by
+from vkpulse.analysis.idle import find_stalls
 from vkpulse.analysis.results import Usage
 from vkpulse.features.profile.analysis import report_of, with_unrecorded
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Latencies
 from vkpulse.live.analysis.figures import DeviceFigures, History, RunFigures, browse
-from vkpulse.live.analysis.lanes import lanes_of, stalls_of
+from vkpulse.live.analysis.lanes import lanes_of
 from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, thinned_trace, times_alone, where_recorded
 from vkpulse.live.analysis.tally import ACTIVITY_SECONDS, Tally, follow_renames
 from vkpulse.trace.tables import COLD, NONE, Floats, Ints, Trace, Unrecorded
@@ -107,7 +108,7 @@ class Accumulator:
 
         for gpu in results.keys() | self._devices.keys():
             device = self._devices[gpu]
-            stalls = stalls_of(analysed, gpu)
+            stalls = find_stalls(analysed.trace, gpu)
             busy, submit_rate = busy_and_submit_rate(analysed, gpu, stalls, edges)
             device.busy, device.submit_rate = _shifted(device.busy, busy), _shifted(device.submit_rate, submit_rate)
             result, earlier = results.get(gpu), device.figures

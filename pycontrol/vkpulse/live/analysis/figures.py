@@ -6,9 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from vkpulse.analysis.analysed import analyse_trace
+from vkpulse.analysis.idle import find_stalls
 from vkpulse.features.profile.analysis import report_of
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
-from vkpulse.live.analysis.lanes import Lanes, lanes_of, stalls_of
+from vkpulse.live.analysis.lanes import Lanes, lanes_of
 from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, thinned, times_alone, where_recorded
 from vkpulse.trace.tables import Floats, Ints, Trace
 
@@ -98,7 +99,7 @@ def browse(trace: Trace) -> RunFigures:
             figures.append(
                 KernelFigures(result, colour, estimated, None, activity[row], samples.get(row, np.zeros(0, np.int64)))
             )
-        stalls = stalls_of(analysed, gpu)
+        stalls = find_stalls(analysed.trace, gpu)
         history = History(int(chart_edges[1]), *busy_and_submit_rate(analysed, gpu, stalls, chart_edges))
         devices.append(DeviceFigures(device, end, 0, 0, figures, history, lanes_of(analysed, gpu, stalls, colours)))
     return RunFigures(report, devices, 0, end, counts_start_earlier=False, whole_run=True)

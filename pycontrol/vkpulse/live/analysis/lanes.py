@@ -7,7 +7,7 @@ import numpy as np
 
 from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.arrays import expand_ranges, median, sum_by
-from vkpulse.analysis.idle import Stalls, find_bubbles, find_stalls
+from vkpulse.analysis.idle import Stalls, find_bubbles
 from vkpulse.analysis.kernels import titles_of
 from vkpulse.analysis.results import Cause
 from vkpulse.trace.tables import NONE, Floats, Ints, Queue, Trace
@@ -97,13 +97,6 @@ class Columns:
 
 
 CAUSES: tuple[str, ...] = (*get_args(Cause), "compiling")
-
-
-def stalls_of(analysed: AnalysedTrace, gpu: int) -> Stalls:
-    batches = analysed.trace.batches
-    return find_stalls(
-        analysed.trace, gpu, median(batches.stamp_gap[(batches.gpu == gpu) & (batches.stamp_gap != NONE)]) or 0
-    )
 
 
 def missing_of(trace: Trace) -> Cover:

@@ -93,7 +93,7 @@ def thinned_trace(trace: Trace, most: int) -> Trace:
     timed = np.flatnonzero(batches.timed)
     kept[timed[np.unique(batches.layout[timed], return_index=True)[1]]] = True
 
-    own_time = cells.time / np.where(cells.flags & ALONE, 1, trace.sites.group_size[cells.site])
+    own_time = cells.time / np.where(cells.flags & ALONE, 1, trace.sites.set_size[cells.site])
     work_time = sum_by(cells.batch, own_time, len(kept)).astype(np.int64)
     rows = kept[executions.batch]
     gaps = rows[trace.barrier_gaps.execution]

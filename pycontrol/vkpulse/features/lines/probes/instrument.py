@@ -24,7 +24,7 @@ from vkpulse.substitution.substitutes import Abilities, CannotInstrument, Instru
 __all__ = ["Abilities", "CannotInstrument", "Instrumented", "Measure", "instrument"]
 
 _SAMPLED_INVOCATIONS = 1 << 16
-_FEWEST_SAMPLED_GROUPS = 256
+_FEWEST_SAMPLED_WORKGROUPS = 256
 
 
 def instrument(
@@ -73,7 +73,7 @@ def _instrument(
         waits = find_waits(shader, weights)
         timers = choose_timers(shader, costs, waits, slow_clock=abilities.slow_clock, deep=measure == "both")
         plan.clock, plan.slots = abilities.clock, _slots(timers)
-        plan.sampled_groups = _sampled_groups(workgroup_size, abilities)
+        plan.sampled_groups = _sampled_workgroups(workgroup_size, abilities)
 
     editor = Editor(shader.module, shader.entry)
     lanes, output = Lanes(editor, plan.subgroups), Output(editor, Layout(plan))
@@ -87,11 +87,11 @@ def _instrument(
     return Instrumented(rewritten, output.address_words(rewritten), output.layout.bytes, plan.encode())
 
 
-def _sampled_groups(workgroup_size: tuple[int, ...] | None, abilities: Abilities) -> int:
+def _sampled_workgroups(workgroup_size: tuple[int, ...] | None, abilities: Abilities) -> int:
     invocations = max(math.prod(workgroup_size or (64,)), 1)
-    groups = max(_SAMPLED_INVOCATIONS // invocations, _FEWEST_SAMPLED_GROUPS)
+    workgroups = max(_SAMPLED_INVOCATIONS // invocations, _FEWEST_SAMPLED_WORKGROUPS)
     # A CPU runs few workgroups at a time, and pays dearly for each atomic.
-    return groups // 8 if abilities.on_cpu else groups
+    return workgroups // 8 if abilities.on_cpu else workgroups
 
 
 def _slots(timers: list[Timer]) -> list[Slot]:

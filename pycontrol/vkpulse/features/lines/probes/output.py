@@ -111,7 +111,7 @@ class Output:
         )
         return next(found), next(found)
 
-    def scattered_group(self, code: Code) -> int:
+    def scattered_workgroup(self, code: Code) -> int:
         """A hash of the workgroup's place in the grid, which is 0 for the first."""
         x, y, z = code.built_in(BuiltIn.WorkgroupId)
         width, height, _ = code.built_in(BuiltIn.NumWorkgroups)
@@ -120,7 +120,7 @@ class Output:
 
     def replica(self, code: Code) -> int:
         """The first word of this workgroup's replica."""
-        bits = code.by(Op.ShiftRightLogical, self.scattered_group(code), 8)
+        bits = code.by(Op.ShiftRightLogical, self.scattered_workgroup(code), 8)
         return code.by(Op.IMul, code.by(Op.BitwiseAnd, bits, self.layout.replicas - 1), self.layout.stride)
 
     def atomic(self, code: Code, opcode: int, base: int, word: int, value: int) -> int:

@@ -35,13 +35,15 @@ class Slot:
 
 @dataclass
 class Plan:
+    """Traces hold it as JSON, so its fields keep their names."""
+
     entry_point: str
     subgroups: bool  # without them, a visit is one invocation's
     counters: list[list[int]] = field(default_factory=list)  # a block's label, and the weight of its probe
     clock: str | None = None  # "subgroup" or "device"; None if nothing is timed
     has_clock: bool = False  # whether the device has one
     slots: list[Slot] = field(default_factory=list)  # from slot 1
-    sampled_groups: int = 0
+    sampled_groups: int = 0  # workgroups
     settled: list[list[int]] = field(default_factory=list)  # function, load, and the point that waits for it
     texts: dict[str, str] = field(default_factory=dict)  # source files that were read from disk
     version: int = VERSION
@@ -78,14 +80,14 @@ class Layout:
     def __init__(self, plan: Plan) -> None:
         self.slots = len(plan.slots) + 1
         self.most = 4 * len(plan.counters)
-        self.groups = self.most + len(plan.counters)
-        self.lost = self.groups + 1
-        self.spare = self.groups + 2
-        self.worst = self.groups + 3
+        self.workgroups = self.most + len(plan.counters)
+        self.lost = self.workgroups + 1
+        self.spare = self.workgroups + 2
+        self.worst = self.workgroups + 3
         self.best = self.worst + self.slots
         self.banks = self.best + self.slots
         self.bank_words = 4 * self.slots + 2
-        used = self.banks + 2 * self.bank_words if plan.clock else self.groups
+        used = self.banks + 2 * self.bank_words if plan.clock else self.workgroups
         self.stride = -(-used // _CACHE_LINE_WORDS) * _CACHE_LINE_WORDS
         self.replicas = min(1 << max(_WANTED_WORDS // self.stride, 1).bit_length() - 1, _MOST_REPLICAS)
         self.bytes = 4 * self.stride * self.replicas

@@ -114,7 +114,7 @@ def choose_timers(
     shader: Shader, costs: Costs, waits: Mapping[int, Waits], *, slow_clock: bool, deep: bool
 ) -> list[Timer]:
     """Outer first. `deep` also times barriers and functions that load in hot loops, whose cost is hard to guess."""
-    timers = [timer for body in shader.bodies.values() for timer in _group(find_regions(shader, body))]
+    timers = [timer for body in shader.bodies.values() for timer in _timers_for(find_regions(shader, body))]
     free = _FREE_DEEP_PROBES if deep else 0 if slow_clock else _FREE_PROBES
     chooser = _Chooser(timers, costs, _SLOW_PROBE if slow_clock else _PROBE, free)
 
@@ -142,7 +142,7 @@ def _loads(region: Region, waits: Mapping[int, Waits]) -> bool:
     return region.kind == "function" and bisect_left(loads, region.start) < bisect_left(loads, region.end)
 
 
-def _group(regions: list[Region]) -> list[Timer]:
+def _timers_for(regions: list[Region]) -> list[Timer]:
     timers: dict[Hashable, Timer] = {}
     around: list[tuple[Region, Timer]] = []
     for region in regions:

@@ -76,10 +76,10 @@ class Timing:
         self._raise_worsts(code, replica, worsts)
 
         width, height, depth = code.built_in(BuiltIn.NumWorkgroups)
-        groups = code.uint(Op.IMul, code.uint(Op.IMul, width, height), depth)
+        workgroups = code.uint(Op.IMul, code.uint(Op.IMul, width, height), depth)
         pair = self._editor.type(Op.TypeStruct, self._editor.uint, self._editor.uint)
-        product = code.typed(Op.UMulExtended, pair, self._output.scattered_group(code), groups)
-        rank = code.uint(Op.CompositeExtract, product, 1)  # evenly spread over 0 to groups - 1
+        product = code.typed(Op.UMulExtended, pair, self._output.scattered_workgroup(code), workgroups)
+        rank = code.uint(Op.CompositeExtract, product, 1)  # evenly spread over 0 to workgroups - 1
         sampled = code.test(Op.ULessThan, rank, self._editor.number(self._plan.sampled_groups))
         life = self._lanes.most(code, life)
         short = code.test(Op.ULessThan, life, self._editor.number(_LONG_LIFE + _LONG_LIFE * len(self._sums) // 10))
@@ -92,7 +92,7 @@ class Timing:
             ]
             additions.append(Sum(layout.banks + 4 * layout.slots, self._clock_cost(code)))
             with code.when(self._lanes.first(code)):
-                self._output.atomic(code, Op.AtomicUMax, replica, layout.groups, groups)
+                self._output.atomic(code, Op.AtomicUMax, replica, layout.workgroups, workgroups)
                 for slot, (cycles, calls) in enumerate(totals):
                     inverted = code.only_if(code.nonzero(calls), code.uint(Op.Not, cycles))
                     self._output.atomic(code, Op.AtomicUMax, replica, layout.best + slot, inverted)
