@@ -25,7 +25,7 @@ from vkpulse.target.endpoints import private_endpoint
 from vkpulse.target.environment import inherited_environment
 from vkpulse.target.feed import Feed
 from vkpulse.target.launcher import why_no_trace
-from vkpulse.target.process import why_not_started
+from vkpulse.target.process import shell_status, why_not_started
 from vkpulse.target.selector import Selector
 from vkpulse.trace import Trace
 from vkpulse.trace.tables import ALONE, NONE, SKIPPED, Kernel, Mode
@@ -264,8 +264,7 @@ class _Child:
             raise VkpulseError(why_no_trace(self._command, code, self._environment))
 
     def wait(self) -> int:
-        code = self._process.wait()
-        return code if code >= 0 else 128 - code
+        return shell_status(self._process.wait())
 
     def end(self) -> None:
         for number in (signal.SIGTERM, signal.SIGKILL):

@@ -1,6 +1,19 @@
-"""Numbers in readable units, and the profiled program's text as nothing but text."""
+"""Bytes as text, the profiled program's text as nothing but text, and numbers in readable units."""
 
+import json
 import math
+import re
+
+
+def as_text(raw: bytes) -> str:
+    """What a program, a driver or a compiler wrote. Bytes that are not UTF-8 are spelled out."""
+    return raw.decode(errors="backslashreplace")
+
+
+def file_text(data: bytes) -> str:
+    """A file as an editor saved it: UTF-8, UTF-16 or UTF-32, with any line ends."""
+    text = data.decode(json.detect_encoding(data), "replace")
+    return re.sub(r"\r*\n|\r", "\n", text).lstrip("\ufeff").rstrip("\x1a\0")
 
 
 def printable(text: str) -> str:

@@ -153,7 +153,7 @@ async def test_names_and_output_stay_text(name):
 
 def test_output_loses_colours_and_overwritten_progress():
     printed = b"\x1b[31mred\x1b[0m\r\n10%\r99%\r\n\x1b]0;title\x07\xff\tx"
-    assert output_lines(printed) == ("red", "99%", "\\x1b]0;title\\x07\ufffd     x")
+    assert output_lines(printed) == ("red", "99%", "\\x1b]0;title\\x07\\xff  x")
 
 
 @piloted

@@ -15,6 +15,8 @@ from pathlib import Path
 from select import select
 from typing import Literal
 
+from vkpulse.text import as_text
+
 Ending = Literal["done", "failed", "crashed", "timed_out", "out_of_memory"]
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
@@ -123,7 +125,7 @@ class Process:
         """What it has printed since the last call."""
         data = os.pread(self._output.fileno(), _LONGEST_OUTPUT, self._read)
         self._read += len(data)
-        return data.decode(errors="replace")
+        return as_text(data)
 
     def end(self, seconds: float | None = None) -> Outcome:
         """Kills it if it still runs, and waits for that at most `seconds`."""

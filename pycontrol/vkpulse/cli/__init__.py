@@ -20,7 +20,7 @@ class _Deferred:
         return self._load()(*arguments, **options)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._load())
+        yield from self._load()
 
     def _load(self) -> Any:
         return getattr(import_module(self._module), self._name)

@@ -23,7 +23,8 @@ from vkpulse.errors import VkpulseError
 
 with deferred_imports():
     from vkpulse.features.bench.session import bench as compare
-    from vkpulse.features.bench.text import bench_json, print_bench
+    from vkpulse.features.bench.summary import summary_of
+    from vkpulse.features.bench.text import print_bench
 
 
 def _option(*names: str, metavar: str | None = None, help: str) -> Any:
@@ -132,7 +133,7 @@ def bench(
     )
 
     if as_json:
-        print_json(bench_json(result))
+        print_json(summary_of(result))
         for warning in result.warnings:
             say(warning)
     else:

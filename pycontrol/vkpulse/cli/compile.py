@@ -28,9 +28,9 @@ with deferred_imports():
     from vkpulse.children.running import Limits
     from vkpulse.features.compile.from_trace import kernel_of_trace
     from vkpulse.features.compile.investigation import Request
-    from vkpulse.features.compile.json_report import compile_json
     from vkpulse.features.compile.results import Investigation
     from vkpulse.features.compile.session import investigate
+    from vkpulse.features.compile.summary import summary_of
     from vkpulse.shaders import Options, Source, read_source
     from vkpulse.shaders.entries import split_define
 
@@ -114,7 +114,7 @@ def compile(
     found = Investigation(subject, limits)
     status = investigate(request, found, measure=not predict_only, confirm=confirm, all_passes=passes, as_json=as_json)
     if as_json:
-        print_json(compile_json(found))
+        print_json(summary_of(found))
     raise typer.Exit(status)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from vkpulse.executables import Executable, Representation, Statistic
 from vkpulse.gpu.instance import vk
+from vkpulse.text import as_text
 
 # By VkPipelineExecutableStatisticFormatKHR.
 _VALUES: dict[int, Callable[[Any], bool | int | float]] = {
@@ -61,4 +62,4 @@ class _Query:
 
 
 def _text(characters: Any) -> str:
-    return str(vk.ffi.string(characters).decode(errors="replace"))
+    return as_text(vk.ffi.string(characters))

@@ -14,7 +14,7 @@ from vkpulse.gpu.device import Device, Kernel, Recorder, enumerant
 from vkpulse.gpu.features import Features
 from vkpulse.gpu.instance import Instance, describe, vk
 from vkpulse.gpu.outputs import Array
-from vkpulse.text import grid
+from vkpulse.text import grid, printable
 
 # Copied to empty the caches. The largest are 128 MiB, in discrete GPUs.
 _EVICTING_BYTES = {"discrete": 128 << 20}
@@ -171,7 +171,7 @@ class Replayer:
         struct.pack_into("<I", code, 12, struct.unpack_from("<I", code, 12)[0] + salt)
         bit = vk.VK_SHADER_STAGE_COMPUTE_BIT
         stage = device.shader_stage(bit, bytes(code), dispatch.entry_point, dispatch.specialization)
-        pipeline = device.pipeline("Compute", dispatch.name.encode(errors="replace").decode(), layout, stage=stage)
+        pipeline = device.pipeline("Compute", printable(dispatch.name), layout, stage=stage)
         kernel = self._kernels[turn.variant, turn.copy] = Kernel(pipeline, layout.handle, self._sets[turn.variant])
         return kernel
 

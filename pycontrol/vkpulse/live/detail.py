@@ -8,8 +8,7 @@ from vkpulse.features.profile.results import DeviceResult
 from vkpulse.live.analysis.figures import KernelFigures
 from vkpulse.live.canvas import Pane
 from vkpulse.live.drawing import bars, beside, fitted, kernel_colour, shown, spread_out
-from vkpulse.live.table import compile_text, mark
-from vkpulse.text import duration, grid, number, percent
+from vkpulse.text import duration, number, percent
 
 _LATENCIES_WIDTH = 28
 _FACTS_WIDTH = 20
@@ -63,14 +62,11 @@ def _facts(kernel: KernelFigures, width: int) -> list[Text]:
     result, summary = kernel.result, kernel.result.kernel.summary
     interval = " to ".join(percent(edge, 1) for edge in result.share_interval or ())
     facts = {
-        "first": duration(result.first),
-        "median": duration(result.median),
-        "worst": duration(result.worst),
-        "compile": compile_text(kernel),
+        **{name: kernel.cells[name] for name in ("first", "median", "worst", "compile")},
         "timed": number(result.timed),
-        "group": summary.workgroup_size and grid(summary.workgroup_size),
+        "group": summary.workgroup_size and kernel.cells["group"],
         "speed": result.bytes_per_second and f"{result.bytes_per_second / 1e9:.3g} GB/s",
-        "share": interval or (result.share is not None and mark(kernel) + percent(result.share, 1)),
+        "share": interval or (result.share is not None and kernel.cells["share"]),
         "source": summary.source_file and shown(summary.source_file),
     }
     return [Text.assemble((f"{name:<8}", "dim"), fitted(fact, width - 8)) for name, fact in facts.items() if fact]
@@ -86,7 +82,7 @@ def _shapes(kernel: KernelFigures, width: int) -> list[Text]:
     if len(shapes) < 2 or not total:
         return []
     rows = [
-        _row(shape_text(s), duration(s.median), mark(kernel) + percent((s.total or 0) / total), width) for s in shapes
+        _row(shape_text(s), duration(s.median), kernel.mark + percent((s.total or 0) / total), width) for s in shapes
     ]
     return [_row("shape", "median", "of time", width, "dim"), *rows]
 

@@ -32,6 +32,7 @@ _SIGNS = {
     "share": "a kernel's part of the GPU's busy time",
     "median worst": "of one execution alone, without the first",
     "~": "estimated from the executions that were timed",
+    "≥  ≤": "the worst of those; a count that may include skipped work",
     "·": "nothing is known of that time",
 }
 

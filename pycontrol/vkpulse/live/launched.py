@@ -14,8 +14,8 @@ from rich.text import Text
 from vkpulse.errors import VkpulseError
 from vkpulse.live.canvas import ScrollingPane
 from vkpulse.target.launcher import why_no_trace
-from vkpulse.target.process import why_not_started
-from vkpulse.text import printable
+from vkpulse.target.process import shell_status, why_not_started
+from vkpulse.text import as_text, printable
 
 _BYTES_KEPT = 256 * 1024
 _LINES_KEPT = 2000
@@ -26,7 +26,7 @@ _CONTROL_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 def output_lines(data: bytes) -> tuple[str, ...]:
-    lines = data.decode(errors="replace").removesuffix("\n").split("\n")[-_LINES_KEPT:] if data else []
+    lines = as_text(data).removesuffix("\n").split("\n")[-_LINES_KEPT:] if data else []
     # After a carriage return, as in a progress bar, the last version of the line counts.
     lines = [_CONTROL_SEQUENCE.sub("", line).rstrip("\r").rpartition("\r")[2] for line in lines]
     return tuple(printable(line[:_LONGEST_LINE].expandtabs()) for line in lines)
@@ -62,7 +62,7 @@ class Child:
     def status(self) -> int | None:
         """As a shell reports it; None while it runs."""
         code = self._process.poll()
-        return code if code is None or code >= 0 else 128 - code
+        return None if code is None else shell_status(code)
 
     def output(self) -> tuple[str, ...]:
         with self._lock:

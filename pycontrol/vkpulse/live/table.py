@@ -10,13 +10,12 @@ from textual import events
 from textual.message import Message
 
 from vkpulse.analysis.phase import matches
-from vkpulse.features.profile.kernel_tables import count_text
 from vkpulse.live.analysis.figures import KernelFigures
 from vkpulse.live.canvas import Canvas
 from vkpulse.live.charts import rate_text
 from vkpulse.live.drawing import fitted, kernel_colour, latest, meter, resampled, shown, sparkline
 from vkpulse.live.state import Scene
-from vkpulse.text import duration, grid, percent
+from vkpulse.text import duration
 
 _SHORTEST_NAME = 16
 _SHORTEST_SPARKLINE = 8
@@ -24,39 +23,28 @@ _LONGEST_SPARKLINE = 40
 _LONGEST_BAR = 20
 
 
-def mark(kernel: KernelFigures) -> str:
-    return "~" if kernel.estimated and kernel.result.total is not None else ""
-
-
-def compile_text(kernel: KernelFigures) -> str:
-    return ("~" if kernel.result.compiled_with_others else "") + duration(kernel.result.compile)
-
-
 @dataclass(frozen=True)
 class Column:
     name: str
     width: int
     needs: int  # the table's width from which it is shown
-    value: Callable[[KernelFigures], float | None]
-    text: Callable[[KernelFigures], str]
+    value: Callable[[KernelFigures], float | None]  # to sort by
+
+    def text(self, kernel: KernelFigures) -> str:
+        """The report's own cell, but for the rate, which only a live run has."""
+        return rate_text(kernel.rate) if self.name == "per s" else kernel.cells[self.name]
 
 
 COLUMNS = (
-    Column("share", 8, 0, lambda k: k.result.share, lambda k: mark(k) + percent(k.result.share, 1)),
-    Column("count", 10, 0, lambda k: k.result.count, lambda k: count_text(k.result)),
-    Column("per s", 9, 96, lambda k: k.rate, lambda k: rate_text(k.rate)),
-    Column("first", 9, 126, lambda k: k.result.first, lambda k: duration(k.result.first)),
-    Column("median", 9, 0, lambda k: k.result.median, lambda k: duration(k.result.median)),
-    Column("worst", 9, 72, lambda k: k.result.worst, lambda k: duration(k.result.worst)),
-    Column("total", 10, 62, lambda k: k.result.total, lambda k: mark(k) + duration(k.result.total)),
-    Column("compile", 10, 144, lambda k: k.result.compile, compile_text),
-    Column(
-        "group",
-        9,
-        160,
-        lambda k: math.prod(k.result.kernel.summary.workgroup_size or [0]),
-        lambda k: grid(k.result.kernel.summary.workgroup_size),
-    ),
+    Column("share", 8, 0, lambda k: k.result.share),
+    Column("count", 10, 0, lambda k: k.result.count),
+    Column("per s", 9, 96, lambda k: k.rate),
+    Column("first", 9, 126, lambda k: k.result.first),
+    Column("median", 9, 0, lambda k: k.result.median),
+    Column("worst", 9, 72, lambda k: k.result.worst),
+    Column("total", 10, 62, lambda k: k.result.total),
+    Column("compile", 10, 144, lambda k: k.result.compile),
+    Column("group", 9, 160, lambda k: math.prod(k.result.kernel.summary.workgroup_size or [0])),
 )
 _BY_NAME = "kernel"
 
@@ -127,7 +115,7 @@ class KernelTable(Canvas):
         scope = "whole run" if figures.whole_run else f"over {duration(figures.end - figures.start)}"
         if figures.counts_start_earlier:
             scope = f"counts since launch, times {scope}"
-        return title, ("~ estimated · " if any(map(mark, self.rows)) else "") + scope
+        return title, "~ estimated · " * any("~" in row.mark + row.cells["median"] for row in self.rows) + scope
 
     def draw(self, width: int, height: int) -> list[Text]:
         if not self.rows:

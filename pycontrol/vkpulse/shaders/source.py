@@ -1,6 +1,5 @@
 """Reads a shader file and tells its language."""
 
-import json
 import os
 import re
 from array import array
@@ -11,6 +10,7 @@ from typing import Literal
 
 from vkpulse.errors import VkpulseError
 from vkpulse.spirv.binary import MOST_BYTES
+from vkpulse.text import file_text
 
 Language = Literal["glsl", "hlsl", "slang", "wgsl", "spirv"]
 LANGUAGES: dict[Language, str] = {"glsl": "GLSL", "hlsl": "HLSL", "slang": "Slang", "wgsl": "WGSL", "spirv": "SPIR-V"}
@@ -64,7 +64,7 @@ def read_source(path: str | os.PathLike[str], language: str | None = None) -> So
     data = _read(path)
     if data[:4] in (_MAGIC, _MAGIC[::-1]):
         return Source(path, "spirv", code=_little_endian(path, data))
-    text = decode(data)
+    text = file_text(data)
     if not text.strip():
         raise VkpulseError(f"{path} is empty. {_GIVE_A_SHADER}")
     if "\0" in text or language == "spirv":
@@ -75,12 +75,6 @@ def read_source(path: str | os.PathLike[str], language: str | None = None) -> So
     # A pipe cannot be read a second time.
     clean = text.encode() == data and path.is_file() and not path.absolute().is_relative_to("/dev")
     return Source(path, _named(language) if language else _language(path, bare), text, clean=clean)
-
-
-def decode(data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, with any line ends. Bytes of another encoding are legal only in comments."""
-    text = data.decode(json.detect_encoding(data), "replace")
-    return re.sub(r"\r*\n|\r", "\n", text).lstrip("\ufeff").rstrip("\x1a\0")
 
 
 def without_comments(text: str) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
-from vkpulse.shaders.source import Source, decode, with_ascii_comments, without_comments
+from vkpulse.shaders.source import Source, with_ascii_comments, without_comments
+from vkpulse.text import file_text
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(["<]([^">\n]+)[">])', re.MULTILINE)
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*", re.MULTILINE)
@@ -74,7 +75,7 @@ class Staging:
                 self.needed = True
             elif copy not in self._texts:
                 data = found.read_bytes()
-                included = self._tidied(decode(data))
+                included = self._tidied(file_text(data))
                 self.needed |= included.encode() != data
                 self._add([*chain, found], included)
         self._texts[copies[-1]] = "\n".join(lines)

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from vkpulse.text import file_text
+
 Lines = dict[int, str]  # by line number, from 1
 
 _MOST_BYTES = 4 << 20
@@ -46,7 +48,7 @@ def read_from_disk(file: str) -> str | None:
     try:
         path = Path(file)
         if _SUFFIXES.search(file) and path.is_file() and path.stat().st_size <= _MOST_BYTES:
-            return path.read_text("utf-8-sig", errors="replace")
+            return file_text(path.read_bytes())
     except (OSError, ValueError):
         pass
     return None

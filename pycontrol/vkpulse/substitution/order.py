@@ -13,7 +13,8 @@ from vkpulse.target.matching import Matcher, why_no_match
 from vkpulse.target.polling import PolledRequest, ProgramEndedError, Stage
 from vkpulse.target.protocol import Message
 from vkpulse.target.selector import Selector
-from vkpulse.trace.records import join_fields, packed, split_fields, text
+from vkpulse.text import as_text
+from vkpulse.trace.records import join_fields, packed, split_fields
 from vkpulse.trace.tables import Kernel
 
 _PIECE = 60 << 10
@@ -87,7 +88,7 @@ class Order(PolledRequest):
         head, label = split_fields(question, 2)[:2]
         asked = np.frombuffer(head.ljust(_decoder.SWAP_QUESTION.itemsize, b"\0"), _decoder.SWAP_QUESTION, 1)[0]
         variant = int(asked["variant"])
-        meant = self.matcher.is_meant(variant, [text(label)] if label else [])
+        meant = self.matcher.is_meant(variant, [as_text(label)] if label else [])
         self.found |= meant
         if meant and asked["needs_code"] and (kernel := self.matcher.kernel_of(variant)):
             return self._worker.submit(self._with_substitutes, kernel, _device(asked))

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from vkpulse.errors import VkpulseError
 from vkpulse.target.endpoints import IPC, checked_endpoint, tcp_address
+from vkpulse.text import as_text
 
 LINK_THREAD = "vkpulse-link"
 POLLING_THREAD = "vkpulse"
@@ -127,13 +128,13 @@ def environment_of(pid: int) -> dict[str, str]:
 
 
 def status_of(pid: int, field: str) -> list[str]:
-    lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
+    lines = as_text(Path(f"/proc/{pid}/status").read_bytes()).splitlines()
     return next((line.split()[1:] for line in lines if line.startswith(f"{field}:")), [])
 
 
 def command_of(pid: int) -> tuple[str, ...]:
     try:
-        return tuple(Path(f"/proc/{pid}/cmdline").read_text(errors="backslashreplace").rstrip("\0").split("\0"))
+        return tuple(as_text(Path(f"/proc/{pid}/cmdline").read_bytes()).rstrip("\0").split("\0"))
     except OSError:
         return ("?",)
 

@@ -11,8 +11,9 @@ from vkpulse.target.connection import Change, Connection
 from vkpulse.target.endpoints import IPC
 from vkpulse.target.history import History, Stretch
 from vkpulse.target.protocol import MOST_DEFINITIONS, Message
+from vkpulse.text import as_text
 from vkpulse.trace import Trace
-from vkpulse.trace.records import chunk_of, split_fields, text
+from vkpulse.trace.records import chunk_of, split_fields
 from vkpulse.trace.tables import Mode
 
 State = Literal["waiting", "connected", "lost", "ended"]
@@ -139,7 +140,7 @@ class Feed:
         elif event.name == "Farewell" and event["session"] == self._session and not self._finished:
             self._farewell = event
         elif event.name == "Refusal":
-            raise VkpulseError(f"the program at {self.endpoint} refused: {text(event.tail[:_LONGEST_REFUSAL])}.")
+            raise VkpulseError(f"the program at {self.endpoint} refused: {as_text(event.tail[:_LONGEST_REFUSAL])}.")
         if self._farewell and self._history.latest and self._history.latest.end >= self._farewell["end"]:
             if not self._farewell["pauses"]:
                 self._finish()

@@ -12,7 +12,7 @@ from vkpulse.files import Output, UnwritableError, is_locked
 from vkpulse.target.architectures import ForeignPrograms
 from vkpulse.target.environment import DRIVER_VARIABLES, profiling_environment
 from vkpulse.target.parts import Parts
-from vkpulse.target.process import Process
+from vkpulse.target.process import Process, shell_status
 from vkpulse.target.signals import ENDING, HeldSignals
 from vkpulse.trace_parts import append_ending, has_a_device, join_traces, stream_length
 
@@ -64,7 +64,7 @@ def launch(
                     meanwhile()
             finally:
                 code = process.wait(watch)
-            status = code if code >= 0 else 128 - code
+            status = shell_status(code)
             _wait_for_background(process, parts, signals, notify, watch)
 
             has_device = any(map(has_a_device, parts.files()))

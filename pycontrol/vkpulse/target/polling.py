@@ -11,7 +11,7 @@ from vkpulse.errors import VkpulseError
 from vkpulse.target.connection import Change, Connection
 from vkpulse.target.endpoints import IPC
 from vkpulse.target.protocol import MOST_DEFINITIONS, Message
-from vkpulse.trace.records import text
+from vkpulse.text import as_text
 
 LONGEST_TEXT = 500
 
@@ -70,7 +70,7 @@ class PolledRequest(ABC):
             if not event.connected and self.status and self.connection.endpoint.startswith(IPC):
                 raise self.ended()
         elif event and event.name == "Refusal":
-            raise VkpulseError(f"the program refused: {text(event.tail[:LONGEST_TEXT])}.")
+            raise VkpulseError(f"the program refused: {as_text(event.tail[:LONGEST_TEXT])}.")
         elif event and event.name == self.REPLY:
             if self.status and event["session"] != self["session"]:
                 raise self.ended()

@@ -94,6 +94,11 @@ def _first_line(path: str) -> bytes:
         return file.readline(256)
 
 
+def shell_status(code: int) -> int:
+    """Of a return code, which is negative for a signal."""
+    return code if code >= 0 else 128 - code
+
+
 def why_not_started(program: str, error: OSError) -> str:
     path = Path(program)
     if error.errno in (errno.ENOENT, errno.ENOEXEC) and (found := architecture_of(Path(shutil.which(program) or ""))):

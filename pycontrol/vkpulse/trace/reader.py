@@ -11,10 +11,11 @@ import numpy as np
 
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
+from vkpulse.text import as_text
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
 from vkpulse.trace.losses import count_executions, describe_scope, read_failures, read_lost_devices
 from vkpulse.trace.naming import name_kernels
-from vkpulse.trace.records import Records, listed_records, short_text, text
+from vkpulse.trace.records import Records, listed_records, short_text
 from vkpulse.trace.sensors import read_sensors
 from vkpulse.trace.tables import (
     NONE,
@@ -99,7 +100,7 @@ def read_trace(
     gpus, gpu_of_device = merge_gpus(records["Device"])
     kernels, clues, kernel_of_record = merge_kernels(records, gpu_of_device, decoded["first_batches"], modules or {})
     variants = read_variants(records["Variant"], kernel_of_record)
-    labels = Labels(decoded["label_parents"], [text(label) for label in decoded["label_texts"]])
+    labels = Labels(decoded["label_parents"], [as_text(label) for label in decoded["label_texts"]])
     sites = Sites(kernel=variants.kernel[decoded["sites"]["variant"]], **_columns(decoded["sites"]))
     timings = convert_times(decoded, records, gpus, gpu_of_device, origin)
 
@@ -117,7 +118,7 @@ def read_trace(
     process_of_stream = {stream: row for row, (_, stream, _) in enumerate(records["Process"])}
     trace = Trace(
         processes=[
-            Process(process["pid"], tuple(text(tail).rstrip("\0").split("\0")), process["time"] - origin)
+            Process(process["pid"], tuple(as_text(tail).rstrip("\0").split("\0")), process["time"] - origin)
             for process, _, tail in records["Process"]
         ],
         gpus=gpus,

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vkpulse import _decoder
+from vkpulse.text import as_text
 from vkpulse.trace.tables import Ints
 
 LONGEST_NAME = 4096
@@ -47,13 +48,9 @@ def split_fields(tail: bytes, at_least: int = 0) -> list[bytes]:
     return parts + [b""] * (at_least - len(parts))
 
 
-def text(raw: bytes) -> str:
-    return raw.decode(errors="backslashreplace")
-
-
 def short_text(raw: bytes) -> str:
     """For a name or a sentence, which gets searched, compared and repeated."""
-    return text(raw[:LONGEST_NAME])
+    return as_text(raw[:LONGEST_NAME])
 
 
 def packed(dtype: np.dtype[np.void], **values: object) -> bytes:

@@ -6,7 +6,8 @@ from collections import Counter
 from typing import get_args
 
 from vkpulse.executables import Executable, Representation, Statistic, Value
-from vkpulse.trace.records import Records, short_text, split_fields, text
+from vkpulse.text import as_text
+from vkpulse.trace.records import Records, short_text, split_fields
 from vkpulse.trace.tables import Ints, Kernel, Role, Substitute, Trial
 
 _STATISTIC_FORMATS = ("<?", "<q", "<Q", "<d")
@@ -67,7 +68,7 @@ def _executable(stages: int, subgroup_size: int, tail: bytes) -> Executable:
             for title, about, raw in _triples(statistics)
             if (value := _value(raw)) is not None
         ),
-        tuple(Representation(*map(text, parts)) for parts in _triples(representations)),
+        tuple(Representation(*map(as_text, parts)) for parts in _triples(representations)),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.phase import FOREVER
-from vkpulse.export.html.blocks import Block, Paragraph, Table, blocks_of
+from vkpulse.export.html.blocks import Block, Paragraph, blocks_of
 from vkpulse.export.html.charts import Chart, frame_chart, histogram, load_chart
 from vkpulse.export.html.source import ProfileView, profile_view
 from vkpulse.features.frames.findings import frame_advice, geometry_advice, verdict
@@ -89,7 +89,7 @@ def device_view(analysed: AnalysedTrace, device: DeviceResult, *, after_verdict:
         advice=advice(device),
         figures=_figures(device),
         load=load_chart(analysed, gpu, analysed.steady_from if device.startup else None),
-        heading=_table_of(device, shown[0]).heading if shown else None,
+        heading=kernel_tables.kernel_row(shown[0], device)[0] if shown else None,
         kernels=[_kernel_view(device, kernel, samples.get(id(kernel.kernel))) for kernel in shown],
         kernel_notes=_kernel_notes(device),
         sections={
@@ -98,18 +98,13 @@ def device_view(analysed: AnalysedTrace, device: DeviceResult, *, after_verdict:
     )
 
 
-def _table_of(device: DeviceResult, kernel: KernelResult) -> Table:
-    blocks = blocks_of(kernel_tables.kernel_table, replace(device, kernels=[kernel]))
-    return next(block for block in blocks if isinstance(block, Table))
-
-
 def _kernel_view(device: DeviceResult, kernel: KernelResult, times: Ints | None) -> KernelView:
     _title, *details = blocks_of(kernel_tables.kernel_details, kernel, device)
     facts = [block for block in details if isinstance(block, Paragraph) and block.term]
     others = {name: result for name, result in kernel.features.items() if name != "lines"}
     return KernelView(
         result=kernel,
-        row=_table_of(device, kernel).rows[0],
+        row=kernel_tables.kernel_row(kernel, device)[1],
         facts=facts,
         more=[block for block in details if block not in facts],
         histogram=None if times is None else histogram(times),

@@ -11,7 +11,7 @@ from vkpulse.export.prometheus.watcher import Settings, Target, Watcher
 from vkpulse.target.connection import keys_for
 from vkpulse.target.discovery import programs_on_default_endpoints, resolve_endpoint
 from vkpulse.target.endpoints import IPC
-from vkpulse.text import printable
+from vkpulse.text import as_text, file_text, printable
 
 MOST_TARGETS = 100
 _MOST_FORMER_TARGETS = 1000
@@ -125,14 +125,14 @@ def _name_file(endpoint: str) -> Path:
 
 def _saved_name(endpoint: str) -> str:
     with suppress(OSError):
-        return printable(_name_file(endpoint).read_bytes().decode(errors="replace"))
+        return printable(as_text(_name_file(endpoint).read_bytes()))
     return ""
 
 
 def _read_lines(path: Path) -> list[str]:
     try:
         with path.open("rb") as file:
-            content = file.read(_LARGEST_FILE).decode("utf-8-sig", errors="replace")
+            content = file_text(file.read(_LARGEST_FILE))
     except OSError as error:
         raise VkpulseError(f"cannot read {path}: {error.strerror}.") from None
     lines = (_COMMENT.sub("", line).strip() for line in content.splitlines())

@@ -1,7 +1,5 @@
-"""A comparison of shaders, for a terminal and as JSON."""
+"""A comparison of shaders, in words and as a table."""
 
-import math
-from dataclasses import asdict
 from typing import Any, TextIO
 
 from vkpulse.analysis.verdict import CONFIDENCE
@@ -10,52 +8,7 @@ from vkpulse.render.page import Page, Row
 from vkpulse.render.verdicts import STYLES, change_text, floor_text, interval_text, ratio_text
 from vkpulse.text import counted, duration, grid, number, size
 
-SCHEMA = 1
 _MOST_WARNINGS = 8
-
-
-def bench_json(result: BenchResult) -> dict[str, Any]:
-    return {
-        "schema": SCHEMA,
-        "device": result.device,
-        "finding": finding(result),
-        "variants": [
-            {
-                "name": variant.name,
-                "median_ns": round(variant.median_ns),
-                "ratio": variant.ratio,
-                "ratio_interval": variant.ratio_interval and list(variant.ratio_interval),
-                "verdict": variant.verdict,
-                "groups": list(variant.groups),
-                "workgroup_size": list(variant.workgroup_size),
-                "batch": variant.batch,
-                "bytes_per_second": variant.bytes_per_second,
-                "items_per_second": variant.items_per_second,
-                "outputs_match": variant.outputs_match,
-            }
-            for variant in result.variants
-        ],
-        "best": result.best.name,
-        "rivals": result.rivals,
-        "warnings": result.warnings,
-        "resources": [asdict(resource) for resource in result.resources],
-        "values": {name: _finite(value) for name, value in result.values.items()},
-        "floor": result.floor,
-        "confidence": CONFIDENCE,
-        "checked": result.checked,
-        "tolerance": result.tolerance,
-        "cold": result.cold,
-        "rounds": result.rounds,
-        "pipeline_copies": result.pipeline_copies,
-        "warm_up_ns": round(result.warm_up_seconds * 1e9),
-        "measured_ns": round(result.seconds * 1e9),
-        "stopped": result.stopped,
-    }
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no infinity."""
-    return [*map(_finite, value)] if isinstance(value, list) else value if math.isfinite(value) else str(value)
 
 
 def finding(result: BenchResult) -> str:

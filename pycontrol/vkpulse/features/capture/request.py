@@ -1,5 +1,6 @@
 """One capture request to one process, from its arming until the program has a file or a reason."""
 
+import os
 from pathlib import Path
 
 from vkpulse import _decoder
@@ -9,8 +10,8 @@ from vkpulse.target.matching import Matcher, why_no_match
 from vkpulse.target.polling import LONGEST_TEXT, PolledRequest, ProgramEndedError, Stage
 from vkpulse.target.protocol import Message
 from vkpulse.target.selector import Selector
-from vkpulse.text import counted
-from vkpulse.trace.records import join_fields, split_fields, text
+from vkpulse.text import as_text, counted
+from vkpulse.trace.records import join_fields, split_fields
 from vkpulse.trace.tables import Kernel
 
 __all__ = ["ProgramEndedError", "Request", "Stage"]
@@ -95,17 +96,17 @@ class Request(PolledRequest):
 
     def _take(self, status: Message) -> bool:
         definitions, tool, question, remark = split_fields(status.tail, 4)[:4]
-        self._check_standing(status, text(tool), text(remark[:LONGEST_TEXT]))
-        self.tool, self.id = text(tool), status["request"]
+        self._check_standing(status, as_text(tool), as_text(remark[:LONGEST_TEXT]))
+        self.tool, self.id = as_text(tool), status["request"]
         if (whole := self._accept(status, definitions)) is None:
             return False
         self.matcher.define(whole)
 
         if status["stage"] == Stage.DONE:
-            self.file = remark.decode(errors="surrogateescape")
+            self.file = os.fsdecode(remark)
             return True
         if status["stage"] == Stage.FAILED:
-            raise CaptureError(f"the capture failed: {text(remark[:LONGEST_TEXT]).rstrip('.')}.")
+            raise CaptureError(f"the capture failed: {as_text(remark[:LONGEST_TEXT]).rstrip('.')}.")
         if status["stage"] == Stage.ENDED:
             raise self.ended()
         is_new = bool(question) and status["question"] != self._answer[0]
@@ -138,6 +139,6 @@ class Request(PolledRequest):
     def _verdicts(self, question: bytes) -> bytes:
         fields = split_fields(question)
         return bytes(
-            self.matcher.is_meant(int.from_bytes(variant, "little"), [*map(text, path.split(b"\0")[:-1])])
+            self.matcher.is_meant(int.from_bytes(variant, "little"), [*map(as_text, path.split(b"\0")[:-1])])
             for variant, path in zip(fields[::2], fields[1::2], strict=False)
         )

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from vkpulse.children.running import Limits, Outcome, Running, run_child
 from vkpulse.features.compile.results import HotFunction
+from vkpulse.text import as_text
 
 _ATTACH_AFTER = 0.3  # seconds; a shorter compile is over before perf has started
 _HERTZ = 299
@@ -74,14 +75,15 @@ class Sampler:
 
     def _samples(self, perf: str) -> Counter[tuple[str | None, str]]:
         try:
-            text = subprocess.run(
+            script = subprocess.run(
                 [perf, "script", "-F", "ip,sym,dso", "-i", self._data],
                 env=self._environment,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=self._limits.seconds,
                 check=False,
-            ).stdout.decode(errors="replace")
+            )
         except (OSError, subprocess.TimeoutExpired):
             return Counter()
+        text = as_text(script.stdout)
         return Counter((None if name == "[unknown]" else name, Path(path).name) for name, path in _SAMPLE.findall(text))

@@ -8,6 +8,7 @@ from vkpulse.features.doctor.installation import Check, Verdict
 from vkpulse.target import discovery
 from vkpulse.target.endpoints import is_loopback, tcp_address
 from vkpulse.target.environment import DRIVER_VARIABLES, LAYER_NAME, LIBRARY_NAME
+from vkpulse.text import as_text
 
 _RESTART = "Start it again with VKPULSE=1, after 'vkpulse install' or with the variables that 'vkpulse env' prints."
 
@@ -16,7 +17,7 @@ def check_process(pid: int) -> Iterator[Check]:
     """Ends with the first thing that is wrong."""
     try:
         environment = discovery.environment_of(pid)
-        mapped = Path(f"/proc/{pid}/maps").read_text(errors="replace")
+        mapped = as_text(Path(f"/proc/{pid}/maps").read_bytes())
     except (FileNotFoundError, ProcessLookupError):
         yield Check(Verdict.FAIL, "process", f"There is no running process {pid}.", "Look its id up with 'pgrep NAME'.")
         return

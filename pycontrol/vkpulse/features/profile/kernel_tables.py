@@ -28,14 +28,32 @@ def _at_most(kernel: KernelResult) -> str:
     return "≤" if kernel.maybe_skipped else ""
 
 
-def count_text(kernel: KernelResult) -> str:
-    return _at_most(kernel) + number(kernel.count)
+def kernel_cells(kernel: KernelResult, *, estimated: bool = False) -> dict[str, str]:
+    """A kernel's row, by column, for the terminal, the HTML page and the live view.
 
-
-def _times(kernel: KernelResult) -> tuple[str, str, str]:
-    """First, median and worst."""
+    ~ marks an estimate, ≥ the worst of a sample, and ≤ a count that may include skipped dispatches. `estimated` is for
+    a total that is an estimate although it has no interval.
+    """
+    mark = ("~" if estimated else _mark(kernel)) * (kernel.total is not None)
     about, at_least = ("~", "≥") if kernel.timed < kernel.count and kernel.median is not None else ("", "")
-    return duration(kernel.first), about + duration(kernel.median), at_least + duration(kernel.worst)
+    return {
+        "share": mark + percent(kernel.share, 1),
+        "count": _at_most(kernel) + number(kernel.count),
+        "first": duration(kernel.first),
+        "median": about + duration(kernel.median),
+        "worst": at_least + duration(kernel.worst),
+        "total": mark + duration(kernel.total),
+        "group": grid(kernel.kernel.summary.workgroup_size),
+        "compile": "~" * bool(kernel.compiled_with_others) + duration(kernel.compile),
+    }
+
+
+def kernel_row(kernel: KernelResult, device: DeviceResult) -> tuple[Row, Row]:
+    """The report's heading, and this kernel's row under it."""
+    cells = kernel_cells(kernel)
+    cells["share"] += _margin(kernel)
+    names = list(cells) if device.has_timestamps else ["count", "group", "compile"]
+    return Row("Kernel", names), Row(kernel.title, [cells[name] for name in names])
 
 
 def _shape_times(kernel: KernelResult, shape: Shape) -> tuple[str, str]:
@@ -49,24 +67,11 @@ def _margin(kernel: KernelResult) -> str:
     return f"±{50 * (high - low):.1f}" if high - low >= 0.001 else ""
 
 
-def _compile(kernel: KernelResult) -> str:
-    return ("~" if kernel.compiled_with_others else "") + duration(kernel.compile)
-
-
-def _workgroup(kernel: KernelResult) -> str:
-    return grid(kernel.kernel.summary.workgroup_size)
-
-
 def kernel_table(page: Page, device: DeviceResult) -> None:
     shown, rest = device.kernels[:_MOST_KERNELS], device.kernels[_MOST_KERNELS:]
-    if not device.has_timestamps:
-        rows = [Row(kernel.title, [count_text(kernel), _workgroup(kernel), _compile(kernel)]) for kernel in shown]
-        page.table(Row("Kernel", ["count", "group", "compile"]), rows)
-    else:
-        page.table(
-            Row("Kernel", ["share", "count", "first", "median", "worst", "total", "group", "compile"]),
-            [row for kernel in shown for row in _kernel_rows(kernel)],
-        )
+    if shown:
+        heading, _ = kernel_row(shown[0], device)
+        page.table(heading, [row for kernel in shown for row in _kernel_rows(kernel, device)])
     if rest:
         share = sum(kernel.share or 0 for kernel in rest)
         page.paragraph(f"and {counted(len(rest), 'more kernel')} with {percent(share, 1)}; --json lists all.", "dim")
@@ -79,11 +84,9 @@ def kernel_table(page: Page, device: DeviceResult) -> None:
         )
 
 
-def _kernel_rows(kernel: KernelResult) -> Iterator[Row]:
-    share = _mark(kernel) + percent(kernel.share, 1) + _margin(kernel)
-    total = _mark(kernel) + duration(kernel.total)
-    yield Row(kernel.title, [share, count_text(kernel), *_times(kernel), total, _workgroup(kernel), _compile(kernel)])
-    if len(kernel.shapes) > 1 and kernel.kernel.kind != "copy":
+def _kernel_rows(kernel: KernelResult, device: DeviceResult) -> Iterator[Row]:
+    yield kernel_row(kernel, device)[1]
+    if device.has_timestamps and len(kernel.shapes) > 1 and kernel.kernel.kind != "copy":
         for shape in kernel.shapes[:_MOST_SHAPES]:
             median, total = _shape_times(kernel, shape)
             yield Row(
@@ -95,8 +98,8 @@ def _kernel_rows(kernel: KernelResult) -> Iterator[Row]:
 
 def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> None:
     definition = kernel.kernel
-    share = _mark(kernel) + percent(kernel.share, 1)
-    total = _mark(kernel) + duration(kernel.total)
+    cells = kernel_cells(kernel)
+    share, total = cells["share"], cells["total"]
     if kernel.share_interval and kernel.total_interval:
         share += " ({} to {})".format(*(percent(edge, 1) for edge in kernel.share_interval))
         total += " ({} to {})".format(*map(duration, kernel.total_interval))
@@ -107,13 +110,13 @@ def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> No
         "source": definition.summary.source_file,
         "entry point": definition.entry_point,
         "specialization": " ".join(constants),
-        "workgroup": definition.summary.workgroup_size and _workgroup(kernel),
-        "compile": kernel.compile is not None and _compile(kernel),
+        "workgroup": definition.summary.workgroup_size and cells["group"],
+        "compile": kernel.compile is not None and cells["compile"],
         "executions": f"{_at_most(kernel)}{kernel.count:,}, of which {kernel.timed:,} were timed",
         "skipped": kernel.skipped and f"{'at least ' * bool(kernel.maybe_skipped)}{kernel.skipped:,} more",
         "draws": definition.kind == "pass" and f"{kernel.amount:,}",
         "moved": definition.kind == "copy" and kernel.amount and f"{size(kernel.amount)} at {_speed(kernel)}",
-        "alone": kernel.median is not None and "first {}, median {}, worst {}".format(*_times(kernel)),
+        "alone": kernel.median is not None and "first {first}, median {median}, worst {worst}".format_map(cells),
         "total": kernel.total is not None and total,
         "share": kernel.share is not None and share,
         "after start-up": device.steady and kernel.steady_share is not None and percent(kernel.steady_share, 1),

@@ -1,6 +1,7 @@
 """What the live view shows at one moment. The figures cross threads, so they never change once they are made."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from vkpulse.analysis.analysed import analyse_trace
 from vkpulse.analysis.idle import find_stalls
 from vkpulse.features.profile.analysis import report_of
+from vkpulse.features.profile.kernel_tables import kernel_cells
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
 from vkpulse.live.analysis.lanes import Lanes, lanes_of
 from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, thinned, times_alone, where_recorded
@@ -33,6 +35,15 @@ class KernelFigures:
     activity: Floats  # its GPU time for each second of each step, oldest first; NaN where unknown
     samples: Ints  # times alone, drawn evenly from those that were measured
     carried_over: CarriedOver | None = None
+
+    @cached_property
+    def cells(self) -> dict[str, str]:
+        return kernel_cells(self.result, estimated=self.estimated)
+
+    @property
+    def mark(self) -> str:
+        """~ if its share and total are estimates."""
+        return "~" if self.cells["total"].startswith("~") else ""
 
 
 @dataclass(frozen=True)
