@@ -5,12 +5,14 @@ from dataclasses import replace
 import pytest
 
 from export.traces import MS, interface, rhythm, sampled
+from support.records import SKIPPED_FIXTURE
 from support.synthetic import Synthetic
 from vkpulse.export.prometheus.kernels import OTHER
 from vkpulse.export.prometheus.targets import _read_lines
 from vkpulse.export.prometheus.totals import Totals
 from vkpulse.export.prometheus.watcher import Reading, Target
 from vkpulse.live.analysis.accumulator import STEP, Accumulator
+from vkpulse.trace import open_trace
 
 GPU = "Paper GPU"
 
@@ -43,6 +45,11 @@ def test_busy_time_says_what_it_rests_on(program, basis, busy, timed):
     }
     assert totals["kernel_timed_executions", "blur"] == timed
     assert totals.get(("kernel_seconds", "blur")) == (pytest.approx(0.6, rel=0.01) if timed else None)
+
+
+def test_kernel_whose_dispatches_are_skipped_is_marked():
+    found = counters((open_trace(SKIPPED_FIXTURE), 5000 * MS))
+    assert {series[-1]: value for series, value in found.items() if series[0] == "kernel_may_be_skipped"} == {"rare": 1}
 
 
 def test_missing_records_are_not_idle_time():

@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 
 from live.stage import MS, SECOND, Live, simulation
+from support.records import SKIPPED_FIXTURE
 from support.synthetic import BARRIER, Synthetic
 from vkpulse.features.profile.analysis import analyse
 from vkpulse.features.profile.findings import finding
 from vkpulse.live.analysis.accumulator import Accumulator
 from vkpulse.live.analysis.figures import browse
 from vkpulse.live.analysis.lanes import columns_of
+from vkpulse.live.table import COLUMNS
+from vkpulse.trace import open_trace
 
 
 def kernels(figures):
@@ -26,6 +29,16 @@ def test_overlapping_stretches_add_each_execution_once():
     assert (heavy.result.share, heavy.result.median, heavy.rate) == (0.75, 3 * MS, 100)
     assert not heavy.estimated
     assert not figures.counts_start_earlier
+
+
+def test_skipped_dispatches_enter_no_time_and_make_count_and_rate_upper_bounds():
+    trace = open_trace(SKIPPED_FIXTURE)
+    live = kernels(Accumulator().advance(trace, 0, 5 * SECOND))
+    marked = {name: [c.name for c in COLUMNS if c.text(live[name]).startswith("≤")] for name in ("rare", "plain")}
+    assert marked == {"rare": ["count", "per s"], "plain": []}
+    (rare,) = (kernel for kernel in analyse(trace).devices[0].kernels if kernel.title == "rare")
+    found = live["rare"].result
+    assert (found.first, found.median, found.worst) == (rare.first, rare.median, rare.worst)
 
 
 def test_history_has_the_busy_fraction_and_the_submit_rate():

@@ -32,7 +32,9 @@ class Column:
 
     def text(self, kernel: KernelFigures) -> str:
         """The report's own cell, but for the rate, which only a live run has."""
-        return rate_text(kernel.rate) if self.name == "per s" else kernel.cells[self.name]
+        if self.name != "per s":
+            return kernel.cells[self.name]
+        return ("≤" if kernel.result.maybe_skipped and (kernel.rate or 0) > 0 else "") + rate_text(kernel.rate)
 
 
 COLUMNS = (

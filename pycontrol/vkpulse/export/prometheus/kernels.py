@@ -56,10 +56,10 @@ class _Kernel:
 
 
 class KernelSeries:
-    """Of one GPU in one run. `skipped` has, by kernel id, the executions from before the exporter started."""
+    """Of one GPU in one run. `earlier` has, by kernel id, the executions from before the exporter started."""
 
-    def __init__(self, most: int, skipped: Mapping[str, int]) -> None:
-        self._most, self._skipped = most, skipped
+    def __init__(self, most: int, earlier: Mapping[str, int]) -> None:
+        self._most, self._earlier = most, earlier
         self._kernels: dict[str, _Kernel] = {}
         self._labelled: list[_Kernel] = []
         self._other: dict[str, float] = {}
@@ -76,6 +76,12 @@ class KernelSeries:
         """By label, of the kernels that ran since the last update."""
         running = (kernel for kernel in self._labelled if kernel.increments["kernel_executions"])
         return {kernel.label: kernel.result.median for kernel in running if kernel.result.median is not None}
+
+    @property
+    def skippable(self) -> set[str]:
+        """The labels whose executions include some that the GPU may have skipped."""
+        kernels = (kernel for kernel in self._kernels.values() if kernel.result.maybe_skipped)
+        return {kernel.label if kernel in self._labelled else OTHER for kernel in kernels}
 
     def follow_renames(self, figures: list[KernelFigures]) -> None:
         """Before `add`. A rename changes the kernel's id, and its earlier work must not count as new."""
@@ -102,8 +108,8 @@ class KernelSeries:
         for result in results:
             identity = result.kernel.id
             if identity not in self._kernels:
-                skipped = 0 if identity in early else self._skipped.get(identity, 0)
-                self._kernels[identity] = _Kernel(result, identity in early, {"kernel_executions": skipped})
+                before = 0 if identity in early else self._earlier.get(identity, 0)
+                self._kernels[identity] = _Kernel(result, identity in early, {"kernel_executions": before})
             kernel = self._kernels[identity]
             kernel.update(result)
             costs[kernel] = round(1e9 * kernel.increments.get(measure, 0))

@@ -24,7 +24,7 @@ COUNTERS = {
         "in_flight: an upper bound, from each submit until it was seen to end.",
     ),
     "submits": (("gpu",), "Submit calls in the observed time."),
-    "kernel_executions": (("gpu", "kernel"), "Executions, counted exactly."),
+    "kernel_executions": (("gpu", "kernel"), "Executions submitted, counted exactly. See kernel_may_be_skipped."),
     "kernel_timed_executions": (("gpu", "kernel"), "Executions in the observed time that were timed."),
     "kernel_seconds": (
         ("gpu", "kernel"),
@@ -43,6 +43,10 @@ GAUGES = {
     "memory_budget_bytes": (("gpu", "heap"), "What the driver says that the program may use."),
     "target_up": ((), "1 while the program's records arrive."),
     "gpu_stuck_seconds": (("gpu",), "For how long a batch has been in flight, if that is over 2 s; otherwise 0."),
+    "kernel_may_be_skipped": (
+        ("gpu", "kernel"),
+        "1 if its executions include dispatches that a condition or an empty grid may have skipped; otherwise absent.",
+    ),
     "kernel_median_seconds": (("gpu", "kernel"), "Median time alone of the latest samples, while the kernel runs."),
 }
 

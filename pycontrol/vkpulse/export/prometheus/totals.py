@@ -49,8 +49,8 @@ class Totals:
         devices = {device.kernels[0].result.kernel.gpu: device for device in figures.devices if device.kernels}
         for row, label in enumerate(_gpu_labels(trace)):
             if label not in self._kernels:
-                skipped = _executions_before(trace, row, self._since) if is_first else {}
-                self._kernels[label] = KernelSeries(self._most_kernels, skipped)
+                earlier = _executions_before(trace, row, self._since) if is_first else {}
+                self._kernels[label] = KernelSeries(self._most_kernels, earlier)
             if device := devices.get(row):
                 self._add_load(label, device, (figures.end - start) // device.history.step)
                 self._add_kernels(label, device, [kernel.id for kernel in trace.kernels if kernel.gpu == row])
@@ -79,6 +79,7 @@ class Totals:
         series.follow_renames(device.kernels)
         series.add([kernel.result for kernel in device.kernels], created, has_timestamps=device.latest.has_timestamps)
         self.gauges |= {("kernel_median_seconds", (gpu, label)): time / 1e9 for label, time in series.medians.items()}
+        self.gauges |= {("kernel_may_be_skipped", (gpu, label)): 1 for label in series.skippable}
 
 
 def _gpu_labels(trace: Trace) -> list[str]:

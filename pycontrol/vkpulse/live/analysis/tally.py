@@ -62,6 +62,7 @@ class Tally:
             count_at_reset=round(self.count_at_reset * share),
             total=self.total * share,
             estimated=True,
+            skippable=self.skippable,
             unpriced=self.unpriced * share,
         )
 
@@ -72,6 +73,7 @@ class Tally:
         self.total += other.total
         self.unpriced += other.unpriced
         self.estimated |= other.estimated
+        self.skippable |= other.skippable
         self.each = self.each or other.each
         self.worst = max(self.worst or 0, other.worst or 0) or None
         self.activity = np.where(np.isnan(self.activity), other.activity, self.activity + np.nan_to_num(other.activity))
