@@ -36,6 +36,8 @@ def endpoint_for(stage, transport):
 )
 def test_program_runs_as_it_does_bare(stage, steps, way):
     bare, trace = stage.runner.bare(f"sandbox {steps}"), stage.folder / "t.vkp"
+    if bare.status and not stage.runner.is_lavapipe:
+        pytest.skip("the driver fails at this even without the layer")
     command = stage.runner.command(f"sandbox {steps}")
     if way == "run":
         output, errors = (

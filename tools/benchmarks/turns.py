@@ -7,6 +7,8 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
+from benchmarks.running import TRACE
+
 TURN = 0.02  # seconds
 
 
@@ -42,6 +44,7 @@ class Player:
 
 @contextmanager
 def started(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[Player]:
+    TRACE.unlink(missing_ok=True)  # or the layer would keep it, under another name
     pipe = subprocess.PIPE
     with subprocess.Popen([*command, "--paced"], env=environment, stdin=pipe, stdout=pipe, text=True) as process:
         yield Player(process)

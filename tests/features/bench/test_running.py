@@ -305,7 +305,9 @@ def test_a_constant_that_shares_its_id_with_the_workgroup_size_has_one_value(com
         (["SPV_AMD_gcn_shader"], "VK_AMD_gcn_shader (for SPV_AMD_gcn_shader)"),
     ],
 )
-def test_what_the_device_lacks_is_named(compare, tmp_path, declarations, lack):
+def test_what_the_device_lacks_is_named(compare, runner, tmp_path, declarations, lack):
+    if not runner.is_lavapipe:
+        pytest.skip("only lavapipe is known to lack these")
     writer = Writer()
     for declaration in declarations:
         writer.write(Op.Extension if isinstance(declaration, str) else Op.Capability, declaration)

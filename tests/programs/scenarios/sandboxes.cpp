@@ -113,6 +113,8 @@ Checksum sandbox(const Arguments& arguments) {
             }
         } else if (step == "rest") {
             sleep_ms(1200);  // Longer than any period of the layer's threads.
+        } else if (step == "filter" && gpu && gpu->device.properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU) {
+            throw Unsupported("the filter allows only the system calls of lavapipe");
         } else {
             restrict_process(step);
         }

@@ -17,9 +17,6 @@ from support.sanitizers import has_findings
 from vkpulse.target.endpoints import private_endpoint
 from vkpulse.trace import open_trace
 
-# Validation may take the programs' atomic additions from two queues for a race.
-_EXCUSED = {"SYNC-HAZARD-WRITE-RACING-WRITE"}
-
 
 def environment_for(runner: Runner, setting: Setting, *, validate: bool = False) -> dict[str, str]:
     """On lavapipe, the fault layer makes up the queues that a GPU has."""
@@ -79,11 +76,14 @@ def assert_ended_well(outcome: Outcome, setting: Setting) -> None:
     assert outcome.status == 0, f"the program ended with status {outcome.status}\n{outcome.output}"
     if any(complaint.endswith("-state-timeout") for complaint in outcome.complaints):
         pytest.skip("the validation layer lost track of a wait, and says that the fault is its own")
-    if setting.controller == "lines" and setting.queues > 1:
+    if setting.queues == 1:
+        assert not outcome.complaints, outcome.output
+    elif setting.controller == "lines":
         # Validation cannot see that the host has read the mark with which a trial ends.
         assert all("-RACING-" in complaint for complaint in outcome.complaints), outcome.output
     else:
-        assert outcome.complaints <= _EXCUSED, outcome.output
+        # It takes the program's own atomic additions from two queues for a race. The layer writes only by copies.
+        assert outcome.complaints <= {"SYNC-HAZARD-WRITE-RACING-WRITE"}, outcome.output
         assert "vkCmdCopy" not in outcome.output, outcome.output
     assert not has_findings(outcome), outcome.output
     assert "vkpulse: " not in outcome.output, outcome.output
