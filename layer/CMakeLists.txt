@@ -1,8 +1,6 @@
 find_package(Threads REQUIRED)
 
-file(GLOB layer_sources CONFIGURE_DEPENDS
-    capture/*.cpp common/*.cpp frames/*.cpp hooks/*.cpp loader/*.cpp stream/*.cpp swap/*.cpp timing/*.cpp
-    tracking/*.cpp)
+file(GLOB_RECURSE layer_sources CONFIGURE_DEPENDS *.cpp)
 add_library(vkpulse_layer MODULE ${layer_sources})
 set_target_properties(vkpulse_layer PROPERTIES OUTPUT_NAME VkLayer_vkpulse CXX_VISIBILITY_PRESET hidden)
 target_include_directories(vkpulse_layer PRIVATE .)
@@ -16,9 +14,9 @@ foreach(source ${layer_sources})
     string(REGEX MATCH "([a-z]+)/[^/]+$" matched ${source})
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
 endforeach()
-# Each file that includes hooks/wrapping.h needs its own copy of it.
-set_source_files_properties(hooks/frames.cpp hooks/geometry.cpp hooks/memory.cpp
-    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Each file that includes core/wrapping.h needs its own copy of it.
+file(GLOB wrapping_sources CONFIGURE_DEPENDS features/*/feature.cpp)
+set_source_files_properties(${wrapping_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(vkpulse_layer PRIVATE vulkan_headers Threads::Threads ${CMAKE_DL_LIBS})
 # The program may bring another libstdc++, and the loader unloads layers whose thread still runs.
 target_link_options(vkpulse_layer PRIVATE
@@ -32,12 +30,3 @@ else()
                     "In a Yocto SDK, the package libstdc++-staticdev adds it.")
 endif()
 include(${PROJECT_SOURCE_DIR}/cmake/Manifests.cmake)
-
-if(VKPULSE_PYTHON)
-    find_package(pybind11 CONFIG REQUIRED)
-    file(GLOB decoder_sources CONFIGURE_DEPENDS python/*.cpp)
-    pybind11_add_module(_decoder NO_EXTRAS ${decoder_sources})
-    target_include_directories(_decoder PRIVATE .)
-    target_link_options(_decoder PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
-    install(TARGETS _decoder LIBRARY DESTINATION vkpulse)
-endif()

@@ -67,9 +67,9 @@ void read_link_settings(Settings& settings) {
 
 }  // namespace
 
-// A capture gets the program's own buffers, and a setuid program runs nobody else's shaders.
-bool Settings::allows_swaps() {
-    return variable("VKPULSE_LINES") == "1" && !allows_captures();
+// A setuid program runs nobody else's shaders.
+bool Settings::allows_replacements() {
+    return variable("VKPULSE_LINES") == "1";
 }
 
 bool Settings::wants_executables() {
@@ -80,10 +80,8 @@ bool Settings::allows_captures() {
     return !variable("VKPULSE_CAPTURE").empty();
 }
 
-// Read once: it decides which hooks there are.
 bool Settings::wants_geometry() {
-    static const bool wanted = variable("VKPULSE_GEOMETRY") == "1";
-    return wanted;
+    return variable("VKPULSE_GEOMETRY") == "1";
 }
 
 Settings Settings::from_environment() {

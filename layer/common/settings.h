@@ -3,7 +3,7 @@
 #include <chrono>
 #include <string>
 
-#include "stream/schema.h"
+#include "format/schema.h"
 
 namespace vkpulse {
 
@@ -28,7 +28,7 @@ struct Settings {
     static bool allows_captures();
     static bool wants_geometry();
 
-    static bool allows_swaps();
+    static bool allows_replacements();
     static bool wants_executables();
 
     // Nonsense gives a warning and the default.

@@ -1,33 +1,33 @@
+#include "core/recording.h"
 #include "hooks/hooks.h"
-#include "timing/recording.h"
 
 namespace vkpulse {
 namespace {
 
 template <auto Command, typename... Arguments>
-[[gnu::noinline]] void timed_barrier(VkCommandBuffer buffer, Arguments... arguments) {
-    Recording& recording = Recording::of(buffer);
+[[gnu::noinline]] void timed_barrier(VkCommandBuffer command_buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(command_buffer);
     recording.barrier();
     recording.forward(Command, arguments...);
 }
 
 template <auto Command, typename... Arguments>
-void barrier(VkCommandBuffer buffer, Arguments... arguments) {
-    Recording& recording = Recording::of(buffer);
-    if (recording.only_count_barrier()) return (recording.device.next.*Command)(buffer, arguments...);
-    timed_barrier<Command>(buffer, arguments...);
+void barrier(VkCommandBuffer command_buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(command_buffer);
+    if (recording.only_count_barrier()) return (recording.device.next.*Command)(command_buffer, arguments...);
+    timed_barrier<Command>(command_buffer, arguments...);
 }
 
 template <auto Command, typename... Arguments>
-void event_wait(VkCommandBuffer buffer, Arguments... arguments) {
-    barrier<Command>(buffer, arguments...);
-    Recording::of(buffer).after_event_wait();
+void event_wait(VkCommandBuffer command_buffer, Arguments... arguments) {
+    barrier<Command>(command_buffer, arguments...);
+    Recording::of(command_buffer).after_event_wait();
 }
 
-// A program that sees the event of its last command may reset or free the buffer.
+// A program that sees the event of its last command may reset or free the command buffer.
 template <auto Command, typename... Arguments>
-void set_event(VkCommandBuffer buffer, Arguments... arguments) {
-    Recording& recording = Recording::of(buffer);
+void set_event(VkCommandBuffer command_buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(command_buffer);
     recording.may_be_final();
     recording.forward(Command, arguments...);
 }

@@ -1,5 +1,5 @@
+#include "core/recording.h"
 #include "hooks/hooks.h"
-#include "timing/recording.h"
 
 namespace vkpulse {
 namespace {
@@ -27,42 +27,38 @@ void TrimCommandPool(VkDevice handle, VkCommandPool pool, VkCommandPoolTrimFlags
     Device::of(handle).pool(pool).trim(flags);
 }
 
-void FreeCommandBuffers(VkDevice handle, VkCommandPool pool, uint32_t count, const VkCommandBuffer* buffers) {
+void FreeCommandBuffers(VkDevice handle, VkCommandPool pool, uint32_t count, const VkCommandBuffer* command_buffers) {
     Device& device = Device::of(handle);
-    device.pool(pool).remove({buffers, count});
-    device.next.FreeCommandBuffers(handle, pool, count, buffers);
+    device.pool(pool).remove({command_buffers, count});
+    device.next.FreeCommandBuffers(handle, pool, count, command_buffers);
 }
 
-VkResult AllocateCommandBuffers(VkDevice handle, const VkCommandBufferAllocateInfo* info, VkCommandBuffer* buffers) {
+VkResult AllocateCommandBuffers(VkDevice handle, const VkCommandBufferAllocateInfo* info,
+                                VkCommandBuffer* command_buffers) {
     Device& device = Device::of(handle);
-    const std::span allocated(buffers, info->commandBufferCount);
-    const VkResult result = device.next.AllocateCommandBuffers(handle, info, buffers);
+    const std::span allocated(command_buffers, info->commandBufferCount);
+    const VkResult result = device.next.AllocateCommandBuffers(handle, info, command_buffers);
     if (result != VK_SUCCESS || essential([&] { device.pool(info->commandPool).add(allocated, info->level); }))
         return result;
-    FreeCommandBuffers(handle, info->commandPool, info->commandBufferCount, buffers);
+    FreeCommandBuffers(handle, info->commandPool, info->commandBufferCount, command_buffers);
     std::ranges::fill(allocated, nullptr);
     return VK_ERROR_OUT_OF_HOST_MEMORY;
 }
 
-VkResult BeginCommandBuffer(VkCommandBuffer buffer, const VkCommandBufferBeginInfo* info) {
-    Recording& recording = Recording::of(buffer);
-    recording.content = {};
-    return recording.begin(*info);
+VkResult BeginCommandBuffer(VkCommandBuffer command_buffer, const VkCommandBufferBeginInfo* info) {
+    return Recording::of(command_buffer).begin(*info);
 }
 
-VkResult EndCommandBuffer(VkCommandBuffer buffer) {
-    return Recording::of(buffer).end();
+VkResult EndCommandBuffer(VkCommandBuffer command_buffer) {
+    return Recording::of(command_buffer).end();
 }
 
-VkResult ResetCommandBuffer(VkCommandBuffer buffer, VkCommandBufferResetFlags flags) {
-    return Recording::of(buffer).reset(flags);
+VkResult ResetCommandBuffer(VkCommandBuffer command_buffer, VkCommandBufferResetFlags flags) {
+    return Recording::of(command_buffer).reset(flags);
 }
 
-void CmdExecuteCommands(VkCommandBuffer buffer, uint32_t count, const VkCommandBuffer* secondaries) {
-    Recording& recording = Recording::of(buffer);
-    for (VkCommandBuffer secondary : std::span(secondaries, count))
-        recording.content.append(Recording::of(secondary).content);
-    recording.execute({secondaries, count});
+void CmdExecuteCommands(VkCommandBuffer command_buffer, uint32_t count, const VkCommandBuffer* secondaries) {
+    Recording::of(command_buffer).execute({secondaries, count});
 }
 
 }  // namespace

@@ -1,8 +1,10 @@
 // Copies, fills and clears. Their bytes are those written, tightly packed.
 #include <cstdlib>
 
+#include "core/recording.h"
+#include "features/frames/content.h"
+#include "features/telemetry/telemetry.h"
 #include "hooks/hooks.h"
-#include "timing/recording.h"
 
 namespace vkpulse {
 namespace {
@@ -26,110 +28,121 @@ uint64_t region_size(const Image& image, const Region& region) {
 }
 
 template <typename Command, typename... Arguments>
-void transfer(VkCommandBuffer buffer, std::string_view title, uint64_t bytes, Command command, Arguments... arguments) {
-    Recording& recording = Recording::of(buffer);
+void transfer(VkCommandBuffer command_buffer, std::string_view title, uint64_t bytes, Command command,
+              Arguments... arguments) {
+    Recording& recording = Recording::of(command_buffer);
     const auto work = recording.command(title, schema::KernelKind::Copy, bytes);
     recording.forward(command, arguments...);
 }
 
 template <typename Region>
-uint64_t size_of(VkCommandBuffer buffer, VkImage handle, uint32_t count, const Region* regions) {
-    const Image image = Recording::of(buffer).device.resources.images.get(handle);
+uint64_t size_of(VkCommandBuffer command_buffer, VkImage handle, uint32_t count, const Region* regions) {
+    const Image image = Recording::of(command_buffer).device.resources.images.get(handle);
     uint64_t bytes = 0;
     for (const Region& region : std::span(regions, count)) bytes += region_size(image, region);
     return bytes;
 }
 
 // Counts the bytes as an upload if the CPU most likely wrote them.
-uint64_t from_buffer(VkCommandBuffer buffer, VkBuffer source, uint64_t bytes) {
-    Recording& recording = Recording::of(buffer);
-    if (recording.device.memory.is_staging(source)) recording.content.uploaded += bytes;
+uint64_t from_buffer(VkCommandBuffer command_buffer, VkBuffer source, uint64_t bytes) {
+    Recording& recording = Recording::of(command_buffer);
+    if (Telemetry::of(recording.device).memory.is_staging(source)) add_content(recording, {.uploaded = bytes});
     return bytes;
 }
 
-void CmdCopyBuffer(VkCommandBuffer buffer, VkBuffer from, VkBuffer to, uint32_t count, const VkBufferCopy* regions) {
-    transfer(buffer, "copy buffer", from_buffer(buffer, from, size_of(buffer, {}, count, regions)),
+void CmdCopyBuffer(VkCommandBuffer command_buffer, VkBuffer from, VkBuffer to, uint32_t count,
+                   const VkBufferCopy* regions) {
+    transfer(command_buffer, "copy buffer",
+             from_buffer(command_buffer, from, size_of(command_buffer, {}, count, regions)),
              &DeviceTable::CmdCopyBuffer, from, to, count, regions);
 }
 
-void CmdCopyBuffer2(VkCommandBuffer buffer, const VkCopyBufferInfo2* info) {
-    transfer(buffer, "copy buffer",
-             from_buffer(buffer, info->srcBuffer, size_of(buffer, {}, info->regionCount, info->pRegions)),
-             &DeviceTable::CmdCopyBuffer2, info);
+void CmdCopyBuffer2(VkCommandBuffer command_buffer, const VkCopyBufferInfo2* info) {
+    transfer(
+        command_buffer, "copy buffer",
+        from_buffer(command_buffer, info->srcBuffer, size_of(command_buffer, {}, info->regionCount, info->pRegions)),
+        &DeviceTable::CmdCopyBuffer2, info);
 }
 
-void CmdCopyImage(VkCommandBuffer buffer, VkImage from, VkImageLayout from_layout, VkImage to, VkImageLayout to_layout,
-                  uint32_t count, const VkImageCopy* regions) {
-    transfer(buffer, "copy image", size_of(buffer, from, count, regions), &DeviceTable::CmdCopyImage, from, from_layout,
-             to, to_layout, count, regions);
+void CmdCopyImage(VkCommandBuffer command_buffer, VkImage from, VkImageLayout from_layout, VkImage to,
+                  VkImageLayout to_layout, uint32_t count, const VkImageCopy* regions) {
+    transfer(command_buffer, "copy image", size_of(command_buffer, from, count, regions), &DeviceTable::CmdCopyImage,
+             from, from_layout, to, to_layout, count, regions);
 }
 
-void CmdCopyImage2(VkCommandBuffer buffer, const VkCopyImageInfo2* info) {
-    transfer(buffer, "copy image", size_of(buffer, info->srcImage, info->regionCount, info->pRegions),
+void CmdCopyImage2(VkCommandBuffer command_buffer, const VkCopyImageInfo2* info) {
+    transfer(command_buffer, "copy image", size_of(command_buffer, info->srcImage, info->regionCount, info->pRegions),
              &DeviceTable::CmdCopyImage2, info);
 }
 
-void CmdCopyBufferToImage(VkCommandBuffer buffer, VkBuffer from, VkImage to, VkImageLayout layout, uint32_t count,
-                          const VkBufferImageCopy* regions) {
-    transfer(buffer, "copy buffer to image", from_buffer(buffer, from, size_of(buffer, to, count, regions)),
+void CmdCopyBufferToImage(VkCommandBuffer command_buffer, VkBuffer from, VkImage to, VkImageLayout layout,
+                          uint32_t count, const VkBufferImageCopy* regions) {
+    transfer(command_buffer, "copy buffer to image",
+             from_buffer(command_buffer, from, size_of(command_buffer, to, count, regions)),
              &DeviceTable::CmdCopyBufferToImage, from, to, layout, count, regions);
 }
 
-void CmdCopyBufferToImage2(VkCommandBuffer buffer, const VkCopyBufferToImageInfo2* info) {
-    transfer(buffer, "copy buffer to image",
-             from_buffer(buffer, info->srcBuffer, size_of(buffer, info->dstImage, info->regionCount, info->pRegions)),
+void CmdCopyBufferToImage2(VkCommandBuffer command_buffer, const VkCopyBufferToImageInfo2* info) {
+    transfer(command_buffer, "copy buffer to image",
+             from_buffer(command_buffer, info->srcBuffer,
+                         size_of(command_buffer, info->dstImage, info->regionCount, info->pRegions)),
              &DeviceTable::CmdCopyBufferToImage2, info);
 }
 
-void CmdCopyImageToBuffer(VkCommandBuffer buffer, VkImage from, VkImageLayout layout, VkBuffer to, uint32_t count,
-                          const VkBufferImageCopy* regions) {
-    transfer(buffer, "copy image to buffer", size_of(buffer, from, count, regions), &DeviceTable::CmdCopyImageToBuffer,
-             from, layout, to, count, regions);
+void CmdCopyImageToBuffer(VkCommandBuffer command_buffer, VkImage from, VkImageLayout layout, VkBuffer to,
+                          uint32_t count, const VkBufferImageCopy* regions) {
+    transfer(command_buffer, "copy image to buffer", size_of(command_buffer, from, count, regions),
+             &DeviceTable::CmdCopyImageToBuffer, from, layout, to, count, regions);
 }
 
-void CmdCopyImageToBuffer2(VkCommandBuffer buffer, const VkCopyImageToBufferInfo2* info) {
-    transfer(buffer, "copy image to buffer", size_of(buffer, info->srcImage, info->regionCount, info->pRegions),
+void CmdCopyImageToBuffer2(VkCommandBuffer command_buffer, const VkCopyImageToBufferInfo2* info) {
+    transfer(command_buffer, "copy image to buffer",
+             size_of(command_buffer, info->srcImage, info->regionCount, info->pRegions),
              &DeviceTable::CmdCopyImageToBuffer2, info);
 }
 
-void CmdBlitImage(VkCommandBuffer buffer, VkImage from, VkImageLayout from_layout, VkImage to, VkImageLayout to_layout,
-                  uint32_t count, const VkImageBlit* regions, VkFilter filter) {
-    transfer(buffer, "blit image", size_of(buffer, to, count, regions), &DeviceTable::CmdBlitImage, from, from_layout,
-             to, to_layout, count, regions, filter);
+void CmdBlitImage(VkCommandBuffer command_buffer, VkImage from, VkImageLayout from_layout, VkImage to,
+                  VkImageLayout to_layout, uint32_t count, const VkImageBlit* regions, VkFilter filter) {
+    transfer(command_buffer, "blit image", size_of(command_buffer, to, count, regions), &DeviceTable::CmdBlitImage,
+             from, from_layout, to, to_layout, count, regions, filter);
 }
 
-void CmdBlitImage2(VkCommandBuffer buffer, const VkBlitImageInfo2* info) {
-    transfer(buffer, "blit image", size_of(buffer, info->dstImage, info->regionCount, info->pRegions),
+void CmdBlitImage2(VkCommandBuffer command_buffer, const VkBlitImageInfo2* info) {
+    transfer(command_buffer, "blit image", size_of(command_buffer, info->dstImage, info->regionCount, info->pRegions),
              &DeviceTable::CmdBlitImage2, info);
 }
 
-void CmdResolveImage(VkCommandBuffer buffer, VkImage from, VkImageLayout from_layout, VkImage to,
+void CmdResolveImage(VkCommandBuffer command_buffer, VkImage from, VkImageLayout from_layout, VkImage to,
                      VkImageLayout to_layout, uint32_t count, const VkImageResolve* regions) {
-    transfer(buffer, "resolve image", size_of(buffer, to, count, regions), &DeviceTable::CmdResolveImage, from,
-             from_layout, to, to_layout, count, regions);
+    transfer(command_buffer, "resolve image", size_of(command_buffer, to, count, regions),
+             &DeviceTable::CmdResolveImage, from, from_layout, to, to_layout, count, regions);
 }
 
-void CmdResolveImage2(VkCommandBuffer buffer, const VkResolveImageInfo2* info) {
-    transfer(buffer, "resolve image", size_of(buffer, info->dstImage, info->regionCount, info->pRegions),
-             &DeviceTable::CmdResolveImage2, info);
+void CmdResolveImage2(VkCommandBuffer command_buffer, const VkResolveImageInfo2* info) {
+    transfer(command_buffer, "resolve image",
+             size_of(command_buffer, info->dstImage, info->regionCount, info->pRegions), &DeviceTable::CmdResolveImage2,
+             info);
 }
 
 template <auto Command, typename Value>
-void clear(VkCommandBuffer buffer, VkImage image, VkImageLayout layout, const Value* value, uint32_t count,
+void clear(VkCommandBuffer command_buffer, VkImage image, VkImageLayout layout, const Value* value, uint32_t count,
            const VkImageSubresourceRange* ranges) {
-    transfer(buffer, "clear image", size_of(buffer, image, count, ranges), Command, image, layout, value, count,
-             ranges);
+    transfer(command_buffer, "clear image", size_of(command_buffer, image, count, ranges), Command, image, layout,
+             value, count, ranges);
 }
 
-void CmdUpdateBuffer(VkCommandBuffer buffer, VkBuffer to, VkDeviceSize offset, VkDeviceSize size, const void* data) {
-    Recording::of(buffer).content.uploaded += size;
-    transfer(buffer, "update buffer", size, &DeviceTable::CmdUpdateBuffer, to, offset, size, data);
+void CmdUpdateBuffer(VkCommandBuffer command_buffer, VkBuffer to, VkDeviceSize offset, VkDeviceSize size,
+                     const void* data) {
+    add_content(Recording::of(command_buffer), {.uploaded = size});
+    transfer(command_buffer, "update buffer", size, &DeviceTable::CmdUpdateBuffer, to, offset, size, data);
 }
 
-void CmdFillBuffer(VkCommandBuffer buffer, VkBuffer to, VkDeviceSize offset, VkDeviceSize size, uint32_t value) {
-    const VkDeviceSize rest = std::max(Recording::of(buffer).device.resources.buffer_sizes.get(to), offset) - offset;
-    transfer(buffer, "fill buffer", size == VK_WHOLE_SIZE ? rest / 4 * 4 : size, &DeviceTable::CmdFillBuffer, to,
-             offset, size, value);
+void CmdFillBuffer(VkCommandBuffer command_buffer, VkBuffer to, VkDeviceSize offset, VkDeviceSize size,
+                   uint32_t value) {
+    const VkDeviceSize rest =
+        std::max(Recording::of(command_buffer).device.resources.buffer_sizes.get(to), offset) - offset;
+    transfer(command_buffer, "fill buffer", size == VK_WHOLE_SIZE ? rest / 4 * 4 : size, &DeviceTable::CmdFillBuffer,
+             to, offset, size, value);
 }
 
 }  // namespace

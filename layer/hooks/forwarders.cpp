@@ -1,10 +1,10 @@
-// A hook for every vkCmd* in the registry, so that twins receive all that the program records.
+// A hook for every vkCmd* in the registry, so that shadows receive all that the program records.
 #include <registry.h>
 
 #include <algorithm>
 
+#include "core/recording.h"
 #include "hooks/hooks.h"
-#include "timing/recording.h"
 
 namespace vkpulse {
 namespace {
@@ -17,49 +17,49 @@ struct Title {
 
 // One template for each role that generate/tables.py assigns.
 template <auto Command, Title, typename... Arguments>
-void state(VkCommandBuffer buffer, Arguments... arguments) {
-    Recording::of(buffer).forward(Command, arguments...);
+void state(VkCommandBuffer command_buffer, Arguments... arguments) {
+    Recording::of(command_buffer).forward(Command, arguments...);
 }
 
 template <auto Command, Title, typename... Arguments>
-void begin_scope(VkCommandBuffer buffer, Arguments... arguments) {
-    Recording& recording = Recording::of(buffer);
+void begin_scope(VkCommandBuffer command_buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(command_buffer);
     recording.begin_scope();
     recording.forward(Command, arguments...);
 }
 
 template <auto Command, Title, typename... Arguments>
-void end_scope(VkCommandBuffer buffer, Arguments... arguments) {
-    Recording& recording = Recording::of(buffer);
+void end_scope(VkCommandBuffer command_buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(command_buffer);
     recording.end_scope();
     recording.forward(Command, arguments...);
 }
 
 template <auto Command, Title, typename... Arguments>
-void draw(VkCommandBuffer buffer, Arguments... arguments) {
-    Recording& recording = Recording::of(buffer);
+void draw(VkCommandBuffer command_buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(command_buffer);
     recording.draw();
     recording.forward(Command, arguments...);
 }
 
 template <auto Command, Title Name, typename... Arguments>
-void copy(VkCommandBuffer buffer, Arguments... arguments) {
-    Recording& recording = Recording::of(buffer);
+void copy(VkCommandBuffer command_buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(command_buffer);
     const auto work = recording.command(Name.text.data(), schema::KernelKind::Copy);
     recording.forward(Command, arguments...);
 }
 
 template <auto Command, Title Name, typename... Arguments>
-void other_work(VkCommandBuffer buffer, Arguments... arguments) {
-    Recording& recording = Recording::of(buffer);
+void other_work(VkCommandBuffer command_buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(command_buffer);
     const auto work = recording.command(Name.text.data(), schema::KernelKind::Other);
     recording.forward(Command, arguments...);
 }
 
 template <auto Command, Title, typename... Arguments>
-auto unrepeatable(VkCommandBuffer buffer, Arguments... arguments) {
-    Recording& recording = Recording::of(buffer);
-    return (recording.device.next.*Command)(recording.only_buffer(), arguments...);
+auto unrepeatable(VkCommandBuffer command_buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(command_buffer);
+    return (recording.device.next.*Command)(recording.only_command_buffer(), arguments...);
 }
 
 }  // namespace

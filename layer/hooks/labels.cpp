@@ -1,6 +1,6 @@
 // Names and labels. Some programs call these without enabling their extension, so the next function may be null.
+#include "core/queue.h"
 #include "hooks/hooks.h"
-#include "timing/queue.h"
 
 namespace vkpulse {
 namespace {
@@ -10,27 +10,27 @@ void forward_if_present(Recording& recording, Command command, Arguments... argu
     if (recording.device.next.*command != nullptr) recording.forward(command, arguments...);
 }
 
-void CmdBeginDebugUtilsLabelEXT(VkCommandBuffer buffer, const VkDebugUtilsLabelEXT* label) {
-    Recording& recording = Recording::of(buffer);
+void CmdBeginDebugUtilsLabelEXT(VkCommandBuffer command_buffer, const VkDebugUtilsLabelEXT* label) {
+    Recording& recording = Recording::of(command_buffer);
     recording.begin_label(label->pLabelName);
     forward_if_present(recording, &DeviceTable::CmdBeginDebugUtilsLabelEXT, label);
 }
 
-void CmdDebugMarkerBeginEXT(VkCommandBuffer buffer, const VkDebugMarkerMarkerInfoEXT* marker) {
-    Recording& recording = Recording::of(buffer);
+void CmdDebugMarkerBeginEXT(VkCommandBuffer command_buffer, const VkDebugMarkerMarkerInfoEXT* marker) {
+    Recording& recording = Recording::of(command_buffer);
     recording.begin_label(marker->pMarkerName);
     forward_if_present(recording, &DeviceTable::CmdDebugMarkerBeginEXT, marker);
 }
 
 template <auto Command>
-void end_label(VkCommandBuffer buffer) {
-    Recording& recording = Recording::of(buffer);
+void end_label(VkCommandBuffer command_buffer) {
+    Recording& recording = Recording::of(command_buffer);
     recording.end_label();
     forward_if_present(recording, Command);
 }
 
-void CmdInsertDebugUtilsLabelEXT(VkCommandBuffer buffer, const VkDebugUtilsLabelEXT* label) {
-    forward_if_present(Recording::of(buffer), &DeviceTable::CmdInsertDebugUtilsLabelEXT, label);
+void CmdInsertDebugUtilsLabelEXT(VkCommandBuffer command_buffer, const VkDebugUtilsLabelEXT* label) {
+    forward_if_present(Recording::of(command_buffer), &DeviceTable::CmdInsertDebugUtilsLabelEXT, label);
 }
 
 void QueueBeginDebugUtilsLabelEXT(VkQueue handle, const VkDebugUtilsLabelEXT* label) {

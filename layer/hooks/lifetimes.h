@@ -1,7 +1,7 @@
 // The shape that most creations and destructions share.
 #pragma once
 
-#include "tracking/device.h"
+#include "core/device.h"
 
 namespace vkpulse {
 

@@ -1,49 +1,49 @@
 // Render passes, and the other scopes that limit what the layer may record.
+#include "core/recording.h"
 #include "hooks/hooks.h"
-#include "timing/recording.h"
 
 namespace vkpulse {
 namespace {
 
 template <auto Command, typename Subpass>
-void begin_classic(VkCommandBuffer buffer, const VkRenderPassBeginInfo* info, Subpass subpass) {
-    Recording& recording = Recording::of(buffer);
+void begin_classic(VkCommandBuffer command_buffer, const VkRenderPassBeginInfo* info, Subpass subpass) {
+    Recording& recording = Recording::of(command_buffer);
     recording.begin_pass(recording.device.resources.render_passes.get(info->renderPass), info->renderArea.extent);
     recording.forward(Command, info, subpass);
 }
 
-void CmdBeginRendering(VkCommandBuffer buffer, const VkRenderingInfo* info) {
-    Recording& recording = Recording::of(buffer);
+void CmdBeginRendering(VkCommandBuffer command_buffer, const VkRenderingInfo* info) {
+    Recording& recording = Recording::of(command_buffer);
     recording.begin_pass(recording.device.resources.attachments(*info), info->renderArea.extent, info->flags);
     recording.forward(&DeviceTable::CmdBeginRendering, info);
 }
 
-void CmdBeginVideoCodingKHR(VkCommandBuffer buffer, const VkVideoBeginCodingInfoKHR* info) {
-    Recording& recording = Recording::of(buffer);
+void CmdBeginVideoCodingKHR(VkCommandBuffer command_buffer, const VkVideoBeginCodingInfoKHR* info) {
+    Recording& recording = Recording::of(command_buffer);
     recording.begin_video_coding();
     recording.forward(&DeviceTable::CmdBeginVideoCodingKHR, info);
 }
 
 template <auto Command, typename... Arguments>
-void end_pass(VkCommandBuffer buffer, Arguments... arguments) {
-    Recording& recording = Recording::of(buffer);
+void end_pass(VkCommandBuffer command_buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(command_buffer);
     recording.forward(Command, arguments...);
     recording.after_pass();
 }
 
 template <auto Command, bool Begins, typename... Arguments>
-void conditional(VkCommandBuffer buffer, Arguments... arguments) {
-    Recording& recording = Recording::of(buffer);
+void conditional(VkCommandBuffer command_buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(command_buffer);
     recording.device.note_conditional_work();
     recording.set_conditional(Begins);
     recording.forward(Command, arguments...);
 }
 
-// A performance query over a whole buffer must end in its last command. Only primaries ever get more.
+// A performance query over a whole command buffer must end in its last command. Only primaries ever get more.
 template <auto Command, typename... Arguments>
-void end_query(VkCommandBuffer buffer, Arguments... arguments) {
-    Recording& recording = Recording::of(buffer);
-    if (recording.tracks().is_primary()) recording.may_be_final();
+void end_query(VkCommandBuffer command_buffer, Arguments... arguments) {
+    Recording& recording = Recording::of(command_buffer);
+    if (recording.versions().is_primary()) recording.may_be_final();
     recording.end_scope();
     recording.forward(Command, arguments...);
 }

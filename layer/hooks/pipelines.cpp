@@ -1,7 +1,7 @@
 #include "common/system.h"
+#include "core/observed_compile.h"
 #include "hooks/hooks.h"
 #include "hooks/lifetimes.h"
-#include "tracking/observed_compile.h"
 
 namespace vkpulse {
 namespace {
@@ -12,26 +12,15 @@ void note_module(Device& device, VkShaderModule module, const VkShaderModuleCrea
 
 void note_layout(Device& device, VkPipelineLayout layout, const VkPipelineLayoutCreateInfo& info) {
     device.pipelines.add_layout(layout, info);
-    if (device.swaps) device.swaps->recipes.add(layout, info);
-}
-
-void note_set_layout(Device& device, VkDescriptorSetLayout layout, const VkDescriptorSetLayoutCreateInfo& info) {
-    if (device.swaps) device.swaps->recipes.add(layout, info);
 }
 
 void look_inside(Device& device, VkPipeline pipeline, const VkComputePipelineCreateInfo& info) {
-    if (device.swaps) device.swaps->recipes.add(pipeline, info);
     if (device.capabilities.executables) report_executables(device, pipeline, info);
 }
 
-void look_inside(Device& device, VkShaderEXT shader, const VkShaderCreateInfoEXT& info) {
-    if (device.swaps) device.swaps->recipes.add(shader, info);
+void look_inside(Device& device, VkShaderEXT /*shader*/, const VkShaderCreateInfoEXT& info) {
     if (!device.capabilities.executables || info.stage != VK_SHADER_STAGE_COMPUTE_BIT) return;
     device.stream.notice("Vulkan gives no registers or assembly for shader objects, only for pipelines.");
-}
-
-void forget_recipe(VkDevice handle, VkObjectType type, auto object) {
-    if (const auto& swaps = Device::of(handle).swaps) swaps->recipes.forget(type, handle_bits(object));
 }
 
 void DestroyShaderModule(VkDevice handle, VkShaderModule module, const VkAllocationCallbacks* allocator) {
@@ -40,26 +29,13 @@ void DestroyShaderModule(VkDevice handle, VkShaderModule module, const VkAllocat
     device.next.DestroyShaderModule(handle, module, allocator);
 }
 
-void DestroyDescriptorSetLayout(VkDevice handle, VkDescriptorSetLayout layout, const VkAllocationCallbacks* allocator) {
-    forget_recipe(handle, VK_OBJECT_TYPE_DESCRIPTOR_SET_LAYOUT, layout);
-    Device::of(handle).next.DestroyDescriptorSetLayout(handle, layout, allocator);
-}
-
-void DestroyPipelineLayout(VkDevice handle, VkPipelineLayout layout, const VkAllocationCallbacks* allocator) {
-    forget_recipe(handle, VK_OBJECT_TYPE_PIPELINE_LAYOUT, layout);
-    destroy<&DeviceTable::DestroyPipelineLayout, &Device::pipelines, &Pipelines::layout_push_words>(handle, layout,
-                                                                                                    allocator);
-}
-
 void DestroyPipeline(VkDevice handle, VkPipeline pipeline, const VkAllocationCallbacks* allocator) {
-    forget_recipe(handle, VK_OBJECT_TYPE_PIPELINE, pipeline);
     Device& device = Device::of(handle);
     guarded([&] { device.pipelines.release(device.pipelines.pipelines.take(pipeline)); });
     device.next.DestroyPipeline(handle, pipeline, allocator);
 }
 
 void DestroyShaderEXT(VkDevice handle, VkShaderEXT shader, const VkAllocationCallbacks* allocator) {
-    forget_recipe(handle, VK_OBJECT_TYPE_SHADER_EXT, shader);
     Device& device = Device::of(handle);
     guarded([&] { device.pipelines.release(device.pipelines.shaders.take(shader)); });
     device.next.DestroyShaderEXT(handle, shader, allocator);
@@ -142,7 +118,6 @@ void DestroyDeferredOperationKHR(VkDevice handle, VkDeferredOperationKHR operati
 Hooks pipeline_hooks() {
     return {
         VKPULSE_CREATE(CreateShaderModule, note_module),
-        VKPULSE_CREATE(CreateDescriptorSetLayout, note_set_layout),
         VKPULSE_CREATE(CreatePipelineLayout, note_layout),
         VKPULSE_HOOK_AS(CreateComputePipelines, create_pipelines<&DeviceTable::CreateComputePipelines>),
         VKPULSE_HOOK_AS(CreateGraphicsPipelines, create_pipelines<&DeviceTable::CreateGraphicsPipelines>),
@@ -153,8 +128,7 @@ Hooks pipeline_hooks() {
         VKPULSE_HOOK(GetDeferredOperationResultKHR),
         VKPULSE_HOOK(DestroyDeferredOperationKHR),
         VKPULSE_HOOK(DestroyShaderModule),
-        VKPULSE_HOOK(DestroyDescriptorSetLayout),
-        VKPULSE_HOOK(DestroyPipelineLayout),
+        VKPULSE_DESTROY(DestroyPipelineLayout, pipelines, layout_push_words),
         VKPULSE_HOOK(DestroyPipeline),
         VKPULSE_HOOK(DestroyShaderEXT),
     };

@@ -1,9 +1,7 @@
 // Every way in which the program learns that work has ended. Each harvests before it returns.
-#include "capture/trigger.h"
 #include "common/system.h"
+#include "core/queue.h"
 #include "hooks/hooks.h"
-#include "hooks/lifetimes.h"
-#include "timing/queue.h"
 
 namespace vkpulse {
 namespace {
@@ -18,17 +16,16 @@ enum class Call : uint8_t { Waits, Polls };
 template <Call Kind = Call::Waits, typename Wait, typename Tell>
 VkResult observe(const Device& device, const Wait& wait, const Tell& tell) {
     // A poll takes no time worth knowing, and reading the clock would delay the one that succeeds.
-    const bool timed = Kind == Call::Waits || device.frames.active();
+    const bool timed = Kind == Call::Waits || device.has_frames;
     const int64_t began = timed ? now_ns() : 0;
     const VkResult result = wait();
-    if (timed && device.frames.active())
-        guarded([&] { device.frames.blocked(schema::BlockedIn::Fence, began, result); });
+    if (timed && device.has_frames) device.features.tell(&DeviceFeature::wait_returned, began, result);
     if (result != VK_SUCCESS && result != VK_EVENT_SET) return device.noting_loss(result);
     guarded([&] {
         const int64_t ended = now_ns();
         tell(Sighting{timed ? began : ended, ended});
         device.harvest(Driver::Present);
-        if (device.trigger != nullptr) device.trigger->waited(device);
+        device.features.tell(&DeviceFeature::wait_succeeded);
     });
     return result;
 }
@@ -110,25 +107,10 @@ VkResult peek(VkDevice handle, Arguments... arguments) {
     return observe(device, [&] { return (device.next.*Command)(handle, arguments...); }, [](Sighting) {});
 }
 
-void note_semaphore(Device& device, VkSemaphore semaphore, const VkSemaphoreCreateInfo& info) {
-    if (device.trigger == nullptr) return;
-    const auto* type =
-        find_in_chain<VkSemaphoreTypeCreateInfo>(info.pNext, VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO);
-    if (type != nullptr && type->semaphoreType == VK_SEMAPHORE_TYPE_TIMELINE) device.timelines.add(semaphore);
-}
-
-void DestroySemaphore(VkDevice handle, VkSemaphore semaphore, const VkAllocationCallbacks* allocator) {
-    Device& device = Device::of(handle);
-    if (device.trigger != nullptr) device.timelines.remove(semaphore);
-    device.next.DestroySemaphore(handle, semaphore, allocator);
-}
-
 }  // namespace
 
 Hooks wait_hooks() {
     return {
-        VKPULSE_CREATE(CreateSemaphore, note_semaphore),
-        VKPULSE_HOOK(DestroySemaphore),
         VKPULSE_HOOK(WaitForFences),
         VKPULSE_HOOK(GetFenceStatus),
         VKPULSE_HOOK(WaitSemaphores),

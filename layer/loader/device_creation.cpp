@@ -2,11 +2,10 @@
 
 #include <optional>
 
-#include "capture/trigger.h"
-#include "loader/allocator.h"
-#include "loader/capabilities.h"
-#include "loader/interface.h"
-#include "tracking/device.h"
+#include "api/allocator.h"
+#include "api/capabilities.h"
+#include "api/interface.h"
+#include "core/device.h"
 
 namespace vkpulse {
 
@@ -41,7 +40,8 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateDevice(VkPhysicalDevice physical, const VkD
             Capabilities granted = request->capabilities(additions_granted);
             if (allocator != nullptr || instance.has_allocator) granted.allocator = own_allocator();
             PFN_vkGetDeviceProcAddr lookup = link.get_device_proc_addr;
-            if (Trigger* trigger = Session::current().trigger) lookup = trigger->interpose(*handle, lookup, granted);
+            Session::current().features.each(
+                [&](ProcessFeature& feature) { lookup = feature.interpose(*handle, lookup, granted); });
             Device::adopt(*handle, lookup, std::move(granted));
             if (additions_granted) return;
             Session::current().stream.notice(

@@ -6,13 +6,13 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "api/frame_support.h"
+#include "api/instance.h"
+#include "api/interface.h"
 #include "common/system.h"
-#include "frames/support.h"
+#include "core/device.h"
 #include "hooks/hooks.h"
 #include "loader/device_creation.h"
-#include "loader/instance.h"
-#include "loader/interface.h"
-#include "tracking/device.h"
 
 namespace vkpulse {
 namespace {
@@ -32,8 +32,9 @@ const HookTable* collect_device_hooks() {
           Hooks{VKPULSE_HOOK(GetDeviceProcAddr), VKPULSE_HOOK(DestroyDevice)}}) {
         for (const Hook& hook : family) table[hook.name] = hook.function;
     }
-    for (const Hooks& family : {frame_hooks(), memory_hooks(), geometry_hooks()}) {
-        for (const Hook& hook : family) *hook.earlier = std::exchange(table[hook.name], hook.function);
+    for (const Feature& feature : enabled_features()) {
+        if (feature.hooks == nullptr) continue;
+        for (const Hook& hook : feature.hooks()) *hook.earlier = std::exchange(table[hook.name], hook.function);
     }
 #define VKPULSE_ALIAS(alias, name, version) {"vk" #alias, "vk" #name},
     for (const auto& [alias, name] :

@@ -1,13 +1,13 @@
-#include "loader/instance.h"
+#include "api/instance.h"
 
 #include <algorithm>
 #include <vector>
 
-#include "capture/trigger.h"
+#include "api/extensions.h"
+#include "api/interface.h"
 #include "common/handle_map.h"
-#include "loader/extensions.h"
-#include "loader/interface.h"
-#include "tracking/session.h"
+#include "core/session.h"
+#include "features/capture/trigger.h"
 
 namespace vkpulse {
 namespace {
@@ -60,13 +60,13 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateInstance(const VkInstanceCreateInfo* info, 
     if (info->pApplicationInfo == nullptr || info->pApplicationInfo->apiVersion < VK_API_VERSION_1_1) {
         essential([&] {
             enable_extension(extended, extensions, VK_KHR_GET_PHYSICAL_DEVICE_PROPERTIES_2_EXTENSION_NAME);
-            if (!Settings::allows_swaps()) return;
+            if (!Settings::allows_replacements()) return;
             enable_extension(extended, extensions, VK_KHR_DEVICE_GROUP_CREATION_EXTENSION_NAME);
         });
     }
     // Drivers read a capture tool's settings now. The extension lets the layer label the work in a capture.
     essential([&] {
-        if (!Settings::allows_captures() || Session::current().trigger == nullptr) return;
+        if (!Settings::allows_captures() || Session::current().features.find<Trigger>() == nullptr) return;
         enable_extension(extended, extensions, VK_EXT_DEBUG_UTILS_EXTENSION_NAME);
     });
     const VkResult result = create(extended);
@@ -76,7 +76,7 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateInstance(const VkInstanceCreateInfo* info, 
     instance.has_allocator = allocator != nullptr;
     if (essential([&] {
             instance.session = &Session::current();
-            if (Trigger* trigger = instance.session->trigger) trigger->add_instance(link);
+            instance.session->features.each([&](ProcessFeature& feature) { feature.instance_created(link); });
             instances->set(loader::dispatch_key(*handle), instance);
         })) {
         instance.session->add_instance();

@@ -51,7 +51,7 @@ def test_loader_structures_match_vk_layer_h(compiler: list[str], tmp_path: Path)
         for our_field, their_field in fields.items():
             facts.append(f"offsetof({ours}, {our_field}) == offsetof({theirs}, {their_field})")
             facts.append(f"sizeof({ours}{{}}.{our_field}) == sizeof({theirs}{{}}.{their_field})")
-    lines = [f"#include <{name}>" for name in ("vulkan/vk_layer.h", "loader/interface.h", "cstddef", "type_traits")]
+    lines = [f"#include <{name}>" for name in ("vulkan/vk_layer.h", "api/interface.h", "cstddef", "type_traits")]
     lines += ["using namespace vkpulse::loader;", *(f"static_assert({fact});" for fact in facts)]
     (tmp_path / "check.cpp").write_text("\n".join(lines))
 

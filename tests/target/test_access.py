@@ -158,7 +158,7 @@ def test_controller_refuses_a_bad_answer(stage, answer, words):
 def test_declarations_match_the_systems_header(tmp_path):
     if not Path("/usr/include/zmq.h").exists():
         pytest.skip("there is no zmq.h; tools/setup test installs libzmq3-dev")
-    ours = (ROOT / "layer/stream/zmq.h").read_text()
+    ours = (ROOT / "layer/control/zmq.h").read_text()
     constants = re.findall(r"inline constexpr \w+ k(\w+) =", ours)
     functions = set(re.findall(r"\(\*(\w+)\)\(", ours)) - {"poll"}
     claims = [
@@ -168,7 +168,7 @@ def test_declarations_match_the_systems_header(tmp_path):
         "sizeof(PollItem) == sizeof(zmq_pollitem_t)",
         "std::is_same_v<decltype(&zmq_poll), int (*)(zmq_pollitem_t*, int, long)>",
     ]
-    source = '#include <zmq.h>\n#include "stream/zmq.h"\nusing namespace vkpulse::zmq;\n'
+    source = '#include <zmq.h>\n#include "control/zmq.h"\nusing namespace vkpulse::zmq;\n'
     (tmp_path / "check.cpp").write_text(source + "".join(f"static_assert({claim});\n" for claim in claims))
     assert constants
     assert functions

@@ -148,7 +148,7 @@ def numbered_rows(page, heading):
     ],
 )
 def test_page_and_decoder_list_every_type_of_the_headers(page, heading, headers, known):
-    text = "".join(path.read_text() for path in (ROOT / "layer" / "stream").glob(headers))
+    text = "".join(path.read_text() for path in (ROOT / "layer" / "format").glob(headers))
     defined = {name: int(number) for name, number in re.findall(r"struct (\w+) \{[^}]*? kType = (\d+);", text)}
     assert len(set(defined.values())) == len(defined) == len(re.findall(r" kType = \d", text))
     assert numbered_rows(page, heading) == defined, f"the table in docs/{page} needs a row for each type"
@@ -156,6 +156,6 @@ def test_page_and_decoder_list_every_type_of_the_headers(page, heading, headers,
 
 
 def test_page_lists_every_operation():
-    enumeration = re.search(r"enum class Op\b.*?\};", (ROOT / "layer/stream/schema.h").read_text(), re.DOTALL)[0]
+    enumeration = re.search(r"enum class Op\b.*?\};", (ROOT / "layer/format/schema.h").read_text(), re.DOTALL)[0]
     names = re.findall(r"^ +(\w+),", enumeration, re.MULTILINE)
     assert numbered_rows("reference/trace-format.md", "Counting") == {name: code for code, name in enumerate(names)}

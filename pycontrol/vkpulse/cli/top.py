@@ -64,8 +64,6 @@ def top(
         raise VkpulseError("--timing and --budget are for a program that top launches. In the view, press t.", status=2)
     if capture and (browses or not what):
         raise VkpulseError("--capture is for a program that top launches. Start others with VKPULSE_CAPTURE.", status=2)
-    if lines and capture:
-        raise VkpulseError("a capture must hold the program's own shaders. Give either --lines or --capture.", status=2)
     if (geometry or frame_label or isa or lines) and (browses or not what):
         raise VkpulseError(
             "--geometry, --frame-label, --isa and --lines are for a program that top launches. "

@@ -68,8 +68,7 @@ class Order(PolledRequest):
     def _take(self, status: Message) -> bool:
         if status["stage"] == Stage.UNAVAILABLE:
             raise VkpulseError(
-                "the program does not allow other shaders in its kernels' place. "
-                "Start it with VKPULSE_LINES=1, and without VKPULSE_CAPTURE."
+                "the program does not allow other shaders in its kernels' place. Start it with VKPULSE_LINES=1."
             )
         if status["request"] != self.id:
             raise VkpulseError("the program is busy with another controller's shaders. Ask again when that has ended.")

@@ -1,4 +1,4 @@
-"""Messages to and from the layer, whose layouts come from layer/stream/protocol.h."""
+"""Messages to and from the layer, whose layouts come from layer/format/protocol.h."""
 
 from dataclasses import dataclass
 

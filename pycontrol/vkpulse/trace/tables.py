@@ -315,7 +315,7 @@ class FrameRecords:
 
 @dataclass(frozen=True, eq=False)
 class PassRuns:
-    """Each execution of a pass. layer/stream/frame_schema.h says what the counts are."""
+    """Each execution of a pass. layer/format/frame_schema.h says what the counts are."""
 
     time: Ints  # of its submit
     process: Ints

@@ -5,7 +5,7 @@ import subprocess
 import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -16,6 +16,8 @@ from support.running import DEADLINE_SECONDS
 from target.live import finish, until
 from vkpulse.features.capture.request import ProgramEndedError, Request
 from vkpulse.features.capture.transfer import TransferError
+from vkpulse.substitution.order import Order
+from vkpulse.substitution.substitutes import Substitute
 from vkpulse.target.keys import make_keys
 
 
@@ -51,6 +53,39 @@ def test_buffer_recorded_long_before_the_request_is_captured_twice(studio):
             studio.output.unlink()
     studio.await_tidiness()
     assert "vkpulse" not in finish(program)
+
+
+class SameShader:
+    turns = trials_per_grid = 1
+
+    def substitutes(self, kernel, _device):
+        return [Substitute("original", kernel.code)]
+
+
+def test_captured_submit_runs_the_programs_own_shader_and_the_next_is_replaced(studio):
+    program = studio.serve(actor(), VKPULSE_LINES=1)
+    perform(program, "other:1")
+    selector = vkpulse.Selector("blur")
+    with (
+        ThreadPoolExecutor() as pool,
+        closing(Order(studio.endpoint, None, selector, 0, SameShader(), print)) as order,
+        closing(Request(studio.endpoint, None, "renderdoc", selector)) as request,
+    ):
+
+        def serve_until(condition):
+            until(lambda: (order.step(0.02), request.step(0.02), condition())[-1])
+
+        serve_until(lambda: order["request"] and request["request"])
+        serve_until(pool.submit(perform, program, "blur:2").done)
+        serve_until(lambda: request.file and order["executions"] == 1)
+        assert order["trials_begun"] == 0
+        captured = shutil.copy(request.file, studio.output)
+
+        serve_until(pool.submit(perform, program, "blur:3").done)
+        serve_until(lambda: order["trials_ended"] == 1)
+    replay = studio.replay(captured)
+    assert replay.work == "blur:2"
+    assert not {"vkCmdFillBuffer", "vkCmdWriteTimestamp"} & set(replay.calls)
 
 
 def test_program_that_exits_at_once_waits_for_the_transfer(studio):

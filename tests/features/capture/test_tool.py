@@ -31,7 +31,7 @@ def without_renderdoc(tmp_path):
 def test_declarations_match_renderdoc_app_h(tmp_path):
     if not HEADER.exists():
         pytest.skip("librenderdoc-dev is not installed; tools/test installs it where the distribution has it")
-    ours = ROOT / "layer/capture/renderdoc_api.h"
+    ours = ROOT / "layer/features/capture/renderdoc_api.h"
     functions = re.findall(r"^    .*\(\*(\w+)\)", ours.read_text(), re.MULTILINE)
     assert len(functions) == 10
     facts = [f"offsetof(Api, {name}) == offsetof(RENDERDOC_API_1_4_0, {name})" for name in functions]

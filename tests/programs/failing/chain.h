@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "loader/interface.h"
+#include "api/interface.h"
 
 #define FAILING_NAME(name) name,
 enum class Command : uint16_t { CreateDevice, VKPULSE_DEVICE_COMMANDS(FAILING_NAME) };

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "loader/chain.h"
+#include "api/chain.h"
 
 struct HeldBatch {
     explicit HeldBatch(const VkSubmitInfo2& info)

@@ -7,12 +7,12 @@
 #include <thread>
 #include <vector>
 
+#include "api/interface.h"
 #include "fault_layer/faults.h"
 #include "fault_layer/lingering_update.h"
 #include "fault_layer/many_queues.h"
 #include "fault_layer/mesa.h"
 #include "fault_layer/radv.h"
-#include "loader/interface.h"
 
 namespace {
 

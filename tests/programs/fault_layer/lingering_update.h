@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "loader/interface.h"
+#include "api/interface.h"
 
 // For programs with one thread.
 class LingeringUpdate {

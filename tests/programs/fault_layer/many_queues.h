@@ -17,8 +17,8 @@
 #include <thread>
 #include <utility>
 
+#include "api/chain.h"
 #include "fault_layer/held_batch.h"
-#include "loader/chain.h"
 
 class ManyQueues {
   public:

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <span>
 
-#include "loader/interface.h"
+#include "api/interface.h"
 
 // Before 25.0.4, stage masks reach the driver only inside memory, buffer and image barriers. Older ANV also waits only
 // where it has something to flush and something to invalidate.

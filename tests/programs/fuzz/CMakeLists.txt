@@ -8,7 +8,7 @@ set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 add_link_options(${sanitizers} -no-pie)
 add_compile_options(${sanitizers} -g1)
 add_compile_definitions(VK_NO_PROTOTYPES _FILE_OFFSET_BITS=64 _GLIBCXX_ASSERTIONS)
-include_directories(${layer} ..)
+include_directories(${layer} ${PROJECT_SOURCE_DIR}/pycontrol ..)
 include_directories(SYSTEM ${CMAKE_CURRENT_BINARY_DIR}/..)
 link_libraries(vulkan_headers Threads::Threads ${CMAKE_DL_LIBS})
 if(VKPULSE_LIBFUZZER)
@@ -20,11 +20,11 @@ else()
     set(driver fuzz_replay)
 endif()
 
-file(GLOB parser_sources CONFIGURE_DEPENDS ${layer}/python/*.cpp)
+file(GLOB parser_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/pycontrol/decoder/*.cpp)
 list(FILTER parser_sources EXCLUDE REGEX module.cpp$)
-foreach(source capture/desk common/held_file common/reserve common/sandbox common/system stream/backlog stream/bus_guard
-               stream/file_sink stream/outbox stream/server stream/stream stream/trace_file stream/zmq swap/answer
-               swap/desk tracking/shader_symbols)
+foreach(source common/held_file common/reserve common/sandbox common/system control/backlog control/capture_request
+               control/replace_answer control/replace_request control/request control/server control/zmq output/bus_guard
+               output/file_sink output/outbox output/stream output/trace_file state/shader_symbols)
     list(APPEND parser_sources ${layer}/${source}.cpp)
 endforeach()
 add_library(fuzzed_parsers STATIC ${parser_sources})

@@ -1,11 +1,11 @@
 // The trace decoder. An input is decoded as it is, and again with right checksums, or libFuzzer would reach nothing.
-#include "python/decoder.h"
+#include "decoder/decoder.h"
 
 #include <stdexcept>
 #include <vector>
 
+#include "format/chunk.h"
 #include "fuzz/harness.h"
-#include "stream/chunk.h"
 
 namespace {
 

@@ -1,4 +1,4 @@
-// The layer's server and both desks, with memory in place of ZeroMQ's sockets and this file as the program.
+// The layer's server and both requests, with memory in place of ZeroMQ's sockets and this file as the program.
 // An input is a series of fields, each with an Action, a peer's number and a message.
 #include <unistd.h>
 
@@ -9,11 +9,11 @@
 #include <thread>
 #include <utility>
 
-#include "capture/desk.h"
+#include "control/capture_request.h"
+#include "control/replace_request.h"
+#include "control/server.h"
+#include "format/shader_schema.h"
 #include "fuzz/harness.h"
-#include "stream/server.h"
-#include "stream/shader_schema.h"
-#include "swap/desk.h"
 
 namespace {
 
@@ -171,8 +171,8 @@ class Program final : public Target {
         mode_ = mode;
     }
     [[nodiscard]] schema::TimingMode timing() const override { return mode_; }
-    Desk& captures() override { return captures_; }
-    SwapDesk& swaps() override { return swaps_; }
+    CaptureRequest& captures() override { return captures_; }
+    ReplaceRequest& replacements() override { return swaps_; }
 
     void ask_for_substitutes() {
         const std::shared_ptr order = swaps_.current();
@@ -194,7 +194,7 @@ class Program final : public Target {
         if (!order || !capture().question.empty()) return;
         capture_call_.finish();
         constexpr auto kCapturing = static_cast<uint32_t>(Stage::Capturing);
-        if (!captures_.update(order->id, [](Desk::Status& status) { status.stage = kCapturing; })) return;
+        if (!captures_.update(order->id, [](CaptureRequest::Status& status) { status.stage = kCapturing; })) return;
         capture_call_.start(
             [this, id = order->id, succeeds] {
                 return captures_.finish(id, {.file = succeeds ? new_file() : ""}), succeeds ? "captured" : "failed";
@@ -222,10 +222,10 @@ class Program final : public Target {
     static constexpr uint64_t kNobody = 0x5EED5EED5EED5EED;
 
     bool swap_asked() { return !swaps_.handle({.request = kNobody}, {}).question.empty(); }
-    Desk::Report capture() { return captures_.watch({.request = kNobody}, {}); }
+    CaptureRequest::Report capture() { return captures_.watch({.request = kNobody}, {}); }
 
-    // As Cast::adopt does.
-    static std::string adopt(std::optional<SwapAnswer> answer) {
+    // As Replacements::adopt does.
+    static std::string adopt(std::optional<ReplaceAnswer> answer) {
         if (!answer) return "refused";
         require(answer->substitutes.size() <= protocol::Swap::kMostTurns, "there are few substitutes");
         for (Substitute& substitute : answer->substitutes) {
@@ -246,8 +246,8 @@ class Program final : public Target {
     }
 
     schema::TimingMode mode_ = schema::TimingMode::Auto;
-    Desk captures_{"renderdoc", [](bool) {}};
-    SwapDesk swaps_{true};
+    CaptureRequest captures_{"renderdoc", [](bool) {}};
+    ReplaceRequest swaps_{true};
     Call capture_call_;
     Call swap_call_;
 };

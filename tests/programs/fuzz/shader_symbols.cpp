@@ -1,5 +1,5 @@
 // The search for the exported array that a program's SPIR-V came from.
-#include "tracking/shader_symbols.h"
+#include "state/shader_symbols.h"
 
 #include <cstring>
 #include <vector>

@@ -1,0 +1,77 @@
+#include "control/replace_answer.h"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "format/chunk.h"
+#include "format/protocol.h"
+
+namespace vkpulse {
+namespace {
+
+constexpr uint32_t kLargestCounters = 1 << 20;
+
+// From the SPIR-V specification.
+constexpr size_t kHeaderWords = 5;
+constexpr uint32_t kSpirvMagic = 0x07230203;
+constexpr uint32_t kMostIds = 0x3FFFFF;
+constexpr uint32_t kOpEntryPoint = 15;
+constexpr uint32_t kOpFunction = 54;
+constexpr uint32_t kOpFunctionEnd = 56;
+constexpr uint32_t kCompute = 5;
+
+bool is_entry_point(std::span<const uint32_t> instruction, std::string_view wanted) {
+    if ((instruction[0] & 0xFFFF) != kOpEntryPoint || instruction.size() < 4 || instruction[1] != kCompute)
+        return false;
+    const std::string_view text = bytes_in(instruction.subspan(3));
+    return wanted.empty() || text.substr(0, text.find('\0')) == wanted;
+}
+
+// Drivers trust a module, and crash on one that is cut off or lacks the entry point. Its meaning is not checked.
+bool is_whole_shader(std::span<const uint32_t> code, std::string_view entry_point) {
+    if (code.size() <= kHeaderWords || code[0] != kSpirvMagic || code[3] == 0 || code[3] > kMostIds) return false;
+    bool has_entry_point = false;
+    bool functions_end = false;
+    for (code = code.subspan(kHeaderWords); !code.empty(); code = code.subspan(code[0] >> 16)) {
+        const size_t words = code[0] >> 16;
+        if (words == 0 || words > code.size()) return false;
+        has_entry_point |= is_entry_point(code.first(words), entry_point);
+        const uint32_t opcode = code[0] & 0xFFFF;
+        if (opcode == kOpFunction || opcode == kOpFunctionEnd) functions_end = opcode == kOpFunctionEnd;
+    }
+    return has_entry_point && functions_end;
+}
+
+std::optional<Substitute> read_substitute(std::string_view bytes) {
+    const auto head = read_as<protocol::SubstituteHead>(take_field(bytes));
+    const std::string_view code = take_field(bytes);
+    Substitute read{
+        .counter_bytes = head.counter_bytes, .address_low = head.address_low, .address_high = head.address_high};
+    read.entry_point = take_field(bytes);
+    read.notes = take_field(bytes);
+    const auto [first, last] = std::minmax(head.address_low, head.address_high);
+    if (code.size() % 4 != 0 || last >= code.size() / 4 || (head.counter_bytes > 0 && first < kHeaderWords) ||
+        head.counter_bytes > kLargestCounters || head.counter_bytes % 4 != 0) {
+        return std::nullopt;
+    }
+    read.code.resize(code.size() / 4);
+    std::memcpy(read.code.data(), code.data(), code.size());
+    if (!is_whole_shader(read.code, read.entry_point)) return std::nullopt;
+    return read;
+}
+
+}  // namespace
+
+std::optional<ReplaceAnswer> read_replace_answer(std::string_view bytes) {
+    ReplaceAnswer answer{.meant = read_as<uint8_t>(take_field(bytes)) != 0};
+    answer.obstacle = take_field(bytes);
+    while (!bytes.empty()) {
+        std::optional<Substitute> substitute = read_substitute(take_field(bytes));
+        if (!substitute || answer.substitutes.size() == protocol::Swap::kMostTurns) return std::nullopt;
+        answer.substitutes.push_back(std::move(*substitute));
+    }
+    return answer;
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,14 @@
+// Reads a controller's answer to the question which shaders are to run in a kernel's place.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "control/replace_order.h"
+
+namespace vkpulse {
+
+// Nothing if any part of it is malformed.
+std::optional<ReplaceAnswer> read_replace_answer(std::string_view bytes);
+
+}  // namespace vkpulse

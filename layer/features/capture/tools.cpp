@@ -1,0 +1,13 @@
+#include "features/capture/renderdoc.h"
+#include "features/capture/rgp.h"
+#include "features/capture/tool.h"
+
+namespace vkpulse {
+
+std::unique_ptr<Tool> make_tool(std::string_view name) {
+    if (name == "renderdoc") return make_renderdoc();
+    if (name == "rgp") return make_rgp();
+    return nullptr;
+}
+
+}  // namespace vkpulse

@@ -1,0 +1,123 @@
+#include "features/replace/replacements.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "common/system.h"
+#include "core/device.h"
+
+namespace vkpulse {
+namespace {
+
+constexpr size_t kMostGrids = 4096;
+
+}  // namespace
+
+uint32_t Turns::next(uint32_t count) {
+    if (left_.empty()) {
+        left_.resize(count);
+        std::iota(left_.rbegin(), left_.rend(), 0);
+        for (size_t i = count; shuffles_ && i > 1; --i) {
+            std::swap(left_[i - 1], left_[static_cast<size_t>(random_fraction() * static_cast<double>(i))]);
+        }
+        shuffles_ = true;
+    }
+    const uint32_t turn = left_.back();
+    left_.pop_back();
+    return turn;
+}
+
+Replacements::Assignment Replacements::assign(const std::shared_ptr<ReplaceOrder>& order, const Variant& variant,
+                                              const Grid& grid, Bindable bound, std::string_view label) {
+    const std::scoped_lock lock(mutex_);
+    if (!order->open) return {};
+    if (std::exchange(order_, order) != order) kernels_.clear();
+
+    OfKernel& known = kernels_[variant.kernel->identity];
+    const auto [verdict, is_new] = known.verdicts.try_emplace(order->by_shape ? variant.id : 0, false);
+    if (!is_new && !verdict->second) return {};
+    const std::shared_ptr saved = create_infos_.of(bound);
+    if (is_new) verdict->second = ask(known, variant, saved.get(), label);
+    if (!verdict->second || known.substitutes.empty()) return {.meant = verdict->second};
+
+    if (!known.built.contains(saved)) {
+        if (saved) std::erase_if(known.built, [](const auto& entry) { return entry.first.expired(); });
+        known.built[saved] = build(known, *variant.kernel, saved.get());
+    }
+    Assignment assignment{.meant = true, .replacements = known.built[saved]};
+    if (assignment.replacements.empty() || (known.grids.size() == kMostGrids && !known.grids.contains(grid))) {
+        return {.meant = true};
+    }
+    auto& [grid_trials, turns] = known.grids[grid];
+    if (!grid_trials) grid_trials = std::make_shared<GridTrials>();
+    assignment.grid_trials = grid_trials;
+    std::ranges::rotate(assignment.replacements,
+                        assignment.replacements.begin() + turns.next(assignment.replacements.size()));
+    return assignment;
+}
+
+void Replacements::poll() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || !order_ || order_ == device_.session.replace_request.current()) return;
+    kernels_.clear();
+    order_.reset();
+}
+
+bool Replacements::ask(OfKernel& known, const Variant& variant, const SavedCreateInfo* saved, std::string_view label) {
+    protocol::SwapQuestion question = device_.capabilities.shaders;
+    question.variant = variant.id;
+    question.needs_code = known.answered ? 0 : 1;
+    if (saved != nullptr && saved->subgroup_size) question.subgroup_size = saved->subgroup_size->requiredSubgroupSize;
+    std::optional answer = device_.session.replace_request.ask(*order_, fields({bytes_of(question), label}));
+    if (!answer || !answer->meant) return false;
+    if (std::exchange(known.answered, true)) return true;
+    if (!answer->obstacle.empty()) note_obstacle(*variant.kernel, answer->obstacle);
+    adopt(known, *variant.kernel, std::move(answer->substitutes));
+    return true;
+}
+
+void Replacements::adopt(OfKernel& known, const Kernel& kernel, std::vector<Substitute> substitutes) {
+    for (Substitute& substitute : substitutes) {
+        auto& counters = known.counters.emplace_back();
+        if (substitute.counter_bytes == 0) continue;
+        counters = Counters::create(device_, substitute.counter_bytes);
+        if (!counters) return note_obstacle(kernel, "the driver could not spare the memory for its counters");
+        substitute.code[substitute.address_low] = static_cast<uint32_t>(counters->address);
+        substitute.code[substitute.address_high] = static_cast<uint32_t>(counters->address >> 32);
+    }
+    for (Substitute& substitute : substitutes) {
+        substitute.id = device_.stream.new_id();
+        device_.stream.write(schema::Substitute{order_->id, substitute.id, kernel.id}, substitute.notes);
+    }
+    known.substitutes = std::move(substitutes);
+}
+
+std::vector<Replacement> Replacements::build(const OfKernel& known, const Kernel& kernel,
+                                             const SavedCreateInfo* saved) {
+    // Each GPU would write the results, and mark them as done, on its own.
+    if (device_.capabilities.spans_gpus) {
+        note_obstacle(kernel, "it runs on a group of GPUs");
+        return {};
+    }
+    if (saved == nullptr || !saved->obstacle.empty()) {
+        note_obstacle(kernel, saved != nullptr ? saved->obstacle : "the layer does not know how it was made");
+        return {};
+    }
+    std::vector<Replacement> replacements;
+    for (size_t i = 0; i < known.substitutes.size(); ++i) {
+        const Substitute& substitute = known.substitutes[i];
+        Shared<Bindable> bindable = create_infos_.build(*saved, substitute.code, substitute.entry_point);
+        if (!bindable) {
+            note_obstacle(kernel, "the driver refused to compile its substitute");
+            return {};
+        }
+        replacements.push_back({substitute.id, known.counters[i], std::move(bindable)});
+    }
+    return replacements;
+}
+
+void Replacements::note_obstacle(const Kernel& kernel, std::string_view obstacle) const {
+    device_.stream.write(schema::Obstacle{order_->id, kernel.id}, obstacle);
+}
+
+}  // namespace vkpulse

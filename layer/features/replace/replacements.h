@@ -1,0 +1,79 @@
+// The shaders that replace a device's kernels. It asks the controller once for each kernel, and builds them.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "control/replace_order.h"
+#include "features/replace/counters.h"
+#include "features/replace/create_infos.h"
+#include "format/shader_schema.h"
+#include "state/kernel.h"
+
+namespace vkpulse {
+
+// A substitute, ready to be bound.
+struct Replacement {
+    uint32_t substitute = 0;
+    std::shared_ptr<const Counters> counters;
+    Shared<Bindable> bindable;
+};
+
+// Of one kernel at one grid.
+struct GridTrials {
+    std::atomic<uint32_t> trials = 0;  // Submitted.
+};
+
+// Each round gives every turn once: the first in order, the others at random.
+class Turns {
+  public:
+    uint32_t next(uint32_t count);
+
+  private:
+    std::vector<uint32_t> left_;
+    bool shuffles_ = false;
+};
+
+class Replacements {
+  public:
+    struct Assignment {
+        bool meant = false;
+        std::vector<Replacement>
+            replacements;  // Empty if it has to run untouched. The one whose turn it is comes first.
+        std::shared_ptr<GridTrials> grid_trials;
+    };
+
+    Replacements(Device& device, SavedCreateInfos& create_infos) : device_(device), create_infos_(create_infos) {}
+
+    // May wait for the controller, and for the driver's compiler.
+    Assignment assign(const std::shared_ptr<ReplaceOrder>& order, const Variant& variant, const Grid& grid,
+                      Bindable bound, std::string_view label);
+
+    // Lets go of an order that has ended, and of its substitutes. Never waits for a question.
+    void poll();
+
+  private:
+    struct OfKernel {
+        std::map<uint32_t, bool> verdicts;  // By variant, or all under 0.
+        bool answered = false;
+        std::vector<Substitute> substitutes;
+        std::vector<std::shared_ptr<const Counters>> counters;
+        std::map<std::weak_ptr<const SavedCreateInfo>, std::vector<Replacement>, std::owner_less<>> built;
+        std::map<Grid, std::pair<std::shared_ptr<GridTrials>, Turns>> grids;
+    };
+
+    bool ask(OfKernel& known, const Variant& variant, const SavedCreateInfo* saved, std::string_view label);
+    void adopt(OfKernel& known, const Kernel& kernel, std::vector<Substitute> substitutes);
+    std::vector<Replacement> build(const OfKernel& known, const Kernel& kernel, const SavedCreateInfo* saved);
+    void note_obstacle(const Kernel& kernel, std::string_view obstacle) const;
+
+    Device& device_;
+    SavedCreateInfos& create_infos_;
+    Mutex mutex_;
+    std::shared_ptr<ReplaceOrder> order_;
+    std::map<uint64_t, OfKernel> kernels_;  // By the kernel's identity.
+};
+
+}  // namespace vkpulse

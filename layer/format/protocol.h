@@ -1,0 +1,200 @@
+// What the layer and its controllers say to each other. docs/internals/protocol.md explains it.
+// Fields are only ever appended to a message, and numbers are never reused.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "format/schema.h"
+
+namespace vkpulse::protocol {
+
+inline constexpr std::array<char, 4> kMagic{'V', 'K', 'P', 'L'};
+inline constexpr uint16_t kVersion = 1;
+inline constexpr uint32_t kLargestRequest = 64 << 10;
+inline constexpr uint32_t kLargestReply = 32 << 20;
+
+// A message is one frame: this, the fixed part, then the tail. It has this layout in every version.
+struct Head {
+    std::array<char, 4> magic = kMagic;
+    uint16_t version = kVersion;
+    uint16_t format = schema::kFormatVersion;
+    uint16_t type = 0;
+    uint16_t fixed_size = 0;
+};
+
+// From a controller. It says how far it has come, and gets one Update as soon as there is more.
+struct Fetch {
+    static constexpr uint16_t kType = 1;
+    uint64_t session;       // Any other than the program's starts afresh.
+    uint64_t definitions;   // Bytes.
+    uint64_t segment;       // The first that it lacks.
+    uint64_t order_record;  // Likewise. With 0, the layer goes by what it has sent.
+};
+
+struct Leave {
+    static constexpr uint16_t kType = 2;
+    uint64_t session;
+};
+
+struct SetTiming {
+    static constexpr uint16_t kType = 3;
+    uint32_t mode;
+};
+
+// Asks for a capture, or with `nth` 0 only for the CaptureStatus. It is repeated until the capture is over.
+// Tail: the fields tool, title and verdicts, which has a byte for each place in the question: 1 if it is meant.
+struct Watch {
+    static constexpr uint16_t kType = 4;
+    static constexpr uint32_t kByShape = 1;  // Else one verdict covers all of a kernel's variants.
+    static constexpr uint32_t kByLabel = 2;
+    uint64_t session;  // 0 at first. Any other than the program's asks for nothing.
+    uint64_t request;  // Chosen at random.
+    uint64_t definitions;
+    uint64_t nth;
+    int64_t slower_than;  // If not 0, counting starts after an execution that took longer.
+    uint32_t question;
+    uint32_t flags;
+};
+
+struct ReadCapture {
+    static constexpr uint16_t kType = 5;
+    static constexpr uint32_t kPieceBytes = 256 << 10;
+    uint64_t request;
+    uint64_t offset;
+};
+
+// Withdraws a request or an order, and deletes its file.
+struct Release {
+    static constexpr uint16_t kType = 6;
+    uint64_t request;
+};
+
+// Asks for substitutes to be run, or with `turns` 0 only for the SwapStatus. It is repeated for as long as they are
+// wanted. Tail: a piece of the answer to a question. The whole answer has these fields: a byte that is 1 if the
+// variant is meant, why it has to run untouched, and one for each substitute, which in turn has the fields
+// SubstituteHead, SPIR-V, entry point (empty for the same) and notes.
+struct Swap {
+    static constexpr uint16_t kType = 7;
+    static constexpr uint32_t kMostTurns = 3;
+    static constexpr uint32_t kLargestAnswer = 64 << 20;
+    uint64_t session;  // 0 at first. Any other than the program's asks for nothing.
+    uint64_t request;  // Chosen at random.
+    uint64_t definitions;
+    uint64_t nth;  // 0 for any execution.
+    uint64_t offset;
+    uint64_t size;  // Of the whole answer.
+    uint32_t question;
+    uint32_t flags;  // As a Watch's.
+    uint32_t turns;
+    uint32_t trials_per_grid;
+};
+
+struct SubstituteHead {
+    uint32_t counter_bytes;
+    uint32_t address_low;
+    uint32_t address_high;
+};
+
+// From the layer. Tail: a sentence for the user.
+struct Refusal {
+    static constexpr uint16_t kType = 128;
+    uint32_t request;  // Its type.
+};
+
+// Tail: the fields definitions, records and counts. Records come only once the definitions are complete.
+struct Update {
+    static constexpr uint16_t kType = 129;
+    static constexpr uint32_t kHasStretch = 1;
+    static constexpr uint32_t kMore = 2;  // The next Fetch will be answered at once.
+    uint64_t session;
+    uint64_t definitions;  // Where those in the tail begin.
+    uint64_t segment;      // The first that was asked for, which may be gone.
+    uint64_t next_segment;
+    int64_t started;  // The time of the Process record.
+    int64_t begin;
+    int64_t end;
+    uint64_t batches_before;
+    uint64_t batches_after;
+    uint32_t mode;
+    uint32_t flags;
+    uint64_t next_order_record;
+    uint64_t order_bytes;  // The records begin with so many bytes of orders' records, to be kept like definitions.
+};
+
+// The program exits. It goes ahead of the last records, for which time may run out. Tail: the final counts.
+struct Farewell {
+    static constexpr uint16_t kType = 130;
+    uint64_t session;
+    int64_t end;
+    uint64_t batches;
+    uint64_t pauses;  // 1 if it has only destroyed its last instance. It hangs up, and answers again with its next.
+};
+
+enum class Stage : uint8_t { Idle, Unavailable, Armed, Capturing, Done, Failed, Ended };
+
+// Of the program's latest request, whoever made it. Tail: the fields definitions, tool, question and text.
+// The question, for which the program waits, has two fields for each place: a variant's id and the open labels.
+// The text is the file's path, or why there is none.
+struct CaptureStatus {
+    static constexpr uint16_t kType = 131;
+    uint64_t session;
+    uint64_t request;
+    uint64_t definitions;  // Where those in the tail begin.
+    uint64_t defined;      // Where they all end.
+    uint64_t executions;   // Those meant, since the request.
+    uint64_t execution;    // The captured one among them.
+    int64_t slow;          // The time of the one that was slower than the limit.
+    uint64_t size;
+    uint32_t stage;
+    uint32_t question;
+    uint32_t variant;
+    uint32_t position;  // Among the submit's works, from 1.
+    uint32_t works;
+    uint32_t marker;
+    uint32_t later_submits;  // Made while the capture was open.
+    uint32_t passed_over;    // Submits that could not be captured without a deadlock.
+    uint64_t next_frame;     // 1 if the file holds the following frame instead of the submit.
+};
+
+// Tail: bytes of the file; none if it is gone.
+struct Piece {
+    static constexpr uint16_t kType = 132;
+    uint64_t request;
+    uint64_t offset;
+    uint32_t checksum;  // CRC-32.
+    uint32_t reserved;
+};
+
+// Of the program's latest order, whoever gave it. Tail: the fields definitions and question.
+// The question, for which the program waits, has the fields SwapQuestion and the innermost label.
+struct SwapStatus {
+    static constexpr uint16_t kType = 133;
+    uint64_t session;
+    uint64_t request;
+    uint64_t definitions;  // Where those in the tail begin.
+    uint64_t defined;      // Where they all end.
+    uint64_t executions;   // Those meant, in buffers that were recorded since the order.
+    uint64_t trials_begun;
+    uint64_t trials_ended;
+    uint64_t received;  // Bytes of the answer.
+    uint32_t stage;
+    uint32_t question;
+};
+
+struct SwapQuestion {
+    static constexpr uint32_t kAddresses = 1;
+    static constexpr uint32_t kSubgroupClock = 2;
+    static constexpr uint32_t kDeviceClock = 4;
+    static constexpr uint32_t kInt64 = 8;
+    uint32_t variant;
+    uint32_t needs_code;  // 0 if the kernel has its substitutes already.
+    uint32_t api_version;
+    uint32_t vendor;
+    uint32_t subgroup_size;
+    uint32_t subgroup_operations;
+    uint32_t abilities;
+    uint32_t most_shared_bytes;
+};
+
+}  // namespace vkpulse::protocol

@@ -1,0 +1,283 @@
+#include "output/file_sink.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "common/cancellation.h"
+#include "common/system.h"
+#include "output/bus_guard.h"
+#include "output/trace_file.h"
+
+namespace vkpulse {
+namespace {
+
+constexpr size_t kLargestStep = 2 << 20;
+constexpr size_t kSmallestStep = 64 << 10;
+
+// Beside the values of errno.
+constexpr int kOverwritten = -1;
+
+const char* cause_of(int error) {
+    if (error == kOverwritten) return "something else has written to it";
+    if (error == ENOENT) return "it was deleted or replaced";
+    return error == EBADF ? "the program closed its descriptor" : std::strerror(error);
+}
+
+}  // namespace
+
+std::unique_ptr<FileSink> FileSink::open(const std::string& pattern) {
+    const Uncancellable uncancellable;
+    TraceFile file = open_trace_file(pattern);
+    if (file.descriptor < 0) return nullptr;
+    auto sink = std::make_unique<FileSink>(file.descriptor, std::move(file.path));
+    return sink->opened_.st_size > 0 || sink->begin() ? std::move(sink) : nullptr;
+}
+
+FileSink::FileSink(int file, std::string path) : file_(file), path_(std::move(path)) {
+    fstat(file_, &opened_);
+}
+
+FileSink::~FileSink() {
+    const Uncancellable uncancellable;
+    if (window_ != nullptr) munmap(window_, window_size_);
+    if (header_ != nullptr) munmap(header_, sizeof *header_);
+    if (still_ours()) close(file_);
+}
+
+bool FileSink::begin() {
+    if (begun_) return true;
+    const Uncancellable uncancellable;
+    if (opened_.st_size > 0) {
+        if (!begin_beside_earlier_trace()) return false;
+    } else if (const int error = map_window(0); error != 0) {
+        if (still_ours()) std::ignore = ftruncate(file_, 0);
+        return give_up(error);
+    }
+    begun_ = true;
+    return store(std::exchange(postponed_, {}));
+}
+
+// The earlier trace gives up its name only once it is clear that there is room for a new one.
+bool FileSink::begin_beside_earlier_trace() {
+    if (!still_ours()) return give_up(EBADF);
+    Successor successor(file_, path_);
+    if (successor.descriptor() < 0) return give_up(errno);
+    file_ = successor.descriptor();
+    fstat(file_, &opened_);
+    int error = map_window(0);
+    if (error == 0) error = successor.take_name();
+    return error == 0 || give_up(error);
+}
+
+bool FileSink::give_up(int error) const {
+    warn_unwritable(path_, cause_of(error));
+    return false;
+}
+
+bool FileSink::append(std::string_view chunk) {
+    // A thread with descriptors of its own cannot make the file grow; the next of the program's threads will.
+    if (!begun_ || ((!postponed_.empty() || length_ + chunk.size() > reserved_) && has_private_descriptors())) {
+        if (postponed_.size() < kLargestStep) postponed_.append(chunk);
+        return true;
+    }
+    return (postponed_.empty() || store(std::exchange(postponed_, {}))) && store(chunk);
+}
+
+bool FileSink::store(std::string_view chunk) {
+    const int64_t now = now_ns();
+    if (now >= checked_until_) {
+        // Without the handler, looking before every store is all that can be done.
+        if (BusGuard::install()) checked_until_ = now + BusGuard::kRecheckNs;
+        if (!check()) return false;
+    }
+    if (length_ + chunk.size() > reserved_) {
+        if (!check()) return false;
+        if (const int error = truncated_to_ ? 0 : map_window(chunk.size()); error != 0) {
+            if (error == kOverwritten) return give_up(error);
+            trim();
+            if (header_ != nullptr) copy({}, length_ + chunk.size(), now);  // Readers then see that the end is missing.
+            return give_up(error);
+        }
+    }
+    if (truncated_to_) return true;
+    if (copy(chunk, length_ + chunk.size(), now)) {
+        length_ += chunk.size();
+        written_.store(length_, std::memory_order_relaxed);
+        return true;
+    }
+    if (has_private_descriptors()) {
+        reserved_ = 0;
+        return append(chunk);
+    }
+    if (!still_ours()) return give_up(EBADF);
+    if (!check()) return false;
+    if (truncated_to_) return true;
+    // Either only the reserved space was cut off, or the file system failed.
+    return reserved_ == 0 ? store(chunk) : give_up(EIO);
+}
+
+// False if the file was not there to take it.
+bool FileSink::copy(std::string_view chunk, uint64_t length, int64_t now) {
+    const BusGuard guard(
+        {std::span(window_, window_size_), std::span(reinterpret_cast<char*>(header_), sizeof *header_)}, now);
+    if (!chunk.empty()) std::memcpy(window_ + (length_ - window_begin_), chunk.data(), chunk.size());
+    if (!BusGuard::faulted()) std::atomic_ref(header_->length).store(length, std::memory_order_release);
+    return !BusGuard::faulted();
+}
+
+bool FileSink::check() {
+    struct stat status{};
+    // Without its descriptor, the file still takes what fits into the window.
+    if (!begun_ || truncated_to_ || fstat(file_, &status) != 0 || !is_same_file(status, opened_)) return true;
+    if (std::cmp_equal(status.st_size, file_size_)) return true;
+    const int error = assess_change(status.st_size);
+    return error == 0 || give_up(error);
+}
+
+// A file that now holds something else is not ours to write to.
+int FileSink::assess_change(uint64_t size) {
+    const Uncancellable uncancellable;
+    schema::StreamHeader header{.magic{}};
+    const ssize_t got = pread(file_, &header, sizeof header, 0);
+    if (got < 0) return errno;
+    const bool has_header = got == sizeof header && header.magic == schema::kMagic;
+    const auto matches = [](char found, char wanted) { return found == wanted || found == 0; };
+    if (size > file_size_ || !std::ranges::equal(header.magic, schema::kMagic, matches) ||
+        (has_header && header.length != length_)) {
+        return kOverwritten;
+    }
+    file_size_ = size;
+    reserved_ = 0;
+    if (!has_header || size < length_) truncated_to_ = has_header ? size : 0;
+    return 0;
+}
+
+void FileSink::resume_at(uint64_t length) {
+    truncated_to_.reset();
+    length_ = length;
+    // Whole chunks after the new end would be read twice.
+    file_size_ = std::min(file_size_, length);
+    if (still_ours()) std::ignore = ftruncate(file_, static_cast<off_t>(file_size_));
+}
+
+// Only a window is mapped, so that a long trace does not count as the program's memory.
+int FileSink::map_window(size_t needed) {
+    const Uncancellable uncancellable;
+    if (!still_ours()) return EBADF;
+    if (deleted()) return ENOENT;
+    const uint64_t ahead = trimmed_ ? 0 : std::clamp<uint64_t>(length_, kSmallestStep, kLargestStep);
+    uint64_t end = length_ + needed + ahead;
+
+    // Passing this limit would raise SIGXFSZ, and writing to unreserved space on a full disk SIGBUS.
+    rlimit limit{};
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0) end = std::min<uint64_t>(end, limit.rlim_cur);
+    if (end < length_ + needed) return EFBIG;
+    const uint64_t begin = length_ - (length_ % sysconf(_SC_PAGESIZE));
+    if (const int error = reserve(begin, end); error != 0) return error;
+    file_size_ = std::max(file_size_, end);
+
+    // After a truncation the header may be gone, and its mapping too.
+    if (reserved_ == 0) {
+        if (header_ != nullptr) munmap(header_, sizeof *header_);
+        header_ = reinterpret_cast<schema::StreamHeader*>(map(0, sizeof *header_));
+        if (header_ == nullptr) return errno;
+        const schema::StreamHeader header{.length = length_};
+        if (pwrite(file_, &header, sizeof header, 0) < 0) return errno;
+    } else if (char first = 0; pread(file_, &first, 1, 0) == 1 && first == 0) {
+        return assess_change(file_size_);  // It was truncated just before it grew.
+    }
+
+    char* window = map(begin, end - begin);
+    if (window == nullptr) return errno;
+    const std::scoped_lock lock(window_mutex_);
+    if (window_ != nullptr) munmap(window_, window_size_);
+    touched_ = begin;
+    window_ = window;
+    window_begin_ = begin;
+    window_size_ = end - begin;
+    reserved_ = end;
+    return 0;
+}
+
+int FileSink::reserve(uint64_t begin, uint64_t end) {
+    // Sandboxes seldom allow fallocate. A full disk then shows as a fault, which the guard absorbs.
+    if (!sandbox_.absent()) return end <= file_size_ || ftruncate(file_, static_cast<off_t>(end)) == 0 ? 0 : errno;
+    int error = EINTR;
+    while (error == EINTR) error = posix_fallocate(file_, static_cast<off_t>(begin), static_cast<off_t>(end - begin));
+    return error;
+}
+
+void FileSink::touch_ahead() {
+    constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, from Linux 5.14. Unlike a store, it raises no signal.
+    constexpr uint64_t kPeriodsAhead = 3;
+    const uint64_t page = sysconf(_SC_PAGESIZE);
+    const uint64_t length = written_.load(std::memory_order_relaxed);
+    const uint64_t growth = length - std::min(length, std::exchange(length_at_touch_, length));
+    const uint64_t wanted = length + (kPeriodsAhead * growth);
+    // A page at a time, so that neither a writer nor the program's own mmap waits for long.
+    for (bool more = true; more;) {
+        const std::scoped_lock lock(window_mutex_);
+        touched_ = std::max(touched_, length - (length % page));
+        more = touched_ < std::min(wanted, window_begin_ + window_size_) &&
+               madvise(window_ + (touched_ - window_begin_), page, kPopulateWrite) == 0;
+        if (more) touched_ += page;
+    }
+}
+
+char* FileSink::map(uint64_t offset, size_t size) const {
+    void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file_, static_cast<off_t>(offset));
+    if (address == MAP_FAILED) return nullptr;
+    madvise(address, size, MADV_DONTFORK);
+    return static_cast<char*>(address);
+}
+
+// A program that closes all descriptors may have opened a file of its own under our number.
+bool FileSink::still_ours() const {
+    struct stat status{};
+    return fstat(file_, &status) == 0 && is_same_file(status, opened_);
+}
+
+// A file that never had a name, such as a memfd, is not meant.
+bool FileSink::deleted() const {
+    struct stat status{};
+    return opened_.st_nlink > 0 && still_ours() && fstat(file_, &status) == 0 && status.st_nlink == 0;
+}
+
+bool FileSink::finish() {
+    if (!begun_) {
+        warn("the program created no Vulkan device, so " + path_ + " is left as it was.");
+        return false;
+    }
+    if (deleted()) {
+        warn("the trace " + path_ + " was deleted or replaced while the program ran, so it is lost.");
+        return false;
+    }
+    if (!postponed_.empty() && !store(std::exchange(postponed_, {}))) return false;
+    trim();
+    return true;
+}
+
+void FileSink::trim() {
+    trimmed_ = true;
+    if (still_ours() && ftruncate(file_, static_cast<off_t>(length_)) == 0) {
+        file_size_ = length_;
+        reserved_ = std::min(reserved_, length_);
+    }
+}
+
+void FileSink::abandon() {
+    sandbox_.close_in_child();
+    const Uncancellable uncancellable;
+    if (still_ours()) close(file_);
+}
+
+}  // namespace vkpulse

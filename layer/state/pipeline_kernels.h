@@ -1,0 +1,81 @@
+// Gives each pipeline or shader object a kernel, and reports its debug names.
+//
+// A name can change at any time, also after the pipeline was recorded. So each pipeline has a kernel of its own, and
+// the reader joins those with the same hash and the same last name. Programs can make pipelines and names without
+// end: past one bound, pipelines share a kernel for each name, and past another, one kernel for all further names.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "common/mutex.h"
+#include "state/kernel_catalog.h"
+
+namespace vkpulse {
+
+class PipelineKernels {
+  public:
+    PipelineKernels(Stream& stream, KernelCatalog& catalog) : stream_(stream), catalog_(catalog) {}
+
+    Kernel& add(const KernelSource& source);
+
+    // Returns the kernel that the pipeline runs from now on. An empty name clears it.
+    Kernel& rename(Kernel& kernel, std::string_view name);
+
+    // Its pipeline is destroyed, so its name is final.
+    void release(const Kernel& kernel);
+
+    void rename_module(uint64_t handle, std::string_view name);
+    void forget_module(uint64_t handle);
+
+    // Adds the current names that the stream does not keep for controllers to come.
+    void add_unkept_names(Chunk& chunk);
+
+  private:
+    // The pipeline's and the module's, by NameSource.
+    using Names = std::array<std::string, 2>;
+
+    // All pipelines with one hash.
+    struct Shader {
+        KernelDefinition definition;
+        uint32_t own_kernels = 0;
+        std::unordered_map<uint64_t, Kernel*> shared_kernels;  // By identity.
+        std::unordered_set<uint64_t> final_identities;
+        uint32_t repeats = 0;  // Destroyed pipelines that ended with the same name as an earlier one.
+        bool renamed_after_recording = false;
+    };
+
+    struct Naming {
+        Shader* shader = nullptr;
+        bool shared = false;
+        Names names;
+        uint32_t changes = 0;
+    };
+
+    struct Module {
+        std::string name;
+        std::vector<Kernel*> kernels;  // Those that follow its name.
+    };
+
+    [[nodiscard]] bool has_room_for_own_kernel(const Shader& shader) const;
+    Kernel& add_kernel(Shader& shader, const Names& names, bool shared);
+    Kernel& shared_kernel(Shader& shader, Names names);
+    void set_name(Kernel& kernel, schema::NameSource source, std::string_view name);
+    static schema::Name record_of(const Kernel& kernel, const Shader& shader, schema::NameSource source);
+
+    Stream& stream_;
+    KernelCatalog& catalog_;
+    Mutex mutex_;
+    std::unordered_map<uint64_t, Shader> shaders_;  // By hash.
+    std::unordered_map<uint64_t, Module> modules_;  // By handle.
+    std::unordered_map<const Kernel*, Naming> namings_;
+    std::vector<const Kernel*> often_renamed_;
+    uint32_t duplicates_ = 0;  // Own kernels beyond each shader's first.
+    uint32_t shared_names_ = 0;
+};
+
+}  // namespace vkpulse

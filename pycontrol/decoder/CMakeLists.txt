@@ -1,0 +1,6 @@
+find_package(pybind11 CONFIG REQUIRED)
+file(GLOB decoder_sources CONFIGURE_DEPENDS *.cpp)
+pybind11_add_module(_decoder NO_EXTRAS ${decoder_sources})
+target_include_directories(_decoder PRIVATE .. ${PROJECT_SOURCE_DIR}/layer)
+target_link_options(_decoder PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+install(TARGETS _decoder LIBRARY DESTINATION vkpulse)

@@ -1,0 +1,202 @@
+// vkpulse._decoder: the schema's records as NumPy types, and a trace's bytes as NumPy tables.
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+
+#include <memory>
+
+#include "decoder/decoder.h"
+#include "format/protocol.h"
+
+namespace py = pybind11;
+
+namespace vkpulse {
+namespace {
+
+template <typename T>
+py::array to_array(std::vector<T>& values) {
+    auto owned = std::make_unique<std::vector<T>>(std::move(values));
+    const py::capsule owner(owned.get(), [](void* vector) { delete static_cast<std::vector<T>*>(vector); });
+    const std::vector<T>* kept = owned.release();
+    return py::array_t<T>(std::ssize(*kept), kept->data(), owner);
+}
+
+py::list to_list(const std::vector<std::string_view>& texts) {
+    py::list list;
+    for (const std::string_view text : texts) list.append(py::bytes(text));
+    return list;
+}
+
+py::dict to_dict(decoded::Tables& tables) {
+    py::dict listed;
+    const auto add = [&]<typename Record>(decoded::Listed<Record>& rows) {
+        listed[py::int_(Record::kType)] =
+            py::make_tuple(to_array(rows.records), to_array(rows.streams), to_list(rows.tails));
+    };
+    std::apply([&](auto&... rows) { (add(rows), ...); }, tables.listed);
+    std::apply([&](auto&... rows) { (add(rows), ...); }, tables.of_frames);
+
+    using namespace py::literals;
+    decoded::Executions& executions = tables.executions;
+    return py::dict("listed"_a = listed, "batches"_a = to_array(tables.batches), "layouts"_a = to_array(tables.layouts),
+                    "sites"_a = to_array(tables.sites), "tallies"_a = to_array(tables.tallies),
+                    "sequence"_a = to_array(tables.sequence), "members"_a = to_array(tables.members),
+                    "cells"_a = to_array(tables.cells),
+                    "executions"_a = py::make_tuple(to_array(executions.batch), to_array(executions.site),
+                                                    to_array(executions.offset), to_array(executions.duration),
+                                                    to_array(executions.flags)),
+                    "barrier_gaps"_a =
+                        py::make_tuple(to_array(tables.barrier_gaps.execution), to_array(tables.barrier_gaps.duration)),
+                    "label_parents"_a = to_array(tables.label_parents), "label_texts"_a = to_list(tables.label_texts),
+                    "first_batches"_a = to_array(tables.first_batches), "executed"_a = to_array(tables.executed),
+                    "counts"_a = to_array(tables.counts), "unreadable_submits"_a = tables.unreadable_submits);
+}
+
+py::dict decode(const py::buffer& source) {
+    const py::buffer_info buffer = source.request();
+    const std::string_view bytes(static_cast<const char*>(buffer.ptr), buffer.size * buffer.itemsize);
+    decoded::Tables tables;
+    {
+        const py::gil_scoped_release unlocked;
+        tables = decode_trace(bytes);
+    }
+    py::dict result = to_dict(tables);
+    result["cut_off"] = tables.cut_off;
+    result["damaged"] = tables.damaged;
+    result["impossible_records"] = tables.impossible_records;
+    return result;
+}
+
+void register_tables() {
+    using namespace decoded;
+    PYBIND11_NUMPY_DTYPE(Batch, submitted, returned, seen, wait_began, harvested, first_tick, span, open_span,
+                         stamp_gap, cost, queue, layout, thread, flags, stamps, timed);
+    PYBIND11_NUMPY_DTYPE(Layout, first_tally, draws, tallies, works, barriers, groups, first_site, last_site);
+    PYBIND11_NUMPY_DTYPE(Site, amount, variant, label, group, group_size);
+    PYBIND11_NUMPY_DTYPE(Tally, site, count);
+    PYBIND11_NUMPY_DTYPE(Member, group, variant, count);
+    PYBIND11_NUMPY_DTYPE(Cell, time, batch, site, count, flags);
+}
+
+py::dict register_records() {
+    using namespace schema;
+    py::dict records;
+#define VKPULSE_RECORD(Record, ...)            \
+    PYBIND11_NUMPY_DTYPE(Record, __VA_ARGS__); \
+    records[#Record] = py::make_tuple(Record::kType, py::dtype::of<Record>())
+    VKPULSE_RECORD(Process, time, wall_time, pid, parent);
+    VKPULSE_RECORD(Device, uuid, id, api_version, driver_version, vendor, product, type, tick_period, lanes);
+    VKPULSE_RECORD(Queue, id, device, family, index, flags, timestamp_bits);
+    VKPULSE_RECORD(Module, hash);
+    VKPULSE_RECORD(Kernel, hash, module, id, device, kind, width, height, views);
+    VKPULSE_RECORD(Name, hash, source, kernel, reserved);
+    VKPULSE_RECORD(Variant, id, kernel, words);
+    VKPULSE_RECORD(Compile, time, duration, device, kernel, pipelines, thread, own_duration, cache, reserved);
+    VKPULSE_RECORD(Frame, time, process_cpu, thread_cpu, uploaded, offscreen, surface, device, thread, source,
+                   present_mode, width, height);
+    VKPULSE_RECORD(Blocked, time, duration, cpu, device, thread, kind, reserved);
+    VKPULSE_RECORD(ThreadTime, begin, end, cpu, runnable, thread, reserved);
+    VKPULSE_RECORD(Geometry, time, pixels, draws, uncounted_draws, vertices, primitives, vertex_bytes,
+                   buffered_vertices, assembled_vertices, assembled_primitives, vertex_invocations, before_clipping,
+                   after_clipping, fragments, device, kernel, measured, offscreen);
+    VKPULSE_RECORD(Memory, time, used, peak, storage_peak, heap_used, heap_peak, heap_size, device, type, flags, heap,
+                   heap_flags, allocations);
+    VKPULSE_RECORD(HeapBudget, time, budget, usage, device, heap);
+    VKPULSE_RECORD(Reading, time, value, device, quantity, source, duration);
+    VKPULSE_RECORD(Script, id);
+    VKPULSE_RECORD(Submit, time, queue, serial, thread, flags);
+    VKPULSE_RECORD(Returned, time, queue, result);
+    VKPULSE_RECORD(Times, time, first_tick, queue, serial, cost);
+    VKPULSE_RECORD(Outcomes, queue, serial);
+    VKPULSE_RECORD(Seen, time, wait_began, queue, serial);
+    VKPULSE_RECORD(Clock, time, tick, device, uncertainty);
+    VKPULSE_RECORD(QueueLabel, queue, begins);
+    VKPULSE_RECORD(Notice, data_lost);
+    VKPULSE_RECORD(Timing, time, mode, budget_ppm);
+    VKPULSE_RECORD(Upkeep, cost);
+    VKPULSE_RECORD(Lost, time, device, reserved);
+    VKPULSE_RECORD(ProcessState, pid, state, code, is_command);
+    VKPULSE_RECORD(Counts, submits, batches, draws, device, reserved);
+    VKPULSE_RECORD(FirstUse, kernel, queue, serial);
+    VKPULSE_RECORD(Gap, begin, end, dropped);
+    VKPULSE_RECORD(Substitute, order, id, kernel);
+    VKPULSE_RECORD(Trial, time, duration, execution, substitute, variant);
+    VKPULSE_RECORD(Obstacle, order, kernel, reserved);
+    VKPULSE_RECORD(Executable, kernel, index, stages, subgroup_size);
+    return records;
+}
+
+py::dict register_messages() {
+    using namespace protocol;
+    py::dict records;
+    VKPULSE_RECORD(Fetch, session, definitions, segment, order_record);
+    VKPULSE_RECORD(Leave, session);
+    VKPULSE_RECORD(SetTiming, mode);
+    VKPULSE_RECORD(Refusal, request);
+    VKPULSE_RECORD(Update, session, definitions, segment, next_segment, started, begin, end, batches_before,
+                   batches_after, mode, flags, next_order_record, order_bytes);
+    VKPULSE_RECORD(Farewell, session, end, batches, pauses);
+    VKPULSE_RECORD(Watch, session, request, definitions, nth, slower_than, question, flags);
+    VKPULSE_RECORD(ReadCapture, request, offset);
+    VKPULSE_RECORD(Release, request);
+    VKPULSE_RECORD(CaptureStatus, session, request, definitions, defined, executions, execution, slow, size, stage,
+                   question, variant, position, works, marker, later_submits, passed_over, next_frame);
+    VKPULSE_RECORD(Piece, request, offset, checksum, reserved);
+    VKPULSE_RECORD(Swap, session, request, definitions, nth, offset, size, question, flags, turns, trials_per_grid);
+    VKPULSE_RECORD(SwapStatus, session, request, definitions, defined, executions, trials_begun, trials_ended, received,
+                   stage, question);
+#undef VKPULSE_RECORD
+    return records;
+}
+
+void define_protocol(py::module_& module) {
+    PYBIND11_NUMPY_DTYPE(protocol::Head, magic, version, format, type, fixed_size);
+    module.attr("MESSAGES") = register_messages();
+    module.attr("MESSAGE_HEAD") = py::dtype::of<protocol::Head>();
+    module.attr("PROTOCOL_MAGIC") = py::bytes(protocol::kMagic.data(), protocol::kMagic.size());
+    module.attr("PROTOCOL_VERSION") = protocol::kVersion;
+    module.attr("LARGEST_REPLY") = protocol::kLargestReply;
+    module.attr("HAS_STRETCH") = protocol::Update::kHasStretch;
+    module.attr("MORE") = protocol::Update::kMore;
+    module.attr("BY_SHAPE") = protocol::Watch::kByShape;
+    module.attr("BY_LABEL") = protocol::Watch::kByLabel;
+    PYBIND11_NUMPY_DTYPE(protocol::SubstituteHead, counter_bytes, address_low, address_high);
+    module.attr("SUBSTITUTE_HEAD") = py::dtype::of<protocol::SubstituteHead>();
+    using Question = protocol::SwapQuestion;
+    PYBIND11_NUMPY_DTYPE(Question, variant, needs_code, api_version, vendor, subgroup_size, subgroup_operations,
+                         abilities, most_shared_bytes);
+    module.attr("SWAP_QUESTION") = py::dtype::of<Question>();
+    using namespace py::literals;
+    module.attr("ABILITIES") =
+        py::dict("addresses"_a = Question::kAddresses, "subgroup_clock"_a = Question::kSubgroupClock,
+                 "device_clock"_a = Question::kDeviceClock, "int64"_a = Question::kInt64);
+    module.attr("PIECE_BYTES") = protocol::ReadCapture::kPieceBytes;
+}
+
+}  // namespace
+}  // namespace vkpulse
+
+PYBIND11_MODULE(_decoder, module) {
+    using namespace vkpulse;
+    register_tables();
+    PYBIND11_NUMPY_DTYPE(schema::StreamHeader, magic, version, streams_after, length);
+    module.attr("RECORDS") = register_records();
+    module.attr("STREAM_HEADER") = py::dtype::of<schema::StreamHeader>();
+    module.attr("MAGIC") = py::bytes(schema::kMagic.data(), schema::kMagic.size());
+    module.attr("FORMAT_VERSION") = schema::kFormatVersion;
+    module.attr("GRID_WORDS") = schema::kGridWords;
+    module.attr("FIRST_OF_CALL") = schema::Submit::kFirstOfCall;
+    module.attr("WAITS") = schema::Submit::kWaits;
+    module.attr("BATCH_SERIALISED") = decoded::Batch::kSerialised;
+    module.attr("HAS_FIRST_EXECUTION") = decoded::Batch::kHasFirstExecution;
+    module.attr("ALONE") = int{decoded::kAlone};
+    module.attr("SERIALISED") = int{decoded::kSerialised};
+    module.attr("COLD") = int{decoded::kCold};
+    module.attr("FIRST_OF_SPAN") = int{decoded::kFirstOfSpan};
+    module.attr("RAN") = int{decoded::kRan};
+    module.attr("SKIPPED") = int{decoded::kSkipped};
+    module.attr("MAYBE_SKIPPED") = int{decoded::kMaybeSkipped};
+    module.attr("INDIRECT") = schema::Variant::kIndirect;
+    module.attr("CONDITIONAL") = schema::Variant::kConditional;
+    define_protocol(module);
+    module.def("decode", &decode, py::arg("trace"));
+}
