@@ -173,6 +173,11 @@ void DeviceRequest::describe(const Instance& instance, VkPhysicalDevice physical
     capabilities_.old_validation = old_validation_is_loaded();
     capabilities_.tick_ns = basic.limits.timestampPeriod;
     capabilities_.overlaps_work = basic.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU;
+    // These count invocations as they run. NVIDIA's drivers work the number out from the grid, whatever the condition.
+    constexpr uint32_t kAmd = 0x1002;
+    constexpr uint32_t kIntel = 0x8086;
+    capabilities_.statistics_follow_conditions =
+        basic.vendorID == kAmd || basic.vendorID == kIntel || basic.vendorID == VK_VENDOR_ID_MESA;
 }
 
 void DeviceRequest::list_families(const Instance& instance, VkPhysicalDevice physical) {

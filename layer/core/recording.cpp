@@ -136,6 +136,7 @@ void Recording::before_work(Variant& variant, bool wanted, bool skippable) {
     // Two statistics queries cannot be active together, and a command that the layer does not know may begin one.
     skippable &=
         device.capabilities.frames.statistics && open_scopes_ == 0 && !inherits_statistics_ && device.shadows_allowed;
+    skippable &= !conditional_ || device.capabilities.statistics_follow_conditions;
     const TimedVersion* bracketing = versions_.bracketing();
     for (TimedVersion& version : versions_.all()) {
         version.before_work(command_list_.steps(), variant,

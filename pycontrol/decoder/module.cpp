@@ -177,6 +177,8 @@ void define_protocol(py::module_& module) {
 
 PYBIND11_MODULE(_decoder, module) {
     using namespace vkpulse;
+    // pybind11 would import it inside std::call_once, where the exception for a Ctrl-C aborts the process.
+    py::module_::import("numpy");
     register_tables();
     PYBIND11_NUMPY_DTYPE(schema::StreamHeader, magic, version, streams_after, length);
     module.attr("RECORDS") = register_records();

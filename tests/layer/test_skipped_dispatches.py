@@ -15,12 +15,18 @@ def profile_unharmed(runner: Runner, scenario: str, timing: str, *faults: str) -
     return profile
 
 
+def require_a_driver_that_tells(runner: Runner, how: str) -> None:
+    if how != "indirect" and not runner.is_lavapipe:
+        pytest.skip("not every GPU's statistics leave out the dispatches that a condition skips")
+
+
 def counts(kernel: dict) -> tuple[int, int, int]:
     return kernel["count"], kernel["skipped"], kernel["maybe_skipped"]
 
 
 @pytest.mark.parametrize("how", ["reused", "one-time", "inverted", "secondary", "inherited", "indirect"])
 def test_only_dispatches_that_ran_are_counted_and_timed(runner: Runner, how: str, timing: str) -> None:
+    require_a_driver_that_tells(runner, how)
     profile = profile_unharmed(runner, f"skipping {how} 30", timing)
     rare = profile.kernels["rare"]
     assert (counts(rare), counts(profile.kernels["plain"])) == ((3, 27, 0), (30, 0, 0))
@@ -34,15 +40,17 @@ def test_only_dispatches_that_ran_are_counted_and_timed(runner: Runner, how: str
 @pytest.mark.parametrize("how", ["reused", "secondary"])
 @pytest.mark.parametrize("timing", ["each", "barriers"])
 def test_each_of_many_dispatches_in_one_buffer_has_its_own_outcome(runner: Runner, how: str, timing: str) -> None:
+    require_a_driver_that_tells(runner, how)
     assert counts(profile_unharmed(runner, f"skipping {how} 10 12", timing).kernels["rare"]) == (12, 108, 0)
 
 
 def test_dispatch_that_overlaps_is_known_only_when_it_is_timed_alone(runner: Runner, timing: str) -> None:
+    require_a_driver_that_tells(runner, "overlapping")
     rare = profile_unharmed(runner, "skipping overlapping 30", timing).kernels["rare"]
     assert counts(rare) == ((30, 0, 30) if timing == "barriers" else (3, 27, 0))
 
 
-@pytest.mark.parametrize(("how", "fault"), [("queried", "count"), ("reused", "no-statistics")])
+@pytest.mark.parametrize(("how", "fault"), [("queried", "count"), ("reused", "no-statistics"), ("reused", "nvidia")])
 def test_conditional_dispatch_gets_no_typical_time_where_no_query_can_tell(
     system_runner: Runner, how: str, fault: str, timing: str
 ) -> None:
@@ -56,6 +64,7 @@ def test_conditional_dispatch_gets_no_typical_time_where_no_query_can_tell(
 
 @pytest.mark.parametrize("how", ["reused", "one-time", "indirect"])
 def test_untimed_submits_make_the_count_an_upper_bound(system_runner: Runner, how: str) -> None:
+    require_a_driver_that_tells(system_runner, how)
     profile = system_runner.profile(f"skipping {how} 9 1500", "auto")
     rare = profile.kernels["rare"]
     assert rare["skipped"] > 0
