@@ -80,7 +80,7 @@ void attach_captures(Device& device) {
 
 }  // namespace
 
-extern const Feature kCapture{
+extern constexpr Feature kCapture{
     .enabled = Settings::allows_captures,
     .hooks = capture_hooks,
     .start = start_captures,

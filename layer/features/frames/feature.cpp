@@ -159,7 +159,7 @@ Hooks frame_hooks() {
 
 }  // namespace
 
-extern const Feature kFrames{.hooks = frame_hooks,
-                             .attach = [](Device& device) { device.features.add<Frames>(device); }};
+extern constexpr Feature kFrames{.hooks = frame_hooks,
+                                 .attach = [](Device& device) { device.features.add<Frames>(device); }};
 
 }  // namespace vkpulse

@@ -251,7 +251,7 @@ Hooks geometry_hooks() {
 
 }  // namespace
 
-extern const Feature kGeometry{
+extern constexpr Feature kGeometry{
     .enabled = Settings::wants_geometry,
     .hooks = geometry_hooks,
     .attach = [](Device& device) { device.features.add<Geometry>(device); },

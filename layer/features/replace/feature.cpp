@@ -57,7 +57,7 @@ Hooks replace_hooks() {
 
 }  // namespace
 
-extern const Feature kReplace{
+extern constexpr Feature kReplace{
     .enabled = Settings::allows_replacements,
     .hooks = replace_hooks,
     .start = [](Session& session) { session.takes_requests = true; },

@@ -52,7 +52,7 @@ Hooks memory_hooks() {
 
 }  // namespace
 
-extern const Feature kTelemetry{
+extern constexpr Feature kTelemetry{
     .hooks = memory_hooks,
     .start =
         [](Session& session) {
