@@ -102,9 +102,9 @@ def test_the_reference_has_the_settings_that_the_layer_reads():
     assert set(re.findall(r"^\| `(VKPULSE\w*)` \|", page, re.MULTILINE)) == read
 
 
-def test_the_architecture_lists_every_package():
-    spans = set(code_spans(ROOT / "docs/internals/architecture.md"))
-    folders = {path.parent.name for path in (*PACKAGE.glob("*/__init__.py"), *ROOT.glob("layer/*/*.cpp"))}
+def test_the_map_lists_every_package():
+    spans = set(code_spans(ROOT / "docs/contributing.md"))
+    folders = {path.parent.name for path in (*PACKAGE.glob("*/__init__.py"), *ROOT.glob("layer/*/*.[ch]*"))}
     assert {f"{folder}/" for folder in folders} - spans == set()
     assert {path.name for path in PACKAGE.glob("[!_]*.py")} - spans == set()
 
