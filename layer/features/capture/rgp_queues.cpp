@@ -40,10 +40,16 @@ class Guard : public std::enable_shared_from_this<Guard> {
     VkResult submit(Call call) {
         VkResult result = VK_SUCCESS;
         call.result = &result;
+        const size_t batches = call.batches.size();
         held.push_back(std::move(call));
-        guarded([&] { release(); });
+        const bool released = guarded([&] { release(); });
+        const bool polled = held.empty() || guarded([&] { start_polling(); });
+        // Nothing would ever submit it, and the program would wait for it for ever.
+        if (!released && !polled && held.back().result == &result && held.back().batches.size() == batches) {
+            held.pop_back();
+            result = VK_ERROR_OUT_OF_HOST_MEMORY;
+        }
         for (Call& waiting : held) waiting.result = nullptr;
-        if (!held.empty()) guarded([&] { start_polling(); });
         return result;
     }
 
