@@ -103,7 +103,7 @@ def main() -> None:
     added_by_layer("CPU time, dispatch and push constants, not sampled", partial(recording_times, "--independent"))
     added_by_layer("The same with a barrier", partial(recording_times, ""))
     added_by_layer(
-        "The same with both twins, recorded once", lambda: (first_recording_time(None), first_recording_time("auto"))
+        "The same with both shadows, recorded once", lambda: (first_recording_time(None), first_recording_time("auto"))
     )
     thread_scaling()
     memory(arguments.millions)

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.running import (
+    TRACE,
     environment_for,
     latest_report,
     mean_and_margin,
@@ -61,7 +62,8 @@ def measure(name: str, command: list[str], arguments: argparse.Namespace) -> Non
     if arguments.fixed_heats:
         entries = {"bare": bare}
         for mode in ("barriers", "each"):
-            entries[mode] = (command, environment_for(mode), submits_a_turn(command, environment_for(mode)))
+            environment = environment_for(mode, VKPULSE_OUTPUT=str(TRACE.with_stem(mode)))
+            entries[mode] = (command, environment, submits_a_turn(command, environment))
         if command[0] == workload_program():
             entries["by hand"] = ([*command, "--timestamps"], environment_for(None), entries["each"][2])
         fixed = [heat(entries, arguments.fixed_seconds) for _ in range(arguments.fixed_heats)]

@@ -6,8 +6,7 @@ import random
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-
-from benchmarks.running import TRACE
+from pathlib import Path
 
 TURN = 0.02  # seconds
 
@@ -44,7 +43,8 @@ class Player:
 
 @contextmanager
 def started(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[Player]:
-    TRACE.unlink(missing_ok=True)  # or the layer would keep it, under another name
+    if trace := environment.get("VKPULSE_OUTPUT"):
+        Path(trace).unlink(missing_ok=True)  # or the layer would keep it, under another name
     pipe = subprocess.PIPE
     with subprocess.Popen([*command, "--paced"], env=environment, stdin=pipe, stdout=pipe, text=True) as process:
         yield Player(process)
