@@ -21,6 +21,9 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
+// Holds a listener that must never be closed.
+Listener* volatile abandoned_listener = nullptr;
+
 constexpr auto kLongestStart = 5s;
 constexpr auto kLongestReturn = 250ms;
 constexpr auto kLongestFarewell = 1s;
@@ -275,13 +278,16 @@ void Link::serve(Own& own) {
     } catch (const std::exception&) {
         threads_ = 1;
         // ZeroMQ cannot even close a socket without calls that may now fail, and it aborts if they do.
-        if (!own.sandbox->absent() || descriptor_limit() == 0) listener.release()->connection_monitor().freeze();
+        if (!own.sandbox->absent() || descriptor_limit() == 0) {
+            listener->connection_monitor().freeze();
+            abandoned_listener = listener.release();
+        }
         throw;
     }
     threads_ = 1;
     server.hang_up();
     // Its thread goes on sending for as long as the process lasts.
-    if (request_ == Request::Exit) std::ignore = listener.release();
+    if (request_ == Request::Exit) abandoned_listener = listener.release();
 }
 
 void Link::converse(Own& own, Listener& listener, Server& server) {

@@ -6,7 +6,6 @@ from array import array
 from collections.abc import Iterator, Sequence
 
 from vkpulse.spirv.opcodes import HEADER_WORDS, MAGIC
-from vkpulse.text import as_text
 
 Words = Sequence[int]
 
@@ -44,7 +43,8 @@ def instructions(words: Words, start: int = HEADER_WORDS) -> Iterator[tuple[int,
 def read_string(operands: Words) -> tuple[str, Words]:
     """The literal string at the start of the operands, and the operands after it."""
     text = struct.pack(f"<{len(operands)}I", *operands).partition(b"\0")[0]
-    return as_text(text), operands[len(text) // 4 + 1 :]
+    # Old glslang garbles source that is not ASCII, and source_map.py goes by the replacement character.
+    return text.decode(errors="replace"), operands[len(text) // 4 + 1 :]
 
 
 _VERSION_1_0 = 0x00010000

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -13,13 +14,15 @@ def execute(driver):
     environment = dict(os.environ) | driver.variables | {"LP_NUM_THREADS": "1", "NODEVICE_SELECT": "1"}
     layers = driver.prefix / "share" / "vulkan" / "explicit_layer.d"
     validation = {"VK_INSTANCE_LAYERS": VALIDATION_LAYER, "VK_LAYER_PATH": str(layers)} if driver.has_validation else {}
+    # The system's is as old as its validation layer; the one in an activated environment is not.
+    validators = {validator(), shutil.which("spirv-val", path=os.defpath) or "spirv-val"}
 
     def run(*jobs):
         # Old validators do not know Slang, and new ones reject old glslang's debug information.
-        judges = [each for each in {validator(), "spirv-val"} if not complaint(jobs[0].code, each)]
+        judges = [each for each in validators if not complaint(jobs[0].code, each)]
         if not judges:
             pytest.skip("spirv-val rejects what this compiler wrote, even without probes")
-        agreed = len(judges) == len({validator(), "spirv-val"})
+        agreed = len(judges) == len(validators)
         outcomes = on_driver(jobs, environment | (validation if agreed else {}))
         for outcome in outcomes:
             assert [found for module in outcome.modules if (found := complaint(module, judges[0]))] == []
