@@ -48,6 +48,7 @@ Sandbox::State Sandbox::state() {
     if (file < 0) return first_filters_ ? State::Unknown : State::Absent;
 
     std::array<char, kStatusBytes> status{};
+    // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): /proc does not block.
     const bool readable = read(file, status.data(), status.size() - 1) > 0;
     const long filters = filters_in(status.data());
     if (!first_filters_) first_filters_ = filters;

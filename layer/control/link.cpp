@@ -40,6 +40,10 @@ constexpr size_t kSpareThreadsAndDescriptors = 12;
 constexpr const char* kNoRoom = "the program is near its limit of threads or descriptors";
 constexpr const char* kSandboxed = "the program has sandboxed itself";
 
+bool is_present(std::optional<Sandbox>& sandbox) {
+    return sandbox && !sandbox->absent();
+}
+
 }  // namespace
 
 Link::Link(Settings settings, Stream& stream, Target& target, Sandbox& sandbox)
@@ -197,7 +201,7 @@ void Link::run(Own& own) {
     try {
         listen(own);
     } catch (const std::exception& error) {
-        const bool sandboxed = own.sandbox && !own.sandbox->absent();
+        const bool sandboxed = is_present(own.sandbox);
         if (!sandboxed) remove_file();
         if (has_private_descriptors()) close(own.listening);
         stream_.set_attached(false);
@@ -255,7 +259,7 @@ bool Link::await_connection(Own& own) {
             own.can_be_woken = ours && WakeChannel::take_wakes(own.wake);
         }
         if (request_ != Request::None) return false;
-        if (!own.sandbox->absent()) throw std::runtime_error(kSandboxed);
+        if (is_present(own.sandbox)) throw std::runtime_error(kSandboxed);
         if (descriptor_limit() < kFewestDescriptors) throw std::runtime_error(kNoRoom);
         if (files[0].revents == 0) continue;
         if (has_private_descriptors() || listening_.number() >= 0) return true;
@@ -278,7 +282,7 @@ void Link::serve(Own& own) {
     } catch (const std::exception&) {
         threads_ = 1;
         // ZeroMQ cannot even close a socket without calls that may now fail, and it aborts if they do.
-        if (!own.sandbox->absent() || descriptor_limit() == 0) {
+        if (is_present(own.sandbox) || descriptor_limit() == 0) {
             listener->connection_monitor().freeze();
             abandoned_listener = listener.release();
         }
@@ -293,7 +297,7 @@ void Link::serve(Own& own) {
 void Link::converse(Own& own, Listener& listener, Server& server) {
     std::optional<Clock::time_point> farewell_at;
     for (auto visited_at = Clock::now();;) {
-        if (!own.sandbox->absent()) throw std::runtime_error(kSandboxed);
+        if (is_present(own.sandbox)) throw std::runtime_error(kSandboxed);
         if (!listener.connection_monitor().has_room()) throw std::runtime_error(kNoRoom);
         const auto now = Clock::now();
         if (request_ != Request::None && !farewell_at) {

@@ -1,4 +1,4 @@
-// The records about a kernel's insides: what the driver made of it, and shaders that ran in its place.
+// The records about a kernel's shader: what the driver made of it, and shaders that ran in its place.
 #pragma once
 
 #include "format/schema.h"

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from faults.rig import lines_of_vkpulse
+from faults.injection import lines_of_vkpulse
 from faults.stopping import run_stopping
 from live.terminal import Terminal
 from support.running import run

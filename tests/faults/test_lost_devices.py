@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from faults.rig import between_layers, with_variables
+from faults.injection import between_layers, with_variables
 from support.checks import assert_unharmed
 from support.running import Profile, run
 from target.live import finish, reach, saved

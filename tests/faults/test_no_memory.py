@@ -2,7 +2,7 @@
 
 import pytest
 
-from faults.rig import EVERY_CALL, Job, Sweep, lines_of_vkpulse, on_failing_heap
+from faults.injection import EVERY_CALL, Job, Sweep, lines_of_vkpulse, on_failing_heap
 from support.checks import assert_unharmed
 
 OUT_OF_HOST_MEMORY = "scenarios: a Vulkan call returned -1\n"

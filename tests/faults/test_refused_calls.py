@@ -2,7 +2,7 @@
 
 import pytest
 
-from faults.rig import EVERY_CALL, Job, Sweep, between_layers, lines_of_vkpulse
+from faults.injection import EVERY_CALL, Job, Sweep, between_layers, lines_of_vkpulse
 from support.checks import assert_unharmed
 from vkpulse.trace import open_trace
 
@@ -69,7 +69,7 @@ def test_program_sees_nothing_and_the_report_says_what_is_missing(system_runner,
     sweep(system_runner, job, JOBS[job])
 
 
-def test_twin_that_alone_holds_a_secondary_fails_as_the_programs_buffer_would_have(system_runner):
+def test_shadow_that_alone_holds_a_secondary_fails_as_the_programs_buffer_would_have(system_runner):
     sweep = Sweep(between_layers(system_runner), Job("one-time-secondary"), validate=True)
     outputs = set()
     ends = [("once", call) for call in sweep.calls if call.name == "vkEndCommandBuffer" and call.occurrence == 1]

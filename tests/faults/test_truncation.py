@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from faults.rig import lines_of_vkpulse
+from faults.injection import lines_of_vkpulse
 from faults.stopping import run_stopping
 from support.checks import assert_unharmed
 from support.running import DEADLINE_SECONDS, run

@@ -54,7 +54,7 @@ def test_transfer_only_queue_is_timed_without_resetting_or_copying_on_it(runner:
 
 
 @pytest.mark.parametrize("secondary", ["dispatch", "draw"])
-def test_twin_that_is_given_up_leaves_no_update_behind(runner: Runner, secondary: str, timing: str) -> None:
+def test_shadow_that_is_given_up_leaves_no_update_behind(runner: Runner, secondary: str, timing: str) -> None:
     profile = profile_unharmed(runner, f"update-before-secondary {secondary}", timing, "lingering-update")
     assert profile.counts["update buffer"] == 5
 

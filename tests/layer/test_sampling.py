@@ -67,7 +67,7 @@ def test_sampling_goes_on_when_counting_alone_takes_the_budget(system_runner: Ru
 @pytest.mark.quiet
 @pytest.mark.parametrize("how", ["begin", "reset-pool", "allocate"])
 def test_flagless_buffers_that_run_once_stop_being_recorded_twice(system_runner: Runner, how: str) -> None:
-    """Only samples still get a twin, and about 900 of them are the opening credit's."""
+    """Only samples still get a shadow, and about 900 of them are the opening credit's."""
     calls = system_runner.profile(f"rerecord {how} flagless 4000", "auto", faults=["count"]).calls
     assert 4000 <= calls["vkCmdDispatch"] < 5500
 

@@ -111,7 +111,7 @@ def test_unknown_structure_costs_no_count(runner, where, timestamps):
     assert (profile.kernels["newer"]["timed"] == 3) is timestamps
 
 
-def test_pool_with_a_chain_gets_no_twins(system_runner):
+def test_pool_with_a_chain_gets_no_shadows(system_runner):
     profile = system_runner.profile("unknown-structure pool", "each", faults=["count"])
     assert profile.calls["vkCmdDispatch"] == 1
 

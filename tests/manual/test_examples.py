@@ -101,7 +101,7 @@ def test_example(command, stage, tmp_path, request):
     shutil.copytree(stage, tmp_path, dirs_exist_ok=True)
     shell.environment["PATH"] = f"{Path(sys.executable).parent}:{shell.environment['PATH']}"
     if "renderdoc" in words:
-        request.getfixturevalue("studio")  # a network of its own, since RenderDoc listens on every interface
+        request.getfixturevalue("studio")  # a network of its own, which keeps RenderDoc's ports apart
     if "--keys" in words or "--add" in words:
         make_keys(tmp_path / "vkpulse-keys", CONTROLLER)
     with ExitStack() as cleanup:

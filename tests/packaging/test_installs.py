@@ -23,6 +23,8 @@ pytestmark = pytest.mark.packaging
 
 LIBRARY = "libVkLayer_vkpulse.so"
 SAMPLER = "vkpulse-sample"
+# These test what gets installed, and tools/setup has already made an optimised build.
+FAST_BUILD = ("CMAKE_UNITY_BUILD=ON", "CMAKE_CXX_FLAGS_RELEASE=-O0")
 
 
 def check(*command, cwd=None):
@@ -62,11 +64,13 @@ def install_and_profile(folder, requirement, checkout):
     assert shell.vkpulse("--version").stdout == f"vkpulse {vkpulse.__version__}\n"
 
 
-def test_pip_install_from_git(tmp_path, checkout):
+def test_pip_install_from_git(tmp_path, checkout, monkeypatch):
+    monkeypatch.setenv("SKBUILD_CMAKE_DEFINE", ";".join([*FAST_BUILD, "VKPULSE_32_BIT=OFF"]))
     install_and_profile(tmp_path, f"git+{checkout.as_uri()}", checkout)
 
 
-def test_wheel_built_from_the_source_distribution(tmp_path, checkout):
+def test_wheel_built_from_the_source_distribution(tmp_path, checkout, monkeypatch):
+    monkeypatch.setenv("SKBUILD_CMAKE_DEFINE", ";".join(FAST_BUILD))
     check(sys.executable, "-m", "build", "--outdir", "dist", checkout, cwd=tmp_path)
     (wheel,) = tmp_path.glob(f"dist/vkpulse-{vkpulse.__version__}-*.whl")
     with zipfile.ZipFile(wheel) as archive:
@@ -79,7 +83,8 @@ def test_wheel_built_from_the_source_distribution(tmp_path, checkout):
 
 def test_plain_cmake_installs_a_layer_that_can_be_moved(tmp_path, checkout):
     build, moved = tmp_path / "build", tmp_path / "moved"
-    check("cmake", "-S", checkout, "-B", build, "-G", "Ninja", f"-DPython_EXECUTABLE={sys.executable}")
+    options = [f"-D{option}" for option in (*FAST_BUILD, f"Python_EXECUTABLE={sys.executable}")]
+    check("cmake", "-S", checkout, "-B", build, "-G", "Ninja", *options)
     check("cmake", "--build", build)
     check("cmake", "--install", build, "--prefix", tmp_path / "prefix")
     (tmp_path / "prefix").rename(moved)

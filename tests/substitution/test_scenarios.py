@@ -1,4 +1,4 @@
-"""Stand-ins in every way that programs record and submit, with validation below the layer."""
+"""Replacement shaders in every way that programs record and submit, with validation below the layer."""
 
 from collections import Counter
 

@@ -27,9 +27,11 @@ void InvocationQueries::begin(const Device& device, VkCommandBuffer command_buff
 }
 
 void InvocationQueries::end_open(const Device& device, VkCommandBuffer command_buffer) {
+    const std::optional use = std::exchange(open_, std::nullopt);
+    if (!use) return;
     const uint32_t query = block_->first + used_ - 1;
     device.next.CmdEndQuery(command_buffer, block_->slab->queries, query);
-    guarded([&, use = *std::exchange(open_, std::nullopt)] { ended_.add(use, block_->slab, query); });
+    guarded([&, ended = *use] { ended_.add(ended, block_->slab, query); });
 }
 
 }  // namespace vkpulse

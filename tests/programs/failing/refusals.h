@@ -39,7 +39,7 @@ class Refusals {
         }
     }
 
-    // One that holds the program's work fails only once: a twin may be all that there is of that work.
+    // One that holds the program's work fails only once: a shadow may be all that there is of that work.
     bool is_own(const Submission& submission, const ProgramsCall& programs) {
         const std::scoped_lock lock(mutex_);
         return submission != programs.submission && !(programs.was_refused && holds_work(submission));

@@ -64,7 +64,7 @@ Checksum one_time_secondary() {
     return worker.storage.checksum();
 }
 
-// The layer gives up twins at such a secondary. An update that ran again would undo what `outer` did to its word.
+// The layer gives up shadows at such a secondary. An update that ran again would undo what `outer` did to its word.
 Checksum update_before_secondary(const Arguments& arguments) {
     const bool in_pass = arguments.choice(0, {"dispatch", "draw"}) == "draw";
     Device device;

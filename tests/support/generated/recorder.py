@@ -162,7 +162,7 @@ class Recorder:
         self.recording.works.append(Work(name, tuple(self._labels), amount, effect))
 
     def _set(self, verb: str, *numbers: int) -> None:
-        """State that is already set stays, so that a twin which lacks a command gives another output."""
+        """State that is already set stays, so that a shadow which lacks a command gives another output."""
         if self._state.get(verb) != numbers:
             self._state[verb] = numbers
             self._say(verb, *numbers)
