@@ -1,5 +1,6 @@
 """Fixtures for every test that runs a Vulkan program."""
 
+import re
 import signal
 
 import pytest
@@ -9,6 +10,24 @@ pytest.register_assert_rewrite("support")
 from support.drivers import DRIVERS, Driver, system_driver  # noqa: E402
 from support.programs import Programs, build_programs  # noqa: E402
 from support.running import TIMING_MODES, Runner  # noqa: E402
+
+# The tests that `-m quick` selects: most of what needs no driver, and one pass through the layer.
+QUICK = (
+    r"(analysis|trace|features/profile)/",
+    r"spirv/test_(module|summary)",
+    r"features/(diff/test_comparing|frames/test_verdicts)",
+    r"export/test_(metric_totals|tables)",
+    r"cli/test_(units|demo_and_report)",
+    r"(live/test_snapshots|manual/test_pages)",
+    r"layer/test_known_answers.*\[system-auto",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        if re.match(f"tests/({'|'.join(QUICK)})", item.nodeid):
+            item.add_marker("quick")
 
 
 def pytest_configure() -> None:

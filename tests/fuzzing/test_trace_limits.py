@@ -89,7 +89,8 @@ def test_trace_that_needs_more_memory_than_there_is_gives_one_line(report):
 
 def test_analysis_that_runs_out_of_memory_gives_one_line(tmp_path):
     (path := tmp_path / "t.vkp").write_bytes(Synthetic().to_bytes())
-    code = "vkpulse.analysis.analyse = lambda *_: bytes(1 << 30)\nsys.exit(run_command_line(sys.argv[1:]))"
+    code = "import vkpulse.features.profile.analysis as analysis\nanalysis.analyse = lambda *_: bytes(1 << 30)\n"
+    code += "sys.exit(run_command_line(sys.argv[1:]))"
     assert "not enough memory" in refusal(capped("report", path, code=code))
 
 
