@@ -17,7 +17,8 @@ def doctor(shell, status=0, **variables):
 @pytest.mark.usefixtures("any_loader")
 def test_healthy_machine(shell):
     checks = doctor(shell)
-    subjects = [subject for verdict, subject in checks if verdict == "ok" and subject not in ("renderdoc", "rgp")]
+    optional = ("renderdoc", "rgp", "32-bit")
+    subjects = [subject for verdict, subject in checks if verdict == "ok" and subject not in optional]
     assert subjects == ["loader", "device", "timestamps", "calibration", "layer", "profiling", "manifests", "streaming"]
     assert "timed a test dispatch" in checks["ok", "profiling"]
     assert "Not installed" in checks["ok", "manifests"]

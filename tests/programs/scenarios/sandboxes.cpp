@@ -120,7 +120,8 @@ Checksum sandbox(const Arguments& arguments) {
         }
     };
     for (const std::string& step : arguments.words) take(step);
-    for (std::string step; arguments.words.empty() && std::cout << "done" << std::endl && std::cin >> step;) take(step);
+    for (std::string step; arguments.words.empty() && std::cout << "done\n" << std::flush && std::cin >> step;)
+        take(step);
     return checksum;
 }
 
