@@ -14,10 +14,10 @@ from support.running import TIMING_MODES, Runner  # noqa: E402
 # The tests that `-m quick` selects: most of what needs no driver, and one pass through the layer.
 QUICK = (
     r"(analysis|trace|features/profile)/",
-    r"spirv/test_(module|summary)",
+    r"spirv/test_module",
     r"features/(diff/test_comparing|frames/test_verdicts)",
-    r"export/test_(metric_totals|tables)",
-    r"cli/test_(units|demo_and_report)",
+    r"export/test_metric_totals",
+    r"cli/test_units",
     r"(live/test_snapshots|manual/test_pages)",
     r"layer/test_known_answers.*\[system-auto",
 )
