@@ -13,7 +13,8 @@ from support.running import TIMING_MODES, Runner  # noqa: E402
 
 # The tests that `-m quick` selects: most of what needs no driver, and one pass through the layer.
 QUICK = (
-    r"(analysis|trace|features/profile)/",
+    r"(analysis|features/profile)/",
+    r"trace/test_(clock|format|ranks)",
     r"spirv/test_module",
     r"features/(diff/test_comparing|frames/test_verdicts)",
     r"export/test_metric_totals",
