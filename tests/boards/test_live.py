@@ -1,4 +1,4 @@
-"""A board across a network, watched from the desk with keys while its cable is cut and mended."""
+"""A board across a network, watched from a PC with keys while its cable is cut and mended."""
 
 import subprocess
 import sys
@@ -46,7 +46,7 @@ def test_controllers_switch_timing_and_keep_exact_counts_across_a_cut_link(
     record = ["record", "--connect", endpoint, "--keys", keys, "-o", tmp_path / "recorded.vkp"]
 
     with (
-        network.desk.entered(),
+        network.pc.entered(),
         Feed(endpoint, keys) as feed,
         _started([sys.executable, "-m", "vkpulse", *record], recorder_log) as recorder,
         _started(
@@ -79,7 +79,7 @@ def test_controllers_switch_timing_and_keep_exact_counts_across_a_cut_link(
         submit(WHILE_CUT)
         until(lambda: feed.state == "lost" and "is lost" in recorder_log.read_text())
         # After a short cut, TCP would just go on. Both controllers must have given their connections up.
-        until(lambda: network.desk.connections == 0)
+        until(lambda: network.pc.connections == 0)
         network.mend()
         until(both_connected)
         assert (feed.generation, feed.timing) == (1, "each")

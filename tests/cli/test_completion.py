@@ -67,6 +67,6 @@ def test_connect_offers_the_running_programs(shell):
         read line <out; echo $!; exec "$0" -m vkpulse
     """
     environment = profiling_environment(shell.environment) | asking_for("vkpulse top --connect ")
-    puppet = Path(__file__).parents[1] / "target" / "puppet.py"
-    started, offered = shell.run(*private, "sh", "-c", script, sys.executable, puppet, env=environment).stdout.split()
+    program = Path(__file__).parents[1] / "target" / "scripted_program.py"
+    started, offered = shell.run(*private, "sh", "-c", script, sys.executable, program, env=environment).stdout.split()
     assert offered == started

@@ -14,7 +14,7 @@ from vkpulse.export.prometheus.watcher import Reading, Target
 from vkpulse.live.analysis.accumulator import STEP, Accumulator
 from vkpulse.trace import open_trace
 
-GPU = "Paper GPU"
+GPU = "Dummy GPU"
 
 
 def counters(*stretches, most_kernels=32, since=0):

@@ -19,7 +19,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cli.shell import error_line
 from support.programs import ROOT
-from target.live import Stage, finish, free_endpoint, until
+from target.live import Processes, finish, free_endpoint, until
 from vkpulse.cli.metrics import metrics
 from vkpulse.export.prometheus.server import COUNTERS, GAUGES, HISTOGRAMS
 from vkpulse.target.keys import make_keys
@@ -44,9 +44,9 @@ def fetch(url):
 
 
 class Exporter:
-    def __init__(self, stage, *arguments, address="127.0.0.1:0"):
+    def __init__(self, processes, *arguments, address="127.0.0.1:0"):
         command = [sys.executable, "-c", _CONFINED, "metrics", "--listen", address, *map(str, arguments)]
-        self.process = stage.start(command, VKPULSE=None)
+        self.process = processes.start(command, VKPULSE=None)
         self.address = self.says(r"serving http://(127\.0\.0\.1:\d+)/metrics")[1]
 
     def says(self, pattern):
@@ -74,18 +74,18 @@ class Exporter:
 class Prometheus:
     """With the manual's configuration."""
 
-    def __init__(self, stage, exporter):
+    def __init__(self, processes, exporter):
         if not shutil.which("prometheus"):
             pytest.skip("there is no prometheus; tools/setup installs it")
         self.address = free_endpoint().removeprefix("tcp://")
         (configuration,) = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
         assert "127.0.0.1:9733" in configuration
-        file = stage.folder / "prometheus.yml"
+        file = processes.folder / "prometheus.yml"
         file.write_text(
             "global: {scrape_interval: 500ms}\n" + configuration.replace("127.0.0.1:9733", exporter.address)
         )
-        flags = [f"--config.file={file}", f"--storage.tsdb.path={stage.folder}/data", "--log.level=error"]
-        stage.start(["prometheus", *flags, f"--web.listen-address={self.address}"], VKPULSE=None)
+        flags = [f"--config.file={file}", f"--storage.tsdb.path={processes.folder}/data", "--log.level=error"]
+        processes.start(["prometheus", *flags, f"--web.listen-address={self.address}"], VKPULSE=None)
 
     def query(self, expression, *labels):
         rows = self.rows(expression)
@@ -99,20 +99,20 @@ class Prometheus:
 
 
 @pytest.fixture
-def stage(system_runner):
-    with Stage(system_runner) as stage:
-        yield stage
+def processes(system_runner):
+    with Processes(system_runner) as processes:
+        yield processes
 
 
-def test_prometheus_follows_two_programs_that_come_and_go(stage):
-    left, right = stage.endpoint, f"{stage.endpoint}2"
-    exporter = Exporter(stage, "--connect", f"left={left}", f"right={right}")
-    prometheus = Prometheus(stage, exporter)
+def test_prometheus_follows_two_programs_that_come_and_go(processes):
+    left, right = processes.endpoint, f"{processes.endpoint}2"
+    exporter = Exporter(processes, "--connect", f"left={left}", f"right={right}")
+    prometheus = Prometheus(processes, exporter)
 
     def executions():
         return prometheus.query("vkpulse_kernel_executions_total", "target", "kernel")
 
-    first, second = stage.puppet(VKPULSE_TIMING="each"), stage.puppet(VKPULSE_LISTEN=right)
+    first, second = processes.scripted(VKPULSE_TIMING="each"), processes.scripted(VKPULSE_LISTEN=right)
     until(lambda: prometheus.query("vkpulse_target_up", "target") == {"left": 1, "right": 1})
     first.do("submit blur 30")
     second.do('submit a"b\\c{\x1b 7')
@@ -133,16 +133,16 @@ def test_prometheus_follows_two_programs_that_come_and_go(stage):
     assert executions()["left/blur"] == 35
     assert set(exporter.values("gpu_stuck_seconds", "target")) == {"right"}
 
-    stage.puppet().do("submit sharpen 3")
+    processes.scripted().do("submit sharpen 3")
     until(lambda: executions() == {"left/sharpen": 3, 'right/a"b\\c{\\x1b': 7})
     assert prometheus.query("vkpulse_target_runs_total", "target") == {"left": 2, "right": 1}
     exporter.stop()
 
 
-def test_prometheus_counts_no_work_twice_and_misses_no_run_across_restarts(stage):
-    arguments = "--connect", f"app={stage.endpoint}", "--kernels", "2"
-    exporter = Exporter(stage, *arguments)
-    prometheus = Prometheus(stage, exporter)
+def test_prometheus_counts_no_work_twice_and_misses_no_run_across_restarts(processes):
+    arguments = "--connect", f"app={processes.endpoint}", "--kernels", "2"
+    exporter = Exporter(processes, *arguments)
+    prometheus = Prometheus(processes, exporter)
 
     def increases(metric, label):
         """From each series' first sample, by Prometheus' rule that a fall is a restart from zero."""
@@ -160,15 +160,15 @@ def test_prometheus_counts_no_work_twice_and_misses_no_run_across_restarts(stage
         for metric in ("kernel_executions", "kernel_timed_executions"):
             until(lambda metric=metric: sum(increases(metric, "kernel").values()) == total)
 
-    program = stage.puppet(VKPULSE_TIMING="each")
+    program = processes.scripted(VKPULSE_TIMING="each")
     until(lambda: prometheus.query("vkpulse_target_up", "target") == {"app": 1})
     work(program, 40)
     exporter.stop()
-    Exporter(stage, *arguments, address=exporter.address)
+    Exporter(processes, *arguments, address=exporter.address)
     until(lambda: prometheus.query("vkpulse_submits_total", "target") == {"app": 0})
     work(program, 80)
     program.end()
-    program = stage.puppet(VKPULSE_TIMING="each", VKPULSE_WAIT=30)
+    program = processes.scripted(VKPULSE_TIMING="each", VKPULSE_WAIT=30)
     work(program, 120)
     assert increases("kernel_executions", "kernel")["first"] == 30
     assert increases("target_runs", "target") == {"app": 2}
@@ -178,49 +178,49 @@ def test_prometheus_counts_no_work_twice_and_misses_no_run_across_restarts(stage
     until(lambda: sum(increases("kernel_timed_executions", "kernel").values()) == 125)
 
 
-def test_prometheus_gets_a_real_programs_frames_and_their_verdict(stage):
-    exporter = Exporter(stage, "--connect", f"ui={stage.endpoint}")
-    prometheus = Prometheus(stage, exporter)
-    stage.start(stage.runner.command("frames cpu insert 100000"), VKPULSE_FRAME_LABEL="frame*")
+def test_prometheus_gets_a_real_programs_frames_and_their_verdict(processes):
+    exporter = Exporter(processes, "--connect", f"ui={processes.endpoint}")
+    prometheus = Prometheus(processes, exporter)
+    processes.start(processes.runner.command("frames cpu insert 100000"), VKPULSE_FRAME_LABEL="frame*")
     for expression in [query for query in QUERIES if "frame" in query]:
         until(lambda expression=expression: prometheus.query(expression, "target").get("ui", 0) > 0)
     until(lambda: max((bounds := exporter.values("frames_total", "bound")), key=bounds.get) == "cpu")
     subprocess.run(["promtool", "check", "metrics"], input=exporter.page(), text=True, check=True)
 
 
-def test_without_targets_it_finds_programs_and_reuses_their_names(stage):
-    exporter = Exporter(stage)
+def test_without_targets_it_finds_programs_and_reuses_their_names(processes):
+    exporter = Exporter(processes)
     name = sys.executable.rpartition("/")[2]
-    first = stage.puppet(VKPULSE_LISTEN=None)
+    first = processes.scripted(VKPULSE_LISTEN=None)
     first.do("submit one 1")
     until(lambda: exporter.executions() == {f"{name}/one": 1})
-    stage.puppet(VKPULSE_LISTEN=None).do("submit two 2")
+    processes.scripted(VKPULSE_LISTEN=None).do("submit two 2")
     until(lambda: exporter.executions() == {f"{name}/one": 1, f"{name} #2/two": 2})
     first.end()
-    stage.puppet(VKPULSE_LISTEN=None).do("submit three 3")
+    processes.scripted(VKPULSE_LISTEN=None).do("submit three 3")
     until(lambda: exporter.executions() == {f"{name}/three": 3, f"{name} #2/two": 2})
     assert exporter.values("target_runs_total", "target") == {name: 2, f"{name} #2": 1}
 
     exporter.stop()
-    restarted = Exporter(stage)
+    restarted = Exporter(processes)
     until(lambda: restarted.executions() == {f"{name}/three": 3, f"{name} #2/two": 2})
     assert restarted.values("target_runs_total", "target") == {name: 0, f"{name} #2": 0}
 
 
-def test_list_of_targets_may_change_and_one_bad_target_harms_no_other(stage):
+def test_list_of_targets_may_change_and_one_bad_target_harms_no_other(processes):
     def list_targets(text):
-        (stage.folder / "draft").write_bytes(text.encode())
-        (stage.folder / "draft").replace(stage.folder / "targets")
+        (processes.folder / "draft").write_bytes(text.encode())
+        (processes.folder / "draft").replace(processes.folder / "targets")
 
-    make_keys(stage.folder / "keys")
+    make_keys(processes.folder / "keys")
     locked = free_endpoint()
-    stage.puppet(VKPULSE_LISTEN=locked, VKPULSE_KEYS=stage.folder / "keys/target")
-    program = stage.puppet()
+    processes.scripted(VKPULSE_LISTEN=locked, VKPULSE_KEYS=processes.folder / "keys/target")
+    program = processes.scripted()
     list_targets(f"\ufeff# boards\r\n\r\nlocked = {locked}\r\n")
-    exporter = Exporter(stage, "--targets", stage.folder / "targets", "--kernels", "4")
+    exporter = Exporter(processes, "--targets", processes.folder / "targets", "--kernels", "4")
     exporter.says("locked: .* It may need keys")
 
-    list_targets(f"locked={locked}\nopen={stage.endpoint}\n")
+    list_targets(f"locked={locked}\nopen={processes.endpoint}\n")
     for kernel in range(10):
         program.do(f"submit k{kernel} 3")
     until(lambda: sum(exporter.executions().values()) == 30)
@@ -233,10 +233,10 @@ def test_list_of_targets_may_change_and_one_bad_target_harms_no_other(stage):
     until(lambda: exporter.values("target_up", "target") == exporter.executions() == {})
 
 
-def test_target_without_a_name_is_called_as_it_was_written(stage):
-    other = f"{stage.endpoint}=2"
-    program = stage.puppet()
-    exporter = Exporter(stage, "--connect", program.pid, "--connect", other)
+def test_target_without_a_name_is_called_as_it_was_written(processes):
+    other = f"{processes.endpoint}=2"
+    program = processes.scripted()
+    exporter = Exporter(processes, "--connect", program.pid, "--connect", other)
     until(lambda: exporter.values("target_up", "target") == {str(program.pid): 1, other: 0})
 
 

@@ -1,6 +1,6 @@
 """Traces with known answers, for all the exports."""
 
-from features.frames.paper import Window
+from features.frames.synthetic import Window
 from support.synthetic import ORIGIN, Synthetic, chain
 from vkpulse import export as reports
 

@@ -1,15 +1,20 @@
 import pytest
 
 from faults.disks import SmallDisk
-from target.live import Stage
+from target.live import Processes
 
 
 @pytest.fixture
-def stage(system_runner):
-    with Stage(system_runner) as stage:
-        yield stage
+def processes(system_runner):
+    with Processes(system_runner) as processes:
+        yield processes
 
 
 @pytest.fixture
-def disk(stage):
-    return SmallDisk(stage.folder)
+def disk(processes):
+    return SmallDisk(processes.folder)
+
+
+@pytest.fixture
+def stage(processes):
+    return processes

@@ -18,9 +18,9 @@ EVERY_CALL = os.environ.get("VKPULSE_TEST_EVERY_CALL") == "1"
 
 
 def between_layers(runner: Runner) -> Runner:
-    """The witness sits above vkpulse and the saboteur below it, above validation: loaders look in this order."""
+    """The observer sits above vkpulse and the injector below it, above validation: loaders look in this order."""
     variables = {}
-    for layer, variable in (("witness", "XDG_CONFIG_HOME"), ("saboteur", "XDG_CONFIG_DIRS")):
+    for layer, variable in (("observer", "XDG_CONFIG_HOME"), ("injector", "XDG_CONFIG_DIRS")):
         folder = runner.folder / layer / "vulkan" / "implicit_layer.d"
         folder.mkdir(parents=True, exist_ok=True)
         description = {

@@ -17,9 +17,9 @@ LONG = "reuse 3000"  # its trace is larger than the room that these tests leave
 OLD = b"VKPULSE\x1a of yesterday"
 
 
-def only_line(stage, scenario, *, before=(), **variables):
-    outcome = run([*before, *stage.runner.command(scenario)], stage.environment(**variables))
-    assert_unharmed(outcome, stage.runner.bare(scenario))
+def only_line(processes, scenario, *, before=(), **variables):
+    outcome = run([*before, *processes.runner.command(scenario)], processes.environment(**variables))
+    assert_unharmed(outcome, processes.runner.bare(scenario))
     (line,) = lines_of_vkpulse(outcome)
     return line
 
@@ -35,21 +35,23 @@ def limited_to(blocks):
     return ["sh", "-c", f'ulimit -f {blocks} && exec "$@"', "sh"]
 
 
-def test_disk_that_fills_up_leaves_what_came_before(stage, disk):
-    line = only_line(stage, LONG, before=disk.with_room("160k"), VKPULSE_OUTPUT=disk.path / "t.vkp")
+def test_disk_that_fills_up_leaves_what_came_before(processes, disk):
+    line = only_line(processes, LONG, before=disk.with_room("160k"), VKPULSE_OUTPUT=disk.path / "t.vkp")
     assert line == f"cannot write the trace {disk.path}/t.vkp: No space left on device. The program runs on."
     assert_cut_off_but_readable(disk.kept / "t.vkp")
 
 
-def test_limit_on_file_size_raises_no_signal(stage):
-    assert "File too large" in only_line(stage, LONG, before=limited_to(200), VKPULSE_OUTPUT=stage.folder / "t.vkp")
-    assert_cut_off_but_readable(stage.folder / "t.vkp")
+def test_limit_on_file_size_raises_no_signal(processes):
+    assert "File too large" in only_line(
+        processes, LONG, before=limited_to(200), VKPULSE_OUTPUT=processes.folder / "t.vkp"
+    )
+    assert_cut_off_but_readable(processes.folder / "t.vkp")
 
 
 @pytest.mark.parametrize(("state", "cause"), [("full", "No space left"), ("read_only", "Read-only file system")])
-def test_disk_that_takes_no_trace_keeps_the_old_one(stage, disk, state, cause):
+def test_disk_that_takes_no_trace_keeps_the_old_one(processes, disk, state, cause):
     (disk.kept / "t.vkp").write_bytes(OLD)
-    assert cause in only_line(stage, "single", before=getattr(disk, state)(), VKPULSE_OUTPUT=disk.path / "t.vkp")
+    assert cause in only_line(processes, "single", before=getattr(disk, state)(), VKPULSE_OUTPUT=disk.path / "t.vkp")
     assert disk.files() == {"t.vkp": OLD}
 
 
@@ -65,48 +67,48 @@ def test_disk_that_takes_no_trace_keeps_the_old_one(stage, disk, state, cause):
     ],
     ids=["no-folder", "control-characters", "folder", "pipe", "device", "long-name"],
 )
-def test_unwritable_output(stage, output, cause):
-    os.mkfifo(stage.folder / "pipe")
-    assert cause in only_line(stage, "single", VKPULSE_OUTPUT=stage.folder / output)
+def test_unwritable_output(processes, output, cause):
+    os.mkfifo(processes.folder / "pipe")
+    assert cause in only_line(processes, "single", VKPULSE_OUTPUT=processes.folder / output)
 
 
 @pytest.mark.parametrize("submits", [1, 3000], ids=["at-exit", "while-growing"])
-def test_deleted_output(stage, submits):
-    trace = stage.folder / "t.vkp"
-    command = stage.runner.command(f"stopping {submits}")
-    outcome = run_stopping(command, stage.environment(VKPULSE_OUTPUT=trace), lambda _: trace.unlink())
-    assert_unharmed(outcome, run_stopping(command, stage.runner.environment(), lambda _: None))
+def test_deleted_output(processes, submits):
+    trace = processes.folder / "t.vkp"
+    command = processes.runner.command(f"stopping {submits}")
+    outcome = run_stopping(command, processes.environment(VKPULSE_OUTPUT=trace), lambda _: trace.unlink())
+    assert_unharmed(outcome, run_stopping(command, processes.runner.environment(), lambda _: None))
     (line,) = lines_of_vkpulse(outcome)
     assert str(trace) in line
     assert "was deleted" in line
 
 
-def test_renamed_output_is_written_to_its_end(stage):
-    trace, moved = stage.folder / "t.vkp", stage.folder / "moved.vkp"
-    environment = stage.environment(VKPULSE_OUTPUT=trace)
-    outcome = run_stopping(stage.runner.command("stopping 3000"), environment, lambda _: trace.rename(moved))
+def test_renamed_output_is_written_to_its_end(processes):
+    trace, moved = processes.folder / "t.vkp", processes.folder / "moved.vkp"
+    environment = processes.environment(VKPULSE_OUTPUT=trace)
+    outcome = run_stopping(processes.runner.command("stopping 3000"), environment, lambda _: trace.rename(moved))
     assert (outcome.status, lines_of_vkpulse(outcome), counts(report_of(moved))) == (0, [], {"steady": 3001})
 
 
-def test_old_trace_keeps_its_name_until_a_program_makes_a_device(stage):
-    trace = stage.folder / "t.vkp"
-    environment = stage.environment(VKPULSE_OUTPUT=trace)
-    run(stage.runner.command(LONG), environment)
+def test_old_trace_keeps_its_name_until_a_program_makes_a_device(processes):
+    trace = processes.folder / "t.vkp"
+    environment = processes.environment(VKPULSE_OUTPUT=trace)
+    run(processes.runner.command(LONG), environment)
     old = trace.read_bytes()
-    failed = run(stage.runner.command("no-device"), environment)
+    failed = run(processes.runner.command("no-device"), environment)
     assert lines_of_vkpulse(failed) == [f"the program created no Vulkan device, so {trace} is left as it was."]
     assert (failed.status, trace.read_bytes()) == (1, old)
 
-    run(stage.runner.command("single"), environment)
+    run(processes.runner.command("single"), environment)
     report = report_of(trace)
     assert (counts(report), report["complete"], len(report["processes"])) == ({"only": 1}, True, 1)
     assert trace.with_suffix(".old.vkp").read_bytes() == old
 
 
 @pytest.mark.parametrize("closing", ["<&- >&- 2>&-", "2>&-", ">&-"])
-def test_closed_streams_stay_closed_and_prints_reach_no_trace_or_socket(stage, closing):
-    trace = stage.folder / "t.vkp"
-    command = ["sh", "-c", f'exec "$@" {closing}', "sh", *stage.runner.command("stopping 5")]
+def test_closed_streams_stay_closed_and_prints_reach_no_trace_or_socket(processes, closing):
+    trace = processes.folder / "t.vkp"
+    command = ["sh", "-c", f'exec "$@" {closing}', "sh", *processes.runner.command("stopping 5")]
 
     def standard_streams(environment):
         found = []
@@ -120,33 +122,33 @@ def test_closed_streams_stay_closed_and_prints_reach_no_trace_or_socket(stage, c
         assert run_stopping(command, environment | {"MESA_SHADER_CACHE_DISABLE": "true"}, look).status == 0
         return found
 
-    bare = standard_streams(stage.runner.environment())
-    assert standard_streams(stage.environment(VKPULSE_OUTPUT=trace, VKPULSE_TIMING="nonsense")) == bare
+    bare = standard_streams(processes.runner.environment())
+    assert standard_streams(processes.environment(VKPULSE_OUTPUT=trace, VKPULSE_TIMING="nonsense")) == bare
     assert (counts(report_of(trace)), report_of(trace)["complete"]) == ({"steady": 6}, True)
     assert b"going on" not in trace.read_bytes()
 
 
-def test_warning_stays_out_of_a_file_that_took_the_place_of_standard_error(stage):
-    data = stage.folder / "data"
+def test_warning_stays_out_of_a_file_that_took_the_place_of_standard_error(processes):
+    data = processes.folder / "data"
     code = f"import os, runpy; os.close(2); assert os.open({str(data)!r}, os.O_WRONLY | os.O_CREAT) == 2; "
     code += "runpy.run_module('vkpulse.gpu.probe', run_name='__main__')"
-    environment = stage.environment(VKPULSE_TIMING="nonsense", VKPULSE_OUTPUT=stage.folder / "t.vkp")
+    environment = processes.environment(VKPULSE_TIMING="nonsense", VKPULSE_OUTPUT=processes.folder / "t.vkp")
     assert run([sys.executable, "-c", code, "dispatch"], environment).status == 0
-    assert counts(report_of(stage.folder / "t.vkp"))["probe"] == 1
+    assert counts(report_of(processes.folder / "t.vkp"))["probe"] == 1
     assert b"vkpulse" not in data.read_bytes()
 
 
 @pytest.mark.parametrize("stream", ["broken pipe", "log at its limit"])
-def test_warning_that_cannot_be_written_raises_no_signal(stage, stream):
+def test_warning_that_cannot_be_written_raises_no_signal(processes, stream):
     if stream == "broken pipe":
         reader, errors = os.pipe()
         os.close(reader)
     else:
-        errors = os.open(stage.folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        errors = os.open(processes.folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         os.ftruncate(errors, 1 << 30)
-    stage.callback(os.close, errors)
-    command = [*limited_to(1 << 19), *stage.runner.command("single")]
-    environment = stage.environment(VKPULSE_TIMING="nonsense")
+    processes.callback(os.close, errors)
+    command = [*limited_to(1 << 19), *processes.runner.command("single")]
+    environment = processes.environment(VKPULSE_TIMING="nonsense")
     assert (
         subprocess.run(command, env=environment, stderr=errors, timeout=DEADLINE_SECONDS, check=False).returncode == 0
     )
@@ -166,13 +168,15 @@ def test_warning_that_cannot_be_written_raises_no_signal(stage, stream):
         ("VKPULSE_SENSORS", "0"),
     ],
 )
-def test_nonsense_setting_is_named_and_the_trace_is_whole(stage, name, value):
-    trace = stage.folder / "t.vkp"
-    assert f"{name} must" in only_line(stage, "single", VKPULSE_OUTPUT=trace, **{name: value})
+def test_nonsense_setting_is_named_and_the_trace_is_whole(processes, name, value):
+    trace = processes.folder / "t.vkp"
+    assert f"{name} must" in only_line(processes, "single", VKPULSE_OUTPUT=trace, **{name: value})
     assert (counts(report_of(trace)), report_of(trace)["complete"]) == ({"only": 1}, True)
 
 
-def test_library_that_is_not_there_is_named(stage):
-    outcome = run(stage.runner.command("single"), stage.environment(VKPULSE_LIBZMQ=stage.folder / "libzmq.so"))
-    assert_unharmed(outcome, stage.runner.bare("single"))
+def test_library_that_is_not_there_is_named(processes):
+    outcome = run(
+        processes.runner.command("single"), processes.environment(VKPULSE_LIBZMQ=processes.folder / "libzmq.so")
+    )
+    assert_unharmed(outcome, processes.runner.bare("single"))
     assert lines_of_vkpulse(outcome)[0].startswith("VKPULSE_LIBZMQ must")

@@ -82,13 +82,13 @@ def test_terminal_report_begins_with_the_loss(system_runner):
     ]
 
 
-def test_controller_learns_of_the_loss(stage):
-    environment = profiling_environment(losing(stage.runner, "2 wait").environment())
-    with Feed(stage.endpoint) as feed:
-        program = stage.start(stage.runner.command("survivor fence-wait"), **environment, VKPULSE_WAIT=30)
+def test_controller_learns_of_the_loss(processes):
+    environment = profiling_environment(losing(processes.runner, "2 wait").environment())
+    with Feed(processes.endpoint) as feed:
+        program = processes.start(processes.runner.command("survivor fence-wait"), **environment, VKPULSE_WAIT=30)
         reach("ended", feed)
         finish(program)
-        report = saved(feed, stage.folder)
+        report = saved(feed, processes.folder)
     assert_names_the_work(report)
     assert {kernel["name"]: kernel["count"] for kernel in report["kernels"] if kernel["count"]} == COUNTS
 

@@ -10,7 +10,7 @@ from support.fuzzing.damage import with_number
 from support.fuzzing.requests import Action, answer, swapping
 from support.fuzzing.updates import mutate_message
 from support.running import DEADLINE_SECONDS
-from target.live import Stage, counts, report_of
+from target.live import Processes, counts, report_of
 from vkpulse import _decoder
 from vkpulse.gpu.scramble import scramble_shader
 from vkpulse.target import protocol
@@ -70,20 +70,20 @@ def test_path_of_a_capture_that_cannot_be_taken_gives_an_error_of_ours(path):
 def test_program_works_on_through_a_stream_of_malformed_requests(system_runner):
     chance = Random(1)
     good = [step.message for steps in requests.seeds() for step in steps if step.action <= Action.REQUEST_IN_SESSION]
-    with Stage(system_runner) as stage, zmq.Context() as context:
-        puppet = stage.puppet(VKPULSE_OUTPUT=stage.folder / "t.vkp")
+    with Processes(system_runner) as processes, zmq.Context() as context:
+        program = processes.scripted(VKPULSE_OUTPUT=processes.folder / "t.vkp")
         for _ in range(10):
             with context.socket(zmq.DEALER) as dealer:
                 dealer.linger, dealer.sndtimeo = 0, 1000 * DEADLINE_SECONDS
-                dealer.connect(stage.endpoint)
+                dealer.connect(processes.endpoint)
                 for _ in range(100):
                     frames = [mutate_message(chance.choice(good), chance)] * chance.choice((1, 1, 1, 1, 2, 20))
                     dealer.send_multipart(frames)
-                puppet.do("submit work 3")
+                program.do("submit work 3")
                 assert _answers(dealer)
                 dealer.send(bytes(65 << 10))
-        assert puppet.end() == []
-        report = report_of(stage.folder / "t.vkp")
+        assert program.end() == []
+        report = report_of(processes.folder / "t.vkp")
     assert (report["complete"], counts(report)) == (True, {"work": 30})
 
 

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from live.stage import MS, SECOND, Live, simulation
+from live.viewing import MS, SECOND, Live, simulation
 from support.records import SKIPPED_FIXTURE
 from support.synthetic import BARRIER, Synthetic
 from vkpulse.features.profile.analysis import analyse

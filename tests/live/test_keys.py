@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from live.stage import MS, Live, Recorder, browsing, piloted, screen, simulation, viewing
+from live.viewing import MS, Live, Recorder, browsing, piloted, screen, simulation, viewing
 from support.synthetic import Synthetic
 from vkpulse.errors import VkpulseError
 from vkpulse.live.launched import output_lines

@@ -2,7 +2,7 @@
 
 import pytest
 
-from live.stage import Live, Recorder, assert_matches_snapshot, browsing, piloted, screen, simulation, viewing
+from live.viewing import Live, Recorder, assert_matches_snapshot, browsing, piloted, screen, simulation, viewing
 from vkpulse.live.state import Update
 
 

@@ -1,1 +1,1 @@
-from features.capture.conftest import studio  # noqa: F401
+from features.capture.conftest import capturer  # noqa: F401

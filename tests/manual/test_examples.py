@@ -42,7 +42,7 @@ COPIES = {
         "new/1.vkp",
     ),
 }
-STAGED = {*COPIES, *(name for names in COPIES.values() for name in names)}
+PROVIDED = {*COPIES, *(name for names in COPIES.values() for name in names)}
 # Without a target, these look at every program of the user's. Their own tests run them, and RGP.
 NOT_RUN = re.compile(r"top$|metrics|doctor \d|capture rgp|.*--slower-than")
 
@@ -54,7 +54,7 @@ def can_run(words):
     for before, word in pairwise(words):
         kernel, _, name = word.rpartition("=")
         is_input = before != "-o" and re.search(r"^\./|\.(vkp|comp|compute|hlsl|slang|spv|npy|py|txt)$", name)
-        if (is_input or (before == "--" and word not in ("python", "-O"))) and not matching(STAGED, Path(name).name):
+        if (is_input or (before == "--" and word not in ("python", "-O"))) and not matching(PROVIDED, Path(name).name):
             return False
         if (
             before in ("--kernel", "--select", "--lines", "--replace")
@@ -66,14 +66,14 @@ def can_run(words):
 
 
 def names_a_file(words):
-    return any(word.removeprefix("./") in STAGED for word in words[1:] if word != "app.vkp" or words[0] != "record")
+    return any(word.removeprefix("./") in PROVIDED for word in words[1:] if word != "app.vkp" or words[0] != "record")
 
 
 RUNNABLE = sorted(filter(can_run, {*whole_commands(), *filter(names_a_file, mentioned_commands())}))
 
 
 @pytest.fixture(scope="module")
-def stage(tmp_path_factory):
+def examples_folder(tmp_path_factory):
     shell = Shell(tmp_path_factory.mktemp("manual"))
     shutil.copytree(FILES, shell.folder, dirs_exist_ok=True)
     program = shell.folder / "app.py"
@@ -96,12 +96,12 @@ def test_most_of_the_manual_is_run():
 
 
 @pytest.mark.parametrize("command", RUNNABLE, ids=shlex.join)
-def test_example(command, stage, tmp_path, request):
+def test_example(command, examples_folder, tmp_path, request):
     shell, words = Shell(tmp_path), list(command)
-    shutil.copytree(stage, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(examples_folder, tmp_path, dirs_exist_ok=True)
     shell.environment["PATH"] = f"{Path(sys.executable).parent}:{shell.environment['PATH']}"
     if "renderdoc" in words:
-        request.getfixturevalue("studio")  # a network of its own, which keeps RenderDoc's ports apart
+        request.getfixturevalue("capturer")  # a network of its own, which keeps RenderDoc's ports apart
     if "--keys" in words or "--add" in words:
         make_keys(tmp_path / "vkpulse-keys", CONTROLLER)
     with ExitStack() as cleanup:

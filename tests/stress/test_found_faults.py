@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from support.generated.interpreting import Attendant, Interpreter
+from support.generated.interpreting import Controller, Interpreter
 from support.generated.model import Program
 from support.generated.objects import PRIMARY, SECONDARY, SIMULTANEOUS
 from support.generated.setting import Setting
@@ -13,7 +13,7 @@ from vkpulse.target.environment import profiling_environment
 from vkpulse.trace import open_trace
 
 
-class Dawdler(Attendant):
+class SlowController(Controller):
     def serve(self, request):
         time.sleep(0.1)
 
@@ -25,8 +25,8 @@ def timed_in_full(runner, program):
     environment = profiling_environment(environment_for(runner, program.setting))
     environment |= {"VKPULSE_OUTPUT": str(path), "VKPULSE_TIMING": "each"}
     with Interpreter(runner.programs, program.setting, environment) as interpreter:
-        interpreter.run(program, Dawdler())
-        assert_ended_well(interpreter.end(Attendant()), program.setting)
+        interpreter.run(program, SlowController())
+        assert_ended_well(interpreter.end(Controller()), program.setting)
     return open_trace(path)
 
 

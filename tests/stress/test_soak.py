@@ -11,8 +11,8 @@ def rounds(count):
 
 def test_memory_threads_and_descriptors_stay_flat(system_runner):
     # What is kept for a controller that vanishes goes only after 10 s, which is longer than this may take.
-    visitors = ("probing", "watching", "none")
-    readings, _ = soak(system_runner, rounds(24), system_runner.new_trace(), visitors=visitors)
+    controller_kinds = ("probing", "watching", "none")
+    readings, _ = soak(system_runner, rounds(24), system_runner.new_trace(), controller_kinds=controller_kinds)
     assert min(reading.layer for reading in readings) > 100_000, "the meter does not see the layer"
     assert what_grows(readings, LAYER_ALLOWANCE) == [], readings
 
@@ -21,5 +21,5 @@ def test_objects_that_are_never_destroyed_show_as_growth(system_runner):
     leaking = rounds(8)
     for program in (program for programs in leaking for program in programs):
         program.lines = [line for line in program.lines if " destroy " not in line]
-    readings, _ = soak(system_runner, leaking, system_runner.new_trace(), visitors=("none",))
+    readings, _ = soak(system_runner, leaking, system_runner.new_trace(), controller_kinds=("none",))
     assert "layer" in what_grows(readings, LAYER_ALLOWANCE)

@@ -41,9 +41,9 @@ class Case:
         return self.scenario.replace(" ", "/")
 
 
-def _lanes(scenario: str, lanes: int) -> Case:
-    work = tuple(name for lane in range(lanes) for name in ("shared", f"lane{lane}") * 10)
-    return Case(scenario, 10 * lanes, work, one_queue=False)
+def _workers(scenario: str, workers: int) -> Case:
+    work = tuple(name for worker in range(workers) for name in ("shared", f"lane{worker}") * 10)
+    return Case(scenario, 10 * workers, work, one_queue=False)
 
 
 def _pass(scenario: str, draws: int, views: int = 1, work: tuple[str, ...] = (PASS,)) -> Case:
@@ -115,11 +115,11 @@ CASES = [
     ),
     Case("uploads-then-reuse", 150, ("fill buffer",) * 100 + ("steady",) * 50, copied={"fill buffer": 1600}),
     Case("pools-destroyed", 20, ("even", "even", "odd", "odd") * 10),
-    _lanes("threads", 4),
-    _lanes("queues", 4),
-    _lanes("devices", 2),
-    _lanes("instances", 2),
-    _lanes("instances-in-turn", 2),
+    _workers("threads", 4),
+    _workers("queues", 4),
+    _workers("devices", 2),
+    _workers("instances", 2),
+    _workers("instances-in-turn", 2),
     Case("pending-on-two-queues", 12, ("tally",) * 12, one_queue=False),
     Case("wait-on-another-thread", 1, ("awaited",)),
     Case("labels", 3, _LABELLED),

@@ -19,7 +19,7 @@ BARE = replace(EVERYTHING, subgroup_operations=0, subgroup_clock=False)
 
 
 @dataclass(frozen=True)
-class Specimen:
+class Sample:
     name: str
     code: bytes
     entry_point: str = "main"
@@ -39,11 +39,11 @@ def complaint(code: bytes, program: str = "") -> str:
     return (result.stderr + result.stdout).decode(errors="replace") or "failed" if result.returncode else ""
 
 
-def trouble(specimen: Specimen, versions=(("both", EVERYTHING),)) -> str:
+def trouble(sample: Sample, versions=(("both", EVERYTHING),)) -> str:
     """Empty if every version is valid."""
     for measure, abilities in versions:
         try:
-            result = instrument(specimen.code, specimen.entry_point, specimen.specialization, abilities, measure)
+            result = instrument(sample.code, sample.entry_point, sample.specialization, abilities, measure)
         except CannotInstrument as error:
             return f"{measure}: {error}"
         if found := complaint(result.code):
@@ -51,12 +51,12 @@ def trouble(specimen: Specimen, versions=(("both", EVERYTHING),)) -> str:
     return ""
 
 
-def in_trace(path: Path) -> list[Specimen]:
+def in_trace(path: Path) -> list[Sample]:
     kernels = [kernel for kernel in open_trace(path).kernels if kernel.kind == "dispatch"]
-    return [Specimen(kernel.name, kernel.code, kernel.entry_point, kernel.specialization) for kernel in kernels]
+    return [Sample(kernel.name, kernel.code, kernel.entry_point, kernel.specialization) for kernel in kernels]
 
 
-def in_binary(path: Path) -> Iterator[Specimen]:
+def in_binary(path: Path) -> Iterator[Sample]:
     """The shaders that a program or a library embeds, all taken to be compute shaders."""
     data, magic = path.read_bytes(), MAGIC.to_bytes(4, "little")
     start = data.find(magic)
@@ -67,5 +67,5 @@ def in_binary(path: Path) -> Iterator[Specimen]:
         for position, opcode, _ in instructions(read_words(code)):
             end = 4 * position + 4 if opcode == Op.FunctionEnd else end
         for entry in read_declarations(code[:end]).entries:
-            yield Specimen(f"{path.name}+{start:#x}", code[:end], entry.name)
+            yield Sample(f"{path.name}+{start:#x}", code[:end], entry.name)
         start = following

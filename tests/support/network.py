@@ -48,14 +48,14 @@ class Host:
 @dataclass(frozen=True)
 class Network:
     board: Host
-    desk: Host
+    pc: Host
 
     def cut(self) -> None:
         """Neither end is told: their packets just stop arriving."""
-        self.desk.ip("link set cable down")
+        self.pc.ip("link set cable down")
 
     def mend(self) -> None:
-        self.desk.ip("link set cable up")
+        self.pc.ip("link set cable up")
 
 
 @contextmanager
@@ -65,13 +65,13 @@ def private_network() -> Iterator[Network]:
     result = subprocess.run(["env", *trial], capture_output=True, text=True, check=False)
     if result.returncode != 0:
         pytest.skip(f"cannot make network namespaces joined by veth, which takes root: {result.stderr.strip()}")
-    with _host("192.0.2.1") as board, _host("192.0.2.2") as desk:
-        desk.ip(f"link add name cable type veth peer name cable netns {board.holder}")
-        for host in (board, desk):
+    with _host("192.0.2.1") as board, _host("192.0.2.2") as pc:
+        pc.ip(f"link add name cable type veth peer name cable netns {board.holder}")
+        for host in (board, pc):
             host.ip(f"address add {host.address}/30 dev cable")
             host.ip("link set lo up")
             host.ip("link set cable up")
-        yield Network(board, desk)
+        yield Network(board, pc)
 
 
 @contextmanager

@@ -76,7 +76,7 @@ class Synthetic:
         period_bits = np.float32(period).view(np.uint32)
         self.add(
             "Device",
-            fields(b"Paper GPU", b"1.0"),
+            fields(b"Dummy GPU", b"1.0"),
             id=1,
             type=4 if cpu else 2,
             tick_period=period_bits,

@@ -1,11 +1,11 @@
 import pytest
 
-from target.live import Stage
+from target.live import Processes
 
 
 @pytest.fixture
-def stage(system_runner, monkeypatch):
-    with Stage(system_runner) as stage:
-        monkeypatch.setenv("XDG_RUNTIME_DIR", str(stage.folder))
+def processes(system_runner, monkeypatch):
+    with Processes(system_runner) as processes:
+        monkeypatch.setenv("XDG_RUNTIME_DIR", str(processes.folder))
         monkeypatch.delenv("VKPULSE_KEYS", raising=False)
-        yield stage
+        yield processes

@@ -18,7 +18,7 @@ from vkpulse.target.environment import profiling_environment
 from vkpulse.trace import open_trace
 
 
-class Stage(ExitStack):
+class Processes(ExitStack):
     """Has a folder short enough for sockets, and kills what it started."""
 
     def __init__(self, runner):
@@ -42,18 +42,20 @@ class Stage(ExitStack):
         self.callback(process.kill)
         return process
 
-    def puppet(self, **variables):
-        return Puppet(self.start([sys.executable, Path(__file__).with_name("puppet.py")], **variables))
+    def scripted(self, **variables):
+        return ScriptedProgram(
+            self.start([sys.executable, Path(__file__).with_name("scripted_program.py")], **variables)
+        )
 
     def sandbox(self, **variables):
         """A program without Vulkan so far, which takes the steps of the scenario of that name."""
-        return Puppet(self.start(self.runner.command("sandbox"), **variables))
+        return ScriptedProgram(self.start(self.runner.command("sandbox"), **variables))
 
     def vkpulse(self, *arguments, **variables):
         return self.start([sys.executable, "-m", "vkpulse", *map(str, arguments)], VKPULSE=None, **variables)
 
 
-class Puppet:
+class ScriptedProgram:
     def __init__(self, process):
         self.process = process
         self.pid = process.pid

@@ -34,12 +34,12 @@ def refusal(endpoint, keys=None):
 
 
 @pytest.mark.parametrize("libzmq", [{}, {"VKPULSE_LIBZMQ": None}], ids=["bundled", "system"])
-def test_only_authorised_keys_are_admitted(stage, libzmq):
-    keys, strangers, endpoint = stage.folder / "keys", stage.folder / "strangers", free_endpoint()
+def test_only_authorised_keys_are_admitted(processes, libzmq):
+    keys, strangers, endpoint = processes.folder / "keys", processes.folder / "strangers", free_endpoint()
     make_keys(keys)
     make_keys(strangers)
-    puppet = stage.puppet(VKPULSE_LISTEN=endpoint, VKPULSE_KEYS=keys / "target", **libzmq)
-    puppet.do("submit work 2")
+    program = processes.scripted(VKPULSE_LISTEN=endpoint, VKPULSE_KEYS=keys / "target", **libzmq)
+    program.do("submit work 2")
     make_keys(keys, "added")
     make_keys(keys, "withdrawn")
     (keys / "target/authorized/withdrawn.pub").unlink()
@@ -51,13 +51,13 @@ def test_only_authorised_keys_are_admitted(stage, libzmq):
         with Feed(endpoint, keys / admitted) as feed:
             reach("connected", feed)
             assert executed(feed) == {"work": 2}
-    assert puppet.end() == []
+    assert program.end() == []
 
 
-def test_controller_with_keys_refuses_a_program_without(stage):
-    make_keys(stage.folder / "keys")
-    stage.puppet(VKPULSE_LISTEN=(endpoint := free_endpoint()))
-    assert "other keys or none" in refusal(endpoint, stage.folder / "keys")
+def test_controller_with_keys_refuses_a_program_without(processes):
+    make_keys(processes.folder / "keys")
+    processes.scripted(VKPULSE_LISTEN=(endpoint := free_endpoint()))
+    assert "other keys or none" in refusal(endpoint, processes.folder / "keys")
 
 
 @pytest.mark.parametrize(
@@ -71,41 +71,43 @@ def test_controller_with_keys_refuses_a_program_without(stage):
         ({"VKPULSE_LISTEN": "ipc:///absent/program"}, "No such file"),
     ],
 )
-def test_program_that_cannot_listen_says_why_and_still_writes_its_file(stage, settings, cause):
-    puppet = stage.puppet(VKPULSE_OUTPUT=stage.folder / "t.vkp", **settings)
-    puppet.do("submit work 2")
-    (warning,) = puppet.end()
+def test_program_that_cannot_listen_says_why_and_still_writes_its_file(processes, settings, cause):
+    program = processes.scripted(VKPULSE_OUTPUT=processes.folder / "t.vkp", **settings)
+    program.do("submit work 2")
+    (warning,) = program.end()
     assert cause in warning
-    assert report_of(stage.folder / "t.vkp")["submits"] == 2
+    assert report_of(processes.folder / "t.vkp")["submits"] == 2
 
 
-def test_program_without_libzmq_says_so_and_still_writes_its_file(stage):
-    (stage.folder / "libzmq.so.5").write_text("not a library")
-    puppet = stage.puppet(VKPULSE_OUTPUT=stage.folder / "t.vkp", VKPULSE_LIBZMQ=None, LD_LIBRARY_PATH=stage.folder)
-    puppet.do("submit work 2")
-    assert "found no libzmq" in stage.vkpulse("doctor", puppet.pid).stdout.read()
-    (warning,) = puppet.end()
+def test_program_without_libzmq_says_so_and_still_writes_its_file(processes):
+    (processes.folder / "libzmq.so.5").write_text("not a library")
+    program = processes.scripted(
+        VKPULSE_OUTPUT=processes.folder / "t.vkp", VKPULSE_LIBZMQ=None, LD_LIBRARY_PATH=processes.folder
+    )
+    program.do("submit work 2")
+    assert "found no libzmq" in processes.vkpulse("doctor", program.pid).stdout.read()
+    (warning,) = program.end()
     assert "libzmq.so.5" in warning
-    assert report_of(stage.folder / "t.vkp")["submits"] == 2
+    assert report_of(processes.folder / "t.vkp")["submits"] == 2
 
 
-def test_layer_takes_over_neither_a_file_nor_a_live_socket(stage):
-    (file := stage.folder / "notes").write_text("precious")
-    assert "no socket" in stage.puppet(VKPULSE_LISTEN=f"ipc://{file}").end()[0]
+def test_layer_takes_over_neither_a_file_nor_a_live_socket(processes):
+    (file := processes.folder / "notes").write_text("precious")
+    assert "no socket" in processes.scripted(VKPULSE_LISTEN=f"ipc://{file}").end()[0]
     assert file.read_text() == "precious"
 
-    stage.puppet().do("submit first 1")
-    assert "another program listens" in stage.puppet().end()[0]
-    assert stat.S_IMODE((stage.folder / "program").stat().st_mode) == 0o600
-    with Feed(stage.endpoint) as feed:
+    processes.scripted().do("submit first 1")
+    assert "another program listens" in processes.scripted().end()[0]
+    assert stat.S_IMODE((processes.folder / "program").stat().st_mode) == 0o600
+    with Feed(processes.endpoint) as feed:
         until(lambda: executed(feed) == {"first": 1}, feed)
 
 
-def test_layer_refuses_bad_requests_and_serves_on(stage):
-    puppet = stage.puppet()
+def test_layer_refuses_bad_requests_and_serves_on(processes):
+    program = processes.scripted()
     fetch = encode("Fetch")
     with zeromq(zmq.DEALER) as dealer:
-        dealer.connect(stage.endpoint)
+        dealer.connect(processes.endpoint)
         for ignored in ([b""], [b"nonsense" * 9], [fetch[:9]], [fetch] * 12):
             dealer.send_multipart(ignored)
         for request, words in [
@@ -122,17 +124,17 @@ def test_layer_refuses_bad_requests_and_serves_on(stage):
         with dealer.get_monitor_socket(zmq.Event.DISCONNECTED) as monitor:
             dealer.send(fetch + bytes(1 << 20))
             assert monitor.poll(60_000)
-    puppet.do("submit work 1")
-    with Feed(stage.endpoint) as feed:
+    program.do("submit work 1")
+    with Feed(processes.endpoint) as feed:
         until(lambda: executed(feed) == {"work": 1}, feed)
-    assert puppet.end() == []
+    assert program.end() == []
 
 
-def test_ninth_controller_is_refused(stage):
-    stage.puppet()
+def test_ninth_controller_is_refused(processes):
+    processes.scripted()
     with ExitStack() as stack:
-        reach("connected", *(stack.enter_context(Feed(stage.endpoint)) for _ in range(8)))
-        assert "8 controllers already" in refusal(stage.endpoint)
+        reach("connected", *(stack.enter_context(Feed(processes.endpoint)) for _ in range(8)))
+        assert "8 controllers already" in refusal(processes.endpoint)
 
 
 @pytest.mark.parametrize(
@@ -146,9 +148,9 @@ def test_ninth_controller_is_refused(stage):
     ],
     ids=["foreign", "newer", "time runs back", "count runs back", "unknown mode"],
 )
-def test_controller_refuses_a_bad_answer(stage, answer, words):
-    with zeromq(zmq.ROUTER) as router, Feed(stage.endpoint) as feed:
-        router.bind(stage.endpoint)
+def test_controller_refuses_a_bad_answer(processes, answer, words):
+    with zeromq(zmq.ROUTER) as router, Feed(processes.endpoint) as feed:
+        router.bind(processes.endpoint)
         until(lambda: router.poll(0), feed)
         router.send_multipart([router.recv_multipart()[0], answer])
         with pytest.raises(VkpulseError, match=words):

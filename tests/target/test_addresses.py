@@ -36,28 +36,31 @@ def resolve_with(monkeypatch, **hosts):
     ("listen", "connect"),
     [("[::1]", "[::1]"), ("[::1]", "six"), ("[::1]", "both"), ("127.0.0.1", "both"), ("lo", "127.0.0.1")],
 )
-def test_controller_finds_the_address_that_answers(stage, monkeypatch, port, listen, connect):
+def test_controller_finds_the_address_that_answers(processes, monkeypatch, port, listen, connect):
     resolve_with(monkeypatch, six=["::1"], both=["::1", "127.0.0.1"])
-    stage.puppet(VKPULSE_LISTEN=f"tcp://{listen}:{port}").do("submit work 2")
+    processes.scripted(VKPULSE_LISTEN=f"tcp://{listen}:{port}").do("submit work 2")
     with Feed(f"{connect}:{port}") as feed:
         until(lambda: executed(feed) == {"work": 2}, feed)
 
 
-def test_both_ends_take_a_name_with_only_an_ipv6_address(stage, port):
-    (hosts := stage.folder / "hosts").write_text("::1 six\n")
+def test_both_ends_take_a_name_with_only_an_ipv6_address(processes, port):
+    (hosts := processes.folder / "hosts").write_text("::1 six\n")
     with_hosts = ["unshare", "-rm", "sh", "-c", f'mount --bind {hosts} /etc/hosts && exec "$@"', "sh"]
     if run([*with_hosts, "true"]).status != 0:
         pytest.skip("there is no right to a mount namespace")
     endpoint = f"tcp://six:{port}"
-    program = stage.start(with_hosts + stage.runner.command("single"), VKPULSE_LISTEN=endpoint, VKPULSE_WAIT=60)
-    record = [sys.executable, "-m", "vkpulse", "record", "--connect", endpoint, "-o", stage.folder / "t.vkp"]
-    finish(stage.start(with_hosts + record, VKPULSE=None))
+    program = processes.start(with_hosts + processes.runner.command("single"), VKPULSE_LISTEN=endpoint, VKPULSE_WAIT=60)
+    record = [sys.executable, "-m", "vkpulse", "record", "--connect", endpoint, "-o", processes.folder / "t.vkp"]
+    finish(processes.start(with_hosts + record, VKPULSE=None))
     assert finish(program) == ""
-    assert counts(report_of(stage.folder / "t.vkp")) == {"only": 1}
+    assert counts(report_of(processes.folder / "t.vkp")) == {"only": 1}
 
 
-def test_unknown_host_is_an_error_at_once(stage, monkeypatch):
-    make_keys(stage.folder / "keys")
+def test_unknown_host_is_an_error_at_once(processes, monkeypatch):
+    make_keys(processes.folder / "keys")
     resolve_with(monkeypatch)
-    with pytest.raises(VkpulseError, match="cannot find the host absent"), Feed("absent:7733", stage.folder / "keys"):
+    with (
+        pytest.raises(VkpulseError, match="cannot find the host absent"),
+        Feed("absent:7733", processes.folder / "keys"),
+    ):
         pass

@@ -56,11 +56,11 @@ def test_later_process_of_a_script_does_not_wait_for_a_controller(system_runner,
     assert "no controller came" not in capfd.readouterr().err
 
 
-def test_kernels_of_a_killed_program_come_with_a_warning(stage, caplog):
-    puppet = stage.puppet()
-    with vkpulse.connect(stage.endpoint) as program:
+def test_kernels_of_a_killed_program_come_with_a_warning(processes, caplog):
+    scripted = processes.scripted()
+    with vkpulse.connect(processes.endpoint) as program:
         program.watch(0)
-        puppet.process.kill()
+        scripted.process.kill()
         program.kernels()
     assert "its last moments are missing" in caplog.text
 

@@ -9,8 +9,8 @@ from vkpulse.target.feed import Feed
 
 
 @pytest.fixture
-def tell(stage):
-    process = stage.start(stage.runner.command("named-on-request"), VKPULSE_TIMING="each")
+def tell(processes):
+    process = processes.start(processes.runner.command("named-on-request"), VKPULSE_TIMING="each")
 
     def told(*lines):
         for line in lines:
@@ -24,19 +24,19 @@ def ran(feed):
     return {name: count for name, count in executed(feed).items() if count}
 
 
-def test_late_joiner_gets_the_last_of_many_names(stage, tell):
+def test_late_joiner_gets_the_last_of_many_names(processes, tell):
     tell("0 name same", "1 name same", "0 run 2", "1 run 3", *(f"1 name frame{frame}" for frame in range(100)))
-    with Feed(stage.endpoint) as feed:
+    with Feed(processes.endpoint) as feed:
         reach("connected", feed)
-        assert counts(saved(feed, stage.folder)) == {"same": 2, "frame99": 3}
+        assert counts(saved(feed, processes.folder)) == {"same": 2, "frame99": 3}
         tell("1 name last")
         until(lambda: ran(feed) == {"same": 2, "last": 3}, feed)
 
 
-def test_live_view_and_metrics_follow_renames_and_count_nothing_twice(stage, tell):
+def test_live_view_and_metrics_follow_renames_and_count_nothing_twice(processes, tell):
     accumulator, totals = Accumulator(), Totals(32)
     tell("0 name a", "1 name b", "0 run 2", "1 run 3")
-    with Feed(stage.endpoint) as feed:
+    with Feed(processes.endpoint) as feed:
         reach("connected", feed)
 
         def after(lines, expected):

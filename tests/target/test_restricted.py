@@ -16,8 +16,8 @@ IDLE_THREADS = {"vkpulse", "vkpulse-link"}
 TRANSPORTS = pytest.mark.parametrize("transport", ["ipc", "tcp"])
 
 
-def endpoint_for(stage, transport):
-    return stage.endpoint if transport == "ipc" else free_endpoint()
+def endpoint_for(processes, transport):
+    return processes.endpoint if transport == "ipc" else free_endpoint()
 
 
 @pytest.mark.parametrize("way", ["run", "variable", "not listening"])
@@ -34,29 +34,29 @@ def endpoint_for(stage, transport):
     ],
     ids=lambda steps: steps[-45:],
 )
-def test_program_runs_as_it_does_bare(stage, steps, way):
-    bare, trace = stage.runner.bare(f"sandbox {steps}"), stage.folder / "t.vkp"
-    if bare.status and not stage.runner.is_lavapipe:
+def test_program_runs_as_it_does_bare(processes, steps, way):
+    bare, trace = processes.runner.bare(f"sandbox {steps}"), processes.folder / "t.vkp"
+    if bare.status and not processes.runner.is_lavapipe:
         pytest.skip("the driver fails at this even without the layer")
-    command = stage.runner.command(f"sandbox {steps}")
+    command = processes.runner.command(f"sandbox {steps}")
     if way == "run":
         output, errors = (
-            launcher := stage.vkpulse("run", "-o", trace, "--", *command, VKPULSE_LISTEN=None)
+            launcher := processes.vkpulse("run", "-o", trace, "--", *command, VKPULSE_LISTEN=None)
         ).communicate()
         assert launcher.returncode == 0, errors
         assert f"checksum {bare.checksums[0]}" in output
         assert (counts(report_of(trace)), report_of(trace)["complete"]) == ({"work": steps.count("work")}, True)
     else:
-        outcome = run(command, stage.environment(VKPULSE_LISTEN=None if way == "variable" else "off"))
+        outcome = run(command, processes.environment(VKPULSE_LISTEN=None if way == "variable" else "off"))
         assert (outcome.status, outcome.checksums) == (0, bare.checksums)
         assert "vkpulse" not in outcome.output
 
 
-def test_sensors_are_read_no_more_under_a_filter(stage):
-    (sensor := stage.folder / "sys/class/devfreq/gpu/cur_freq").parent.mkdir(parents=True)
+def test_sensors_are_read_no_more_under_a_filter(processes):
+    (sensor := processes.folder / "sys/class/devfreq/gpu/cur_freq").parent.mkdir(parents=True)
     sensor.write_text("800000000\n")
-    trace = stage.folder / "t.vkp"
-    program = stage.sandbox(VKPULSE_SENSORS=stage.folder / "sys", VKPULSE_OUTPUT=trace)
+    trace = processes.folder / "t.vkp"
+    program = processes.sandbox(VKPULSE_SENSORS=processes.folder / "sys", VKPULSE_OUTPUT=trace)
     program.do("open", "work", "rest", "filter", "work", "rest", "work")
     assert program.end() == []
     assert any("sandboxed itself, so no sensors" in warning for warning in report_of(trace)["warnings"])
@@ -64,8 +64,8 @@ def test_sensors_are_read_no_more_under_a_filter(stage):
 
 @TRANSPORTS
 @pytest.mark.parametrize(("restriction", "cause"), [("filter", "seccomp filter"), ("0", "to 0,"), ("12", "to 12,")])
-def test_controller_of_a_restricted_program_is_told_why_not(stage, transport, restriction, cause):
-    program = stage.sandbox(VKPULSE_LISTEN=(endpoint := endpoint_for(stage, transport)))
+def test_controller_of_a_restricted_program_is_told_why_not(processes, transport, restriction, cause):
+    program = processes.sandbox(VKPULSE_LISTEN=(endpoint := endpoint_for(processes, transport)))
     program.do("open", "work", restriction)
     with pytest.raises(VkpulseError, match=cause), Feed(endpoint) as feed:
         reach("connected", feed)
@@ -75,15 +75,15 @@ def test_controller_of_a_restricted_program_is_told_why_not(stage, transport, re
     assert program.end() == []
 
 
-def test_doctor_names_the_filter(stage):
-    program = stage.sandbox()
+def test_doctor_names_the_filter(processes):
+    program = processes.sandbox()
     program.do("open", "work", "filter")
     until(lambda: not endpoint_of(program.pid))
-    assert "seccomp filter" in " ".join(stage.vkpulse("doctor", program.pid).stdout.read().split())
+    assert "seccomp filter" in " ".join(processes.vkpulse("doctor", program.pid).stdout.read().split())
 
 
-def test_filtered_program_may_be_stopped_and_continued(stage):
-    program = stage.sandbox()
+def test_filtered_program_may_be_stopped_and_continued(processes):
+    program = processes.sandbox()
     program.do("open", "work", "filter")
     program.process.send_signal(signal.SIGSTOP)
     os.waitpid(program.pid, os.WUNTRACED)
@@ -94,8 +94,8 @@ def test_filtered_program_may_be_stopped_and_continued(stage):
 
 @TRANSPORTS
 @pytest.mark.parametrize("restriction", ["filter-sockets", "0", "12"])
-def test_restriction_ends_a_connection_and_not_the_program(stage, transport, restriction):
-    program = stage.sandbox(VKPULSE_LISTEN=(endpoint := endpoint_for(stage, transport)))
+def test_restriction_ends_a_connection_and_not_the_program(processes, transport, restriction):
+    program = processes.sandbox(VKPULSE_LISTEN=(endpoint := endpoint_for(processes, transport)))
     program.do("open", "work")
     with Feed(endpoint) as feed:
         reach("connected", feed)
@@ -106,13 +106,13 @@ def test_restriction_ends_a_connection_and_not_the_program(stage, transport, res
     assert program.end() == []
 
 
-def test_zeromq_runs_only_while_a_controller_is_there(stage):
-    program = stage.sandbox(VKPULSE_LISTEN=None)
+def test_zeromq_runs_only_while_a_controller_is_there(processes):
+    program = processes.sandbox(VKPULSE_LISTEN=None)
     program.do("open", "work")
     switches = Path(f"/proc/{program.pid}/task/{program.threads()['vkpulse-link']}/status")
     before = switches.read_text().splitlines()[-2:]
     assert program.pid in [found.pid for found in programs_on_default_endpoints()]
-    assert endpoint_of(program.pid) == f"ipc://{stage.folder}/vkpulse/{program.pid}.sock"
+    assert endpoint_of(program.pid) == f"ipc://{processes.folder}/vkpulse/{program.pid}.sock"
     program.do("rest")
     assert switches.read_text().splitlines()[-2:] == before, "discovery woke the thread"
     for expected in (2, 3):
@@ -125,31 +125,31 @@ def test_zeromq_runs_only_while_a_controller_is_there(stage):
     assert program.end() == []
 
 
-def test_program_that_began_with_a_filter_listens_once_it_is_asked(stage):
-    program = stage.sandbox(VKPULSE_LISTEN=None)
+def test_program_that_began_with_a_filter_listens_once_it_is_asked(processes):
+    program = processes.sandbox(VKPULSE_LISTEN=None)
     program.do("filter-nothing", "open", "work")
     assert program.threads().keys() == {"vkpulse"}
     with Feed(str(program.pid)) as feed:
         until(lambda: executed(feed) == {"work": 1}, feed)
 
 
-def test_later_instance_listens_again(stage):
-    program = stage.sandbox()
+def test_later_instance_listens_again(processes):
+    program = processes.sandbox()
     program.do("open", "work", "close", "alone")
-    assert not (stage.folder / "program").exists()
-    assert "no Vulkan instance now" in " ".join(stage.vkpulse("doctor", program.pid).stdout.read().split())
+    assert not (processes.folder / "program").exists()
+    assert "no Vulkan instance now" in " ".join(processes.vkpulse("doctor", program.pid).stdout.read().split())
     program.do("open", "work")
     with Feed(str(program.pid)) as feed:
         until(lambda: executed(feed) == {"work": 2}, feed)
 
 
 @TRANSPORTS
-def test_recording_goes_on_across_a_time_without_threads(stage, transport):
-    endpoint, trace = endpoint_for(stage, transport), stage.folder / "t.vkp"
-    recorder = stage.vkpulse("record", "--connect", endpoint, "-o", trace)
+def test_recording_goes_on_across_a_time_without_threads(processes, transport):
+    endpoint, trace = endpoint_for(processes, transport), processes.folder / "t.vkp"
+    recorder = processes.vkpulse("record", "--connect", endpoint, "-o", trace)
     steps = "instance alone open work close unshare rest open work work close alone instance open work close"
-    program = stage.start(
-        stage.runner.command(f"sandbox {steps}"), VKPULSE_LISTEN=endpoint, VKPULSE_WAIT=60, VKPULSE_TIMING="each"
+    program = processes.start(
+        processes.runner.command(f"sandbox {steps}"), VKPULSE_LISTEN=endpoint, VKPULSE_WAIT=60, VKPULSE_TIMING="each"
     )
     assert finish(program) == ""
     assert "lost" not in finish(recorder)
@@ -159,8 +159,8 @@ def test_recording_goes_on_across_a_time_without_threads(stage, transport):
 
 
 @TRANSPORTS
-def test_time_goes_on_without_an_instance_until_the_program_ends(stage, transport):
-    program = stage.sandbox(VKPULSE_LISTEN=(endpoint := endpoint_for(stage, transport)))
+def test_time_goes_on_without_an_instance_until_the_program_ends(processes, transport):
+    program = processes.sandbox(VKPULSE_LISTEN=(endpoint := endpoint_for(processes, transport)))
     program.do("open")
     with Feed(endpoint) as feed:
         reach("connected", feed)
@@ -171,13 +171,13 @@ def test_time_goes_on_without_an_instance_until_the_program_ends(stage, transpor
         assert feed.state == "connected"
         program.process.kill()
         reach("ended", feed)
-        assert saved(feed, stage.folder)["complete"]
+        assert saved(feed, processes.folder)["complete"]
 
 
-def test_threads_have_neither_the_priority_nor_the_core_of_their_starter(stage):
-    program = stage.sandbox()
+def test_threads_have_neither_the_priority_nor_the_core_of_their_starter(processes):
+    program = processes.sandbox()
     program.do("open-in-real-time")
-    with Feed(stage.endpoint) as feed:
+    with Feed(processes.endpoint) as feed:
         reach("connected", feed)
         threads = program.threads()
         assert threads.keys() >= IDLE_THREADS

@@ -37,45 +37,45 @@ def test_program_runs_on_with_few_descriptors_to_spare(system_runner, limit):
     assert "near its limit of threads or descriptors" in outcome.output
 
 
-def connected(stage):
-    connection = stage.enter_context(socket.socket(socket.AF_UNIX))
+def connected(processes):
+    connection = processes.enter_context(socket.socket(socket.AF_UNIX))
     connection.settimeout(DEADLINE_SECONDS)
-    connection.connect(stage.endpoint.removeprefix("ipc://"))
+    connection.connect(processes.endpoint.removeprefix("ipc://"))
     return connection
 
 
-def test_connections_that_would_use_up_the_descriptors_are_turned_away(stage):
-    puppet = stage.puppet()
-    with Feed(stage.endpoint) as feed:
+def test_connections_that_would_use_up_the_descriptors_are_turned_away(processes):
+    program = processes.scripted()
+    with Feed(processes.endpoint) as feed:
         reach("connected", feed)
-        resource.prlimit(puppet.pid, resource.RLIMIT_NOFILE, (60, 60))
+        resource.prlimit(program.pid, resource.RLIMIT_NOFILE, (60, 60))
         for number in range(100):
-            connection = connected(stage)
+            connection = connected(processes)
             # Some fit. The others are greeted at most, and then the layer hangs up.
             while connection.recv(64) and number >= 30:
                 pass
-        puppet.do("submit work 3")
-        assert puppet.end() == []
+        program.do("submit work 3")
+        assert program.end() == []
         reach("ended", feed)
-        assert counts(saved(feed, stage.folder)) == {"work": 3}
+        assert counts(saved(feed, processes.folder)) == {"work": 3}
 
 
 @pytest.mark.parametrize("limit", [0, 2, 10])
-def test_program_may_lower_its_limit_of_descriptors_as_sandboxes_do(stage, limit):
-    puppet = stage.puppet(VKPULSE_OUTPUT=stage.folder / "t.vkp")
-    puppet.do("submit work 1")
-    resource.prlimit(puppet.pid, resource.RLIMIT_NOFILE, (limit, limit))
-    until(lambda: refuses(stage))
-    puppet.do("submit work 2")
-    assert puppet.end() == []
-    report = report_of(stage.folder / "t.vkp")
+def test_program_may_lower_its_limit_of_descriptors_as_sandboxes_do(processes, limit):
+    program = processes.scripted(VKPULSE_OUTPUT=processes.folder / "t.vkp")
+    program.do("submit work 1")
+    resource.prlimit(program.pid, resource.RLIMIT_NOFILE, (limit, limit))
+    until(lambda: refuses(processes))
+    program.do("submit work 2")
+    assert program.end() == []
+    report = report_of(processes.folder / "t.vkp")
     assert counts(report) == {"work": 3}
     assert any("stopped listening" in warning for warning in report["warnings"])
 
 
-def refuses(stage):
+def refuses(processes):
     try:
-        connected(stage).close()
+        connected(processes).close()
     except (ConnectionRefusedError, FileNotFoundError):
         return True
     return False

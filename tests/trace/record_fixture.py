@@ -18,7 +18,7 @@ from support.radv import shimmed_radv
 from support.records import NUMBERS, streams_in, trace_of
 from support.running import Runner, vkpulse
 from support.swapping import edited_mix
-from target.live import Stage, finish, until
+from target.live import Processes, finish, until
 from vkpulse.target.feed import Feed
 
 
@@ -48,13 +48,13 @@ def on_radv(runner):
 
 
 def joined_late(runner):
-    with Stage(runner) as stage:
-        write_files(stage.folder, MACHINES["hwmon"])
-        variables = {"VKPULSE_FRAME_LABEL": "frame*", "VKPULSE_SENSORS": stage.folder}
-        program = stage.start(runner.command("frames timer queue 40"), **variables)
-        until(Path(stage.endpoint.removeprefix("ipc://")).exists)
+    with Processes(runner) as processes:
+        write_files(processes.folder, MACHINES["hwmon"])
+        variables = {"VKPULSE_FRAME_LABEL": "frame*", "VKPULSE_SENSORS": processes.folder}
+        program = processes.start(runner.command("frames timer queue 40"), **variables)
+        until(Path(processes.endpoint.removeprefix("ipc://")).exists)
         time.sleep(1)
-        with Feed(stage.endpoint, follow=False) as feed:
+        with Feed(processes.endpoint, follow=False) as feed:
             until(lambda: feed.state == "ended", feed)
             feed.save(trace := runner.new_trace())
         finish(program)

@@ -6,17 +6,17 @@ from multiprocessing import Pool
 from pathlib import Path
 
 from benchmarks.running import print_heading, print_row
-from support.corpus import BARE, EVERYTHING, Specimen, complaint, in_binary, in_trace, trouble
+from support.corpus import BARE, EVERYTHING, Sample, complaint, in_binary, in_trace, trouble
 from vkpulse.text import size
 
 _ALL_VERSIONS = (("both", EVERYTHING), ("time", EVERYTHING), ("counts", EVERYTHING), ("both", BARE))
 
 
-def judge(work: tuple[Specimen, bool]) -> tuple[str, str]:
-    specimen, thorough = work
-    if not (found := trouble(specimen, _ALL_VERSIONS if thorough else _ALL_VERSIONS[:1])):
+def judge(work: tuple[Sample, bool]) -> tuple[str, str]:
+    sample, thorough = work
+    if not (found := trouble(sample, _ALL_VERSIONS if thorough else _ALL_VERSIONS[:1])):
         return "valid", ""
-    return ("invalid already", "") if complaint(specimen.code) else ("failed", f"{specimen.name}: {found}")
+    return ("invalid already", "") if complaint(sample.code) else ("failed", f"{sample.name}: {found}")
 
 
 def main() -> None:
@@ -30,11 +30,11 @@ def main() -> None:
     print_heading("File", "Shaders", "Largest", "Valid with probes", "Invalid already", "Failed")
     with Pool(arguments.jobs) as pool:
         for path in arguments.files:
-            specimens = list(in_trace(path) if path.suffix == ".vkp" else in_binary(path))[:: arguments.every]
-            verdicts = pool.map(judge, [(each, arguments.thorough) for each in specimens], chunksize=4)
+            samples = list(in_trace(path) if path.suffix == ".vkp" else in_binary(path))[:: arguments.every]
+            verdicts = pool.map(judge, [(each, arguments.thorough) for each in samples], chunksize=4)
             failures += (text for _, text in verdicts if text)
             tally = (sum(each == kind for each, _ in verdicts) for kind in ("valid", "invalid already", "failed"))
-            print_row(path.name, len(specimens), size(max((len(each.code) for each in specimens), default=0)), *tally)
+            print_row(path.name, len(samples), size(max((len(each.code) for each in samples), default=0)), *tally)
     sys.exit("\n".join(failures) or None)
 
 

@@ -12,7 +12,15 @@ from typing import Any
 
 from benchmarks.running import print_heading, print_row
 from support.drivers import DRIVERS
-from support.generated.soaking import PROGRAMS_PER_ROUND, VISITORS, round_of, soak, soak_bare, typical, what_grows
+from support.generated.soaking import (
+    CONTROLLER_KINDS,
+    PROGRAMS_PER_ROUND,
+    round_of,
+    soak,
+    soak_bare,
+    typical,
+    what_grows,
+)
 from support.programs import build_programs
 from support.running import Runner
 
@@ -38,11 +46,15 @@ def main() -> None:
     parser.add_argument("--driver", choices=DRIVERS, default="system")
     parser.add_argument("--bare", action="store_true", help="without the layer, to see what the driver does by itself")
     parser.add_argument("--alike", action="store_true", help="the same programs in each round, so that no peak is new")
-    parser.add_argument("--visitors", nargs="+", choices=VISITORS, default=VISITORS, help="the controllers")
+    parser.add_argument(
+        "--controllers", nargs="+", choices=CONTROLLER_KINDS, default=CONTROLLER_KINDS, help="the controllers"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="vkpulse-soak-") as folder:
         runner = Runner(build_programs(), DRIVERS[options.driver](), Path(folder))
-        run = soak_bare if options.bare else partial(soak, trace=runner.new_trace(), visitors=options.visitors)
+        run = (
+            soak_bare if options.bare else partial(soak, trace=runner.new_trace(), controller_kinds=options.controllers)
+        )
         readings, totals = run(
             runner,
             _rounds(60 * options.minutes, alike=options.alike),

@@ -1,9 +1,9 @@
 import pytest
 
-from features.capture.studio import open_studio
+from features.capture.capturer import open_capturer
 
 
 @pytest.fixture
-def studio(system_runner, tmp_path):
-    with open_studio(system_runner, tmp_path) as studio:
-        yield studio
+def capturer(system_runner, tmp_path):
+    with open_capturer(system_runner, tmp_path) as capturer:
+        yield capturer

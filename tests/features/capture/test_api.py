@@ -13,34 +13,34 @@ from support.programs import ROOT
 from support.running import DEADLINE_SECONDS, run
 
 
-def test_example_in_the_manual_captures_the_slowest_kernel(studio):
+def test_example_in_the_manual_captures_the_slowest_kernel(capturer):
     example = re.search(r"```python\n(.*?)```", (ROOT / "docs/reference/python-api.md").read_text(), re.DOTALL)[1]
     assert len(example.splitlines()) <= 10
-    app = studio.folder / "app"
-    app.write_text(f"#!/bin/sh\nexec {shlex.join(studio.runner.command('planted 1000000000'))}\n")
+    app = capturer.folder / "app"
+    app.write_text(f"#!/bin/sh\nexec {shlex.join(capturer.runner.command('planted 1000000000'))}\n")
     app.chmod(0o755)
     outcome = subprocess.run(
         [sys.executable, "-c", example],
-        cwd=studio.folder,
-        env=studio.bare_environment(),
+        cwd=capturer.folder,
+        env=capturer.bare_environment(),
         capture_output=True,
         text=True,
         timeout=DEADLINE_SECONDS,
         check=False,
     )
     assert outcome.returncode == 0, outcome.stderr
-    replay = studio.replay(studio.folder / "slowest.rdc")
+    replay = capturer.replay(capturer.folder / "slowest.rdc")
     assert replay.dispatches[replay.pointed_at(outcome.stdout)]["name"] == "six"
-    assert not list(studio.temporary.glob("vkpulse*"))
+    assert not list(capturer.temporary.glob("vkpulse*"))
 
 
-def test_capture_as_the_first_call_gets_the_first_dispatch(studio):
-    command = studio.runner.command("single")
-    with vkpulse.launch(command, capture="renderdoc", environment=studio.bare_environment()) as program:
-        capture = program.capture("only", studio.output.parent)
+def test_capture_as_the_first_call_gets_the_first_dispatch(capturer):
+    command = capturer.runner.command("single")
+    with vkpulse.launch(command, capture="renderdoc", environment=capturer.bare_environment()) as program:
+        capture = program.capture("only", capturer.output.parent)
     assert (capture.path.name, capture.kernel, capture.execution, capture.position) == ("only.rdc", "only", 1, 1)
     assert capture.size == capture.path.stat().st_size
-    assert studio.replay(capture.path).work == "only:8"
+    assert capturer.replay(capture.path).work == "only:8"
 
 
 def test_events_give_each_timed_execution_once(system_runner):

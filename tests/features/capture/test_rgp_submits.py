@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 import pytest
 
 from support.running import DEADLINE_SECONDS, vkpulse
-from target.live import Stage, until
+from target.live import Processes, until
 from vkpulse.features.capture.request import ProgramEndedError, Request
 from vkpulse.target import polling
 from vkpulse.target.environment import profiling_environment
@@ -88,11 +88,11 @@ def test_running_program_is_captured_only_on_radv(system_runner, tmp_path, fault
     if not system_runner.is_lavapipe:
         pytest.skip("the fault layer is for lavapipe")
     variables = {"VKPULSE_CAPTURE": "rgp", "VKPULSE_WAIT": DEADLINE_SECONDS, "VKPULSE_CAPTURE_FOLDER": tmp_path}
-    with Stage(system_runner) as stage:
+    with Processes(system_runner) as processes:
         environment = profiling_environment(system_runner.environment(faults=faults))
-        program = stage.start(system_runner.command("reuse"), **(environment | variables))
+        program = processes.start(system_runner.command("reuse"), **(environment | variables))
         options = ("--select", "second", "--nth", "7", "-o", tmp_path / "k.rgp", "--wait", str(DEADLINE_SECONDS))
-        outcome = vkpulse("capture", "rgp", *options, "--connect", stage.endpoint)
+        outcome = vkpulse("capture", "rgp", *options, "--connect", processes.endpoint)
         assert program.wait(DEADLINE_SECONDS) == 0
     if faults:
         assert submit_in(tmp_path / "k.rgp") == 7
@@ -105,8 +105,11 @@ def test_controller_that_never_lets_go_does_not_keep_the_program_from_ending(sys
     if not system_runner.is_lavapipe:
         pytest.skip("the fault layer is for lavapipe")
     allowed = system_runner.environment(faults=RADV) | {"VKPULSE_CAPTURE": "rgp", "VKPULSE_WAIT": DEADLINE_SECONDS}
-    with Stage(system_runner) as stage, closing(Request(stage.endpoint, None, "rgp", Selector("absent"))) as request:
-        program = stage.start(system_runner.command("single"), **allowed)
+    with (
+        Processes(system_runner) as processes,
+        closing(Request(processes.endpoint, None, "rgp", Selector("absent"))) as request,
+    ):
+        program = processes.start(system_runner.command("single"), **allowed)
 
         def has_ended():
             with suppress(ProgramEndedError):

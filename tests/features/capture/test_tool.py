@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from features.capture.studio import actor, last_line, open_studio, perform
+from features.capture.capturer import last_line, open_capturer, perform, submit_program
 from support.programs import ROOT
 from support.running import DEADLINE_SECONDS, run, vkpulse
 from vkpulse.features.capture.renderdoc import RenderDoc, find_manifest
@@ -42,19 +42,19 @@ def test_declarations_match_renderdoc_app_h(tmp_path):
     assert outcome.status == 0, outcome.output
 
 
-def test_file_that_is_cut_off_anywhere_is_refused(studio):
-    studio.capture("--select only", "single")
-    whole = studio.output.read_bytes()
-    RenderDoc().verify(studio.output)
+def test_file_that_is_cut_off_anywhere_is_refused(capturer):
+    capturer.capture("--select only", "single")
+    whole = capturer.output.read_bytes()
+    RenderDoc().verify(capturer.output)
     for damaged in (b"", whole[:20], whole[: len(whole) // 2], whole[:-1], whole + b"\0", b"XDOC" + whole[4:]):
-        studio.output.write_bytes(damaged)
+        capturer.output.write_bytes(damaged)
         with pytest.raises(CaptureError, match="cut off or damaged"):
-            RenderDoc().verify(studio.output)
+            RenderDoc().verify(capturer.output)
 
 
 @pytest.mark.parametrize("allowed", [False, True])
-def test_renderdoc_and_its_port_are_there_only_for_captures(studio, allowed):
-    program = (studio.serve if allowed else studio.start)(actor())
+def test_renderdoc_and_its_port_are_there_only_for_captures(capturer, allowed):
+    program = (capturer.serve if allowed else capturer.start)(submit_program())
     perform(program, "blur:1")
     assert ("librenderdoc" in Path(f"/proc/{program.pid}/maps").read_text()) == allowed
     with socket.socket() as client:
@@ -66,45 +66,48 @@ def reaches(host, address, port=RENDERDOCS_PORT):
         return client.connect_ex((address, port)) == 0
 
 
-def test_other_machine_cannot_reach_renderdoc_at_any_moment_of_a_launch(studio):
-    board, desk = studio.network.board, studio.network.desk
+def test_other_machine_cannot_reach_renderdoc_at_any_moment_of_a_launch(capturer):
+    board, pc = capturer.network.board, capturer.network.pc
     with ThreadPoolExecutor() as pool:
-        capturing = pool.submit(studio.capture, "--select only", "single")
+        capturing = pool.submit(capturer.capture, "--select only", "single")
         while not wait([capturing], timeout=0.005).done:
-            assert not any(reaches(desk, board.address, RENDERDOCS_PORT + index) for index in range(8))
+            assert not any(reaches(pc, board.address, RENDERDOCS_PORT + index) for index in range(8))
     assert capturing.result().returncode == 0, capturing.result().stderr
 
 
-def test_other_machine_loses_renderdoc_when_a_program_started_by_hand_creates_its_instance(studio):
-    board, desk = studio.network.board, studio.network.desk
+def test_other_machine_loses_renderdoc_when_a_program_started_by_hand_creates_its_instance(capturer):
+    board, pc = capturer.network.board, capturer.network.pc
     library = find_manifest(os.environ)[1]["library_path"]
     early = f"import ctypes, runpy; ctypes.CDLL({library!r}); print(flush=True); input()"
-    script, megabytes = actor()[1:]
-    program = studio.serve([sys.executable, "-c", f"{early}; runpy.run_path({script!r})", megabytes])
+    script, megabytes = submit_program()[1:]
+    program = capturer.serve([sys.executable, "-c", f"{early}; runpy.run_path({script!r})", megabytes])
     program.stdout.readline()
-    with desk.entered():
+    with pc.entered():
         intruder = socket.create_connection((board.address, RENDERDOCS_PORT), timeout=DEADLINE_SECONDS)
     with intruder:
         program.stdin.write("\n")
         perform(program, "blur:1")
         assert board.connections == 0
-    assert not reaches(desk, board.address)
+    assert not reaches(pc, board.address)
     assert reaches(board, "127.0.0.1")
 
 
 def test_user_is_told_of_hidden_extensions(runner, tmp_path):
-    with open_studio(runner, tmp_path) as studio:
-        outcome = studio.capture("--select only", "single")
+    with open_capturer(runner, tmp_path) as capturer:
+        outcome = capturer.capture("--select only", "single")
         usual, under = (
             {name for device in probe("extensions", environment)["devices"].values() for name in device["extensions"]}
-            for environment in (studio.bare_environment(), studio.bare_environment(ENABLE_VULKAN_RENDERDOC_CAPTURE="1"))
+            for environment in (
+                capturer.bare_environment(),
+                capturer.bare_environment(ENABLE_VULKAN_RENDERDOC_CAPTURE="1"),
+            )
         )
     named = set(re.findall(r"VK_[A-Z]+_\w+", outcome.stderr))
     assert named <= usual - under
     assert bool(named) == bool(usual - under) == ("hides" in outcome.stderr)
 
 
-def test_doctor_names_the_renderdoc_that_is_installed(studio):
+def test_doctor_names_the_renderdoc_that_is_installed(capturer):
     assert re.search(r"^ok +renderdoc +Captures are possible: RenderDoc 1\.\d+", vkpulse("doctor").output, re.MULTILINE)
 
 
@@ -118,9 +121,9 @@ def test_missing_renderdoc_is_named_before_the_program_starts(without_renderdoc,
     assert re.search(r"^note +renderdoc +No captures", doctor, re.MULTILINE)
 
 
-def test_unwritable_destination_is_named_before_the_program_starts(studio):
-    studio.output /= "missing.rdc"
-    outcome = studio.capture("--select only", "single")
+def test_unwritable_destination_is_named_before_the_program_starts(capturer):
+    capturer.output /= "missing.rdc"
+    outcome = capturer.capture("--select only", "single")
     assert "cannot write the capture to" in last_line(outcome)
     assert not outcome.stdout
 

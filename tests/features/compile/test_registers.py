@@ -10,7 +10,7 @@ import msgspec
 import pytest
 from textual.app import App
 
-from live.stage import browsing, piloted, screen, simulation
+from live.viewing import browsing, piloted, screen, simulation
 from support.radv import shimmed_radv
 from vkpulse.errors import VkpulseError
 from vkpulse.executables import Executable, Representation, Statistic

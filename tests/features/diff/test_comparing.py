@@ -313,10 +313,10 @@ def test_idle_time_is_compared():
 def test_other_devices_and_timing_modes_are_warned_of():
     old, new = run(("k", 9000)), run(("k", 9000))
     assert compare_runs([old], [new]).warnings == []
-    new.trace.gpus[0].name = "Cardboard GPU"
+    new.trace.gpus[0].name = "Other GPU"
     new.report.modes[:] = ["each"]
     devices, modes = compare_runs([old], [new]).warnings
-    assert "Paper GPU before, Cardboard GPU now" in devices
+    assert "Dummy GPU before, Other GPU now" in devices
     assert "auto before, each now" in modes
     assert gated(old, new).gate.unchecked == [devices]
 

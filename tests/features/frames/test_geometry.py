@@ -2,7 +2,7 @@
 
 import pytest
 
-from features.frames.paper import MS, Window
+from features.frames.synthetic import MS, Window
 from support.cases import CASES
 from support.synthetic import ORIGIN, fields, report_of, text_of
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support.running import Profile, vkpulse
-from target.live import Stage, finish, report_of, saved, until
+from target.live import Processes, finish, report_of, saved, until
 from vkpulse.target.feed import Feed
 
 MS = 1_000_000
@@ -77,13 +77,17 @@ def test_run_takes_the_label(system_runner):
 
 @pytest.mark.quiet
 def test_late_controller_and_recorder_get_frames_threads_and_memory(system_runner):
-    with Stage(system_runner) as stage:
-        stage.start(system_runner.command("frames cpu insert 100000"), **BY_LABEL)
-        with Feed(stage.endpoint) as feed:
+    with Processes(system_runner) as processes:
+        processes.start(system_runner.command("frames cpu insert 100000"), **BY_LABEL)
+        with Feed(processes.endpoint) as feed:
             until(lambda: (held := feed.recent(60).frames) and len(held.marks.time) > 10 and held.threads.name, feed)
-            watched = saved(feed, stage.folder)
-        finish(stage.vkpulse("record", "--connect", stage.endpoint, "-o", stage.folder / "t.vkp", "--duration", 2))
-        for report in watched, report_of(stage.folder / "t.vkp"):
+            watched = saved(feed, processes.folder)
+        finish(
+            processes.vkpulse(
+                "record", "--connect", processes.endpoint, "-o", processes.folder / "t.vkp", "--duration", 2
+            )
+        )
+        for report in watched, report_of(processes.folder / "t.vkp"):
             assert (report["frames"]["bound"], report["frames"]["threads"][0]["is_main"]) == ("cpu", True)
             assert sum(heap["used_bytes"] for heap in report["devices"][0]["memory"]) >= 8_000_000
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from features.frames.paper import MS, galcore_idle
+from features.frames.synthetic import MS, galcore_idle
 from support.synthetic import ORIGIN, Synthetic, report_of, text_of
-from target.live import Stage, saved, until
+from target.live import Processes, saved, until
 from vkpulse.features.profile.analysis import analyse
 from vkpulse.features.sensors.report import sensor_differences
 from vkpulse.target.feed import Feed
@@ -36,11 +36,11 @@ MACHINES = {
 
 
 @pytest.fixture
-def stage(system_runner):
+def processes(system_runner):
     if not system_runner.is_lavapipe:
         pytest.skip("the sample files describe lavapipe")
-    with Stage(system_runner) as stage:
-        yield stage
+    with Processes(system_runner) as processes:
+        yield processes
 
 
 def write_files(root, files):
@@ -50,12 +50,12 @@ def write_files(root, files):
         (root / "next").replace(root / name)
 
 
-def watch(stage, enough, **variables):
+def watch(processes, enough, **variables):
     """The report of a program that runs until the sensors that it has read are enough."""
-    stage.start(stage.runner.command("frames cpu insert 100000"), VKPULSE_FRAME_LABEL="frame*", **variables)
-    with Feed(stage.endpoint) as feed:
+    processes.start(processes.runner.command("frames cpu insert 100000"), VKPULSE_FRAME_LABEL="frame*", **variables)
+    with Feed(processes.endpoint) as feed:
         until(lambda: enough({series.quantity for series in feed.recent(60).sensors.readings}), feed)
-        return saved(feed, stage.folder)
+        return saved(feed, processes.folder)
 
 
 def with_faults(runner, *faults):
@@ -72,32 +72,37 @@ def test_memory_in_use_and_peak(runner):
 
 
 @pytest.mark.parametrize("source", MACHINES)
-def test_clock_and_temperature_from_files(stage, source):
-    write_files(root := stage.folder / "s[y]s", MACHINES[source])
-    report = watch(stage, lambda read: read >= {"clock", "temperature"}, VKPULSE_SENSORS=root)
+def test_clock_and_temperature_from_files(processes, source):
+    write_files(root := processes.folder / "s[y]s", MACHINES[source])
+    report = watch(processes, lambda read: read >= {"clock", "temperature"}, VKPULSE_SENSORS=root)
     clock, temperature = (report["devices"][0]["sensors"][name] for name in ("clock_hz", "temperature_celsius"))
     assert (clock["source"], clock["median"], temperature["median"]) == (source, 800e6, 61)
 
 
-def test_verdict_from_galcore_without_timestamps(stage):
+def test_verdict_from_galcore_without_timestamps(processes):
     steps = iter(range(1, 10**9))
 
     def advance(read):
         step = next(steps)
-        write_files(stage.folder, {"kernel/debug/gc/idle": galcore_idle(9 * step * MS, 91 * step * MS)})
+        write_files(processes.folder, {"kernel/debug/gc/idle": galcore_idle(9 * step * MS, 91 * step * MS)})
         return "busy" in read
 
     advance(set())
-    frames = watch(stage, advance, VKPULSE_SENSORS=stage.folder, **with_faults(stage.runner, "no-timestamps"))["frames"]
+    frames = watch(
+        processes, advance, VKPULSE_SENSORS=processes.folder, **with_faults(processes.runner, "no-timestamps")
+    )["frames"]
     assert (frames["bound"], frames["basis"]) == ("cpu", "galcore")
     assert frames["gpu_utilization"] == pytest.approx(0.09, abs=0.01)
 
 
-def test_nvml(stage):
-    library = stage.folder / "libnvidia-ml.so.1"
+def test_nvml(processes):
+    library = processes.folder / "libnvidia-ml.so.1"
     subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("nvml.c")], check=True)
     report = watch(
-        stage, lambda read: len(read) == 4, LD_LIBRARY_PATH=stage.folder, **with_faults(stage.runner, "nvidia")
+        processes,
+        lambda read: len(read) == 4,
+        LD_LIBRARY_PATH=processes.folder,
+        **with_faults(processes.runner, "nvidia"),
     )
     sensors = report["devices"][0]["sensors"]
     read = [sensors[name]["median"] for name in ("clock_hz", "memory_clock_hz", "temperature_celsius")]
@@ -106,19 +111,19 @@ def test_nvml(stage):
 
 def program(*, megahertz=lambda step: 1500, busy=lambda step: True, local=GB, host=0, budget=8 * GB, reasons=0):
     """Twenty steps of 250 ms on a discrete GPU."""
-    paper = Synthetic()
+    synthetic = Synthetic()
     for heap, size in enumerate((local, host)):
         levels = dict.fromkeys(("used", "peak", "storage_peak", "heap_used", "heap_peak"), size)
         place = {"type": heap, "heap": heap, "heap_flags": 1 - heap, "heap_size": 16 * GB}
-        paper.add("Memory", time=ORIGIN, device=1, **place, **levels)
-    paper.add("HeapBudget", time=ORIGIN, device=1, budget=budget, usage=local)
-    work = paper.work("solve", 240 * MS)
+        synthetic.add("Memory", time=ORIGIN, device=1, **place, **levels)
+    synthetic.add("HeapBudget", time=ORIGIN, device=1, budget=budget, usage=local)
+    work = synthetic.work("solve", 240 * MS)
     for step in range(20):
         if busy(step):
-            paper.submit([work], step * 250 * MS)
+            synthetic.submit([work], step * 250 * MS)
         for quantity, value in ((0, megahertz(step) * 1_000_000), (2, 91_000), (3, reasons)):
-            paper.add("Reading", time=ORIGIN + (step * 250 + 120) * MS, device=1, quantity=quantity, value=value)
-    return paper
+            synthetic.add("Reading", time=ORIGIN + (step * 250 + 120) * MS, device=1, quantity=quantity, value=value)
+    return synthetic
 
 
 @pytest.mark.parametrize(
@@ -140,7 +145,7 @@ def test_finding_and_difference(changes, words):
     (condition,) = report_of(program(**changes))["device"]["conditions"]
     assert words in condition
     assert "may explain slow" in " ".join(text_of(program(**changes)).split())
-    old, new = (analyse(paper.trace()).devices[0].sensors for paper in (program(), program(**changes)))
+    old, new = (analyse(synthetic.trace()).devices[0].sensors for synthetic in (program(), program(**changes)))
     assert sensor_differences(old, old) == []
     assert sensor_differences(old, new) != []
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from features.frames.paper import FIFO, MAILBOX, MS, WAITS, Window, galcore_idle
+from features.frames.synthetic import FIFO, MAILBOX, MS, WAITS, Window, galcore_idle
 from support.running import vkpulse
 from support.synthetic import ORIGIN, Synthetic, report_of, text_of
 from vkpulse.trace.sensors import busy_share, parse_clock, parse_idle

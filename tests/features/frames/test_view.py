@@ -1,7 +1,7 @@
 """Frames in the live view."""
 
-from features.frames.paper import MS, Window
-from live.stage import SECOND, Recorder, assert_matches_snapshot, browsing, piloted, screen, viewing
+from features.frames.synthetic import MS, Window
+from live.viewing import SECOND, Recorder, assert_matches_snapshot, browsing, piloted, screen, viewing
 from support.synthetic import ORIGIN
 from vkpulse.live.analysis.accumulator import Accumulator
 from vkpulse.live.state import Update

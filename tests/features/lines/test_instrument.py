@@ -153,6 +153,6 @@ def test_every_compute_shader_of_a_real_program_is_valid_with_probes(tmp_path, p
         pytest.skip(f"{package} is not installed; tools/test installs it where it has a wheel")
     program = Path(__file__).parents[2] / "apps" / f"{package}_program.py"
     assert Shell(tmp_path).vkpulse("run", "-o", "t.vkp", "--", sys.executable, program).returncode == 0
-    specimens = in_trace(tmp_path / "t.vkp")
-    assert len(specimens) >= fewest
-    assert [found for each in specimens if (found := trouble(each, [("both", EVERYTHING), ("time", BARE)]))] == []
+    samples = in_trace(tmp_path / "t.vkp")
+    assert len(samples) >= fewest
+    assert [found for each in samples if (found := trouble(each, [("both", EVERYTHING), ("time", BARE)]))] == []

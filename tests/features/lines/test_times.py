@@ -9,7 +9,7 @@ import msgspec
 import pytest
 from textual.app import App
 
-from live.stage import browsing, simulation
+from live.viewing import browsing, simulation
 from support.probe_shaders import FOLDER, build, known_input
 from support.probing import Job, made_up_times
 from vkpulse.errors import VkpulseError

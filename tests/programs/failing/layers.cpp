@@ -11,7 +11,7 @@ Part& only() {
     return *part;
 }
 
-struct Saboteur {
+struct Injector {
     template <Command Which, typename Next, typename... Arguments>
     static VkResult call(const char* name, Next next, Arguments... arguments) {
         if (const std::optional answer = only<Loss>().answer<Which>()) return *answer;
@@ -21,10 +21,10 @@ struct Saboteur {
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] VkResult negotiate_witness(vkpulse::loader::Negotiation* offer) {
-    return Chain<Witness>::negotiate(offer);
+extern "C" [[gnu::visibility("default")]] VkResult negotiate_observer(vkpulse::loader::Negotiation* offer) {
+    return Chain<Observer>::negotiate(offer);
 }
 
-extern "C" [[gnu::visibility("default")]] VkResult negotiate_saboteur(vkpulse::loader::Negotiation* offer) {
-    return Chain<Saboteur>::negotiate(offer);
+extern "C" [[gnu::visibility("default")]] VkResult negotiate_injector(vkpulse::loader::Negotiation* offer) {
+    return Chain<Injector>::negotiate(offer);
 }

@@ -10,7 +10,7 @@
 #include <optional>
 #include <string_view>
 
-#include "failing/witness.h"
+#include "failing/observer.h"
 
 class Loss {
   public:
@@ -30,13 +30,13 @@ class Loss {
                                 Which == Command::QueueWaitIdle || Which == Command::DeviceWaitIdle;
         const std::scoped_lock lock(mutex_);
         if (Which == Command::CreateDevice && told_) fatal_submit_ = 0;
-        if (fatal_submit_ == 0 || Witness::submits < fatal_submit_ || !(kWaits || kIsSubmit<Which>))
+        if (fatal_submit_ == 0 || Observer::submits < fatal_submit_ || !(kWaits || kIsSubmit<Which>))
             return std::nullopt;
 
         if (told_) return VK_ERROR_DEVICE_LOST;
-        const bool is_programs = Witness::current != nullptr && Witness::current->command == Which;
+        const bool is_programs = Observer::current != nullptr && Observer::current->command == Which;
         if (kIsSubmit<Which>) {
-            told_ = how_ == "submit" && Witness::submits > fatal_submit_;
+            told_ = how_ == "submit" && Observer::submits > fatal_submit_;
             return told_ ? VK_ERROR_DEVICE_LOST : VK_SUCCESS;
         }
         if (!is_programs) return VK_NOT_READY;

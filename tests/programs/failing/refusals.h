@@ -6,8 +6,8 @@
 #include <set>
 #include <utility>
 
+#include "failing/observer.h"
 #include "failing/plan.h"
-#include "failing/witness.h"
 
 class Refusals {
   public:
@@ -26,8 +26,8 @@ class Refusals {
   private:
     template <Command Which, typename... Arguments>
     bool is_own(Arguments... arguments) {
-        const ProgramsCall* const programs = Witness::current;
-        // Loaders look this one up through the instance, and so past the witness.
+        const ProgramsCall* const programs = Observer::current;
+        // Loaders look this one up through the instance, and so past the observer.
         if (programs == nullptr) return Which != Command::SetDebugUtilsObjectNameEXT;
         if constexpr (kIsSubmit<Which>) {
             return is_own(Submission(arguments...), *programs);
@@ -60,7 +60,7 @@ class Refusals {
         const std::scoped_lock lock(mutex_);
         const auto last = std::get<sizeof...(Arguments) - 1>(std::tuple(arguments...));
         if constexpr (kIsSubmit<Which>) {
-            if (Witness::current != nullptr) Witness::current->was_refused |= holds_work(Submission(arguments...));
+            if (Observer::current != nullptr) Observer::current->was_refused |= holds_work(Submission(arguments...));
         } else if constexpr (Which == Command::EndCommandBuffer) {
             unended_.insert(last);
         } else if constexpr (Which != Command::CreateDevice && requires { *last = nullptr; }) {
@@ -75,7 +75,7 @@ class Refusals {
     void before_begin(VkCommandBuffer buffer, const VkCommandBufferBeginInfo* /*info*/) {
         const std::scoped_lock lock(mutex_);
         if (unended_.erase(buffer) > 0) end_below_.load()(buffer);
-        if (Witness::current != nullptr && Witness::current->is_submit()) {
+        if (Observer::current != nullptr && Observer::current->is_submit()) {
             helpers_.insert(buffer);
         } else {
             helpers_.erase(buffer);

@@ -45,7 +45,7 @@ class ManyQueues {
 
   private:
     // A pointer to one is a queue's handle.
-    struct Lane {
+    struct Queue {
         void* dispatch_key{};
         std::deque<HeldBatch>* held{};
     };
@@ -53,7 +53,7 @@ class ManyQueues {
     ManyQueues(VkDevice device, PFN_vkGetDeviceProcAddr find) : device_(device), find_(find) {
         below<PFN_vkGetDeviceQueue>("vkGetDeviceQueue")(device, 0, 0, &real_);
         for (uint32_t index = 0; index < count; ++index) {
-            lanes_.at(index).held = &held_.at(index);
+            queues_.at(index).held = &held_.at(index);
             threads_.at(index) = std::jthread([this, index](const std::stop_token& stop) { serve(index, stop); });
         }
     }
@@ -64,12 +64,12 @@ class ManyQueues {
         return reinterpret_cast<Command>(find_(device_, name));
     }
 
-    static std::deque<HeldBatch>& held_by(VkQueue queue) { return *reinterpret_cast<Lane*>(queue)->held; }
+    static std::deque<HeldBatch>& held_by(VkQueue queue) { return *reinterpret_cast<Queue*>(queue)->held; }
 
     static void get_queue(VkDevice device, uint32_t /*family*/, uint32_t index, VkQueue* queue) {
-        Lane& lane = only->lanes_.at(index);
-        lane.dispatch_key = *reinterpret_cast<void**>(device);
-        *queue = reinterpret_cast<VkQueue>(&lane);
+        Queue& made_up = only->queues_.at(index);
+        made_up.dispatch_key = *reinterpret_cast<void**>(device);
+        *queue = reinterpret_cast<VkQueue>(&made_up);
     }
 
     static VkResult create_semaphore(VkDevice device, const VkSemaphoreCreateInfo* info,
@@ -169,6 +169,6 @@ class ManyQueues {
     std::set<VkSemaphore> timelines_;
     std::set<VkSemaphore> signalled_;
     std::array<std::deque<HeldBatch>, count> held_;
-    std::array<Lane, count> lanes_;
+    std::array<Queue, count> queues_;
     std::array<std::jthread, count> threads_;
 };

@@ -1,7 +1,7 @@
 // Recording. A verb's first number is its command buffer; offsets and sizes are in words.
 #include <numeric>
 
-#include "interpreter/world.h"
+#include "interpreter/state.h"
 
 namespace {
 
@@ -17,8 +17,8 @@ void begin(const Step& step) {
         .rasterizationSamples = VK_SAMPLE_COUNT_1_BIT};
     VkCommandBufferInheritanceInfo inheritance{VK_STRUCTURE_TYPE_COMMAND_BUFFER_INHERITANCE_INFO};
     if ((step[1] & VK_COMMAND_BUFFER_USAGE_RENDER_PASS_CONTINUE_BIT) != 0) {
-        inheritance.renderPass = step.world.canvas->pass_info().renderPass;
-        inheritance.pNext = step.world.device.needs.dynamic_rendering ? &dynamic : nullptr;
+        inheritance.renderPass = step.state.canvas->pass_info().renderPass;
+        inheritance.pNext = step.state.device.needs.dynamic_rendering ? &dynamic : nullptr;
     }
     const VkCommandBufferBeginInfo info{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO, nullptr, step[1], &inheritance};
     check(vkBeginCommandBuffer(step.buffer(), &info));
@@ -29,7 +29,7 @@ void bind(const Step& step) {
 }
 
 void dispatch_indirectly(const Step& step) {
-    vkCmdDispatchIndirect(step.buffer(), step.world.grids.handle, (step[1] - 1) * sizeof(VkDispatchIndirectCommand));
+    vkCmdDispatchIndirect(step.buffer(), step.state.grids.handle, (step[1] - 1) * sizeof(VkDispatchIndirectCommand));
 }
 
 void fill(const Step& step) {
@@ -73,8 +73,8 @@ void open_label(const Step& step) {
 }
 
 void begin_pass(const Step& step) {
-    const Canvas& canvas = *step.world.canvas;
-    if (step.world.device.needs.dynamic_rendering) {
+    const Canvas& canvas = *step.state.canvas;
+    if (step.state.device.needs.dynamic_rendering) {
         canvas.begin_rendering(step.buffer(), step[1]);
     } else {
         const VkRenderPassBeginInfo info = canvas.pass_info();
@@ -84,13 +84,13 @@ void begin_pass(const Step& step) {
 }
 
 void end_pass(const Step& step) {
-    (step.world.device.needs.dynamic_rendering ? vkCmdEndRendering : vkCmdEndRenderPass)(step.buffer());
+    (step.state.device.needs.dynamic_rendering ? vkCmdEndRendering : vkCmdEndRenderPass)(step.buffer());
 }
 
 // Some draws, and then a first row of one value, which unlike a blend is the same on every GPU.
 void paint(const Step& step) {
     for (uint32_t left = step[1]; left > 0; --left) {
-        step.world.canvas->draw(step.buffer());
+        step.state.canvas->draw(step.buffer());
     }
     const VkClearAttachment red{VK_IMAGE_ASPECT_COLOR_BIT, 0, {.color = {{static_cast<float>(step[2]) / 255}}}};
     const VkClearRect row{{{0, 0}, {Image::side, 1}}, 0, 1};
@@ -98,7 +98,7 @@ void paint(const Step& step) {
 }
 
 void copy_first_row(const Step& step) {
-    const Image& image = step.world.canvas->image();
+    const Image& image = step.state.canvas->image();
     const VkBufferImageCopy row{
         .bufferOffset = bytes(step[2]), .imageSubresource = image.all_layers, .imageExtent = {Image::side, 1, 1}};
     vkCmdCopyImageToBuffer(step.buffer(), image.handle, Image::layout, step.storage(1).handle, 1, &row);

@@ -11,9 +11,9 @@
 #include <sstream>
 #include <thread>
 
-#include "interpreter/world.h"
+#include "interpreter/state.h"
 
-World::World(Device& device, const std::string& rendering)
+State::State(Device& device, const std::string& rendering)
     : device(device),
       grids(device, most_groups * sizeof(VkDispatchIndirectCommand), Memory::host,
             VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT) {
@@ -59,7 +59,7 @@ void ask(const Step& step) {
 
 Verbs all_verbs() {
     Verbs verbs{{"ask", ask},
-                {"meet", [](const Step& s) { s.world.meeting->arrive_and_wait(); }},
+                {"meet", [](const Step& s) { s.state.meeting->arrive_and_wait(); }},
                 {"check", [](const Step& s) { answer("output", s[0], s.storage(0).words); }},
                 {"exit", [](const Step&) { std::exit(0); }},
                 {"vanish", [](const Step&) { _exit(0); }}};
@@ -85,27 +85,27 @@ std::vector<std::vector<Line>> read_script(uint32_t threads, uint32_t lines) {
     return script;
 }
 
-void run_thread(World& world, size_t thread, const std::vector<Line>& lines) {
+void run_thread(State& state, size_t thread, const std::vector<Line>& lines) {
     answer("thread", thread, {static_cast<uint64_t>(gettid())});
     std::vector<Batch> batches;
     for (const Line& line : lines) {
-        line.verb({world, batches, line.numbers});
+        line.verb({state, batches, line.numbers});
     }
 }
 
-void run_script(World& world, const std::vector<std::vector<Line>>& script, uint32_t objects) {
-    world.objects = std::vector<Object>(objects);
-    world.meeting.emplace(std::ssize(script));
-    for (const Buffer& storage : world.storages) {
+void run_script(State& state, const std::vector<std::vector<Line>>& script, uint32_t objects) {
+    state.objects = std::vector<Object>(objects);
+    state.meeting.emplace(std::ssize(script));
+    for (const Buffer& storage : state.storages) {
         std::iota(storage.words.begin(), storage.words.end(), 0);
     }
     std::vector<std::jthread> others;
     for (size_t thread = 1; thread < script.size(); ++thread) {
-        others.emplace_back([&, thread] { run_thread(world, thread, script[thread]); });
+        others.emplace_back([&, thread] { run_thread(state, thread, script[thread]); });
     }
-    run_thread(world, 0, script.at(0));
+    run_thread(state, 0, script.at(0));
     others.clear();
-    world.objects = std::vector<Object>();
+    state.objects = std::vector<Object>();
 }
 
 // The layer's part is known where heap_meter is preloaded.
@@ -143,9 +143,9 @@ int main(int argc, char** argv) try {
                                      .dynamic_rendering = rendering == "dynamic",
                                      .transfer_only = kind == "transfer",
                                      .queues = static_cast<uint32_t>(std::stoul(argv[2]))});
-    World world(*device, rendering);
+    State state(*device, rendering);
     for (uint32_t threads = 0, objects = 0, lines = 0; std::cin >> threads >> objects >> lines;) {
-        run_script(world, read_script(threads, lines), objects);
+        run_script(state, read_script(threads, lines), objects);
         report_heap();
     }
     return 0;

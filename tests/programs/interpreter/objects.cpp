@@ -1,5 +1,5 @@
 // The lives of objects. A verb's first number is its object.
-#include "interpreter/world.h"
+#include "interpreter/state.h"
 
 namespace {
 
@@ -17,16 +17,16 @@ void create_kernel(const Step& step) {
                                                      .module = module,
                                                      .pName = "main",
                                                      .pSpecializationInfo = salt == 0 ? nullptr : &specialization},
-                                           .layout = step.world.device.layout};
+                                           .layout = step.state.device.layout};
     VkPipeline& kernel = step.object(0).kernel;
     check(vkCreateComputePipelines(step.device(), VK_NULL_HANDLE, 1, &info, nullptr, &kernel));
     vkDestroyShaderModule(step.device(), module, nullptr);
-    step.world.device.named(VK_OBJECT_TYPE_PIPELINE, kernel, "kernel" + std::to_string(salt));
+    step.state.device.named(VK_OBJECT_TYPE_PIPELINE, kernel, "kernel" + std::to_string(salt));
 }
 
 void create_pool(const Step& step) {
     const VkCommandPoolCreateInfo info{VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, nullptr, step[1],
-                                       step.world.device.family};
+                                       step.state.device.family};
     check(vkCreateCommandPool(step.device(), &info, nullptr, &step.object(0).pool));
 }
 

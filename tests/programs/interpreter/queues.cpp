@@ -2,7 +2,7 @@
 #include <chrono>
 #include <thread>
 
-#include "interpreter/world.h"
+#include "interpreter/state.h"
 
 namespace {
 
@@ -63,12 +63,12 @@ void submit2(VkQueue queue, const std::vector<Batch>& batches, VkFence fence) {
 
 // The queue, the fence (object 0 is none), and the version of the call.
 void submit(const Step& step) {
-    Queue& queue = step.world.queue(step[0]);
+    Queue& queue = step.state.queue(step[0]);
     const std::scoped_lock lock(queue.mutex);
     if (step[2] == 2) {
         submit2(queue.handle, step.batches, step.object(1).fence);
     } else {
-        submit1(queue.handle, step.batches, step.object(1).fence, step.world.device.needs.timeline);
+        submit1(queue.handle, step.batches, step.object(1).fence, step.state.device.needs.timeline);
     }
     step.batches.clear();
 }
@@ -121,14 +121,14 @@ void set_value(const Step& step) {
 }
 
 void wait_for_queue(const Step& step) {
-    Queue& queue = step.world.queue(step[0]);
+    Queue& queue = step.state.queue(step[0]);
     const std::scoped_lock lock(queue.mutex);
     check(vkQueueWaitIdle(queue.handle));
 }
 
 void wait_for_device(const Step& step) {
     std::deque<std::scoped_lock<std::mutex>> locks;
-    for (Queue& queue : step.world.queues) {
+    for (Queue& queue : step.state.queues) {
         locks.emplace_back(queue.mutex);
     }
     check(vkDeviceWaitIdle(step.device()));

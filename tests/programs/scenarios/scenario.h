@@ -36,7 +36,7 @@ Scenarios copy_scenarios();
 Scenarios dispatch_scenarios();
 Scenarios frame_scenarios();
 Scenarios geometry_scenarios();
-Scenarios mishap_scenarios();
+Scenarios failure_scenarios();
 Scenarios name_scenarios();
 Scenarios pass_scenarios();
 Scenarios pipeline_scenarios();

@@ -37,12 +37,12 @@ from vkpulse.trace import read_trace
 @cache
 def seeds():
     """Each stream of the fixtures alone, and some timings that lavapipe cannot give."""
-    papers = [_paper(), _paper(bits=32, period=52.08, calibrated=False), _paper(bits=0)]
+    synthetic = [_synthetic(), _synthetic(bits=32, period=52.08, calibrated=False), _synthetic(bits=0)]
     recorded = [fixture.read_bytes() for fixture in (FIXTURE, LOST_FIXTURE, SKIPPED_FIXTURE, CRASHED_FIXTURE)]
-    return [[stream] for data in (*recorded, *papers) for stream in streams_in(data)]
+    return [[stream] for data in (*recorded, *synthetic) for stream in streams_in(data)]
 
 
-def _paper(**device):
+def _synthetic(**device):
     program = Synthetic(queues=2, lanes=4096, **device)
     a, b, wide = program.work("a", 1000, push=(1, 2)), program.work("b", 3000), program.work("a", 9000, groups=64)
     for index, timing in enumerate(["each", "barriers", "whole", None] * 3):

@@ -3,7 +3,7 @@
 import time
 from contextlib import ExitStack, closing, suppress
 
-from support.generated.interpreting import Attendant
+from support.generated.interpreting import Controller
 from support.generated.model import JOIN
 from support.running import DEADLINE_SECONDS, TIMING_MODES
 from vkpulse.features.lines.substitutes import Probing
@@ -18,7 +18,7 @@ _MODE_NUMBERS = {"auto": 0, "barriers": 1, "each": 2}
 _NO_SUCH_MODE = 99
 
 
-class Controllers(ExitStack, Attendant):
+class Controllers(ExitStack, Controller):
     def __init__(self, endpoint: str) -> None:
         super().__init__()
         self.endpoint = endpoint

@@ -17,7 +17,7 @@ from support.running import DEADLINE_SECONDS, Outcome
 _ANSWER = re.compile(rb"@ (\w+) (\d+)([ \d]*)\n")
 
 
-class Attendant:
+class Controller:
     """This one stands for no controller at all."""
 
     def poll(self) -> None:
@@ -55,12 +55,12 @@ class Interpreter:
             print("The program's output:", (self._output + self.process.stdout.readall()).decode(errors="replace"))
         self.process.__exit__(None, None, None)
 
-    def run(self, program: Program, attendant: Attendant) -> Answers:
+    def run(self, program: Program, controller: Controller) -> Answers:
         """Returns early if the process ends."""
         answers = Answers()
         self._input = program.script.encode()
         deadline = time.monotonic() + DEADLINE_SECONDS
-        while answers.heap is None and self._exchange(attendant, deadline):
+        while answers.heap is None and self._exchange(controller, deadline):
             for kind, subject, value in _ANSWER.findall(self._output):
                 if kind == b"output":
                     answers.outputs[int(subject)].append(list(map(int, value.split())))
@@ -69,24 +69,24 @@ class Interpreter:
                 elif kind == b"heap":
                     answers.heap_of_the_layer, answers.heap = int(subject), int(value)
                 else:
-                    attendant.serve(int(subject))
+                    controller.serve(int(subject))
                     self._input += b"\n"
             self._output = _ANSWER.sub(b"", self._output)
         return answers
 
-    def end(self, attendant: Attendant) -> Outcome:
+    def end(self, controller: Controller) -> Outcome:
         self._input = b""
         self.process.stdin.close()
         deadline = time.monotonic() + DEADLINE_SECONDS
-        while self._exchange(attendant, deadline):
+        while self._exchange(controller, deadline):
             pass
         return Outcome(self.process.wait(DEADLINE_SECONDS), self._output.decode(errors="replace"))
 
-    def _exchange(self, attendant: Attendant, deadline: float) -> bool:
+    def _exchange(self, controller: Controller, deadline: float) -> bool:
         """False at the end of the output."""
         if time.monotonic() > deadline:
             raise TimeoutError("the program hangs")
-        attendant.poll()
+        controller.poll()
         sink = [self.process.stdin] if self._input else []
         readable, writable, _ = select.select([self.process.stdout], sink, [], 0.02)
         if writable:

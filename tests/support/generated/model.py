@@ -9,7 +9,7 @@ import numpy as np
 from support.cases import PASS
 from support.generated.setting import Setting
 
-# As in tests/programs/interpreter/world.h.
+# As in tests/programs/interpreter/state.h.
 STORAGES = 13
 WORDS = 256
 MOST_GROUPS = 3

@@ -12,7 +12,7 @@ from support.generated.model import GROUP, MOST_GROUPS, ROW, SHARED_STORAGE, STO
 from support.generated.objects import INSIDE_PASS, PRIMARY, SECONDARY, Recording
 
 if TYPE_CHECKING:
-    from support.generated.lane import Lane
+    from support.generated.worker import Worker
 
 # Vulkan's values.
 _WITH_SECONDARIES, _SUSPENDING, _RESUMING = 1, 2, 4
@@ -21,14 +21,14 @@ _EVERYTHING = frozenset(range(STORAGES))
 
 
 class Recorder:
-    def __init__(self, lane: "Lane", recording: Recording) -> None:
-        self.lane, self.recording = lane, recording
-        self.rng, self.program, self.setting = lane.rng, lane.program, lane.program.setting
+    def __init__(self, worker: "Worker", recording: Recording) -> None:
+        self.worker, self.recording = worker, recording
+        self.rng, self.program, self.setting = worker.rng, worker.program, worker.program.setting
         self._labels: list[str] = []
         self._state: dict[str, tuple[int, ...]] = {}
-        self._touched = self._touched_at_start = _EVERYTHING if lane.habits.barrier_first else frozenset()
+        self._touched = self._touched_at_start = _EVERYTHING if worker.preferences.barrier_first else frozenset()
         self._has_barrier = False
-        lane.begin(recording)
+        worker.begin(recording)
 
     def record(self, steps: int) -> None:
         if self.recording.flags & INSIDE_PASS:
@@ -40,8 +40,8 @@ class Recorder:
             self._transfer: 2 * is_private,
             self.barrier: 1,
             self._label: self.setting.is_modern,
-            self._execute: 4 * self.lane.habits.secondaries * (self.recording.level == PRIMARY),
-            self._render: 2 * (is_private and self.lane.thread == 0 and self.setting.rendering != "none"),
+            self._execute: 4 * self.worker.preferences.secondaries * (self.recording.level == PRIMARY),
+            self._render: 2 * (is_private and self.worker.thread == 0 and self.setting.rendering != "none"),
         }
         for step in self.rng.choices(list(chances), list(chances.values()), k=steps):
             step()
@@ -67,11 +67,11 @@ class Recorder:
     def _dispatch(self) -> None:
         groups = self.rng.randint(1, MOST_GROUPS)
         if self.recording.is_shared:
-            kernel, storage, effect = self.lane.common.tally, SHARED_STORAGE, partial(model.tally, groups=groups)
+            kernel, storage, effect = self.worker.common.tally, SHARED_STORAGE, partial(model.tally, groups=groups)
         else:
-            kernel, storage = self.rng.choice(self.lane.kernels), self.rng.choice(self.lane.storages)
+            kernel, storage = self.rng.choice(self.worker.kernels), self.rng.choice(self.worker.storages)
             first = self.rng.choice([0, GROUP])
-            counter = self.rng.randrange(self.lane.habits.counters)
+            counter = self.rng.randrange(self.worker.preferences.counters)
             effect = partial(model.mix, storage=storage, first=first, groups=groups, addend=kernel.salt + counter)
             self._set("push", first, counter)
         self._touch(storage)
@@ -82,7 +82,7 @@ class Recorder:
         self._add(f"kernel{kernel.salt}", 0, effect)
 
     def _transfer(self) -> None:
-        storage, source = self.rng.sample(self.lane.storages, 2)
+        storage, source = self.rng.sample(self.worker.storages, 2)
         size, value = self.rng.randint(1, 16), self.rng.randrange(1 << 31)
         first, origin = (self.rng.randrange(WORDS - size) for _ in range(2))
         verb = self.rng.choice(["fill", "update", "copy"])
@@ -118,7 +118,7 @@ class Recorder:
         self._touched = self._touched_at_start
 
     def _execute_some(self, flags: int) -> list[Recording]:
-        secondaries = [self.lane.secondary_for(self.recording, flags) for _ in range(self.rng.randint(1, 3))]
+        secondaries = [self.worker.secondary_for(self.recording, flags) for _ in range(self.rng.randint(1, 3))]
         self._say("execute", *(buffer for secondary in secondaries for buffer in secondary.buffers))
         self._state.clear()
         return secondaries
@@ -135,7 +135,7 @@ class Recorder:
             parts = self._render_in_pieces(self.rng.randint(1, 3) if self.setting.rendering == "dynamic" else 1)
         self._add(PASS, sum(draws for draws, _ in parts), None)
         self.barrier()
-        storage, first = self.rng.choice(self.lane.storages), self.rng.randrange(WORDS - ROW)
+        storage, first = self.rng.choice(self.worker.storages), self.rng.randrange(WORDS - ROW)
         self._say("copy-first-row", storage, first)
         row = np.full(ROW, parts[-1][1])
         self._add("copy image to buffer", 4 * ROW, partial(model.write, storage=storage, first=first, words=row))
@@ -147,7 +147,7 @@ class Recorder:
             if piece and not self._labels and self.rng.random() < 0.5:
                 self._say("end")
                 self._state.clear()
-                self.lane.begin(self.recording)
+                self.worker.begin(self.recording)
             self._say("begin-pass", _RESUMING * (piece > 0) | _SUSPENDING * (piece < pieces - 1))
             parts.append(self._paint())
             self._say("end-pass")
@@ -168,4 +168,4 @@ class Recorder:
             self._say(verb, *numbers)
 
     def _say(self, verb: str, *numbers: int) -> None:
-        self.lane.say(verb, self.recording.buffers[-1], *numbers)
+        self.worker.say(verb, self.recording.buffers[-1], *numbers)

@@ -13,7 +13,7 @@ import pytest
 from support.generated.checking import assert_totals
 from support.generated.controlling import Controllers
 from support.generated.generator import generate
-from support.generated.interpreting import Attendant, Interpreter
+from support.generated.interpreting import Controller, Interpreter
 from support.generated.model import Program, Totals
 from support.generated.setting import Setting
 from support.generated.trial import assert_ended_well, environment_for
@@ -23,7 +23,7 @@ from vkpulse.trace import open_trace
 
 SETTING = Setting(queues=2, rendering="dynamic", switches=True)
 PROGRAMS_PER_ROUND = 10
-VISITORS = ("probing", "watching", "vanishing", "none")
+CONTROLLER_KINDS = ("probing", "watching", "vanishing", "none")
 """The controllers, which take turns round by round."""
 
 # Mesa starts up to four of these as it needs them.
@@ -61,7 +61,7 @@ def soak(
     rounds: Iterable[list[Program]],
     trace: Path,
     *,
-    visitors: Sequence[str] = VISITORS,
+    controller_kinds: Sequence[str] = CONTROLLER_KINDS,
     pause: float = 0,
     on_reading: Callable[[Reading], object] = lambda _: None,
 ) -> tuple[list[Reading], Totals]:
@@ -75,14 +75,14 @@ def soak(
         with Interpreter(runner.programs, SETTING, environment) as interpreter:
             for number, programs in enumerate(rounds):
                 with Controllers(endpoint) as controllers:
-                    _attach(controllers, visitors[number % len(visitors)])
+                    _attach(controllers, controller_kinds[number % len(controller_kinds)])
                     _run_round(interpreter, programs, controllers, pause)
                 with Controllers(endpoint) as asker:
                     definitions = asker.ask("Watch")["defined"]
                 readings.append(_read(interpreter, definitions, time.monotonic() - began))
                 totals.add(*programs, _SETTLING)
                 on_reading(readings[-1])
-            assert_ended_well(interpreter.end(Attendant()), SETTING)
+            assert_ended_well(interpreter.end(Controller()), SETTING)
     assert_totals(open_trace(trace), totals)
     return readings, totals
 
@@ -98,11 +98,11 @@ def soak_bare(
     readings, totals, began = [], Totals(), time.monotonic()
     with Interpreter(runner.programs, SETTING, environment_for(runner, SETTING)) as interpreter:
         for programs in rounds:
-            _run_round(interpreter, programs, Attendant(), pause)
+            _run_round(interpreter, programs, Controller(), pause)
             readings.append(_read(interpreter, 0, time.monotonic() - began))
             totals.add(*programs, _SETTLING)
             on_reading(readings[-1])
-        assert_ended_well(interpreter.end(Attendant()), SETTING)
+        assert_ended_well(interpreter.end(Controller()), SETTING)
     return readings, totals
 
 
@@ -131,22 +131,22 @@ def what_grows(readings: list[Reading], layer_allowance: int) -> list[str]:
     return [quantity for quantity, most in allowed.items() if growth(readings, quantity) > most]
 
 
-def _attach(controllers: Controllers, visitor: str) -> None:
-    if visitor == "probing":
+def _attach(controllers: Controllers, kind: str) -> None:
+    if kind == "probing":
         controllers.order_probes("kernel1")
-    elif visitor == "watching":
+    elif kind == "watching":
         controllers.watch()
         controllers.await_state("connected")
-    elif visitor == "vanishing":
+    elif kind == "vanishing":
         controllers.ask("Fetch")
         controllers.hang_up()
 
 
-def _run_round(interpreter: Interpreter, programs: list[Program], attendant: Attendant, pause: float) -> None:
+def _run_round(interpreter: Interpreter, programs: list[Program], controller: Controller, pause: float) -> None:
     for program in programs:
-        answers = interpreter.run(program, attendant)
+        answers = interpreter.run(program, controller)
         if answers.heap is None:
-            assert_ended_well(interpreter.end(attendant), SETTING)
+            assert_ended_well(interpreter.end(controller), SETTING)
         assert answers.outputs == program.outputs, "the output differs from the model's"
         time.sleep(pause)
 
@@ -158,7 +158,7 @@ def _read(interpreter: Interpreter, definitions: int, seconds: float) -> Reading
     while sum("socket:" in target for target in _descriptors(process)) > 1 and time.monotonic() < deadline:
         time.sleep(0.01)
     time.sleep(_FOR_THE_LAYERS_THREAD)
-    answers = interpreter.run(_SETTLING, Attendant())
+    answers = interpreter.run(_SETTLING, Controller())
     resident = re.search(r"RssAnon:\s*(\d+) kB", (process / "status").read_text())
     return Reading(
         seconds,

@@ -9,7 +9,7 @@ import pytest
 
 from support.generated.checking import assert_every_batch, assert_totals
 from support.generated.controlling import Controllers
-from support.generated.interpreting import Answers, Attendant, Interpreter
+from support.generated.interpreting import Answers, Controller, Interpreter
 from support.generated.model import Program, Submitted, Totals
 from support.generated.setting import Setting
 from support.running import UNSUPPORTED, Outcome, Runner
@@ -38,7 +38,7 @@ def fit_for_validation(runner: Runner, setting: Setting) -> Setting:
 
 
 def run_bare(runner: Runner, programs: list[Program], *, validate: bool = False) -> None:
-    _run(runner, programs, environment_for(runner, programs[0].setting, validate=validate), Attendant())
+    _run(runner, programs, environment_for(runner, programs[0].setting, validate=validate), Controller())
 
 
 def run_profiled(runner: Runner, programs: list[Program], trace: Path, *, validate: bool = False) -> None:
@@ -103,13 +103,13 @@ def _wrong_outputs(answers: Answers, program: Program) -> Iterator[str]:
 
 
 def _run(
-    runner: Runner, programs: list[Program], environment: dict[str, str], attendant: Attendant
+    runner: Runner, programs: list[Program], environment: dict[str, str], controller: Controller
 ) -> dict[int, list[Submitted]]:
     """Returns the model's batches by the id of the thread that submitted them."""
     setting = programs[0].setting
     with Interpreter(runner.programs, setting, environment) as interpreter:
-        answers = [interpreter.run(program, attendant) for program in programs]
-        outcome = interpreter.end(attendant)
+        answers = [interpreter.run(program, controller) for program in programs]
+        outcome = interpreter.end(controller)
     assert_ended_well(outcome, setting)
     batches = defaultdict(list)
     for number, (program, answered) in enumerate(zip(programs, answers, strict=True)):

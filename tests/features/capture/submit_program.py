@@ -9,7 +9,7 @@ import sys
 from vkpulse.gpu.device import open_device
 from vkpulse.gpu.scramble import scramble_shader
 
-with open_device("actor") as device:
+with open_device("submit_program") as device:
     kernels = {}
     buffer = device.buffer(int(sys.argv[1]) * 1_000_000, mapped=True)
     buffer.memory[:] = os.urandom(buffer.size)

@@ -13,7 +13,7 @@ import pytest
 
 from support.network import private_network
 from support.running import DEADLINE_SECONDS, run
-from target.live import Stage, until
+from target.live import Processes, until
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.renderdoc import RenderDoc
 
@@ -22,8 +22,8 @@ SYSTEM_PYTHON = "/usr/bin/python3"
 ALLOWED = {"VKPULSE_CAPTURE": "renderdoc", "ENABLE_VULKAN_RENDERDOC_CAPTURE": "1"}
 
 
-def actor(megabytes=1):
-    return [sys.executable, str(HERE / "actor.py"), str(megabytes)]
+def submit_program(megabytes=1):
+    return [sys.executable, str(HERE / "submit_program.py"), str(megabytes)]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Replay:
         return index
 
 
-class Studio(Stage):
+class Capturer(Processes):
     def __init__(self, runner, network, folder):
         super().__init__(runner)
         self.network = network
@@ -108,12 +108,12 @@ def last_line(outcome):
 
 
 @contextmanager
-def open_studio(runner, folder):
+def open_capturer(runner, folder):
     try:
         RenderDoc().check(os.environ)
     except VkpulseError:
         pytest.skip("RenderDoc is not installed; tools/test installs it where the distribution has it")
     if not Path("/usr/lib/python3/dist-packages/renderdoc.so").exists():
         pytest.skip("python3-renderdoc, which replays the captures, is not installed")
-    with private_network() as network, network.board.entered(), Studio(runner, network, folder) as studio:
-        yield studio
+    with private_network() as network, network.board.entered(), Capturer(runner, network, folder) as capturer:
+        yield capturer

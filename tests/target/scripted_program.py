@@ -7,7 +7,7 @@ import sys
 from vkpulse.gpu.device import open_device
 from vkpulse.gpu.scramble import WORKGROUP_SIZE, scramble_shader
 
-with open_device("puppet") as device:
+with open_device("scripted") as device:
     kernels = {}
     buffer = device.buffer(WORKGROUP_SIZE * 4)
     print("done", flush=True)

@@ -93,7 +93,7 @@ Checksum no_device() {
 
 }  // namespace
 
-Scenarios mishap_scenarios() {
+Scenarios failure_scenarios() {
     return {{"survivor", "fence-wait|fence-poll|timeline-wait|queue-idle|device-idle", survivor},
             {"polls-memory", polls_memory},
             {"stopping", "[SUBMITS]", stopping},

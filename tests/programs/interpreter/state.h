@@ -22,12 +22,12 @@ struct Queue {
     std::mutex mutex;
 };
 
-struct World {
+struct State {
     static constexpr uint32_t storage_count = 13;
     static constexpr uint32_t storage_bytes = 1024;
     static constexpr uint32_t most_groups = 3;
 
-    World(Device& device, const std::string& rendering);
+    State(Device& device, const std::string& rendering);
 
     // Where the device has fewer queues than a script, some of the script's are the same.
     Queue& queue(uint32_t index) { return queues[index % queues.size()]; }
@@ -55,13 +55,13 @@ struct Batch {
 // One line, as the thread that carries it out sees it.
 struct Step {
     uint32_t operator[](size_t index) const { return numbers.at(index); }
-    [[nodiscard]] Object& object(size_t index) const { return world.objects.at(numbers.at(index)); }
-    [[nodiscard]] const Buffer& storage(size_t index) const { return world.storages.at(numbers.at(index)); }
-    [[nodiscard]] VkDevice device() const { return world.device.handle; }
+    [[nodiscard]] Object& object(size_t index) const { return state.objects.at(numbers.at(index)); }
+    [[nodiscard]] const Buffer& storage(size_t index) const { return state.storages.at(numbers.at(index)); }
+    [[nodiscard]] VkDevice device() const { return state.device.handle; }
     [[nodiscard]] VkCommandBuffer buffer() const { return object(0).buffer; }
-    [[nodiscard]] Commands commands() const { return {buffer(), world.device.layout}; }
+    [[nodiscard]] Commands commands() const { return {buffer(), state.device.layout}; }
 
-    World& world;
+    State& state;
     std::vector<Batch>& batches;  // of the thread's next submit
     const std::vector<uint32_t>& numbers;
 };

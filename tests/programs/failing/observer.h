@@ -52,7 +52,7 @@ struct ProgramsCall {
     bool was_refused = false;
 };
 
-struct Witness {
+struct Observer {
     template <Command Which, typename Next, typename... Arguments>
     static VkResult call(const char* /*name*/, Next next, Arguments... arguments) {
         ProgramsCall made{Which, bits_of(arguments...)};

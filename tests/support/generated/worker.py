@@ -20,14 +20,14 @@ from support.generated.recorder import Recorder
 from support.generated.submitter import Batch, Submitter
 
 _SALTS = 5
-_STORAGES_PER_LANE = 3
+_STORAGES_PER_WORKER = 3
 _MOST_WORK_IN_A_BATCH = 40
 # The layer's opening credit buys about 6,000 timestamps.
 _FILLS_FOR_THE_CREDIT = 3200
 
 
 @dataclass(frozen=True)
-class Habits:
+class Preferences:
     """A program that does everything equally often never does one thing for long."""
 
     barrier_first: bool
@@ -45,13 +45,13 @@ class Common:
 
     tally: Kernel
     recordings: list[Recording] = field(default_factory=list)
-    lanes: list["Lane"] = field(default_factory=list)
+    workers: list["Worker"] = field(default_factory=list)
 
 
-class Lane:
-    def __init__(self, program: Program, thread: int, rng: Random, habits: Habits, common: Common) -> None:
-        self.program, self.thread, self.rng, self.habits, self.common = program, thread, rng, habits, common
-        self.storages = range(thread * _STORAGES_PER_LANE, (thread + 1) * _STORAGES_PER_LANE)
+class Worker:
+    def __init__(self, program: Program, thread: int, rng: Random, preferences: Preferences, common: Common) -> None:
+        self.program, self.thread, self.rng, self.preferences, self.common = program, thread, rng, preferences, common
+        self.storages = range(thread * _STORAGES_PER_WORKER, (thread + 1) * _STORAGES_PER_WORKER)
         self.submitter = Submitter(program, thread, rng)
         computes = program.setting.device != "transfer"
         self.kernels = [self._new_kernel() for _ in range(rng.randint(1, 2) * computes)]
@@ -82,7 +82,7 @@ class Lane:
         self.program.say(self.thread, verb, *numbers)
 
     def check(self) -> None:
-        if self.habits.barrier_first:
+        if self.preferences.barrier_first:
             self.submitter.submit([Batch([self._only_a_barrier()])])
         self.submitter.settle(self.submitter.submitted)
         for storage in self.storages:
@@ -190,7 +190,7 @@ class Lane:
         self.submitter.settle(self.rng.randint(self.submitter.ended, self.submitter.submitted))
 
     def _wait_for_another(self) -> None:
-        self.submitter.wait_for(self.rng.choice(self.common.lanes).submitter)
+        self.submitter.wait_for(self.rng.choice(self.common.workers).submitter)
 
     def _abandon(self) -> None:
         recording = Recording(self.rng.choice([PRIMARY, SECONDARY]), self._usage())
@@ -248,4 +248,4 @@ class Lane:
         return Buffer(self.program.create(self.thread, "allocate", pool.id, level), pool, level)
 
     def _usage(self) -> int:
-        return self.rng.choices([ONE_TIME, 0, SIMULTANEOUS], self.habits.usage)[0]
+        return self.rng.choices([ONE_TIME, 0, SIMULTANEOUS], self.preferences.usage)[0]
