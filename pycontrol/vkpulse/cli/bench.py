@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from vkpulse.cli import deferred_imports
+from vkpulse.cli import lazy
 from vkpulse.cli.console import print_json, say
 from vkpulse.cli.options import (
     CompilerOption,
@@ -20,11 +20,6 @@ from vkpulse.cli.options import (
     seconds_option,
 )
 from vkpulse.errors import VkpulseError
-
-with deferred_imports():
-    from vkpulse.features.bench.session import bench as compare
-    from vkpulse.features.bench.summary import summary_of
-    from vkpulse.features.bench.text import print_bench
 
 
 def _option(*names: str, metavar: str | None = None, help: str) -> Any:
@@ -101,7 +96,7 @@ def bench(
       vkpulse bench Particles.compute --uniform count=1048576
     """
 
-    result = compare(
+    result = lazy.bench(
         *shaders,
         device=device,
         timeout=timeout,
@@ -133,11 +128,11 @@ def bench(
     )
 
     if as_json:
-        print_json(summary_of(result))
+        print_json(lazy.bench_summary(result))
         for warning in result.warnings:
             say(warning)
     else:
-        print_bench(result, sys.stdout)
+        lazy.print_bench(result, sys.stdout)
     if any(variant.verdict == "wrong" for variant in result.variants):
         raise typer.Exit(1)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.cli import deferred_imports
+from vkpulse.cli import lazy
 from vkpulse.cli.console import hint, say
 from vkpulse.cli.options import (
     CONNECT,
@@ -25,16 +25,6 @@ from vkpulse.cli.options import (
 from vkpulse.errors import VkpulseError
 from vkpulse.target.environment import inherited_environment
 from vkpulse.units import parse_time
-
-with deferred_imports():
-    from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
-
-    from vkpulse.api import connect as connect_to
-    from vkpulse.features.capture.launching import capture_launched
-    from vkpulse.features.capture.tool import ToolOptions
-    from vkpulse.features.capture.tools import tool_named
-    from vkpulse.target.selector import Selector
 
 
 def capture(
@@ -77,7 +67,7 @@ def capture(
     if again == (select is not None or label is not None):
         raise VkpulseError("--again takes no choice of kernel." if again else "choose with --select or --label.", 2)
 
-    selector = Selector(
+    selector = lazy.Selector(
         kernel="*" if select is None else select,
         label=label,
         groups=parse_groups(groups),
@@ -85,15 +75,15 @@ def capture(
         nth=nth,
         slower_than=None if slower_than is None else parse_time(slower_than),
     )
-    tool = tool_named(tool_name.value, ToolOptions(buffer_size, frame))
+    tool = lazy.tool_named(tool_name.value, lazy.ToolOptions(buffer_size, frame))
     next_step = f"next: open {output} in {tool.viewer}."
     if command:
-        if not (status := capture_launched(command, inherited_environment(), tool, selector, output, say)):
+        if not (status := lazy.capture_launched(command, inherited_environment(), tool, selector, output, say)):
             hint(next_step)
         raise typer.Exit(status)
     # Leaving by an exception withdraws the request.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with connect_to(connect or "", keys) as program, _progress_bar() as progress:
+    with lazy.connect(connect or "", keys) as program, _progress_bar() as progress:
         if not again:
             say(f"asking {program.endpoint} for {selector}. Ctrl-C withdraws the request.")
         result = program.capture(
@@ -106,10 +96,9 @@ def capture(
 
 @contextmanager
 def _progress_bar() -> Iterator[Callable[[int, int], None]]:
-
-    console = Console(stderr=True)
-    columns = BarColumn(), DownloadColumn(), TransferSpeedColumn()
-    bar = Progress("fetching", *columns, console=console, transient=True, disable=not console.is_terminal)
+    console = lazy.Console(stderr=True)
+    columns = lazy.BarColumn(), lazy.DownloadColumn(), lazy.TransferSpeedColumn()
+    bar = lazy.Progress("fetching", *columns, console=console, transient=True, disable=not console.is_terminal)
     task = bar.add_task("")
 
     def show(received: int, size: int) -> None:

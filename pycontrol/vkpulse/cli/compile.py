@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.cli import deferred_imports
+from vkpulse.cli import lazy
 from vkpulse.cli.console import print_json
 from vkpulse.cli.options import (
     CompilerOption,
@@ -23,17 +23,6 @@ from vkpulse.cli.options import (
 )
 from vkpulse.errors import VkpulseError
 from vkpulse.files import TRACE
-
-with deferred_imports():
-    from vkpulse.children.running import Limits
-    from vkpulse.features.compile.from_trace import kernel_of_trace
-    from vkpulse.features.compile.investigation import Request
-    from vkpulse.features.compile.results import Investigation
-    from vkpulse.features.compile.session import investigate
-    from vkpulse.features.compile.summary import summary_of
-    from vkpulse.shaders import Options, Source, read_source
-    from vkpulse.shaders.entries import split_define
-
 
 _LEAST_MEMORY = 100_000
 _LONGEST_TIMEOUT = 10**6
@@ -96,25 +85,27 @@ def compile(
         raise VkpulseError("--predict-only compiles nothing. Leave it out to use --confirm, --isa or --amd.", 2)
     if device is not None and amd is not None:
         raise VkpulseError("--amd makes a device of its own. Leave out --device.", 2)
-    limits = Limits(timeout) if memory is None else Limits(timeout, memory)
+    limits = lazy.Limits(timeout) if memory is None else lazy.Limits(timeout, memory)
     own_flags = _compiler_flags(flags or [], after_dashes or [])
 
     subject, values = str(shader), {}
     if kernel is not None or TRACE.is_in(shader):
-        chosen = kernel_of_trace(shader, kernel)
-        source, subject = Source(shader, "spirv", code=chosen.code), chosen.name
+        chosen = lazy.kernel_of_trace(shader, kernel)
+        source, subject = lazy.Source(shader, "spirv", code=chosen.code), chosen.name
         entry, values = chosen.entry_point, chosen.specialization
     else:
-        source = read_source(shader, language)
+        source = lazy.read_source(shader, language)
     if source.language == "spirv" and (defines or includes or compiler or own_flags):
         raise VkpulseError(f"{shader} is compiled already. Give its source to use defines, includes or flags.", 2)
-    macros = dict(map(split_define, defines or []))
-    options = Options(entry, stage, macros, includes or [], target_env, compiler=compiler, flags=own_flags)
-    request = Request(source, options, spec or [], values, amd, isa, device)
-    found = Investigation(subject, limits)
-    status = investigate(request, found, measure=not predict_only, confirm=confirm, all_passes=passes, as_json=as_json)
+    macros = dict(map(lazy.split_define, defines or []))
+    options = lazy.ShaderOptions(entry, stage, macros, includes or [], target_env, compiler=compiler, flags=own_flags)
+    request = lazy.CompileRequest(source, options, spec or [], values, amd, isa, device)
+    found = lazy.Investigation(subject, limits)
+    status = lazy.investigate(
+        request, found, measure=not predict_only, confirm=confirm, all_passes=passes, as_json=as_json
+    )
     if as_json:
-        print_json(summary_of(found))
+        print_json(lazy.compile_summary(found))
     raise typer.Exit(status)
 
 

@@ -3,10 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from vkpulse.cli import deferred_imports
-
-with deferred_imports():
-    from typer.completion import get_completion_inspect_parameters, shell_complete
+from vkpulse.cli import lazy
 
 # Typer's scripts call vkpulse with this variable set to what they want.
 VARIABLE = "_VKPULSE_COMPLETE"
@@ -36,8 +33,8 @@ def completion(
 
 
 def answer_shell(command: Any, request: str) -> int:
-    get_completion_inspect_parameters()  # registers the shells
+    lazy.get_completion_inspect_parameters()  # registers the shells
     try:
-        return shell_complete(command, {}, "vkpulse", VARIABLE, request)
+        return lazy.shell_complete(command, {}, "vkpulse", VARIABLE, request)
     except SystemExit as exit_:  # fish gets one of its answers as a status
         return int(exit_.code or 0)

@@ -8,15 +8,12 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
-from vkpulse.cli import deferred_imports
+from vkpulse.cli import lazy
 from vkpulse.errors import VkpulseError
 from vkpulse.text import printable
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
-
-with deferred_imports():
-    from msgspec import to_builtins
 
 
 def say(message: str) -> None:
@@ -27,7 +24,7 @@ def say(message: str) -> None:
 
 
 def print_json(result: object) -> None:
-    print(json.dumps(result, indent=2, default=to_builtins))
+    print(json.dumps(result, indent=2, default=lazy.to_builtins))
 
 
 def hint(message: str) -> None:

@@ -3,14 +3,10 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.cli import deferred_imports
+from vkpulse.cli import lazy
 from vkpulse.cli.console import print_json, say
 from vkpulse.cli.options import FromOption, JsonOption, LabelOption, ToOption, kernel_option, percent_option
 from vkpulse.errors import VkpulseError
-
-with deferred_imports():
-    from vkpulse.features.diff.findings import diff as compare
-    from vkpulse.features.diff.text import diff_markdown, print_diff
 
 _SEVERAL = "For several traces a side give a folder, a glob in quotes, or --old and --new for each."
 
@@ -53,7 +49,7 @@ def diff(
         raise VkpulseError(f"diff takes an old and a new trace. {_SEVERAL}", 2)
     above, noise = (None if percent is None else percent / 100 for percent in (fail_above, floor))
     before, after = [*(sides or ())[:1], *(old or ())], [*(sides or ())[1:], *(new or ())]
-    result = compare(before, after, fail_above=above, floor=noise, kernel=kernel, start=start, end=end, label=label)
+    result = lazy.diff(before, after, fail_above=above, floor=noise, kernel=kernel, start=start, end=end, label=label)
 
     if as_json:
         print_json(result)
@@ -61,9 +57,9 @@ def diff(
             say(warning)
     elif markdown:
         sys.stdout.flush()
-        sys.stdout.buffer.write(diff_markdown(result, everything=everything).encode())
+        sys.stdout.buffer.write(lazy.diff_markdown(result, everything=everything).encode())
     else:
-        print_diff(result, sys.stdout, everything=everything)
+        lazy.print_diff(result, sys.stdout, everything=everything)
     if result.gate:
         sys.stdout.flush()
         say(result.gate.finding)

@@ -3,14 +3,10 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.cli import deferred_imports
+from vkpulse.cli import lazy
 from vkpulse.cli.console import hint
 from vkpulse.target.environment import inherited_environment
 from vkpulse.text import printable
-
-with deferred_imports():
-    from vkpulse.features.doctor.installation import run_checks
-    from vkpulse.features.doctor.process import check_process
 
 
 def doctor(
@@ -29,7 +25,7 @@ def doctor(
     """
 
     failed = False
-    for check in check_process(pid) if pid else run_checks(inherited_environment()):
+    for check in lazy.check_process(pid) if pid else lazy.run_checks(inherited_environment()):
         failed |= check.failed
         margin = f"{check.verdict.value:<6}{check.subject:<13}"
         for text in filter(None, (check.finding, check.remedy)):

@@ -3,15 +3,10 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.cli import deferred_imports
+from vkpulse.cli import lazy
 from vkpulse.cli.console import hint, say
 from vkpulse.cli.options import TraceArgument, kernel_option
 from vkpulse.errors import VkpulseError
-
-with deferred_imports():
-    from vkpulse.export import export as write_export
-    from vkpulse.export import write_spirv
-    from vkpulse.trace import open_trace
 
 _NEXT = {
     ".html": "Open it in a browser. It shows the program's command line and names.",
@@ -40,9 +35,9 @@ def export(
     if (kernel is not None) != (output.suffix.lower() == ".spv"):
         raise VkpulseError("--kernel and a name that ends in .spv go together: they save that kernel's SPIR-V.", 2)
 
-    opened = open_trace(trace)
+    opened = lazy.open_trace(trace)
     if output.exists() and output.samefile(trace):
         raise VkpulseError(f"{output} is the trace itself. Give -o another name.")
-    for caveat in write_export(opened, output) if kernel is None else write_spirv(opened, kernel, output):
+    for caveat in lazy.export(opened, output) if kernel is None else lazy.write_spirv(opened, kernel, output):
         say(caveat)
     hint(f"wrote {output}. {_NEXT.get(output.suffix.lower(), '')}".strip())

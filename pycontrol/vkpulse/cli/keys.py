@@ -4,11 +4,8 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.cli import deferred_imports
+from vkpulse.cli import lazy
 from vkpulse.text import printable
-
-with deferred_imports():
-    from vkpulse.target.keys import make_keys
 
 
 def keys(
@@ -25,7 +22,7 @@ def keys(
       vkpulse keys --add laptop
     """
 
-    target, controller = (printable(shlex.quote(str(end))) for end in make_keys(folder, add))
+    target, controller = (printable(shlex.quote(str(end))) for end in lazy.make_keys(folder, add))
     print(f"Copy {target} to the target, readable only by the program's user:")
     print(f"  scp -rp {target}/. BOARD:/etc/vkpulse")
     print("Start the program there, with the layer's tarball unpacked in /usr/local:")

@@ -5,15 +5,9 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.cli import deferred_imports
+from vkpulse.cli import lazy
 from vkpulse.cli.console import note_stop_signals, say
 from vkpulse.cli.options import KeysOption
-
-with deferred_imports():
-    from vkpulse.export.prometheus.server import serving
-    from vkpulse.export.prometheus.targets import WatchedTargets
-    from vkpulse.export.prometheus.watcher import Settings
-    from vkpulse.target.endpoints import is_loopback
 
 _TURN = 1.0
 
@@ -54,11 +48,13 @@ def metrics(
     signals = note_stop_signals()
     host = address[1].strip("[]")
     with (
-        WatchedTargets([*(connect or ()), *(more or ())], targets, Settings(keys, kernels, say)) as watched,
-        serving(watched, host, int(address[2])) as port,
+        lazy.WatchedTargets(
+            [*(connect or ()), *(more or ())], targets, lazy.MetricsSettings(keys, kernels, say)
+        ) as watched,
+        lazy.serving(watched, host, int(address[2])) as port,
     ):
         say(f"serving http://{address[1]}:{port}/metrics until Ctrl-C.")
-        if not is_loopback(host):
+        if not lazy.is_loopback(host):
             say("that page has no password: whoever reaches it can read the names of programs and kernels.")
         while not signals:
             watched.refresh()

@@ -11,16 +11,10 @@ from typing import Annotated, Any
 import typer
 
 from vkpulse import units
-from vkpulse.cli import deferred_imports
+from vkpulse.cli import lazy
 from vkpulse.errors import VkpulseError
 from vkpulse.files import TRACE
 from vkpulse.target.environment import inherited_environment
-
-with deferred_imports():
-    from vkpulse.shaders.commands import COMPILERS, TARGETS
-    from vkpulse.shaders.source import LANGUAGES
-    from vkpulse.target.discovery import running_programs
-    from vkpulse.trace import open_trace
 
 # Shells evaluate what they are offered, and a program chooses its own names.
 _PLAIN = re.compile(r"\w[\w.-]*", re.ASCII)
@@ -35,7 +29,7 @@ def _suggest_kernels(context: typer.Context) -> list[str]:
     for path in map(Path, given):
         with suppress(VkpulseError, OSError):
             if TRACE.is_in(path):
-                ran = (kernel for kernel in open_trace(path).kernels if kernel.executed)
+                ran = (kernel for kernel in lazy.open_trace(path).kernels if kernel.executed)
                 found |= {kernel.name if _PLAIN.fullmatch(kernel.name) else kernel.id[:8] for kernel in ran}
     return sorted(filter(_PLAIN.fullmatch, found))
 
@@ -43,7 +37,7 @@ def _suggest_kernels(context: typer.Context) -> list[str]:
 def _suggest_programs() -> list[tuple[str, str]]:
     """The ids of the processes that can be connected to, each with its program's name."""
 
-    names = {str(program.pid): Path(program.command[0]).name for program in running_programs()}
+    names = {str(program.pid): Path(program.command[0]).name for program in lazy.running_programs()}
     return [(pid, name if _PLAIN.fullmatch(name) else "") for pid, name in names.items()]
 
 
@@ -52,18 +46,15 @@ def _suggest_chips() -> list[str]:
 
 
 def _suggest_languages() -> list[str]:
-
-    return list(LANGUAGES)
+    return list(lazy.LANGUAGES)
 
 
 def _suggest_compilers() -> list[str]:
-
-    return list(COMPILERS)
+    return list(lazy.COMPILERS)
 
 
 def _suggest_targets() -> list[str]:
-
-    return list(TARGETS)
+    return list(lazy.TARGETS)
 
 
 def _reading(parse: Callable[[str], object]) -> Callable[[object], object]:

@@ -6,15 +6,10 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.cli import deferred_imports
+from vkpulse.cli import lazy
 from vkpulse.cli.console import note_stop_signals, say
 from vkpulse.cli.options import CONNECT, KeysOption, Timing, seconds_option
 from vkpulse.errors import VkpulseError
-
-with deferred_imports():
-    from vkpulse.target.feed import Feed
-    from vkpulse.target.recording import Recording
-
 
 _TURN = 0.1
 _SILENT_WAIT = 1.0
@@ -45,7 +40,7 @@ def record(
     """
 
     signals = note_stop_signals()
-    with Recording(output) as recording, Feed(connect, keys, follow, recording) as feed:
+    with lazy.Recording(output) as recording, lazy.Feed(connect, keys, follow, recording) as feed:
         dropped = _record(feed, signals, duration or math.inf, wait or math.inf, timing, follow)
     if not feed.generation:
         raise VkpulseError(
@@ -57,7 +52,9 @@ def record(
     say(f"wrote {output}{losses}. Next: vkpulse report {shlex.quote(str(output))}")
 
 
-def _record(feed: Feed, signals: list[int], duration: float, wait: float, timing: Timing | None, follow: bool) -> int:
+def _record(
+    feed: "lazy.Feed", signals: list[int], duration: float, wait: float, timing: Timing | None, follow: bool
+) -> int:
     """Returns how many batches were dropped."""
     connected_at, stop_at = time.monotonic(), math.inf
     announced, mode_before = None, feed.timing

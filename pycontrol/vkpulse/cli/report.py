@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.cli import deferred_imports
+from vkpulse.cli import lazy
 from vkpulse.cli.console import print_json
 from vkpulse.cli.options import (
     FromOption,
@@ -16,18 +16,6 @@ from vkpulse.cli.options import (
     kernel_option,
 )
 from vkpulse.errors import VkpulseError
-
-with deferred_imports():
-    from vkpulse.analysis.phase import Phase
-    from vkpulse.features.board.samples import open_board_samples
-    from vkpulse.features.board.text import board_json, print_board_report
-    from vkpulse.features.board.verdict import judge_board
-    from vkpulse.features.compile.from_trace import as_on_amd
-    from vkpulse.features.profile.analysis import analyse
-    from vkpulse.features.profile.frame_list import print_frame_list
-    from vkpulse.features.profile.json_report import report_json
-    from vkpulse.features.profile.terminal import print_report
-    from vkpulse.trace import open_trace
 
 
 def report(
@@ -58,28 +46,28 @@ def report(
 
     if _report_board_samples(trace, as_json=as_json, narrowed=any((kernel, start, end, label, frames))):
         return
-    result = analyse(open_trace(trace), Phase(start, end, label), kernel)
+    result = lazy.analyse(lazy.open_trace(trace), lazy.Phase(start, end, label), kernel)
     if amd is not None:
-        result = as_on_amd(result, amd)
+        result = lazy.as_on_amd(result, amd)
     if frames:
-        print_frame_list(result, sys.stdout, as_json=as_json, trace_path=trace)
+        lazy.print_frame_list(result, sys.stdout, as_json=as_json, trace_path=trace)
     elif as_json:
-        print_json(report_json(result))
+        print_json(lazy.report_json(result))
     else:
-        print_report(result, sys.stdout, trace)
+        lazy.print_report(result, sys.stdout, trace)
 
 
 def _report_board_samples(path: Path, *, as_json: bool, narrowed: bool) -> bool:
     """False if the file is of another kind. `narrowed` says that kernels or a phase were asked for."""
-    samples = open_board_samples(path)
+    samples = lazy.open_board_samples(path)
     if samples is None:
         return False
     if narrowed:
         raise VkpulseError(f"{path} holds a board's samples, which have no kernels or phases. Use only --json.", 2)
 
-    result = judge_board(samples)
+    result = lazy.judge_board(samples)
     if as_json:
-        print_json(board_json(result))
+        print_json(lazy.board_json(result))
     else:
-        print_board_report(result, sys.stdout)
+        lazy.print_board_report(result, sys.stdout)
     return True

@@ -10,7 +10,7 @@ from typing import Annotated, TextIO
 
 import typer
 
-from vkpulse.cli import deferred_imports
+from vkpulse.cli import lazy
 from vkpulse.cli.console import note_stop_signals, say
 from vkpulse.cli.options import (
     CONNECT,
@@ -37,21 +37,6 @@ from vkpulse.cli.options import (
 )
 from vkpulse.errors import VkpulseError
 from vkpulse.target.launcher import launch
-
-# These take longer to import than a short program takes to run, so they load while it runs.
-with deferred_imports() as import_reporting:
-    from vkpulse.features.profile.analysis import analyse
-    from vkpulse.features.profile.terminal import print_report, print_trials
-    from vkpulse.trace import open_trace
-
-with deferred_imports():
-    from vkpulse.features.lines.substitutes import Probing
-    from vkpulse.features.replace.substitutes import Replacing
-    from vkpulse.shaders import Options
-    from vkpulse.shaders.entries import split_define
-    from vkpulse.substitution.running import Swapping
-    from vkpulse.target.selector import Selector
-    from vkpulse.trace.trials import keep_only_order
 
 
 def run(
@@ -126,13 +111,15 @@ def run(
     if kernel is None:
         raise typer.Exit(profile(command or (), environment, output, sys.stderr))
 
-    selector = Selector(kernel, None, parse_groups(groups), parse_push_constants(push), 1 if nth is None else nth)
+    selector = lazy.Selector(kernel, None, parse_groups(groups), parse_push_constants(push), 1 if nth is None else nth)
     if shader:
-        macros = dict(map(split_define, define or ()))
-        options = Options(entry, defines=macros, includes=include or (), compiler=compiler, flags=parse_flags(flag))
+        macros = dict(map(lazy.split_define, define or ()))
+        options = lazy.ShaderOptions(
+            entry, defines=macros, includes=include or (), compiler=compiler, flags=parse_flags(flag)
+        )
         order = _replacing(selector, Path(shader).expanduser(), options, language)
     else:
-        order = Swapping(selector, nth or 0, Probing(only_one=nth is not None), say)
+        order = lazy.Swapping(selector, nth or 0, lazy.Probing(only_one=nth is not None), say)
     if command:
         with order.launched(command, environment, output) as launched:
             status = _report(order, launched.trace, output, sys.stderr, launched.status)
@@ -148,14 +135,14 @@ def _kernel_and_shader(text: str) -> tuple[str, str]:
 
 def profile(command: Sequence[str], environment: Mapping[str, str], output: Path | None, file: TextIO) -> int:
     """Runs the command under the layer, prints its report to `file`, and returns its status."""
-    with launch(command, environment, output, notify=say, meanwhile=import_reporting) as run:
+    with launch(command, environment, output, notify=say, meanwhile=_import_reporting) as run:
         try:
-            report = analyse(open_trace(run.trace))
+            report = lazy.analyse(lazy.open_trace(run.trace))
         except VkpulseError as error:
             raise VkpulseError(str(error), run.status or error.status) from error
         # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.
         with suppress(OSError, SystemExit):
-            print_report(report, file, output)
+            lazy.print_report(report, file, output)
             file.flush()
     label = environment.get("VKPULSE_FRAME_LABEL")
     if label and not (report.frames and report.frames.source == "label"):
@@ -167,14 +154,26 @@ def profile(command: Sequence[str], environment: Mapping[str, str], output: Path
     return run.status
 
 
-def _replacing(selector: Selector, shader: Path, options: Options, language: str | None) -> Swapping:
-    substitution = Replacing(shader, options, language, say)
+def _import_reporting() -> object:
+    """That takes longer than a short program takes to run, so it is done while the program runs."""
+    return lazy.open_trace, lazy.analyse, lazy.print_report
+
+
+def _replacing(
+    selector: "lazy.Selector", shader: Path, options: "lazy.ShaderOptions", language: str | None
+) -> "lazy.Swapping":
+    substitution = lazy.Replacing(shader, options, language, say)
     say(f"{shader.name} takes turns with {selector}, and the program really gets its results.")
-    return Swapping(selector, 0, substitution, say)
+    return lazy.Swapping(selector, 0, substitution, say)
 
 
 def _swap_in_running(
-    swapping: Swapping, endpoint: str, keys: Path | None, seconds: float | None, output: Path | None, file: TextIO
+    swapping: "lazy.Swapping",
+    endpoint: str,
+    keys: Path | None,
+    seconds: float | None,
+    output: Path | None,
+    file: TextIO,
 ) -> int:
     signals = note_stop_signals()
     until = time.monotonic() + (seconds or math.inf)
@@ -185,22 +184,22 @@ def _swap_in_running(
         return _report(swapping, path, output, file, 0)
 
 
-def _report(swapping: Swapping, trace_path: Path, output: Path | None, file: TextIO, status: int) -> int:
+def _report(swapping: "lazy.Swapping", trace_path: Path, output: Path | None, file: TextIO, status: int) -> int:
     """The program's status, or 1 if it succeeded and there is no result."""
     try:
         if swapping.error:
             raise swapping.error
-        trace = open_trace(trace_path)
-        keep_only_order(trace.kernels, swapping.id)
+        trace = lazy.open_trace(trace_path)
+        lazy.keep_only_order(trace.kernels, swapping.id)
         if not any(kernel.trials or kernel.obstacles for kernel in trace.kernels):
             raise VkpulseError(swapping.why_nothing(trace))
-        report = analyse(trace)
+        report = lazy.analyse(trace)
         if not any(kernel.was_chosen for device in report.devices for kernel in device.kernels):
             raise VkpulseError(f"{swapping.selector} ran too seldom for a verdict. Let it run ten times or more.")
     except VkpulseError as error:
         raise VkpulseError(str(error), status or error.status) from error
     # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.
     with suppress(OSError if file is sys.stderr else BrokenPipeError, SystemExit):
-        print_trials(report, file, output)
+        lazy.print_trials(report, file, output)
         file.flush()
     return status or (0 if any(kernel.trials for kernel in trace.kernels) else 1)

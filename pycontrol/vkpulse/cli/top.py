@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from vkpulse.cli import deferred_imports
+from vkpulse.cli import lazy
 from vkpulse.cli.console import say
 from vkpulse.cli.options import (
     CONNECT,
@@ -21,13 +21,6 @@ from vkpulse.cli.options import (
 from vkpulse.errors import VkpulseError
 from vkpulse.files import TRACE
 from vkpulse.text import printable
-
-with deferred_imports():
-    from vkpulse.features.profile.analysis import analyse
-    from vkpulse.features.profile.terminal import print_report
-    from vkpulse.live.sessions import browse_trace, pick_and_watch, watch, watch_launched
-    from vkpulse.target.discovery import running_programs
-    from vkpulse.trace import open_trace
 
 
 def top(
@@ -78,11 +71,11 @@ def top(
         environment = environment_with(timing, budget, geometry=geometry, frame_label=frame_label, isa=isa)
         if lines:
             environment["VKPULSE_LINES"] = "1"
-        raise typer.Exit(watch_launched(what, environment, say, capture.value if capture else None))
+        raise typer.Exit(lazy.watch_launched(what, environment, say, capture.value if capture else None))
     elif connect is not None:
         _need_terminal("vkpulse record --connect")
 
-        raise typer.Exit(watch(connect, keys))
+        raise typer.Exit(lazy.watch(connect, keys))
     else:
         _pick(keys)
 
@@ -106,19 +99,17 @@ def _need_terminal(instead: str) -> None:
 
 
 def _browse(path: Path) -> None:
-
-    trace = open_trace(path)
+    trace = lazy.open_trace(path)
     if _has_terminal():
-        raise typer.Exit(browse_trace(trace, path))
+        raise typer.Exit(lazy.browse_trace(trace, path))
 
-    print_report(analyse(trace), sys.stdout, path)
+    lazy.print_report(lazy.analyse(trace), sys.stdout, path)
 
 
 def _pick(keys: Path | None) -> None:
-
     if _has_terminal():
-        raise typer.Exit(pick_and_watch(keys))
-    programs = running_programs()
+        raise typer.Exit(lazy.pick_and_watch(keys))
+    programs = lazy.running_programs()
     for program in programs:
         print(program.pid, printable(program.endpoint), printable(" ".join(program.command)), sep="\t")
     if not programs:
