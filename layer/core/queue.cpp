@@ -73,7 +73,8 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
         }
     }
     guarded([&] {
-        device.stream.write(schema::Returned{now_ns(), id, result});
+        const int64_t now = now_ns();
+        device.stream.write_at(now, schema::Returned{now, id, result});
         // The call that first tells of a lost device may have run its work.
         if (result != VK_SUCCESS && (result != VK_ERROR_DEVICE_LOST || device.lost())) {
             withdraw_after(before);
@@ -116,7 +117,7 @@ std::span<Info> Queue::prepare(std::span<const Info> batches, VkFence fence, Are
     if (copies.empty()) chunk_.add(schema::Submit{now, id, ++serial_, thread_id(), flags});
     if (fence != VK_NULL_HANDLE) in_flight.add({VK_OBJECT_TYPE_FENCE, handle_bits(fence)}, serial_);
     device.totals.add_call(std::max<size_t>(copies.size(), 1));
-    device.stream.write(chunk_);
+    device.stream.write(chunk_, now);
     device.costs.end_call();
     return copies;
 }

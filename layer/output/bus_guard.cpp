@@ -102,12 +102,11 @@ bool BusGuard::install() {
 
 BusGuard::BusGuard(const Mappings& mappings, int64_t now) {
     // A fault with the signal blocked is fatal. A thread that has blocked it once is asked every time.
+    constexpr int64_t kNeverAgain = -1;
     thread_local int64_t trusted_until = 0;
-    thread_local bool has_blocked = false;
-    if (has_blocked || now >= trusted_until) {
+    if (now >= trusted_until) {
         was_blocked_ = mask_sigbus(SIG_UNBLOCK);
-        has_blocked |= was_blocked_;
-        trusted_until = now + kRecheckNs;
+        trusted_until = was_blocked_ || trusted_until == kNeverAgain ? kNeverAgain : now + kRecheckNs;
     }
     has_faulted.store(false, std::memory_order_relaxed);
     for (size_t i = 0; i < mappings.size(); ++i) {

@@ -63,7 +63,7 @@ bool FileSink::begin() {
         return give_up(error);
     }
     begun_ = true;
-    return store(std::exchange(postponed_, {}));
+    return store(std::exchange(postponed_, {}), now_ns());
 }
 
 // The earlier trace gives up its name only once it is clear that there is room for a new one.
@@ -83,17 +83,16 @@ bool FileSink::give_up(int error) const {
     return false;
 }
 
-bool FileSink::append(std::string_view chunk) {
+bool FileSink::append(std::string_view chunk, int64_t now) {
     // A thread with descriptors of its own cannot make the file grow; the next of the program's threads will.
     if (!begun_ || ((!postponed_.empty() || length_ + chunk.size() > reserved_) && has_private_descriptors())) {
         if (postponed_.size() < kLargestStep) postponed_.append(chunk);
         return true;
     }
-    return (postponed_.empty() || store(std::exchange(postponed_, {}))) && store(chunk);
+    return (postponed_.empty() || store(std::exchange(postponed_, {}), now)) && store(chunk, now);
 }
 
-bool FileSink::store(std::string_view chunk) {
-    const int64_t now = now_ns();
+bool FileSink::store(std::string_view chunk, int64_t now) {
     if (now >= checked_until_) {
         // Without the handler, looking before every store is all that can be done.
         if (BusGuard::install()) checked_until_ = now + BusGuard::kRecheckNs;
@@ -116,20 +115,24 @@ bool FileSink::store(std::string_view chunk) {
     }
     if (has_private_descriptors()) {
         reserved_ = 0;
-        return append(chunk);
+        return append(chunk, now);
     }
     if (!still_ours()) return give_up(EBADF);
     if (!check()) return false;
     if (truncated_to_) return true;
     // Either only the reserved space was cut off, or the file system failed.
-    return reserved_ == 0 ? store(chunk) : give_up(EIO);
+    return reserved_ == 0 ? store(chunk, now) : give_up(EIO);
 }
 
 // False if the file was not there to take it.
 bool FileSink::copy(std::string_view chunk, uint64_t length, int64_t now) {
     const BusGuard guard(
         {std::span(window_, window_size_), std::span(reinterpret_cast<char*>(header_), sizeof *header_)}, now);
-    if (!chunk.empty()) std::memcpy(window_ + (length_ - window_begin_), chunk.data(), chunk.size());
+    if (!chunk.empty()) {
+        // The page in which a truncated file ends still takes stores, and drops them. The last one faults.
+        [[maybe_unused]] const char last = *static_cast<volatile const char*>(window_ + window_size_ - 1);
+        std::memcpy(window_ + (length_ - window_begin_), chunk.data(), chunk.size());
+    }
     if (!BusGuard::faulted()) std::atomic_ref(header_->length).store(length, std::memory_order_release);
     return !BusGuard::faulted();
 }
@@ -261,7 +264,7 @@ bool FileSink::finish() {
         warn("the trace " + path_ + " was deleted or replaced while the program ran, so it is lost.");
         return false;
     }
-    if (!postponed_.empty() && !store(std::exchange(postponed_, {}))) return false;
+    if (!postponed_.empty() && !store(std::exchange(postponed_, {}), now_ns())) return false;
     trim();
     return true;
 }

@@ -29,7 +29,7 @@ class FileSink {
 
     // These four return false, after a warning, once the file takes no more.
     bool begin();
-    bool append(std::string_view chunk);
+    bool append(std::string_view chunk, int64_t now);
     // Looks for a truncation now, as `append` does from time to time.
     bool check();
     // Gives back the space reserved ahead. Later chunks still arrive.
@@ -54,7 +54,7 @@ class FileSink {
     [[nodiscard]] bool give_up(int error) const;
     int assess_change(uint64_t size);
     void trim();
-    bool store(std::string_view chunk);
+    bool store(std::string_view chunk, int64_t now);
     bool copy(std::string_view chunk, uint64_t length, int64_t now);
     int map_window(size_t needed);
     int reserve(uint64_t begin, uint64_t end);

@@ -23,17 +23,17 @@ Stream::Stream(const Settings& settings)
           command_line());
 }
 
-void Stream::write(Chunk& chunk) {
+void Stream::write(Chunk& chunk, int64_t now) {
     if (!active()) return;
     const std::string_view bytes = chunk.sealed();
     const std::scoped_lock lock(mutex_);
-    deliver(bytes);
+    deliver(bytes, now);
 }
 
 void Stream::define(uint16_t type, std::string_view chunk, bool for_file) {
     {
         const std::scoped_lock lock(mutex_);
-        if (for_file) append_to_file(chunk);
+        if (for_file) append_to_file(chunk, now_ns());
         if (!retains_) {
             // For `recover_file`, which can do without the largest.
             if (file_ && type != schema::Module::kType) outbox.retain(type, chunk);
@@ -51,12 +51,12 @@ void Stream::define(uint16_t type, std::string_view chunk, bool for_file) {
     outbox.retain(schema::Notice::kType, Chunk(schema::Notice{}, sentence).sealed());
 }
 
-void Stream::deliver(std::string_view chunk) {
-    append_to_file(chunk);
+void Stream::deliver(std::string_view chunk, int64_t now) {
+    append_to_file(chunk, now);
     if ((takers_ & kControllers) != 0) outbox.append(chunk);
 }
 
-void Stream::append_to_file(std::string_view chunk) {
+void Stream::append_to_file(std::string_view chunk, int64_t now) {
     if (!file_) return;
     constexpr uint64_t kSpacing = 16 << 10;
     constexpr uint64_t kSpacingDivisor = 64;  // Keeps the list short in a long run.
@@ -64,12 +64,12 @@ void Stream::append_to_file(std::string_view chunk) {
     const bool is_due = length - checkpoints_.back().length > kSpacing + (length / kSpacingDivisor);
     // It must not allocate: this chunk may be the one that tells of a lack of memory.
     if (is_due && checkpoints_.size() < checkpoints_.capacity())
-        checkpoints_.push_back({length, outbox.definitions_size(), now_ns()});
+        checkpoints_.push_back({length, outbox.definitions_size(), now});
 
-    if (!file_->append(chunk)) return drop_file();
+    if (!file_->append(chunk, now)) return drop_file();
     if (!file_->truncated_to()) return;
     recover_file();
-    if (file_ && !file_->append(chunk)) drop_file();
+    if (file_ && !file_->append(chunk, now)) drop_file();
 }
 
 // Writes again the definitions that later records need, and marks what is missing.
@@ -86,7 +86,7 @@ void Stream::recover_file() {
     if (truncations_++ == 0)
         warn("the trace " + file_->path() + " was truncated, so what was cut off is lost. Later work is added to it.");
     file_->resume_at(from.length);
-    if (!file_->append(chunks)) drop_file();
+    if (!file_->append(chunks, now_ns())) drop_file();
 }
 
 void Stream::drop_file() {

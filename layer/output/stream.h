@@ -10,6 +10,7 @@
 
 #include "common/mutex.h"
 #include "common/settings.h"
+#include "common/system.h"
 #include "format/chunk.h"
 #include "output/file_sink.h"
 #include "output/outbox.h"
@@ -23,7 +24,8 @@ class Stream {
     // False while nobody takes the records: timing would be wasted.
     [[nodiscard]] bool active() const { return takers_.load(std::memory_order_relaxed) != 0; }
 
-    void write(Chunk& chunk);
+    // `now` spares a second reading of the clock, which the file needs for its checks.
+    void write(Chunk& chunk, int64_t now);
 
     template <typename Record>
     void write(const Record& record, std::string_view tail = {}) {
@@ -33,11 +35,17 @@ class Stream {
     // Not for the controllers to come, even if it is a definition.
     template <typename Record>
     void write_unkept(const Record& record, std::string_view tail = {}) {
+        if (active()) write_at(now_ns(), record, tail);
+    }
+
+    // The same, for a caller that has just read the clock.
+    template <typename Record>
+    void write_at(int64_t now, const Record& record, std::string_view tail = {}) {
         if (!active()) return;
         const std::scoped_lock lock(mutex_);
         scratch_.clear();
         scratch_.add(record, tail);
-        deliver(scratch_.sealed());
+        deliver(scratch_.sealed(), now);
     }
 
     template <schema::Definition Record>
@@ -96,8 +104,8 @@ class Stream {
     };
 
     void define(uint16_t type, std::string_view chunk, bool for_file);
-    void deliver(std::string_view chunk);
-    void append_to_file(std::string_view chunk);
+    void deliver(std::string_view chunk, int64_t now);
+    void append_to_file(std::string_view chunk, int64_t now);
     void recover_file();
     void drop_file();
 

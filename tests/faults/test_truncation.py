@@ -40,6 +40,10 @@ with open_device("test") as device:
 """
 # Right after a submit, so that the layer mostly learns of it from the fault.
 TRUNCATING = "for _ in range(100): os.truncate(os.environ['VKPULSE_OUTPUT'], 0); submit(3)"
+TRUNCATING_TO_A_PART = """for size in [0, {size}] * 50:
+        os.truncate(os.environ['VKPULSE_OUTPUT'], size)
+        submit(1)
+        assert os.path.getsize(os.environ['VKPULSE_OUTPUT']) > size"""
 HABITS = {
     "none": ("", ""),
     "handler-before": ("faulthandler.enable()", ""),
@@ -73,6 +77,13 @@ def test_work_after_a_truncation_is_readable(stage, size, listen):
     assert counts(report)["steady"] in (999, 1000)
     assert (report["complete"], len(report["processes"])) == (False, 1)
     assert any("was truncated while the program ran" in warning for warning in report["warnings"])
+
+
+@pytest.mark.parametrize("size", [5, 100])
+def test_truncation_inside_the_page_that_is_being_written_is_noticed_at_once(stage, size):
+    # Stores to that page do not fault, though they lie past the file's end.
+    outcome = python(stage, HABITS["none"], TRUNCATING_TO_A_PART.format(size=size))
+    assert outcome.status == 0, outcome.output
 
 
 def test_truncation_with_no_submit_after_it_is_told(stage):

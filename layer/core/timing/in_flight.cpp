@@ -92,7 +92,7 @@ void InFlight::seen_locked(uint32_t serial, Sighting sighting) {
     seen_ = serial;
     if (after(serial, ended_)) ended_ = serial;
     harvest_locked();
-    stream_.write(schema::Seen{sighting.ended, sighting.began, queue_, serial});
+    stream_.write_at(sighting.ended, schema::Seen{sighting.ended, sighting.began, queue_, serial});
 }
 
 void InFlight::retire(uint32_t serial) {
