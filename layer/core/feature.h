@@ -26,8 +26,9 @@ struct Capabilities;
 struct Feature {
     bool (*enabled)() = nullptr;  // Asked once. A feature that is off gets no hooks and no calls.
     Hooks (*hooks)() = nullptr;
-    void (*start)(Session& session) = nullptr;  // Adds its ProcessFeature to `session.features`.
-    void (*attach)(Device& device) = nullptr;   // Adds its DeviceFeature to `device.features`.
+    const char* (*instance_extension)() = nullptr;  // One to enable, or null. Asked before each instance is made.
+    void (*start)(Session& session) = nullptr;      // Adds its ProcessFeature to `session.features`.
+    void (*attach)(Device& device) = nullptr;       // Adds its DeviceFeature to `device.features`.
 };
 
 std::span<const Feature> enabled_features();
@@ -57,6 +58,9 @@ class DeviceFeature : public FeatureState {
   public:
     // The place to add a RecordingFeature to `recording.features`.
     virtual void command_buffer_created(Recording& /*recording*/) {}
+
+    // A copy is being recorded: from a buffer, or with none from the host.
+    virtual void buffer_copied(Recording& /*recording*/, VkBuffer /*source*/, uint64_t /*bytes*/) {}
 
     // The driver refused the queue's batches after this one.
     virtual void batches_withdrawn(uint32_t /*queue*/, uint32_t /*serial*/) {}

@@ -2,8 +2,6 @@
 #include <cstdlib>
 
 #include "core/recording.h"
-#include "features/frames/content.h"
-#include "features/telemetry/telemetry.h"
 #include "hooks/hooks.h"
 
 namespace vkpulse {
@@ -43,10 +41,9 @@ uint64_t size_of(VkCommandBuffer command_buffer, VkImage handle, uint32_t count,
     return bytes;
 }
 
-// Counts the bytes as an upload if the CPU most likely wrote them.
 uint64_t from_buffer(VkCommandBuffer command_buffer, VkBuffer source, uint64_t bytes) {
     Recording& recording = Recording::of(command_buffer);
-    if (Telemetry::of(recording.device).memory.is_staging(source)) add_content(recording, {.uploaded = bytes});
+    recording.device.features.tell(&DeviceFeature::buffer_copied, recording, source, bytes);
     return bytes;
 }
 
@@ -133,7 +130,7 @@ void clear(VkCommandBuffer command_buffer, VkImage image, VkImageLayout layout, 
 
 void CmdUpdateBuffer(VkCommandBuffer command_buffer, VkBuffer to, VkDeviceSize offset, VkDeviceSize size,
                      const void* data) {
-    add_content(Recording::of(command_buffer), {.uploaded = size});
+    from_buffer(command_buffer, VK_NULL_HANDLE, size);
     transfer(command_buffer, "update buffer", size, &DeviceTable::CmdUpdateBuffer, to, offset, size, data);
 }
 

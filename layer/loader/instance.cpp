@@ -7,7 +7,6 @@
 #include "api/interface.h"
 #include "common/handle_map.h"
 #include "core/session.h"
-#include "features/capture/trigger.h"
 
 namespace vkpulse {
 namespace {
@@ -64,10 +63,11 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateInstance(const VkInstanceCreateInfo* info, 
             enable_extension(extended, extensions, VK_KHR_DEVICE_GROUP_CREATION_EXTENSION_NAME);
         });
     }
-    // Drivers read a capture tool's settings now. The extension lets the layer label the work in a capture.
     essential([&] {
-        if (!Settings::allows_captures() || Session::current().features.find<Trigger>() == nullptr) return;
-        enable_extension(extended, extensions, VK_EXT_DEBUG_UTILS_EXTENSION_NAME);
+        for (const Feature& feature : enabled_features()) {
+            const char* const name = feature.instance_extension != nullptr ? feature.instance_extension() : nullptr;
+            if (name != nullptr) enable_extension(extended, extensions, name);
+        }
     });
     const VkResult result = create(extended);
     if (result != VK_SUCCESS) return result;

@@ -74,6 +74,11 @@ void start_captures(Session& session) {
     }
 }
 
+// This starts the session, since drivers read a tool's settings as the instance is made. The extension is for labels.
+const char* capture_extension() {
+    return Session::current().features.find<Trigger>() != nullptr ? VK_EXT_DEBUG_UTILS_EXTENSION_NAME : nullptr;
+}
+
 void attach_captures(Device& device) {
     if (auto* trigger = device.session.features.find<Trigger>()) device.features.add<DeviceCapture>(device, *trigger);
 }
@@ -83,6 +88,7 @@ void attach_captures(Device& device) {
 extern constexpr Feature kCapture{
     .enabled = Settings::allows_captures,
     .hooks = capture_hooks,
+    .instance_extension = capture_extension,
     .start = start_captures,
     .attach = attach_captures,
 };

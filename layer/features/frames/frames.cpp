@@ -7,6 +7,7 @@
 
 #include "common/system.h"
 #include "core/submitted.h"
+#include "features/telemetry/telemetry.h"
 
 namespace vkpulse {
 namespace {
@@ -37,6 +38,12 @@ Frames::Frames(Device& device)
       boundaries_(device.capabilities.frames.boundaries),
       active_(device.has_frames) {
     active_ = boundaries_ || !label_.empty();
+}
+
+// An upload, if the CPU most likely wrote the bytes.
+void Frames::buffer_copied(Recording& recording, VkBuffer source, uint64_t bytes) {
+    if (source == VK_NULL_HANDLE || Telemetry::of(recording.device).memory.is_staging(source))
+        add_content(recording, {.uploaded = bytes});
 }
 
 void Frames::add_swapchain(VkSwapchainKHR swapchain, const VkSwapchainCreateInfoKHR& info) {

@@ -23,6 +23,7 @@ class Frames final : public DeviceFeature {
     explicit Frames(Device& device);
 
     void wait_returned(int64_t began, VkResult result) override { blocked(schema::BlockedIn::Fence, began, result); }
+    void buffer_copied(Recording& recording, VkBuffer source, uint64_t bytes) override;
 
     void add_swapchain(VkSwapchainKHR swapchain, const VkSwapchainCreateInfoKHR& info);
     void remove_swapchain(VkSwapchainKHR swapchain) { windows_.take(swapchain); }
