@@ -128,7 +128,7 @@ struct Compile {
 };
 
 // What a command buffer does, written once however often it is submitted or recorded. Tail: operations.
-struct Script {
+struct CommandList {
     static constexpr uint16_t kType = 9;
     uint32_t id;
 };

@@ -31,7 +31,7 @@ CachedCommandList& CommandListCache::intern(const CommandList& writer, uint64_t 
         ++command_list.executions[variant->tally].second;
     }
     const uint32_t id = stream_.new_command_list_id();
-    chunk.add(schema::Script{id}, bytes_in(ops));
+    chunk.add(schema::CommandList{id}, bytes_in(ops));
     command_list.hash = hash;
     command_list.id = id;
     return command_list;

@@ -68,14 +68,14 @@ void Decoder::read_stream(std::span<const std::string_view> chunks) {
     ++stream_;
     // Clearing would keep the buckets, and go through them again for every stream.
     const auto renew = []<typename... Maps>(Maps&... maps) { ((maps = Maps()), ...); };
-    renew(devices_, kernels_, variants_, substitutes_, queues_, scripts_);
+    renew(devices_, kernels_, variants_, substitutes_, queues_, command_lists_);
     for (std::string_view records : chunks) {
         while (records.size() >= sizeof(schema::RecordHeader)) {
             const auto header = read_as<schema::RecordHeader>(records);
             if (uint64_t{header.fixed_size} + header.tail_size > records.size() - sizeof header) break;
             records.remove_prefix(sizeof header);
             using namespace schema;
-            dispatch<Submit, Returned, Seen, Times, Outcomes, Script, QueueLabel, Process, Device, schema::Queue,
+            dispatch<Submit, Returned, Seen, Times, Outcomes, CommandList, QueueLabel, Process, Device, schema::Queue,
                      Module, Kernel, Name, Variant, Compile, Clock, Notice, Timing, Upkeep, Counts, FirstUse, Gap,
                      Substitute, Trial, Obstacle, Executable, Lost, ProcessState>(
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
@@ -174,8 +174,8 @@ void Decoder::read(schema::Lost record, std::string_view tail) {
     if (resolve(record.device, devices_) && lost_at_.emplace(record.device, record.time).second) list(record, tail);
 }
 
-void Decoder::read(const schema::Script& record, std::string_view tail) {
-    scripts_[record.id] = {combine(stream_, hash_text(tail)), tail};
+void Decoder::read(const schema::CommandList& record, std::string_view tail) {
+    command_lists_[record.id] = {combine(stream_, hash_text(tail)), tail};
 }
 
 Decoder::Queue* Decoder::queue(uint32_t id) {
@@ -190,14 +190,14 @@ Decoder::Queue* Decoder::queue(uint32_t id) {
     return &on;
 }
 
-std::optional<int32_t> Decoder::layout_of(std::string_view script_ids, Queue& queue) {
-    batch_scripts_.clear();
-    for (; script_ids.size() >= 4; script_ids.remove_prefix(4)) {
-        const auto script = scripts_.find(read_as<uint32_t>(script_ids));
-        if (script == scripts_.end()) return std::nullopt;
-        batch_scripts_.push_back(script->second);
+std::optional<int32_t> Decoder::layout_of(std::string_view command_list_ids, Queue& queue) {
+    batch_command_lists_.clear();
+    for (; command_list_ids.size() >= 4; command_list_ids.remove_prefix(4)) {
+        const auto command_list = command_lists_.find(read_as<uint32_t>(command_list_ids));
+        if (command_list == command_lists_.end()) return std::nullopt;
+        batch_command_lists_.push_back(command_list->second);
     }
-    return layouts_.intern(batch_scripts_, variants_, queue.labels);
+    return layouts_.intern(batch_command_lists_, variants_, queue.labels);
 }
 
 void Decoder::read(const schema::Submit& record, std::string_view tail) {

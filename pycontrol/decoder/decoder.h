@@ -62,7 +62,7 @@ class Decoder {
     void read(schema::Compile record, std::string_view tail);
     void read(schema::Clock record, std::string_view tail);
     void read(schema::Lost record, std::string_view tail);
-    void read(const schema::Script& record, std::string_view tail);
+    void read(const schema::CommandList& record, std::string_view tail);
     void read(const schema::Submit& record, std::string_view tail);
     void read(const schema::Returned& record, std::string_view tail);
     void read(const schema::Outcomes& record, std::string_view tail);
@@ -78,7 +78,7 @@ class Decoder {
 
     Queue* queue(uint32_t id);
     uint64_t identity_of(uint32_t kernel);
-    std::optional<int32_t> layout_of(std::string_view script_ids, Queue& queue);
+    std::optional<int32_t> layout_of(std::string_view command_list_ids, Queue& queue);
     void find_first_executions(int32_t batch, const schema::Submit& record);
 
     decoded::Tables& tables_;
@@ -101,8 +101,8 @@ class Decoder {
     RowsById variants_;
     RowsById substitutes_;
     std::unordered_map<uint32_t, Queue> queues_;
-    std::unordered_map<uint32_t, ScriptText> scripts_;
-    std::vector<ScriptText> batch_scripts_;
+    std::unordered_map<uint32_t, CommandListOps> command_lists_;
+    std::vector<CommandListOps> batch_command_lists_;
 };
 
 }  // namespace vkpulse

@@ -11,7 +11,7 @@ namespace {
 using decoded::kNone;
 using schema::Op;
 
-// A small file can name a long script many times; no real batch comes near this.
+// A small file can name a long command list many times; no real batch comes near this.
 constexpr size_t kMostWordsInBatch = size_t{1} << 24;
 constexpr size_t kStepsForSite = 16;
 
@@ -21,17 +21,17 @@ Layouts::Layouts(decoded::Tables& tables) : tables_(tables), label_tree_(tables)
     tables_.layouts.push_back({0});
 }
 
-std::optional<int32_t> Layouts::intern(std::span<const ScriptText> scripts, const RowsById& variants,
+std::optional<int32_t> Layouts::intern(std::span<const CommandListOps> command_lists, const RowsById& variants,
                                        QueueLabels& labels) {
     uint64_t key = combine(labels.of_queue.hash(), labels.of_buffers.hash());
-    for (const ScriptText& script : scripts) key = combine(key, script.hash);
+    for (const CommandListOps& command_list : command_lists) key = combine(key, command_list.hash);
     if (const auto found = layouts_.find(key); found != layouts_.end()) {
         labels.of_buffers = known_[found->second].labels_after;
         return found->second;
     }
 
     const uint64_t attempt = combine(key, variants.size());
-    if (unreadable_.contains(attempt) || !parse_all(scripts, variants, labels)) {
+    if (unreadable_.contains(attempt) || !parse_all(command_lists, variants, labels)) {
         unreadable_.insert(attempt);
         return std::nullopt;
     }
@@ -55,15 +55,16 @@ std::optional<int32_t> Layouts::intern(std::span<const ScriptText> scripts, cons
     return layouts_[key] = static_cast<int32_t>(known_.size() - 1);
 }
 
-bool Layouts::parse_all(std::span<const ScriptText> scripts, const RowsById& variants, QueueLabels& labels) {
+bool Layouts::parse_all(std::span<const CommandListOps> command_lists, const RowsById& variants, QueueLabels& labels) {
     size_t words = 0;
-    for (const ScriptText& script : scripts) words += script.ops.size() / 4;
+    for (const CommandListOps& command_list : command_lists) words += command_list.ops.size() / 4;
     if (words > kMostWordsInBatch || !tables_.take_steps(words)) return false;
     parsed_.clear();
     parsed_.reserve(words);
     latest_pass_.reset();
     draws_ = 0;
-    return std::ranges::all_of(scripts, [&](const ScriptText& script) { return parse(script.ops, variants, labels); });
+    return std::ranges::all_of(
+        command_lists, [&](const CommandListOps& command_list) { return parse(command_list.ops, variants, labels); });
 }
 
 bool Layouts::parse(std::string_view ops, const RowsById& variants, QueueLabels& labels) {

@@ -1,4 +1,5 @@
-// Joins a batch's scripts into a layout: its steps in order, with their labels and their groups of overlapping work.
+// Joins a batch's command lists into a layout: its steps in order, with their labels and their groups of overlapping
+// work.
 #pragma once
 
 #include <optional>
@@ -25,7 +26,7 @@ struct QueueLabels {
     LabelStack of_buffers;
 };
 
-struct ScriptText {
+struct CommandListOps {
     uint64_t hash;  // Differs between streams, whose variant ids do.
     std::string_view ops;
 };
@@ -36,8 +37,9 @@ class Layouts {
 
     explicit Layouts(decoded::Tables& tables);
 
-    // Advances the labels. Nothing if a script is malformed, or names a variant that the trace lacks.
-    std::optional<int32_t> intern(std::span<const ScriptText> scripts, const RowsById& variants, QueueLabels& labels);
+    // Advances the labels. Nothing if a command list is malformed, or names a variant that the trace lacks.
+    std::optional<int32_t> intern(std::span<const CommandListOps> command_lists, const RowsById& variants,
+                                  QueueLabels& labels);
 
     [[nodiscard]] std::span<const Step> steps(int32_t layout) const { return known_[layout].steps; }
 
@@ -52,7 +54,7 @@ class Layouts {
         bool pass;
     };
 
-    bool parse_all(std::span<const ScriptText> scripts, const RowsById& variants, QueueLabels& labels);
+    bool parse_all(std::span<const CommandListOps> command_lists, const RowsById& variants, QueueLabels& labels);
     bool parse(std::string_view ops, const RowsById& variants, QueueLabels& labels);
     void add_group(std::span<Parsed> members, Known& known);
     int32_t site_of(const decoded::Site& site);

@@ -102,7 +102,7 @@ py::dict register_records() {
                    heap_flags, allocations);
     VKPULSE_RECORD(HeapBudget, time, budget, usage, device, heap);
     VKPULSE_RECORD(Reading, time, value, device, quantity, source, duration);
-    VKPULSE_RECORD(Script, id);
+    VKPULSE_RECORD(CommandList, id);
     VKPULSE_RECORD(Submit, time, queue, serial, thread, flags);
     VKPULSE_RECORD(Returned, time, queue, result);
     VKPULSE_RECORD(Times, time, first_tick, queue, serial, cost);

@@ -104,7 +104,7 @@ struct Listed {
     std::vector<std::string_view> tails;
 };
 
-// What a trace unfolds to. A few bytes can name a long script, so this may be far more than its size.
+// What a trace unfolds to. A few bytes can name a long command list, so this may be far more than its size.
 struct Size {
     uint64_t steps = 0;  // In distinct batches. A label or a site counts as the steps that take as much memory.
     uint64_t executions = 0;

@@ -14,7 +14,7 @@ from support.running import DEADLINE_SECONDS, Profile, Runner, run
 from vkpulse import _decoder
 from vkpulse.target.environment import layer_environment
 
-TIMELESS = ("Module", "Kernel", "Name", "Variant", "Script")
+TIMELESS = ("Module", "Kernel", "Name", "Variant", "CommandList")
 
 
 @pytest.mark.parametrize(

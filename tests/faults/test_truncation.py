@@ -73,7 +73,7 @@ def test_work_after_a_truncation_is_readable(stage, size, listen):
     (line,) = lines_of_vkpulse(stopped(stage, 1000, lambda _: os.truncate(trace, size), VKPULSE_LISTEN=listen))
     assert line.startswith(f"the trace {trace} was truncated")
     report = report_of(trace)
-    # The submit that meets the truncation may name a script that went with it.
+    # The submit that meets the truncation may name a command list that went with it.
     assert counts(report)["steady"] in (999, 1000)
     assert (report["complete"], len(report["processes"])) == (False, 1)
     assert any("was truncated while the program ran" in warning for warning in report["warnings"])

@@ -32,13 +32,13 @@ def capped(*arguments, code="sys.exit(run_command_line(sys.argv[1:]))"):
 
 
 class Repeating(Synthetic):
-    """Its batches name one script many times."""
+    """Its batches name one command list many times."""
 
     def __init__(self, *, steps=4096, barriers=False, broken=False):
         super().__init__()
         work = self.work("a", 1).variant << 4
-        self.add("Script", struct.pack("<I", 2 if barriers else work) * steps, id=1)
-        self.add("Script", struct.pack("<I", 15 if broken else work), id=2)
+        self.add("CommandList", struct.pack("<I", 2 if barriers else work) * steps, id=1)
+        self.add("CommandList", struct.pack("<I", 15 if broken else work), id=2)
         self._steps, self._serial = steps, 0
 
     def batch(self, repeats, *, timed=False):

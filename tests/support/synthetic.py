@@ -66,7 +66,7 @@ class Synthetic:
         self._ids = itertools.count(100)
         self._serials = [itertools.count(1) for _ in range(queues)]
         self._kernels = {}
-        self._scripts = {}
+        self._command_lists = {}
         self._bits, self._calibrated = bits, calibrated
         self._first_tick, self._ticks_in = first_tick, lambda time: round(time * (1 + drift) / period)
         self._ticks_are_nanoseconds = period == 1 and not drift
@@ -135,10 +135,12 @@ class Synthetic:
 
         `timing` is each, barriers, whole or None. `stamp` and `barrier` are what those take; `seen_after` may be None.
         """
-        script = self._script(steps)
+        command_list = self._command_list(steps)
         serial, queue_id = next(self._serials[queue]), 10 + queue
         flags = _decoder.FIRST_OF_CALL | _decoder.WAITS * waits
-        self.add("Submit", struct.pack("<I", script), time=ORIGIN + at, queue=queue_id, serial=serial, flags=flags)
+        self.add(
+            "Submit", struct.pack("<I", command_list), time=ORIGIN + at, queue=queue_id, serial=serial, flags=flags
+        )
         self.add("Returned", time=ORIGIN + at + 1000, queue=queue_id)
         began = at + 3000 if start is None else start
         # Where no tick is rounded, batches alike read the same whenever they begin.
@@ -163,12 +165,12 @@ class Synthetic:
         tail = b"".join(leb128(b[0] - a[0]) + leb128((b[1] - a[1]) % 2**self._bits) for a, b in pairs)
         return stamps[-1][1] - began, tail
 
-    def _script(self, steps):
+    def _command_list(self, steps):
         ops = tuple(2 if step == BARRIER else step.variant << 4 for step in steps)
-        if ops not in self._scripts:
-            self._scripts[ops] = next(self._ids)
-            self.add("Script", struct.pack(f"<{len(ops)}I", *ops), id=self._scripts[ops])
-        return self._scripts[ops]
+        if ops not in self._command_lists:
+            self._command_lists[ops] = next(self._ids)
+            self.add("CommandList", struct.pack(f"<{len(ops)}I", *ops), id=self._command_lists[ops])
+        return self._command_lists[ops]
 
     def to_bytes(self):
         body = b"".join(self.chunks)

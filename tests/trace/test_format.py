@@ -113,7 +113,7 @@ def test_fields_of_a_later_layer_are_passed_over():
 
 def test_reader_written_from_the_page_counts_what_the_decoder_counts():
     for records in STREAMS[:-1]:
-        kernels, variants, scripts, counts = {}, {}, {}, Counter()
+        kernels, variants, command_lists, counts = {}, {}, {}, Counter()
         for number, fixed, tail in records:
             words = struct.unpack(f"<{len(fixed) // 4}I", fixed)
             if number == 5:
@@ -121,16 +121,20 @@ def test_reader_written_from_the_page_counts_what_the_decoder_counts():
             elif number == 7:
                 variants[words[0]] = kernels[words[1]]
             elif number == 9:
-                scripts[words[0]] = list(_variants_in(tail))
+                command_lists[words[0]] = list(_variants_in(tail))
             elif number == 10:
-                counts.update(variants[id_] for (script,) in struct.iter_unpack("<I", tail) for id_ in scripts[script])
+                counts.update(
+                    variants[id_]
+                    for (command_list,) in struct.iter_unpack("<I", tail)
+                    for id_ in command_lists[command_list]
+                )
         assert counts == {kernel["id"]: kernel["count"] for kernel in report_of([records])["kernels"]}
 
 
-def _variants_in(script):
+def _variants_in(command_list):
     at = 0
-    while at < len(script):
-        value, code = divmod(int.from_bytes(script[at : at + 4], "little"), 16)
+    while at < len(command_list):
+        value, code = divmod(int.from_bytes(command_list[at : at + 4], "little"), 16)
         yield from [value] * (code in (0, 1))
         at += 4 + {3: 8, 5: -(-value // 4) * 4}.get(code, 0)
 

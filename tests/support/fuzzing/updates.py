@@ -17,10 +17,8 @@ from vkpulse.target.feed import Feed
 from vkpulse.trace import open_trace
 from vkpulse.trace.records import join_fields, split_fields
 
-_DEFINITIONS = {
-    NUMBERS[name]
-    for name in "Process Device Queue Module Kernel Name Variant Compile Notice Timing Substitute Trial Script".split()  # noqa: SIM905
-}
+_DEFINED = "Process Device Queue Module Kernel Name Variant Compile Notice Timing Substitute Trial CommandList"
+_DEFINITIONS = {NUMBERS[name] for name in _DEFINED.split()}
 _HEAD = _decoder.MESSAGE_HEAD.itemsize
 _DTYPES = dict(_decoder.MESSAGES.values())
 _SEGMENTS = 3
@@ -35,13 +33,13 @@ def _messages(records):
     def times(name):
         return [struct.unpack_from("<q", r.fixed.ljust(8))[0] for r in records if r.type == NUMBERS[name]] or [0]
 
-    started, scripts = times("Process")[0], [r for r in records if r.type == NUMBERS["Script"]]
+    started, command_lists = times("Process")[0], [r for r in records if r.type == NUMBERS["CommandList"]]
     step = (max(times("Submit") + times("Seen") + [started]) - started) // _SEGMENTS + 1
     definitions = chunks_of(r for r in records if r.type in _DEFINITIONS)
     rest = [r for r in records if r.type not in _DEFINITIONS]
     messages = []
     for at in range(_SEGMENTS):
-        part = scripts + rest[len(rest) * at // _SEGMENTS : len(rest) * (at + 1) // _SEGMENTS]
+        part = command_lists + rest[len(rest) * at // _SEGMENTS : len(rest) * (at + 1) // _SEGMENTS]
         place = {"definitions": len(definitions) * bool(at), "segment": at + 1, "next_segment": at + 2}
         stretch = {"begin": started + at * step, "end": started + (at + 1) * step, "flags": _decoder.HAS_STRETCH}
         tail = join_fields(b"" if at else definitions, chunks_of(part), b"")
