@@ -11,20 +11,26 @@ import pytest
 
 from support.synthetic import Synthetic
 from vkpulse import analyse, features
+from vkpulse.export import export
 from vkpulse.features.profile import analysis, json_report, terminal
 
 MS = 1_000_000
 TOY = """
 import msgspec
+from rich.text import Text
+from vkpulse.render.page import Row
 
 class Toy(msgspec.Struct):
     toy_batches: int
 
-def analyse(analysed, gpu):
-    return Toy(int((analysed.trace.batches.gpu == gpu).sum()))
+def analyse(analysed, *_):
+    return Toy(len(analysed.trace.batches.gpu))
 
 def show(page, toy, detailed):
+    toy = toy[0][1] if isinstance(toy, list) else toy
     page.paragraph(f"The toy saw {toy.toy_batches} batches.")
+    page.table(Row("Toy", ["count"]), [Row("toy row", ["1"])])
+    page.unwrapped(Text("toy line"))
 
 def json_keys(toy):
     return toy
@@ -39,18 +45,25 @@ def three_submits():
     return program
 
 
-def test_a_folder_and_an_entry_in_the_list_add_to_the_text_and_the_json(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("scope", "leads"), [("run", True), ("run", False), ("device", True), ("device", False), ("kernel", True)]
+)
+def test_a_folder_and_an_entry_in_the_list_add_to_text_html_and_json(tmp_path, monkeypatch, scope, leads):
     (tmp_path / "toy").mkdir()
     (tmp_path / "toy/report.py").write_text(TOY)
     monkeypatch.setattr(features, "__path__", [*features.__path__, str(tmp_path)])
-    listed = (*features.FEATURES, features.Feature("toy", "device", lambda trace: trace.kernels))
+    listed = (*features.FEATURES, features.Feature("toy", scope, lambda trace: trace.kernels, leads))
     for reader in (analysis, json_report, terminal):
         monkeypatch.setattr(reader, "FEATURES", listed)
 
-    report = analyse(three_submits().trace())
+    trace = three_submits().trace()
+    report = analyse(trace)
     terminal.print_report(report, text := io.StringIO())
-    assert "The toy saw 3 batches." in text.getvalue()
-    assert json_report.report_json(report)["devices"][0]["toy_batches"] == 3
+    export(trace, tmp_path / "t.html")
+    for shown in (text.getvalue(), (tmp_path / "t.html").read_text(encoding="utf-8")):
+        assert [shown.count(part) for part in ("The toy saw 3 batches.", "toy row", "toy line")] == [1, 1, 1]
+    content = json_report.report_json(report)
+    assert {"run": content, "device": content["devices"][0], "kernel": content["kernels"][0]}[scope]["toy_batches"] == 3
 
 
 @pytest.mark.parametrize("options", [[], ["--json"]])

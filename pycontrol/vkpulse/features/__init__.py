@@ -6,7 +6,7 @@ Such a feature has a module `report` with three functions. What they get depends
     "device"   analyse(analysed, gpu)                  for each GPU, by its row in the trace
     "kernel"   analyse(analysed, kernel)               for each kernel; a VkpulseError says why it has no result
 
-    show(page, result, detailed)    for the terminal; `detailed` under --kernel. Of kernels, a list of (kernel, result).
+    show(page, result, detailed)    for terminal and HTML; `detailed` for one kernel. Of kernels: [(kernel, result)].
     json_keys(result)               a struct, whose fields join those of the report, the device or the kernel
 
 `analyse` returns None where it has nothing to say. Results are kept in `features` of the report, device or kernel.
@@ -29,6 +29,7 @@ class Feature(NamedTuple):
     has_data: Callable[["Trace"], object]  # otherwise it is not even imported
     leads: bool = False  # it is shown before the tables of a device, and not after them
     empty_json: Mapping[str, object] = {}  # its keys where it has no result
+    title: str = ""  # of its box in HTML, if not its name
 
     @property
     def module(self) -> ModuleType:
@@ -49,7 +50,7 @@ FEATURES = (
     ),
     Feature("replace", "kernel", _has_trials("replacement"), leads=True, empty_json={"replacements": []}),
     Feature("lines", "kernel", _has_trials("probes"), leads=True, empty_json={"functions": [], "lines": []}),
-    Feature("sensors", "device", lambda trace: trace.sensors),
+    Feature("sensors", "device", lambda trace: trace.sensors, title="Memory and sensors"),
     Feature(
         "registers",
         "kernel",

@@ -24,10 +24,17 @@ class Row:
 
 
 class Page:
+    """What a feature shows itself on. The HTML export has a subclass, which takes the same calls down."""
+
+    most_source_lines: int | None = None  # where even a detailed listing has to keep to the hottest
+
     def __init__(self, file: TextIO) -> None:
         self._console = Console(file=file, highlight=False, markup=False, emoji=False)
         self._width = min(self._console.width, _WIDEST) if self._console.is_terminal else 80
         self._lines: list[Text] = []
+
+    def section(self, title: str) -> None:
+        """In HTML, what follows gets a box with this title. A terminal has the tables' own headings."""
 
     def gap(self) -> None:
         if self._lines and self._lines[-1].plain:
@@ -43,7 +50,8 @@ class Page:
         """Unbroken, so that it can be pasted."""
         self._lines.append(Text(self._safe(text), "dim"))
 
-    def unwrapped(self, line: Text) -> None:
+    def unwrapped(self, line: Text, heat: float = 0) -> None:
+        """A line of a listing. HTML shades it by its heat, from 0 to 1, and keeps a bold first line in view."""
         plain = line.plain if self._console.encoding.startswith("utf") else line.plain.translate(_BARS_IN_ASCII)
         safe = Text(self._safe(plain), line.style, spans=[Span(*span) for span in line.spans])
         if safe.cell_len > self._width:

@@ -13,10 +13,10 @@ from live.viewing import browsing, simulation
 from support.probe_shaders import FOLDER, build, known_input
 from support.probing import Job, made_up_times
 from vkpulse.errors import VkpulseError
-from vkpulse.export.html.content import profile_view
+from vkpulse.export.html.blocks import Listing, blocks_of
 from vkpulse.features.lines.profile import analyse_lines
 from vkpulse.features.lines.results import Arm, Branch
-from vkpulse.features.lines.text import print_lines
+from vkpulse.features.lines.text import lines_details, print_lines
 from vkpulse.live.lines import Lines
 from vkpulse.live.state import Scene
 from vkpulse.substitution.substitutes import AMD, MESA_SOFTWARE, NVIDIA, QUALCOMM
@@ -115,13 +115,15 @@ def test_the_rounding_of_a_coarse_clock_is_not_queueing(planted):
 def test_where_the_probes_distort_no_line_is_the_hottest_and_that_comes_first(planted, cycles, options, why):
     profile = analysed(planted, cycles, **options)
     verdict = f"The probes distort this kernel too much to name a hottest line: {why}"
-    text, document, page = " ".join(printed(profile).split()), as_json(profile), profile_view(profile)
+    text, document = " ".join(printed(profile).split()), as_json(profile)
     assert text.startswith(f"Inside planted: {verdict}")
     assert not any(word in text for word in ("hottest is", "~time", "█"))
     assert (document["probes"]["distortion"], document["probes"]["hottest_line"]) == (verdict, None)
     assert {line["share"] for line in document["lines"]} == {None}
     assert all(each["estimated"] for each in document["functions"] + document["loops"])
-    assert (page.finding, {line.heat for line in page.lines}) == (verdict, {0})
+    html = blocks_of(lines_details, profile, "planted")
+    (source,) = (block for block in html if isinstance(block, Listing))
+    assert (html[0].text, {line.heat for line in source.lines}) == (f"Inside planted: {verdict}", {0})
     assert pane_screens(profile)[0].startswith("The probes distort this kernel")
 
 

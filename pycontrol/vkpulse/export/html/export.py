@@ -11,11 +11,12 @@ from markupsafe import Markup
 
 from vkpulse import __version__
 from vkpulse.analysis.analysed import analyse_trace
-from vkpulse.export.html.blocks import Listing, Table
-from vkpulse.export.html.content import device_view, frames_view
+from vkpulse.export.html.blocks import Listing, Table, sections_of
+from vkpulse.export.html.content import device_view, leading_views
 from vkpulse.extras import needing
 from vkpulse.features.profile.analysis import report_of
-from vkpulse.features.profile.findings import cost_sentence, has_verdict, warnings
+from vkpulse.features.profile.findings import cost_sentence, warnings
+from vkpulse.features.profile.terminal import show_features
 from vkpulse.files import HTML, replacing
 from vkpulse.text import clipped
 from vkpulse.trace.tables import Trace
@@ -46,8 +47,9 @@ def write_html(trace: Trace, path: Path) -> None:
         complete=report.complete,
         warnings=warnings(report),
         cost=cost_sentence(report) if report.submits else "",
-        frames=frames_view(analysed, report),
-        devices=[device_view(analysed, device, after_verdict=has_verdict(report)) for device in report.devices],
+        leading=leading_views(analysed, report),
+        devices=[device_view(analysed, report, device) for device in report.devices],
+        trailing=sections_of(show_features, report.features, leading=False),
         style=Markup((_FOLDER / "page.css").read_text(encoding="utf-8")),
         scripts=[*map(Markup, scripts)],
         script_hashes=Markup(" ".join(f"'sha256-{_digest(script)}'" for script in scripts)),

@@ -167,6 +167,7 @@ def print_frames(page: Page, frames: FramesResult) -> None:
 def print_geometry(page: Page, geometry: GeometryResult) -> None:
     if not geometry.passes:
         return
+    page.section("Geometry")
     page.table(*geometry_rows(geometry))
     if any(not each.measured and each.draws for each in geometry.passes):
         page.paragraph(

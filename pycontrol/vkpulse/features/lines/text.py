@@ -42,8 +42,8 @@ def lines_details(page: Page, profile: LineProfile, kernel_name: str, *, everyth
         page.table(head, [*shown, *([Row(f"and {len(rows) - len(shown)} more", style="dim")] * (rows != shown))])
     page.gap()
     page.unwrapped(heading(profile))
-    for row in listing(profile, None if everything else _MOST_LINES):
-        page.unwrapped(row.text)
+    for row in listing(profile, page.most_source_lines if everything else _MOST_LINES):
+        page.unwrapped(row.text, row.heat)
     page.gap()
     for note in (*profile.probes.notes, *latency(profile)):
         page.paragraph(note, bullet="- ")

@@ -68,11 +68,16 @@ def _margin(kernel: KernelResult) -> str:
 
 
 def kernel_table(page: Page, device: DeviceResult) -> None:
-    shown, rest = device.kernels[:_MOST_KERNELS], device.kernels[_MOST_KERNELS:]
-    if shown:
+    if shown := device.kernels[:_MOST_KERNELS]:
         heading, _ = kernel_row(shown[0], device)
         page.table(heading, [row for kernel in shown for row in _kernel_rows(kernel, device)])
-    if rest:
+    kernel_notes(page, device, shown)
+
+
+def kernel_notes(page: Page, device: DeviceResult, shown: list[KernelResult]) -> None:
+    """What a table of these kernels leaves out, and what its marks mean."""
+    listed = {*map(id, shown)}
+    if rest := [kernel for kernel in device.kernels if id(kernel) not in listed]:
         share = sum(kernel.share or 0 for kernel in rest)
         page.paragraph(f"and {counted(len(rest), 'more kernel')} with {percent(share, 1)}; --json lists all.", "dim")
     if any(kernel.total_interval for kernel in shown):

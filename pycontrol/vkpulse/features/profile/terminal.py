@@ -1,10 +1,12 @@
 """The report for a terminal: the finding first, then the figures behind it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
+from vkpulse.analysis.phase import Phase
 from vkpulse.features import FEATURES
 from vkpulse.features.profile import kernel_tables, next_steps, waiting_tables
 from vkpulse.features.profile.creations import creation_table
@@ -30,7 +32,7 @@ def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -
             "The program loaded the layer, but created no Vulkan device." if report.complete else "It holds no device."
         )
     detailed = report.kernel_pattern is not None
-    _show_features(page, report.features, leading=True, detailed=detailed)
+    show_features(page, report.features, leading=True, detailed=detailed)
     if not detailed:
         _leading_kernel_features(page, [kernel for device in report.devices for kernel in device.kernels])
     for device in report.devices:
@@ -39,12 +41,10 @@ def print_report(report: Report, file: TextIO, trace_path: Path | None = None) -
                 kernel_tables.kernel_details(page, kernel, device)
                 all_details(page, kernel)
         else:
-            _show_features(page, device.features, leading=True)
+            show_features(page, device.features, leading=True)
             _overview(page, report, device)
-            device_features(page, device)
-            creation_table(page, device.creations, trace_path)
-            kernel_features(page, device)
-    _show_features(page, report.features, leading=False, detailed=detailed)
+            device_features(page, device, trace_path)
+    show_features(page, report.features, leading=False, detailed=detailed)
     if detailed and not any(device.kernels for device in report.devices):
         page.paragraph(f"'{report.kernel_pattern}' did not run in this phase.")
 
@@ -69,22 +69,38 @@ def print_trials(report: Report, file: TextIO, trace_path: Path | None = None) -
     page.print()
 
 
-def device_features(page: Page, device: DeviceResult) -> None:
-    _show_features(page, device.features, leading=False)
+def device_tables(page: Page, device: DeviceResult, phase: Phase) -> None:
+    """Those that follow the table of kernels."""
+    tables: dict[str, Callable[[Page, DeviceResult], None]] = {
+        "Copies": kernel_tables.copy_table,
+        "Labels": kernel_tables.label_table,
+        "Overlap": kernel_tables.overlap_table,
+        "Submits": waiting_tables.submit_kind_table,
+        "Barriers": partial(waiting_tables.barrier_table, phase=phase),
+        "Idle time": waiting_tables.bubble_table,
+        "Latency of a submit": waiting_tables.latency_table,
+    }
+    for title, table in tables.items():
+        page.section(title)
+        table(page, device)
 
 
-def kernel_features(page: Page, device: DeviceResult) -> None:
-    _show_features(page, _by_feature(device.kernels), leading=False)
+def device_features(page: Page, device: DeviceResult, trace_path: Path | None = None) -> None:
+    """All that follows a device's tables."""
+    show_features(page, device.features, leading=False)
+    page.section("Pipelines")
+    creation_table(page, device.creations, trace_path)
+    show_features(page, _by_feature(device.kernels), leading=False)
 
 
 def all_details(page: Page, kernel: KernelResult) -> None:
     """All that the features found out about one kernel."""
     _leading_kernel_features(page, [kernel], detailed=True)
-    _show_features(page, _by_feature([kernel]), leading=False, detailed=True)
+    show_features(page, _by_feature([kernel]), leading=False, detailed=True)
 
 
 def _leading_kernel_features(page: Page, kernels: list[KernelResult], *, detailed: bool = False) -> None:
-    _show_features(page, _by_feature(kernels), leading=True, detailed=detailed)
+    show_features(page, _by_feature(kernels), leading=True, detailed=detailed)
     for kernel in kernels:
         for obstacle in kernel.obstacles:
             page.gap()
@@ -99,9 +115,10 @@ def _by_feature(kernels: list[KernelResult]) -> dict[str, list[tuple[KernelResul
     return found
 
 
-def _show_features(page: Page, results: Mapping[str, object], *, leading: bool, detailed: bool = False) -> None:
+def show_features(page: Page, results: Mapping[str, object], *, leading: bool, detailed: bool = False) -> None:
     for feature in FEATURES:
         if feature.name in results and feature.leads == leading:
+            page.section(feature.title or feature.name.capitalize())
             feature.module.show(page, results[feature.name], detailed)
 
 
@@ -128,19 +145,19 @@ def _overview(page: Page, report: Report, device: DeviceResult) -> None:
         )
     if device.kernels:
         kernel_tables.kernel_table(page, device)
-        kernel_tables.copy_table(page, device)
-        kernel_tables.label_table(page, device)
-        kernel_tables.overlap_table(page, device)
-        waiting_tables.submit_kind_table(page, device)
-        waiting_tables.barrier_table(page, device, report.phase)
-        waiting_tables.bubble_table(page, device)
-        waiting_tables.latency_table(page, device)
+        device_tables(page, device, report.phase)
     stamp_gap = device.stamp_gap or 0
     if any((k.share or 0) > 0.05 and k.median and k.median < _NEAR_STAMP_COST * stamp_gap for k in device.kernels):
         page.gap()
         page.paragraph(
             f"Each time alone includes up to {duration(stamp_gap)} that the timestamps themselves take.", "dim"
         )
+
+
+def busy_and_idle(device: DeviceResult) -> tuple[str, str]:
+    mark = "~" if device.estimated else ""
+    margin = f" ±{duration(device.busy_margin)}" if device.estimated and device.busy_margin else ""
+    return mark + duration(device.usage.busy) + margin, mark + duration(device.usage.idle)
 
 
 def _scope(report: Report, device: DeviceResult) -> str:
@@ -151,10 +168,8 @@ def _scope(report: Report, device: DeviceResult) -> str:
         where += f", {len(report.processes)} processes"
     if not usage.busy:
         return f"{device.gpu.name}{where}"
-    mark = "~" if device.estimated else ""
-    busy = "busy" if device.has_timestamps else "work in flight"
-    margin = f" ±{duration(device.busy_margin)}" if device.estimated and device.busy_margin else ""
-    scope = f"{device.gpu.name}{where}: {busy} {mark}{duration(usage.busy)}{margin}, idle {mark}{duration(usage.idle)}."
+    busy, idle = busy_and_idle(device)
+    scope = f"{device.gpu.name}{where}: {'busy' if device.has_timestamps else 'work in flight'} {busy}, idle {idle}."
     in_kernels = sum(kernel.total or 0 for kernel in device.kernels)
     if 0 < in_kernels < _NEARLY_ALL * usage.busy:
         scope += f" Kernels took {duration(in_kernels)}; the rest of the busy time went to barriers and timestamps."
