@@ -80,6 +80,18 @@ bool Settings::allows_captures() {
     return !variable("VKPULSE_CAPTURE").empty();
 }
 
+bool Settings::allows_snapshots() {
+    return variable("VKPULSE_CAPTURE") == "snapshot";
+}
+
+bool Settings::saves_create_infos() {
+    return allows_replacements() || allows_snapshots();
+}
+
+bool Settings::tracks_descriptors() {
+    return allows_snapshots() || variable("VKPULSE_CHECK_BARRIERS") == "1";
+}
+
 bool Settings::wants_geometry() {
     return variable("VKPULSE_GEOMETRY") == "1";
 }

@@ -26,10 +26,15 @@ struct Settings {
     std::string sensors = "/sys";  // Where to look for them; empty for nowhere.
 
     static bool allows_captures();
+    static bool allows_snapshots();
     static bool wants_geometry();
 
     static bool allows_replacements();
     static bool wants_executables();
+
+    // Whether some feature needs that part of core/tracking.h.
+    static bool saves_create_infos();
+    static bool tracks_descriptors();
 
     // Nonsense gives a warning and the default.
     static Settings from_environment();

@@ -108,6 +108,14 @@ class RecordingFeature : public FeatureState {
 template <typename Kind>
 class FeatureStates {
   public:
+    FeatureStates() = default;
+    // The last first, since it may use an earlier one's.
+    ~FeatureStates() {
+        while (!entries_.empty()) entries_.pop_back();
+    }
+    FeatureStates(const FeatureStates&) = delete;
+    FeatureStates& operator=(const FeatureStates&) = delete;
+
     template <typename State, typename... Arguments>
     State& add(Arguments&&... arguments) {
         Entry entry{&type_tag<State>, std::make_unique<State>(std::forward<Arguments>(arguments)...)};

@@ -8,8 +8,8 @@
 
 #include "control/replace_order.h"
 #include "features/replace/counters.h"
-#include "features/replace/create_infos.h"
 #include "format/shader_schema.h"
+#include "state/create_infos.h"
 #include "state/kernel.h"
 
 namespace vkpulse {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/queue.h"
+#include "core/tracking.h"
 
 namespace vkpulse {
 namespace {
@@ -12,8 +13,7 @@ constexpr uint64_t kMostBytesPerOrder = 8 << 20;
 
 }  // namespace
 
-Replacer::Replacer(Device& device)
-    : create_infos(device.handle, device.next), replacements(device, create_infos), device_(device) {}
+Replacer::Replacer(Device& device) : replacements(device, Tracking::of(device).create_infos), device_(device) {}
 
 void Replacer::command_buffer_created(Recording& recording) {
     const bool dispatches = (recording.pool.family.flags & VK_QUEUE_COMPUTE_BIT) != 0;

@@ -20,7 +20,6 @@ class Replacer final : public DeviceFeature {
     void collect_results() override;
     void poll() override { replacements.poll(); }
 
-    SavedCreateInfos create_infos;
     Replacements replacements;
 
   private:

@@ -1,4 +1,4 @@
-#include "features/replace/create_infos.h"
+#include "state/create_infos.h"
 
 #include <utility>
 
@@ -91,6 +91,10 @@ std::shared_ptr<const SavedCreateInfo> SavedCreateInfos::of(Bindable bound) {
                                           : kept<SavedCreateInfo>(VK_OBJECT_TYPE_PIPELINE, handle_bits(bound.pipeline));
 }
 
+Shared<VkPipelineLayout> SavedCreateInfos::equal_layout(VkPipelineLayout handle) {
+    return kept<VkPipelineLayout>(VK_OBJECT_TYPE_PIPELINE_LAYOUT, handle_bits(handle));
+}
+
 void SavedCreateInfos::add(VkDescriptorSetLayout handle, const VkDescriptorSetLayoutCreateInfo& info) {
     VkDescriptorSetLayout own = VK_NULL_HANDLE;
     if (next_.CreateShadersEXT == nullptr) return;
@@ -110,7 +114,7 @@ void SavedCreateInfos::add(VkPipeline handle, const VkComputePipelineCreateInfo&
     SavedCreateInfo saved{.original = {.pipeline = handle},
                           .flags = info.flags & ~kFlagsOfTheCall,
                           .stage_flags = info.stage.flags,
-                          .layout = kept<VkPipelineLayout>(VK_OBJECT_TYPE_PIPELINE_LAYOUT, handle_bits(info.layout))};
+                          .layout = equal_layout(info.layout)};
     if (!saved.layout) saved.obstacle = "its pipeline has no layout that the layer could repeat";
     read_stage(saved, info.stage.pName, info.stage.pSpecializationInfo);
     read_chain(saved, info.pNext);

@@ -48,6 +48,8 @@ class SavedCreateInfos {
     void forget(VkObjectType type, uint64_t handle);
 
     [[nodiscard]] std::shared_ptr<const SavedCreateInfo> of(Bindable bound);
+    // The layer's own equal of one of the program's, or null.
+    [[nodiscard]] Shared<VkPipelineLayout> equal_layout(VkPipelineLayout handle);
 
     // Null if the driver refuses.
     [[nodiscard]] Shared<Bindable> build(const SavedCreateInfo& saved, std::span<const uint32_t> code,
