@@ -57,8 +57,8 @@ struct Capabilities {
     bool host_query_reset = false;
     bool creation_feedback = false;
     bool executables = false;
-    bool old_validation = false;       // Khronos' validation layer from before 1.3.284 is loaded.
-    protocol::SwapQuestion shaders{};  // What a substitute may use.
+    bool old_validation = false;          // Khronos' validation layer from before 1.3.284 is loaded.
+    protocol::ReplaceQuestion shaders{};  // What a substitute may use.
     VkPhysicalDeviceMemoryProperties memory{};
     std::vector<Family> families;
     FrameSupport frames;

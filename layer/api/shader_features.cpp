@@ -6,15 +6,15 @@
 
 namespace vkpulse {
 
-using protocol::SwapQuestion;
+using protocol::ReplaceQuestion;
 
 constexpr VkStructureType kMemoryModel = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES;
 
 void DeviceRequest::add_shader_features(const Instance& instance, VkPhysicalDevice physical) {
     capabilities_.creation_feedback = capabilities_.api_version >= VK_API_VERSION_1_3 ||
                                       add_extension(VK_EXT_PIPELINE_CREATION_FEEDBACK_EXTENSION_NAME);
-    const bool swaps = Settings::allows_replacements();
-    if ((!swaps && !Settings::wants_executables()) || instance.GetPhysicalDeviceFeatures2 == nullptr) return;
+    const bool replaces = Settings::allows_replacements();
+    if ((!replaces && !Settings::wants_executables()) || instance.GetPhysicalDeviceFeatures2 == nullptr) return;
 
     VkPhysicalDeviceFeatures2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
     VkPhysicalDeviceBufferDeviceAddressFeatures addresses{
@@ -36,15 +36,15 @@ void DeviceRequest::add_shader_features(const Instance& instance, VkPhysicalDevi
     capabilities_.executables = Settings::wants_executables() && executables.pipelineExecutableInfo == VK_TRUE &&
                                 add_extension(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME) &&
                                 add_feature(executables.sType, &Executables::pipelineExecutableInfo);
-    if (!swaps) return;
+    if (!replaces) return;
 
     uint32_t& abilities = capabilities_.shaders.abilities;
     if (addresses.bufferDeviceAddress == VK_TRUE && add_device_scope(model) && add_addresses()) {
-        abilities |= SwapQuestion::kAddresses;
+        abilities |= ReplaceQuestion::kAddresses;
     }
     for (const auto& [clock, ability] :
-         {std::pair(&VkPhysicalDeviceShaderClockFeaturesKHR::shaderSubgroupClock, SwapQuestion::kSubgroupClock),
-          std::pair(&VkPhysicalDeviceShaderClockFeaturesKHR::shaderDeviceClock, SwapQuestion::kDeviceClock)}) {
+         {std::pair(&VkPhysicalDeviceShaderClockFeaturesKHR::shaderSubgroupClock, ReplaceQuestion::kSubgroupClock),
+          std::pair(&VkPhysicalDeviceShaderClockFeaturesKHR::shaderDeviceClock, ReplaceQuestion::kDeviceClock)}) {
         if (clocks.*clock == VK_TRUE && add_extension(VK_KHR_SHADER_CLOCK_EXTENSION_NAME) &&
             add_feature(clocks.sType, clock)) {
             abilities |= ability;
@@ -52,7 +52,7 @@ void DeviceRequest::add_shader_features(const Instance& instance, VkPhysicalDevi
     }
     if (all.features.shaderInt64 == VK_TRUE &&
         enable_core_feature(info_, &VkPhysicalDeviceFeatures::shaderInt64, arena_)) {
-        abilities |= SwapQuestion::kInt64;
+        abilities |= ReplaceQuestion::kInt64;
     }
 }
 

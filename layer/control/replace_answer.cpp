@@ -68,7 +68,7 @@ std::optional<ReplaceAnswer> read_replace_answer(std::string_view bytes) {
     answer.obstacle = take_field(bytes);
     while (!bytes.empty()) {
         std::optional<Substitute> substitute = read_substitute(take_field(bytes));
-        if (!substitute || answer.substitutes.size() == protocol::Swap::kMostTurns) return std::nullopt;
+        if (!substitute || answer.substitutes.size() == protocol::Replace::kMostTurns) return std::nullopt;
         answer.substitutes.push_back(std::move(*substitute));
     }
     return answer;

@@ -1,4 +1,4 @@
-// What a controller wants swapped, and with what.
+// What a controller wants replaced, and with what.
 #pragma once
 
 #include <atomic>

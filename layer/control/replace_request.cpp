@@ -9,7 +9,7 @@
 
 namespace vkpulse {
 
-ReplaceRequest::Report ReplaceRequest::handle(const protocol::Swap& request, std::string_view piece) {
+ReplaceRequest::Report ReplaceRequest::handle(const protocol::Replace& request, std::string_view piece) {
     using protocol::Stage;
     const Lock lock(mutex_);
     if (!allowed) return {.status = {.stage = static_cast<uint32_t>(Stage::Unavailable)}};
@@ -20,7 +20,7 @@ ReplaceRequest::Report ReplaceRequest::handle(const protocol::Swap& request, std
     if (order_->id == request.request) {
         note_controller();
         // Otherwise the program would wait out its deadline for an answer that is never taken.
-        if (request.size > protocol::Swap::kLargestAnswer) {
+        if (request.size > protocol::Replace::kLargestAnswer) {
             order_->open = false;
             question_.clear();
             changed_.notify_all();
@@ -37,12 +37,12 @@ ReplaceRequest::Report ReplaceRequest::handle(const protocol::Swap& request, std
             question_};
 }
 
-void ReplaceRequest::start(const protocol::Swap& request) {
+void ReplaceRequest::start(const protocol::Replace& request) {
     if (order_) order_->open = false;
     order_ = std::make_shared<ReplaceOrder>();
     order_->id = request.request;
     order_->nth = request.nth;
-    order_->turns = std::min(request.turns, protocol::Swap::kMostTurns);
+    order_->turns = std::min(request.turns, protocol::Replace::kMostTurns);
     order_->trials_per_grid = request.trials_per_grid;
     order_->by_shape = (request.flags & protocol::Watch::kByShape) != 0;
     question_.clear();

@@ -15,14 +15,14 @@ namespace vkpulse {
 class ReplaceRequest : Request {
   public:
     struct Report {
-        protocol::SwapStatus status{};
+        protocol::ReplaceStatus status{};
         std::string question;
     };
 
     explicit ReplaceRequest(bool allows_replacements) : allowed(allows_replacements) {}
 
     // For the link's thread. Neither waits.
-    Report handle(const protocol::Swap& request, std::string_view piece);
+    Report handle(const protocol::Replace& request, std::string_view piece);
     void release(uint64_t id);
 
     // For the program's threads. Null unless a controller attends to an order that is still open.
@@ -33,7 +33,7 @@ class ReplaceRequest : Request {
     const bool allowed;
 
   private:
-    void start(const protocol::Swap& request);
+    void start(const protocol::Replace& request);
 
     Mutex asking_mutex_;
     std::shared_ptr<ReplaceOrder> order_;

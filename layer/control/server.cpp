@@ -98,7 +98,7 @@ void Server::read(const Peer& peer, std::string_view message) {
     if (head.version != kVersion || head.format != schema::kFormatVersion) {
         send(peer, Refusal{head.type}, "the layer and the controller are of versions that do not fit together");
     } else if (head.fixed_size > message.size() ||
-               !dispatch<Fetch, Leave, SetTiming, Watch, ReadCapture, Release, Swap>(
+               !dispatch<Fetch, Leave, SetTiming, Watch, ReadCapture, Release, Replace>(
                    peer, head.type, message.substr(0, head.fixed_size), message.substr(head.fixed_size))) {
         send(peer, Refusal{head.type}, "the layer does not know this request; upgrade it");
     }
@@ -168,9 +168,9 @@ void Server::handle(const Peer& peer, const Watch& request, std::string_view tai
     send_status(peer, status, own.definitions, fields({capture_request.tool, question, text}));
 }
 
-void Server::handle(const Peer& peer, const Swap& request, std::string_view tail) {
+void Server::handle(const Peer& peer, const Replace& request, std::string_view tail) {
     watched_ = now_ns();
-    const Swap own = request.session == 0 || request.session == session_ ? request : Swap{};
+    const Replace own = request.session == 0 || request.session == session_ ? request : Replace{};
     const auto [status, question] = target_.replacements().handle(own, tail);
     // An order has no records before its first answer, which comes through here.
     if (std::exchange(order_, status.request) != status.request) order_began_ = stream_.outbox.next_order_record();

@@ -207,19 +207,19 @@ bool Queue::plan_batch(int64_t now) {
 // Such a batch is not timed as the program's work: a feature's shadow takes another time.
 bool Queue::plan_feature_shadows() {
     planned_.clear();
-    bool swapped = false;
+    bool replaced = false;
     for (Recording* recording : batch_.recordings) {
         VkCommandBuffer shadow = VK_NULL_HANDLE;
         recording->features.each([&](RecordingFeature& feature) {
             if (shadow == VK_NULL_HANDLE) shadow = feature.submitted(*this, serial_);
         });
-        swapped |= shadow != VK_NULL_HANDLE;
+        replaced |= shadow != VK_NULL_HANDLE;
         planned_.push_back(
             {shadow != VK_NULL_HANDLE ? shadow : recording->versions().first_usable().handle, planned_.size()});
     }
-    if (!swapped) return false;
+    if (!replaced) return false;
     for (Recording* recording : batch_.recordings) recording->count_use();
-    device.stream.notice("Submits in which a shader was swapped are counted, but not timed as the program's work.");
+    device.stream.notice("Submits in which a shader was replaced are counted, but not timed as the program's work.");
     return true;
 }
 

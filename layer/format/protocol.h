@@ -70,11 +70,11 @@ struct Release {
     uint64_t request;
 };
 
-// Asks for substitutes to be run, or with `turns` 0 only for the SwapStatus. It is repeated for as long as they are
+// Asks for substitutes to be run, or with `turns` 0 only for the ReplaceStatus. It is repeated for as long as they are
 // wanted. Tail: a piece of the answer to a question. The whole answer has these fields: a byte that is 1 if the
 // variant is meant, why it has to run untouched, and one for each substitute, which in turn has the fields
 // SubstituteHead, SPIR-V, entry point (empty for the same) and notes.
-struct Swap {
+struct Replace {
     static constexpr uint16_t kType = 7;
     static constexpr uint32_t kMostTurns = 3;
     static constexpr uint32_t kLargestAnswer = 64 << 20;
@@ -167,8 +167,8 @@ struct Piece {
 };
 
 // Of the program's latest order, whoever gave it. Tail: the fields definitions and question.
-// The question, for which the program waits, has the fields SwapQuestion and the innermost label.
-struct SwapStatus {
+// The question, for which the program waits, has the fields ReplaceQuestion and the innermost label.
+struct ReplaceStatus {
     static constexpr uint16_t kType = 133;
     uint64_t session;
     uint64_t request;
@@ -182,7 +182,7 @@ struct SwapStatus {
     uint32_t question;
 };
 
-struct SwapQuestion {
+struct ReplaceQuestion {
     static constexpr uint32_t kAddresses = 1;
     static constexpr uint32_t kSubgroupClock = 2;
     static constexpr uint32_t kDeviceClock = 4;

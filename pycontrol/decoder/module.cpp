@@ -141,9 +141,9 @@ py::dict register_messages() {
     VKPULSE_RECORD(CaptureStatus, session, request, definitions, defined, executions, execution, slow, size, stage,
                    question, variant, position, works, marker, later_submits, passed_over, next_frame);
     VKPULSE_RECORD(Piece, request, offset, checksum, reserved);
-    VKPULSE_RECORD(Swap, session, request, definitions, nth, offset, size, question, flags, turns, trials_per_grid);
-    VKPULSE_RECORD(SwapStatus, session, request, definitions, defined, executions, trials_begun, trials_ended, received,
-                   stage, question);
+    VKPULSE_RECORD(Replace, session, request, definitions, nth, offset, size, question, flags, turns, trials_per_grid);
+    VKPULSE_RECORD(ReplaceStatus, session, request, definitions, defined, executions, trials_begun, trials_ended,
+                   received, stage, question);
 #undef VKPULSE_RECORD
     return records;
 }
@@ -161,10 +161,10 @@ void define_protocol(py::module_& module) {
     module.attr("BY_LABEL") = protocol::Watch::kByLabel;
     PYBIND11_NUMPY_DTYPE(protocol::SubstituteHead, counter_bytes, address_low, address_high);
     module.attr("SUBSTITUTE_HEAD") = py::dtype::of<protocol::SubstituteHead>();
-    using Question = protocol::SwapQuestion;
+    using Question = protocol::ReplaceQuestion;
     PYBIND11_NUMPY_DTYPE(Question, variant, needs_code, api_version, vendor, subgroup_size, subgroup_operations,
                          abilities, most_shared_bytes);
-    module.attr("SWAP_QUESTION") = py::dtype::of<Question>();
+    module.attr("REPLACE_QUESTION") = py::dtype::of<Question>();
     using namespace py::literals;
     module.attr("ABILITIES") =
         py::dict("addresses"_a = Question::kAddresses, "subgroup_clock"_a = Question::kSubgroupClock,

@@ -33,7 +33,7 @@ BY_SHAPE: int
 BY_LABEL: int
 PIECE_BYTES: int
 SUBSTITUTE_HEAD: np.dtype[np.void]
-SWAP_QUESTION: np.dtype[np.void]
+REPLACE_QUESTION: np.dtype[np.void]
 ABILITIES: dict[str, int]
 
 def decode(trace: Buffer) -> dict[str, Any]: ...

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from support.replacing import run_replaced
 from support.running import Outcome, Profile, Runner
-from support.swapping import swapped
 from vkpulse.features.lines.substitutes import Probing
 
 EVERY_CALL = os.environ.get("VKPULSE_TEST_EVERY_CALL") == "1"
@@ -106,7 +106,7 @@ class Sweep:
         )
         if job.probed:
             # A listener without memory gives up, which the controller may notice before the program ends.
-            profile = swapped(runner, job.scenario, Probing(), faults=job.faults, may_stop_listening=bool(plan))
+            profile = run_replaced(runner, job.scenario, Probing(), faults=job.faults, may_stop_listening=bool(plan))
         else:
             profile = runner.profile(job.scenario, job.timing, validate=self._validate, faults=job.faults)
         return profile, _calls_in(log)

@@ -7,7 +7,7 @@ import zmq
 
 from support.fuzzing import replies, requests, traces
 from support.fuzzing.damage import with_number
-from support.fuzzing.requests import Action, answer, swapping
+from support.fuzzing.requests import Action, answer, replacing
 from support.fuzzing.updates import mutate_message
 from support.running import DEADLINE_SECONDS
 from target.live import Processes, counts, report_of
@@ -24,13 +24,13 @@ def events(steps):
 
 
 def test_seeds_go_through_each_exchange():
-    following, capturing, crowd, swap, failing, ordering = map(events, requests.seeds())
+    following, capturing, crowd, replacement, failing, ordering = map(events, requests.seeds())
     assert set(following) == {"Update", "Farewell"}
     assert capturing == ["CaptureStatus", "CaptureStatus", "meant", "Piece", "captured"]
     assert crowd.count("Refusal") == 2
-    assert swap == ["SwapStatus"] * 3 + ["adopted"]
+    assert replacement == ["ReplaceStatus"] * 3 + ["adopted"]
     assert failing == ["CaptureStatus", "CaptureStatus", "Piece", "failed"]
-    assert ordering == ["SwapStatus", "Update"] * 2
+    assert ordering == ["ReplaceStatus", "Update"] * 2
 
 
 @pytest.mark.parametrize(
@@ -49,13 +49,13 @@ def test_seeds_go_through_each_exchange():
     ],
 )
 def test_malformed_substitute_never_reaches_the_driver(whole):
-    assert events(swapping(whole))[-1] == "refused"
+    assert events(replacing(whole))[-1] == "refused"
 
 
 def test_answer_beyond_the_limit_ends_the_order_at_once():
-    *steps, _ = swapping(b"")
-    last = requests.request("Swap", answer(CODE), request=5, question=1, size=(64 << 20) + 1)
-    assert events([*steps, last, steps[0]])[-2:] == ["refused", "SwapStatus"]
+    *steps, _ = replacing(b"")
+    last = requests.request("Replace", answer(CODE), request=5, question=1, size=(64 << 20) + 1)
+    assert events([*steps, last, steps[0]])[-2:] == ["refused", "ReplaceStatus"]
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import pytest
 
 from support.checks import assert_unharmed
+from support.replacing import MIX, run_replaced
 from support.running import TIMING_MODES
-from support.swapping import MIX, swapped
 from vkpulse.features.lines.substitutes import Probing
 from vkpulse.features.replace.substitutes import Replacing
 from vkpulse.shaders import Options
@@ -45,7 +45,7 @@ def test_programs_allocator_serves_none_of_the_objects_for_timing(lavapipe):
 
 # lavapipe takes a few of their parts from the device's allocator, whichever it is given.
 def test_substitutes_run_on_a_device_with_an_allocator(lavapipe):
-    profile = swapped(lavapipe, "own-allocator", Probing())
+    profile = run_replaced(lavapipe, "own-allocator", Probing())
     assert (profile.status, profile.complaints) == (0, set()), profile.output
     assert trials_by_kernel(profile) == {"allocated": 3}
 
@@ -61,8 +61,8 @@ def test_nothing_is_recorded_after_a_last_command_that_matters(lavapipe, what):
     assert profile.calls["vkBeginCommandBuffer"] - programs_buffers == (0 if what == "barrier" else 1)
 
 
-def test_dispatches_that_may_be_skipped_are_counted_but_never_swapped(runner):
-    profile = swapped(runner, "conditional", Replacing(MIX, Options()))
+def test_dispatches_that_may_be_skipped_are_counted_but_never_replaced(runner):
+    profile = run_replaced(runner, "conditional", Replacing(MIX, Options()))
     assert_unharmed(profile, runner.bare("conditional", validate=True))
     assert profile.counts == {"skipped": 6, "plain": 3}
     assert trials_by_kernel(profile) == {"skipped": 0, "plain": 3}
@@ -82,7 +82,7 @@ def test_vertices_of_a_skipped_draw_are_not_counted(lavapipe):
 
 def test_threads_may_execute_one_secondary_at_once(system_runner):
     validate = not system_runner.driver.has_old_validation
-    profile = swapped(system_runner, "secondary-on-threads", Probing(), validate=validate)
+    profile = run_replaced(system_runner, "secondary-on-threads", Probing(), validate=validate)
     assert_unharmed(profile, system_runner.bare("secondary-on-threads", validate=validate))
     assert profile.counts == trials_by_kernel(profile) == {"shared": 4}
 
@@ -96,7 +96,7 @@ def test_protected_work_and_groups_of_gpus_get_no_queries(lavapipe, scenario):
 
 
 def test_kernel_on_a_group_of_gpus_runs_untouched(lavapipe):
-    profile = swapped(lavapipe, "two-gpus", Replacing(MIX, Options()))
+    profile = run_replaced(lavapipe, "two-gpus", Replacing(MIX, Options()))
     assert_unharmed(profile, lavapipe.bare("two-gpus", validate=True))
     assert trials_by_kernel(profile) == {"grouped": 0}
     assert "group of GPUs" in profile.kernels["grouped"]["untouched_because"][0]
@@ -138,7 +138,7 @@ def test_newer_command_turns_off_what_it_could_break(system_runner, name, buffer
 def test_buffer_that_lacks_half_of_a_pass_gets_no_more_commands(lavapipe, half, around, timing):
     scenario = f"half-a-pass {half} {around}"
     if timing == "lines":
-        profile = swapped(lavapipe, scenario, Probing())
+        profile = run_replaced(lavapipe, scenario, Probing())
     else:
         profile = lavapipe.profile(scenario, timing, validate=True)
     assert_unharmed(profile, lavapipe.bare(scenario, validate=True))

@@ -9,9 +9,9 @@ from support.checks import assert_counted_exactly
 from support.generated.generator import PROGRAMS_PER_PROCESS, generate_process
 from support.generated.setting import Setting, draw_setting
 from support.generated.trial import run_profiled
+from support.replacing import MIX, run_replaced
 from support.running import TIMING_MODES, run
 from support.sanitizers import has_findings, sanitized_build
-from support.swapping import MIX, swapped
 from vkpulse.features.lines.substitutes import Probing
 from vkpulse.features.replace.substitutes import Replacing
 from vkpulse.shaders import Options
@@ -90,13 +90,13 @@ def test_generated_programs_with_controllers(sanitized, sanitizer, controller, s
 
 @pytest.mark.parametrize("scenario", ["reuse", "secondary-repeated", "threads", "pools-destroyed"])
 def test_lines(sanitized, sanitizer, scenario):
-    assert_clean(profile := swapped(sanitized(sanitizer), scenario, Probing(), validate=False))
+    assert_clean(profile := run_replaced(sanitized(sanitizer), scenario, Probing(), validate=False))
     assert_counted_exactly(profile, CASE_OF[scenario])
     assert any(kernel["functions"] for kernel in profile.report["kernels"])
 
 
 def test_replace(sanitized, sanitizer):
-    assert_clean(profile := swapped(sanitized(sanitizer), "reuse", Replacing(MIX, Options()), validate=False))
+    assert_clean(profile := run_replaced(sanitized(sanitizer), "reuse", Replacing(MIX, Options()), validate=False))
     assert len(profile.report["replacements"]) == 2
 
 

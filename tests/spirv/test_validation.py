@@ -10,7 +10,7 @@ import pytest
 from cli.shell import Shell, error_line
 from support.corpus import EVERYTHING
 from support.probe_shaders import build
-from support.swapping import MIX, edited_mix
+from support.replacing import MIX, edited_mix
 from vkpulse.errors import VkpulseError
 from vkpulse.features.lines import substitutes as probing
 from vkpulse.features.replace.substitutes import Replacing

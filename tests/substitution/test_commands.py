@@ -9,8 +9,8 @@ import pytest
 
 from support.probe_shaders import build
 from support.radv import shimmed_radv
+from support.replacing import MIX, edited_mix
 from support.running import Profile, vkpulse
-from support.swapping import MIX, edited_mix
 from vkpulse.substitution.order import why_no_trial
 from vkpulse.target.endpoints import private_endpoint
 from vkpulse.target.matching import why_no_match

@@ -6,7 +6,7 @@ import pytest
 
 from support.cases import CASES
 from support.checks import assert_counted_exactly, assert_unharmed
-from support.swapping import MIX, swapped
+from support.replacing import MIX, run_replaced
 from vkpulse.features.lines.substitutes import Probing
 from vkpulse.features.replace.substitutes import Replacing
 from vkpulse.shaders import Options
@@ -23,7 +23,7 @@ def trials_of(profile, name):
 
 @pytest.mark.parametrize("case", DISPATCHING, ids=str)
 def test_probes_leave_the_program_unharmed_and_its_counts_exact(runner, case):
-    profile = swapped(runner, case.scenario, Probing())
+    profile = run_replaced(runner, case.scenario, Probing())
     assert_unharmed(profile, runner.bare(case.scenario, validate=True))
     assert_counted_exactly(profile, case)
     measured = [kernel for kernel in profile.report["kernels"] if kernel["lines"] or kernel.get("disassembly")]
@@ -37,7 +37,7 @@ def test_probes_leave_the_program_unharmed_and_its_counts_exact(runner, case):
 @pytest.mark.parametrize("scenario", ["reuse", "rerecord begin one-time", "rerecord reset-pool flagless"])
 def test_every_substitute_gets_its_turns_up_to_the_limit(system_runner, scenario):
     name = "first" if scenario == "reuse" else "even"
-    trials = trials_of(swapped(system_runner, scenario, Probing(trials_per_grid=12), kernel=name), name)
+    trials = trials_of(run_replaced(system_runner, scenario, Probing(trials_per_grid=12), kernel=name), name)
     assert [trial.execution for trial in trials] == list(range(1, 13))
     assert list(Counter(trial.substitute for trial in trials).values()) == [4, 4, 4]
 
@@ -47,13 +47,13 @@ def test_every_substitute_gets_its_turns_up_to_the_limit(system_runner, scenario
     [("reuse", "second", 13), ("rerecord allocate one-time", "odd", 20), ("one-time-secondary", "inner", 4)],
 )
 def test_nth_execution_is_the_only_trial(system_runner, scenario, kernel, nth):
-    profile = swapped(system_runner, scenario, Probing(only_one=True), kernel=kernel, nth=nth)
+    profile = run_replaced(system_runner, scenario, Probing(only_one=True), kernel=kernel, nth=nth)
     assert_unharmed(profile, system_runner.bare(scenario, validate=True))
     assert [trial.execution for trial in trials_of(profile, kernel)] == [nth]
 
 
 def test_lines_are_counted_on_a_queue_without_timestamps(system_runner):
-    profile = swapped(system_runner, "reuse", Probing(), kernel="first", faults=["no-timestamps"])
+    profile = run_replaced(system_runner, "reuse", Probing(), kernel="first", faults=["no-timestamps"])
     assert_unharmed(profile, system_runner.bare("reuse", validate=True))
     assert {trial.duration for trial in trials_of(profile, "first")} == {None}
     assert profile.kernels["first"]["functions"][0]["calls"] == 8 * 64
@@ -61,17 +61,17 @@ def test_lines_are_counted_on_a_queue_without_timestamps(system_runner):
 
 def test_without_buffer_addresses_the_kernel_runs_untouched_and_can_still_be_replaced(system_runner):
     bare = system_runner.bare("reuse", validate=True, faults=["vulkan-1.0"])
-    probed = swapped(system_runner, "reuse", Probing(), faults=["vulkan-1.0"])
+    probed = run_replaced(system_runner, "reuse", Probing(), faults=["vulkan-1.0"])
     assert_unharmed(probed, bare)
     assert all("buffer addresses" in kernel["untouched_because"][0] for kernel in probed.report["kernels"])
 
-    replaced = swapped(system_runner, "reuse", Replacing(MIX, Options()), faults=["vulkan-1.0"])
+    replaced = run_replaced(system_runner, "reuse", Replacing(MIX, Options()), faults=["vulkan-1.0"])
     assert_unharmed(replaced, bare)
     assert [result["count"] for result in replaced.report["replacements"]] == [18, 18]
 
 
 def test_a_refused_submit_leaves_no_trial(system_runner):
-    profile = swapped(system_runner, "service 0 5", Probing(), faults=["failing-submit"])
+    profile = run_replaced(system_runner, "service 0 5", Probing(), faults=["failing-submit"])
     assert profile.counts["infer"] == len(trials_of(profile, "infer")) == 2
 
 
@@ -83,6 +83,6 @@ class Nonsense:
 
 
 def test_an_answer_that_points_outside_its_code_ends_the_order_not_the_program(system_runner):
-    profile = swapped(system_runner, "reuse", Nonsense())
+    profile = run_replaced(system_runner, "reuse", Nonsense())
     assert_unharmed(profile, system_runner.bare("reuse", validate=True))
     assert trials_of(profile, "first") == []

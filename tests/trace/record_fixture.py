@@ -16,8 +16,8 @@ from support.drivers import newer_driver, system_driver
 from support.programs import Programs, build_programs
 from support.radv import shimmed_radv
 from support.records import NUMBERS, streams_in, trace_of
+from support.replacing import edited_mix
 from support.running import Runner, vkpulse
-from support.swapping import edited_mix
 from target.live import Processes, finish, until
 from vkpulse.target.feed import Feed
 

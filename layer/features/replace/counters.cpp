@@ -16,7 +16,7 @@ Counters::~Counters() {
 
 bool Counters::allocate() {
     const DeviceTable& next = device_.next;
-    if ((device_.capabilities.shaders.abilities & protocol::SwapQuestion::kAddresses) == 0) return false;
+    if ((device_.capabilities.shaders.abilities & protocol::ReplaceQuestion::kAddresses) == 0) return false;
     const VkBufferCreateInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                                   .size = bytes,
                                   .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |

@@ -64,7 +64,7 @@ void Replacements::poll() {
 }
 
 bool Replacements::ask(OfKernel& known, const Variant& variant, const SavedCreateInfo* saved, std::string_view label) {
-    protocol::SwapQuestion question = device_.capabilities.shaders;
+    protocol::ReplaceQuestion question = device_.capabilities.shaders;
     question.variant = variant.id;
     question.needs_code = known.answered ? 0 : 1;
     if (saved != nullptr && saved->subgroup_size) question.subgroup_size = saved->subgroup_size->requiredSubgroupSize;

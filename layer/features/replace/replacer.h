@@ -1,4 +1,4 @@
-// A device's part in swapping shaders: it decides which submits run replacements, and harvests their trials.
+// A device's part in replacing shaders: it decides which submits run replacements, and harvests their trials.
 #pragma once
 
 #include <deque>

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kMostBytes = 64 << 20;
 
 void note_no_resources(const Device& device) {
-    device.stream.notice("The driver could not spare the resources to swap some executions; they ran untouched.");
+    device.stream.notice("The driver could not spare the resources to replace some executions; they ran untouched.");
 }
 
 }  // namespace
@@ -26,14 +26,14 @@ bool ReplaceShadows::recording_begun(const VkCommandBufferBeginInfo& info, bool 
     order = begun ? device.session.replace_request.current() : nullptr;
     if (!order) return false;
     if (!device.shadows_allowed) {
-        device.stream.notice("No shader can be swapped in a program that uses commands which vkpulse does not know.");
+        device.stream.notice("No shader can be replaced in a program that uses commands which vkpulse does not know.");
         return false;
     }
 
     if (device.capabilities.old_validation && !recording_.versions().is_primary() &&
         (info.flags & VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT) != 0) {
         device.stream.notice(
-            "No shader can be swapped in a SIMULTANEOUS_USE secondary under a validation layer older than 1.3.284.");
+            "No shader can be replaced in a SIMULTANEOUS_USE secondary under a validation layer older than 1.3.284.");
         return false;
     }
 

@@ -54,7 +54,7 @@ if TYPE_CHECKING:
     from vkpulse.shaders.commands import COMPILERS, TARGETS
     from vkpulse.shaders.entries import split_define
     from vkpulse.shaders.source import LANGUAGES
-    from vkpulse.substitution.running import Swapping
+    from vkpulse.substitution.running import ReplaceRequest
     from vkpulse.target.discovery import running_programs
     from vkpulse.target.endpoints import is_loopback
     from vkpulse.target.feed import Feed

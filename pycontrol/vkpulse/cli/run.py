@@ -119,12 +119,12 @@ def run(
         )
         order = _replacing(selector, Path(shader).expanduser(), options, language)
     else:
-        order = lazy.Swapping(selector, nth or 0, lazy.Probing(only_one=nth is not None), say)
+        order = lazy.ReplaceRequest(selector, nth or 0, lazy.Probing(only_one=nth is not None), say)
     if command:
         with order.launched(command, environment, output) as launched:
             status = _report(order, launched.trace, output, sys.stderr, launched.status)
         raise typer.Exit(status)
-    raise typer.Exit(_swap_in_running(order, connect or "", keys, duration, output, sys.stdout))
+    raise typer.Exit(_in_running_program(order, connect or "", keys, duration, output, sys.stdout))
 
 
 def _kernel_and_shader(text: str) -> tuple[str, str]:
@@ -161,14 +161,14 @@ def _import_reporting() -> object:
 
 def _replacing(
     selector: "lazy.Selector", shader: Path, options: "lazy.ShaderOptions", language: str | None
-) -> "lazy.Swapping":
+) -> "lazy.ReplaceRequest":
     substitution = lazy.Replacing(shader, options, language, say)
     say(f"{shader.name} takes turns with {selector}, and the program really gets its results.")
-    return lazy.Swapping(selector, 0, substitution, say)
+    return lazy.ReplaceRequest(selector, 0, substitution, say)
 
 
-def _swap_in_running(
-    swapping: "lazy.Swapping",
+def _in_running_program(
+    request: "lazy.ReplaceRequest",
     endpoint: str,
     keys: Path | None,
     seconds: float | None,
@@ -177,25 +177,25 @@ def _swap_in_running(
 ) -> int:
     signals = note_stop_signals()
     until = time.monotonic() + (seconds or math.inf)
-    say(f"asking {endpoint} for {swapping.selector}. Ctrl-C stops.")
+    say(f"asking {endpoint} for {request.selector}. Ctrl-C stops.")
     with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:
         path = output or Path(folder, "trace.vkp")
-        swapping.record(endpoint, keys, path, lambda: not signals and time.monotonic() < until)
-        return _report(swapping, path, output, file, 0)
+        request.record(endpoint, keys, path, lambda: not signals and time.monotonic() < until)
+        return _report(request, path, output, file, 0)
 
 
-def _report(swapping: "lazy.Swapping", trace_path: Path, output: Path | None, file: TextIO, status: int) -> int:
+def _report(request: "lazy.ReplaceRequest", trace_path: Path, output: Path | None, file: TextIO, status: int) -> int:
     """The program's status, or 1 if it succeeded and there is no result."""
     try:
-        if swapping.error:
-            raise swapping.error
+        if request.error:
+            raise request.error
         trace = lazy.open_trace(trace_path)
-        lazy.keep_only_order(trace.kernels, swapping.id)
+        lazy.keep_only_order(trace.kernels, request.id)
         if not any(kernel.trials or kernel.obstacles for kernel in trace.kernels):
-            raise VkpulseError(swapping.why_nothing(trace))
+            raise VkpulseError(request.why_nothing(trace))
         report = lazy.analyse(trace)
         if not any(kernel.was_chosen for device in report.devices for kernel in device.kernels):
-            raise VkpulseError(f"{swapping.selector} ran too seldom for a verdict. Let it run ten times or more.")
+            raise VkpulseError(f"{request.selector} ran too seldom for a verdict. Let it run ten times or more.")
     except VkpulseError as error:
         raise VkpulseError(str(error), status or error.status) from error
     # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.

@@ -15,7 +15,7 @@ from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.transfer import TransferError
 from vkpulse.features.lines.substitutes import Probing
 from vkpulse.live.state import Activity, Notice
-from vkpulse.substitution.running import Swapping
+from vkpulse.substitution.running import ReplaceRequest
 from vkpulse.target.polling import ProgramEndedError
 from vkpulse.target.selector import Selector
 from vkpulse.text import size
@@ -97,10 +97,10 @@ class Prober(BackgroundRequest):
             post(Notice(text[0].upper() + text[1:], is_failure=True, lasts=True))
 
         post(Activity(f"Measuring the lines of {kernel.name}. Press i again to stop."))
-        swapping = Swapping(Selector(kernel.id), 0, Probing(), tell)
+        request = ReplaceRequest(Selector(kernel.id), 0, Probing(), tell)
         try:
-            with closing(swapping.order_at(endpoint, self._keys)) as order, suppress(ProgramEndedError):
-                swapping.follow(order, lambda: not self._withdrawn.is_set())
+            with closing(request.order_at(endpoint, self._keys)) as order, suppress(ProgramEndedError):
+                request.follow(order, lambda: not self._withdrawn.is_set())
         except (VkpulseError, OSError) as error:
             tell(str(error))
         post(Activity(""))

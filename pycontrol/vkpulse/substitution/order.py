@@ -24,7 +24,7 @@ _SLOW_ON_A_CPU = 128 << 10  # bytes of SPIR-V
 class Order(PolledRequest):
     """`step` is true once the layer takes no more trials. With `nth` 0, any execution will do."""
 
-    REPLY = "SwapStatus"
+    REPLY = "ReplaceStatus"
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Order(PolledRequest):
     def _repeat(self) -> None:
         answer = self._answer.result() if self._answer and self._answer.done() else b""
         self._send(
-            "Swap",
+            "Replace",
             answer[self["received"] :][:_PIECE] if answer else b"",
             nth=self._nth,
             offset=self["received"],
@@ -85,7 +85,7 @@ class Order(PolledRequest):
 
     def _start_answer(self, question: bytes) -> Future[bytes]:
         head, label = split_fields(question, 2)[:2]
-        asked = np.frombuffer(head.ljust(_decoder.SWAP_QUESTION.itemsize, b"\0"), _decoder.SWAP_QUESTION, 1)[0]
+        asked = np.frombuffer(head.ljust(_decoder.REPLACE_QUESTION.itemsize, b"\0"), _decoder.REPLACE_QUESTION, 1)[0]
         variant = int(asked["variant"])
         meant = self.matcher.is_meant(variant, [as_text(label)] if label else [])
         self.found |= meant

@@ -26,7 +26,7 @@ _FOR_THE_LAST_RECORDS = 0.5
 
 
 @dataclass
-class Swapping:
+class ReplaceRequest:
     selector: Selector
     nth: int  # 0 for any execution
     substitution: Substitution

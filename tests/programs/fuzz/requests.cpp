@@ -23,7 +23,7 @@ using protocol::Stage;
 enum Action : uint8_t {
     kRequest,
     kRequestInSession,
-    kAskSwap,
+    kAskForSubstitutes,
     kAskCapture,
     kFinish,
     kWrite,
@@ -81,10 +81,10 @@ void check(const protocol::CaptureStatus& status, std::string_view tail) {
     require(stage != Stage::Done || status.size == kCaptured.size(), "the size is the file's");
 }
 
-void check(const protocol::SwapStatus& status, std::string_view tail) {
+void check(const protocol::ReplaceStatus& status, std::string_view tail) {
     const auto [definitions, question] = fields_of<2>(tail);
     check_status(status, definitions, question);
-    require(status.received <= protocol::Swap::kLargestAnswer, "an answer stays within its limit");
+    require(status.received <= protocol::Replace::kLargestAnswer, "an answer stays within its limit");
 }
 
 void check(const protocol::Piece& piece, std::string_view bytes) {
@@ -110,7 +110,7 @@ void check_reply(std::string_view reply) {
     const auto head = read_as<protocol::Head>(reply);
     require(head.magic == protocol::kMagic && sizeof head + head.fixed_size <= reply.size(), "a reply has a head");
     require(reply.size() <= protocol::kLargestReply, "a controller can take the reply");
-    check_as_one_of<protocol::CaptureStatus, protocol::SwapStatus, protocol::Piece, protocol::Update>(
+    check_as_one_of<protocol::CaptureStatus, protocol::ReplaceStatus, protocol::Piece, protocol::Update>(
         head, reply.substr(sizeof head));
     if (head.type != protocol::Refusal::kType && head.type != protocol::Piece::kType)
         wire->session = read_as<uint64_t>(reply.substr(sizeof head));
@@ -172,13 +172,13 @@ class Program final : public Target {
     }
     [[nodiscard]] schema::TimingMode timing() const override { return mode_; }
     CaptureRequest& captures() override { return captures_; }
-    ReplaceRequest& replacements() override { return swaps_; }
+    ReplaceRequest& replacements() override { return replacements_; }
 
     void ask_for_substitutes() {
-        const std::shared_ptr order = swaps_.current();
-        if (!order || swap_asked()) return;
-        swap_call_.start([this, order] { return adopt(swaps_.ask(*order, std::string(kQuestion))); },
-                         [this] { return swap_asked(); });
+        const std::shared_ptr order = replacements_.current();
+        if (!order || replace_asked()) return;
+        replace_call_.start([this, order] { return adopt(replacements_.ask(*order, std::string(kQuestion))); },
+                            [this] { return replace_asked(); });
     }
 
     void ask_what_to_capture() {
@@ -204,8 +204,8 @@ class Program final : public Target {
 
     // After each request: a call whose question is gone must end by itself.
     void settle() {
-        if (swap_call_.running() && !swap_asked()) swaps_.release(kNobody);
-        if (!swap_asked()) swap_call_.finish();
+        if (replace_call_.running() && !replace_asked()) replacements_.release(kNobody);
+        if (!replace_asked()) replace_call_.finish();
         if (const auto stage = static_cast<Stage>(capture().status.stage);
             capture().question.empty() && stage != Stage::Done && stage != Stage::Failed)
             capture_call_.finish();
@@ -213,21 +213,21 @@ class Program final : public Target {
 
     void withdraw_all() {
         captures_.release(capture().status.request);
-        swaps_.release(swaps_.handle({.request = kNobody}, {}).status.request);
+        replacements_.release(replacements_.handle({.request = kNobody}, {}).status.request);
         capture_call_.finish();
-        swap_call_.finish();
+        replace_call_.finish();
     }
 
   private:
     static constexpr uint64_t kNobody = 0x5EED5EED5EED5EED;
 
-    bool swap_asked() { return !swaps_.handle({.request = kNobody}, {}).question.empty(); }
+    bool replace_asked() { return !replacements_.handle({.request = kNobody}, {}).question.empty(); }
     CaptureRequest::Report capture() { return captures_.watch({.request = kNobody}, {}); }
 
     // As Replacements::adopt does.
     static std::string adopt(std::optional<ReplaceAnswer> answer) {
         if (!answer) return "refused";
-        require(answer->substitutes.size() <= protocol::Swap::kMostTurns, "there are few substitutes");
+        require(answer->substitutes.size() <= protocol::Replace::kMostTurns, "there are few substitutes");
         for (Substitute& substitute : answer->substitutes) {
             if (substitute.counter_bytes > 0)
                 substitute.code[substitute.address_low] = substitute.code[substitute.address_high] = 0;
@@ -247,9 +247,9 @@ class Program final : public Target {
 
     schema::TimingMode mode_ = schema::TimingMode::Auto;
     CaptureRequest captures_{"renderdoc", [](bool) {}};
-    ReplaceRequest swaps_{true};
+    ReplaceRequest replacements_{true};
     Call capture_call_;
-    Call swap_call_;
+    Call replace_call_;
 };
 
 std::string with_session(std::string message) {
@@ -275,7 +275,7 @@ std::string exercise(std::string_view input) {
         const int action = static_cast<uint8_t>(step[0]) % kActions;
         if (action <= kRequestInSession)
             own.incoming = {std::string(1, step[1]), action == kRequest ? message : with_session(message)};
-        if (action == kAskSwap) program.ask_for_substitutes();
+        if (action == kAskForSubstitutes) program.ask_for_substitutes();
         if (action == kAskCapture) program.ask_what_to_capture();
         if (action == kFinish || action == kFailCapture) program.finish_capture(action == kFinish);
         if (action == kWriteTrial) stream.write(schema::Trial{}, message);

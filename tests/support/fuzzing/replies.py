@@ -41,7 +41,7 @@ def seeds():
     """The first field of each names what the controller wants, and with which selector."""
     (records,) = traces.seeds()[0]
     captures = [[bytes([use, selector]), *capturing(records)] for use, selector in ((0, 0), (0, 1), (1, 0), (1, 2))]
-    return [*captures, *([bytes([2, selector]), *_swapping(records)] for selector in (0, 1))]
+    return [*captures, *([bytes([2, selector]), *_replacing(records)] for selector in (0, 1))]
 
 
 def _status(name, stage, definitions, begin, end, *fields, **values):
@@ -71,17 +71,17 @@ def capturing(records, file=CAPTURE, path=_LOCAL_FILE):
     ]
 
 
-def _swapping(records):
+def _replacing(records):
     known, variant = _defined(records)
     end = len(known)
     device = {"api_version": 1 << 22 | 3 << 12, "subgroup_size": 8, "subgroup_operations": 255, "abilities": 15}
-    question = join_fields(packed(_decoder.SWAP_QUESTION, variant=variant, needs_code=1, **device), b"outer")
+    question = join_fields(packed(_decoder.REPLACE_QUESTION, variant=variant, needs_code=1, **device), b"outer")
     trials = {"executions": 3, "trials_begun": 2, "question": 1}
     return [
-        _status("SwapStatus", Stage.ARMED, known, 0, end, question, question=1),
-        _status("SwapStatus", Stage.ARMED, known, end, end, question, question=1, received=100),
-        _status("SwapStatus", Stage.ARMED, known, end, end, b"", trials_ended=1, **trials),
-        _status("SwapStatus", Stage.DONE, known, end, end, b"", trials_ended=2, **trials),
+        _status("ReplaceStatus", Stage.ARMED, known, 0, end, question, question=1),
+        _status("ReplaceStatus", Stage.ARMED, known, end, end, question, question=1, received=100),
+        _status("ReplaceStatus", Stage.ARMED, known, end, end, b"", trials_ended=1, **trials),
+        _status("ReplaceStatus", Stage.DONE, known, end, end, b"", trials_ended=2, **trials),
     ]
 
 
@@ -91,7 +91,7 @@ def mutate(seed, chance):
     # Changes to a message would seldom get past the checksums of its definitions, or of a file.
     if kind < 0.3:
         records = traces.mutate(chance.choice(traces.seeds()), chance)[-1]
-        return [wish, *(_swapping if wish[0] == 2 else capturing)(records)]
+        return [wish, *(_replacing if wish[0] == 2 else capturing)(records)]
     if kind < 0.35 and wish[0] != 2:
         return [wish, *capturing(traces.seeds()[0][0], mutate_bytes(CAPTURE, chance))]
     if kind < 0.45:

@@ -41,15 +41,15 @@ def answer(code, *, entry_point=b"main", counter_bytes=8, address=(20, 21), subs
     return join_fields(b"\1", b"", *[substitute] * substitutes)
 
 
-def swapping(whole, pieces=1):
+def replacing(whole, pieces=1):
     """An order, the program's question, and the answer."""
     order = {"request": 5, "turns": 2, "trials_per_grid": 3}
     cuts = [len(whole) * piece // pieces for piece in range(pieces + 1)]
     return [
-        request("Swap", **order),
+        request("Replace", **order),
         Step(Action.ASK_FOR_SUBSTITUTES),
         *(
-            request("Swap", whole[start:end], in_session=True, question=1, offset=start, size=len(whole), **order)
+            request("Replace", whole[start:end], in_session=True, question=1, offset=start, size=len(whole), **order)
             for start, end in zip(cuts, cuts[1:], strict=False)  # noqa: RUF007
         ),
     ]
@@ -86,16 +86,16 @@ def seeds():
         *capturing[-2:],
     ]
     ordering = [
-        request("Swap", request=5, turns=1),
+        request("Replace", request=5, turns=1),
         Step(Action.WRITE_TRIAL, message=b"counters"),
         request("Fetch"),
         request("Release", request=5),
-        request("Swap", request=6, turns=1, in_session=True),
+        request("Replace", request=6, turns=1, in_session=True),
         Step(Action.WRITE_TRIAL),
         request("Fetch", peer=1, in_session=True, segment=1, order_record=2),
     ]
-    swap = swapping(answer(scramble_shader(), substitutes=2), pieces=2)
-    return [following, capturing, crowd, swap, failing, ordering]
+    replacement = replacing(answer(scramble_shader(), substitutes=2), pieces=2)
+    return [following, capturing, crowd, replacement, failing, ordering]
 
 
 def mutate(steps, chance):
@@ -106,7 +106,7 @@ def mutate(steps, chance):
         return mutate_list(steps, chance)
     if kind < 0.45:
         code = spirv.encode(spirv.mutate(spirv.split(scramble_shader()), chance))
-        return swapping(chance.choice((answer(code), mutate_fields(answer(scramble_shader()), chance)))) + steps
+        return replacing(chance.choice((answer(code), mutate_fields(answer(scramble_shader()), chance)))) + steps
     return with_one_changed(steps, chance, lambda step, _: step._replace(message=mutate_message(step.message, chance)))
 
 

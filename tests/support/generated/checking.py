@@ -13,7 +13,7 @@ from vkpulse.features.profile.json_report import report_json
 from vkpulse.trace import Trace
 from vkpulse.trace.tables import ALONE, NONE, Kernel
 
-_HARMLESS_NOTICES = ("The program kept a command buffer", "Submits in which a shader was swapped")
+_HARMLESS_NOTICES = ("The program kept a command buffer", "Submits in which a shader was replaced")
 
 
 def assert_totals(trace: Trace, totals: Totals) -> None:

@@ -22,7 +22,7 @@ _SUBGROUP_CAPABILITIES = ("", "Vote", "Arithmetic", "Ballot", "Shuffle", "Shuffl
 
 
 class Replacing:
-    """The original is built again too, so that both sides pay alike for being swapped in."""
+    """The original is built again too, so that both sides pay alike for being bound in its place."""
 
     turns = 2
     trials_per_grid = 2000

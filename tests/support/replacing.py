@@ -18,7 +18,7 @@ from vkpulse.target.selector import Selector
 MIX = ROOT / "tests" / "programs" / "shaders" / "mix.comp"
 
 
-def swapped(
+def run_replaced(
     runner: Runner,
     scenario: str,
     substitution: Substitution,
