@@ -171,6 +171,8 @@ void DeviceRequest::describe(const Instance& instance, VkPhysicalDevice physical
     capabilities_.name = basic.deviceName;
     capabilities_.driver = driver.driverInfo;
     capabilities_.old_validation = old_validation_is_loaded();
+    capabilities_.most_bound_sets = basic.limits.maxBoundDescriptorSets;
+    capabilities_.most_storage_buffers = basic.limits.maxPerStageDescriptorStorageBuffers;
     capabilities_.tick_ns = basic.limits.timestampPeriod;
     capabilities_.overlaps_work = basic.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU;
     // These count invocations as they run. NVIDIA's drivers work the number out from the grid, whatever the condition.

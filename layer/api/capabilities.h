@@ -59,6 +59,8 @@ struct Capabilities {
     bool executables = false;
     bool old_validation = false;          // Khronos' validation layer from before 1.3.284 is loaded.
     protocol::ReplaceQuestion shaders{};  // What a substitute may use.
+    uint32_t most_bound_sets = 0;
+    uint32_t most_storage_buffers = 0;  // For one stage.
     VkPhysicalDeviceMemoryProperties memory{};
     std::vector<Family> families;
     FrameSupport frames;

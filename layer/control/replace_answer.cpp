@@ -11,6 +11,7 @@ namespace vkpulse {
 namespace {
 
 constexpr uint32_t kLargestCounters = 1 << 20;
+constexpr size_t kMostOutputs = 64;
 
 // From the SPIR-V specification.
 constexpr size_t kHeaderWords = 5;
@@ -50,6 +51,13 @@ std::optional<Substitute> read_substitute(std::string_view bytes) {
         .counter_bytes = head.counter_bytes, .address_low = head.address_low, .address_high = head.address_high};
     read.entry_point = take_field(bytes);
     read.notes = take_field(bytes);
+    read.on_copies = head.on_copies != 0;
+    read.output_set = head.output_set;
+    std::string_view outputs = take_field(bytes);
+    if (outputs.size() > kMostOutputs * sizeof(protocol::Output)) return std::nullopt;
+    for (; outputs.size() >= sizeof(protocol::Output); outputs.remove_prefix(sizeof(protocol::Output))) {
+        read.outputs.push_back(read_as<protocol::Output>(outputs));
+    }
     const auto [first, last] = std::minmax(head.address_low, head.address_high);
     if (code.size() % 4 != 0 || last >= code.size() / 4 || (head.counter_bytes > 0 && first < kHeaderWords) ||
         head.counter_bytes > kLargestCounters || head.counter_bytes % 4 != 0) {
@@ -72,6 +80,18 @@ std::optional<ReplaceAnswer> read_replace_answer(std::string_view bytes) {
         answer.substitutes.push_back(std::move(*substitute));
     }
     return answer;
+}
+
+std::optional<std::vector<ShapeDecision>> read_shape_answer(std::string_view bytes) {
+    using protocol::Clearance;
+    std::vector<ShapeDecision> decisions;
+    while (!bytes.empty()) {
+        const auto head = read_as<protocol::ShapeAnswer>(take_field(bytes));
+        if (head.shape == 0 || head.clearance > static_cast<uint32_t>(Clearance::Refused)) return std::nullopt;
+        decisions.push_back(
+            {head.shape, static_cast<Clearance>(head.clearance), head.check, std::string(take_field(bytes))});
+    }
+    return decisions;
 }
 
 }  // namespace vkpulse

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "format/protocol.h"
+
 namespace vkpulse {
 
 struct ReplaceOrder {
@@ -14,6 +16,8 @@ struct ReplaceOrder {
     uint32_t turns = 1;  // How many substitutes each kernel gets.
     uint32_t trials_per_grid = 0;
     bool by_shape = false;
+    bool checked = false;  // Substitutes run only at shapes that have passed.
+    bool applied = false;  // The substitute runs every time, and is not timed.
 
     // Raised by submits, of any device.
     std::atomic<uint64_t> executions = 0;
@@ -21,6 +25,7 @@ struct ReplaceOrder {
     std::atomic<uint64_t> trials_ended = 0;
     std::atomic<uint64_t> bytes = 0;
     std::atomic<bool> open = true;
+    std::atomic<bool> in_secondaries = false;  // A kernel that is meant has been recorded in one.
 };
 
 // A shader to run in a kernel's place.
@@ -31,7 +36,17 @@ struct Substitute {
     uint32_t address_high = 0;
     std::vector<uint32_t> code;
     std::string entry_point;
-    std::string notes;  // The controller's own, for the trace.
+    std::string notes;       // The controller's own, for the trace.
+    bool on_copies = false;  // See protocol::SubstituteHead.
+    uint32_t output_set = 0;
+    std::vector<protocol::Output> outputs;
+};
+
+struct ShapeDecision {
+    uint32_t shape = 0;
+    protocol::Clearance clearance = protocol::Clearance::Refused;
+    uint32_t check = 0;
+    std::string notes;
 };
 
 struct ReplaceAnswer {

@@ -45,6 +45,8 @@ void ReplaceRequest::start(const protocol::Replace& request) {
     order_->turns = std::min(request.turns, protocol::Replace::kMostTurns);
     order_->trials_per_grid = request.trials_per_grid;
     order_->by_shape = (request.flags & protocol::Watch::kByShape) != 0;
+    order_->checked = (request.flags & protocol::Replace::kChecked) != 0;
+    order_->applied = order_->checked && (request.flags & protocol::Replace::kApplied) != 0;
     question_.clear();
 }
 
@@ -60,16 +62,34 @@ std::shared_ptr<ReplaceOrder> ReplaceRequest::current() {
     return order_ && order_->open ? order_ : nullptr;
 }
 
-std::optional<ReplaceAnswer> ReplaceRequest::ask(ReplaceOrder& order, std::string question) {
+std::string ReplaceRequest::file_of(uint64_t id) {
+    const Lock lock(mutex_);
+    return order_ && order_->id == id && !question_.empty() ? file_ : std::string();
+}
+
+template <typename Read>
+auto ReplaceRequest::ask(ReplaceOrder& order, std::string question, const std::string& file, Read read)
+    -> decltype(read({})) {
     const Uncancellable uncancellable;
     const std::scoped_lock one_at_a_time(asking_mutex_);
     Lock lock(mutex_);
     if (!order.open) return std::nullopt;
-    const std::optional bytes =
-        await_answer(lock, std::move(question), std::chrono::seconds(60), [&] { return order.open.load(); });
-    std::optional<ReplaceAnswer> answer = bytes ? read_replace_answer(*bytes) : std::nullopt;
+    file_ = file;
+    // A lifted file may be large, and may have to cross a slow link before it is replayed.
+    const std::chrono::seconds limit(file.empty() ? 60 : 600);
+    const std::optional bytes = await_answer(lock, std::move(question), limit, [&] { return order.open.load(); });
+    auto answer = bytes ? read(*bytes) : std::nullopt;
     if (!answer) order.open = false;
     return answer;
+}
+
+std::optional<ReplaceAnswer> ReplaceRequest::ask(ReplaceOrder& order, std::string question) {
+    return ask(order, std::move(question), {}, read_replace_answer);
+}
+
+std::optional<std::vector<ShapeDecision>> ReplaceRequest::ask_about_shape(ReplaceOrder& order, std::string question,
+                                                                          const std::string& file) {
+    return ask(order, std::move(question), file, read_shape_answer);
 }
 
 }  // namespace vkpulse

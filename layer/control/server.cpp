@@ -188,7 +188,9 @@ void Server::send_status(const Peer& peer, Status status, uint64_t known_definit
 // On this thread, so that a transfer costs the program's own threads nothing.
 void Server::handle(const Peer& peer, const ReadCapture& request, std::string_view /*tail*/) {
     std::string bytes(ReadCapture::kPieceBytes, '\0');
-    const int file = open(target_.captures().file_of(request.request).c_str(), O_RDONLY | O_CLOEXEC);
+    std::string path = target_.captures().file_of(request.request);
+    if (path.empty()) path = target_.replacements().file_of(request.request);
+    const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
     bytes.resize(std::max<ssize_t>(pread(file, bytes.data(), bytes.size(), static_cast<off_t>(request.offset)), 0));
     if (file >= 0) close(file);
     send(peer, Piece{request.request, request.offset, crc32(bytes)}, bytes);

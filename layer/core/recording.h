@@ -138,6 +138,8 @@ class Recording {
         ++open_scopes_;
     }
     void end_scope() { open_scopes_ -= open_scopes_ > 0 ? 1 : 0; }
+    // Whether a query of the program's may count a dispatch that the layer adds here.
+    [[nodiscard]] bool in_query() const { return open_scopes_ > 0 || inherits_statistics_; }
 
     // Whether the GPU may skip the draws and dispatches that follow.
     void set_conditional(bool conditional);

@@ -73,9 +73,12 @@ struct Release {
 // Asks for substitutes to be run, or with `turns` 0 only for the ReplaceStatus. It is repeated for as long as they are
 // wanted. Tail: a piece of the answer to a question. The whole answer has these fields: a byte that is 1 if the
 // variant is meant, why it has to run untouched, and one for each substitute, which in turn has the fields
-// SubstituteHead, SPIR-V, entry point (empty for the same) and notes.
+// SubstituteHead, SPIR-V, entry point (empty for the same), notes and an array of Output.
+// The answer to a ShapeQuestion has two fields for each shape that it decides: a ShapeAnswer, and notes or nothing.
 struct Replace {
     static constexpr uint16_t kType = 7;
+    static constexpr uint32_t kChecked = 4;  // Substitutes run only at shapes that have passed the controller's check.
+    static constexpr uint32_t kApplied = 8;  // With kChecked: the one substitute runs every time, and is not timed.
     static constexpr uint32_t kMostTurns = 3;
     static constexpr uint32_t kLargestAnswer = 64 << 20;
     uint64_t session;  // 0 at first. Any other than the program's asks for nothing.
@@ -85,7 +88,7 @@ struct Replace {
     uint64_t offset;
     uint64_t size;  // Of the whole answer.
     uint32_t question;
-    uint32_t flags;  // As a Watch's.
+    uint32_t flags;  // Also Watch::kByShape.
     uint32_t turns;
     uint32_t trials_per_grid;
 };
@@ -94,6 +97,23 @@ struct SubstituteHead {
     uint32_t counter_bytes;
     uint32_t address_low;
     uint32_t address_high;
+    uint32_t on_copies;   // 1 if it writes to copies of its outputs, and the kernel's own shader runs after it.
+    uint32_t output_set;  // The descriptor set that has those copies, in order. It uses the program's lower sets.
+};
+
+// A storage buffer that a kernel writes, as the program binds it.
+struct Output {
+    uint32_t set;
+    uint32_t binding;
+    uint32_t is_read;
+};
+
+enum class Clearance : uint8_t { Unchecked, Passed, Refused };
+
+struct ShapeAnswer {
+    uint32_t shape;
+    uint32_t clearance;  // Unchecked asks for an execution to be lifted.
+    uint32_t check;      // The shape whose check it has passed by: itself, or one like it.
 };
 
 // From the layer. Tail: a sentence for the user.
@@ -167,7 +187,8 @@ struct Piece {
 };
 
 // Of the program's latest order, whoever gave it. Tail: the fields definitions and question.
-// The question, for which the program waits, has the fields ReplaceQuestion and the innermost label.
+// The question, for which the program waits, has the fields ReplaceQuestion and the innermost label; then, if it is
+// about a shape, a ShapeQuestion and why lifting failed.
 struct ReplaceStatus {
     static constexpr uint16_t kType = 133;
     uint64_t session;
@@ -195,6 +216,15 @@ struct ReplaceQuestion {
     uint32_t subgroup_operations;
     uint32_t abilities;
     uint32_t most_shared_bytes;
+};
+
+// About a variant at one grid. It is asked when that is first recorded, and again when an execution has been lifted.
+struct ShapeQuestion {
+    uint64_t size;  // Of the lifted file, which ReadCapture gives until the answer comes. 0 if there is none.
+    uint32_t shape;
+    uint32_t x;
+    uint32_t y;
+    uint32_t z;
 };
 
 }  // namespace vkpulse::protocol

@@ -34,6 +34,27 @@ struct Obstacle {
     uint32_t reserved;
 };
 
+// Whether a substitute may run at one shape. Tail: the controller's notes. A later one for the shape takes its place.
+struct Check {
+    static constexpr uint16_t kType = 62;
+    static constexpr bool kIsDefinition = true;
+    uint64_t order;
+    uint32_t shape;
+    uint32_t variant;
+};
+
+// How often a substitute has been applied at one shape so far.
+struct Applied {
+    static constexpr uint16_t kType = 63;
+    static constexpr bool kIsDefinition = true;
+    uint64_t order;
+    uint64_t count;
+    uint32_t shape;
+    uint32_t check;  // The shape whose check it has passed by.
+    uint32_t variant;
+    uint32_t is_final;
+};
+
 // Tail: the fields name, description, statistics and representations. The last two hold three fields for each:
 // its name, its description, and its value (a VkPipelineExecutableStatisticFormatKHR and 8 bytes) or its text.
 struct Executable {

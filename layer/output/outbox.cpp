@@ -15,12 +15,13 @@ size_t room_for(uint16_t type) {
     if (type == Outbox::kRecompile) return 64 << 10;
     if (type == schema::Module::kType) return 32 << 20;
     if (type == schema::Trial::kType || type == schema::Executable::kType) return 12 << 20;
-    if (type == schema::Substitute::kType) return 8 << 20;
+    if (type == schema::Substitute::kType || type == schema::Check::kType) return 8 << 20;
     return type == schema::Variant::kType || type == schema::Kernel::kType ? 8 << 20 : 1 << 20;
 }
 
 bool is_of_an_order(uint16_t type) {
-    return type == schema::Substitute::kType || type == schema::Trial::kType || type == schema::Obstacle::kType;
+    return type == schema::Substitute::kType || type == schema::Trial::kType || type == schema::Obstacle::kType ||
+           type == schema::Check::kType || type == schema::Applied::kType;
 }
 
 }  // namespace

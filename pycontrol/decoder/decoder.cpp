@@ -77,7 +77,7 @@ void Decoder::read_stream(std::span<const std::string_view> chunks) {
             using namespace schema;
             dispatch<Submit, Returned, Seen, Times, Outcomes, CommandList, QueueLabel, Process, Device, schema::Queue,
                      Module, Kernel, Name, Variant, Compile, Clock, Notice, Timing, Upkeep, Counts, FirstUse, Gap,
-                     Substitute, Trial, Obstacle, Executable, Lost, ProcessState>(
+                     Substitute, Trial, Obstacle, Check, Applied, Executable, Lost, ProcessState>(
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
             dispatch<Frame, Blocked, ThreadTime, Geometry, Memory, HeapBudget, Reading>(
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
@@ -321,6 +321,14 @@ void Decoder::read(schema::Trial record, std::string_view tail) {
 
 void Decoder::read(schema::Obstacle record, std::string_view tail) {
     if (resolve(record.kernel, kernels_)) list(record, tail);
+}
+
+void Decoder::read(schema::Check record, std::string_view tail) {
+    if (resolve(record.variant, variants_)) list(record, tail);
+}
+
+void Decoder::read(schema::Applied record, std::string_view tail) {
+    if (resolve(record.variant, variants_)) list(record, tail);
 }
 
 void Decoder::read(schema::Executable record, std::string_view tail) {

@@ -74,6 +74,8 @@ class Decoder {
     void read(schema::Substitute record, std::string_view tail);
     void read(schema::Trial record, std::string_view tail);
     void read(schema::Obstacle record, std::string_view tail);
+    void read(schema::Check record, std::string_view tail);
+    void read(schema::Applied record, std::string_view tail);
     void read(schema::Executable record, std::string_view tail);
 
     Queue* queue(uint32_t id);

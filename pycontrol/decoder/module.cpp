@@ -121,6 +121,8 @@ py::dict register_records() {
     VKPULSE_RECORD(Substitute, order, id, kernel);
     VKPULSE_RECORD(Trial, time, duration, execution, substitute, variant);
     VKPULSE_RECORD(Obstacle, order, kernel, reserved);
+    VKPULSE_RECORD(Check, order, shape, variant);
+    VKPULSE_RECORD(Applied, order, count, shape, check, variant, is_final);
     VKPULSE_RECORD(Executable, kernel, index, stages, subgroup_size);
     return records;
 }
@@ -159,8 +161,16 @@ void define_protocol(py::module_& module) {
     module.attr("MORE") = protocol::Update::kMore;
     module.attr("BY_SHAPE") = protocol::Watch::kByShape;
     module.attr("BY_LABEL") = protocol::Watch::kByLabel;
-    PYBIND11_NUMPY_DTYPE(protocol::SubstituteHead, counter_bytes, address_low, address_high);
+    PYBIND11_NUMPY_DTYPE(protocol::SubstituteHead, counter_bytes, address_low, address_high, on_copies, output_set);
     module.attr("SUBSTITUTE_HEAD") = py::dtype::of<protocol::SubstituteHead>();
+    PYBIND11_NUMPY_DTYPE(protocol::Output, set, binding, is_read);
+    module.attr("OUTPUT") = py::dtype::of<protocol::Output>();
+    PYBIND11_NUMPY_DTYPE(protocol::ShapeQuestion, size, shape, x, y, z);
+    module.attr("SHAPE_QUESTION") = py::dtype::of<protocol::ShapeQuestion>();
+    PYBIND11_NUMPY_DTYPE(protocol::ShapeAnswer, shape, clearance, check);
+    module.attr("SHAPE_ANSWER") = py::dtype::of<protocol::ShapeAnswer>();
+    module.attr("CHECKED") = protocol::Replace::kChecked;
+    module.attr("APPLIED") = protocol::Replace::kApplied;
     using Question = protocol::ReplaceQuestion;
     PYBIND11_NUMPY_DTYPE(Question, variant, needs_code, api_version, vendor, subgroup_size, subgroup_operations,
                          abilities, most_shared_bytes);

@@ -118,7 +118,8 @@ struct Tables {
                Listed<schema::Kernel>, Listed<schema::Name>, Listed<schema::Variant>, Listed<schema::Compile>,
                Listed<schema::Clock>, Listed<schema::Notice>, Listed<schema::Timing>, Listed<schema::Upkeep>,
                Listed<schema::Gap>, Listed<schema::Substitute>, Listed<schema::Trial>, Listed<schema::Obstacle>,
-               Listed<schema::Executable>, Listed<schema::Lost>, Listed<schema::ProcessState>>
+               Listed<schema::Check>, Listed<schema::Applied>, Listed<schema::Executable>, Listed<schema::Lost>,
+               Listed<schema::ProcessState>>
         listed;
 
     std::vector<Batch> batches;

@@ -34,6 +34,11 @@ BY_LABEL: int
 PIECE_BYTES: int
 SUBSTITUTE_HEAD: np.dtype[np.void]
 REPLACE_QUESTION: np.dtype[np.void]
+OUTPUT: np.dtype[np.void]
+SHAPE_QUESTION: np.dtype[np.void]
+SHAPE_ANSWER: np.dtype[np.void]
+CHECKED: int
+APPLIED: int
 ABILITIES: dict[str, int]
 
 def decode(trace: Buffer) -> dict[str, Any]: ...
