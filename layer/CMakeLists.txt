@@ -6,14 +6,9 @@ set_target_properties(vkpulse_layer PROPERTIES OUTPUT_NAME VkLayer_vkpulse CXX_V
 target_include_directories(vkpulse_layer PRIVATE .)
 target_compile_definitions(vkpulse_layer PRIVATE VK_NO_PROTOTYPES _FILE_OFFSET_BITS=64)
 target_compile_options(vkpulse_layer PRIVATE -ffunction-sections -fdata-sections -fno-plt -fno-tree-vectorize)
-target_precompile_headers(vkpulse_layer PRIVATE <vulkan/vulkan_core.h> <algorithm> <atomic> <deque> <functional> <map>
-    <memory> <memory_resource> <mutex> <set> <span> <string> <unordered_map> <unordered_set> <vector>)
-# For CMAKE_UNITY_BUILD, with which the sanitizers' builds save minutes. Folders share private names.
-set_target_properties(vkpulse_layer PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(source ${layer_sources})
-    string(REGEX MATCH "([a-z]+)/[^/]+$" matched ${source})
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
-endforeach()
+# Most files include these, and parsing them takes longer than compiling a typical file.
+target_precompile_headers(vkpulse_layer PRIVATE core/device.h core/recording.h <algorithm> <functional>)
+unity_by_folder(vkpulse_layer)
 # Each file that includes core/wrapping.h needs its own copy of it.
 file(GLOB wrapping_sources CONFIGURE_DEPENDS features/*/feature.cpp)
 set_source_files_properties(${wrapping_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -16,16 +16,16 @@ namespace {
 
 using Action = struct sigaction;
 
-struct Range {
+struct GuardedRange {
     std::atomic<char*> begin = nullptr;
     std::atomic<size_t> size = 0;
 };
 
-constinit std::array<Range, std::tuple_size_v<BusGuard::Mappings>> guarded_ranges;
+constinit std::array<GuardedRange, std::tuple_size_v<BusGuard::Mappings>> guarded_ranges;
 constinit std::atomic<bool> has_faulted = false;
 
 bool absorb(const siginfo_t& info) {
-    for (const Range& range : guarded_ranges) {
+    for (const GuardedRange& range : guarded_ranges) {
         char* const begin = range.begin;
         const size_t size = range.size;
         const uintptr_t offset = reinterpret_cast<uintptr_t>(info.si_addr) - reinterpret_cast<uintptr_t>(begin);
@@ -118,7 +118,7 @@ BusGuard::BusGuard(const Mappings& mappings, int64_t now) {
 
 BusGuard::~BusGuard() {
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    for (Range& range : guarded_ranges) range.size.store(0, std::memory_order_relaxed);
+    for (GuardedRange& range : guarded_ranges) range.size.store(0, std::memory_order_relaxed);
     if (was_blocked_) mask_sigbus(SIG_BLOCK);
 }
 

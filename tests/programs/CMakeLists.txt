@@ -2,6 +2,9 @@
 find_program(GLSLANG NAMES glslangValidator glslang REQUIRED)
 find_package(Threads REQUIRED)
 
+# Each program is compiled as one file, in a fraction of the time. So its files cannot use one private name twice.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
@@ -11,6 +14,8 @@ add_link_options(-static-libstdc++ -static-libgcc)
 add_library(test_common STATIC common/device.cpp common/resources.cpp common/worker.cpp)
 target_link_libraries(test_common PUBLIC vulkan_headers Threads::Threads ${CMAKE_DL_LIBS})
 
+add_custom_target(test_shaders)
+add_dependencies(test_common test_shaders)
 function(embed_shaders environment)
     foreach(shader ${ARGN})
         add_custom_command(
@@ -19,7 +24,7 @@ function(embed_shaders environment)
                     ${CMAKE_CURRENT_SOURCE_DIR}/shaders/${shader}
             DEPENDS shaders/${shader}
             VERBATIM)
-        target_sources(test_common PRIVATE ${shader}.inc)
+        target_sources(test_shaders PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${shader}.inc)
     endforeach()
 endfunction()
 embed_shaders(vulkan1.0 mix.comp tally.comp cover.vert placed.vert paint.frag)

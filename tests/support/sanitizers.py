@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import warnings
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -63,16 +62,11 @@ def _build(build: Path, flag: str) -> None:
     build.mkdir(parents=True, exist_ok=True)
     with (build / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
-            _compile(build, flag, unity=True)
-        except pytest.fail.Exception as failure:
-            errors = [line for line in str(failure).splitlines() if "error:" in line]
-            warnings.warn(f"building file by file, which takes minutes longer, because of {errors[:1]}", stacklevel=1)
-            _compile(build, flag, unity=False)
+        _compile(build, flag)
         cmake("--install", str(build))
 
 
-def _compile(build: Path, flag: str, *, unity: bool) -> None:
+def _compile(build: Path, flag: str) -> None:
     settings = {
         "VKPULSE_TESTS": True,
         "Python_EXECUTABLE": sys.executable,
@@ -80,9 +74,7 @@ def _compile(build: Path, flag: str, *, unity: bool) -> None:
         "CMAKE_BUILD_TYPE": "None",
         # Without optimisation it builds sooner, and no access is optimised away.
         "CMAKE_CXX_FLAGS": f"{flag} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -O0 -g1",
-        "CMAKE_UNITY_BUILD": unity,
-        "CMAKE_UNITY_BUILD_BATCH_SIZE": 0,
-        "CMAKE_DISABLE_PRECOMPILE_HEADERS": unity,
+        "CMAKE_UNITY_BUILD": True,
         # The sanitizers replace parts of the shared libstdc++.
         "VKPULSE_HAS_STATIC_LIBSTDCXX": False,
     }

@@ -1,4 +1,5 @@
 # Two layers in one library, and a heap to preload. tests/faults/injection.py puts them around vkpulse.
+set(CMAKE_UNITY_BUILD OFF)  # clang-tidy finds this folder's settings only from a file in it
 add_library(failing_layers MODULE layers.cpp)
 target_include_directories(failing_layers PRIVATE ${PROJECT_SOURCE_DIR}/layer)
 target_link_libraries(failing_layers PRIVATE vulkan_headers ${CMAKE_DL_LIBS})

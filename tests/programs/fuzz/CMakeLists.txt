@@ -28,6 +28,8 @@ foreach(source common/held_file common/reserve common/sandbox common/system cont
     list(APPEND parser_sources ${layer}/${source}.cpp)
 endforeach()
 add_library(fuzzed_parsers STATIC ${parser_sources})
+set_target_properties(fuzzed_parsers PROPERTIES UNITY_BUILD ON)
+unity_by_folder(fuzzed_parsers)
 # clang-tidy would check each of these files twice.
 set_target_properties(fuzzed_parsers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
@@ -38,4 +40,4 @@ foreach(name decoder requests shader_symbols)
     add_dependencies(harnesses fuzz_${name})
 endforeach()
 set_target_properties(fuzz_shader_symbols PROPERTIES ENABLE_EXPORTS ON)
-add_dependencies(fuzz_shader_symbols test_common)
+add_dependencies(fuzz_shader_symbols test_shaders)
