@@ -3,12 +3,11 @@
 import logging
 import os
 import signal
-import subprocess
 import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -24,9 +23,8 @@ from vkpulse.target.discovery import resolve_endpoint
 from vkpulse.target.endpoints import private_endpoint
 from vkpulse.target.environment import inherited_environment
 from vkpulse.target.feed import Feed
-from vkpulse.target.launcher import why_no_trace
-from vkpulse.target.process import shell_status, why_not_started
 from vkpulse.target.selector import Selector
+from vkpulse.target.started import StartedProgram
 from vkpulse.trace import Trace
 from vkpulse.trace.tables import ALONE, NONE, SKIPPED, Kernel, Mode
 
@@ -38,7 +36,6 @@ _LOG = logging.getLogger("vkpulse")
 _TURN = 0.1
 _BEFORE_GIVING_UP = 30.0
 _LONGEST_IN_FLIGHT = 5.0
-_TO_END = 3.0
 _LONGEST_BREAK = 0.5  # between calls that count as following one another
 
 
@@ -55,9 +52,18 @@ class Event:
 class Program:
     """Comes from `launch` or `connect`. Use it from one thread."""
 
-    def __init__(self, endpoint: str, keys: Path | None, cleanup: ExitStack, child: "_Child | None" = None) -> None:
+    def __init__(
+        self,
+        endpoint: str,
+        keys: Path | None,
+        cleanup: ExitStack,
+        child: StartedProgram | None = None,
+        tool: Tool | None = None,
+        folder: Path | None = None,
+    ) -> None:
         self.endpoint = endpoint
         self._keys, self._cleanup, self._child = keys, cleanup, child
+        self._tool, self._folder = tool, folder  # of a launched program's captures
         self._feed: Feed | None = None
         self._reported: set[tuple[int, int]] = set()
         self._reported_until = 0
@@ -109,12 +115,11 @@ class Program:
         `progress`, which are called often, withdraws the request or stops the transfer.
         """
         self._require_open()
-        child = self._child
         request = Request(self.endpoint, self._keys, tool, Selector(select) if isinstance(select, str) else select)
 
         def while_waiting() -> None:
-            if child and not request.status:
-                child.require_running()
+            if not request.status:
+                self._require_running()
             self._keep_up()
             meanwhile()
 
@@ -125,8 +130,8 @@ class Program:
         return take_capture(
             request,
             Path(output),
-            tool=child.tool if child else None,
-            folder=child.folder if child else None,
+            tool=self._tool,
+            folder=self._folder,
             timeout=timeout,
             progress=while_transferring,
             meanwhile=while_waiting,
@@ -140,13 +145,17 @@ class Program:
             return None
         # Each later Vulkan process of the command would wait in vain for a controller.
         with Feed(self.endpoint) as later:
-            while self._child.is_running():
+            while self._child.status() is None:
                 later.poll(_TURN)
-        return self._child.wait()
+        return self._child.status()
 
     def _require_open(self) -> None:
         if self._closed:
             raise VkpulseError("this program's 'with' block has ended. Make the call inside it.")
+
+    def _require_running(self) -> None:
+        if self._child and self._child.status() is not None:
+            raise VkpulseError(self._child.why_unseen())
 
     def _hand_out(self) -> Iterator[Event]:
         """What a caller that leaves its loop early does not take stays for its next."""
@@ -179,7 +188,7 @@ class Program:
                     if feed.state == "ended" or (until is not None and feed.now >= until):
                         return
             elif self._child:
-                self._child.require_running()
+                self._require_running()
             elif time.monotonic() - heard_at > _BEFORE_GIVING_UP:
                 raise VkpulseError(f"no program answers at {self.endpoint}. Check its VKPULSE_LISTEN.")
 
@@ -227,6 +236,8 @@ def launch(
     """
     if isinstance(command, str | os.PathLike):
         raise VkpulseError(f"give the program and its arguments as a list, like ['{command}'].", status=2)
+    if not command:
+        raise VkpulseError("the command is empty. Give the program and its arguments as a list.")
     changed = {**inherited_environment(), **(environment or {})}
     variables = {name: value for name, value in changed.items() if value is not None}
     if timing:
@@ -240,34 +251,6 @@ def launch(
             variables = cleanup.enter_context(allowing_captures(tool, variables, notify))
             variables["VKPULSE_CAPTURE_FOLDER"] = str(folder)
         endpoint, variables = cleanup.enter_context(private_endpoint(variables))
-        child = _Child([os.fspath(word) for word in command], variables, tool, folder)
-        cleanup.callback(child.end)
-        yield Program(endpoint, None, cleanup, child)
-
-
-class _Child:
-    def __init__(self, command: list[str], environment: dict[str, str], tool: Tool | None, folder: Path | None) -> None:
-        self.tool, self.folder = tool, folder
-        if not command:
-            raise VkpulseError("the command is empty. Give the program and its arguments as a list.")
-        self._command, self._environment = command, environment
-        try:
-            self._process = subprocess.Popen(command, env=environment)
-        except OSError as error:
-            raise VkpulseError(why_not_started(command[0], error)) from error
-
-    def is_running(self) -> bool:
-        return self._process.poll() is None
-
-    def require_running(self) -> None:
-        if (code := self._process.poll()) is not None:
-            raise VkpulseError(why_no_trace(self._command, code, self._environment))
-
-    def wait(self) -> int:
-        return shell_status(self._process.wait())
-
-    def end(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            with suppress(subprocess.TimeoutExpired):
-                self._process.send_signal(number)
-                self._process.wait(_TO_END)
+        child = StartedProgram([os.fspath(word) for word in command], variables)
+        cleanup.callback(child.stop, signal.SIGTERM)
+        yield Program(endpoint, None, cleanup, child, tool, folder)

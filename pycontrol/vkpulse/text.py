@@ -3,6 +3,9 @@
 import json
 import math
 import re
+from signal import Signals
+
+_SIGNAL_NAMES = {each.value: each.name for each in Signals}
 
 
 def as_text(raw: bytes) -> str:
@@ -13,7 +16,7 @@ def as_text(raw: bytes) -> str:
 def file_text(data: bytes) -> str:
     """A file as an editor saved it: UTF-8, UTF-16 or UTF-32, with any line ends."""
     text = data.decode(json.detect_encoding(data), "replace")
-    return re.sub(r"\r*\n|\r", "\n", text).lstrip("\ufeff").rstrip("\x1a\0")
+    return re.sub(r"(?<!\r)\r+\n|\r", "\n", text).lstrip("\ufeff").rstrip("\x1a\0")
 
 
 def printable(text: str) -> str:
@@ -30,6 +33,17 @@ def _spelled(character: str) -> str:
     if "\udc80" <= character <= "\udcff":  # how Python carries a byte of a file name that is not UTF-8
         return f"\\x{ord(character) - 0xDC00:02x}"
     return character.encode("unicode_escape").decode()
+
+
+def signal_name(number: int) -> str:
+    return _SIGNAL_NAMES.get(number, f"signal {number}")
+
+
+def ending_text(code: int) -> str:
+    """What a process did, by its return code, which is negative for a signal."""
+    if code < 0:
+        return f"was killed by {signal_name(-code)}"
+    return f"exited with status {code}" if code else "exited"
 
 
 def _scaled(value: float, units: tuple[str, ...], gap: str = " ") -> str:

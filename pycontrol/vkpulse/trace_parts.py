@@ -1,15 +1,14 @@
 """The files that the processes of one run write, and how they become one trace.
 
-It needs no NumPy, since `run` uses it while its program starts.
+`run` uses it while its program starts, so it cannot ask the decoder, which needs NumPy, how a stream is framed.
 """
 
 import io
 import os
 import struct
-import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from enum import IntEnum
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,19 +18,18 @@ PART_PREFIX = "process-"
 
 _BLOCK = 1 << 22
 _STREAM_HEADER = struct.Struct("<8sIIQ")
-_CHUNK_START = struct.Struct("<IIH")  # the chunk's header, and its first record's type
+CHUNK_HEADER = struct.Struct("<II")
+RECORD_HEADER = struct.Struct("<HHI")
 _DEVICE = 2
-_PROCESS_STATE = 61
-_STATE_RECORD = struct.Struct("<HHIIIII")  # the record's header, and its fields
 
 
-class State(IntEnum):
-    """How far a process got."""
-
-    RUNNING = 0
-    DESTROYED_DEVICE = 1
-    EXITED = 2
-    KILLED = 3
+def split_chunks(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each chunk, after the type of its first record. Checksums are the decoder's business."""
+    at = 0
+    while at + CHUNK_HEADER.size + RECORD_HEADER.size <= len(data):
+        end = at + CHUNK_HEADER.size + CHUNK_HEADER.unpack_from(data, at)[0]
+        yield RECORD_HEADER.unpack_from(data, at + CHUNK_HEADER.size)[0], data[at:end]
+        at = end
 
 
 def parts_in(folder: Path) -> list[Path]:
@@ -75,14 +73,8 @@ def write_joined(parts: Sequence[Path], output: BinaryIO) -> None:
                 left -= output.write(block)
 
 
-def append_ending(part: Path, pid: int, code: int) -> None:
-    """Records how the command ended, in a part that nobody writes. `code` is negative for a signal.
-
-    A part that is cut off, or on a full disk, stays as it is.
-    """
-    state = State.KILLED if code < 0 else State.EXITED
-    record = _STATE_RECORD.pack(_PROCESS_STATE, _STATE_RECORD.size - 8, 0, pid, state, abs(code), 1)
-    chunk = struct.pack("<II", len(record), zlib.crc32(record)) + record
+def append_chunk(part: Path, chunk: bytes) -> None:
+    """To a part that nobody writes. One that is cut off, or on a full disk, stays as it is."""
     with suppress(OSError), part.open("r+b") as file:
         if 0 < (length := stream_length(part)) <= part.stat().st_size:
             file.seek(length)
@@ -94,14 +86,9 @@ def append_ending(part: Path, pid: int, code: int) -> None:
 def has_a_device(part: Path) -> bool:
     """A process's first device comes within its first few records."""
     with part.open("rb") as file:
-        start = file.read(1 << 16)
-    at = _STREAM_HEADER.size
-    while at + _CHUNK_START.size <= len(start):
-        size, _, record_type = _CHUNK_START.unpack_from(start, at)
-        if record_type == _DEVICE or not size:
-            return bool(size)
-        at += 8 + size
-    return False
+        chunks = split_chunks(file.read(1 << 16)[_STREAM_HEADER.size :])
+    # From an empty chunk on, the space is only reserved.
+    return any(kind == _DEVICE for kind, _ in takewhile(lambda each: len(each[1]) > CHUNK_HEADER.size, chunks))
 
 
 def stream_length(part: Path) -> int:

@@ -212,9 +212,10 @@ GPU_BOUND = written(*[(0.05, 0.1, 0.96)] * 10)
         GPU_BOUND.replace("\n", "\r\r\n"),
         codecs.BOM_UTF8 + GPU_BOUND.encode(),
         GPU_BOUND.replace("\n", "\r\n").encode("utf-16"),
+        "\0" + GPU_BOUND,
         f"root@imx6q:~# ./vkpulse-sample dash\n{GPU_BOUND}root@imx6q:~# ",
     ],
-    ids=["CRLF", "CRLF twice", "BOM", "UTF-16", "console log"],
+    ids=["CRLF", "CRLF twice", "BOM", "UTF-16", "NUL at power-up", "console log"],
 )
 def test_copy_reads_as_the_original(tmp_path, copy):
     assert judged(tmp_path, copy) == judged(tmp_path, GPU_BOUND)

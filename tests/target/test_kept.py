@@ -9,7 +9,8 @@ from vkpulse.features.lines.substitutes import Probing
 from vkpulse.substitution.order import Order
 from vkpulse.target.feed import Feed
 from vkpulse.target.selector import Selector
-from vkpulse.trace.records import split_chunks, split_fields
+from vkpulse.trace.records import split_fields
+from vkpulse.trace_parts import split_chunks
 
 TRIALS = 4
 

@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 
 from vkpulse.analysis.arrays import median, rows_by_key, sum_by
-from vkpulse.analysis.intervals import busy_time, covered_until, gaps
+from vkpulse.analysis.intervals import Cover, gaps
 from vkpulse.analysis.results import Bubble, BubblePlace, Cause, Usage
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline, processes_of
@@ -18,6 +18,7 @@ _SHORTEST_STALL = 10_000
 _STALL_IN_STAMP_GAPS = 8
 _CAUSES: tuple[Cause, ...] = get_args(Cause)
 _CPU, _SEMAPHORE, _BARRIER, _DISPLAY = range(len(_CAUSES))
+REASONS = (*_CAUSES, "compiling")
 _LONGEST_LAUNCH = 200_000
 
 
@@ -39,6 +40,11 @@ class Bubbles:
     before: Ints  # sites
     after: Ints
 
+    @property
+    def reason(self) -> Ints:
+        """An index into REASONS."""
+        return np.where(self.compiling, REASONS.index("compiling"), self.cause)
+
 
 def typical_stamp_gap(trace: Trace, gpu: int) -> int | None:
     """The time between two timestamps with no work between them."""
@@ -58,6 +64,12 @@ def find_stalls(trace: Trace, gpu: int) -> Stalls:
     return Stalls(execution, end - trace.barrier_gaps.duration[long] + stamp_gap, end)
 
 
+def busy_cover(trace: Trace, timeline: Timeline, batches: Bools, ends: Ints, stalls: Stalls) -> Cover:
+    """The batches from their starts to `ends`, less their stalls."""
+    cut = batches[trace.executions.batch[stalls.execution]]
+    return Cover.of(np.append(timeline.start[batches], stalls.end[cut]), np.append(ends[batches], stalls.start[cut]))
+
+
 def measure_usage(trace: Trace, timeline: Timeline, selection: Selection, gpu: int, stalls: Stalls) -> Usage:
     own = timeline.has_work & (trace.batches.gpu == gpu)
     if not (own & (timeline.start < selection.end) & (timeline.end >= selection.start)).any():
@@ -67,9 +79,8 @@ def measure_usage(trace: Trace, timeline: Timeline, selection: Selection, gpu: i
     last = min(int(timeline.end[own].max()), selection.end)
 
     def covered(rows: Bools, ends: Ints) -> int:
-        cut = rows[trace.executions.batch[stalls.execution]]
-        pieces = ((timeline.start[rows], stalls.end[cut]), (ends[rows], stalls.start[cut]))
-        return busy_time(*(np.clip(np.concatenate(edges), first, last) for edges in pieces))
+        before, until = busy_cover(trace, timeline, rows, ends, stalls).reached(np.array([first, last])).tolist()
+        return max(int(until - before), 0)
 
     occupied, busy = covered(own, timeline.end), covered(own, timeline.busy_until)
     if selection.sites.all():
@@ -118,9 +129,8 @@ def main_idle_cause(trace: Trace, timeline: Timeline, selection: Selection, gpu:
     """It counts estimated gaps too, since next to untimed submits little time is known to be idle."""
     expected = replace(timeline, earliest=timeline.start, latest=timeline.end)
     bubbles = find_bubbles(trace, expected, selection, gpu, stalls)
-    causes = (*_CAUSES, "compiling")
-    totals = sum_by(np.where(bubbles.compiling, len(_CAUSES), bubbles.cause), bubbles.end - bubbles.start, len(causes))
-    return causes[totals.argmax()] if 2 * totals.max() > totals.sum() else None
+    totals = sum_by(bubbles.reason, bubbles.end - bubbles.start, len(REASONS))
+    return REASONS[totals.argmax()] if 2 * totals.max() > totals.sum() else None
 
 
 def _causes(trace: Trace, timeline: Timeline, next_batch: Ints, start: Ints, end: Ints) -> Ints:
@@ -179,8 +189,7 @@ def _waited_for_display(trace: Trace, next_batch: Ints, start: Ints, end: Ints) 
 
 def _mostly_within(start: Ints, end: Ints, call_starts: Ints, call_ends: Ints) -> Bools:
     """Gaps of which the calls cover more than half."""
-    covered = covered_until(call_starts, call_ends, end) - covered_until(call_starts, call_ends, start)
-    return 2 * covered > end - start
+    return 2 * Cover.of(call_starts, call_ends).between(start, end) > end - start
 
 
 def longest_bubbles(bubbles: Bubbles, site_titles: list[str | None]) -> list[Bubble]:

@@ -1,14 +1,47 @@
 """Sets of time intervals."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from vkpulse.trace.tables import Floats, Ints
 
 
+@dataclass(frozen=True)
+class Cover:
+    """A union of intervals, as pieces that do not overlap."""
+
+    starts: Ints
+    ends: Ints
+    before: Ints  # the length of the earlier ones, and then of all
+
+    @classmethod
+    def of(cls, starts: Ints, ends: Ints) -> "Cover":
+        starts, ends = np.sort(starts, kind="stable"), np.sort(ends, kind="stable")
+        starts = np.clip(np.concatenate([starts[:1], ends[:-1]]), starts, ends)
+        return cls(starts, ends, np.concatenate([[0], np.cumsum(ends - starts)]))
+
+    def reached(self, times: Ints) -> Ints:
+        """How much is covered before each time."""
+        if not len(self.starts):
+            return np.zeros(len(times), np.int64)
+        last = np.maximum(np.searchsorted(self.starts, times, side="right") - 1, 0)
+        reached: Ints = self.before[last] + np.clip(times, self.starts[last], self.ends[last]) - self.starts[last]
+        return reached
+
+    def between(self, starts: Ints, ends: Ints) -> Ints:
+        """How much of each of these intervals is covered."""
+        return self.reached(ends) - self.reached(starts)
+
+    def fractions(self, edges: Ints) -> Floats:
+        """How much of the time between neighbouring edges is covered."""
+        fractions: Floats = np.diff(self.reached(edges)) / np.maximum(np.diff(edges), 1)
+        return fractions
+
+
 def busy_time(starts: Ints, ends: Ints) -> int:
     """Nanoseconds in which at least one interval was running."""
-    starts, ends = np.sort(starts), np.sort(ends)
-    return int((ends - np.maximum(starts, np.concatenate([starts[:1], ends[:-1]]))).sum())
+    return int(Cover.of(starts, ends).before[-1])
 
 
 def gaps(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
@@ -27,13 +60,3 @@ def own_fraction(starts: Ints, ends: Ints) -> Floats:
     shared_away[order[1:]] = np.cumsum(np.diff(times[order]) * (1 - 1 / np.maximum(running[:-1], 1)))
     fraction: Floats = 1 - (shared_away[len(starts) :] - shared_away[: len(starts)]) / np.maximum(ends - starts, 1)
     return fraction
-
-
-def covered_until(starts: Ints, ends: Ints, times: Ints) -> Ints:
-    """For each time: the nanoseconds before it in which at least one interval was running."""
-    starts, ends = np.sort(starts), np.sort(ends)
-    starts = np.maximum(starts, np.concatenate([starts[:1], ends[:-1]]))
-    lengths = np.append(np.maximum(ends - starts, 0), 0)
-    ended = np.searchsorted(ends, times, side="right")
-    running = np.clip(times - np.append(starts, 0)[ended], 0, lengths[ended])
-    return np.asarray((np.cumsum(lengths) - lengths)[ended] + running, np.int64)

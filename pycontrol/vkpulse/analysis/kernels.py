@@ -7,7 +7,7 @@ import numpy as np
 
 from vkpulse.analysis.arrays import ratio, rows_by_key, sum_by
 from vkpulse.analysis.model import Model
-from vkpulse.analysis.phase import matches, nearest_names
+from vkpulse.analysis.phase import matches, no_kernel_matches
 from vkpulse.analysis.results import KernelFigures, Shape
 from vkpulse.analysis.samples import Samples
 from vkpulse.analysis.selection import Selection
@@ -47,10 +47,7 @@ def match_kernels(trace: Trace, pattern: str) -> list[Kernel]:
         or [kernel for kernel, _ in ran if has_id(kernel, pattern)]
     )
     if not found:
-        nearest = nearest_names(pattern, (kernel.name for kernel, _ in ran))
-        raise VkpulseError(
-            f"no kernel matches '{pattern}'. " + (f"The nearest are: {nearest}." if nearest else "None ran.")
-        )
+        raise VkpulseError(no_kernel_matches(pattern, (kernel.name for kernel, _ in ran)))
     return found
 
 

@@ -67,6 +67,13 @@ def tally_of(trace: Trace, layout: int) -> tuple[Ints, Ints]:
     return layouts.tally_site[rows], layouts.tally_count[rows]
 
 
+def members_of(trace: Trace, overlap_set: int) -> tuple[Ints, Ints]:
+    """One overlap set's kernels, and how often each runs."""
+    members = trace.members
+    rows = slice(*members.overlap_set.searchsorted([overlap_set, overlap_set + 1]))
+    return trace.variants.kernel[members.variant[rows]], members.count[rows]
+
+
 def batches_holding(trace: Trace, sites: Bools) -> Bools:
     layouts = trace.layouts
     layout_of_tally = np.repeat(np.arange(len(layouts.tallies)), layouts.tallies)

@@ -46,6 +46,11 @@ def nearest_names(pattern: str, names: Iterable[str]) -> str:
     return ", ".join(get_close_matches(pattern, dict.fromkeys(names), n=4, cutoff=0))
 
 
+def no_kernel_matches(pattern: str, names: Iterable[str]) -> str:
+    nearest = nearest_names(pattern, names)
+    return f"no kernel matches '{pattern}'. " + (f"The nearest are: {nearest}." if nearest else "None ran.")
+
+
 def sites_in_label(trace: Trace, pattern: str | None) -> Bools:
     """The sites inside a label whose text, or whose path such as frame/shadows, matches."""
     if pattern is None:

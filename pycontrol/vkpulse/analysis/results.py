@@ -4,14 +4,15 @@ A struct's fields, as it renames them, are keys of `report --json`: add to them,
 """
 
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
-from msgspec import UNSET, Struct
+from msgspec import UNSET, Struct, to_builtins
 from msgspec.structs import replace
 
 from vkpulse.trace.tables import Kernel
 
 Cause = Literal["cpu", "semaphore", "barrier", "display"]
+Json = dict[str, Any]
 _Result = TypeVar("_Result", bound=Struct)
 
 
@@ -23,6 +24,11 @@ def in_ns(*times: str, **others: str) -> dict[str, str]:
 def without(result: _Result, *fields: str) -> _Result:
     """A copy for JSON alone, in which these fields do not appear."""
     return replace(result, **dict.fromkeys(fields, UNSET))
+
+
+def joined(*parts: object, **more: object) -> Json:
+    """One JSON object with the keys of all, where JSON is flatter than the results or has figures that they imply."""
+    return {key: value for part in (*parts, more) for key, value in to_builtins(part).items()}
 
 
 def also_dataclass(result: type[_Result]) -> type[_Result]:

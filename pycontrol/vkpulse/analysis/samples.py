@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vkpulse.analysis.arrays import median, ratio, stable_order, sum_by
+from vkpulse.analysis.arrays import median, ratio, rows_by_key, stable_order, sum_by
 from vkpulse.analysis.model import Model
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline
@@ -74,6 +74,17 @@ def collect_samples(trace: Trace, model: Model, timeline: Timeline, selection: S
         weights = batch_weights(trace, model, sum_by(batch, None, len(model.period)) > 0)[batch]
         weights *= ratio(sum_by(sites.variant, selection.count, variants), sum_by(variant, weights, variants))[variant]
     return Samples(executions.duration[order], weights, bounds, first_executions)
+
+
+def times_alone(trace: Trace, start: int, end: int) -> Iterator[tuple[int, Ints]]:
+    """Each kernel's times alone, without its first, from the batches that began in that time."""
+    executions, began = trace.executions, trace.batches.start
+    rows = ((began >= start) & (began < end))[executions.batch] & (
+        executions.flags & (ALONE | COLD | NOT_KERNEL_TIME) == ALONE
+    )
+    durations = executions.duration[rows]
+    for kernel, own in rows_by_key(trace.sites.kernel[executions.site[rows]]):
+        yield kernel, durations[own]
 
 
 def _disturbances(trace: Trace, timeline: Timeline) -> Iterator[Bools]:

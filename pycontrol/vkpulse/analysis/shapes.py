@@ -207,11 +207,16 @@ def _centred(values: Floats, classes: Ints) -> Floats:
     return values - np.take(ratio(sum_by(classes, values, 0), sum_by(classes, None, 0)), classes)
 
 
+def word_format(kernel: Kernel, index: int) -> str:
+    """Of a word of its push constants, for `struct`."""
+    declared = kernel.summary.push_constants.get(index)
+    return declared.kind if declared and declared.kind != "u" else "I"
+
+
 def push_constant(kernel: Kernel, word: int, value: int) -> tuple[str, float]:
     index = word - GRID_WORDS
     declared = kernel.summary.push_constants.get(index)
-    code = {"f": "f", "i": "i"}.get(declared.kind if declared else "u", "I")
-    number = struct.unpack(code, struct.pack("I", value))[0]
+    number = struct.unpack(word_format(kernel, index), struct.pack("I", value))[0]
     return (declared and declared.name) or f"push[{index}]", number if math.isfinite(number) else value
 
 

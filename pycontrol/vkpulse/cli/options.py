@@ -45,18 +45,6 @@ def _suggest_chips() -> list[str]:
     return ["polaris10", "vega10", "navi10", "navi21", "vangogh", "navi31"]
 
 
-def _suggest_languages() -> list[str]:
-    return list(lazy.LANGUAGES)
-
-
-def _suggest_compilers() -> list[str]:
-    return list(lazy.COMPILERS)
-
-
-def _suggest_targets() -> list[str]:
-    return list(lazy.TARGETS)
-
-
 def _reading(parse: Callable[[str], object]) -> Callable[[object], object]:
     """So that an error names the option. Defaults come through here too."""
 
@@ -154,7 +142,7 @@ LanguageOption = Annotated[
     typer.Option(
         "--language",
         metavar="NAME",
-        autocompletion=_suggest_languages,
+        autocompletion=lambda: list(lazy.LANGUAGES),
         help="glsl, hlsl, slang or wgsl, if the file does not tell.",
     ),
 ]
@@ -163,13 +151,15 @@ CompilerOption = Annotated[
     typer.Option(
         "--compiler",
         metavar="NAME",
-        autocompletion=_suggest_compilers,
+        autocompletion=lambda: list(lazy.COMPILERS),
         help="glslang, glslc, dxc, slangc, naga or tint.",
     ),
 ]
 TargetOption = Annotated[
     str,
-    typer.Option("--target-env", metavar="ENV", autocompletion=_suggest_targets, help="vulkan1.0 to vulkan1.4."),
+    typer.Option(
+        "--target-env", metavar="ENV", autocompletion=lambda: list(lazy.TARGETS), help="vulkan1.0 to vulkan1.4."
+    ),
 ]
 FlagOption = Annotated[
     list[str] | None,

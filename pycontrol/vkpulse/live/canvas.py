@@ -66,6 +66,9 @@ class Pane(Canvas):
         """Until it first does, it has no tab."""
         return True
 
+    def captions(self) -> tuple[Text | str, Text | str]:
+        return self.heading(), ""
+
     def heading(self, subject: str = "") -> Text:
         names = [Text(f" {tab} ", "bold reverse" if tab == self.TAB else "not bold dim") for tab in self.tabs]
         tabs = Text.assemble(*names) if len(names) > 1 else Text(self.TAB, "bold")

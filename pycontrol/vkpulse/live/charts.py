@@ -7,7 +7,7 @@ from rich.text import Text
 
 from vkpulse.live.analysis.figures import DeviceFigures
 from vkpulse.live.canvas import Canvas
-from vkpulse.live.drawing import area, latest, resampled
+from vkpulse.live.drawing import area, latest, resampled, round_up
 from vkpulse.text import duration, number, percent
 from vkpulse.trace.tables import Floats
 
@@ -19,11 +19,6 @@ def rate_text(rate: float | None) -> str:
     if rate is None or math.isnan(rate):
         return "-"
     return f"{rate:.1f}" if 0 < rate < 10 else number(round(rate))
-
-
-def _round_up(peak: float) -> int:
-    decade = 10 ** math.floor(math.log10(max(peak, 1)))
-    return int(next(step * decade for step in (1, 2, 3, 4, 5, 6, 8, 10) if step * decade >= peak))
 
 
 class Chart(Canvas):
@@ -87,7 +82,7 @@ class SubmitChart(Chart):
         return device.history.submit_rate
 
     def scale(self, values: Floats) -> tuple[float, str]:
-        top = _round_up(float(np.nan_to_num(values).max()))
+        top = round_up(float(np.nan_to_num(values).max()), (1, 2, 3, 4, 5, 6, 8))
         return top, f"{top // 10**6}M" if top >= 10**6 else f"{top // 1000}k" if top >= 1000 else str(top)
 
     def title(self, device: DeviceFigures | None, value: float | None) -> tuple[str, str]:

@@ -36,6 +36,12 @@ def fitted(text: str, width: int) -> str:
     return set_cell_size(text, width) if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
 
 
+def round_up(value: float, digits: Sequence[int]) -> int:
+    """To one of these digits times a power of ten, for an axis."""
+    decade = 10 ** math.floor(math.log10(max(value, 1)))
+    return int(next(digit * decade for digit in (*digits, 10) if digit * decade >= value))
+
+
 def resampled(values: Floats, count: int) -> Floats:
     """The mean over each of `count` equal parts; NaN where a part holds one."""
 

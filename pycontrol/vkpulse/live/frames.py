@@ -86,9 +86,6 @@ class Memory(Pane):
         sensors = scene.device.latest.sensors if scene.device else None
         return bool(sensors and (sensors.heaps or sensor_sentence(sensors)))
 
-    def captions(self) -> tuple[Text, str]:
-        return self.heading(), ""
-
     def draw(self, width: int, height: int) -> list[Text]:
         sensors = self.scene.device.latest.sensors if self.scene.device else None
         if sensors is None:

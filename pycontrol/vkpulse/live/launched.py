@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import subprocess
 import termios
 import threading
 from collections.abc import Mapping, Sequence
@@ -13,14 +12,12 @@ from rich.text import Text
 
 from vkpulse.errors import VkpulseError
 from vkpulse.live.canvas import ScrollingPane
-from vkpulse.target.launcher import why_no_trace
-from vkpulse.target.process import shell_status, why_not_started
+from vkpulse.target.started import StartedProgram
 from vkpulse.text import as_text, printable
 
 _BYTES_KEPT = 256 * 1024
 _LINES_KEPT = 2000
 _LONGEST_LINE = 1000
-_SECONDS_TO_END = 3
 # Colours and cursor movements would be only noise if they were spelled out.
 _CONTROL_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
@@ -32,9 +29,8 @@ def output_lines(data: bytes) -> tuple[str, ...]:
     return tuple(printable(line[:_LONGEST_LINE].expandtabs()) for line in lines)
 
 
-class Child:
+class Child(StartedProgram):
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        self._command, self._environment = command, environment
         self._tail = bytearray()
         self._lines: tuple[str, ...] | None = ()
         self._lock = threading.Lock()
@@ -43,26 +39,14 @@ class Child:
         with suppress(AttributeError):  # before Python 3.11
             termios.tcsetwinsize(their_end, (24, 80))  # type: ignore[attr-defined, unused-ignore]
         try:
-            self._process = subprocess.Popen(
-                command,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=their_end,
-                stderr=their_end,
-                start_new_session=True,
-            )
-        except OSError as error:
+            super().__init__(command, environment, their_end)
+        except VkpulseError:
             os.close(self._terminal)
-            raise VkpulseError(why_not_started(command[0], error)) from error
+            raise
         finally:
             os.close(their_end)
         self._collector = threading.Thread(target=self._collect, name="output", daemon=True)
         self._collector.start()
-
-    def status(self) -> int | None:
-        """As a shell reports it; None while it runs."""
-        code = self._process.poll()
-        return None if code is None else shell_status(code)
 
     def output(self) -> tuple[str, ...]:
         with self._lock:
@@ -70,16 +54,9 @@ class Child:
                 self._lines = output_lines(bytes(self._tail))
             return self._lines
 
-    def why_unseen(self) -> str:
-        return why_no_trace(self._command, self._process.poll() or 0, self._environment)
-
     def end(self) -> int:
         """As Ctrl-C would, and more firmly if that is not enough. Returns its status."""
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
-            if self.status() is None:
-                with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
-                    os.killpg(self._process.pid, number)
-                    self._process.wait(_SECONDS_TO_END)
+        self.stop(signal.SIGINT, signal.SIGTERM)
         self._collector.join(timeout=0.5)
         return self.status() or 0
 

@@ -1,7 +1,5 @@
 """The selected kernel's line profile: what was found, and its source with heat."""
 
-from collections.abc import Callable
-
 from rich.text import Text
 
 from vkpulse.features.lines.results import LineProfile
@@ -10,19 +8,15 @@ from vkpulse.live.canvas import ScrollingPane
 from vkpulse.live.state import Scene
 from vkpulse.render.page import table_lines
 from vkpulse.text import printable
-from vkpulse.trace.tables import Kernel
 
 _NOTHING = "Its lines have not been measured. In a program under 'vkpulse top --lines', the key i does that."
 
 
 class Lines(ScrollingPane):
-    """`profile_of` gives a kernel's result, or why there is none. It is asked at every redraw, so it must be quick."""
-
     TAB = "Lines"
 
-    def __init__(self, scene: Scene, id: str, profile_of: Callable[[Kernel], LineProfile | str | None]) -> None:
+    def __init__(self, scene: Scene, id: str) -> None:
         super().__init__(scene, id)
-        self._profile_of = profile_of
         self._top: int | None = None  # None keeps the hottest line in the middle
         self._first_shown = 0
         self._subject: tuple[object, LineProfile | None, int] = (None, None, 0)
@@ -41,10 +35,11 @@ class Lines(ScrollingPane):
     def draw(self, width: int, height: int) -> list[Text]:
         if not self.scene.kernel:
             return [Text("No kernel is selected.", "dim")]
-        kernel = self.scene.kernel.result.kernel
-        profile = self._profile_of(kernel)
-        if not isinstance(profile, LineProfile):
-            return self.wrapped(Text(printable(profile or _NOTHING), "dim"), width)
+        result = self.scene.kernel.result
+        kernel, profile = result.kernel, result.line_profile
+        if not profile:
+            why = f"It ran untouched: {result.obstacles[0]}." if result.obstacles else _NOTHING
+            return self.wrapped(Text(printable(why), "dim"), width)
         if kernel.id != self._subject[0]:
             self._top = None
         if profile is not self._subject[1] or width != self._subject[2]:

@@ -169,15 +169,8 @@ class Reader:
             self._is_final = False
         if self._is_final or (link == "lost" and self._figures):
             return
-        began, now = time.thread_time(), feed.now
-        seconds = max(self._stretch, self._accumulator.reach(now) / 1e9)
-        self._is_final = link == "ended"
-        self._figures = self._accumulator.advance(
-            feed.recent(seconds),
-            max(now - round(seconds * 1e9), 0),
-            now,
-            ended=self._is_final,
-        )
+        began, self._is_final = time.thread_time(), link == "ended"
+        self._figures = self._accumulator.catch_up(feed.recent, feed.now, self._stretch, ended=self._is_final)[0]
         _return_free_memory()
         affordable = (time.thread_time() - began) / _ANALYSIS_SHARE
         self._interval = min(max((self._interval + affordable) / 2, _SHORTEST_INTERVAL), _LONGEST_INTERVAL)

@@ -1,10 +1,7 @@
 """The selected kernel's registers, occupancy and assembly."""
 
-from collections.abc import Callable, Sequence
-
 from rich.text import Text
 
-from vkpulse.executables import Executable
 from vkpulse.features.registers.analysis import resources_of
 from vkpulse.features.registers.report import assembly_lines, usage_sentences, value_text
 from vkpulse.live.canvas import ScrollingPane
@@ -23,15 +20,14 @@ _NOTHING = (
 class Registers(ScrollingPane):
     TAB = "ISA"
 
-    def __init__(self, scene: Scene, id: str, executables_of: Callable[[Kernel], Sequence[Executable]]) -> None:
+    def __init__(self, scene: Scene, id: str) -> None:
         super().__init__(scene, id)
-        self._executables_of = executables_of
         self._top = 0
         self._laid_out_for: object = None
         self._all_lines: list[Text | str] = []
 
     def has_content(self, scene: Scene) -> bool:
-        return bool(scene.device and any(self._executables_of(own.result.kernel) for own in scene.device.kernels))
+        return bool(scene.device and any(own.result.kernel.executables for own in scene.device.kernels))
 
     def scroll_back(self, pages: float) -> None:
         self._top = max(self._top - round(pages * max(self.size.height - 1, 1)), 0)
@@ -43,7 +39,7 @@ class Registers(ScrollingPane):
             return [Text("No kernel is selected.", "dim")]
         kernel = figures.result.kernel
         # Assembly is long, and the view draws several times a second.
-        subject = (kernel.id, kernel.gpu, len(self._executables_of(kernel)), width)
+        subject = (kernel.id, kernel.gpu, len(kernel.executables), width)
         if subject != self._laid_out_for:
             self._laid_out_for, self._top = subject, 0
             self._all_lines = self._lay_out(kernel, device.latest.gpu.name, width)
@@ -54,7 +50,7 @@ class Registers(ScrollingPane):
     def _lay_out(self, kernel: Kernel, device: str, width: int) -> list[Text | str]:
         lines: list[Text | str] = []
         columns = max(width // _STATISTIC_WIDTH, 1)
-        for resources in resources_of(self._executables_of(kernel), device, kernel.summary.workgroup_size):
+        for resources in resources_of(kernel.executables, device, kernel.summary.workgroup_size):
             lines += self.wrapped(Text(printable(" ".join(usage_sentences(resources))), "bold"), width)
             cells = [
                 Text.assemble((fitted(shown(name), _STATISTIC_WIDTH - 14), "dim"), f"{value_text(value):>11}   ")

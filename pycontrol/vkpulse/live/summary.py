@@ -125,9 +125,6 @@ def warnings_of(scene: Scene) -> list[str]:
 class Notes(Pane):
     TAB = "Notes"
 
-    def captions(self) -> tuple[Text, str]:
-        return self.heading(), ""
-
     def draw(self, width: int, height: int) -> list[Text]:
         figures, device = self.scene.update.figures, self.scene.device
         notes = [("! ", warning, "yellow") for warning in warnings_of(self.scene)]

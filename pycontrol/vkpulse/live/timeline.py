@@ -1,6 +1,5 @@
 """Each queue's work in time: its kernels, what overlaps, and the bubbles between."""
 
-import math
 from itertools import groupby
 
 import numpy as np
@@ -8,9 +7,10 @@ from rich.cells import cell_len
 from rich.text import Text
 from textual import events
 
-from vkpulse.live.analysis.lanes import CAUSES, Columns, Lanes, Spans, columns_of
+from vkpulse.analysis.idle import REASONS
+from vkpulse.live.analysis.lanes import Columns, Lanes, Spans, columns_of
 from vkpulse.live.canvas import Pane
-from vkpulse.live.drawing import block, fitted, kernel_colour, shown
+from vkpulse.live.drawing import block, fitted, kernel_colour, round_up, shown
 from vkpulse.live.state import Scene
 from vkpulse.text import duration
 from vkpulse.trace.tables import NONE, Ints
@@ -198,7 +198,7 @@ def bubble_row(lanes: Lanes, edges: Ints) -> Text:
         if bubble == NONE:
             row.append(" " * width)
             continue
-        cause, length = CAUSES[bubbles.what[bubble]], duration(int(bubbles.end[bubble] - bubbles.start[bubble]))
+        cause, length = REASONS[bubbles.what[bubble]], duration(int(bubbles.end[bubble] - bubbles.start[bubble]))
         labels = (f" {cause} {length} ", f"{cause} {length}", length, cause, "")
         label = next(label for label in labels if cell_len(label) <= max(width - 2, 0))
         row.append(f"╰{label.center(width - 2, '─')}╯" if width > 1 else "╵", _CAUSE_COLOURS[cause])
@@ -207,9 +207,7 @@ def bubble_row(lanes: Lanes, edges: Ints) -> Text:
 
 def ruler(length: int, width: int) -> str:
     """Round times from the left edge."""
-    least = length * _TICK_SPACING / width
-    decade = 10 ** math.floor(math.log10(max(least, 1)))
-    step = next(factor * decade for factor in (1, 2, 5, 10) if factor * decade >= least)
+    step = round_up(length * _TICK_SPACING / width, (1, 2, 5))
     text = ""
     for time in np.arange(0, length, step).tolist():
         figure, _, unit = duration(time).partition(" ")

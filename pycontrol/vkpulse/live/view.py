@@ -12,7 +12,6 @@ from textual.containers import Horizontal
 from textual.message import Message
 from textual.widgets import Footer, Static
 
-from vkpulse.features.lines.results import LineProfile
 from vkpulse.live.app import BaseApp
 from vkpulse.live.canvas import Canvas, Pane, Panes, ScrollingPane
 from vkpulse.live.charts import BusyChart, SubmitChart
@@ -97,9 +96,9 @@ class View(BaseApp[None]):
         panes: list[Pane] = [self.timeline, Detail(scene, "detail"), Notes(scene, "notes")]
         if source and source.launched:
             panes.insert(2, self.output)
-        self._lines = Lines(scene, "lines", lambda _: self._profile_of_selected())
-        registers = Registers(scene, "isa", lambda kernel: kernel.executables)
-        self._panes = Panes([*panes, self._lines, registers, Frames(scene, "frames"), Memory(scene, "memory")], scene)
+        self._lines = Lines(scene, "lines")
+        panes += [self._lines, Registers(scene, "isa"), Frames(scene, "frames"), Memory(scene, "memory")]
+        self._panes = Panes(panes, scene)
         self._prompt = Prompt(id="prompt")
         self._activity = Static(id="activity", markup=False)
         self._offered: list[bool] = []  # laying the footer out again costs more than a whole update
@@ -259,12 +258,6 @@ class View(BaseApp[None]):
             self._show(update=self.latest)
         else:
             self.exit()
-
-    def _profile_of_selected(self) -> LineProfile | str | None:
-        result = self.scene.kernel.result if self.scene.kernel else None
-        if result and result.obstacles and not result.line_profile:
-            return f"It ran untouched: {result.obstacles[0]}."
-        return result.line_profile if result else None
 
     def _is_over(self) -> bool:
         return self.latest.link == "ended"

@@ -2,14 +2,13 @@
 
 import os
 import re
-from array import array
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from vkpulse.errors import VkpulseError
-from vkpulse.spirv.binary import MOST_BYTES
+from vkpulse.spirv.binary import MOST_BYTES, read_words
 from vkpulse.text import file_text
 
 Language = Literal["glsl", "hlsl", "slang", "wgsl", "spirv"]
@@ -102,10 +101,7 @@ def _little_endian(path: Path, data: bytes) -> bytes:
         raise VkpulseError(f"{path} is SPIR-V that was cut off. Compile it again.")
     if len(data) > MOST_BYTES:
         raise VkpulseError(f"{path} is too large: vkpulse reads at most {MOST_BYTES >> 20} MiB of SPIR-V.")
-    words = array("I", data)
-    if data[:4] != _MAGIC:
-        words.byteswap()
-    return words.tobytes()
+    return read_words(data).tobytes()
 
 
 def _named(name: str) -> Language:

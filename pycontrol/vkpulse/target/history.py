@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from vkpulse import _decoder
 from vkpulse.files import TRACE, replacing
 from vkpulse.trace import Trace, read_trace
-from vkpulse.trace.records import chunk_of, chunk_of_module, module_in, split_chunks, stream_header
+from vkpulse.trace.records import chunk_of, stream_header, without_modules
 
 _MOST_BYTES = 32 << 20
 _LONGEST = 600 * 10**9
@@ -32,18 +31,14 @@ class History:
         self.dropped = 0
         self.latest: Stretch | None = None
         self._definitions = bytearray()
-        self._modules: dict[int, bytes] = {}  # apart, since decoding them twice a second would be slow
+        self._modules: dict[int, bytes] = {}
         self._counts = b""
         self._held: deque[tuple[bytes, Stretch]] = deque()  # each after its gap
         self._bytes = 0
 
     def add(self, definitions: bytes, stretch: Stretch, counts: bytes) -> bytes:
         """Returns the chunks that continue a recording."""
-        for record_type, chunk in split_chunks(definitions):
-            if record_type == _decoder.RECORDS["Module"][0]:
-                self._modules.setdefault(*module_in(chunk))
-            else:
-                self._definitions += chunk
+        self._definitions += without_modules(definitions, self._modules)
         self._counts = counts or self._counts
 
         gap = b"" if self.latest else self._time_before(stretch)
@@ -66,7 +61,8 @@ class History:
         return read_trace(data, "the program's records", self._modules, excerpt=True)
 
     def save(self, path: Path) -> None:
-        chunks = [chunk_of_module(*module) for module in self._modules.items()] + self._chunks(list(self._held))
+        chunks = [chunk_of("Module", code, hash=hash_) for hash_, code in self._modules.items()]
+        chunks += self._chunks(list(self._held))
         if self._held:
             chunks.insert(0, self._time_before(self._held[0][1]))
         with replacing(path, TRACE) as file:

@@ -14,7 +14,8 @@ from vkpulse.target.environment import DRIVER_VARIABLES, profiling_environment
 from vkpulse.target.parts import Parts
 from vkpulse.target.process import Process, shell_status
 from vkpulse.target.signals import ENDING, HeldSignals
-from vkpulse.trace_parts import append_ending, has_a_device, join_traces, stream_length
+from vkpulse.text import ending_text
+from vkpulse.trace_parts import append_chunk, has_a_device, join_traces, stream_length
 
 # A process left in the background may be about to use Vulkan, or may be a daemon that never ends.
 # These are the seconds that it gets to load the layer.
@@ -76,11 +77,13 @@ def launch(
             for program in unprofiled:
                 notify(f"some work is not in the trace: {program.explain()}")
             if code < 0:
-                notify(f"{command[0]} {_ending(code)}.")
+                notify(f"{command[0]} {ending_text(code)}.")
             _require_a_stream(parts, status)
             finished = (part for part in parts.files() if stream_length(part) and not is_locked(part))
             if part := next(finished, None):
-                append_ending(part, process.pid, code)
+                from vkpulse.trace.losses import ending_chunk  # only now, since it needs NumPy
+
+                append_chunk(part, ending_chunk(process.pid, code))
 
             if parts.output and (has_device or not parts.output.path.exists()):
                 trace = _install(parts, parts.output, status)
@@ -161,17 +164,10 @@ def _install(parts: Parts, output: Output, status: int) -> Path:
     return output.path
 
 
-def _ending(code: int) -> str:
-    if code >= 0:
-        return f"exited with status {code}" if code else "exited"
-    names = {known.value: known.name for known in signal.Signals}
-    return f"was killed by {names.get(-code, f'signal {-code}')}"
-
-
 def why_no_trace(command: Sequence[str], code: int, environment: Mapping[str, str]) -> str:
     if foreign := ForeignPrograms().named_in(command):
         return foreign.explain()
-    cause = f"{command[0]} {_ending(code)} without loading the layer."
+    cause = f"{command[0]} {ending_text(code)} without loading the layer."
     if variable := next((name for name in DRIVER_VARIABLES if environment.get(name)), None):
         return (
             f"{cause} With {variable} set, some programs (ncnn) open the driver themselves and bypass all layers; "

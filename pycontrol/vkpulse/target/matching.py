@@ -9,13 +9,14 @@ import numpy as np
 
 from vkpulse import _decoder
 from vkpulse.analysis.kernels import has_id
-from vkpulse.analysis.phase import matches, nearest_names
+from vkpulse.analysis.phase import matches, nearest_names, no_kernel_matches
+from vkpulse.analysis.shapes import push_constant, word_format
 from vkpulse.errors import VkpulseError
 from vkpulse.target.selector import Selector
 from vkpulse.text import grid
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
 from vkpulse.trace.naming import Clues, best_name, with_short_id
-from vkpulse.trace.records import listed_records, module_in, split_chunks, stream_header
+from vkpulse.trace.records import listed_records, stream_header, without_modules
 from vkpulse.trace.tables import EXACT, GRID_WORDS, NONE, ROUNDED, Kernel
 
 _MOST_REMEMBERED = 4096
@@ -49,12 +50,8 @@ class Matcher:
         self._meant: set[int] = set()
 
     def define(self, chunks: bytes) -> None:
-        for record_type, chunk in split_chunks(chunks):
-            if record_type == _decoder.RECORDS["Module"][0]:
-                self._modules.setdefault(*module_in(chunk))
-            else:
-                self._chunks += chunk
-            self._is_stale = True
+        self._chunks += without_modules(chunks, self._modules)
+        self._is_stale |= bool(chunks)
 
     def is_meant(self, variant_id: int, labels: Sequence[str]) -> bool:
         if (variant := self._variant(variant_id)) is None:
@@ -121,7 +118,8 @@ class Matcher:
         if groups := self._selector.groups:
             yield from enumerate((*groups, 1, 1)[:3])
         for name, value in self._selector.push_constants.items():
-            index, code = _push_constant(kernel, name)
+            index = _push_index(kernel, name)
+            code = word_format(kernel, index)
             try:
                 number = value if code == "f" or value != int(value) else int(value)
                 word = int.from_bytes(struct.pack(f"<{code}", number), "little")
@@ -132,12 +130,12 @@ class Matcher:
     def _describe(self, variant: _Variant) -> str:
         parts = ["indirect" if variant.words[3] & _decoder.INDIRECT else f"{grid(variant.words[:3])} groups"]
         for name in self._selector.push_constants:
-            index, code = _push_constant(variant.kernel, name)
+            index = _push_index(variant.kernel, name)
             if index == NONE or GRID_WORDS + index >= len(variant.words):
                 names = [each.name for each in variant.kernel.summary.push_constants.values() if each.name]
                 parts.append(f"no {name}" + (f" (it has {', '.join(names)})" if names and index == NONE else ""))
             else:
-                (value,) = struct.unpack(code, struct.pack("I", variant.words[GRID_WORDS + index]))
+                _, value = push_constant(variant.kernel, GRID_WORDS + index, variant.words[GRID_WORDS + index])
                 parts.append(f"{name}={value:.10g}")
         return ", ".join(parts)
 
@@ -170,8 +168,7 @@ def why_no_match(selector: Selector, matchers: Sequence[Matcher]) -> str:
     if not any(matcher.found_kernel for matcher in matchers):
         if any(matcher.knows_kernel() for matcher in matchers):
             return f"the program has the kernel '{selector.kernel}', but was not seen to run it. Choose one that runs."
-        nearest = nearest_names(selector.kernel, (name for matcher in matchers for name in matcher.names))
-        return f"no kernel matches '{selector.kernel}'. " + (f"The nearest are: {nearest}." if nearest else "None ran.")
+        return no_kernel_matches(selector.kernel, (name for matcher in matchers for name in matcher.names))
     if not selector.conditions:
         return f"the program ended before {selector} was seen to run. If you gave --nth, give a lower one."
     if shapes := dict.fromkeys(shape for matcher in matchers for shape in matcher.shapes):
@@ -187,13 +184,13 @@ def _named(kernel: Kernel, clues: Clues, label: str) -> Kernel:
     return replace(kernel, name=best_name(running, clues, {label}))
 
 
-def _push_constant(kernel: Kernel, name: str) -> tuple[int, str]:
-    """The index of its word, or NONE, and its format for `struct`. A word with no name is called push[INDEX]."""
+def _push_index(kernel: Kernel, name: str) -> int:
+    """Of a push constant's word, or NONE. A word with no name is called push[INDEX]."""
     declared = kernel.summary.push_constants
     index = next((index for index, constant in declared.items() if constant.name == name), NONE)
     if index == NONE and (digits := name.removeprefix("push[").removesuffix("]")).isdecimal():
         index = int(digits)
-    return index, {"f": "f", "i": "i"}.get(declared[index].kind if index in declared else "u", "I")
+    return index
 
 
 def _remember(seen: dict[str, None], text: str) -> None:

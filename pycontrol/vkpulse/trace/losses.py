@@ -2,17 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from signal import Signals
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
-from vkpulse.trace.records import Records
+from vkpulse.text import ending_text
+from vkpulse.trace.records import Records, chunk_of
 from vkpulse.trace.tables import NONE, Ints, LostDevice, Trace, Unrecorded
-from vkpulse.trace_parts import State
 
 _LARGEST_COUNT = 2**53
-_SIGNAL_NAMES = {signal.value: signal.name for signal in Signals}
+
+
+class State(IntEnum):
+    """How far a process got."""
+
+    RUNNING = 0
+    DESTROYED_DEVICE = 1
+    EXITED = 2
+    KILLED = 3
 
 
 def count_executions(
@@ -80,6 +88,12 @@ def read_lost_devices(
     return lost
 
 
+def ending_chunk(pid: int, code: int) -> bytes:
+    """Records how a launched command ended. `code` is negative for a signal."""
+    state = State.KILLED if code < 0 else State.EXITED
+    return chunk_of("ProcessState", pid=pid, state=state, code=abs(code), is_command=1)
+
+
 def read_failures(records: Mapping[str, Records]) -> Iterator[str]:
     """A clause for each, the command first. A stream without states, as from `record`, has none.
 
@@ -93,8 +107,7 @@ def read_failures(records: Mapping[str, Records]) -> Iterator[str]:
     ended |= {row["pid"]: 0 for _, row, _ in states if row["is_command"]}
     for state, row, _ in states:
         if row["is_command"] and (code := row["code"]):
-            killed = f"was killed by {_SIGNAL_NAMES.get(code, f'signal {code}')}"
-            yield f"its command {killed if state == State.KILLED else f'exited with status {code}'}"
+            yield f"its command {ending_text(-code if state == State.KILLED else code)}"
 
     devices = Counter(stream for _, stream, _ in records["Device"])
     destroyed = Counter(stream for state, _, stream in states if state == State.DESTROYED_DEVICE)

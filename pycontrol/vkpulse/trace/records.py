@@ -1,6 +1,5 @@
 """Single records: those that the decoder passes through as they are, and those that the controller writes."""
 
-import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,10 +11,9 @@ from numpy.typing import NDArray
 from vkpulse import _decoder
 from vkpulse.text import as_text
 from vkpulse.trace.tables import Ints
+from vkpulse.trace_parts import CHUNK_HEADER, RECORD_HEADER, split_chunks
 
 LONGEST_NAME = 4096
-_CHUNK_HEADER = struct.Struct("<II")
-_RECORD_HEADER = struct.Struct("<HHI")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +61,8 @@ def packed(dtype: np.dtype[np.void], **values: object) -> bytes:
 def chunk_of(name: str, tail: bytes = b"", **values: int) -> bytes:
     """A chunk with one record."""
     number, dtype = _decoder.RECORDS[name]
-    record = _RECORD_HEADER.pack(number, dtype.itemsize, len(tail)) + packed(dtype, **values) + tail
-    return _CHUNK_HEADER.pack(len(record), zlib.crc32(record)) + record
+    record = RECORD_HEADER.pack(number, dtype.itemsize, len(tail)) + packed(dtype, **values) + tail
+    return CHUNK_HEADER.pack(len(record), zlib.crc32(record)) + record
 
 
 def join_fields(*parts: bytes) -> bytes:
@@ -82,21 +80,13 @@ def stream_header(chunk_bytes: int, streams_after: int = 0) -> bytes:
     )
 
 
-def split_chunks(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each chunk, after the type of its first record. Checksums are the decoder's business."""
-    at = 0
-    while at + _CHUNK_HEADER.size + _RECORD_HEADER.size <= len(data):
-        end = at + _CHUNK_HEADER.size + _CHUNK_HEADER.unpack_from(data, at)[0]
-        yield _RECORD_HEADER.unpack_from(data, at + _CHUNK_HEADER.size)[0], data[at:end]
-        at = end
-
-
-def module_in(chunk: bytes) -> tuple[int, bytes]:
-    """The hash and the code of a chunk that holds one Module."""
-    fixed = _CHUNK_HEADER.size + _RECORD_HEADER.size
-    _, fixed_size, _ = _RECORD_HEADER.unpack_from(chunk.ljust(fixed), _CHUNK_HEADER.size)
-    return int.from_bytes(chunk[fixed : fixed + 8], "little"), chunk[fixed + fixed_size :]
-
-
-def chunk_of_module(module_hash: int, code: bytes) -> bytes:
-    return chunk_of("Module", code, hash=module_hash)
+def without_modules(chunks: bytes, modules: dict[int, bytes]) -> bytes:
+    """Puts the SPIR-V into `modules` by its hash, since decoding it again and again would be slow."""
+    others, fixed = [], CHUNK_HEADER.size + RECORD_HEADER.size
+    for record_type, chunk in split_chunks(chunks):
+        if record_type == _decoder.RECORDS["Module"][0]:
+            _, fixed_size, _ = RECORD_HEADER.unpack_from(chunk.ljust(fixed), CHUNK_HEADER.size)
+            modules.setdefault(int.from_bytes(chunk[fixed : fixed + 8], "little"), chunk[fixed + fixed_size :])
+        else:
+            others.append(chunk)
+    return b"".join(others)

@@ -201,7 +201,9 @@ async def test_the_pane_shows_registers_and_scrolls_to_the_end_of_the_assembly()
     assembly = Representation("Assembly", "", "\n".join(f"\tmov r{line}, [r0]" for line in range(100)))
     executables = [Executable("CS", "", 32, 64, (Statistic("VGPRs", "", 88),), (assembly,))]
     update = browsing(simulation(2))
-    pane = Registers(Scene(update, kernel=update.figures.devices[0].kernels[0]), "isa", lambda _: executables)
+    kernel = update.figures.devices[0].kernels[0]
+    kernel.result.kernel.executables = executables
+    pane = Registers(Scene(update, kernel=kernel), "isa")
     pane.styles.height = 10
     async with App().run_test() as pilot:
         await pilot.app.mount(pane)

@@ -8,8 +8,8 @@ import pytest
 import vkpulse
 from cli.shell import Shell, error_line
 from support.synthetic import Synthetic, chain
+from vkpulse.trace.losses import State
 from vkpulse.trace.reader import read_trace
-from vkpulse.trace_parts import State
 
 
 @pytest.fixture

@@ -195,7 +195,9 @@ def test_json(planted):
 def pane_screens(profile):
     """As it opens, and after scrolling on."""
     update = browsing(simulation(3))
-    pane = Lines(Scene(update, kernel=update.figures.devices[0].kernels[0]), "lines", lambda _: profile)
+    kernel = update.figures.devices[0].kernels[0]
+    kernel.result.features["lines"] = profile
+    pane = Lines(Scene(update, kernel=kernel), "lines")
 
     def screen():
         return "\n".join(pane.render_line(y).text for y in range(pane.size.height))

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from vkpulse.analysis.analysed import AnalysedTrace
-from vkpulse.export.load import even_edges, load_of
-from vkpulse.features.frames.results import BOUNDS, CPU, FramesResult
+from vkpulse.analysis.load import even_edges, load_of
+from vkpulse.features.frames.results import IDLE, PACED, FramesResult
 from vkpulse.text import duration
-from vkpulse.trace.tables import NONE, Floats, Ints
+from vkpulse.trace.tables import Floats, Ints
 
 Chart = dict[str, Any]
 
@@ -56,13 +56,11 @@ def frame_chart(frames: FramesResult, missing: list[tuple[int, int]]) -> Chart |
     rows = np.flatnonzero(table.whole)
     if not len(rows):
         return None
-    waited = (frames.bounds == NONE) | frames.idle
-    time = table.time - table.asleep * waited
+    time = table.time - table.asleep * (frames.limits == IDLE)
     first, last = int(table.start[rows[0]]), int(table.end[rows[-1]])
     few = -(-len(rows) // _MOST_FRAMES)
     groups = np.append(rows, np.full(-len(rows) % few, rows[-1])).reshape(-1, few)
     rows = groups[np.arange(len(groups)), time[groups].argmax(axis=1)]
-    kind = np.where(waited | (frames.paced & (frames.bounds == CPU)), len(BOUNDS), frames.bounds)
     scale, unit = time_unit(last)
     return {
         "kind": "frames",
@@ -80,7 +78,7 @@ def frame_chart(frames: FramesResult, missing: list[tuple[int, int]]) -> Chart |
         "to": np.round(table.end[groups[:, -1]] / scale, 5).tolist(),
         "time": with_nulls(time[rows] / 1e6, 2),
         "gpu": with_nulls(np.minimum(table.gpu, time)[rows] / 1e6, 2),
-        "bound": kind[rows].tolist(),
+        "bound": np.minimum(frames.limits[rows], PACED).tolist(),  # idle frames share its colour
     }
 
 

@@ -5,12 +5,12 @@ from itertools import takewhile
 
 from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.phase import FOREVER
+from vkpulse.analysis.samples import times_alone
 from vkpulse.export.html.blocks import Block, Paragraph, Sections, blocks_of, sections_of
 from vkpulse.export.html.charts import Chart, frame_chart, histogram, load_chart
 from vkpulse.features.profile import kernel_tables, terminal
 from vkpulse.features.profile.findings import advice, finding, has_verdict
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
-from vkpulse.live.analysis.steps import times_alone
 from vkpulse.render.page import Row
 from vkpulse.text import duration
 from vkpulse.trace.tables import Ints

@@ -3,10 +3,9 @@
 import numpy as np
 
 from vkpulse.analysis.analysed import AnalysedTrace
-from vkpulse.analysis.arrays import rows_by_key
-from vkpulse.export.load import even_edges, load_of
+from vkpulse.analysis.load import even_edges, load_of
 from vkpulse.export.perfetto.writer import Writer
-from vkpulse.features.sensors.analysis import level_over_time
+from vkpulse.features.sensors.analysis import heap_histories
 from vkpulse.trace.tables import Floats, Ints, SensorRecords, Trace
 
 _MOST_LOAD_STEPS = 2000
@@ -46,13 +45,10 @@ def write_load(writer: Writer, analysed: AnalysedTrace, gpu: int, parent: int, w
 
 
 def write_sensors(writer: Writer, trace: Trace, sensors: SensorRecords, gpu: int, parent: int) -> None:
-    memory, budgets = sensors.memory, sensors.budgets
-    on_gpu = np.flatnonzero(memory.gpu == gpu)
-    for heap, rows in rows_by_key(memory.heap[on_gpu]):
-        times, level = level_over_time(memory, on_gpu[rows], memory.heap_used)
-        writer.counter(f"Memory in heap {heap}", parent, "MB", times, level / 1e6)
-        if (read := (budgets.gpu == gpu) & (budgets.heap == heap)).any():
-            writer.counter(f"Budget of heap {heap}", parent, "MB", budgets.time[read], budgets.budget[read] / 1e6)
+    for heap, used, budget in heap_histories(sensors, gpu):
+        for name, (times, level) in {f"Memory in heap {heap}": used, f"Budget of heap {heap}": budget}.items():
+            if len(times):
+                writer.counter(name, parent, "MB", times, level / 1e6)
     for series in sensors.readings:
         if series.gpu == gpu and series.quantity in _SENSORS:
             name, unit, scale = _SENSORS[series.quantity]

@@ -6,7 +6,7 @@ import numpy as np
 
 from vkpulse.analysis.analysed import AnalysedTrace, analyse_trace
 from vkpulse.analysis.arrays import rows_by_key
-from vkpulse.analysis.idle import find_bubbles, find_stalls
+from vkpulse.analysis.idle import REASONS, find_bubbles, find_stalls
 from vkpulse.analysis.kernels import titles_of
 from vkpulse.export.execution_rows import submit_numbers
 from vkpulse.export.perfetto.counters import write_load, write_sensors
@@ -18,7 +18,6 @@ from vkpulse.features.profile.analysis import report_of
 from vkpulse.features.profile.findings import warnings
 from vkpulse.features.profile.results import Report
 from vkpulse.files import PERFETTO, replacing
-from vkpulse.live.analysis.lanes import CAUSES
 from vkpulse.text import duration
 from vkpulse.trace.tables import NONE, Trace
 
@@ -73,9 +72,8 @@ def _write_gpu(writer: Writer, analysed: AnalysedTrace, gpu: int, queues: QueueT
         queues.write(f"Queue {row} (family {queue.family}){owner}", parent, working[own])
     if len(working):
         bubbles = find_bubbles(trace, analysed.timeline, analysed.phase, gpu, find_stalls(analysed.trace, gpu))
-        looks = [Look(f"idle: {cause}", "idle") for cause in CAUSES]
-        cause = np.where(bubbles.compiling, CAUSES.index("compiling"), bubbles.cause)
-        writer.overlapping_slices("Surely idle", parent, looks, cause, bubbles.start, bubbles.end)
+        looks = [Look(f"idle: {cause}", "idle") for cause in REASONS]
+        writer.overlapping_slices("Surely idle", parent, looks, bubbles.reason, bubbles.start, bubbles.end)
         write_load(writer, analysed, gpu, parent, working)
     if trace.sensors:
         write_sensors(writer, trace, trace.sensors, gpu, parent)

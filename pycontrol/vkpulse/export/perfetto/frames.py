@@ -4,7 +4,7 @@ import numpy as np
 
 from vkpulse.export.perfetto.counters import write_stretches
 from vkpulse.export.perfetto.writer import Look, Writer
-from vkpulse.features.frames.results import BOUNDS, FramesResult
+from vkpulse.features.frames.results import BOUNDS, IDLE, PACED, FramesResult
 from vkpulse.trace.tables import NONE, Trace
 
 _TIMES = ("cpu", "fence", "acquire", "present", "asleep", "compiling")
@@ -15,7 +15,8 @@ _AMOUNT_NAMES = {"uploaded": "uploads", "offscreen": "offscreen passes"}
 def write_frames(writer: Writer, trace: Trace, frames: FramesResult, process_track: int | None) -> None:
     table = frames.table
     parent = writer.track("Frames", process_track)
-    columns = {name: column.tolist() for name, column in vars(table).items()} | {"bound": frames.bounds.tolist()}
+    columns = {name: column.tolist() for name, column in vars(table).items()}
+    columns |= {"bound": frames.bounds.tolist(), "limit": frames.limits.tolist()}
     looks = [_look(frames, dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
     writer.overlapping_slices(
         "Frame", parent, looks, np.arange(len(looks)), table.start, np.maximum(table.end, table.start)
@@ -44,7 +45,7 @@ def _look(frames: FramesResult, frame: dict[str, int]) -> Look:
         return Look("frame, not wholly recorded", "frame", {"number": frame["number"]})
     if frame["bound"] == NONE:
         name = "a pause, then a frame"
-    elif frames.idle or (frames.paced and BOUNDS[frame["bound"]] == "cpu"):
+    elif frame["limit"] in (PACED, IDLE):
         name = "frame"
     else:
         name = f"frame ({BOUNDS[frame['bound']]})"

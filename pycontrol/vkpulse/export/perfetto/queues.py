@@ -8,7 +8,7 @@ import numpy as np
 from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.arrays import expand_ranges
 from vkpulse.analysis.kernels import count_by_title, titles_of
-from vkpulse.analysis.model import tally_of
+from vkpulse.analysis.model import members_of, tally_of
 from vkpulse.export.execution_rows import SITE_COLUMNS, site_cells
 from vkpulse.export.perfetto.writer import END, Look, Writer, lanes
 from vkpulse.features.profile.kernel_tables import members_text
@@ -130,10 +130,7 @@ class QueueTracks:
             remarks["serialised_by_timing"] = 1 if flags & SERIALISED else None
             details = {name: cells[name] for name in _SITE_DETAILS}
             return Look(self._titles[trace.sites.kernel[site]], str(cells["kind"]), details | remarks)
-        members = slice(
-            *trace.members.overlap_set.searchsorted([trace.sites.overlap_set[site], trace.sites.overlap_set[site] + 1])
-        )
-        name = self._names(trace.variants.kernel[trace.members.variant[members]], trace.members.count[members])
+        name = self._names(*members_of(trace, trace.sites.overlap_set[site]))
         return Look(name, "group", {"executions": int(trace.sites.set_size[site])} | remarks)
 
     def _describe_layout(self, layout: int) -> str:

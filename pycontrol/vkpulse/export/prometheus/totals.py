@@ -4,12 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.export.prometheus.kernels import KernelSeries, label_text, unused
-from vkpulse.features.frames.results import BOUNDS, CPU, FramesResult
-from vkpulse.features.sensors.analysis import level_over_time
+from vkpulse.features.frames.results import IDLE, LIMITS, FramesResult
+from vkpulse.features.sensors.analysis import heap_histories
 from vkpulse.live.analysis.figures import DeviceFigures, RunFigures
-from vkpulse.trace.tables import NONE, SensorRecords, Trace
+from vkpulse.trace.tables import SensorRecords, Trace
 
 Labels = tuple[str, ...]
 Series = dict[tuple[str, Labels], float]  # by metric, and by the values of its labels after the target's
@@ -105,14 +104,10 @@ def _frame_increments(frames: FramesResult, start: int, end: int) -> Series:
     """Of the whole frames that ended in that time."""
     table = frames.table
     new = table.whole & (table.end >= start) & (table.end < end)
-    drawing = new & (frames.bounds != NONE) & (not frames.idle)
-    paced = drawing & (frames.bounds == CPU) & frames.paced
-    counts = {bound: drawing & ~paced & (frames.bounds == index) for index, bound in enumerate(BOUNDS)}
-    seconds = table.time[drawing] / 1e9
+    limits = frames.limits
+    seconds = table.time[new & (limits != IDLE)] / 1e9
     return {
-        **{("frames", (bound,)): int(rows.sum()) for bound, rows in counts.items()},
-        ("frames", ("paced",)): int(paced.sum()),
-        ("frames", ("idle",)): int((new & ~drawing).sum()),
+        **{("frames", (name,)): int((limits[new] == index).sum()) for index, name in enumerate(LIMITS)},
         ("frame_cpu_seconds", ()): int(table.cpu[new].sum()) / 1e9,
         ("frame_upload_bytes", ()): int(table.uploaded[new].sum()),
         ("frame_draws", ()): int(table.draws[new].sum()),
@@ -122,15 +117,13 @@ def _frame_increments(frames: FramesResult, start: int, end: int) -> Series:
 
 
 def _latest_readings(sensors: SensorRecords, gpu: int, label: str) -> Series:
-    memory, budgets = sensors.memory, sensors.budgets
     gauges: Series = {
         (_SENSORS[series.quantity], (label,)): float(series.value[-1])
         for series in sensors.readings
         if series.gpu == gpu and series.quantity in _SENSORS
     }
-    on_gpu = np.flatnonzero((memory.gpu == gpu) & (memory.heap < _MOST_HEAPS))
-    for heap, rows in rows_by_key(memory.heap[on_gpu]):
-        gauges["memory_used_bytes", (label, str(heap))] = level_over_time(memory, on_gpu[rows], memory.heap_used)[1][-1]
-        if (read := (budgets.gpu == gpu) & (budgets.heap == heap)).any():
-            gauges["memory_budget_bytes", (label, str(heap))] = budgets.budget[read][-1]
+    for heap, (_, used), (_, budget) in heap_histories(sensors, gpu):
+        for name, level in {"memory_used_bytes": used, "memory_budget_bytes": budget}.items():
+            if len(level) and heap < _MOST_HEAPS:
+                gauges[name, (label, str(heap))] = level[-1]
     return gauges

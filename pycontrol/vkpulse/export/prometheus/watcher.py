@@ -125,9 +125,7 @@ class Watcher:
         up = feed.state == "connected"
         # The latest moments are held back while their records may be on the way. After the end, none are.
         now = feed.now + 2 * STEP * (feed.state == "ended")
-        seconds = max(_SHORTEST_STRETCH, accumulator.reach(now) / 1e9)
-        trace = feed.recent(seconds)
-        totals.add(accumulator.advance(trace, max(now - round(seconds * 1e9), 0), now), trace)
+        totals.add(*accumulator.catch_up(feed.recent, now, _SHORTEST_STRETCH))
         counters = totals.counters | {("dropped_batches", ()): feed.dropped}
         self.reading = Reading(up, self.target.latest_run, counters, totals.gauges if up else {})
 

@@ -1,12 +1,12 @@
 """Reads what board/vkpulse-sample printed. It may have come through a serial console, or been saved on Windows."""
 
-import codecs
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
 from vkpulse.files import TRACE
+from vkpulse.text import file_text
 from vkpulse.trace.sensors import PowerTimes, parse_clock, parse_idle
 
 _HEADER = re.compile(r"(?:^|\s)vkpulse-samples (\d{1,9})\s*?\n")
@@ -60,23 +60,17 @@ def open_board_samples(path: Path) -> BoardSamples | None:
         if not path.is_file():
             return None
         with path.open("rb") as file:
-            start = file.read(_HEADER_WITHIN)
-            if TRACE.is_in(path) or not _HEADER.search(_decoded(start)):
+            start = file.read(_HEADER_WITHIN).lstrip(b"\0")  # as a serial line gives while the board powers up
+            if TRACE.is_in(path) or not _HEADER.search(file_text(start)):
                 return None
             if path.stat().st_size > MOST_BYTES:
                 raise VkpulseError(
                     f"{path} is too large: vkpulse reads at most {MOST_BYTES >> 20} MiB of samples. "
                     "Run vkpulse-sample with a shorter -d or a longer -i."
                 )
-            return read_board_samples(_decoded(start + file.read()), str(path))
+            return read_board_samples(file_text(start + file.read()), str(path))
     except OSError:
         return None
-
-
-def _decoded(data: bytes) -> str:
-    """PowerShell's > writes UTF-16."""
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return re.sub(r"\r+\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig", errors="backslashreplace"))
 
 
 def read_board_samples(text: str, source: str = "the samples") -> BoardSamples:

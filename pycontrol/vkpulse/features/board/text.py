@@ -1,9 +1,8 @@
 """The coarse verdict from a board's samples, for a terminal and as JSON."""
 
-from typing import Any, TextIO
+from typing import TextIO
 
-from msgspec import Struct, field, to_builtins
-
+from vkpulse.analysis.results import Json, joined, without
 from vkpulse.features.board.verdict import SATURATED, BoardVerdict, ThreadLoad
 from vkpulse.features.profile.json_report import SCHEMA
 from vkpulse.render.page import Page, Row
@@ -133,60 +132,19 @@ def print_board_report(result: BoardVerdict, file: TextIO) -> None:
     page.print()
 
 
-class _Frames(Struct, kw_only=True):
-    count: None = None
-    fps: None = None
-    bound: str | None
-    gpu_utilization: float | None
-
-
-class _Samples(Struct):
-    verdict: str
-    finding: str
-    command: str
-    duration_ns: int
-    paused_ns: int
-    process_share: float
-    machine_share: float | None
-    gpu_basis: str
-    gpu_clock_hz: int | None
-    threads: list[ThreadLoad]
-
-
-class _Report(Struct, kw_only=True):
+def board_json(result: BoardVerdict) -> Json:
     """With the keys that every report has, so that one script can read both kinds."""
-
-    schema: int = SCHEMA
-    complete: bool
-    dropped: int = 0
-    submits: None = None
-    draws: None = None
-    devices: list[None] = field(default_factory=list)
-    kernels: list[None] = field(default_factory=list)
-    replacements: list[None] = field(default_factory=list)
-    bubbles: list[None] = field(default_factory=list)
-    warnings: list[str]
-    frames: _Frames
-    samples: _Samples
-
-
-def board_json(result: BoardVerdict) -> Any:
     source = result.source
-    report = _Report(
+    return joined(
+        {"schema": SCHEMA, "dropped": 0, "submits": None, "draws": None},
+        {key: [] for key in ("devices", "kernels", "replacements", "bubbles")},
         complete=source.ended and not source.damaged_lines and not result.implausible,
         warnings=warnings(result),
-        frames=_Frames(bound=result.bound, gpu_utilization=result.gpu_share),
-        samples=_Samples(
+        frames={"count": None, "fps": None, "bound": result.bound, "gpu_utilization": result.gpu_share},
+        samples=joined(
+            without(result, "source", "gpu_share", "implausible"),
             verdict=verdict(result),
-            finding=result.finding,
             command=source.command,
-            duration_ns=result.duration,
-            paused_ns=result.paused,
-            process_share=result.process_share,
-            machine_share=result.machine_share,
-            gpu_basis=result.gpu_basis,
             gpu_clock_hz=source.clocks[-1] if source.clocks else None,
-            threads=result.threads,
         ),
     )
-    return to_builtins(report)

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
+from msgspec import Struct
+
+from vkpulse.analysis.results import in_ns
 from vkpulse.errors import VkpulseError
 from vkpulse.features.board.samples import BoardSamples, Sample
 from vkpulse.trace.sensors import busy_share
@@ -29,9 +32,8 @@ class ThreadLoad:
         return min(self.share + (self.runnable_share or 0), 1)
 
 
-@dataclass(frozen=True)
-class BoardVerdict:
-    """Shares are of the time in which the program was active."""
+class BoardVerdict(Struct, frozen=True, rename=in_ns("duration", "paused")):
+    """Shares are of the time in which the program was active. Most fields are JSON keys: rename none."""
 
     source: BoardSamples
     finding: Finding

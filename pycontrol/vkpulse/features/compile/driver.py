@@ -14,9 +14,9 @@ from vkpulse.features.compile.planning import plan_pipeline
 from vkpulse.gpu import amd
 from vkpulse.gpu.child import Child, ChildEndedError, Step
 from vkpulse.gpu.description import Plan
+from vkpulse.target.environment import LAYER_NAME
 
 _NO_CACHES = {"MESA_SHADER_CACHE_DISABLE": "true", "__GL_SHADER_DISK_CACHE": "0"}
-_LAYER = "VK_LAYER_VKPULSE_profiler"
 _TIMED_STEPS = (("creating", "created"), ("using", "used"))
 
 
@@ -40,7 +40,7 @@ class Driver:
         self._chip = chip
         base = {name: value for name, value in os.environ.items() if not name.startswith("VKPULSE")}
         if layers := base.get("VK_INSTANCE_LAYERS"):
-            base["VK_INSTANCE_LAYERS"] = ":".join(layer for layer in layers.split(":") if layer != _LAYER)
+            base["VK_INSTANCE_LAYERS"] = ":".join(layer for layer in layers.split(":") if layer != LAYER_NAME)
         base |= _NO_CACHES
         self._environments = [base] if chip is None else list(amd.radv_environments(chip, base))
 

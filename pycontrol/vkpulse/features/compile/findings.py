@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
+
+from msgspec.structs import replace
 
 from vkpulse.features.compile.copies import parameters_of
 from vkpulse.features.compile.growth import Call, Growth, Loop
@@ -156,8 +158,7 @@ class _Describer:
             cause += f"It may touch any of the {noun}." if touched is None else f"It touches {len(touched)} of them."
             advice = f"{as_global.capitalize()}, here and in the functions that pass it on."
         else:
-            names = {each.operands[:2]: each.string(2) for each in module.debug if each.opcode == Op.MemberName}
-            used = _listed(names.get((first.type, member), f"[{member}]") for member in sorted(touched))
+            used = _listed(module.member_names.get((first.type, member), f"[{member}]") for member in sorted(touched))
             cause += f"It touches only {len(touched)} of the {members:,} {noun}."
             advice = f"Pass only {used}, or {as_global}" if touched else "Remove the parameter"
             advice += ", here and in the functions that pass it on."

@@ -1,7 +1,8 @@
-"""What `vkpulse compile` finds out."""
+"""What `vkpulse compile` finds out. The fields are keys of --json: add to them, rename none."""
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from vkpulse.children.running import Limits, Outcome
 from vkpulse.features.compile.suspects import Kind, Suspect
@@ -27,8 +28,7 @@ def driver_stage(level: str | None) -> str:
     return f"{DRIVER} after {level}" if level else DRIVER
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(Struct, frozen=True, rename={"lazy_ns": "first_use_ns"}):
     name: str
     tool: str
     outcome: Outcome
@@ -41,15 +41,13 @@ class Stage:
         return self.outcome.cut_short or self.outcome.cpu_ns >= SLOW_NS
 
 
-@dataclass(frozen=True)
-class Pass:
+class Pass(Struct, frozen=True):
     name: str
     outcome: Outcome
     instructions: int | None
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     kind: Kind
     function: str
     file: str | None
@@ -64,8 +62,7 @@ class Finding:
     suspect: Suspect | None = None  # None where no trial is possible
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Struct, frozen=True):
     """A slow stage, run again on a changed module."""
 
     stage: str
@@ -80,8 +77,7 @@ class Comparison:
         return False if self.before.done and (self.after.done or self.after.cut_short) else None
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Struct, frozen=True):
     findings: tuple[int, ...]  # those that were neutralised, by index
     comparisons: list[Comparison]
 
@@ -91,15 +87,13 @@ class Trial:
         return True if True in verdicts else None if None in verdicts else False
 
 
-@dataclass(frozen=True)
-class HotFunction:
+class HotFunction(Struct, frozen=True):
     name: str | None  # None for all of a library's code that has no symbol
     library: str
     share: float
 
 
-@dataclass
-class Investigation:
+class Investigation(Struct, rename={"subject": "shader"}):
     """It fills as the work goes on, so that an interrupted one can be reported too."""
 
     subject: str

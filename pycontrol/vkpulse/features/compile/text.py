@@ -1,7 +1,5 @@
 """`vkpulse compile` for a terminal: the prediction, which comes at once, and then the measurements."""
 
-import signal
-from contextlib import suppress
 from typing import TextIO
 
 from vkpulse.children.running import Outcome
@@ -18,7 +16,7 @@ from vkpulse.features.compile.results import (
 )
 from vkpulse.features.registers.report import register_details
 from vkpulse.render.page import Page, Row
-from vkpulse.text import counted, duration, number, percent, size
+from vkpulse.text import counted, duration, number, percent, signal_name, size
 
 _MOST_PASSES = 6
 _LONGEST_SYMBOL = 72
@@ -125,9 +123,7 @@ def _headline(found: Investigation) -> str:
 
 def _ending(found: Investigation, outcome: Outcome) -> str:
     if outcome.ending == "crashed":
-        name = f"signal {-outcome.status}"
-        with suppress(ValueError):
-            name = signal.Signals(-outcome.status).name
+        name = signal_name(-outcome.status)
         return "was killed, perhaps for lack of memory" if name == "SIGKILL" else f"crashed ({name})"
     if outcome.ending == "out_of_memory":
         return f"ran out of memory (the limit is {size(found.limits.memory)})"

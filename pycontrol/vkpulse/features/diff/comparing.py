@@ -10,7 +10,7 @@ from typing import Any, get_args
 from msgspec.structs import replace
 
 from vkpulse.analysis.kernels import has_id
-from vkpulse.analysis.phase import matches, nearest_names
+from vkpulse.analysis.phase import matches, no_kernel_matches
 from vkpulse.analysis.verdict import Comparison, judge
 from vkpulse.errors import VkpulseError
 from vkpulse.features.diff.noise import ENOUGH_RUNS, Noise, compare_timings, noise_of
@@ -47,7 +47,7 @@ def find_changes(old: Sequence[Run], new: Sequence[Run], floor: float | None, ke
             for own in (pairs, replaced)
         )
         if not pairs:
-            raise VkpulseError(f"no kernel matches '{kernel}'. The nearest are: {nearest_names(kernel, names)}.")
+            raise VkpulseError(no_kernel_matches(kernel, names))
 
     def order(each: KernelDiff) -> tuple[int, float, str]:
         return VERDICTS.index(each.verdict), -abs(added_time(each)), each.name

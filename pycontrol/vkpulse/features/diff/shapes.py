@@ -1,9 +1,9 @@
 """Splits a kernel's executions into shapes that mean the same in every run."""
 
-import struct
 from collections import defaultdict
 from typing import NamedTuple
 
+from vkpulse.analysis.shapes import push_constant
 from vkpulse.features.diff.runs import KernelRun, Side
 from vkpulse.text import grid, size
 from vkpulse.trace.tables import EXACT, GRID_WORDS, ROUNDED, UNKNOWN
@@ -118,10 +118,7 @@ def _coarsened(value: int, precision: int) -> int:
 
 
 def _number(kernel: KernelRun, at: int, word: int) -> float:
-    declared = kernel.result.kernel.summary.push_constants.get(at - GRID_WORDS)
-    code = declared.kind if declared and declared.kind in "fi" else "I"
-    number: float = struct.unpack(code, struct.pack("I", word))[0]
-    return number if abs(number) < float("inf") else word
+    return push_constant(kernel.result.kernel, at, word)[1]
 
 
 def _same_invocations(

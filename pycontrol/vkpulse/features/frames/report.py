@@ -4,25 +4,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 
 from vkpulse.analysis.analysed import AnalysedTrace
-from vkpulse.analysis.results import KernelFigures
+from vkpulse.analysis.results import Json, KernelFigures, joined, without
 from vkpulse.features.frames.analysis import analyse_frames
 from vkpulse.features.frames.findings import frame_advice, geometry_advice, verdict
 from vkpulse.features.frames.geometry import GeometryResult, analyse_geometry
-from vkpulse.features.frames.results import KEYS, FrameFigures, FramesResult, FrameSummary
+from vkpulse.features.frames.results import KEYS, FramesResult
 from vkpulse.features.frames.tables import print_frames, print_geometry
 from vkpulse.render.page import Page
 
 
 class Drawing(NamedTuple):
     frames: FramesResult | None
-    geometry: GeometryResult | None
-
-
-class _Keys(Struct):
-    frames: FrameSummary | None
     geometry: GeometryResult | None
 
 
@@ -51,11 +45,11 @@ def show(page: Page, drawing: Drawing, detailed: bool) -> None:
         print_geometry(page, geometry)
 
 
-def json_keys(drawing: Drawing) -> _Keys:
-    return _Keys(_summary(drawing.frames) if drawing.frames else None, drawing.geometry)
+def json_keys(drawing: Drawing) -> Json:
+    return joined(frames=drawing.frames and _summary(drawing.frames), geometry=drawing.geometry)
 
 
-def _summary(frames: FramesResult) -> FrameSummary:
-    figures = {name: getattr(frames, name) for name in FrameFigures.__struct_fields__}
-    figures |= {key: frames.spreads.get(column) for column, key in KEYS.items()}
-    return FrameSummary(**figures, finding=verdict(frames), advice=frame_advice(frames))
+def _summary(frames: FramesResult) -> Json:
+    own = without(frames, "gpu", "process", "software", "table", "bounds", "spreads")
+    spreads = {key: frames.spreads.get(column) for column, key in KEYS.items()}
+    return joined(own, spreads, finding=verdict(frames), advice=frame_advice(frames))

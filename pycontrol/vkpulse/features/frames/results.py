@@ -6,13 +6,15 @@ The structs are what `report --json` prints under `frames`: add to their keys, r
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct, field
 
-from vkpulse.trace.tables import Bools, Ints
+from vkpulse.trace.tables import NONE, Bools, Ints
 
 Bound = Literal["cpu", "gpu", "display"]
 BOUNDS: tuple[Bound, ...] = ("cpu", "gpu", "display")
-CPU, GPU, DISPLAY = range(3)
+LIMITS = (*BOUNDS, "paced", "idle")
+CPU, GPU, DISPLAY, PACED, IDLE = range(len(LIMITS))
 Source = Literal["present", "boundary", "label"]
 # What GPU times rest on. The last two give upper limits.
 Basis = Literal["timestamps", "galcore", "submits"]
@@ -100,7 +102,7 @@ class ThreadUse(Struct, frozen=True, rename={"thread": "id", "per_frame": "per_f
     per_frame: int
 
 
-class FrameFigures(Struct, frozen=True):
+class FramesResult(Struct, frozen=True, kw_only=True, eq=False):
     count: int
     fps: float | None  # while it draws; of the whole time if it is idle
     bound: Bound | None  # None if it is idle, or no frame is whole
@@ -118,34 +120,19 @@ class FrameFigures(Struct, frozen=True):
     gpu_utilisation: float | None = field(name="gpu_utilization")
     low_fps: float | None = field(name="low_1_percent_fps")
     pause_time: int = field(name="pause_ns")
-
-
-class FrameSummary(FrameFigures, frozen=True, kw_only=True):
-    """The figures with the report's sentences, and without the table."""
-
-    finding: str
-    advice: list[str]
-    time_ns: Percentiles | None
-    gpu_ns: Percentiles | None
-    cpu_ns: Percentiles | None
-    thread_cpu_ns: Percentiles | None
-    fence_wait_ns: Percentiles | None
-    acquire_wait_ns: Percentiles | None
-    present_wait_ns: Percentiles | None
-    asleep_ns: Percentiles | None
-    upload_bytes: Percentiles | None
-    draws: Percentiles | None
-    offscreen_passes: Percentiles | None
-    vertices: Percentiles | None
-
-
-class FramesResult(FrameFigures, frozen=True, kw_only=True, eq=False):
+    # JSON has none of these, but each of the spreads under its own key.
     gpu: int
     process: int
     software: bool  # the driver runs on the CPU
     table: FrameTable
     bounds: Ints  # by frame, an index into BOUNDS; NONE for a pause or a frame that is not whole
     spreads: dict[str, Percentiles]  # by the columns in KEYS; for an idle program, without its sleep
+
+    @property
+    def limits(self) -> Ints:
+        """By frame, an index into LIMITS: its bound, unless the program paced it or was idle."""
+        is_paced = (self.bounds == CPU) & self.paced
+        return np.select([(self.bounds == NONE) | self.idle, is_paced], [IDLE, PACED], self.bounds)
 
     def share(self, column: str) -> float:
         """Of the frames' time."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vkpulse.analysis.arrays import ratio, sum_by
-from vkpulse.analysis.intervals import covered_until
+from vkpulse.analysis.intervals import Cover
 from vkpulse.analysis.timeline import Timeline, processes_of
 from vkpulse.features.frames.geometry import vertices_of
 from vkpulse.features.frames.results import Basis, FrameTable
@@ -79,7 +79,7 @@ def frame_table(
         return np.append(steps, 0) if begins else np.append(0, steps)
 
     def covered(starts: Ints, ends: Ints) -> Ints:
-        return np.diff(covered_until(starts, ends, edges))
+        return np.diff(Cover.of(starts, ends).reached(edges))
 
     def by_frame(when: Ints, values: Floats | Ints | Bools) -> Ints:
         frame = np.searchsorted(edges, when, side="right") - 1

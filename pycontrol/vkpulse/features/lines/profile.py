@@ -19,6 +19,7 @@ from vkpulse.spirv.weights import Weights
 from vkpulse.substitution.substitutes import MESA_SOFTWARE, tick_of
 from vkpulse.text import percent
 
+COUNTERS_DO_NOT_FIT = "the trace's counters do not fit this kernel's module. Run it with --lines again."
 _MOST_COMPARED = 8
 _MOST_SLOWDOWN = 2
 
@@ -47,9 +48,7 @@ def analyse_lines(
         alike = [run for run in runs if run.groups == runs[0].groups]
         return _analyse(code, alike, original_durations, vendor, specialization or {})
     except DAMAGE as error:
-        raise VkpulseError(
-            "the trace's counters do not fit this kernel's module. Run it with --lines again."
-        ) from error
+        raise VkpulseError(COUNTERS_DO_NOT_FIT) from error
 
 
 def _analyse(

@@ -11,7 +11,7 @@ from vkpulse.analysis.results import KernelFigures, without
 from vkpulse.analysis.shapes import push_constant
 from vkpulse.errors import VkpulseError
 from vkpulse.features.lines.probes.plan import Plan
-from vkpulse.features.lines.profile import analyse_lines
+from vkpulse.features.lines.profile import COUNTERS_DO_NOT_FIT, analyse_lines
 from vkpulse.features.lines.readings import Run, read_work
 from vkpulse.features.lines.results import LineProfile
 from vkpulse.features.lines.text import lines_details
@@ -30,7 +30,7 @@ _MOST_IN_FULL = 3  # of the kernels that a glob chose
 _FEWEST_TURNS = 2  # of each version, whose first is cold
 
 
-# A live view asks again and again, and this parses the module.
+# A live view asks again and again, and this parses the module. A failure is kept as its message.
 _latest: dict[tuple[str, int], tuple[tuple[int, int, Grid], LineProfile | str]] = {}
 
 
@@ -42,9 +42,19 @@ class Choice:
 
 
 def analyse(analysed: AnalysedTrace, kernel: KernelFigures) -> LineProfile | None:
-    trials = latest_trials(kernel.kernel, "probes")
-    profile = _profile_from_trials(analysed.trace, kernel, trials) if trials else None
-    if isinstance(profile, str):
+    if not (trials := latest_trials(kernel.kernel, "probes")):
+        return None
+    try:
+        choice = choose_trials(analysed.trace, kernel, trials)
+    except DAMAGE as error:
+        raise VkpulseError(COUNTERS_DO_NOT_FIT) from error
+    key, state = (kernel.kernel.id, kernel.kernel.gpu), (trials[0].substitute.order, len(trials), choice.grid)
+    if key not in _latest or _latest[key][0] != state:
+        try:
+            _latest[key] = state, _profile_of(analysed.trace, kernel.kernel, choice)
+        except VkpulseError as error:
+            _latest[key] = state, str(error)
+    if isinstance(profile := _latest[key][1], str):
         raise VkpulseError(profile)
     return profile
 
@@ -62,30 +72,12 @@ def json_keys(profile: LineProfile) -> LineProfile:
     return without(profile, "texts")
 
 
-def _profile_from_trials(trace: Trace, result: KernelFigures, trials: list[Trial]) -> LineProfile | str:
-    """Or the reason why there is none."""
-    kernel = result.kernel
-    try:
-        choice = choose_trials(trace, result, trials)
-    except DAMAGE:
-        return "the trace's counters do not fit this kernel's module. Run it with --lines again"
-    except VkpulseError as error:
-        return str(error).rstrip(".")
-    state = (trials[0].substitute.order, len(trials), choice.grid)
-    if (known := _latest.get((kernel.id, kernel.gpu))) and known[0] == state:
-        return known[1]
-
-    own = choice.trials
+def _profile_of(trace: Trace, kernel: Kernel, choice: Choice) -> LineProfile:
+    own, vendor = choice.trials, trace.gpus[kernel.gpu].vendor
     runs = [Run(each.substitute.plan, each.counters, each.duration, choice.grid) for each in own if each.counters]
     originals = [trial.duration for trial in own if trial.substitute.role == "original" and trial.duration]
-    profile: LineProfile | str
-    try:
-        vendor = trace.gpus[kernel.gpu].vendor
-        profile = analyse_lines(kernel.code, runs, originals, vendor=vendor, specialization=kernel.specialization)
-        profile.probes.notes[:0] = choice.notes
-    except VkpulseError as error:
-        profile = str(error).rstrip(".")
-    _latest[kernel.id, kernel.gpu] = state, profile
+    profile = analyse_lines(kernel.code, runs, originals, vendor=vendor, specialization=kernel.specialization)
+    profile.probes.notes[:0] = choice.notes
     return profile
 
 

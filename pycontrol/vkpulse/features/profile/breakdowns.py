@@ -8,7 +8,7 @@ import numpy as np
 from vkpulse.analysis.arrays import median, rows_by_key, sum_by
 from vkpulse.analysis.intervals import busy_time
 from vkpulse.analysis.kernels import count_by_title
-from vkpulse.analysis.model import Model
+from vkpulse.analysis.model import Model, members_of
 from vkpulse.analysis.selection import Selection
 from vkpulse.features.profile.results import Cost, LabelNode, OverlapSet
 from vkpulse.trace.tables import ALONE, COLD, FIRST_OF_SPAN, NONE, SERIALISED, Bools, Ints, Trace
@@ -65,8 +65,7 @@ def overlap_sets(trace: Trace, model: Model, selection: Selection, gpu: int, tit
 
     alike: dict[tuple[tuple[str, int], ...], list[tuple[int, Ints]]] = defaultdict(list)
     for set_id, own in rows_by_key(sites.overlap_set[executions.site[spans]]):
-        rows = slice(*np.searchsorted(members.overlap_set, [set_id, set_id + 1]))
-        content = count_by_title(titles, trace.variants.kernel[members.variant[rows]], members.count[rows])
+        content = count_by_title(titles, *members_of(trace, set_id))
         alike[tuple(sorted(content.items()))].append((set_id, spans[own]))
 
     found = []

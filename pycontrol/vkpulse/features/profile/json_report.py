@@ -2,20 +2,17 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, Literal
 
-from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from vkpulse.analysis.idle import MOST_BUBBLES
 from vkpulse.analysis.phase import Phase
-from vkpulse.analysis.results import Usage, without
+from vkpulse.analysis.results import Json, Usage, joined, without
 from vkpulse.features import FEATURES, Scope
 from vkpulse.features.profile.findings import finding, warnings
 from vkpulse.features.profile.results import DeviceResult, KernelResult, OverlapSet, Report, SubmitKind
 
 SCHEMA = 1
-Json = dict[str, Any]
 
 # The fields that JSON leaves out, or has in another form.
 _NOT_OF_REPORT = ("kernel_pattern", "notices", "devices", "features")
@@ -26,44 +23,18 @@ _NOT_OF_DEVICE = (
 _NOT_OF_KERNEL = ("kernel", "title", "compiled_with_others", "amount", "invocations", "nsight", "features")
 
 
-class _Clock(Struct):
-    calibrated: bool
-    uncertainty_ns: int
-
-
-class _DeviceHead(Struct):
-    name: str
-    driver: str
-    finding: str
-    time_source: Literal["gpu", "cpu"]
-    clock: _Clock | None
-
-
-class _KernelHead(Struct):
-    id: str
-    shader_id: str
-    name: str
-    other_names: tuple[str, ...]
-    kind: str
-    device: int
-    workgroup_size: tuple[int, ...] | None
-    estimated: bool
-    bytes: int | None
-    draws: int | None
-
-
 def report_json(report: Report) -> Json:
     """As `json.loads` would give it."""
     numbered = list(enumerate(report.devices))
     kernels = [_kernel(kernel, index) for index, device in numbered for kernel in device.kernels]
-    bubbles = [_joined(bubble, device=index) for index, device in numbered for bubble in device.bubbles]
+    bubbles = [joined(bubble, device=index) for index, device in numbered for bubble in device.bubbles]
     own = replace(
         without(report, *_NOT_OF_REPORT),
         processes=[{"pid": process.pid, "command": process.command} for process in report.processes],
         phase={"from": report.phase.start, "to": report.phase.end, "label": report.phase.label},
         lost_devices=[replace(loss, gpu=loss.gpu.name) for loss in report.lost_devices],
     )
-    content = _joined(
+    content = joined(
         {"schema": SCHEMA},
         own,
         _feature_keys("run", report.features),
@@ -71,7 +42,7 @@ def report_json(report: Report) -> Json:
         devices=[_device(device, report.phase) for device in report.devices],
         kernels=kernels,
         replacements=[
-            _joined(each, name=kernel["name"], id=kernel["id"])
+            joined(each, name=kernel["name"], id=kernel["id"])
             for kernel in kernels
             for each in kernel.pop("replacements")
         ],
@@ -83,8 +54,13 @@ def report_json(report: Report) -> Json:
 
 def _device(device: DeviceResult, phase: Phase) -> Json:
     gpu, timed, creations = device.gpu, device.has_timestamps, device.creations
-    clock = _Clock(gpu.calibrated, gpu.clock_uncertainty) if timed else None
-    head = _DeviceHead(gpu.name, gpu.driver, " ".join(finding(device, phase)), "gpu" if timed else "cpu", clock)
+    head = {
+        "name": gpu.name,
+        "driver": gpu.driver,
+        "finding": " ".join(finding(device, phase)),
+        "time_source": "gpu" if timed else "cpu",
+        "clock": {"calibrated": gpu.calibrated, "uncertainty_ns": gpu.clock_uncertainty} if timed else None,
+    }
     if creations:
         slowest = [replace(one, kernel=one.kernel and one.kernel.id) for one in creations.slowest]
         creations = replace(creations, slowest=slowest)
@@ -95,12 +71,12 @@ def _device(device: DeviceResult, phase: Phase) -> Json:
         submit_kinds=[*map(_with_named_members, device.submit_kinds)],
         creations=creations,
     )
-    return _joined(head, _usage(device.usage), own, _feature_keys("device", device.features))
+    return joined(head, _usage(device.usage), own, _feature_keys("device", device.features))
 
 
 def _kernel(result: KernelResult, device: int) -> Json:
     kernel = result.kernel
-    head = _KernelHead(
+    head = joined(
         id=kernel.id,
         shader_id=kernel.shader_id,
         name=kernel.name,
@@ -112,27 +88,22 @@ def _kernel(result: KernelResult, device: int) -> Json:
         bytes=result.amount if kernel.kind == "copy" else None,
         draws=result.amount if kernel.kind == "pass" else None,
     )
-    return _joined(head, without(result, *_NOT_OF_KERNEL), _feature_keys("kernel", result.features))
+    return joined(head, without(result, *_NOT_OF_KERNEL), _feature_keys("kernel", result.features))
 
 
 def _usage(usage: Usage) -> Json:
-    return _joined(usage, utilization=usage.utilisation)
+    return joined(usage, utilization=usage.utilisation)
 
 
 def _with_named_members(result: OverlapSet | SubmitKind) -> Json:
-    return _joined(result, members=[{"name": name, "count": count} for name, count in result.members])
+    return joined(result, members=[{"name": name, "count": count} for name, count in result.members])
 
 
 def _feature_keys(scope: Scope, results: Mapping[str, object]) -> Json:
-    return _joined(
+    return joined(
         *(
             feature.module.json_keys(results[feature.name]) if feature.name in results else feature.empty_json
             for feature in FEATURES
             if feature.scope == scope
         )
     )
-
-
-def _joined(*parts: object, **more: object) -> Json:
-    """One object with the keys of all."""
-    return {key: value for part in parts for key, value in to_builtins(part).items()} | more

@@ -3,15 +3,19 @@
 The structs give a device's keys in `report --json`: add to them, rename none.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
 from vkpulse.analysis.arrays import rows_by_key
-from vkpulse.analysis.intervals import covered_until
+from vkpulse.analysis.intervals import Cover
 from vkpulse.analysis.timeline import Timeline
 from vkpulse.trace.ranks import quantile
 from vkpulse.trace.tables import Bools, Ints, MemoryLevels, SensorRecords, Series, Trace
+
+History = tuple[Ints, Ints]  # times, and bytes
 
 DEVICE_LOCAL = 1
 _AROUND_A_READING = 125_000_000
@@ -127,14 +131,20 @@ def summarise_sensors(trace: Trace, timeline: Timeline, gpu: int, window: tuple[
 
 
 def _under_load(series: Series, timeline: Timeline, batches: Bools) -> Bools:
-    before, after = (
-        covered_until(timeline.start[batches], timeline.end[batches], series.time + side * _AROUND_A_READING)
-        for side in (-1, 1)
-    )
-    return after - before > _AROUND_A_READING
+    busy = Cover.of(timeline.start[batches], timeline.end[batches])
+    return busy.between(series.time - _AROUND_A_READING, series.time + _AROUND_A_READING) > _AROUND_A_READING
 
 
-def level_over_time(memory: MemoryLevels, rows: Ints, column: Ints) -> tuple[Ints, Ints]:
+def heap_histories(records: SensorRecords, gpu: int) -> Iterator[tuple[int, History, History]]:
+    """Each heap, with what the program used of it and with its budget, which may have no readings."""
+    memory, budgets = records.memory, records.budgets
+    on_gpu = np.flatnonzero(memory.gpu == gpu)
+    for heap, rows in rows_by_key(memory.heap[on_gpu]):
+        read = (budgets.gpu == gpu) & (budgets.heap == heap)
+        yield heap, _level_over_time(memory, on_gpu[rows], memory.heap_used), (budgets.time[read], budgets.budget[read])
+
+
+def _level_over_time(memory: MemoryLevels, rows: Ints, column: Ints) -> History:
     """The rows' times in order, and at each the sum over logical devices of `used` or `heap_used`.
 
     The rows must be of one GPU, and of one type or one heap.
@@ -151,7 +161,7 @@ def _heaps(records: SensorRecords, gpu: int, window: tuple[int, int], last_submi
     chosen = np.flatnonzero((memory.gpu == gpu) & (memory.time < window[1]))
 
     def used_and_peak(rows: Ints, used: Ints, peak: Ints) -> tuple[int, int]:
-        times, level = level_over_time(memory, rows, used)
+        times, level = _level_over_time(memory, rows, used)
         latest = max(int(np.searchsorted(times, last_submit, side="right")) - 1, 0)
         return int(level[latest]), int(max(level.max(), peak[rows].max()))
 

@@ -4,6 +4,7 @@ Each stretch gets the report's analysis. Of it, only the steps of time that are 
 `auto` samples seldom, so what a stretch lacks is recalled from earlier ones.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,12 +12,14 @@ import numpy as np
 from vkpulse.analysis.analysed import AnalysedTrace, analyse_trace
 from vkpulse.analysis.arrays import expand_ranges, ratio, rows_by_key, sum_by
 from vkpulse.analysis.idle import find_stalls
+from vkpulse.analysis.load import where_recorded
 from vkpulse.analysis.results import Usage
+from vkpulse.analysis.samples import times_alone
 from vkpulse.features.profile.analysis import report_of, with_unrecorded
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Latencies
 from vkpulse.live.analysis.figures import DeviceFigures, History, RunFigures, browse
 from vkpulse.live.analysis.lanes import lanes_of
-from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, thinned_trace, times_alone, where_recorded
+from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, thinned_trace
 from vkpulse.live.analysis.tally import ACTIVITY_SECONDS, Tally, follow_renames
 from vkpulse.trace.tables import COLD, NONE, Floats, Ints, Trace, Unrecorded
 
@@ -71,6 +74,14 @@ class Accumulator:
         for device in self._devices.values():
             for tally in device.tallies.values():
                 tally.reset()
+
+    def catch_up(
+        self, recent: Callable[[float], Trace], now: int, seconds: float, *, ended: bool = False
+    ) -> tuple[RunFigures, Trace]:
+        """Advances by a stretch of at least that many seconds, which `recent` gives. Returns that too."""
+        seconds = max(seconds, self.reach(now) / 1e9)
+        trace = recent(seconds)
+        return self.advance(trace, max(now - round(seconds * 1e9), 0), now, ended=ended), trace
 
     def advance(self, trace: Trace, since: int, now: int, *, ended: bool = False) -> RunFigures:
         """`trace` covers the time from `since` to `now`."""

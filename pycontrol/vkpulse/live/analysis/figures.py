@@ -8,11 +8,13 @@ import numpy as np
 
 from vkpulse.analysis.analysed import analyse_trace
 from vkpulse.analysis.idle import find_stalls
+from vkpulse.analysis.load import where_recorded
+from vkpulse.analysis.samples import times_alone
 from vkpulse.features.profile.analysis import report_of
 from vkpulse.features.profile.kernel_tables import kernel_cells
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
 from vkpulse.live.analysis.lanes import Lanes, lanes_of
-from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, thinned, times_alone, where_recorded
+from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, thinned
 from vkpulse.trace.tables import Floats, Ints, Trace
 
 

@@ -1,47 +1,19 @@
 """Each queue's work in time, and what a row of equal columns shows of it."""
 
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 
 from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.arrays import expand_ranges, median, sum_by
-from vkpulse.analysis.idle import Stalls, find_bubbles
+from vkpulse.analysis.idle import Stalls, busy_cover, find_bubbles
+from vkpulse.analysis.intervals import Cover
 from vkpulse.analysis.kernels import titles_of
-from vkpulse.analysis.results import Cause
-from vkpulse.trace.tables import NONE, Floats, Ints, Queue, Trace
+from vkpulse.analysis.load import unmeasured_cover
+from vkpulse.trace.tables import NONE, Floats, Ints, Queue
 
 _PROBES_PER_COLUMN = 5
 _MOST_IN_A_SPAN = 64  # of the executions that share a span, this many are searched for distinct kernels
-
-
-@dataclass(frozen=True)
-class Cover:
-    """A union of intervals."""
-
-    starts: Ints
-    ends: Ints
-    before: Ints  # the length of the earlier ones, and then of all
-
-    @classmethod
-    def of(cls, starts: Ints, ends: Ints) -> "Cover":
-        starts, ends = np.sort(starts, kind="stable"), np.sort(ends, kind="stable")
-        starts = np.maximum(starts, np.concatenate([starts[:1], ends[:-1]]))
-        return cls(starts, ends, np.concatenate([[0], np.cumsum(ends - starts)]))
-
-    def reached(self, times: Ints) -> Ints:
-        """How much is covered before each time."""
-        if not len(self.starts):
-            return np.zeros(len(times), np.int64)
-        last = np.maximum(np.searchsorted(self.starts, times, side="right") - 1, 0)
-        reached: Ints = self.before[last] + np.clip(times, self.starts[last], self.ends[last]) - self.starts[last]
-        return reached
-
-    def fractions(self, edges: Ints) -> Floats:
-        """How much of the time between neighbouring edges is covered."""
-        fractions: Floats = np.diff(self.reached(edges)) / np.maximum(np.diff(edges), 1)
-        return fractions
 
 
 @dataclass(frozen=True)
@@ -80,7 +52,7 @@ class Lanes:
     start: int
     end: int
     queues: list[QueueLane]
-    bubbles: Spans  # of causes
+    bubbles: Spans  # of REASONS
     detailed: Spans  # the batches whose executions were timed
     rhythm: int  # the typical time from one batch to the next
     titles: list[str]  # by kernel
@@ -96,37 +68,20 @@ class Columns:
     likely: Ints  # the main kernel of the batch there, or NONE
 
 
-CAUSES: tuple[str, ...] = (*get_args(Cause), "compiling")
-
-
-def missing_of(trace: Trace) -> Cover:
-    """The time whose records never arrived."""
-    return Cover.of(*trace.holes)
-
-
-def cover_of(analysed: AnalysedTrace, rows: Ints, ends: Ints, stalls: Stalls) -> Cover:
-    """The batches from their starts to `ends`, less their stalls."""
-    cut = np.isin(analysed.trace.executions.batch[stalls.execution], rows)
-    return Cover.of(
-        np.concatenate([analysed.timeline.start[rows], stalls.end[cut]]),
-        np.concatenate([ends[rows], stalls.start[cut]]),
-    )
-
-
 def lanes_of(analysed: AnalysedTrace, gpu: int, stalls: Stalls, colours: list[int]) -> Lanes:
     trace, timeline = analysed.trace, analysed.timeline
     batches, executions = trace.batches, trace.executions
     working = np.flatnonzero(timeline.has_work & (batches.gpu == gpu))
     main_kernel = _main_kernels(analysed)
-    missing = missing_of(trace)
+    timed = batches.start != NONE
     queues = []
     for queue in np.unique(batches.queue[working]).tolist():
-        rows = working[batches.queue[working] == queue]
+        on_queue = timeline.has_work & (batches.queue == queue)
+        rows = np.flatnonzero(on_queue)
         # An estimate is an average, and may be longer than the time in which this batch can have run.
         ends = np.minimum(timeline.end, timeline.latest)[rows]
         starts = np.maximum(ends - (timeline.end - timeline.start)[rows], timeline.earliest[rows])
-        starts, is_untimed = np.minimum(starts, ends), batches.start[rows] == NONE
-        timed, untimed = rows[~is_untimed], rows[is_untimed]
+        starts, is_untimed = np.minimum(starts, ends), ~timed[rows]
         own = np.flatnonzero((batches.queue == queue)[executions.batch])
         began = batches.start[executions.batch[own]] + executions.offset[own]
         queues.append(
@@ -134,16 +89,12 @@ def lanes_of(analysed: AnalysedTrace, gpu: int, stalls: Stalls, colours: list[in
                 queue=trace.queues[queue],
                 executions=Spans.of(began, began + executions.duration[own], trace.sites.kernel[executions.site[own]]),
                 batches=Spans.of(starts, ends, main_kernel[batches.layout[rows]]),
-                measured=cover_of(analysed, timed, timeline.end, stalls),
+                measured=busy_cover(trace, timeline, on_queue & timed, timeline.end, stalls),
                 estimated=Cover.of(starts[is_untimed], ends[is_untimed]),
-                possible=Cover.of(
-                    np.append(timeline.earliest[untimed], missing.starts),
-                    np.append(timeline.latest[untimed], missing.ends),
-                ),
+                possible=unmeasured_cover(analysed, on_queue & ~timed),
             )
         )
     bubbles = find_bubbles(trace, timeline, analysed.phase, gpu, stalls)
-    causes = np.where(bubbles.compiling, CAUSES.index("compiling"), bubbles.cause)
     detailed = working[batches.timed[working] > 0]
     starts = np.sort(timeline.start[working])
     end = int(timeline.end[working].max(initial=0))
@@ -151,7 +102,7 @@ def lanes_of(analysed: AnalysedTrace, gpu: int, stalls: Stalls, colours: list[in
         start=int(starts.min(initial=end)),
         end=end,
         queues=queues,
-        bubbles=Spans.of(bubbles.start, bubbles.end, causes),
+        bubbles=Spans.of(bubbles.start, bubbles.end, bubbles.reason),
         detailed=Spans.of(batches.start[detailed], batches.end[detailed], detailed),
         rhythm=median(np.diff(starts, append=end)) or 1,
         titles=titles_of(trace),

@@ -1,28 +1,16 @@
 """Cuts an analysed trace into steps of time for the charts, and thins one that would cost too much to analyse."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
 from vkpulse.analysis.analysed import AnalysedTrace
-from vkpulse.analysis.arrays import rows_by_key, sum_by
-from vkpulse.analysis.idle import Stalls
+from vkpulse.analysis.arrays import sum_by
+from vkpulse.analysis.idle import Stalls, busy_cover
+from vkpulse.analysis.load import where_recorded
 from vkpulse.analysis.selection import select
-from vkpulse.live.analysis.lanes import cover_of, missing_of
-from vkpulse.trace.tables import (
-    ALONE,
-    COLD,
-    NOT_KERNEL_TIME,
-    BarrierGaps,
-    Bools,
-    Cells,
-    Executions,
-    Floats,
-    Ints,
-    Trace,
-)
+from vkpulse.trace.tables import ALONE, BarrierGaps, Bools, Cells, Executions, Floats, Ints, Trace
 
 
 @dataclass(frozen=True)
@@ -45,29 +33,15 @@ def step_of(analysed: AnalysedTrace, start: int, end: int) -> Step:
     return Step(count, timed, total, estimated)
 
 
-def times_alone(trace: Trace, start: int, end: int) -> Iterator[tuple[int, Ints]]:
-    """Each kernel's times alone, without its first, from the batches that began in the step."""
-    executions, began = trace.executions, trace.batches.start
-    rows = ((began >= start) & (began < end))[executions.batch] & (
-        executions.flags & (ALONE | COLD | NOT_KERNEL_TIME) == ALONE
-    )
-    durations = executions.duration[rows]
-    for kernel, own in rows_by_key(trace.sites.kernel[executions.site[rows]]):
-        yield kernel, durations[own]
-
-
 def busy_and_submit_rate(analysed: AnalysedTrace, gpu: int, stalls: Stalls, edges: Ints) -> tuple[Floats, Floats]:
     batches, timeline = analysed.trace.batches, analysed.timeline
     on_gpu = batches.gpu == gpu
-    busy = cover_of(analysed, np.flatnonzero(on_gpu & timeline.has_work), timeline.busy_until, stalls).fractions(edges)
+    busy = busy_cover(analysed.trace, timeline, on_gpu & timeline.has_work, timeline.busy_until, stalls).fractions(
+        edges
+    )
     submitted = np.sort(batches.submitted[on_gpu & batches.first_of_call])
     rate = np.diff(np.searchsorted(submitted, edges)) * 1e9 / np.maximum(np.diff(edges), 1)
     return where_recorded(analysed, edges, busy), where_recorded(analysed, edges, rate)
-
-
-def where_recorded(analysed: AnalysedTrace, edges: Ints, values: Floats) -> Floats:
-    """NaN for each step of which records are missing."""
-    return np.where(missing_of(analysed.trace).fractions(edges) > 0, np.nan, values)
 
 
 _RANDOM_SEED = 0
