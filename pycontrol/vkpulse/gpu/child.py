@@ -19,6 +19,7 @@ from vkpulse.children.running import Limits, Outcome, Process, Running, Watcher
 from vkpulse.errors import VkpulseError
 
 PATIENCE_SECONDS = 60  # beyond the limit, for a step that no shader of the user's can prolong
+SEVERAL = "one of the variants"  # the subject of a submit that runs more than one
 _DYING_SECONDS = 5  # a process that is stuck in the kernel's driver ends only once the GPU has been reset
 
 
@@ -36,6 +37,10 @@ current = Step("opening", "the device", 0, 0)
 
 class ChildEndedError(Exception):
     """It crashed, or outgrew a limit."""
+
+
+class RunError(VkpulseError):
+    """The driver failed, crashed or hung, in the step that the child last announced."""
 
 
 class Child:

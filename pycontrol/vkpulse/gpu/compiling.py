@@ -1,6 +1,7 @@
 """Makes the pipeline of a plan, and uses it in a way that has a lazy driver compile it but runs no invocation."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,13 @@ from vkpulse.errors import VkpulseError
 from vkpulse.executables import Executable
 from vkpulse.gpu import amd
 from vkpulse.gpu.child import announce
-from vkpulse.gpu.description import Plan, Resource
+from vkpulse.gpu.description import Descriptor, Plan, Resource
 from vkpulse.gpu.device import Device, Kernel, Recorder, enumerant
-from vkpulse.gpu.executables import read_executables
+from vkpulse.gpu.executables import EXECUTABLES, read_executables
 from vkpulse.gpu.features import Features
 from vkpulse.gpu.instance import Instance, describe, vk, vulkan_errors
+from vkpulse.gpu.memory import Memory
 
-_EXECUTABLES = "VK_KHR_pipeline_executable_properties"
 _STAGE_BITS = {
     "compute": vk.VK_SHADER_STAGE_COMPUTE_BIT,
     "vertex": vk.VK_SHADER_STAGE_VERTEX_BIT,
@@ -40,7 +41,7 @@ def compile_pipeline(plan: Plan, chip: str | None) -> list[Executable]:
         name = describe(physical_device).name
         if chip and not amd.is_chip(name, chip):
             raise VkpulseError(f"{name} is not {chip}.")
-        features = Features(instance, physical_device, extensions=[_EXECUTABLES])
+        features = Features(instance, physical_device, extensions=[EXECUTABLES])
         announce("checking", name)
         if lacks := [lack for code in (plan.code, plan.other_stage) if code for lack in features.require(code)]:
             raise VkpulseError(
@@ -49,7 +50,7 @@ def compile_pipeline(plan: Plan, chip: str | None) -> list[Executable]:
             )
         announce("opening")
         pipeline = _Pipeline(Device(instance, physical_device, features, graphics=plan.stage != "compute"), plan)
-    capture = plan.capture if _EXECUTABLES in features.extensions else "nothing"
+    capture = plan.capture if EXECUTABLES in features.extensions else "nothing"
     idle_memory = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     try:
         announce("creating", idle_memory)
@@ -72,10 +73,9 @@ class _Pipeline:
             raise VkpulseError(f"{device.facts.name} has no descriptor set {highest}. Use a lower number.")
         self._pushed = bytes(device.limits.maxPushConstantsSize * plan.has_push_constants)
         self._layout = device.layout(plan.bindings, len(self._pushed), self._stage)
+        self._memory = Memory(device)
         self._inputs = {
-            each.attachment: each.resource.format
-            for each in plan.bindings
-            if each.resource and each.type == "INPUT_ATTACHMENT"
+            each.attachment: each.descriptors[0] for each in plan.bindings if each.type == "INPUT_ATTACHMENT"
         }
         self._render_pass = None if plan.stage == "compute" else self._make_render_pass()
 
@@ -91,15 +91,13 @@ class _Pipeline:
 
     def use(self, pipeline: Any) -> None:
         """A lazy driver compiles for the formats that it finds bound, so every binding gets a resource."""
-        device, bindings = self.device, self._plan.bindings
-        resources = [device.allocate(each.resource, [each.type]) if each.resource else None for each in bindings]
-        kernel = Kernel(pipeline, self._layout.handle, device.descriptor_sets(self._layout, resources))
+        device = self.device
+        self._memory.allocate(self._plan.bindings)
+        kernel = Kernel(pipeline, self._layout.handle, self._memory.descriptor_sets(self._layout))
         with device.recording() as commands:
             commands.push(kernel, self._pushed, self._stage)
             if self._render_pass:
-                pairs = zip(bindings, resources, strict=True)
-                views = {b.attachment: image.view for b, image in pairs if image and b.type == "INPUT_ATTACHMENT"}
-                self._begin_render_pass(commands, views)
+                self._begin_render_pass(commands)
                 announce("using")
                 commands.bind(kernel, vk.VK_PIPELINE_BIND_POINT_GRAPHICS)
                 # Software drivers skip an empty draw, and shade no vertex of an incomplete triangle. A GPU might.
@@ -114,9 +112,9 @@ class _Pipeline:
     def _make_render_pass(self) -> Any:
         """Its attachments are the targets, the inputs, and depth, so that no output of the shader is dead."""
         targets, general = self._plan.targets, vk.VK_IMAGE_LAYOUT_GENERAL
-        formats = [*targets.values(), *self._inputs.values(), _DEPTH]
+        formats = [*targets.values(), *(each.format for each in self._inputs.values()), _DEPTH]
 
-        def references(used: dict[int, str], first: int) -> list[Any] | None:
+        def references(used: Collection[int], first: int) -> list[Any] | None:
             index = {place: first + offset for offset, place in enumerate(used)}
             places = range(max(used, default=-1) + 1)
             return [vk.VkAttachmentReference(index.get(place, 0xFFFFFFFF), general) for place in places] or None
@@ -163,14 +161,16 @@ class _Pipeline:
             ),
         }
 
-    def _begin_render_pass(self, commands: Recorder, input_views: dict[int, Any]) -> None:
-        def view(format_: str, use: str) -> Any:
-            return self.device.allocate(Resource(format=format_, view="2D", extent=(_SIDE, _SIDE, 1)), [use]).view
+    def _begin_render_pass(self, commands: Recorder) -> None:
+        def view(name: str, format_: str, use: str) -> Any:
+            whole = Descriptor.of(image := Resource(name, format=format_, dimensions=2, extent=(_SIDE, _SIDE, 1)))
+            self._memory.add(image, [(use, whole)])
+            return self._memory.view(use, whole)
 
         views = [
-            *(view(name, "COLOR_ATTACHMENT") for name in self._plan.targets.values()),
-            *input_views.values(),
-            view(_DEPTH, "DEPTH_STENCIL_ATTACHMENT"),
+            *(view(f"target {place}", name, "COLOR_ATTACHMENT") for place, name in self._plan.targets.items()),
+            *(self._memory.view("INPUT_ATTACHMENT", each) for each in self._inputs.values()),
+            view("depth", _DEPTH, "DEPTH_STENCIL_ATTACHMENT"),
         ]
         framebuffer = self.device.create(
             "Framebuffer", renderPass=self._render_pass, pAttachments=views, width=_SIDE, height=_SIDE, layers=1

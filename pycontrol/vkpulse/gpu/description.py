@@ -1,51 +1,123 @@
 """A device, and work for it, as plain data that needs no Vulkan loader. Enumerants appear by name, without a prefix."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-Grid = tuple[int, int, int]
+# msgspec enforces the bounds when it decodes.
+Word = Annotated[int, Meta(ge=0, lt=1 << 32)]
+Count = Annotated[int, Meta(ge=1, lt=1 << 32)]
+Size = Annotated[int, Meta(ge=0, lt=1 << 48)]
+Grid = tuple[Word, Word, Word]
 Stage = Literal["compute", "vertex", "fragment"]
 Capture = Literal["nothing", "statistics", "assembly"]
 
 
-class Resource(Struct, frozen=True, omit_defaults=True):
-    """A buffer or an image. Its content is kept apart, under its name; bindings that have equal ones share it."""
+class Resource(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A piece of buffer memory, or an image. Its content is kept apart; descriptors that have equal ones share it.
+
+    An image's content is its mip levels in turn, each with all its layers, tightly packed.
+    """
 
     name: str = ""
-    size: int = 0  # in bytes; an image's texels are tightly packed
-    format: str = ""  # a VkFormat, for an image or a texel buffer
-    view: str = ""  # a VkImageViewType; none for a buffer
+    size: Size = 0  # in bytes
+    address: Annotated[int, Meta(ge=0)] = 0  # of its first byte in the program, if a shader may reach it that way
+    # The rest is for an image.
+    format: str = ""  # a VkFormat
+    dimensions: Literal[0, 1, 2, 3] = 0
     extent: Grid = (1, 1, 1)  # in texels
-    layers: int = 1
-    samples: int = 1
+    levels: Count = 1
+    layers: Count = 1
+    samples: Count = 1
+    stencil: bool = False  # of a format with depth and stencil, the content is the stencil and not the depth
 
 
-class Binding(Struct, frozen=True, omit_defaults=True):
-    set: int
-    number: int
-    type: str  # a VkDescriptorType
-    resource: Resource | None = None  # of all its descriptors; a sampler has none
-    count: int = 1
+class Sampler(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    mag_filter: str = "NEAREST"
+    min_filter: str = "NEAREST"
+    mipmap_mode: str = "NEAREST"
+    address_modes: tuple[str, str, str] = ("REPEAT", "REPEAT", "REPEAT")
+    lod_bias: float = 0
+    anisotropy: float = 0  # 0 is off
+    compare: str = ""  # a VkCompareOp, if it compares
+    min_lod: float = 0
+    max_lod: float = 0
+    border: str = "FLOAT_TRANSPARENT_BLACK"  # a VkBorderColor
+    custom_border: tuple[Word, Word, Word, Word] = (0, 0, 0, 0)  # the bits of a VkClearColorValue
+    unnormalized: bool = False
+    reduction: str = "WEIGHTED_AVERAGE"
+
+
+class Descriptor(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Without a resource, it is a plain sampler or a null descriptor."""
+
+    resource: Resource | None = None
+    offset: Size = 0  # of a buffer's range in the resource, any dynamic offset included
+    size: Size = 0  # of that range
+    format: str = ""  # of an image view or a texel buffer
+    view: str = ""  # a VkImageViewType
+    first_level: Word = 0
+    levels: Count = 1
+    first_layer: Word = 0
+    layers: Count = 1
+    swizzle: str = "RGBA"  # for each channel, one of RGBA01
+    sampler: Sampler | None = None
+
+    @staticmethod
+    def of(resource: Resource, view: str = "", format_: str = "", sampler: Sampler | None = None) -> "Descriptor":
+        """For all of the resource."""
+        if not resource.dimensions:
+            return Descriptor(resource, size=resource.size, format=format_)
+        format_, view = format_ or resource.format, view or f"{resource.dimensions}D"
+        return Descriptor(
+            resource, format=format_, view=view, levels=resource.levels, layers=resource.layers, sampler=sampler
+        )
+
+
+class Binding(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    set: Word
+    number: Word
+    type: str  # a VkDescriptorType, but never a dynamic one
+    descriptors: dict[Word, Descriptor] = {}  # by array element. On replay the first also fills any gaps.
+    count: Count = 1  # of array elements
     read: bool = True
     written: bool = False
-    filter: str = "NEAREST"  # a VkFilter, for a sampler
-    attachment: int = 0  # the index of an input attachment
+    data: bytes = b""  # of an inline uniform block
+    attachment: Word = 0  # the index of an input attachment
+
+    @property
+    def slot(self) -> tuple[int, int]:
+        return self.set, self.number
+
+    @property
+    def resources(self) -> list[Resource]:
+        return list(dict.fromkeys(each.resource for each in self.descriptors.values() if each.resource))
 
 
-class Dispatch(Struct, frozen=True, omit_defaults=True):
+class Dispatch(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
     """All that it takes to run a compute shader without its program. msgspec serialises it."""
 
     name: str
-    code: bytes
+    code: bytes = b""
     entry_point: str
     groups: Grid
+    base_group: Grid = (0, 0, 0)
     workgroup_size: Grid
     bindings: list[Binding] = []
-    specialization: dict[int, bytes] = {}
+    addressed: list[Resource] = []  # all that the shader may reach by address, bound or not
+    specialization: dict[Word, bytes] = {}
     push_constants: bytes = b""
-    shared_bytes: int = 0
+    shared_bytes: Size = 0
+    subgroup_size: Word = 0  # if the pipeline requires one
+    stage_flags: list[Literal["ALLOW_VARYING_SUBGROUP_SIZE", "REQUIRE_FULL_SUBGROUPS"]] = []
+    features: list[str] = []  # by Vulkan's names: those that it relies on and no capability implies, such as robustness
+
+    @property
+    def resources(self) -> list[Resource]:
+        return list(
+            dict.fromkeys([*(each for binding in self.bindings for each in binding.resources), *self.addressed])
+        )
 
 
 class Turn(NamedTuple):

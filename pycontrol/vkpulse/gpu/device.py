@@ -1,4 +1,4 @@
-"""A device with one queue, and the resources, descriptors, pipelines and command buffers that it owns."""
+"""A device with one queue, and the buffers, descriptor sets, pipelines and command buffers that it owns."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -8,21 +8,20 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from vkpulse.errors import VkpulseError
-from vkpulse.gpu.description import Binding, Resource
+from vkpulse.gpu.description import Binding
 from vkpulse.gpu.instance import Instance, describe, vk, vulkan_errors
 
 if TYPE_CHECKING:
     from vkpulse.gpu.features import Features
 
-_ALL_BITS = 2**64 - 1  # no timeout; VK_WHOLE_SIZE
+_NO_TIMEOUT = 2**64 - 1
 _MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 _CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
-_GENERAL = vk.VK_IMAGE_LAYOUT_GENERAL
 _COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
+_PARTLY_BOUND = vk.VK_DESCRIPTOR_BINDING_PARTIALLY_BOUND_BIT
 _STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
 _WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
 _READS = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_TRANSFER_READ_BIT | vk.VK_ACCESS_HOST_READ_BIT
-_IMAGE_USAGES = {"STORAGE_IMAGE": "STORAGE", "SAMPLED_IMAGE": "SAMPLED", "COMBINED_IMAGE_SAMPLER": "SAMPLED"}
 
 
 @dataclass(frozen=True)
@@ -30,16 +29,6 @@ class Buffer:
     handle: Any
     size: int
     memory: memoryview | None  # of a mapped buffer, valid while its device is open
-    view: Any = None  # of a texel buffer
-
-
-@dataclass(frozen=True)
-class Image:
-    """Always in the general layout."""
-
-    handle: Any
-    view: Any
-    region: Any  # a VkBufferImageCopy of all of it
 
 
 @dataclass(frozen=True)
@@ -57,7 +46,7 @@ class Kernel:
 
 
 def enumerant(prefix: str, name: str) -> int:
-    return int(getattr(vk, f"VK_{prefix}_{name}"))
+    return int(getattr(vk.lib, f"VK_{prefix}_{name}"))  # `vk` itself lacks many that came with Vulkan 1.1 or later
 
 
 @contextmanager
@@ -78,7 +67,7 @@ class Device:
         self, instance: Instance, physical_device: Any, features: "Features | None" = None, *, graphics: bool = False
     ) -> None:
         self._instance, self.physical_device, self._cleanup = instance, physical_device, ExitStack()
-        self.facts = describe(physical_device)
+        self.facts, self.features = describe(physical_device), features
         self._properties = vk.vkGetPhysicalDeviceProperties(physical_device)  # owns the memory of its limits
         self.limits = self._properties.limits
         needed = vk.VK_QUEUE_GRAPHICS_BIT if graphics else vk.VK_QUEUE_COMPUTE_BIT
@@ -107,55 +96,64 @@ class Device:
         self._cleanup.callback(getattr(vk, f"vkDestroy{kind}"), self.handle, handle, None)
         return handle
 
-    def allocate(self, resource: Resource, uses: Iterable[str]) -> Buffer | Image:
-        """`uses` are descriptor types, or names of usage bits such as COLOR_ATTACHMENT."""
-        if resource.view:
-            return self._image(resource, uses)
-        return self.buffer(resource.size, uses=uses, texel_format=resource.format)
+    def buffer(self, size: int, *, mapped: bool = False, uses: Iterable[str] = ("STORAGE_BUFFER",)) -> Buffer:
+        """In the GPU's own memory or, if `mapped`, in memory that the CPU sees too. `uses` name usage bits."""
+        flags = usage("BUFFER", uses)
+        handle = self.create("Buffer", size=size, usage=flags)
+        addressed = bool(flags & vk.lib.VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT)
+        memory = self.bind_memory("Buffer", handle, mapped=mapped, addressed=addressed)
+        return Buffer(handle, size, memoryview(vk.vkMapMemory(self.handle, memory, 0, size, 0)) if mapped else None)
 
-    def buffer(
-        self, size: int, *, mapped: bool = False, uses: Iterable[str] = ("STORAGE_BUFFER",), texel_format: str = ""
-    ) -> Buffer:
-        """In the GPU's own memory or, if `mapped`, in memory that the CPU sees too."""
-        handle = self.create("Buffer", size=size, usage=_usage("BUFFER", uses))
-        memory, view = self._bind_memory("Buffer", handle, mapped=mapped), None
-        if texel_format:
-            view = self.create("BufferView", buffer=handle, format=enumerant("FORMAT", texel_format), range=_ALL_BITS)
-        mapping = memoryview(vk.vkMapMemory(self.handle, memory, 0, size, 0)) if mapped else None
-        return Buffer(handle, size, mapping, view)
+    def address(self, buffer: Buffer) -> int:
+        """The `vulkan` package's wrapper drops the result."""
+        names = (b"vkGetBufferDeviceAddress" + suffix for suffix in (b"", b"KHR", b"EXT"))
+        function = next(filter(None, (vk.lib.vkGetDeviceProcAddr(self.handle, name) for name in names)))
+        info = vk.VkBufferDeviceAddressInfo(buffer=buffer.handle)
+        return int(vk.ffi.cast("PFN_vkGetBufferDeviceAddress", function)(self.handle, vk.ffi.addressof(info)))
 
-    def layout(self, bindings: Sequence[Binding], push_constant_bytes: int = 0, stage: int = _COMPUTE) -> Layout:
-        entries: list[list[Any]] = [[] for _ in range(max((each.set + 1 for each in bindings), default=0))]
-        for each in bindings:
-            entries[each.set].append(vk.VkDescriptorSetLayoutBinding(each.number, _type(each), each.count, stage))
-        sets = [self.create("DescriptorSetLayout", pBindings=own or None) for own in entries]
+    def layout(
+        self, bindings: Sequence[Binding], push_constant_bytes: int = 0, stage: int = _COMPUTE, *, partial: bool = False
+    ) -> Layout:
+        """With `partial`, a binding that has no descriptors is marked as partly bound."""
+        sets = []
+        for number in range(max((each.set + 1 for each in bindings), default=0)):
+            own = [each for each in bindings if each.set == number]
+            entries = [vk.VkDescriptorSetLayoutBinding(each.number, _type(each), _count(each), stage) for each in own]
+            flags = [_PARTLY_BOUND * (partial and not each.descriptors and not each.data) for each in own]
+            more = vk.VkDescriptorSetLayoutBindingFlagsCreateInfo(pBindingFlags=flags) if any(flags) else None
+            sets.append(self.create("DescriptorSetLayout", pNext=more, pBindings=entries or None))
         pushed = [vk.VkPushConstantRange(stage, 0, push_constant_bytes)] if push_constant_bytes else None
         return Layout(
             self.create("PipelineLayout", pSetLayouts=sets or None, pPushConstantRanges=pushed), sets, bindings
         )
 
-    def descriptor_sets(self, layout: Layout, resources: Sequence[Buffer | Image | None]) -> list[Any]:
-        """With one resource for each of the layout's bindings."""
+    def descriptor_sets(self, layout: Layout, contents: Sequence[Mapping[str, Any]]) -> list[Any]:
+        """For each of the layout's bindings, the fields of a VkWriteDescriptorSet that hold all its content, if any."""
         if not layout.bindings:
             return []
-        sizes = [vk.VkDescriptorPoolSize(_type(each), each.count) for each in layout.bindings]
-        pool = self.create("DescriptorPool", maxSets=len(layout.set_layouts), pPoolSizes=sizes)
+        sizes = [vk.VkDescriptorPoolSize(_type(each), _count(each)) for each in layout.bindings]
+        blocks = sum(bool(each.data) for each in layout.bindings)
+        inline = vk.VkDescriptorPoolInlineUniformBlockCreateInfo(maxInlineUniformBlockBindings=blocks)
+        pool = self.create(
+            "DescriptorPool", pNext=inline if blocks else None, maxSets=len(layout.set_layouts), pPoolSizes=sizes
+        )
         allocation = vk.VkDescriptorSetAllocateInfo(descriptorPool=pool, pSetLayouts=layout.set_layouts)
         sets = list(vk.vkAllocateDescriptorSets(self.handle, allocation))
-        for binding, resource in zip(layout.bindings, resources, strict=True):
-            if resource or binding.type == "SAMPLER":
-                field, descriptor = self._descriptor(binding, resource)
+        for binding, fields in zip(layout.bindings, contents, strict=True):
+            if fields:
                 write = vk.VkWriteDescriptorSet(
                     dstSet=sets[binding.set],
                     dstBinding=binding.number,
-                    descriptorCount=binding.count,
+                    descriptorCount=_count(binding),
                     descriptorType=_type(binding),
-                    **{field: [descriptor] * binding.count},
+                    **fields,
                 )
                 vk.vkUpdateDescriptorSets(self.handle, 1, [write], 0, None)
         return sets
 
-    def shader_stage(self, bit: int, code: bytes, entry_point: str, specialization: Mapping[int, bytes]) -> Any:
+    def shader_stage(
+        self, bit: int, code: bytes, entry_point: str, specialization: Mapping[int, bytes], **fields: Any
+    ) -> Any:
         data, entries, values = b"", [], None
         for constant_id, value in specialization.items():
             entries.append(vk.VkSpecializationMapEntry(constantID=constant_id, offset=len(data), size=len(value)))
@@ -164,7 +162,7 @@ class Device:
             values = vk.VkSpecializationInfo(pMapEntries=entries, dataSize=len(data), pData=vk.ffi.from_buffer(data))
         module = self.create("ShaderModule", codeSize=len(code), pCode=code)
         return vk.VkPipelineShaderStageCreateInfo(
-            stage=bit, module=module, pName=entry_point, pSpecializationInfo=values
+            stage=bit, module=module, pName=entry_point, pSpecializationInfo=values, **fields
         )
 
     def pipeline(self, kind: str, name: str, layout: Layout, **fields: Any) -> Any:
@@ -185,7 +183,8 @@ class Device:
         layout = self.layout([Binding(0, number, "STORAGE_BUFFER") for number in range(len(buffers))])
         stage = self.shader_stage(_COMPUTE, code, "main", specialization or {})
         pipeline = self.pipeline("Compute", name, layout, stage=stage)
-        return Kernel(pipeline, layout.handle, self.descriptor_sets(layout, buffers))
+        whole = [{"pBufferInfo": [vk.VkDescriptorBufferInfo(each.handle, 0, each.size)]} for each in buffers]
+        return Kernel(pipeline, layout.handle, self.descriptor_sets(layout, whole))
 
     @contextmanager
     def submission(self) -> Iterator["Recorder"]:
@@ -204,7 +203,7 @@ class Device:
         """Returns when they are done."""
         vk.vkResetFences(self.handle, 1, [self._fence])
         vk.vkQueueSubmit(self._queue, 1, [vk.VkSubmitInfo(pCommandBuffers=command_buffers)], self._fence)
-        vk.vkWaitForFences(self.handle, 1, [self._fence], vk.VK_TRUE, _ALL_BITS)
+        vk.vkWaitForFences(self.handle, 1, [self._fence], vk.VK_TRUE, _NO_TIMEOUT)
 
     # These are made at their first use, since RADV's null device can compile but not submit.
     @cached_property
@@ -230,48 +229,7 @@ class Device:
         yield Recorder(self._instance, commands)
         vk.vkEndCommandBuffer(commands)
 
-    def _image(self, resource: Resource, uses: Iterable[str]) -> Image:
-        shape, format_ = resource.view.removesuffix("_ARRAY"), enumerant("FORMAT", resource.format)
-        extent = vk.VkExtent3D(*resource.extent)
-        handle = self.create(
-            "Image",
-            flags=vk.VK_IMAGE_CREATE_CUBE_COMPATIBLE_BIT if shape == "CUBE" else 0,
-            imageType=enumerant("IMAGE_TYPE", shape.replace("CUBE", "2D")),
-            format=format_,
-            extent=extent,
-            mipLevels=1,
-            arrayLayers=resource.layers,
-            samples=resource.samples,
-            usage=_usage("IMAGE", (_IMAGE_USAGES.get(use, use) for use in uses)),
-        )
-        self._bind_memory("Image", handle)
-        aspect = vk.VK_IMAGE_ASPECT_DEPTH_BIT if _is_depth(resource) else vk.VK_IMAGE_ASPECT_COLOR_BIT
-        layers = {"aspectMask": aspect, "layerCount": resource.layers}
-        whole = vk.VkImageSubresourceRange(levelCount=1, **layers)
-        accesses = vk.VK_ACCESS_MEMORY_READ_BIT | vk.VK_ACCESS_MEMORY_WRITE_BIT
-        barrier = vk.VkImageMemoryBarrier(
-            dstAccessMask=accesses, newLayout=_GENERAL, image=handle, subresourceRange=whole
-        )
-        stages = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
-        with self.submission() as commands:
-            vk.vkCmdPipelineBarrier(commands.handle, stages, stages, 0, 0, None, 0, None, 1, [barrier])
-        view_type = enumerant("IMAGE_VIEW_TYPE", resource.view)
-        view = self.create("ImageView", image=handle, viewType=view_type, format=format_, subresourceRange=whole)
-        region = vk.VkBufferImageCopy(imageSubresource=vk.VkImageSubresourceLayers(**layers), imageExtent=extent)
-        return Image(handle, view, region)
-
-    def _descriptor(self, binding: Binding, resource: Buffer | Image | None) -> tuple[str, Any]:
-        """A field of VkWriteDescriptorSet, and one element for it."""
-        if isinstance(resource, Buffer) and resource.view:
-            return "pTexelBufferView", resource.view
-        if isinstance(resource, Buffer):
-            return "pBufferInfo", vk.VkDescriptorBufferInfo(buffer=resource.handle, range=resource.size)
-        filter_, compares = enumerant("FILTER", binding.filter), bool(binding.resource and _is_depth(binding.resource))
-        sampler = self.create("Sampler", magFilter=filter_, minFilter=filter_, compareEnable=compares)
-        view = resource.view if resource else None
-        return "pImageInfo", vk.VkDescriptorImageInfo(sampler=sampler, imageView=view, imageLayout=_GENERAL)
-
-    def _bind_memory(self, kind: str, handle: Any, *, mapped: bool = False) -> Any:
+    def bind_memory(self, kind: str, handle: Any, *, mapped: bool = False, addressed: bool = False) -> Any:
         """Gives a Buffer or an Image an allocation of its own."""
         needs = getattr(vk, f"vkGet{kind}MemoryRequirements")(self.handle, handle)
         offered = vk.vkGetPhysicalDeviceMemoryProperties(self.physical_device)
@@ -279,7 +237,12 @@ class Device:
         wishes = [_MAPPABLE | _CACHED, _MAPPABLE] if mapped else [vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT]
         for flags, index in product(wishes, range(offered.memoryTypeCount)):
             if needs.memoryTypeBits >> index & 1 and offered.memoryTypes[index].propertyFlags & flags == flags:
-                allocation = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=index)
+                more = (
+                    vk.VkMemoryAllocateFlagsInfo(flags=vk.lib.VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT)
+                    if addressed
+                    else None
+                )
+                allocation = vk.VkMemoryAllocateInfo(pNext=more, allocationSize=needs.size, memoryTypeIndex=index)
                 memory = vk.vkAllocateMemory(self.handle, allocation, None)
                 self._cleanup.callback(vk.vkFreeMemory, self.handle, memory, None)
                 getattr(vk, f"vkBind{kind}Memory")(self.handle, handle, memory, 0)
@@ -309,15 +272,9 @@ class Recorder:
     def fill(self, buffer: Buffer, word: int) -> None:
         vk.vkCmdFillBuffer(self.handle, buffer.handle, 0, buffer.size, word)
 
-    def copy(self, source: Buffer | Image, target: Buffer | Image) -> None:
-        """At least one of them is a buffer."""
-        if isinstance(source, Image):
-            vk.vkCmdCopyImageToBuffer(self.handle, source.handle, _GENERAL, target.handle, 1, [source.region])
-        elif isinstance(target, Image):
-            vk.vkCmdCopyBufferToImage(self.handle, source.handle, target.handle, _GENERAL, 1, [target.region])
-        else:
-            region = vk.VkBufferCopy(size=min(source.size, target.size))
-            vk.vkCmdCopyBuffer(self.handle, source.handle, target.handle, 1, [region])
+    def copy(self, source: Buffer, target: Buffer) -> None:
+        region = vk.VkBufferCopy(size=min(source.size, target.size))
+        vk.vkCmdCopyBuffer(self.handle, source.handle, target.handle, 1, [region])
 
     def barrier(self) -> None:
         """Later commands, and the CPU, see all that earlier ones wrote. Mesa drops a barrier without access masks."""
@@ -337,9 +294,10 @@ def _type(binding: Binding) -> int:
     return enumerant("DESCRIPTOR_TYPE", binding.type)
 
 
-def _usage(kind: str, uses: Iterable[str]) -> int:
+def _count(binding: Binding) -> int:
+    """An inline uniform block counts its bytes."""
+    return len(binding.data) or binding.count
+
+
+def usage(kind: str, uses: Iterable[str]) -> int:
     return sum(enumerant(f"{kind}_USAGE", f"{use}_BIT") for use in {*uses, "TRANSFER_SRC", "TRANSFER_DST"})
-
-
-def _is_depth(resource: Resource) -> bool:
-    return resource.format.startswith("D")

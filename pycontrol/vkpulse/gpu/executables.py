@@ -7,6 +7,8 @@ from vkpulse.executables import Executable, Representation, Statistic
 from vkpulse.gpu.instance import vk
 from vkpulse.text import as_text
 
+EXECUTABLES = "VK_KHR_pipeline_executable_properties"
+
 # By VkPipelineExecutableStatisticFormatKHR.
 _VALUES: dict[int, Callable[[Any], bool | int | float]] = {
     0: lambda value: bool(value.b32),

@@ -16,22 +16,25 @@ _UNDECLARED = ("VK_EXT_scalar_block_layout", "VK_KHR_shader_subgroup_extended_ty
 _RENAMED = {"SPV_EXT_physical_storage_buffer": "SPV_KHR_physical_storage_buffer"}
 # The registry leaves out these capabilities. Their SPIR-V extensions are checked.
 _OF_AMD_EXTENSIONS = ("Groups", "Float16ImageAMD")
-_BOUNDS_CHECKS = ("RobustBufferAccess", "robustBufferAccess", "robustImageAccess")
+BOUNDS_CHECKS = ("robustBufferAccess", "robustImageAccess")
+_CHECKS = (*BOUNDS_CHECKS, "robustBufferAccess2", "robustImageAccess2", "cooperativeMatrixRobustBufferAccess")
 _NEVER = ("protectedMemory", "CaptureReplay", "CaptureReplayMixed", "MultiDevice", "FragmentShadingRateMeshShader")
 
 
 class Features:
     """All core features, and the extensions that `require` finds necessary.
 
-    Bounds checks cost time, and few programs enable them; so we do only if `robust`.
+    Bounds checks cost time, and few programs enable them; so we enable only the features that `robust` names.
     """
 
     def __init__(
-        self, instance: Instance, physical_device: Any, *, robust: bool = False, extensions: Iterable[str] = ()
+        self, instance: Instance, physical_device: Any, *, robust: Iterable[str] = (), extensions: Iterable[str] = ()
     ) -> None:
         """`extensions` are enabled if the device has them."""
         self._physical = physical_device
-        self._unwanted = _NEVER if robust else _NEVER + _BOUNDS_CHECKS
+        wanted = {name for each in robust for name in (each, each.removesuffix("2"))}
+        wanted |= {_CHECKS[-1]} if "robustBufferAccess" in wanted else set()
+        self._unwanted = (*_NEVER, *(name for name in _CHECKS if name not in wanted))
         own = vk.vkGetPhysicalDeviceProperties(physical_device).apiVersion >> 12 & 0x3FF
         self._minor = min(own, instance.minor_version)
         self._versions = {f"VK_VERSION_1_{minor}" for minor in range(self._minor + 1)}
@@ -40,7 +43,7 @@ class Features:
         self._chain: dict[int, Any] = {}  # structures of features, by sType
 
         self._basic = vk.vkGetPhysicalDeviceFeatures(physical_device)
-        self._basic.robustBufferAccess &= robust
+        self._basic.robustBufferAccess &= "robustBufferAccess" in wanted
         self._core = _members(self._basic) | self._properties()
         for type_, _, names in CORE_STRUCTS.get(self._minor, ()):
             self._chain[type_], values = self._query(type_, names)
@@ -60,6 +63,23 @@ class Features:
                 name = self._lack(alternatives) if alternatives else declared
                 lacking.setdefault(name, f"for {declared}" if alternatives else "which is not part of Vulkan")
         return [f"{name} ({reason})" for name, reason in lacking.items()]
+
+    def enable(self, name: str) -> bool:
+        """A feature or an extension, by its name. False if the device lacks it."""
+        if name in EXTENSIONS:
+            self._enable(name)
+            return name in self.extensions
+        if self._core.get(name):
+            return True
+        for extension in sorted(self._offered & EXTENSIONS.keys(), key=lambda each: ("_KHR_" not in each, each)):
+            if any(self._query(type_, names)[1][name] for type_, names in self._structs(extension) if name in names):
+                self._enable(extension)
+                return True
+        return False
+
+    def limit(self, name: str) -> int:
+        """A property of subgroups or of inline uniform blocks; 0 if the device does not tell."""
+        return self._core.get(name, 0)
 
     def create_info(self) -> dict[str, Any]:
         """Fields of VkDeviceCreateInfo, valid while this object lives."""
@@ -117,6 +137,10 @@ class Features:
         structures = [vk.VkPhysicalDeviceSubgroupProperties()] if self._minor else []
         if self._minor >= 2 or (self._minor and "VK_KHR_shader_float_controls" in self._offered):
             structures.append(vk.VkPhysicalDeviceFloatControlsProperties())
+        if self._minor >= 3 or (self._minor and "VK_EXT_subgroup_size_control" in self._offered):
+            structures.append(vk.VkPhysicalDeviceSubgroupSizeControlProperties())
+        if self._minor >= 3 or (self._minor and "VK_EXT_inline_uniform_block" in self._offered):
+            structures.append(vk.VkPhysicalDeviceInlineUniformBlockProperties())
         found: dict[str, int] = {}
         for structure in structures:
             query = vk.VkPhysicalDeviceProperties2(pNext=structure)

@@ -76,10 +76,12 @@ class Instance:
             raise VkpulseError(_NO_DRIVER)
         return sorted(devices, key=lambda device: list(_KINDS.values()).index(describe(device).kind))
 
-    def find_device(self, wanted: str | None) -> Any:
-        """By its number or a part of its name; by default the most capable."""
+    def find_device(self, wanted: str | None, preferred: str = "") -> Any:
+        """By its number or a part of its name; by default the one named `preferred`, else the most capable."""
         devices = self.physical_devices()
         names = [describe(device).name for device in devices]
+        if not wanted and preferred in names:
+            return devices[names.index(preferred)]
         for number, (device, name) in enumerate(zip(devices, names, strict=True)):
             if not wanted or wanted == str(number) or (not _is_number(wanted) and wanted.lower() in name.lower()):
                 return device

@@ -1,20 +1,32 @@
 """Runs described dispatches on a device, and reads their times and outputs."""
 
-import math
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from vkpulse.errors import VkpulseError
-from vkpulse.gpu.child import announce
-from vkpulse.gpu.description import Binding, Dispatch, Resource, Turn
-from vkpulse.gpu.device import Device, Kernel, Recorder, enumerant
-from vkpulse.gpu.features import Features
+from vkpulse.executables import Executable
+from vkpulse.gpu import child
+from vkpulse.gpu.child import RunError, announce
+from vkpulse.gpu.description import Dispatch, Grid, Resource, Turn
+from vkpulse.gpu.device import Device, Kernel, Layout, Recorder, enumerant
+from vkpulse.gpu.executables import EXECUTABLES, read_executables
+from vkpulse.gpu.features import BOUNDS_CHECKS, Features
 from vkpulse.gpu.instance import Instance, describe, vk
+from vkpulse.gpu.memory import Memory
+from vkpulse.gpu.obstacles import obstacles
 from vkpulse.gpu.outputs import Array
-from vkpulse.text import grid, printable
+from vkpulse.gpu.validity import TEXEL_TYPES
+from vkpulse.spirv.module import SpirvError
+from vkpulse.spirv.parser import parse
+from vkpulse.spirv.pointers import accesses
+from vkpulse.spirv.redirecting import Move, with_moved_addresses, with_shifted_members
+from vkpulse.text import printable
 
 # Copied to empty the caches. The largest are 128 MiB, in discrete GPUs.
 _EVICTING_BYTES = {"discrete": 128 << 20}
@@ -22,21 +34,65 @@ _OTHER_EVICTING_BYTES = 32 << 20
 _RESULT_FLAGS = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
 
 
+class ObstacleError(VkpulseError):
+    def __init__(self, dispatch: Dispatch, device: str, obstacle: str) -> None:
+        super().__init__(f"{dispatch.name} cannot run on {device}: {obstacle}.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return VkpulseError, self.args  # the parent process does not import this module
+
+
 def device_for(dispatches: Sequence[Dispatch], instance: Instance, physical_device: Any, *, robust: bool) -> Device:
-    """Refuses what the device cannot run. Drivers do not check: they crash, or compute nonsense."""
-    facts, features = describe(physical_device), Features(instance, physical_device, robust=robust)
+    """Refuses what the device cannot run."""
+    checks = [*BOUNDS_CHECKS * robust, *(name for each in dispatches for name in each.features)]
+    facts = describe(physical_device)
+    features = Features(instance, physical_device, robust=checks, extensions=[EXECUTABLES])
     properties = vk.vkGetPhysicalDeviceProperties(physical_device)  # owns the memory of its limits
     for dispatch in dispatches:
-        for obstacle in _obstacles(dispatch, physical_device, features, properties.limits):
-            raise VkpulseError(f"{dispatch.name} cannot run on {facts.name}: {obstacle}.")
+        for obstacle in obstacles(dispatch, physical_device, features, properties.limits):
+            raise ObstacleError(dispatch, facts.name, obstacle)
     device = Device(instance, physical_device, features)
     if not facts.timestamp_bits[device.family] or not 0 < facts.timestamp_period_ns < 1e9:
         raise VkpulseError(f"{facts.name} has no timestamps, which bench needs. Pick another with --device.")
     return device
 
 
+@contextmanager
+def driver_errors() -> Iterator[None]:
+    """Words a failure of the driver in the child, with the step in which it came."""
+    try:
+        yield
+    except vk.VkErrorDeviceLost:
+        cause = "the device was lost"
+        remedy = "It may reach outside its buffers, or run so long that the driver reset the GPU. Try --robust."
+    except (vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory, MemoryError):
+        cause, remedy = "memory ran out", "Give smaller buffers, or pick another device."
+    except (vk.VkError, vk.VkException, KeyError) as error:  # the last for a result that is too new
+        cause, remedy = f"the driver failed ({f'{type(error).__name__} {error}'.strip()})", "Check it with spirv-val."
+    else:
+        return
+    raise RunError(f"{cause} while {child.current.name} {child.current.subject}. {remedy}")
+
+
+@dataclass
+class _Variant:
+    dispatch: Dispatch
+    code: bytes  # for this device's addresses and alignments
+    layout: Layout
+    sets: list[Any]
+    read: set[Resource]
+    written: list[Resource]
+    pipelines: dict[int, Any] = field(default_factory=dict)  # by copy
+
+
+class _Recorded(NamedTuple):
+    commands: Any
+    queries: Any
+    stamps: int
+
+
 class Replayer:
-    """`content` gives a resource's bytes. With `cold`, the caches are emptied before every dispatch."""
+    """`content` gives a resource's bytes. With `cold`, the caches are emptied before every timed dispatch."""
 
     def __init__(
         self,
@@ -46,180 +102,232 @@ class Replayer:
         *,
         cold: bool = False,
     ) -> None:
-        self._device, self._dispatches = device, dispatches
+        self._device, self._content, self.memory = device, content, Memory(device)
         self.tick = device.facts.timestamp_period_ns
-        self._tick_mask = np.uint64((1 << device.facts.timestamp_bits[device.family]) - 1)
-        users: dict[Resource, list[Binding]] = {}
-        for binding in (each for dispatch in dispatches for each in dispatch.bindings):
-            if binding.resource:
-                users.setdefault(binding.resource, []).append(binding)
-        self._staging = device.buffer(max([4, *(resource.size for resource in users)]), mapped=True)
-        self._allocated, self._pristine = {}, {}
+        self.separately = False  # each turn gets a submit of its own, so that one that fails can be named
         self.initial: dict[Resource, Array] = {}  # of those that a dispatch writes
-        for resource, bindings in users.items():
-            announce("filling", resource.name)
-            self._allocated[resource] = device.allocate(resource, (each.type for each in bindings))
-            self.write(resource, data := content(resource))
-            if any(each.written for each in bindings):
-                self.initial[resource] = data
-                if any(each.read for each in bindings):  # one dispatch would leave it changed for the next
-                    self._pristine[resource] = device.buffer(resource.size)
-                    with device.submission() as commands:
-                        commands.copy(self._staging, self._pristine[resource])
-        self.isolated = cold or bool(self._pristine)
+        self._tick_mask = np.uint64((1 << device.facts.timestamp_bits[device.family]) - 1)
+        self._variants: list[_Variant] = []
+        self._admit(dispatches)
+        self._compared = self._variants[:]
+        self._changes: dict[Resource, bool] = {}  # whether a run has, for those that were read back after one
+        self._pristine: dict[Resource, Resource] = {}
+        self._recorded: dict[Turn, _Recorded] = {}
         evicting = _EVICTING_BYTES.get(device.facts.kind, _OTHER_EVICTING_BYTES)
         self._evicting = [device.buffer(evicting) for _ in range(2 * cold)]
         if cold:  # memory that was never written may all be one page of zeros
             with device.submission() as commands:
                 commands.fill(self._evicting[0], 0x9E3779B9)
-        self._layouts = [device.layout(each.bindings, len(each.push_constants)) for each in dispatches]
-        self._sets = [
-            device.descriptor_sets(
-                layout, [self._allocated[b.resource] if b.resource else None for b in layout.bindings]
-            )
-            for layout in self._layouts
-        ]
-        self._kernels: dict[tuple[int, int], Kernel] = {}
-        self._recorded: dict[Turn, tuple[Any, Any]] = {}
 
-    def write(self, resource: Resource, content: Array) -> None:
-        self._staged(resource)[:] = content
-        with self._device.submission() as commands:
-            commands.barrier()
-            commands.copy(self._staging, self._allocated[resource])
-            commands.barrier()
+    @property
+    def isolated(self) -> bool:
+        return bool(self._evicting or self.restored())
+
+    def restored(self, variant: int = 0) -> list[Resource]:
+        """What is put back before each timed dispatch, since one would leave it changed for the next."""
+        variants = [*self._compared, self._variants[variant]]
+        written = dict.fromkeys(resource for each in variants for resource in each.written)
+        return [r for r in written if self._changes.get(r, True) and any(r in each.read for each in variants)]
+
+    def add(self, dispatch: Dispatch) -> int:
+        """One more variant, which needs no further features of the device. Returns its index."""
+        device = self._device
+        assert device.features
+        for obstacle in obstacles(dispatch, device.physical_device, device.features, device.limits):
+            raise ObstacleError(dispatch, device.facts.name, obstacle)
+        self._admit([dispatch])
+        new = self._variants[-1]
+        # Compiling can take long, so one that differs only in what is bound shares a pipeline.
+        alike = (each for each in self._variants[:-1] if _pipeline_key(each) == _pipeline_key(new))
+        new.pipelines = next((each.pipelines for each in alike), {})
+        return len(self._variants) - 1
+
+    def dispatch(self, variant: int) -> Dispatch:
+        return self._variants[variant].dispatch
+
+    def set_grid(self, variant: int, groups: Grid) -> None:
+        dispatch = replace(self.dispatch(variant), groups=groups)
+        self.add(dispatch)  # refuses a grid that is too large
+        self._variants[variant].dispatch = dispatch
+        self._recorded = {turn: each for turn, each in self._recorded.items() if turn.variant != variant}
+
+    def reads(self, variant: int) -> set[Resource]:
+        return self._variants[variant].read
+
+    def writes(self, variant: int) -> list[Resource]:
+        return self._variants[variant].written
 
     def read(self, resource: Resource) -> Array:
-        with self._device.submission() as commands:
-            commands.barrier()
-            commands.copy(self._allocated[resource], self._staging)
-            commands.barrier()
-        return self._staged(resource).copy()
+        return self.memory.read(resource)
 
-    def run_once(self, variant: int) -> dict[Resource, Array]:
-        """On fresh contents. Returns what that leaves in each resource that the dispatch writes."""
-        bindings = self._dispatches[variant].bindings
-        for resource in self.initial.keys() & {each.resource for each in bindings}:
-            self.write(resource, self.initial[resource])
-        self.run([Turn(variant)])
-        return {each.resource: self.read(each.resource) for each in bindings if each.resource and each.written}
+    def run_once(
+        self,
+        variant: int,
+        contents: Mapping[Resource, Array] | None = None,
+        reading: Iterable[Resource] | None = None,
+    ) -> dict[Resource, Array]:
+        """On fresh contents, or on `contents` for those that it names. Returns what that leaves in each resource that
+        the dispatch writes, or in those of `reading`."""
+        own, contents = self._variants[variant], contents or {}
+        reading = own.written if reading is None else list(reading)
+        fresh = {each: self.initial[each] for each in (*own.dispatch.resources, *reading) if each in self.initial}
+        for resource, data in {**fresh, **contents}.items():
+            self.memory.write(resource, data)
+        kernel = self._kernel(Turn(variant))
+        announce("running", own.dispatch.name)
+        with self._device.submission() as commands:
+            commands.bind(kernel)
+            commands.push(kernel, own.dispatch.push_constants)
+            _record_dispatch(commands, own.dispatch)
+        outputs = {each: self.memory.read(each) for each in reading}
+        for resource in own.written if not contents else ():
+            is_same = resource in outputs and np.array_equal(outputs[resource], self.initial[resource])
+            self._changes[resource] = self._changes.get(resource, False) or not is_same
+        for resource in {*contents, *own.written} if contents else ():
+            self.memory.write(resource, self.initial[resource] if resource in self.initial else self._content(resource))
+        return outputs
 
     def run(self, turns: Sequence[Turn]) -> list[float]:
         """In one submit, and no turn twice. Each one's nanoseconds a dispatch."""
+        if self.separately and len(turns) > 1:
+            return [self.run([turn])[0] for turn in turns]
         recorded = [self._recorded.get(turn) or self._record(turn) for turn in turns]
-        names = {self._dispatches[turn.variant].name for turn in turns}
-        announce("running", names.pop() if len(names) == 1 else "one of the variants")
-        self._device.submit([commands for commands, _ in recorded])
+        names = {self.dispatch(turn.variant).name for turn in turns}
+        announce("running", names.pop() if len(names) == 1 else child.SEVERAL)
+        self._device.submit([each.commands for each in recorded])
         times = []
-        for turn, (_, queries) in zip(turns, recorded, strict=True):
-            ticks = np.zeros(self._stamps(turn), np.uint64)
+        for turn, (_, queries, stamps) in zip(turns, recorded, strict=True):
+            ticks = np.zeros(stamps, np.uint64)
             place = vk.ffi.from_buffer(ticks)
-            vk.vkGetQueryPoolResults(self._device.handle, queries, 0, len(ticks), ticks.nbytes, place, 8, _RESULT_FLAGS)
+            vk.vkGetQueryPoolResults(self._device.handle, queries, 0, stamps, ticks.nbytes, place, 8, _RESULT_FLAGS)
             times.append(float(((ticks[1::2] - ticks[::2]) & self._tick_mask).sum()) * self.tick / turn.batch)
         return times
 
-    def _staged(self, resource: Resource) -> Array:
-        assert self._staging.memory
-        return np.frombuffer(self._staging.memory, np.uint8, resource.size)
+    def executables(self, variant: int) -> list[Executable]:
+        """The driver's statistics, if it gives any."""
+        if not self._device.features or EXECUTABLES not in self._device.features.extensions:
+            return []
+        pipeline = self._compile(Turn(variant), vk.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR)
+        return read_executables(self._device.handle, pipeline, with_text=False)
 
-    def _stamps(self, turn: Turn) -> int:
-        return 2 * turn.batch if self.isolated else 2
+    def _admit(self, dispatches: Sequence[Dispatch]) -> None:
+        announce("filling", "the buffers")
+        bindings = [binding for each in dispatches for binding in each.bindings]
+        new = self.memory.allocate(bindings, {resource: None for each in dispatches for resource in each.addressed})
+        self._variants += map(self._variant, dispatches)
+        written = dict.fromkeys(resource for each in self._variants for resource in each.written)
+        self.initial |= {each: self._content(each) for each in written if each not in self.initial}
+        for resource in new:
+            announce("filling", resource.name)
+            self.memory.write(resource, self.initial[resource] if resource in written else self._content(resource))
 
-    def _record(self, turn: Turn) -> tuple[Any, Any]:
-        dispatch = self._dispatches[turn.variant]
-        kernel = self._kernels.get((turn.variant, turn.copy)) or self._compile(turn)
-        queries = self._device.create("QueryPool", queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=self._stamps(turn))
-        stage, accesses = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.VK_ACCESS_SHADER_WRITE_BIT
-        between = [vk.VkMemoryBarrier(srcAccessMask=accesses, dstAccessMask=accesses | vk.VK_ACCESS_SHADER_READ_BIT)]
+    def _variant(self, dispatch: Dispatch) -> _Variant:
+        code = self._aligned(dispatch)
+        read = {resource for each in dispatch.bindings if each.read for resource in each.resources}
+        written = [resource for each in dispatch.bindings if each.written for resource in each.resources]
+        if dispatch.addressed:
+            by_address = [each for each in accesses(parse(code)) if each.by_address]
+            read.update(dispatch.addressed * any(each.reads for each in by_address))
+            written += dispatch.addressed * any(each.writes for each in by_address)
+            moves = [Move(each.address, each.size, self.memory.address(each)) for each in dispatch.addressed]
+            code = with_moved_addresses(code, dispatch.entry_point, moves)
+        layout = self._device.layout(dispatch.bindings, len(dispatch.push_constants), partial=True)
+        return _Variant(dispatch, code, layout, self.memory.descriptor_sets(layout), read, list(dict.fromkeys(written)))
+
+    def _aligned(self, dispatch: Dispatch) -> bytes:
+        """Ranges that overlap must keep their distance, which another GPU may not be able to align."""
+        device, shifts = self._device, {}
+        assert device.features
+        try:
+            for binding in dispatch.bindings:
+                own = {self.memory.misalignment(binding.type, each) for each in binding.descriptors.values()}
+                if shift := max(own, default=0):
+                    is_laid_out = shift % 16 == 0 or (shift % 4 == 0 and device.features.enable("scalarBlockLayout"))
+                    if len(own) > 1 or binding.type in TEXEL_TYPES or not is_laid_out:
+                        raise SpirvError(f"binding {binding.set}.{binding.number} cannot be shifted by {shift} bytes")
+                    shifts[binding.slot] = shift
+            return with_shifted_members(dispatch.code, dispatch.entry_point, shifts) if shifts else dispatch.code
+        except SpirvError as error:
+            obstacle = f"its bindings overlap at offsets that the device cannot align, and {error}. Pick another device"
+            raise ObstacleError(dispatch, device.facts.name, obstacle) from None
+
+    def _record(self, turn: Turn) -> _Recorded:
+        dispatch, kernel, restored = self.dispatch(turn.variant), self._kernel(turn), self.restored(turn.variant)
+        for resource in restored:
+            if resource not in self._pristine:
+                announce("filling", resource.name)
+                self._pristine[resource] = self.memory.add_copy(resource, self.initial[resource])
+        isolated = bool(self._evicting or restored)
+        stamps = 2 * turn.batch if isolated else 2
+        queries = self._device.create("QueryPool", queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=stamps)
+        stage, writes = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.VK_ACCESS_SHADER_WRITE_BIT
+        between = [vk.VkMemoryBarrier(srcAccessMask=writes, dstAccessMask=writes | vk.VK_ACCESS_SHADER_READ_BIT)]
         with self._device.recording() as commands:
             handle = commands.handle
             commands.barrier()  # a reset is GPU work on some drivers, and must not overlap the previous turn
-            vk.vkCmdResetQueryPool(handle, queries, 0, self._stamps(turn))
+            vk.vkCmdResetQueryPool(handle, queries, 0, stamps)
             commands.bind(kernel)
             commands.push(kernel, dispatch.push_constants)
             if turn.lead_in:
-                self._prepare(commands)
-                vk.vkCmdDispatch(handle, *dispatch.groups)
-            for first in range(0, self._stamps(turn), 2):
-                self._prepare(commands)
+                self._prepare(commands, restored)
+                _record_dispatch(commands, dispatch)
+            for first in range(0, stamps, 2):
+                self._prepare(commands, restored)
                 # A timestamp at the top of the pipe would not wait for the preparation.
                 vk.vkCmdWriteTimestamp(handle, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, first)
-                vk.vkCmdDispatch(handle, *dispatch.groups)
-                for _ in range(0 if self.isolated else turn.batch - 1):
+                _record_dispatch(commands, dispatch)
+                for _ in range(0 if isolated else turn.batch - 1):
                     vk.vkCmdPipelineBarrier(handle, stage, stage, 0, 1, between, 0, None, 0, None)
-                    vk.vkCmdDispatch(handle, *dispatch.groups)
+                    _record_dispatch(commands, dispatch)
                 vk.vkCmdWriteTimestamp(handle, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, first + 1)
-        self._recorded[turn] = handle, queries
-        return handle, queries
+        self._recorded[turn] = _Recorded(handle, queries, stamps)
+        return self._recorded[turn]
 
-    def _prepare(self, commands: Recorder) -> None:
+    def _prepare(self, commands: Recorder, restored: list[Resource]) -> None:
         commands.barrier()
-        for resource, pristine in self._pristine.items():
-            commands.copy(pristine, self._allocated[resource])
-        if self._pristine:
+        for resource in restored:
+            self.memory.copy(commands, self._pristine[resource], resource)
+        if restored:
             commands.barrier()
         if self._evicting:
             commands.copy(*self._evicting)
             commands.barrier()
 
-    def _compile(self, turn: Turn) -> Kernel:
-        device, dispatch, layout = self._device, self._dispatches[turn.variant], self._layouts[turn.variant]
+    def _kernel(self, turn: Turn) -> Kernel:
+        own = self._variants[turn.variant]
+        if turn.copy not in own.pipelines:
+            own.pipelines[turn.copy] = self._compile(turn)
+        return Kernel(own.pipelines[turn.copy], own.layout.handle, own.sets)
+
+    def _compile(self, turn: Turn, flags: int = 0) -> Any:
+        device, own = self._device, self._variants[turn.variant]
+        dispatch = own.dispatch
         announce("compiling", dispatch.name)
         # A higher bound on ids changes only the module's hash, by which a driver might share one copy of the code.
-        code = bytearray(dispatch.code)
-        salt = turn.copy * len(self._dispatches) + turn.variant
+        code = bytearray(own.code)
+        salt = turn.copy * len(self._compared) + turn.variant
         struct.pack_into("<I", code, 12, struct.unpack_from("<I", code, 12)[0] + salt)
-        bit = vk.VK_SHADER_STAGE_COMPUTE_BIT
-        stage = device.shader_stage(bit, bytes(code), dispatch.entry_point, dispatch.specialization)
-        pipeline = device.pipeline("Compute", printable(dispatch.name), layout, stage=stage)
-        kernel = self._kernels[turn.variant, turn.copy] = Kernel(pipeline, layout.handle, self._sets[turn.variant])
-        return kernel
-
-
-def _obstacles(dispatch: Dispatch, physical_device: Any, features: Features, limits: Any) -> Iterator[str]:
-    if lacks := features.require(dispatch.code):
-        yield f"the device lacks {', '.join(lacks)}. Pick another with --device"
-    size, most = dispatch.workgroup_size, tuple(limits.maxComputeWorkGroupSize)
-    if math.prod(size) > limits.maxComputeWorkGroupInvocations or _beyond(size, most):
-        yield (
-            f"its workgroup of {grid(size)} is too large. Keep to {limits.maxComputeWorkGroupInvocations} "
-            f"invocations, within {grid(most)}"
+        size = vk.VkPipelineShaderStageRequiredSubgroupSizeCreateInfo(requiredSubgroupSize=dispatch.subgroup_size)
+        stage = device.shader_stage(
+            vk.VK_SHADER_STAGE_COMPUTE_BIT,
+            bytes(code),
+            dispatch.entry_point,
+            dispatch.specialization,
+            pNext=size if dispatch.subgroup_size else None,
+            flags=sum(enumerant("PIPELINE_SHADER_STAGE_CREATE", f"{name}_BIT") for name in set(dispatch.stage_flags)),
         )
-    if _beyond(dispatch.groups, most := tuple(limits.maxComputeWorkGroupCount)):
-        yield f"{grid(dispatch.groups)} workgroups are too many. Keep --groups within {grid(most)}"
-    storage_buffers = sum(each.count for each in dispatch.bindings if each.type == "STORAGE_BUFFER")
-    for what, needed, allowed in (
-        ("bytes of shared memory", dispatch.shared_bytes, limits.maxComputeSharedMemorySize),
-        ("bytes of push constants", len(dispatch.push_constants), limits.maxPushConstantsSize),
-        ("descriptor sets", max((b.set + 1 for b in dispatch.bindings), default=0), limits.maxBoundDescriptorSets),
-        ("storage buffers", storage_buffers, limits.maxPerStageDescriptorStorageBuffers),
-    ):
-        if needed > allowed:
-            yield f"it needs {needed:,} {what}. Keep to {allowed:,}"
-    for binding in dispatch.bindings:
-        if binding.resource:
-            yield from _resource_obstacles(binding.resource, binding.type, physical_device, limits)
+        flags |= vk.lib.VK_PIPELINE_CREATE_DISPATCH_BASE_BIT * any(dispatch.base_group)
+        return device.pipeline("Compute", printable(dispatch.name), own.layout, stage=stage, flags=flags)
 
 
-def _resource_obstacles(resource: Resource, type_: str, physical_device: Any, limits: Any) -> Iterator[str]:
-    most_bytes = limits.maxUniformBufferRange if type_ == "UNIFORM_BUFFER" else limits.maxStorageBufferRange
-    if resource.format:
-        offered = vk.vkGetPhysicalDeviceFormatProperties(physical_device, enumerant("FORMAT", resource.format))
-        needed = enumerant("FORMAT_FEATURE", type_.replace("COMBINED_IMAGE_SAMPLER", "SAMPLED_IMAGE") + "_BIT")
-        if not (offered.optimalTilingFeatures if resource.view else offered.bufferFeatures) & needed:
-            kind = type_.lower().replace("_", " ")
-            yield f"the device has no {kind} in {resource.format}. Give {resource.name} another format"
-        most_bytes = resource.size // resource.extent[0] * limits.maxTexelBufferElements
-    if resource.view:
-        side = getattr(limits, f"maxImageDimension{resource.view[:2]}")
-        if max(resource.extent) > side or resource.layers > limits.maxImageArrayLayers:
-            yield (
-                f"{resource.name} is too large. Keep it to {side:,} texels a side and "
-                f"{limits.maxImageArrayLayers:,} layers with --image"
-            )
-    elif resource.size > most_bytes:
-        yield f"{resource.name} has {resource.size:,} bytes. Keep to {most_bytes:,} with --buffer"
+def _pipeline_key(variant: _Variant) -> object:
+    dispatch = variant.dispatch
+    layout = [(each.slot, each.type, each.count, len(each.data), not each.descriptors) for each in dispatch.bindings]
+    return layout, replace(dispatch, name="", code=variant.code, groups=(0, 0, 0), bindings=[])
 
 
-def _beyond(sizes: tuple[int, ...], most: tuple[int, ...]) -> bool:
-    return any(size > limit for size, limit in zip(sizes, most, strict=True))
+def _record_dispatch(commands: Recorder, dispatch: Dispatch) -> None:
+    if any(dispatch.base_group):
+        vk.vkCmdDispatchBase(commands.handle, *dispatch.base_group, *dispatch.groups)
+    else:
+        vk.vkCmdDispatch(commands.handle, *dispatch.groups)

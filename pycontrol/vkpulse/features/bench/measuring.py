@@ -32,7 +32,10 @@ _FEWEST_SECONDS = 0.1
 
 class Runner(Protocol):
     tick: float
-    isolated: bool  # each dispatch is timed by itself
+
+    @property
+    def isolated(self) -> bool:
+        """Whether each dispatch is timed by itself."""
 
     def run(self, turns: Sequence[Turn]) -> list[float]: ...
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, groupby
+from typing import Literal
 
 from vkpulse.errors import VkpulseError
 from vkpulse.features.bench.contents import as_bytes, leaves_of, texel_format
@@ -11,14 +12,14 @@ from vkpulse.features.bench.inputs import Input, Inputs, Values, is_image, membe
 from vkpulse.features.bench.plan import Content, Plan, Program, Variant
 from vkpulse.features.bench.settings import Settings, listed, parse_grid, usage
 from vkpulse.gpu import description
-from vkpulse.gpu.description import Grid
+from vkpulse.gpu.description import Descriptor, Grid
 from vkpulse.spirv.interface import Binding
 from vkpulse.spirv.layouts import Layout
 
 _DEFAULT_INVOCATIONS: dict[int, Grid] = {1: (1 << 20, 1, 1), 2: (1024, 1024, 1), 3: (128, 128, 64)}
 _MOST_GROUPS_EVERYWHERE = 65535
 _SECONDS_A_VARIANT = 0.75
-_AXES = {"1D": 1, "2D": 2, "3D": 3}
+_AXES: dict[str, Literal[1, 2, 3]] = {"1D": 1, "2D": 2, "3D": 3}
 
 
 def make_plan(variants: list[Variant], settings: Settings) -> Plan:
@@ -221,19 +222,21 @@ def _resource(content: Content, others: Iterable[Content]) -> description.Resour
     binding, extent = content.binding, content.extent
     namesakes = sum(other.binding.title == binding.title for other in others)
     name = binding.title + f" #{namesakes + 1}" * bool(namesakes)
-    if not binding.image or not content.layout:
+    if not binding.image or not is_image(binding):
         return description.Resource(name, content.size)
-    if not is_image(binding):
-        texels = content.layout.elements_in(content.size)
-        return description.Resource(name, content.size, content.format, extent=(texels, 1, 1))
-    axes, view = _AXES[binding.image.dimensions], binding.image.dimensions + "_ARRAY" * binding.image.arrayed
+    axes = _AXES[binding.image.dimensions]
     x, y, z = (*extent[:axes], 1, 1)[:3]
-    return description.Resource(name, content.size, content.format, view, (x, y, z), math.prod(extent[axes:]))
+    return description.Resource(
+        name, content.size, format=content.format, dimensions=axes, extent=(x, y, z), layers=math.prod(extent[axes:])
+    )
 
 
 def _described(binding: Binding, content: Content | None) -> description.Binding:
-    type_, resource = binding.kind.upper().replace(" ", "_"), content.resource if content else None
-    return description.Binding(*binding.slot, type_, resource, binding.count, binding.read, binding.written)
+    type_ = binding.kind.upper().replace(" ", "_")
+    sampler = description.Sampler() if type_.endswith("SAMPLER") else None
+    view = binding.image.dimensions + "_ARRAY" * binding.image.arrayed if binding.image else ""
+    whole = Descriptor.of(content.resource, view, content.format, sampler) if content else Descriptor(sampler=sampler)
+    return description.Binding(*binding.slot, type_, {0: whole}, binding.count, binding.read, binding.written)
 
 
 def _push_constants(layout: Layout | None, peers: list[Layout], values: Values) -> bytes:

@@ -9,16 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from vkpulse.errors import VkpulseError
 from vkpulse.features.bench.contents import as_array, initial_content, leaves_of, view
 from vkpulse.features.bench.measuring import Rules, measure
 from vkpulse.features.bench.plan import Content, Plan, Program
 from vkpulse.features.bench.results import Answer, Checked
-from vkpulse.gpu import child
-from vkpulse.gpu.description import Turn
-from vkpulse.gpu.instance import Instance, vk, vulkan_errors
+from vkpulse.gpu.instance import Instance, vulkan_errors
 from vkpulse.gpu.outputs import Array, Difference, compare
-from vkpulse.gpu.replay import Replayer, device_for
+from vkpulse.gpu.replay import Replayer, device_for, driver_errors
 
 _POISON = 0xA5
 _REPEATS = 4  # of a baseline, to see whether its outputs vary by themselves
@@ -44,27 +41,14 @@ def run_plan(plan: Plan, wanted: str | None, robust: bool) -> Answer:
     contents = {content.resource: content for content in plan.contents}
     with vulkan_errors("use the GPU"):
         device = device_for(dispatches, *find_device(wanted), robust=robust)
-    try:
-        with device:
-            replayer = Replayer(
-                device, dispatches, lambda resource: initial_content(contents[resource], plan.seed), cold=plan.cold
-            )
-            checked = _Checker(replayer, plan).check()
-            rules = Rules(len(dispatches), plan.seconds, plan.floor, plan.strict_time, plan.cold)
-            measurement = measure(replayer, rules, sum(each.seconds for each in checked), time.monotonic)
-    except vk.VkErrorDeviceLost:
-        cause = "the device was lost"
-        remedy = (
-            "It may reach outside its buffers, or run so long that the driver reset the GPU. "
-            "Try larger buffers, --robust, or fewer --groups."
+    with driver_errors(), device:
+        replayer = Replayer(
+            device, dispatches, lambda resource: initial_content(contents[resource], plan.seed), cold=plan.cold
         )
-    except (vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory, MemoryError):
-        cause, remedy = "memory ran out", "Give smaller buffers."
-    except (vk.VkError, vk.VkException, KeyError) as error:  # the last for a result that is too new
-        cause, remedy = f"the driver failed ({f'{type(error).__name__} {error}'.strip()})", "Check it with spirv-val."
-    else:
-        return Answer(device.facts.name, measurement, checked)
-    raise VkpulseError(f"{cause} while {child.current.name} {child.current.subject}. {remedy}")
+        checked = _Checker(replayer, plan).check()
+        rules = Rules(len(dispatches), plan.seconds, plan.floor, plan.strict_time, plan.cold)
+        measurement = measure(replayer, rules, sum(each.seconds for each in checked), time.monotonic)
+    return Answer(device.facts.name, measurement, checked)
 
 
 class _Checker:
@@ -105,11 +89,9 @@ class _Checker:
             yield f"{name} writes nothing, so the driver may have optimised all of it away."
         elif all(np.array_equal(data, replayer.initial[content.resource]) for content, data in run.written.values()):
             # It may have written zeros over zeros.
-            poisoned = [content for content, _ in run.written.values() if not content.read]
-            for content in poisoned:
-                replayer.write(content.resource, np.full(content.size, _POISON, np.uint8))
-            replayer.run([Turn(run.number)])
-            if all((replayer.read(content.resource) == _POISON).all() for content in poisoned):
+            unread = [content.resource for content, _ in run.written.values() if not content.read]
+            poisoned = {each: np.full(each.size, _POISON, np.uint8) for each in unread}
+            if all((data == _POISON).all() for data in replayer.run_once(run.number, poisoned, unread).values()):
                 yield (
                     f"{name} writes nothing new with these inputs, so its time may mean little. "
                     "Check its bounds against the values and sizes."

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from vkpulse.errors import VkpulseError
 from vkpulse.features.compile.other_stage import Varying, fragment_shader_for, vertex_shader_for
-from vkpulse.gpu.description import Binding, Plan, Resource, Stage
+from vkpulse.gpu.description import Binding, Descriptor, Plan, Resource, Sampler, Stage
 from vkpulse.spirv.constants import Constants, constants_by_spec_id, shared_defaults
 from vkpulse.spirv.module import DAMAGE, EntryPoint, Instruction, Module
 from vkpulse.spirv.opcodes import Decoration, Dim, ExecutionModel, Op, StorageClass
@@ -99,34 +99,40 @@ def _rebound(module: Module, moved: Mapping[int, int]) -> bytes:
 def _binding(module: Module, constants: Constants, variable: int) -> Binding:
     declared = resource_of(module, constants, variable)
     type_ = declared.kind.replace("other resource", "acceleration structure khr").upper().replace(" ", "_")
-    resource = Resource(size=_BUFFER_BYTES) if type_.endswith("BUFFER") else None
+    name = f"{declared.set}.{declared.binding}"
+    descriptor = Descriptor.of(Resource(name, _BUFFER_BYTES)) if type_.endswith("BUFFER") else Descriptor()
     if declared.image:
-        resource = _image(module, declared.image)
+        descriptor = _image(module, declared.image, name)
         type_ = "INPUT_ATTACHMENT" if declared.image.dimensions == Dim.SubpassData else type_
+    if type_.endswith("SAMPLER"):
+        filter_ = "NEAREST" if descriptor.format.endswith("INT") else "LINEAR"
+        sampler = Sampler(filter_, filter_, compare="NEVER" * descriptor.format.startswith("D"))
+        descriptor = structs.replace(descriptor, sampler=sampler)
     return Binding(
         declared.set,
         declared.binding,
         type_,
-        resource,
+        {0: descriptor} if descriptor.resource or descriptor.sampler else {},
         declared.count or _UNSIZED_ARRAY,
-        filter="NEAREST" if resource and resource.format.endswith("INT") else "LINEAR",
         attachment=module.decorations.get((variable, Decoration.InputAttachmentIndex), 0),
     )
 
 
-def _image(module: Module, image: ImageType) -> Resource:
+def _image(module: Module, image: ImageType, name: str) -> Descriptor:
     usual = "D16_UNORM" if image.depth == 1 else f"R8G8B8A8_{_number(module, image.scalar).replace('SFLOAT', 'UNORM')}"
     format_ = _FORMATS[image.format] if image.format else usual
     if image.dimensions == Dim.Buffer:
-        return Resource(size=_BUFFER_BYTES, format=format_)
+        return Descriptor.of(Resource(name, _BUFFER_BYTES), format_=format_)
     shape = _VIEWS.get(image.dimensions, "2D")
-    return Resource(
+    resource = Resource(
+        name,
         format=format_,
-        view=shape + ("_ARRAY" if image.arrayed else ""),
+        dimensions=1 if shape == "1D" else 3 if shape == "3D" else 2,
         extent=(_SIDE, 1 if shape == "1D" else _SIDE, _SIDE if shape == "3D" else 1),
         layers=6 if shape == "CUBE" else 1,
         samples=4 if image.multisampled else 1,
     )
+    return Descriptor.of(resource, shape + ("_ARRAY" if image.arrayed else ""))
 
 
 def _number(module: Module, scalar: int) -> str:
