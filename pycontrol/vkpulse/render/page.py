@@ -23,6 +23,9 @@ class Row:
     style: str = ""
 
 
+Table = tuple[Row, list[Row]]  # its heading and its rows
+
+
 class Page:
     """What a feature shows itself on. The HTML export has a subclass, which takes the same calls down."""
 

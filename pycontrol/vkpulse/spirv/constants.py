@@ -140,9 +140,6 @@ class Constants:
             return _apply(_GLSL[ids[1]], list(map(value_of, ids[2:])))
         return None
 
-    def components(self, composite: int) -> Words:
-        return self._module.constants[composite].operands
-
     def sources(self, constant: int) -> list[int]:
         """The specialization constants that a scalar follows from."""
         found, waiting = {}, [constant]
@@ -153,7 +150,7 @@ class Constants:
             opcode, operands = self._module.constants[id_]
             if opcode == Op.SpecConstantOp:
                 extracts = operands[0] == Op.CompositeExtract
-                waiting += [self.components(operands[1])[operands[2]]] if extracts else operands[1:]
+                waiting += [self._module.constants[operands[1]].operands[operands[2]]] if extracts else operands[1:]
         return sorted(id_ for id_, is_set in found.items() if is_set)
 
     def _evaluate(self, constant: int) -> Value:
@@ -171,6 +168,15 @@ class Constants:
         if kind == Op.TypeBool:
             return int(any(data))
         return int.from_bytes(data[:4], "little") if kind == Op.TypeInt else None
+
+
+def workgroup_size_ids(module: Module, function: int) -> Words:
+    """The constants that give an entry point's workgroup size; none if it is literal. The built-in takes precedence."""
+    ids = module.modes.get((function, ExecutionMode.LocalSizeId), ())
+    for (target, decoration), value in module.decorations.items():
+        if (decoration, value) == (Decoration.BuiltIn, BuiltIn.WorkgroupSize) and target in module.constants:
+            ids = module.constants[target].operands
+    return ids
 
 
 def constants_by_spec_id(module: Module) -> dict[int, list[int]]:

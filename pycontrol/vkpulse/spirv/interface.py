@@ -8,11 +8,11 @@ import numpy as np
 
 from vkpulse.spirv import grammar
 from vkpulse.spirv.accesses import Accesses, find_accesses, uses_addresses
-from vkpulse.spirv.constants import Constants, constants_by_spec_id, signed
+from vkpulse.spirv.constants import Constants, constants_by_spec_id, signed, workgroup_size_ids
 from vkpulse.spirv.features import implied_features
 from vkpulse.spirv.layouts import DType, Layout, Layouts
 from vkpulse.spirv.module import DAMAGE, Module
-from vkpulse.spirv.opcodes import BuiltIn, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass
+from vkpulse.spirv.opcodes import Decoration, ExecutionModel, Op, StorageClass
 from vkpulse.spirv.parser import damaged, parse
 from vkpulse.spirv.resources import Kind, is_resource, resource_of
 from vkpulse.spirv.summary import summarise
@@ -208,8 +208,5 @@ def _constant(module: Module, ids: list[int], spec_id: int, type_: DType) -> Spe
 
 
 def _workgroup_constants(module: Module, function: int) -> tuple[int | None, ...]:
-    ids = module.modes.get((function, ExecutionMode.LocalSizeId), (0, 0, 0))
-    for (target, decoration), value in module.decorations.items():
-        if (decoration, value) == (Decoration.BuiltIn, BuiltIn.WorkgroupSize) and target in module.constants:
-            ids = module.constants[target].operands
+    ids = workgroup_size_ids(module, function) or (0, 0, 0)
     return tuple(module.decorations.get((id_, Decoration.SpecId)) for id_ in ids)

@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import TypeVar
 
 from vkpulse.spirv.binary import MOST_BYTES, instructions
-from vkpulse.spirv.constants import Constants
+from vkpulse.spirv.constants import Constants, workgroup_size_ids
 from vkpulse.spirv.module import DAMAGE, Definition, EntryPoint, Module
 from vkpulse.spirv.naming import telling_name
-from vkpulse.spirv.opcodes import BuiltIn, DebugInfo, Decoration, ExecutionMode, Op
+from vkpulse.spirv.opcodes import DebugInfo, ExecutionMode, Op
 from vkpulse.spirv.parser import read_declarations
 from vkpulse.spirv.push_constants import PushConstant, push_constants
 
@@ -58,11 +58,7 @@ def _unless_damaged(read: Callable[[], _T]) -> _T | None:
 
 
 def _workgroup_size(module: Module, entry: EntryPoint, constants: Constants) -> tuple[int, int, int] | None:
-    ids = module.modes.get((entry.function, ExecutionMode.LocalSizeId))
-    # The built-in takes precedence over both execution modes.
-    for (target, decoration), value in module.decorations.items():
-        if value == BuiltIn.WorkgroupSize and decoration == Decoration.BuiltIn and target in module.constants:
-            ids = constants.components(target)
+    ids = workgroup_size_ids(module, entry.function)
     literals = module.modes.get((entry.function, ExecutionMode.LocalSize))
     size = [constants.scalar(id_) for id_ in ids] if ids else literals
     return (size[0], size[1], size[2]) if size else None

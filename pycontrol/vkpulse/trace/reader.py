@@ -15,7 +15,7 @@ from vkpulse.text import as_text
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
 from vkpulse.trace.losses import count_executions, describe_scope, read_failures, read_lost_devices
 from vkpulse.trace.naming import name_kernels
-from vkpulse.trace.records import Records, listed_records, short_text
+from vkpulse.trace.records import Records, listed_records, same_named, short_text
 from vkpulse.trace.sensors import read_sensors
 from vkpulse.trace.tables import (
     NONE,
@@ -229,9 +229,5 @@ def _same_named(table: type[Any], records: dict[str, Records], name: str, origin
     process_of_stream = np.full(int(own.streams.max(initial=0)) + 1, -1)
     for row, stream in enumerate(records["Process"].streams.tolist()):
         process_of_stream[stream : stream + 1] = row
-    columns = {
-        field.name: own.rows[field.name].astype(np.int64) - origin * (field.name in ("time", "begin", "end"))
-        for field in fields(table)
-        if field.name in (own.rows.dtype.names or ())
-    }
+    columns = same_named(own, (field.name for field in fields(table)), origin)
     return columns | {"process": process_of_stream[own.streams]}

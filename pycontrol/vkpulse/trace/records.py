@@ -1,7 +1,7 @@
 """Single records: those that the decoder passes through as they are, and those that the controller writes."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,15 @@ class Records:
         names = self.rows.dtype.names or ()
         for row, stream, tail in zip(self.rows.tolist(), self.streams.tolist(), self.tails, strict=True):
             yield dict(zip(names, row, strict=True)), stream, tail
+
+
+def same_named(records: Records, wanted: Iterable[str], origin: int) -> dict[str, Any]:
+    """Those of the wanted columns that the records have. Times then count from `origin`."""
+    return {
+        name: records.rows[name].astype(np.int64) - origin * (name in ("time", "begin", "end"))
+        for name in wanted
+        if name in (records.rows.dtype.names or ())
+    }
 
 
 def listed_records(decoded: dict[str, Any]) -> dict[str, Records]:

@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from vkpulse.trace.records import Records, short_text
+from vkpulse.trace.records import Records, same_named, short_text
 from vkpulse.trace.tables import Budgets, Ints, MemoryLevels, Quantity, SensorRecords, Series
 
 _SOURCES = ("hwmon", "devfreq", "drm", "thermal", "nvml", "galcore")
@@ -16,14 +16,10 @@ _STATES = ("On", "Off", "Idle", "Suspend")
 
 
 def read_sensors(records: dict[str, Records], gpu_of_device: Ints, origin: int) -> SensorRecords:
-    def columns(name: str, wanted: tuple[str, ...]) -> list[Ints]:
-        rows = records[name].rows
-        own = {"time": rows["time"] - origin, "gpu": gpu_of_device[rows["device"]]}
-        return [own[column] if column in own else rows[column].astype(np.int64) for column in wanted]
-
+    memory, budgets = records["Memory"], records["HeapBudget"]
     return SensorRecords(
-        MemoryLevels(*columns("Memory", MemoryLevels._fields)),
-        Budgets(*columns("HeapBudget", Budgets._fields)),
+        MemoryLevels(gpu=gpu_of_device[memory.rows["device"]], **same_named(memory, MemoryLevels._fields, origin)),
+        Budgets(gpu=gpu_of_device[budgets.rows["device"]], **same_named(budgets, Budgets._fields, origin)),
         _series(records["Reading"], gpu_of_device, origin),
         set(gpu_of_device[records["Device"].rows["type"] == _DISCRETE].tolist()),
     )

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
 from msgspec import structs
 
 from vkpulse.errors import VkpulseError
 from vkpulse.features.compile.other_stage import Varying, fragment_shader_for, vertex_shader_for
 from vkpulse.gpu.description import Binding, Descriptor, Plan, Resource, Sampler, Stage
+from vkpulse.shaders.scalars import encode
 from vkpulse.spirv.constants import Constants, constants_by_spec_id, shared_defaults
 from vkpulse.spirv.module import DAMAGE, EntryPoint, Instruction, Module
 from vkpulse.spirv.opcodes import Decoration, Dim, ExecutionModel, Op, StorageClass
@@ -214,10 +216,6 @@ def specialization_values(module: Module, settings: Sequence[str]) -> dict[int, 
 
 
 def _encoded(type_: Instruction, text: str) -> bytes:
-    import numpy as np  # NumPy takes as long to import as the findings take to make
-
-    from vkpulse.shaders.scalars import encode
-
     if type_.opcode == Op.TypeBool:
         return struct.pack("<I", _TRUTHS[text.lower()])
     kind = "f" if type_.opcode == Op.TypeFloat else "i" if type_.operands[2] else "u"

@@ -7,7 +7,7 @@ from typing import TextIO
 
 from vkpulse.analysis.verdict import CONFIDENCE
 from vkpulse.features.diff.results import Change, Diff, KernelDiff, ShapeDiff
-from vkpulse.render.page import Page, Row
+from vkpulse.render.page import Page, Row, Table
 from vkpulse.render.verdicts import STYLES
 from vkpulse.text import counted, duration, number, printable
 
@@ -17,8 +17,6 @@ _MOST_SHAPES = 6
 _NOTABLE_COMPILE = 2.0, 20_000_000  # a factor, and nanoseconds
 _TOTALS = {"busy_ns": "GPU busy", "idle_ns": "GPU idle", "compile_ns": "making pipelines", "submits": "submits"}
 _COLUMNS = ["count", "old", "new", "change", f"{CONFIDENCE:.0%} interval", "verdict"]
-
-Table = tuple[Row, list[Row]]
 
 
 def _change(ratio: float | None) -> str:

@@ -7,11 +7,9 @@ from msgspec.structs import astuple
 from vkpulse.features.frames.findings import NAMES, rate, thread_name
 from vkpulse.features.frames.geometry import Drawn, GeometryResult, PassGeometry
 from vkpulse.features.frames.results import BOUNDS, FramesResult
-from vkpulse.render.page import Page, Row
+from vkpulse.render.page import Page, Row, Table
 from vkpulse.text import counted, duration, number, percent, size
 from vkpulse.trace.tables import NONE
-
-Table = tuple[Row, list[Row]]
 
 _ROWS: dict[str, tuple[str, Callable[[int], str]]] = {
     "time": ("frame time", duration),
