@@ -13,8 +13,3 @@ def processes(system_runner):
 @pytest.fixture
 def disk(processes):
     return SmallDisk(processes.folder)
-
-
-@pytest.fixture
-def stage(processes):
-    return processes

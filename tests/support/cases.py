@@ -42,7 +42,7 @@ class Case:
 
 
 def _workers(scenario: str, workers: int) -> Case:
-    work = tuple(name for worker in range(workers) for name in ("shared", f"lane{worker}") * 10)
+    work = tuple(name for worker in range(workers) for name in ("shared", f"worker{worker}") * 10)
     return Case(scenario, 10 * workers, work, one_queue=False)
 
 

@@ -105,9 +105,9 @@ def test_only_the_chosen_submit_is_written_and_nothing_else_is_left(bench):
     [
         ("polaris10", "empty-submits", "only"),
         ("vega10", "submit2", "second"),
-        ("navi21", "instances", "lane1"),
-        ("navi21", "instances-in-turn", "lane1"),
-        ("navi31", "threads", "lane2"),
+        ("navi21", "instances", "worker1"),
+        ("navi21", "instances-in-turn", "worker1"),
+        ("navi31", "threads", "worker2"),
     ],
 )
 def test_one_file_results_on_each_generation_and_with_threads(bench, chip, scenario, kernel):

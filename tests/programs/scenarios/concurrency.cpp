@@ -18,13 +18,13 @@ Checksum on_threads(uint32_t count, const std::function<Checksum(uint32_t)>& wor
     return checksum;
 }
 
-// Ten submits, each of the kernel "shared" and of one that only this lane has.
-Checksum run_lane(Worker& worker, uint32_t lane, std::mutex* queue_mutex = nullptr) {
+// Ten submits, each of the kernel "shared" and of one that only this worker has.
+Checksum run_worker(Worker& worker, uint32_t index, std::mutex* queue_mutex = nullptr) {
     VkPipeline shared = create_kernel(worker.device, "shared");
-    VkPipeline own = create_kernel(worker.device, "lane" + std::to_string(lane));
+    VkPipeline own = create_kernel(worker.device, "worker" + std::to_string(index));
     VkCommandBuffer buffer = worker.allocate();
     for (uint32_t round = 0; round < 10; ++round) {
-        worker.begin(buffer, lane % 2 == 0 ? one_time : 0).step(shared).step(own, 8, {.counter = round}).finish();
+        worker.begin(buffer, index % 2 == 0 ? one_time : 0).step(shared).step(own, 8, {.counter = round}).finish();
         {
             const auto lock = queue_mutex != nullptr ? std::unique_lock(*queue_mutex) : std::unique_lock<std::mutex>();
             worker.submit({buffer}, worker.fence);
@@ -37,24 +37,24 @@ Checksum run_lane(Worker& worker, uint32_t lane, std::mutex* queue_mutex = nullp
 Checksum threads() {
     Device device;
     std::mutex queue_mutex;
-    return on_threads(4, [&](uint32_t lane) {
+    return on_threads(4, [&](uint32_t index) {
         Worker worker(device);
-        return run_lane(worker, lane, &queue_mutex);
+        return run_worker(worker, index, &queue_mutex);
     });
 }
 
 Checksum queues() {
     Device device({.queues = 4});
-    return on_threads(4, [&](uint32_t lane) {
-        Worker worker(device, lane);
-        return run_lane(worker, lane);
+    return on_threads(4, [&](uint32_t index) {
+        Worker worker(device, index);
+        return run_worker(worker, index);
     });
 }
 
 Checksum run_side_by_side(Device& first, Device& second) {
-    return on_threads(2, [&](uint32_t lane) {
-        Worker worker(lane == 0 ? first : second);
-        return run_lane(worker, lane);
+    return on_threads(2, [&](uint32_t index) {
+        Worker worker(index == 0 ? first : second);
+        return run_worker(worker, index);
     });
 }
 
@@ -73,10 +73,10 @@ Checksum instances() {
 // Between the two, the loader unloads every layer.
 Checksum instances_in_turn() {
     Checksum checksum = 0;
-    for (uint32_t lane = 0; lane < 2; ++lane) {
+    for (uint32_t index = 0; index < 2; ++index) {
         Device device;
         Worker worker(device);
-        checksum = combine(checksum, run_lane(worker, lane));
+        checksum = combine(checksum, run_worker(worker, index));
     }
     return checksum;
 }
