@@ -5,7 +5,7 @@ import pytest
 from support.generated.generator import PROGRAMS_PER_PROCESS, generate, generate_process
 from support.generated.model import Work
 from support.generated.setting import Setting, draw_setting
-from support.generated.trial import fit_for_validation, run_bare, run_profiled
+from support.generated.trial import fit_for_validation, run_bare, run_profiled, unexcused_messages
 
 SETTINGS = {
     "each": Setting(timing="each", rendering="dynamic"),
@@ -31,6 +31,21 @@ def test_programs_are_valid_with_and_without_the_layer(runner, name):
     programs = generate_process(1000 * list(SETTINGS).index(name), fit_for_validation(runner, SETTINGS[name]))
     run_bare(runner, programs, validate=True)
     run_profiled(runner, programs, runner.new_trace(), validate=True)
+
+
+@pytest.mark.parametrize(
+    ("commands", "setting", "is_excused"),
+    [
+        ("vkCmdDispatch vkCmdDispatchIndirect", Setting(queues=2), True),
+        ("vkCmdDispatch vkCmdDispatch", Setting(), False),
+        ("vkCmdFillBuffer vkCmdFillBuffer", Setting(queues=2), False),
+        ("vkCmdFillBuffer vkCmdCopyBuffer", SETTINGS["lines"], True),
+        ("vkCmdFillBuffer vkCmdDispatch", SETTINGS["lines"], False),
+    ],
+)
+def test_only_the_known_races_are_excused(commands, setting, is_excused):
+    output = f"Validation Error: [ SYNC-HAZARD-WRITE-RACING-WRITE ] {commands}\nValidation Warning: [ other ]\n"
+    assert unexcused_messages(output, setting) == ["SYNC-HAZARD-WRITE-RACING-WRITE"] * (not is_excused) + ["other"]
 
 
 def test_a_seed_always_gives_the_same_program():

@@ -1,5 +1,6 @@
 """Runs generated programs in one process, and raises AssertionError unless all is as their models say."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,6 +17,8 @@ from support.running import UNSUPPORTED, Outcome, Runner
 from support.sanitizers import has_findings
 from vkpulse.target.endpoints import private_endpoint
 from vkpulse.trace import open_trace
+
+_TRANSFERS_OF_A_TRIAL = {"vkCmdFillBuffer", "vkCmdCopyBuffer", "vkCmdCopyQueryPoolResults"}
 
 
 def environment_for(runner: Runner, setting: Setting, *, validate: bool = False) -> dict[str, str]:
@@ -76,17 +79,26 @@ def assert_ended_well(outcome: Outcome, setting: Setting) -> None:
     assert outcome.status == 0, f"the program ended with status {outcome.status}\n{outcome.output}"
     if any(complaint.endswith("-state-timeout") for complaint in outcome.complaints):
         pytest.skip("the validation layer lost track of a wait, and says that the fault is its own")
-    if setting.queues == 1:
-        assert not outcome.complaints, outcome.output
-    elif setting.controller == "lines":
-        # Validation cannot see that the host has read the mark with which a trial ends.
-        assert all("-RACING-" in complaint for complaint in outcome.complaints), outcome.output
-    else:
-        # It takes the program's own atomic additions from two queues for a race. The layer writes only by copies.
-        assert outcome.complaints <= {"SYNC-HAZARD-WRITE-RACING-WRITE"}, outcome.output
-        assert "vkCmdCopy" not in outcome.output, outcome.output
+    assert not unexcused_messages(outcome.output, setting), outcome.output
     assert not has_findings(outcome), outcome.output
     assert "vkpulse: " not in outcome.output, outcome.output
+
+
+def unexcused_messages(output: str, setting: Setting) -> list[str]:
+    """The ids of validation's messages, but for two kinds of race between queues."""
+
+    def is_excused(name: str, text: str) -> bool:
+        commands = set(re.findall(r"vkCmd\w+", text))
+        if setting.queues == 1 or "-RACING-" not in name or not commands:
+            return False
+        # It takes the program's own atomic additions for a race. The layer adds no dispatch.
+        if name.endswith("WRITE-RACING-WRITE") and commands <= {"vkCmdDispatch", "vkCmdDispatchIndirect"}:
+            return True
+        # A trial's buffers move to another queue once the host has read the mark at its end, which it cannot see.
+        return setting.controller == "lines" and commands <= _TRANSFERS_OF_A_TRIAL
+
+    _, *parts = re.split(r"Validation (?:Error|Warning): \[ (\S+) \]", output)
+    return [name for name, text in zip(parts[::2], parts[1::2], strict=True) if not is_excused(name, text)]
 
 
 def _wrong_outputs(answers: Answers, program: Program) -> Iterator[str]:
