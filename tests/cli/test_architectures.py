@@ -42,6 +42,18 @@ def without_layer_32(shell):
     shell.vkpulse_command[1:] = ["-c", code]
 
 
+def seen_running(program):
+    """Lines for the shell. The program lives on until the launcher, which looks after each sleep, has slept often."""
+    return f"""
+        sleeps() {{ sed -n 's/^voluntary_ctxt_switches://p' /proc/$PPID/status; }}
+        mkfifo started
+        {{
+            echo 1; read line <started
+            enough=$(($(sleeps) + 20)); until [ $(sleeps) -gt $enough ]; do sleep 0.05; done
+        }} | {program} on-demand fills 1<>started
+    """
+
+
 def script(shell, text):
     path = Path(shell.folder, "start")
     path.write_text(f"#!/bin/sh\n{text}\n")
@@ -65,11 +77,11 @@ class TestWithoutItsLayer:
         assert CAUSE in error_line(shell.vkpulse("run", "--", *shlex.split(program_32), "single"))
 
     def test_program_is_named_though_its_script_hides_it(self, shell, program_32):
-        start = script(shell, 'eval "$PROGRAM" reuse 3000')
+        start = script(shell, seen_running('eval "$PROGRAM"'))
         assert CAUSE in error_line(shell.vkpulse("run", start, env={"PROGRAM": program_32}))
 
     def test_missing_work_is_named_beside_that_of_other_processes(self, shell, program_32):
-        result = shell.vkpulse("run", script(shell, f"{ONE_DISPATCH_LINE}; {program_32} reuse 3000"))
+        result = shell.vkpulse("run", script(shell, f"{ONE_DISPATCH_LINE}; {seen_running(program_32)}"))
         assert (result.returncode, CAUSE in result.stderr, "probe" in result.stderr) == (0, True, True)
 
 

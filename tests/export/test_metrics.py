@@ -19,22 +19,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cli.shell import error_line
 from support.programs import ROOT
-from target.live import Processes, finish, free_endpoint, until
+from target.live import OWN_PROGRAMS_ONLY, Processes, finish, free_endpoint, until
 from vkpulse.cli.metrics import metrics
 from vkpulse.export.prometheus.server import COUNTERS, GAUGES, HISTOGRAMS
 from vkpulse.target.keys import make_keys
 
 MANUAL = (ROOT / "docs/guides/prometheus.md").read_text()
 QUERIES = re.findall(r"```promql\n(.*?)```", MANUAL, re.DOTALL)
-# Left to itself, it would also find the programs that this user runs outside the test.
-_CONFINED = """
-from pathlib import Path
-from vkpulse.__main__ import main
-from vkpulse.target import discovery
-assert discovery._default_folders
-discovery._default_folders = lambda environment, uid: [Path(environment["XDG_RUNTIME_DIR"], "vkpulse")]
-main()
-"""
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -45,7 +36,7 @@ def fetch(url):
 
 class Exporter:
     def __init__(self, processes, *arguments, address="127.0.0.1:0"):
-        command = [sys.executable, "-c", _CONFINED, "metrics", "--listen", address, *map(str, arguments)]
+        command = [sys.executable, "-c", OWN_PROGRAMS_ONLY, "metrics", "--listen", address, *map(str, arguments)]
         self.process = processes.start(command, VKPULSE=None)
         self.address = self.says(r"serving http://(127\.0\.0\.1:\d+)/metrics")[1]
 
@@ -197,6 +188,7 @@ def test_without_targets_it_finds_programs_and_reuses_their_names(processes):
     processes.scripted(VKPULSE_LISTEN=None).do("submit two 2")
     until(lambda: exporter.executions() == {f"{name}/one": 1, f"{name} #2/two": 2})
     first.end()
+    until(lambda: not exporter.values("target_up", "target").get(name))
     processes.scripted(VKPULSE_LISTEN=None).do("submit three 3")
     until(lambda: exporter.executions() == {f"{name}/three": 3, f"{name} #2/two": 2})
     assert exporter.values("target_runs_total", "target") == {name: 2, f"{name} #2": 1}

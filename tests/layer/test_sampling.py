@@ -5,7 +5,9 @@ from collections import Counter
 import pytest
 
 from support.checks import assert_unharmed
-from support.running import Profile, Runner
+from support.running import Runner
+from target.live import Processes, executed, until
+from vkpulse.target.feed import Feed
 from vkpulse.trace import open_trace
 
 LONG_RUNS = {
@@ -18,10 +20,27 @@ LONG_RUNS = {
 }
 
 
-def timed_in_last_half(profile: Profile) -> set[str]:
-    (device,) = profile.report["devices"]
-    halfway = profile.spans[0].start_ns + (device["busy_ns"] + device["idle_ns"]) // 2
-    return {span.name for span in profile.spans if span.start_ns > halfway}
+# The budget grows with wall time. With this one, even a run that the machine holds up earns next to nothing.
+TINY_BUDGET = {"VKPULSE_BUDGET": "0.02"}
+
+
+def await_late_samples(runner: Runner, scenario: str, budget: float, kernels: set[str]) -> None:
+    """Returns once each kernel has been timed after the opening credit, which 8,000 dispatches more than use up.
+
+    An interruption inside a sample is charged to the budget, so no fixed stretch of the run is sure to have samples.
+    """
+    with Processes(runner) as processes, Feed(processes.endpoint) as feed:
+        processes.start(runner.command(f"{scenario} 2000000000"), VKPULSE_BUDGET=budget)
+        until(lambda: feed.generation and sum(executed(feed).values()) > 8000, feed)
+        since, seen = feed.now, set()
+
+        def all_were_timed() -> bool:
+            trace = feed.recent(2)
+            sites = trace.executions.site[trace.batches.submitted[trace.executions.batch] > since]
+            seen.update(trace.kernels[kernel].name for kernel in set(trace.sites.kernel[sites]))
+            return seen >= kernels
+
+        until(all_were_timed, feed)
 
 
 @pytest.mark.parametrize("scenario", LONG_RUNS)
@@ -44,31 +63,27 @@ def test_other_modes_time_all_of_a_long_run(runner: Runner, timing: str) -> None
     assert {name: kernel["timed"] for name, kernel in kernels.items()} == LONG_RUNS["rare-and-late"]
 
 
-@pytest.mark.quiet
-def test_sampling_does_not_lock_on_to_a_period(runner: Runner) -> None:
-    profile = runner.profile("periodic 2000", "auto", variables={"VKPULSE_BUDGET": "5"})
-    assert timed_in_last_half(profile) == set(LONG_RUNS["periodic"])
+def test_sampling_does_not_lock_on_to_a_period(system_runner: Runner) -> None:
+    await_late_samples(system_runner, "periodic", 5, set(LONG_RUNS["periodic"]))
 
 
-@pytest.mark.quiet
-@pytest.mark.parametrize(("scenario", "kernel"), [("reuse 6000", "first"), ("uploads-then-reuse 10000", "steady")])
-def test_reused_buffer_is_mostly_untimed_but_still_sampled(runner: Runner, scenario: str, kernel: str) -> None:
-    profile = runner.profile(scenario, "auto", variables={"VKPULSE_BUDGET": "5"})
-    assert profile.kernels[kernel]["timed"] < profile.counts[kernel] / 2
-    assert kernel in timed_in_last_half(profile)
+@pytest.mark.parametrize(("scenario", "kernel"), [("reuse", "first"), ("uploads-then-reuse", "steady")])
+def test_reused_buffer_is_mostly_untimed_but_still_sampled(system_runner: Runner, scenario: str, kernel: str) -> None:
+    timed = system_runner.profile(f"{scenario} 6000", "auto", variables=TINY_BUDGET).kernels[kernel]["timed"]
+    assert timed < 2000
+    await_late_samples(system_runner, scenario, 5, {kernel})
 
 
-@pytest.mark.quiet
 def test_sampling_goes_on_when_counting_alone_takes_the_budget(system_runner: Runner) -> None:
-    profile = system_runner.profile("reuse 40000", "auto", variables={"VKPULSE_BUDGET": "0.5"})
-    assert "first" in timed_in_last_half(profile)
+    await_late_samples(system_runner, "reuse", 0.5, {"first"})
 
 
-@pytest.mark.quiet
 @pytest.mark.parametrize("how", ["begin", "reset-pool", "allocate"])
 def test_flagless_buffers_that_run_once_stop_being_recorded_twice(system_runner: Runner, how: str) -> None:
     """Only samples still get a shadow, and about 900 of them are the opening credit's."""
-    calls = system_runner.profile(f"rerecord {how} flagless 4000", "auto", faults=["count"]).calls
+    calls = system_runner.profile(
+        f"rerecord {how} flagless 4000", "auto", faults=["count"], variables=TINY_BUDGET
+    ).calls
     assert 4000 <= calls["vkCmdDispatch"] < 5500
 
 

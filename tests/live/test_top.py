@@ -15,6 +15,7 @@ import pytest
 
 from cli.shell import ONE_DISPATCH_LINE, Shell, error_line
 from live.terminal import DEADLINE, Terminal
+from target.live import OWN_PROGRAMS_ONLY
 from vkpulse.target.environment import profiling_environment
 
 DEMO = [sys.executable, "-m", "vkpulse.gpu.demo"]
@@ -110,13 +111,13 @@ def test_connecting_waits_switches_the_timing_saves_and_follows_a_restart(shell,
 
 
 def test_no_argument_lists_the_programs_and_picks_one(shell, programs):
+    shell.vkpulse_command[1:] = ["-c", OWN_PROGRAMS_ONLY]
     with running(shell, endless(programs)) as program:
         deadline = time.monotonic() + DEADLINE
         while not re.search(rf"^{program.pid}\tipc://\S+\t.*workload --dispatches", shell.vkpulse("top").stdout, re.M):
             assert time.monotonic() < deadline
         with top(shell) as terminal:
             terminal.wait_for(f"{program.pid}  /")
-            # Other programs on this machine may be listed too.
             row = next(row for row, line in enumerate(terminal.text.splitlines(), 1) if f" {program.pid}  /" in line)
             terminal.press(f"\x1b[<0;20;{row}M\x1b[<0;20;{row}m")
             terminal.wait_for(f"workload {program.pid} .*live")

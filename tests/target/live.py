@@ -17,6 +17,17 @@ from vkpulse.features.profile.json_report import report_json
 from vkpulse.target.environment import profiling_environment
 from vkpulse.trace import open_trace
 
+# For `python -c`. Left to itself, vkpulse would also find the programs of other tests, and the user's own.
+OWN_PROGRAMS_ONLY = """
+from pathlib import Path
+from vkpulse.__main__ import main
+from vkpulse.target import discovery
+assert discovery._default_folders and discovery._pids_with_link
+discovery._pids_with_link = set
+discovery._default_folders = lambda environment, uid: [Path(environment["XDG_RUNTIME_DIR"], "vkpulse")]
+main()
+"""
+
 
 class Processes(ExitStack):
     """Has a folder short enough for sockets, and kills what it started."""

@@ -57,9 +57,15 @@ def test_sensors_are_read_no_more_under_a_filter(processes):
     sensor.write_text("800000000\n")
     trace = processes.folder / "t.vkp"
     program = processes.sandbox(VKPULSE_SENSORS=processes.folder / "sys", VKPULSE_OUTPUT=trace)
-    program.do("open", "work", "rest", "filter", "work", "rest", "work")
+    program.do("open", "work", "rest", "filter")
+
+    def has_noticed():
+        program.do("work")
+        return any("sandboxed itself, so no sensors" in warning for warning in report_of(trace)["warnings"])
+
+    until(has_noticed)
+    program.do("work")
     assert program.end() == []
-    assert any("sandboxed itself, so no sensors" in warning for warning in report_of(trace)["warnings"])
 
 
 @TRANSPORTS
@@ -109,7 +115,9 @@ def test_restriction_ends_a_connection_and_not_the_program(processes, transport,
 def test_zeromq_runs_only_while_a_controller_is_there(processes):
     program = processes.sandbox(VKPULSE_LISTEN=None)
     program.do("open", "work")
+    until(lambda: program.threads().keys() == IDLE_THREADS)
     switches = Path(f"/proc/{program.pid}/task/{program.threads()['vkpulse-link']}/status")
+    until(lambda: "S (sleeping)" in switches.read_text())
     before = switches.read_text().splitlines()[-2:]
     assert program.pid in [found.pid for found in programs_on_default_endpoints()]
     assert endpoint_of(program.pid) == f"ipc://{processes.folder}/vkpulse/{program.pid}.sock"
@@ -128,7 +136,8 @@ def test_zeromq_runs_only_while_a_controller_is_there(processes):
 def test_program_that_began_with_a_filter_listens_once_it_is_asked(processes):
     program = processes.sandbox(VKPULSE_LISTEN=None)
     program.do("filter-nothing", "open", "work")
-    assert program.threads().keys() == {"vkpulse"}
+    assert "vkpulse-link" not in program.threads()
+    until(lambda: program.threads().keys() == {"vkpulse"})
     with Feed(str(program.pid)) as feed:
         until(lambda: executed(feed) == {"work": 1}, feed)
 

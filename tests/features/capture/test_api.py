@@ -13,11 +13,12 @@ from support.programs import ROOT
 from support.running import DEADLINE_SECONDS, run
 
 
+@pytest.mark.quiet
 def test_example_in_the_manual_captures_the_slowest_kernel(capturer):
     example = re.search(r"```python\n(.*?)```", (ROOT / "docs/reference/python-api.md").read_text(), re.DOTALL)[1]
     assert len(example.splitlines()) <= 10
     app = capturer.folder / "app"
-    app.write_text(f"#!/bin/sh\nexec {shlex.join(capturer.runner.command('planted 1000000000'))}\n")
+    app.write_text(f"#!/bin/sh\nexec {shlex.join(capturer.runner.command('overlapping-pair 1000000000'))}\n")
     app.chmod(0o755)
     outcome = subprocess.run(
         [sys.executable, "-c", example],
@@ -30,7 +31,7 @@ def test_example_in_the_manual_captures_the_slowest_kernel(capturer):
     )
     assert outcome.returncode == 0, outcome.stderr
     replay = capturer.replay(capturer.folder / "slowest.rdc")
-    assert replay.dispatches[replay.pointed_at(outcome.stdout)]["name"] == "six"
+    assert replay.dispatches[replay.pointed_at(outcome.stdout)]["name"] == "heavy"
     assert not list(capturer.temporary.glob("vkpulse*"))
 
 
