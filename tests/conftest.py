@@ -2,6 +2,7 @@
 
 import re
 import signal
+from collections.abc import Generator
 
 import pytest
 
@@ -22,13 +23,22 @@ QUICK = (
     r"(live/test_snapshots|manual/test_pages)",
     r"layer/test_known_answers.*\[system-auto",
 )
+# CI gives out whole files in their order. These take minutes, and one that came last would leave a core idle.
+LONG = ("sanitizers/", "packaging/", "boards/", "fuzzing/", "faults/", "manual/test_examples", "features/")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+def _is_among(item: pytest.Item, patterns: tuple[str, ...]) -> bool:
+    return bool(re.match(f"tests/({'|'.join(patterns)})", item.nodeid))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None, None, None]:
     for item in items:
-        if re.match(f"tests/({'|'.join(QUICK)})", item.nodeid):
+        if _is_among(item, QUICK):
             item.add_marker("quick")
+    yield
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: next((at for at, path in enumerate(LONG) if _is_among(item, (path,))), len(LONG)))
 
 
 def pytest_configure() -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import vkpulse
 from support.boards import AARCH64, ARCHITECTURES, Architecture, board_package, needs_beyond_libc, tarball, unpack
 from support.running import run
 
@@ -30,7 +31,9 @@ def test_tarball_holds_only_the_layer_manifests_and_instructions(architecture: A
 def test_manifests_find_the_library_wherever_it_is_unpacked(architecture: Architecture, tmp_path: Path) -> None:
     package = unpack(tarball(architecture), tmp_path)
     for manifest in (package / name for name in MANIFESTS):
-        assert (manifest.parent / json.loads(manifest.read_text())["layer"]["library_path"]).samefile(package / LIBRARY)
+        layer = json.loads(manifest.read_text())["layer"]
+        assert (manifest.parent / layer["library_path"]).samefile(package / LIBRARY)
+        assert layer["description"].endswith(vkpulse.__version__)
 
 
 @each_architecture

@@ -37,6 +37,17 @@ def test_file_has_the_known_answer(
     assert_known_answer(Profile(outcome.status, outcome.output, trace), case, "each")
 
 
+@pytest.mark.parametrize("switch", ["VKPULSE=1", "VK_INSTANCE_LAYERS=VK_LAYER_VKPULSE_profiler"])
+def test_either_switch_loads_what_cmake_installed_and_was_then_moved(
+    aarch64: Board, tmp_path: Path, switch: str
+) -> None:
+    name, value = switch.split("=")
+    trace, folders = tmp_path / "trace.vkp", {"XDG_CONFIG_DIRS": tmp_path, "XDG_DATA_DIRS": aarch64.data_folder}
+    outcome = run(aarch64.command("single", VKPULSE_OUTPUT=trace, **folders, **{name: value}))
+    assert outcome.status == 0, outcome.output
+    assert Profile(outcome.status, outcome.output, trace).counts == {"only": 1}
+
+
 @pytest.mark.parametrize(("architecture", "work"), [("aarch64", "dispatches"), ("armhf", "fills")])
 def test_records_and_kernel_ids_are_the_same_bytes_as_here(
     request: pytest.FixtureRequest, system_runner: Runner, tmp_path: Path, architecture: str, work: str

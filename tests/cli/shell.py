@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from support.programs import ROOT
+from support.running import Profile
 
 NOT_INHERITED = ("VK_", "VKPULSE", "XDG_", "PYTHONUNBUFFERED")
 NEWER_VULKAN = ROOT / "build" / "newer-vulkan"
@@ -72,7 +73,9 @@ class Shell:
         return json.loads(result.stdout)
 
     def dispatches(self, trace):
-        return sum(kernel["count"] for kernel in self.report(trace)["kernels"] if kernel["kind"] == "dispatch")
+        """Read in this process, which spares the start of a command."""
+        kernels = Profile(0, "", self.folder / trace).report["kernels"]
+        return sum(kernel["count"] for kernel in kernels if kernel["kind"] == "dispatch")
 
 
 def error_line(result, status=1):

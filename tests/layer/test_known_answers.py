@@ -8,6 +8,18 @@ from support.running import Runner
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
+def test_scenario_is_valid_without_the_layer(runner: Runner, case: Case) -> None:
+    """So any complaint under the layer is about the layer."""
+    if not runner.driver.has_validation:
+        pytest.skip("the Khronos validation layer is not installed")
+    bare = runner.bare(case.scenario, validate=True, faults=case.faults_for(runner))
+    assert (bare.status, len(bare.checksums)) == (0, 1), bare.output
+    # Validation takes atomic additions from two queues for a race.
+    excused = {"SYNC-HAZARD-WRITE-RACING-WRITE"} if case.scenario == "pending-on-two-queues" else set()
+    assert bare.complaints <= excused, bare.output
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
 def test_program_is_unharmed_and_its_work_is_counted_and_timed(runner: Runner, case: Case, timing: str) -> None:
     bare = runner.bare(case.scenario, validate=True, faults=case.faults_for(runner))
     profile = runner.profile(case.scenario, timing, validate=True, faults=case.faults_for(runner))

@@ -11,7 +11,7 @@ import pytest
 
 from support.cases import Case
 from support.checks import assert_known_answer, assert_unharmed
-from support.running import Profile, Runner
+from support.running import TIMING_MODES, Profile, Runner
 
 ENDINGS = {"return": 0, "_exit": 0, "abort": -signal.SIGABRT, "kill": -signal.SIGKILL}
 WAITS = ("fence-wait", "fence-poll", "timeline-wait", "timeline-poll", "queue-idle", "device-idle")
@@ -19,7 +19,9 @@ WAITS = ("fence-wait", "fence-poll", "timeline-wait", "timeline-poll", "queue-id
 
 @pytest.mark.parametrize("wait", WAITS)
 @pytest.mark.parametrize("ending", ENDINGS)
-def test_dispatch_that_was_waited_for_is_in_the_trace(runner: Runner, ending: str, wait: str, timing: str) -> None:
+def test_dispatch_that_was_waited_for_is_in_the_trace(runner: Runner, ending: str, wait: str) -> None:
+    # Each ending and each wait meets every mode.
+    timing = TIMING_MODES[(list(ENDINGS).index(ending) + WAITS.index(wait)) % len(TIMING_MODES)]
     profile = runner.profile(f"ending {ending} {wait}", timing)
     assert (profile.status, profile.checksums) == (ENDINGS[ending], runner.bare("single").checksums), profile.output
     assert profile.counts == {"only": 1}
@@ -49,17 +51,17 @@ def test_forked_child_leaves_the_parents_trace_alone(runner: Runner, child: str,
     assert others == ([{"child": 3}] if child == "vulkan" else [])
 
 
-def test_run_joins_a_parent_and_its_forked_child(runner: Runner, timing: str) -> None:
+def test_run_joins_a_parent_and_its_forked_child(runner: Runner) -> None:
     runner.bare("fork vulkan")
-    profile = runner.launch(runner.command("fork vulkan"), timing)
-    assert_known_answer(profile, Case("fork vulkan", 3, ("parent", "child", "child", "child", "parent")), timing)
+    profile = runner.launch(runner.command("fork vulkan"), "each")
+    assert_known_answer(profile, Case("fork vulkan", 3, ("parent", "child", "child", "child", "parent")), "each")
 
 
-def test_run_joins_all_the_programs_of_a_wrapper_script(runner: Runner, timing: str, tmp_path: Path) -> None:
+def test_run_joins_all_the_programs_of_a_wrapper_script(runner: Runner, tmp_path: Path) -> None:
     single, reuse, killed = (shlex.join(runner.command(s)) for s in ("single", "reuse", "ending kill fence-wait"))
     script = tmp_path / "wrapper.sh"
     script.write_text(f"cd /\n{single} & {reuse} & {reuse}\nwait\n{killed}\nexec {single}\n")
-    profile = runner.launch(["sh", script], timing)
+    profile = runner.launch(["sh", script], "auto")
     assert (profile.status, len(profile.checksums)) == (0, 5), profile.output
     assert profile.counts == {"only": 3, "first": 40, "second": 40}
     assert len(profile.spans) == 83

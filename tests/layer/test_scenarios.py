@@ -1,10 +1,9 @@
-"""The scenarios are valid by themselves, so any complaint under the layer is about the layer."""
+"""Validation is where the other tests expect it, and finds what it should."""
 
 import re
 
 import pytest
 
-from support.cases import CASES, Case
 from support.drivers import FAULT_LAYER, VALIDATION_LAYER
 from support.running import Runner
 
@@ -15,15 +14,6 @@ WRITE_AFTER_READ = "SYNC-HAZARD-WRITE-AFTER-READ"
 def _needs_validation(runner: Runner) -> None:
     if not runner.driver.has_validation:
         pytest.skip("the Khronos validation layer is not installed")
-
-
-@pytest.mark.parametrize("case", CASES, ids=str)
-def test_scenario_is_valid_without_the_layer(runner: Runner, case: Case) -> None:
-    bare = runner.bare(case.scenario, validate=True, faults=case.faults_for(runner))
-    assert (bare.status, len(bare.checksums)) == (0, 1), bare.output
-    # Validation takes atomic additions from two queues for a race.
-    excused = {"SYNC-HAZARD-WRITE-RACING-WRITE"} if case.scenario == "pending-on-two-queues" else set()
-    assert bare.complaints <= excused, bare.output
 
 
 def test_synchronization_validation_finds_a_planted_hazard(runner: Runner) -> None:

@@ -1,30 +1,37 @@
 """Each way to install, from a copy of the checkout to a working profile somewhere else.
 
-A build takes about a minute, so there are three. `pip install git+file://` clones and then does what
-`pip install .` does, and stands for both.
+A build takes minutes, so there is one. `pip install git+file://` clones and then does what `pip install .` does, and
+the source distribution must hold the same files. tests/boards has the install by plain CMake.
 """
 
-import json
 import os
-import re
+import platform
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
 
 import vkpulse
-from cli.shell import ONE_DISPATCH, Shell
+from cli.shell import Shell
+from support.boards import needs_beyond_libc
 from support.programs import ROOT
 
 pytestmark = pytest.mark.packaging
 
 LIBRARY = "libVkLayer_vkpulse.so"
 SAMPLER = "vkpulse-sample"
-# These test what gets installed, and tools/setup has already made an optimised build.
-FAST_BUILD = ("CMAKE_UNITY_BUILD=ON", "CMAKE_CXX_FLAGS_RELEASE=-O0")
+RELEASE = f"vkpulse-{vkpulse.__version__}"
+# These test what gets installed. tools/setup has already made an optimised build and compiled the 32-bit layer, so
+# here that one goes through every step with an empty source.
+FAST_BUILD = "CMAKE_UNITY_BUILD=ON;CMAKE_CXX_FLAGS_RELEASE=-O0"
+LAUNCHER = """#!/bin/bash
+[[ " $* " != *" -m32 "* || ${!#} != @(*/layer/*.cpp|*/unity_*.cxx) ]] || set -- "${@:1:$#-1}" -x c++ /dev/null
+exec "$@"
+"""
 
 
 def check(*command, cwd=None):
@@ -50,55 +57,36 @@ def checkout(tmp_path):
     return copy
 
 
-def install_and_profile(folder, requirement, checkout):
-    venv = folder / "venv"
-    check(sys.executable, "-m", "venv", "--without-pip", venv)
-    check(sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", requirement)
+def test_source_distribution_holds_all_that_a_clone_does(tmp_path, checkout):
+    check(sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir", "dist", checkout, cwd=tmp_path)
+    with tarfile.open(tmp_path / f"dist/{RELEASE}.tar.gz") as archive:
+        names = {name.removeprefix(f"{RELEASE}/") for name in archive.getnames()}
+    assert names == {*check("git", "ls-files", "-z", cwd=checkout).split("\0")[:-1], "PKG-INFO"}
+
+
+def test_wheel_from_git_installs_and_profiles(tmp_path, checkout, monkeypatch):
+    (launcher := tmp_path / "launcher").write_text(LAUNCHER)
+    launcher.chmod(0o755)
+    monkeypatch.setenv("CMAKE_CXX_COMPILER_LAUNCHER", str(launcher))
+    monkeypatch.setenv("SKBUILD_CMAKE_DEFINE", FAST_BUILD)
+    pip, venv = (sys.executable, "-m", "pip"), tmp_path / "venv"
+    check(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{checkout.as_uri()}")
     shutil.rmtree(checkout)
-    shell = Shell(folder, [venv / "bin/vkpulse"])
+    (wheel,) = tmp_path.glob(f"{RELEASE}-*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+    assert {Path(name).parts[0] for name in names} == {"vkpulse", f"{RELEASE}.data", f"{RELEASE}.dist-info"}
+    assert {LIBRARY, SAMPLER, "py.typed", "LICENSE"} <= {Path(name).name for name in names}
+    if platform.machine() == "x86_64" and shutil.which("i686-linux-gnu-g++"):
+        assert f"vkpulse/layer/i686/{LIBRARY}" in names
+
+    check(sys.executable, "-m", "venv", "--without-pip", venv)
+    check(*pip, "--python", venv / "bin/python", "install", "--no-compile", wheel)
+    assert needs_beyond_libc(next(venv.glob(f"lib/*/site-packages/vkpulse/layer/{LIBRARY}"))) == []
+    shell = Shell(tmp_path, [venv / "bin/vkpulse"])
     shell.environment.pop("PYTHONPATH", None)
     assert str(venv) in shell.vkpulse("env").stdout
     result = shell.vkpulse("demo", "-o", "demo.vkp")
     assert result.returncode == 0, result.stderr
-    assert shell.dispatches("demo.vkp") == 160
+    assert sum(kernel["count"] for kernel in shell.report("demo.vkp")["kernels"] if kernel["kind"] == "dispatch") == 160
     assert shell.vkpulse("--version").stdout == f"vkpulse {vkpulse.__version__}\n"
-
-
-def test_pip_install_from_git(tmp_path, checkout, monkeypatch):
-    monkeypatch.setenv("SKBUILD_CMAKE_DEFINE", ";".join([*FAST_BUILD, "VKPULSE_32_BIT=OFF"]))
-    install_and_profile(tmp_path, f"git+{checkout.as_uri()}", checkout)
-
-
-def test_wheel_built_from_the_source_distribution(tmp_path, checkout, monkeypatch):
-    monkeypatch.setenv("SKBUILD_CMAKE_DEFINE", ";".join(FAST_BUILD))
-    check(sys.executable, "-m", "build", "--outdir", "dist", checkout, cwd=tmp_path)
-    (wheel,) = tmp_path.glob(f"dist/vkpulse-{vkpulse.__version__}-*.whl")
-    with zipfile.ZipFile(wheel) as archive:
-        names = archive.namelist()
-    release = f"vkpulse-{vkpulse.__version__}"
-    assert {Path(name).parts[0] for name in names} == {"vkpulse", f"{release}.data", f"{release}.dist-info"}
-    assert {LIBRARY, SAMPLER, "py.typed", "LICENSE"} <= {Path(name).name for name in names}
-    install_and_profile(tmp_path, wheel, checkout)
-
-
-def test_plain_cmake_installs_a_layer_that_can_be_moved(tmp_path, checkout):
-    build, moved = tmp_path / "build", tmp_path / "moved"
-    options = [f"-D{option}" for option in (*FAST_BUILD, f"Python_EXECUTABLE={sys.executable}")]
-    check("cmake", "-S", checkout, "-B", build, "-G", "Ninja", *options)
-    check("cmake", "--build", build)
-    check("cmake", "--install", build, "--prefix", tmp_path / "prefix")
-    (tmp_path / "prefix").rename(moved)
-    shutil.rmtree(build)
-
-    sampler, *files = sorted(path for path in moved.rglob("*") if path.is_file())
-    assert sampler == moved / "bin" / SAMPLER
-    assert [path.name for path in files] == [LIBRARY, "VkLayer_vkpulse.json", "VkLayer_vkpulse.json"]
-    assert json.loads(files[1].read_text())["layer"]["description"].endswith(vkpulse.__version__)
-    needed = re.findall(r"Shared library: \[(.*)\]", check("readelf", "--dynamic", files[0]))
-    assert [name for name in needed if not re.match(r"(libc|libm|libdl|libpthread)\.so|ld-linux", name)] == []
-
-    shell = Shell(tmp_path)
-    for switch in ({"VKPULSE": "1"}, {"VK_INSTANCE_LAYERS": "VK_LAYER_VKPULSE_profiler"}):
-        trace = f"{next(iter(switch))}.vkp"
-        shell.run(*ONE_DISPATCH, env=switch | {"XDG_DATA_DIRS": str(moved / "share"), "VKPULSE_OUTPUT": trace})
-        assert shell.dispatches(trace) == 1

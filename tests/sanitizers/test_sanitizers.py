@@ -54,7 +54,9 @@ def test_a_leak_is_found(sanitized):
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_scenario(sanitized, sanitizer, case):
     runner = sanitized(sanitizer, "newer" if case.scenario in NEEDS_NEWER_DRIVER else "system")
-    for timing in TIMING_MODES:
+    # Where the program has one thread, only the layer's own threads can race with it. Such cases share out the modes.
+    one_mode = sanitizer == "thread" and case.one_queue and "thread" not in case.scenario
+    for timing in [TIMING_MODES[CASES.index(case) % len(TIMING_MODES)]] if one_mode else TIMING_MODES:
         assert_clean(profile := runner.profile(case.scenario, timing, faults=case.faults_for(runner)))
         assert_counted_exactly(profile, case)
 

@@ -1,5 +1,6 @@
 """An Arm board under qemu: Debian's lavapipe, loader and libzmq, no Python, and our tarball unpacked."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -81,7 +82,9 @@ def board_package(*arguments: str | Path, environment: Mapping[str, str] | None 
 def tarball(architecture: Architecture) -> Path:
     architecture.require()
     path = ROOT / "build" / "boards" / f"{architecture}.tar.gz"
-    outcome = board_package(architecture.name, path)
+    # An optimised build takes twice as long. armhf gets it, since it is the stricter about alignment.
+    build_type = {} if architecture == ARMHF else {"CMAKE_BUILD_TYPE": "None"}
+    outcome = board_package(architecture.name, path, environment=os.environ | build_type)
     assert outcome.status == 0, outcome.output
     return path
 

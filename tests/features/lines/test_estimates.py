@@ -9,6 +9,9 @@ from support.probing import Job, made_up_times
 from vkpulse.features.lines.profile import analyse_lines
 from vkpulse.substitution.substitutes import MESA_SOFTWARE, NVIDIA
 
+# Counts are the same on every driver.
+pytestmark = pytest.mark.parametrize("driver", ["system"], indirect=True, scope="session")
+
 HEAD = """#version 450
 layout(local_size_x = 64) in;
 layout(binding = 0) buffer Data { uint zero; uint hundred; uint values[]; };
