@@ -27,37 +27,48 @@ def _option(*names: str, metavar: str | None = None, help: str) -> Any:
 
 
 Many = list[str] | None
+GroupsOption = Annotated[str | None, _option(metavar="X[,Y,Z]", help="Workgroups to dispatch.")]
+InvocationsOption = Annotated[
+    str | None, _option(metavar="X[,Y,Z]", help="Or invocations in all. Default: one for each element, else 1M.")
+]
+BufferOption = Annotated[
+    Many,
+    _option(
+        metavar="BINDING=SIZE[:FILL]",
+        help="BINDING is a number, SET.BINDING or a name. SIZE is in bytes: 4096, 64M. "
+        "FILL is zeros, ones, sequence, random, permutation or a .npy file.",
+    ),
+]
+ImageOption = Annotated[Many, _option(metavar="BINDING=WxH[:FILL]", help="The same for an image.")]
+ValuesOption = Annotated[
+    Many, _option("--push", "--uniform", metavar="NAME=VALUE", help="A push constant or uniform. Vectors: 1,2,3.")
+]
+EntryOption = Annotated[Many, _option(metavar="NAME", help="An entry point. Default: every kernel is a variant.")]
+DefineOption = Annotated[
+    Many, _option("--define", "-D", metavar="NAME=A[,B...]", help="A macro; several values sweep.")
+]
+SpecOption = Annotated[Many, _option(metavar="NAME=A[,B...]", help="A specialization constant, by name or id.")]
+WorkgroupOption = Annotated[Many, _option(metavar="SIZE[,SIZE...]", help="Workgroup sizes: 64,256 or 8x8,16x16.")]
 
 
 def bench(
     shaders: Annotated[
         list[Path],
         typer.Argument(
-            metavar="SHADER...", readable=False, help="GLSL, HLSL, Slang or SPIR-V. The first is the baseline."
+            metavar="SHADER...",
+            readable=False,
+            help="GLSL, HLSL, Slang or SPIR-V. The first is the baseline, and may be a snapshot.",
         ),
     ],
-    groups: Annotated[str | None, _option(metavar="X[,Y,Z]", help="Workgroups to dispatch.")] = None,
-    invocations: Annotated[
-        str | None, _option(metavar="X[,Y,Z]", help="Or invocations in all. Default: one for each element, else 1M.")
-    ] = None,
-    buffer: Annotated[
-        Many,
-        _option(
-            metavar="BINDING=SIZE[:FILL]",
-            help="BINDING is a number, SET.BINDING or a name. SIZE is in bytes: 4096, 64M. "
-            "FILL is zeros, ones, sequence, random, permutation or a .npy file.",
-        ),
-    ] = None,
-    image: Annotated[Many, _option(metavar="BINDING=WxH[:FILL]", help="The same for an image.")] = None,
-    values: Annotated[
-        Many, _option("--push", "--uniform", metavar="NAME=VALUE", help="A push constant or uniform. Vectors: 1,2,3.")
-    ] = None,
-    entry: Annotated[Many, _option(metavar="NAME", help="An entry point. Default: every kernel is a variant.")] = None,
-    define: Annotated[
-        Many, _option("--define", "-D", metavar="NAME=A[,B...]", help="A macro; several values sweep.")
-    ] = None,
-    spec: Annotated[Many, _option(metavar="NAME=A[,B...]", help="A specialization constant, by name or id.")] = None,
-    workgroup: Annotated[Many, _option(metavar="SIZE[,SIZE...]", help="Workgroup sizes: 64,256 or 8x8,16x16.")] = None,
+    groups: GroupsOption = None,
+    invocations: InvocationsOption = None,
+    buffer: BufferOption = None,
+    image: ImageOption = None,
+    values: ValuesOption = None,
+    entry: EntryOption = None,
+    define: DefineOption = None,
+    spec: SpecOption = None,
+    workgroup: WorkgroupOption = None,
     bytes_: Annotated[
         str | None, _option("--bytes", metavar="SIZE", help="Bytes that a dispatch moves, for GB/s.")
     ] = None,
@@ -65,7 +76,11 @@ def bench(
     cold: Annotated[bool, _option("--cold", help="Empty the caches before every dispatch.")] = False,
     seconds: Annotated[
         float | None,
-        seconds_option("--time", "--duration", help="Measure for at most this long. Default: 0.75 s a variant."),
+        seconds_option(
+            "--time",
+            "--duration",
+            help="Measure for at most this long. Default: 0.75 s a variant, 0.25 s with a snapshot.",
+        ),
     ] = None,
     floor: Annotated[float, percent_option(help="Differences below this are 'same'.")] = 1,
     tolerance: Annotated[
@@ -79,18 +94,20 @@ def bench(
     include: IncludeOption = None,
     language: LanguageOption = None,
     compiler: CompilerOption = None,
-    target: TargetOption = "vulkan1.1",
+    target: TargetOption = "",
     optimize: Annotated[bool, _option("--optimize", "-O", help="Optimise the SPIR-V before the driver does.")] = False,
     flag: FlagOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Say whether one compute shader is really faster than another.
 
-    The exit status is 1 if a variant of a sweep is wrong: its outputs differ from the baseline's.
+    The exit status is 1 if a variant hangs or crashes, or is wrong: it is an edit of a snapshot or belongs to a sweep,
+    and its outputs differ from the baseline's.
 
     \b
     Examples:
       vkpulse bench old.comp new.comp
+      vkpulse bench k.vksnap edit.comp
       vkpulse bench gather.comp --buffer 0=4M:permutation --bytes 12M
       vkpulse bench blur.comp -D TILE=8,16,32 --workgroup 64,256
       vkpulse bench Particles.compute --uniform count=1048576
@@ -101,15 +118,7 @@ def bench(
         device=device,
         timeout=timeout,
         robust=robust,
-        entry=[name for text in entry or () for name in _split(text)],
-        defines={name: _split(value) for name, value in _pairs(define, "--define", default="1").items()},
-        constants={name: _split(value) for name, value in _pairs(spec, "--spec").items()},
-        workgroups=[size for text in workgroup or () for size in _split(text)],
-        groups=groups,
-        invocations=invocations,
-        buffers=_pairs(buffer, "--buffer"),
-        images=_pairs(image, "--image"),
-        values=_pairs(values, "--push"),
+        **input_keywords(groups, invocations, buffer, image, values, entry, define, spec, workgroup),
         seed=seed,
         cold=cold,
         seconds=seconds,
@@ -121,7 +130,7 @@ def bench(
         tolerance=tolerance,
         language=language,
         includes=include or (),
-        target=target,
+        target=target or None,
         optimize="speed" if optimize else None,
         compiler=compiler,
         flags=parse_flags(flag),
@@ -133,8 +142,33 @@ def bench(
             say(warning)
     else:
         lazy.print_bench(result, sys.stdout)
-    if any(variant.verdict == "wrong" for variant in result.variants):
+    if not result.passed:
         raise typer.Exit(1)
+
+
+def input_keywords(
+    groups: str | None,
+    invocations: str | None,
+    buffer: Many,
+    image: Many,
+    values: Many,
+    entry: Many,
+    define: Many,
+    spec: Many,
+    workgroup: Many,
+) -> dict[str, Any]:
+    """The options that describe a dispatch, as fields of bench's settings."""
+    return {
+        "entry": [name for text in entry or () for name in _split(text)],
+        "defines": {name: _split(value) for name, value in _pairs(define, "--define", default="1").items()},
+        "constants": {name: _split(value) for name, value in _pairs(spec, "--spec").items()},
+        "workgroups": [size for text in workgroup or () for size in _split(text)],
+        "groups": groups,
+        "invocations": invocations,
+        "buffers": _pairs(buffer, "--buffer"),
+        "images": _pairs(image, "--image"),
+        "values": _pairs(values, "--push"),
+    }
 
 
 def _pairs(texts: Many, flag: str, default: str | None = None) -> dict[str, str]:

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -5,7 +6,7 @@ import typer
 
 from vkpulse.cli import lazy
 from vkpulse.cli.console import hint, say
-from vkpulse.cli.options import TraceArgument, kernel_option
+from vkpulse.cli.options import kernel_option
 from vkpulse.errors import VkpulseError
 
 _NEXT = {
@@ -16,13 +17,20 @@ _NEXT = {
 
 
 def export(
-    trace: TraceArgument,
+    trace: Annotated[Path, typer.Argument(metavar="T.vkp", readable=False, help="A trace, or a snapshot.")],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="OUT", readable=False, help="Its suffix picks the format.")
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            readable=False,
+            help="Its suffix picks the format. For a snapshot, a folder.",
+        ),
     ],
     kernel: Annotated[str | None, kernel_option("The kernel for a .spv file")] = None,
 ) -> None:
-    """Convert a trace for other tools.
+    """Convert a trace for other tools, or a snapshot for editing.
 
     \b
     Examples:
@@ -31,7 +39,14 @@ def export(
       vkpulse export app.vkp -o app.csv        # a row for each timed execution
       vkpulse export app.vkp -o app.parquet    # the same, for pandas or DuckDB
       vkpulse export app.vkp -o k.spv --kernel matmul
+      vkpulse export k.vksnap -o folder/       # GLSL and NumPy arrays
     """
+    if lazy.is_snapshot(trace):
+        if kernel is not None:
+            raise VkpulseError("a snapshot holds one kernel. Leave out --kernel.", 2)
+        glsl = lazy.export_snapshot(lazy.open_snapshot(trace), output)
+        hint(f"wrote {output}. Edit the GLSL, then run: {shlex.join(['vkpulse', 'bench', str(trace), str(glsl)])}")
+        return
     if (kernel is not None) != (output.suffix.lower() == ".spv"):
         raise VkpulseError("--kernel and a name that ends in .spv go together: they save that kernel's SPIR-V.", 2)
 

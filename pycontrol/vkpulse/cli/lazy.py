@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from vkpulse.export.prometheus.server import serving
     from vkpulse.export.prometheus.targets import WatchedTargets
     from vkpulse.export.prometheus.watcher import Settings as MetricsSettings
+    from vkpulse.export.snapshot import export_snapshot
     from vkpulse.features.bench.session import bench
     from vkpulse.features.bench.summary import summary_of as bench_summary
     from vkpulse.features.bench.text import print_bench
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from vkpulse.features.profile.json_report import report_json
     from vkpulse.features.profile.terminal import print_report, print_trials
     from vkpulse.features.replace.substitutes import Replacing
+    from vkpulse.gpu.snapshot import is_snapshot, open_snapshot
     from vkpulse.live.sessions import browse_trace, pick_and_watch, watch, watch_launched
     from vkpulse.shaders import Options as ShaderOptions
     from vkpulse.shaders import Source, read_source

@@ -69,7 +69,8 @@ class Memory:
 
     def allocate(self, bindings: Iterable[Binding], addressed: Collection[Resource] = ()) -> list[Resource]:
         """Returns those that are new."""
-        uses = {each: [] for each in addressed} | uses_of(bindings)
+        uses: dict[Resource, list[Use]] = {each: [] for each in addressed}
+        uses |= uses_of(bindings)
         new = [each for each in uses if each not in self._allocations]
         for resource in new:
             self.add(resource, uses[resource], addressed=resource in addressed)
@@ -119,6 +120,10 @@ class Memory:
             content[start : start + length] = staged
         return content
 
+    def fill_margins(self, buffer: Resource, byte: int) -> None:
+        for offset in (-MARGIN, buffer.size):
+            self.write(buffer, np.full(MARGIN, byte, np.uint8), offset)
+
     def copy(self, commands: Recorder, source: Resource, target: Resource) -> None:
         origin, goal = self._allocations[source], self._allocations[target]
         if not source.dimensions:
@@ -136,7 +141,9 @@ class Memory:
     def _buffer(self, resource: Resource, uses: Sequence[Use], *, addressed: bool) -> _Allocation:
         """The resource starts where most of its ranges are aligned, and its addresses keep their alignment."""
         kinds = [*(type_ for type_, _ in uses), *["SHADER_DEVICE_ADDRESS"] * addressed]
-        buffer = self._device.buffer(resource.size + 2 * MARGIN + _LARGEST_ALIGNMENT, uses=kinds)
+        buffer = self._device.buffer(-(-resource.size // 4) * 4 + 2 * MARGIN + _LARGEST_ALIGNMENT, uses=kinds)
+        with self._device.submission() as commands:  # kernels read a little too far, and multiply that by 0
+            commands.fill(buffer, 0)
         base = self._device.address(buffer) if addressed else 0
         ranges = {(type_ in TEXEL_TYPES, self._alignment(type_), each.offset) for type_, each in uses}
 

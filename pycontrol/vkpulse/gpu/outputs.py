@@ -13,9 +13,13 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+REPEATS = 4  # of a baseline, to see whether its outputs vary by themselves
+
+_LEEWAY = 10  # a difference of more than this many times that variation is the variant's own
+_MOST_ROUNDING = 0.05
 # By the bytes of a float. Sums taken in another order differ by about this much. Integers must be equal.
 _DEFAULT_TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-9}
-_CHANNEL_BITS = {"B10G11R11": (11, 11, 10), "A2B10G10R10": (10, 10, 10, 2)}
+_CHANNEL_BITS = {"B10G11R11": (11, 11, 10), **dict.fromkeys(("A2B10G10R10", "A2R10G10B10"), (10, 10, 10, 2))}
 _CHUNK = 1 << 20  # numbers at a time, since the arithmetic needs several copies as doubles
 
 
@@ -27,6 +31,21 @@ class Difference:
     actual: str  # its value
     expected: str
     error: float  # the largest, and so the tolerance that accepts all; infinite for a NaN against a number
+    distance: float  # the largest
+
+    @property
+    def may_be_rounding(self) -> bool:
+        return self.error <= _MOST_ROUNDING
+
+    @property
+    def remedy(self) -> str:
+        if not self.may_be_rounding:
+            return ""
+        return f" --tolerance {10 ** math.ceil(math.log10(self.error)):g} would accept that."
+
+    def is_like(self, variation: "Difference") -> bool:
+        """Whether what differs between two runs of the baseline explains it."""
+        return self.error <= _LEEWAY * variation.error and self.count <= _LEEWAY * variation.count
 
     def describe(self, member: str = "") -> str:
         counts = f"{self.count:,} of {self.total:,} values"
@@ -34,11 +53,12 @@ class Difference:
 
 
 def compare(
-    actual: Array, expected: Array, tolerance: float | None = None, texel_format: str = ""
+    actual: Array, expected: Array, tolerance: float | None = None, texel_format: str = "", *, mixed: bool = False
 ) -> Difference | None:
     """Two arrays of equally many numbers; None if they agree. A NaN equals a NaN, and an infinity itself.
 
     `texel_format` is an image's, after VK_FORMAT_. Where it rounds the shader's floats, either way is right.
+    With `mixed`, some floats may really be integers. Small ones look like subnormals or NaNs, which must then be equal.
     """
     actual, expected = (_channels(each.reshape(-1), texel_format) for each in (actual, expected))
     if np.array_equal(actual, expected):
@@ -49,15 +69,34 @@ def compare(
     # A device may flush what is below the normal floats to zero.
     slack = max((float(np.finfo(type_).tiny) for type_ in floats), default=0)
     slack += "NORM" in texel_format or "UFLOAT" in texel_format
-    typical = _typical(expected)
+    typical = typical_magnitude(expected)
 
-    count, first, largest = 0, 0, 0.0
+    count, first, largest, distance = 0, 0, 0.0, 0.0
     for start in range(0, len(actual), _CHUNK):
-        errors = _errors(actual[start : start + _CHUNK], expected[start : start + _CHUNK], typical, slack)
+        own, right = actual[start : start + _CHUNK], expected[start : start + _CHUNK]
+        errors = _errors(own, right, typical, slack)
+        if mixed and floats:
+            bits = f"u{own.itemsize}"
+            errors[(_may_be_integers(own) | _may_be_integers(right)) & (own.view(bits) != right.view(bits))] = math.inf
         if len(beyond := np.flatnonzero(errors > tolerance)):
             first = first if count else start + int(beyond[0])
             count, largest = count + len(beyond), max(largest, float(errors.max()))
-    return Difference(count, len(actual), first, str(actual[first]), str(expected[first]), largest) if count else None
+            with np.errstate(all="ignore"):
+                distances = np.abs(own[beyond].astype(float) - right[beyond].astype(float))
+            distance = max(distance, float(np.where(np.isnan(distances), math.inf, distances).max()))
+    if not count:
+        return None
+    return Difference(count, len(actual), first, str(actual[first]), str(expected[first]), largest, distance)
+
+
+def compare_sorted(actual: Array, expected: Array, tolerance: float | None) -> Difference | None:
+    return compare(np.sort(actual, axis=None), np.sort(expected, axis=None), tolerance)
+
+
+def _may_be_integers(floats: Array) -> Array:
+    with np.errstate(all="ignore"):
+        found: Array = np.isnan(floats) | ((floats != 0) & (np.abs(floats) < np.finfo(floats.dtype).tiny))
+    return found
 
 
 def _errors(actual: Array, expected: Array, typical: float, slack: float) -> Array:
@@ -71,7 +110,7 @@ def _errors(actual: Array, expected: Array, typical: float, slack: float) -> Arr
     return np.where(equal | (distance <= slack), 0, np.where(np.isnan(errors), math.inf, errors))
 
 
-def _typical(expected: Array) -> float:
+def typical_magnitude(expected: Array) -> float:
     """A sum that cancels keeps the error of its terms, for which this stands. Zeros are often just unwritten."""
     usable = expected[np.isfinite(expected) & (expected != 0)]
     return float(np.median(np.abs(usable[:: len(usable) // 4096 + 1].astype(float)))) if len(usable) else 0

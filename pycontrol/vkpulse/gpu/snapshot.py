@@ -13,9 +13,10 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from tokenize import TokenError
+from types import MappingProxyType
 from typing import Annotated, Any
 
 import msgspec
@@ -26,7 +27,8 @@ from msgspec.structs import replace
 from vkpulse.children.running import spare_memory
 from vkpulse.errors import VkpulseError
 from vkpulse.files import SNAPSHOT, replacing
-from vkpulse.gpu.description import Dispatch
+from vkpulse.gpu.description import Dispatch, Grid
+from vkpulse.gpu.members import Arrays, arrays_of, view
 from vkpulse.gpu.outputs import Array
 from vkpulse.gpu.validity import faults, fitted, misfits, push_constant_bytes
 from vkpulse.spirv.binary import MOST_BYTES
@@ -76,12 +78,88 @@ class Snapshot:
     before: Mapping[str, Array] = field(repr=False)
     after: Mapping[str, Array] = field(repr=False)  # of those that the dispatch may have written
 
+    _file: tuple[Path, tuple[int, ...]] | None = field(default=None, init=False, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A child process maps the same file, rather than getting all the contents through a socket."""
+        if self._file and self._file[1] == _version(self._file[0]):
+            return partial(open_snapshot, validated=True), (self._file[0],)
+        return Snapshot, (self.dispatch, self.origin, dict(self.before), dict(self.after))
+
     @cached_property
     def interface(self) -> Interface:
         return reflect(self.dispatch.code, self.dispatch.entry_point, self.dispatch.specialization)
 
+    @property
+    def inputs(self) -> Arrays:
+        """What each binding held before the dispatch, in the types that the shader declares."""
+        return arrays_of(self.dispatch, self.interface, self.before)
+
+    @property
+    def outputs(self) -> Arrays:
+        return arrays_of(self.dispatch, self.interface, self.after)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The push constants."""
+        pushed = np.frombuffer(self.dispatch.push_constants, np.uint8)
+        return {name: (each.ravel() if each.ndim else each).tolist() for name, each in self._pushed(pushed).items()}
+
+    def changed(
+        self,
+        inputs: Mapping[Any, Any] = MappingProxyType({}),
+        values: Mapping[str, Any] = MappingProxyType({}),
+        groups: int | tuple[int, ...] | None = None,
+    ) -> "Snapshot":
+        """A copy with other contents of the same shapes, push constants or grid. It has no recorded outputs."""
+        before, pushed = dict(self.before), np.frombuffer(self.dispatch.push_constants, np.uint8).copy()
+        old = self.inputs
+        for name, data in self.before.items():
+            if any(key in old and np.may_share_memory(old[key], data) for key in inputs):
+                before[name] = data.copy()
+        _assign(arrays_of(self.dispatch, self.interface, before), inputs, "input")
+        _assign(self._pushed(pushed), values, "push constant")
+        try:
+            grid = (
+                self.dispatch.groups
+                if groups is None
+                else msgspec.convert([*np.ravel(groups).tolist(), 1, 1][: max(np.size(groups), 3)], Grid)
+            )
+        except msgspec.ValidationError:
+            raise VkpulseError(f"{groups!r} is not a grid. Give one to three whole numbers.", 2) from None
+        dispatch = replace(self.dispatch, push_constants=pushed.tobytes(), groups=grid)
+        return Snapshot(dispatch, replace(self.origin, alone_ns=None), before, {})
+
+    def _pushed(self, data: Array) -> dict[str, Array]:
+        leaves = self.interface.push_constants.leaves() if self.interface.push_constants else []
+        typed = (leaf._replace(scalar=np.dtype("<u8")) if leaf.scalar.kind == "V" else leaf for leaf in leaves)
+        return {leaf.name: view(data, leaf) for leaf in typed}
+
     def save(self, path: str | os.PathLike[str]) -> None:
         write_snapshot(Path(path), self.dispatch, self.origin, self.before, self.after)
+
+
+def _assign(arrays: Mapping[Any, Array], given: Mapping[Any, Any], noun: str) -> None:
+    for key, value in given.items():
+        if key not in arrays:
+            raise VkpulseError(f"the snapshot has no {noun} '{key}'. It has: {', '.join(arrays) or 'none'}.", 2)
+        target = arrays[key]
+        try:
+            new = np.asarray(value, target.dtype)
+            if target.dtype.kind in "iu" and not np.array_equal(new, value):
+                raise ValueError
+            target[...] = new.reshape(target.shape) if new.size == target.size else new
+        except (ValueError, TypeError, OverflowError):
+            wanted = f"{target.dtype.name} in the shape {target.shape}"
+            raise VkpulseError(f"the {noun} '{key}' is {wanted}. Give values that fit it.", 2) from None
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_dev, status.st_ino, status.st_mtime_ns, status.st_size
 
 
 def is_snapshot(path: str | os.PathLike[str]) -> bool:
@@ -136,7 +214,7 @@ def open_snapshot(path: str | os.PathLike[str], *, validated: bool = False) -> S
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise VkpulseError(f"{path} is not a regular file. Give a snapshot's file.")
-        file = path.open("rb")
+        source, file = (path.resolve(), _version(path)), path.open("rb")
     except OSError as error:
         raise VkpulseError(f"cannot read {path}: {error.strerror}. Give a snapshot's file.") from None
     with file:
@@ -149,6 +227,7 @@ def open_snapshot(path: str | os.PathLike[str], *, validated: bool = False) -> S
             raise VkpulseError(f"{path} is damaged: {cause}. {_TAKE_AGAIN}") from None
     if not validated:
         validate(snapshot.dispatch.code, f"the shader in {path}")
+    object.__setattr__(snapshot, "_file", source)
     return snapshot
 
 
@@ -197,7 +276,7 @@ class _Reader:
         before = {name: self._array(f"before/{name}.npy", own) for name, own in sizes.items()}
         recorded = [name for name in sizes if f"after/{name}.npy" in self._members]
         after = {name: self._array(f"after/{name}.npy", sizes[name]) for name in recorded}
-        return Snapshot(fitted(dispatch, shader), description.origin, before, after)
+        return Snapshot(fitted(dispatch, shader), description.origin, MappingProxyType(before), MappingProxyType(after))
 
     def _array(self, name: str, expected: int) -> Array:
         data = self._bytes(name, expected + _LONGEST_NPY_HEADER)

@@ -225,6 +225,22 @@ def inherit_defaults(edit: bytes, original: bytes, given: Collection[int]) -> tu
     return new.code(), overridden
 
 
+def with_defaults(code: bytes, specialization: Mapping[int, bytes]) -> bytes:
+    """The module with these values as its constants' defaults."""
+    module = parse(code)
+    for spec_id, ids in constants_by_spec_id(module).items():
+        for constant in (module.definitions[id_] for id_ in ids if spec_id in specialization):
+            value = specialization[spec_id]
+            if constant.opcode != Op.SpecConstant:
+                constant.opcode = Op.SpecConstantTrue if any(value) else Op.SpecConstantFalse
+                continue
+            opcode, operands = module.types[constant.type]
+            is_negative = opcode == Op.TypeInt and operands[1] and value[-1] >> 7
+            value = value.ljust(4, b"\xff" if is_negative else b"\0")
+            constant.operands = (*constant.operands[:2], *struct.unpack(f"<{len(value) // 4}I", value))
+    return module.code()
+
+
 def with_literal_size(code: bytes, entry_point: str, size: Sequence[int]) -> bytes:
     """Replaces LocalSizeId, which needs maintenance4. glslang writes it into all SPIR-V 1.6."""
     module = parse(code)

@@ -158,8 +158,11 @@ class _Tracer:
                 continue
             seen.add(id_)
             each = module.definitions[id_]
-            if (own := set(_scalars(module, each.type))) != {INTEGER}:
-                found |= own
+            cast = module.definitions[each.operands[2]].type if each.opcode == Op.Bitcast else 0
+            if (floats := set(_scalars(module, cast))) != {INTEGER}:
+                found |= floats
+            elif set(_scalars(module, each.type)) != {INTEGER}:
+                found.add(INTEGER)
             elif each.opcode == Op.ExtInst and each.operands[3] in _PACKINGS:
                 found.add(_PACKINGS[each.operands[3]])
             elif each.opcode in (Op.Load, Op.FunctionCall):

@@ -3,9 +3,8 @@ from unittest import mock
 
 import pytest
 
+from support.snapshots import glsl
 from vkpulse.features.bench.session import Bench
-
-HEAD = "#version 450\n#define ID gl_GlobalInvocationID.x\n"
 
 
 @pytest.fixture
@@ -13,9 +12,7 @@ def write(tmp_path):
     """Saves a source. GLSL gets a version, and a workgroup size unless it has one."""
 
     def saved(name, text):
-        if name.endswith(".comp"):
-            text = HEAD + "layout(local_size_x = 64) in;\n" * ("local_size" not in text) + text
-        (tmp_path / name).write_text(text)
+        (tmp_path / name).write_text(glsl(text) if name.endswith(".comp") else text)
         return tmp_path / name
 
     return saved

@@ -8,6 +8,7 @@ import numpy as np
 
 from vkpulse.errors import VkpulseError
 from vkpulse.features.bench.plan import Content
+from vkpulse.gpu.members import as_array, flat_type, leaves_in, view
 from vkpulse.gpu.outputs import Array
 from vkpulse.spirv.interface import Image
 from vkpulse.spirv.layouts import DType, Layout, Leaf
@@ -44,25 +45,9 @@ def texel_format(image: Image, channels: int = 4) -> tuple[str, Layout]:
     return "".join(f"{letter}{bits}" for letter in letters) + f"_{encoding}", Layout(np.dtype([]), texel)
 
 
-def flat_type(layout: Layout) -> DType | None:
-    """The one type of scalar that makes up the whole buffer, with no gaps."""
-    leaves = layout.leaves(1)
-    types = {leaf.scalar for leaf in leaves}
-    tight = sum(leaf.size * leaf.scalar.itemsize for leaf in leaves) == layout.size_for(1)
-    return types.pop() if len(types) == 1 and tight else None
-
-
 def leaves_of(content: Content) -> list[Leaf]:
-    """A float[] and a vec4[] come out the same, so that such variants get the same numbers and can be compared."""
-    if content.layout is None:
-        return []
-    if (scalar := flat_type(content.layout)) is not None:
-        return [Leaf("", 0, scalar, (content.size // scalar.itemsize,), (scalar.itemsize,))]
-    return [leaf for leaf in content.layout.leaves(content.layout.elements_in(content.size)) if leaf.scalar.kind != "V"]
-
-
-def view(data: Array, leaf: Leaf) -> Array:
-    return np.ndarray(leaf.shape, leaf.scalar, data, leaf.offset, leaf.strides)
+    """Variants that declare a float[] and a vec4[] get the same numbers, and can be compared."""
+    return leaves_in(content.layout, content.size) if content.layout else []
 
 
 def initial_content(content: Content, seed: int) -> Array:
@@ -154,16 +139,9 @@ def _converted(array: Array, scalar: DType, title: str) -> Array:
     return converted
 
 
-def as_array(data: Array, content: Content) -> Array:
-    """Numbers where all are of one type, else records, else the bytes themselves."""
-    layout = content.layout
-    assert layout
-    leaves = leaves_of(content)
-    if len(leaves) == 1:
-        numbers = view(data, leaves[0])
-        return numbers.reshape(content.shape) if content.shape and np.prod(content.shape) == numbers.size else numbers
-    if layout.element is None:
-        return np.ndarray((), layout.fixed, data)
-    if not layout.fixed.itemsize:
-        return np.ndarray(layout.elements_in(len(data)), layout.element, data)
-    return data
+def as_given(data: Array, content: Content) -> Array:
+    """In the declared types, and in the shape of the user's own array if that fits."""
+    assert content.layout
+    array = as_array(data, content.layout)
+    fits = content.shape and len(leaves_of(content)) == 1 and np.prod(content.shape) == array.size
+    return array.reshape(content.shape) if fits else array

@@ -5,8 +5,12 @@ from typing import Any
 
 from vkpulse.gpu.description import Dispatch, Grid, Resource
 from vkpulse.gpu.outputs import Array
+from vkpulse.gpu.snapshot import Snapshot
 from vkpulse.spirv.interface import Binding, Interface
 from vkpulse.spirv.layouts import Layout
+
+# Follows an edit's name in the runs that only find out where it writes.
+PROBING = ", to see where it writes"
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,7 @@ class Variant:
     interface: Interface
     specialization: dict[int, bytes]
     sweep: int  # the same for all variants of one entry point of one file
+    warnings: tuple[str, ...] = ()
 
     @property
     def workgroup_size(self) -> Grid:
@@ -45,7 +50,8 @@ class Content:
 class Program:
     variant: Variant
     dispatch: Dispatch
-    contents: list[tuple[Binding, Content]]  # one for each binding but samplers
+    contents: list[tuple[Binding, Content]]  # one for each binding but samplers; none with a snapshot
+    other_groups: Grid | None = None  # to try if it is wrong on its own
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,10 @@ class Plan:
     check: bool
     tolerance: float | None
     fixed_groups: bool  # the user gave the workgroups, not the invocations
+    snapshot: Snapshot | None = None  # the first program is its own
+    # After a child has crashed or hung:
+    separately: bool = False  # each variant gets submits of its own
+    unprobed: list[str] = field(default_factory=list)  # the edits for which it did so in one of the further runs
 
     @property
     def contents(self) -> list[Content]:

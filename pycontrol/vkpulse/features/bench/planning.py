@@ -77,13 +77,18 @@ def make_plan(variants: list[Variant], settings: Settings) -> Plan:
         *_unused("binding", inputs.unused, inputs.offered, variants),
         *_unused("push constant or uniform", values.unused, values.offered, variants),
     ]
+    warnings = [*unused, *_warnings(variants, settings, launched)]
+    return replace(plan_of(programs, settings, _SECONDS_A_VARIANT), values=values.chosen, warnings=warnings)
+
+
+def plan_of(programs: list[Program], settings: Settings, seconds_a_variant: float) -> Plan:
     return Plan(
         programs=programs,
-        values=values.chosen,
-        warnings=[*unused, *_warnings(variants, settings, launched)],
+        values={},
+        warnings=[],
         seed=settings.seed,
         cold=settings.cold,
-        seconds=settings.seconds or _SECONDS_A_VARIANT * max(len(variants), 2),
+        seconds=settings.seconds or seconds_a_variant * max(len(programs), 2),
         strict_time=settings.seconds is not None,
         floor=settings.floor,
         keep_outputs=settings.outputs,
@@ -96,7 +101,7 @@ def make_plan(variants: list[Variant], settings: Settings) -> Plan:
 def _refuse_the_unsupported(variant: Variant) -> None:
     if not variant.interface.is_compute:
         raise VkpulseError(f"{variant.name} is not a compute shader. bench runs compute shaders only.")
-    remedy = "Compare it inside its program, with 'vkpulse run --replace'."
+    remedy = "Lift it out of its program, with 'vkpulse capture snapshot'."
     if variant.interface.uses_addresses:
         raise VkpulseError(f"{variant.name} reaches memory by address, and bench cannot make that up. {remedy}")
     for binding in variant.interface.bindings:

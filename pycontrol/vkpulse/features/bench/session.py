@@ -2,34 +2,25 @@
 
 import math
 import os
-import signal
 import sys
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
-from vkpulse.children import last_words
 from vkpulse.children.running import Limits
-from vkpulse.errors import VkpulseError
+from vkpulse.features.bench.failures import TIMED_STEPS, ended
 from vkpulse.features.bench.settings import Settings, usage
-from vkpulse.gpu.child import PATIENCE_SECONDS, Child, ChildEndedError
+from vkpulse.gpu.child import SEVERAL, Child, ChildEndedError, RunError
 from vkpulse.units import parse_count
 
 if TYPE_CHECKING:
-    from vkpulse.features.bench.results import BenchResult
+    from vkpulse.features.bench.plan import Plan
+    from vkpulse.features.bench.results import Answer, BenchResult, SelfCheck
+    from vkpulse.gpu.snapshot import Snapshot
+    from vkpulse.shaders import Source
 
 DEFAULT_TIMEOUT = 20.0
 
 _WORKER = "vkpulse.features.bench.worker"
-_CHECK_DRIVER = "Check the driver with 'vkpulse doctor'."
-# By the step that the child was in.
-_AFTER_A_HANG = {
-    "running": "It may loop for ever on made-up data. Set its inputs, give it fewer --groups, or raise --timeout.",
-    "compiling": "'vkpulse compile' finds out why; or raise --timeout.",
-}
-_AFTER_A_CRASH = {
-    "running": "It may reach outside its buffers: try larger ones, or --robust.",
-    "compiling": "Check it with spirv-val.",
-}
 
 
 class Bench:
@@ -58,51 +49,92 @@ class Bench:
             self._child.close()
             self._child = None
 
-    def compare(self, *shaders: str | os.PathLike[str], **options: Any) -> "BenchResult":
-        """The first variant is the baseline. The options are the fields of `Settings`."""
+    def compare(self, *shaders: "str | os.PathLike[str] | Source | Snapshot", **options: Any) -> "BenchResult":
+        """The first variant is the baseline, and may be a snapshot. The options are the fields of `Settings`."""
         known = [field.name for field in fields(Settings)]
         for name in options.keys() - set(known):
             raise usage(f"bench has no option '{name}'. It has: {', '.join(known)}.")
         settings = Settings(**options)
         bytes_ = None if settings.bytes is None else parse_count(settings.bytes, "a size in bytes")
         items = None if settings.items is None else parse_count(settings.items, "a number of items")
-        if not self._child:  # it loads the driver while the shaders compile
-            self._child = Child(os.environ)
-            self._child.prepare(f"{_WORKER}:find_device", self._device)
-        child = self._child
+        plan = self._plan(shaders, settings)
+        from vkpulse.features.bench.results import result_of
+
+        answer, failures = self._run_all(plan)
+        return result_of(plan, answer, failures, bytes_, items, self._started().output())
+
+    def check(self, snapshot: "str | os.PathLike[str] | Snapshot") -> "SelfCheck":
+        """Whether the snapshot's own shader gives the recorded outputs on replay."""
+        plan = self._plan([snapshot], Settings(outputs=False))
+        if not plan.snapshot:
+            raise usage(f"{snapshot} is no snapshot. 'vkpulse capture snapshot' takes one.")
+        found: SelfCheck = self._call("check_snapshot", plan)
+        return found
+
+    def _plan(self, shaders: Any, settings: Settings) -> "Plan":
+        self._started()  # it loads the driver while the shaders compile
         # Only now, so that both processes import NumPy at the same time.
         from vkpulse.features.bench.planning import make_plan
-        from vkpulse.features.bench.results import result_of
+        from vkpulse.features.bench.snapshot_plan import make_snapshot_plan
         from vkpulse.features.bench.variants import make_variants
+        from vkpulse.gpu.snapshot import Snapshot, is_snapshot, open_snapshot
 
-        plan = make_plan(make_variants(shaders, settings, self._timeout), settings)
-        limits = Limits(self._timeout, sys.maxsize)
+        are_snapshots = [
+            isinstance(each, Snapshot) or (isinstance(each, str | os.PathLike) and is_snapshot(each))
+            for each in shaders
+        ]
+        if any(are_snapshots[1:]):
+            raise usage("a snapshot is the baseline. Give one, ahead of the edits.")
+        if not any(are_snapshots):
+            return make_plan(make_variants(shaders, settings, self._timeout), settings)
+        snapshot = shaders[0] if isinstance(shaders[0], Snapshot) else open_snapshot(shaders[0])
+        return make_snapshot_plan(snapshot, shaders[1:], settings, self._timeout)
+
+    def _run_all(self, plan: "Plan") -> "tuple[Answer, dict[str, RunError]]":
+        """A variant that takes the driver down is left out, and the others start again."""
+        from vkpulse.features.bench.plan import PROBING
+
+        failures: dict[str, RunError] = {}
+        while True:
+            child, names = self._started(), [each.variant.name for each in plan.programs]
+            try:
+                return self._call("run_plan", plan), failures
+            except RunError as error:
+                subject = child.step.subject if child.step.name in TIMED_STEPS else ""
+                if subject == SEVERAL:
+                    plan = replace(plan, separately=True)
+                elif subject not in names and subject.endswith(PROBING):
+                    plan = replace(plan, unprobed=[*plan.unprobed, subject.removesuffix(PROBING)])
+                elif subject in names[bool(plan.snapshot) :]:
+                    failures[subject] = error
+                    plan = replace(plan, programs=[each for each in plan.programs if each.variant.name != subject])
+                    if not plan.programs:
+                        raise next(iter(failures.values())) from None
+                else:
+                    raise
+
+    def _started(self) -> Child:
+        if not self._child:
+            self._child = Child(os.environ)
+            self._child.prepare(f"{_WORKER}:find_device", self._device)
+        return self._child
+
+    def _call(self, function: str, plan: "Plan") -> Any:
+        child, limits = self._started(), Limits(self._timeout, sys.maxsize)
         try:
-            answer = child.call(
-                f"{_WORKER}:run_plan", plan, self._device, self._robust, limits=limits, timed=_AFTER_A_HANG
+            return child.call(
+                f"{_WORKER}:{function}", plan, self._device, self._robust, limits=limits, timed=TIMED_STEPS
             )
         except ChildEndedError:
             self.close()
-            raise self._failure(child) from None
+            raise ended(child, self._timeout) from None
         except BaseException:
             self.close()
             raise
-        return result_of(plan, answer, bytes_, items, child.output())
-
-    def _failure(self, child: Child) -> VkpulseError:
-        outcome, step, doing = child.close(), child.step.name, f"{child.step.name} {child.step.subject}"
-        if outcome.ending == "timed_out":
-            seconds = self._timeout + PATIENCE_SECONDS * (step not in _AFTER_A_HANG)
-            return VkpulseError(f"gave up on {doing} after {seconds:g} s. {_AFTER_A_HANG.get(step, _CHECK_DRIVER)}")
-        cause = signal.strsignal(-outcome.status) if outcome.status < 0 else f"status {outcome.status}"
-        said, remedy = last_words(outcome.message), _AFTER_A_CRASH.get(step, _CHECK_DRIVER)
-        if outcome.status == -signal.SIGKILL:
-            remedy = "Memory may have run out: give smaller buffers."
-        return VkpulseError(f"the driver's process ended while {doing} ({cause}{said and '; '}{said}). {remedy}")
 
 
 def bench(
-    *shaders: str | os.PathLike[str],
+    *shaders: "str | os.PathLike[str] | Source | Snapshot",
     device: str | int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     robust: bool = False,
@@ -111,3 +143,9 @@ def bench(
     """One comparison: see `Bench` and `Bench.compare`."""
     with Bench(device, timeout=timeout, robust=robust) as session:
         return session.compare(*shaders, **options)
+
+
+def check_snapshot(snapshot: "str | os.PathLike[str] | Snapshot", device: str | int | None = None) -> "SelfCheck":
+    """See `Bench.check`."""
+    with Bench(device) as session:
+        return session.check(snapshot)

@@ -39,7 +39,8 @@ class Settings:
 
     language: str | None = None
     includes: Sequence[str | os.PathLike[str]] = ()
-    target: str = "vulkan1.1"
+    target: str | None = None  # vulkan1.1, or that of a snapshot's shader if it is newer
+    debug: bool = False
     optimize: str | None = None
     compiler: str | None = None
     flags: Sequence[str] = ()

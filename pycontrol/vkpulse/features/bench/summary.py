@@ -6,15 +6,17 @@ from typing import Any
 from msgspec import Struct, convert
 
 from vkpulse.analysis.verdict import CONFIDENCE
-from vkpulse.features.bench.results import BenchResult, ResourceResult
+from vkpulse.features.bench.results import BenchResult, ResourceResult, SelfCheck
 from vkpulse.features.bench.text import finding
 from vkpulse.gpu.description import Grid
+
+_UNTIMED = {"median_ns": None, "ratio": None}
 
 
 class VariantSummary(Struct):
     name: str
-    median_ns: int
-    ratio: float
+    median_ns: int | None
+    ratio: float | None
     ratio_interval: tuple[float, float] | None
     verdict: str
     groups: Grid
@@ -23,6 +25,7 @@ class VariantSummary(Struct):
     bytes_per_second: float | None
     items_per_second: float | None
     outputs_match: bool | None
+    reason: str
 
 
 class BenchSummary(Struct, kw_only=True):
@@ -45,13 +48,19 @@ class BenchSummary(Struct, kw_only=True):
     warm_up_ns: int
     measured_ns: int
     stopped: str
+    self_check: SelfCheck | None
+    program_ns: int | None
 
 
 def summary_of(result: BenchResult) -> BenchSummary:
     """Fields are taken by name, and those that the summary lacks are left out."""
     derived = {
         "finding": finding(result),
-        "variants": [vars(each) | {"median_ns": round(each.median_ns)} for each in result.variants],
+        "variants": [
+            vars(each) | (_UNTIMED if each.verdict == "failed" else {"median_ns": round(each.median_ns)})
+            for each in result.variants
+        ],
+        "program_ns": result.program_ns and round(result.program_ns),
         "best": result.best.name,
         "values": {name: _finite(value) for name, value in result.values.items()},
         "warm_up_ns": round(result.warm_up_seconds * 1e9),

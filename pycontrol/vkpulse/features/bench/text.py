@@ -12,11 +12,15 @@ _MOST_WARNINGS = 8
 
 
 def finding(result: BenchResult) -> str:
-    baseline, *others = result.variants
+    baseline = result.baseline
+    failed = [each for each in result.variants if each.verdict == "failed"]
+    others = [each for each in result.variants if each.verdict not in ("baseline", "failed")]
     wrong = [each for each in others if each.verdict == "wrong"]
     unlike = [each for each in others if not each.is_candidate and each.verdict != "wrong"]
     candidates = [each for each in others if each.is_candidate]
-    sentences = []
+    sentences = [f"{_names(failed)} failed to run."] if failed else []
+    if result.self_check and len(result.variants) == 1:
+        sentences.append(result.self_check.text)
     if wrong:
         reference = f"those of {baseline.name}" if not unlike else "those of the baseline or the sweep's first variant"
         own = "are wrong: their" if len(wrong) > 1 else "is wrong: its"
@@ -24,6 +28,8 @@ def finding(result: BenchResult) -> str:
     if unlike:
         verb = "compute" if len(unlike) > 1 else "computes"
         sentences.append(f"{_names(unlike)} {verb} something else: the outputs differ from those of {baseline.name}.")
+    if result.snapshot and (right := [each for each in candidates if each.outputs_match]):
+        sentences.append(f"{_names(right)} {'are' if len(right) > 1 else 'is'} right on this snapshot.")
     if candidates or not others:
         sentences.append(_speed(result, candidates))
     elif len(others) == 1 and unlike:
@@ -38,7 +44,7 @@ def _names(variants: list[VariantResult]) -> str:
 
 
 def _speed(result: BenchResult, others: list[VariantResult]) -> str:
-    baseline = result.variants[0]
+    baseline = result.baseline
     best, floor = result.best, floor_text(result.floor)
     if not others:
         return f"{baseline.name} takes {duration(baseline.median_ns)}."
@@ -70,27 +76,29 @@ def print_bench(result: BenchResult, file: TextIO) -> None:
     page.paragraph(finding(result), "bold")
     columns = [_cells(variant, result) for variant in result.variants]
     rows = [
-        Row(variant.name, list(cells.values()), STYLES.get(variant.verdict, ""))
+        Row(variant.name, list(cells.values()), STYLES.get(variant.verdict.replace("failed", "wrong"), ""))
         for variant, cells in zip(result.variants, columns, strict=True)
     ]
     page.table(Row("Variant", list(columns[0])), rows)
     page.gap()
-    for warning in result.warnings[:_MOST_WARNINGS]:
+    for warning in (each for each in result.warnings[:_MOST_WARNINGS] if each not in finding(result)):
         page.paragraph(warning, "yellow", "! ")
     if len(result.warnings) > _MOST_WARNINGS:
         page.paragraph(f"--json lists {len(result.warnings) - _MOST_WARNINGS} more warnings.", "yellow", "! ")
-    if any(variant.verdict == "wrong" for variant in result.variants):
+    if not result.snapshot and any(variant.verdict == "wrong" for variant in result.variants):
         page.paragraph("If they are meant to differ, give --tolerance or --no-check.", "yellow", "! ")
     page.gap()
     for line in _set_up(result):
         page.paragraph(line, "dim")
     if not _none_differs([each for each in result.variants if each.is_candidate]):
-        page.command("Next, on a program's real data: vkpulse run --replace KERNEL=SHADER -- APP")
+        where = "in the program" if result.snapshot else "on a program's real data"
+        page.command(f"Next, {where}: vkpulse run --replace KERNEL=SHADER -- APP")
     page.print()
 
 
 def _cells(variant: VariantResult, result: BenchResult) -> dict[str, str]:
-    cells = {"median": duration(variant.median_ns)}
+    is_timed = variant.verdict != "failed"
+    cells = {"median": duration(variant.median_ns if is_timed else None)}
     if any(each.bytes_per_second for each in result.variants):
         cells["speed"] = f"{size(variant.bytes_per_second)}/s" if variant.bytes_per_second else "-"
     if any(each.items_per_second for each in result.variants):
@@ -98,7 +106,7 @@ def _cells(variant: VariantResult, result: BenchResult) -> dict[str, str]:
     if len(result.variants) > 1:
         candidates = sum(each.is_candidate for each in result.variants)
         is_best = len(result.variants) > 2 and variant is result.best and len(result.rivals) < candidates - 1
-        cells["ratio"] = ratio_text(variant.ratio)
+        cells["ratio"] = ratio_text(variant.ratio if is_timed else None)
         cells[f"{CONFIDENCE:.0%} interval"] = (
             "" if variant.verdict == "baseline" else interval_text(variant.ratio_interval)
         )
@@ -109,6 +117,8 @@ def _cells(variant: VariantResult, result: BenchResult) -> dict[str, str]:
 def _set_up(result: BenchResult) -> list[str]:
     grids = dict.fromkeys(f"{grid(each.groups)} workgroups of {grid(each.workgroup_size)}" for each in result.variants)
     lines = [f"Device: {result.device}", f"Grid: {'; '.join(grids)}"]
+    if result.program_ns:
+        lines.append(f"In the program: {duration(result.program_ns)} alone")
     if result.resources:
         lines.append("Bindings: " + "; ".join(dict.fromkeys(map(_resource, result.resources))))
     if result.values:
@@ -125,7 +135,8 @@ def _set_up(result: BenchResult) -> list[str]:
 
 def _resource(resource: ResourceResult) -> str:
     amount = grid(resource.extent) if resource.extent else size(resource.bytes)
-    content = "" if resource.kind == "uniform buffer" and resource.fill == "zeros" else f" {resource.fill}"
+    is_plain = resource.fill == "recorded" or (resource.kind, resource.fill) == ("uniform buffer", "zeros")
+    content = "" if is_plain else f" {resource.fill}"
     return f"{resource.binding} {amount}{content}{', restored' * resource.restored}"
 
 

@@ -18,7 +18,7 @@ from vkpulse.features.bench.settings import Settings, listed, parse_grid, usage
 from vkpulse.gpu.description import Grid
 from vkpulse.shaders import EntryPoint, Options, Source, compile_shader, entry_points, pick_entry, read_source
 from vkpulse.shaders.scalars import encode
-from vkpulse.spirv.constants import shared_defaults
+from vkpulse.spirv.constants import inherit_defaults, shared_defaults
 from vkpulse.spirv.interface import Interface, SpecializationConstant, reflect
 from vkpulse.spirv.module import SpirvError
 from vkpulse.spirv.parser import read_declarations
@@ -42,14 +42,19 @@ class _Build:
     workgroup: Grid | None
 
 
-def make_variants(paths: Sequence[str | os.PathLike[str]], settings: Settings, timeout: float = 300) -> list[Variant]:
-    """The first is the baseline. `timeout` is for each run of a compiler."""
+def make_variants(
+    paths: Sequence[str | os.PathLike[str] | Source],
+    settings: Settings,
+    timeout: float = 300,
+    original: Variant | None = None,
+) -> list[Variant]:
+    """`timeout` is for each run of a compiler. Edits of an `original` inherit its constants' values."""
     if not paths:
         raise usage("there is nothing to measure. Give at least one shader.")
-    sources = [read_source(path, settings.language) for path in paths]
+    sources = [each if isinstance(each, Source) else read_source(each, settings.language) for each in paths]
     if settings.defines and all(source.language == "spirv" for source in sources):
         raise usage("SPIR-V has no macros to define. Give the source, or set specialization constants with --spec.")
-    builds = list(_builds(sources, settings))
+    builds = list(_builds(sources, settings, original))
     sweep = _combinations(settings.constants)
     if len(builds) * len(sweep) > MOST_VARIANTS:
         raise usage(f"the sweeps make {len(builds) * len(sweep):,} variants. Keep to {MOST_VARIANTS}.")
@@ -57,7 +62,9 @@ def make_variants(paths: Sequence[str | os.PathLike[str]], settings: Settings, t
         compiled = list(pool.map(lambda build: _compile(build, settings, timeout, watch), builds))
 
     known = [constant for _, interface in compiled for constant in interface.constants.values()]
-    compiled = [(code, _with_constant_names(interface, known)) for code, interface in compiled]
+    named = [*known, *(original.interface.constants.values() if original else ())]
+    compiled = [(code, _with_constant_names(interface, named)) for code, interface in compiled]
+    known = [constant for _, interface in compiled for constant in interface.constants.values()]
     for key in settings.constants:
         if not any(_is_called(constant, key) for constant in known):
             names = ", ".join(dict.fromkeys(constant.name or str(constant.id) for constant in known)) or "none"
@@ -70,8 +77,8 @@ def make_variants(paths: Sequence[str | os.PathLike[str]], settings: Settings, t
             for key, values in settings.constants.items()
             if any(_is_called(constant, key) for constant in interface.constants.values())
         }
-        variants += [_specialized(build, code, interface, chosen, settings) for chosen in _combinations(own)]
-    return _told_apart(variants)
+        variants += [_specialized(build, code, interface, chosen, settings, original) for chosen in _combinations(own)]
+    return _told_apart([original, *variants])[1:] if original else _told_apart(variants)
 
 
 def _combinations(sweeps: Any) -> list[dict[Any, Any]]:
@@ -85,7 +92,7 @@ def _swept(chosen: dict[Any, Any], sweeps: Any) -> list[str]:
     return [f"{key}={value}" for key, value in chosen.items() if len(listed(sweeps[key])) > 1]
 
 
-def _builds(sources: list[Source], settings: Settings) -> Iterator[_Build]:
+def _builds(sources: list[Source], settings: Settings, original: Variant | None) -> Iterator[_Build]:
     workgroups: list[Grid | None] = [parse_grid(size, "a workgroup size") for size in listed(settings.workgroups)]
     names = Counter(path.name for path in {source.path for source in sources})
     wanted = listed(settings.entry or ())
@@ -96,6 +103,8 @@ def _builds(sources: list[Source], settings: Settings) -> Iterator[_Build]:
     for position, source in enumerate(sources):
         file = source.path.name if names[source.path.name] == 1 else str(source.path)
         entries = _entries(source, wanted, sources)
+        if original and not wanted:
+            entries = [each for each in entries if each.name == original.interface.entry_point] or entries
         sweeps = {} if source.language == "spirv" else settings.defines
         for entry, defines, workgroup in product(entries, _combinations(sweeps), workgroups or [None]):
             title = [file]
@@ -134,7 +143,8 @@ def _compile(build: _Build, settings: Settings, timeout: float, watch: Watcher) 
         stage="compute",
         defines=dict(build.entry.defines) | build.defines,
         includes=[Path(folder) for folder in listed(settings.includes)],
-        target=settings.target,
+        target=settings.target or Options.target,
+        debug=settings.debug,
         optimize=settings.optimize,
         compiler=settings.compiler,
         flags=listed(settings.flags),
@@ -183,7 +193,12 @@ def _is_called(constant: SpecializationConstant, key: str | int) -> bool:
 
 
 def _specialized(
-    build: _Build, code: bytes, interface: Interface, chosen: dict[Any, Any], settings: Settings
+    build: _Build,
+    code: bytes,
+    interface: Interface,
+    chosen: dict[Any, Any],
+    settings: Settings,
+    original: Variant | None,
 ) -> Variant:
     given = {
         constant.id: encode(value, constant.type, 1, f"the specialization constant {key}")
@@ -191,13 +206,19 @@ def _specialized(
         for constant in interface.constants.values()
         if _is_called(constant, key)
     }
-    values = shared_defaults(read_declarations(code)) | given
+    values = shared_defaults(read_declarations(code))
+    warnings = tuple(_overridden(build, interface, original, given)) if original else ()
+    if original:
+        inherited = original.interface.constants
+        code = inherit_defaults(code, original.code, ())[0]
+        values = {id_: value for id_, value in values.items() if id_ not in inherited} | original.specialization
+    values |= given
     for spec_id, count in zip(interface.workgroup_constants, build.workgroup or (), strict=False):
         if spec_id is not None:
             values[spec_id] = encode(count, np.dtype("<u4"), 1, "a workgroup size")
             if given.get(spec_id, values[spec_id]) != values[spec_id]:
                 raise usage(f"--spec and --workgroup both set constant {spec_id} of {build.title}. Give one of them.")
-    interface = reflect(code, build.entry.name, values) if values else interface
+    interface = reflect(code, build.entry.name, values) if values or original else interface
     if build.workgroup and interface.workgroup_size != build.workgroup:
         raise VkpulseError(
             f"cannot set the workgroup size of {build.source.path} to {grid(build.workgroup)}: neither plain numbers "
@@ -210,7 +231,20 @@ def _specialized(
         raise VkpulseError(
             f"an array in {name} has {array}, and Vulkan needs at least 1. Give another value with --spec."
         )
-    return Variant(name, code, interface, values, build.sweep)
+    return Variant(name, code, interface, values, build.sweep, warnings)
+
+
+def _overridden(build: _Build, edit: Interface, original: Variant, given: dict[int, bytes]) -> Iterator[str]:
+    """Someone who changes a constant's default in the source expects that to have an effect."""
+    for id_, constant in edit.constants.items():
+        if id_ in given or not (theirs := original.interface.constants.get(id_)):
+            continue
+        data = original.specialization.get(id_)
+        value = np.frombuffer(data, theirs.type)[0].item() if data else theirs.default
+        is_implicit = constant.default == 1 and id_ in edit.workgroup_constants
+        if constant.default not in (value, theirs.default) and not is_implicit:
+            name = constant.name or id_
+            yield f"{build.source.path.name} gets the snapshot's value for {name}, {value:g}. --spec sets another."
 
 
 def _told_apart(variants: list[Variant]) -> list[Variant]:

@@ -3,23 +3,25 @@
 import math
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from vkpulse.features.bench.contents import as_array, initial_content, leaves_of, view
+from vkpulse.features.bench.contents import as_given, initial_content, leaves_of
 from vkpulse.features.bench.measuring import Rules, measure
 from vkpulse.features.bench.plan import Content, Plan, Program
-from vkpulse.features.bench.results import Answer, Checked
+from vkpulse.features.bench.results import Answer, Checked, SelfCheck
+from vkpulse.features.bench.snapshot_check import SnapshotChecker, content_of
+from vkpulse.gpu.description import Resource
 from vkpulse.gpu.instance import Instance, vulkan_errors
-from vkpulse.gpu.outputs import Array, Difference, compare
+from vkpulse.gpu.members import view
+from vkpulse.gpu.outputs import REPEATS, Array, Difference, compare, compare_sorted
 from vkpulse.gpu.replay import Replayer, device_for, driver_errors
 
 _POISON = 0xA5
-_REPEATS = 4  # of a baseline, to see whether its outputs vary by themselves
-_LEEWAY = 10  # a difference of more than this many times that variation is the variant's own
 
 
 @dataclass(eq=False)
@@ -31,24 +33,46 @@ class _Run:
 
 
 @cache
-def find_device(wanted: str | None) -> tuple[Instance, Any]:
-    instance = Instance("vkpulse bench", newest=True)
-    return instance, instance.find_device(wanted)
+def _instance() -> Instance:
+    return Instance("vkpulse bench", newest=True)
+
+
+def find_device(wanted: str | None, preferred: str = "") -> tuple[Instance, Any]:
+    return _instance(), _instance().find_device(wanted, preferred)
 
 
 def run_plan(plan: Plan, wanted: str | None, robust: bool) -> Answer:
-    dispatches = [program.dispatch for program in plan.programs]
-    contents = {content.resource: content for content in plan.contents}
-    with vulkan_errors("use the GPU"):
-        device = device_for(dispatches, *find_device(wanted), robust=robust)
-    with driver_errors(), device:
-        replayer = Replayer(
-            device, dispatches, lambda resource: initial_content(contents[resource], plan.seed), cold=plan.cold
+    with _replaying(plan, wanted, robust) as (replayer, device):
+        own, checked = (
+            SnapshotChecker(replayer, plan, device).check()
+            if plan.snapshot
+            else (None, _Checker(replayer, plan).check())
         )
-        checked = _Checker(replayer, plan).check()
-        rules = Rules(len(dispatches), plan.seconds, plan.floor, plan.strict_time, plan.cold)
+        rules = Rules(len(plan.programs), plan.seconds, plan.floor, plan.strict_time, plan.cold)
         measurement = measure(replayer, rules, sum(each.seconds for each in checked), time.monotonic)
-    return Answer(device.facts.name, measurement, checked)
+        return Answer(device, measurement, checked, own, [each.name for each in replayer.restored()])
+
+
+def check_snapshot(plan: Plan, wanted: str | None, robust: bool) -> SelfCheck | None:
+    with _replaying(plan, wanted, robust) as (replayer, device):
+        return SnapshotChecker(replayer, plan, device).check()[0]
+
+
+@contextmanager
+def _replaying(plan: Plan, wanted: str | None, robust: bool) -> Iterator[tuple[Replayer, str]]:
+    """Also gives the device's name."""
+    dispatches, snapshot = [program.dispatch for program in plan.programs], plan.snapshot
+    contents = {content.resource: content for content in plan.contents}
+
+    def made_up(resource: Resource) -> Array:
+        return initial_content(contents[resource], plan.seed)
+
+    with vulkan_errors("use the GPU"):
+        device = device_for(dispatches, *find_device(wanted, snapshot.origin.device if snapshot else ""), robust=robust)
+    with driver_errors(), device:
+        replayer = Replayer(device, dispatches, partial(content_of, snapshot) if snapshot else made_up, cold=plan.cold)
+        replayer.separately = plan.separately
+        yield replayer, device.facts.name
 
 
 class _Checker:
@@ -76,6 +100,7 @@ class _Checker:
         right = {sweeps[0]} | {sweep for sweep, checked in zip(sweeps, found, strict=True) if checked.matches}
         for sweep, checked in zip(sweeps, found, strict=True):
             checked.wrong = checked.matches is False if sweep in right else checked.wrong
+            checked.reason = next((each for each in checked.warnings if " differ" in each), "")
         return found
 
     def _run(self, number: int) -> _Run:
@@ -122,14 +147,14 @@ class _Checker:
             for index, (member, actual, expected) in enumerate(members):
                 if not (in_place := compare(actual, expected, self._plan.tolerance, content.format)):
                     continue
-                difference = _compare_sorted(actual, expected, self._plan.tolerance) if any_order else in_place
+                difference = compare_sorted(actual, expected, self._plan.tolerance) if any_order else in_place
                 if not difference:
                     notes.append(f"{both} hold the same values in {title}, in the order that atomic operations gave.")
                 elif self._varies_as_much(reference, identity, index, difference, any_order):
                     matches = None
                     notes.append(f"{both} could not be compared in {title}: it varies from run to run of {other.name}.")
                 else:
-                    warnings.append(f"{both} differ in {title}: {in_place.describe(member)}.{_remedy(difference)}")
+                    warnings.append(f"{both} differ in {title}: {in_place.describe(member)}.{difference.remedy}")
                     return False
         warnings += dict.fromkeys(notes)
         return matches
@@ -169,29 +194,18 @@ class _Checker:
         self, reference: _Run, identity: str, index: int, difference: Difference, any_order: bool
     ) -> bool:
         """As sums by atomic operations do, and races."""
-        reference.repeats = reference.repeats or [self._run(reference.number) for _ in range(_REPEATS)]
+        reference.repeats = reference.repeats or [self._run(reference.number) for _ in range(REPEATS)]
         for repeat in reference.repeats:
             _, actual, expected = (self._members(repeat, reference, identity) or [])[index]
-            own = _compare_sorted(actual, expected, 0) if any_order else compare(actual, expected, 0)
-            if own and difference.error <= _LEEWAY * own.error and difference.count <= _LEEWAY * own.count:
+            own = compare_sorted(actual, expected, 0) if any_order else compare(actual, expected, 0)
+            if own and difference.is_like(own):
                 return True
         return False
 
 
-def _compare_sorted(actual: Array, expected: Array, tolerance: float | None) -> Difference | None:
-    return compare(np.sort(actual), np.sort(expected), tolerance)
-
-
-def _remedy(difference: Difference) -> str:
-    """Only an error that rounding could explain is worth a tolerance."""
-    if difference.error > 0.05:
-        return ""
-    return f" --tolerance {10 ** math.ceil(math.log10(difference.error)):g} would accept that."
-
-
 def _named(run: _Run) -> dict[str, Array]:
     return {
-        name: as_array(run.written[content.identity][1], content)
+        name: as_given(run.written[content.identity][1], content)
         for binding, content in run.program.contents
         if binding.written
         for name in (binding.place, *binding.names)
