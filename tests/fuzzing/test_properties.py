@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from support.fuzzing import native, replies, requests, samples, spirv, spoiled, traces, updates
+from support.fuzzing import native, replies, requests, samples, snapshots, spirv, spoiled, traces, updates
 from vkpulse.trace.records import split_fields
 
 # An entropy makes one mutation. Hypothesis mixes in the constants of imported modules, and none has this length.
@@ -34,8 +34,8 @@ def holds(target, check, examples):
 
 @pytest.mark.parametrize(
     ("target", "examples"),
-    [(traces, 200), (updates, 60), (spirv, 200), (samples, 300), (requests, 500), (replies, 200)],
-    ids=["traces", "updates", "spirv", "samples", "requests", "replies"],
+    [(traces, 200), (updates, 60), (spirv, 200), (samples, 300), (requests, 500), (replies, 200), (snapshots, 300)],
+    ids=["traces", "updates", "spirv", "samples", "requests", "replies", "snapshots"],
 )
 def test_bad_input_gives_a_result_or_an_error_of_ours(target, examples):
     holds(target, target.check, examples)
@@ -54,4 +54,5 @@ def test_seeds_are_good_input_that_reaches_the_far_end():
     assert (downloaded, taken) == (replies.CAPTURE, replies.CAPTURE)
     assert len(split_fields(answer)) == 2 + 3
     assert samples.check(samples.encode(samples.seeds()[0])).gpu_share == pytest.approx(0.3)
+    assert snapshots.check(snapshots.encode(snapshots.seeds()[0])) == 64 + 64 + 5 + 4
     assert spirv.check(spirv.encode(spirv.seeds()[1])) == len(spirv.USES)

@@ -18,6 +18,7 @@ import pytest
 from cli.shell import Shell
 from live.terminal import Terminal
 from manual.pages import mentioned_commands, whole_commands
+from support.snapshots import FORMAT_1
 from target.live import free_endpoint
 from vkpulse.target.environment import profiling_environment
 from vkpulse.target.keys import CONTROLLER, make_keys
@@ -42,7 +43,7 @@ COPIES = {
         "new/1.vkp",
     ),
 }
-PROVIDED = {*COPIES, *(name for names in COPIES.values() for name in names)}
+PROVIDED = {"k.vksnap", *COPIES, *(name for names in COPIES.values() for name in names)}
 # Without a target, these look at every program of the user's. Their own tests run them, and RGP.
 NOT_RUN = re.compile(r"top$|metrics|doctor \d|capture rgp|.*--slower-than")
 
@@ -53,7 +54,7 @@ def can_run(words):
         return False
     for before, word in pairwise(words):
         kernel, _, name = word.rpartition("=")
-        is_input = before != "-o" and re.search(r"^\./|\.(vkp|comp|compute|hlsl|slang|spv|npy|py|txt)$", name)
+        is_input = before != "-o" and re.search(r"^\./|\.(vkp|vksnap|comp|compute|hlsl|slang|spv|npy|py|txt)$", name)
         if (is_input or (before == "--" and word not in ("python", "-O"))) and not matching(PROVIDED, Path(name).name):
             return False
         if (
@@ -76,6 +77,7 @@ RUNNABLE = sorted(filter(can_run, {*whole_commands(), *filter(names_a_file, ment
 def examples_folder(tmp_path_factory):
     shell = Shell(tmp_path_factory.mktemp("manual"))
     shutil.copytree(FILES, shell.folder, dirs_exist_ok=True)
+    shutil.copy(FORMAT_1, shell.folder / "k.vksnap")
     program = shell.folder / "app.py"
     program.write_text(f"#!{sys.executable}\n{program.read_text()}")
     program.chmod(0o755)

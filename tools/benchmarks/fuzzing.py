@@ -40,6 +40,7 @@ PARSERS = {
     "requests": (Part("requests", 0.5, "requests"), Part("replies", 0.5)),
     "spirv": (Part("spirv", 0.1, "shader_symbols"), Part("spirv", 0.9)),
     "samples": (Part("samples", 1),),
+    "snapshots": (Part("snapshots", 1),),
 }
 
 
