@@ -270,13 +270,14 @@ class _Reader:
         # A program need not push what its shader declares but does not read.
         pushed = max(min(push_constant_bytes(shader), _MOST_PUSH_CONSTANTS), len(dispatch.push_constants))
         dispatch = replace(dispatch, push_constants=dispatch.push_constants.ljust(-(-pushed // 4) * 4, b"\0"))
+        dispatch = fitted(dispatch, shader)
         if fault := next(misfits(dispatch, shader), None):
             raise ValueError(fault)
         sizes = {each.name: each.size for each in dispatch.resources}
         before = {name: self._array(f"before/{name}.npy", own) for name, own in sizes.items()}
         recorded = [name for name in sizes if f"after/{name}.npy" in self._members]
         after = {name: self._array(f"after/{name}.npy", sizes[name]) for name in recorded}
-        return Snapshot(fitted(dispatch, shader), description.origin, MappingProxyType(before), MappingProxyType(after))
+        return Snapshot(dispatch, description.origin, MappingProxyType(before), MappingProxyType(after))
 
     def _array(self, name: str, expected: int) -> Array:
         data = self._bytes(name, expected + _LONGEST_NPY_HEADER)

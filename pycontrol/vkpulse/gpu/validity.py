@@ -79,8 +79,8 @@ def misfits(dispatch: Dispatch, shader: interface.Interface) -> Iterator[str]:
             yield f"the shader uses {used.title}, which is not bound"
         elif binding.type not in (used.kind.upper().replace(" ", "_"), _ALSO_SERVED_BY.get(used.kind)):
             yield f"the shader's {used.title} is a {used.kind}, and a {binding.type.lower().replace('_', ' ')} is bound"
-        elif used.count > binding.count:
-            yield f"the shader's {used.title} has {used.count:,} descriptors, and there are {binding.count:,}"
+        elif used.count > _LONGEST_ARRAY:
+            yield f"the shader's {used.title} has {used.count:,} descriptors, and may have {_LONGEST_ARRAY:,}"
     # A bindless shader declares one array under several types, and picks the right one for each element.
     declarations = Counter(used.slot for used in shader.bindings if used.image)
     for used in shader.bindings:

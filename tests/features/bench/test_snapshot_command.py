@@ -10,6 +10,8 @@ import pytest
 from cli.shell import Shell, error_line
 from support.snapshots import FORMAT_1, SnapshotBuilder
 from vkpulse.errors import VkpulseError
+from vkpulse.export.snapshot import export_snapshot
+from vkpulse.gpu.snapshot import open_snapshot
 
 # Strikes where the child runs a variant of that name.
 FAULT = """import os, sys, time
@@ -118,3 +120,23 @@ def test_an_edit_that_hangs_does_not_end_the_others(shell, write):
     assert [each["outputs_match"] for each in found.values()] == [True, None, None, True]
     assert "gave up on running hangs.comp after 3 s" in found["hangs.comp"]["reason"]
     assert "could not be checked where probed.comp writes" in found["probed.comp"]["reason"]
+
+
+def test_what_spirv_cross_writes_wrongly_is_mended(compare, tmp_path):
+    """Both come from llama.cpp's kernels: a shift of a byte, and the copy of an array that a constant sizes."""
+    source = """#extension GL_EXT_shader_explicit_arithmetic_types : require
+        layout(constant_id = 0) const uint N = 2;
+        layout(binding = 0) readonly buffer X { uint8_t x[]; };
+        layout(binding = 1) writeonly buffer Y { uint y[]; };
+        void add(inout uint sums[N][2], uint i) { sums[i][ID % 2] += uint(x[ID] >> i); }
+        void main() {
+            uint sums[N][2];
+            for (uint i = 0; i < N; i++) sums[i][0] = sums[i][1] = 0;
+            for (uint i = 0; i < N; i++) add(sums, i);
+            y[ID] = sums[N - 1][ID % 2];
+        }"""
+    x = np.arange(64, dtype="u1")
+    builder = SnapshotBuilder().buffer(x).buffer(np.zeros(64, "u4"), x >> 2)
+    snapshot = open_snapshot(builder.save(tmp_path / "k.vksnap", source, specialization={0: b"\3\0\0\0"}))
+    result = compare(snapshot, export_snapshot(snapshot, tmp_path / "k"), seconds=0.001)
+    assert [each.outputs_match for each in result.variants] == [True, True]
