@@ -13,7 +13,7 @@ from vkpulse.gpu.outputs import Array
 from vkpulse.spirv.interface import Binding, Interface
 from vkpulse.spirv.layouts import DType, Layout, Leaf
 from vkpulse.spirv.parser import parse
-from vkpulse.spirv.pointers import INTEGER, stored_types
+from vkpulse.spirv.pointers import INTEGER, stored_types, unordered_outputs
 
 _BYTE, _WORD = np.dtype("u1"), np.dtype("<u4")
 
@@ -45,6 +45,7 @@ class Member:
     written: bool = False
     format: str = ""  # of texels
     mixed: bool = False  # some of these floats may be integers
+    any_order: bool = False  # atomic operations decide what goes where, as in a list that they append to
 
     def numbers(self, data: Array) -> Array:
         return view(data, self.leaf)
@@ -116,7 +117,9 @@ class Members:
 
     def __init__(self, dispatch: Dispatch, shader: Interface) -> None:
         self._dispatch, self._shader = dispatch, shader
-        self._stored = stored_types(parse(dispatch.code))
+        module = parse(dispatch.code)
+        self._stored = stored_types(module)
+        self._unordered = unordered_outputs(module) if shader.reads_atomic_results else set()
         self._found: dict[Resource, list[Member]] = {}
 
     def of(self, resource: Resource) -> list[Member]:
@@ -136,7 +139,10 @@ class Members:
                 if descriptor.resource != resource or not (declared.layout or declared.image):
                     continue
                 title = declared.title + f" element {index}" * (binding.count > 1)
-                members = list(self._in_descriptor(declared, descriptor, title))
+                any_order = declared.written and declared.slot in self._unordered
+                members = [
+                    replace(each, any_order=any_order) for each in self._in_descriptor(declared, descriptor, title)
+                ]
                 covering = (own for other, own in ranges if not resource.dimensions and _covers(other, descriptor))
                 if (earlier := next(covering, None)) is None:
                     ranges.append((descriptor, members))
@@ -144,7 +150,12 @@ class Members:
                     earlier[:] = [replace(each, mixed=True) for each in earlier]
         found = [each for _, members in ranges for each in members]
         if resource in self._dispatch.addressed and not any(each.written for each in found):
-            whole = Member(f"the memory at {resource.address:#x}", _flat("", 0, resource.size, _WORD), written=True)
+            whole = Member(
+                f"the memory at {resource.address:#x}",
+                _flat("", 0, resource.size, _WORD),
+                written=True,
+                any_order=None in self._unordered,
+            )
             # Nothing says where in it a struct lies.
             types = self._stored.get((None, 0), set())
             widest = max((each for each in types if "f" in each), default=INTEGER)

@@ -15,6 +15,7 @@ INTEGER = "integer"
 
 _ATOMICS = grammar.of_class("Atomic")
 _STORES = grammar.named("MatrixStore", "VectorStore") | {Op.Store, Op.AtomicStore, Op.ImageWrite}
+_SWAPS = (Op.AtomicCompareExchange, Op.AtomicExchange)
 _COPIES = (Op.CopyMemory, Op.CopyMemorySized)
 _ACCESSES = _ATOMICS | _STORES | grammar.named("MatrixLoad", "CooperativeVector") | {Op.Load, *_COPIES}
 # What a word holds once it is packed: a NumPy type, and NORM where the shader rounds a float to it.
@@ -98,6 +99,40 @@ def stored_types(module: Module) -> dict[tuple[Slot | None, int], set[str]]:
                 types = tracer.sources(_stored_value(access.instruction))
             found[slot, _offset(module, access.path) if slot else 0] |= types
     return found
+
+
+def unordered_outputs(module: Module) -> set[Slot | None]:
+    """The bindings in which the order of atomic operations may decide what goes where. None stands for addresses."""
+    writes = [each for each in accesses(module) if each.writes]
+    stored = stored_types(module) if any(each.instruction.opcode in _SWAPS for each in writes) else {}
+    code = [(function, each) for function in module.functions.values() for each in function.instructions()]
+    tainted = {each.result for _, each in code if each.opcode in _ATOMICS and each.opcode != Op.AtomicLoad} - {0}
+    count = 0
+    while count < len(tainted):
+        count = len(tainted)
+        for function, each in code:
+            used = grammar.used_ids(each.opcode, each.operands)
+            if each.opcode == Op.FunctionCall:  # an argument may be a variable that the callee writes
+                parameters = [own.result for own in module.functions[used[0]].parameters if own.result]
+                for pair in zip(parameters, used[1:], strict=False):
+                    tainted.update(pair if tainted.intersection(pair) else ())
+            if tainted.intersection(used):
+                if each.opcode == Op.Store and not slot_of(module, root := path_to(module, used[0])[0].result):
+                    tainted.add(root)
+                tainted.add(function.id if each.opcode == Op.ReturnValue else each.result)
+                tainted.discard(0)
+    found, takes_turns = set(), False
+    outputs = [(each, slot_of(module, each.path[0].result)) for each in writes]
+    outputs = [(each, slot) for each, slot in outputs if slot or each.by_address]
+    for access, slot in outputs:
+        store = access.instruction
+        used = grammar.used_ids(store.opcode, store.operands)
+        if tainted.intersection(used[:1] if store.opcode in _ATOMICS else used):
+            found.add(slot)
+        # Swaps of floats stand in for additions. Those of integers claim places, as in a hash table.
+        if store.opcode in _SWAPS:
+            takes_turns |= not any("f" in name for name in stored[slot, _offset(module, access.path) if slot else 0])
+    return {slot for _, slot in outputs} if takes_turns else found
 
 
 def _stored_value(store: Instruction) -> int:

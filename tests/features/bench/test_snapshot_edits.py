@@ -213,6 +213,30 @@ def test_a_list_that_atomics_append_to_may_be_in_any_order(judge):
     assert result.self_check.varies
 
 
+def test_atomics_excuse_another_order_only_where_they_decide_it(judge):
+    builder = SnapshotBuilder().buffer(np.zeros(1, "u4"), [64]).buffer(0 * IDS, IDS).buffer(0 * IDS, IDS)
+    judge(
+        builder.buffer(np.zeros(64, "f4"), IDS),
+        """layout(binding = 0) buffer Count { uint total; };
+        layout(binding = 1) buffer List { uint found[]; };
+        layout(binding = 2) buffer Plain { uint plain[]; };
+        layout(binding = 3) buffer Sums { uint sums[]; };
+        void claim(out uint place) { place = atomicAdd(total, 1); }
+        void main() {
+            uint place, old, a = ID, b = ID, c = ID;
+            EDIT
+            claim(place);
+            found[place] = a;
+            plain[ID] = b;
+            do old = sums[ID];
+            while (atomicCompSwap(sums[ID], old, floatBitsToUint(uintBitsToFloat(old) + c)) != old);
+        }""",
+        "",
+        {"a = 63 - a;": None, "b = 63 - b;": "in binding 2 (plain)", "c = 63 - c;": "in binding 3 (sums)"},
+        groups=1,
+    )
+
+
 def test_the_spread_of_a_kernel_that_varies_sets_the_tolerance(judge):
     """The clock stands for the order of atomic additions, which a driver without a GPU keeps."""
     result = judge(

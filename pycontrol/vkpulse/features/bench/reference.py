@@ -49,7 +49,6 @@ class Reference:
     before: Callable[[Resource], Array]
     members: Members
     tolerance: float | None
-    any_order: bool  # it uses the results of atomic operations, as when it appends to a list
 
     @cached_property
     def outputs(self) -> Contents:
@@ -66,7 +65,7 @@ class Reference:
             for resource, data in self.run().items():
                 for member, actual, expected in self._pairs(resource, data):
                     difference = compare(actual, expected, 0, member.format, mixed=member.mixed)
-                    if difference and self.any_order:
+                    if difference and member.any_order:
                         found.setdefault(member, [])
                         difference = compare_sorted(actual, expected, 0)
                     if difference:
@@ -80,8 +79,7 @@ class Reference:
                 tolerance = self.tolerance if member.written else 0
                 if not (in_place := compare(actual, expected, tolerance, member.format, mixed=member.mixed)):
                     continue
-                sorts = self.any_order and member.written
-                if not (difference := compare_sorted(actual, expected, tolerance) if sorts else in_place):
+                if not (difference := compare_sorted(actual, expected, tolerance) if member.any_order else in_place):
                     found.reordered.append(member.title)
                 elif any(map(difference.is_like, self.spread.get(member, ()))):
                     found.unknown += [member.title] * (not difference.may_be_rounding)

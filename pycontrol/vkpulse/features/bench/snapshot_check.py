@@ -279,7 +279,6 @@ class SnapshotChecker:
             lambda resource: contents[resource] if resource in contents else self._before(resource),
             self._members,
             self._plan.tolerance,
-            self._snapshot.interface.reads_atomic_results,
         )
 
     def _named(self, number: int, outputs: Contents) -> dict[str, Array]:
