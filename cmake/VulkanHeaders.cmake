@@ -23,7 +23,7 @@ endif()
 
 file(GLOB generator_sources CONFIGURE_DEPENDS ${generator_dir}/*.py ${generator_dir}/*.txt)
 add_custom_command(
-    OUTPUT ${generated_dir}/registry.h ${generated_dir}/vulkan/vulkan_core.h
+    OUTPUT ${generated_dir}/registry.h ${generated_dir}/arguments.h ${generated_dir}/vulkan/vulkan_core.h
     COMMAND ${generator_python} -m generate ${generated_dir}
     DEPENDS ${generator_sources}
     COMMENT "Generating Vulkan's headers"

@@ -42,6 +42,32 @@ bool spans_gpus(const VkDeviceCreateInfo& info) {
     return group != nullptr && group->physicalDeviceCount > 1;
 }
 
+template <typename Features>
+bool is_enabled(const VkDeviceCreateInfo& info, VkStructureType type, VkBool32 Features::* feature) {
+    const auto* features = find_in_chain<Features>(info.pNext, type);
+    return features != nullptr && features->*feature == VK_TRUE;
+}
+
+void note_robustness(const VkDeviceCreateInfo& info, Capabilities& capabilities) {
+    using Second = VkPhysicalDeviceRobustness2FeaturesKHR;
+    constexpr VkStructureType kSecond = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ROBUSTNESS_2_FEATURES_KHR;
+    const auto* all =
+        find_in_chain<VkPhysicalDeviceFeatures2>(info.pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
+    const VkPhysicalDeviceFeatures* core = all != nullptr ? &all->features : info.pEnabledFeatures;
+    if (core != nullptr && core->robustBufferAccess == VK_TRUE)
+        capabilities.buffer_robustness = VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_ROBUST_BUFFER_ACCESS;
+    if (is_enabled(info, kSecond, &Second::robustBufferAccess2))
+        capabilities.buffer_robustness = VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_ROBUST_BUFFER_ACCESS_2;
+    if (is_enabled(info, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_IMAGE_ROBUSTNESS_FEATURES,
+                   &VkPhysicalDeviceImageRobustnessFeatures::robustImageAccess) ||
+        is_enabled(info, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES,
+                   &VkPhysicalDeviceVulkan13Features::robustImageAccess)) {
+        capabilities.image_robustness = VK_PIPELINE_ROBUSTNESS_IMAGE_BEHAVIOR_ROBUST_IMAGE_ACCESS;
+    }
+    if (is_enabled(info, kSecond, &Second::robustImageAccess2))
+        capabilities.image_robustness = VK_PIPELINE_ROBUSTNESS_IMAGE_BEHAVIOR_ROBUST_IMAGE_ACCESS_2;
+}
+
 // A layer cannot ask the loader what else is in its chain, so this asks the library itself.
 bool old_validation_is_loaded() {
     const char* path = nullptr;
@@ -82,6 +108,7 @@ DeviceRequest::DeviceRequest(const Instance& instance, VkPhysicalDevice physical
 
     capabilities_.instance = instance.handle;
     capabilities_.spans_gpus = spans_gpus(info_);
+    note_robustness(info_, capabilities_);
     describe(instance, physical);
     list_families(instance, physical);
     capabilities_.frames = request_frame_support(instance, physical, offered_, info_, arena_);

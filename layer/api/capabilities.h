@@ -61,6 +61,8 @@ struct Capabilities {
     protocol::ReplaceQuestion shaders{};  // What a substitute may use.
     uint32_t most_bound_sets = 0;
     uint32_t most_storage_buffers = 0;  // For one stage.
+    uint32_t buffer_robustness = 0;     // What the program enabled, as a VkPipelineRobustnessBufferBehavior.
+    uint32_t image_robustness = 0;      // Likewise.
     VkPhysicalDeviceMemoryProperties memory{};
     std::vector<Family> families;
     FrameSupport frames;

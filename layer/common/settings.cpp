@@ -80,16 +80,12 @@ bool Settings::allows_captures() {
     return !variable("VKPULSE_CAPTURE").empty();
 }
 
-bool Settings::allows_snapshots() {
-    return variable("VKPULSE_CAPTURE") == "snapshot";
-}
-
-bool Settings::saves_create_infos() {
-    return allows_replacements() || allows_snapshots();
+bool Settings::allows_lifts() {
+    return allows_replacements() || variable("VKPULSE_CAPTURE") == "snapshot";
 }
 
 bool Settings::tracks_descriptors() {
-    return allows_snapshots() || variable("VKPULSE_CHECK_BARRIERS") == "1";
+    return allows_lifts() || variable("VKPULSE_CHECK_BARRIERS") == "1";
 }
 
 bool Settings::wants_geometry() {

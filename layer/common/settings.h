@@ -26,14 +26,13 @@ struct Settings {
     std::string sensors = "/sys";  // Where to look for them; empty for nowhere.
 
     static bool allows_captures();
-    static bool allows_snapshots();
+    static bool allows_lifts();
     static bool wants_geometry();
 
     static bool allows_replacements();
     static bool wants_executables();
 
-    // Whether some feature needs that part of core/tracking.h.
-    static bool saves_create_infos();
+    // Whether some feature needs core/tracking.h.
     static bool tracks_descriptors();
 
     // Nonsense gives a warning and the default.

@@ -111,7 +111,7 @@ bool CaptureRequest::update(uint64_t id, const std::function<void(Status&)>& cha
 void CaptureRequest::finish(uint64_t id, Outcome outcome) {
     const Uncancellable uncancellable;
     Lock lock(mutex_);
-    if (!is_at(id, Stage::Capturing)) {
+    if (!is_at(id, Stage::Capturing) && !is_at(id, Stage::Armed)) {
         if (!outcome.file.empty()) remove_with_folder(outcome.file);
         return;
     }

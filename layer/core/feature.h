@@ -6,6 +6,8 @@
 
 #include <memory>
 #include <span>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -32,6 +34,15 @@ struct Feature {
 };
 
 std::span<const Feature> enabled_features();
+
+// One execution of a compute dispatch, in a submit call.
+struct Execution {
+    const Variant& variant;
+    Grid grid;
+    uint32_t batch;
+    uint32_t step;        // Of its batch.
+    bool first_of_shape;  // No earlier one of the call has this variant and grid.
+};
 
 class FeatureState {
   public:
@@ -68,6 +79,14 @@ class DeviceFeature : public FeatureState {
     virtual void collect_results() {}
     // Only if Device::reports_work_times is set. A step is counted from the start of its batch.
     virtual void work_timed(uint32_t /*queue*/, uint32_t /*serial*/, uint32_t /*step*/, int64_t /*duration*/) {}
+
+    // To have dispatches lifted into files, where Settings::allows_lifts(). Only command buffers that are begun while
+    // some feature expects lifts have any to offer. The other two come inside the program's submit, and may block.
+    virtual bool expects_lifts() { return false; }
+    // It may be asked several times about one execution.
+    virtual bool wants_lifted(const Execution& /*execution*/) { return false; }
+    // The file is deleted afterwards. Without one, there is a refusal.
+    virtual void lifted(const Execution& /*execution*/, const std::string& /*file*/, std::string_view /*refusal*/) {}
 
     // A wait or poll of the program's has returned. Only while Device::has_frames is set.
     virtual void wait_returned(int64_t /*began*/, VkResult /*result*/) {}

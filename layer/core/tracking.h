@@ -9,7 +9,6 @@ namespace vkpulse {
 
 class RecordingTracking final : public RecordingFeature {
   public:
-    // Only where Settings::tracks_descriptors().
     static BoundDescriptors& of(const Recording& recording) {
         return recording.features.find<RecordingTracking>()->bound_;
     }
@@ -41,11 +40,10 @@ class Tracking final : public DeviceFeature {
           descriptors(device.handle, device.next, resources) {}
 
     void command_buffer_created(Recording& recording) override {
-        if (tracks_descriptors) recording.features.add<RecordingTracking>(descriptors, resources);
+        recording.features.add<RecordingTracking>(descriptors, resources);
     }
 
-    const bool saves_create_infos = Settings::saves_create_infos();
-    const bool tracks_descriptors = Settings::tracks_descriptors();
+    const bool saves_create_infos = Settings::allows_lifts();
     SavedCreateInfos create_infos;
     TrackedResources resources;
     Descriptors descriptors;

@@ -13,7 +13,7 @@ _SCOPE = re.compile("vkCmd(Begin|End)(Query|ShaderInstrumentation)")
 _TRANSFER = re.compile("vkCmd(Copy|Fill|Clear|Blit|Resolve|Decompress|Update(Buffer|Memory))(?!.*(Accel|Micromap))")
 
 
-def _role(command: Command) -> str:
+def role(command: Command) -> str:
     """What the generated forwarder tells the recording. A hand-written hook takes precedence."""
     # A command with a result changes some object as it is recorded. So do those that go on with a GPA session.
     if command.returnType != "void" or "Gpa" in command.name:
@@ -43,7 +43,7 @@ def _format_row(form: Format) -> str:
     return f"{form.name}, {form.blockSize}, {width}, {height}, {depth_bytes}, {', '.join(map(str, planes))}"
 
 
-def _macro(name: str, rows: Iterable[str]) -> str:
+def macro(name: str, rows: Iterable[str]) -> str:
     return f"#define {name}(X) \\\n" + "".join(f"    X({row}) \\\n" for row in rows) + "\n"
 
 
@@ -52,18 +52,18 @@ def write_tables(output: Path) -> None:
     commands = [command for command in vk.commands.values() if not command.protect]
     chained = {
         name
-        for base in ("VkDeviceCreateInfo", "VkSubmitInfo", "VkComputePipelineCreateInfo")
+        for base in ("VkDeviceCreateInfo", "VkSubmitInfo", "VkComputePipelineCreateInfo", "VkBufferCreateInfo")
         for name in vk.structs[base].extendedBy
         if name in vk.structs and not vk.structs[name].protect
     }
     output.write_text(
         "#pragma once\n\n"
-        + _macro("VKPULSE_DEVICE_COMMANDS", (c.name[2:] for c in commands if c.device and not c.alias))
-        + _macro("VKPULSE_COMMAND_ALIASES", (_alias_row(c) for c in commands if c.device and c.alias))
-        + _macro(
+        + macro("VKPULSE_DEVICE_COMMANDS", (c.name[2:] for c in commands if c.device and not c.alias))
+        + macro("VKPULSE_COMMAND_ALIASES", (_alias_row(c) for c in commands if c.device and c.alias))
+        + macro(
             "VKPULSE_RECORDED_COMMANDS",
-            (f"{c.name[2:]}, {_role(c)}" for c in commands if c.name.startswith("vkCmd") and not c.alias),
+            (f"{c.name[2:]}, {role(c)}" for c in commands if c.name.startswith("vkCmd") and not c.alias),
         )
-        + _macro("VKPULSE_CHAINED_STRUCTURES", (f"{vk.structs[name].sType}, {name}" for name in sorted(chained)))
-        + _macro("VKPULSE_FORMATS", map(_format_row, vk.formats.values()))
+        + macro("VKPULSE_CHAINED_STRUCTURES", (f"{vk.structs[name].sType}, {name}" for name in sorted(chained)))
+        + macro("VKPULSE_FORMATS", map(_format_row, vk.formats.values()))
     )

@@ -1,4 +1,4 @@
-// Captures of one chosen submit, by RenderDoc or for RGP.
+// Captures of one chosen submit, by RenderDoc or for RGP, and snapshots of a dispatch.
 #include "common/system.h"
 #include "core/wrapping.h"
 #include "features/capture/states.h"
@@ -42,10 +42,7 @@ void QueueEndDebugUtilsLabelEXT(VkQueue handle) {
 }
 
 void note_semaphore(Device& device, VkSemaphore semaphore, const VkSemaphoreCreateInfo& info) {
-    const auto* type =
-        find_in_chain<VkSemaphoreTypeCreateInfo>(info.pNext, VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO);
-    if (type == nullptr || type->semaphoreType != VK_SEMAPHORE_TYPE_TIMELINE) return;
-    if_capturable(device, [&](DeviceCapture& capture) { capture.timelines.add(semaphore); });
+    if_capturable(device, [&](DeviceCapture& capture) { capture.timelines.add(semaphore, info); });
 }
 
 void forget_semaphore(Device& device, VkSemaphore semaphore) {
@@ -69,8 +66,8 @@ void start_captures(Session& session) {
         session.features.add<Trigger>(std::move(tool), session.settings.capture_folder, session.capture_request);
         session.takes_requests = true;
     } else if (!session.settings.capture.empty()) {
-        warn("VKPULSE_CAPTURE must be renderdoc or rgp; captures are not allowed.");
-        session.capture_request.refuse_all("its VKPULSE_CAPTURE names no tool. Set it to renderdoc or rgp");
+        warn("VKPULSE_CAPTURE must be snapshot, renderdoc or rgp; captures are not allowed.");
+        session.capture_request.refuse_all("its VKPULSE_CAPTURE names no tool. Set it to snapshot, renderdoc or rgp");
     }
 }
 

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "features/capture/timelines.h"
 #include "features/capture/trigger.h"
+#include "state/timelines.h"
 
 namespace vkpulse {
 
@@ -44,6 +44,11 @@ class DeviceCapture final : public DeviceFeature {
     void command_buffer_created(Recording& recording) override { recording.features.add<Markers>(recording, trigger); }
     void work_timed(uint32_t queue, uint32_t serial, uint32_t step, int64_t duration) override {
         trigger.stopwatch.timed({queue, serial, step}, duration);
+    }
+    bool expects_lifts() override { return trigger.lifts(); }
+    bool wants_lifted(const Execution& execution) override { return trigger.wants_lifted(execution); }
+    void lifted(const Execution& execution, const std::string& file, std::string_view refusal) override {
+        trigger.lifted(execution, file, refusal);
     }
     void wait_succeeded() override { trigger.waited(device_); }
     void device_closing() override { trigger.remove_device(device_); }

@@ -14,6 +14,7 @@ namespace vkpulse {
 
 class Device;
 struct Capabilities;
+struct Variant;
 
 // The submit that is to be captured.
 struct Site {
@@ -22,6 +23,7 @@ struct Site {
     std::string stem;   // A path without a suffix, in a private folder. The finished file's path starts with it.
     std::string title;  // Names the chosen dispatch.
     bool may_block;     // The device has work that may wait for something the program does only later.
+    bool several;       // The order goes on to other dispatches, until the device closes.
 };
 
 enum class Moment : uint8_t {
@@ -34,9 +36,10 @@ enum class Moment : uint8_t {
 
 // What a capture holds.
 enum class Extent : uint8_t {
-    Span,       // Every submit from `begin` to the outcome. To begin waits for the device.
-    Submit,     // The chosen submit alone, whenever it runs.
-    NextFrame,  // The frame after that of the chosen submit.
+    Span,        // Every submit from `begin` to the outcome. To begin waits for the device.
+    Submit,      // The chosen submit alone, whenever it runs.
+    NextFrame,   // The frame after that of the chosen submit.
+    Dispatches,  // The chosen dispatches alone. The down-call waits for all that precedes them.
 };
 
 // There is one for each process. All calls come on the program's threads.
@@ -62,6 +65,9 @@ class Tool {
 
     // Just before the down-call. Returns why there will be no capture, or nothing.
     virtual std::string begin(const Site& site) = 0;
+    // During the down-call, for Extent::Dispatches. See DeviceFeature::lifted.
+    virtual void lifted(const Site& /*site*/, const Variant& /*variant*/, const std::string& /*file*/,
+                        std::string_view /*refusal*/) {}
     // At every moment after a successful `begin`, until it gives an outcome.
     virtual std::optional<Outcome> end(const Site& site, Moment moment) = 0;
 };

@@ -17,6 +17,8 @@ namespace {
 
 using protocol::CaptureStatus;
 
+constexpr uint32_t kEachKernel = 4;  // Among the flags of a Watch.
+
 template <typename Info>
 Contents contents_of(std::span<const Info> batches) {
     Contents contents;
@@ -70,13 +72,16 @@ VkResult Trigger::submit(Queue& queue, Queue::Command<Info> command, std::span<c
     bool captured = false;
     guarded([&] {
         end(&device, Moment::Resumed);
-        captured = begin_if_chosen(queue, contents_of(batches));
+        captured = begin_if_chosen(queue, contents_of(batches), [&](uint32_t batch) {
+            return DeviceCapture::of(device)->timelines.would_block(device.next, device.handle, queue.handle,
+                                                                    batches.first(size_t{batch} + 1));
+        });
         if (!captured && open_ && open_->site.device == &device && tool_->extent() == Extent::Span) {
             request_.update(open_->order, [](CaptureStatus& status) { ++status.later_submits; });
         }
     });
 
-    const bool labelled = captured && device.next.QueueBeginDebugUtilsLabelEXT != nullptr;
+    const bool labelled = captured && !lifts() && device.next.QueueBeginDebugUtilsLabelEXT != nullptr;
     if (labelled) {
         const VkDebugUtilsLabelEXT label = label_of(open_->site.title.c_str());
         device.next.QueueBeginDebugUtilsLabelEXT(queue.handle, &label);
@@ -84,6 +89,7 @@ VkResult Trigger::submit(Queue& queue, Queue::Command<Info> command, std::span<c
     queue.untouched = captured;
     const VkResult result = command(queue.handle, static_cast<uint32_t>(batches.size()), batches.data(), fence);
     queue.untouched = false;
+    to_lift_.clear();
     if (labelled) device.next.QueueEndDebugUtilsLabelEXT(queue.handle);
 
     guarded([&] {
@@ -120,7 +126,7 @@ void Trigger::end_label(const Queue& queue) {
 }
 
 uint32_t Trigger::mark(Recording& recording, const Kernel& kernel) {
-    if (recording.device.next.CmdInsertDebugUtilsLabelEXT == nullptr) return 0;
+    if (lifts() || recording.device.next.CmdInsertDebugUtilsLabelEXT == nullptr) return 0;
     const uint32_t number = ++markers_;
     std::array<char, 48> text{};
     std::ignore =
@@ -130,19 +136,26 @@ uint32_t Trigger::mark(Recording& recording, const Kernel& kernel) {
     return number;
 }
 
-bool Trigger::begin_if_chosen(Queue& queue, const Contents& contents) {
+void Trigger::lifted(const Execution& execution, const std::string& file, std::string_view refusal) {
+    if (open_) tool_->lifted(open_->site, execution.variant, file, refusal);
+}
+
+bool Trigger::begin_if_chosen(Queue& queue, const Contents& contents, const WouldBlock& would_block) {
     const Listing listing(contents, labels_[&queue]);
     // Asked at every submit, since that also lets go of the batches that have run.
     const bool blocked = may_block(queue.device);
-    const std::optional order = open_ ? std::nullopt : request_.armed();
+    const std::optional order = open_ && !open_->site.several ? std::nullopt : request_.armed();
+    if (open_ && open_->site.several && (!order || order->id != open_->order)) end(open_->site.device, Moment::Closing);
+    if (order && lifts() && (order->flags & kEachKernel) != 0)
+        return choose_of_each_kernel(queue, listing, *order, would_block);
     const std::optional target = order ? find_target(queue, listing, *order) : std::nullopt;
     if (!target) return false;
-    if (blocked && tool_->extent() == Extent::Span) {
+    const Listing::Work& work = listing.works[*target];
+    if ((blocked && tool_->extent() == Extent::Span) || (lifts() && would_block(work.batch))) {
         request_.update(order->id, [](CaptureStatus& status) { ++status.passed_over; });
         return false;
     }
-    const Listing::Work& work = listing.works[*target];
-    return request_.update(order->id, [&](CaptureStatus& status) {
+    const bool begun = request_.update(order->id, [&](CaptureStatus& status) {
         status.stage = static_cast<uint32_t>(protocol::Stage::Capturing);
         status.variant = work.variant->id;
         status.position = *target + 1;
@@ -150,15 +163,44 @@ bool Trigger::begin_if_chosen(Queue& queue, const Contents& contents) {
         status.marker = work.marker;
         status.next_frame = tool_->extent() == Extent::NextFrame ? 1 : 0;
     }) && begin(queue, *order, work.marker);
+    if (begun && lifts()) to_lift_.emplace(work.batch, work.step);
+    return begun;
 }
 
-std::optional<uint32_t> Trigger::find_target(Queue& queue, const Listing& listing, const Order& order) {
+// The request stays armed meanwhile, so that the controller can be asked about further kernels.
+bool Trigger::choose_of_each_kernel(Queue& queue, const Listing& listing, const Order& order,
+                                    const WouldBlock& would_block) {
+    const std::optional chosen = find_meant(listing, order);
+    if (!chosen || chosen->empty()) return false;
+    uint32_t passed_over = 0;
+    for (const uint32_t index : *chosen) {
+        const Listing::Work& work = listing.works[index];
+        uint64_t& counted = search_.of_kernels[work.identity];
+        if (counted + 1 == order.nth && would_block(work.batch)) {
+            passed_over = 1;
+        } else if (++counted == order.nth) {
+            to_lift_.emplace(work.batch, work.step);
+        }
+    }
+    request_.update(order.id, [&](CaptureStatus& status) {
+        status.executions += chosen->size();
+        status.passed_over += passed_over;
+    });
+    if (!to_lift_.empty() && !open_ && !begin(queue, order, 0)) to_lift_.clear();
+    return !to_lift_.empty();
+}
+
+std::optional<std::vector<uint32_t>> Trigger::find_meant(const Listing& listing, const Order& order) {
     if (search_.order != order.id) {
         search_ = {.order = order.id};
         chooser_.forget();
         stopwatch.restart(order.slower_than);
     }
-    const std::optional chosen = chooser_.choose(listing, order, request_);
+    return chooser_.choose(listing, order, request_);
+}
+
+std::optional<uint32_t> Trigger::find_target(Queue& queue, const Listing& listing, const Order& order) {
+    const std::optional chosen = find_meant(listing, order);
     if (!chosen || chosen->empty()) return std::nullopt;
 
     if (order.slower_than > 0) queue.device.harvest(Driver::Present);
@@ -193,7 +235,8 @@ bool Trigger::begin(Queue& queue, const Order& order, uint32_t marker) {
     } else {
         std::string title = "vkpulse: " + order.title;
         if (marker != 0) title += " follows the marker 'vkpulse " + std::to_string(marker) + "'";
-        Site site{&queue.device, queue.handle, folder + "/capture", title, false};
+        Site site{&queue.device, queue.handle, folder + "/capture",
+                  title,         false,        lifts() && (order.flags & kEachKernel) != 0};
         refusal = tool_->begin(site);
         if (refusal.empty()) {
             open_ = {order.id, std::move(site), std::move(folder)};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -41,6 +42,13 @@ class Trigger final : public ProcessFeature {
     // Labels the work that is recorded next. Returns the number in the label, or 0 where the driver takes none.
     uint32_t mark(Recording& recording, const Kernel& kernel);
 
+    [[nodiscard]] bool lifts() const { return tool_->extent() == Extent::Dispatches; }
+    // These two come inside the down-call of `submit`.
+    [[nodiscard]] bool wants_lifted(const Execution& execution) const {
+        return to_lift_.contains({execution.batch, execution.step});
+    }
+    void lifted(const Execution& execution, const std::string& file, std::string_view refusal);
+
     Stopwatch stopwatch;
 
   private:
@@ -54,10 +62,16 @@ class Trigger final : public ProcessFeature {
     struct Search {
         uint64_t order = 0;
         uint64_t counted = 0;
-        std::set<uint64_t> seen;  // Kernels, by identity.
+        std::set<uint64_t> seen;                  // Kernels, by identity.
+        std::map<uint64_t, uint64_t> of_kernels;  // Executions that count, for an order about each kernel.
     };
 
-    bool begin_if_chosen(Queue& queue, const Contents& contents);
+    // Whether to wait for the submit's batches, up to this one, may deadlock.
+    using WouldBlock = std::function<bool(uint32_t batch)>;
+
+    bool begin_if_chosen(Queue& queue, const Contents& contents, const WouldBlock& would_block);
+    bool choose_of_each_kernel(Queue& queue, const Listing& listing, const Order& order, const WouldBlock& would_block);
+    std::optional<std::vector<uint32_t>> find_meant(const Listing& listing, const Order& order);
     std::optional<uint32_t> find_target(Queue& queue, const Listing& listing, const Order& order);
     bool begin(Queue& queue, const Order& order, uint32_t marker);
     void end(const Device* device, Moment moment);
@@ -74,6 +88,7 @@ class Trigger final : public ProcessFeature {
     Chooser chooser_;
     Search search_;
     std::optional<Open> open_;
+    std::set<std::pair<uint32_t, uint32_t>> to_lift_;  // Batches and steps of the current submit.
 };
 
 }  // namespace vkpulse

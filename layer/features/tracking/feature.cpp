@@ -8,7 +8,7 @@ namespace {
 constexpr auto kAddLayoutOrPipeline = [](Device& device, auto object, const auto& info) {
     Tracking& tracking = Tracking::of(device);
     if (tracking.saves_create_infos) tracking.create_infos.add(object, info);
-    if (tracking.tracks_descriptors) tracking.descriptors.add(object, info);
+    tracking.descriptors.add(object, info);
 };
 
 constexpr auto kAddResource = [](Device& device, auto object, const auto& info) {
@@ -215,8 +215,16 @@ void bind(VkCommandBuffer command_buffer, Arguments... arguments) {
 #define VKPULSE_BIND(name) VKPULSE_WRAP_AS(name, bind<&DeviceTable::name, &Binder::name>)
 // NOLINTEND(bugprone-macro-parentheses)
 
-Hooks descriptor_hooks() {
+Hooks tracking_hooks() {
     return {
+        VKPULSE_AFTER_CREATION(CreateDescriptorSetLayout, kAddLayoutOrPipeline),
+        VKPULSE_AFTER_CREATION(CreatePipelineLayout, kAddLayoutOrPipeline),
+        VKPULSE_WRAP(CreateComputePipelines),
+        VKPULSE_WRAP(CreateShadersEXT),
+        VKPULSE_BEFORE_DESTRUCTION(DestroyDescriptorSetLayout, kRemove<VK_OBJECT_TYPE_DESCRIPTOR_SET_LAYOUT>),
+        VKPULSE_BEFORE_DESTRUCTION(DestroyPipelineLayout, kRemove<VK_OBJECT_TYPE_PIPELINE_LAYOUT>),
+        VKPULSE_BEFORE_DESTRUCTION(DestroyPipeline, kRemove<VK_OBJECT_TYPE_PIPELINE>),
+        VKPULSE_BEFORE_DESTRUCTION(DestroyShaderEXT, kRemove<VK_OBJECT_TYPE_SHADER_EXT>),
         VKPULSE_AFTER_CREATION(AllocateMemory, kAddResource),
         VKPULSE_AFTER_CREATION(CreateBuffer, kAddResource),
         VKPULSE_AFTER_CREATION(CreateBufferView, kAddResource),
@@ -264,27 +272,10 @@ Hooks descriptor_hooks() {
     };
 }
 
-Hooks tracking_hooks() {
-    Hooks hooks = Settings::tracks_descriptors() ? descriptor_hooks() : Hooks{};
-    hooks.insert(
-        hooks.end(),
-        {
-            VKPULSE_AFTER_CREATION(CreateDescriptorSetLayout, kAddLayoutOrPipeline),
-            VKPULSE_AFTER_CREATION(CreatePipelineLayout, kAddLayoutOrPipeline),
-            VKPULSE_WRAP(CreateComputePipelines),
-            VKPULSE_WRAP(CreateShadersEXT),
-            VKPULSE_BEFORE_DESTRUCTION(DestroyDescriptorSetLayout, kRemove<VK_OBJECT_TYPE_DESCRIPTOR_SET_LAYOUT>),
-            VKPULSE_BEFORE_DESTRUCTION(DestroyPipelineLayout, kRemove<VK_OBJECT_TYPE_PIPELINE_LAYOUT>),
-            VKPULSE_BEFORE_DESTRUCTION(DestroyPipeline, kRemove<VK_OBJECT_TYPE_PIPELINE>),
-            VKPULSE_BEFORE_DESTRUCTION(DestroyShaderEXT, kRemove<VK_OBJECT_TYPE_SHADER_EXT>),
-        });
-    return hooks;
-}
-
 }  // namespace
 
 extern constexpr Feature kTracking{
-    .enabled = [] { return Settings::saves_create_infos() || Settings::tracks_descriptors(); },
+    .enabled = Settings::tracks_descriptors,
     .hooks = tracking_hooks,
     .attach = [](Device& device) { device.features.add<Tracking>(device); },
 };

@@ -1,3 +1,4 @@
+import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -29,7 +30,7 @@ from vkpulse.units import parse_time
 
 def capture(
     tool_name: Annotated[
-        ToolName, typer.Argument(metavar="TOOL", help="renderdoc, or rgp for the Radeon GPU Profiler.")
+        ToolName, typer.Argument(metavar="TOOL", help="snapshot, renderdoc, or rgp for the Radeon GPU Profiler.")
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", readable=False, help="The capture.")],
     command: Annotated[list[str] | None, typer.Argument(metavar="[-- APP...]", help="A program to launch.")] = None,
@@ -41,6 +42,9 @@ def capture(
     slower_than: Annotated[
         str | None, typer.Option(metavar="TIME", help="Start counting after one that took longer, as in 5ms.")
     ] = None,
+    each: Annotated[
+        bool, typer.Option("--each", help="snapshot: one of each chosen kernel, into the folder that -o names.")
+    ] = False,
     connect: Annotated[str | None, CONNECT] = None,
     keys: KeysOption = None,
     wait: Annotated[float | None, seconds_option(help="With --connect: give up after this long.")] = None,
@@ -48,12 +52,14 @@ def capture(
     buffer_size: Annotated[int | None, size_option(help="rgp: its trace buffer, as in 256M.")] = None,
     frame: Annotated[bool, typer.Option("--frame", help="rgp: the next whole frame instead of the submit.")] = False,
 ) -> None:
-    """Capture a chosen dispatch with RenderDoc or AMD's RGP.
+    """Capture a dispatch: as a snapshot, or with RenderDoc or RGP.
 
-    The file holds the dispatch's whole submit. A launched program runs on to its end, and its exit status becomes ours.
+    A snapshot holds the dispatch with its data, and replays without the program. The others hold its whole submit.
+    A launched program runs on to its end, and its exit status becomes ours.
 
     \b
     Examples:
+      vkpulse capture snapshot --select matmul -o m.vksnap -- ./app
       vkpulse capture rgp --select matmul --nth 3 -o m.rgp -- ./app
       vkpulse capture renderdoc --select blur --slower-than 5ms -o b.rdc ./app
       vkpulse capture renderdoc --select blur -o b.rdc --connect 4711
@@ -64,8 +70,10 @@ def capture(
         raise VkpulseError("--again, --wait and --keys go with --connect.", 2)
     if not command and (buffer_size or frame):
         raise VkpulseError("--buffer-size and --frame take effect when a program starts, so not with --connect.", 2)
-    if again == (select is not None or label is not None):
+    if again == (select is not None or label is not None or each):
         raise VkpulseError("--again takes no choice of kernel." if again else "choose with --select or --label.", 2)
+    if each and (again or tool_name != ToolName.snapshot):
+        raise VkpulseError("--each is for new snapshots. Other captures hold one submit.", 2)
 
     selector = lazy.Selector(
         kernel="*" if select is None else select,
@@ -74,9 +82,13 @@ def capture(
         push_constants=parse_push_constants(push),
         nth=nth,
         slower_than=None if slower_than is None else parse_time(slower_than),
+        each_kernel=each,
     )
     tool = lazy.tool_named(tool_name.value, lazy.ToolOptions(buffer_size, frame))
     next_step = f"next: open {output} in {tool.viewer}."
+    if tool_name == ToolName.snapshot:
+        file = shlex.quote(str(output / "KERNEL.vksnap" if each else output))
+        next_step = f"next: 'vkpulse bench {file} EDIT' tells whether an edit is right, and faster."
     if command:
         if not (status := lazy.capture_launched(command, inherited_environment(), tool, selector, output, say)):
             hint(next_step)

@@ -181,6 +181,7 @@ class Timing(str, Enum):
 
 
 class ToolName(str, Enum):
+    snapshot = "snapshot"
     renderdoc = "renderdoc"
     rgp = "rgp"
 

@@ -36,7 +36,7 @@ def top(
     isa: IsaOption = False,
     lines: Annotated[bool, typer.Option("--lines", help="Let the key i measure the lines of a kernel.")] = False,
     capture: Annotated[
-        ToolName | None, typer.Option(metavar="TOOL", help="Let the key c capture with renderdoc or rgp.")
+        ToolName | None, typer.Option(metavar="TOOL", help="Let the key c capture: snapshot, renderdoc or rgp.")
     ] = None,
 ) -> None:
     """Watch a running program, or browse a trace.

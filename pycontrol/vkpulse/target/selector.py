@@ -19,6 +19,7 @@ class Selector:
     push_constants: Mapping[str, float] = field(default_factory=dict)
     nth: int = 1
     slower_than: int | None = None  # nanoseconds; counting starts after an execution that took longer
+    each_kernel: bool = False  # for snapshots: the nth execution of every kernel that is meant
 
     def __post_init__(self) -> None:
         if not self.kernel:
@@ -29,6 +30,8 @@ class Selector:
             raise VkpulseError("executions count from 1. Give --nth a number from there on.", 2)
         if self.slower_than is not None and not 0 < self.slower_than <= _LARGEST:
             raise VkpulseError("--slower-than needs a time above 0, such as 5ms.", 2)
+        if self.slower_than and self.each_kernel:
+            raise VkpulseError("--slower-than chooses one execution, so not with --each.", 2)
         if self.groups is not None and not (1 <= len(self.groups) <= 3 and min(self.groups) >= 0):
             raise VkpulseError("a grid has one to three sizes. Write it like 64 or 64,8,1.", 2)
 

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.request import ProgramEndedError, Request
+from vkpulse.features.capture.snapshot import add_times
 from vkpulse.features.capture.tool import Capture, CaptureError, Tool
 from vkpulse.features.capture.tools import allowing_captures
-from vkpulse.features.capture.transfer import take_local
+from vkpulse.features.capture.transfer import deliver, reserve, take_local, with_checks
 from vkpulse.files import CAPTURES, Output
 from vkpulse.target.endpoints import ControllerThread, controller_thread
 from vkpulse.target.launcher import launch
@@ -44,12 +45,15 @@ def capture_launched(
 
     while True:
         with (
-            Output(output, CAPTURES[tool.suffix]) as destination,
+            reserve(output, selector, CAPTURES[tool.suffix]) as destination,
             allowing_captures(tool, environment, tell_once) as allowed,
         ):
             attempt = _Attempt(tool, selector, output, destination, notify)
             status = attempt.run(command, allowed)
         if attempt.capture:
+            # Only now, when a replay competes with the program neither for the GPU nor for its memory.
+            for line in with_checks(attempt.capture).describe_checks():
+                notify(line)
             return status
         error = attempt.error or attempt.why_none()
         if not isinstance(error, VkpulseError):
@@ -82,7 +86,25 @@ class _Attempt:
             ) as controller,
             launch(command, controller.environment, notify=self._notify, meanwhile=controller.thread.start) as run,
         ):
+            controller.stopping.set()
+            controller.thread.join()
+            if self._selector.each_kernel and not self.capture and not self.error:
+                self._take_unfinished(Path(folder))
+            if self.capture:
+                with suppress(VkpulseError, OSError):  # the snapshot is as good without them
+                    add_times(self.capture.snapshots, run.trace, self._destination)
             return run.status
+
+    def _take_unfinished(self, folder: Path) -> None:
+        """A program that was killed, as by Ctrl-C, has left what it had lifted so far."""
+        files, requests = list(folder.glob("*/vkpulse-lift-*")), [each for each in self._requests if each["executions"]]
+        if len(files) == len(requests) == 1:
+            self._deliver(requests[0], files[0])
+
+    def _deliver(self, request: Request, file: Path) -> None:
+        self.capture = deliver(request, self._tool, file, self._destination, self._output)
+        for line in self.capture.describe_file():
+            self._notify(line)
 
     def why_none(self) -> VkpulseError:
         requests = self._requests
@@ -127,10 +149,7 @@ class _Attempt:
         try:
             if not request.step(_TURN / len(self._open)):
                 return False
-            take_local(request, self._tool, self._destination, folder)
-            self.capture = request.result(self._output)
-            for line in self.capture.describe():
-                self._notify(line)
+            self._deliver(request, take_local(request, folder))
         except ProgramEndedError:
             pass
         except OSError as error:

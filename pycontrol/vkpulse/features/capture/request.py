@@ -16,6 +16,9 @@ from vkpulse.trace.tables import Kernel
 
 __all__ = ["ProgramEndedError", "Request", "Stage"]
 
+_SNAPSHOT = "snapshot"
+_EACH_KERNEL = 4
+
 
 class Request(PolledRequest):
     """With no selector, it asks for nothing new, and takes up the capture that the program still keeps."""
@@ -52,9 +55,12 @@ class Request(PolledRequest):
         selector = self.selector
         ran = f"{selector} ran {'at least ' * at_least}{counted(self['executions'], 'time')}"
         if self["passed_over"]:
+            remedy = "Choose a kernel of the submit that waits; that capture holds the later submits too."
+            if self.tool == _SNAPSHOT:
+                remedy = "Let the program signal before it submits."
             return (
                 f"{ran}, but behind work that waited for a signal from the program, where a capture would have "
-                "deadlocked. Choose a kernel of the submit that waits; that capture holds the later submits too."
+                f"deadlocked. {remedy}"
             )
         if selector.slower_than and not self["slow"]:
             return f"{ran}, never after an execution slower than {selector.limit}. Lower the limit."
@@ -91,7 +97,9 @@ class Request(PolledRequest):
             nth=selector.nth if self._asks else 0,
             slower_than=selector.slower_than or 0,
             question=question,
-            flags=_decoder.BY_SHAPE * selector.has_shape | _decoder.BY_LABEL * (selector.label is not None),
+            flags=_decoder.BY_SHAPE * selector.has_shape
+            | _decoder.BY_LABEL * (selector.label is not None)
+            | _EACH_KERNEL * selector.each_kernel,
         )
 
     def _take(self, status: Message) -> bool:
@@ -127,6 +135,8 @@ class Request(PolledRequest):
             raise VkpulseError(
                 f"the program allows captures with {tool} only. Start it with VKPULSE_CAPTURE={self.tool}."
             )
+        if self.selector.each_kernel and tool != _SNAPSHOT:
+            raise VkpulseError("--each is for snapshots. Other captures hold one submit.", 2)
         if not self._asks and status["stage"] != Stage.DONE:
             raise VkpulseError("the program keeps no capture to fetch again. Ask for a new one.")
         if self._asks and status["request"] != self.id:
@@ -139,6 +149,13 @@ class Request(PolledRequest):
     def _verdicts(self, question: bytes) -> bytes:
         fields = split_fields(question)
         return bytes(
-            self.matcher.is_meant(int.from_bytes(variant, "little"), [*map(as_text, path.split(b"\0")[:-1])])
+            self._is_meant(int.from_bytes(variant, "little"), [*map(as_text, path.split(b"\0")[:-1])])
             for variant, path in zip(fields[::2], fields[1::2], strict=False)
         )
+
+    def _is_meant(self, variant: int, labels: list[str]) -> bool:
+        if self.tool == _SNAPSHOT and (kernel := self.matcher.kernel_of(variant)) and kernel.kind != "dispatch":
+            if self.selector.kernel in (kernel.name, kernel.id):
+                raise VkpulseError(f"{kernel.name} is no compute kernel, and only those have snapshots. Choose one.")
+            return False
+        return self.matcher.is_meant(variant, labels)

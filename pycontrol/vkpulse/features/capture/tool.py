@@ -1,14 +1,16 @@
 """What vkpulse needs to know about a capture tool, and the finished capture."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
 from vkpulse.errors import VkpulseError
 from vkpulse.text import counted, duration, size
+from vkpulse.trace.tables import Kernel
 
 
 class CaptureError(VkpulseError):
@@ -44,13 +46,26 @@ class Tool(ABC):
     def notes(self) -> list[str]:
         """What the user should know before the program starts, a sentence or two each."""
 
-    @abstractmethod
-    def verify(self, path: Path) -> None:
+    def verify(self, path: Path) -> None:  # noqa: B027
         """Raises CaptureError unless the file is a whole capture. The program may be on another machine."""
+
+    def finish(self, path: Path, kernel: Kernel | None) -> None:
+        """Makes the program's file into the user's, in its place."""
+        self.verify(path)
 
     def retry(self, error: CaptureError) -> "Tool | None":
         """A tool with other options, if launching the program again with it may succeed."""
         return None
+
+
+@dataclass(frozen=True)
+class SavedSnapshot:
+    kernel: str
+    kernel_id: str
+    path: Path | None = None  # None if it cannot be saved
+    matches: bool | None = None  # whether a replay gave the recorded output; None if that is not known
+    text: str = ""  # what the replay showed, or why there is no file
+    arguments: tuple[int, ...] = field(default=(), repr=False)  # as in a trace's variants
 
 
 @dataclass(frozen=True)
@@ -69,9 +84,24 @@ class Capture:
     next_frame: bool = False  # the file holds the frame after the chosen execution's instead
     pattern: str | None = None  # the selector's, if `execution` counts other kernels too
     conditions: str = ""  # the selector's shape and label, in words
+    snapshots: list[SavedSnapshot] = field(default_factory=list)
+    of_each_kernel: bool = False  # then `path` is a folder, and only `snapshots` says more
 
     def describe(self) -> list[str]:
         """Sentences for the user."""
+        return self.describe_file() + self.describe_checks()
+
+    def describe_checks(self) -> list[str]:
+        if not self.of_each_kernel:
+            return [each.text for each in self.snapshots if each.text]
+        files = [each for each in self.snapshots if each.path]
+        odd = [f"{each.path}: {each.text}" if each.path else each.text for each in self.snapshots if not each.matches]
+        return [*odd, f"{sum(bool(each.matches) for each in files):,} of {len(files):,} replay to the recorded output."]
+
+    def describe_file(self) -> list[str]:
+        if self.of_each_kernel:
+            count = counted(sum(bool(each.path) for each in self.snapshots), "snapshot")
+            return [f"wrote {count} ({size(self.size)}) into {self.path}.", *self._passed_over()]
         marker = f", just after the marker '{self.marker}'" if self.marker else ""
         counts = " ".join(filter(None, [f"'{self.pattern}'" if self.pattern else self.kernel, self.conditions]))
         chosen = f"execution {self.execution:,} of {counts}" + (f", which is {self.kernel}" if self.pattern else "")
@@ -81,6 +111,8 @@ class Capture:
             if self.works > 1
             else f"it is the submit's only work{marker}.",
         ]
+        if self.snapshots:
+            lines = [f"wrote {self.path} ({size(self.size)}): {chosen}."]
         if self.next_frame:
             lines = [
                 f"wrote {self.path} ({size(self.size)}): the frame after the one with {chosen}.",
@@ -91,11 +123,23 @@ class Capture:
                 f"the slow execution ({duration(self.slow)}) was over before its time was known. "
                 "This is a later one, which may not be slow."
             )
-        if self.passed_over:
-            lines.append(
-                f"{counted(self.passed_over, 'earlier submit')} with it came behind work that waited for a signal "
-                "from the program, where a capture would have deadlocked."
-            )
+        lines += self._passed_over()
         if self.later_submits:
             lines.append(f"the capture had to stay open, so it may hold {counted(self.later_submits, 'later submit')}.")
         return lines
+
+    def _passed_over(self) -> list[str]:
+        return [
+            f"{counted(self.passed_over, 'earlier submit')} with it came behind work that waited for a signal "
+            "from the program, where a capture would have deadlocked."
+        ] * bool(self.passed_over)
+
+
+def unused_path(folder: Path, kernel: Kernel | None, suffix: str) -> Path:
+    # The name is the program's, and must not lead out of the folder.
+    stem = re.sub(r"[^\w-]+", "_", kernel.name if kernel else "", flags=re.ASCII).strip("_-")[:60] or "capture"
+    path, number = folder / f"{stem}{suffix}", 1
+    while path.exists() or path.is_symlink():
+        number += 1
+        path = folder / f"{stem}-{number}{suffix}"
+    return path

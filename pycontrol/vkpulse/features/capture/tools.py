@@ -6,14 +6,18 @@ from contextlib import contextmanager
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.renderdoc import RenderDoc
 from vkpulse.features.capture.rgp import Rgp
+from vkpulse.features.capture.snapshot import Snapshots
 from vkpulse.features.capture.tool import Tool, ToolOptions
 
+# Those that a machine may lack.
 TOOLS: dict[str, type[Tool]] = {RenderDoc.name: RenderDoc, Rgp.name: Rgp}
 
 
 def tool_named(name: str, options: ToolOptions | None = None) -> Tool:
+    if name == Snapshots.name:
+        return Snapshots(options)
     if name not in TOOLS:
-        raise VkpulseError(f"there is no capture tool '{name}'. Choose {' or '.join(TOOLS)}.", 2)
+        raise VkpulseError(f"there is no capture tool '{name}'. Choose snapshot, renderdoc or rgp.", 2)
     return TOOLS[name](options)
 
 

@@ -1,22 +1,24 @@
 """Takes a capture from a program, and brings it to its destination whole or not at all."""
 
 import math
-import re
 import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.request import Request, Stage
-from vkpulse.features.capture.tool import Capture, Tool
+from vkpulse.features.capture.snapshot import Snapshots, arguments_of, checked, save_each
+from vkpulse.features.capture.tool import Capture, SavedSnapshot, Tool, unused_path
 from vkpulse.features.capture.tools import tool_named
-from vkpulse.files import ANY_CAPTURE, CAPTURES, Output
-from vkpulse.target.connection import Change
+from vkpulse.files import ANY_CAPTURE, CAPTURES, Kind, Output, UnwritableError
+from vkpulse.target.connection import Change, Connection
 from vkpulse.target.endpoints import IPC
 from vkpulse.target.matching import why_no_match
+from vkpulse.target.selector import Selector
 
 Progress = Callable[[int, int], object]
 
@@ -38,24 +40,33 @@ class TransferError(VkpulseError):
         self.cause = cause
 
 
-def download(request: Request, tool: Tool, destination: Output, progress: Progress) -> None:
-    is_whole = False
+def reserve(output: Path, selector: Selector, kind: Kind) -> Output:
+    """For snapshots of each kernel, only its private folder is used."""
+    if not selector.each_kernel:
+        return Output(output, kind)
     try:
-        with destination.writing() as file:
-            for piece in _pieces(request, progress):
-                file.write(piece)
-            file.flush()
-            is_whole = True
-            tool.verify(Path(file.name))
+        output.mkdir(0o700, exist_ok=True)
+    except OSError as error:
+        raise UnwritableError(f"snapshots into {output}", error.strerror or "", "Give a folder.") from None
+    return Output(output / ".each", kind)
+
+
+def download(request: Request, destination: Output, progress: Progress) -> Path:
+    """Into the destination's private folder."""
+    draft = destination.new_draft()
+    try:
+        with draft.open("xb") as file:
+            file.writelines(pieces(request.connection, request.id, request["size"], progress))
     except VkpulseError as error:
-        if is_whole:
-            raise
         raise TransferError(str(error), request.file) from None
+    except OSError as error:
+        raise TransferError(str(UnwritableError(destination.given, error.strerror or "")), request.file) from None
+    return draft
 
 
-def take_local(request: Request, tool: Tool, destination: Output, folder: Path) -> None:
+def take_local(request: Request, folder: Path) -> Path:
     """From a folder of ours. Unlike a download, this works even if the program has crashed since."""
-    source, taken = Path(request.file), folder / f"capture{tool.suffix}"
+    source, taken = Path(request.file), folder / "capture"
     if "\0" in request.file or folder.resolve() not in source.resolve().parents:
         raise VkpulseError(f"the program put the capture in {source}. Leave its VKPULSE_CAPTURE_FOLDER alone.")
     try:
@@ -63,29 +74,49 @@ def take_local(request: Request, tool: Tool, destination: Output, folder: Path) 
     except OSError as error:
         raise VkpulseError(f"cannot take the capture from {source}: {error.strerror}. Ask again.") from None
     request.connection.send("Release", request=request.id)
+    return taken
+
+
+def deliver(request: Request, tool: Tool, file: Path, destination: Output, output: Path) -> Capture:
+    """Uses the program's file up. Snapshots are not checked yet."""
     try:
-        tool.verify(taken)
-        destination.take(taken)
+        if request.selector.each_kernel:
+            saved = save_each(file, request.matcher, output)
+            size = sum(each.path.stat().st_size for each in saved if each.path)
+            return replace(request.result(output), size=size, snapshots=saved, of_each_kernel=True)
+        tool.finish(file, request.kernel())
+        capture = replace(request.result(output), size=file.stat().st_size)
+        destination.take(file)
     finally:
-        taken.unlink(missing_ok=True)
+        file.unlink(missing_ok=True)
+    if isinstance(tool, Snapshots):
+        arguments = arguments_of(request.matcher, request["variant"])
+        capture.snapshots.append(SavedSnapshot(capture.kernel, capture.kernel_id, output, arguments=arguments))
+    return capture
 
 
-def _pieces(request: Request, progress: Progress) -> Iterator[bytes]:
-    connection, size = request.connection, request["size"]
+def with_checks(capture: Capture) -> Capture:
+    return replace(capture, snapshots=[checked(each) for each in capture.snapshots])
+
+
+def pieces(
+    connection: Connection, request_id: int, size: int, progress: Progress = lambda received, size: None
+) -> Iterator[bytes]:
+    """Of the file that the program keeps for a request."""
     received = asked = damaged = 0
     advanced_at = opened_at = time.monotonic()
     wait = _BEFORE_RECONNECTING
     while received < size:
         progress(received, size)
         while asked < min(size, received + _PIECES_UNDER_WAY * _decoder.PIECE_BYTES):
-            connection.send("ReadCapture", request=request.id, offset=asked)
+            connection.send("ReadCapture", request=request_id, offset=asked)
             asked += _decoder.PIECE_BYTES
         event, now = connection.receive(_TURN), time.monotonic()
         if isinstance(event, Change):
             if not event.connected and connection.endpoint.startswith(IPC):
                 raise VkpulseError("the program went away during the transfer.")
             asked = received
-        elif event and event.name == "Piece" and (event["request"], event["offset"]) == (request.id, received):
+        elif event and event.name == "Piece" and (event["request"], event["offset"]) == (request_id, received):
             if not event.tail:
                 raise VkpulseError("the program no longer has the capture's file.")
             is_sound = len(event.tail) == min(_decoder.PIECE_BYTES, size - received)
@@ -121,27 +152,26 @@ def take_capture(
     cleanup = ExitStack()
     try:
         kind = CAPTURES[tool.suffix] if tool else ANY_CAPTURE
-        destination = None if output.is_dir() else cleanup.enter_context(Output(output, kind))
+        is_named = request.selector.each_kernel or not output.is_dir()
+        destination = cleanup.enter_context(reserve(output, request.selector, kind)) if is_named else None
         _await(request, timeout, meanwhile)
         keep_file = True  # if we are interrupted
         tool = tool or tool_named(request.tool)
         if destination is None:
-            output = _unused_name(output, request, tool)
+            output = unused_path(output, request.kernel(), tool.suffix)
             destination = cleanup.enter_context(Output(output, kind))
         destination.kind = CAPTURES[tool.suffix]
         destination.check()
-        if folder:
-            take_local(request, tool, destination, folder)
-        else:
-            download(request, tool, destination, progress)
+        file = take_local(request, folder) if folder else download(request, destination, progress)
         keep_file = False
-        return request.result(output)
+        capture = deliver(request, tool, file, destination, output)
     except VkpulseError as error:
         keep_file = isinstance(error, TransferError)
         raise
     finally:
         cleanup.close()
         request.close(keep_file=keep_file)
+    return with_checks(capture)
 
 
 def _await(request: Request, timeout: float | None, meanwhile: Callable[[], object]) -> None:
@@ -173,14 +203,3 @@ def _await(request: Request, timeout: float | None, meanwhile: Callable[[], obje
             raise VkpulseError(f"{request.selector} did not run within {now - began:.0f} s. Wait longer.")
         else:
             raise VkpulseError(why_no_match(request.selector, [request.matcher]))
-
-
-def _unused_name(folder: Path, request: Request, tool: Tool) -> Path:
-    kernel = request.kernel()
-    # The name is the program's, and must not lead out of the folder.
-    stem = re.sub(r"[^\w-]+", "_", kernel.name if kernel else "", flags=re.ASCII).strip("_-")[:60] or "capture"
-    path, number = folder / f"{stem}{tool.suffix}", 1
-    while path.exists() or path.is_symlink():
-        number += 1
-        path = folder / f"{stem}-{number}{tool.suffix}"
-    return path

@@ -1,4 +1,4 @@
-#include "features/capture/timelines.h"
+#include "state/timelines.h"
 
 #include <algorithm>
 #include <span>
@@ -15,7 +15,10 @@ void raise(uint64_t& value, uint64_t other) {
 
 }  // namespace
 
-void Timelines::add(VkSemaphore semaphore) {
+void Timelines::add(VkSemaphore semaphore, const VkSemaphoreCreateInfo& info) {
+    const auto* type =
+        find_in_chain<VkSemaphoreTypeCreateInfo>(info.pNext, VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO);
+    if (type == nullptr || type->semaphoreType != VK_SEMAPHORE_TYPE_TIMELINE) return;
     const std::scoped_lock lock(mutex_);
     assured_[semaphore] = 0;
 }

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "api/device_table.h"
@@ -13,7 +14,7 @@ namespace vkpulse {
 
 class Timelines {
   public:
-    void add(VkSemaphore semaphore);
+    void add(VkSemaphore semaphore, const VkSemaphoreCreateInfo& info);
     void remove(VkSemaphore semaphore);
 
     void submitted(VkQueue queue, const VkSubmitInfo& batch);
@@ -21,6 +22,17 @@ class Timelines {
 
     // Whether some batch waits for a value that neither the host has set nor any batch that can run will.
     bool may_block(const DeviceTable& next, VkDevice device);
+
+    // Whether it would, once these are submitted too.
+    template <typename Info>
+    bool would_block(const DeviceTable& next, VkDevice device, VkQueue queue, std::span<const Info> batches) {
+        const std::scoped_lock lock(mutex_);
+        Timelines later;
+        later.assured_ = assured_;
+        later.held_up_ = held_up_;
+        for (const Info& batch : batches) later.submitted(queue, batch);
+        return later.may_block(next, device);
+    }
 
   private:
     using Values = std::map<VkSemaphore, uint64_t>;

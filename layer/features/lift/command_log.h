@@ -1,0 +1,69 @@
+// All that the program recorded into one command buffer, kept so that it can be recorded again in pieces.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "features/lift/image_layouts.h"
+#include "features/lift/shader_use.h"
+#include "state/create_infos.h"
+#include "state/descriptors/descriptors.h"
+#include "state/kernel.h"
+
+namespace vkpulse {
+
+// generate/arguments.py gives each command one.
+enum class Effect : uint8_t {
+    Acts,
+    SetsState,    // A new piece needs it again.
+    BeginsScope,  // It has to end in the same command buffer, as a query does.
+    EndsScope,
+    Unrepeatable,
+};
+
+class Recording;
+struct CommandLog;
+
+struct LoggedCommand {
+    void (*record)(const void* arguments, const DeviceTable& next, VkCommandBuffer command_buffer) = nullptr;
+    const void* arguments = nullptr;
+    const char* name = "";
+    bool sets_state = false;
+    const CommandLog* secondary = nullptr;  // In the place of `record`, for one that runs inside a render pass.
+};
+
+struct LoggedDispatch {
+    const Variant* variant = nullptr;
+    Grid grid{};
+    size_t command = 0;
+    uint32_t step = 0;  // In the command list.
+    bool in_scope = false;
+    std::array<uint32_t, 3> base_group{};
+    BufferRange indirect;
+    std::string push_constants;
+    DispatchBindings bindings;
+    std::shared_ptr<const SavedCreateInfo> pipeline;
+    std::shared_ptr<const ShaderUse> use;  // Null without SPIR-V.
+};
+
+// Other secondaries than those inside render passes are part of their primary's log.
+struct CommandLog {
+    template <typename Item>
+    using Placed = std::pair<size_t, Item>;  // After the number of commands that precede it.
+
+    std::vector<Placed<LayoutChange>> layout_changes;
+
+    // The rest is kept only while some feature expects lifts.
+    std::vector<LoggedCommand> commands;
+    std::vector<LoggedDispatch> dispatches;
+    std::vector<VkEvent> host_events;                      // That it waits for.
+    std::string obstacle;                                  // Why it cannot be recorded again, if so.
+    const VkCommandBufferBeginInfo* begin_info = nullptr;  // Of a secondary inside a render pass.
+    std::vector<std::shared_ptr<const void>> owners;       // Of all that the commands point to.
+};
+
+// Of its latest recording, or null.
+const CommandLog* log_of(const Recording& recording);
+
+}  // namespace vkpulse

@@ -1,0 +1,41 @@
+// The layout of each image in submit order. A descriptor names the right one only if the shader really reads it, and a
+// transition from the wrong layout may ruin the program's image.
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "state/descriptors/tracked_resources.h"
+
+namespace vkpulse {
+
+struct LayoutChange {
+    std::shared_ptr<const TrackedImage> image;
+    VkImageSubresourceRange range;  // With real counts.
+    VkImageLayout layout;
+};
+
+class ImageLayouts {
+  public:
+    void apply(const LayoutChange& change);
+    void forget(const TrackedImage& image);
+    // Nothing where no transition was seen.
+    [[nodiscard]] std::optional<VkImageLayout> of(const TrackedImage& image, const VkImageSubresource& part) const;
+
+    std::atomic<bool> incomplete = false;  // Some change went unnoted.
+
+  private:
+    using Change = std::pair<VkImageSubresourceRange, VkImageLayout>;
+
+    mutable Mutex mutex_;
+    std::unordered_map<uint64_t, std::vector<Change>> changes_;  // By the image's id, the latest last.
+};
+
+// The layouts in which a render pass leaves an attachment.
+struct FinalLayouts {
+    VkImageLayout layout;
+    std::optional<VkImageLayout> of_stencil;
+};
+
+}  // namespace vkpulse
