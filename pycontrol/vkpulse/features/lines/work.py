@@ -23,12 +23,18 @@ _MEMORY, _PRIVATE = -1, -2  # stand for all buffers and shared memory, and for a
 
 def work_done(body: Body, visits: Mapping[int, int], weights: Weights) -> Floats:
     """By instruction, without callees. `visits` is how often a subgroup ran each block."""
+    runs = runs_when_compiled(body, visits, weights)
+    runs *= [max(weights.of(each), _LEAST_WEIGHT) for each in body.code]
+    return runs
+
+
+def runs_when_compiled(body: Body, visits: Mapping[int, int], weights: Weights) -> Floats:
+    """How often a subgroup ran each instruction, once a compiler has moved it out of loops and unrolled them."""
     runs = np.array([visits[label] for label in body.labels], float)
     invariant = _invariant_loops(body, weights)
     for at, loop in invariant.items():
         runs[at] = min(runs[at], visits[body.flow.dominator[loop.header]])
     runs[_loop_control(body, {body.code[at].result for at in invariant})] *= _LOOP_CONTROL
-    runs *= [max(weights.of(each), _LEAST_WEIGHT) for each in body.code]
     return runs
 
 

@@ -28,16 +28,24 @@ _FEWEST_SAMPLED_WORKGROUPS = 256
 
 
 def instrument(
-    code: bytes, entry_point: str, specialization: Mapping[int, bytes], abilities: Abilities, measure: Measure
+    code: bytes,
+    entry_point: str,
+    specialization: Mapping[int, bytes],
+    abilities: Abilities,
+    measure: Measure,
+    binding: tuple[int, int] | None = None,
 ) -> Instrumented:
-    """Without a clock, "both" only counts, and "time" raises CannotInstrument like any module that defeats us."""
+    """Without a clock, "both" only counts, and "time" raises CannotInstrument like any module that defeats us.
+
+    The counters are reached by their address, unless `binding` gives them a set and a number.
+    """
     if measure == "time" and not abilities.clock:
         raise CannotInstrument("the device has no shader clock (VK_KHR_shader_clock)")
     # All that we allocate stays in use, and looking for garbage among it would take a third of the time.
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return _instrument(bytes(code), entry_point, specialization, abilities, measure)
+        return _instrument(bytes(code), entry_point, specialization, abilities, measure, binding)
     except SpirvError as error:
         raise CannotInstrument(str(error).removesuffix(".")) from error
     except DAMAGE as error:
@@ -50,14 +58,20 @@ def instrument(
 
 
 def _instrument(
-    code: bytes, entry_point: str, specialization: Mapping[int, bytes], abilities: Abilities, measure: Measure
+    code: bytes,
+    entry_point: str,
+    specialization: Mapping[int, bytes],
+    abilities: Abilities,
+    measure: Measure,
+    binding: tuple[int, int] | None,
 ) -> Instrumented:
     shader = read_shader(code, entry_point, read_from_disk)
     constants = Constants(shader.module, specialization)
     weights = Weights(shader.module, constants)
     workgroup_size = summarise(code, entry_point, specialization).workgroup_size
     # On a CPU, a subgroup's lanes are the elements of one vector, and cannot wait for each other.
-    if not abilities.on_cpu and (branch := exit_before_barrier(shader, weights, workgroup_size or ())):
+    branch = None if abilities.on_cpu else exit_before_barrier(shader, weights, workgroup_size or ())
+    if branch and measure != "counts":
         location = shader.source.locations.get(branch)
         raise CannotInstrument(
             f"a branch{f' on line {location.line}' if location else ''} may let some invocations end while others "
@@ -67,6 +81,8 @@ def _instrument(
     plan = Plan(entry_point, abilities.subgroups, has_clock=bool(abilities.clock), texts=shader.source.found_texts)
 
     counters = choose_counters(shader, costs.frequency, on_cpu=abilities.on_cpu) if measure != "time" else []
+    if branch:  # counting straight to memory is slow, but leaves nothing to write out at the end
+        counters = [counter._replace(private=False) for counter in counters]
     plan.counters = [[counter.label, counter.weight] for counter in counters]
     timers, waits = [], {}
     if measure != "counts" and abilities.clock:
@@ -76,13 +92,14 @@ def _instrument(
         plan.sampled_groups = _sampled_workgroups(workgroup_size, abilities)
 
     editor = Editor(shader.module, shader.entry)
-    lanes, output = Lanes(editor, plan.subgroups), Output(editor, Layout(plan))
+    lanes, output = Lanes(editor, plan.subgroups), Output(editor, Layout(plan), binding)
     counting = Counting(editor, lanes, output, counters) if counters else None
     timing = None
     if plan.clock:
         plan.settled = ForcedWaits(editor, output, costs).insert(timers, waits)
         timing = Timing(editor, lanes, output, plan, timers, tick_of(abilities.vendor_id, plan.clock))
-    _wrap(shader, editor, counting, timing)
+    if not branch:
+        _wrap(shader, editor, counting, timing)
     rewritten = editor.finish()
     return Instrumented(rewritten, output.address_words(rewritten), output.layout.bytes, plan.encode())
 
@@ -113,8 +130,5 @@ def _wrap(shader: Shader, editor: Editor, counting: Counting | None, timing: Tim
         if counting:
             counting.write_out(code)
     entry.operands = (entry.operands[0], code.id, *entry.operands[2:])
-    # Other entry points may share the functions, but lack the probes' variables.
-    module.entry_points = [entry]
-    module.execution_modes = [mode for mode in module.execution_modes if mode.operands[0] == main]
     for mode in module.execution_modes:
         mode.operands = (code.id, *mode.operands[1:])

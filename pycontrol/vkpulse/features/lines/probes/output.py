@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vkpulse.features.lines.probes.editor import Code, Editor
+from vkpulse.features.lines.probes.editor import Code, Editor, Slot
 from vkpulse.features.lines.probes.plan import Layout
 from vkpulse.spirv.binary import instructions, read_words
 from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import (
     AddressingModel,
-    BuiltIn,
     Capability,
-    Decoration,
     GroupOperation,
     MemoryAccess,
     MemoryModel,
@@ -76,27 +74,36 @@ class Sum(NamedTuple):
     high: int = 0  # an id, or 0 if the addend has 32 bits
 
 
-class Output:
-    """The counters' memory. A shader reaches it by its address, so the program's descriptors stay as they are."""
+def scattered_workgroup(code: Code) -> int:
+    """A hash of the workgroup's place in the grid, which is 0 for the first."""
+    return code.by(Op.IMul, code.workgroup_index(), _GOLDEN)
 
-    def __init__(self, editor: Editor, layout: Layout) -> None:
-        self._editor, self.layout = editor, layout
-        addressing, model = editor.module.memory_model[0].operands[:2]
-        if addressing not in (AddressingModel.Logical, AddressingModel.PhysicalStorageBuffer64):
-            raise CannotInstrument("its addressing model is not one of Vulkan's")
-        editor.module.memory_model[0] = Instruction(Op.MemoryModel, (AddressingModel.PhysicalStorageBuffer64, model))
-        editor.require(Capability.PhysicalStorageBufferAddresses, extension="SPV_KHR_physical_storage_buffer")
+
+def allow_addresses(editor: Editor) -> None:
+    addressing, model = editor.module.memory_model[0].operands[:2]
+    if addressing not in (AddressingModel.Logical, AddressingModel.PhysicalStorageBuffer64):
+        raise CannotInstrument("its addressing model is not one of Vulkan's")
+    editor.module.memory_model[0] = Instruction(Op.MemoryModel, (AddressingModel.PhysicalStorageBuffer64, model))
+    editor.require(Capability.PhysicalStorageBufferAddresses, extension="SPV_KHR_physical_storage_buffer")
+
+
+class Words:
+    """The memory that probes write to.
+
+    In a program, a shader reaches it by its address, so that the descriptors stay as they are. A replay binds it to a
+    `slot`, which needs no feature of the device.
+    """
+
+    def __init__(self, editor: Editor, slot: Slot | None = None) -> None:
+        self._editor = editor
         # Under Vulkan's memory model, the device's scope needs a feature of its own.
-        self._scope = Scope.QueueFamily if model == MemoryModel.Vulkan else Scope.Device
-
-        words, block = editor.module.new_id(), editor.module.new_id()
-        editor.module.globals += [
-            Instruction(Op.TypeRuntimeArray, (words, editor.uint)),
-            Instruction(Op.TypeStruct, (block, words)),
-        ]
-        editor.decorate(Op.Decorate, words, Decoration.ArrayStride, 4)
-        editor.decorate(Op.Decorate, block, Decoration.Block)
-        editor.decorate(Op.MemberDecorate, block, 0, Decoration.Offset, 0)
+        is_vulkans = editor.module.memory_model[0].operands[1] == MemoryModel.Vulkan
+        self._scope = Scope.QueueFamily if is_vulkans else Scope.Device
+        self._buffer = editor.storage_buffer(slot, editor.uint, 4) if slot else 0
+        if slot:
+            return
+        allow_addresses(editor)
+        block = editor.block(editor.uint, 4)
         self._block_pointer = editor.type(Op.TypePointer, StorageClass.PhysicalStorageBuffer, block)
         self._word_pointer = editor.type(Op.TypePointer, StorageClass.PhysicalStorageBuffer, editor.uint)
         self._halves = [editor.declare(Op.Constant, editor.uint, 0) for _ in range(2)]
@@ -104,24 +111,14 @@ class Output:
 
     def address_words(self, code: bytes) -> tuple[int, int]:
         """Where the finished module holds the address."""
+        if self._buffer:
+            return 0, 0
         found = (
             position + 3
             for position, opcode, operands in instructions(read_words(code))
             if opcode == Op.Constant and operands[1] in self._halves
         )
         return next(found), next(found)
-
-    def scattered_workgroup(self, code: Code) -> int:
-        """A hash of the workgroup's place in the grid, which is 0 for the first."""
-        x, y, z = code.built_in(BuiltIn.WorkgroupId)
-        width, height, _ = code.built_in(BuiltIn.NumWorkgroups)
-        row = code.uint(Op.IAdd, code.uint(Op.IMul, z, height), y)
-        return code.by(Op.IMul, code.uint(Op.IAdd, code.uint(Op.IMul, row, width), x), _GOLDEN)
-
-    def replica(self, code: Code) -> int:
-        """The first word of this workgroup's replica."""
-        bits = code.by(Op.ShiftRightLogical, self.scattered_workgroup(code), 8)
-        return code.by(Op.IMul, code.by(Op.BitwiseAnd, bits, self.layout.replicas - 1), self.layout.stride)
 
     def atomic(self, code: Code, opcode: int, base: int, word: int, value: int) -> int:
         """Returns what was there."""
@@ -131,6 +128,29 @@ class Output:
     def cached_load(self, code: Code, base: int, word: int) -> int:
         """A plain load, which the nearest cache can answer with an old value."""
         return code.uint(Op.Load, self._pointer(code, base, word), MemoryAccess.Aligned, 4)
+
+    def store(self, code: Code, base: int, word: int, value: int) -> None:
+        code.do(Op.Store, self._pointer(code, base, word), value, MemoryAccess.Aligned, 4)
+
+    def _pointer(self, code: Code, base: int, word: int) -> int:
+        index = code.by(Op.IAdd, base, word)
+        if self._buffer:
+            return code.in_buffer(self._buffer, self._editor.uint, index)
+        block = code.typed(Op.Bitcast, self._block_pointer, self._address)
+        return code.typed(Op.AccessChain, self._word_pointer, block, self._editor.number(0), index)
+
+
+class Output(Words):
+    """The counters of a line profile."""
+
+    def __init__(self, editor: Editor, layout: Layout, slot: Slot | None = None) -> None:
+        super().__init__(editor, slot)
+        self.layout = layout
+
+    def replica(self, code: Code) -> int:
+        """The first word of this workgroup's replica."""
+        bits = code.by(Op.ShiftRightLogical, scattered_workgroup(code), 8)
+        return code.by(Op.IMul, code.by(Op.BitwiseAnd, bits, self.layout.replicas - 1), self.layout.stride)
 
     def add(self, code: Code, base: int, sums: Sequence[Sum]) -> None:
         """Every low word goes out before any carry is looked at, so that the round trips overlap."""
@@ -145,9 +165,3 @@ class Output:
         with code.when(code.nonzero(anything)):
             for each, high in zip(sums, highs, strict=True):
                 self.atomic(code, Op.AtomicIAdd, base, each.word + 1, high)
-
-    def _pointer(self, code: Code, base: int, word: int) -> int:
-        block = code.typed(Op.Bitcast, self._block_pointer, self._address)
-        return code.typed(
-            Op.AccessChain, self._word_pointer, block, self._editor.number(0), code.by(Op.IAdd, base, word)
-        )

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from vkpulse.features.lines.probes.editor import Code, Editor, Order
-from vkpulse.features.lines.probes.output import Lanes, Output, Sum
+from vkpulse.features.lines.probes.output import Lanes, Output, Sum, scattered_workgroup
 from vkpulse.features.lines.probes.plan import Plan
 from vkpulse.features.lines.probes.shader import Body, Region
 from vkpulse.features.lines.probes.timers import Costs, Timer
@@ -78,7 +78,7 @@ class Timing:
         width, height, depth = code.built_in(BuiltIn.NumWorkgroups)
         workgroups = code.uint(Op.IMul, code.uint(Op.IMul, width, height), depth)
         pair = self._editor.type(Op.TypeStruct, self._editor.uint, self._editor.uint)
-        product = code.typed(Op.UMulExtended, pair, self._output.scattered_workgroup(code), workgroups)
+        product = code.typed(Op.UMulExtended, pair, scattered_workgroup(code), workgroups)
         rank = code.uint(Op.CompositeExtract, product, 1)  # evenly spread over 0 to workgroups - 1
         sampled = code.test(Op.ULessThan, rank, self._editor.number(self._plan.sampled_groups))
         life = self._lanes.most(code, life)
