@@ -3,6 +3,7 @@
 import re
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -81,10 +82,18 @@ def _with_array_loops(lines: list[str]) -> Iterator[str]:
 
 def _name_the_unnamed(module: Module) -> None:
     """A stripped shader reads better with binding_0 than with _25."""
-    names = {}
+    names: dict[int, str] = {}
+    views: Counter[str] = Counter()
     for id_, variable in module.variables.items():
         if slot := slot_of(module, id_):
-            names[id_] = f"binding_{slot[0]}_{slot[1]}" if slot[0] else f"binding_{slot[1]}"
+            # spirv-cross tells equal names apart by _1, which would read as another binding.
+            name = f"binding_{slot[0]}_{slot[1]}" if slot[0] else f"binding_{slot[1]}"
+            views[name] += 1
+            names[id_] = name + f"_view{views[name]}" * (views[name] > 1)
+            opcode, operands = module.types.get(block := module.pointee(variable), (0, ()))
+            block = operands[0] if opcode in (Op.TypeArray, Op.TypeRuntimeArray) else block
+            if module.types.get(block, (0,))[0] == Op.TypeStruct:
+                names.setdefault(block, names[id_].capitalize())
         elif variable.storage_class == StorageClass.PushConstant:
             names[id_] = "push"
     names |= {
