@@ -64,6 +64,10 @@ def size(count: float) -> str:
     return _scaled(count, ("B", "kB", "MB", "GB", "TB"))
 
 
+def rate(per_second: float, unit: str) -> str:
+    return _scaled(per_second, tuple(f"{prefix}{unit}/s" for prefix in ("", "k", "M", "G", "T", "P")))
+
+
 def hertz(value: float) -> str:
     return f"{value / 1e6:,.0f} MHz"
 

@@ -17,7 +17,7 @@ from vkpulse.errors import VkpulseError
 # Each is a function of that name, in a module of that name.
 _VERBS = (
     *("run", "top", "record", "report", "export", "capture"),
-    *("bench", "diff", "compile", "metrics"),
+    *("explain", "bench", "diff", "compile", "metrics"),
     *("demo", "doctor", "env", "install", "keys", "completion"),
 )
 # Whatever follows the program's name belongs to the program, even without "--".
@@ -36,6 +36,7 @@ def vkpulse(
       vkpulse run -o app.vkp -- ./app    # profile a program, keep the trace
       vkpulse report app.vkp             # read the trace again
       vkpulse run --lines blur -- ./app  # which lines of a shader are slow?
+      vkpulse explain k.vksnap           # why is this kernel slow?
       vkpulse bench old.comp new.comp    # is this shader really faster?
       vkpulse compile blur.comp          # why does it compile slowly?
     """

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from vkpulse.api import connect
     from vkpulse.children.running import Limits
     from vkpulse.export import export, write_spirv
+    from vkpulse.export.html.explanation import explanation_page
     from vkpulse.export.prometheus.server import serving
     from vkpulse.export.prometheus.targets import WatchedTargets
     from vkpulse.export.prometheus.watcher import Settings as MetricsSettings
@@ -43,6 +44,9 @@ if TYPE_CHECKING:
     from vkpulse.features.diff.text import diff_markdown, print_diff
     from vkpulse.features.doctor.installation import run_checks
     from vkpulse.features.doctor.process import check_process
+    from vkpulse.features.explain.results import explanation_json
+    from vkpulse.features.explain.session import explain
+    from vkpulse.features.explain.text import print_explanation
     from vkpulse.features.lines.substitutes import Probing
     from vkpulse.features.profile.analysis import analyse
     from vkpulse.features.profile.frame_list import print_frame_list

@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from vkpulse.children.running import Limits
 from vkpulse.features.bench.failures import TIMED_STEPS, ended
@@ -20,15 +20,17 @@ if TYPE_CHECKING:
 
 DEFAULT_TIMEOUT = 20.0
 
-_WORKER = "vkpulse.features.bench.worker"
+_Self = TypeVar("_Self")
 
 
-class Bench:
-    """Keeps a driver loaded for several comparisons.
+class Session:
+    """A child process that keeps a driver loaded.
 
     `device` is a number or a part of a name. `timeout` is the seconds that one compile or submit may take.
     `robust` turns on the device's bounds checks.
     """
+
+    _worker: str  # the module whose functions the child runs
 
     def __init__(
         self, device: str | int | None = None, *, timeout: float = DEFAULT_TIMEOUT, robust: bool = False
@@ -38,7 +40,7 @@ class Bench:
         self._device, self._timeout, self._robust = None if device is None else str(device), min(timeout, 1e6), robust
         self._child: Child | None = None
 
-    def __enter__(self) -> "Bench":
+    def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -48,6 +50,31 @@ class Bench:
         if self._child:
             self._child.close()
             self._child = None
+
+    def _started(self) -> Child:
+        if not self._child:
+            self._child = Child(os.environ)
+            self._child.prepare(f"{self._worker}:find_device", self._device)
+        return self._child
+
+    def _call(self, function: str, work: object) -> Any:
+        child, limits = self._started(), Limits(self._timeout, sys.maxsize)
+        try:
+            return child.call(
+                f"{self._worker}:{function}", work, self._device, self._robust, limits=limits, timed=TIMED_STEPS
+            )
+        except ChildEndedError:
+            self.close()
+            raise ended(child, self._timeout) from None
+        except BaseException:
+            self.close()
+            raise
+
+
+class Bench(Session):
+    """Keeps a driver loaded for several comparisons. `Session` describes the arguments."""
+
+    _worker = "vkpulse.features.bench.worker"
 
     def compare(self, *shaders: "str | os.PathLike[str] | Source | Snapshot", **options: Any) -> "BenchResult":
         """The first variant is the baseline, and may be a snapshot. The options are the fields of `Settings`."""
@@ -112,25 +139,6 @@ class Bench:
                         raise next(iter(failures.values())) from None
                 else:
                     raise
-
-    def _started(self) -> Child:
-        if not self._child:
-            self._child = Child(os.environ)
-            self._child.prepare(f"{_WORKER}:find_device", self._device)
-        return self._child
-
-    def _call(self, function: str, plan: "Plan") -> Any:
-        child, limits = self._started(), Limits(self._timeout, sys.maxsize)
-        try:
-            return child.call(
-                f"{_WORKER}:{function}", plan, self._device, self._robust, limits=limits, timed=TIMED_STEPS
-            )
-        except ChildEndedError:
-            self.close()
-            raise ended(child, self._timeout) from None
-        except BaseException:
-            self.close()
-            raise
 
 
 def bench(

@@ -1,0 +1,247 @@
+"""From the counts to suspects, and from their experiments and the kernel's limit to findings."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from vkpulse.features.explain import patterns
+from vkpulse.features.explain.accesses import Traffic
+from vkpulse.features.explain.hardware import Hardware
+from vkpulse.features.explain.kernel import Kernel
+from vkpulse.features.explain.limits import Verdict
+from vkpulse.features.explain.operations import Branching
+from vkpulse.features.explain.results import SECTOR, Bound, Kind, Roofs
+from vkpulse.features.explain.variants import Variant, find_padding, redirected, with_padding
+from vkpulse.features.registers.analysis import Resources
+from vkpulse.spirv.source_map import Location
+from vkpulse.text import counted, percent
+
+_Key = TypeVar("_Key")
+
+WORTHWHILE = 1.15  # the least gain of a finding
+_DECISIVE = 1.5  # an experiment that wins this much has shown what the limit is
+_RELIEVES: dict[Kind, Bound] = {"uncoalesced": "bandwidth", "bank-conflict": "shared-memory", "atomics": "latency"}
+# Without an experiment, a suspect counts only under a limit that it can have caused.
+_WAITING: tuple[Bound, ...] = ("latency", "unclear")
+_CAN_CAUSE: dict[Kind, tuple[Bound, ...]] = {
+    "uncoalesced": ("bandwidth", *_WAITING),
+    "bank-conflict": ("shared-memory",),
+    "atomics": ("shared-memory", *_WAITING),
+    "idle-lanes": ("arithmetic", "shared-memory", "launch", *_WAITING),
+    "divergence": ("arithmetic", "shared-memory", *_WAITING),
+    "small-grid": _WAITING,
+    "occupancy": ("latency",),
+    "spills": _WAITING,
+}
+
+_WASTED = 0.4  # of an access's sectors or of the lanes
+_MATERIAL = 0.15  # of all the kernel's traffic of that kind
+_NOTICEABLE = 0.02  # of all its work
+_CONFLICT_WAYS = 1.9
+_CONTENDED = 4  # lanes on one address
+_SHORT_WORK, _LONG_WORK = 100, 1000  # weighted instructions of a subgroup
+_LOW_OCCUPANCY = 0.35
+_MOST_SCRATCH_BYTES, _ATOMICS_SCRATCH_BYTES = 256 << 20, 1 << 18
+_VERBS = {"load": "loads from", "store": "stores to", "atomic": "atomics on"}
+
+
+@dataclass
+class Suspect:
+    kind: Kind
+    location: Location | None
+    problem: str
+    advice: str
+    most_gain: float = math.inf  # by the counts alone
+    is_sure: bool = True  # the counts show waste that neither a driver nor a cache is likely to hide
+    variant: Variant | None = None
+    experiment: float | None = None  # the variant's speed-up
+
+
+def gain_of(suspect: Suspect, verdict: Verdict, *, on_cpu: bool) -> float | None:
+    """None if it is no finding. A CPU's times say little about a GPU, so there the counts decide."""
+    if on_cpu:
+        return (suspect.most_gain if suspect.most_gain < math.inf else verdict.headroom) if suspect.is_sure else None
+    if suspect.experiment is not None:
+        gain = suspect.experiment
+    elif suspect.is_sure and not verdict.at_roof and verdict.bound in _CAN_CAUSE[suspect.kind]:
+        gain = min(suspect.most_gain, verdict.headroom if suspect.kind == "uncoalesced" else verdict.headroom_for_lanes)
+        if verdict.bound == "launch" and verdict.limit.useful_share > verdict.limit.share / 2:
+            return None  # the dispatch itself costs the time, and not its many workgroups
+    else:
+        return None
+    return gain if gain >= WORTHWHILE else None
+
+
+def proven_bound(suspects: Sequence[Suspect]) -> Bound | None:
+    best = max(suspects, key=lambda each: each.experiment or 0, default=None)
+    return _RELIEVES[best.kind] if best and (best.experiment or 0) >= _DECISIVE else None
+
+
+def uncoalesced(kernel: Kernel, traffic: Sequence[Traffic], footprint: int, hardware: Hardware) -> Iterator[Suspect]:
+    # An access without known addresses takes at least the sectors that its bytes fill.
+    total = sum(each.merged_sectors or each.bytes / SECTOR for each in traffic if each.site.space == "global")
+    wasteful = [each for each in traffic if each.excess and each.excess >= _WASTED * each.merged_sectors]
+    for resource, group in _grouped(wasteful, lambda each: each.site.resource).items():
+        excess, sectors = sum(each.excess for each in group), sum(each.merged_sectors for each in group)
+        if excess < _MATERIAL * total:
+            continue
+        worst = _worst_line(group, lambda each: each.excess)
+        assert worst.addresses is not None
+        stride = patterns.usual_stride(worst.addresses)
+        used = percent(sum(each.merged_distinct for each in group) / (SECTOR * sectors))
+        problem = f"The {_VERBS[worst.site.op]} {resource} use {used} of the bytes in their sectors: "
+        if stride:
+            problem += f"neighbouring lanes are {stride:,} bytes apart."
+            advice = (
+                "Let neighbouring invocations use neighbouring elements: swap the indices, keep each member of a "
+                "struct in an array of its own, or pass a tile through shared memory."
+            )
+        else:
+            problem += "the lanes' addresses are scattered."
+            advice = "Sort the data or the indices so that a subgroup's fall together, or use whole sectors."
+        needed = max(sum(each.bytes for each in group if each.site.op == op) for op in _VERBS)
+        held = sum(each.size for each in kernel.memory.resources(worst.site.slot))
+        scratch = min(needed, held, footprint or held, _MOST_SCRATCH_BYTES, hardware.most_buffer_bytes // 2)
+        yield Suspect(
+            "uncoalesced",
+            worst.location,
+            problem,
+            advice,
+            most_gain=total / (total - excess),
+            is_sure=sum(each.lasting_excess for each in group) >= _WASTED * sectors,
+            variant=redirected(kernel, [each.number for each in group], max(scratch, 1)),
+        )
+
+
+def bank_conflicts(kernel: Kernel, traffic: Sequence[Traffic], work: float, hardware: Hardware) -> Iterator[Suspect]:
+    shared = [each for each in traffic if each.passes]
+    total = sum(each.merged_passes for each in shared)
+    for variable, group in _grouped(shared, lambda each: each.site.pointer.root if each.site.pointer else 0).items():
+        conflicting = [each for each in group if each.merged_passes >= _CONFLICT_WAYS * each.merged_fewest]
+        excess = sum(each.merged_passes - each.merged_fewest for each in conflicting)
+        if excess < max(_MATERIAL * total, _NOTICEABLE * work):
+            continue
+        worst = _worst_line(conflicting, lambda each: each.merged_passes - each.merged_fewest)
+        ways = worst.merged_passes / worst.merged_fewest
+        problem = (
+            f"The {_VERBS[worst.site.op]} {worst.site.resource} have {ways:.3g}-way bank conflicts: "
+            "lanes need different words of one bank, and take turns."
+        )
+        advice, variant = "Lay the array out so that neighbouring lanes use neighbouring words.", None
+        if padding := find_padding(kernel, variable, group, hardware.banks):
+            advice = f"Leave one element unused after every {padding.period}: index with i + i / {padding.period}."
+            if padding.by_rows:
+                advice = f"Make its rows one element longer: {padding.period + 1} in place of {padding.period}."
+            variant = with_padding(kernel, variable, padding)
+        if variant and kernel.dispatch.shared_bytes + variant.more_shared_bytes > hardware.most_shared_bytes:
+            variant = None
+        is_sure = hardware.has_known_banks or hardware.on_cpu
+        yield Suspect("bank-conflict", worst.location, problem, advice, total / (total - excess), is_sure, variant)
+
+
+def contended_atomics(kernel: Kernel, traffic: Sequence[Traffic], work: float, hardware: Hardware) -> Iterator[Suspect]:
+    contended = [each for each in traffic if (each.contention or 0) >= _CONTENDED]
+    for resource, group in _grouped(contended, lambda each: each.site.resource).items():
+        turns = sum(each.requests * (each.contention or 0) for each in group)
+        if turns < _NOTICEABLE * work:
+            continue
+        worst = _worst_line(group, lambda each: each.requests * (each.contention or 0))
+        assert worst.addresses is not None
+        # Where all lanes have one address, most drivers make one atomic of them. Only an experiment can tell.
+        may_be_merged = patterns.usual_stride(worst.addresses) == 0 and not hardware.on_cpu
+        yield Suspect(
+            "atomics",
+            worst.location,
+            f"In the atomics on {resource}, {worst.contention:.3g} lanes of a subgroup take turns at one address.",
+            "Combine their values first, with subgroup operations or in shared memory, and let one lane do the atomic.",
+            most_gain=turns / sum(each.requests for each in group) if hardware.on_cpu else math.inf,
+            is_sure=not may_be_merged,
+            variant=redirected(kernel, [each.number for each in group], _ATOMICS_SCRATCH_BYTES),
+        )
+
+
+def wasted_lanes(
+    kernel: Kernel, branching: Branching, subgroups: int, hardware: Hardware, size_line: Location | None
+) -> Iterator[Suspect]:
+    """`subgroups` is how many ran."""
+    dispatch = kernel.dispatch
+    invocations, lanes = math.prod(dispatch.workgroup_size), dispatch.subgroup_size or hardware.narrowest_subgroup
+    filled = invocations / (math.ceil(invocations / lanes) * lanes)
+    if filled <= 1 - _WASTED and math.prod(dispatch.groups) > 1:
+        yield Suspect(
+            "idle-lanes",
+            size_line,
+            f"A workgroup of {counted(invocations, 'invocation')} leaves {percent(1 - filled)} of the lanes idle in "
+            f"subgroups of {lanes}.",
+            f"Make the workgroup size a multiple of {max(hardware.widest_subgroup, 64)}, with fewer workgroups.",
+            most_gain=1 / filled,
+        )
+    if branching.lost >= _WASTED and branching.lost * branching.work >= _SHORT_WORK * subgroups:
+        where = (
+            "Lanes leave this loop after different numbers of rounds" if branching.is_loop else "Lanes part ways here"
+        )
+        yield Suspect(
+            "divergence",
+            branching.location,
+            f"{where}, and sit out {percent(branching.lost)} of the work.",
+            "Give the lanes of a subgroup like work: sort the items by their case or length, or branch by subgroup.",
+            most_gain=1 / (1 - branching.lost),
+        )
+
+
+def small_grid(
+    kernel: Kernel, work_of_one: float, roofs: Roofs, hardware: Hardware, size_line: Location | None
+) -> Iterator[Suspect]:
+    """`work_of_one` is a subgroup's. A CPU tells nothing of a GPU's size, but one or two workgroups fill none."""
+    workgroups, lanes = math.prod(kernel.dispatch.groups), hardware.narrowest_subgroup
+    launched = workgroups * math.ceil(math.prod(kernel.dispatch.workgroup_size) / lanes) * lanes
+    problem = f"The grid has {counted(workgroups, 'workgroup')}, "
+    if hardware.on_cpu and workgroups <= 2 and work_of_one >= _LONG_WORK:
+        problem += "which leaves most cores of any GPU idle."
+    elif not hardware.on_cpu and 2 * launched <= roofs.filling_invocations and work_of_one >= _SHORT_WORK:
+        problem += f"or {launched:,} lanes, and it takes about {roofs.filling_invocations:,} to keep this GPU busy."
+    else:
+        return
+    advice = "Split the work among more invocations, or put several dispatches into one."
+    yield Suspect("small-grid", size_line, problem, advice)
+
+
+def register_pressure(executables: Sequence[Resources], hottest: Location | None) -> Iterator[Suspect]:
+    for each in executables[:1]:
+        if each.spills or each.scratch_bytes:
+            amount = f": {each.scratch_bytes:,} bytes for each invocation" if each.scratch_bytes else ""
+            yield Suspect(
+                "spills",
+                hottest,
+                f"The driver keeps spilled registers or local arrays in memory{amount}.",
+                "Keep fewer values alive at once: smaller local arrays, constant indices into them, or less unrolling.",
+            )
+        occupancy = each.occupancy
+        if occupancy and occupancy.limit and occupancy.fraction and occupancy.fraction <= _LOW_OCCUPANCY:
+            advice = "Use larger workgroups." if occupancy.limit == "workgroup size" else "Keep fewer values alive."
+            if occupancy.next_step:
+                unit = "registers" if occupancy.limit == "registers" else "bytes of shared memory"
+                advice = f"Use at most {occupancy.next_step[0]:,} {unit}, and {occupancy.next_step[1]} will fit."
+            yield Suspect(
+                "occupancy",
+                hottest,
+                f"Because of its {occupancy.limit}, only {occupancy.resident} of {occupancy.most} {occupancy.unit} "
+                "fit, which is too few to hide their waits.",
+                advice,
+                most_gain=1 / occupancy.fraction,
+            )
+
+
+def _grouped(traffic: Sequence[Traffic], key: Callable[[Traffic], _Key]) -> dict[_Key, list[Traffic]]:
+    groups = defaultdict(list)
+    for each in traffic:
+        groups[key(each)].append(each)
+    return groups
+
+
+def _worst_line(traffic: Sequence[Traffic], cost: Callable[[Traffic], float]) -> Traffic:
+    """The costliest site of the costliest line."""
+    lines = _grouped(traffic, lambda each: each.location).values()
+    return max(max(lines, key=lambda line: sum(map(cost, line))), key=cost)

@@ -1,0 +1,62 @@
+"""What a device tells about itself, and the rules of its vendor."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from vkpulse.substitution.substitutes import AMD, NVIDIA, Abilities
+
+INTEL = 0x8086
+# Mali and VideoCore keep shared memory behind their ordinary caches. Other vendors do not publish their banks.
+_BANKS = {NVIDIA: 32, AMD: 32, INTEL: 16}
+_USUAL_BANKS = 32
+
+
+@dataclass(frozen=True)
+class MatrixShape:
+    """Of a cooperative multiplication of 16-bit floats by one subgroup."""
+
+    rows: int
+    columns: int
+    depth: int
+    accumulator_bits: Literal[16, 32]
+
+
+@dataclass(frozen=True)
+class Hardware:
+    name: str
+    kind: str  # discrete, integrated, virtual, cpu or other
+    identity: str  # of the chip and the driver's version
+    abilities: Abilities
+    narrowest_subgroup: int
+    widest_subgroup: int
+    most_invocations: int = 1024  # in a workgroup
+    most_shared_bytes: int = 32768
+    most_buffer_bytes: int = 1 << 27
+    float16: bool = False
+    float64: bool = False
+    matrices: tuple[MatrixShape, ...] = ()
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.kind == "cpu"
+
+    @property
+    def banks(self) -> int:
+        return _BANKS.get(self.abilities.vendor_id, _USUAL_BANKS)
+
+    @property
+    def has_known_banks(self) -> bool:
+        return self.abilities.vendor_id in _BANKS
+
+    @property
+    def rules(self) -> str:
+        """Whose rules the figures follow."""
+        vendor = self.abilities.vendor_id
+        if vendor == NVIDIA:
+            return "Sectors of 32 bytes and 32 banks of 4 bytes are NVIDIA's rules."
+        if vendor in _BANKS:
+            return (
+                f"{self.banks} banks of 4 bytes are {'AMD' if vendor == AMD else 'Intel'}'s rule. Sectors of 32 bytes "
+                "are NVIDIA's; this GPU's cache lines are longer, so gaps can cost it more."
+            )
+        return "Sectors of 32 bytes and 32 banks of 4 bytes are NVIDIA's rules, which this device need not follow."

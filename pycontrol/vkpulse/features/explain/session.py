@@ -1,0 +1,113 @@
+"""The way in, for the command and for Python."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from vkpulse.errors import VkpulseError
+from vkpulse.features.bench.session import DEFAULT_TIMEOUT, Session
+from vkpulse.features.bench.settings import Settings, usage
+from vkpulse.text import duration
+
+if TYPE_CHECKING:
+    from vkpulse.features.bench.plan import Plan
+    from vkpulse.features.explain.results import Explanation, Source
+    from vkpulse.gpu.description import Dispatch
+    from vkpulse.gpu.snapshot import Snapshot
+
+_WARMER = 1.25
+_GLSL_NAME = "kernel.comp"  # as `export` names it
+# Of bench's settings, those that say how to compile a shader and what to give it.
+_INPUTS = (
+    *("entry", "defines", "constants", "workgroups", "groups", "invocations", "buffers", "images", "values", "seed"),
+    *("language", "includes", "target", "optimize", "compiler", "flags"),
+)
+
+
+class Explainer(Session):
+    """Keeps a driver loaded for several explanations. `Session` describes the arguments."""
+
+    _worker = "vkpulse.features.explain.worker"
+
+    def explain(
+        self,
+        subject: "str | os.PathLike[str] | Snapshot",
+        *,
+        cold: bool = False,
+        measure_roofs: bool = False,
+        **inputs: Any,
+    ) -> "Explanation":
+        """`subject` is a snapshot or its file, or a shader with bench's `inputs`."""
+        for name in inputs.keys() - set(_INPUTS):
+            raise usage(f"explain has no option '{name}'. It has: cold, measure_roofs, {', '.join(_INPUTS)}.")
+        self._started()  # it loads the driver while the shader compiles
+        # Only now, so that both processes import NumPy at the same time.
+        from vkpulse.features.explain.investigation import Request
+        from vkpulse.features.explain.text import summary
+        from vkpulse.gpu.snapshot import Snapshot
+
+        contents = _load(subject, inputs, self._timeout)
+        dispatch, source, notes = _with_lines(
+            contents.dispatch if isinstance(contents, Snapshot) else contents.programs[0].dispatch
+        )
+        found: Explanation = self._call("explain_dispatch", Request(dispatch, contents, source, cold, measure_roofs))
+        if not isinstance(contents, Snapshot):
+            notes += [*contents.warnings, "The inputs are made up. For a program's own, explain a snapshot."]
+        elif (alone := contents.origin.alone_ns) and contents.origin.device == found.device:
+            is_warmer = alone > _WARMER * found.median_ns and not cold and not found.on_cpu
+            remedy = " Its data may have been out of the caches there: try --cold." * is_warmer
+            notes.append(f"In its program it took {duration(alone)}.{remedy}")
+        return replace(found, summary=summary(found), notes=[*notes, *found.notes])
+
+
+def explain(
+    subject: "str | os.PathLike[str] | Snapshot",
+    *,
+    device: str | int | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    robust: bool = False,
+    **options: Any,
+) -> "Explanation":
+    """One explanation: see `Explainer` and `Explainer.explain`."""
+    with Explainer(device, timeout=timeout, robust=robust) as session:
+        return session.explain(subject, **options)
+
+
+def _load(subject: "str | os.PathLike[str] | Snapshot", inputs: dict[str, Any], timeout: float) -> "Plan | Snapshot":
+    from vkpulse.features.bench.planning import make_plan
+    from vkpulse.features.bench.variants import make_variants
+    from vkpulse.gpu.snapshot import Snapshot, is_snapshot, open_snapshot
+
+    if isinstance(subject, Snapshot) or is_snapshot(subject):
+        if inputs:
+            raise usage("a snapshot has its own shader and inputs, so it takes no options for them.")
+        return subject if isinstance(subject, Snapshot) else open_snapshot(subject)
+
+    settings = Settings(**inputs, debug=True)
+    variants = make_variants([subject], settings, timeout)
+    if len(variants) > 1:
+        raise usage(
+            f"explain takes one kernel, and this makes {len(variants)}: {variants[0].name}, {variants[1].name}"
+            f"{' and more' * (len(variants) > 2)}. Pick one with --entry, and give each option one value."
+        )
+    return make_plan(variants, settings)
+
+
+def _with_lines(dispatch: "Dispatch") -> "tuple[Dispatch, Source, list[str]]":
+    from vkpulse.features.explain.decompiled import with_decompiled_lines
+    from vkpulse.features.lines.probes.shader import read_shader
+    from vkpulse.spirv.constants import with_defaults
+    from vkpulse.spirv.validation import validate
+
+    if read_shader(dispatch.code, dispatch.entry_point, lambda _: None).source.locations:
+        return dispatch, "source", []
+    try:
+        code = with_decompiled_lines(
+            with_defaults(dispatch.code, dispatch.specialization), dispatch.entry_point, _GLSL_NAME
+        )
+        validate(code, "the shader with the lines of its GLSL")
+    except VkpulseError as error:
+        return dispatch, "disassembly", [f"There are no lines of GLSL to show: {error}"]
+    note = "The shader has no source. Lines are those of the GLSL that 'vkpulse export' makes of its snapshot."
+    return replace(dispatch, code=code), "decompiled", [note]

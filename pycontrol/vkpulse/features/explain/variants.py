@@ -1,0 +1,144 @@
+"""Throw-away variants in which one access is ideal. Their times show what a cure could win; their results are not used.
+
+None can reach outside its memory. A padded array keeps every value where the shader expects it. A redirected access
+goes to a scratch buffer at an index that wraps, and is only made if its data steers no address and no branch.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from vkpulse.features.explain import patterns
+from vkpulse.features.explain.accesses import Traffic
+from vkpulse.features.explain.kernel import Kernel
+from vkpulse.features.lines.probes.editor import Editor, Order
+from vkpulse.spirv import grammar
+from vkpulse.spirv.opcodes import BuiltIn, Op, StorageClass
+from vkpulse.spirv.pointers import ACCESS_CHAINS
+
+_PLAIN = (Op.TypeInt, Op.TypeFloat, Op.TypeVector)
+_POINTER_ARITHMETIC = grammar.named("PtrAccessChain")
+_LARGEST_ELEMENT = 32  # bytes
+_STEP = 1024  # elements; the scratch buffer holds a multiple
+
+
+class Variant(NamedTuple):
+    code: bytes
+    scratch_bytes: int = 0  # of a storage buffer at the kernel's spare slot
+    more_shared_bytes: int = 0
+
+
+class Padding(NamedTuple):
+    """One unused element after every `period` of the innermost array."""
+
+    period: int
+    by_rows: bool  # the period is the length of the rows in an array of arrays
+
+
+def redirected(original: Kernel, numbers: Sequence[int], footprint: int) -> Variant | None:
+    """The lanes of these sites go side by side through `footprint` bytes, each lane to an element of its own."""
+    if not all(_can_redirect(original, number) for number in numbers):
+        return None
+    kernel, slot = original.copy(), original.spare_slot
+    editor, dispatch = Editor(kernel.shader.module, kernel.shader.entry), kernel.dispatch
+    size = -(-footprint // (_STEP * _LARGEST_ELEMENT)) * _STEP * _LARGEST_ELEMENT
+    start = editor.before(kernel.shader.main, 0, Order.WAIT)
+    first = start.by(Op.IMul, start.workgroup_index(), math.prod(dispatch.workgroup_size))
+    invocation = start.uint(Op.IAdd, first, start.scalar_built_in(BuiltIn.LocalInvocationIndex))
+
+    buffers: dict[int, int] = {}
+    positions: dict[tuple[int, str], int] = {}
+    for site in (kernel.sites[number] for number in numbers):
+        assert site.pointer
+        type_, stride = site.pointer.type, 1 << (site.size - 1).bit_length()
+        length = size // stride
+        if type_ not in buffers:
+            buffers[type_] = editor.storage_buffer(slot, type_, stride)
+        if (type_, site.op) not in positions:
+            positions[type_, site.op] = editor.private()
+            start.store(positions[type_, site.op], start.by(Op.UMod, invocation, length))
+        code = editor.before(site.body, site.at, Order.COUNT)
+        position = code.load(positions[type_, site.op])
+        # With a step of 0, a compiler would take the access out of its loop.
+        step = math.prod((*dispatch.groups, *dispatch.workgroup_size)) % length or _STEP // 2
+        onward = code.by(Op.IAdd, position, step)
+        code.store(positions[type_, site.op], code.smaller(onward, code.by(Op.ISub, onward, length)))
+        operands = list(site.instruction.operands)
+        operands[site.operand] = code.in_buffer(buffers[type_], type_, position)
+        # What follows promises things about the old pointer.
+        site.instruction.operands = tuple(operands[: {Op.Load: 3, Op.Store: 2}.get(site.instruction.opcode)])
+    return Variant(editor.finish(), size)
+
+
+def _can_redirect(kernel: Kernel, number: int) -> bool:
+    site = kernel.sites[number]
+    if not site.pointer or site.space != "global" or site.rows or site.strides is not None:
+        return False
+    is_plain = kernel.shader.module.definitions[site.pointer.type].opcode in _PLAIN and site.size <= _LARGEST_ELEMENT
+    return is_plain and site.instruction.opcode != Op.CopyMemory and not kernel.steers(site)
+
+
+def find_padding(kernel: Kernel, variable: int, traffic: Sequence[Traffic], banks: int) -> Padding | None:
+    """One that would remove most of the recorded conflicts. `traffic` is all of the variable's."""
+    lengths, element = _dimensions(kernel, variable)
+    recorded = [(each, each.addresses) for each in traffic if each.addresses is not None and each.passes]
+    if not lengths or not recorded:
+        return None
+    size = kernel.pointers.stride(element, explicit=False)
+    periods = {lengths[-1]}
+    if len(lengths) == 1:
+        strides = (patterns.usual_stride(addresses) or 0 for _, addresses in recorded)
+        periods = {period // size for period in (*strides, banks * patterns.BANK_BYTES) if period >= 8 * size}
+
+    def conflicts(period: int) -> float:
+        total = 0.0
+        for each, addresses in recorded:
+            passes = patterns.bank_passes(patterns.padded(addresses, period * size, size), each.site.size, banks)
+            total += (passes.needed - passes.fewest) * each.requests / len(addresses)
+        return total
+
+    left = {period: conflicts(period) for period in sorted(periods, reverse=True)}
+    best = min(left, key=left.__getitem__, default=0)
+    before = sum(each.merged_passes - each.merged_fewest for each, _ in recorded)
+    return Padding(best, len(lengths) > 1) if best and left[best] <= before / 2 else None
+
+
+def with_padding(original: Kernel, variable: int, padding: Padding) -> Variant | None:
+    """None unless every use of the variable picks one element of it."""
+    kernel = original.copy()
+    module, (lengths, innermost) = kernel.shader.module, _dimensions(kernel, variable)
+    code = [(body, at, each) for body in kernel.shader.bodies.values() for at, each in enumerate(body.code)]
+    uses = [use for use in code if variable in grammar.used_ids(use[2].opcode, use[2].operands)]
+    if (
+        any(each.opcode not in ACCESS_CHAINS or len(each.operands) < 3 + len(lengths) for _, _, each in uses)
+        or any(each.opcode in _POINTER_ARITHMETIC for _, _, each in code)
+        or any(site.rows and site.space == "shared" for site in kernel.sites)
+        or kernel.shader.callback_functions
+        or len(module.definitions[variable].operands) > 3  # it has an initial value
+    ):
+        return None
+    editor, added = Editor(module, kernel.shader.entry), lengths[-1] // padding.period
+    type_ = module.definitions[innermost].operands[1]
+    for length in reversed([*lengths[:-1], lengths[-1] + added]):
+        type_ = editor.type(Op.TypeArray, type_, editor.number(length))
+    padded = editor.variable(StorageClass.Workgroup, type_)
+    for body, at, chain in uses:
+        index, *further = chain.operands[3:]
+        if not padding.by_rows:
+            before = editor.before(body, at, Order.COUNT)
+            if (old := kernel.pointers.type_of(index)).result != editor.uint:
+                index = before.uint(Op.Bitcast if old.operands[1] == 32 else Op.SConvert, index)
+            index = before.uint(Op.IAdd, index, before.by(Op.UDiv, index, padding.period))
+        chain.operands = (*chain.operands[:2], padded, index, *further)
+    more = math.prod(lengths[:-1]) * added * kernel.pointers.stride(innermost, explicit=False)
+    return Variant(editor.finish(), more_shared_bytes=more)
+
+
+def _dimensions(kernel: Kernel, variable: int) -> tuple[list[int], int]:
+    """The lengths of a variable's nested arrays, the outermost first, and the innermost one's type."""
+    definitions = kernel.shader.module.definitions
+    type_, lengths, innermost = definitions[kernel.pointers.type_of(variable).operands[2]], [], 0
+    while type_.opcode == Op.TypeArray:
+        lengths.append(kernel.constants.scalar(type_.operands[2]))
+        innermost, type_ = type_.result, definitions[type_.operands[1]]
+    return lengths, innermost

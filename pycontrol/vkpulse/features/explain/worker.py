@@ -1,0 +1,186 @@
+"""What the child process does: it describes the device, measures its roofs, and replays a dispatch and its variants."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from vkpulse.executables import Executable
+from vkpulse.features.bench.contents import initial_content
+from vkpulse.features.bench.measuring import Rules, measure
+from vkpulse.features.bench.plan import Plan
+from vkpulse.features.explain.hardware import Hardware, MatrixShape
+from vkpulse.features.explain.investigation import Request, investigate, line_probes
+from vkpulse.features.explain.kernel import Kernel
+from vkpulse.features.explain.results import Explanation, Roofs
+from vkpulse.features.explain.roofs import Sweep, cached_roofs
+from vkpulse.gpu.child import announce
+from vkpulse.gpu.description import Binding, Descriptor, Dispatch, Resource, Turn
+from vkpulse.gpu.features import Features
+from vkpulse.gpu.instance import Instance, describe, vk, vulkan_errors
+from vkpulse.gpu.outputs import Array
+from vkpulse.gpu.replay import Replayer, device_for, driver_errors
+from vkpulse.gpu.snapshot import Snapshot
+from vkpulse.substitution.substitutes import Abilities
+
+_MOST_MATRIX_SHAPES = 4
+_FLOOR = 0.02
+
+
+@cache
+def _instance() -> Instance:
+    return Instance("vkpulse explain", newest=True)
+
+
+def find_device(wanted: str | None, preferred: str = "") -> Any:
+    return _instance().find_device(wanted, preferred)
+
+
+def explain_dispatch(request: Request, wanted: str | None, robust: bool) -> Explanation:
+    dispatch, contents = request.dispatch, request.contents
+    with vulkan_errors("use the GPU"):
+        physical_device = find_device(wanted, contents.origin.device if isinstance(contents, Snapshot) else "")
+        hardware = _describe(_instance(), physical_device)
+        announce("reading", dispatch.name)
+        kernel = Kernel(dispatch)
+        probes = line_probes(kernel, hardware)
+        probed = (_variant(kernel, each.code, f"{dispatch.name} with probes") for each in probes.versions)
+        device = device_for([dispatch, *probed], _instance(), physical_device, robust=robust)
+    with driver_errors(), device:
+        roofs = cached_roofs(hardware, lambda: _measure_roofs(physical_device, hardware), again=request.measure_roofs)
+        own: dict[Resource, Array] = {}
+        given = _reader(contents)
+        replayer = Replayer(
+            device, [dispatch], lambda each: own[each] if each in own else given(each), cold=request.cold
+        )
+        return investigate(kernel, probes, _Replays(kernel, replayer, own), hardware, roofs, request)
+
+
+def _reader(contents: Plan | Snapshot) -> Callable[[Resource], Array]:
+    if isinstance(contents, Snapshot):
+        return lambda resource: contents.before[resource.name]
+    by_resource = {each.resource: each for each in contents.contents}
+    return lambda resource: initial_content(by_resource[resource], contents.seed)
+
+
+def _measure_roofs(physical_device: Any, hardware: Hardware) -> Roofs:
+    sweep = Sweep(hardware)
+    first = sweep.first_dispatches()
+    with device_for(first, _instance(), physical_device, robust=False) as device:
+        # Some GPUs compress memory that holds one value.
+        noise = np.random.default_rng(0).integers(0, 256, 1 << 16, np.uint8)
+        return sweep.measure(Replayer(device, first[:1], lambda resource: np.resize(noise, resource.size)))
+
+
+def _variant(kernel: Kernel, code: bytes, name: str, extra: Resource | None = None, *, kept: bool = True) -> Dispatch:
+    """`extra` is bound at the spare slot. If it is `kept`, it starts afresh for every run and can be read back."""
+    dispatch = kernel.dispatch
+    more = [Binding(*kernel.spare_slot, "STORAGE_BUFFER", {0: Descriptor.of(extra)}, written=kept)] if extra else []
+    return replace(dispatch, name=name, code=code, bindings=[*dispatch.bindings, *more])
+
+
+@dataclass
+class _Replays:
+    """The original is variant 0."""
+
+    kernel: Kernel
+    replayer: Replayer
+    contents: dict[Resource, Array]  # of the buffers that variants add
+
+    def add(self, name: str, code: bytes, buffer: Array | None = None, *, kept: bool = True) -> int:
+        extra = None
+        if buffer is not None:
+            extra = Resource(f"the buffer of {name} ({len(self.contents)})", len(buffer))
+            self.contents[extra] = buffer
+        return self.replayer.add(_variant(self.kernel, code, name, extra, kept=kept))
+
+    def add_empty(self, code: bytes) -> int:
+        empty = replace(self.kernel.dispatch, name="an empty shader", code=code, entry_point="main", specialization={})
+        return self.replayer.add(empty)
+
+    def run(self, variant: int) -> float:
+        return self.replayer.run([Turn(variant)])[0]
+
+    def read(self, variant: int) -> Array:
+        return self.replayer.read(self.replayer.dispatch(variant).bindings[-1].resources[0])
+
+    def executables(self) -> list[Executable]:
+        return self.replayer.executables(0)
+
+    def medians(self, variants: Sequence[int], seconds: float, *, cold: bool) -> list[float]:
+        for variant in variants:  # some drivers compile only now
+            self.run(variant)
+        rules = Rules(len(variants), seconds, _FLOOR, strict_time=True, cold=cold)
+        # Copies of each pipeline would tell differences of a percent apart, which no finding needs.
+        times = measure(_Among(self.replayer, variants), rules, math.inf, time.monotonic).times
+        return [max(float(median), 1) for median in np.median(times, axis=0)]
+
+
+class _Among:
+    """A replayer that knows only some of another's variants."""
+
+    def __init__(self, replayer: Replayer, variants: Sequence[int]) -> None:
+        self._replayer, self._variants = replayer, variants
+        self.tick, self.isolated = replayer.tick, replayer.isolated
+
+    def run(self, turns: Sequence[Turn]) -> list[float]:
+        return self._replayer.run([turn._replace(variant=self._variants[turn.variant]) for turn in turns])
+
+
+def _describe(instance: Instance, physical_device: Any) -> Hardware:
+    features, properties = Features(instance, physical_device), vk.vkGetPhysicalDeviceProperties(physical_device)
+    in_compute = int(features.limit("supportedStages")) & vk.VK_SHADER_STAGE_COMPUTE_BIT
+    size = int(features.limit("subgroupSize")) or 1
+    abilities = Abilities(
+        api_version=min(properties.apiVersion, vk.VK_MAKE_VERSION(1, instance.minor_version, 0)),
+        subgroup_size=size,
+        subgroup_operations=int(features.limit("supportedOperations")) if in_compute else 0,
+        subgroup_clock=features.enable("shaderSubgroupClock"),
+        device_clock=features.enable("shaderDeviceClock"),
+        vendor_id=properties.vendorID,
+    )
+    chip = properties.deviceName, properties.vendorID, properties.deviceID, properties.driverVersion
+    float16 = features.enable("shaderFloat16")
+    has_matrices = float16 and features.enable("cooperativeMatrix") and features.enable("vulkanMemoryModel")
+    return Hardware(
+        name=properties.deviceName,
+        kind=describe(physical_device).kind,
+        identity=repr((*chip, bytes(list(properties.pipelineCacheUUID)).hex())),
+        abilities=abilities,
+        narrowest_subgroup=int(features.limit("minSubgroupSize")) or size,
+        widest_subgroup=max(int(features.limit("maxSubgroupSize")), size),
+        most_invocations=min(
+            properties.limits.maxComputeWorkGroupInvocations, properties.limits.maxComputeWorkGroupSize[0]
+        ),
+        most_shared_bytes=properties.limits.maxComputeSharedMemorySize,
+        most_buffer_bytes=properties.limits.maxStorageBufferRange,
+        float16=float16,
+        float64=features.enable("shaderFloat64"),
+        matrices=_matrix_shapes(instance, physical_device) if has_matrices else (),
+    )
+
+
+def _matrix_shapes(instance: Instance, physical_device: Any) -> tuple[MatrixShape, ...]:
+    """The largest of those for 16-bit floats."""
+    name = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
+    if not (address := vk.lib.vkGetInstanceProcAddr(instance.handle, name.encode())):
+        return ()
+    query, count = vk.ffi.cast(f"PFN_{name}", address), vk.ffi.new("uint32_t*")
+    query(physical_device, count, vk.ffi.NULL)
+    offered = vk.ffi.new("VkCooperativeMatrixPropertiesKHR[]", count[0])
+    for each in offered:
+        each.sType = vk.lib.VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR
+    query(physical_device, count, offered)
+    half, single = vk.lib.VK_COMPONENT_TYPE_FLOAT16_KHR, vk.lib.VK_COMPONENT_TYPE_FLOAT32_KHR
+    shapes = {
+        MatrixShape(each.MSize, each.NSize, each.KSize, 16 if each.CType == half else 32): None
+        for each in offered
+        if each.AType == each.BType == half and each.CType == each.ResultType in (half, single)
+        if each.scope == vk.lib.VK_SCOPE_SUBGROUP_KHR and not each.saturatingAccumulation
+    }
+    return tuple(sorted(shapes, key=lambda each: -each.rows * each.columns * each.depth)[:_MOST_MATRIX_SHAPES])

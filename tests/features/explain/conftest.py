@@ -1,0 +1,41 @@
+import os
+
+import pytest
+
+from support.drivers import VALIDATION_LAYER, newer_driver, system_driver
+from vkpulse.features.explain.session import Explainer
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    """So that each driver's roofs are measured once."""
+    return tmp_path_factory.mktemp("cache")
+
+
+def _explaining(driver, cache, *, validate):
+    variables = driver.variables | {"LP_NUM_THREADS": "1", "NODEVICE_SELECT": "1", "XDG_CACHE_HOME": str(cache)}
+    if validate and driver.has_validation:
+        layers = driver.prefix / "share" / "vulkan" / "explicit_layer.d"
+        variables |= driver.validation_settings | {"VK_INSTANCE_LAYERS": VALIDATION_LAYER, "VK_LAYER_PATH": str(layers)}
+    with Explainer("llvmpipe", timeout=300) as explainer:
+
+        def explain(subject, **options):
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(os, "environ", os.environ | variables)
+                found = explainer.explain(subject, **options)
+            assert "Validation Error" not in explainer._child.output()
+            return found
+
+        yield explain
+
+
+@pytest.fixture(scope="session")
+def explain(cache):
+    """On the system's lavapipe, whose subgroups have 8 lanes."""
+    yield from _explaining(system_driver(), cache, validate=False)
+
+
+@pytest.fixture(scope="session")
+def explain_validated(cache):
+    """On the newer lavapipe, which has cooperative matrices, and with synchronization validation."""
+    yield from _explaining(newer_driver(), cache, validate=True)

@@ -1,0 +1,114 @@
+"""The command, as a user runs it."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from cli.shell import Shell, error_line
+from support.probe_shaders import build
+from support.programs import ROOT
+
+SNAPSHOT = ROOT / "tests" / "gpu" / "format-1.vksnap"
+STRIDED = """#version 450
+layout(local_size_x = 64) in;
+layout(binding = 0) readonly buffer Source { float source[]; };
+layout(binding = 1) writeonly buffer Target { float target[]; };
+void main() {
+    target[gl_GlobalInvocationID.x] = 2 * source[8 * gl_GlobalInvocationID.x]; // </div><script>\x1b[31m
+}
+"""
+INPUTS = ("--groups", "16", "--buffer", "0=32K")
+
+
+@pytest.fixture
+def shell(tmp_path, cache):
+    shell = Shell(tmp_path)
+    shell.environment |= {"XDG_CACHE_HOME": str(cache), "LP_NUM_THREADS": "1"}
+    (tmp_path / "strided.comp").write_text(STRIDED)
+    return shell
+
+
+def explained(shell, *arguments, **options):
+    result = shell.vkpulse("explain", *arguments, "--json", **options)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout[result.stdout.index("{\n") :])
+
+
+def test_the_report_leads_with_the_limit_and_the_line_and_the_page_says_the_same(shell):
+    result = shell.vkpulse("explain", "strided.comp", *INPUTS, "-o", "page.html")
+    assert result.returncode == 0, result.stderr
+    text, page = " ".join(result.stdout.split()), (shell.folder / "page.html").read_text()
+    assert re.match(r"(strided.comp is limited by|What limits strided.comp is unclear).*?; look at line 6\. ", text)
+    for said in (
+        "which is a CPU: its times, roofs and limit say little about a GPU",
+        "uncoalesced, line 6: up to 4.5× as fast",
+        "binding 0 (source) use 12% of the bytes in their sectors: neighbouring lanes are 32 bytes apart",
+        "Sectors of 32 bytes and 32 banks of 4 bytes are NVIDIA",
+        "Inside strided.comp",
+    ):
+        assert said in text
+        assert said in page
+    assert max(map(len, result.stdout.splitlines())) <= 80
+    assert len(re.findall(r"\|.*O", result.stdout)) == page.count("<circle") == 1
+    assert "\x1b" not in result.stdout + page
+    assert "<script" not in page
+
+
+def test_json_has_the_promised_keys(shell):
+    found = explained(shell, "strided.comp", *INPUTS)
+    plain = {key: found[key] for key in ("schema", "kernel", "subgroup_size", "bytes_requested", "flops", "counters")}
+    assert plain == dict(zip(plain, (1, "strided.comp", 8, 8192, 1024, None), strict=True))
+    assert found["bound"] in ("bandwidth", "arithmetic", "shared-memory", "latency", "launch", "unclear")
+    assert min(found["median_ns"], found["roofs"]["bytes_per_second"], found["roofs"]["flops_per_second"]) > 0
+    keys = ("line", "resource", "space", "op", "requests", "efficiency", "conflict_ways")
+    assert [[access[key] for key in keys] for access in found["accesses"]] == [
+        [6, "binding 0 (source)", "global", "load", 128, 0.125, 1],
+        [6, "binding 1 (target)", "global", "store", 128, 1, 1],
+    ]
+    (finding,) = found["findings"]
+    assert (finding["kind"], finding["line"], finding["gain"], finding["measured"]) == ("uncoalesced", 6, 4.5, False)
+    assert "neighbouring elements" in finding["advice"]
+
+
+def test_roofs_need_no_compiler_and_are_kept_and_a_module_needs_no_decompiler(shell):
+    (shell.folder / "shipped.spv").write_bytes(build(shell.folder / "strided.comp", "-g0"))
+    tools = shell.folder / "bin"
+    tools.mkdir()
+    (tools / "spirv-val").symlink_to(shutil.which("spirv-val"))
+    del shell.environment["XDG_CACHE_HOME"]
+    first = explained(shell, "shipped.spv", *INPUTS, env={"PATH": str(tools)})
+    assert first["source"] == "disassembly"
+    assert [(each["line"], each["resource"]) for each in first["accesses"]] == [
+        (None, "binding 0"),
+        (None, "binding 1"),
+    ]
+    assert [note for note in first["notes"] if "spirv-cross is not on PATH" in note]
+
+    (kept,) = Path(shell.folder, ".cache", "vkpulse").iterdir()
+    assert json.loads(kept.read_text()) == first["roofs"]
+    kept.write_text(json.dumps(first["roofs"] | {"bytes_per_second": 12345.0}))
+    assert explained(shell, "shipped.spv", *INPUTS)["roofs"]["bytes_per_second"] == 12345
+
+
+def test_a_snapshot(shell):
+    found = explained(shell, SNAPSHOT)
+    assert found["bytes_requested"] == sum(each["bytes"] for each in found["accesses"] if each["space"] == "global") > 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "said"),
+    [
+        (("absent.comp",), 1, "absent.comp"),
+        (("strided.comp", "strided.comp"), 2, "give one snapshot or shader"),
+        (("strided.comp", "-D", "A=1,2"), 2, "explain takes one kernel, and this makes 2"),
+        (("strided.comp", "-o", "out.json"), 2, "should end in .html"),
+        (("strided.comp", "-o", "absent/out.html"), 1, "cannot write"),
+        ((SNAPSHOT, "--groups", "4"), 2, "a snapshot has its own shader and inputs"),
+        (("--select", "k", "--buffer", "0=4", "--", "true"), 2, "has its own shader and inputs"),
+    ],
+)
+def test_bad_input_gets_one_line(shell, arguments, status, said):
+    assert said in error_line(shell.vkpulse("explain", *arguments), status)

@@ -1,0 +1,107 @@
+"""Findings on lavapipe, where they rest on counts and not on time."""
+
+import numpy as np
+import pytest
+
+import vkpulse
+from support.planted_kernels import PLANTED
+from vkpulse.features.bench.planning import make_plan
+from vkpulse.features.bench.settings import Settings
+from vkpulse.features.bench.variants import make_variants
+from vkpulse.features.explain.hardware import Hardware
+from vkpulse.features.explain.investigation import line_probes
+from vkpulse.features.explain.kernel import Kernel
+from vkpulse.features.explain.variants import Padding, redirected, with_padding
+from vkpulse.spirv.validation import is_valid
+from vkpulse.substitution.substitutes import NVIDIA, Abilities
+
+BY_NAME = {each.name: each for each in PLANTED if not each.needs_statistics}
+ADVICE = {
+    "strided_loads": "16 bytes apart",
+    "scattered_gather": "scattered",
+    "columns_of_a_tile": "33 in place of 32",
+    "strided_shared_array": "i + i / 32",
+    "one_long_loop_in_eight": "leave this loop",
+}
+TEMPLATE = """#version 450
+    layout(local_size_x = 64) in;
+    layout(binding = 0) buffer First {{ uint a[]; }};
+    layout(binding = 1) buffer Second {{ uint b[]; }};
+    shared uint near[64];
+    void through(out uint x) {{ x = a[8 * gl_GlobalInvocationID.x]; }}
+    void main() {{ uint i = gl_GlobalInvocationID.x, x; {} }}"""
+
+
+def kernel_of(path, **options):
+    settings = Settings(**options)
+    return Kernel(make_plan(make_variants([path], settings), settings).programs[0].dispatch)
+
+
+@pytest.mark.parametrize("name", BY_NAME)
+def test_a_planted_fault_is_found_on_its_line_and_its_cure_is_not(explain, tmp_path, name):
+    planted = BY_NAME[name]
+    path = planted.write(tmp_path)
+    if planted.finding:
+        found = explain(path, **planted.options(cured=False, on_cpu=True))
+        assert [(each.kind, each.line) for each in found.findings] == [(planted.finding, planted.line)]
+        assert found.summary.endswith(f"look at line {planted.line}.")
+        assert ADVICE.get(name, "") in found.findings[0].problem + found.findings[0].advice
+        has_variant = planted.finding in ("uncoalesced", "bank-conflict") or name == "few_counters"
+        assert (found.findings[0].experiment is not None) == has_variant
+    assert explain(path, **planted.options(cured=True, on_cpu=True)).findings == []
+
+
+@pytest.mark.parametrize("optimize", [None, "speed"])
+@pytest.mark.parametrize(
+    ("statements", "is_safe"),
+    [
+        ("b[i] = a[8 * i] * 3;", True),
+        ("a[8 * i] = b[b[i]];", True),
+        ("b[i] = b[a[8 * i]];", False),
+        ("for (x = a[8 * i]; x != 0; x--) b[i]++;", False),
+        ("through(x); b[x] = 1;", False),
+        ("near[i % 64] = a[8 * i]; barrier(); b[near[63 - i % 64]] = 1;", False),
+        ("uint own[4] = {1, 2, 3, 4}; b[i] = own[a[8 * i]];", False),
+        ("a[8 * i] = 0; barrier(); b[a[i]] = 1;", False),
+        ("b[atomicAdd(a[0], 1)] = i;", False),
+    ],
+)
+def test_no_access_is_redirected_whose_data_steers_an_address_or_a_loop(tmp_path, statements, is_safe, optimize):
+    (path := tmp_path / "steering.comp").write_text(TEMPLATE.format(statements))
+    kernel = kernel_of(path, optimize=optimize)
+    number = next(number for number, site in enumerate(kernel.sites) if site.slot == (0, 0))
+    variant = redirected(kernel, [number], 4096)
+    assert (variant is not None) == is_safe
+    assert not variant or is_valid(variant.code)
+
+
+def test_a_redirected_store_fills_its_scratch_buffer_and_stays_inside(tmp_path):
+    (path := tmp_path / "stores.comp").write_text(TEMPLATE.format("for (x = 0; x < 9; x++) a[8 * (9 * i + x)] = 7;"))
+    variant = redirected(kernel_of(path, groups=15), [0], 30_000)
+    (module := tmp_path / "ideal.spv").write_bytes(variant.code)
+    buffers = {"2": f"{2 * variant.scratch_bytes}:zeros"}
+    written = vkpulse.bench(module, groups=15, buffers=buffers, seconds=0.01).best.outputs["2"]
+    assert np.array_equal(written, np.repeat([7, 0], variant.scratch_bytes // 4))
+
+
+@pytest.mark.parametrize(("name", "by_rows"), [("columns_of_a_tile", True), ("strided_shared_array", False)])
+def test_a_padded_variant_computes_the_same(tmp_path, name, by_rows):
+    options = BY_NAME[name].options(cured=False, on_cpu=True)
+    kernel = kernel_of(BY_NAME[name].write(tmp_path), **options)
+    variable = next(site.pointer.root for site in kernel.sites if site.space == "shared")
+    variant = with_padding(kernel, variable, Padding(32, by_rows))
+    modules = [tmp_path / "original.spv", tmp_path / "padded.spv"]
+    for module, code in zip(modules, (kernel.dispatch.code, variant.code), strict=True):
+        module.write_bytes(code)
+    first, second = vkpulse.bench(*modules, invocations=256, seconds=0.01).variants
+    assert variant.more_shared_bytes == 128
+    assert np.array_equal(first.outputs["1"], second.outputs["1"])
+    assert len(set(first.outputs["1"])) > 10
+
+
+def test_lanes_that_end_before_a_barrier_are_counted_without_times_on_a_gpu(tmp_path):
+    (path := tmp_path / "early.comp").write_text(TEMPLATE.format("if (i >= a[0]) return; barrier(); b[i] = 1;"))
+    abilities = Abilities(subgroup_size=32, subgroup_operations=0xFF, subgroup_clock=True, vendor_id=NVIDIA)
+    probes = line_probes(kernel_of(path), Hardware("A GPU", "discrete", "", abilities, 32, 32))
+    assert len(probes.versions) == 1
+    assert "Lines have counts but no times: a branch may let some invocations end" in probes.notes[0]
