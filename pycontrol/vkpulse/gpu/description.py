@@ -129,6 +129,14 @@ class Turn(NamedTuple):
     lead_in: bool = False  # an untimed one goes first, so that what ran before does not matter
 
 
+class Reading(NamedTuple):
+    """Of a hardware counter."""
+
+    name: str
+    unit: str
+    value: float
+
+
 @dataclass(frozen=True)
 class Plan:
     """A pipeline around one shader of any stage, to be compiled but not run."""
@@ -155,3 +163,5 @@ class DeviceFacts:
     timestamp_period_ns: float
     timestamp_bits: list[int]  # for each queue family
     calibrated_timestamps: bool
+    vendor_id: int = 0
+    performance_counters: bool = False

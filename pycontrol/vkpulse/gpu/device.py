@@ -199,10 +199,14 @@ class Device:
         """Records commands that can be submitted again and again."""
         return self._record(self._allocate_commands(self._lasting_pool), 0)
 
-    def submit(self, command_buffers: Sequence[Any]) -> None:
-        """Returns when they are done."""
+    def free(self, commands: Any) -> None:
+        """One that `recording` made."""
+        vk.vkFreeCommandBuffers(self.handle, self._lasting_pool, 1, [commands])
+
+    def submit(self, command_buffers: Sequence[Any], chain: Any = None) -> None:
+        """Returns when they are done. `chain` extends the VkSubmitInfo."""
         vk.vkResetFences(self.handle, 1, [self._fence])
-        vk.vkQueueSubmit(self._queue, 1, [vk.VkSubmitInfo(pCommandBuffers=command_buffers)], self._fence)
+        vk.vkQueueSubmit(self._queue, 1, [vk.VkSubmitInfo(pNext=chain, pCommandBuffers=command_buffers)], self._fence)
         vk.vkWaitForFences(self.handle, 1, [self._fence], vk.VK_TRUE, _NO_TIMEOUT)
 
     # These are made at their first use, since RADV's null device can compile but not submit.

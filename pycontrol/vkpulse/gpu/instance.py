@@ -19,6 +19,7 @@ _NO_DRIVER = (
     "(Debian: mesa-vulkan-drivers)."
 )
 _DEBUG_UTILS = "VK_EXT_debug_utils"
+_COUNTERS = "VK_KHR_performance_query"
 _CALIBRATION = {"VK_KHR_calibrated_timestamps", "VK_EXT_calibrated_timestamps"}
 # By VkPhysicalDeviceType, the most wanted first.
 _KINDS = {2: "discrete", 1: "integrated", 3: "virtual", 0: "other", 4: "cpu"}
@@ -88,6 +89,10 @@ class Instance:
         listed = ", ".join(f"{number} ({name})" for number, name in enumerate(names))
         raise VkpulseError(f"no device matches '{wanted}'. Pick one of: {listed}.")
 
+    def function(self, name: str) -> Any:
+        """One of an extension, to be called as in C; null if there is none."""
+        return vk.ffi.cast(f"PFN_{name}", vk.lib.vkGetInstanceProcAddr(self.handle, name.encode()))
+
     def debug_function(self, name: str) -> Any:
         """A function of VK_EXT_debug_utils; it does nothing where the extension is missing."""
         return vk.vkGetInstanceProcAddr(self.handle, name) if self._has_debug_utils else lambda *_: None
@@ -109,4 +114,6 @@ def describe(physical_device: Any) -> DeviceFacts:
         timestamp_period_ns=properties.limits.timestampPeriod,
         timestamp_bits=[family.timestampValidBits for family in families],
         calibrated_timestamps=any(extension.extensionName in _CALIBRATION for extension in extensions),
+        vendor_id=properties.vendorID,
+        performance_counters=any(extension.extensionName == _COUNTERS for extension in extensions),
     )

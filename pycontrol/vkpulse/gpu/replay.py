@@ -173,12 +173,8 @@ class Replayer:
         fresh = {each: self.initial[each] for each in (*own.dispatch.resources, *reading) if each in self.initial}
         for resource, data in {**fresh, **contents}.items():
             self.memory.write(resource, data)
-        kernel = self._kernel(Turn(variant))
-        announce("running", own.dispatch.name)
         with self._device.submission() as commands:
-            commands.bind(kernel)
-            commands.push(kernel, own.dispatch.push_constants)
-            _record_dispatch(commands, own.dispatch)
+            self.record_dispatch(commands, variant)
         outputs = {each: self.memory.read(each) for each in reading}
         for resource in own.written if not contents else ():
             is_same = resource in outputs and np.array_equal(outputs[resource], self.initial[resource])
@@ -186,6 +182,20 @@ class Replayer:
         for resource in {*contents, *own.written} if contents else ():
             self.memory.write(resource, self.initial[resource] if resource in self.initial else self._content(resource))
         return outputs
+
+    def record_dispatch(self, commands: Recorder, variant: int) -> None:
+        dispatch, kernel = self.dispatch(variant), self._kernel(Turn(variant))
+        announce("running", dispatch.name)
+        commands.bind(kernel)
+        commands.push(kernel, dispatch.push_constants)
+        _record_dispatch(commands, dispatch)
+
+    def prepare(self, variant: int) -> None:
+        """Leaves the memory and the caches as they are ahead of a timed dispatch."""
+        for resource in self.restored(variant):
+            self.memory.write(resource, self.initial[resource])
+        with self._device.submission() as commands:
+            self._prepare(commands, [])
 
     def run(self, turns: Sequence[Turn]) -> list[float]:
         """In one submit, and no turn twice. Each one's nanoseconds a dispatch."""

@@ -1,9 +1,20 @@
+import json
 import os
 
 import pytest
 
+from cli.shell import Shell
 from support.drivers import VALIDATION_LAYER, newer_driver, system_driver
 from vkpulse.features.explain.session import Explainer
+
+STRIDED = """#version 450
+layout(local_size_x = 64) in;
+layout(binding = 0) readonly buffer Source { float source[]; };
+layout(binding = 1) writeonly buffer Target { float target[]; };
+void main() {
+    target[gl_GlobalInvocationID.x] = 2 * source[8 * gl_GlobalInvocationID.x]; // </div><script>\x1b[31m
+}
+"""
 
 
 @pytest.fixture(scope="session")
@@ -39,3 +50,23 @@ def explain(cache):
 def explain_validated(cache):
     """On the newer lavapipe, which has cooperative matrices, and with synchronization validation."""
     yield from _explaining(newer_driver(), cache, validate=True)
+
+
+@pytest.fixture
+def shell(tmp_path, cache):
+    shell = Shell(tmp_path)
+    shell.environment |= {"XDG_CACHE_HOME": str(cache), "LP_NUM_THREADS": "1"}
+    (tmp_path / "strided.comp").write_text(STRIDED)
+    return shell
+
+
+@pytest.fixture
+def explained(shell):
+    """The command's JSON."""
+
+    def run(*arguments, **options):
+        result = shell.vkpulse("explain", *arguments, "--json", **options)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    return run

@@ -7,34 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from cli.shell import Shell, error_line
+from cli.shell import error_line
 from support.probe_shaders import build
 from support.programs import ROOT
 
 SNAPSHOT = ROOT / "tests" / "gpu" / "format-1.vksnap"
-STRIDED = """#version 450
-layout(local_size_x = 64) in;
-layout(binding = 0) readonly buffer Source { float source[]; };
-layout(binding = 1) writeonly buffer Target { float target[]; };
-void main() {
-    target[gl_GlobalInvocationID.x] = 2 * source[8 * gl_GlobalInvocationID.x]; // </div><script>\x1b[31m
-}
-"""
 INPUTS = ("--groups", "16", "--buffer", "0=32K")
-
-
-@pytest.fixture
-def shell(tmp_path, cache):
-    shell = Shell(tmp_path)
-    shell.environment |= {"XDG_CACHE_HOME": str(cache), "LP_NUM_THREADS": "1"}
-    (tmp_path / "strided.comp").write_text(STRIDED)
-    return shell
-
-
-def explained(shell, *arguments, **options):
-    result = shell.vkpulse("explain", *arguments, "--json", **options)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout[result.stdout.index("{\n") :])
 
 
 def test_the_report_leads_with_the_limit_and_the_line_and_the_page_says_the_same(shell):
@@ -57,8 +35,8 @@ def test_the_report_leads_with_the_limit_and_the_line_and_the_page_says_the_same
     assert "<script" not in page
 
 
-def test_json_has_the_promised_keys(shell):
-    found = explained(shell, "strided.comp", *INPUTS)
+def test_json_has_the_promised_keys(explained):
+    found = explained("strided.comp", *INPUTS)
     plain = {key: found[key] for key in ("schema", "kernel", "subgroup_size", "bytes_requested", "flops", "counters")}
     assert plain == dict(zip(plain, (1, "strided.comp", 8, 8192, 1024, None), strict=True))
     assert found["bound"] in ("bandwidth", "arithmetic", "shared-memory", "latency", "launch", "unclear")
@@ -70,16 +48,17 @@ def test_json_has_the_promised_keys(shell):
     ]
     (finding,) = found["findings"]
     assert (finding["kind"], finding["line"], finding["gain"], finding["measured"]) == ("uncoalesced", 6, 4.5, False)
+    assert found["notes"][-1].startswith("No hardware counters: the driver offers no VK_KHR_performance_query. ")
     assert "neighbouring elements" in finding["advice"]
 
 
-def test_roofs_need_no_compiler_and_are_kept_and_a_module_needs_no_decompiler(shell):
+def test_roofs_need_no_compiler_and_are_kept_and_a_module_needs_no_decompiler(shell, explained):
     (shell.folder / "shipped.spv").write_bytes(build(shell.folder / "strided.comp", "-g0"))
     tools = shell.folder / "bin"
     tools.mkdir()
     (tools / "spirv-val").symlink_to(shutil.which("spirv-val"))
     del shell.environment["XDG_CACHE_HOME"]
-    first = explained(shell, "shipped.spv", *INPUTS, env={"PATH": str(tools)})
+    first = explained("shipped.spv", *INPUTS, env={"PATH": str(tools)})
     assert first["source"] == "disassembly"
     assert [(each["line"], each["resource"]) for each in first["accesses"]] == [
         (None, "binding 0"),
@@ -90,11 +69,11 @@ def test_roofs_need_no_compiler_and_are_kept_and_a_module_needs_no_decompiler(sh
     (kept,) = Path(shell.folder, ".cache", "vkpulse").iterdir()
     assert json.loads(kept.read_text()) == first["roofs"]
     kept.write_text(json.dumps(first["roofs"] | {"bytes_per_second": 12345.0}))
-    assert explained(shell, "shipped.spv", *INPUTS)["roofs"]["bytes_per_second"] == 12345
+    assert explained("shipped.spv", *INPUTS)["roofs"]["bytes_per_second"] == 12345
 
 
-def test_a_snapshot(shell):
-    found = explained(shell, SNAPSHOT)
+def test_a_snapshot(explained):
+    found = explained(SNAPSHOT)
     assert found["bytes_requested"] == sum(each["bytes"] for each in found["accesses"] if each["space"] == "global") > 0
 
 

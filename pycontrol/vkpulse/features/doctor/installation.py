@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.tools import TOOLS
+from vkpulse.features.explain.hardware import why_no_counters
 from vkpulse.features.profile.analysis import analyse
 from vkpulse.gpu.child import probe
 from vkpulse.gpu.description import DeviceFacts
@@ -66,6 +67,7 @@ def _check_vulkan(environment: Mapping[str, str]) -> Iterator[Check]:
     devices = [DeviceFacts(**device) for device in answer["devices"]]
     for device in devices:
         yield from check_device(device)
+        yield _check_counters(device)
     if all(device.kind == "cpu" for device in devices):
         yield Check(
             Verdict.NOTE,
@@ -98,6 +100,12 @@ def check_device(device: DeviceFacts) -> Iterator[Check]:
             "None: the GPU's clock is fitted to submits and waits, so latencies are less exact.",
             "A newer driver may have VK_KHR_calibrated_timestamps.",
         )
+
+
+def _check_counters(device: DeviceFacts) -> Check:
+    if device.performance_counters:
+        return Check(Verdict.OK, "counters", "'vkpulse explain' can read the GPU's hardware counters.")
+    return Check(Verdict.NOTE, "counters", f"'vkpulse explain' works without them: {why_no_counters(device.vendor_id)}")
 
 
 def _check_profiling(environment: Mapping[str, str]) -> Check:

@@ -3,12 +3,23 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from vkpulse.substitution.substitutes import AMD, NVIDIA, Abilities
+from vkpulse.substitution.substitutes import AMD, NVIDIA, QUALCOMM, Abilities
 
 INTEL = 0x8086
 # Mali and VideoCore keep shared memory behind their ordinary caches. Other vendors do not publish their banks.
 _BANKS = {NVIDIA: 32, AMD: 32, INTEL: 16}
 _USUAL_BANKS = 32
+_FOR_COUNTERS = {
+    INTEL: "Allow them with 'sudo sysctl dev.i915.perf_stream_paranoid=0', or dev.xe.observation_paranoid=0.",
+    AMD: "RADV has them from RDNA 2 on; use a newer Mesa.",
+    QUALCOMM: "With Turnip, set TU_DEBUG=perfc.",
+    NVIDIA: "NVIDIA's own tools, such as Nsight Graphics, read them.",
+}
+
+
+def why_no_counters(vendor_id: int) -> str:
+    remedy = _FOR_COUNTERS.get(vendor_id, "Mesa's drivers for AMD, Intel, Adreno and Raspberry Pi have it.")
+    return f"the driver offers no VK_KHR_performance_query. {remedy}"
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,8 @@ _MOST_EXPERIMENTS = 4
 # lavapipe compiles each probe to a loop over the lanes, and takes minutes over thousands of them.
 _MOST_SITES, _MOST_SITES_ON_CPU = 2048, 256
 _SECONDS, _SECONDS_ON_CPU, _MOST_SECONDS = 1.0, 0.1, 5.0
+_UNSTEADY = 1.25
+_DISTURBED = "Its time varies much from run to run. If other work is using the GPU, end that, and give --measure-roofs."
 _WORKGROUP_SIZE = re.compile(r"\b(local_size_x|local_size_x_id|numthreads|workgroup_size)\b", re.IGNORECASE)
 
 
@@ -69,7 +71,8 @@ class Replays(Protocol):
 
     def executables(self) -> list[Executable]: ...
 
-    def medians(self, variants: Sequence[int], seconds: float, *, cold: bool) -> list[float]: ...
+    def times(self, variants: Sequence[int], seconds: float, *, cold: bool) -> Array:
+        """By round and variant."""
 
 
 class LineProbes(NamedTuple):
@@ -122,7 +125,7 @@ def investigate(
         *findings.small_grid(kernel, branching.work / counts.visits[entry], roofs, hardware, size_line),
         *findings.register_pressure(executables, hottest),
     ]
-    time, empty = _time(kernel, suspects, replays, min(originals), hardware, cold=request.cold)
+    time, empty, is_unsteady = _time(kernel, suspects, replays, min(originals), hardware, cold=request.cold)
 
     in_global = [each for each in traffic if each.site.space == "global"]
     demand = Demand(
@@ -183,7 +186,11 @@ def investigate(
         ],
         executables=executables,
         line_profile=profile,
-        notes=[*probes.notes, *_notes(kernel, traffic, footprint, verdict, hardware)],
+        notes=[
+            *[_DISTURBED] * (is_unsteady and not hardware.on_cpu),
+            *probes.notes,
+            *_notes(kernel, traffic, footprint, verdict, hardware),
+        ],
     )
 
 
@@ -238,8 +245,8 @@ def _record_addresses(
 
 def _time(
     kernel: Kernel, suspects: list[Suspect], replays: Replays, roughly: float, hardware: Hardware, *, cold: bool
-) -> tuple[float, float]:
-    """Of the original and of an empty shader. Fills in the suspects' experiments."""
+) -> tuple[float, float, bool]:
+    """Of the original and of an empty shader, and whether the first varies much. Fills in the suspects' experiments."""
     tried: dict[int, Suspect] = {}
     for suspect in sorted(suspects, key=lambda each: -each.most_gain):
         if (variant := suspect.variant) and len(tried) < _MOST_EXPERIMENTS and is_valid(variant.code):
@@ -250,10 +257,12 @@ def _time(
     variants = [0, replays.add_empty(empty_shader(kernel.dispatch.workgroup_size).code), *tried]
     rounds = min(5 * (len(variants) - 1) * roughly / 1e9, _MOST_SECONDS)
     seconds = max(_SECONDS_ON_CPU if hardware.on_cpu else _SECONDS, rounds)
-    time, empty, *ideal = replays.medians(variants, seconds, cold=cold)
+    times = replays.times(variants, seconds, cold=cold)
+    time, empty, *ideal = np.median(times, axis=0).tolist()
     for suspect, own in zip(tried.values(), ideal, strict=True):
         suspect.experiment = time / own
-    return time, empty
+    fast, slow = np.percentile(times[:, 0], (10, 75))
+    return time, empty, bool(slow > _UNSTEADY * fast)
 
 
 def _cache_load(traffic: Sequence[Traffic]) -> Load:

@@ -106,7 +106,8 @@ class Explanation(Struct, frozen=True, kw_only=True):
     flops: int
     operations: dict[str, int]
     roofs: Roofs
-    counters: dict[str, float] | None = None
+    counters: dict[str, float] | None = None  # of the hardware, by the driver's names
+    counter_units: dict[str, str] = {}
     accesses: list[Access]
     findings: list[Finding]  # the largest gain first
     executables: list[Resources]

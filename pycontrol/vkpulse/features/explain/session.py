@@ -12,8 +12,9 @@ from vkpulse.text import duration
 
 if TYPE_CHECKING:
     from vkpulse.features.bench.plan import Plan
+    from vkpulse.features.explain.investigation import Request
     from vkpulse.features.explain.results import Explanation, Source
-    from vkpulse.gpu.description import Dispatch
+    from vkpulse.gpu.description import Dispatch, Reading
     from vkpulse.gpu.snapshot import Snapshot
 
 _WARMER = 1.25
@@ -51,7 +52,8 @@ class Explainer(Session):
         dispatch, source, notes = _with_lines(
             contents.dispatch if isinstance(contents, Snapshot) else contents.programs[0].dispatch
         )
-        found: Explanation = self._call("explain_dispatch", Request(dispatch, contents, source, cold, measure_roofs))
+        request = Request(dispatch, contents, source, cold, measure_roofs)
+        found = self._with_counters(self._call("explain_dispatch", request), request)
         if not isinstance(contents, Snapshot):
             notes += [*contents.warnings, "The inputs are made up. For a program's own, explain a snapshot."]
         elif (alone := contents.origin.alone_ns) and contents.origin.device == found.device:
@@ -59,6 +61,17 @@ class Explainer(Session):
             remedy = " Its data may have been out of the caches there: try --cold." * is_warmer
             notes.append(f"In its program it took {duration(alone)}.{remedy}")
         return replace(found, summary=summary(found), notes=[*notes, *found.notes])
+
+    def _with_counters(self, found: "Explanation", request: "Request") -> "Explanation":
+        """Whatever goes wrong with them, the rest stands."""
+        try:
+            readings: list[Reading] | str = self._call("read_hardware_counters", request)
+        except VkpulseError as error:
+            readings = str(error)
+        if isinstance(readings, str):
+            return replace(found, notes=[*found.notes, f"No hardware counters: {readings}"])
+        values, units = {each.name: each.value for each in readings}, {each.name: each.unit for each in readings}
+        return replace(found, counters=values, counter_units=units)
 
 
 def explain(

@@ -8,7 +8,7 @@ from rich.text import Text
 from vkpulse.features.explain.results import Access, Explanation, Finding
 from vkpulse.features.explain.roofline import drawn, roofline_of
 from vkpulse.features.lines.text import lines_details
-from vkpulse.features.registers.report import usage_sentences
+from vkpulse.features.registers.report import usage_sentences, value_text
 from vkpulse.render.page import Page, Row
 from vkpulse.text import counted, duration, grid, number, percent, printable, rate, size
 
@@ -100,6 +100,13 @@ def show_details(page: Page, explanation: Explanation, *, everything: bool = Fal
     page.gap()
     for note in explanation.notes:
         page.paragraph(note, bullet="- ")
+
+    if explanation.counters:
+        page.section("Hardware counters")
+        values = ((name, value_text(value)) for name, value in explanation.counters.items())
+        rows = [Row(name, [f"{value} {explanation.counter_units[name]}".strip()]) for name, value in values]
+        page.table(Row("Hardware counter", ["one dispatch"]), rows)
+        page.paragraph("Other work on the GPU is counted too.", "dim")
 
     page.section("Lines")
     page.gap()

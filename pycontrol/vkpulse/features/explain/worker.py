@@ -14,13 +14,14 @@ from vkpulse.executables import Executable
 from vkpulse.features.bench.contents import initial_content
 from vkpulse.features.bench.measuring import Rules, measure
 from vkpulse.features.bench.plan import Plan
-from vkpulse.features.explain.hardware import Hardware, MatrixShape
+from vkpulse.features.explain.hardware import Hardware, MatrixShape, why_no_counters
 from vkpulse.features.explain.investigation import Request, investigate, line_probes
 from vkpulse.features.explain.kernel import Kernel
 from vkpulse.features.explain.results import Explanation, Roofs
 from vkpulse.features.explain.roofs import Sweep, cached_roofs
+from vkpulse.gpu import counters
 from vkpulse.gpu.child import announce
-from vkpulse.gpu.description import Binding, Descriptor, Dispatch, Resource, Turn
+from vkpulse.gpu.description import Binding, Descriptor, Dispatch, Reading, Resource, Turn
 from vkpulse.gpu.features import Features
 from vkpulse.gpu.instance import Instance, describe, vk, vulkan_errors
 from vkpulse.gpu.outputs import Array
@@ -44,7 +45,7 @@ def find_device(wanted: str | None, preferred: str = "") -> Any:
 def explain_dispatch(request: Request, wanted: str | None, robust: bool) -> Explanation:
     dispatch, contents = request.dispatch, request.contents
     with vulkan_errors("use the GPU"):
-        physical_device = find_device(wanted, contents.origin.device if isinstance(contents, Snapshot) else "")
+        physical_device = _device_of(request, wanted)
         hardware = _describe(_instance(), physical_device)
         announce("reading", dispatch.name)
         kernel = Kernel(dispatch)
@@ -59,6 +60,23 @@ def explain_dispatch(request: Request, wanted: str | None, robust: bool) -> Expl
             device, [dispatch], lambda each: own[each] if each in own else given(each), cold=request.cold
         )
         return investigate(kernel, probes, _Replays(kernel, replayer, own), hardware, roofs, request)
+
+
+def read_hardware_counters(request: Request, wanted: str | None, robust: bool) -> list[Reading] | str:
+    """Or why there are none. On a device of its own, since the lock holds some GPUs' clocks steady."""
+    dispatch = replace(request.dispatch, features=[*request.dispatch.features, counters.FEATURE])
+    with vulkan_errors("use the GPU"):
+        physical_device = _device_of(request, wanted)
+        if not (facts := describe(physical_device)).performance_counters:
+            return why_no_counters(facts.vendor_id)
+        device = device_for([dispatch], _instance(), physical_device, robust=robust)
+    with driver_errors(), device:
+        replayer = Replayer(device, [dispatch], _reader(request.contents), cold=request.cold)
+        return counters.read_counters(_instance(), device, replayer)
+
+
+def _device_of(request: Request, wanted: str | None) -> Any:
+    return find_device(wanted, request.contents.origin.device if isinstance(request.contents, Snapshot) else "")
 
 
 def _reader(contents: Plan | Snapshot) -> Callable[[Resource], Array]:
@@ -112,13 +130,12 @@ class _Replays:
     def executables(self) -> list[Executable]:
         return self.replayer.executables(0)
 
-    def medians(self, variants: Sequence[int], seconds: float, *, cold: bool) -> list[float]:
+    def times(self, variants: Sequence[int], seconds: float, *, cold: bool) -> Array:
         for variant in variants:  # some drivers compile only now
             self.run(variant)
         rules = Rules(len(variants), seconds, _FLOOR, strict_time=True, cold=cold)
         # Copies of each pipeline would tell differences of a percent apart, which no finding needs.
-        times = measure(_Among(self.replayer, variants), rules, math.inf, time.monotonic).times
-        return [max(float(median), 1) for median in np.median(times, axis=0)]
+        return np.maximum(measure(_Among(self.replayer, variants), rules, math.inf, time.monotonic).times, 1)
 
 
 class _Among:
@@ -167,10 +184,9 @@ def _describe(instance: Instance, physical_device: Any) -> Hardware:
 
 def _matrix_shapes(instance: Instance, physical_device: Any) -> tuple[MatrixShape, ...]:
     """The largest of those for 16-bit floats."""
-    name = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
-    if not (address := vk.lib.vkGetInstanceProcAddr(instance.handle, name.encode())):
+    if not (query := instance.function("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")):
         return ()
-    query, count = vk.ffi.cast(f"PFN_{name}", address), vk.ffi.new("uint32_t*")
+    count = vk.ffi.new("uint32_t*")
     query(physical_device, count, vk.ffi.NULL)
     offered = vk.ffi.new("VkCooperativeMatrixPropertiesKHR[]", count[0])
     for each in offered:
