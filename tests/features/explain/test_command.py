@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,17 @@ from support.probe_shaders import build
 from support.programs import ROOT
 
 SNAPSHOT = ROOT / "tests" / "gpu" / "format-1.vksnap"
+PROGRAM = """
+from pathlib import Path
+from vkpulse.gpu.device import open_device
+
+with open_device("app") as device:
+    kernel = device.kernel("gather", Path("strided.spv").read_bytes(), [device.buffer(1 << 15) for _ in range(2)])
+    for groups in (4, 16):
+        with device.submission() as commands:
+            commands.dispatch(kernel, groups)
+raise SystemExit(3)
+"""
 INPUTS = ("--groups", "16", "--buffer", "0=32K")
 
 
@@ -91,3 +103,14 @@ def test_a_snapshot(explained):
 )
 def test_bad_input_gets_one_line(shell, arguments, status, said):
     assert said in error_line(shell.vkpulse("explain", *arguments), status)
+
+
+def test_a_programs_kernel_is_lifted_and_explained(shell):
+    (shell.folder / "strided.spv").write_bytes(build(shell.folder / "strided.comp", "-g"))
+    (shell.folder / "app.py").write_text(PROGRAM)
+    result = shell.vkpulse("explain", "--select", "gather", "--groups", "16", "--json", "--", sys.executable, "app.py")
+    assert result.returncode == 3, result.stderr
+    found = json.loads(result.stdout)
+    assert (found["kernel"], found["groups"], found["bytes_requested"]) == ("gather", [16, 1, 1], 8192)
+    assert [(each["kind"], each["line"]) for each in found["findings"]] == [("uncoalesced", 6)]
+    assert list(shell.temporary.iterdir()) == []

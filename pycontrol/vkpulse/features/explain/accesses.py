@@ -107,7 +107,7 @@ def _add_sectors(group: Sequence[Traffic], records: Records) -> None:
     if not (excess := sum(each.excess for each in group)):
         return
     # The rest of the block, or the loop's next few rounds, may use what these requests fetch in vain.
-    rounds = max(patterns.WIDEST // max(size for _, _, size in requests), 1)
+    rounds = max(patterns.WIDEST // max(size for _, _, size in requests), 2)
     joined = patterns.side_by_side(np.hstack([addresses for _, addresses, _ in requests]), records.subgroups, rounds)
     sizes = np.concatenate([np.full(addresses.shape[1], size) for _, addresses, size in requests])
     around = patterns.coalescing(joined, np.tile(sizes, rounds))
