@@ -46,6 +46,7 @@ class Member:
     format: str = ""  # of texels
     mixed: bool = False  # some of these floats may be integers
     any_order: bool = False  # atomic operations decide what goes where, as in a list that they append to
+    atomic: bool = False  # some access to its binding is
 
     def numbers(self, data: Array) -> Array:
         return view(data, self.leaf)
@@ -141,7 +142,8 @@ class Members:
                 title = declared.title + f" element {index}" * (binding.count > 1)
                 any_order = declared.written and declared.slot in self._unordered
                 members = [
-                    replace(each, any_order=any_order) for each in self._in_descriptor(declared, descriptor, title)
+                    replace(each, any_order=any_order, atomic=declared.atomic)
+                    for each in self._in_descriptor(declared, descriptor, title)
                 ]
                 covering = (own for other, own in ranges if not resource.dimensions and _covers(other, descriptor))
                 if (earlier := next(covering, None)) is None:

@@ -63,7 +63,10 @@ def with_mirrored_writes(code: bytes, entry_point: str, mirrors: Mapping[Slot, S
         operands[access.operand] = _repeat(out, access.path, start)
         if store.result:
             operands[1] = module.new_id()
-        out.do(store.opcode, *operands)
+        if store.opcode == Op.AtomicCompareExchange:  # the mirror never holds what it is compared with
+            out.do(Op.AtomicExchange, *operands[:5], operands[6])
+        else:
+            out.do(store.opcode, *operands)
     return editor.finish()
 
 

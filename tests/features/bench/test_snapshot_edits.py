@@ -237,6 +237,28 @@ def test_atomics_excuse_another_order_only_where_they_decide_it(judge):
     )
 
 
+def test_a_missing_half_of_a_word_that_is_set_by_swapping(judge):
+    """As ncnn stores halves on a device without 16-bit storage."""
+    halves = X[:64].astype("f2")
+    judge(
+        SnapshotBuilder().buffer(X).buffer(halves, halves),
+        """layout(binding = 0) readonly buffer X { float x[]; };
+        layout(binding = 1) buffer Y { uint y[]; };
+        void main() {
+            uint i = ID, old;
+            EDIT
+            vec2 pair;
+            do {
+                pair = unpackHalf2x16(old = atomicCompSwap(y[i / 2], 0, 0));
+                pair[i % 2] = x[i];
+            } while (atomicCompSwap(y[i / 2], old, packHalf2x16(pair)) != old);
+        }""",
+        "",
+        {"i = 63 - i;": None, "if (i == 5) return;": "does not write 1 of 64 values in binding 1 (y), first y[2][1]"},
+        groups=1,
+    )
+
+
 def test_the_spread_of_a_kernel_that_varies_sets_the_tolerance(judge):
     """The clock stands for the order of atomic additions, which a driver without a GPU keeps."""
     result = judge(

@@ -222,13 +222,10 @@ class SnapshotChecker:
         self._original_marks = self._original_marks or self._marks(0, name)
         marks, suspects = self._marks(number, name), {}
         for resource in updated:
-            blank = self._blank(resource)
-            own, originals = (each[resource] for each in (marks, self._original_marks))
-            if not np.array_equal(own, originals):
-                suspects[resource] = [
-                    (each, (each.bits(own) == each.bits(blank)) != (each.bits(originals) == each.bits(blank)))
-                    for each in reversed(self._members.of(resource))
-                ]
+            mirrors = marks[resource], self._original_marks[resource], self._blank(resource)
+            masks = [(each, _suspects(each, *mirrors)) for each in reversed(self._members.of(resource))]
+            if any(mask.any() for _, mask in masks):
+                suspects[resource] = masks
         for attempt in range(len(_FACTORS)):
             contents = {each: _changed(self._before(each), masks, attempt) for each, masks in suspects.items()}
             if all(np.array_equal(data, self._before(each)) for each, data in contents.items()):
@@ -295,6 +292,14 @@ def _footprint_reasons(name: str, found: Judgement) -> Iterator[str]:
                 f"{name} does not {'write' if mismatch.is_missing else 'overwrite'} {mismatch.place}, as the original "
                 "does. Its outputs are right only because of what the memory held before."
             )
+
+
+def _suspects(member: Member, own: Array, originals: Array, blank: Array) -> Array:
+    """The values that only one of two shaders writes, by their mirrors."""
+    first, second = (member.bits(each) != member.bits(blank) for each in (own, originals))
+    # An atomic operation writes a whole word to set one half of it, which hides whether the other is ever set.
+    suspects: Array = first | second if member.atomic and member.leaf.scalar == np.float16 else first != second
+    return suspects
 
 
 def _changed(before: Array, suspects: list[tuple[Member, Array]], attempt: int) -> Array:
