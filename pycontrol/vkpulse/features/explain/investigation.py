@@ -15,6 +15,7 @@ from vkpulse.executables import Executable
 from vkpulse.features.bench.plan import Plan as MadeUp
 from vkpulse.features.explain import findings
 from vkpulse.features.explain.accesses import Traffic, add_patterns, by_line, count_traffic, overruns
+from vkpulse.features.explain.coverage import Coverage
 from vkpulse.features.explain.findings import Suspect
 from vkpulse.features.explain.hardware import Hardware
 from vkpulse.features.explain.kernel import Kernel
@@ -43,6 +44,7 @@ _TIMED_RUNS = 4
 _MOST_EXPERIMENTS = 4
 # lavapipe compiles each probe to a loop over the lanes, and takes minutes over thousands of them.
 _MOST_SITES, _MOST_SITES_ON_CPU = 2048, 256
+_MANY_BLOCKS, _LARGE = 24, 1000  # the second in instructions
 _SECONDS, _SECONDS_ON_CPU, _MOST_SECONDS = 1.0, 0.1, 5.0
 _UNSTEADY = 1.25
 _DISTURBED = "Its time varies much from run to run. If other work is using the GPU, end that, and give --measure-roofs."
@@ -80,17 +82,19 @@ class LineProbes(NamedTuple):
     notes: list[str]
 
 
-def line_probes(kernel: Kernel, hardware: Hardware) -> LineProbes:
+def line_probes(kernel: Kernel, hardware: Hardware, live: set[int] | None = None) -> LineProbes:
     dispatch = kernel.dispatch
 
     def probed(measure: Measure) -> Instrumented:
         arguments = dispatch.code, dispatch.entry_point, dispatch.specialization, hardware.abilities
-        version = instrument(*arguments, measure, kernel.spare_slot)
+        version = instrument(*arguments, measure, kernel.spare_slot, live)
         validate(version.code, f"{dispatch.name} with probes")
         return version
 
+    note = "Lines have counts but no times: a CPU's driver would take minutes to compile those probes."
     try:
-        return LineProbes([probed("both"), *([probed("time")] if hardware.abilities.clock else [])], [])
+        if not hardware.on_cpu or sum(len(body.code) for body in kernel.shader.bodies.values()) <= _LARGE:
+            return LineProbes([probed("both"), *([probed("time")] if hardware.abilities.clock else [])], [])
     except CannotInstrument as error:
         note = f"Lines have counts but no times: {error}."
     try:
@@ -198,6 +202,10 @@ def _profile_lines(
     kernel: Kernel, probes: LineProbes, replays: Replays, hardware: Hardware, originals: list[float]
 ) -> tuple[Counts, LineProfile]:
     dispatch, runs = kernel.dispatch, []
+    if hardware.on_cpu and len((coverage := Coverage(kernel)).words) > _MANY_BLOCKS:
+        validate(code := coverage.code(), name := f"{dispatch.name} with probes")
+        replays.run(variant := replays.add(name, code, coverage.content()))
+        probes = line_probes(kernel, hardware, coverage.blocks_that_ran(replays.read(variant)))
     for number, version in enumerate(probes.versions):
         variant = replays.add(f"{dispatch.name} with probes", version.code, np.zeros(version.counter_bytes, np.uint8))
         for _ in range(_TIMED_RUNS if number else 1):

@@ -17,7 +17,7 @@ AT_ROOF = 0.8  # Nsight Compute's thresholds
 BUSY = 0.6
 _MUCH_LAUNCHING = 0.4
 _IMPLAUSIBLE = 2  # a share beyond this means that the compiler has removed much of what was counted
-_AHEAD = 2
+_AHEAD, _BUSY_ON_CPU = 2, 0.2
 _CACHED = 1.5  # times the rate of memory
 # The first level of cache is emptied between dispatches, so even a small footprint comes from the second.
 _SECOND_LEVEL = 1 << 20
@@ -110,7 +110,7 @@ def classify(demand: Demand, roofs: Roofs) -> Verdict:
     elif demand.on_cpu:
         # Its emulation of lanes hides every unit, so all that can be told is on which side of the roofline it is.
         others = max((each.ns.least for each in uses if each.bound != busiest.bound), default=0)
-        bound = busiest.bound if busiest.ns.least > _AHEAD * others else "unclear"
+        bound = busiest.bound if busiest.ns.least > max(_AHEAD * others, _BUSY_ON_CPU * working) else "unclear"
     elif most < BUSY * working and demand.empty_ns < _MUCH_LAUNCHING * time and not lacks_roof:
         bound = "latency"
     limit = Limit(busiest.unit, busiest.ns.least / time, busiest.ns.useful / time, busiest.roof or None)

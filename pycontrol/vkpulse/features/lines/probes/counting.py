@@ -1,6 +1,6 @@
 """Count how many lanes run each block, and in how many visits of a subgroup."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cached_property
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ class Counter(NamedTuple):
     label: int
     private: bool
     listed: bool = False  # in an array of the invocation's own, which one loop writes out
+    live: bool = True  # else it is known to stay 0, and has no probe
 
     @property
     def steady_loop(self) -> Construct | None:
@@ -44,7 +45,9 @@ class Counter(NamedTuple):
         return 0 if self.body.runs_once(self.label) or self.steady_loop else _VOTE_WEIGHT
 
 
-def choose_counters(shader: Shader, frequency: Callable[[Body, int], float], *, on_cpu: bool = False) -> list[Counter]:
+def choose_counters(
+    shader: Shader, frequency: Callable[[Body, int], float], *, on_cpu: bool = False, live: Container[int] | None = None
+) -> list[Counter]:
     """One for each set of blocks that run equally often. A function is entered as often as its calls run."""
     blocks = [
         (body, label)
@@ -55,9 +58,10 @@ def choose_counters(shader: Shader, frequency: Callable[[Body, int], float], *, 
     if len(blocks) > _MOST_COUNTERS:
         raise CannotInstrument(f"it has {len(blocks):,} branches to count, and the limit is {_MOST_COUNTERS:,}")
     # lavapipe compiles each atomic and each subgroup operation to a loop, and takes minutes over thousands of them.
-    listed = on_cpu and len(blocks) <= _MOST_LISTED
-    hottest = set(sorted(blocks, key=lambda block: -frequency(*block))[:_MOST_PRIVATE])
-    return [Counter(*block, block in hottest, listed and block not in hottest) for block in blocks]
+    probed = {block: None for block in blocks if live is None or block[1] in live}
+    hottest = set(sorted(probed, key=lambda block: -frequency(*block))[:_MOST_PRIVATE])
+    listed = probed.keys() - hottest if on_cpu and len(blocks) <= _MOST_LISTED else set()
+    return [Counter(*block, block in hottest, block in listed, block in probed) for block in blocks]
 
 
 def _runs_once(body: Body, loop: Construct) -> bool:
@@ -71,6 +75,8 @@ class Counting:
         self._listed = len(counters) * any(counter.listed for counter in counters)
         self._list = editor.private_array(2 * self._listed) if self._listed else 0
         for index, counter in enumerate(counters):
+            if not counter.live:
+                continue
             code = editor.before(counter.body, counter.body.blocks[counter.label].start, Order.COUNT)
             if counter.listed:
                 code.increase(code.element(self._list, editor.number(2 * index)), editor.number(1))

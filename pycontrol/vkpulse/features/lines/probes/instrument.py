@@ -2,7 +2,7 @@
 
 import gc
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from vkpulse.features.lines.probes.counting import Counting, choose_counters
 from vkpulse.features.lines.probes.early_exits import exit_before_barrier
@@ -34,10 +34,12 @@ def instrument(
     abilities: Abilities,
     measure: Measure,
     binding: tuple[int, int] | None = None,
+    live: Container[int] | None = None,
 ) -> Instrumented:
     """Without a clock, "both" only counts, and "time" raises CannotInstrument like any module that defeats us.
 
-    The counters are reached by their address, unless `binding` gives them a set and a number.
+    The counters are reached by their address, unless `binding` gives them a set and a number. If it is known
+    which blocks will run, only those `live` ones get probes.
     """
     if measure == "time" and not abilities.clock:
         raise CannotInstrument("the device has no shader clock (VK_KHR_shader_clock)")
@@ -45,7 +47,7 @@ def instrument(
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return _instrument(bytes(code), entry_point, specialization, abilities, measure, binding)
+        return _instrument(bytes(code), entry_point, specialization, abilities, measure, binding, live)
     except SpirvError as error:
         raise CannotInstrument(str(error).removesuffix(".")) from error
     except DAMAGE as error:
@@ -64,6 +66,7 @@ def _instrument(
     abilities: Abilities,
     measure: Measure,
     binding: tuple[int, int] | None,
+    live: Container[int] | None,
 ) -> Instrumented:
     shader = read_shader(code, entry_point, read_from_disk)
     constants = Constants(shader.module, specialization)
@@ -80,7 +83,7 @@ def _instrument(
     costs = Costs(shader, weights, constants)
     plan = Plan(entry_point, abilities.subgroups, has_clock=bool(abilities.clock), texts=shader.source.found_texts)
 
-    counters = choose_counters(shader, costs.frequency, on_cpu=abilities.on_cpu) if measure != "time" else []
+    counters = choose_counters(shader, costs.frequency, on_cpu=abilities.on_cpu, live=live) if measure != "time" else []
     if branch:  # counting straight to memory is slow, but leaves nothing to write out at the end
         counters = [counter._replace(private=False) for counter in counters]
     plan.counters = [[counter.label, counter.weight] for counter in counters]
@@ -88,6 +91,7 @@ def _instrument(
     if measure != "counts" and abilities.clock:
         waits = find_waits(shader, weights)
         timers = choose_timers(shader, costs, waits, slow_clock=abilities.slow_clock, deep=measure == "both")
+        timers = [each for each in timers if live is None or any(region.label in live for region in each.regions)]
         plan.clock, plan.slots = abilities.clock, _slots(timers)
         plan.sampled_groups = _sampled_workgroups(workgroup_size, abilities)
 
