@@ -33,7 +33,9 @@ from vkpulse.target.environment import inherited_environment
 def explain(
     subject: Annotated[
         list[str],
-        typer.Argument(metavar="(K.vksnap | SHADER | -- APP...)", help="A snapshot, a shader, or a program to launch."),
+        typer.Argument(
+            metavar="(K.vksnap [EDIT] | SHADER | -- APP...)", help="A snapshot, a shader, or a program to launch."
+        ),
     ],
     select: Annotated[str | None, kernel_option("Which kernel of the program", "--select")] = None,
     label: LabelOption = None,
@@ -63,7 +65,7 @@ def explain(
     measure_roofs: Annotated[bool, typer.Option("--measure-roofs", help="Measure the device's roofs again.")] = False,
     device: DeviceOption = None,
     robust: Annotated[bool, typer.Option("--robust", help="Turn on the device's bounds checks.")] = False,
-    timeout: Annotated[float, seconds_option(help="Give up on a compile or a run that takes this long.")] = 60,
+    timeout: Annotated[float, seconds_option(help="Give up on a compile or a run that takes this long.")] = 300,
     include: IncludeOption = None,
     language: LanguageOption = None,
     compiler: CompilerOption = None,
@@ -83,11 +85,12 @@ def explain(
     \b
     Examples:
       vkpulse explain k.vksnap
+      vkpulse explain k.vksnap edit.comp
       vkpulse explain gather.comp --buffer 0=4M:permutation -o gather.html
       vkpulse explain --select matmul --nth 3 -- ./app
     """
     launches = select is not None or label is not None
-    if not launches and (len(subject) > 1 or nth is not None):
+    if not launches and (len(subject) > 2 or nth is not None):
         raise VkpulseError("give one snapshot or shader, or choose a program's kernel with --select.", 2)
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise VkpulseError(f"explain writes HTML, so {output} should end in .html. For JSON, give --json.", 2)
@@ -108,6 +111,7 @@ def explain(
         raise VkpulseError("a program's kernel has its own shader and inputs, so it takes no options for them.", 2)
 
     status, path = 0, Path(subject[0])
+    edit = Path(subject[1]) if len(subject) > 1 and not launches else None
     with ExitStack() as cleanup:
         page = cleanup.enter_context(replacing(output, HTML)) if output else None
         if launches:
@@ -121,7 +125,7 @@ def explain(
             )
             status = _take_snapshot(subject, selector, path)
         explanation = lazy.explain(
-            path, device=device, timeout=timeout, robust=robust, cold=cold, measure_roofs=measure_roofs, **inputs
+            path, edit, device=device, timeout=timeout, robust=robust, cold=cold, measure_roofs=measure_roofs, **inputs
         )
         if page:
             page.write(lazy.explanation_page(explanation))

@@ -28,7 +28,7 @@ def _explaining(driver, cache, *, validate):
     if validate and driver.has_validation:
         layers = driver.prefix / "share" / "vulkan" / "explicit_layer.d"
         variables |= driver.validation_settings | {"VK_INSTANCE_LAYERS": VALIDATION_LAYER, "VK_LAYER_PATH": str(layers)}
-    with Explainer("llvmpipe", timeout=300) as explainer:
+    with Explainer("llvmpipe") as explainer:
 
         def explain(subject, **options):
             with pytest.MonkeyPatch.context() as patch:

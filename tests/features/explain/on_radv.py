@@ -28,7 +28,7 @@ def compiled(dispatches):
 
 for planted in (each for each in PLANTED if each.needs_statistics):
     for cured in (False, True):
-        plan = session._load(planted.write(Path(sys.argv[1])), planted.options(cured=cured, on_cpu=True), 60)
+        plan = session._load(planted.write(Path(sys.argv[1])), None, planted.options(cured=cured, on_cpu=True), 60)
         dispatch = plan.programs[0].dispatch
         resources = resources_of(compiled([dispatch])[0], hardware.name, dispatch.workgroup_size)
         found["findings"].setdefault(planted.finding, []).append(

@@ -84,20 +84,32 @@ def test_roofs_need_no_compiler_and_are_kept_and_a_module_needs_no_decompiler(sh
     assert explained("shipped.spv", *INPUTS)["roofs"]["bytes_per_second"] == 12345
 
 
-def test_a_snapshot(explained):
+def test_a_snapshot_is_shown_as_its_export_and_an_edit_runs_on_its_inputs(shell, explained):
     found = explained(SNAPSHOT)
-    assert found["bytes_requested"] == sum(each["bytes"] for each in found["accesses"] if each["space"] == "global") > 0
+    assert shell.vkpulse("export", SNAPSHOT, "-o", "k/").returncode == 0
+    exported = (shell.folder / "k" / "kernel.comp").read_text().splitlines()
+    lines = found["line_profile"]["lines"]
+    assert (found["source"], [each["text"] for each in lines]) == (
+        "decompiled",
+        [exported[each["line"] - 1] for each in lines],
+    )
+
+    edited = explained(SNAPSHOT, "k/kernel.comp")
+    assert (edited["kernel"], edited["source"]) == ("kernel.comp", "source")
+    assert edited["bytes_requested"] == found["bytes_requested"] > 0
+    assert {each["line"] for each in edited["accesses"]} == {each["line"] for each in found["accesses"]}
 
 
 @pytest.mark.parametrize(
     ("arguments", "status", "said"),
     [
         (("absent.comp",), 1, "absent.comp"),
-        (("strided.comp", "strided.comp"), 2, "give one snapshot or shader"),
+        (("strided.comp", "strided.comp"), 2, "Only a snapshot can be followed by an edit"),
+        (("--", "./app", "first", "second"), 2, "choose a program's kernel with --select"),
         (("strided.comp", "-D", "A=1,2"), 2, "explain takes one kernel, and this makes 2"),
         (("strided.comp", "-o", "out.json"), 2, "should end in .html"),
         (("strided.comp", "-o", "absent/out.html"), 1, "cannot write"),
-        ((SNAPSHOT, "--groups", "4"), 2, "a snapshot has its own shader and inputs"),
+        ((SNAPSHOT, "--buffer", "0=4"), 2, "a snapshot supplies every input"),
         (("--select", "k", "--buffer", "0=4", "--", "true"), 2, "has its own shader and inputs"),
     ],
 )

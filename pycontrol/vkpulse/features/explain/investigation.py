@@ -12,7 +12,7 @@ import numpy as np
 
 from vkpulse.errors import VkpulseError
 from vkpulse.executables import Executable
-from vkpulse.features.bench.plan import Plan as MadeUp
+from vkpulse.features.bench.plan import Plan as Inputs
 from vkpulse.features.explain import findings
 from vkpulse.features.explain.accesses import Traffic, add_patterns, by_line, count_traffic, overruns
 from vkpulse.features.explain.coverage import Coverage
@@ -34,7 +34,6 @@ from vkpulse.features.registers.analysis import resources_of
 from vkpulse.gpu.child import announce
 from vkpulse.gpu.description import Dispatch
 from vkpulse.gpu.outputs import Array
-from vkpulse.gpu.snapshot import Snapshot
 from vkpulse.spirv.source_map import Location
 from vkpulse.spirv.validation import is_valid, validate
 from vkpulse.substitution.substitutes import Measure
@@ -54,7 +53,7 @@ _WORKGROUP_SIZE = re.compile(r"\b(local_size_x|local_size_x_id|numthreads|workgr
 @dataclass(frozen=True)
 class Request:
     dispatch: Dispatch
-    contents: MadeUp | Snapshot
+    inputs: Inputs  # a snapshot's, or made up
     source: Source = "source"
     cold: bool = False
     measure_roofs: bool = False

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from vkpulse.errors import VkpulseError
-from vkpulse.features.bench.session import DEFAULT_TIMEOUT, Session
+from vkpulse.features.bench.session import Session
 from vkpulse.features.bench.settings import Settings, usage
 from vkpulse.text import duration
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from vkpulse.features.explain.results import Explanation, Source
     from vkpulse.gpu.description import Dispatch, Reading
     from vkpulse.gpu.snapshot import Snapshot
+
+DEFAULT_TIMEOUT = 300.0  # lavapipe can take minutes to compile a large kernel with probes
 
 _WARMER = 1.25
 _GLSL_NAME = "kernel.comp"  # as `export` names it
@@ -31,32 +33,38 @@ class Explainer(Session):
 
     _worker = "vkpulse.features.explain.worker"
 
+    def __init__(
+        self, device: str | int | None = None, *, timeout: float = DEFAULT_TIMEOUT, robust: bool = False
+    ) -> None:
+        super().__init__(device, timeout=timeout, robust=robust)
+
     def explain(
         self,
         subject: "str | os.PathLike[str] | Snapshot",
+        edit: str | os.PathLike[str] | None = None,
         *,
         cold: bool = False,
         measure_roofs: bool = False,
         **inputs: Any,
     ) -> "Explanation":
-        """`subject` is a snapshot or its file, or a shader with bench's `inputs`."""
+        """`subject` is a snapshot or its file, or a shader with bench's `inputs`. An `edit` runs on the snapshot."""
         for name in inputs.keys() - set(_INPUTS):
             raise usage(f"explain has no option '{name}'. It has: cold, measure_roofs, {', '.join(_INPUTS)}.")
         self._started()  # it loads the driver while the shader compiles
         # Only now, so that both processes import NumPy at the same time.
         from vkpulse.features.explain.investigation import Request
         from vkpulse.features.explain.text import summary
-        from vkpulse.gpu.snapshot import Snapshot
 
-        contents = _load(subject, inputs, self._timeout)
-        dispatch, source, notes = _with_lines(
-            contents.dispatch if isinstance(contents, Snapshot) else contents.programs[0].dispatch
-        )
-        request = Request(dispatch, contents, source, cold, measure_roofs)
+        plan = _load(subject, edit, inputs, self._timeout)
+        dispatch, source, notes = _with_lines(plan.programs[-1].dispatch)
+        request = Request(dispatch, plan, source, cold, measure_roofs)
         found = self._with_counters(self._call("explain_dispatch", request), request)
-        if not isinstance(contents, Snapshot):
-            notes += [*contents.warnings, "The inputs are made up. For a program's own, explain a snapshot."]
-        elif (alone := contents.origin.alone_ns) and contents.origin.device == found.device:
+        notes += plan.warnings
+        if not plan.snapshot:
+            notes.append("The inputs are made up. For a program's own, explain a snapshot.")
+        elif len(plan.programs) > 1:
+            notes.append("Its outputs were not checked: 'vkpulse bench' tells whether an edit is right.")
+        elif (alone := plan.snapshot.origin.alone_ns) and plan.snapshot.origin.device == found.device:
             is_warmer = alone > _WARMER * found.median_ns and not cold and not found.on_cpu
             remedy = " Its data may have been out of the caches there: try --cold." * is_warmer
             notes.append(f"In its program it took {duration(alone)}.{remedy}")
@@ -76,6 +84,7 @@ class Explainer(Session):
 
 def explain(
     subject: "str | os.PathLike[str] | Snapshot",
+    edit: str | os.PathLike[str] | None = None,
     *,
     device: str | int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
@@ -84,27 +93,35 @@ def explain(
 ) -> "Explanation":
     """One explanation: see `Explainer` and `Explainer.explain`."""
     with Explainer(device, timeout=timeout, robust=robust) as session:
-        return session.explain(subject, **options)
+        return session.explain(subject, edit, **options)
 
 
-def _load(subject: "str | os.PathLike[str] | Snapshot", inputs: dict[str, Any], timeout: float) -> "Plan | Snapshot":
+def _load(
+    subject: "str | os.PathLike[str] | Snapshot",
+    edit: str | os.PathLike[str] | None,
+    inputs: dict[str, Any],
+    timeout: float,
+) -> "Plan":
+    """Its last program is the one to explain."""
     from vkpulse.features.bench.planning import make_plan
+    from vkpulse.features.bench.snapshot_plan import make_snapshot_plan
     from vkpulse.features.bench.variants import make_variants
     from vkpulse.gpu.snapshot import Snapshot, is_snapshot, open_snapshot
 
-    if isinstance(subject, Snapshot) or is_snapshot(subject):
-        if inputs:
-            raise usage("a snapshot has its own shader and inputs, so it takes no options for them.")
-        return subject if isinstance(subject, Snapshot) else open_snapshot(subject)
-
     settings = Settings(**inputs, debug=True)
-    variants = make_variants([subject], settings, timeout)
-    if len(variants) > 1:
+    if isinstance(subject, Snapshot) or is_snapshot(subject):
+        snapshot = subject if isinstance(subject, Snapshot) else open_snapshot(subject)
+        plan = make_snapshot_plan(snapshot, [edit] if edit else [], settings, timeout)
+    elif edit:
+        raise usage("explain takes one shader. Only a snapshot can be followed by an edit of it.")
+    else:
+        plan = make_plan(make_variants([subject], settings, timeout), settings)
+    if len(names := [each.variant.name for each in plan.programs[bool(plan.snapshot) :]]) > 1:
         raise usage(
-            f"explain takes one kernel, and this makes {len(variants)}: {variants[0].name}, {variants[1].name}"
-            f"{' and more' * (len(variants) > 2)}. Pick one with --entry, and give each option one value."
+            f"explain takes one kernel, and this makes {len(names)}: {', '.join(names[:2])}"
+            f"{' and more' * (len(names) > 2)}. Pick one with --entry, and give each option one value."
         )
-    return make_plan(variants, settings)
+    return plan
 
 
 def _with_lines(dispatch: "Dispatch") -> "tuple[Dispatch, Source, list[str]]":

@@ -26,7 +26,6 @@ from vkpulse.gpu.features import Features
 from vkpulse.gpu.instance import Instance, describe, vk, vulkan_errors
 from vkpulse.gpu.outputs import Array
 from vkpulse.gpu.replay import Replayer, device_for, driver_errors
-from vkpulse.gpu.snapshot import Snapshot
 from vkpulse.substitution.substitutes import Abilities
 
 _MOST_MATRIX_SHAPES = 4
@@ -43,7 +42,7 @@ def find_device(wanted: str | None, preferred: str = "") -> Any:
 
 
 def explain_dispatch(request: Request, wanted: str | None, robust: bool) -> Explanation:
-    dispatch, contents = request.dispatch, request.contents
+    dispatch = request.dispatch
     with vulkan_errors("use the GPU"):
         physical_device = _device_of(request, wanted)
         hardware = _describe(_instance(), physical_device)
@@ -55,7 +54,7 @@ def explain_dispatch(request: Request, wanted: str | None, robust: bool) -> Expl
     with driver_errors(), device:
         roofs = cached_roofs(hardware, lambda: _measure_roofs(physical_device, hardware), again=request.measure_roofs)
         own: dict[Resource, Array] = {}
-        given = _reader(contents)
+        given = _reader(request.inputs)
         replayer = Replayer(
             device, [dispatch], lambda each: own[each] if each in own else given(each), cold=request.cold
         )
@@ -71,19 +70,19 @@ def read_hardware_counters(request: Request, wanted: str | None, robust: bool) -
             return why_no_counters(facts.vendor_id)
         device = device_for([dispatch], _instance(), physical_device, robust=robust)
     with driver_errors(), device:
-        replayer = Replayer(device, [dispatch], _reader(request.contents), cold=request.cold)
+        replayer = Replayer(device, [dispatch], _reader(request.inputs), cold=request.cold)
         return counters.read_counters(_instance(), device, replayer)
 
 
 def _device_of(request: Request, wanted: str | None) -> Any:
-    return find_device(wanted, request.contents.origin.device if isinstance(request.contents, Snapshot) else "")
+    return find_device(wanted, request.inputs.snapshot.origin.device if request.inputs.snapshot else "")
 
 
-def _reader(contents: Plan | Snapshot) -> Callable[[Resource], Array]:
-    if isinstance(contents, Snapshot):
-        return lambda resource: contents.before[resource.name]
-    by_resource = {each.resource: each for each in contents.contents}
-    return lambda resource: initial_content(by_resource[resource], contents.seed)
+def _reader(inputs: Plan) -> Callable[[Resource], Array]:
+    if snapshot := inputs.snapshot:
+        return lambda resource: snapshot.before[resource.name]
+    by_resource = {each.resource: each for each in inputs.contents}
+    return lambda resource: initial_content(by_resource[resource], inputs.seed)
 
 
 def _measure_roofs(physical_device: Any, hardware: Hardware) -> Roofs:
