@@ -138,7 +138,8 @@ void SavedContents::look_for_addresses(std::string_view bytes) {
         std::memcpy(&value, data + at, sizeof value);
         if (value - lowest >= span) continue;
         auto candidate = std::ranges::upper_bound(candidates_, value, {}, &Candidate::start);
-        while (candidate != candidates_.begin() && (--candidate)->highest_end > value) {
+        while (candidate != candidates_.begin() && std::prev(candidate)->highest_end > value) {
+            --candidate;
             if (candidate->buffer && value < candidate->end) found_.push_back(std::exchange(candidate->buffer, {}));
         }
     }

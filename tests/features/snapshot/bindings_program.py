@@ -27,6 +27,8 @@ OFFSETS = (1024, 2048, 4096)
 PUSHABLE = vk.VK_DESCRIPTOR_SET_LAYOUT_CREATE_PUSH_DESCRIPTOR_BIT_KHR
 SIMULTANEOUS = vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT
 READ_ONLY = vk.VK_IMAGE_LAYOUT_SHADER_READ_ONLY_OPTIMAL
+SAMPLED = vk.VK_DESCRIPTOR_TYPE_SAMPLED_IMAGE
+REMAINING = 2**32 - 1
 RGBA8 = vk.VK_FORMAT_R8G8B8A8_UNORM
 
 
@@ -228,6 +230,13 @@ class Case:
         gpu.end(self.commands)
         gpu.submit(self.commands)
 
+    def base_group(self):
+        self.prepare(pipeline_flags=vk.VK_PIPELINE_CREATE_DISPATCH_BASE_BIT)
+        self.bind(write(0, *self.ranges))
+        self.gpu.CmdDispatchBase(self.commands, 1, 0, 0, 1, 1, 1)
+        self.gpu.end(self.commands)
+        self.gpu.submit(self.commands)
+
     def semaphores(self):
         """In the second of three batches of vkQueueSubmit2, each of which waits for the one before."""
         gpu, timeline = self.gpu, self.timeline()
@@ -314,6 +323,61 @@ class Case:
         )
         self.run()
 
+    def image_shapes(self):
+        """Each image is filled with 0, 1, 2 and so on. The last is larger than the layer's staging buffer."""
+        source = f"""#extension GL_EXT_samplerless_texture_functions : require
+        {HEAD}{OUTPUT}layout(binding = 0) uniform utexture2DArray layers;
+        layout(binding = 1) uniform utexture3D volume;
+        layout(binding = 3) uniform texture2D depth;
+        layout(binding = 4) uniform utexture2D large;
+        void main() {{
+            sum[I] = texelFetch(layers, ivec3(0, 0, 1), 0).x + texelFetch(volume, ivec3(3), 0).x +
+                     uint(round(texelFetch(depth, ivec2(2, 0), 0).x * 65535)) + texelFetch(large, ivec2(I, 1099), 0).x;
+        }}"""
+        numbers = self.gpu.buffer(2048 * 1100 * 4, vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT)
+        views = [
+            self._filled(numbers, (4, 4, 1), vk.VK_IMAGE_VIEW_TYPE_2D_ARRAY, layers=4, first_layer=1),
+            self._filled(numbers, (4, 4, 4), vk.VK_IMAGE_VIEW_TYPE_3D),
+            self._filled(numbers, (4, 4, 1), format_=vk.VK_FORMAT_D16_UNORM, aspect=vk.VK_IMAGE_ASPECT_DEPTH_BIT),
+            self._filled(numbers, (2048, 1100, 1)),
+        ]
+        self.prepare(SAMPLED, SAMPLED, STORAGE, SAMPLED, SAMPLED, source=source)
+        bound = zip((0, 1, 3, 4), views, strict=True)
+        self.bind(write(2, self.ranges[2]), *(write_images(n, SAMPLED, (view, READ_ONLY, None)) for n, view in bound))
+        self.run()
+
+    def other_layouts(self):
+        """It reads the first element. The second is not in the layout that its descriptor says, the third in none."""
+        source = f"""#extension GL_EXT_samplerless_texture_functions : require
+        {HEAD}{OUTPUT}layout(binding = 0) uniform utexture2D pictures[3];
+        layout(push_constant) uniform Pushed {{ uint more; }};
+        void main() {{ sum[I] = texelFetch(pictures[more - 7], ivec2(3), 0).x; }}"""
+        gpu, format_ = self.gpu, vk.VK_FORMAT_R32_UINT
+        numbers = gpu.buffer(usage=vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT)
+        views = [self._filled(numbers, (4, 4, 1), layout=each) for each in (READ_ONLY, vk.VK_IMAGE_LAYOUT_GENERAL)]
+        views.append(gpu.view(gpu.image(format_, 4, vk.VK_IMAGE_USAGE_SAMPLED_BIT), format_))
+        flags = [vk.VK_DESCRIPTOR_BINDING_PARTIALLY_BOUND_BIT, 0, 0]
+        self.prepare(
+            {"descriptorType": SAMPLED, "descriptorCount": 3}, STORAGE, STORAGE, source=source, binding_flags=flags
+        )
+        self.bind(write(2, self.ranges[2]), write_images(0, SAMPLED, *((view, READ_ONLY, None) for view in views)))
+        self.run()
+
+    def _filled(
+        self, source, size, view=1, format_=vk.VK_FORMAT_R32_UINT, aspect=1, layers=1, first_layer=0, layout=READ_ONLY
+    ):
+        gpu, filled = self.gpu, vk.VK_IMAGE_LAYOUT_TRANSFER_DST_OPTIMAL
+        extent = dict(zip(("width", "height", "depth"), size, strict=True))
+        usage = vk.VK_IMAGE_USAGE_SAMPLED_BIT | vk.VK_IMAGE_USAGE_TRANSFER_DST_BIT
+        image = gpu.image(format_, 0, usage, extent=extent, imageType=1 + (size[2] > 1), arrayLayers=layers)
+        part = {"aspectMask": aspect, "layerCount": layers}
+        gpu.transition(self.commands, image, 0, filled, **part)
+        region = {"imageSubresource": part, "imageExtent": extent}
+        gpu.CmdCopyBufferToImage(self.commands, source.handle, image, filled, 1, region)
+        gpu.transition(self.commands, image, filled, layout, **part)
+        rest = part | {"levelCount": 1, "baseArrayLayer": first_layer, "layerCount": REMAINING}
+        return gpu.create("ImageView", image=image, viewType=view, format=format_, subresourceRange=rest)
+
     def _cleared_by_a_pass(self, samples=1):
         """Only the pass says what its layout becomes. It holds a secondary."""
         gpu = self.gpu
@@ -397,6 +461,19 @@ class Case:
             if not submit:
                 gpu.SignalSemaphore(gpu.handle, {"semaphore": timeline, "value": 1})
             gpu.WaitForFences(gpu.handle, 1, [fence], True, FOREVER)
+
+    def waits_for_event(self):
+        """Vulkan no longer allows the host to set it after the submit, but programs do."""
+        gpu, event = self.gpu, self.gpu.create("Event")
+        self.prepare()
+        self.bind(write(0, *self.ranges))
+        gpu.CmdWaitEvents(
+            self.commands, 1, [event], vk.VK_PIPELINE_STAGE_HOST_BIT, EVERYTHING, 0, None, 0, None, 0, None
+        )
+        self.finish()
+        gpu.QueueSubmit(gpu.queue, 1, {"pCommandBuffers": [self.commands]}, fence := gpu.create("Fence"))
+        gpu.SetEvent(gpu.handle, event)
+        gpu.WaitForFences(gpu.handle, 1, [fence], True, FOREVER)
 
     def killed(self):
         os.kill(os.getpid(), signal.SIGKILL)

@@ -163,18 +163,9 @@ class Gpu:
         words[:] = np.arange(len(words), dtype=np.uint32)
         return Buffer(handle, memory, words, self.GetBufferDeviceAddress(self.handle, {"buffer": handle}))
 
-    def image(self, format_, side, usage, levels=1, samples=1):
-        extent = {"width": side, "height": side, "depth": 1}
-        image = self.create(
-            "Image",
-            imageType=1,
-            format=format_,
-            extent=extent,
-            mipLevels=levels,
-            arrayLayers=1,
-            samples=samples,
-            usage=usage,
-        )
+    def image(self, format_, side, usage, levels=1, samples=1, **more):
+        info = {"imageType": 1, "extent": {"width": side, "height": side, "depth": 1}, "arrayLayers": 1} | more
+        image = self.create("Image", format=format_, mipLevels=levels, samples=samples, usage=usage, **info)
         self.memory("Image", image)
         return image
 
@@ -239,12 +230,12 @@ class Gpu:
         later = EVERYTHING | vk.VK_PIPELINE_STAGE_HOST_BIT
         self.CmdPipelineBarrier(commands, EVERYTHING, later, 0, 1, everything, 0, None, 0, None)
 
-    def transition(self, commands, image, old, layout, level=0, levels=1):
+    def transition(self, commands, image, old, layout, level=0, levels=1, **more):
         barrier = {
             "image": image,
             "oldLayout": old,
             "newLayout": layout,
-            "subresourceRange": subresources(level, levels),
+            "subresourceRange": subresources(level, levels) | more,
         }
         barrier |= {"srcAccessMask": ANY_ACCESS, "dstAccessMask": ANY_ACCESS}
         self.CmdPipelineBarrier(commands, EVERYTHING, EVERYTHING, 0, 0, None, 0, None, 1, barrier)

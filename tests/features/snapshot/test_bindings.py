@@ -10,7 +10,17 @@ from vkpulse.gpu.snapshot import open_snapshot
 
 SUMS = ["run_on", "copies", "template", "dynamic_offsets", "pushed", "pushed_template", "indirect", "semaphores"]
 NEWER_SUMS = ["update_after_bind", "partly_bound", "pushed_2", "descriptor_buffer", "shader_object"]
-SAVED = [*SUMS, "inline_and_texels", "overlap", "addresses", "images", "counting", "waits_first"]
+SAVED = [
+    *SUMS,
+    "inline_and_texels",
+    "overlap",
+    "addresses",
+    "images",
+    "image_shapes",
+    "base_group",
+    "counting",
+    "waits_first",
+]
 REFUSED = {"in_query": "inside a query", "multisampled": "binding 0 (picture) holds a multisampled image"}
 
 # Each word of the program's buffers starts as its own index.
@@ -22,7 +32,7 @@ class Lifted:
     """One run of all the cases under validation, with a snapshot of each."""
 
     def __init__(self, runner, variables, folder):
-        self.folder, self.cases = folder, SAVED + NEWER_SUMS * (runner.driver.name == "newer")
+        self.folder, self.cases = folder, SAVED + [*NEWER_SUMS, "other_layouts"] * (runner.driver.name == "newer")
         command = [*PROGRAM, *self.cases, *REFUSED]
         environment = runner.environment(validate=True) | variables
         self.bare = run(command, environment)
@@ -120,6 +130,28 @@ def test_images_keep_their_levels_and_samplers(lifted):
     texels = [0x30A00, 0x31400] * 32
     assert snapshot.after[output.resource.name].view(np.uint32).tolist() == texels
     assert snapshot.after[stored.resource.name].view(np.uint32)[:64].tolist() == texels
+
+
+def test_layers_volumes_depth_and_images_larger_than_the_staging_buffer(lifted):
+    snapshot = lifted["image_shapes"]
+    layers, volume, _, depth, large = (
+        snapshot.before[binding.resources[0].name].view(np.uint32) for binding in snapshot.dispatch.bindings
+    )
+    assert (layers.tolist(), volume.tolist(), depth.tolist()) == (list(range(16, 64)), list(range(64)), list(range(8)))
+    assert np.array_equal(large, np.arange(2048 * 1100))
+    assert words(snapshot.after) == [[32 + 63 + 1 + 1099 * 2048 + i for i in range(64)]]
+
+
+def test_an_unused_element_is_read_in_the_layout_that_it_really_has_or_not_at_all(lifted):
+    snapshot = lifted["other_layouts"]
+    contents = {each.name: snapshot.before[each.name] for each in snapshot.dispatch.bindings[0].resources}
+    assert words(contents) == [list(range(16)), list(range(16)), [0] * 16]
+
+
+def test_the_first_workgroup_need_not_be_zero(lifted):
+    snapshot = lifted["base_group"]
+    assert snapshot.dispatch.base_group == (1, 0, 0)
+    assert words(snapshot.after) == [[*OUTPUT[:32], *SUM[32:]]]
 
 
 def test_a_submit_that_waits_for_a_later_signal_is_passed_over(lifted):

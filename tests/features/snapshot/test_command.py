@@ -59,9 +59,9 @@ def test_the_time_alone_in_the_program_is_recorded(environment, tmp_path):
 
 
 def test_a_refusal_is_an_error_and_leaves_no_file(environment, tmp_path):
-    outcome = take(environment, tmp_path / "k.vksnap", "--select in_query", "in_query")
+    outcome = take(environment, tmp_path / "k.vksnap", "--select waits_for_event", "waits_for_event")
     assert (outcome.status, len(outcome.checksums)) == (1, 1)
-    assert "inside a query" in outcome.output
+    assert "waits for an event that the program sets later" in outcome.output
     assert not any(tmp_path.iterdir())
 
 

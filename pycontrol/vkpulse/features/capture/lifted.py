@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Final
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -34,7 +34,10 @@ _ADDRESS_MODES = ("REPEAT", "MIRRORED_REPEAT", "CLAMP_TO_EDGE", "CLAMP_TO_BORDER
 _COMPARISONS = ("NEVER", "LESS", "EQUAL", "LESS_OR_EQUAL", "GREATER", "NOT_EQUAL", "GREATER_OR_EQUAL", "ALWAYS")
 _BORDERS = [f"{k}_{c}" for c in ("TRANSPARENT_BLACK", "OPAQUE_BLACK", "OPAQUE_WHITE") for k in ("FLOAT", "INT")]
 _REDUCTIONS = ("WEIGHTED_AVERAGE", "MIN", "MAX")
-_STAGE_FLAGS: Final = ("ALLOW_VARYING_SUBGROUP_SIZE", "REQUIRE_FULL_SUBGROUPS")
+_STAGE_FLAGS: dict[Literal["ALLOW_VARYING_SUBGROUP_SIZE", "REQUIRE_FULL_SUBGROUPS"], int] = {
+    "ALLOW_VARYING_SUBGROUP_SIZE": 1,
+    "REQUIRE_FULL_SUBGROUPS": 2,
+}
 _BUFFER_ROBUSTNESS = {2: ["robustBufferAccess"], 3: ["robustBufferAccess", "robustBufferAccess2"]}
 _IMAGE_ROBUSTNESS = {2: ["robustImageAccess"], 3: ["robustImageAccess2"]}
 _STENCIL, _FIRST_PLANE = 4, 16
@@ -106,7 +109,7 @@ def _describe(facts: Facts, kernel: Kernel) -> tuple[Dispatch, dict[Resource, li
         # A program need not push what its shader declares but does not read.
         push_constants=pushed.ljust(min(push_constant_bytes(shader), _MOST_PUSH_CONSTANTS), b"\0"),
         subgroup_size=facts.subgroup_size,
-        stage_flags=[name for bit, name in enumerate(_STAGE_FLAGS) if flags >> bit & 1],
+        stage_flags=[name for name, bit in _STAGE_FLAGS.items() if flags & bit],
         features=_BUFFER_ROBUSTNESS.get(facts.buffer_robustness, [])
         + _IMAGE_ROBUSTNESS.get(facts.image_robustness, []),
     )
@@ -195,7 +198,7 @@ class _Resources:
             image = Resource(
                 f"image{number}",
                 format=_text(element.format if view.aspect >= _FIRST_PLANE else view.image_format),
-                dimensions=(1, 2, 3)[view.image_type],  # type: ignore[arg-type]
+                dimensions=(1, 2, 3)[view.image_type],
                 extent=(x, y, z),
                 levels=max(each.first_level + each.levels for _, each in own) - level,
                 layers=max(each.first_layer + each.layers for _, each in own) - layer,

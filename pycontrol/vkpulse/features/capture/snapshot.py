@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from vkpulse.errors import VkpulseError
-from vkpulse.features.bench.session import check_snapshot
+from vkpulse.features.bench.session import Bench
 from vkpulse.features.capture.lift_file import DamagedError, entries
 from vkpulse.features.capture.lifted import write_entry, write_lifted
 from vkpulse.features.capture.tool import CaptureError, SavedSnapshot, Tool, unused_path
@@ -65,15 +65,18 @@ def save_each(raw: Path, matcher: Matcher, folder: Path) -> list[SavedSnapshot]:
     return saved
 
 
-def checked(saved: SavedSnapshot) -> SavedSnapshot:
-    """Replays it, in a child process."""
-    if not saved.path:
-        return saved
-    try:
-        check = check_snapshot(saved.path)
-    except VkpulseError as error:
-        return replace(saved, text=f"the snapshot could not be checked here: {error}")
-    return replace(saved, matches=check.matches, text=check.text)
+def checked(snapshots: list[SavedSnapshot]) -> list[SavedSnapshot]:
+    """Replays them, in a child process."""
+
+    def check(saved: SavedSnapshot, path: Path) -> SavedSnapshot:
+        try:
+            found = session.check(path)
+        except VkpulseError as error:
+            return replace(saved, text=f"the snapshot could not be checked here: {error}")
+        return replace(saved, matches=found.matches, text=found.text)
+
+    with Bench() as session:
+        return [check(each, each.path) if each.path else each for each in snapshots]
 
 
 def add_times(snapshots: list[SavedSnapshot], trace_file: Path, reserved: Output) -> None:
@@ -87,7 +90,10 @@ def add_times(snapshots: list[SavedSnapshot], trace_file: Path, reserved: Output
             snapshot = open_snapshot(each.path, validated=True)
             draft = reserved.new_draft()
             replace(snapshot, origin=msgspec.structs.replace(snapshot.origin, alone_ns=alone)).save(draft)
-            reserved.install(draft) if each.path == reserved.given else draft.replace(each.path)
+            if each.path == reserved.given:
+                reserved.install(draft)
+            else:
+                draft.replace(each.path)
 
 
 def _time_alone(trace: Trace, saved: SavedSnapshot) -> float | None:

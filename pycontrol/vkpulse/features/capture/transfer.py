@@ -96,7 +96,7 @@ def deliver(request: Request, tool: Tool, file: Path, destination: Output, outpu
 
 
 def with_checks(capture: Capture) -> Capture:
-    return replace(capture, snapshots=[checked(each) for each in capture.snapshots])
+    return replace(capture, snapshots=checked(capture.snapshots)) if capture.snapshots else capture
 
 
 def pieces(
