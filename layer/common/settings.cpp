@@ -28,7 +28,8 @@ std::string absolute(std::string_view path) {
 }
 
 void check_switches() {
-    for (const char* name : {"VKPULSE_LINES", "VKPULSE_ISA", "VKPULSE_GEOMETRY"}) {
+    for (const char* name :
+         {"VKPULSE_LINES", "VKPULSE_ISA", "VKPULSE_GEOMETRY", "VKPULSE_CHECK_BARRIERS", "VKPULSE_CONFIRM"}) {
         const std::string_view value = variable(name);
         if (!value.empty() && value != "0" && value != "1")
             warn(std::string(name) + " must be 1 or 0; leaving it off.");
@@ -81,11 +82,19 @@ bool Settings::allows_captures() {
 }
 
 bool Settings::allows_lifts() {
-    return allows_replacements() || variable("VKPULSE_CAPTURE") == "snapshot";
+    return allows_replacements() || confirms_barriers() || variable("VKPULSE_CAPTURE") == "snapshot";
 }
 
 bool Settings::tracks_descriptors() {
-    return allows_lifts() || variable("VKPULSE_CHECK_BARRIERS") == "1";
+    return allows_lifts() || checks_barriers();
+}
+
+bool Settings::checks_barriers() {
+    return variable("VKPULSE_CHECK_BARRIERS") == "1";
+}
+
+bool Settings::confirms_barriers() {
+    return checks_barriers() && variable("VKPULSE_CONFIRM") == "1";
 }
 
 bool Settings::wants_geometry() {

@@ -32,6 +32,9 @@ struct Settings {
     static bool allows_replacements();
     static bool wants_executables();
 
+    static bool checks_barriers();
+    static bool confirms_barriers();
+
     // Whether some feature needs core/tracking.h.
     static bool tracks_descriptors();
 

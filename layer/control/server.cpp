@@ -10,6 +10,7 @@
 #include "common/hash.h"
 #include "common/system.h"
 #include "control/capture_request.h"
+#include "control/confirm_request.h"
 #include "control/replace_request.h"
 
 namespace vkpulse {
@@ -98,7 +99,7 @@ void Server::read(const Peer& peer, std::string_view message) {
     if (head.version != kVersion || head.format != schema::kFormatVersion) {
         send(peer, Refusal{head.type}, "the layer and the controller are of versions that do not fit together");
     } else if (head.fixed_size > message.size() ||
-               !dispatch<Fetch, Leave, SetTiming, Watch, ReadCapture, Release, Replace>(
+               !dispatch<Fetch, Leave, SetTiming, Watch, ReadCapture, Release, Replace, Confirm>(
                    peer, head.type, message.substr(0, head.fixed_size), message.substr(head.fixed_size))) {
         send(peer, Refusal{head.type}, "the layer does not know this request; upgrade it");
     }
@@ -175,6 +176,14 @@ void Server::handle(const Peer& peer, const Replace& request, std::string_view t
     // An order has no records before its first answer, which comes through here.
     if (std::exchange(order_, status.request) != status.request) order_began_ = stream_.outbox.next_order_record();
     send_status(peer, status, own.definitions, fields({question}));
+}
+
+void Server::handle(const Peer& peer, const Confirm& request, std::string_view tail) {
+    watched_ = now_ns();
+    const Confirm own = request.session == 0 || request.session == session_ ? request : Confirm{};
+    std::pair<ConfirmStatus, std::string> report{{.stage = static_cast<uint32_t>(Stage::Unavailable)}, {}};
+    if (ConfirmRequest* confirmations = target_.confirmations()) report = confirmations->handle(own, tail);
+    send_status(peer, report.first, own.definitions, fields({report.second}));
 }
 
 template <typename Status>

@@ -64,6 +64,7 @@ class Server {
     void handle(const Peer& peer, const protocol::ReadCapture& request, std::string_view tail);
     void handle(const Peer& peer, const protocol::Release& request, std::string_view tail);
     void handle(const Peer& peer, const protocol::Replace& request, std::string_view tail);
+    void handle(const Peer& peer, const protocol::Confirm& request, std::string_view tail);
 
     template <typename Status>
     void send_status(const Peer& peer, Status status, uint64_t known_definitions, std::string_view more_fields);

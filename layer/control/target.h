@@ -10,6 +10,7 @@
 namespace vkpulse {
 
 class CaptureRequest;
+class ConfirmRequest;
 class ReplaceRequest;
 
 // All the work since the program began.
@@ -28,6 +29,8 @@ class Target {
 
     virtual CaptureRequest& captures() = 0;
     virtual ReplaceRequest& replacements() = 0;
+    // Null unless the program allows it.
+    virtual ConfirmRequest* confirmations() { return nullptr; }
 
   protected:
     ~Target() = default;

@@ -219,7 +219,9 @@ bool Queue::plan_feature_shadows() {
     }
     if (!replaced) return false;
     for (Recording* recording : batch_.recordings) recording->count_use();
-    device.stream.notice("Submits in which a shader was replaced are counted, but not timed as the program's work.");
+    device.stream.notice(
+        "Submits in which a shader was replaced, or a barrier left out, are counted, but not timed as the program's "
+        "work.");
     return true;
 }
 

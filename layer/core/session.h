@@ -38,6 +38,7 @@ class Session final : public Target {
     [[nodiscard]] schema::TimingMode timing() const override { return budget.mode(); }
     CaptureRequest& captures() override { return capture_request; }
     ReplaceRequest& replacements() override { return replace_request; }
+    ConfirmRequest* confirmations() override { return confirm_request; }
 
     // The layer's threads run while there is an instance. A program that has destroyed its last may need to be alone.
     void add_instance() noexcept;
@@ -63,6 +64,7 @@ class Session final : public Target {
     Budget budget;
     CaptureRequest capture_request;
     ReplaceRequest replace_request{Settings::allows_replacements()};
+    ConfirmRequest* confirm_request = nullptr;  // A feature sets it before the link starts.
     Link link;
     bool takes_requests = false;  // A feature sets it if controllers' requests have to outlast an instance.
     FeatureStates<ProcessFeature> features;

@@ -116,6 +116,20 @@ struct ShapeAnswer {
     uint32_t check;      // The shape whose check it has passed by: itself, or one like it.
 };
 
+// Offers to say which barriers a command buffer can do without. It is repeated for as long as the program runs.
+// Tail: a piece of the answer to a question, which is like the tail of a BarrierTrial.
+struct Confirm {
+    static constexpr uint16_t kType = 8;
+    static constexpr uint32_t kLargestAnswer = 16 << 20;
+    uint64_t session;  // 0 at first. Any other than the program's asks for nothing.
+    uint64_t request;  // Chosen at random. The program keeps to the first.
+    uint64_t definitions;
+    uint64_t offset;
+    uint64_t size;  // Of the whole answer.
+    uint32_t question;
+    uint32_t reserved;
+};
+
 // From the layer. Tail: a sentence for the user.
 struct Refusal {
     static constexpr uint16_t kType = 128;
@@ -199,6 +213,19 @@ struct ReplaceStatus {
     uint64_t trials_begun;
     uint64_t trials_ended;
     uint64_t received;  // Bytes of the answer.
+    uint32_t stage;
+    uint32_t question;
+};
+
+// Tail: the fields definitions and question. The question, for which the program waits, is a chunk with the records of
+// one command buffer, as if it were all that the program had submitted.
+struct ConfirmStatus {
+    static constexpr uint16_t kType = 134;
+    uint64_t session;
+    uint64_t request;
+    uint64_t definitions;  // Where those in the tail begin.
+    uint64_t defined;      // Where they all end.
+    uint64_t received;     // Bytes of the answer.
     uint32_t stage;
     uint32_t question;
 };

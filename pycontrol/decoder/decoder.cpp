@@ -79,8 +79,9 @@ void Decoder::read_stream(std::span<const std::string_view> chunks) {
                      Module, Kernel, Name, Variant, Compile, Clock, Notice, Timing, Upkeep, Counts, FirstUse, Gap,
                      Substitute, Trial, Obstacle, Check, Applied, Executable, Lost, ProcessState>(
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
-            dispatch<Frame, Blocked, ThreadTime, Geometry, Memory, HeapBudget, Reading>(
-                header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
+            dispatch<Frame, Blocked, ThreadTime, Geometry, Memory, HeapBudget, Reading, AccessList, SyncEvent,
+                     BarrierTrial>(header.type, records.substr(0, header.fixed_size),
+                                   records.substr(header.fixed_size, header.tail_size));
             records.remove_prefix(size_t{header.fixed_size} + header.tail_size);
         }
         tables_.damaged |= !records.empty();
@@ -110,8 +111,8 @@ int32_t Decoder::list(const Record& record, std::string_view tail) {
     return static_cast<int32_t>(listed.records.size() - 1);
 }
 
-template <schema::OfFrames Record>
-void Decoder::read_of_frames(Record record, std::string_view tail) {
+template <typename Record>
+void Decoder::read_of_device(Record record, std::string_view tail) {
     if constexpr (requires { record.device; }) {
         if (!resolve(record.device, devices_)) return;
     }

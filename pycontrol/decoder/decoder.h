@@ -46,14 +46,14 @@ class Decoder {
 
     template <typename Record>
     void read(const Record& record, std::string_view tail) {
-        if constexpr (schema::OfFrames<Record>) {
-            read_of_frames(record, tail);
+        if constexpr (schema::OfFrames<Record> || schema::OfBarriers<Record>) {
+            read_of_device(record, tail);
         } else {
             list(record, tail);
         }
     }
-    template <schema::OfFrames Record>
-    void read_of_frames(Record record, std::string_view tail);
+    template <typename Record>
+    void read_of_device(Record record, std::string_view tail);
     void read(const schema::Device& record, std::string_view tail);
     void read(schema::Queue record, std::string_view tail);
     void read(schema::Kernel record, std::string_view tail);

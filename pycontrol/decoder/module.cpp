@@ -121,6 +121,9 @@ py::dict register_records() {
     VKPULSE_RECORD(Substitute, order, id, kernel);
     VKPULSE_RECORD(Trial, time, duration, execution, substitute, variant);
     VKPULSE_RECORD(Obstacle, order, kernel, reserved);
+    VKPULSE_RECORD(AccessList, device, id, first_version);
+    VKPULSE_RECORD(SyncEvent, handle, value, stages, kind, device, queue, thread, first, count);
+    VKPULSE_RECORD(BarrierTrial, duration, command_buffer, device, leaves_out);
     VKPULSE_RECORD(Check, order, shape, variant);
     VKPULSE_RECORD(Applied, order, count, shape, check, variant, is_final);
     VKPULSE_RECORD(Executable, kernel, index, stages, subgroup_size);
@@ -146,8 +149,20 @@ py::dict register_messages() {
     VKPULSE_RECORD(Replace, session, request, definitions, nth, offset, size, question, flags, turns, trials_per_grid);
     VKPULSE_RECORD(ReplaceStatus, session, request, definitions, defined, executions, trials_begun, trials_ended,
                    received, stage, question);
+    VKPULSE_RECORD(Confirm, session, request, definitions, offset, size, question, reserved);
+    VKPULSE_RECORD(ConfirmStatus, session, request, definitions, defined, received, stage, question);
 #undef VKPULSE_RECORD
     return records;
+}
+
+py::dict register_access_rows() {
+    using namespace schema;
+    using namespace py::literals;
+    PYBIND11_NUMPY_DTYPE(AccessCommand, kind, variant, label);
+    PYBIND11_NUMPY_DTYPE(AccessRange, begin, end, base, space, resource, command, set, binding, usage, flags);
+    PYBIND11_NUMPY_DTYPE(BarrierMasks, src_stages, src_access, dst_stages, dst_access, event, command, flags);
+    return py::dict("AccessCommand"_a = py::dtype::of<AccessCommand>(), "AccessRange"_a = py::dtype::of<AccessRange>(),
+                    "BarrierMasks"_a = py::dtype::of<BarrierMasks>());
 }
 
 void define_protocol(py::module_& module) {
@@ -192,6 +207,7 @@ PYBIND11_MODULE(_decoder, module) {
     register_tables();
     PYBIND11_NUMPY_DTYPE(schema::StreamHeader, magic, version, streams_after, length);
     module.attr("RECORDS") = register_records();
+    module.attr("ACCESS_ROWS") = register_access_rows();
     module.attr("STREAM_HEADER") = py::dtype::of<schema::StreamHeader>();
     module.attr("MAGIC") = py::bytes(schema::kMagic.data(), schema::kMagic.size());
     module.attr("FORMAT_VERSION") = schema::kFormatVersion;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "format/barrier_schema.h"
 #include "format/frame_schema.h"
 #include "format/shader_schema.h"
 
@@ -61,6 +62,9 @@ class Plausibility {
     static bool admit_rest(schema::Trial& record) {
         if (!are_durations(record.duration)) record.duration = -1;
         return true;
+    }
+    static bool admit_rest(schema::BarrierTrial& record) {
+        return record.duration >= 0 && are_durations(record.duration);
     }
     static bool admit_rest(schema::Frame& record) {
         return record.process_cpu >= 0 && record.process_cpu < kLatestTime && record.thread_cpu >= 0 &&

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "format/barrier_schema.h"
 #include "format/frame_schema.h"
 #include "format/shader_schema.h"
 
@@ -119,7 +120,8 @@ struct Tables {
                Listed<schema::Clock>, Listed<schema::Notice>, Listed<schema::Timing>, Listed<schema::Upkeep>,
                Listed<schema::Gap>, Listed<schema::Substitute>, Listed<schema::Trial>, Listed<schema::Obstacle>,
                Listed<schema::Check>, Listed<schema::Applied>, Listed<schema::Executable>, Listed<schema::Lost>,
-               Listed<schema::ProcessState>>
+               Listed<schema::ProcessState>, Listed<schema::AccessList>, Listed<schema::SyncEvent>,
+               Listed<schema::BarrierTrial>>
         listed;
 
     std::vector<Batch> batches;

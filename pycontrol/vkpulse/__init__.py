@@ -2,6 +2,7 @@
 
 __version__ = "0.1.0"
 __all__ = [
+    "BarrierCheck",
     "Bench",
     "Capture",
     "Event",
@@ -11,6 +12,7 @@ __all__ = [
     "VkpulseError",
     "analyse",
     "bench",
+    "check_barriers",
     "connect",
     "diff",
     "launch",
@@ -29,6 +31,7 @@ def __getattr__(name: str) -> object:
             "trace",
             "features.diff.findings",
             "features.profile.analysis",
+            "features.barriers.session",
             "api",
         ):
             if hasattr(home := import_module(f"vkpulse.{module}"), name):

@@ -4,6 +4,8 @@ from vkpulse.api import Program as Program
 from vkpulse.api import connect as connect
 from vkpulse.api import launch as launch
 from vkpulse.errors import VkpulseError as VkpulseError
+from vkpulse.features.barriers.session import BarrierCheck as BarrierCheck
+from vkpulse.features.barriers.session import check_barriers as check_barriers
 from vkpulse.features.bench.session import Bench as Bench
 from vkpulse.features.bench.session import bench as bench
 from vkpulse.features.capture.tool import Capture as Capture

@@ -4,6 +4,7 @@ import numpy as np
 from typing_extensions import Buffer
 
 RECORDS: dict[str, tuple[int, np.dtype[np.void]]]
+ACCESS_ROWS: dict[str, np.dtype[np.void]]
 STREAM_HEADER: np.dtype[np.void]
 MAGIC: bytes
 FORMAT_VERSION: int

@@ -7,6 +7,7 @@ from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as pb
 
 from export.trace_processor import TraceProcessor
 from export.traces import BLUR, MS, SHARPEN, exported, interface, rhythm, sampled
+from support.records import BARRIERS_FIXTURE
 from support.synthetic import ORIGIN, Synthetic
 from vkpulse.trace import open_trace
 
@@ -192,3 +193,12 @@ def test_real_programs_frames_are_on_the_timeline(load, system_runner):
     query = load(open_trace(profile.trace))
     assert query("select count() from slice where category = 'frame'") == [(20,)]
     assert query("select count() from slice where name = 'vkQueueSubmit'") == [(profile.report["submits"],)]
+
+
+def test_barrier_check_gives_a_flow_for_each_dependency_between_timed_work(load):
+    """Four of the fixture's submits were timed in full. Each has two chains of two dispatches."""
+    flows = load(open_trace(BARRIERS_FIXTURE))(
+        "select a.name x, b.name y from flow join slice a on a.id = slice_out join slice b on b.id = slice_in "
+        "where a.category = 'dispatch' and b.category = 'dispatch' and a.parent_id = b.parent_id"
+    )
+    assert sorted(flows) == [("bump", "scale")] * 4 + [("ones", "step")] * 4

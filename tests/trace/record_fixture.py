@@ -1,7 +1,7 @@
-"""Records a fixture from the test programs: PYTHONPATH=tests python tests/trace/record_fixture.py OUT.vkp [lost]
+"""Records a fixture from the test programs: PYTHONPATH=tests python tests/trace/record_fixture.py OUT.vkp [NAME]
 
-That is format-1.vkp, or with `lost` format-1-lost.vkp. They are kept as they are, since they stand for the traces that
-users have. Use this for the next format.
+That is format-1.vkp, or format-1-NAME.vkp for `lost` or `barriers`. They are kept as they are, since they stand for the
+traces that users have. Use this for the next format.
 """
 
 import os
@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 
 from faults.test_lost_devices import losing
+from features.barriers.playing import player_command
+from features.barriers.test_command import TWO_CHAINS, looping
 from features.frames.test_sensors import MACHINES, write_files
 from support.drivers import newer_driver, system_driver
 from support.programs import Programs, build_programs
@@ -81,10 +83,21 @@ def record_loss(programs: Programs, folder: Path):
     yield losing(BareNames(programs, system_driver(), folder), "2 wait").profile("survivor fence-wait", "each").trace
 
 
+def record_barriers(programs: Programs, folder: Path):
+    """The player's command line is all paths, so that alone is replaced."""
+    command, trace = player_command([looping(TWO_CHAINS, 12)], folder), folder / "barriers.vkp"
+    vkpulse("run", "--check-barriers", "--confirm", "--timing", "each", "-o", trace, "--", *command)
+    (records,) = streams_in(trace.read_bytes())
+    trace.write_bytes(
+        trace_of([[r._replace(tail=b"player\0") if r.type == NUMBERS["Process"] else r for r in records]])
+    )
+    yield trace
+
+
 if __name__ == "__main__":
     output, built = Path(sys.argv[1]).resolve(), build_programs()
     os.environ["PATH"] = f"{built.folder}:{os.environ['PATH']}"
     with tempfile.TemporaryDirectory() as scratch:
-        recorder = record_loss if sys.argv[2:] == ["lost"] else record
+        recorder = {"": record, "lost": record_loss, "barriers": record_barriers}["".join(sys.argv[2:])]
         traces = [trace.read_bytes() for trace in recorder(built, Path(scratch))]
     output.write_bytes(trace_of([stream for data in traces for stream in streams_in(data)]))

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from vkpulse.export.prometheus.targets import WatchedTargets
     from vkpulse.export.prometheus.watcher import Settings as MetricsSettings
     from vkpulse.export.snapshot import export_snapshot
+    from vkpulse.features.barriers.confirming import launch_confirming
     from vkpulse.features.bench.session import bench
     from vkpulse.features.bench.summary import summary_of as bench_summary
     from vkpulse.features.bench.text import print_bench

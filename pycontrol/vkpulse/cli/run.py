@@ -49,6 +49,12 @@ def run(
     geometry: GeometryOption = False,
     frame_label: FrameLabelOption = None,
     isa: IsaOption = False,
+    check_barriers: Annotated[
+        bool, typer.Option("--check-barriers", help="Tell which barriers the data needs, and what the others cost.")
+    ] = False,
+    confirm: Annotated[
+        bool, typer.Option("--confirm", help="With --check-barriers: measure the gain inside the program.")
+    ] = False,
     lines: Annotated[
         str | None, typer.Option(metavar="KERNEL", help="Count and time this kernel's lines, loops and functions.")
     ] = None,
@@ -84,6 +90,7 @@ def run(
       vkpulse run -- ./app --size 4096
       vkpulse run -o train.vkp --timing each -- python train.py
       vkpulse run --geometry -- ./ui
+      vkpulse run --check-barriers -- ./app
       vkpulse run --lines matmul -- ./app
       vkpulse run --replace matmul=edited.comp -- ./app
     """
@@ -93,6 +100,11 @@ def run(
         (command and connect is not None, "give either a program after '--' or --connect"),
         (lines is not None and replace is not None, "give either --lines or --replace"),
         (replace is not None and not (kernel and shader), "write --replace like matmul=edited.comp"),
+        (confirm and not check_barriers, "--confirm goes with --check-barriers"),
+        (
+            check_barriers and kernel is not None,
+            "--check-barriers needs a run of its own, not with --lines or --replace",
+        ),
         (lines is None and nth is not None, "--nth goes with --lines"),
         (replace is None and (entry or define or include), "--entry, --define and --include go with --replace"),
         (replace is None and (language or compiler or flag), "--language, --compiler and --flag go with --replace"),
@@ -108,6 +120,10 @@ def run(
             raise VkpulseError(f"{remedy}. See 'vkpulse run --help'.", 2)
 
     environment = environment_with(timing, budget, geometry=geometry, frame_label=frame_label, isa=isa)
+    if check_barriers:
+        environment["VKPULSE_CHECK_BARRIERS"] = "1"
+    if confirm:
+        environment["VKPULSE_CONFIRM"] = "1"
     if kernel is None:
         raise typer.Exit(profile(command or (), environment, output, sys.stderr))
 
@@ -135,7 +151,12 @@ def _kernel_and_shader(text: str) -> tuple[str, str]:
 
 def profile(command: Sequence[str], environment: Mapping[str, str], output: Path | None, file: TextIO) -> int:
     """Runs the command under the layer, prints its report to `file`, and returns its status."""
-    with launch(command, environment, output, notify=say, meanwhile=_import_reporting) as run:
+    confirms = environment.get("VKPULSE_CHECK_BARRIERS") == environment.get("VKPULSE_CONFIRM") == "1"
+    with (
+        lazy.launch_confirming(command, environment, output, say)
+        if confirms
+        else launch(command, environment, output, notify=say, meanwhile=_import_reporting)
+    ) as run:
         try:
             report = lazy.analyse(lazy.open_trace(run.trace))
         except VkpulseError as error:
@@ -149,6 +170,10 @@ def profile(command: Sequence[str], environment: Mapping[str, str], output: Path
         say(f"no debug label matched '{label}', so none marks a frame. The glob must match a label's whole text.")
     if environment.get("VKPULSE_GEOMETRY") == "1" and not report.geometry:
         say("--geometry found no render pass to count.")
+    if confirms and (found := report.features.get("barriers")) and found.unneeded and not found.confirmed:
+        say(
+            "--confirm measured nothing. It needs a command buffer that runs many times, with unneeded barriers inside."
+        )
     if output is None:
         say("the trace was not kept. Add '-o NAME.vkp' to look closer with 'vkpulse report'.")
     return run.status

@@ -50,6 +50,14 @@ FEATURES = (
     ),
     Feature("replace", "kernel", _has_trials("replacement"), leads=True, empty_json={"replacements": []}),
     Feature("lines", "kernel", _has_trials("probes"), leads=True, empty_json={"functions": [], "lines": []}),
+    Feature(
+        "barriers",
+        "run",
+        lambda trace: trace.records,
+        leads=True,
+        empty_json={"dependencies": None},
+        title="Barrier check",
+    ),
     Feature("sensors", "device", lambda trace: trace.sensors, title="Memory and sensors"),
     Feature(
         "registers",

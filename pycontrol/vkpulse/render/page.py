@@ -66,6 +66,9 @@ class Page:
         self.gap()
         self._lines += table_lines(heading, rows, self._width, self._safe)
 
+    def flows(self, title: str, steps: Sequence[tuple[str, str]], flows: Sequence[tuple[int, int, str]]) -> None:
+        """Only HTML draws this: steps, each with a text and a kind, and named arrows from one to a later one."""
+
     def print(self) -> None:
         self._console.print(Text("\n").join(self._lines), soft_wrap=True)
 

@@ -161,6 +161,7 @@ def read_trace(
         frames=_read_frame_records(records, gpu_of_device, origin) if len(records["Frame"].rows) else None,
         geometry=_read_pass_runs(records, kernel_of_record, origin) if len(records["Geometry"].rows) else None,
         sensors=read_sensors(records, gpu_of_device, origin),
+        records=records if len(records["SyncEvent"].rows) else {},
     )
     unrecorded = count_executions(trace, decoded, records, kernel_of_record, gpu_of_device)
     name_kernels(kernels, clues, sites, labels)

@@ -3,6 +3,7 @@
 A column that names another table holds row numbers. `NONE` stands for a missing row or an unknown time.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
@@ -420,6 +421,7 @@ class Trace:
     frames: FrameRecords | None = None
     geometry: PassRuns | None = None
     sensors: SensorRecords | None = None
+    records: Mapping[str, Any] = field(default_factory=dict)  # by name, under --check-barriers, which reads its own
     lost_devices: list[LostDevice] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # a clause for each process that ended badly
 

@@ -38,7 +38,14 @@ class Listing:
     left_out: int = 0
 
 
-Block = Paragraph | Table | Listing
+@dataclass(frozen=True)
+class Flows:
+    title: str
+    steps: Sequence[tuple[str, str]]
+    flows: Sequence[tuple[int, int, str]]
+
+
+Block = Paragraph | Table | Listing | Flows
 Sections = dict[str, list[Block]]  # by title
 
 
@@ -69,6 +76,9 @@ class _HtmlPage(Page):
 
     def table(self, heading: Row, rows: Sequence[Row]) -> None:
         self._blocks.append(Table(heading, rows))
+
+    def flows(self, title: str, steps: Sequence[tuple[str, str]], flows: Sequence[tuple[int, int, str]]) -> None:
+        self._blocks.append(Flows(title, steps, flows))
 
     def _listing(self) -> Listing:
         if not self._blocks or not isinstance(listing := self._blocks[-1], Listing):

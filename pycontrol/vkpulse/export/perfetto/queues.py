@@ -1,5 +1,6 @@
 """A queue's tracks: what was measured on one, and on another the time in which untimed work may have run."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 
@@ -11,6 +12,7 @@ from vkpulse.analysis.kernels import count_by_title, titles_of
 from vkpulse.analysis.model import members_of, tally_of
 from vkpulse.export.execution_rows import SITE_COLUMNS, site_cells
 from vkpulse.export.perfetto.writer import END, Look, Writer, lanes
+from vkpulse.features.barriers.graph import flows_in
 from vkpulse.features.profile.kernel_tables import members_text
 from vkpulse.trace.tables import ALONE, COLD, FIRST_OF_SPAN, NONE, SERIALISED, SKIPPED, Ints
 
@@ -30,6 +32,24 @@ class QueueTracks:
         self._spans = np.flatnonzero(self._trace.executions.flags & FIRST_OF_SPAN)
         self._spans = self._spans[np.argsort(self._trace.executions.batch[self._spans], kind="stable")]
         self._span_counts = np.bincount(self._trace.executions.batch[self._spans], minlength=len(flows))
+        self._dependencies = self._dependency_flows() if self._trace.records else {}
+
+    def _dependency_flows(self) -> dict[int, list[int]]:
+        """By the execution that begins a span: its flows to and from other spans."""
+        executions = self._trace.executions
+        first_rows = np.zeros(len(self._flows), np.int64)
+        timed = self._span_counts > 0
+        first_rows[timed] = self._spans[(np.cumsum(self._span_counts) - self._span_counts)[timed]]
+        span_of = np.maximum.accumulate(np.arange(len(executions.flags)) * (executions.flags & FIRST_OF_SPAN != 0))
+        pairs = dict.fromkeys(
+            tuple(int(span_of[first_rows[work.batch] + work.number]) for work in ends)
+            for ends in flows_in(self._trace, self._analysed.model.whole & timed)
+        )
+        found = defaultdict(list)
+        for flow, (earlier, later) in enumerate(pairs, len(self._flows) + 1):
+            for span in (earlier, later) if earlier != later else ():
+                found[span].append(flow)
+        return found
 
     def write(self, name: str, parent: int, rows: Ints) -> None:
         """`rows` are the batches of one queue that hold work."""
@@ -95,7 +115,12 @@ class QueueTracks:
             np.concatenate(column) for column in zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
         )
         order = np.lexsort((turn, place))
-        self._writer.events(track, looks, look[order], time[order], flow[order])
+        linked = np.flatnonzero(np.isin(spans, list(self._dependencies))) if self._dependencies else spans[:0]
+        events = np.argsort(order)[2 * len(rows) + linked] if len(linked) else linked
+        more_flows = dict(
+            zip(events.tolist(), map(self._dependencies.__getitem__, spans[linked].tolist()), strict=True)
+        )
+        self._writer.events(track, looks, look[order], time[order], flow[order], more_flows)
 
     def _label_levels(self, spans: Ints, sizes: Ints) -> Iterator[Ints]:
         """For each depth, the outermost first: the label that is around all the executions of each span, or NONE."""

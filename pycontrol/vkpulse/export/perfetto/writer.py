@@ -102,13 +102,27 @@ class Writer:
         for rows in lanes(start, end):
             self.slices(self.track(name, parent), looks, look[rows], start[rows], end[rows])
 
-    def events(self, track: int, looks: Sequence[Look], look: Ints, time: Ints, flow: Ints | None = None) -> None:
-        """Beginnings and ends, properly nested. Slices with the same flow, if it is not 0, are joined by arrows."""
+    def events(
+        self,
+        track: int,
+        looks: Sequence[Look],
+        look: Ints,
+        time: Ints,
+        flow: Ints | None = None,
+        more_flows: Mapping[int, Sequence[int]] = {},
+    ) -> None:
+        """Beginnings and ends, properly nested. Slices with the same flow, if it is not 0, are joined by arrows.
+
+        `more_flows` is by event, for those few that have several.
+        """
         flow = np.zeros(len(look), np.int64) if flow is None else flow
         kinds, kind = np.unique(look.astype(np.int64) * 2 + (flow != 0), return_inverse=True)
         templates = [
             self._template(track, None if key // 2 == END else looks[key // 2], bool(key % 2)) for key in kinds.tolist()
         ]
+        for event, own in more_flows.items():
+            kind[event] = len(templates)
+            templates.append(self._template(track, looks[look[event]], bool(flow[event]), own))
         for first in range(0, len(look), _EVENTS_AT_ONCE):
             block = slice(first, first + _EVENTS_AT_ONCE)
             times = _varints(np.maximum(time[block] + self._origin, 0))
@@ -122,7 +136,9 @@ class Writer:
                 )
             )
 
-    def _template(self, track: int, look: Look | None, has_flow: bool) -> tuple[bytes, bytes, bytes]:
+    def _template(
+        self, track: int, look: Look | None, has_flow: bool, more_flows: Sequence[int] = ()
+    ) -> tuple[bytes, bytes, bytes]:
         """The bytes before the time, after it, and after the flow if there is one."""
         trace, packet = self._packet()
         packet.timestamp = _TIME_MARK
@@ -136,6 +152,7 @@ class Writer:
             for name, value in look.details.items():
                 if value is not None:
                     self._annotate(event.debug_annotations.add(), name, value)
+        event.flow_ids.extend(self._first_id + each for each in more_flows)
         if has_flow:
             event.flow_ids.append(_FLOW_MARK)
         front, _, rest = trace.SerializeToString().partition(_TIME_BYTES)

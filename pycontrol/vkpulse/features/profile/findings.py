@@ -171,10 +171,10 @@ def _barrier_runs(device: DeviceResult) -> str | None:
     if not device.usage.busy or saving < _NOTABLE * device.usage.busy:
         return None
     assumed = "" if device.gpu.lanes else f" (if the GPU holds {ASSUMED_LANES:,} invocations)"
+    share = min(sum(run.count * run.time for run in runs) / device.usage.busy, 1)
     return (
-        f"Barriers keep small dispatches from running side by side. Removing those that the data does not need, or "
-        f"merging the dispatches, would win at most {duration(saving)}{assumed}, "
-        f"{percent(min(saving / device.usage.busy, 1))} of the busy time."
+        f"Barriers keep small dispatches{assumed} from running side by side for {percent(share)} of the busy time. "
+        "The data may need them all; 'vkpulse run --check-barriers' tells which it does not."
     )
 
 

@@ -17,7 +17,7 @@ ASSUMED_LANES = 8192  # a modest GPU, for drivers that do not say
 _SMALL = 0.5  # of the GPU's lanes
 _FEWEST_BARRIERS = 3
 _MOST_RUNS = 10
-_SHORTEST_LAUNCH = 150  # ns between independent dispatches; an H200 needs 190
+SHORTEST_LAUNCH = 150  # ns between independent dispatches; an H200 needs 190
 _MOST_KINDS = 20
 
 
@@ -44,7 +44,7 @@ def barrier_costs(
     return Barriers(count, len(durations), total, _runs(trace, chosen, typical, gpu, titles) if count else [])
 
 
-def _filled(trace: Trace, gpu: int) -> Floats:
+def lanes_filled(trace: Trace, gpu: int) -> Floats:
     """By variant: the part of the GPU's lanes that it takes; infinite for what is no direct dispatch."""
     lanes = trace.gpus[gpu].lanes or ASSUMED_LANES
     filled = np.full(len(trace.variants.kernel), np.inf)
@@ -59,7 +59,7 @@ def _filled(trace: Trace, gpu: int) -> Floats:
 def _runs(trace: Trace, chosen: Bools, typical: Selection, gpu: int, titles: list[str]) -> list[BarrierRun]:
     layouts, sites, members = trace.layouts, trace.sites, trace.members
     size = sum_by(members.overlap_set, members.count, 0)
-    filled = sum_by(members.overlap_set, members.count * _filled(trace, gpu)[members.variant], 0)
+    filled = sum_by(members.overlap_set, members.count * lanes_filled(trace, gpu)[members.variant], 0)
     time = (
         ratio(sum_by(sites.overlap_set, typical.total, len(size)), sum_by(sites.overlap_set, typical.count, len(size)))
         * size
@@ -83,7 +83,7 @@ def _runs(trace: Trace, chosen: Bools, typical: Selection, gpu: int, titles: lis
         [
             np.maximum.reduceat(time[set_id], first),
             np.add.reduceat(time[set_id] * filled[set_id], first),
-            dispatches * _SHORTEST_LAUNCH,
+            dispatches * SHORTEST_LAUNCH,
         ]
     )
 

@@ -38,7 +38,7 @@ def barrier_table(page: Page, device: DeviceResult, phase: Phase = WHOLE_RUN) ->
     ]
     if rows:
         page.table(Row("Runs of small dispatches", ["count", "barriers", "time", "at best"]), rows)
-        note = "this driver overlaps nothing" if device.gpu.is_cpu else "it takes for granted that no barrier is needed"
+        note = "this driver overlaps nothing" if device.gpu.is_cpu else "--check-barriers tells which the data needs"
         page.paragraph(f"'At best' is a run's time without its barriers; {note}.", "dim")
 
 

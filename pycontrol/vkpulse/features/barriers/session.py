@@ -1,0 +1,63 @@
+"""`run --check-barriers` for scripts. docs/reference/python-api.md is the manual."""
+
+import os
+import signal
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from vkpulse.errors import VkpulseError
+from vkpulse.features.barriers.confirming import confirming
+from vkpulse.features.barriers.results import Dependencies
+from vkpulse.features.profile.analysis import analyse
+from vkpulse.features.profile.results import Report
+from vkpulse.target.environment import inherited_environment, profiling_environment
+from vkpulse.target.parts import Parts
+from vkpulse.target.started import StartedProgram
+from vkpulse.trace import open_trace
+
+PathLike = str | os.PathLike[str]
+
+_TURN = 0.02  # seconds
+
+
+@dataclass(frozen=True)
+class BarrierCheck:
+    dependencies: Dependencies
+    report: Report  # of the whole run
+    status: int  # the program's, as a shell reports it
+
+
+def check_barriers(
+    command: Sequence[PathLike],
+    *,
+    confirm: bool = False,
+    output: PathLike | None = None,
+    environment: Mapping[str, str | None] | None = None,
+) -> BarrierCheck:
+    """Runs the program to its end. `environment` adds to this process's variables; None as a value removes one."""
+    if isinstance(command, str | os.PathLike) or not command:
+        raise VkpulseError("give the program and its arguments as a list, like ['./app'].", status=2)
+    changed = {**inherited_environment(), **(environment or {})}
+    variables = {name: value for name, value in changed.items() if value is not None}
+    variables = profiling_environment(variables) | {"VKPULSE_CHECK_BARRIERS": "1", "VKPULSE_CONFIRM": str(int(confirm))}
+    with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:
+        path = Path(output) if output else Path(folder, "trace.vkp")
+        with Parts(path) as parts, ExitStack() as cleanup:
+            if confirm:
+                controller = cleanup.enter_context(confirming(variables))
+                controller.thread.start()
+                variables = controller.environment
+            program = StartedProgram([*map(os.fspath, command)], variables | {"VKPULSE_OUTPUT": parts.pattern})
+            cleanup.callback(program.stop, signal.SIGTERM)
+            while (status := program.status()) is None:
+                time.sleep(_TURN)
+            if not parts.files() or not parts.output:
+                raise VkpulseError(program.why_unseen())
+            parts.install(parts.output)
+        report = analyse(open_trace(path))
+    found = report.features.get("barriers")
+    return BarrierCheck(found if isinstance(found, Dependencies) else Dependencies(barriers=0), report, status)

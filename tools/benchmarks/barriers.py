@@ -1,0 +1,150 @@
+"""Measures --check-barriers: its proof, its estimates, its slowdown of a program, and the time of its analysis."""
+
+import argparse
+import os
+import random
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import vkpulse
+from benchmarks.running import TRACE, environment_for, mean_and_margin, print_heading, print_row, workload_program
+from features.barriers import programs as p
+from features.barriers.playing import player_command
+from features.barriers.random_programs import USUAL, prove
+from support.drivers import newer_driver, system_driver
+from support.programs import build_programs
+from vkpulse.analysis.analysed import analyse_trace
+from vkpulse.features.barriers.analysis import find_dependencies
+from vkpulse.target.environment import profiling_environment
+from vkpulse.text import duration, percent, size
+
+_AT_ONCE = 1000  # programs in one process
+
+
+def proof(programs: int, first: int, queues: int, folder: Path) -> None:
+    built, faults = build_programs(), ["many-queues"] * (queues > 1)
+    plain, validating = (newer_driver().environment(built, validate=own, faults=faults) for own in (False, True))
+    seeds = range(first, first + programs)
+    proofs = [
+        prove(seeds[at : at + _AT_ONCE], plain, validating, folder, queues) for at in range(0, programs, _AT_ONCE)
+    ]
+    verdicts = sum((each.verdicts for each in proofs), Counter[str]())
+    failures = {
+        name: [failure for each in proofs for failure in getattr(each, name)]
+        for name in ("faulty", "harmed", "missed", "unnoticed")
+    }
+    print_heading("Programs", "Barriers", "Unneeded", "Planted", "Needed ones removed", "Seen by validation", *failures)
+    print_row(
+        *(programs, verdicts.total(), verdicts["unneeded"], sum(each.planted for each in proofs)),
+        *(
+            sum(each.removed_needed for each in proofs),
+            sum(each.seen_by_validation for each in proofs),
+            *map(len, failures.values()),
+        ),
+    )
+    if any(failures.values()):
+        sys.exit(str({name: own[:20] for name, own in failures.items() if own}))
+
+
+def _planted(kernel: str, side_by_side: int, submits: int) -> p.Program:
+    """Independent dispatches with a barrier after each. Every so many, one depends on an earlier one."""
+    commands = []
+    for index in range(64):
+        commands += [p.Dispatch(kernel, (p.Place("spare", index % side_by_side),)), p.Barrier("planted", (USUAL,))]
+    return p.Program("planted", [p.Record("all", commands[:-1]), *[p.Submit(("all",)), p.Wait()] * submits])
+
+
+def estimates(submits: int, folder: Path) -> None:
+    print_heading("Kernel", "Side by side", "Left out", "With", "Without", "Verdict", "Estimate", "Estimate's error")
+    for kernel in ("bump", "spin"):
+        for side_by_side in (2, 8, 64):
+            command = player_command([_planted(kernel, side_by_side, submits)], folder)
+            (found,) = vkpulse.check_barriers(command, confirm=True).dependencies.confirmed
+            confirmed = (found.original_median or 0) - (found.median or 0)
+            error = f"{(found.estimated_saving or 0) / confirmed - 1:+.0%}" if found.verdict == "faster" else "-"
+            times = map(duration, (found.original_median, found.median))
+            print_row(
+                kernel, side_by_side, found.left_out, *times, found.verdict, duration(found.estimated_saving), error
+            )
+
+
+def slowdown(command: list[str], runs: int) -> None:
+    def seconds(timing: str | None, **variables: str) -> float:
+        environment, began = environment_for(timing, **variables), time.perf_counter()
+        subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+        return time.perf_counter() - began
+
+    seconds(None)  # fills the driver's cache
+    mean, margin = mean_and_margin([seconds("auto", VKPULSE_CHECK_BARRIERS="1") / seconds(None) for _ in range(runs)])
+    found = find_dependencies(analyse_trace(vkpulse.open_trace(TRACE)))
+    counts = (sum(each.count for each in own) for own in (found.unneeded, found.wider, found.needed, found.missing))
+    print_heading("Slowdown", "Barriers", "Unneeded", "Wider", "Needed", "Possible races", "Unknown", "Saving")
+    saving = percent((found.saving or 0) / max(found.busy, 1), 1)
+    print_row(f"{mean:.2f}× ± {margin:.2f}", found.barriers, *counts, found.unknown, saving)
+
+
+def _analysed(path: Path) -> tuple[float, int, int]:
+    """In a process of its own, for its peak of memory."""
+    began = time.process_time()
+    found = vkpulse.analyse(vkpulse.open_trace(path)).features["barriers"]
+    assert not found.not_checked, found.not_checked
+    return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, found.barriers
+
+
+def analysis(commands: int, folder: Path) -> None:
+    chance = random.Random(0)
+    mixed = []
+    for _ in range(1000):
+        places = tuple(p.Place("spare", slot * 4, chance.choice((1, 4))) for slot in chance.sample(range(16), 2))
+        mixed += [p.Dispatch("step", places), p.Barrier("", (USUAL,))]
+    # The driver never sees the commands, which would take lavapipe minutes.
+    environment = profiling_environment(system_driver().environment(build_programs(), faults=["dropped-commands"]))
+    print_heading("Program", "Commands", "CPU time", "Peak memory", "Trace")
+    for count in (commands // 4, commands):
+        repeated = p.Program("mixed", [p.Record("all", mixed), *[p.Submit(("all",))] * (count // len(mixed))])
+        for name, command in (
+            ("random ranges, submitted again and again", player_command([repeated], folder)),
+            (
+                "one chain in one command buffer",
+                [workload_program(), "--dispatches", str(count // 2), "--submits", "0"],
+            ),
+        ):
+            TRACE.unlink(missing_ok=True)
+            variables = {"VKPULSE_OUTPUT": str(TRACE), "VKPULSE_CHECK_BARRIERS": "1"}
+            subprocess.run(command, env=environment | variables, stdout=subprocess.DEVNULL, check=True)
+            with ProcessPoolExecutor(1) as pool:
+                seconds, peak, barriers = pool.submit(_analysed, TRACE).result()
+            print_row(name, f"{2 * barriers:,}", f"{seconds:.1f} s", size(peak), size(TRACE.stat().st_size))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("command", nargs="*", help="measure only the slowdown of this program, such as llama-bench")
+    parser.add_argument("--programs", type=int, metavar="N", help="run only the proof, on that many random programs")
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--queues", type=int, choices=(1, 2), default=1)
+    parser.add_argument("--submits", type=int, default=300, help="of each planted program; 0 leaves those out")
+    parser.add_argument("--commands", type=int, default=1_000_000, help="to analyse; 0 leaves that out")
+    parser.add_argument("--runs", type=int, default=5)
+    arguments = parser.parse_args()
+    os.environ["VKPULSE_LISTEN"] = "off"
+    with tempfile.TemporaryDirectory() as scratch:
+        if arguments.command:
+            slowdown(arguments.command, arguments.runs)
+        elif arguments.programs:
+            proof(arguments.programs, arguments.first_seed, arguments.queues, Path(scratch))
+        else:
+            if arguments.submits:
+                estimates(arguments.submits, Path(scratch))
+            if arguments.commands:
+                analysis(arguments.commands, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()
