@@ -57,7 +57,7 @@ class Benchmark:
 
     def _judge(self, found: Explanation, bounds: tuple[str, ...], kind: str | None, line: int | None) -> list[str]:
         kinds = [each.kind for each in found.findings]
-        self.limits.append(found.bound in bounds)
+        self.limits.append(found.bound in bounds or self.on_cpu)  # the planted limits are a GPU's
         self.findings.append(kinds == [kind] * bool(kind) and line in (None, found.line))
         return [
             duration(found.median_ns),

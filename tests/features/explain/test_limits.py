@@ -94,6 +94,11 @@ def test_what_the_counts_cannot_tell_is_unclear(demand):
     assert (verdict.bound, verdict.at_roof) == ("unclear", False)
 
 
+def test_counts_beyond_the_roof_are_reported_as_they_are():
+    limit = classify(computing(100), H100).limit
+    assert (limit.unit, limit.share) == ("fp32", pytest.approx(10))
+
+
 def test_a_decisive_experiment_names_the_limit():
     assert proven_bound([suspect("uncoalesced", experiment=1.3), suspect("divergence")]) is None
     proven = proven_bound([suspect("uncoalesced", experiment=4.0), suspect("bank-conflict", experiment=1.6)])

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 
 from vkpulse.features.explain.memory import MemoryMap
 from vkpulse.features.explain.sites import Site, SiteFinder
@@ -14,7 +15,7 @@ from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.editor import Slot
 from vkpulse.spirv.flow import reachable
 from vkpulse.spirv.interface import Interface, reflect
-from vkpulse.spirv.module import Instruction
+from vkpulse.spirv.module import DAMAGE, Instruction, SpirvError
 from vkpulse.spirv.opcodes import Decoration, Op, StorageClass
 from vkpulse.spirv.source_map import Location
 from vkpulse.spirv.source_text import read_from_disk
@@ -35,7 +36,12 @@ class Kernel:
         self.weights = Weights(self.shader.module, self.constants)
         self.memory = MemoryMap(dispatch)
         finder = SiteFinder(self.shader, self.constants, self.interface.bindings, self.memory)
-        self.pointers, self.sites = finder.pointers, finder.sites()
+        try:
+            self.pointers, self.sites = finder.pointers, finder.sites()
+        except DAMAGE as error:
+            raise SpirvError(
+                f"cannot explain {dispatch.name}: its memory's layout is unknown. 'vkpulse bench' can time it."
+            ) from error
 
     def copy(self) -> "Kernel":
         return Kernel(self.dispatch, self.interface)
@@ -50,11 +56,15 @@ class Kernel:
 
     def location(self, body: Body, at: int) -> Location | None:
         """An instruction without a line gets that of the nearest before it."""
-        return next((self._locations[each] for each in body.code[at::-1] if each in self._locations), None)
+        return self._locations[body][at]
 
     @cached_property
-    def _locations(self) -> dict[Instruction, Location]:
-        return make_listing(self.shader).locations
+    def _locations(self) -> dict[Body, list[Location | None]]:
+        known = make_listing(self.shader).locations
+        return {
+            body: list(accumulate(map(known.get, body.code), lambda before, own: own or before))
+            for body in self.shader.bodies.values()
+        }
 
     @cached_property
     def steering(self) -> set[int]:

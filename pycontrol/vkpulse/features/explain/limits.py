@@ -94,14 +94,14 @@ def classify(demand: Demand, roofs: Roofs) -> Verdict:
         ),
         *arithmetic,
     ]
-    plausible = [each for each in uses if each.ns.least <= _IMPLAUSIBLE * working]
+    plausible = [each for each in uses if demand.on_cpu or each.ns.least <= _IMPLAUSIBLE * working]
     busiest = max(plausible or uses, key=lambda each: each.ns.least)
     most = max(sum(each.ns.most for each in arithmetic), *(each.ns.most for each in uses))
     lacks_roof = any(load.most for kind, load in demand.arithmetic.items() if kind not in roofs.operations_per_second)
 
     bound: Bound = "unclear"
     if demand.empty_ns >= BUSY * time:
-        bound, busiest = "launch", _Use("launch", "launch", 0, Load(demand.empty_ns, demand.empty_ns, launch))
+        bound, busiest = "launch", _Use("launch", "launch", 0, Load(min(demand.empty_ns, time), time, launch))
     elif demand.proven:
         bound = demand.proven
         busiest = max((each for each in uses if each.bound == bound), key=lambda each: each.ns.least, default=busiest)
@@ -113,6 +113,8 @@ def classify(demand: Demand, roofs: Roofs) -> Verdict:
         bound = busiest.bound if busiest.ns.least > max(_AHEAD * others, _BUSY_ON_CPU * working) else "unclear"
     elif most < BUSY * working and demand.empty_ns < _MUCH_LAUNCHING * time and not lacks_roof:
         bound = "latency"
+    else:
+        busiest = max(uses, key=lambda each: each.ns.least)
     limit = Limit(busiest.unit, busiest.ns.least / time, busiest.ns.useful / time, busiest.roof or None)
 
     useful = max((each.ns.useful for each in plausible), default=0)

@@ -34,14 +34,19 @@ def summary(explanation: Explanation) -> str:
     limit, bound, name = explanation.limit, explanation.bound, explanation.kernel
     unit, share = _UNITS.get(limit.unit, f"{limit.unit} units"), percent(min(limit.share, 1))
     if bound == "launch":
-        empty, time = duration(min(limit.share, 1) * explanation.median_ns), duration(explanation.median_ns)
+        empty, time = duration(limit.share * explanation.median_ns), duration(explanation.median_ns)
         sentence = (
             f"{name} is limited by launch cost: an empty shader on its grid takes {empty} of its {time} ({share})"
         )
     elif bound == "latency":
         sentence = f"{name} is limited by latency: it mostly waits, and keeps even the {unit} only {share} busy"
+    elif bound == "unclear" and limit.share > 1:
+        sentence = (
+            f"What limits {name} is unclear: its counts ask {limit.share:.1f}× the roof of the {unit}, so either the "
+            "driver has removed some of the work, or the roofs are too low and need --measure-roofs"
+        )
     elif bound == "unclear":
-        sentence = f"What limits {name} is unclear: it keeps the {unit} at least {share} busy, and nothing else more"
+        sentence = f"What limits {name} is unclear: it keeps the {unit} at least {share} busy, and nothing else busier"
     else:
         assert limit.roof
         if bound == "arithmetic":
