@@ -161,3 +161,14 @@ def test_a_shipped_shader_is_shown_as_the_glsl_that_export_gives(explain, tmp_pa
 def test_an_access_beyond_its_buffer_is_pointed_out(explain):
     found = explain(SHADERS / "accesses.comp", **ACCESSES | {"buffers": {"words": 16 * N, "items": 64 * N}})
     assert [note for note in found.notes if "reaches outside binding 0 (words)," in note]
+
+
+def test_a_kernel_with_many_branches_that_it_never_takes(explain, tmp_path):
+    branches = "\n".join(f"if (x[0] == {n}) x[1 + gl_GlobalInvocationID.x] += {n};" for n in range(30))
+    (shader := tmp_path / "general.comp").write_text(
+        f"#version 450\nlayout(local_size_x = 64) in; layout(binding = 0) buffer Data {{ uint x[]; }};\n"
+        f"void main() {{\n{branches}\n}}"
+    )
+    found = explain(shader, groups=1, buffers={"x": np.full(65, 7, np.uint32)})
+    assert [(each.line, each.bytes) for each in found.accesses if each.op == "store"] == [(11, 256)]
+    assert found.bytes_requested == 32 * 256

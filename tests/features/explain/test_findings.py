@@ -1,10 +1,14 @@
 """Findings on lavapipe, where they rest on counts and not on time."""
 
+import os
+
 import numpy as np
 import pytest
 
 import vkpulse
 from support.planted_kernels import PLANTED
+from support.probe_shaders import build
+from support.probing import Job, on_driver
 from vkpulse.features.bench.planning import make_plan
 from vkpulse.features.bench.settings import Settings
 from vkpulse.features.bench.variants import make_variants
@@ -97,6 +101,15 @@ def test_a_padded_variant_computes_the_same(tmp_path, name, by_rows):
     assert variant.more_shared_bytes == 128
     assert np.array_equal(first.outputs["1"], second.outputs["1"])
     assert len(set(first.outputs["1"])) > 10
+
+
+def test_counting_straight_to_memory_is_exact(tmp_path):
+    source = "#version 450\nlayout(local_size_x = 64) in; layout(binding = 0) buffer Data { uint x[]; };\n"
+    source += "void main() { uint i = gl_GlobalInvocationID.x; if (i >= 100) return; barrier();\nx[i] = 1; }"
+    (path := tmp_path / "early.comp").write_text(source)
+    job = Job(build(path, "-g"), bytes(512), (2, 1, 1), ["counts"], without={"vendor_id": NVIDIA})
+    (outcome,) = on_driver([job], os.environ)
+    assert {each.line: each.executions for each in outcome.profile.lines} == {3: 128, 4: 100}
 
 
 def test_lanes_that_end_before_a_barrier_are_counted_without_times_on_a_gpu(tmp_path):

@@ -46,15 +46,17 @@ def summary(explanation: Explanation) -> str:
             "driver has removed some of the work, or the roofs are too low and need --measure-roofs"
         )
     elif bound == "unclear":
-        sentence = f"What limits {name} is unclear: it keeps the {unit} at least {share} busy, and nothing else busier"
+        sentence = (
+            f"What limits {name} is unclear: by the counts, it comes nearest to the roof of the {unit}, at {share}"
+        )
     else:
         assert limit.roof
         if bound == "arithmetic":
             sentence = f"{name} is limited by arithmetic: it keeps the {unit} {share} busy"
         else:
             moved, roof = rate(limit.share * limit.roof, "B"), rate(limit.roof, "B")
-            near = f"{share} of" if limit.share <= 1 else "beyond"
-            sentence = f"{name} is limited by {_LIMITS[limit.unit]}: it moves {moved}, {near} the roof of {roof}"
+            verb, near = ("moves", f"{share} of") if limit.share <= 1 else ("asks for", "beyond")
+            sentence = f"{name} is limited by {_LIMITS[limit.unit]}: it {verb} {moved}, {near} the roof of {roof}"
         if limit.useful_share < _MOSTLY_USEFUL * limit.share:
             sentence += f", but {percent(1 - limit.useful_share / limit.share)} of that is wasted"
     if explanation.line is None:
