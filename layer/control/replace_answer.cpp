@@ -51,7 +51,6 @@ std::optional<Substitute> read_substitute(std::string_view bytes) {
         .counter_bytes = head.counter_bytes, .address_low = head.address_low, .address_high = head.address_high};
     read.entry_point = take_field(bytes);
     read.notes = take_field(bytes);
-    read.on_copies = head.on_copies != 0;
     read.output_set = head.output_set;
     std::string_view outputs = take_field(bytes);
     if (outputs.size() > kMostOutputs * sizeof(protocol::Output)) return std::nullopt;

@@ -37,7 +37,6 @@ struct Substitute {
     std::vector<uint32_t> code;
     std::string entry_point;
     std::string notes;       // The controller's own, for the trace.
-    bool on_copies = false;  // See protocol::SubstituteHead.
     uint32_t output_set = 0;
     std::vector<protocol::Output> outputs;
 };

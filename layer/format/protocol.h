@@ -97,11 +97,11 @@ struct SubstituteHead {
     uint32_t counter_bytes;
     uint32_t address_low;
     uint32_t address_high;
-    uint32_t on_copies;   // 1 if it writes to copies of its outputs, and the kernel's own shader runs after it.
-    uint32_t output_set;  // The descriptor set that has those copies, in order. It uses the program's lower sets.
+    uint32_t output_set;  // The descriptor set with the copies of its outputs. Lower sets are the program's.
 };
 
-// A storage buffer that a kernel writes, as the program binds it.
+// A storage buffer that a kernel writes, as the program binds it. A substitute that has any writes to copies of them,
+// bound in this order, and the kernel's own shader runs after it.
 struct Output {
     uint32_t set;
     uint32_t binding;

@@ -92,29 +92,62 @@ std::shared_ptr<const SavedCreateInfo> SavedCreateInfos::of(Bindable bound) {
 }
 
 Shared<VkPipelineLayout> SavedCreateInfos::equal_layout(VkPipelineLayout handle) {
-    return kept<VkPipelineLayout>(VK_OBJECT_TYPE_PIPELINE_LAYOUT, handle_bits(handle));
+    const std::shared_ptr saved = kept<SavedCreateInfo>(VK_OBJECT_TYPE_PIPELINE_LAYOUT, handle_bits(handle));
+    return saved ? saved->layout : nullptr;
+}
+
+Shared<VkDescriptorSetLayout> SavedCreateInfos::set_layout(const VkDescriptorSetLayoutCreateInfo& info) const {
+    VkDescriptorSetLayout own = VK_NULL_HANDLE;
+    if (next_.CreateDescriptorSetLayout(device_, &info, next_.allocator, &own) != VK_SUCCESS) return nullptr;
+    return share(own, [this](auto layout) { next_.DestroyDescriptorSetLayout(device_, layout, next_.allocator); });
+}
+
+Shared<VkPipelineLayout> SavedCreateInfos::pipeline_layout(const VkPipelineLayoutCreateInfo& info) const {
+    VkPipelineLayout own = VK_NULL_HANDLE;
+    if (next_.CreatePipelineLayout(device_, &info, next_.allocator, &own) != VK_SUCCESS) return nullptr;
+    return share(own, [this](auto layout) { next_.DestroyPipelineLayout(device_, layout, next_.allocator); });
+}
+
+SavedCreateInfo SavedCreateInfos::with_last_set(SavedCreateInfo saved, uint32_t kept_sets,
+                                                Shared<VkDescriptorSetLayout> last) const {
+    saved.set_layouts.resize(kept_sets);
+    saved.set_layouts.push_back(std::move(last));
+    std::vector<VkDescriptorSetLayout> handles;
+    for (const auto& layout : saved.set_layouts) {
+        if (!layout) return {.obstacle = "the layer could not repeat one of its set layouts"};
+        handles.push_back(*layout);
+    }
+    saved.layout = pipeline_layout({VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO, nullptr, saved.layout_flags,
+                                    static_cast<uint32_t>(handles.size()), handles.data(),
+                                    static_cast<uint32_t>(saved.push_ranges.size()), saved.push_ranges.data()});
+    if (!saved.layout) saved.obstacle = "the driver refused a layout with one more descriptor set";
+    return saved;
 }
 
 void SavedCreateInfos::add(VkDescriptorSetLayout handle, const VkDescriptorSetLayoutCreateInfo& info) {
-    VkDescriptorSetLayout own = VK_NULL_HANDLE;
-    if (next_.CreateShadersEXT == nullptr) return;
-    if (next_.CreateDescriptorSetLayout(device_, &info, next_.allocator, &own) != VK_SUCCESS) return;
-    keep(VK_OBJECT_TYPE_DESCRIPTOR_SET_LAYOUT, handle_bits(handle),
-         share(own, [this](auto layout) { next_.DestroyDescriptorSetLayout(device_, layout, next_.allocator); }));
+    keep(VK_OBJECT_TYPE_DESCRIPTOR_SET_LAYOUT, handle_bits(handle), set_layout(info));
 }
 
+// It is kept as the part of a SavedCreateInfo that all its pipelines have in common.
 void SavedCreateInfos::add(VkPipelineLayout handle, const VkPipelineLayoutCreateInfo& info) {
-    VkPipelineLayout own = VK_NULL_HANDLE;
-    if (next_.CreatePipelineLayout(device_, &info, next_.allocator, &own) != VK_SUCCESS) return;
+    SavedCreateInfo saved{
+        .layout = pipeline_layout(info),
+        .layout_flags = info.flags,
+        .push_ranges = {info.pPushConstantRanges, info.pPushConstantRanges + info.pushConstantRangeCount}};
+    for (VkDescriptorSetLayout layout : std::span(info.pSetLayouts, info.setLayoutCount)) {
+        saved.set_layouts.push_back(
+            kept<VkDescriptorSetLayout>(VK_OBJECT_TYPE_DESCRIPTOR_SET_LAYOUT, handle_bits(layout)));
+    }
     keep(VK_OBJECT_TYPE_PIPELINE_LAYOUT, handle_bits(handle),
-         share(own, [this](auto layout) { next_.DestroyPipelineLayout(device_, layout, next_.allocator); }));
+         std::make_shared<const SavedCreateInfo>(std::move(saved)));
 }
 
 void SavedCreateInfos::add(VkPipeline handle, const VkComputePipelineCreateInfo& info) {
-    SavedCreateInfo saved{.original = {.pipeline = handle},
-                          .flags = info.flags & ~kFlagsOfTheCall,
-                          .stage_flags = info.stage.flags,
-                          .layout = equal_layout(info.layout)};
+    const std::shared_ptr common = kept<SavedCreateInfo>(VK_OBJECT_TYPE_PIPELINE_LAYOUT, handle_bits(info.layout));
+    SavedCreateInfo saved = common ? *common : SavedCreateInfo{};
+    saved.original = {.pipeline = handle};
+    saved.flags = info.flags & ~kFlagsOfTheCall;
+    saved.stage_flags = info.stage.flags;
     if (!saved.layout) saved.obstacle = "its pipeline has no layout that the layer could repeat";
     read_stage(saved, info.stage.pName, info.stage.pSpecializationInfo);
     read_chain(saved, info.pNext);
@@ -156,8 +189,8 @@ Shared<Bindable> SavedCreateInfos::build(const SavedCreateInfo& saved, std::span
                                ? Bindable{.shader = build_shader(saved, stage, code)}
                                : Bindable{.pipeline = build_pipeline(saved, stage, code)};
     if (built.pipeline == VK_NULL_HANDLE && built.shader == VK_NULL_HANDLE) return nullptr;
-    // Before Vulkan 1.3, a layout must outlast its pipeline.
-    return share(built, [this, layout = saved.layout](Bindable own) {
+    // Before Vulkan 1.3, a layout and its set layouts must outlast its pipeline.
+    return share(built, [this, layout = saved.layout, sets = saved.set_layouts](Bindable own) {
         if (own.pipeline != VK_NULL_HANDLE) next_.DestroyPipeline(device_, own.pipeline, next_.allocator);
         if (own.shader != VK_NULL_HANDLE) next_.DestroyShaderEXT(device_, own.shader, next_.allocator);
     });

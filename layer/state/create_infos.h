@@ -32,7 +32,8 @@ struct SavedCreateInfo {
     std::optional<VkPipelineCreateFlags2CreateInfo> flags2;
     std::optional<VkPipelineRobustnessCreateInfo> robustness;
     std::optional<VkPipelineShaderStageRequiredSubgroupSizeCreateInfo> subgroup_size;
-    Shared<VkPipelineLayout> layout;
+    Shared<VkPipelineLayout> layout;  // A shader object has none.
+    VkPipelineLayoutCreateFlags layout_flags = 0;
     std::vector<Shared<VkDescriptorSetLayout>> set_layouts;
     std::vector<VkPushConstantRange> push_ranges;
 };
@@ -51,7 +52,12 @@ class SavedCreateInfos {
     // The layer's own equal of one of the program's, or null.
     [[nodiscard]] Shared<VkPipelineLayout> equal_layout(VkPipelineLayout handle);
 
-    // Null if the driver refuses.
+    // The same, with only the first `kept_sets` of its set layouts and then `last`. Its `obstacle` tells of a failure.
+    [[nodiscard]] SavedCreateInfo with_last_set(SavedCreateInfo saved, uint32_t kept_sets,
+                                                Shared<VkDescriptorSetLayout> last) const;
+
+    // Each is null if the driver refuses.
+    [[nodiscard]] Shared<VkDescriptorSetLayout> set_layout(const VkDescriptorSetLayoutCreateInfo& info) const;
     [[nodiscard]] Shared<Bindable> build(const SavedCreateInfo& saved, std::span<const uint32_t> code,
                                          const std::string& entry_point) const;
 
@@ -61,6 +67,7 @@ class SavedCreateInfos {
     template <typename Object>
     std::shared_ptr<const Object> kept(VkObjectType type, uint64_t handle);
 
+    [[nodiscard]] Shared<VkPipelineLayout> pipeline_layout(const VkPipelineLayoutCreateInfo& info) const;
     [[nodiscard]] VkPipeline build_pipeline(const SavedCreateInfo& saved, VkPipelineShaderStageCreateInfo stage,
                                             std::span<const uint32_t> code) const;
     [[nodiscard]] VkShaderEXT build_shader(const SavedCreateInfo& saved, const VkPipelineShaderStageCreateInfo& stage,

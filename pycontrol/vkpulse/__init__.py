@@ -9,6 +9,7 @@ __all__ = [
     "Program",
     "Selector",
     "Trace",
+    "TrialResult",
     "VkpulseError",
     "analyse",
     "bench",
@@ -16,7 +17,9 @@ __all__ = [
     "connect",
     "diff",
     "launch",
+    "lines",
     "open_trace",
+    "replace",
 ]
 
 
@@ -33,7 +36,9 @@ def __getattr__(name: str) -> object:
             "features.profile.analysis",
             "features.barriers.session",
             "api",
+            "trials",
         ):
-            if hasattr(home := import_module(f"vkpulse.{module}"), name):
-                return getattr(home, name)
+            found = getattr(import_module(f"vkpulse.{module}"), name, None)
+            if getattr(found, "__module__", "").startswith("vkpulse"):  # some import another `replace`
+                return found
     raise AttributeError(f"module 'vkpulse' has no attribute '{name}'")

@@ -14,5 +14,8 @@ from vkpulse.features.profile.analysis import analyse as analyse
 from vkpulse.target.selector import Selector as Selector
 from vkpulse.trace import Trace as Trace
 from vkpulse.trace import open_trace as open_trace
+from vkpulse.trials import TrialResult as TrialResult
+from vkpulse.trials import lines as lines
+from vkpulse.trials import replace as replace
 
 __version__: str

@@ -234,12 +234,7 @@ def launch(
     `environment` adds to this process's variables; None as a value removes one. `capture` allows captures with that
     tool. `notify` gets what the user should know; by default it is logged.
     """
-    if isinstance(command, str | os.PathLike):
-        raise VkpulseError(f"give the program and its arguments as a list, like ['{command}'].", status=2)
-    if not command:
-        raise VkpulseError("the command is empty. Give the program and its arguments as a list.")
-    changed = {**inherited_environment(), **(environment or {})}
-    variables = {name: value for name, value in changed.items() if value is not None}
+    words, variables = command_and_variables(command, environment)
     if timing:
         _check_mode(timing)
         variables["VKPULSE_TIMING"] = timing
@@ -251,6 +246,17 @@ def launch(
             variables = cleanup.enter_context(allowing_captures(tool, variables, notify))
             variables["VKPULSE_CAPTURE_FOLDER"] = str(folder)
         endpoint, variables = cleanup.enter_context(private_endpoint(variables))
-        child = StartedProgram([os.fspath(word) for word in command], variables)
+        child = StartedProgram(words, variables)
         cleanup.callback(child.stop, signal.SIGTERM)
         yield Program(endpoint, None, cleanup, child, tool, folder)
+
+
+def command_and_variables(
+    command: Sequence[PathLike], environment: Mapping[str, str | None] | None
+) -> tuple[list[str], dict[str, str]]:
+    if isinstance(command, str | os.PathLike):
+        raise VkpulseError(f"give the program and its arguments as a list, like ['{command}'].", status=2)
+    if not command:
+        raise VkpulseError("the command is empty. Give the program and its arguments as a list.")
+    changed = {**inherited_environment(), **(environment or {})}
+    return [os.fspath(word) for word in command], {name: value for name, value in changed.items() if value is not None}

@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+import sys
+import time
 from contextlib import contextmanager
 from unittest import mock
 
@@ -10,7 +12,8 @@ import pytest
 from support.probe_shaders import build
 from support.radv import shimmed_radv
 from support.replacing import MIX, edited_mix
-from support.running import Profile, vkpulse
+from support.running import DEADLINE_SECONDS, Profile, vkpulse
+from vkpulse.api import connect
 from vkpulse.substitution.order import why_no_trial
 from vkpulse.target.endpoints import private_endpoint
 from vkpulse.target.matching import why_no_match
@@ -41,7 +44,10 @@ def test_lines_of_a_kernel_that_runs_once_are_counted_and_timed(launch):
     assert "Inside three:" in profile.output
     assert "Next: vkpulse report" in profile.output
     assert "Then: vkpulse run --replace three=edited.comp -- APP" in profile.output
-    assert "Next: vkpulse run --lines six -- APP" in vkpulse("report", profile.trace, "--kernel", "six").output
+    assert vkpulse("report", profile.trace, "--kernel", "six").output.splitlines()[-2:] == [
+        "Next: vkpulse run --lines six -- APP",
+        "Or: vkpulse capture snapshot --select six -o k.vksnap -- APP",
+    ]
     assert "is from --lines or --replace" in " ".join(vkpulse("diff", profile.trace, profile.trace).output.split())
     kernel = profile.kernels["three"]
     assert iterations(kernel) == 30 * kernel["functions"][0]["calls"]
@@ -88,10 +94,9 @@ def test_a_choice_that_comes_to_nothing_is_explained(launch, options, cause):
 @pytest.mark.quiet
 def test_a_replacement_with_a_twentieth_of_the_work_is_never_called_slower(launch, tmp_path):
     shader = edited_mix(tmp_path, LOOP, "i < rounds + extra_rounds / DIVISOR")
-    options = "--replace", f"pushed={shader}", "-D", "DIVISOR=20", "--push", "extra_rounds=10000"
+    options = "--replace", f"pushed={shader}", "-D", "DIVISOR=20", "--push", "extra_rounds=10000", "--no-check"
     profile = launch("shapes-by-push-constant", *options)
     assert profile.status == 0, profile.output
-    assert "the program really gets its results" in profile.output
     # If the machine's speed changes on the way, the scenario's counter explains that, and splits the shape.
     results = profile.report["replacements"]
     assert sum(result["count"] for result in results) == 28
@@ -124,12 +129,16 @@ def test_a_replacement_may_need_a_newer_spirv_that_the_program_s_vulkan_takes(la
     shader = edited_mix(tmp_path, "words[index] = word;", "words[index] = subgroupAdd(word);")
     extension = "#extension GL_KHR_shader_subgroup_arithmetic : require"
     shader.write_text(shader.read_text().replace("\n", f"\n{extension}\n", 1))
-    profile = launch("reuse", "--replace", f"first={shader}")
+    profile = launch("reuse", "--replace", f"first={shader}", "--no-check")
     assert (profile.status, profile.report["replacements"][0]["count"]) == (0, 18), profile.output
 
 
-def test_a_kernel_that_runs_once_gets_no_verdict_and_the_reason(launch):
+def test_a_kernel_that_runs_once_gets_its_verdict_from_the_replay(launch):
     profile = launch("planted 1 10", "--replace", f"three={MIX}")
+    assert (profile.status, "are from a replay" in profile.output) == (0, True), profile.output
+    assert [(each["check"], each["timed_in"]) for each in profile.report["replacements"]] == [("passed", "replay")]
+
+    profile = launch("planted 1 10", "--replace", f"three={MIX}", "--no-check")
     assert (profile.status, "'three' ran too seldom for a verdict" in profile.output) == (1, True), profile.output
 
 
@@ -154,7 +163,7 @@ def test_a_kernel_that_was_made_but_never_ran_is_not_its_own_nearest_name():
 
 def test_a_replacement_s_path_may_hold_an_equals_sign(launch, tmp_path):
     (tmp_path / "tile=16").mkdir()
-    profile = launch("reuse", "--replace", f"first={edited_mix(tmp_path / 'tile=16', LOOP, LOOP)}")
+    profile = launch("reuse", "--replace", f"first={edited_mix(tmp_path / 'tile=16', LOOP, LOOP)}", "--no-check")
     assert (profile.status, profile.report["replacements"][0]["count"]) == (0, 18), profile.output
 
 
@@ -163,12 +172,12 @@ def test_a_replacement_that_does_not_compile_stops_the_launch(launch, tmp_path):
     assert (profile.status, "nonsense" in profile.output, profile.trace.exists()) == (1, True, False)
 
 
-def test_a_replacement_may_be_spirv_and_the_program_gets_its_results(launch, system_runner, tmp_path):
+def test_a_replacement_may_be_spirv_and_the_program_never_gets_its_wrong_results(launch, system_runner, tmp_path):
     shader = tmp_path / "other.spv"
     shader.write_bytes(build(edited_mix(tmp_path, "+ salt", "+ 2 * salt + 1")))
     profile = launch("reuse", "--replace", f"first={shader}")
-    assert profile.report["replacements"][0]["count"] == 18
-    assert system_runner.bare("reuse").checksums[0] not in profile.output
+    assert (profile.status, profile.report["replacements"][0]["verdict"]) == (1, "wrong"), profile.output
+    assert system_runner.bare("reuse").checksums[0] in profile.output
 
 
 @pytest.mark.parametrize(
@@ -209,10 +218,21 @@ def test_a_running_program_gets_probes_and_then_a_replacement(system_runner, tmp
         kernel = Profile(0, "", trace).kernels["infer"]
         assert iterations(kernel) == 600 * kernel["functions"][0]["calls"]
 
-        replaced = vkpulse("run", "--connect", endpoint, "--replace", f"encode={MIX}", "--duration", "3")
-        assert replaced.status == 0, replaced.output
-        assert "mix.comp" in replaced.output
+        wrong = edited_mix(tmp_path, "+ salt", "+ salt + 1")
+        replaced = vkpulse("run", "--connect", endpoint, "--replace", f"encode={wrong}")
+        assert (replaced.status, "edited.comp is wrong" in replaced.output) == (1, True), replaced.output
         assert "Inside infer" not in replaced.output
+
+        right = edited_mix(tmp_path, "+ salt", "+ 1 + salt - 1")
+        command = [sys.executable, "-m", "vkpulse", "run", "--connect", endpoint, "--replace", f"encode={right}"]
+        with subprocess.Popen([*command, "--apply"]) as applying, connect(endpoint) as program:
+            try:
+                # As the live view sees it.
+                deadline = time.monotonic() + DEADLINE_SECONDS
+                while not any(each.applied for kernel in program.kernels(0.2) for each in kernel.replacements):
+                    assert (applying.poll(), time.monotonic() < deadline) == (None, True)
+            finally:
+                applying.terminate()
 
 
 def test_a_running_program_must_allow_other_shaders(system_runner):

@@ -11,6 +11,7 @@ FIXTURE = Path(__file__).parents[1] / "trace" / "format-1.vkp"
 LOST_FIXTURE = FIXTURE.with_name("format-1-lost.vkp")
 SKIPPED_FIXTURE = FIXTURE.with_name("format-1-skipped.vkp")
 CRASHED_FIXTURE = FIXTURE.with_name("format-1-crashed.vkp")
+CHECKED_FIXTURE = FIXTURE.with_name("format-1-checked.vkp")
 BARRIERS_FIXTURE = FIXTURE.with_name("format-1-barriers.vkp")
 
 NUMBERS = {name: number for name, (number, _) in _decoder.RECORDS.items()}

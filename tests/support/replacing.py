@@ -28,6 +28,7 @@ def run_replaced(
     faults: Sequence[str] = (),
     validate: bool = True,
     may_stop_listening: bool = False,
+    make_order: type[Order] = Order,
 ) -> Profile:
     """Validation goes below the layer."""
     runner.bare(scenario, validate=validate, faults=faults)
@@ -41,7 +42,7 @@ def run_replaced(
     ):
         deadline = time.monotonic() + DEADLINE_SECONDS
         try:
-            order = Order(endpoint, None, Selector(kernel), nth, substitution, lambda _: None)
+            order = make_order(endpoint, None, Selector(kernel), nth, substitution, lambda _: None)
             with closing(order), suppress(ProgramEndedError, *[NotListeningError] * may_stop_listening):
                 while process.poll() is None and time.monotonic() < deadline and not order.step(0.02):
                     pass

@@ -71,7 +71,7 @@ def record(programs: Programs, folder: Path):
     yield system.profile("geometry inline", "auto", variables={"VKPULSE_GEOMETRY": "1"}).trace
     yield launched(system, "planted 1 10", "--lines", "three")
     shader = edited_mix(folder, "+ salt", "+ 2 * salt + 1")
-    yield launched(system, "reuse 6", "--replace", f"first={shader}")
+    yield launched(system, "reuse 6", "--replace", f"first={shader}", "--no-check")
     shader = edited_mix(folder, "binding = 0", "binding = 3")
     os.chdir(folder)
     yield launched(system, "identical-pipelines", "--replace", f"same={shader.name}")

@@ -8,7 +8,6 @@ import pytest
 
 from support.programs import ROOT
 from support.records import (
-    BARRIERS_FIXTURE,
     CRASHED_FIXTURE,
     FIXTURE,
     LOST_FIXTURE,
@@ -90,7 +89,7 @@ def test_fixture_of_a_crashed_run_says_so_and_older_ones_do_not():
 
 
 def test_every_record_is_in_a_fixture():
-    fixtures = FIXTURE, LOST_FIXTURE, SKIPPED_FIXTURE, CRASHED_FIXTURE, BARRIERS_FIXTURE
+    fixtures = FIXTURE.parent.glob("format-1*.vkp")
     streams = [records for fixture in fixtures for records in streams_in(fixture.read_bytes())]
     assert {record.type for records in streams for record in records} == set(NUMBERS.values())
 

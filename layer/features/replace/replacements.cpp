@@ -10,6 +10,7 @@ namespace vkpulse {
 namespace {
 
 constexpr size_t kMostGrids = 4096;
+constexpr std::string_view kOnlyReplayed = ", so no edit can be timed beside it";
 
 }  // namespace
 
@@ -28,23 +29,31 @@ uint32_t Turns::next(uint32_t count) {
 }
 
 Replacements::Assignment Replacements::assign(const std::shared_ptr<ReplaceOrder>& order, const Variant& variant,
-                                              const Grid& grid, Bindable bound, std::string_view label) {
+                                              const Grid& grid, Bindable bound, std::string_view label,
+                                              bool skippable) {
     const std::scoped_lock lock(mutex_);
     if (!order->open) return {};
-    if (std::exchange(order_, order) != order) kernels_.clear();
+    if (order_ != order) start(order);
 
     OfKernel& known = kernels_[variant.kernel->identity];
     const auto [verdict, is_new] = known.verdicts.try_emplace(order->by_shape ? variant.id : 0, false);
     if (!is_new && !verdict->second) return {};
     const std::shared_ptr saved = create_infos_.of(bound);
     if (is_new) verdict->second = ask(known, variant, saved.get(), label);
-    if (!verdict->second || known.substitutes.empty()) return {.meant = verdict->second};
+    // A dispatch that the GPU may skip is counted but not tried: it would pass for a very fast one.
+    if (!verdict->second || skippable) return {.meant = verdict->second};
+
+    // Also without substitutes: an edit that cannot be timed here still gets its verdict.
+    std::shared_ptr shape = order->checked ? checks.shape_of(variant, grid) : nullptr;
+    const bool refused = order->checked && (!shape || shape->clearance == protocol::Clearance::Refused);
+    if (refused || known.substitutes.empty()) return {.meant = true};
 
     if (!known.built.contains(saved)) {
         if (saved) std::erase_if(known.built, [](const auto& entry) { return entry.first.expired(); });
         known.built[saved] = build(known, *variant.kernel, saved.get());
     }
-    Assignment assignment{.meant = true, .replacements = known.built[saved]};
+    Assignment assignment{.meant = true, .replacements = known.built[saved], .shape = std::move(shape)};
+    if (order->applied) return assignment;
     if (assignment.replacements.empty() || (known.grids.size() == kMostGrids && !known.grids.contains(grid))) {
         return {.meant = true};
     }
@@ -58,9 +67,23 @@ Replacements::Assignment Replacements::assign(const std::shared_ptr<ReplaceOrder
 
 void Replacements::poll() {
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock || !order_ || order_ == device_.session.replace_request.current()) return;
+    if (!lock || !order_) return;
+    if (order_ == device_.session.replace_request.current()) return checks.report_applied(false);
+    start(nullptr);
+}
+
+void Replacements::start(std::shared_ptr<ReplaceOrder> order) {
+    order_ = std::move(order);
     kernels_.clear();
-    order_.reset();
+    untimed_.clear();
+    copies.clear();
+    checks.start(order_);
+}
+
+void Replacements::note_untimed(const Kernel& kernel, std::string_view obstacle) {
+    const std::scoped_lock lock(mutex_);
+    if (!order_ || !untimed_.emplace(kernel.id, obstacle).second) return;
+    note_obstacle(kernel, std::string(obstacle).append(kOnlyReplayed));
 }
 
 bool Replacements::ask(OfKernel& known, const Variant& variant, const SavedCreateInfo* saved, std::string_view label) {
@@ -80,7 +103,7 @@ void Replacements::adopt(OfKernel& known, const Kernel& kernel, std::vector<Subs
     for (Substitute& substitute : substitutes) {
         auto& counters = known.counters.emplace_back();
         if (substitute.counter_bytes == 0) continue;
-        counters = Counters::create(device_, substitute.counter_bytes);
+        counters = OwnBuffer::with_address(device_, substitute.counter_bytes);
         if (!counters) return note_obstacle(kernel, "the driver could not spare the memory for its counters");
         substitute.code[substitute.address_low] = static_cast<uint32_t>(counters->address);
         substitute.code[substitute.address_high] = static_cast<uint32_t>(counters->address >> 32);
@@ -106,12 +129,22 @@ std::vector<Replacement> Replacements::build(const OfKernel& known, const Kernel
     std::vector<Replacement> replacements;
     for (size_t i = 0; i < known.substitutes.size(); ++i) {
         const Substitute& substitute = known.substitutes[i];
-        Shared<Bindable> bindable = create_infos_.build(*saved, substitute.code, substitute.entry_point);
+        const bool on_copies = !substitute.outputs.empty();
+        const SavedCreateInfo info =
+            on_copies ? copies.extend(*saved, substitute.output_set, substitute.outputs.size()) : *saved;
+        if (!info.obstacle.empty()) {
+            note_obstacle(kernel, std::string(info.obstacle).append(kOnlyReplayed));
+            return {};
+        }
+        Shared<Bindable> bindable = create_infos_.build(info, substitute.code, substitute.entry_point);
         if (!bindable) {
             note_obstacle(kernel, "the driver refused to compile its substitute");
             return {};
         }
         replacements.push_back({substitute.id, known.counters[i], std::move(bindable)});
+        if (!on_copies) continue;
+        replacements.back().on_copies =
+            std::make_shared<OutputLayout>(OutputLayout{info.layout, substitute.output_set, substitute.outputs});
     }
     return replacements;
 }

@@ -3,11 +3,13 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string_view>
 #include <vector>
 
 #include "control/replace_order.h"
-#include "features/replace/counters.h"
+#include "features/replace/output_copies.h"
+#include "features/replace/shape_checks.h"
 #include "format/shader_schema.h"
 #include "state/create_infos.h"
 #include "state/kernel.h"
@@ -17,8 +19,9 @@ namespace vkpulse {
 // A substitute, ready to be bound.
 struct Replacement {
     uint32_t substitute = 0;
-    std::shared_ptr<const Counters> counters;
+    std::shared_ptr<const OwnBuffer> counters;
     Shared<Bindable> bindable;
+    std::shared_ptr<const OutputLayout> on_copies;  // Null if it writes the program's own outputs.
 };
 
 // Of one kernel at one grid.
@@ -43,27 +46,36 @@ class Replacements {
         std::vector<Replacement>
             replacements;  // Empty if it has to run untouched. The one whose turn it is comes first.
         std::shared_ptr<GridTrials> grid_trials;
+        std::shared_ptr<CheckedShape> shape;  // Null unless the order has checks.
     };
 
-    Replacements(Device& device, SavedCreateInfos& create_infos) : device_(device), create_infos_(create_infos) {}
+    Replacements(Device& device, SavedCreateInfos& create_infos)
+        : checks(device), copies(device), device_(device), create_infos_(create_infos) {}
 
     // May wait for the controller, and for the driver's compiler.
     Assignment assign(const std::shared_ptr<ReplaceOrder>& order, const Variant& variant, const Grid& grid,
-                      Bindable bound, std::string_view label);
+                      Bindable bound, std::string_view label, bool skippable);
+
+    // Says once why a kernel's substitutes are not timed in the program.
+    void note_untimed(const Kernel& kernel, std::string_view obstacle);
 
     // Lets go of an order that has ended, and of its substitutes. Never waits for a question.
     void poll();
+
+    ShapeChecks checks;
+    OutputCopies copies;
 
   private:
     struct OfKernel {
         std::map<uint32_t, bool> verdicts;  // By variant, or all under 0.
         bool answered = false;
         std::vector<Substitute> substitutes;
-        std::vector<std::shared_ptr<const Counters>> counters;
+        std::vector<std::shared_ptr<const OwnBuffer>> counters;
         std::map<std::weak_ptr<const SavedCreateInfo>, std::vector<Replacement>, std::owner_less<>> built;
         std::map<Grid, std::pair<std::shared_ptr<GridTrials>, Turns>> grids;
     };
 
+    void start(std::shared_ptr<ReplaceOrder> order);
     bool ask(OfKernel& known, const Variant& variant, const SavedCreateInfo* saved, std::string_view label);
     void adopt(OfKernel& known, const Kernel& kernel, std::vector<Substitute> substitutes);
     std::vector<Replacement> build(const OfKernel& known, const Kernel& kernel, const SavedCreateInfo* saved);
@@ -74,6 +86,7 @@ class Replacements {
     Mutex mutex_;
     std::shared_ptr<ReplaceOrder> order_;
     std::map<uint64_t, OfKernel> kernels_;  // By the kernel's identity.
+    std::set<std::pair<uint32_t, std::string_view>> untimed_;
 };
 
 }  // namespace vkpulse

@@ -33,7 +33,12 @@ VkCommandBuffer Replacer::plan(ReplaceShadows& shadows, const Queue& queue, uint
 
     const std::scoped_lock lock(mutex_);
     const ReplaceShadows::Shadow* shadow = shadows.next();
-    if (shadow == nullptr || !device_.shadows_allowed || (!pending_.empty() && queue.id != queue_) ||
+    if (shadow != nullptr &&
+        (!device_.shadows_allowed || !std::ranges::all_of(shadow->shapes, &CheckedShape::passed))) {
+        shadow = nullptr;
+    }
+    if (order->applied) return plan_applied(shadows, shadow);
+    if (shadow == nullptr || (!pending_.empty() && queue.id != queue_) ||
         std::ranges::none_of(shadow->trials, is_wanted) ||
         std::ranges::any_of(shadow->trials, [](const auto& placed) { return placed.trial->pending; })) {
         return VK_NULL_HANDLE;
@@ -51,6 +56,19 @@ VkCommandBuffer Replacer::plan(ReplaceShadows& shadows, const Queue& queue, uint
         order->bytes += placed.trial->bytes();
     }
     return shadow->handle;
+}
+
+VkCommandBuffer Replacer::plan_applied(const ReplaceShadows& shadows, const ReplaceShadows::Shadow* shadow) const {
+    const ReplaceShadows::Shapes& applied = shadow != nullptr ? shadow->shapes : shadows.applied_in_own;
+    if (applied.empty()) return VK_NULL_HANDLE;
+    for (const auto& shape : applied) ++shape->applied;
+    device_.stream.notice("An edited shader was applied. Its kernel's times include the edit's.");
+    return shadow != nullptr ? shadow->handle : VK_NULL_HANDLE;
+}
+
+bool Replacer::expects_lifts() {
+    const std::shared_ptr order = device_.session.replace_request.current();
+    return order && order->checked;
 }
 
 void Replacer::batches_withdrawn(uint32_t queue, uint32_t serial) {

@@ -19,8 +19,19 @@ class Replacer final : public DeviceFeature {
     void batches_withdrawn(uint32_t queue, uint32_t serial) override;
     void collect_results() override;
     void poll() override { replacements.poll(); }
+    void device_closed() override { replacements.checks.report_applied(true); }
+    void program_exits() override { replacements.checks.report_applied(true); }
+
+    bool expects_lifts() override;
+    bool wants_lifted(const Execution& execution) override {
+        return execution.first_of_shape && replacements.checks.is_unchecked(execution.variant, execution.grid);
+    }
+    void lifted(const Execution& execution, const std::string& file, std::string_view refusal) override {
+        replacements.checks.check(execution.variant, execution.grid, file, refusal);
+    }
 
     Replacements replacements;
+    const bool allows_captures = Settings::allows_captures();
 
   private:
     struct Pending {
@@ -29,6 +40,8 @@ class Replacer final : public DeviceFeature {
         uint64_t execution;
         uint32_t serial;
     };
+
+    VkCommandBuffer plan_applied(const ReplaceShadows& shadows, const ReplaceShadows::Shadow* shadow) const;
 
     Device& device_;
     Mutex mutex_;

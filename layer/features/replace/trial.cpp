@@ -19,12 +19,13 @@ constexpr VkAccessFlags kCopied = VK_ACCESS_TRANSFER_WRITE_BIT;
 }  // namespace
 
 std::shared_ptr<Trial> Trial::create(const CommandPool& pool, Replacement replacement,
-                                     std::shared_ptr<GridTrials> grid_trials, uint32_t variant) {
+                                     std::shared_ptr<GridTrials> grid_trials, uint32_t variant, Outputs outputs) {
     auto trial = std::make_shared<Trial>();
-    const uint32_t counter_bytes = replacement.counters ? replacement.counters->bytes : 0;
+    const auto counter_bytes = static_cast<uint32_t>(replacement.counters ? replacement.counters->bytes : 0);
     trial->grid_trials = std::move(grid_trials);
     trial->device_ = &pool.device;
     trial->replacement_ = std::move(replacement);
+    trial->outputs_ = std::move(outputs);
     trial->variant_ = variant;
     trial->timestamp_bits_ = pool.family.timestamp_bits;
     if (pool.readback == Readback::Copy) {
@@ -42,6 +43,7 @@ void Trial::record_before(VkCommandBuffer command_buffer) const {
         device_->next.barrier(command_buffer, kTransfer, kCopied, kShader,
                               VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
     }
+    if (replacement_.on_copies) outputs_.record(next, command_buffer, *replacement_.on_copies);
     if (queries_) next.CmdResetQueryPool(command_buffer, queries_->slab->queries, queries_->first, 2);
     replacement_.bindable->bind(next, command_buffer);
     next.execution_barrier(command_buffer);
@@ -90,7 +92,7 @@ bool Trial::results_arrived() const {
 
 std::string_view Trial::counters() const {
     return {reinterpret_cast<const char*>(values() + kCounters),
-            replacement_.counters ? replacement_.counters->bytes : 0};
+            static_cast<size_t>(replacement_.counters ? replacement_.counters->bytes : 0)};
 }
 
 void Trial::report(uint64_t execution) const {

@@ -14,7 +14,7 @@ class Trial {
   public:
     // Null if the driver has no resources for it.
     static std::shared_ptr<Trial> create(const CommandPool& pool, Replacement replacement,
-                                         std::shared_ptr<GridTrials> grid_trials, uint32_t variant);
+                                         std::shared_ptr<GridTrials> grid_trials, uint32_t variant, Outputs outputs);
 
     void record_before(VkCommandBuffer command_buffer) const;
     void record_after(VkCommandBuffer command_buffer, Bindable original) const;
@@ -37,6 +37,7 @@ class Trial {
 
     Device* device_ = nullptr;
     Replacement replacement_;
+    Outputs outputs_;
     uint32_t variant_ = 0;
     uint32_t timestamp_bits_ = 0;
     int64_t submitted_ = 0;

@@ -52,6 +52,7 @@ class Shape(Struct, frozen=True, rename=in_ns("median", "total", "warm_total")):
     median: int | None
     total: int | None
     warm_total: int  # without what first executions took longer
+    push_values: dict[str, float | None] = {}  # every push constant; None where it varies within the shape
 
 
 @also_dataclass

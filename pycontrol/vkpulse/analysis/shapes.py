@@ -12,7 +12,7 @@ from vkpulse.analysis.results import Shape
 from vkpulse.analysis.samples import Samples
 from vkpulse.text import grid, printable, size
 from vkpulse.trace.ranks import distinct, numbered, quantile
-from vkpulse.trace.tables import EXACT, GRID_WORDS, ROUNDED, UNKNOWN, Floats, Ints, Kernel, Trace
+from vkpulse.trace.tables import EXACT, GRID_WORDS, ROUNDED, UNKNOWN, Bools, Floats, Ints, Kernel, Trace
 
 MOST_SHAPES = 16
 _MOST_WORDS = 3
@@ -54,6 +54,8 @@ def split_variants(
     """Each shape, with its variants."""
     count, total, warm_up = totals.count, totals.total, totals.warm_up
     words, precision = _words_of(trace, variants)
+    as_pushed, is_exact = words.copy(), precision == EXACT
+    row_of = {variant: row for row, variant in enumerate(variants)}
     candidates = [word for word in range(GRID_WORDS, words.shape[1]) if np.ptp(words[:, word])]
     if len(candidates) and kernel.summary.push_constants:
         candidates = [word for word in candidates if word - GRID_WORDS in kernel.summary.push_constants]
@@ -87,11 +89,23 @@ def split_variants(
             median=samples.median(own),
             total=round(total[own].sum()) or None,
             warm_total=round(total[own].sum() - warm_up[own].sum()),
+            push_values=_push_values(kernel, as_pushed[[row_of[each] for each in own]], is_exact) if key else {},
         )
 
     listed = ranked if len(ranked) <= MOST_SHAPES else ranked[: MOST_SHAPES - 1]
     rest = [variant for _, own in ranked[len(listed) :] for variant in own]
     return [(shape(key, own), own) for key, own in listed] + ([(shape(None, rest), rest)] if rest else [])
+
+
+def _push_values(kernel: Kernel, words: Ints, is_exact: Bools) -> dict[str, float | None]:
+    declared = kernel.summary.push_constants
+    known = ((np.ptp(words, axis=0) == 0) & is_exact).tolist()
+    values: dict[str, float | None] = {}
+    for word, bits in enumerate(words[0].tolist()[GRID_WORDS:], GRID_WORDS):
+        if not declared or word - GRID_WORDS in declared:
+            name, value = push_constant(kernel, word, bits)
+            values[name] = value if known[word] else None
+    return values
 
 
 def _leading_bits(values: Ints, bits: int) -> Ints:

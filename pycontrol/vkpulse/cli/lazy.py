@@ -48,7 +48,6 @@ if TYPE_CHECKING:
     from vkpulse.features.explain.results import explanation_json
     from vkpulse.features.explain.session import explain
     from vkpulse.features.explain.text import print_explanation
-    from vkpulse.features.lines.substitutes import Probing
     from vkpulse.features.profile.analysis import analyse
     from vkpulse.features.profile.frame_list import print_frame_list
     from vkpulse.features.profile.json_report import report_json
@@ -69,7 +68,7 @@ if TYPE_CHECKING:
     from vkpulse.target.recording import Recording
     from vkpulse.target.selector import Selector
     from vkpulse.trace import open_trace
-    from vkpulse.trace.trials import keep_only_order
+    from vkpulse.trials import lines_request, replace_request, result_of
 else:
 
     def __getattr__(name: str) -> object:

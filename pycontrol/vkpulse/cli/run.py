@@ -62,9 +62,16 @@ def run(
     replace: Annotated[
         str | None,
         typer.Option(
-            metavar="KERNEL=SHADER", help="Let an edited shader take turns with the kernel, and compare them."
+            metavar="KERNEL=SHADER", help="Check an edited shader against the kernel, and compare their times."
         ),
     ] = None,
+    apply: Annotated[
+        bool, typer.Option("--apply", help="With --replace: run only the edit, at each shape where it has passed.")
+    ] = False,
+    tolerance: Annotated[
+        float | None, typer.Option(metavar="T", help="Outputs may differ by this fraction. Default: 1e-4 for floats.")
+    ] = None,
+    no_check: Annotated[bool, typer.Option("--no-check", help="Time the edit without checking its outputs.")] = False,
     entry: EntryOption = None,
     define: DefineOption = None,
     include: IncludeOption = None,
@@ -83,7 +90,8 @@ def run(
     error, and covers every Vulkan process that the program starts.
 
     --groups and --push narrow --lines and --replace to one shape. Both also work with --connect, on a program that was
-    started with VKPULSE_LINES=1. The options from --entry to --flag are for the shader of --replace.
+    started with VKPULSE_LINES=1. The options from --apply to --flag are for --replace. Without --apply, the program
+    gets only the original's results. A wrong edit gives the exit status 1.
 
     \b
     Examples:
@@ -93,6 +101,7 @@ def run(
       vkpulse run --check-barriers -- ./app
       vkpulse run --lines matmul -- ./app
       vkpulse run --replace matmul=edited.comp -- ./app
+      vkpulse run --replace matmul=edited.comp --apply -- ./app
     """
     kernel, shader = _kernel_and_shader(replace) if replace is not None else (lines, "")
     for is_wrong, remedy in (
@@ -108,6 +117,11 @@ def run(
         (lines is None and nth is not None, "--nth goes with --lines"),
         (replace is None and (entry or define or include), "--entry, --define and --include go with --replace"),
         (replace is None and (language or compiler or flag), "--language, --compiler and --flag go with --replace"),
+        (
+            replace is None and (apply or no_check or tolerance is not None),
+            "--apply, --tolerance and --no-check go with --replace",
+        ),
+        (no_check and (apply or tolerance is not None), "--apply and --tolerance need the check that --no-check omits"),
         (kernel is None and (groups or push), "--groups and --push go with --lines or --replace"),
         (kernel is None and not command, "--connect goes with --lines or --replace; else use 'vkpulse record'"),
         (command and (keys or duration), "--keys and --duration go with --connect"),
@@ -133,14 +147,15 @@ def run(
         options = lazy.ShaderOptions(
             entry, defines=macros, includes=include or (), compiler=compiler, flags=parse_flags(flag)
         )
-        order = _replacing(selector, Path(shader).expanduser(), options, language)
+        edit = lazy.Replacing(Path(shader).expanduser(), options, language, say, applies=apply, tolerance=tolerance)
+        request = lazy.replace_request(selector, edit, say, check=not no_check)
     else:
-        order = lazy.ReplaceRequest(selector, nth or 0, lazy.Probing(only_one=nth is not None), say)
+        request = lazy.lines_request(selector, nth, say)
     if command:
-        with order.launched(command, environment, output) as launched:
-            status = _report(order, launched.trace, output, sys.stderr, launched.status)
+        with request.launched(command, environment, output) as launched:
+            status = _report(request, launched.trace, output, sys.stderr, launched.status)
         raise typer.Exit(status)
-    raise typer.Exit(_in_running_program(order, connect or "", keys, duration, output, sys.stdout))
+    raise typer.Exit(_in_running_program(request, connect or "", keys, duration, output, sys.stdout))
 
 
 def _kernel_and_shader(text: str) -> tuple[str, str]:
@@ -184,14 +199,6 @@ def _import_reporting() -> object:
     return lazy.open_trace, lazy.analyse, lazy.print_report
 
 
-def _replacing(
-    selector: "lazy.Selector", shader: Path, options: "lazy.ShaderOptions", language: str | None
-) -> "lazy.ReplaceRequest":
-    substitution = lazy.Replacing(shader, options, language, say)
-    say(f"{shader.name} takes turns with {selector}, and the program really gets its results.")
-    return lazy.ReplaceRequest(selector, 0, substitution, say)
-
-
 def _in_running_program(
     request: "lazy.ReplaceRequest",
     endpoint: str,
@@ -210,21 +217,13 @@ def _in_running_program(
 
 
 def _report(request: "lazy.ReplaceRequest", trace_path: Path, output: Path | None, file: TextIO, status: int) -> int:
-    """The program's status, or 1 if it succeeded and there is no result."""
+    """The program's status; or 1 if that is 0, and the edit is wrong or there is no result."""
     try:
-        if request.error:
-            raise request.error
-        trace = lazy.open_trace(trace_path)
-        lazy.keep_only_order(trace.kernels, request.id)
-        if not any(kernel.trials or kernel.obstacles for kernel in trace.kernels):
-            raise VkpulseError(request.why_nothing(trace))
-        report = lazy.analyse(trace)
-        if not any(kernel.was_chosen for device in report.devices for kernel in device.kernels):
-            raise VkpulseError(f"{request.selector} ran too seldom for a verdict. Let it run ten times or more.")
+        result = lazy.result_of(request, trace_path, status)
     except VkpulseError as error:
         raise VkpulseError(str(error), status or error.status) from error
     # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.
     with suppress(OSError if file is sys.stderr else BrokenPipeError, SystemExit):
-        lazy.print_trials(report, file, output)
+        lazy.print_trials(result.report, file, output)
         file.flush()
-    return status or (0 if any(kernel.trials for kernel in trace.kernels) else 1)
+    return status or int(result.failed)

@@ -40,6 +40,10 @@ def _has_trials(role: str) -> Callable[["Trace"], bool]:
     return lambda trace: any(trial.substitute.role == role for kernel in trace.kernels for trial in kernel.trials)
 
 
+def _has_edits(trace: "Trace") -> bool:
+    return any(kernel.checks for kernel in trace.kernels) or _has_trials("replacement")(trace)
+
+
 FEATURES = (
     Feature(
         "frames",
@@ -48,7 +52,7 @@ FEATURES = (
         leads=True,
         empty_json={"frames": None, "geometry": None},
     ),
-    Feature("replace", "kernel", _has_trials("replacement"), leads=True, empty_json={"replacements": []}),
+    Feature("replace", "kernel", _has_edits, leads=True, empty_json={"replacements": []}),
     Feature("lines", "kernel", _has_trials("probes"), leads=True, empty_json={"functions": [], "lines": []}),
     Feature(
         "barriers",

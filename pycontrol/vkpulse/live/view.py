@@ -21,6 +21,7 @@ from vkpulse.live.frames import Frames, Memory
 from vkpulse.live.launched import Output
 from vkpulse.live.lines import Lines
 from vkpulse.live.registers import Registers
+from vkpulse.live.replacements import Replacements
 from vkpulse.live.state import Activity, News, Notice, Scene, Source, Update
 from vkpulse.live.summary import Finding, Notes, StatusLine
 from vkpulse.live.table import KernelTable
@@ -97,7 +98,8 @@ class View(BaseApp[None]):
         if source and source.launched:
             panes.insert(2, self.output)
         self._lines = Lines(scene, "lines")
-        panes += [self._lines, Registers(scene, "isa"), Frames(scene, "frames"), Memory(scene, "memory")]
+        panes += [self._lines, Replacements(scene, "edit"), Registers(scene, "isa")]
+        panes += [Frames(scene, "frames"), Memory(scene, "memory")]
         self._panes = Panes(panes, scene)
         self._prompt = Prompt(id="prompt")
         self._activity = Static(id="activity", markup=False)

@@ -14,7 +14,7 @@ from vkpulse.target.polling import PolledRequest, ProgramEndedError, Stage
 from vkpulse.target.protocol import Message
 from vkpulse.target.selector import Selector
 from vkpulse.text import as_text
-from vkpulse.trace.records import join_fields, packed, split_fields
+from vkpulse.trace.records import join_fields, packed, split_fields, unpacked
 from vkpulse.trace.tables import Kernel
 
 _PIECE = 60 << 10
@@ -25,6 +25,7 @@ class Order(PolledRequest):
     """`step` is true once the layer takes no more trials. With `nth` 0, any execution will do."""
 
     REPLY = "ReplaceStatus"
+    ends_by_itself = True  # once it makes no more progress
 
     def __init__(
         self,
@@ -37,12 +38,21 @@ class Order(PolledRequest):
     ) -> None:
         super().__init__(endpoint, keys)
         self.matcher = Matcher(selector)
+        self.flags = _decoder.BY_SHAPE * selector.has_shape
         self.found = False  # the program has recorded an execution that is meant
         self._selector, self._nth, self._substitution, self._notify = selector, nth, substitution, notify
         # The layer gives up on a controller that falls silent, so rewriting goes on beside the exchange.
         self._worker = ThreadPoolExecutor(1, "substitutes")
         self._question = 0
         self._answer: Future[bytes] | None = None
+
+    @property
+    def progress(self) -> int:
+        return self["trials_ended"]
+
+    @property
+    def is_busy(self) -> bool:
+        return self._answer is not None or self["trials_begun"] > self["trials_ended"]
 
     def close(self) -> None:
         super().close()
@@ -60,7 +70,7 @@ class Order(PolledRequest):
             offset=self["received"],
             size=len(answer),
             question=self._question if answer else 0,
-            flags=_decoder.BY_SHAPE * self._selector.has_shape,
+            flags=self.flags,
             turns=self._substitution.turns,
             trials_per_grid=self._substitution.trials_per_grid,
         )
@@ -85,7 +95,7 @@ class Order(PolledRequest):
 
     def _start_answer(self, question: bytes) -> Future[bytes]:
         head, label = split_fields(question, 2)[:2]
-        asked = np.frombuffer(head.ljust(_decoder.REPLACE_QUESTION.itemsize, b"\0"), _decoder.REPLACE_QUESTION, 1)[0]
+        asked = unpacked(_decoder.REPLACE_QUESTION, head)
         variant = int(asked["variant"])
         meant = self.matcher.is_meant(variant, [as_text(label)] if label else [])
         self.found |= meant
@@ -139,5 +149,12 @@ def _device(asked: np.void) -> Device:
 
 def _encoded(substitute: Substitute) -> bytes:
     low, high = substitute.address_words
-    head = packed(_decoder.SUBSTITUTE_HEAD, counter_bytes=substitute.counter_bytes, address_low=low, address_high=high)
-    return join_fields(head, substitute.code, substitute.entry_point.encode(), substitute.notes)
+    head = packed(
+        _decoder.SUBSTITUTE_HEAD,
+        counter_bytes=substitute.counter_bytes,
+        address_low=low,
+        address_high=high,
+        output_set=substitute.output_set,
+    )
+    outputs = b"".join(packed(_decoder.OUTPUT, **output._asdict()) for output in substitute.outputs)
+    return join_fields(head, substitute.code, substitute.entry_point.encode(), substitute.notes, outputs)

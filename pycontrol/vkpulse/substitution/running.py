@@ -1,5 +1,6 @@
 """Keeps an order standing: in every process of a launched program, or in one that runs already."""
 
+import signal
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -13,9 +14,11 @@ from vkpulse.substitution.substitutes import Substitution
 from vkpulse.target.endpoints import ControllerThread, controller_thread
 from vkpulse.target.feed import Feed
 from vkpulse.target.launcher import Run, launch
+from vkpulse.target.parts import Parts
 from vkpulse.target.polling import ProgramEndedError, new_id
 from vkpulse.target.recording import Recording
 from vkpulse.target.selector import Selector
+from vkpulse.target.started import StartedProgram
 from vkpulse.trace.tables import Trace
 
 # Seconds.
@@ -31,6 +34,7 @@ class ReplaceRequest:
     nth: int  # 0 for any execution
     substitution: Substitution
     notify: Callable[[str], object]
+    make_order: Callable[..., Order] = Order
     error: Exception | None = None
     id: int = field(default_factory=new_id)
     _orders: list[Order] = field(default_factory=list)
@@ -43,7 +47,7 @@ class ReplaceRequest:
         return why_no_trial(self.selector, self.nth, self._orders, counted)
 
     def order_at(self, endpoint: str, keys: Path | None = None) -> Order:
-        self._orders.append(Order(endpoint, keys, self.selector, self.nth, self.substitution, self.notify))
+        self._orders.append(self.make_order(endpoint, keys, self.selector, self.nth, self.substitution, self.notify))
         self._orders[-1].id = self.id
         return self._orders[-1]
 
@@ -59,6 +63,24 @@ class ReplaceRequest:
             controller.stopping.set()
             controller.thread.join()
             yield run
+
+    def run_beside(self, command: Sequence[str], environment: Mapping[str, str], output: Path) -> int:
+        """For a script, whose signals and children `launched` would take over. Returns the program's status."""
+        with (
+            Parts(output) as parts,
+            controller_thread({**environment, "VKPULSE_LINES": "1"}, self._serve) as controller,
+        ):
+            controller.thread.start()
+            program = StartedProgram(command, controller.environment | {"VKPULSE_OUTPUT": parts.pattern})
+            try:
+                while (status := program.status()) is None:
+                    time.sleep(_TURN)
+            finally:
+                program.stop(signal.SIGTERM)
+            if not parts.files() or not parts.output:
+                raise VkpulseError(program.why_unseen())
+            parts.install(parts.output)
+        return status
 
     def record(self, endpoint: str, keys: Path | None, output: Path, goes_on: Callable[[], bool]) -> None:
         """Until the trials have come to an end, the program has, or `goes_on` says no."""
@@ -81,14 +103,18 @@ class ReplaceRequest:
 
     def follow(self, order: Order, goes_on: Callable[[], bool]) -> None:
         """Until the trials have come to an end, or `goes_on` says no."""
-        trials, changed_at, told = 0, time.monotonic(), False
+        progress, changed_at, told = 0, time.monotonic(), False
         while goes_on() and not order.step(_TURN):
             now = time.monotonic()
-            if order["trials_ended"] != trials or order["trials_begun"] > trials:
-                trials, changed_at = order["trials_ended"], now
-            elif trials and now - changed_at > _WITHOUT_NEW_TRIALS:
+            if order.progress != progress or (progress and order.is_busy):
+                progress, changed_at = order.progress, now
+            elif progress and order.ends_by_itself and now - changed_at > _WITHOUT_NEW_TRIALS:
                 return
-            elif order.status and not told and not order["executions"] and now - changed_at > _BEFORE_TELLING:
+            elif (
+                order.status
+                and not (told or order.is_busy or order["executions"])
+                and now - changed_at > _BEFORE_TELLING
+            ):
                 told = True
                 self.notify(
                     f"still waiting for {self.selector}. Only command buffers that are recorded from now on can take "

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from vkpulse.errors import VkpulseError
 from vkpulse.trace.tables import Kernel, Role
@@ -94,6 +94,14 @@ class Device:
     most_shared_bytes: int | None = None
 
 
+class Output(NamedTuple):
+    """A storage buffer that a kernel writes, as the program binds it."""
+
+    set: int
+    binding: int
+    is_read: bool
+
+
 @dataclass(frozen=True)
 class Substitute:
     role: Role
@@ -103,6 +111,8 @@ class Substitute:
     counter_bytes: int = 0
     address_words: tuple[int, int] = (0, 0)
     plan: bytes = b""
+    outputs: tuple[Output, ...] = ()  # it writes to copies of these, and the kernel's own shader runs after it
+    output_set: int = 0  # the descriptor set with those copies, in order
 
     @property
     def notes(self) -> bytes:

@@ -73,6 +73,11 @@ class Matcher:
         variant = self._variant(variant_id)
         return _named(variant.kernel, variant.clues, self._first_labels.get(variant.kernel.id, "")) if variant else None
 
+    def words_of(self, variant_id: int) -> tuple[tuple[int, int], ...]:
+        """Each with its precision."""
+        variant = self._variant(variant_id)
+        return tuple(zip(variant.words, variant.precision, strict=True)) if variant else ()
+
     def knows_kernel(self) -> bool:
         """Whether the program has such a kernel, though it may not be running it."""
         self._decode()

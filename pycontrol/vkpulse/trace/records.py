@@ -67,6 +67,12 @@ def packed(dtype: np.dtype[np.void], **values: object) -> bytes:
     return row.tobytes()
 
 
+def unpacked(dtype: np.dtype[np.void], data: bytes) -> np.void:
+    """Fields that the data lacks read as zero."""
+    row: np.void = np.frombuffer(data.ljust(dtype.itemsize, b"\0"), dtype, 1)[0]
+    return row
+
+
 def chunk_of(name: str, tail: bytes = b"", **values: int) -> bytes:
     """A chunk with one record."""
     number, dtype = _decoder.RECORDS[name]

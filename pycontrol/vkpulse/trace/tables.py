@@ -6,9 +6,10 @@ A column that names another table holds row numbers. `NONE` stands for a missing
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from vkpulse import _decoder
@@ -23,6 +24,7 @@ NONE = -1
 Kind = Literal["dispatch", "pass", "copy", "trace_rays", "other"]
 Mode = Literal["auto", "barriers", "each"]
 Role = Literal["original", "probes", "replacement"]
+CheckOutcome = Literal["passed", "wrong", "unchecked"]
 # In hertz, degrees Celsius, NVML's bits of reasons, and the share of time that galcore had the GPU on.
 Quantity = Literal["clock", "memory_clock", "temperature", "throttle", "busy"]
 
@@ -84,6 +86,7 @@ class Substitute:
     role: Role
     name: str
     plan: bytes  # of its probes
+    id: int = 0  # the layer's; those of substitutes and of checked shapes rise together
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +98,36 @@ class Trial:
     execution: int  # among those that were chosen, from 1
     duration: int | None
     counters: bytes
+
+
+_Ratio = Annotated[float, Meta(gt=1e-15, lt=1e15)]
+_Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
+
+
+class Check(Struct, frozen=True, omit_defaults=True):
+    """What replaying an edit on one lifted execution showed. The layer puts it into the trace as JSON."""
+
+    name: str  # of the edit
+    outcome: CheckOutcome
+    detail: str = ""  # where the outputs differ, or why they could not be compared
+    groups: tuple[_Count, _Count, _Count] | None = None  # None if indirect
+    is_rest: bool = False  # the shape came after the last check that a run makes
+    applies: bool = False  # under --apply
+    device: str = ""  # that replayed it, if any did
+    original: _Count | None = None  # medians
+    replaced: _Count | None = None
+    ratio: _Ratio | None = None
+    interval: tuple[_Ratio, _Ratio] | None = None
+
+
+@dataclass(eq=False)
+class CheckedShape:
+    order: int
+    id: int
+    variant: int
+    check: Check
+    applied: int = 0  # executions, also of the shapes that go by this check
+    applied_is_final: bool = True
 
 
 @dataclass
@@ -115,6 +148,7 @@ class Kernel:
     pipeline_counts: dict[int, int] = field(default_factory=dict)  # the layer's own counts, by row of Kernel record
     executables: list[Executable] = field(default_factory=list, repr=False)
     trials: list[Trial] = field(default_factory=list, repr=False)  # in the order in which they ran
+    checks: list[CheckedShape] = field(default_factory=list, repr=False)
     obstacles: dict[str, int] = field(default_factory=dict)  # why it ran untouched, and under which order
 
     @cached_property

@@ -1,14 +1,17 @@
-"""Gives each kernel the executables that the driver made of it, and its substitutes' trials."""
+"""Gives each kernel the executables that the driver made of it, and its substitutes' trials and checks."""
 
 import json
 import struct
 from collections import Counter
 from typing import get_args
 
+import msgspec
+from msgspec.structs import replace
+
 from vkpulse.executables import Executable, Representation, Statistic, Value
 from vkpulse.text import as_text
-from vkpulse.trace.records import Records, short_text, split_fields
-from vkpulse.trace.tables import Ints, Kernel, Role, Substitute, Trial
+from vkpulse.trace.records import LONGEST_NAME, Records, short_text, split_fields
+from vkpulse.trace.tables import Check, CheckedShape, Ints, Kernel, Role, Substitute, Trial
 
 _STATISTIC_FORMATS = ("<?", "<q", "<Q", "<d")
 
@@ -24,7 +27,9 @@ def add_executables_and_trials(kernels: list[Kernel], records: dict[str, Records
     for record, _, tail in records["Obstacle"]:
         kernel_of(record).obstacles[short_text(tail)] = record["order"]
 
-    substitutes = [_substitute(record["order"], stream, tail) for record, stream, tail in records["Substitute"]]
+    substitutes = [
+        _substitute(record["order"], record["id"], stream, tail) for record, stream, tail in records["Substitute"]
+    ]
     for record, _, counters in records["Trial"]:
         if substitute := substitutes[record["substitute"]]:
             # One substitute serves several pipelines, which may get different names afterwards.
@@ -32,26 +37,49 @@ def add_executables_and_trials(kernels: list[Kernel], records: dict[str, Records
             duration = record["duration"] if record["duration"] >= 0 else None
             kernel.trials.append(Trial(substitute, record["variant"], record["execution"], duration, counters))
 
+    for checked in _checked_shapes(records):
+        kernel_of(records["Variant"].rows[checked.variant]).checks.append(checked)
+
+
+def _checked_shapes(records: dict[str, Records]) -> list[CheckedShape]:
+    """A later record for a shape takes the place of an earlier one."""
+    checks = {(stream, record["shape"]): (record, tail) for record, stream, tail in records["Check"]}
+    shapes = {
+        key: CheckedShape(record["order"], record["shape"], record["variant"], check)
+        for key, (record, tail) in checks.items()
+        if (check := _check(tail))
+    }
+    for (stream, _), record in {(stream, each["shape"]): each for each, stream, _ in records["Applied"]}.items():
+        if checked := shapes.get((stream, record["check"])):
+            checked.applied += record["count"]
+            checked.applied_is_final &= bool(record["is_final"])
+    return list(shapes.values())
+
+
+def _check(notes: bytes) -> Check | None:
+    """None for a shape that goes by another's check, and for notes that we cannot read."""
+    try:
+        check = msgspec.json.decode(notes, type=Check)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return None
+    return replace(check, **{name: getattr(check, name)[:LONGEST_NAME] for name in ("name", "detail", "device")})
+
 
 def keep_only_order(kernels: list[Kernel], order: int) -> None:
     """A running program remembers the trials of earlier orders too."""
     for kernel in kernels:
         kernel.trials = [trial for trial in kernel.trials if trial.substitute.order == order]
+        kernel.checks = [checked for checked in kernel.checks if checked.order == order]
         kernel.obstacles = {reason: own for reason, own in kernel.obstacles.items() if own == order}
 
 
-def _substitute(order: int, stream: int, notes: bytes) -> Substitute | None:
+def _substitute(order: int, id_: int, stream: int, notes: bytes) -> Substitute | None:
     """None for one whose notes we cannot read: any controller may have written them."""
     head, _, plan = notes.partition(b"\n")
     try:
         known = json.loads(head)
-        return (
-            Substitute(
-                order, stream, known["role"], short_text(str(known["name"]).encode(errors="backslashreplace")), plan
-            )
-            if known["role"] in get_args(Role)
-            else None
-        )
+        name = short_text(str(known["name"]).encode(errors="backslashreplace"))
+        return Substitute(order, stream, known["role"], name, plan, id_) if known["role"] in get_args(Role) else None
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
 
@@ -101,3 +129,8 @@ def latest_trials(kernel: Kernel, role: Role) -> list[Trial]:
     streams = Counter(trial.substitute.stream for trial in own)
     busiest = max(streams, key=streams.__getitem__, default=None)
     return [trial for trial in own if trial.substitute.stream == busiest]
+
+
+def latest_checks(kernel: Kernel) -> list[CheckedShape]:
+    """Those of the latest order that had any, from every process."""
+    return [checked for checked in kernel.checks if checked.order == kernel.checks[-1].order]

@@ -11,6 +11,7 @@ from support.fuzzing import spirv, watched
 from support.fuzzing.damage import mutate_bytes, mutate_fields, mutate_json, mutate_list, with_odd_field
 from support.records import (
     BARRIERS_FIXTURE,
+    CHECKED_FIXTURE,
     CRASHED_FIXTURE,
     DTYPES,
     FIXTURE,
@@ -40,7 +41,8 @@ def seeds():
     """Each stream of the fixtures alone, and some timings that lavapipe cannot give."""
     synthetic = [_synthetic(), _synthetic(bits=32, period=52.08, calibrated=False), _synthetic(bits=0)]
     recorded = [
-        fixture.read_bytes() for fixture in (FIXTURE, LOST_FIXTURE, SKIPPED_FIXTURE, CRASHED_FIXTURE, BARRIERS_FIXTURE)
+        fixture.read_bytes()
+        for fixture in (FIXTURE, LOST_FIXTURE, SKIPPED_FIXTURE, CRASHED_FIXTURE, BARRIERS_FIXTURE, CHECKED_FIXTURE)
     ]
     return [[stream] for data in (*recorded, *synthetic) for stream in streams_in(data)]
 

@@ -157,7 +157,7 @@ def _flaws(run: Run) -> Iterator[str]:
         yield f"{run.name} is from a failed run: {run.trace.failures[0]}. Record one that ends well."
     if not run.report.complete or run.report.dropped:
         yield f"{run.name} lacks a part of its run, so its counts and totals may be too low. Record it again."
-    if any(kernel.trials for kernel in run.trace.kernels):
+    if any(kernel.trials or kernel.checks for kernel in run.trace.kernels):
         yield f"{run.name} is from --lines or --replace, so its times are not the program's own."
     if not all(device.has_timestamps for device in run.report.devices):
         yield f"{run.name} is from a device without timestamps, so only counts can be compared."

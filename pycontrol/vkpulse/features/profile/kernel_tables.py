@@ -1,5 +1,6 @@
 """The terminal report's tables about kernels."""
 
+import textwrap
 from collections.abc import Iterator
 
 from vkpulse.analysis.results import Shape
@@ -11,6 +12,7 @@ from vkpulse.text import counted, duration, grid, number, percent, size
 
 _MOST_KERNELS = 20
 _MOST_SHAPES = 4
+_PUSH_WIDTH = 72
 _MOST_LABELS = 8
 _MOST_OVERLAP_SETS = 5
 
@@ -131,13 +133,22 @@ def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> No
     for name, fact in facts.items():
         if fact:
             page.paragraph(str(fact), bullet=f"  {name:<16}")
-    rows = [
-        Row(f"  {shape_text(shape)}", [f"{_at_most(kernel)}{shape.count:,}", *_shape_times(kernel, shape)])
-        for shape in kernel.shapes
-    ]
+    rows = [row for shape in kernel.shapes for row in _shape_rows(kernel, shape)]
     if definition.kind != "pass":
         page.table(Row("  Shape", ["count", "median", "total"]), rows)
     nsight_advice(page, kernel, device)
+
+
+def _shape_rows(kernel: KernelResult, shape: Shape) -> Iterator[Row]:
+    """Its figures, and then the push constants that its title leaves out."""
+    yield Row(f"  {shape_text(shape)}", [f"{_at_most(kernel)}{shape.count:,}", *_shape_times(kernel, shape)])
+    pushed = " ".join(
+        f"{name}={'(varies)' if value is None else f'{value:.10g}'}"
+        for name, value in shape.push_values.items()
+        if name not in shape.push_constants
+    )
+    for line in textwrap.wrap(pushed, _PUSH_WIDTH, break_on_hyphens=False):
+        yield Row(f"    {line}", style="dim")
 
 
 def _speed(kernel: KernelResult) -> str:

@@ -1,5 +1,6 @@
 """The command that usually comes after a result. Private functions get the kernels with the costliest first."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,14 +10,16 @@ from vkpulse.features.profile.results import KernelResult, Report
 from vkpulse.render.page import Page
 
 _WIDTH = 80
+_ID_LENGTH = 8
+_PLAIN_NAME = re.compile(r"[\w.\[\]]{1,60}", re.ASCII)
 
 
 def suggest(page: Page, command: str, kernel: KernelResult) -> None:
     """The command's last KERNEL stands for the kernel. The line is for pasting, so only a plain name goes in."""
     before, _, after = command.rpartition("KERNEL")
     plain = kernel.title.isascii() and kernel.title.isidentifier()
-    fits = len(before + kernel.title + after) <= _WIDTH
-    page.command(before + (kernel.title if plain and fits else kernel.kernel.id[:8]) + after)
+    fits = len(kernel.title) <= _ID_LENGTH or len(before + kernel.title + after) <= _WIDTH
+    page.command(before + (kernel.title if plain and fits else kernel.kernel.id[:_ID_LENGTH]) + after)
 
 
 def after_report(page: Page, report: Report, trace_path: Path | None) -> None:
@@ -27,6 +30,7 @@ def after_report(page: Page, report: Report, trace_path: Path | None) -> None:
             suggest(page, "Next: vkpulse capture renderdoc --select KERNEL -o pass.rdc -- APP", kernels[0])
         else:
             _after_details(page, kernels)
+            _snapshot(page, kernels, "Or")
         return
     frames = report.frames
     if frames and frames.bound == "gpu" and (frames.extent or report.draws) and not report.geometry:
@@ -43,6 +47,7 @@ def after_trials(page: Page, kernels: Sequence[KernelResult], trace_path: Path |
     if probed and trace_path:
         _details(page, probed, trace_path)
     _after_details(page, kernels, "Then" if probed and trace_path else "Next")
+    _snapshot(page, [kernel for kernel in kernels if _is_wrong(kernel)], "Next")
 
 
 def after_frames(page: Page, trace_path: Path) -> None:
@@ -61,9 +66,36 @@ def _after_details(page: Page, kernels: Sequence[KernelResult], lead: str = "Nex
         return
     kernel = shaders[0]
     if kernel.replacements:
-        if kernel.replacements[0].comparison.verdict == "faster":
+        costliest = kernel.replacements[0]
+        if _is_wrong(kernel) or costliest.verdict != "faster":
+            return
+        if costliest.check == "passed" and costliest.applied is None:
+            page.command(f"{lead}: add --apply, so that the program's own timer shows the gain")
+        else:
             page.command(f"{lead}: build it in, check the results, and vkpulse diff OLD.vkp NEW.vkp")
     elif kernel.line_profile:
         suggest(page, f"{lead}: vkpulse run --replace KERNEL=edited.comp -- APP", kernel)
     else:
         suggest(page, f"{lead}: vkpulse run --lines KERNEL -- APP", kernel)
+
+
+def _is_wrong(kernel: KernelResult) -> bool:
+    return any(each.check == "wrong" for each in kernel.replacements)
+
+
+def _snapshot(page: Page, kernels: Sequence[KernelResult], lead: str) -> None:
+    """Of the shape at which an edit is wrong, or else of the costliest."""
+    kernel = next((kernel for kernel in kernels if kernel.kernel.kind == "dispatch"), None)
+    if kernel is None:
+        return
+    shape = next((each.shape for each in kernel.replacements if each.check == "wrong"), None)
+    shape = shape or next(iter(kernel.shapes), None)
+    options: list[str] = []
+    if shape and not shape.rounded:
+        if shape.groups and any(other.groups != shape.groups for other in kernel.shapes):
+            options += "--groups", ",".join(map(str, shape.groups)).removesuffix(",1").removesuffix(",1")
+        for name, value in shape.push_constants.items():
+            if _PLAIN_NAME.fullmatch(name):
+                options += "--push", f"{name}={value:.10g}"
+    command = shlex.join(["vkpulse", "capture", "snapshot", *options, "--select", "KERNEL", "-o", "k.vksnap"])
+    suggest(page, f"{lead}: {command} -- APP", kernel)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:  # a feature is imported only for a trace that has its data
     from vkpulse.features.frames.results import FramesResult
     from vkpulse.features.lines.results import LineProfile
     from vkpulse.features.registers.analysis import Resources
-    from vkpulse.features.replace.report import Replacement
+    from vkpulse.features.replace.results import Replacement
     from vkpulse.features.sensors.analysis import SensorResult
 
 _CREATION_KEYS = in_ns("start", "duration", "put_off", "stall", title="name", is_even_part="even_part")

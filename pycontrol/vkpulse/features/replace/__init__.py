@@ -1,1 +1,1 @@
-"""`--replace`: an edited shader takes turns with a program's kernel."""
+"""`--replace`: an edited shader is checked against a program's kernel, and then timed beside it or applied."""

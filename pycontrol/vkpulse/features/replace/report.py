@@ -1,32 +1,20 @@
-"""Whether a replacement is faster than the kernel in whose place it ran, for each shape."""
+"""The verdicts on an edited shader, in words and as JSON."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
-import numpy as np
 from msgspec import Struct
 
 from vkpulse.analysis.analysed import AnalysedTrace
-from vkpulse.analysis.arrays import median, sum_by
-from vkpulse.analysis.results import KernelFigures, Shape
-from vkpulse.analysis.samples import Samples
-from vkpulse.analysis.shapes import VariantTotals, shape_text, split_variants
-from vkpulse.analysis.verdict import CONFIDENCE, FLOOR, Comparison, Verdict, compare_turns, shared_confidence
+from vkpulse.analysis.results import KernelFigures
+from vkpulse.analysis.shapes import shape_text
+from vkpulse.analysis.verdict import CONFIDENCE, FLOOR
+from vkpulse.features.replace.results import Replacement, replacements_of
 from vkpulse.render.page import Page, Row
 from vkpulse.render.verdicts import STYLES, change_text, floor_text, interval_text, ratio_text
-from vkpulse.text import duration
-from vkpulse.trace.tables import Kernel, Trace, Trial
-from vkpulse.trace.trials import latest_trials, warm_trials
+from vkpulse.text import counted, duration
+from vkpulse.trace.tables import CheckOutcome
 
-
-@dataclass(frozen=True)
-class Replacement:
-    """An edited shader against the kernel in whose place it ran, at one shape."""
-
-    name: str
-    shape: Shape  # its count is of the executions that were compared
-    original: int | None  # medians
-    replaced: int | None
-    comparison: Comparison
+_MOST_DETAILS = 4
 
 
 class _ReplacementKeys(Struct):
@@ -38,7 +26,12 @@ class _ReplacementKeys(Struct):
     median_ns: int | None
     ratio: float | None
     ratio_interval: tuple[float, float] | None
-    verdict: Verdict
+    verdict: str
+    check: CheckOutcome
+    detail: str | None
+    timed_in: str | None
+    replay_device: str | None
+    applied: int | None
 
 
 class _Keys(Struct):
@@ -46,39 +39,7 @@ class _Keys(Struct):
 
 
 def analyse(analysed: AnalysedTrace, figures: KernelFigures) -> list[Replacement] | None:
-    """The costliest shape comes first."""
-    trace, kernel = analysed.trace, figures.kernel
-    if not (trials := latest_trials(kernel, "replacement")):
-        return None
-    name = next((trial.substitute.name for trial in trials if trial.substitute.role == "replacement"), "")
-    timed = warm_trials(trials)
-    shapes = _shapes_of_trials(trace, kernel, timed or trials)
-    found = []
-    for shape, variants in shapes:
-        own = [trial for trial in timed if trial.variant in variants and not shape.is_rest]
-        is_new = np.array([trial.substitute.role == "replacement" for trial in own], bool)
-        times = np.array([trial.duration for trial in own], np.int64)
-        comparison = compare_turns(
-            times[~is_new],
-            times[is_new],
-            is_new,
-            confidence=shared_confidence(len(shapes)),
-            tick=trace.gpus[kernel.gpu].tick,
-        )
-        found.append(Replacement(name, shape, median(times[~is_new]), median(times[is_new]), comparison))
-    return found
-
-
-def _shapes_of_trials(trace: Trace, kernel: Kernel, trials: list[Trial]) -> list[tuple[Shape, list[int]]]:
-    """The original's times say which push constants matter."""
-    variants = len(trace.variants.words)
-    variant = np.array([trial.variant for trial in trials])
-    time = np.array([trial.duration or 0 for trial in trials])
-    original = np.flatnonzero([trial.substitute.role == "original" and bool(trial.duration) for trial in trials])
-    original = original[np.argsort(variant[original], kind="stable")]
-    samples = Samples(time[original], None, np.searchsorted(variant[original], np.arange(variants + 1)), {})
-    totals = VariantTotals(sum_by(variant, None, variants), sum_by(variant, time, variants), np.zeros(variants))
-    return split_variants(trace, kernel, sorted(set(variant.tolist())), samples, totals)
+    return replacements_of(analysed, figures.kernel) or None
 
 
 def json_keys(results: list[Replacement]) -> _Keys:
@@ -91,9 +52,14 @@ def json_keys(results: list[Replacement]) -> _Keys:
                 count=result.shape.count,
                 original_median_ns=result.original,
                 median_ns=result.replaced,
-                ratio=result.comparison.ratio,
+                ratio=result.ratio,
                 ratio_interval=result.comparison.interval,
-                verdict=result.comparison.verdict,
+                verdict=result.verdict,
+                check=result.check,
+                detail=result.detail or None,
+                timed_in=result.timed_in,
+                replay_device=result.replay_device or None,
+                applied=result.applied,
             )
             for result in results
         ]
@@ -102,44 +68,102 @@ def json_keys(results: list[Replacement]) -> _Keys:
 
 def show(page: Page, found: list[tuple[KernelFigures, list[Replacement]]], detailed: bool) -> None:
     for kernel, results in found:
-        _verdicts(page, kernel, results)
+        page.gap()
+        page.paragraph(finding(kernel, results), "bold")
+        page.table(*table(results))
+        page.gap()
+        for detail in details(results):
+            page.paragraph(detail, "yellow", bullet="! ")
+        if text := " ".join(method(results)):
+            page.paragraph(text, "dim")
 
 
-def _verdicts(page: Page, kernel: KernelFigures, results: list[Replacement]) -> None:
-    page.gap()
-    page.paragraph(_finding(kernel, results), "bold")
-    page.table(
-        Row("Shape", ["runs", "original", "edited", "ratio", f"{CONFIDENCE:.0%} interval", "verdict"]),
-        [
-            Row(
-                shape_text(result.shape),
-                [
-                    f"{result.shape.count:,}",
-                    duration(result.original),
-                    duration(result.replaced),
-                    ratio_text(result.comparison.ratio),
-                    interval_text(result.comparison.interval),
-                    result.comparison.verdict,
-                ],
-                STYLES.get(result.comparison.verdict, ""),
-            )
-            for result in results
-        ],
-    )
-    page.gap()
-    page.paragraph(
-        "The two ran in random turns on the program's own data, each execution alone. Times are medians, and leave out "
-        f"each side's first. A difference within {floor_text(FLOOR)} counts as the same. "
-        "The program got the replacement's results whenever that ran; they were not compared.",
-        "dim",
-    )
+def table(results: Sequence[Replacement]) -> tuple[Row, list[Row]]:
+    applies = any(result.applied is not None for result in results)
+
+    def row(result: Replacement) -> Row:
+        runs = {"program": f"{result.shape.count:,}", "replay": "replay", None: "-"}[result.timed_in]
+        if applies:
+            runs = "≥" * (not result.applied_is_final) + f"{result.applied or 0:,}"
+        unchecked = result.check == "unchecked" and result.detail
+        times = duration(result.original), duration(result.replaced)
+        ratios = ratio_text(result.ratio), interval_text(result.comparison.interval)
+        verdict, style = ("unchecked", "yellow") if unchecked else (result.verdict, STYLES.get(result.verdict, ""))
+        return Row(shape_text(result.shape), [runs, *times, *ratios, verdict], style)
+
+    names = ["applied" if applies else "runs", "original", "edited", "ratio", f"{CONFIDENCE:.0%} interval", "verdict"]
+    return Row("Shape", names), [*map(row, results)]
 
 
-def _finding(kernel: KernelFigures, results: list[Replacement]) -> str:
+def finding(kernel: KernelFigures, results: Sequence[Replacement]) -> str:
+    """Whether it is right comes before whether it is faster."""
+    name = results[0].name or "The replacement"
+    wrong, unchecked = ([each for each in results if each.check == check] for check in ("wrong", "unchecked"))
+    if wrong:
+        sentences = [f"{name} is wrong{_where(wrong, results)}.", _sentence(wrong[0].detail)]
+    elif not unchecked:
+        sentences = [_speed(name, kernel, results), "Its outputs match the original's."]
+    elif not unchecked[0].detail:
+        sentences = [f"The outputs of {name} were not checked.", _speed(name, kernel, results)]
+    else:
+        sentences = [f"{name} could not be checked{_where(unchecked, results)}.", _sentence(unchecked[0].detail)]
+        sentences += [_speed(name, kernel, results)] * (results[0].ratio is not None)
+    return " ".join(filter(None, [*sentences, _applied(kernel, results)]))
+
+
+def details(results: Sequence[Replacement]) -> Iterator[str]:
+    """Of the shapes that have not passed, as far as the finding has not said it."""
+    failed = sorted((each for each in results if each.check != "passed"), key=lambda each: each.check != "wrong")
+    said = {each.detail for each in failed[:1]}
+    for result in failed:
+        if result.detail not in said and len(said) <= _MOST_DETAILS:
+            said.add(result.detail)
+            yield f"At {shape_text(result.shape)}: {result.detail.rstrip('.')}."
+
+
+def method(results: Sequence[Replacement]) -> Iterator[str]:
+    sources = {result.timed_in for result in results}
+    if "program" in sources:
+        yield (
+            "The two ran in random turns on the program's own data, each execution alone. Times are medians, and "
+            "leave out each side's first."
+        )
+    if "replay" in sources:
+        device = next(result.replay_device for result in results if result.timed_in == "replay")
+        yield (
+            f"{'Times marked as such' if 'program' in sources else 'Times'} are from a replay of one execution on "
+            f"{device}, where caches may be warmer than in the program."
+        )
+    if sources - {None}:
+        yield f"A difference within {floor_text(FLOOR)} counts as the same."
+    if any(result.check != "unchecked" for result in results):
+        yield "Outputs were compared on a sample of each shape."
+        if not any(result.applied for result in results):
+            yield "The program got only the original's results."
+
+
+def _where(some: Sequence[Replacement], results: Sequence[Replacement]) -> str:
+    if len(some) == len(results):
+        return " at every shape" * (len(results) > 1)
+    others = f" and {counted(len(some) - 1, 'other shape')}" if len(some) > 1 else ""
+    return f" at {shape_text(some[0].shape)}{others}"
+
+
+def _sentence(text: str) -> str:
+    """A file's name keeps its case."""
+    first = text.partition(" ")[0]
+    return text and (first.capitalize() if first.isalpha() else first) + text[len(first) :].rstrip(".") + "."
+
+
+def _speed(name: str, kernel: KernelFigures, results: Sequence[Replacement]) -> str:
     costliest, *others = results
-    name, comparison = costliest.name or "The replacement", costliest.comparison
+    comparison = costliest.comparison
     where = f" at its costliest shape, {shape_text(costliest.shape)}" if others else ""
+    if costliest.timed_in == "replay":
+        where = f" on a replay{where}"
     if comparison.interval is None or comparison.ratio is None:
+        if costliest.timed_in != "program":
+            return f"It is unclear whether {name} is faster than {kernel.title}{where}: it ran too seldom."
         return f"{kernel.title} ran too seldom{where} to tell whether {name} is faster. Let it run ten times or more."
     if comparison.verdict == "unclear":
         sentence = f"It is unclear whether {name} is faster than {kernel.title}{where}: the times vary too much."
@@ -150,6 +174,20 @@ def _finding(kernel: KernelFigures, results: list[Replacement]) -> str:
             f"{name} is {comparison.verdict} than {kernel.title}{where}: it takes {change_text(comparison.ratio)}."
         )
     for verdict in ("slower", "faster"):
-        if verdict != comparison.verdict and (count := sum(other.comparison.verdict == verdict for other in others)):
+        if verdict != comparison.verdict and (count := sum(other.verdict == verdict for other in others)):
             sentence += f" It is {verdict} at {count} of the other shapes."
     return sentence
+
+
+def _applied(kernel: KernelFigures, results: Sequence[Replacement]) -> str:
+    if all(result.applied is None for result in results):
+        return ""
+    if count := sum(result.applied or 0 for result in results):
+        at_least = "" if all(result.applied_is_final for result in results) else "at least "
+        return f"It was applied in {at_least}{counted(count, 'execution')}, whose results the program got."
+    checks = {result.check for result in results}
+    if checks == {"passed"}:
+        return f"It was never applied: {kernel.title} did not run after its check, or only where it cannot be replaced."
+    if "passed" in checks:
+        return "It was never applied: a command buffer runs as it was recorded unless all its shapes have passed."
+    return "It was never applied."

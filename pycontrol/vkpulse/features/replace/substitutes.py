@@ -1,12 +1,15 @@
 """The substitutes of --replace."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
 from dataclasses import replace
 from pathlib import Path
 
 from vkpulse.children.running import child_pool
 from vkpulse.errors import VkpulseError
+from vkpulse.features.bench.session import DEFAULT_TIMEOUT
+from vkpulse.features.bench.settings import Settings
+from vkpulse.features.replace.output_copies import writing_to_copies
 from vkpulse.shaders import Compiled, Options, compile_shader, read_source, target_of
 from vkpulse.shaders.commands import OLDEST_TARGETS
 from vkpulse.spirv.binary import newest_spirv
@@ -22,9 +25,8 @@ _SUBGROUP_CAPABILITIES = ("", "Vote", "Arithmetic", "Ballot", "Shuffle", "Shuffl
 
 
 class Replacing:
-    """The original is built again too, so that both sides pay alike for being bound in its place."""
+    """To be timed, the original is built again too, so that both sides pay alike. `applies` is --apply."""
 
-    turns = 2
     trials_per_grid = 2000
 
     def __init__(
@@ -33,9 +35,17 @@ class Replacing:
         options: Options,
         language: str | None = None,
         notify: Callable[[str], object] = lambda _: None,
+        *,
+        applies: bool = False,
+        tolerance: float | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
         """Compiles for every version of Vulkan: an error must show before the program starts and reveals its own."""
+        Settings(tolerance=tolerance)  # refuses a bad one
+        self.applies, self.tolerance, self.timeout = applies, tolerance, timeout
+        self.turns = 1 if applies else 2
         self._path, self._notify = path, notify
+        self._edits: dict[Hashable, Substitute] = {}
         source = read_source(path, language)
         with child_pool(len(OLDEST_TARGETS)) as (pool, watch):
             self._compiled: dict[str, Future[Compiled]] = {
@@ -49,6 +59,15 @@ class Replacing:
             self._compiled["vulkan1.2"].result()
 
     def substitutes(self, kernel: Kernel, device: Device) -> list[Substitute]:
+        edit = self._edits[_shader_of(kernel)] = self.fitted(kernel, device)
+        return [edit] if self.applies else writing_to_copies(kernel, [Substitute("original", kernel.code), edit])
+
+    def edit_for(self, kernel: Kernel) -> Substitute | None:
+        """As `substitutes` has fitted it, if it fits."""
+        return self._edits.get(_shader_of(kernel))
+
+    def fitted(self, kernel: Kernel, device: Device) -> Substitute:
+        """The edit, with the kernel's own bindings. Raises if it cannot take the kernel's place."""
         # The original's version if possible, else the oldest that will do.
         targets = list(self._compiled)
         own = targets.index(target_of(kernel.code))
@@ -78,7 +97,9 @@ class Replacing:
                 f"{self._path.name} gets the original's default for {', '.join(overridden)}. "
                 "To try another value, make it a plain constant."
             )
-        return [
-            Substitute("original", kernel.code),
-            Substitute("replacement", code, new.entry.name, self._path.name),
-        ]
+        return Substitute("replacement", code, new.entry.name, self._path.name)
+
+
+def _shader_of(kernel: Kernel) -> Hashable:
+    """Unlike its id, this stays when the program renames it."""
+    return kernel.code, kernel.entry_point, *kernel.specialization.items()

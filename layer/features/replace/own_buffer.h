@@ -1,0 +1,36 @@
+// A storage buffer of the layer's, for a substitute's counters or for a copy of a kernel's output.
+#pragma once
+
+#include <vulkan/vulkan_core.h>
+
+#include <memory>
+
+namespace vkpulse {
+
+class Device;
+
+class OwnBuffer {
+  public:
+    // Each is null if the driver has none to spare.
+    static std::shared_ptr<const OwnBuffer> create(const Device& device, VkDeviceSize bytes,
+                                                   VkMemoryPropertyFlags preferred);
+    // A shader reaches it without the program's descriptors or push constants.
+    static std::shared_ptr<const OwnBuffer> with_address(const Device& device, VkDeviceSize bytes);
+
+    OwnBuffer(const Device& device, VkDeviceSize size) : bytes(size), device_(device) {}
+    ~OwnBuffer();
+    OwnBuffer(const OwnBuffer&) = delete;
+    OwnBuffer& operator=(const OwnBuffer&) = delete;
+
+    const VkDeviceSize bytes;
+    VkBuffer buffer = VK_NULL_HANDLE;
+    VkDeviceAddress address = 0;
+
+  private:
+    bool allocate(VkMemoryPropertyFlags preferred, bool addressed);
+
+    const Device& device_;
+    VkDeviceMemory memory_ = VK_NULL_HANDLE;
+};
+
+}  // namespace vkpulse
