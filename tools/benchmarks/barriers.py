@@ -1,5 +1,8 @@
 """Measures --check-barriers: its proof, its estimates, its slowdown of a program, and the time of its analysis."""
 
+# mypy takes `features` for layer/features, where these imports mean tests/features.
+# mypy: disable-error-code="import-not-found"
+
 import argparse
 import os
 import random
@@ -12,9 +15,9 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import features.barriers.programs as p
 import vkpulse
 from benchmarks.running import TRACE, environment_for, mean_and_margin, print_heading, print_row, workload_program
-from features.barriers import programs as p
 from features.barriers.playing import player_command
 from features.barriers.random_programs import USUAL, prove
 from support.drivers import newer_driver, system_driver
@@ -112,7 +115,7 @@ def analysis(commands: int, folder: Path) -> None:
             ("random ranges, submitted again and again", player_command([repeated], folder)),
             (
                 "one chain in one command buffer",
-                [workload_program(), "--dispatches", str(count // 2), "--submits", "0"],
+                [workload_program(), "--dispatches", str(count // 2), "--submits", "1", "--record-only"],
             ),
         ):
             TRACE.unlink(missing_ok=True)

@@ -151,7 +151,7 @@ class _DeviceCheck:
         is_wall = sequence.by_position(sequence.accesses.doubt) != NONE
         is_wall |= sequence.by_position(self._verdicts.changes_state[sequence.recorded.identity].astype(int)) > 0
         is_wall |= (places.verdict == UNKNOWN) | np.isin(sequence.kind, (Command.WAIT_EVENTS, Command.SET_EVENT))
-        kept_before, walls_before = np.cumsum(places.verdict > UNNEEDED), np.cumsum(is_wall)
+        kept_before, walls_before = np.cumsum(places.verdict > UNNEEDED, dtype=int), np.cumsum(is_wall, dtype=int)
         for graph, count in graphs:
             for position, beside in moves(graph, time, kept_before, walls_before):
                 overlap = round(min(time[position], time[beside]) * count)

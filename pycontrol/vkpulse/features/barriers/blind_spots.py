@@ -25,10 +25,9 @@ class _Exposure:
         self, doubt: Doubt, position: int, work: Scope, given: Scope | None, older: "_Exposure | None"
     ) -> None:
         self.doubt, self.position = doubt, position
-        self.work = older.work if older and older.work.covers(work) else work
-        self.reach = (given or work).possible_stages | (
-            older.reach if older else 0
-        )  # stages that a chain may go on from
+        self.work: Scope = older.work if older and older.work.covers(work) else work
+        # The stages that a chain may go on from.
+        self.reach: int = (given or work).possible_stages | (older.reach if older else 0)
         self.surely_ordered = [given] if given and not older else []
         self.applied: list[_Halves] = []  # these would do nothing more if they came again
         self.harmless: set[int] = set()  # by number: what was looked at since the latest change
@@ -64,7 +63,9 @@ def barriers_in_doubt(sequence: Sequence) -> dict[int, Doubt]:
         rows = np.flatnonzero((syncs.queue == queue) & (syncs.barrier != POLL))
         for barrier, doubt in (*_sweep(sequence, blind, rows, 1), *_sweep(sequence, blind, rows, -1)):
             found.setdefault(barrier, doubt)
-    return dict.fromkeys(_last_for_host(sequence), "host") | found
+    for barrier in _last_for_host(sequence):
+        found.setdefault(barrier, "host")
+    return found
 
 
 def _last_for_host(sequence: Sequence) -> list[int]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 
 import numpy as np
 
@@ -99,6 +100,12 @@ class _Choice:
         self._races.setdefault((at, now), dependency)
         return False
 
+    def order_if_guarded(self, earlier: Use, at: int, later: Use, now: int, barriers: list[tuple[int, int]]) -> None:
+        if not (later.is_image_memory and earlier.resource == later.resource):
+            route = self.route(earlier.way, later.way)
+            with suppress(SearchLimitError):
+                self.keep_guard((route, at, now, barriers, earlier.resource, later.resource))
+
     def route(self, earlier: Way, later: Way) -> Route:
         if earlier not in later.routes:
             later.routes[earlier] = Route(self._sequence, earlier, later)
@@ -167,11 +174,11 @@ class _Choice:
         guards, others = self._guards, []
         witness = None
         for dependency in served:
-            sync, chain = guards.single(dependency), None
-            if sync != NONE and guards.kept[guards.barrier[sync]]:
-                others.append(([sync], dependency))
-                continue
-            if guards.may_chain(dependency):
+            chain = None
+            if guards.may_chain(dependency):  # else the only sync between the two is the one that was dropped
+                if (sync := guards.single(dependency)) != NONE and guards.kept[guards.barrier[sync]]:
+                    others.append(([sync], dependency))
+                    continue
                 with suppress(SearchLimitError):
                     chain = guards.chain(dependency, guards.kept)
             if chain:
@@ -199,6 +206,8 @@ class _Walk:
         self._cells = Cells(sequence.accesses.points)
         self._way, self._use = cache(Way), cache(Use)
 
+        lengths = [length for batch in sequence.batches for length in (1, *map(len, batch.runs))]
+        self._run_ends = list(accumulate(lengths))
         self._host_limits = sequence.host_limits.tolist()
         self._host_limit = NONE
         # Since that limit. Barriers are alike if they have the same scopes and range.
@@ -253,7 +262,7 @@ class _Walk:
                 map(uses.__getitem__, key.tolist()),
                 (sequence.first_sync[now] + within[rows]).tolist(),
                 strict=True,
-            )  # type: ignore[misc]
+            )
 
     def _use_of(self, queue: int, access: int, scopes: int, resource: int, flags: int) -> Use:
         transition = None if scopes == NONE else self._sequence.scopes[scopes]
@@ -277,6 +286,10 @@ class _Walk:
                 for other, at in cell.writes.items():
                     if at == now or not order(other, at, use, now, cell.barriers) or use.is_partial:
                         writes[other] = at
+            else:
+                for other, at in cell.writes.items():
+                    if other.way is not use.way and self._are_in_different_runs(at, now):
+                        self._choice.order_if_guarded(other, at, use, now, cell.barriers)
             cell.is_unordered = bool(reads or writes)
             are_alike &= not cell.is_unordered
             if not writes:
@@ -287,6 +300,10 @@ class _Walk:
             self._cells.merge(cells)
         if self._host_has_barriers and use.is_host_visible:
             self._not_yet_for_host.add((begin, end))
+
+    def _are_in_different_runs(self, earlier: int, later: int) -> bool:
+        """Across command buffers, synchronization validation may overlook a read between two kinds of write."""
+        return self._run_ends[bisect_right(self._run_ends, earlier)] <= later
 
     def _host_may_read(self, begin: int, end: int, use: Use, now: int, sync: int) -> None:
         """Nothing shows what the host reads, so all that a barrier makes visible to it has to stay so."""

@@ -120,7 +120,7 @@ class Guards:
         the dependencies to come, and a global one before one with a range."""
         route, earlier, later, ranged, earlier_resource, later_resource = dependency
         position, source, barrier, kept = self.position, self._source, self.barrier, self.kept
-        sync = route.last
+        sync: int = route.last
         if source[sync] > earlier and position[sync] < later and kept[barrier[sync]]:
             return sync
         with_range = found = NONE
@@ -145,7 +145,7 @@ class Guards:
             if source[sync] > earlier:
                 if kept[barrier[sync]]:
                     route.last = sync
-                    return sync
+                    return int(sync)
                 if found == NONE:
                     found = route.last = sync
             index -= 1
@@ -177,7 +177,7 @@ class Guards:
             if not usable[self.barrier[sync]]:
                 continue
             scopes, source, source_queue = all_scopes[self._scopes[sync]], self._source[sync], self._source_queue[sync]
-            chain = None
+            chain: list[int] | None = None
             if source > earlier and source_queue == route.earlier.queue and route.begins_with(scopes):
                 is_in_range = not route.available or not is_ranged[sync] or own.get(sync) == earlier_resource
                 chain = [] if is_in_range else None

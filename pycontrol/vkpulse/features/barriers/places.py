@@ -124,7 +124,8 @@ class Places:
 
     def _ends(self, dependencies: list[Dependency]) -> Ints:
         """For each: the two kernels, and an index of _HAZARDS."""
-        routes, earlier, later = ([each[index] for each in dependencies] for index in range(3))
+        routes = [each[0] for each in dependencies]
+        earlier, later = [each[1] for each in dependencies], [each[2] for each in dependencies]
         numbers = {route: number for number, route in enumerate(dict.fromkeys(routes))}
         table = np.array([*map(_described, numbers)], np.int32).reshape(-1, 3)[[*map(numbers.__getitem__, routes)]]
         kernel = np.append(self._kernel, NONE)

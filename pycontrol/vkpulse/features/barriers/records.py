@@ -179,7 +179,7 @@ def _variant_rows(trace: Trace, device: int, commands: Rows) -> Ints:
 
 def numbered_rows(*columns: Ints) -> tuple[Ints, Ints]:
     """The first row of each distinct combination of values, and each row's number among those, in their order."""
-    number = np.zeros(len(columns[0]), np.int64)
+    number: Ints = np.zeros(len(columns[0]), np.int64)
     size = min(len(number), 1)
     for column in columns:
         if len(column) and (column != column[0]).any():

@@ -8,6 +8,8 @@ from functools import cache, reduce
 from operator import or_
 from typing import NamedTuple
 
+import numpy as np
+
 from vkpulse.trace.tables import Bools, Ints
 
 # Stages.
@@ -122,7 +124,9 @@ def second_scope(stages: int, access: int) -> Scope:
 def semaphore_scopes(signal_stages: int, wait_stages: int) -> Scopes:
     """A semaphore has no access masks: it covers every access of the stages that it orders."""
     first, second = first_scope(signal_stages, MEMORY_WRITE), second_scope(wait_stages & ~HOST, MEMORY_READ)
-    return Scopes(_scope(first.stages, first.stages, first.named_access), _scope(*[second.stages] * 2, _ALL_BITS))
+    return Scopes(
+        _scope(first.stages, first.stages, first.named_access), _scope(second.stages, second.stages, _ALL_BITS)
+    )
 
 
 def _spelled_out(stages: int) -> int:
@@ -154,7 +158,7 @@ def names_more(stages: Ints, access: Ints, needed_stages: Ints) -> Bools:
     A spare SHADER_READ or SHADER_WRITE beside the other is not worth a remark.
     """
     spare = stages & ~(needed_stages | (needed_stages & TRANSFER != 0) * _TRANSFERS)
-    return (spare != 0) | (access & (MEMORY_READ | MEMORY_WRITE) != 0)
+    return np.asarray((spare != 0) | (access & (MEMORY_READ | MEMORY_WRITE) != 0))
 
 
 def stage_names(stages: int) -> tuple[str, ...]:

@@ -206,7 +206,7 @@ class _SyncBuilder:
             np.concatenate([masks["flags"][self._masks] & MaskFlag.RANGED != 0, np.zeros(len(waits), bool)]),
         )
         counts = np.bincount(position, minlength=len(self._command))
-        return Syncs(*(column[order] for column in columns)), np.cumsum(counts) - counts
+        return Syncs._make(column[order] for column in columns), np.cumsum(counts) - counts
 
     def _number(self, scopes: Scopes) -> int:
         return self.scopes.setdefault(scopes, len(self.scopes))

@@ -51,7 +51,9 @@ def check_barriers(
                 controller = cleanup.enter_context(confirming(variables))
                 controller.thread.start()
                 variables = controller.environment
-            program = StartedProgram([*map(os.fspath, command)], variables | {"VKPULSE_OUTPUT": parts.pattern})
+            program = StartedProgram(
+                [os.fspath(word) for word in command], variables | {"VKPULSE_OUTPUT": parts.pattern}
+            )
             cleanup.callback(program.stop, signal.SIGTERM)
             while (status := program.status()) is None:
                 time.sleep(_TURN)
