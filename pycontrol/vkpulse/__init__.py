@@ -8,6 +8,7 @@ __all__ = [
     "Event",
     "Program",
     "Selector",
+    "Snapshot",
     "Trace",
     "TrialResult",
     "VkpulseError",
@@ -18,8 +19,10 @@ __all__ = [
     "diff",
     "launch",
     "lines",
+    "open_snapshot",
     "open_trace",
     "replace",
+    "snapshot",
 ]
 
 
@@ -35,6 +38,7 @@ def __getattr__(name: str) -> object:
             "features.diff.findings",
             "features.profile.analysis",
             "features.barriers.session",
+            "gpu.snapshot",
             "api",
             "trials",
         ):

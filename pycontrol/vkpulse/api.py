@@ -1,6 +1,7 @@
 """A running program, for scripts and for the commands. docs/reference/python-api.md is the manual."""
 
 import logging
+import math
 import os
 import signal
 import tempfile
@@ -109,7 +110,7 @@ class Program:
         progress: Progress = lambda received, size: None,
         meanwhile: Callable[[], object] = lambda: None,
     ) -> Capture:
-        """Waits for the execution, and writes its submit to a file, or into a folder under the kernel's name.
+        """Waits for the execution, and writes its capture to a file, or into a folder under the kernel's name.
 
         With None for `select`, it fetches the capture whose transfer failed. An exception from `meanwhile` or
         `progress`, which are called often, withdraws the request or stops the transfer.
@@ -260,3 +261,15 @@ def command_and_variables(
         raise VkpulseError("the command is empty. Give the program and its arguments as a list.")
     changed = {**inherited_environment(), **(environment or {})}
     return [os.fspath(word) for word in command], {name: value for name, value in changed.items() if value is not None}
+
+
+def snapshot(
+    command: Sequence[PathLike],
+    select: str | Selector,
+    output: PathLike,
+    *,
+    environment: Mapping[str, str | None] | None = None,
+) -> Capture:
+    """Runs a program until it gets to the chosen execution, writes that as a snapshot, and ends the program."""
+    with launch(command, capture="snapshot", environment=environment) as program:
+        return program.capture(select, output, timeout=math.inf)

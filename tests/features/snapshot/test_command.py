@@ -114,8 +114,8 @@ def test_a_running_program_gives_one_of_a_command_buffer_that_it_recorded_long_b
 
 def test_python_takes_one(environment, tmp_path):
     select = api.Selector("copies", groups=(2,), push_constants={"more": 7})
-    with api.launch([*PROGRAM, "template", "copies"], capture="snapshot", environment=environment) as program:
-        capture = program.capture(select, tmp_path / "k.vksnap")
+    capture = api.snapshot([*PROGRAM, "template", "copies"], select, tmp_path / "k.vksnap", environment=environment)
+    assert api.open_snapshot(capture.path).dispatch.groups == (2, 1, 1)
     assert [(each.kernel, each.path, each.matches) for each in capture.snapshots] == [
         ("copies", tmp_path / "k.vksnap", True)
     ]

@@ -109,5 +109,4 @@ def _time_alone(trace: Trace, saved: SavedSnapshot) -> float | None:
 
 
 def arguments_of(matcher: Matcher, variant: int) -> tuple[int, ...]:
-    known = matcher._variant(variant)
-    return known.words if known else ()
+    return tuple(word for word, _ in matcher.words_of(variant))
