@@ -48,8 +48,9 @@ struct Watch {
     static constexpr uint16_t kType = 4;
     static constexpr uint32_t kByShape = 1;  // Else one verdict covers all of a kernel's variants.
     static constexpr uint32_t kByLabel = 2;
-    uint64_t session;  // 0 at first. Any other than the program's asks for nothing.
-    uint64_t request;  // Chosen at random.
+    static constexpr uint32_t kEachKernel = 4;  // Snapshots of each kernel's `nth`, until the device is destroyed.
+    uint64_t session;                           // 0 at first. Any other than the program's asks for nothing.
+    uint64_t request;                           // Chosen at random.
     uint64_t definitions;
     uint64_t nth;
     int64_t slower_than;  // If not 0, counting starts after an execution that took longer.

@@ -176,6 +176,7 @@ void define_protocol(py::module_& module) {
     module.attr("MORE") = protocol::Update::kMore;
     module.attr("BY_SHAPE") = protocol::Watch::kByShape;
     module.attr("BY_LABEL") = protocol::Watch::kByLabel;
+    module.attr("EACH_KERNEL") = protocol::Watch::kEachKernel;
     PYBIND11_NUMPY_DTYPE(protocol::SubstituteHead, counter_bytes, address_low, address_high, output_set);
     module.attr("SUBSTITUTE_HEAD") = py::dtype::of<protocol::SubstituteHead>();
     PYBIND11_NUMPY_DTYPE(protocol::Output, set, binding, is_read);

@@ -32,6 +32,7 @@ HAS_STRETCH: int
 MORE: int
 BY_SHAPE: int
 BY_LABEL: int
+EACH_KERNEL: int
 PIECE_BYTES: int
 SUBSTITUTE_HEAD: np.dtype[np.void]
 REPLACE_QUESTION: np.dtype[np.void]

@@ -17,8 +17,6 @@ namespace {
 
 using protocol::CaptureStatus;
 
-constexpr uint32_t kEachKernel = 4;  // Among the flags of a Watch.
-
 template <typename Info>
 Contents contents_of(std::span<const Info> batches) {
     Contents contents;
@@ -146,7 +144,7 @@ bool Trigger::begin_if_chosen(Queue& queue, const Contents& contents, const Woul
     const bool blocked = may_block(queue.device);
     const std::optional order = open_ && !open_->site.several ? std::nullopt : request_.armed();
     if (open_ && open_->site.several && (!order || order->id != open_->order)) end(open_->site.device, Moment::Closing);
-    if (order && lifts() && (order->flags & kEachKernel) != 0)
+    if (order && lifts() && (order->flags & protocol::Watch::kEachKernel) != 0)
         return choose_of_each_kernel(queue, listing, *order, would_block);
     const std::optional target = order ? find_target(queue, listing, *order) : std::nullopt;
     if (!target) return false;
@@ -236,7 +234,7 @@ bool Trigger::begin(Queue& queue, const Order& order, uint32_t marker) {
         std::string title = "vkpulse: " + order.title;
         if (marker != 0) title += " follows the marker 'vkpulse " + std::to_string(marker) + "'";
         Site site{&queue.device, queue.handle, folder + "/capture",
-                  title,         false,        lifts() && (order.flags & kEachKernel) != 0};
+                  title,         false,        lifts() && (order.flags & protocol::Watch::kEachKernel) != 0};
         refusal = tool_->begin(site);
         if (refusal.empty()) {
             open_ = {order.id, std::move(site), std::move(folder)};

@@ -17,7 +17,6 @@ from vkpulse.trace.tables import Kernel
 __all__ = ["ProgramEndedError", "Request", "Stage"]
 
 _SNAPSHOT = "snapshot"
-_EACH_KERNEL = 4
 
 
 class Request(PolledRequest):
@@ -99,7 +98,7 @@ class Request(PolledRequest):
             question=question,
             flags=_decoder.BY_SHAPE * selector.has_shape
             | _decoder.BY_LABEL * (selector.label is not None)
-            | _EACH_KERNEL * selector.each_kernel,
+            | _decoder.EACH_KERNEL * selector.each_kernel,
         )
 
     def _take(self, status: Message) -> bool:
