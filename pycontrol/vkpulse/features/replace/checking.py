@@ -146,7 +146,8 @@ class CheckedOrder(Order):
         check = replace(check, detail=detail, device=result.device)
         if edited.verdict == "failed":
             self._failures += 1
-            return replace(check, outcome="wrong")
+            # The advice that follows the cause is about options of bench.
+            return replace(check, outcome="wrong", detail=detail.partition(". ")[0])
         return replace(
             check,
             outcome="unchecked" if edited.outputs_match is None else "passed" if edited.outputs_match else "wrong",
