@@ -6,6 +6,7 @@ __all__ = [
     "Bench",
     "Capture",
     "Event",
+    "Explainer",
     "Program",
     "Selector",
     "Snapshot",
@@ -17,6 +18,7 @@ __all__ = [
     "check_barriers",
     "connect",
     "diff",
+    "explain",
     "launch",
     "lines",
     "open_snapshot",
@@ -34,6 +36,7 @@ def __getattr__(name: str) -> object:
         for module in (
             "errors",
             "features.bench.session",
+            "features.explain.session",
             "trace",
             "features.diff.findings",
             "features.profile.analysis",

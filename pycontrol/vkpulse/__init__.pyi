@@ -11,6 +11,8 @@ from vkpulse.features.bench.session import Bench as Bench
 from vkpulse.features.bench.session import bench as bench
 from vkpulse.features.capture.tool import Capture as Capture
 from vkpulse.features.diff.findings import diff as diff
+from vkpulse.features.explain.session import Explainer as Explainer
+from vkpulse.features.explain.session import explain as explain
 from vkpulse.features.profile.analysis import analyse as analyse
 from vkpulse.gpu.snapshot import Snapshot as Snapshot
 from vkpulse.gpu.snapshot import open_snapshot as open_snapshot

@@ -5,7 +5,7 @@ import pytest
 
 from cli.shell import Shell
 from support.drivers import VALIDATION_LAYER, newer_driver, system_driver
-from vkpulse.features.explain.session import Explainer
+from vkpulse import Explainer
 
 STRIDED = """#version 450
 layout(local_size_x = 64) in;

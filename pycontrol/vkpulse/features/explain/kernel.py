@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate
 
 from vkpulse.features.explain.memory import MemoryMap
 from vkpulse.features.explain.sites import Site, SiteFinder
@@ -61,10 +60,11 @@ class Kernel:
     @cached_property
     def _locations(self) -> dict[Body, list[Location | None]]:
         known = make_listing(self.shader).locations
-        return {
-            body: list(accumulate(map(known.get, body.code), lambda before, own: own or before))
-            for body in self.shader.bodies.values()
-        }
+        found: dict[Body, list[Location | None]] = {}
+        for body in self.shader.bodies.values():
+            latest: Location | None = None
+            found[body] = [latest := known.get(each, latest) for each in body.code]
+        return found
 
     @cached_property
     def steering(self) -> set[int]:
