@@ -85,8 +85,8 @@ def test_misuse_is_explained(compare, tmp_path):
 
 
 def test_a_script_opens_changes_and_benches_a_snapshot(shell):
-    script = """import vkpulse.gpu.snapshot
-snapshot = vkpulse.gpu.snapshot.open_snapshot("k.vksnap")
+    script = """import vkpulse
+snapshot = vkpulse.open_snapshot("k.vksnap")
 result = vkpulse.bench(snapshot.changed({"x": 10}, {"scale": 3}), seconds=0.01)
 print(result.best.outputs["y"][1], result.self_check.matches, result.passed)"""
     assert shell.run(sys.executable, "-c", script).stdout.split() == ["232.0", "None", "True"]
