@@ -184,10 +184,24 @@ class Recording {
     [[gnu::noinline]] void forward_to_all(Arguments... arguments, Command function) {
         for (const Version* shadow : shadows_.all()) {
             if (!shadow->usable) continue;
-            function(shadow->handle, arguments...);
+            record_copy(function, shadow->handle, arguments...);
             shadow_commands_ += shadow->budgeted ? 1 : 0;
         }
         if (!own_at_rest_) function(handle_, arguments...);
+    }
+
+    // A lower layer may overwrite a command's structure, which the next version still needs. Validation 1.4.341 does
+    // that in vkCmdPushDescriptorSetWithTemplate2.
+    template <typename Command, typename Info>
+        requires requires(Info info) { info.sType; }
+    static void record_copy(Command function, VkCommandBuffer command_buffer, const Info* info) {
+        if (info == nullptr) return function(command_buffer, info);
+        Info own = *info;
+        function(command_buffer, &own);
+    }
+    template <typename Command, typename... Arguments>
+    static void record_copy(Command function, VkCommandBuffer command_buffer, Arguments... arguments) {
+        function(command_buffer, arguments...);
     }
 
     [[nodiscard]] std::span<const uint32_t> pushed_for(const Pipeline& pipeline) const {
