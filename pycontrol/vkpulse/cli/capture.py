@@ -32,7 +32,7 @@ def capture(
     tool_name: Annotated[
         ToolName, typer.Argument(metavar="TOOL", help="snapshot, renderdoc, or rgp for the Radeon GPU Profiler.")
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", readable=False, help="The capture.")],
+    named: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The capture, or a folder/ for it.")],
     command: Annotated[list[str] | None, typer.Argument(metavar="[-- APP...]", help="A program to launch.")] = None,
     select: Annotated[str | None, kernel_option("What to capture", "--select")] = None,
     label: LabelOption = None,
@@ -85,9 +85,12 @@ def capture(
         each_kernel=each,
     )
     tool = lazy.tool_named(tool_name.value, lazy.ToolOptions(buffer_size, frame))
-    next_step = f"next: open {output} in {tool.viewer}."
+    output = Path(named)
+    if named.endswith("/"):
+        lazy.make_folder(output)
+    file = shlex.quote(str(output / f"KERNEL{tool.suffix}" if each or output.is_dir() else output))
+    next_step = f"next: open {file} in {tool.viewer}."
     if tool_name == ToolName.snapshot:
-        file = shlex.quote(str(output / "KERNEL.vksnap" if each else output))
         next_step = f"next: 'vkpulse bench {file} EDIT' tells whether an edit is right, and faster."
     if command:
         if not (status := lazy.capture_launched(command, inherited_environment(), tool, selector, output, say)):

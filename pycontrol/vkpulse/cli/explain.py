@@ -20,6 +20,7 @@ from vkpulse.cli.options import (
     LanguageOption,
     TargetOption,
     kernel_option,
+    output_file_option,
     parse_flags,
     parse_groups,
     parse_push_constants,
@@ -73,9 +74,7 @@ def explain(
     optimize: Annotated[bool, typer.Option("--optimize", "-O", help="Optimise the SPIR-V first.")] = False,
     flag: FlagOption = None,
     everything: Annotated[bool, typer.Option("--all", help="Show every access and every line.")] = False,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE.html", readable=False, help="Write a page too.")
-    ] = None,
+    output: Annotated[Path | None, output_file_option("FILE.html", "Write a page too.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Say what limits a compute kernel, and what a cure would win.

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from vkpulse.features.capture.launching import capture_launched
     from vkpulse.features.capture.tool import ToolOptions
     from vkpulse.features.capture.tools import tool_named
+    from vkpulse.features.capture.transfer import make_folder
     from vkpulse.features.compile.from_trace import as_on_amd, kernel_of_trace
     from vkpulse.features.compile.investigation import Request as CompileRequest
     from vkpulse.features.compile.results import Investigation

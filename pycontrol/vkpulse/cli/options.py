@@ -192,10 +192,18 @@ def _check_budget(percent: float | None) -> float | None:
     return percent
 
 
-OutputOption = Annotated[
-    Path | None,
-    typer.Option("--output", "-o", metavar="T.vkp", readable=False, help="Keep the trace in this file."),
-]
+def _file_path(text: str) -> Path:
+    """A Path would drop the slash, and so name a file."""
+    if text.endswith("/"):
+        raise typer.BadParameter(f"{text} is a folder. Give the name of a file")
+    return Path(text)
+
+
+def output_file_option(metavar: str, help: str) -> Any:
+    return typer.Option("--output", "-o", metavar=metavar, parser=_file_path, help=help)
+
+
+OutputOption = Annotated[Path | None, output_file_option("T.vkp", "Keep the trace in this file.")]
 TimingOption = Annotated[
     Timing | None,
     typer.Option(

@@ -8,7 +8,7 @@ import typer
 
 from vkpulse.cli import lazy
 from vkpulse.cli.console import note_stop_signals, say
-from vkpulse.cli.options import CONNECT, KeysOption, Timing, seconds_option
+from vkpulse.cli.options import CONNECT, KeysOption, Timing, output_file_option, seconds_option
 from vkpulse.errors import VkpulseError
 
 _TURN = 0.1
@@ -17,7 +17,7 @@ _SILENT_WAIT = 1.0
 
 def record(
     connect: Annotated[str, CONNECT],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="T.vkp", readable=False, help="The trace.")],
+    output: Annotated[Path, output_file_option("T.vkp", "The trace.")],
     duration: Annotated[float | None, seconds_option(help="Stop this long after connecting.")] = None,
     wait: Annotated[float | None, seconds_option(help="Give up after this long with no connection.")] = None,
     timing: Annotated[

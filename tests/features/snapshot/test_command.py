@@ -58,6 +58,21 @@ def test_the_time_alone_in_the_program_is_recorded(environment, tmp_path):
     assert (tmp_path / "k.vksnap").stat().st_mode & 0o077 == 0
 
 
+def test_in_a_folder_it_is_named_after_its_kernel(environment, tmp_path):
+    outcome = take(environment, f"{tmp_path}/new/", "--select count*", "counting")
+    assert outcome.status == 0, outcome.output
+    assert [path.name for path in (tmp_path / "new").iterdir()] == ["counting.vksnap"]
+    assert counts(tmp_path / "new" / "counting.vksnap") == [0, 1]
+
+
+@pytest.mark.parametrize("command", ["run -o {} true", "record --connect 1 -o {}", "explain k.vksnap -o {}"])
+def test_other_commands_do_not_take_a_folder_for_a_file(environment, tmp_path, command):
+    outcome = vkpulse(*(word.format(f"{tmp_path}/new/") for word in command.split()), environment=environment)
+    assert outcome.status == 2
+    assert "is a folder" in outcome.output
+    assert not any(tmp_path.iterdir())
+
+
 def test_a_refusal_is_an_error_and_leaves_no_file(environment, tmp_path):
     outcome = take(environment, tmp_path / "k.vksnap", "--select waits_for_event", "waits_for_event")
     assert (outcome.status, len(outcome.checksums)) == (1, 1)

@@ -11,7 +11,7 @@ from pathlib import Path
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.request import ProgramEndedError, Request
 from vkpulse.features.capture.snapshot import add_times
-from vkpulse.features.capture.tool import Capture, CaptureError, Tool
+from vkpulse.features.capture.tool import Capture, CaptureError, Tool, unused_path
 from vkpulse.features.capture.tools import allowing_captures
 from vkpulse.features.capture.transfer import deliver, reserve, take_local, with_checks
 from vkpulse.files import CAPTURES, Output
@@ -102,7 +102,12 @@ class _Attempt:
             self._deliver(requests[0], files[0])
 
     def _deliver(self, request: Request, file: Path) -> None:
-        self.capture = deliver(request, self._tool, file, self._destination, self._output)
+        if self._output.is_dir() and not self._selector.each_kernel:
+            path = unused_path(self._output, request.kernel(), self._tool.suffix)
+            with Output(path, self._destination.kind) as destination:
+                self.capture = deliver(request, self._tool, file, destination, path)
+        else:
+            self.capture = deliver(request, self._tool, file, self._destination, self._output)
         for line in self.capture.describe_file():
             self._notify(line)
 

@@ -40,15 +40,18 @@ class TransferError(VkpulseError):
         self.cause = cause
 
 
-def reserve(output: Path, selector: Selector, kind: Kind) -> Output:
-    """For snapshots of each kernel, only its private folder is used."""
-    if not selector.each_kernel:
-        return Output(output, kind)
+def make_folder(output: Path) -> None:
     try:
-        output.mkdir(0o700, exist_ok=True)
+        output.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise UnwritableError(f"snapshots into {output}", error.strerror or "", "Give a folder.") from None
-    return Output(output / ".each", kind)
+        raise UnwritableError(f"captures into {output}", error.strerror or "", "Give a folder.") from None
+
+
+def reserve(output: Path, selector: Selector, kind: Kind) -> Output:
+    """In a folder, the files' names are not known yet, and only the result's private folder is used."""
+    if selector.each_kernel:
+        make_folder(output)
+    return Output(output / ".each" if output.is_dir() else output, kind)
 
 
 def download(request: Request, destination: Output, progress: Progress) -> Path:
