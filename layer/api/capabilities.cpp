@@ -148,11 +148,21 @@ bool DeviceRequest::offers(std::string_view extension) const {
     return std::ranges::any_of(offered_, [&](const auto& offered) { return extension == offered.extensionName; });
 }
 
+bool Capabilities::supports(const VkImageCreateInfo& image) const {
+    VkImageFormatProperties most{};
+    return image_limits(frames.physical, image.format, image.imageType, image.tiling, image.usage, image.flags,
+                        &most) == VK_SUCCESS &&
+           image.extent.width <= most.maxExtent.width && image.extent.height <= most.maxExtent.height &&
+           image.extent.depth <= most.maxExtent.depth && image.mipLevels <= most.maxMipLevels &&
+           image.arrayLayers <= most.maxArrayLayers;
+}
+
 void DeviceRequest::describe(const Instance& instance, VkPhysicalDevice physical) {
     VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
     const VkPhysicalDeviceProperties& basic = all.properties;
     instance.GetPhysicalDeviceProperties(physical, &all.properties);
     instance.GetPhysicalDeviceMemoryProperties(physical, &capabilities_.memory);
+    capabilities_.image_limits = instance.GetPhysicalDeviceImageFormatProperties;
     const uint32_t version = capabilities_.api_version = std::min(instance.api_version, basic.apiVersion);
 
     VkPhysicalDeviceIDProperties identity{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES};

@@ -42,7 +42,11 @@ struct Capabilities {
     // Whether the device has this command only through an extension that the layer added.
     [[nodiscard]] bool is_addition(std::string_view command) const;
 
+    // Whether such an image may be made. Its chain is not looked at.
+    [[nodiscard]] bool supports(const VkImageCreateInfo& image) const;
+
     VkInstance instance = VK_NULL_HANDLE;
+    PFN_vkGetPhysicalDeviceImageFormatProperties image_limits = nullptr;
     const VkAllocationCallbacks* allocator = nullptr;  // For the layer's objects.
     std::vector<std::string_view> added_extensions;
     schema::Device description{};

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <shared_mutex>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -92,6 +93,9 @@ class Device {
     Mutex planning_mutex;
     Totals totals;
     CommandListCache command_lists;
+
+    // Where lifts are allowed, shared around each call on a queue. Its sole holder may submit to any queue.
+    mutable std::shared_mutex queue_use;
 
     // Features set these; see DeviceFeature.
     std::atomic<size_t> pending_results = 0;  // That submitted shadows have yet to deliver.

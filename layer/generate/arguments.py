@@ -10,6 +10,7 @@ from vulkan_object.vulkan_object import Command, CommandScope, Member, Param
 from generate.tables import macro, role
 
 _LABEL = re.compile("Label|DebugMarker")
+_PASSIVE = re.compile("PipelineBarrier|WriteTimestamp")
 # Pointers that are only passed on, and never read.
 _OPAQUE = ("pCheckpointMarker", "hostAddress")
 # Their length, or their stride, is not in the registry.
@@ -21,7 +22,9 @@ def _effect(command: Command) -> str:
         return "Unrepeatable"
     if role(command).endswith("_scope") or "ConditionalRendering" in command.name:
         return "BeginsScope" if "Begin" in command.name else "EndsScope"
-    lasts = command.renderPass != CommandScope.INSIDE and not _LABEL.search(command.name)
+    if _LABEL.search(command.name) or _PASSIVE.search(command.name):
+        return "Passive"
+    lasts = command.renderPass != CommandScope.INSIDE
     return "SetsState" if command.tasks == ["state"] and lasts else "Acts"
 
 

@@ -83,7 +83,11 @@ VkResult QueueWaitIdle(VkQueue handle) {
     Queue& queue = *known;
     const uint32_t serial = queue.accepted();
     return observe(
-        queue.device, [&] { return queue.device.next.QueueWaitIdle(handle); },
+        queue.device,
+        [&] {
+            const std::shared_lock use(queue.device.queue_use);
+            return queue.device.next.QueueWaitIdle(handle);
+        },
         [&](Sighting sighting) { queue.in_flight.seen(serial, sighting); });
 }
 

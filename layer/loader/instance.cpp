@@ -20,6 +20,7 @@ Instance load_instance(VkInstance handle, PFN_vkGetInstanceProcAddr lookup, cons
     VKPULSE_LOAD(DestroyInstance);
     VKPULSE_LOAD(EnumerateDeviceExtensionProperties);
     VKPULSE_LOAD(GetPhysicalDeviceFeatures2);
+    VKPULSE_LOAD(GetPhysicalDeviceImageFormatProperties);
     VKPULSE_LOAD(GetPhysicalDeviceProperties);
     VKPULSE_LOAD(GetPhysicalDeviceProperties2);
     VKPULSE_LOAD(GetPhysicalDeviceMemoryProperties);

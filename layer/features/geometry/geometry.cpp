@@ -18,6 +18,7 @@ VkResult submit(const Queue& queue, VkCommandBuffer command_buffer, VkFence fenc
     const VkSubmitInfo batch{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                              .commandBufferCount = command_buffer != VK_NULL_HANDLE ? 1U : 0U,
                              .pCommandBuffers = &command_buffer};
+    const std::shared_lock use(queue.device.queue_use);
     return queue.device.next.QueueSubmit(queue.handle, 1, &batch, fence);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ namespace vkpulse {
 // generate/arguments.py gives each command one.
 enum class Effect : uint8_t {
     Acts,
+    Passive,      // A barrier, a label or a timestamp.
     SetsState,    // A new piece needs it again.
     BeginsScope,  // It has to end in the same command buffer, as a query does.
     EndsScope,
@@ -29,7 +31,7 @@ struct LoggedCommand {
     void (*record)(const void* arguments, const DeviceTable& next, VkCommandBuffer command_buffer) = nullptr;
     const void* arguments = nullptr;
     const char* name = "";
-    bool sets_state = false;
+    Effect effect = Effect::Acts;
     const CommandLog* secondary = nullptr;  // In the place of `record`, for one that runs inside a render pass.
 };
 
@@ -38,7 +40,7 @@ struct LoggedDispatch {
     Grid grid{};
     size_t command = 0;
     uint32_t step = 0;  // In the command list.
-    bool in_scope = false;
+    bool conditional = false;
     std::array<uint32_t, 3> base_group{};
     BufferRange indirect;
     std::string push_constants;
@@ -51,6 +53,10 @@ struct LoggedDispatch {
 struct CommandLog {
     template <typename Item>
     using Placed = std::pair<size_t, Item>;  // After the number of commands that precede it.
+
+    // The first and the end of the commands that cannot be parted from a dispatch: the queries around it, or else
+    // itself. Nothing if others among them may change what it reads or writes.
+    [[nodiscard]] std::optional<std::pair<size_t, size_t>> inseparable(const LoggedDispatch& dispatch) const;
 
     std::vector<Placed<LayoutChange>> layout_changes;
 

@@ -34,7 +34,6 @@ void CommandLogger::recording_discarded() {
     log.reset();
     copier_.reset();
     push_constants_.clear();
-    open_scopes_ = 0;
 }
 
 void CommandLogger::fail() {
@@ -47,10 +46,8 @@ void CommandLogger::append(LoggedCommand command, const char* name, Effect effec
         log->obstacle = std::string("its command buffer holds ") + name +
                         " in a form that vkpulse cannot record again. Choose an execution in another command buffer";
     }
-    open_scopes_ += effect == Effect::BeginsScope ? 1 : 0;
-    open_scopes_ -= effect == Effect::EndsScope && open_scopes_ > 0 ? 1 : 0;
     command.name = name;
-    command.sets_state = effect == Effect::SetsState;
+    command.effect = effect;
     log->commands.push_back(command);
 }
 
@@ -61,7 +58,7 @@ void CommandLogger::before_dispatch(const Variant& variant, const Grid& grid) {
     dispatch.grid = grid;
     dispatch.command = log->commands.size() - 1;
     dispatch.step = recording_.command_list().steps() - 1;
-    dispatch.in_scope = open_scopes_ > 0;
+    dispatch.conditional = recording_.conditional();
     dispatch.push_constants = push_constants_;
     dispatch.bindings = RecordingTracking::at_dispatch(recording_);
     dispatch.pipeline = tracking().create_infos.of(recording_.bound());
@@ -90,7 +87,7 @@ void CommandLogger::absorb(const std::shared_ptr<CommandLog>& secondary, uint32_
     for (LoggedDispatch dispatch : secondary->dispatches) {
         dispatch.command += first;
         dispatch.step += first_step;
-        dispatch.in_scope |= open_scopes_ > 0;
+        dispatch.conditional |= recording_.conditional();
         log->dispatches.push_back(std::move(dispatch));
     }
 }
@@ -144,16 +141,32 @@ void CommandLogger::note(CommandTag<&DeviceTable::CmdDispatchIndirect2KHR>, cons
 }
 
 template <typename Barrier>
-void CommandLogger::note_transitions(const Barrier* barriers, uint32_t count) {
+void CommandLogger::note_transitions(const Barrier* barriers, uint32_t count, bool only_begun) {
     for (const Barrier& barrier : std::span(barriers, count)) {
         // With equal layouts, neither need be the image's. One that comes from outside has to be believed.
         if (barrier.oldLayout == barrier.newLayout && barrier.srcQueueFamilyIndex == barrier.dstQueueFamilyIndex)
             continue;
         const std::shared_ptr<const TrackedImage> image = tracking().resources.images.get(barrier.image);
         if (!image || barrier.newLayout == VK_IMAGE_LAYOUT_UNDEFINED) continue;
-        log->layout_changes.emplace_back(
-            log->commands.size(), LayoutChange{image, resolved(barrier.subresourceRange, *image), barrier.newLayout});
+        LayoutChange change{image, resolved(barrier.subresourceRange, *image), barrier.newLayout, owner_of(*image)};
+        // Another family of this device acquires it by a barrier of its own.
+        const uint32_t to = barrier.dstQueueFamilyIndex;
+        const bool is_released =
+            to != barrier.srcQueueFamilyIndex && to != VK_QUEUE_FAMILY_IGNORED &&
+            (to >= VK_QUEUE_FAMILY_FOREIGN_EXT || (change.owner != LayoutChange::kEveryFamily && to != change.owner));
+        if (is_released || only_begun) change.owner = LayoutChange::kNoFamily;
+        log->layout_changes.emplace_back(log->commands.size(), std::move(change));
     }
+}
+
+uint32_t CommandLogger::owner_of(const TrackedImage& image) const {
+    if (image.info.sharingMode == VK_SHARING_MODE_CONCURRENT) return LayoutChange::kEveryFamily;
+    return static_cast<uint32_t>(&recording_.pool.family - recording_.device.capabilities.families.data());
+}
+
+// Its transitions happen at some time before the wait for the event.
+void CommandLogger::note(CommandTag<&DeviceTable::CmdSetEvent2>, VkEvent, const VkDependencyInfo* info) {
+    note_transitions(info->pImageMemoryBarriers, info->imageMemoryBarrierCount, true);
 }
 
 void CommandLogger::note(CommandTag<&DeviceTable::CmdPipelineBarrier>, VkPipelineStageFlags, VkPipelineStageFlags,
@@ -208,7 +221,7 @@ void CommandLogger::note(CommandTag<&DeviceTable::CmdBeginRenderPass>, const VkR
         if (!view) continue;
         constexpr VkImageAspectFlags kDepthAndStencil = VK_IMAGE_ASPECT_DEPTH_BIT | VK_IMAGE_ASPECT_STENCIL_BIT;
         const auto& [layout, of_stencil] = (*finals)[i];
-        LayoutChange change{view->image, view->range, layout};
+        LayoutChange change{view->image, view->range, layout, owner_of(*view->image)};
         if ((change.range.aspectMask & kDepthAndStencil) != 0) change.range.aspectMask = kDepthAndStencil;
         log->layout_changes.emplace_back(log->commands.size(), change);
         if (!of_stencil || change.range.aspectMask != kDepthAndStencil) continue;

@@ -69,6 +69,7 @@ class CommandLogger final : public RecordingFeature {
               VkDependencyFlags, uint32_t, const VkMemoryBarrier*, uint32_t, const VkBufferMemoryBarrier*,
               uint32_t count, const VkImageMemoryBarrier* barriers);
     void note(CommandTag<&DeviceTable::CmdPipelineBarrier2>, const VkDependencyInfo* info);
+    void note(CommandTag<&DeviceTable::CmdSetEvent2>, VkEvent, const VkDependencyInfo* info);
     void note(CommandTag<&DeviceTable::CmdWaitEvents>, uint32_t event_count, const VkEvent* events,
               VkPipelineStageFlags sources, VkPipelineStageFlags, uint32_t, const VkMemoryBarrier*, uint32_t,
               const VkBufferMemoryBarrier*, uint32_t count, const VkImageMemoryBarrier* barriers);
@@ -80,7 +81,8 @@ class CommandLogger final : public RecordingFeature {
     // NOLINTEND(readability-named-parameter)
 
     template <typename Barrier>
-    void note_transitions(const Barrier* barriers, uint32_t count);
+    void note_transitions(const Barrier* barriers, uint32_t count, bool only_begun = false);
+    [[nodiscard]] uint32_t owner_of(const TrackedImage& image) const;
     void absorb(const std::shared_ptr<CommandLog>& secondary, uint32_t first_step, bool in_pass);
     void fail();
     [[nodiscard]] Tracking& tracking() const { return Tracking::of(recording_.device); }
@@ -90,7 +92,6 @@ class CommandLogger final : public RecordingFeature {
     std::shared_ptr<Copier> copier_;  // Null unless commands are kept.
     std::string push_constants_;
     LoggedDispatch next_;  // What is known of the dispatch that is being recorded.
-    uint32_t open_scopes_ = 0;
 };
 
 }  // namespace vkpulse

@@ -28,8 +28,24 @@ VkResult submit(VkQueue handle, uint32_t count, const Info* batches, VkFence fen
     return Lifter::of(device).submit<Command, Info>(*queue, {batches, count}, fence);
 }
 
+// Other calls on a queue. The core's vkQueueWaitIdle takes the lock itself, and lets go before it tells the features.
+template <auto Command, typename... Arguments>
+auto on_queue(VkQueue handle, Arguments... arguments) {
+    const Device& device = Device::of(handle);
+    const std::shared_lock use(device.queue_use);
+    return inner<Command>(device)(handle, arguments...);
+}
+
+// A lift also reads what the shader merely could reach, and Vulkan lets another thread destroy that meanwhile.
+template <auto Command, typename Handle>
+void destroy_resource(VkDevice handle, Handle object, const VkAllocationCallbacks* allocator) {
+    const Device& device = Device::of(handle);
+    const std::scoped_lock lock(Lifter::of(device).destruction);
+    inner<Command>(device)(handle, object, allocator);
+}
+
 // All that a shader can read has to be a copy's source too. What is shared with others must stay as they make it.
-VkBufferCreateInfo as_source(VkBufferCreateInfo info, Arena& arena) {
+VkBufferCreateInfo as_source(const Device& /*device*/, VkBufferCreateInfo info, Arena& arena) {
     constexpr VkStructureType kWider = VK_STRUCTURE_TYPE_BUFFER_USAGE_FLAGS_2_CREATE_INFO;
     constexpr VkBufferUsageFlags2 kReadByDispatches =
         VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT | VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT |
@@ -48,28 +64,34 @@ VkBufferCreateInfo as_source(VkBufferCreateInfo info, Arena& arena) {
     return info;
 }
 
-VkImageCreateInfo as_source(VkImageCreateInfo info, Arena& /*arena*/) {
+VkImageCreateInfo as_source(const Device& device, const VkImageCreateInfo& info, Arena& /*arena*/) {
     for (const auto* link = static_cast<const VkBaseInStructure*>(info.pNext); link != nullptr; link = link->pNext) {
-        if (link->sType != VK_STRUCTURE_TYPE_IMAGE_FORMAT_LIST_CREATE_INFO) return info;
+        const bool shares_nothing = link->sType == VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMAGE_CREATE_INFO &&
+                                    reinterpret_cast<const VkExternalMemoryImageCreateInfo*>(link)->handleTypes == 0;
+        if (link->sType != VK_STRUCTURE_TYPE_IMAGE_FORMAT_LIST_CREATE_INFO && !shares_nothing) return info;
     }
-    if ((info.usage & (VK_IMAGE_USAGE_SAMPLED_BIT | VK_IMAGE_USAGE_STORAGE_BIT)) != 0 &&
-        info.samples == VK_SAMPLE_COUNT_1_BIT)
-        info.usage |= VK_IMAGE_USAGE_TRANSFER_SRC_BIT;
-    return info;
+    if ((info.usage & (VK_IMAGE_USAGE_SAMPLED_BIT | VK_IMAGE_USAGE_STORAGE_BIT)) == 0 ||
+        info.samples != VK_SAMPLE_COUNT_1_BIT)
+        return info;
+    VkImageCreateInfo own = info;
+    own.usage |= VK_IMAGE_USAGE_TRANSFER_SRC_BIT;
+    // Only the formats that every device has are sure to allow copies.
+    return own.usage == info.usage || device.capabilities.supports(own) ? own : info;
 }
 
 VkResult CreateBuffer(VkDevice handle, const VkBufferCreateInfo* info, const VkAllocationCallbacks* allocator,
                       VkBuffer* buffer) {
+    const Device& device = Device::of(handle);
     Arena arena;
-    const VkBufferCreateInfo own = as_source(*info, arena);
-    return inner<&DeviceTable::CreateBuffer>(Device::of(handle))(handle, &own, allocator, buffer);
+    const VkBufferCreateInfo own = as_source(device, *info, arena);
+    return inner<&DeviceTable::CreateBuffer>(device)(handle, &own, allocator, buffer);
 }
 
 VkResult CreateImage(VkDevice handle, const VkImageCreateInfo* info, const VkAllocationCallbacks* allocator,
                      VkImage* image) {
     const Device& device = Device::of(handle);
     Arena arena;
-    const VkImageCreateInfo own = as_source(*info, arena);
+    const VkImageCreateInfo own = as_source(device, *info, arena);
     const VkResult result = inner<&DeviceTable::CreateImage>(device)(handle, &own, allocator, image);
     if (result == VK_SUCCESS && own.usage != info->usage)
         essential([&] { Lifter::of(device).original_usage.set(*image, info->usage); });
@@ -79,11 +101,12 @@ VkResult CreateImage(VkDevice handle, const VkImageCreateInfo* info, const VkAll
 // These ask about an object that is not made yet.
 template <auto Command, typename Question, typename... Results>
 void requirements(VkDevice handle, const Question* question, Results... results) {
+    const Device& device = Device::of(handle);
     Arena arena;
-    const auto info = as_source(*question->pCreateInfo, arena);
+    const auto info = as_source(device, *question->pCreateInfo, arena);
     Question own = *question;
     own.pCreateInfo = &info;
-    inner<Command>(Device::of(handle))(handle, &own, results...);
+    inner<Command>(device)(handle, &own, results...);
 }
 
 // An imageless framebuffer names the exact usage of its views.
@@ -103,10 +126,12 @@ VkResult CreateImageView(VkDevice handle, const VkImageViewCreateInfo* info, con
     return inner<&DeviceTable::CreateImageView>(device)(handle, &own, allocator, view);
 }
 
-void forget_image(Device& device, VkImage handle) {
-    Lifter::of(device).original_usage.take(handle);
-    if (const std::shared_ptr image = Tracking::of(device).resources.images.get(handle))
-        Lifter::of(device).layouts.forget(*image);
+void DestroyImage(VkDevice handle, VkImage image, const VkAllocationCallbacks* allocator) {
+    const Device& device = Device::of(handle);
+    Lifter::of(device).original_usage.take(image);
+    const std::shared_ptr known = Tracking::of(device).resources.images.get(image);
+    destroy_resource<&DeviceTable::DestroyImage>(handle, image, allocator);
+    if (known) Lifter::of(device).layouts.forget(*known);
 }
 
 VkResult TransitionImageLayout(VkDevice handle, uint32_t count, const VkHostImageLayoutTransitionInfo* transitions) {
@@ -202,12 +227,20 @@ Hooks lift_hooks() {
 #define VKPULSE_LOGGED(name, effect) VKPULSE_WRAP_AS(name, logged<&DeviceTable::name, "vk" #name, Effect::effect>),
     return {VKPULSE_WRAP_WITH(QueueSubmit, submit),
             VKPULSE_WRAP_WITH(QueueSubmit2, submit),
+            VKPULSE_WRAP_WITH(QueueBeginDebugUtilsLabelEXT, on_queue),
+            VKPULSE_WRAP_WITH(QueueBindSparse, on_queue),
+            VKPULSE_WRAP_WITH(QueueEndDebugUtilsLabelEXT, on_queue),
+            VKPULSE_WRAP_WITH(QueueInsertDebugUtilsLabelEXT, on_queue),
+            VKPULSE_WRAP_WITH(QueuePresentKHR, on_queue),
+            VKPULSE_WRAP_WITH(QueueSetPerfHintQCOM, on_queue),
+            VKPULSE_WRAP_WITH(QueueSetPerformanceConfigurationINTEL, on_queue),
             VKPULSE_WRAP(CreateBuffer),
             VKPULSE_WRAP(CreateImage),
             VKPULSE_WRAP(CreateImageView),
             VKPULSE_WRAP_WITH(GetDeviceBufferMemoryRequirements, requirements),
             VKPULSE_WRAP_WITH(GetDeviceImageMemoryRequirements, requirements),
             VKPULSE_WRAP_WITH(GetDeviceImageSparseMemoryRequirements, requirements),
+            VKPULSE_WRAP_WITH(GetDeviceImageSubresourceLayout, requirements),
             VKPULSE_WRAP(TransitionImageLayout),
             VKPULSE_WRAP(CreateComputePipelines),
             VKPULSE_WRAP(CreateShadersEXT),
@@ -216,7 +249,10 @@ Hooks lift_hooks() {
             VKPULSE_AFTER_CREATION(CreateRenderPass2, kNotePass),
             VKPULSE_AFTER_CREATION(CreateFramebuffer, note_framebuffer),
             VKPULSE_AFTER_CREATION(CreateSemaphore, note_semaphore),
-            VKPULSE_BEFORE_DESTRUCTION(DestroyImage, forget_image),
+            VKPULSE_WRAP(DestroyImage),
+            VKPULSE_WRAP_WITH(DestroyBuffer, destroy_resource),
+            VKPULSE_WRAP_WITH(DestroySwapchainKHR, destroy_resource),
+            VKPULSE_WRAP_WITH(FreeMemory, destroy_resource),
             VKPULSE_BEFORE_DESTRUCTION(DestroySemaphore, forget_semaphore),
             VKPULSE_BEFORE_DESTRUCTION(DestroyShaderModule, kForget<&Lifter::modules>),
             VKPULSE_BEFORE_DESTRUCTION(DestroyPipeline, kForget<&Lifter::pipelines>),

@@ -24,7 +24,7 @@ std::string obstacle_of(const TrackedImageView& view, VkQueueFlags queue) {
     if (info.samples != VK_SAMPLE_COUNT_1_BIT) return "a multisampled image";
     if (info.imageType == VK_IMAGE_TYPE_3D && view.type != VK_IMAGE_VIEW_TYPE_3D) return "a 2D view of a 3D image";
     if ((info.usage & VK_IMAGE_USAGE_TRANSFER_SRC_BIT) == 0)
-        return "a swapchain's or an external image without TRANSFER_SRC usage";
+        return "an image to which TRANSFER_SRC usage cannot be added: a swapchain's, an external one, or by its format";
     if ((aspect & (VK_IMAGE_ASPECT_DEPTH_BIT | VK_IMAGE_ASPECT_STENCIL_BIT)) != 0 &&
         (queue & VK_QUEUE_GRAPHICS_BIT) == 0)
         return "a depth or stencil image on a queue without graphics";
@@ -90,6 +90,7 @@ bool LiftedDispatch::read(const BufferRange& range, std::byte* bytes) {
     for (VkDeviceSize done = 0; done < range.size; done += QueueReader::kMostBytes) {
         const std::string_view piece =
             reader_.read({range.buffer, range.offset + done, std::min(range.size - done, QueueReader::kMostBytes)});
+        if (piece.empty()) return false;
         std::memcpy(bytes + done, piece.data(), piece.size());
     }
     return true;
@@ -168,9 +169,10 @@ void LiftedDispatch::save(const Descriptor& image, bool in_array, JsonObject& fa
     std::string obstacle = obstacle_of(view, queue_.flags());
     // A copy from this layout needs no transition, so to assume it does no harm.
     const bool assumes = !in_array && image.layout == VK_IMAGE_LAYOUT_GENERAL;
+    const std::optional assumed = assumes ? std::optional(image.layout) : std::nullopt;
     // An array may well hold images that nothing has written yet.
-    if (obstacle.empty() && !contents_.save(view, assumes ? std::optional(image.layout) : std::nullopt) && !in_array)
-        obstacle = "an image that was never seen to get its layout";
+    if (obstacle.empty() && !contents_.save(view, queue_.family_index(), assumed) && !in_array)
+        obstacle = "an image that was never given a layout for shaders, or belongs to another queue family";
     if (!obstacle.empty()) facts.add_bytes("obstacle", obstacle);
 
     const auto [width, height, depth] = aspect_extent(*view.image, view.range.aspectMask);

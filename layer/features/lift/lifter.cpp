@@ -15,9 +15,8 @@ SubmittedLogs logs_of(std::span<const Info> batches) {
     SubmittedLogs logs;
     for (const Info& batch : batches) {
         logs.emplace_back();
-        for_each_recording(std::span(&batch, 1), [&](const Recording& recording) {
-            logs.back().push_back(log_of(recording));
-        });
+        for_each_recording(std::span(&batch, 1),
+                           [&](const Recording& recording) { logs.back().push_back(log_of(recording)); });
     }
     return logs;
 }
@@ -58,7 +57,7 @@ VkResult Lifter::submit(Queue& queue, std::span<const Info> batches, VkFence fen
     std::vector<Cut> cuts;
     if (!guarded([&] { logs = logs_of(batches); })) layouts.incomplete = true;
     guarded([&] {
-        readers_.remove_if([](const QueueReader& reader) { return reader.finished(0); });
+        readers_.remove_if([](const QueueReader& reader) { return reader.finished(); });
         if (expected()) cuts = choose(queue, batches, logs);
         if (!cuts.empty()) split(queue, logs, cuts);
     });
@@ -67,6 +66,7 @@ VkResult Lifter::submit(Queue& queue, std::span<const Info> batches, VkFence fen
     });
     if (!split_) {
         apply_layouts(logs);
+        const std::shared_lock use(device_.queue_use);
         lock.unlock();
         return queue.submit<Info>(device_.next.*Command, batches, fence);
     }
@@ -126,9 +126,11 @@ std::string Lifter::obstacle_of(const Cut& cut, const SubmittedLogs& logs) const
     if (device_.capabilities.spans_gpus) return "its device spans several GPUs";
     if (!dispatch.use || !dispatch.pipeline) return "its shader was given to the driver as a binary, not as SPIR-V";
     if (!dispatch.bindings.layout) return "it binds through descriptor heaps, which vkpulse does not follow";
-    if (dispatch.in_scope) {
-        return "it is inside a query or conditional rendering, where a command buffer cannot be split. Choose another "
-               "execution, or turn that off in the program";
+    const CommandLog& own = *logs[cut.execution.batch][cut.command_buffer];
+    if (dispatch.conditional) return "it is inside conditional rendering, and may not run. Choose another execution";
+    if (!own.inseparable(dispatch)) {
+        return "it is inside a query with other work, where a command buffer cannot be split. Choose another "
+               "execution, or turn the query off in the program";
     }
     for (size_t batch = 0; batch <= cut.execution.batch; ++batch) {
         const size_t count = batch < cut.execution.batch ? logs[batch].size() : size_t{cut.command_buffer} + 1;
@@ -140,13 +142,14 @@ std::string Lifter::obstacle_of(const Cut& cut, const SubmittedLogs& logs) const
             }
         }
     }
-    return logs[cut.execution.batch][cut.command_buffer]->obstacle;
+    return own.obstacle;
 }
 
 void Lifter::split(const Queue& queue, const SubmittedLogs& logs, std::span<const Cut> cuts) {
     std::list<QueueReader> reader;
     try {
-        split_.emplace(queue, reader.emplace_back(queue), layouts, logs, cuts);
+        const bool others_held_up = timelines.may_block(device_.next, device_.handle);
+        split_.emplace(queue, reader.emplace_back(queue, destruction, others_held_up), layouts, logs, cuts);
         readers_.splice(readers_.end(), reader);
     } catch (const LiftRefusal& refusal) {
         for (const Cut& cut : cuts) deliver(device_, cut.execution, {}, refusal.what());

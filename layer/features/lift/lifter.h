@@ -34,6 +34,7 @@ class Lifter final : public DeviceFeature {
     SharedMap<const std::vector<FinalLayouts>> render_passes;
     SharedMap<const std::vector<VkImageView>> framebuffers;
     HandleMap<VkImageUsageFlags, 8> original_usage;  // Of the images that got more.
+    Mutex destruction;  // Held to destroy a buffer, an image or their memory, and to copy from one.
 
   private:
     template <typename Info>

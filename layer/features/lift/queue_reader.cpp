@@ -1,7 +1,10 @@
 #include "features/lift/queue_reader.h"
 
+#include <chrono>
 #include <string>
+#include <thread>
 
+#include "common/system.h"
 #include "features/lift/refusal.h"
 
 namespace vkpulse {
@@ -17,6 +20,10 @@ void check(VkResult result) {
     if (result == VK_SUCCESS) return;
     if (result == VK_ERROR_DEVICE_LOST) throw LiftRefusal("the device was lost");
     throw LiftRefusal("the driver could not spare the resources (VkResult " + std::to_string(result) + ")");
+}
+
+[[noreturn]] void give_up() {
+    throw LiftRefusal("a queue did not finish within a minute, and may wait for the program. Choose another execution");
 }
 
 // A call that fails may leave garbage in its result.
@@ -87,30 +94,54 @@ void QueueReader::end(VkCommandBuffer command_buffer) const {
 }
 
 void QueueReader::wait() {
-    submit_and_wait(0);
+    submit(queue_.handle, 0);
+    wait_for_fence();
 }
 
-void QueueReader::submit_and_wait(uint32_t count) {
-    if (!gave_up_) {
-        const VkSubmitInfo batch{
-            .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = count, .pCommandBuffers = &copying_};
-        check(next_.QueueSubmit(queue_.handle, 1, &batch, fence_));
-        gave_up_ = true;
-        const VkResult result = next_.WaitForFences(device_.handle, 1, &fence_, VK_TRUE, kLongestWait);
-        if (result != VK_TIMEOUT) {
-            check(result);
-            check(next_.ResetFences(device_.handle, 1, &fence_));
-            gave_up_ = false;
-            return;
-        }
+void QueueReader::submit(VkQueue queue, uint32_t count) {
+    if (fence_pending_) give_up();
+    const VkSubmitInfo batch{
+        .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = count, .pCommandBuffers = &copying_};
+    check(next_.QueueSubmit(queue, 1, &batch, fence_));
+    fence_pending_ = true;
+}
+
+void QueueReader::wait_for_fence() {
+    const VkResult result = next_.WaitForFences(device_.handle, 1, &fence_, VK_TRUE, kLongestWait);
+    if (result == VK_TIMEOUT) give_up();
+    check(result);
+    check(next_.ResetFences(device_.handle, 1, &fence_));
+    fence_pending_ = false;
+}
+
+// They stay idle, since the lifter keeps further submits out.
+void QueueReader::wait_for_other_queues() {
+    if (others_idle_) return;
+    if (others_held_up_) {
+        throw LiftRefusal(
+            "another queue waits for this submit, and might then read an image while it is copied. Choose another "
+            "execution");
     }
-    throw LiftRefusal(
-        "its queue did not finish within a minute, and may wait for the program. Choose another execution");
+    for (const auto& other : device_.queues()) {
+        if (other.get() == &queue_) continue;
+        // Another thread may be in a present or a wait on it, and that wait may never end.
+        std::unique_lock use(device_.queue_use, std::defer_lock);
+        for (const int64_t began = now_ns(); !use.try_lock();) {
+            if (static_cast<uint64_t>(now_ns() - began) > kLongestWait) give_up();
+            std::this_thread::sleep_for(std::chrono::microseconds(200));
+        }
+        submit(other->handle, 0);
+        use.unlock();
+        wait_for_fence();
+    }
+    others_idle_ = true;
 }
 
 template <typename Record>
-std::string_view QueueReader::copy(VkDeviceSize size, const Record& record) {
-    if (gave_up_) wait();
+std::string_view QueueReader::copy(const TrackedResource& source, VkDeviceSize size, const Record& record) {
+    if (fence_pending_) give_up();
+    const std::scoped_lock lock(destruction_);
+    if (!source.alive()) return {};
     check(next_.BeginCommandBuffer(copying_, &kOneTime));
     next_.barrier(copying_, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_ACCESS_MEMORY_WRITE_BIT,
                   VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT);
@@ -119,12 +150,13 @@ std::string_view QueueReader::copy(VkDeviceSize size, const Record& record) {
     next_.barrier(copying_, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_WRITE_BIT,
                   VK_PIPELINE_STAGE_ALL_COMMANDS_BIT | VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
     end(copying_);
-    submit_and_wait(1);
+    submit(queue_.handle, 1);
+    wait_for_fence();
     return {static_cast<const char*>(mapped_), static_cast<size_t>(size)};
 }
 
 std::string_view QueueReader::read(const BufferRange& range) {
-    return copy(range.size, [&] {
+    return copy(*range.buffer, range.size, [&] {
         const VkBufferCopy region{range.offset, 0, range.size};
         next_.CmdCopyBuffer(copying_, range.buffer->handle, staging_, 1, &region);
     });
@@ -149,7 +181,9 @@ std::string_view QueueReader::read(const ImagePart& part) {
         next_.CmdPipelineBarrier(copying_, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0,
                                  nullptr, 0, nullptr, 1, &barrier);
     };
-    return copy(part.size, [&] {
+    // A transition may rewrite an image that another queue is reading.
+    if (source != part.layout) wait_for_other_queues();
+    return copy(*part.image, part.size, [&] {
         transition(part.layout, source);
         next_.CmdCopyImageToBuffer(copying_, part.image->handle, source, staging_, 1, &part.region);
         transition(source, part.layout);
@@ -163,9 +197,10 @@ void QueueReader::close() {
     next_.DestroyFence(device_.handle, std::exchange(last_fence_, VK_NULL_HANDLE), next_.allocator);
 }
 
-bool QueueReader::finished(uint64_t timeout) const {
+bool QueueReader::finished() const {
+    const std::array fences{last_fence_, fence_};
     return last_fence_ != VK_NULL_HANDLE &&
-           next_.WaitForFences(device_.handle, 1, &last_fence_, VK_TRUE, timeout) == VK_SUCCESS;
+           next_.WaitForFences(device_.handle, fence_pending_ ? 2 : 1, fences.data(), VK_TRUE, 0) == VK_SUCCESS;
 }
 
 }  // namespace vkpulse

@@ -22,7 +22,13 @@ class QueueReader final {
   public:
     static constexpr VkDeviceSize kMostBytes = 8 << 20;
 
-    explicit QueueReader(const Queue& queue) : queue_(queue), device_(queue.device), next_(queue.device.next) {}
+    // Nothing is destroyed while `destruction` is held. With `others_held_up`, it cannot wait for the other queues.
+    QueueReader(const Queue& queue, Mutex& destruction, bool others_held_up)
+        : queue_(queue),
+          device_(queue.device),
+          next_(queue.device.next),
+          destruction_(destruction),
+          others_held_up_(others_held_up) {}
     ~QueueReader();
     QueueReader(const QueueReader&) = delete;
     QueueReader& operator=(const QueueReader&) = delete;
@@ -33,7 +39,8 @@ class QueueReader final {
     VkCommandBuffer begin(VkCommandBufferLevel level, const VkCommandBufferBeginInfo* info = nullptr);
     void end(VkCommandBuffer command_buffer) const;
 
-    // Each waits for all that is on the queue. The bytes last until the next call.
+    // Each waits for all that is on the queue. The bytes last until the next call. There are none if another thread has
+    // destroyed the resource, as it may with one that the shader does not really use.
     void wait();
     std::string_view read(const BufferRange& range);
     std::string_view read(const ImagePart& part);
@@ -41,17 +48,22 @@ class QueueReader final {
     // After the last of its command buffers has been submitted.
     void close();
     // Whether it may be destroyed.
-    [[nodiscard]] bool finished(uint64_t timeout) const;
+    [[nodiscard]] bool finished() const;
 
   private:
     template <typename Record>
-    std::string_view copy(VkDeviceSize size, const Record& record);
+    std::string_view copy(const TrackedResource& source, VkDeviceSize size, const Record& record);
     void make_staging_buffer();
-    void submit_and_wait(uint32_t count);
+    void wait_for_other_queues();
+    void submit(VkQueue queue, uint32_t count);
+    void wait_for_fence();
 
     const Queue& queue_;
     const Device& device_;
     const DeviceTable& next_;
+    Mutex& destruction_;
+    const bool others_held_up_;
+    bool others_idle_ = false;
     VkCommandPool pool_ = VK_NULL_HANDLE;
     VkCommandBuffer copying_ = VK_NULL_HANDLE;
     VkBuffer staging_ = VK_NULL_HANDLE;
@@ -59,7 +71,7 @@ class QueueReader final {
     void* mapped_ = nullptr;
     VkFence fence_ = VK_NULL_HANDLE;
     VkFence last_fence_ = VK_NULL_HANDLE;
-    bool gave_up_ = false;  // `fence_` may still be pending.
+    bool fence_pending_ = false;  // Between calls, only after a wait that was given up.
 };
 
 }  // namespace vkpulse

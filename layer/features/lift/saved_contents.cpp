@@ -45,7 +45,8 @@ SavedContents::SavedContents(QueueReader& reader, LiftFile& file, const ImageLay
 
 std::string_view SavedContents::add(std::variant<BufferRange, ImagePart> source, uint64_t start) {
     const std::string_view bytes = std::visit([this](const auto& part) { return reader_.read(part); }, source);
-    const uint64_t place = file_.append(bytes);
+    const auto size = static_cast<size_t>(std::visit([](const auto& part) { return part.size; }, source));
+    const uint64_t place = bytes.empty() ? file_.append(std::string(size, '\0')) : file_.append(bytes);
     pieces_.push_back({std::move(source), start, place, place});
     return bytes;
 }
@@ -77,14 +78,14 @@ void SavedContents::save_new(const BufferRange& range) {
     }
 }
 
-bool SavedContents::save(const TrackedImageView& view, std::optional<VkImageLayout> assumed) {
+bool SavedContents::save(const TrackedImageView& view, uint32_t family, std::optional<VkImageLayout> assumed) {
     const auto& [aspect, first_level, levels, first_layer, layers] = view.range;
     bool whole = true;
     for (uint32_t level = first_level; level < first_level + levels; ++level) {
         for (uint32_t layer = first_layer; layer < first_layer + layers; ++layer) {
             const VkImageSubresource which{aspect, level, layer};
             std::optional layout = layouts_.of(*view.image, which);
-            if (!layout) layout = assumed;
+            if (!layouts_.is_readable(*view.image, which, family)) layout = layout ? std::nullopt : assumed;
             whole &= layout.has_value();
             if (layout && saved_subresources_.emplace(view.image->id, aspect, level, layer).second)
                 save_subresource(view.image, which, *layout);
@@ -122,7 +123,8 @@ void SavedContents::save_subresource(const std::shared_ptr<const TrackedImage>& 
                                            .imageOffset = {0, static_cast<int32_t>(y), static_cast<int32_t>(z)},
                                            .imageExtent = {width, std::min(rows, height - y), 1}};
             const uint64_t size = region_bytes(format, aspect, region.imageExtent);
-            start += add(ImagePart{image, region, layout, transitioned, size}, start).size();
+            add(ImagePart{image, region, layout, transitioned, size}, start);
+            start += size;
         }
     }
 }

@@ -30,9 +30,11 @@ class SavedContents {
     SavedContents(QueueReader& reader, LiftFile& file, const ImageLayouts& layouts,
                   std::vector<std::shared_ptr<const TrackedBuffer>> addressable);
 
-    // Neither saves a byte twice. The second is false if it left out subresources whose layout is unknown.
+    // Neither saves a byte twice. The second is false if it left out subresources whose layout is unknown, or that
+    // no shader on this queue could read. Such a one may be on its way to another queue family or to the screen, where
+    // a transition would spoil it.
     void save(const BufferRange& range);
-    bool save(const TrackedImageView& view, std::optional<VkImageLayout> assumed);
+    bool save(const TrackedImageView& view, uint32_t family, std::optional<VkImageLayout> assumed);
 
     void look_for_addresses(std::string_view bytes);
     // Returns the next buffer whose address was found, or null.

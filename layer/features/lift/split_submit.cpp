@@ -55,9 +55,10 @@ SplitSubmit::SplitSubmit(const Queue& queue, QueueReader& reader, ImageLayouts& 
         for (const Cut& cut : cuts) {
             if (place != std::pair<size_t, size_t>(cut.execution.batch, cut.command_buffer)) continue;
             const size_t dispatch = cut.dispatch->command;
-            pieces.push_back({record(log, first, dispatch), &cut});
-            pieces.push_back({record(log, dispatch, dispatch + 1), &cut, true});
-            first = dispatch + 1;
+            const auto [begin, end] = log.inseparable(*cut.dispatch).value_or(std::pair(dispatch, dispatch + 1));
+            pieces.push_back({record(log, first, begin), &cut});
+            pieces.push_back({record(log, begin, end), &cut, true});
+            first = end;
         }
         pieces.push_back({record(log, first, log.commands.size())});
     }
@@ -67,7 +68,7 @@ SplitSubmit::SplitSubmit(const Queue& queue, QueueReader& reader, ImageLayouts& 
 VkCommandBuffer SplitSubmit::record(const CommandLog& log, size_t first, size_t end) {
     VkCommandBuffer piece = reader_.begin(VK_COMMAND_BUFFER_LEVEL_PRIMARY);
     for (size_t i = 0; i < end && first < end; ++i) {
-        if (i >= first || log.commands[i].sets_state) record(log.commands[i], piece);
+        if (i >= first || log.commands[i].effect == Effect::SetsState) record(log.commands[i], piece);
     }
     reader_.end(piece);
     return piece;

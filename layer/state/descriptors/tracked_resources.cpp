@@ -123,7 +123,8 @@ void TrackedResources::add(VkSwapchainKHR handle, const VkSwapchainCreateInfoKHR
                                   .mipLevels = 1,
                                   .arrayLayers = info.imageArrayLayers,
                                   .samples = VK_SAMPLE_COUNT_1_BIT,
-                                  .usage = info.imageUsage};
+                                  .usage = info.imageUsage,
+                                  .sharingMode = info.imageSharingMode};
     swapchains_.set(handle, std::make_shared<Swapchain>(Swapchain{image, {}}));
 }
 

@@ -8,7 +8,10 @@ import os
 import signal
 import struct
 import sys
+import threading
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 from plain_vulkan import COMPUTE, EVERYTHING, FOREVER, POINT, PUSHED, STORAGE, Gpu, compiled, ffi, new, subresources
@@ -29,6 +32,7 @@ SIMULTANEOUS = vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT
 READ_ONLY = vk.VK_IMAGE_LAYOUT_SHADER_READ_ONLY_OPTIMAL
 SAMPLED = vk.VK_DESCRIPTOR_TYPE_SAMPLED_IMAGE
 REMAINING = 2**32 - 1
+EXTERNAL = 2**32 - 2
 RGBA8 = vk.VK_FORMAT_R8G8B8A8_UNORM
 
 
@@ -347,24 +351,103 @@ class Case:
         self.run()
 
     def other_layouts(self):
-        """It reads the first element. The second is not in the layout that its descriptor says, the third in none."""
+        """It reads the first element. The second is not in the layout that its descriptor says, the third in none.
+
+        The fourth is still being filled, and the fifth is given away to another device.
+        """
         source = f"""#extension GL_EXT_samplerless_texture_functions : require
-        {HEAD}{OUTPUT}layout(binding = 0) uniform utexture2D pictures[3];
+        {HEAD}{OUTPUT}layout(binding = 0) uniform utexture2D pictures[5];
         layout(push_constant) uniform Pushed {{ uint more; }};
         void main() {{ sum[I] = texelFetch(pictures[more - 7], ivec2(3), 0).x; }}"""
         gpu, format_ = self.gpu, vk.VK_FORMAT_R32_UINT
         numbers = gpu.buffer(usage=vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT)
         views = [self._filled(numbers, (4, 4, 1), layout=each) for each in (READ_ONLY, vk.VK_IMAGE_LAYOUT_GENERAL)]
         views.append(gpu.view(gpu.image(format_, 4, vk.VK_IMAGE_USAGE_SAMPLED_BIT), format_))
+        views.append(self._filled(numbers, (4, 4, 1), layout=vk.VK_IMAGE_LAYOUT_TRANSFER_DST_OPTIMAL))
+        views.append(self._filled(numbers, (4, 4, 1), families=(0, EXTERNAL)))
         flags = [vk.VK_DESCRIPTOR_BINDING_PARTIALLY_BOUND_BIT, 0, 0]
         self.prepare(
-            {"descriptorType": SAMPLED, "descriptorCount": 3}, STORAGE, STORAGE, source=source, binding_flags=flags
+            {"descriptorType": SAMPLED, "descriptorCount": 5}, STORAGE, STORAGE, source=source, binding_flags=flags
         )
         self.bind(write(2, self.ranges[2]), write_images(0, SAMPLED, *((view, READ_ONLY, None) for view in views)))
         self.run()
 
+    def _two_readers(self):
+        """Two command buffers that sample one image. The second has the case's kernel."""
+        source = f"""#extension GL_EXT_samplerless_texture_functions : require
+        {HEAD}layout(binding = 0) uniform utexture2D picture;
+        layout(binding = 1) writeonly buffer Output {{ uint sum[]; }};
+        void main() {{ sum[I] = texelFetch(picture, ivec2(3), 0).x; }}"""
+        gpu, own = self.gpu, self.name
+        view = self._filled(gpu.buffer(usage=vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT), (4, 4, 1))
+        gpu.end(self.commands)
+        gpu.submit(self.commands)
+        for name, output, code in [
+            ("other", gpu.buffer(), source.replace("(3)", "(2)")),
+            (own, self.data, source),
+        ]:
+            self.name, self.commands = name, gpu.begin()
+            self.prepare(SAMPLED, STORAGE, source=code)
+            self.bind(write_images(0, SAMPLED, (view, READ_ONLY, None)), write(1, output.range(0)))
+            self.finish()
+            yield self.commands
+
+    def two_queues(self):
+        """Another queue reads the same image, and nothing has waited for it."""
+        gpu, (other, own) = self.gpu, self._two_readers()
+        gpu.QueueSubmit(gpu.queue_at(1), 1, {"pCommandBuffers": [other]}, fence := gpu.create("Fence"))
+        gpu.submit(own)
+        gpu.WaitForFences(gpu.handle, 1, [fence], True, FOREVER)
+
+    def waiting_queue(self):
+        """The other queue waits for a signal from the same call."""
+        gpu, (other, own), timeline = self.gpu, self._two_readers(), self.timeline()
+        at = [{"semaphore": timeline, "value": 1, "stageMask": EVERYTHING}]
+        waiting = {"pWaitSemaphoreInfos": at, "pCommandBufferInfos": [{"commandBuffer": other}]}
+        gpu.QueueSubmit2(gpu.queue_at(1), 1, waiting, None)
+        batches = [{"pSignalSemaphoreInfos": at}, {"pCommandBufferInfos": [{"commandBuffer": own}]}]
+        gpu.QueueSubmit2(gpu.queue, 2, batches, None)
+        gpu.DeviceWaitIdle(gpu.handle)
+
+    def destroyed_meanwhile(self):
+        """Its constants hold the address of a buffer that it never reads. A thread frees that once the lift is on."""
+        source = f"""#extension GL_EXT_buffer_reference : require
+        {HEAD}{OUTPUT}layout(buffer_reference) buffer Words {{ uint words[]; }};
+        layout(binding = 0) readonly buffer A {{ uint a[]; }};
+        layout(push_constant) uniform Pushed {{ Words unread; }};
+        void main() {{ sum[I] = a[I] > 0 ? a[I] : unread.words[I]; }}"""
+        gpu, done, unread = self.gpu, threading.Event(), self.gpu.buffer(48 << 20)
+        self.prepare(source=source)
+        self.bind(write(0, *self.ranges))
+        gpu.CmdPushConstants(self.commands, self.layout, COMPUTE, 0, 8, struct.pack("Q", unread.address))
+        folder = Path(os.environ["VKPULSE_CAPTURE_FOLDER"])
+
+        def free():
+            while not done.wait(0.001):
+                with suppress(FileNotFoundError):
+                    if any(file.stat().st_size > 1 << 20 for file in folder.glob("vkpulse-lift-*")):
+                        break
+            gpu.DestroyBuffer(gpu.handle, unread.handle, None)
+            gpu.FreeMemory(gpu.handle, unread.memory, None)
+
+        gpu.disown(unread.handle)
+        gpu.disown(unread.memory)
+        (thread := threading.Thread(target=free)).start()
+        self.run()
+        done.set()
+        thread.join()
+
     def _filled(
-        self, source, size, view=1, format_=vk.VK_FORMAT_R32_UINT, aspect=1, layers=1, first_layer=0, layout=READ_ONLY
+        self,
+        source,
+        size,
+        view=1,
+        format_=vk.VK_FORMAT_R32_UINT,
+        aspect=1,
+        layers=1,
+        first_layer=0,
+        layout=READ_ONLY,
+        **last,
     ):
         gpu, filled = self.gpu, vk.VK_IMAGE_LAYOUT_TRANSFER_DST_OPTIMAL
         extent = dict(zip(("width", "height", "depth"), size, strict=True))
@@ -374,7 +457,7 @@ class Case:
         gpu.transition(self.commands, image, 0, filled, **part)
         region = {"imageSubresource": part, "imageExtent": extent}
         gpu.CmdCopyBufferToImage(self.commands, source.handle, image, filled, 1, region)
-        gpu.transition(self.commands, image, filled, layout, **part)
+        gpu.transition(self.commands, image, filled, layout, **part, **last)
         rest = part | {"levelCount": 1, "baseArrayLayer": first_layer, "layerCount": REMAINING}
         return gpu.create("ImageView", image=image, viewType=view, format=format_, subresourceRange=rest)
 
@@ -427,18 +510,30 @@ class Case:
             gpu.submit(self.commands, primary)
         return self.commands, primary
 
-    def in_query(self):
-        queries = self.gpu.create(
-            "QueryPool", queryType=vk.VK_QUERY_TYPE_PIPELINE_STATISTICS, queryCount=1, pipelineStatistics=0x400
-        )
+    def in_query(self, dispatches=1):
+        """Between timestamps too. The checksum covers the count of invocations."""
+        gpu, commands, kind = self.gpu, self.commands, vk.VK_QUERY_TYPE_PIPELINE_STATISTICS
+        queries = gpu.create("QueryPool", queryType=kind, queryCount=1, pipelineStatistics=0x400)
+        stamps = gpu.create("QueryPool", queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2)
+        gpu.CmdResetQueryPool(commands, queries, 0, 1)
+        gpu.CmdResetQueryPool(commands, stamps, 0, 2)
+        gpu.CmdWriteTimestamp(commands, EVERYTHING, stamps, 0)
+        gpu.CmdBeginQuery(commands, queries, 0, 0)
         self.prepare()
         self.bind(write(0, *self.ranges))
-        self.gpu.CmdResetQueryPool(self.commands, queries, 0, 1)
-        self.gpu.CmdBeginQuery(self.commands, queries, 0, 0)
-        self.gpu.CmdDispatch(self.commands, 2, 1, 1)
-        self.gpu.CmdEndQuery(self.commands, queries, 0)
-        self.gpu.end(self.commands)
-        self.gpu.submit(self.commands)
+        for _ in range(dispatches):
+            gpu.CmdDispatch(commands, 2, 1, 1)
+            gpu.barrier(commands)
+        gpu.CmdWriteTimestamp(commands, EVERYTHING, stamps, 1)
+        gpu.CmdEndQuery(commands, queries, 0)
+        gpu.end(commands)
+        gpu.submit(commands)
+        wait = vk.VK_QUERY_RESULT_WAIT_BIT
+        gpu.GetQueryPoolResults(gpu.handle, stamps, 0, 2, 8, ffi.new("uint32_t[2]"), 4, wait)
+        gpu.GetQueryPoolResults(gpu.handle, queries, 0, 1, 4, ffi.from_buffer(self.data.words), 4, wait)
+
+    def in_shared_query(self):
+        self.in_query(dispatches=2)
 
     def multisampled(self):
         source = f"""{HEAD}{OUTPUT}layout(binding = 0) uniform sampler2DMS picture;

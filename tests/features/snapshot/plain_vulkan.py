@@ -102,16 +102,20 @@ class Gpu:
         for name in ("VkPhysicalDeviceVulkan13Features", *filter(None, map(_EXTENSIONS.get, self.extensions))):
             chain = new(name, pNext=chain)
         self.GetPhysicalDeviceFeatures2(self.physical, chain := new("VkPhysicalDeviceFeatures2", pNext=chain))
+        family = self._list("GetPhysicalDeviceQueueFamilyProperties", "VkQueueFamilyProperties", self.physical)[0]
         info = {
             "pNext": chain,
-            "pQueueCreateInfos": [{"pQueuePriorities": [1.0]}],
+            "pQueueCreateInfos": [{"pQueuePriorities": [1.0] * min(family.queueCount, 2)}],
             "ppEnabledExtensionNames": [name.encode() for name in self.extensions],
         }
         self.CreateDevice(self.physical, info, None, device := ffi.new("VkDevice*"))
         self.handle = device[0]
-        self.GetDeviceQueue(self.handle, 0, 0, queue := ffi.new("VkQueue*"))
-        self.queue = queue[0]
+        self.queue = self.queue_at(0)
         self.pool = self.create("CommandPool")
+
+    def queue_at(self, index):
+        self.GetDeviceQueue(self.handle, 0, index, queue := ffi.new("VkQueue*"))
+        return queue[0]
 
     def __getattr__(self, name):
         return _call(_LOADER.vkGetInstanceProcAddr(self.instance, f"vk{name}".encode()), name)
@@ -130,10 +134,14 @@ class Gpu:
         self._made.append((destroy, handle))
         return handle
 
-    def destroy(self, handle):
+    def disown(self, handle):
+        """Returns the command that destroys it."""
         (entry,) = (each for each in self._made if each[1] is handle)
         self._made = [each for each in self._made if each is not entry]
-        getattr(self, entry[0])(self.handle, handle, None)
+        return entry[0]
+
+    def destroy(self, handle):
+        getattr(self, self.disown(handle))(self.handle, handle, None)
 
     def close(self):
         for destroy, handle in reversed(self._made):
@@ -230,8 +238,10 @@ class Gpu:
         later = EVERYTHING | vk.VK_PIPELINE_STAGE_HOST_BIT
         self.CmdPipelineBarrier(commands, EVERYTHING, later, 0, 1, everything, 0, None, 0, None)
 
-    def transition(self, commands, image, old, layout, level=0, levels=1, **more):
+    def transition(self, commands, image, old, layout, level=0, levels=1, families=(0, 0), **more):
         barrier = {
+            "srcQueueFamilyIndex": families[0],
+            "dstQueueFamilyIndex": families[1],
             "image": image,
             "oldLayout": old,
             "newLayout": layout,

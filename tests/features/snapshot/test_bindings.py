@@ -9,6 +9,7 @@ from support.running import run, vkpulse
 from vkpulse.gpu.snapshot import open_snapshot
 
 SUMS = ["run_on", "copies", "template", "dynamic_offsets", "pushed", "pushed_template", "indirect", "semaphores"]
+SUMS += ["in_query"]
 NEWER_SUMS = ["update_after_bind", "partly_bound", "pushed_2", "descriptor_buffer", "shader_object"]
 SAVED = [
     *SUMS,
@@ -21,7 +22,10 @@ SAVED = [
     "counting",
     "waits_first",
 ]
-REFUSED = {"in_query": "inside a query", "multisampled": "binding 0 (picture) holds a multisampled image"}
+REFUSED = {
+    "in_shared_query": "inside a query with other work",
+    "multisampled": "binding 0 (picture) holds a multisampled image",
+}
 
 # Each word of the program's buffers starts as its own index.
 A, B, OUTPUT = (np.arange(64) + first for first in (256, 512, 1024))
@@ -84,12 +88,17 @@ def test_each_way_of_binding_gives_just_the_bound_ranges(lifted):
         assert (snapshot.dispatch.groups, snapshot.dispatch.push_constants) == ((2, 1, 1), b"\7\0\0\0"), case
 
 
-def test_the_second_command_that_pushes_with_a_template(programs, own_variables, tmp_path):
-    """Apart, since the validation layer overwrites this command's argument, which a shadow then gets too."""
-    command = ["capture", "snapshot", "--select", "*", "-o", tmp_path / "k.vksnap", "--", *PROGRAM, "pushed_template_2"]
-    outcome = vkpulse(*command, environment=newer_driver().environment(programs) | own_variables)
-    assert outcome.status == 0, outcome.output
-    snapshot = open_snapshot(tmp_path / "k.vksnap", validated=True)
+def test_a_command_whose_argument_validation_overwrites(programs, own_variables, tmp_path):
+    """Validation 1.4.341 thereby loses the pushed set itself, and says so without vkpulse too."""
+    command, path = [*PROGRAM, "pushed_template_2"], tmp_path / "k.vksnap"
+    environment = newer_driver().environment(programs, validate=True) | own_variables
+    bare = run(command, environment)
+    assert bare.complaints <= {"VUID-vkCmdDispatch-None-08600"}
+    for verb in (["run"], ["capture", "snapshot", "--select", "*", "-o", path]):
+        outcome = vkpulse(*verb, "--", *command, environment=environment)
+        assert (outcome.status, outcome.checksums) == (0, bare.checksums), outcome.output
+        assert outcome.complaints <= bare.complaints, outcome.output
+    snapshot = open_snapshot(path, validated=True)
     assert (words(snapshot.before)[:2], words(snapshot.after)) == ([A.tolist(), B.tolist()], [SUM.tolist()])
 
 
@@ -145,7 +154,7 @@ def test_layers_volumes_depth_and_images_larger_than_the_staging_buffer(lifted):
 def test_an_unused_element_is_read_in_the_layout_that_it_really_has_or_not_at_all(lifted):
     snapshot = lifted["other_layouts"]
     contents = {each.name: snapshot.before[each.name] for each in snapshot.dispatch.bindings[0].resources}
-    assert words(contents) == [list(range(16)), list(range(16)), [0] * 16]
+    assert words(contents) == [list(range(16)), list(range(16)), *[[0] * 16] * 3]
 
 
 def test_the_first_workgroup_need_not_be_zero(lifted):

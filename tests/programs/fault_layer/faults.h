@@ -34,6 +34,8 @@ struct Faults {
     // Each vkCmdResetQueryPool takes the queue milliseconds.
     bool slow_resets = has_fault("slow-resets");
     bool no_statistics = has_fault("no-statistics");
+    // Images of the format R32_UINT cannot be a copy's source.
+    bool uncopyable_format = has_fault("uncopyable-format");
     // A present returns at the next refresh of a 60 Hz display, which Xvfb lacks.
     bool vsync = has_fault("vsync");
     // Binds, dispatches, push constants and barriers never reach the driver, whose time would hide the layer's.

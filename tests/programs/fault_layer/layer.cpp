@@ -39,7 +39,8 @@ State& state() {
 // clang-format off
 #define INSTANCE_HOOKS(X) \
     X(CreateDevice) X(EnumerateDeviceExtensionProperties) X(GetPhysicalDeviceFeatures) X(GetPhysicalDeviceProperties) \
-    X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceQueueFamilyProperties) X(GetPhysicalDeviceQueueFamilyProperties2)
+    X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceQueueFamilyProperties) X(GetPhysicalDeviceQueueFamilyProperties2) \
+    X(GetPhysicalDeviceImageFormatProperties)
 #define DEVICE_HOOKS(X) \
     X(CmdCopyQueryPoolResults) X(DestroyDevice) X(GetCalibratedTimestampsEXT) X(GetQueryPoolResults) X(QueueSubmit) \
     X(QueuePresentKHR) X(CmdPipelineBarrier) X(CmdResetQueryPool)
@@ -225,6 +226,16 @@ void GetPhysicalDeviceFeatures(VkPhysicalDevice physical, VkPhysicalDeviceFeatur
     if (state().faults.no_statistics) {
         features->pipelineStatisticsQuery = VK_FALSE;
     }
+}
+
+VkResult GetPhysicalDeviceImageFormatProperties(VkPhysicalDevice physical, VkFormat format, VkImageType type,
+                                                VkImageTiling tiling, VkImageUsageFlags usage, VkImageCreateFlags flags,
+                                                VkImageFormatProperties* limits) {
+    if (state().faults.uncopyable_format && format == VK_FORMAT_R32_UINT &&
+        (usage & VK_IMAGE_USAGE_TRANSFER_SRC_BIT) != 0) {
+        return VK_ERROR_FORMAT_NOT_SUPPORTED;
+    }
+    return next::GetPhysicalDeviceImageFormatProperties(physical, format, type, tiling, usage, flags, limits);
 }
 
 void GetPhysicalDeviceProperties(VkPhysicalDevice physical, VkPhysicalDeviceProperties* properties) {
