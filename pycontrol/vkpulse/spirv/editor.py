@@ -5,41 +5,38 @@ from contextlib import contextmanager
 
 from vkpulse.spirv import grammar
 from vkpulse.spirv.module import Block, Function, Instruction, Module, SpirvError
-from vkpulse.spirv.opcodes import BuiltIn, Decoration, FunctionControl, LoopControl, Op, SelectionControl, StorageClass
+from vkpulse.spirv.opcodes import (
+    AddressingModel,
+    BuiltIn,
+    Capability,
+    Decoration,
+    FunctionControl,
+    LoopControl,
+    MemoryModel,
+    Op,
+    SelectionControl,
+    StorageClass,
+)
 from vkpulse.spirv.parser import MOST_IDS
 
 Slot = tuple[int, int]  # a descriptor set, and a binding in it
 
-_SPIRV_1_3, _SPIRV_1_4 = 0x00010300, 0x00010400
+SPIRV_1_0, _SPIRV_1_3, _SPIRV_1_4 = 0x00010000, 0x00010300, 0x00010400
 # SPIR-V forbids declaring most of these twice.
 _SHARED_TYPES = frozenset((Op.TypeVoid, Op.TypeBool, Op.TypeInt, Op.TypeFloat, Op.TypeVector, Op.TypeFunction))
 
 
-class Editor:
-    def __init__(self, module: Module, entry: Instruction) -> None:
-        self.module, self._entry = module, entry
-        # Other entry points may share the functions, but would lack the variables that we add.
-        module.entry_points = [entry]
-        module.execution_modes = [mode for mode in module.execution_modes if mode.operands[0] == entry.operands[1]]
+class Declarations:
+    """Adds types and constants to a module, each once."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
         self._declared = {
             (each.opcode, *each.operands[1:]): each.operands[0]
             for each in module.globals
             if each.opcode in _SHARED_TYPES
         }
         self._constants: dict[int, int] = {}
-        self._built_ins: dict[int, tuple[int, int]] = {}
-        self._insertions: dict[Instruction, list[tuple[int, Code]]] = {}
-        self._edited: dict[Block, None] = {}
-        self.void, self.bool, self.uint = self.type(Op.TypeVoid), self.type(Op.TypeBool), self.type(Op.TypeInt, 32, 0)
-        self.uvec2 = self.type(Op.TypeVector, self.uint, 2)
-
-    def require(self, *capabilities: int, extension: str = "") -> None:
-        present = {each.operands[0] for each in self.module.capabilities}
-        self.module.capabilities += [
-            Instruction(Op.Capability, (each,)) for each in capabilities if each not in present
-        ]
-        if extension and all(each.string(0) != extension for each in self.module.extensions):
-            self.module.extensions.append(Instruction.of(Op.Extension, extension))
 
     def type(self, opcode: int, *operands: int) -> int:
         key = (opcode, *operands)
@@ -55,8 +52,30 @@ class Editor:
 
     def number(self, value: int) -> int:
         if value not in self._constants:
-            self._constants[value] = self.declare(Op.Constant, self.uint, value)
+            self._constants[value] = self.declare(Op.Constant, self.type(Op.TypeInt, 32, 0), value)
         return self._constants[value]
+
+
+class Editor(Declarations):
+    def __init__(self, module: Module, entry: Instruction) -> None:
+        super().__init__(module)
+        self._entry = entry
+        # Other entry points may share the functions, but would lack the variables that we add.
+        module.entry_points = [entry]
+        module.execution_modes = [mode for mode in module.execution_modes if mode.operands[0] == entry.operands[1]]
+        self._built_ins: dict[int, tuple[int, int]] = {}
+        self._insertions: dict[Instruction, list[tuple[int, Code]]] = {}
+        self._edited: dict[Block, None] = {}
+        self.void, self.bool, self.uint = self.type(Op.TypeVoid), self.type(Op.TypeBool), self.type(Op.TypeInt, 32, 0)
+        self.uvec2 = self.type(Op.TypeVector, self.uint, 2)
+
+    def require(self, *capabilities: int, extension: str = "") -> None:
+        present = {each.operands[0] for each in self.module.capabilities}
+        self.module.capabilities += [
+            Instruction(Op.Capability, (each,)) for each in capabilities if each not in present
+        ]
+        if extension and all(each.string(0) != extension for each in self.module.extensions):
+            self.module.extensions.append(Instruction.of(Op.Extension, extension))
 
     def decorate(self, opcode: int, *operands: int) -> None:
         self.module.annotations.append(Instruction(opcode, operands))
@@ -82,7 +101,7 @@ class Editor:
 
     def variable(self, storage: int, type_: int, *initial: int) -> int:
         variable = self.declare(Op.Variable, self.type(Op.TypePointer, storage, type_), storage, *initial)
-        if storage == StorageClass.Input or self.module.version >= _SPIRV_1_4:
+        if storage in (StorageClass.Input, StorageClass.Output) or self.module.version >= _SPIRV_1_4:
             self._entry.operands += (variable,)
         return variable
 
@@ -165,6 +184,24 @@ class Editor:
         variable = self.variable(StorageClass.Input, type_)
         self.decorate(Op.Decorate, variable, Decoration.BuiltIn, which)
         return variable, type_
+
+
+class NewShader(Editor):
+    """Starts from an empty module, whose one entry point is `main`."""
+
+    def __init__(self, model: int, version: int = SPIRV_1_0) -> None:
+        module = Module(version, generator=0, bound=1)
+        module.memory_model = [Instruction(Op.MemoryModel, (AddressingModel.Logical, MemoryModel.GLSL450))]
+        super().__init__(module, Instruction.of(Op.EntryPoint, model, 0, "main"))
+        self.require(Capability.Shader)
+
+    @contextmanager
+    def main(self, *mode: int) -> Iterator["Code"]:
+        """`mode` is an execution mode and its operands, if it needs one."""
+        with self.function() as code:
+            yield code
+        self._entry.operands = (self._entry.operands[0], code.id, *self._entry.operands[2:])
+        self.module.execution_modes = [Instruction(Op.ExecutionMode, (code.id, *mode))] if mode else []
 
 
 class Code:
@@ -266,7 +303,7 @@ class Code:
 
     @contextmanager
     def repeat(self, times: int) -> Iterator[int]:
-        """A loop that runs at least once. Gives the round's number, from 0."""
+        """A loop that runs at least once; `times` is an id. Gives the round's number, from 0."""
         rounds = self.editor.private()
         header, body, latch, merge = (self.editor.module.new_id() for _ in range(4))
         self.do(Op.Branch, header)
@@ -278,7 +315,5 @@ class Code:
         self.do(Op.Branch, latch)
         self.begin(latch)
         self.increase(rounds, self.editor.number(1))
-        self.do(
-            Op.BranchConditional, self.test(Op.ULessThan, self.load(rounds), self.editor.number(times)), header, merge
-        )
+        self.do(Op.BranchConditional, self.test(Op.ULessThan, self.load(rounds), times), header, merge)
         self.begin(merge)

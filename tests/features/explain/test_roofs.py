@@ -20,8 +20,8 @@ RATE, LAUNCH_NS, FILLING = 1e12, 2300, 4096
 class Model:
     """Does RATE of whatever a shader counts each second, if it has FILLING invocations."""
 
-    def __init__(self, amounts):
-        self.amounts, self.dispatches = amounts, []
+    def __init__(self, amounts, rate=RATE):
+        self.amounts, self.rate, self.dispatches, self.submits = amounts, rate, [], []
 
     def add(self, dispatch):
         self.dispatches.append(dispatch)
@@ -30,11 +30,12 @@ class Model:
     def run(self, turns):
         dispatch = self.dispatches[turns[0].variant]
         invocations = max(math.prod((*dispatch.groups, *dispatch.workgroup_size)), FILLING)
-        return [LAUNCH_NS + 1e9 * self.amounts[dispatch.code] * invocations / RATE]
+        time = LAUNCH_NS + 1e9 * self.amounts[dispatch.code] * invocations / self.rate
+        self.submits.append(time * turns[0].batch)
+        return [time]
 
 
-@pytest.fixture(scope="module")
-def swept():
+def sweep(hardware, rate):
     amounts, finish = {}, roof_shaders._Builder.finish
 
     def noted(*arguments):
@@ -44,8 +45,13 @@ def swept():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(roof_shaders._Builder, "finish", noted)
-        model = Model(amounts)
-        return Sweep(GPU).measure(model), model
+        model = Model(amounts, rate)
+        return Sweep(hardware).measure(model), model
+
+
+@pytest.fixture(scope="module")
+def swept():
+    return sweep(GPU, RATE)
 
 
 def test_the_sweep_finds_the_models_rates(swept):
@@ -60,6 +66,12 @@ def test_the_shaders_for_a_gpu_are_valid_and_their_grids_fit_any_device(swept):
     for code in model.amounts:
         validate(code, "a roof's shader")
     assert max(side for each in model.dispatches for side in each.groups) <= 65535
+
+
+def test_no_submit_comes_near_a_slow_gpus_watchdog():
+    roofs, model = sweep(Hardware("A small GPU", "integrated", "two", ABILITIES, 16, 16, 256), 2e9)
+    assert roofs.bytes_per_second == pytest.approx(2e9)
+    assert max(model.submits) < 1e8  # by the model's clock
 
 
 def test_roofs_are_kept_for_each_device_and_a_damaged_file_is_replaced(swept, tmp_path, monkeypatch):

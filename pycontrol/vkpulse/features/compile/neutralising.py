@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from vkpulse.features.compile.copies import Copy, parameters_of
 from vkpulse.features.compile.suspects import Suspect
-from vkpulse.spirv import grammar
+from vkpulse.spirv.editor import Declarations
 from vkpulse.spirv.flow import Flow, control_flow
 from vkpulse.spirv.module import Block, Function, Instruction, Module
 from vkpulse.spirv.opcodes import LoopControl, Op
@@ -15,6 +15,7 @@ _Changes = dict[Instruction, list[Instruction]]
 
 def neutralised(original: Module, suspects: Iterable[Suspect]) -> bytes:
     module = replace(original, globals=list(original.globals), functions=dict(original.functions))
+    declarations = Declarations(module)
     changes: _Changes = {}
     for suspect in suspects:
         function = original.functions[suspect.function]
@@ -24,7 +25,7 @@ def neutralised(original: Module, suspects: Iterable[Suspect]) -> bytes:
             module.functions[function.id] = _stub(module, function)
         else:
             for copy in suspect.copies:
-                _skip_copy(original, module, copy, suspect.touched, changes)
+                _skip_copy(original, declarations, copy, suspect.touched, changes)
     module.functions = {id_: _changed(function, changes) for id_, function in module.functions.items()}
 
     gone = original.definitions.keys() | _labels(original)
@@ -71,7 +72,9 @@ def _stub(module: Module, function: Function) -> Function:
     return replace(function, blocks=[Block(function.blocks[0].label, body)], tail=[])
 
 
-def _skip_copy(original: Module, module: Module, copy: Copy, touched: frozenset[int] | None, changes: _Changes) -> None:
+def _skip_copy(
+    original: Module, declarations: Declarations, copy: Copy, touched: frozenset[int] | None, changes: _Changes
+) -> None:
     """Passes the caller's own variable or, where SPIR-V forbids that, copies only the members that are used."""
     definitions = original.definitions
     temporary = definitions[copy.call.operands[3 + copy.position]]
@@ -86,29 +89,22 @@ def _skip_copy(original: Module, module: Module, copy: Copy, touched: frozenset[
         changes |= {copy.outward[0]: []} if copy.outward else {}
     elif touched is not None:
         for load, store in copy.directions:
-            changes[store] = [each for member in sorted(touched) for each in _copy_member(module, load, store, member)]
+            changes[store] = [
+                each for member in sorted(touched) for each in _copy_member(declarations, load, store, member)
+            ]
 
 
-def _copy_member(module: Module, load: Instruction, store: Instruction, member: int) -> list[Instruction]:
+def _copy_member(declarations: Declarations, load: Instruction, store: Instruction, member: int) -> list[Instruction]:
+    module = declarations.module
     whole = module.definitions[load.type]
     type_ = whole.operands[1 + member if whole.opcode == Op.TypeStruct else 1]
-    index = _declared(module, Op.Constant, _declared(module, Op.TypeInt, 32, 0), member)
+    index = declarations.number(member)
 
     def part_of(pointer: int) -> Instruction:
         storage_class = module.definitions[module.definitions[pointer].type].operands[1]
-        pointer_type = _declared(module, Op.TypePointer, storage_class, type_)
+        pointer_type = declarations.type(Op.TypePointer, storage_class, type_)
         return Instruction.of(Op.AccessChain, pointer_type, module.new_id(), pointer, index)
 
     source, target = part_of(load.operands[2]), part_of(store.operands[0])
     value = Instruction.of(Op.Load, type_, module.new_id(), source.result)
     return [source, target, value, Instruction.of(Op.Store, target.result, value.result)]
-
-
-def _declared(module: Module, opcode: int, *operands: int) -> int:
-    """The id of a type or a constant, which is added if the module lacks it."""
-    at = grammar.RESULT_AT[opcode]
-    for each in module.globals:
-        if each.opcode == opcode and each.operands[:at] + each.operands[at + 1 :] == operands:
-            return each.result
-    module.globals.append(Instruction.of(opcode, *operands[:at], module.new_id(), *operands[at:]))
-    return module.globals[-1].result

@@ -4,20 +4,10 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vkpulse.spirv.binary import Writer
 from vkpulse.spirv.constants import Constants
-from vkpulse.spirv.module import Module
-from vkpulse.spirv.opcodes import (
-    AddressingModel,
-    BuiltIn,
-    Capability,
-    Decoration,
-    ExecutionMode,
-    ExecutionModel,
-    MemoryModel,
-    Op,
-    StorageClass,
-)
+from vkpulse.spirv.editor import Code, NewShader
+from vkpulse.spirv.module import Instruction, Module
+from vkpulse.spirv.opcodes import BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass
 
 _WIDTHS = {Capability.Float16, Capability.Float64, Capability.Int16, Capability.Int64, Capability.StorageInputOutput16}
 
@@ -30,60 +20,48 @@ class Varying:
 
 def vertex_shader_for(module: Module, constants: Constants, inputs: Sequence[Varying]) -> bytes:
     """Gives each input of the fragment shader a value of its own that no compiler can foresee."""
-    builder = _Builder(module, constants)
-    integer = builder.declare(Op.TypeInt, 32, 1)
-    index = builder.load(
-        integer, builder.variable(integer, StorageClass.Input, (Decoration.BuiltIn, BuiltIn.VertexIndex))
-    )
-    seed = builder.compute(Op.ConvertSToF, builder.float, index)
-    for varying in inputs:
-        builder.code.append((Op.Store, builder.mirror(varying, StorageClass.Output), builder.make(varying.type, seed)))
-    builder.output(seed, (Decoration.BuiltIn, BuiltIn.Position))
-    return builder.assemble(ExecutionModel.Vertex)
+    shader = NewShader(ExecutionModel.Vertex)
+    with shader.main() as code:
+        builder = _Builder(module, constants, code)
+        seed = code.typed(Op.ConvertUToF, builder.float, code.scalar_built_in(BuiltIn.VertexIndex))
+        for varying in inputs:
+            code.store(builder.mirror(varying, StorageClass.Output), builder.make(varying.type, seed))
+        builder.output(seed, (Decoration.BuiltIn, BuiltIn.Position))
+    return shader.finish()
 
 
 def fragment_shader_for(module: Module, constants: Constants, outputs: Sequence[Varying]) -> bytes:
     """Adds up all outputs of the vertex shader."""
-    builder = _Builder(module, constants)
-    total = builder.constant(1)
-    for varying in outputs:
-        value = builder.load(builder.copy_type(varying.type), builder.mirror(varying, StorageClass.Input))
-        total = builder.add_up(varying.type, value, total)
-    builder.output(total, (Decoration.Location, 0))
-    return builder.assemble(ExecutionModel.Fragment)
+    shader = NewShader(ExecutionModel.Fragment)
+    with shader.main(ExecutionMode.OriginUpperLeft) as code:
+        builder = _Builder(module, constants, code)
+        total = builder.constant(1)
+        for varying in outputs:
+            value = code.typed(Op.Load, builder.copy_type(varying.type), builder.mirror(varying, StorageClass.Input))
+            total = builder.add_up(varying.type, value, total)
+        builder.output(total, (Decoration.Location, 0))
+    return shader.finish()
 
 
 class _Builder:
     """Parameters named `theirs` are types of the user's module."""
 
-    def __init__(self, module: Module, constants: Constants) -> None:
-        self._module, self._constants, self._writer = module, constants, Writer()
-        self._decorations: list[tuple[int, ...]] = []
-        self._declarations: list[tuple[int, ...]] = []
-        self._declared: dict[tuple[int, ...], int] = {}
-        self._interface: list[int] = []
+    def __init__(self, module: Module, constants: Constants, code: Code) -> None:
+        self._module, self._constants, self._code, self._editor = module, constants, code, code.editor
+        self._structs: dict[int, int] = {}
         self._made = 0
-        self.code: list[tuple[int, ...]] = []
-        self.float = self.declare(Op.TypeFloat, 32)
-
-    def declare(self, opcode: int, *operands: int, distinct: int = 0) -> int:
-        key = (distinct, opcode, *operands)
-        if key not in self._declared:
-            self._declared[key] = id_ = self._writer.new_id()
-            is_type = opcode not in (Op.Constant, Op.Variable)
-            self._declarations.append(
-                (opcode, id_, *operands) if is_type else (opcode, operands[0], id_, *operands[1:])
-            )
-        return self._declared[key]
+        self.float = self._editor.type(Op.TypeFloat, 32)
+        widths = _WIDTHS & {each.operands[0] for each in module.capabilities if each.opcode == Op.Capability}
+        extension = "SPV_KHR_16bit_storage" if Capability.StorageInputOutput16 in widths else ""
+        self._editor.require(*sorted(widths), extension=extension)
 
     def constant(self, value: float) -> int:
-        return self.declare(Op.Constant, self.float, *struct.unpack("=I", struct.pack("=f", value)))
+        return self._editor.declare(Op.Constant, self.float, *struct.unpack("=I", struct.pack("=f", value)))
 
     def variable(self, type_: int, storage_class: int, *decorations: tuple[int, ...]) -> int:
-        pointer = self.declare(Op.TypePointer, storage_class, type_)
-        id_ = self.declare(Op.Variable, pointer, storage_class, distinct=len(self._interface))
-        self._interface.append(id_)
-        self._decorations += [(Op.Decorate, id_, *decoration) for decoration in decorations]
+        id_ = self._editor.variable(storage_class, type_)
+        for decoration in decorations:
+            self._editor.decorate(Op.Decorate, id_, *decoration)
         return id_
 
     def mirror(self, varying: Varying, storage_class: int) -> int:
@@ -98,79 +76,52 @@ class _Builder:
         )
         return self.variable(self.copy_type(varying.type), storage_class, *places, *[(Decoration.Flat,)] * flat)
 
-    def compute(self, opcode: int, type_: int, *operands: int) -> int:
-        self.code.append((opcode, type_, id_ := self._writer.new_id(), *operands))
-        return id_
-
-    def load(self, type_: int, variable: int) -> int:
-        return self.compute(Op.Load, type_, variable)
-
     def output(self, value: int, decoration: tuple[int, int]) -> None:
-        vector = self.declare(Op.TypeVector, self.float, 4)
+        vector = self._editor.type(Op.TypeVector, self.float, 4)
         target = self.variable(vector, StorageClass.Output, decoration)
-        self.code.append((Op.Store, target, self.compute(Op.CompositeConstruct, vector, *[value] * 4)))
+        self._code.store(target, self._code.typed(Op.CompositeConstruct, vector, *[value] * 4))
 
     def copy_type(self, theirs: int) -> int:
-        opcode, operands = self._module.types[theirs]
+        editor, (opcode, operands) = self._editor, self._module.types[theirs]
         parts = [self.copy_type(part) for part in self._parts(theirs)]
         if not parts:
-            return self.declare(opcode, *operands)
-        if opcode == Op.TypeArray:
-            return self.declare(
-                opcode, parts[0], self.declare(Op.Constant, self.declare(Op.TypeInt, 32, 0), len(parts))
-            )
+            return editor.type(opcode, *operands)
         if opcode != Op.TypeStruct:
-            return self.declare(opcode, parts[0], len(parts))
-        id_ = self.declare(opcode, *parts, distinct=theirs)
-        if (theirs, Decoration.Block) in self._module.decorations:
-            self._decorations.append((Op.Decorate, id_, Decoration.Block))
-        for (owner, member, key), value in self._module.member_decorations.items():
-            if owner == theirs and key in (Decoration.Location, Decoration.Component):
-                self._decorations.append((Op.MemberDecorate, id_, member, key, value))
-        return id_
+            return editor.type(opcode, parts[0], editor.number(len(parts)) if opcode == Op.TypeArray else len(parts))
+        if theirs not in self._structs:  # two with the same members may differ in their decorations
+            self._structs[theirs] = id_ = editor.module.new_id()
+            editor.module.globals.append(Instruction(opcode, (id_, *parts)))
+            if (theirs, Decoration.Block) in self._module.decorations:
+                editor.decorate(Op.Decorate, id_, Decoration.Block)
+            for (owner, member, key), value in self._module.member_decorations.items():
+                if owner == theirs and key in (Decoration.Location, Decoration.Component):
+                    editor.decorate(Op.MemberDecorate, id_, member, key, value)
+        return self._structs[theirs]
 
     def make(self, theirs: int, seed: int) -> int:
         type_ = self.copy_type(theirs)
         if parts := self._parts(theirs):
-            return self.compute(Op.CompositeConstruct, type_, *[self.make(part, seed) for part in parts])
+            return self._code.typed(Op.CompositeConstruct, type_, *[self.make(part, seed) for part in parts])
         self._made += 1
-        value = self.compute(Op.FMul, self.float, seed, self.constant(self._made + 0.5))
+        value = self._code.typed(Op.FMul, self.float, seed, self.constant(self._made + 0.5))
         opcode, operands = self._module.types[theirs]
         if opcode == Op.TypeInt:
-            return self.compute(Op.ConvertFToS if operands[1] else Op.ConvertFToU, type_, value)
-        return value if type_ == self.float else self.compute(Op.FConvert, type_, value)
+            return self._code.typed(Op.ConvertFToS if operands[1] else Op.ConvertFToU, type_, value)
+        return value if type_ == self.float else self._code.typed(Op.FConvert, type_, value)
 
     def add_up(self, theirs: int, value: int, total: int) -> int:
         if parts := self._parts(theirs):
             for index, part in enumerate(parts):
-                total = self.add_up(part, self.compute(Op.CompositeExtract, self.copy_type(part), value, index), total)
+                total = self.add_up(
+                    part, self._code.typed(Op.CompositeExtract, self.copy_type(part), value, index), total
+                )
             return total
         opcode, operands = self._module.types[theirs]
         if opcode == Op.TypeInt:
-            value = self.compute(Op.ConvertSToF if operands[1] else Op.ConvertUToF, self.float, value)
+            value = self._code.typed(Op.ConvertSToF if operands[1] else Op.ConvertUToF, self.float, value)
         elif operands[0] != 32:
-            value = self.compute(Op.FConvert, self.float, value)
-        return self.compute(Op.FAdd, self.float, total, value)
-
-    def assemble(self, model: int) -> bytes:
-        writer = self._writer
-        void = self.declare(Op.TypeVoid)
-        signature, main, label = self.declare(Op.TypeFunction, void), writer.new_id(), writer.new_id()
-        capabilities = _WIDTHS & {
-            each.operands[0] for each in self._module.capabilities if each.opcode == Op.Capability
-        }
-        for capability in (Capability.Shader, *sorted(capabilities)):
-            writer.write(Op.Capability, capability)
-        if Capability.StorageInputOutput16 in capabilities:
-            writer.write(Op.Extension, "SPV_KHR_16bit_storage")
-        writer.write(Op.MemoryModel, AddressingModel.Logical, MemoryModel.GLSL450)
-        writer.write(Op.EntryPoint, model, main, "main", *self._interface)
-        if model == ExecutionModel.Fragment:
-            writer.write(Op.ExecutionMode, main, ExecutionMode.OriginUpperLeft)
-        body = [(Op.Function, void, main, 0, signature), (Op.Label, label), *self.code, (Op.Return,), (Op.FunctionEnd,)]
-        for opcode, *operands in [*dict.fromkeys(self._decorations), *self._declarations, *body]:
-            writer.write(opcode, *operands)
-        return writer.code()
+            value = self._code.typed(Op.FConvert, self.float, value)
+        return self._code.typed(Op.FAdd, self.float, total, value)
 
     def _parts(self, theirs: int) -> Sequence[int]:
         opcode, operands = self._module.types[theirs]

@@ -4,15 +4,15 @@ Each stores its result at binding 0, mostly under a condition that is hardly eve
 """
 
 import struct
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import reduce
 from typing import NamedTuple
 
 from vkpulse.features.explain.hardware import MatrixShape
 from vkpulse.gpu.description import Grid
-from vkpulse.spirv.editor import Code, Editor
-from vkpulse.spirv.module import Instruction, Module
+from vkpulse.spirv.editor import SPIRV_1_0, Code, NewShader
+from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import (
     AddressingModel,
     BuiltIn,
@@ -31,7 +31,6 @@ WORKGROUP_SIZE = 128  # which every device allows
 VECTOR_BYTES = 16
 OUTPUT_BYTES = 1 << 20
 
-_SPIRV_1_0 = 0x00010000
 _UNLIKELY = 0x7F31A5C3
 _FLOAT_CODES = {16: "<e", 32: "<f", 64: "<d"}
 _FLOAT_CAPABILITIES = {16: Capability.Float16, 64: Capability.Float64}
@@ -47,21 +46,14 @@ class RoofShader(NamedTuple):
 
 
 class _Builder:
-    def __init__(self, size: Grid = (WORKGROUP_SIZE, 1, 1), version: int = _SPIRV_1_0) -> None:
-        self._size, self._entry = size, Instruction.of(Op.EntryPoint, ExecutionModel.GLCompute, 0, "main")
-        self.module = Module(version, generator=0, bound=1)
-        self.module.memory_model = [Instruction(Op.MemoryModel, (AddressingModel.Logical, MemoryModel.GLSL450))]
-        self.editor = Editor(self.module, self._entry)
-        self.editor.require(Capability.Shader)
+    def __init__(self, size: Grid = (WORKGROUP_SIZE, 1, 1), version: int = SPIRV_1_0) -> None:
+        self._size, self.editor = size, NewShader(ExecutionModel.GLCompute, version)
+        self.module = self.editor.module
         self.glsl = self.module.new_id()
         self.module.imports = [Instruction.of(Op.ExtInstImport, self.glsl, "GLSL.std.450")]
 
-    @contextmanager
-    def main(self) -> Iterator[Code]:
-        with self.editor.function() as code:
-            yield code
-        self._entry.operands = (self._entry.operands[0], code.id, *self._entry.operands[2:])
-        self.module.execution_modes = [Instruction(Op.ExecutionMode, (code.id, ExecutionMode.LocalSize, *self._size))]
+    def main(self) -> AbstractContextManager[Code]:
+        return self.editor.main(ExecutionMode.LocalSize, *self._size)
 
     def finish(self, amount: float, shared_bytes: int = 0) -> RoofShader:
         return RoofShader(self.editor.finish(), self._size, amount, shared_bytes)
@@ -98,7 +90,7 @@ class _Builder:
     def iterate(
         self, code: Code, type_: int, starts: list[int], rounds: int, steps: int, step: Callable[[int], int]
     ) -> list[int]:
-        """Applies `step` to each value, `steps` times in each round of a loop. Returns the results."""
+        """Applies `step` to each value, `steps` times in each of `rounds`, which is an id. Returns the results."""
         variables = [self.editor.variable(StorageClass.Private, type_) for _ in starts]
         for variable, start in zip(variables, starts, strict=True):
             code.store(variable, start)
@@ -133,7 +125,7 @@ def fma_shader(bits: int, *, chains: int = 8, steps: int = 16, rounds: int = 16)
             code,
             type_,
             starts,
-            rounds,
+            builder.editor.number(rounds),
             steps,
             lambda x: code.typed(Op.ExtInst, type_, builder.glsl, Glsl.Fma, x, x, constant),
         )
@@ -155,7 +147,7 @@ def special_shader(chains: int = 8, steps: int = 4, rounds: int = 16) -> RoofSha
             return code.typed(Op.FAdd, type_, root, half)
 
         half, starts = builder.real(32, 0.5), [builder.start_value(code, 32, 1 + number) for number in range(chains)]
-        builder.keep_floats(code, 32, builder.iterate(code, type_, starts, rounds, steps, step))
+        builder.keep_floats(code, 32, builder.iterate(code, type_, starts, builder.editor.number(rounds), steps, step))
     return builder.finish(chains * steps * rounds)
 
 
@@ -168,7 +160,7 @@ def integer_shader(chains: int = 8, steps: int = 8, rounds: int = 16) -> RoofSha
             code,
             builder.editor.uint,
             starts,
-            rounds,
+            builder.editor.number(rounds),
             steps,
             lambda x: code.by(Op.IAdd, code.uint(Op.BitwiseXor, x, index), 12345),
         )
@@ -176,14 +168,13 @@ def integer_shader(chains: int = 8, steps: int = 8, rounds: int = 16) -> RoofSha
     return builder.finish(2 * chains * steps * rounds)
 
 
-def matrix_shader(
-    shape: MatrixShape, subgroup_size: int, version: int, *, chains: int = 4, rounds: int = 128
-) -> RoofShader:
+def matrix_shader(shape: MatrixShape, version: int, *, chains: int = 4, rounds_a_lane: int = 4) -> RoofShader:
+    """Wider subgroups do more rounds, so that the amount is the same whichever size the driver chooses."""
     builder = _Builder(version=version)
     editor, bits = builder.editor, shape.accumulator_bits
     builder.module.memory_model = [Instruction(Op.MemoryModel, (AddressingModel.Logical, MemoryModel.Vulkan))]
     editor.require(Capability.VulkanMemoryModel, extension="SPV_KHR_vulkan_memory_model")
-    editor.require(Capability.CooperativeMatrixKHR, extension="SPV_KHR_cooperative_matrix")
+    editor.require(Capability.GroupNonUniform, Capability.CooperativeMatrixKHR, extension="SPV_KHR_cooperative_matrix")
     uses = (16, shape.rows, shape.depth), (16, shape.depth, shape.columns), (bits, shape.rows, shape.columns)
     left, right, sums = (
         editor.type(
@@ -204,6 +195,7 @@ def matrix_shader(
             filled(right, 16, 1),
             [filled(sums, bits, number) for number in range(chains)],
         )
+        rounds = code.by(Op.IMul, code.scalar_built_in(BuiltIn.SubgroupSize), rounds_a_lane)
         results = builder.iterate(
             code, sums, starts, rounds, 1, lambda x: code.typed(Op.CooperativeMatrixMulAddKHR, sums, a, b, x)
         )
@@ -213,7 +205,7 @@ def matrix_shader(
         output = editor.storage_buffer((0, 0), editor.uint, 4)
         place = code.in_buffer(output, editor.uint, code.by(Op.IMul, row, _MATRIX_BYTES // 4))
         code.do(Op.CooperativeMatrixStoreKHR, place, total, editor.number(0), editor.number(shape.columns))
-    return builder.finish(2 * shape.rows * shape.columns * shape.depth * chains * rounds / subgroup_size)
+    return builder.finish(2 * shape.rows * shape.columns * shape.depth * chains * rounds_a_lane)
 
 
 def shared_shader(width: int, loads: int = 16, rounds: int = 32) -> RoofShader:
@@ -236,7 +228,7 @@ def shared_shader(width: int, loads: int = 16, rounds: int = 32) -> RoofShader:
             code.store(element(index, offset), own)
         semantics = MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory
         code.do(Op.ControlBarrier, *map(editor.number, (Scope.Workgroup, Scope.Workgroup, semantics)))
-        with code.repeat(rounds) as round_:
+        with code.repeat(editor.number(rounds)) as round_:
             first = code.by(Op.UMod, code.uint(Op.IAdd, index, code.by(Op.IMul, round_, 32)), _SHARED_ELEMENTS)
             sum_ = code.typed(Op.Load, type_, total)
             for offset in range(0, _SHARED_ELEMENTS, _SHARED_ELEMENTS // loads):

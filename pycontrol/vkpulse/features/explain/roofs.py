@@ -19,10 +19,10 @@ from vkpulse.features.explain.roof_shaders import WORKGROUP_SIZE, RoofShader
 from vkpulse.files import Kind, replacing
 from vkpulse.gpu.description import Binding, Descriptor, Dispatch, Resource, Turn
 
-_SWEEP_VERSION = 1  # part of the cache's key
+_SWEEP_VERSION = 2  # part of the cache's key
 _JSON = Kind("JSON file", rb"")  # a damaged one is replaced too
 _VULKAN_1_3, _SPIRV_1_3, _SPIRV_1_6 = 1 << 22 | 3 << 12, 0x00010300, 0x00010600
-_LONG_ENOUGH_NS = 1e6
+_LONG_ENOUGH_NS, _STEADY_NS = 1e6, 2e7  # the second is long enough to need no repeats
 _LARGEST_BATCH = 64
 _FIRST_GRID, _LARGEST_GRID, _WIDEST_ROW = 16, 1 << 16, 1 << 15  # workgroups
 _FIRST_LEVEL_BYTES, _SECOND_LEVEL_BYTES = 16 << 10, 1 << 20
@@ -66,7 +66,7 @@ class Sweep:
             "integer": [roof_shaders.integer_shader()],
             "special": [roof_shaders.special_shader()],
             "matrix": [
-                roof_shaders.matrix_shader(shape, hardware.abilities.subgroup_size, version)
+                roof_shaders.matrix_shader(shape, version)
                 for shape in hardware.matrices[: 1 if hardware.on_cpu else None]
             ],
         }
@@ -78,7 +78,8 @@ class Sweep:
     def measure(self, runner: Runner) -> Roofs:
         self._launch_ns = self._time(runner, roof_shaders.empty_shader((WORKGROUP_SIZE, 1, 1)), 1)
         if self._effort.warm_up_seconds:  # an idle GPU has lowered its clocks
-            busy = runner.add(self._dispatch(self._arithmetic["fp32"][0], 1024))
+            (shader,) = self._arithmetic["fp32"]
+            busy = runner.add(self._dispatch(shader, self._filling_grid(runner, shader)[0]))
             until = time.monotonic() + self._effort.warm_up_seconds
             while time.monotonic() < until:
                 runner.run([Turn(busy, batch=4)])
@@ -122,16 +123,17 @@ class Sweep:
                     yield self._rate(runner, shader, int(2 * self._buffer_bytes // (size * shader.amount)))
 
     def _best(self, runner: Runner, shaders: Iterable[RoofShader]) -> float:
-        """Each on a grid that is large enough to fill the device, and small enough for a slow one."""
-        rates = []
-        for shader in shaders:
-            groups = _FIRST_GRID
-            while (taken := self._time(runner, shader, groups)) < _LONG_ENOUGH_NS and groups < _LARGEST_GRID:
-                if self._hardware.on_cpu:
-                    break
-                groups = min(groups << min(math.ceil(math.log2(2 * _LONG_ENOUGH_NS / taken)), 6), _LARGEST_GRID)
-            rates.append(_amount(shader, groups) / self._working_seconds(taken))
-        return max(rates)
+        grids = [(shader, *self._filling_grid(runner, shader)) for shader in shaders]
+        return max(_amount(shader, groups) / self._working_seconds(taken) for shader, groups, taken in grids)
+
+    def _filling_grid(self, runner: Runner, shader: RoofShader) -> tuple[int, float]:
+        """One that is large enough to fill the device and small enough for a slow one's watchdog, and its time."""
+        groups = _FIRST_GRID
+        while (taken := self._time(runner, shader, groups)) < _LONG_ENOUGH_NS and groups < _LARGEST_GRID:
+            if self._hardware.on_cpu:
+                break
+            groups = min(groups << min(math.ceil(math.log2(2 * _LONG_ENOUGH_NS / taken)), 6), _LARGEST_GRID)
+        return groups, taken
 
     def _rate(self, runner: Runner, shader: RoofShader, groups: int) -> float:
         return _amount(shader, groups) / self._working_seconds(self._time(runner, shader, groups))
@@ -144,8 +146,9 @@ class Sweep:
         variant = runner.add(self._dispatch(shader, groups))
         runner.run([Turn(variant)])
         times = runner.run([Turn(variant)])
-        batch = min(math.ceil(_LONG_ENOUGH_NS / max(times[0], 1)), _LARGEST_BATCH)
-        times = [runner.run([Turn(variant, batch=batch)])[0] for _ in range(self._effort.repeats)]
+        if times[0] < _STEADY_NS or self._hardware.on_cpu:
+            batch = min(math.ceil(_LONG_ENOUGH_NS / max(times[0], 1)), _LARGEST_BATCH)
+            times = [runner.run([Turn(variant, batch=batch)])[0] for _ in range(self._effort.repeats)]
         if not min(times) > 0:
             raise VkpulseError(f"the timestamps of {self._hardware.name} stand still. Pick another with --device.")
         return min(times)

@@ -109,7 +109,7 @@ class Counting:
             self._write_list(code, base, first)
 
     def _write_list(self, code: Code, base: int, first: int) -> None:
-        with code.repeat(2 * self._listed) as index:
+        with code.repeat(code.editor.number(2 * self._listed)) as index:
             low, high = self._lanes.wide_sum(code, code.load(code.element(self._list, index)))
             with code.when(code.test(Op.LogicalAnd, first, code.nonzero(code.uint(Op.BitwiseOr, low, high)))):
                 self._output.add(code, code.uint(Op.IAdd, base, code.by(Op.IMul, index, 2)), [Sum(0, low, high)])
