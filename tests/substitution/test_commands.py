@@ -44,8 +44,9 @@ def test_lines_of_a_kernel_that_runs_once_are_counted_and_timed(launch):
     assert "Inside three:" in profile.output
     assert "Next: vkpulse report" in profile.output
     assert "Then: vkpulse run --replace three=edited.comp -- APP" in profile.output
-    assert vkpulse("report", profile.trace, "--kernel", "six").output.splitlines()[-2:] == [
+    assert vkpulse("report", profile.trace, "--kernel", "six").output.splitlines()[-3:] == [
         "Next: vkpulse run --lines six -- APP",
+        "Or: vkpulse explain --select six -- APP",
         "Or: vkpulse capture snapshot --select six -o k.vksnap -- APP",
     ]
     assert "is from --lines or --replace" in " ".join(vkpulse("diff", profile.trace, profile.trace).output.split())

@@ -11,6 +11,7 @@ from vkpulse.render.page import Page
 
 _WIDTH = 80
 _ID_LENGTH = 8
+_SNAPSHOT = "vkpulse capture snapshot {} -o k.vksnap -- APP"
 _PLAIN_NAME = re.compile(r"[\w.\[\]]{1,60}", re.ASCII)
 
 
@@ -30,7 +31,8 @@ def after_report(page: Page, report: Report, trace_path: Path | None) -> None:
             suggest(page, "Next: vkpulse capture renderdoc --select KERNEL -o pass.rdc -- APP", kernels[0])
         else:
             _after_details(page, kernels)
-            _snapshot(page, kernels, "Or")
+            _at_shape(page, kernels, "Or: vkpulse explain {} -- APP")
+            _at_shape(page, kernels, f"Or: {_SNAPSHOT}")
         return
     frames = report.frames
     if frames and frames.bound == "gpu" and (frames.extent or report.draws) and not report.geometry:
@@ -47,7 +49,7 @@ def after_trials(page: Page, kernels: Sequence[KernelResult], trace_path: Path |
     if probed and trace_path:
         _details(page, probed, trace_path)
     _after_details(page, kernels, "Then" if probed and trace_path else "Next")
-    _snapshot(page, [kernel for kernel in kernels if _is_wrong(kernel)], "Next")
+    _at_shape(page, [kernel for kernel in kernels if _is_wrong(kernel)], f"Next: {_SNAPSHOT}")
 
 
 def after_frames(page: Page, trace_path: Path) -> None:
@@ -83,8 +85,8 @@ def _is_wrong(kernel: KernelResult) -> bool:
     return any(each.check == "wrong" for each in kernel.replacements)
 
 
-def _snapshot(page: Page, kernels: Sequence[KernelResult], lead: str) -> None:
-    """Of the shape at which an edit is wrong, or else of the costliest."""
+def _at_shape(page: Page, kernels: Sequence[KernelResult], command: str) -> None:
+    """The command's {} stands for options that select the shape at which an edit is wrong, or else the costliest."""
     kernel = next((kernel for kernel in kernels if kernel.kernel.kind == "dispatch"), None)
     if kernel is None:
         return
@@ -97,5 +99,4 @@ def _snapshot(page: Page, kernels: Sequence[KernelResult], lead: str) -> None:
         for name, value in shape.push_constants.items():
             if _PLAIN_NAME.fullmatch(name):
                 options += "--push", f"{name}={value:.10g}"
-    command = shlex.join(["vkpulse", "capture", "snapshot", *options, "--select", "KERNEL", "-o", "k.vksnap"])
-    suggest(page, f"{lead}: {command} -- APP", kernel)
+    suggest(page, command.format(shlex.join([*options, "--select", "KERNEL"])), kernel)
