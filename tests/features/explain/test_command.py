@@ -31,7 +31,8 @@ def test_the_report_leads_with_the_limit_and_the_line_and_the_page_says_the_same
     result = shell.vkpulse("explain", "strided.comp", *INPUTS, "-o", "page.html")
     assert result.returncode == 0, result.stderr
     text, page = " ".join(result.stdout.split()), (shell.folder / "page.html").read_text()
-    assert re.match(r"(strided.comp is limited by|What limits strided.comp is unclear).*?; look at line 6\. ", text)
+    limit = "strided.comp seems limited by|strided.comp is limited by launch|What limits strided.comp is unclear"
+    assert re.match(rf"({limit}).*?; look at line 6\. ", text)
     for said in (
         "which is a CPU: its times, roofs and limit say little about a GPU",
         "uncoalesced, line 6: up to 4.5× as fast",
@@ -80,8 +81,12 @@ def test_roofs_need_no_compiler_and_are_kept_and_a_module_needs_no_decompiler(sh
 
     (kept,) = Path(shell.folder, ".cache", "vkpulse").iterdir()
     assert json.loads(kept.read_text()) == first["roofs"]
-    kept.write_text(json.dumps(first["roofs"] | {"bytes_per_second": 12345.0}))
-    assert explained("shipped.spv", *INPUTS)["roofs"]["bytes_per_second"] == 12345
+    # So slow a device can only afford to mark the footprint in its first workgroup.
+    kept.write_text(json.dumps(first["roofs"] | {"operations_per_second": {"integer": 1.0}}))
+    second = explained("shipped.spv", *INPUTS)
+    assert second["roofs"]["operations_per_second"] == {"integer": 1}
+    assert second["footprint"] == {"read": 64 * 32, "written": 64 * 4, "total": 64 * 36, "complete": False}
+    assert second["findings"][0]["gain"] == first["findings"][0]["gain"] == 4.5
 
 
 def test_a_snapshot_is_shown_as_its_export_and_an_edit_runs_on_its_inputs(shell, explained):

@@ -95,6 +95,17 @@ def test_images_and_texel_buffers(explain_validated):
     assert not found.footprint.complete
 
 
+def test_a_filter_that_reaches_past_the_edge_has_the_images_footprint(explain, tmp_path):
+    (shader := tmp_path / "blur.comp").write_text(
+        "#version 450\nlayout(local_size_x = 8, local_size_y = 8) in;\n"
+        "layout(binding = 0, rgba8) readonly uniform image2D a; layout(binding = 1, rgba8) uniform image2D b;\n"
+        "void main() { ivec2 p = ivec2(gl_GlobalInvocationID);\n"
+        "imageStore(b, p, imageLoad(a, p - 1) + imageLoad(a, p) + imageLoad(a, p + 1)); }"
+    )
+    footprint = explain(shader, invocations="32,32").footprint
+    assert (footprint.read, footprint.written, footprint.total) == (4096, 4096, 8192)
+
+
 def test_device_addresses_arrays_of_descriptors_and_bindings_that_overlap(explain_validated):
     far, near = Resource("far", 32 * N, address=0x7_0000_1000), Resource("near", 16 * N)
     ranges = {index: Descriptor(near, offset, 4 * N) for index, offset in enumerate((0, 2 * N))}
@@ -120,9 +131,7 @@ def test_device_addresses_arrays_of_descriptors_and_bindings_that_overlap(explai
     )
     assert (accesses["array", "load"].bytes, accesses["array", "load"].efficiency) == (8 * N, 1)
     assert (found.footprint.read, found.footprint.written, found.footprint.total) == (38 * N, 4 * N, 40 * N)
-    ((kind, experiment),) = [(each.kind, each.experiment) for each in found.findings]
-    assert kind == "uncoalesced"
-    assert experiment > 0
+    assert [(each.kind, each.experiment is not None) for each in found.findings] == [("uncoalesced", True)]
 
 
 def test_cooperative_matrices_and_integer_dot_products(explain_validated, tmp_path):

@@ -1,6 +1,9 @@
 """Findings on lavapipe, where they rest on counts and not on time."""
 
 import os
+import subprocess
+from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,11 +18,14 @@ from vkpulse.features.bench.variants import make_variants
 from vkpulse.features.explain.hardware import Hardware
 from vkpulse.features.explain.investigation import line_probes
 from vkpulse.features.explain.kernel import Kernel
+from vkpulse.features.explain.operations import count_operations
 from vkpulse.features.explain.variants import Padding, redirected, with_padding
 from vkpulse.spirv.validation import is_valid
 from vkpulse.substitution.substitutes import NVIDIA, Abilities
 
-BY_NAME = {each.name: each for each in PLANTED if not each.needs_statistics}
+# These differ from others only on a GPU, where the benchmark runs them.
+ALIKE = ("workgroup_of_four", "strided_stores", "one_member_of_structs")
+BY_NAME = {each.name: each for each in PLANTED if not each.needs_statistics and each.name not in ALIKE}
 ADVICE = {
     "strided_loads": "16 bytes apart",
     "scattered_gather": "scattered",
@@ -31,6 +37,8 @@ TEMPLATE = """#version 450
     layout(local_size_x = 64) in;
     layout(binding = 0) buffer First {{ uint a[]; }};
     layout(binding = 1) buffer Second {{ uint b[]; }};
+    layout(binding = 2) uniform usampler2D levels;
+    layout(binding = 3, r32ui) uniform uimage2D picture;
     shared uint near[64];
     void through(out uint x) {{ x = a[8 * gl_GlobalInvocationID.x]; }}
     void main() {{ uint i = gl_GlobalInvocationID.x, x; {} }}"""
@@ -68,6 +76,8 @@ def test_a_planted_fault_is_found_on_its_line_and_its_cure_is_not(explain, tmp_p
         ("uint own[4] = {1, 2, 3, 4}; b[i] = own[a[8 * i]];", False),
         ("a[8 * i] = 0; barrier(); b[a[i]] = 1;", False),
         ("b[atomicAdd(a[0], 1)] = i;", False),
+        ("b[i] = texelFetch(levels, ivec2(i), int(a[8 * i])).x;", False),
+        ("imageStore(picture, ivec2(i), uvec4(a[8 * i]));", True),
     ],
 )
 def test_no_access_is_redirected_whose_data_steers_an_address_or_a_loop(tmp_path, statements, is_safe, optimize):
@@ -79,12 +89,41 @@ def test_no_access_is_redirected_whose_data_steers_an_address_or_a_loop(tmp_path
     assert not variant or is_valid(variant.code)
 
 
+def test_a_redirected_access_still_works_out_its_old_index(tmp_path):
+    (path := tmp_path / "costly.comp").write_text(TEMPLATE.format("b[i] = a[uint(8 * sqrt(i))];"))
+    (module := tmp_path / "ideal.spv").write_bytes(redirected(kernel_of(path, groups=4), [0], 4096).code)
+    subprocess.run(["spirv-opt", "-O", module, "-o", module], check=True)
+    assert " Sqrt " in subprocess.check_output(["spirv-dis", module], text=True)
+
+
+def test_a_histogram_in_global_memory_is_told_to_use_shared_memory(explain, tmp_path):
+    (path := tmp_path / "histogram.comp").write_text(TEMPLATE.format("atomicAdd(b[a[i] % 256], 1);"))
+    (finding,) = explain(path, invocations=8192, buffers={"a": "32K:permutation", "b": "1K:zeros"}).findings
+    assert (finding.kind, "go to 256 addresses" in finding.problem) == ("atomics", True)
+    assert "in shared memory" in finding.advice
+
+
+@pytest.mark.parametrize(
+    ("statement", "kind", "steps"),
+    [
+        ("b[0] = i / a[0];", "integer", 12),
+        ("b[0] = uint(sqrt(double(i)));", "fp64", 20),
+        ("b[0] = uint(tan(i));", "special", 4),
+    ],
+)
+def test_a_slow_instruction_is_not_taken_for_waiting(tmp_path, statement, kind, steps):
+    (path := tmp_path / "slow.comp").write_text(TEMPLATE.format(statement))
+    kernel = kernel_of(path)
+    once = Counter(kernel.shader.main.blocks.keys())
+    assert count_operations(kernel, SimpleNamespace(visits=once, lanes=once), 1).loads[kind].most >= steps
+
+
 def test_a_redirected_store_fills_its_scratch_buffer_and_stays_inside(tmp_path):
     (path := tmp_path / "stores.comp").write_text(TEMPLATE.format("for (x = 0; x < 9; x++) a[8 * (9 * i + x)] = 7;"))
     variant = redirected(kernel_of(path, groups=15), [0], 30_000)
     (module := tmp_path / "ideal.spv").write_bytes(variant.code)
-    buffers = {"2": f"{2 * variant.scratch_bytes}:zeros"}
-    written = vkpulse.bench(module, groups=15, buffers=buffers, seconds=0.01).best.outputs["2"]
+    buffers = {"4": f"{2 * variant.scratch_bytes}:zeros"}
+    written = vkpulse.bench(module, groups=15, buffers=buffers, seconds=0.01).best.outputs["4"]
     assert np.array_equal(written, np.repeat([7, 0], variant.scratch_bytes // 4))
 
 

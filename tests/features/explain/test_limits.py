@@ -1,9 +1,12 @@
-"""The limit and the gains, for figures like those of real cards. No device is needed."""
+"""The limit and the gains, for made-up GPUs. No device is needed."""
+
+from types import SimpleNamespace
 
 import pytest
 
 from vkpulse.executables import Executable, Statistic
 from vkpulse.features.explain.findings import Suspect, gain_of, proven_bound, register_pressure
+from vkpulse.features.explain.investigation import subgroup_size
 from vkpulse.features.explain.limits import Demand, Load, classify
 from vkpulse.features.explain.results import Footprint, Roofs
 from vkpulse.features.registers.analysis import resources_of
@@ -11,7 +14,7 @@ from vkpulse.features.registers.analysis import resources_of
 MIB = 1 << 20
 
 
-def card(memory, flops, caches, launch_ns, filling, **others):
+def gpu(memory, flops, caches, launch_ns, filling, **others):
     return Roofs(
         bytes_per_second=memory,
         flops_per_second=flops,
@@ -24,9 +27,9 @@ def card(memory, flops, caches, launch_ns, filling, **others):
     )
 
 
-# The H100's launch and its rate of copying were measured. The rest is rounded from the makers' data sheets.
-H100 = card(3e12, 6e13, dict.fromkeys((1, 2, 4, 8, 16), 5.5e12), 2300, 68_000, matrix=6e14)
-RX_6800 = card(4.8e11, 1.6e13, dict.fromkeys((1, 2, 4, 8, 16, 32, 64), 1.6e12), 1500, 19_000)
+# Invented figures: a fast GPU for servers, and a desktop one with a large cache. No card was measured for them.
+SERVER = gpu(3e12, 6e13, dict.fromkeys((1, 2, 4, 8, 16), 5.5e12), 2300, 68_000, matrix=6e14)
+DESKTOP = gpu(4.8e11, 1.6e13, dict.fromkeys((1, 2, 4, 8, 16, 32, 64), 1.6e12), 1500, 19_000)
 
 
 def streaming(time_us, read, written=0, *, requested=None, **others):
@@ -48,24 +51,26 @@ def suspect(kind, **fields):
 @pytest.mark.parametrize(
     ("demand", "roofs", "bound", "unit", "share", "at_roof"),
     [
-        (streaming(190, 256 * MIB, 256 * MIB), H100, "bandwidth", "memory", 0.94, True),
-        (streaming(260, 256 * MIB, 256 * MIB), H100, "bandwidth", "memory", 0.69, False),
-        # One word for each invocation reaches half of the peak.
-        (streaming(360, 256 * MIB, 256 * MIB), H100, "latency", "memory", 0.5, False),
-        (streaming(760, 2048 * MIB, requested=256 * MIB), H100, "bandwidth", "memory", 0.94, False),
-        # llama.cpp's hottest kernel: 9.4 MB in 11.6 µs.
-        (streaming(11.6, 9_400_000, cold=True), H100, "latency", "memory", 0.27, False),
-        (streaming(11.6, 9_400_000), H100, "latency", "cache", 0.15, False),
-        (streaming(2.6, 4096), H100, "launch", "launch", 0.88, False),
+        (streaming(190, 256 * MIB, 256 * MIB), SERVER, "bandwidth", "memory", 0.94, True),
+        (streaming(260, 256 * MIB, 256 * MIB), SERVER, "bandwidth", "memory", 0.69, False),
+        (streaming(360, 256 * MIB, 256 * MIB), SERVER, "latency", "memory", 0.5, False),
+        (streaming(760, 2048 * MIB, requested=256 * MIB), SERVER, "bandwidth", "memory", 0.94, False),
+        (streaming(11.6, 9_400_000, cold=True), SERVER, "latency", "memory", 0.27, False),
+        (streaming(11.6, 9_400_000), SERVER, "latency", "cache", 0.15, False),
+        (streaming(2.6, 4096), SERVER, "launch", "launch", 0.88, False),
+        # Starting its many workgroups takes long, but the memory takes longer.
+        (streaming(190, 256 * MIB, 256 * MIB, empty_ns=160_000), SERVER, "bandwidth", "memory", 0.94, True),
+        # Some of what was counted cannot have run, so how near the rest is to the roof is unknown.
+        (computing(600), SERVER, "arithmetic", "fp32", 1.67, False),
         # Far beyond its memory's rate, and still not at the roof of its large cache.
-        (streaming(32, 32 * MIB), RX_6800, "bandwidth", "cache", 0.66, False),
-        (computing(1100), H100, "arithmetic", "fp32", 0.91, True),
-        (computing(1100, active=1 / 32), H100, "arithmetic", "fp32", 0.91, False),
-        (computing(120, "matrix"), H100, "arithmetic", "matrix", 0.83, True),
-        (computing(20_000), H100, "latency", "fp32", 0.05, False),
+        (streaming(32, 32 * MIB), DESKTOP, "bandwidth", "cache", 0.66, False),
+        (computing(1100), SERVER, "arithmetic", "fp32", 0.91, True),
+        (computing(1100, active=1 / 32), SERVER, "arithmetic", "fp32", 0.91, False),
+        (computing(120, "matrix"), SERVER, "arithmetic", "matrix", 0.83, True),
+        (computing(20_000), SERVER, "latency", "fp32", 0.05, False),
         (
             Demand(time_ns=1e6, empty_ns=3000, shared=Load(2.8e10, 2.8e10, 1e9)),
-            H100,
+            SERVER,
             "shared-memory",
             "shared memory",
             0.93,
@@ -82,7 +87,7 @@ def test_the_limit(demand, roofs, bound, unit, share, at_roof):
 @pytest.mark.parametrize(
     "demand",
     [
-        computing(100),  # ten times what the card can do, so the compiler has removed most of it
+        computing(100),  # ten times what the GPU can do, so the compiler has removed most of it
         computing(20_000, "integer-matrix"),  # which has no roof
         streaming(400, MIB, unplaced_bytes=1024 * MIB),
         streaming(5, MIB),  # half launch, half waiting
@@ -90,19 +95,29 @@ def test_the_limit(demand, roofs, bound, unit, share, at_roof):
     ],
 )
 def test_what_the_counts_cannot_tell_is_unclear(demand):
-    verdict = classify(demand, H100)
+    verdict = classify(demand, SERVER)
     assert (verdict.bound, verdict.at_roof) == ("unclear", False)
 
 
 def test_counts_beyond_the_roof_are_reported_as_they_are():
-    limit = classify(computing(100), H100).limit
+    limit = classify(computing(100), SERVER).limit
     assert (limit.unit, limit.share) == ("fp32", pytest.approx(10))
+
+
+@pytest.mark.parametrize(
+    ("workgroup", "started", "reported", "lanes"),
+    [(32, 32, 64, 64), (32, 32, 32, 32), (1, 1, None, 32), (96, 48, None, 64), (256, 32, 64, 32)],
+)
+def test_the_subgroup_size_where_the_driver_chooses(workgroup, started, reported, lanes):
+    dispatch = SimpleNamespace(subgroup_size=0, workgroup_size=(workgroup, 1, 1))
+    executables = [SimpleNamespace(subgroup_size=reported)] if reported else []
+    assert subgroup_size(dispatch, started, executables, SimpleNamespace(narrowest_subgroup=32)) == lanes
 
 
 def test_a_decisive_experiment_names_the_limit():
     assert proven_bound([suspect("uncoalesced", experiment=1.3), suspect("divergence")]) is None
     proven = proven_bound([suspect("uncoalesced", experiment=4.0), suspect("bank-conflict", experiment=1.6)])
-    verdict = classify(streaming(800, 256 * MIB, 256 * MIB, proven=proven), H100)
+    verdict = classify(streaming(800, 256 * MIB, 256 * MIB, proven=proven), SERVER)
     assert (verdict.bound, verdict.limit.unit) == ("bandwidth", "memory")
 
 
@@ -126,7 +141,7 @@ def test_a_decisive_experiment_names_the_limit():
     ],
 )
 def test_a_suspect_is_a_finding_only_where_it_costs_time(found, demand, gain):
-    assert gain_of(found, classify(demand, H100), on_cpu=False) == (gain and pytest.approx(gain, abs=0.01))
+    assert gain_of(found, classify(demand, SERVER), on_cpu=False) == (gain and pytest.approx(gain, abs=0.01))
 
 
 @pytest.mark.parametrize(

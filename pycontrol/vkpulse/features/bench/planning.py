@@ -100,7 +100,7 @@ def plan_of(programs: list[Program], settings: Settings, seconds_a_variant: floa
 
 def _refuse_the_unsupported(variant: Variant) -> None:
     if not variant.interface.is_compute:
-        raise VkpulseError(f"{variant.name} is not a compute shader. bench runs compute shaders only.")
+        raise VkpulseError(f"{variant.name} is not a compute shader. Only compute shaders can run on their own.")
     remedy = "Lift it out of its program, with 'vkpulse capture snapshot'."
     if variant.interface.uses_addresses:
         raise VkpulseError(f"{variant.name} reaches memory by address, and bench cannot make that up. {remedy}")

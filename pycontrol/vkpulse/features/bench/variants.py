@@ -133,7 +133,7 @@ def _entries(source: Source, wanted: list[str], sources: list[Source]) -> list[E
         found = chosen or [entry for entry in found if entry.stage == "compute"] or found
     for entry in found:
         if entry.stage not in ("compute", None):
-            raise VkpulseError(f"{source.path} is a {entry.stage} shader. bench runs compute shaders only.")
+            raise VkpulseError(f"{source.path} is a {entry.stage} shader. Only compute shaders can run on their own.")
     return found or [pick_entry(source, None, "compute")]
 
 

@@ -30,6 +30,7 @@ class Traffic:
     addresses: Ints | None = None  # of the recorded requests; without them, the rest is unknown
     sampled: bool = False
     contention: float | None = None
+    counters: int = 0  # the few addresses in global memory that the atomics of many subgroups share
     # In global memory:
     distinct: float = 0  # bytes
     sectors: float = 0
@@ -78,6 +79,7 @@ def add_patterns(traffic: Sequence[Traffic], blocks: Iterable[Records], banks: i
             each.addresses, each.sampled, site = addresses, not records.complete, each.site
             if site.op == "atomic":
                 each.contention = patterns.contention(addresses)
+                each.counters = patterns.crowded_addresses(addresses) if site.space == "global" else 0
             # How the lanes share out a matrix is the driver's choice, and so are its bank conflicts.
             if not site.is_tiled and not (site.rows and site.space == "shared"):
                 alone = site.op == "atomic" or site.rows or site.strides

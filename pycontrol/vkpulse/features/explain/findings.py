@@ -82,7 +82,7 @@ def proven_bound(suspects: Sequence[Suspect]) -> Bound | None:
 def uncoalesced(kernel: Kernel, traffic: Sequence[Traffic], footprint: int, hardware: Hardware) -> Iterator[Suspect]:
     # An access without known addresses takes at least the sectors that its bytes fill.
     total = sum(each.merged_sectors or each.bytes / SECTOR for each in traffic if each.site.space == "global")
-    wasteful = [each for each in traffic if each.excess and each.excess >= _WASTED * each.merged_sectors]
+    wasteful = [each for each in traffic if _is_wasteful(each) and not each.counters]
     for resource, group in _grouped(wasteful, lambda each: each.site.resource).items():
         excess, sectors = sum(each.excess for each in group), sum(each.merged_sectors for each in group)
         if excess < _MATERIAL * total:
@@ -142,32 +142,49 @@ def bank_conflicts(kernel: Kernel, traffic: Sequence[Traffic], work: float, hard
 
 
 def contended_atomics(kernel: Kernel, traffic: Sequence[Traffic], work: float, hardware: Hardware) -> Iterator[Suspect]:
-    contended = [each for each in traffic if (each.contention or 0) >= _CONTENDED]
+    def turns(each: Traffic) -> float:
+        return max(each.requests * (each.contention or 0), each.sectors if each.counters else 0)
+
+    contended = [each for each in traffic if (each.contention or 0) >= _CONTENDED or each.counters]
     for resource, group in _grouped(contended, lambda each: each.site.resource).items():
-        turns = sum(each.requests * (each.contention or 0) for each in group)
-        if turns < _NOTICEABLE * work:
+        if (all_turns := sum(map(turns, group))) < _NOTICEABLE * work:
             continue
-        worst = _worst_line(group, lambda each: each.requests * (each.contention or 0))
+        worst = _worst_line(group, turns)
         assert worst.addresses is not None
-        # Where all lanes have one address, most drivers make one atomic of them. Only an experiment can tell.
-        may_be_merged = patterns.usual_stride(worst.addresses) == 0 and not hardware.on_cpu
+        if (worst.contention or 0) >= _CONTENDED:
+            lanes = f"about {worst.contention:.0f} lanes of a subgroup"
+            problem = f"In the atomics on {resource}, {lanes} take turns at one address."
+            advice = "Combine their values first, by subgroup operations or in shared memory, and do one atomic."
+            if worst.site.space == "shared":
+                advice = "Combine their values first with subgroup operations, or spread the lanes over several copies."
+            # Where all lanes have one address, most drivers make one atomic of them. Only an experiment can tell.
+            is_sure = patterns.usual_stride(worst.addresses) != 0 or hardware.on_cpu
+        else:
+            about = "about " * worst.sampled
+            problem = (
+                f"The atomics on {resource} all go to {about}{worst.counters:,} addresses, where subgroups take turns."
+            )
+            advice = (
+                "Let each workgroup gather many values in a copy in shared memory, and add that to the buffer once."
+            )
+            is_sure = _is_wasteful(worst)
         yield Suspect(
             "atomics",
             worst.location,
-            f"In the atomics on {resource}, {worst.contention:.3g} lanes of a subgroup take turns at one address.",
-            "Combine their values first, with subgroup operations or in shared memory, and let one lane do the atomic.",
-            most_gain=turns / sum(each.requests for each in group) if hardware.on_cpu else math.inf,
-            is_sure=not may_be_merged,
+            problem,
+            advice,
+            most_gain=all_turns / sum(each.requests for each in group) if hardware.on_cpu else math.inf,
+            is_sure=is_sure,
             variant=redirected(kernel, [each.number for each in group], _ATOMICS_SCRATCH_BYTES),
         )
 
 
 def wasted_lanes(
-    kernel: Kernel, branching: Branching, subgroups: int, hardware: Hardware, size_line: Location | None
+    kernel: Kernel, branching: Branching, subgroups: int, lanes: int, hardware: Hardware, size_line: Location | None
 ) -> Iterator[Suspect]:
-    """`subgroups` is how many ran."""
+    """`subgroups` is how many ran, and `lanes` their size."""
     dispatch = kernel.dispatch
-    invocations, lanes = math.prod(dispatch.workgroup_size), dispatch.subgroup_size or hardware.narrowest_subgroup
+    invocations = math.prod(dispatch.workgroup_size)
     filled = invocations / (math.ceil(invocations / lanes) * lanes)
     if filled <= 1 - _WASTED and math.prod(dispatch.groups) > 1:
         yield Suspect(
@@ -232,6 +249,10 @@ def register_pressure(executables: Sequence[Resources], hottest: Location | None
                 advice,
                 most_gain=1 / occupancy.fraction,
             )
+
+
+def _is_wasteful(traffic: Traffic) -> bool:
+    return traffic.excess > 0 and traffic.excess >= _WASTED * traffic.merged_sectors
 
 
 def _grouped(traffic: Sequence[Traffic], key: Callable[[Traffic], _Key]) -> dict[_Key, list[Traffic]]:

@@ -30,7 +30,7 @@ from vkpulse.features.lines.probes.plan import Plan
 from vkpulse.features.lines.profile import analyse_lines
 from vkpulse.features.lines.readings import Counts, Run, read_counts
 from vkpulse.features.lines.results import LineProfile
-from vkpulse.features.registers.analysis import resources_of
+from vkpulse.features.registers.analysis import Resources, resources_of
 from vkpulse.gpu.child import announce
 from vkpulse.gpu.description import Dispatch
 from vkpulse.gpu.outputs import Array
@@ -45,6 +45,8 @@ _MOST_EXPERIMENTS = 4
 _MOST_SITES, _MOST_SITES_ON_CPU = 2048, 256
 _MANY_BLOCKS, _LARGE = 24, 1000  # the second in instructions
 _SECONDS, _SECONDS_ON_CPU, _MOST_SECONDS = 1.0, 0.1, 5.0
+# Marking the footprint adds some integer operations to every access. Drivers reset a GPU after as little as 0.5 s.
+_MARKING_OPERATIONS, _MARKING_SECONDS, _MARKING_SECONDS_ON_CPU = 30, 0.2, 60
 _UNSTEADY = 1.25
 _DISTURBED = "Its time varies much from run to run. If other work is using the GPU, end that, and give --measure-roofs."
 _WORKGROUP_SIZE = re.compile(r"\b(local_size_x|local_size_x_id|numthreads|workgroup_size)\b", re.IGNORECASE)
@@ -109,14 +111,13 @@ def investigate(
     originals = [replays.run(0) for _ in range(_TIMED_RUNS)]
     counts, profile = _profile_lines(kernel, probes, replays, hardware, originals)
     traffic = count_traffic(kernel, counts)
-    footprint, unplaced = _record_addresses(kernel, traffic, counts, replays, hardware)
+    marking = _affordable_marking(traffic, counts, roofs, hardware)
+    footprint, unplaced = _record_addresses(kernel, traffic, counts, replays, hardware, marking)
     executables = resources_of(replays.executables(), hardware.name, dispatch.workgroup_size)
 
     announce("analysing", dispatch.name)
     entry = kernel.shader.main.flow.order[0]
-    # Where a driver may choose, the lanes that start together show how wide it made the subgroups, at least.
-    started = math.ceil(counts.lanes[entry] / counts.visits[entry])
-    lanes = dispatch.subgroup_size or max(1 << (started - 1).bit_length(), hardware.narrowest_subgroup)
+    lanes = subgroup_size(dispatch, counts.lanes[entry] / counts.visits[entry], executables, hardware)
     operations = count_operations(kernel, counts, lanes if hardware.abilities.subgroups else 1)
     branching, size_line = find_branching(kernel, counts), _size_line(kernel)
     hottest = _hottest(profile, traffic) or size_line
@@ -124,7 +125,7 @@ def investigate(
         *findings.uncoalesced(kernel, traffic, footprint.total, hardware),
         *findings.bank_conflicts(kernel, traffic, branching.work, hardware),
         *findings.contended_atomics(kernel, traffic, branching.work, hardware),
-        *findings.wasted_lanes(kernel, branching, counts.visits[entry], hardware, size_line),
+        *findings.wasted_lanes(kernel, branching, counts.visits[entry], lanes, hardware, size_line),
         *findings.small_grid(kernel, branching.work / counts.visits[entry], roofs, hardware, size_line),
         *findings.register_pressure(executables, hottest),
     ]
@@ -192,9 +193,20 @@ def investigate(
         notes=[
             *[_DISTURBED] * (is_unsteady and not hardware.on_cpu),
             *probes.notes,
-            *_notes(kernel, traffic, footprint, verdict, hardware),
+            *_notes(kernel, traffic, footprint, marking, verdict, hardware),
         ],
     )
+
+
+def subgroup_size(dispatch: Dispatch, started: float, executables: Sequence[Resources], hardware: Hardware) -> int:
+    """`started` is the mean of the lanes that start together, which shows how wide a driver's choice is at least."""
+    if dispatch.subgroup_size:
+        return dispatch.subgroup_size
+    lanes = max(1 << (math.ceil(started) - 1).bit_length(), hardware.narrowest_subgroup)
+    # The statistics are the original's. With probes, a larger workgroup may have been split in another way.
+    if executables and math.prod(dispatch.workgroup_size) <= lanes:
+        return max(lanes, executables[0].subgroup_size or 0)
+    return lanes
 
 
 def _profile_lines(
@@ -220,8 +232,18 @@ def _profile_lines(
     )
 
 
+def _affordable_marking(traffic: Sequence[Traffic], counts: Counts, roofs: Roofs, hardware: Hardware) -> float:
+    """The share of the workgroups that can mark the footprint without making one dispatch take too long."""
+    marks = sum(
+        counts.lanes[each.site.label] for each in traffic if each.site.space == "global" and each.site.has_address
+    )
+    seconds = _MARKING_SECONDS_ON_CPU if hardware.on_cpu else _MARKING_SECONDS
+    rate = roofs.operations_per_second.get("integer", roofs.flops_per_second)
+    return min(seconds * rate / max(_MARKING_OPERATIONS * marks, 1), 1)
+
+
 def _record_addresses(
-    kernel: Kernel, traffic: list[Traffic], counts: Counts, replays: Replays, hardware: Hardware
+    kernel: Kernel, traffic: list[Traffic], counts: Counts, replays: Replays, hardware: Hardware, marking: float
 ) -> tuple[Footprint, int]:
     """Fills in the patterns of `traffic`. Also returns the most bytes that the footprint may lack."""
     dispatch = kernel.dispatch
@@ -232,7 +254,9 @@ def _record_addresses(
         subgroups = Subgroups(*[dispatch.subgroup_size] * 2)
         if not dispatch.subgroup_size:
             subgroups = Subgroups(hardware.narrowest_subgroup, hardware.widest_subgroup)
-        plan = AddressPlan(chosen, counts.visits, kernel.memory, subgroups if hardware.abilities.subgroups else None)
+        plan = AddressPlan(
+            chosen, counts.visits, kernel.memory, subgroups if hardware.abilities.subgroups else None, marking
+        )
         copy, name = kernel.copy(), f"{dispatch.name} with address probes"
         code = with_address_probes(copy.shader, copy.pointers, copy.sites, plan, kernel.spare_slot)
         validate(code, name)
@@ -244,7 +268,9 @@ def _record_addresses(
 
     unplaced: Counter[tuple[int, int] | None] = Counter()
     for each in traffic:
-        if each.site.space == "global" and (each.number not in chosen or each.site.size > LONGEST_MARKED):
+        if each.site.space == "global" and (
+            marking < 1 or each.number not in chosen or each.site.size > LONGEST_MARKED
+        ):
             unplaced[each.site.slot] += each.most_bytes
     held = {slot: sum(each.size for each in kernel.memory.resources(slot)) for slot in unplaced}
     return Footprint(*sizes, complete=not unplaced), sum(min(own, held[slot] or own) for slot, own in unplaced.items())
@@ -288,6 +314,8 @@ def _shared_load(traffic: Sequence[Traffic], pass_bytes: int) -> Load:
     # A matrix takes at least its bytes, and with conflicts several times that.
     matrices = sum(each.bytes for each in shared if each.site.rows)
     unknown = sum(each.bytes for each in shared if not each.passes)
+    # Wide accesses of a narrow subgroup move more than `pass_bytes` in a pass.
+    most = max(most, sum(each.bytes for each in shared if each.passes))
     return Load(least + matrices, most + 8 * unknown, useful + matrices)
 
 
@@ -319,7 +347,12 @@ def _heaviest(lines: Counter[Location | None], traffic: Sequence[Traffic]) -> Lo
 
 
 def _notes(
-    kernel: Kernel, traffic: Sequence[Traffic], footprint: Footprint, verdict: Verdict, hardware: Hardware
+    kernel: Kernel,
+    traffic: Sequence[Traffic],
+    footprint: Footprint,
+    marking: float,
+    verdict: Verdict,
+    hardware: Hardware,
 ) -> Iterator[str]:
     if beyond := overruns(kernel, traffic):
         yield f"The kernel reaches outside {', '.join(beyond)}, so its figures may mean little. Check its sizes."
@@ -328,9 +361,11 @@ def _notes(
     if sampled := sum(each.sampled for each in traffic):
         yield (
             f"Efficiency, conflicts and contention of {counted(sampled, 'access', 'accesses')} come from a sample of "
-            "workgroups. Requests, bytes, operations and the footprint are of the whole grid."
+            "workgroups. Requests, bytes and operations are of the whole grid."
         )
-    if not footprint.complete:
+    if marking < 1:
+        yield "The footprint is a lower bound from a sample of workgroups: probing all could make the driver time out."
+    elif not footprint.complete:
         yield "The footprint is a lower bound: some accesses, such as filtered samples, have no recorded address."
     if not hardware.abilities.subgroups:
         yield "The device has no subgroup arithmetic, so coalescing, conflicts and idle lanes are unknown."

@@ -78,6 +78,11 @@ class Kernel:
         for site in self.sites:
             instruction = site.instruction
             deciding += filter(None, (site.coordinate, site.rows and site.rows.stride))
+            if site.rows or (site.coordinate and site.op != "atomic"):
+                # A level, an offset or a tensor's layout picks the place too. What is stored does not.
+                stored = instruction.operands[1 if site.rows else 2] if site.op == "store" else 0
+                used = grammar.used_ids(instruction.opcode, instruction.operands)
+                deciding += (id_ for id_ in used if id_ not in (stored, instruction.operands[site.operand]))
             if not site.pointer or site.pointer.storage == StorageClass.PhysicalStorageBuffer:
                 deciding.append(site.pointer.root if site.pointer else instruction.operands[site.operand])
             for memory in self._memories(site):

@@ -15,6 +15,7 @@ from vkpulse.features.explain.results import Bound, Footprint, Limit, Roofs
 
 AT_ROOF = 0.8  # Nsight Compute's thresholds
 BUSY = 0.6
+BEYOND_ROOF = 1.25  # a share over this shows that the counts are too high, or the roof too low
 _MUCH_LAUNCHING = 0.4
 _IMPLAUSIBLE = 2  # a share beyond this means that the compiler has removed much of what was counted
 _AHEAD, _BUSY_ON_CPU = 2, 0.2
@@ -60,7 +61,8 @@ class Verdict:
 
     @property
     def at_roof(self) -> bool:
-        return self.headroom <= 1 / AT_ROOF and self.bound not in ("launch", "unclear", "latency")
+        is_near = self.headroom <= 1 / AT_ROOF and self.limit.useful_share <= BEYOND_ROOF
+        return is_near and self.bound not in ("launch", "unclear", "latency")
 
 
 class _Use(NamedTuple):
@@ -100,7 +102,9 @@ def classify(demand: Demand, roofs: Roofs) -> Verdict:
     lacks_roof = any(load.most for kind, load in demand.arithmetic.items() if kind not in roofs.operations_per_second)
 
     bound: Bound = "unclear"
-    if demand.empty_ns >= BUSY * time:
+    # A GPU starts workgroups while earlier ones run, so a unit that needs longer than all that is the limit.
+    hides_launch = bool(plausible) and not demand.on_cpu and busiest.ns.least > demand.empty_ns
+    if demand.empty_ns >= BUSY * time and not hides_launch:
         bound, busiest = "launch", _Use("launch", "launch", 0, Load(min(demand.empty_ns, time), time, launch))
     elif demand.proven:
         bound = demand.proven

@@ -31,6 +31,11 @@ _SPECIAL = range(Glsl.Sin, Glsl.InverseSqrt + 1)
 _LENGTHS = (Glsl.Length, Glsl.Distance, Glsl.Normalize)
 # Compilers fuse some integer operations, and AMD's and Intel's GPUs take several steps for a multiplication.
 _FEWEST_INTEGER_STEPS, _MOST_INTEGER_STEPS = 0.7, 1.5
+# The most steps of instructions that take many. A reduction is a shuffle and an operation for each halving.
+_REDUCTION_STEPS, _CONVERSION_STEPS, _WIDE_INTEGER_STEPS, _DOUBLE_STEPS, _COMPOSED_STEPS = 16, 3, 4, 20, 4
+_CONVERSIONS = grammar.of_class("Conversion")
+_REDUCTIONS = _ACROSS_LANES & grammar.named("Add", "Mul", "Min", "Max", "Bitwise", "Logical")
+_COMPOSED = range(Glsl.Tan, Glsl.Pow + 1)  # GPUs build these from several special functions
 _NEARLY_ALL = 0.9
 
 
@@ -96,16 +101,36 @@ def _count_block(
             if form != "plain":
                 floats[kind][form] += lanes * count
             elif kind == "special":
-                found.add_load(kind, lanes * count, lanes * count, active)
+                is_composed = instruction.opcode == Op.ExtInst and instruction.operands[3] in _COMPOSED
+                found.add_load(kind, lanes * count, lanes * count * (_COMPOSED_STEPS if is_composed else 1), active)
+                if _bits(kernel, instruction.type) == 64:  # refined by fused multiply-adds
+                    found.add_load("fp64", 0, 2 * _DOUBLE_STEPS * lanes * count, active)
             else:
                 # Most of the arithmetic for addresses and loops is folded away, or runs on a scalar unit.
                 is_sure = kind == "integer" and instruction.result not in kernel.steering
                 steps = lanes * (-(-count // 8) if kind == "integer-dot" else count)
-                found.add_load("integer", _FEWEST_INTEGER_STEPS * steps * is_sure, _MOST_INTEGER_STEPS * steps, active)
+                most = _MOST_INTEGER_STEPS * steps * _slowness(kernel, instruction, count)
+                found.add_load("integer", _FEWEST_INTEGER_STEPS * steps * is_sure, most, active)
     for kind, forms in floats.items():
         # An addition and a multiplication may be fused; either alone takes as long. The roof of fp16 is for pairs.
         least, most = forms["fused"] + max(forms["add"], forms["multiply"]), sum(forms.values())
         found.add_load(kind, 2 * least, 2 * most * (1 + (kind == "fp16")), active)
+
+
+def _slowness(kernel: Kernel, instruction: Instruction, count: int) -> float:
+    """How many simple integer operations each of its `count` may take. Too few would pass busy units off as latency."""
+    if instruction.opcode in _REDUCTIONS:
+        return _REDUCTION_STEPS * _numbers(kernel, instruction.type)[1]
+    steps = _CONVERSION_STEPS if instruction.opcode in _CONVERSIONS else max(kernel.weights.of(instruction) / count, 1)
+    return steps * (_WIDE_INTEGER_STEPS if _bits(kernel, instruction.type) == 64 else 1)
+
+
+def _bits(kernel: Kernel, type_: int) -> int:
+    """Of a scalar, or of a vector's components. 0 for other types."""
+    definition = kernel.shader.module.definitions[type_]
+    if definition.opcode == Op.TypeVector:
+        return _bits(kernel, definition.operands[1])
+    return definition.operands[1] if definition.opcode in (Op.TypeInt, Op.TypeFloat) else 0
 
 
 def _matrix_product(kernel: Kernel, counts: Counts, instruction: Instruction, label: int) -> tuple[str, int]:

@@ -14,6 +14,7 @@ from vkpulse.trace.tables import Ints
 INACTIVE = -1
 WIDEST = 16  # bytes that one lane moves in one request
 BANK_BYTES = 4
+_FEW_ADDRESSES, _CROWD, _MANY_LANES = 4096, 16, 4
 
 
 class Coalescing(NamedTuple):
@@ -77,6 +78,14 @@ def contention(addresses: Ints) -> float:
     ordered = np.sort(addresses, axis=1)
     runs = np.cumsum(_starts_run(ordered)).reshape(ordered.shape)
     return float((np.bincount(runs.ravel())[runs] * (ordered != INACTIVE)).max(axis=1).mean())
+
+
+def crowded_addresses(addresses: Ints) -> int:
+    """How many there are, if many lanes of each request keep coming to a few that would fit shared memory. Else 0."""
+    used = addresses[addresses != INACTIVE]
+    distinct = len(np.unique(used))
+    is_crowded = len(used) >= max(_CROWD * distinct, _MANY_LANES * len(addresses))
+    return distinct if is_crowded and distinct <= _FEW_ADDRESSES else 0
 
 
 def merge_neighbours(accesses: Sequence[Ints], sizes: Sequence[int]) -> list[Merged]:

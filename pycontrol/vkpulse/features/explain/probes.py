@@ -13,6 +13,7 @@ A record is one run of a block by one subgroup. It holds addresses inverted, so 
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -70,10 +71,18 @@ class AddressPlan:
     """Where the probes of the chosen sites write. Where all would take too much room, a sample of workgroups does."""
 
     def __init__(
-        self, sites: Mapping[int, Site], visits: Mapping[int, int], memory: MemoryMap, subgroups: Subgroups | None
+        self,
+        sites: Mapping[int, Site],
+        visits: Mapping[int, int],
+        memory: MemoryMap,
+        subgroups: Subgroups | None,
+        marking: float,
     ) -> None:
-        """`sites` are by number. Without `subgroups`, only the footprint is taken."""
-        self.memory, self.subgroups, self.numbers = memory, subgroups, sorted(sites)
+        """`sites` are by number. Without `subgroups`, only the footprint is taken.
+
+        `marking` is the share of the workgroups that add to the footprint.
+        """
+        self.memory, self.subgroups, self.marking, self.numbers = memory, subgroups, marking, sorted(sites)
         self.blocks: dict[int, _Block] = {}
         for number in self.numbers if subgroups else ():
             site = sites[number]
@@ -146,6 +155,18 @@ def with_address_probes(
     return _Probes(shader, pointers, plan, slot).insert(sites)
 
 
+def weighted_sum(code: Code, pointers: Pointers, total: int, terms: Terms) -> int:
+    for index, stride in terms:
+        word = _word(code, index, pointers.type_of(index).operands[1])
+        total = code.uint(Op.IAdd, total, code.by(Op.IMul, word, stride))
+    return total
+
+
+def _word(code: Code, integer: int, bits: int) -> int:
+    """An index counts as signed, whatever its type."""
+    return integer if bits == 32 else code.uint(Op.SConvert, integer)
+
+
 class _Probes:
     def __init__(self, shader: Shader, pointers: Pointers, plan: AddressPlan, slot: Slot) -> None:
         self._pointers, self._plan = pointers, plan
@@ -192,13 +213,7 @@ class _Probes:
             address = code.by(Op.IAdd, address, memory.start(descriptors[0]))
 
         if site.strides:
-            type_ = self._pointers.type_of(site.coordinate)
-            if type_.opcode != Op.TypeVector:
-                return [self._sum(code, address, ((site.coordinate, site.strides[0]),))]
-            for axis, stride in enumerate(site.strides[: type_.operands[2]]):
-                part = code.typed(Op.CompositeExtract, type_.operands[1], site.coordinate, axis)
-                part = self._word(code, part, editor.module.definitions[type_.operands[1]].operands[1])
-                address = code.uint(Op.IAdd, address, code.by(Op.IMul, part, stride))
+            address = code.uint(Op.IAdd, address, self._texel_offset(code, site))
         if not site.rows:
             return [address]
         step = self._plan.subgroups.narrowest if self._plan.subgroups else 1
@@ -208,15 +223,21 @@ class _Probes:
         return [code.uint(Op.IAdd, address, code.uint(Op.IMul, row, stride)) for row in rows]
 
     def _sum(self, code: Code, total: int, terms: Terms) -> int:
-        for index, stride in terms:
-            word = self._word(code, index, self._pointers.type_of(index).operands[1])
-            total = code.uint(Op.IAdd, total, code.by(Op.IMul, word, stride))
-        return total
+        return weighted_sum(code, self._pointers, total, terms)
 
-    @staticmethod
-    def _word(code: Code, integer: int, bits: int) -> int:
-        """An index counts as signed, whatever its type."""
-        return integer if bits == 32 else code.uint(Op.SConvert, integer)
+    def _texel_offset(self, code: Code, site: Site) -> int:
+        editor, type_ = self._editor, self._pointers.type_of(site.coordinate)
+        assert site.strides
+        offset = editor.number(0)
+        if type_.opcode != Op.TypeVector:
+            return self._sum(code, offset, ((site.coordinate, site.strides[0]),))
+        for axis, stride in enumerate(site.strides[: type_.operands[2]]):
+            part = code.typed(Op.CompositeExtract, type_.operands[1], site.coordinate, axis)
+            part = _word(code, part, editor.module.definitions[type_.operands[1]].operands[1])
+            offset = code.uint(Op.IAdd, offset, code.by(Op.IMul, part, stride))
+        # Filters often reach past an image's edge, which must not add another resource's sectors to the footprint.
+        size = max(each.size for each in self._plan.memory.resources(site.slot))
+        return code.smaller(offset, editor.number(min(size - site.size, _ALL)))
 
     def _mark(self, code: Code, site: Site, addresses: Sequence[int]) -> None:
         plan, number = self._plan, self._editor.number
@@ -233,7 +254,7 @@ class _Probes:
         """A function that sets the bits of an access. Only a wide one can reach into the next sector."""
         if wide not in self._markers:
             one = self._editor.number(1)
-            with self._editor.function(parameters=3) as code:
+            with self._editor.function(parameters=3) as code, self._if_marking(code):
                 bitmap, address, reach = code.parameters
                 sector = code.by(Op.UDiv, address, SECTOR)
                 word, shift = code.uint(Op.IAdd, bitmap, code.by(Op.UDiv, sector, 32)), code.by(Op.UMod, sector, 32)
@@ -245,6 +266,12 @@ class _Probes:
                     self._set(code, word, 1, code.uint(Op.ShiftRightLogical, code.by(Op.UDiv, bits, 2), rest))
             self._markers[wide] = code.id
         return self._markers[wide]
+
+    def _if_marking(self, code: Code) -> AbstractContextManager[None]:
+        if self._plan.marking >= 1:
+            return nullcontext()
+        limit = self._editor.number(int(_ALL * self._plan.marking))
+        return code.when(code.test(Op.ULessThanEqual, scattered_workgroup(code), limit))
 
     def _set(self, code: Code, base: int, word: int, bits: int) -> None:
         """Most bits are set already, and a load is far cheaper than an atomic."""

@@ -56,7 +56,7 @@ class Explainer(Session):
         from vkpulse.features.explain.text import summary
 
         plan = _load(subject, edit, inputs, self._timeout)
-        dispatch, source, notes = _with_lines(plan.programs[-1].dispatch)
+        dispatch, source, notes = _with_lines(plan.programs[-1].dispatch, is_lifted=bool(plan.snapshot) and not edit)
         request = Request(dispatch, plan, source, cold, measure_roofs)
         found = self._with_counters(self._call("explain_dispatch", request), request)
         notes += plan.warnings
@@ -124,7 +124,7 @@ def _load(
     return plan
 
 
-def _with_lines(dispatch: "Dispatch") -> "tuple[Dispatch, Source, list[str]]":
+def _with_lines(dispatch: "Dispatch", *, is_lifted: bool) -> "tuple[Dispatch, Source, list[str]]":
     from vkpulse.features.explain.decompiled import with_decompiled_lines
     from vkpulse.features.lines.probes.shader import read_shader
     from vkpulse.spirv.constants import with_defaults
@@ -139,5 +139,6 @@ def _with_lines(dispatch: "Dispatch") -> "tuple[Dispatch, Source, list[str]]":
         validate(code, "the shader with the lines of its GLSL")
     except VkpulseError as error:
         return dispatch, "disassembly", [f"There are no lines of GLSL to show: {error}"]
-    note = "The shader has no source. Lines are those of the GLSL that 'vkpulse export' makes of its snapshot."
+    shown = "'vkpulse export' makes of its snapshot" if is_lifted else "spirv-cross makes of it, which --all shows"
+    note = f"The shader has no source. Lines are those of the GLSL that {shown}."
     return replace(dispatch, code=code), "decompiled", [note]

@@ -5,6 +5,7 @@ from typing import TextIO
 
 from rich.text import Text
 
+from vkpulse.features.explain.limits import BEYOND_ROOF
 from vkpulse.features.explain.results import Access, Explanation, Finding
 from vkpulse.features.explain.roofline import drawn, roofline_of
 from vkpulse.features.lines.text import lines_details
@@ -51,12 +52,16 @@ def summary(explanation: Explanation) -> str:
         )
     else:
         assert limit.roof
+        # A CPU has none of a GPU's units, and a rate far beyond a roof shows that the counts or the roof are off.
+        is_ = "seems" if explanation.on_cpu or limit.share > BEYOND_ROOF else "is"
         if bound == "arithmetic":
-            sentence = f"{name} is limited by arithmetic: it keeps the {unit} {share} busy"
+            sentence = f"{name} {is_} limited by arithmetic: "
+            beyond = f"its counts ask {limit.share:.1f}× the roof of the {unit}"
+            sentence += beyond if limit.share > BEYOND_ROOF else f"it keeps the {unit} {share} busy"
         else:
             moved, roof = rate(limit.share * limit.roof, "B"), rate(limit.roof, "B")
             verb, near = ("moves", f"{share} of") if limit.share <= 1 else ("asks for", "beyond")
-            sentence = f"{name} is limited by {_LIMITS[limit.unit]}: it {verb} {moved}, {near} the roof of {roof}"
+            sentence = f"{name} {is_} limited by {_LIMITS[limit.unit]}: it {verb} {moved}, {near} the roof of {roof}"
         if limit.useful_share < _MOSTLY_USEFUL * limit.share:
             sentence += f", but {percent(1 - limit.useful_share / limit.share)} of that is wasted"
     if explanation.line is None:
@@ -77,7 +82,12 @@ def show_findings(page: Page, explanation: Explanation) -> None:
     elif explanation.bound == "launch" and not explanation.findings:
         page.paragraph("No edit of the shader can win much: only fewer and larger dispatches or workgroups can.")
     elif not explanation.findings:
-        page.paragraph("Its accesses, lanes, grid and registers show no fault that is worth a cure.")
+        parts = [
+            *["accesses", "lanes"] * bool(explanation.active_lanes),
+            *["registers"] * bool(explanation.executables),
+        ]
+        examined = f"{', '.join(parts)} or grid" if parts else "grid"
+        page.paragraph(f"No fault that is worth a cure was found in its {examined}.")
     for finding in explanation.findings:
         page.gap()
         where = f", {_place(explanation, finding.file, finding.line)}" if finding.line else ""
@@ -143,7 +153,7 @@ def _facts(explanation: Explanation) -> list[str]:
     lanes = f", of which {explanation.active_lanes:.3g} are active on average" if explanation.active_lanes else ""
     return [
         f"{groups} workgroup{'s' * (groups != '1')} of {grid(explanation.workgroup_size)} take "
-        f"{duration(explanation.median_ns)} on {explanation.device}, {caches}; launching one takes "
+        f"{duration(explanation.median_ns)} on {explanation.device}, {caches}; an empty dispatch takes "
         f"{duration(explanation.roofs.launch_ns)}. Subgroups have {counted(explanation.subgroup_size, 'lane')}{lanes}. "
         f"Its footprint is {'' if footprint.complete else 'at least '}{size(footprint.total)}: it reads "
         f"{size(footprint.read)} and writes {size(footprint.written)}.",

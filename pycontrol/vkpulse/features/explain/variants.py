@@ -11,7 +11,9 @@ from typing import NamedTuple
 from vkpulse.features.explain import patterns
 from vkpulse.features.explain.accesses import Traffic
 from vkpulse.features.explain.kernel import Kernel
-from vkpulse.features.lines.probes.editor import Editor, Order
+from vkpulse.features.explain.pointers import Pointer
+from vkpulse.features.explain.probes import weighted_sum
+from vkpulse.features.lines.probes.editor import Code, Editor, Order
 from vkpulse.spirv import grammar
 from vkpulse.spirv.opcodes import BuiltIn, Op, StorageClass
 from vkpulse.spirv.pointers import ACCESS_CHAINS
@@ -37,7 +39,8 @@ class Padding(NamedTuple):
 
 def redirected(original: Kernel, numbers: Sequence[int], footprint: int) -> Variant | None:
     """The lanes of these sites go side by side through `footprint` bytes, each lane to an element of its own."""
-    if not all(_can_redirect(original, number) for number in numbers):
+    # Where data goes inside a function that an instruction calls back is not followed.
+    if original.shader.callback_functions or not all(_can_redirect(original, number) for number in numbers):
         return None
     kernel, slot = original.copy(), original.spare_slot
     editor, dispatch = Editor(kernel.shader.module, kernel.shader.entry), kernel.dispatch
@@ -64,10 +67,25 @@ def redirected(original: Kernel, numbers: Sequence[int], footprint: int) -> Vari
         onward = code.by(Op.IAdd, position, step)
         code.store(positions[type_, site.op], code.smaller(onward, code.by(Op.ISub, onward, length)))
         operands = list(site.instruction.operands)
-        operands[site.operand] = code.in_buffer(buffers[type_], type_, position)
+        operands[site.operand] = code.in_buffer(
+            buffers[type_], type_, _after_indices(code, kernel, site.pointer, position)
+        )
         # What follows promises things about the old pointer.
         site.instruction.operands = tuple(operands[: {Op.Load: 3, Op.Store: 2}.get(site.instruction.opcode)])
     return Variant(editor.finish(), size)
+
+
+def _after_indices(code: Code, kernel: Kernel, pointer: Pointer, position: int) -> int:
+    """`position`, in a form that needs the old indices. Else the work behind them would go, and count as the gain."""
+    width = code.built_in(BuiltIn.NumWorkgroups)[0]
+    ones = code.by(Op.BitwiseXor, width, kernel.dispatch.groups[0] ^ 0xFFFFFFFF)  # which no compiler can know
+    indices = code.editor.number(0)
+    if pointer.storage == StorageClass.PhysicalStorageBuffer:
+        indices = code.uint(Op.CompositeExtract, code.typed(Op.Bitcast, code.editor.uvec2, pointer.root), 0)
+    indices = weighted_sum(
+        code, kernel.pointers, indices, tuple((id_, 1) for id_, _ in pointer.descriptor + pointer.terms)
+    )
+    return code.smaller(position, code.uint(Op.BitwiseOr, indices, ones))
 
 
 def _can_redirect(kernel: Kernel, number: int) -> bool:
