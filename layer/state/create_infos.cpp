@@ -1,5 +1,6 @@
 #include "state/create_infos.h"
 
+#include <type_traits>
 #include <utility>
 
 #include "common/handle_map.h"
@@ -14,6 +15,7 @@ constexpr uint32_t kFlagsOfTheCall = VK_PIPELINE_CREATE_DERIVATIVE_BIT |
 
 template <typename Handle, typename Destroy>
 Shared<Handle> share(Handle handle, const Destroy& destroy) {
+    static_assert(std::is_nothrow_copy_constructible_v<Destroy>, "shared_ptr copies it where nothing may throw");
     const Handle* boxed = nullptr;
     try {
         boxed = new Handle(handle);
@@ -185,12 +187,13 @@ Shared<Bindable> SavedCreateInfos::build(const SavedCreateInfo& saved, std::span
         .stage = VK_SHADER_STAGE_COMPUTE_BIT,
         .pName = (entry_point.empty() ? saved.entry_point : entry_point).c_str(),
         .pSpecializationInfo = saved.constants.empty() ? nullptr : &specialization};
+    // Before Vulkan 1.3, a layout and its set layouts must outlast its pipeline.
+    const auto layouts = std::make_shared<const SavedCreateInfo>(saved);
     const Bindable built = saved.original.shader != VK_NULL_HANDLE
                                ? Bindable{.shader = build_shader(saved, stage, code)}
                                : Bindable{.pipeline = build_pipeline(saved, stage, code)};
     if (built.pipeline == VK_NULL_HANDLE && built.shader == VK_NULL_HANDLE) return nullptr;
-    // Before Vulkan 1.3, a layout and its set layouts must outlast its pipeline.
-    return share(built, [this, layout = saved.layout, sets = saved.set_layouts](Bindable own) {
+    return share(built, [this, layouts](Bindable own) {
         if (own.pipeline != VK_NULL_HANDLE) next_.DestroyPipeline(device_, own.pipeline, next_.allocator);
         if (own.shader != VK_NULL_HANDLE) next_.DestroyShaderEXT(device_, own.shader, next_.allocator);
     });

@@ -21,6 +21,7 @@ JOBS = [
     Job("geometry secondaries", variables=NO_LINK | {"VKPULSE_GEOMETRY": "1"}),
     Job("frames idle usual 3", variables=NO_LINK),
     Job("single", variables=NO_LINK | {"VKPULSE_CAPTURE": "rgp"}, faults=("tracing-radv",)),
+    Job("secondary-repeated", variables=NO_LINK | {"VKPULSE_CHECK_BARRIERS": "1"}),
     Job("reuse 6", probed=True),
 ]
 
