@@ -91,7 +91,9 @@ def capture(
     file = shlex.quote(str(output / f"KERNEL{tool.suffix}" if each or output.is_dir() else output))
     next_step = f"next: open {file} in {tool.viewer}."
     if tool_name == ToolName.snapshot:
-        next_step = f"next: 'vkpulse bench {file} EDIT' tells whether an edit is right, and faster."
+        next_step = (
+            f"next: 'vkpulse explain {file}' says what limits it, and 'vkpulse bench {file} EDIT' tries an edit."
+        )
     if command:
         if not (status := lazy.capture_launched(command, inherited_environment(), tool, selector, output, say)):
             hint(next_step)
