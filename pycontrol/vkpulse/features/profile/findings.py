@@ -172,10 +172,12 @@ def _barrier_runs(device: DeviceResult) -> str | None:
         return None
     assumed = "" if device.gpu.lanes else f" (if the GPU holds {ASSUMED_LANES:,} invocations)"
     share = min(sum(run.count * run.time for run in runs) / device.usage.busy, 1)
-    return (
-        f"Barriers keep small dispatches{assumed} from running side by side for {percent(share)} of the busy time. "
-        "The data may need them all; 'vkpulse run --check-barriers' tells which it does not."
+    finding = (
+        f"Barriers keep small dispatches{assumed} from running side by side for {percent(share)} of the busy time."
     )
+    if device.barriers.checked:
+        return finding
+    return f"{finding} The data may need them all; 'vkpulse run --check-barriers' tells which it does not."
 
 
 def _small_submits(device: DeviceResult) -> str | None:

@@ -65,6 +65,7 @@ class Barriers(Struct, frozen=True, rename=in_ns("total")):
     measured: int
     total: int | None  # their own time, beyond waiting for the work before them
     runs: list[BarrierRun]
+    checked: bool = False  # the run had --check-barriers
 
 
 @also_dataclass

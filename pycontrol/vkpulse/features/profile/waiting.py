@@ -41,7 +41,8 @@ def barrier_costs(
             int(np.minimum(trace.layouts.barriers, trace.layouts.overlap_sets - 1)[layout].sum()), len(durations)
         )
         total = round(max(float(durations.mean()) - stamp_gap, 0) * places)
-    return Barriers(count, len(durations), total, _runs(trace, chosen, typical, gpu, titles) if count else [])
+    runs = _runs(trace, chosen, typical, gpu, titles) if count else []
+    return Barriers(count, len(durations), total, runs, checked=bool(trace.records))
 
 
 def lanes_filled(trace: Trace, gpu: int) -> Floats:

@@ -38,7 +38,8 @@ def barrier_table(page: Page, device: DeviceResult, phase: Phase = WHOLE_RUN) ->
     ]
     if rows:
         page.table(Row("Runs of small dispatches", ["count", "barriers", "time", "at best"]), rows)
-        note = "this driver overlaps nothing" if device.gpu.is_cpu else "--check-barriers tells which the data needs"
+        note = "the data may need them" if barriers.checked else "--check-barriers tells which the data needs"
+        note = "this driver overlaps nothing" if device.gpu.is_cpu else note
         page.paragraph(f"'At best' is a run's time without its barriers; {note}.", "dim")
 
 
