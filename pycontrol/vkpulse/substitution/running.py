@@ -1,9 +1,8 @@
 """Keeps an order standing: in every process of a launched program, or in one that runs already."""
 
-import signal
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,14 +10,12 @@ from vkpulse.analysis.kernels import match_kernels
 from vkpulse.errors import VkpulseError
 from vkpulse.substitution.order import Order, why_no_trial
 from vkpulse.substitution.substitutes import Substitution
-from vkpulse.target.endpoints import ControllerThread, controller_thread
 from vkpulse.target.feed import Feed
-from vkpulse.target.launcher import Run, launch
-from vkpulse.target.parts import Parts
+from vkpulse.target.launcher import Run
 from vkpulse.target.polling import ProgramEndedError, new_id
 from vkpulse.target.recording import Recording
 from vkpulse.target.selector import Selector
-from vkpulse.target.started import StartedProgram
+from vkpulse.target.serving import Serving
 from vkpulse.trace.tables import Trace
 
 # Seconds.
@@ -51,36 +48,15 @@ class ReplaceRequest:
         self._orders[-1].id = self.id
         return self._orders[-1]
 
-    @contextmanager
-    def launched(self, command: Sequence[str], environment: Mapping[str, str], output: Path | None) -> Iterator[Run]:
+    def launched(
+        self, command: Sequence[str], environment: Mapping[str, str], output: Path | None
+    ) -> AbstractContextManager[Run]:
         """As `launch`."""
-        with (
-            controller_thread({**environment, "VKPULSE_LINES": "1"}, self._serve) as controller,
-            launch(
-                command, controller.environment, output, notify=self.notify, meanwhile=controller.thread.start
-            ) as run,
-        ):
-            controller.stopping.set()
-            controller.thread.join()
-            yield run
+        return self._serving().launched(command, {**environment, "VKPULSE_LINES": "1"}, output, self.notify)
 
     def run_beside(self, command: Sequence[str], environment: Mapping[str, str], output: Path) -> int:
         """For a script, whose signals and children `launched` would take over. Returns the program's status."""
-        with (
-            Parts(output) as parts,
-            controller_thread({**environment, "VKPULSE_LINES": "1"}, self._serve) as controller,
-        ):
-            controller.thread.start()
-            program = StartedProgram(command, controller.environment | {"VKPULSE_OUTPUT": parts.pattern})
-            try:
-                while (status := program.status()) is None:
-                    time.sleep(_TURN)
-            finally:
-                program.stop(signal.SIGTERM)
-            if not parts.files() or not parts.output:
-                raise VkpulseError(program.why_unseen())
-            parts.install(parts.output)
-        return status
+        return self._serving().run_to_end(command, {**environment, "VKPULSE_LINES": "1"}, output)
 
     def record(self, endpoint: str, keys: Path | None, output: Path, goes_on: Callable[[], bool]) -> None:
         """Until the trials have come to an end, the program has, or `goes_on` says no."""
@@ -121,22 +97,8 @@ class ReplaceRequest:
                     "other shaders."
                 )
 
-    def _serve(self, controller: ControllerThread) -> None:
-        standing: list[Order] = []
-        while not controller.stopping.wait(0 if standing else _TURN):
-            standing += map(self.order_at, controller.new_endpoints())
-            for order in list(standing):
-                if self._is_over(order, _TURN / len(standing)):
-                    standing.remove(order)
-                    order.close()
-        for order in standing:
-            order.close()
-
-    def _is_over(self, order: Order, timeout: float) -> bool:
-        try:
-            return order.step(timeout)
-        except ProgramEndedError:
-            return True
-        except Exception as error:  # for the main thread to raise, once the program has ended
+    def _serving(self) -> Serving:
+        def note_error(error: Exception) -> None:
             self.error = error
-            return True
+
+        return Serving(self.order_at, note_error)

@@ -3,14 +3,18 @@
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from vkpulse.errors import VkpulseError
 from vkpulse.target.launcher import why_no_trace
+from vkpulse.target.parts import Parts
 from vkpulse.target.process import shell_status, why_not_started
 
 _SECONDS_TO_END = 3
+_SECONDS_BETWEEN_LOOKS = 0.02
 
 
 class StartedProgram:
@@ -45,3 +49,18 @@ class StartedProgram:
                 with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
                     (os.killpg if self._is_apart else os.kill)(self._process.pid, number)
                     self._process.wait(_SECONDS_TO_END)
+
+
+def run_to_end(command: Sequence[str], environment: Mapping[str, str], output: Path) -> int:
+    """For a script. Leaves the program's trace in `output`, and returns its status."""
+    with Parts(output) as parts:
+        program = StartedProgram(command, {**environment, "VKPULSE_OUTPUT": parts.pattern})
+        try:
+            while (status := program.status()) is None:
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+        finally:
+            program.stop(signal.SIGTERM)
+        if not parts.files() or not parts.output:
+            raise VkpulseError(program.why_unseen())
+        parts.install(parts.output)
+    return status

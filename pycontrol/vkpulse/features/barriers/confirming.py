@@ -9,18 +9,16 @@ import numpy as np
 
 from vkpulse.errors import VkpulseError
 from vkpulse.features.barriers.check import check
-from vkpulse.features.barriers.records import Command, Rows, UncheckableError, checked_devices, read_device
+from vkpulse.features.barriers.records import Command, UncheckableError, checked_devices, read_device
 from vkpulse.features.barriers.sequence import unroll
-from vkpulse.target.endpoints import ControllerThread, controller_thread
-from vkpulse.target.launcher import Run, launch
+from vkpulse.target.launcher import Run
 from vkpulse.target.polling import PolledRequest, ProgramEndedError, Stage
 from vkpulse.target.protocol import Message
+from vkpulse.target.serving import Serving
 from vkpulse.trace import Trace, read_trace
 from vkpulse.trace.records import split_fields, stream_header, without_modules
-from vkpulse.trace.tables import Bools
 
 _PIECE = 60 << 10
-_TURN = 0.02  # seconds
 
 
 def barriers_to_leave_out(trace: Trace) -> bytes:
@@ -33,7 +31,7 @@ def barriers_to_leave_out(trace: Trace) -> bytes:
     sequence = unroll(trace, recorded)
     kept = check(sequence).kept.copy()
     works = np.flatnonzero(sequence.kind <= Command.OTHER_WORK)
-    if not len(works) or _relies_on_bare_barriers(trace, device, kept[recorded.masks["command"]], recorded.masks):
+    if not len(works):
         return b""
     kept[np.concatenate([sequence.command[1 : works[0]], sequence.command[works[-1] :]])] = True
     is_left_out = (recorded.kind == Command.BARRIER) & ~kept
@@ -45,21 +43,12 @@ def barriers_to_leave_out(trace: Trace) -> bytes:
     return np.array(pairs, "<u4").tobytes()
 
 
-def _relies_on_bare_barriers(trace: Trace, device: int, kept: Bools, masks: Rows) -> bool:
-    """Mesa's older drivers drop a barrier without access masks, so the program may need those around it."""
-    gpu = trace.gpus[trace.queues[int(np.argmax(trace.records["Queue"].rows["device"] == device))].gpu]
-    return (
-        "Mesa" in gpu.driver
-        and not gpu.is_cpu
-        and bool((kept & (masks["src_access"] | masks["dst_access"] == 0)).any())
-    )
-
-
 class ConfirmRequest(PolledRequest):
     REPLY = "ConfirmStatus"
 
     def __init__(self, endpoint: str) -> None:
         super().__init__(endpoint, None)
+        self.has_left_out = False
         self._definitions = bytearray()
         self._modules: dict[int, bytes] = {}
         # The layer gives up on a controller that falls silent, so the check goes on beside the exchange.
@@ -77,6 +66,7 @@ class ConfirmRequest(PolledRequest):
     def _repeat(self) -> None:
         if self._answer and self._answer.done():
             answer, offset = self._answer.result(), self["received"]
+            self.has_left_out |= bool(answer)
             self._send("Confirm", answer[offset:][:_PIECE], offset=offset, size=len(answer), question=self._question)
         else:
             self._send("Confirm", b"")
@@ -104,30 +94,23 @@ class ConfirmRequest(PolledRequest):
 
 
 @contextmanager
-def confirming(environment: Mapping[str, str]) -> Iterator[ControllerThread]:
-    """Start the program with its `environment`, and then its `thread`, which answers every process."""
+def confirming(notify: Callable[[str], object]) -> Iterator[Serving]:
+    """Run the program through what this gives."""
     errors: list[Exception] = []
+    requests: list[ConfirmRequest] = []
 
-    def serve(controller: ControllerThread) -> None:
-        standing: list[ConfirmRequest] = []
-        while not controller.stopping.wait(0 if standing else _TURN):
-            standing += map(ConfirmRequest, controller.new_endpoints())
-            for request in list(standing):
-                try:
-                    is_over = request.step(_TURN / len(standing))
-                except Exception as error:
-                    is_over = True
-                    errors.extend([] if isinstance(error, ProgramEndedError) else [error])
-                if is_over:
-                    standing.remove(request)
-                    request.close()
-        for request in standing:
-            request.close()
+    def request_at(endpoint: str) -> ConfirmRequest:
+        requests.append(ConfirmRequest(endpoint))
+        return requests[-1]
 
-    with controller_thread(environment, serve) as controller:
-        yield controller
+    yield Serving(request_at, errors.append)
     if errors:
         raise errors[0]
+    if requests and not any(request.has_left_out for request in requests):
+        notify(
+            "--confirm measured nothing. It needs a command buffer that is submitted three times or more, "
+            "with an unneeded barrier between its own commands."
+        )
 
 
 @contextmanager
@@ -135,9 +118,5 @@ def launch_confirming(
     command: Sequence[str], environment: Mapping[str, str], output: Path | None, notify: Callable[[str], object]
 ) -> Iterator[Run]:
     """As `launch`."""
-    with (
-        confirming(environment) as controller,
-        launch(command, controller.environment, output, notify=notify, meanwhile=controller.thread.start) as run,
-    ):
-        controller.stopping.set()
+    with confirming(notify) as serving, serving.launched(command, environment, output, notify) as run:
         yield run

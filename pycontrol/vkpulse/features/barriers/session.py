@@ -1,11 +1,8 @@
 """`run --check-barriers` for scripts. docs/reference/python-api.md is the manual."""
 
 import os
-import signal
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,13 +12,10 @@ from vkpulse.features.barriers.results import Dependencies
 from vkpulse.features.profile.analysis import analyse
 from vkpulse.features.profile.results import Report
 from vkpulse.target.environment import inherited_environment, profiling_environment
-from vkpulse.target.parts import Parts
-from vkpulse.target.started import StartedProgram
+from vkpulse.target.started import run_to_end
 from vkpulse.trace import open_trace
 
 PathLike = str | os.PathLike[str]
-
-_TURN = 0.02  # seconds
 
 
 @dataclass(frozen=True)
@@ -46,20 +40,12 @@ def check_barriers(
     variables = profiling_environment(variables) | {"VKPULSE_CHECK_BARRIERS": "1", "VKPULSE_CONFIRM": str(int(confirm))}
     with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:
         path = Path(output) if output else Path(folder, "trace.vkp")
-        with Parts(path) as parts, ExitStack() as cleanup:
-            if confirm:
-                controller = cleanup.enter_context(confirming(variables))
-                controller.thread.start()
-                variables = controller.environment
-            program = StartedProgram(
-                [os.fspath(word) for word in command], variables | {"VKPULSE_OUTPUT": parts.pattern}
-            )
-            cleanup.callback(program.stop, signal.SIGTERM)
-            while (status := program.status()) is None:
-                time.sleep(_TURN)
-            if not parts.files() or not parts.output:
-                raise VkpulseError(program.why_unseen())
-            parts.install(parts.output)
+        words = [os.fspath(word) for word in command]
+        if confirm:
+            with confirming(notify=lambda _: None) as serving:
+                status = serving.run_to_end(words, variables, path)
+        else:
+            status = run_to_end(words, variables, path)
         report = analyse(open_trace(path))
     found = report.features.get("barriers")
     return BarrierCheck(found if isinstance(found, Dependencies) else Dependencies(barriers=0), report, status)
