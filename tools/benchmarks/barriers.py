@@ -1,8 +1,5 @@
 """Measures --check-barriers: its proof, its estimates, its slowdown of a program, and the time of its analysis."""
 
-# mypy takes `features` for layer/features, where these imports mean tests/features.
-# mypy: disable-error-code="import-not-found"
-
 import argparse
 import os
 import random
@@ -42,15 +39,21 @@ def proof(programs: int, first: int, queues: int, folder: Path) -> None:
         name: [failure for each in proofs for failure in getattr(each, name)]
         for name in ("faulty", "harmed", "missed", "unnoticed")
     }
-    print_heading("Programs", "Barriers", "Unneeded", "Planted", "Needed ones removed", "Seen by validation", *failures)
-    print_row(
-        *(programs, verdicts.total(), verdicts["unneeded"], sum(each.planted for each in proofs)),
-        *(
-            sum(each.removed_needed for each in proofs),
-            sum(each.seen_by_validation for each in proofs),
-            *map(len, failures.values()),
-        ),
-    )
+    cautious = [label for each in proofs for label in each.kept_for_validation]
+    counts = {
+        "Programs": programs,
+        "Barriers": verdicts.total(),
+        "Unneeded": verdicts["unneeded"],
+        "Wider": verdicts["wider"],
+        "Planted": sum(each.planted for each in proofs),
+        "Needed ones removed": sum(each.removed_needed for each in proofs),
+        "Seen by validation": sum(each.seen_by_validation for each in proofs),
+        "Kept out of caution": len(cautious),
+    }
+    print_heading(*counts, *failures)
+    print_row(*counts.values(), *map(len, failures.values()))
+    if cautious:
+        print("Kept out of caution:", *cautious[:20])
     if any(failures.values()):
         sys.exit(str({name: own[:20] for name, own in failures.items() if own}))
 

@@ -66,6 +66,8 @@ void add_range(std::vector<AccessRange>& rows, AccessRange row, const TrackedIma
 
     AccessRange part = row;
     place(part, *image, image->info.tiling == VK_IMAGE_TILING_LINEAR);
+    // vkCopyImageToMemory reads such an image whatever its tiling and its memory.
+    if ((image->info.usage & VK_IMAGE_USAGE_HOST_TRANSFER_BIT) != 0) part.flags |= AccessRange::kHostVisible;
     part.space = part.resource;
     part.flags |= AccessRange::kSubresources;
     const uint32_t levels_at_once = range.layerCount == layers ? range.levelCount : 1;

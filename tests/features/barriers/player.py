@@ -14,6 +14,7 @@ from features.barriers import programs as p  # noqa: E402
 
 FOREVER = 2**64 - 1
 ADDRESSABLE = 0x20000  # VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT, which the package lacks
+HOST_COPY, HOST_TRANSFER = "VK_EXT_host_image_copy", 0x400000
 IGNORED, EXTERNAL = 2**32 - 1, 2**32 - 2
 TYPES = {
     "buffer": vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
@@ -38,7 +39,10 @@ class Player:
         self.physical = vk.vkEnumeratePhysicalDevices(instance)[0]
         offered = vk.VkPhysicalDeviceVulkan12Features()
         vk.vkGetPhysicalDeviceFeatures2(self.physical, vk.VkPhysicalDeviceFeatures2(pNext=offered))
-        newest = vk.VkPhysicalDeviceVulkan13Features(synchronization2=True, dynamicRendering=True)
+        extensions = vk.vkEnumerateDeviceExtensionProperties(self.physical, None)
+        self.host_copies = any(each.extensionName == HOST_COPY for each in extensions)
+        host_copy = vk.VkPhysicalDeviceHostImageCopyFeaturesEXT(hostImageCopy=True) if self.host_copies else None
+        newest = vk.VkPhysicalDeviceVulkan13Features(pNext=host_copy, synchronization2=True, dynamicRendering=True)
         features = vk.VkPhysicalDeviceVulkan12Features(
             pNext=newest,
             timelineSemaphore=True,
@@ -49,9 +53,10 @@ class Player:
         self.late = 2 * bool(offered.descriptorBindingStorageBufferUpdateAfterBind)  # the bit of pools and of layouts
         count = min(vk.vkGetPhysicalDeviceQueueFamilyProperties(self.physical)[0].queueCount, 2)
         queues = vk.VkDeviceQueueCreateInfo(queueCount=count, pQueuePriorities=[1.0] * count)
-        self.device = vk.vkCreateDevice(
-            self.physical, vk.VkDeviceCreateInfo(pNext=features, pQueueCreateInfos=[queues]), None
+        info = vk.VkDeviceCreateInfo(
+            pNext=features, pQueueCreateInfos=[queues], ppEnabledExtensionNames=[HOST_COPY] * self.host_copies or None
         )
+        self.device = vk.vkCreateDevice(self.physical, info, None)
         self.queues = [vk.vkGetDeviceQueue(self.device, 0, index) for index in range(count)]
         self.pool = self.create("CommandPool")
         sizes = [vk.VkDescriptorPoolSize(kind, 20_000) for kind in TYPES.values()]
@@ -103,7 +108,10 @@ class Player:
                 mipLevels=1,
                 arrayLayers=2,
                 samples=1,
-                usage=0x1 | 0x2 | vk.VK_IMAGE_USAGE_STORAGE_BIT,
+                usage=0x1
+                | 0x2
+                | vk.VK_IMAGE_USAGE_STORAGE_BIT
+                | HOST_TRANSFER * (self.host_copies and name == p.IMAGES[0]),
             )
             needs = vk.vkGetImageMemoryRequirements(self.device, image)
             if name != p.IMAGES[-1]:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from features.barriers.programs import KERNELS, Dispatch, Record
+from features.barriers.programs import KERNELS, Dispatch, Program, Record
 from vkpulse import analyse, open_trace
 from vkpulse.features.profile.json_report import report_json
 from vkpulse.target.environment import profiling_environment
@@ -35,7 +35,7 @@ def kernel_code(name):
         return Path(output.name).read_bytes()
 
 
-def player_command(programs, folder, *, apart=False):
+def player_command(programs: list[Program], folder: Path, *, apart: bool = False) -> list[str]:
     """With `apart`, each program gets a device of its own, and its name before its kernels' names."""
     records = [step for program in programs for step in program.steps if isinstance(step, Record)]
     kernels = {each.kernel for record in records for each in record.commands if isinstance(each, Dispatch)}

@@ -8,8 +8,8 @@ from typing import NamedTuple
 SLOT = 256  # bytes
 # Buffers, with their first slot in the one memory and their number of slots. "alias" shares the bytes of "a".
 BUFFERS = {"a": (0, 4), "b": (4, 4), "c": (8, 4), "alias": (0, 4), "arguments": (12, 2), "spare": (16, 2048)}
-# Images have two layers. The last two share their memory.
-IMAGES = ("picture", "first_tenant", "second_tenant")
+# Images have two layers. The host can copy the first, where the driver allows that. The last two share their memory.
+IMAGES = ("host_copied", "picture", "first_tenant", "second_tenant")
 
 TOP, INDIRECT, FRAGMENT, COMPUTE, TRANSFER, BOTTOM, HOST, ALL = 0x1, 0x2, 0x80, 0x800, 0x1000, 0x2000, 0x4000, 0x10000
 COPY, CLEAR = 1 << 32, 1 << 35
@@ -153,10 +153,17 @@ class Program(NamedTuple):
     steps: list
 
     def without(self, labels):
-        def kept(commands):
-            return [each for each in commands if not (isinstance(each, Barrier) and each.label in labels)]
+        return self.with_barriers(lambda barrier: None if barrier.label in labels else barrier)
+
+    def with_barriers(self, change):
+        """`change` gives what takes a barrier's place, or None."""
+
+        def changed(commands):
+            return [
+                own for each in commands if (own := change(each) if isinstance(each, Barrier) else each) is not None
+            ]
 
         steps = [
-            step._replace(commands=kept(step.commands)) if isinstance(step, Record) else step for step in self.steps
+            step._replace(commands=changed(step.commands)) if isinstance(step, Record) else step for step in self.steps
         ]
         return self._replace(steps=steps)

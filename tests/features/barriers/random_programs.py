@@ -8,6 +8,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 from typing import NamedTuple
 
 from features.barriers import programs as p
@@ -18,6 +19,12 @@ from features.barriers.simulation import accesses_of, has_hazard
 EVERYTHING = Masks(p.ALL, p.MEMORY_WRITE, p.ALL, p.MEMORY_READ | p.MEMORY_WRITE)
 USUAL = Masks(p.COMPUTE, p.WRITE, p.COMPUTE, p.READ | p.WRITE)
 WORKING = p.COMPUTE | p.TRANSFER | p.INDIRECT
+BITS = {
+    **{"DRAW_INDIRECT": p.INDIRECT, "COMPUTE_SHADER": p.COMPUTE, "TRANSFER": p.TRANSFER, "HOST": p.HOST},
+    **{"INDIRECT_COMMAND_READ": p.INDIRECT_READ, "UNIFORM_READ": p.UNIFORM_READ, "HOST_READ": p.HOST_READ},
+    **{"SHADER_READ": p.READ, "SHADER_WRITE": p.WRITE},
+    **{"TRANSFER_READ": p.TRANSFER_READ, "TRANSFER_WRITE": p.TRANSFER_WRITE},
+}
 
 
 @dataclass(eq=False)
@@ -217,17 +224,28 @@ class Generator:
 class Proof(NamedTuple):
     """Each list of failures should be empty."""
 
-    verdicts: Counter
+    verdicts: Counter[str]
     planted: int
     removed_needed: int
     seen_by_validation: int  # of those removals
+    kept_for_validation: list[str]  # those that neither judge misses, and that stand between two writes
     faulty: list  # programs that have a hazard as they are, or in which the check sees a race or a doubt
-    harmed: list  # without the barriers that are called unneeded
+    harmed: list  # without the barriers that are called unneeded, or with the masks that "would do" too
     missed: list  # planted barriers
     unnoticed: list  # needed barriers whose removal raises no hazard
 
 
-def prove(seeds, environment, validating, folder, queues=1):
+def narrowed(barrier, verdicts):
+    verdict, entry = verdicts[barrier.label]
+    if verdict != "wider":
+        return barrier
+    masks = {field: sum(BITS[name] for name in names) for field, names in entry["would_do"].items()}
+    return barrier._replace(masks=tuple(each._replace(**masks) for each in barrier.masks))
+
+
+def prove(
+    seeds: range, environment: dict[str, str], validating: dict[str, str], folder: Path, queues: int = 1
+) -> Proof:
     generated = [Generator(seed, queues) for seed in seeds]
     programs = [each.program for each in generated]
     as_written = play(programs, validating, folder)
@@ -245,6 +263,9 @@ def prove(seeds, environment, validating, folder, queues=1):
     without = play(stripped, validating, folder)
     harmed = [name for name, played in as_written.items() if without[name] != played]
     harmed += [program.name for program in stripped if has_hazard(program)]
+    advised = [program.with_barriers(lambda barrier: narrowed(barrier, verdicts)) for program in stripped]
+    harmed += [name for name, played in play(advised, validating, folder).items() if played != as_written[name]]
+    harmed += [program.name for program in advised if has_hazard(program)]
     missed = [pair for each in generated for pair in each.planted if unneeded.isdisjoint(pair)]
 
     # Validation knows nothing of the host's reads, and a program without a transition is no longer the same.
@@ -261,5 +282,8 @@ def prove(seeds, environment, validating, folder, queues=1):
     outcomes = play(list(broken.values()), validating, folder)
     unseen = [label for label, program in broken.items() if "HAZARD" not in str(outcomes[program.name].complaints)]
     unnoticed = [label for label in unseen if not has_hazard(broken[label])]
+    # Where validation may overlook a read between two writes, the check orders the writes too.
+    cautious = [label for label in unnoticed if verdicts[label][1]["reason"] == "write after write"]
+    unnoticed = [label for label in unnoticed if label not in cautious]
     counts, planted = Counter(verdict for verdict, _ in verdicts.values()), sum(len(each.planted) for each in generated)
-    return Proof(counts, planted, len(broken), len(broken) - len(unseen), faulty, harmed, missed, unnoticed)
+    return Proof(counts, planted, len(broken), len(broken) - len(unseen), cautious, faulty, harmed, missed, unnoticed)

@@ -21,8 +21,7 @@ class Past:
     resource: str
     stage: int
     access: int
-    available: bool = False
-    reaches: int = 0
+    reaches: int = 0  # a write reaches stages only through a barrier that makes it available
     visible: set = field(default_factory=set)
     events: dict = field(default_factory=dict)  # what it reached when each was set
 
@@ -101,23 +100,24 @@ class Simulation:
         for slot, past in self.everything():
             if barrier.event is None or barrier.event in past.events:
                 # The memory barriers of one command form no chain.
-                before = past.reaches if barrier.event is None else past.events[barrier.event], past.available
+                before = past.reaches if barrier.event is None else past.events[barrier.event]
                 for each in masks:
-                    is_ordered = apply(each, slot, past, *before)
+                    is_ordered = apply(each, slot, past, before)
                     self.has_hazard |= (
                         each.layouts[0] != each.layouts[1] and slot in slots_of(each.place) and not is_ordered
                     )
         for each in masks:
             if each.layouts[0] != each.layouts[1]:
                 for slot in slots_of(each.place):
-                    self.writes[slot], self.reads[slot] = Past(each.place.resource, 0, 0, available=True), []
-                    apply(each, slot, self.writes[slot], p.ALL - 1, True)
+                    self.writes[slot], self.reads[slot] = Past(each.place.resource, 0, 0), []
+                    apply(each, slot, self.writes[slot], p.ALL - 1)
 
 
-def apply(masks, slot, past, reached, was_available):
+def apply(masks, slot, past, reached):
     """False if the access is not in the first scope."""
     src, dst = (sum(STAGES) if stages & p.ALL else stages for stages in (masks.src_stages, masks.dst_stages))
-    if not (past.stage | reached) & (src | (p.INDIRECT if src & p.COMPUTE else 0)):
+    first_scope = src | (p.INDIRECT if src & p.COMPUTE else 0)
+    if not (past.stage | reached) & first_scope:
         return False
     in_range = masks.place is None or slot in slots_of(masks.place)
     through = masks.place and masks.place.resource
@@ -127,9 +127,8 @@ def apply(masks, slot, past, reached, was_available):
         and past.stage & src
         and masks.src_access & (past.access | p.MEMORY_WRITE)
     )
-    if past.access and not (was_available or flushes):
+    if past.access and not (reached & first_scope or flushes):
         return False
-    past.available = True
     past.reaches |= dst | (p.COMPUTE if dst & p.INDIRECT else 0)
     bits = masks.dst_access | (p.MEMORY_READ - 1 if masks.dst_access & p.MEMORY_READ else 0)
     past.visible |= {(stage, bits, through) for stage in STAGES if stage & dst and in_range}

@@ -1,19 +1,27 @@
 """`run --check-barriers` as users meet it: the report, --confirm, the Python call and the exports."""
 
+import dataclasses
 import re
 
+import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import vkpulse
 from cli.shell import ONE_DISPATCH, Shell, error_line
 from features.barriers import programs as p
-from features.barriers.playing import play, played_in, player_command
+from features.barriers.playing import play, played_in, player_command, verdicts_in
 from features.barriers.programs import Barrier, Dispatch, Execute, Masks, Place, Program, Record, Submit, Wait
 from features.barriers.random_programs import USUAL
 from support.drivers import newer_driver
 from support.records import BARRIERS_FIXTURE, NUMBERS, streams_in, trace_of
 from vkpulse.export import export
+from vkpulse.features.barriers.records import Command, read_device
+from vkpulse.features.barriers.savings import Costs, savings
+from vkpulse.features.barriers.sequence import unroll
+from vkpulse.features.profile.findings import advice
 from vkpulse.features.profile.json_report import report_json
+from vkpulse.features.profile.results import BarrierRun
 from vkpulse.trace import read_trace
 
 A, B, C, D = (Place("spare", slot) for slot in range(4))
@@ -123,13 +131,69 @@ def test_confirm_asks_again_when_descriptors_change_after_recording(programs, tm
 
 @pytest.mark.quiet
 def test_confirm_finds_a_planted_gain(tmp_path):
-    """Even on a CPU, a barrier takes some time."""
+    """Even on a CPU, so many barriers take hundreds of times as long as two fills.
+
+    A dispatch would not do: lavapipe hands it to another thread, which on a busy machine waits longer for a core.
+    """
     needless = [Barrier("", (Masks(p.COMPUTE, p.WRITE, p.COMPUTE, p.READ),))] * 20_000
-    program = looping([Dispatch("bump", (A,)), *needless, Dispatch("bump", (B,))], 40)
+    program = looping([p.Fill(A), *needless, p.Fill(B)], 100)
     environment = {"XDG_RUNTIME_DIR": str(tmp_path)}
     result = vkpulse.check_barriers(player_command([program], tmp_path), confirm=True, environment=environment)
     (confirmed,) = result.dependencies.confirmed
     assert (result.status, confirmed.left_out, confirmed.verdict) == (0, 20_000, "faster")
+
+
+def test_confirm_says_so_if_nothing_ran_often_enough(tmp_path):
+    command = player_command([looping(TWO_CHAINS, 2)], tmp_path)
+    done = Shell(tmp_path).vkpulse("run", "--check-barriers", "--confirm", "--", *command)
+    assert done.returncode == 0
+    assert "--confirm measured nothing." in done.stderr
+
+
+def checked_trace(commands, tmp_path):
+    command, environment = player_command([looping(commands, 1)], tmp_path), {"XDG_RUNTIME_DIR": str(tmp_path)}
+    vkpulse.check_barriers(command, output=tmp_path / "t.vkp", environment=environment)
+    return vkpulse.open_trace(tmp_path / "t.vkp")
+
+
+def test_a_place_with_barriers_that_must_stay_says_which_can_go_and_shares_its_cost(tmp_path):
+    for_a, for_d = (Barrier("", (USUAL._replace(place=place),)) for place in (A, D))
+    commands = [
+        *(Dispatch("ones", (A,)), for_d, for_d, for_a, for_d, Dispatch("step", (A, B))),
+        *(for_d, Dispatch("bump", (C,)), Barrier("", (USUAL,)), Dispatch("bump", (C,))),
+        *(for_d, Dispatch("bump", (A._replace(first=9),))),
+    ]
+    trace = checked_trace(commands, tmp_path)
+    found = {(each["earlier"], each["later"]): each["which"] for each in dependencies_of(trace)["unneeded"]}
+    assert found == {("ones", "step"): [1, 2, 4], ("step", "bump"): None, ("bump", "bump"): []}
+    text = " ".join(Shell(tmp_path).vkpulse("report", "t.vkp").stdout.split())
+    assert [
+        row for row in ("ones → step 1-2,4 3", "step → bump all 1", "bump → bump varies 1") if row not in text
+    ] == []
+
+    # What is measured is the gap that all barriers of a row leave together.
+    sequence = unroll(trace, read_device(trace, 0))
+    is_barrier, no_time = sequence.kind == Command.BARRIER, np.zeros(len(sequence.kind))
+    shares = savings(sequence, Costs(no_time, no_time, barrier=400), is_barrier)[is_barrier]
+    assert shares.tolist()[1:] == [100, 100, 100, 100, 400, 400, 400]
+
+
+def test_on_a_driver_that_may_ignore_a_barrier_without_access_masks_it_replaces_no_other(tmp_path):
+    bare = Barrier("bare", (Masks(p.COMPUTE, 0, p.COMPUTE, 0),))
+    trace = checked_trace([Dispatch("step", (A, B)), Barrier("full", (USUAL,)), bare, Dispatch("ones", (A,))], tmp_path)
+    trace.gpus[0] = dataclasses.replace(trace.gpus[0], is_cpu=False, driver="Mesa 25.0.4")
+    assert verdicts_in(dependencies_of(trace))["full"][0] == "unneeded"
+    trace.gpus[0] = dataclasses.replace(trace.gpus[0], driver="Mesa 22.3.6")
+    verdicts = verdicts_in(dependencies_of(trace))
+    assert (verdicts["bare"][0], verdicts["full"][0], verdicts["full"][1]["reason"]) == ("needed", "unknown", "driver")
+
+
+def test_only_an_unchecked_run_points_to_the_check():
+    (device,) = vkpulse.analyse(vkpulse.open_trace(BARRIERS_FIXTURE)).devices
+    run = BarrierRun("a", "b", dispatches=9, barriers=8, count=1, time=device.usage.busy, without_barriers=0)
+    for barriers, points in ((device.barriers, False), (replace(device.barriers, checked=False), True)):
+        sentences = advice(replace(device, barriers=replace(barriers, runs=[run])))
+        assert [("--check-barriers" in each) for each in sentences if each.startswith("Barriers keep")] == [points]
 
 
 def test_fixture_has_its_known_verdicts():

@@ -39,6 +39,15 @@ def then(first, *between, second, **submit):
     ]
 
 
+def read_between_writes(label):
+    return [
+        barrier("needed 1", Masks(p.COMPUTE, p.WRITE, p.TRANSFER, p.TRANSFER_READ)),
+        Copy(A, B),
+        barrier(label),
+        barrier("needed 3", Masks(p.TRANSFER, 0, p.COMPUTE, 0)),
+    ]
+
+
 def entering(image):
     return Masks(p.COMPUTE, 0, p.COMPUTE, p.WRITE, Place(image, 0, 2), (p.UNDEFINED, p.GENERAL))
 
@@ -102,6 +111,7 @@ CASES = {
         bump(B),
     ),
     "wider": once(step(A, B), barrier("wider", EVERYTHING), step(B, C)),
+    "wider_after_a_read": once(step(A, B), barrier("wider", EVERYTHING), step(C, A)),
     "other_layer": once(Dispatch("paint", (A, LAYER)), barrier("unneeded"), Dispatch("look", (OTHER_LAYER, B))),
     "same_layer": once(
         Dispatch("paint", (A, LAYER)),
@@ -123,6 +133,19 @@ CASES = {
         barrier("needed 3", entering("second_tenant")),
         Dispatch("paint", (A, Place("second_tenant"))),
     ),
+    "masks_of_another_image_in_one_memory": once(
+        barrier("needed 1", entering("first_tenant")),
+        Dispatch("paint", (A, Place("first_tenant"))),
+        barrier("needed 2"),
+        barrier("needed 3", entering("second_tenant")._replace(src_access=p.WRITE)),
+        Dispatch("paint", (A, Place("second_tenant"))),
+    ),
+    "host_cannot_read_an_image": once(Dispatch("paint", (A, LAYER)), barrier("unneeded", TO_HOST)),
+    "host_can_copy_an_image": once(
+        barrier("needed 1", entering("host_copied")),
+        Dispatch("paint", (A, Place("host_copied"))),
+        barrier("needed 2", TO_HOST),
+    ),
     "ownership": once(barrier("needed", Masks(p.ALL, p.MEMORY_WRITE, p.BOTTOM, 0, A, releases=True))),
     "host_reads": once(bump(A), barrier("unneeded", TO_HOST), bump(B), barrier("needed", TO_HOST)),
     "chain_to_host": once(Fill(A), barrier("needed 1", FILL_TO_SHADER), bump(B), barrier("needed 2", TO_HOST)),
@@ -140,6 +163,16 @@ CASES = {
         p.SetEvent(0, (USUAL,)), bump(A), barrier("needed"), barrier("unknown event", event=0), bump(A)
     ),
     "across_submits": then([bump(A)], second=[barrier("needed"), bump(A)]),
+    # Only synchronization validation wants the second.
+    "read_in_a_command_buffer_of_its_own": [
+        Record("1", [Dispatch("ones", (A,))]),
+        Record("2", read_between_writes("needed 2")),
+        Record("3", [Dispatch("ones", (A,))]),
+        *(Submit((name,)) for name in "123"),
+    ],
+    "read_beside_the_first_write": then(
+        [Dispatch("ones", (A,)), *read_between_writes("unneeded")], second=[Dispatch("ones", (A,))]
+    ),
     "after_a_wait": then([bump(A)], Wait(), second=[barrier("unneeded"), bump(A)]),
     "after_a_poll": then([bump(A)], Wait(polls=True), second=[barrier("unknown poll"), bump(A)]),
     "poll_alone": then([bump(A)], Wait(polls=True), second=[bump(A)]),
@@ -196,6 +229,12 @@ CASES = {
         barrier("unknown addresses 1", FILL_TO_SHADER),
         bump(A),
         barrier("unknown addresses 2"),
+        Dispatch("chase", (B,)),
+    ),
+    "addresses_and_other_kinds_of_read": once(
+        Fill(B),
+        barrier("unknown addresses 1", FILL_TO_SHADER._replace(dst_access=p.MEMORY_READ)),
+        barrier("unknown addresses 2", FILL_TO_SHADER._replace(dst_access=p.UNIFORM_READ | p.READ | p.WRITE)),
         Dispatch("chase", (B,)),
     ),
     "addresses_for_the_host": then([Dispatch("chase", (B,))], Wait(), second=[barrier("unknown host", TO_HOST)]),
@@ -265,6 +304,8 @@ def test_barriers_get_their_known_verdicts_and_explanations(programs, tmp_path):
     ]
     assert facts("other_stage: needed", "earlier", "later") == ["fill buffer", "other_stage/bump"]
     assert facts("indirect: needed", "range") == [{"resource": "indirect arguments", "offset": 0, "size": 12}]
+    (advice,) = facts("wider_after_a_read: wider", "would_do")
+    assert advice["src_access"] == advice["dst_access"] == ["SHADER_WRITE"]
     assert facts("wider: wider", "would_do") == [
         {
             "src_stages": ["COMPUTE_SHADER"],

@@ -14,7 +14,7 @@ import numpy as np
 from vkpulse.features.barriers import rules
 from vkpulse.features.barriers.accesses import LIMIT_BARRIER, READ, WRITE
 from vkpulse.features.barriers.blind_spots import barriers_in_doubt
-from vkpulse.features.barriers.cells import Cells
+from vkpulse.features.barriers.cells import Cell, Cells
 from vkpulse.features.barriers.guards import ANY_RESOURCE, Dependency, Guards, Route, SearchLimitError, Use, Way
 from vkpulse.features.barriers.records import Command, MaskFlag, RangeFlag, numbered_rows
 from vkpulse.features.barriers.results import Doubt
@@ -112,7 +112,11 @@ class _Choice:
         return later.routes[earlier]
 
     def keep_guard(self, dependency: Dependency) -> bool:
-        if dependency[0].is_built_in:
+        route = dependency[0]
+        # A transition's access masks are for its own image. They serve another in the same memory as a last resort.
+        if route.is_built_in and (
+            dependency[5] in (dependency[4], ANY_RESOURCE) or not (route.available or route.visible)
+        ):
             return True
         guards = self._guards
         if (sync := guards.single(dependency)) != NONE:
@@ -122,7 +126,7 @@ class _Choice:
             return True
         chain = guards.chain(dependency, guards.kept) or guards.chain(dependency, guards.all_but_polls)
         self._keep(chain or [], dependency)
-        return bool(chain)
+        return bool(chain) or route.is_built_in
 
     def give_up_on(self, dependency: Dependency) -> None:
         self._unguarded["limit"].append(dependency[1:3])
@@ -146,7 +150,8 @@ class _Choice:
                 self._chained.add(barrier)
 
     def finish(self) -> Verdicts:
-        self._keep_all_between_unguarded()
+        for doubt, pairs in self._unguarded.items():
+            self._keep_all_between(pairs, doubt)
         kept, witnesses = self._guards.kept, {}
         is_fixed = self._changes_state.astype(bool).tolist()
         for barrier in sorted(self._served):
@@ -160,6 +165,8 @@ class _Choice:
                 self._doubts.setdefault(barrier, "poll")
             else:
                 witnesses[barrier] = witness
+        if self._sequence.drops_bare_barriers:
+            self._keep_all_around_bare_barriers()
         shared = cache(lambda routes: routes)
         routes = {
             barrier: shared(frozenset([dependency[0] for dependency in self._served[barrier]]))
@@ -189,13 +196,20 @@ class _Choice:
                 return dependency, []
         return witness, others
 
-    def _keep_all_between_unguarded(self) -> None:
+    def _keep_all_around_bare_barriers(self) -> None:
+        """Where the driver ignores a guard, another barrier may be doing its work."""
+        masks, kept = self._sequence.recorded.masks, self._guards.kept
+        bare = self._sequence.recorded.identity[masks["command"][masks["src_access"] | masks["dst_access"] == 0]]
+        served = (self._served.get(barrier, ()) for barrier in set(bare.tolist()) if kept[barrier])
+        if pairs := [dependency[1:3] for own in served for dependency in own]:
+            self._keep_all_between(pairs, "driver")
+
+    def _keep_all_between(self, pairs: list[tuple[int, int]], doubt: Doubt) -> None:
         sequence = self._sequence
         identity, size = sequence.by_position(sequence.recorded.identity), len(sequence.command) + 1
-        for doubt, pairs in self._unguarded.items():
-            earlier, later = np.array(pairs).T
-            inside = np.cumsum(np.bincount(earlier + 1, minlength=size) - np.bincount(later, minlength=size))[:-1] > 0
-            self.doubt(np.unique(identity[inside & (sequence.kind == Command.BARRIER)]), doubt)
+        earlier, later = np.array(pairs).T
+        inside = np.cumsum(np.bincount(earlier + 1, minlength=size) - np.bincount(later, minlength=size))[:-1] > 0
+        self.doubt(np.unique(identity[inside & (sequence.kind == Command.BARRIER)]), doubt)
 
 
 class _Walk:
@@ -276,19 +290,19 @@ class _Walk:
         order, cells = self._choice.order, self._cells.between(begin, end)
         are_alike = True
         for cell in cells:
-            reads, writes, was_read = {}, {}, False
+            reads, writes, last_read = {}, {}, NONE
             for other, both in cell.reads.items():
                 if (at := both[both[0] == now]) != NONE:
-                    was_read = True
+                    last_read = at if at > last_read else last_read
                     if not order(other, at, use, now, cell.barriers) or use.is_partial:
                         reads[other] = both
-            if reads or not was_read or cell.is_unordered:
+            if reads or last_read == NONE or cell.is_unordered:
                 for other, at in cell.writes.items():
                     if at == now or not order(other, at, use, now, cell.barriers) or use.is_partial:
                         writes[other] = at
             else:
                 for other, at in cell.writes.items():
-                    if other.way is not use.way and self._are_in_different_runs(at, now):
+                    if self._validation_may_overlook(cell, at, last_read, now, is_alike=other.way is use.way):
                         self._choice.order_if_guarded(other, at, use, now, cell.barriers)
             cell.is_unordered = bool(reads or writes)
             are_alike &= not cell.is_unordered
@@ -301,9 +315,16 @@ class _Walk:
         if self._host_has_barriers and use.is_host_visible:
             self._not_yet_for_host.add((begin, end))
 
-    def _are_in_different_runs(self, earlier: int, later: int) -> bool:
-        """Across command buffers, synchronization validation may overlook a read between two kinds of write."""
-        return self._run_ends[bisect_right(self._run_ends, earlier)] <= later
+    def _validation_may_overlook(self, cell: Cell, written: int, last_read: int, now: int, *, is_alike: bool) -> bool:
+        """Across command buffers, synchronization validation may miss the reads between two writes: if those are of
+        two kinds, or if each read is in a command buffer that holds neither."""
+        end = self._end_of_run(written)
+        if end > now or not is_alike:
+            return end <= now
+        return self._end_of_run(last_read) <= now and all(at >= end for at, _ in cell.reads.values())
+
+    def _end_of_run(self, position: int) -> int:
+        return self._run_ends[bisect_right(self._run_ends, position)]
 
     def _host_may_read(self, begin: int, end: int, use: Use, now: int, sync: int) -> None:
         """Nothing shows what the host reads, so all that a barrier makes visible to it has to stay so."""

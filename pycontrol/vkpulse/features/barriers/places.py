@@ -33,6 +33,7 @@ VERDICT_NAMES = ("unneeded", "wider than needed", "needed", "unknown")
 
 _HAZARDS: tuple[Reason, ...] = ("read after write", "write after read", "write after write")
 _OF_HOST, _OF_TRANSITION = -2, -3  # in the place of a kernel
+_WRITE_OF_STAGE = {rules.COMPUTE_SHADER: rules.SHADER_WRITE, rules.TRANSFER: rules.TRANSFER_WRITE}
 
 
 class Places:
@@ -55,11 +56,13 @@ class Places:
         is_barrier = np.isin(sequence.kind, (Command.BARRIER, Command.WAIT_EVENTS))
         self.verdict: Ints = np.where(is_barrier, sequence.by_position(verdict[recorded.identity]), NONE)  # by position
 
-        self._before, self._after = np.full((2, len(sequence.kind)), NONE)
+        self._before, self._after, self._ordinal = np.full((3, len(sequence.kind)), NONE, np.int32)
         for _, own in rows_by_key(sequence.queue):
             works = own[self._kernel[own] != NONE]
             kernels, index = np.append(self._kernel[works], NONE), np.searchsorted(works, own)
             self._before[own], self._after[own] = kernels[index - 1], kernels[index]
+            so_far = np.cumsum(is_barrier[own])
+            self._ordinal[own] = so_far - np.maximum.accumulate(so_far * (self._kernel[own] != NONE))
 
     def title(self, position: int) -> str:
         return self._titles[self._kernel[position]] or ""
@@ -71,8 +74,23 @@ class Places:
         positions = self._with(UNNEEDED)
         first, number = numbered_rows(self._before[positions], self._after[positions], self._label[positions])
         sums = sum_by(number, None if saving is None else saving[positions], 0).tolist()
-        for at, count, total in zip(positions[first].tolist(), np.bincount(number).tolist(), sums, strict=True):
-            yield Unneeded(*self._neighbours(at), count, None if saving is None else round(total))
+        examples = positions[first]
+        columns = (examples.tolist(), np.bincount(number).tolist(), sums, self._which(examples))
+        for at, count, total, which in zip(*columns, strict=True):
+            yield Unneeded(*self._neighbours(at), count, None if saving is None else round(total), which)
+
+    def _which(self, examples: Ints) -> Iterator[tuple[int, ...] | None]:
+        """For the place of each: the ordinals that are unneeded throughout the run, or None if all are."""
+        if not len(examples):
+            return
+        barriers = np.flatnonzero(self.verdict != NONE)
+        _, place = numbered_rows(self._before[barriers], self._after[barriers], self._label[barriers])
+        first, number = numbered_rows(place, self._ordinal[barriers])
+        stays = sum_by(number, self.verdict[barriers] != UNNEEDED, 0) > 0
+        ordinals, rows_of = self._ordinal[barriers[first]], dict(rows_by_key(place[first]))
+        for own in place[np.searchsorted(barriers, examples)].tolist():
+            rows = rows_of[own]
+            yield tuple(sorted(ordinals[rows[~stays[rows]]].tolist())) if stays[rows].any() else None
 
     def unknown(self) -> Iterator[Unknown]:
         positions = self._with(UNKNOWN)
@@ -199,16 +217,15 @@ def _described(route: Route) -> tuple[int, int, int]:
 def _masks_for(routes: frozenset[Route]) -> list[int]:
     """Zeros where a transition is involved, whose stages depend on another barrier's."""
     masks = [0, 0, 0, 0]
+    # A write after a read needs no access masks, but Mesa's older drivers ignore a barrier that has none.
+    only_after_reads = not any(route.earlier.writes for route in routes)
     for route in routes:
         earlier, later = route.earlier.access, route.later.access
         if not (earlier and later):
             return [0, 0, 0, 0]
-        own = (
-            earlier.old_stage,
-            earlier.old_access * earlier.writes,
-            later.old_stage,
-            later.old_access * earlier.writes,
-        )
+        own = [earlier.old_stage, 0, later.old_stage, 0]
+        if earlier.writes or only_after_reads:
+            own[1::2] = _WRITE_OF_STAGE.get(earlier.old_stage, earlier.old_access), later.old_access
         masks = [old | new for old, new in zip(masks, own, strict=True)]
     return masks
 

@@ -13,7 +13,7 @@ from vkpulse.analysis.verdict import Verdict
 # Why a barrier is unknown. text.py has each in words.
 Doubt = Literal[
     "addresses", "arrays", "descriptors", "shader", "resource", "pass", "command",
-    "event", "semaphore", "ownership", "host", "poll", "race", "limit",
+    "event", "semaphore", "ownership", "host", "poll", "race", "driver", "limit",
 ]  # fmt: skip
 DOUBTS: tuple[Doubt, ...] = get_args(Doubt)
 Reason = Literal["read after write", "write after read", "write after write", "layout transition", "ownership transfer"]
@@ -46,6 +46,8 @@ class Unneeded(Struct, frozen=True, rename=in_ns("saving")):
     label: str | None
     count: int
     saving: int | None  # of them all, estimated; None without timestamps
+    # Where other barriers at this place must stay: those that never do, counted from 1 after `earlier`.
+    which: tuple[int, ...] | None = None
 
 
 @also_dataclass

@@ -147,8 +147,9 @@ def _scope(stages: int, named_stages: int, named_access: int) -> Scope:
 
 
 EVERYTHING = semaphore_scopes(ALL_COMMANDS, ALL_COMMANDS)
+# It may read in ways that only MEMORY_READ names here, as of a descriptor buffer or an acceleration structure.
 ANY_DISPATCH = Scopes(
-    first_scope(COMPUTE_SHADER, SHADER_WRITE), second_scope(COMPUTE_SHADER, UNIFORM_READ | SHADER_READ | SHADER_WRITE)
+    first_scope(COMPUTE_SHADER, SHADER_WRITE), second_scope(COMPUTE_SHADER, MEMORY_READ | SHADER_WRITE)
 )
 
 

@@ -19,7 +19,7 @@ class Costs:
     # By position; 0 for what is no work.
     time: Floats
     load: Floats  # the part of that time which nothing can overlap
-    barrier: float  # what one takes beyond waiting for the work before it
+    barrier: float  # what those in one row take together, beyond waiting for the work before them
 
 
 def costs_of(analysed: AnalysedTrace, sequence: Sequence, gpu: int) -> Costs:
@@ -52,7 +52,11 @@ def savings(sequence: Sequence, costs: Costs, left_out: Bools) -> Floats:
     first = np.flatnonzero(divides & ~left_out)
     inside = (time_until > time_until[first][joined]) & (time_until < time_until[np.append(first[1:], 0) - 1][joined])
     shares = left_out & inside
-    return np.asarray(shares * ratio(gain, sum_by(joined, shares, len(after)), 0)[joined] + left_out * costs.barrier)
+    overlap = shares * ratio(gain, sum_by(joined, shares, len(after)), 0)[joined]
+
+    row = np.cumsum((sequence.kind <= Command.OTHER_WORK) | (sequence.kind == Command.BATCH))
+    in_row = sum_by(row, np.isin(sequence.kind, (Command.BARRIER, Command.WAIT_EVENTS)), 0)[row]
+    return np.asarray(overlap + left_out * costs.barrier / np.maximum(in_row, 1))
 
 
 def _set_times(costs: Costs, first: Ints) -> Floats:

@@ -1,5 +1,6 @@
 """All that a device executed, in one order. A position is an index into it."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from vkpulse.features.barriers.records import Command, MaskFlag, Recorded, Unche
 from vkpulse.features.barriers.results import DOUBTS, Doubt
 from vkpulse.features.barriers.rules import EVERYTHING, Scope, Scopes
 from vkpulse.features.barriers.submits import Batch, Submits
-from vkpulse.trace.tables import NONE, Bools, Ints, Trace
+from vkpulse.trace.tables import NONE, Bools, Gpu, Ints, Trace
 
 MOST_COMMANDS = 20_000_000
 
@@ -62,6 +63,7 @@ class Sequence:
     scopes_of_masks: Ints
     blind: list[Blind]  # by position
     has_late_host_writes: bool  # the host may write while a batch waits, which no submit makes visible
+    drops_bare_barriers: bool  # the driver may ignore one without access masks, as Mesa does before 25.0.4
 
     @property
     def host_limits(self) -> Ints:
@@ -92,6 +94,7 @@ def unroll(trace: Trace, recorded: Recorded) -> Sequence:
     builder.add_semaphores(batches)
     batch_rows = _rows_in_trace(trace, batches)
     syncs, first_sync = builder.finish(_polls(trace, batches, batch_rows))
+    gpus = (trace.gpus[trace.queues[row].gpu] for row in recorded.queues.values())
     return Sequence(
         recorded=recorded,
         accesses=accesses,
@@ -107,7 +110,13 @@ def unroll(trace: Trace, recorded: Recorded) -> Sequence:
         scopes_of_masks=builder.scopes_of_masks,
         blind=sorted(builder.blind, key=lambda each: each.position),
         has_late_host_writes=builder.waits_for_outside,
+        drops_bare_barriers=any(map(_drops_bare_barriers, gpus)),
     )
+
+
+def _drops_bare_barriers(gpu: Gpu) -> bool:
+    version = re.match(r"Mesa (\d+)\.(\d+)\.(\d+)", gpu.driver)
+    return bool(version and not gpu.is_cpu and tuple(map(int, version.groups())) < (25, 0, 4))
 
 
 class _SyncBuilder:

@@ -40,6 +40,7 @@ DOUBT_TEXTS: dict[Doubt, str] = {
     "host": "it may be for the host",
     "poll": "otherwise only a poll, or another thread's wait, orders the work",
     "race": "it lies within a possible race",
+    "driver": "otherwise only a barrier without access masks orders the work, and older Mesa drivers ignore those",
     "limit": "the search for a chain of barriers took too long",
 }
 
@@ -51,15 +52,16 @@ def show_dependencies(page: Page, found: Dependencies) -> None:
         page.paragraph(
             f"{counted(found.unknown, 'barrier')} could not be checked, since {found.not_checked}.", "yellow"
         )
-    if found.confirmed:
-        page.paragraph(_confirmed(found.confirmed[0]), STYLES.get(found.confirmed[0].verdict, ""))
+    # A gain that rests on barriers which must stay is no headline.
+    if first := next((each for each in found.confirmed if not each.needed_elsewhere), None):
+        page.paragraph(_confirmed(first), STYLES.get(first.verdict, ""))
     if found.missing:
         pairs = sum(race.count for race in found.missing)
         page.paragraph(f"{counted(pairs, 'pair')} of commands may race, with nothing that orders them.", "yellow")
     _unneeded_table(page, found)
     _confirmed_table(page, found.confirmed)
     _list(page, "Possible races", found.missing, "Commands that share a bound range may touch different bytes of it.")
-    _list(page, "Wider than needed", found.wider)
+    _list(page, "Wider than needed", found.wider, "A call that serves several places needs the masks of them all.")
     _list(page, "Needed", found.needed)
     _unknown_table(page, found.unknown_places)
     if found.critical_path and found.critical_path.time:
@@ -82,6 +84,8 @@ def _finding(found: Dependencies) -> str:
     unneeded, wider, needed = (sum(each.count for each in own) for own in (found.unneeded, found.wider, found.needed))
     others = {"needed": needed, "wider than needed": wider, "unknown": found.unknown}
     rest = ", ".join(f"{count:,} {'is' if count == 1 else 'are'} {name}" for name, count in others.items() if count)
+    if needed == found.barriers:
+        return "The only barrier is needed." if needed == 1 else f"All {needed:,} barriers are needed."
     if not unneeded:
         return f"No barrier is known to be unneeded: of {found.barriers:,}, {rest}."
     sentence = f"{unneeded:,} of {counted(found.barriers, 'barrier')} {'is' if unneeded == 1 else 'are'} unneeded"
@@ -104,16 +108,27 @@ def _confirmed(first: Confirmation) -> str:
 def _unneeded_table(page: Page, found: Dependencies) -> None:
     if not found.unneeded:
         return
-    rows = [
-        Row(_between(each), [number(each.count), duration(each.saving)]) for each in found.unneeded[:_MOST_UNNEEDED]
-    ]
-    page.table(Row("Unneeded, between", ["count", "saving"]), rows)
-    note = "They can be removed all together; a needed one may then be the only guard of several pairs."
+    shown = found.unneeded[:_MOST_UNNEEDED]
+    rows = [Row(_between(each), [_which(each.which), number(each.count), duration(each.saving)]) for each in shown]
+    page.table(Row("Unneeded, between", ["which", "count", "saving"]), rows)
+    note = "They can be removed all together."
+    if any(each.which is not None for each in shown):
+        note += " 'Which' counts the barriers from the first of the two commands; the others there must stay."
+    if any(each.which == () for each in shown):
+        note += " Where it varies, debug labels can tell them apart."
     if found.overlaps_nothing:
         note += " This driver overlaps nothing, so a GPU may save more."
     elif not found.confirmed:
         note += " Savings are estimates; --confirm measures them."
     page.paragraph(_more(found.unneeded, _MOST_UNNEEDED) + note, "dim")
+
+
+def _which(ordinals: tuple[int, ...] | None) -> str:
+    if ordinals is None:
+        return "all"
+    runs = [[each for _, each in own] for _, own in groupby(enumerate(ordinals), lambda pair: pair[1] - pair[0])]
+    words = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return ",".join(words[:_MOST_OTHERS] + ["…"] * (len(words) > _MOST_OTHERS)) or "varies"
 
 
 def _confirmed_table(page: Page, confirmed: list[Confirmation]) -> None:
@@ -204,7 +219,7 @@ def _where(memory: MemoryRange | None) -> str:
 
 def _masks(masks: Masks) -> str:
     halves = ((masks.src_stages, masks.src_access), (masks.dst_stages, masks.dst_access))
-    return " → ".join(f"{' | '.join(stages)} ({' | '.join(access) or 'no access'})" for stages, access in halves)
+    return " → ".join(f"{' | '.join(stages)} ({' | '.join(access)})" for stages, access in halves)
 
 
 def _more(places: Sequence[object], shown: int) -> str:
