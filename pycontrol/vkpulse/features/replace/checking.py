@@ -190,7 +190,7 @@ class CheckedOrder(Order):
         if check.outcome == "wrong":
             self._notify(f"{check.name} is wrong at a shape of {kernel.name}, and does not run there.")
         elif check.applies and check.outcome == "passed":
-            self._notify(f"{check.name} now runs in the place of {kernel.name}, at each shape that has passed.")
+            self._notify(f"from the next submit, {check.name} replaces {kernel.name} at each shape that has passed.")
 
 
 def _answer(shape: int, clearance: _Clearance, check: int = 0, notes: bytes = b"") -> bytes:

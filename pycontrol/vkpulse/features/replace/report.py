@@ -187,7 +187,10 @@ def _applied(kernel: KernelFigures, results: Sequence[Replacement]) -> str:
         return f"It was applied in {at_least}{counted(count, 'execution')}, whose results the program got."
     checks = {result.check for result in results}
     if checks == {"passed"}:
-        return f"It was never applied: {kernel.title} did not run after its check, or only where it cannot be replaced."
+        return (
+            f"It was never applied: {kernel.title} ran in no submit after its check's, "
+            "or only where it cannot be replaced."
+        )
     if "passed" in checks:
         return "It was never applied: a command buffer runs as it was recorded unless all its shapes have passed."
     return "It was never applied."
