@@ -131,7 +131,7 @@ def test_confirm_asks_again_when_descriptors_change_after_recording(programs, tm
 
 @pytest.mark.quiet
 def test_confirm_finds_a_planted_gain(tmp_path):
-    """Even on a CPU, so many barriers take hundreds of times as long as two fills.
+    """Even on a CPU, so many barriers take tens of times as long as two fills.
 
     A dispatch would not do: lavapipe hands it to another thread, which on a busy machine waits longer for a core.
     """
