@@ -84,7 +84,9 @@ VkResult CreateBuffer(VkDevice handle, const VkBufferCreateInfo* info, const VkA
     const Device& device = Device::of(handle);
     Arena arena;
     const VkBufferCreateInfo own = as_source(device, *info, arena);
-    return inner<&DeviceTable::CreateBuffer>(device)(handle, &own, allocator, buffer);
+    const auto create = inner<&DeviceTable::CreateBuffer>(device);
+    // What the driver refuses may be just what the layer added.
+    return create(handle, &own, allocator, buffer) == VK_SUCCESS ? VK_SUCCESS : create(handle, info, allocator, buffer);
 }
 
 VkResult CreateImage(VkDevice handle, const VkImageCreateInfo* info, const VkAllocationCallbacks* allocator,
@@ -92,10 +94,11 @@ VkResult CreateImage(VkDevice handle, const VkImageCreateInfo* info, const VkAll
     const Device& device = Device::of(handle);
     Arena arena;
     const VkImageCreateInfo own = as_source(device, *info, arena);
-    const VkResult result = inner<&DeviceTable::CreateImage>(device)(handle, &own, allocator, image);
-    if (result == VK_SUCCESS && own.usage != info->usage)
-        essential([&] { Lifter::of(device).original_usage.set(*image, info->usage); });
-    return result;
+    const auto create = inner<&DeviceTable::CreateImage>(device);
+    if (own.usage == info->usage || create(handle, &own, allocator, image) != VK_SUCCESS)
+        return create(handle, info, allocator, image);
+    essential([&] { Lifter::of(device).original_usage.set(*image, info->usage); });
+    return VK_SUCCESS;
 }
 
 // These ask about an object that is not made yet.
