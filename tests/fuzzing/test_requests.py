@@ -24,13 +24,14 @@ def events(steps):
 
 
 def test_seeds_go_through_each_exchange():
-    following, capturing, crowd, replacement, failing, ordering = map(events, requests.seeds())
+    following, capturing, crowd, replacement, failing, ordering, confirming = map(events, requests.seeds())
     assert set(following) == {"Update", "Farewell"}
     assert capturing == ["CaptureStatus", "CaptureStatus", "meant", "Piece", "captured"]
     assert crowd.count("Refusal") == 2
     assert replacement == ["ReplaceStatus"] * 3 + ["adopted"]
     assert failing == ["CaptureStatus", "CaptureStatus", "Piece", "failed"]
     assert ordering == ["ReplaceStatus", "Update"] * 2
+    assert confirming == ["ConfirmStatus"] * 2
 
 
 @pytest.mark.parametrize(

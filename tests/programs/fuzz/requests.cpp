@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "control/capture_request.h"
+#include "control/confirm_request.h"
 #include "control/replace_request.h"
 #include "control/server.h"
 #include "format/shader_schema.h"
@@ -173,6 +174,7 @@ class Program final : public Target {
     [[nodiscard]] schema::TimingMode timing() const override { return mode_; }
     CaptureRequest& captures() override { return captures_; }
     ReplaceRequest& replacements() override { return replacements_; }
+    ConfirmRequest* confirmations() override { return &confirmations_; }
 
     void ask_for_substitutes() {
         const std::shared_ptr order = replacements_.current();
@@ -248,6 +250,7 @@ class Program final : public Target {
     schema::TimingMode mode_ = schema::TimingMode::Auto;
     CaptureRequest captures_{"renderdoc", [](bool) {}};
     ReplaceRequest replacements_{true};
+    ConfirmRequest confirmations_;
     Call capture_call_;
     Call replace_call_;
 };

@@ -95,7 +95,8 @@ def seeds():
         request("Fetch", peer=1, in_session=True, segment=1, order_record=2),
     ]
     replacement = replacing(answer(scramble_shader(), substitutes=2), pieces=2)
-    return [following, capturing, crowd, replacement, failing, ordering]
+    confirming = [request("Confirm", request=7), request("Confirm", b"\1\0", in_session=True, request=7, size=2)]
+    return [following, capturing, crowd, replacement, failing, ordering, confirming]
 
 
 def mutate(steps, chance):
