@@ -170,8 +170,10 @@ void LiftedDispatch::save(const Descriptor& image, bool in_array, JsonObject& fa
     // A copy from this layout needs no transition, so to assume it does no harm.
     const bool assumes = !in_array && image.layout == VK_IMAGE_LAYOUT_GENERAL;
     const std::optional assumed = assumes ? std::optional(image.layout) : std::nullopt;
-    // An array may well hold images that nothing has written yet.
-    if (obstacle.empty() && !contents_.save(view, queue_.family_index(), assumed) && !in_array)
+    // An array may hold an image whose memory now belongs to another resource, which a transition would spoil.
+    const bool may_transition = !in_array || !Tracking::of(queue_.device).resources.is_aliased(*view.image);
+    // It may also hold images that nothing has written yet.
+    if (obstacle.empty() && !contents_.save(view, queue_.family_index(), assumed, may_transition) && !in_array)
         obstacle = "an image that was never given a layout for shaders, or belongs to another queue family";
     if (!obstacle.empty()) facts.add_bytes("obstacle", obstacle);
 

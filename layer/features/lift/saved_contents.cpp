@@ -78,7 +78,8 @@ void SavedContents::save_new(const BufferRange& range) {
     }
 }
 
-bool SavedContents::save(const TrackedImageView& view, uint32_t family, std::optional<VkImageLayout> assumed) {
+bool SavedContents::save(const TrackedImageView& view, uint32_t family, std::optional<VkImageLayout> assumed,
+                         bool may_transition) {
     const auto& [aspect, first_level, levels, first_layer, layers] = view.range;
     bool whole = true;
     for (uint32_t level = first_level; level < first_level + levels; ++level) {
@@ -86,6 +87,7 @@ bool SavedContents::save(const TrackedImageView& view, uint32_t family, std::opt
             const VkImageSubresource which{aspect, level, layer};
             std::optional layout = layouts_.of(*view.image, which);
             if (!layouts_.is_readable(*view.image, which, family)) layout = layout ? std::nullopt : assumed;
+            if (!may_transition && layout != VK_IMAGE_LAYOUT_GENERAL) layout.reset();
             whole &= layout.has_value();
             if (layout && saved_subresources_.emplace(view.image->id, aspect, level, layer).second)
                 save_subresource(view.image, which, *layout);

@@ -34,7 +34,7 @@ class SavedContents {
     // no shader on this queue could read. Such a one may be on its way to another queue family or to the screen, where
     // a transition would spoil it.
     void save(const BufferRange& range);
-    bool save(const TrackedImageView& view, uint32_t family, std::optional<VkImageLayout> assumed);
+    bool save(const TrackedImageView& view, uint32_t family, std::optional<VkImageLayout> assumed, bool may_transition);
 
     void look_for_addresses(std::string_view bytes);
     // Returns the next buffer whose address was found, or null.

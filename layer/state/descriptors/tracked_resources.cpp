@@ -140,13 +140,15 @@ void TrackedResources::add_swapchain_images(VkSwapchainKHR swapchain, std::span<
 
 void TrackedResources::remove(VkObjectType type, uint64_t handle) {
     if (type == VK_OBJECT_TYPE_BUFFER_VIEW) mark_destroyed(buffer_views, handle);
-    if (type == VK_OBJECT_TYPE_IMAGE) mark_destroyed(images, handle);
+    if (const auto image = type == VK_OBJECT_TYPE_IMAGE ? mark_destroyed(images, handle) : nullptr)
+        forget_binding(*image);
     if (type == VK_OBJECT_TYPE_IMAGE_VIEW) mark_destroyed(image_views, handle);
     if (type == VK_OBJECT_TYPE_SAMPLER) mark_destroyed(samplers, handle);
     if (const auto swapchain = type == VK_OBJECT_TYPE_SWAPCHAIN_KHR ? swapchains_.take(handle) : nullptr) {
         for (VkImage image : swapchain->images) mark_destroyed(images, handle_bits(image));
     }
     if (const auto buffer = type == VK_OBJECT_TYPE_BUFFER ? mark_destroyed(buffers, handle) : nullptr) {
+        forget_binding(*buffer);
         const std::scoped_lock lock(mutex_);
         by_address_.erase({buffer->address, buffer->id});
     }
@@ -156,14 +158,15 @@ void TrackedResources::remove(VkObjectType type, uint64_t handle) {
     }
 }
 
-void TrackedResources::bind(const VkBindBufferMemoryInfo& info) const {
+void TrackedResources::bind(const VkBindBufferMemoryInfo& info) {
     const std::shared_ptr buffer = buffers.get(info.buffer);
     if (!buffer) return;
     buffer->memory = memories.get(info.memory);
     buffer->memory_offset = info.memoryOffset;
+    note_binding(*buffer, buffer->size);
 }
 
-void TrackedResources::bind(const VkBindImageMemoryInfo& info) const {
+void TrackedResources::bind(const VkBindImageMemoryInfo& info) {
     const std::shared_ptr image = images.get(info.image);
     if (!image) return;
     image->memory = memories.get(info.memory);
@@ -172,6 +175,30 @@ void TrackedResources::bind(const VkBindImageMemoryInfo& info) const {
     VkMemoryRequirements requirements{};
     next_.GetImageMemoryRequirements(device_, info.image, &requirements);
     image->memory_size = requirements.size;
+    note_binding(*image, image->memory_size);
+}
+
+void TrackedResources::note_binding(const TrackedResource& resource, VkDeviceSize size) {
+    if (!resource.memory) return;
+    const std::scoped_lock lock(mutex_);
+    bindings_[{resource.memory->id, resource.id}] = {resource.memory_offset, resource.memory_offset + size};
+}
+
+void TrackedResources::forget_binding(const TrackedResource& resource) {
+    const std::scoped_lock lock(mutex_);
+    if (resource.memory) bindings_.erase({resource.memory->id, resource.id});
+}
+
+bool TrackedResources::is_aliased(const TrackedImage& image) const {
+    if (!image.memory) return false;
+    const std::scoped_lock lock(mutex_);
+    const auto shares_bytes = [&](const auto& binding) {
+        const auto& [start, end] = binding.second;
+        return binding.first.second != image.id && start < image.memory_offset + image.memory_size &&
+               image.memory_offset < end;
+    };
+    return std::any_of(bindings_.lower_bound({image.memory->id, 0}), bindings_.lower_bound({image.memory->id + 1, 0}),
+                       shares_bytes);
 }
 
 void TrackedResources::note_address(VkBuffer buffer, VkDeviceAddress address) {

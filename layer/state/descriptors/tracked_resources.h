@@ -93,8 +93,8 @@ class TrackedResources {
     void add_swapchain_images(VkSwapchainKHR swapchain, std::span<const VkImage> handles);
     void remove(VkObjectType type, uint64_t handle);
 
-    void bind(const VkBindBufferMemoryInfo& info) const;
-    void bind(const VkBindImageMemoryInfo& info) const;
+    void bind(const VkBindBufferMemoryInfo& info);
+    void bind(const VkBindImageMemoryInfo& info);
     void note_address(VkBuffer buffer, VkDeviceAddress address);
     // With null `data` before the memory is unmapped.
     void note_mapping(VkDeviceMemory memory, VkDeviceSize offset, VkDeviceSize size, const void* data);
@@ -103,6 +103,8 @@ class TrackedResources {
     [[nodiscard]] std::vector<std::shared_ptr<const TrackedBuffer>> addressable() const;
     // In a buffer with this usage that holds the whole range. Its `buffer` is null if there is none.
     [[nodiscard]] BufferRange at_address(VkDeviceAddress address, VkDeviceSize size, VkBufferUsageFlags2 usage) const;
+    // Whether another living resource is bound to some of the same bytes.
+    [[nodiscard]] bool is_aliased(const TrackedImage& image) const;
     // Through the program's own mapping. False if there is none.
     bool read_mapped(const BufferRange& range, std::byte* bytes) const;
 
@@ -126,6 +128,8 @@ class TrackedResources {
 
     template <typename Object>
     std::shared_ptr<Object> make();
+    void note_binding(const TrackedResource& resource, VkDeviceSize size);
+    void forget_binding(const TrackedResource& resource);
 
     VkDevice device_;
     const DeviceTable& next_;
@@ -136,6 +140,8 @@ class TrackedResources {
     mutable Mutex mutex_;
     std::map<std::pair<VkDeviceAddress, uint64_t>, std::shared_ptr<const TrackedBuffer>> by_address_;  // And by id.
     std::map<uint64_t, Mapping> mappings_;  // By the memory's id.
+    // From the ids of a memory and a resource to where that starts and ends in it.
+    std::map<std::pair<uint64_t, uint64_t>, std::pair<VkDeviceSize, VkDeviceSize>> bindings_;
 };
 
 }  // namespace vkpulse

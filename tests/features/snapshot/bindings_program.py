@@ -353,10 +353,10 @@ class Case:
     def other_layouts(self):
         """It reads the first element. The second is not in the layout that its descriptor says, the third in none.
 
-        The fourth is still being filled, and the fifth is given away to another device.
+        The fourth is still being filled, the fifth is given away to another device, and the sixth shares its memory.
         """
         source = f"""#extension GL_EXT_samplerless_texture_functions : require
-        {HEAD}{OUTPUT}layout(binding = 0) uniform utexture2D pictures[5];
+        {HEAD}{OUTPUT}layout(binding = 0) uniform utexture2D pictures[6];
         layout(push_constant) uniform Pushed {{ uint more; }};
         void main() {{ sum[I] = texelFetch(pictures[more - 7], ivec2(3), 0).x; }}"""
         gpu, format_ = self.gpu, vk.VK_FORMAT_R32_UINT
@@ -365,9 +365,12 @@ class Case:
         views.append(gpu.view(gpu.image(format_, 4, vk.VK_IMAGE_USAGE_SAMPLED_BIT), format_))
         views.append(self._filled(numbers, (4, 4, 1), layout=vk.VK_IMAGE_LAYOUT_TRANSFER_DST_OPTIMAL))
         views.append(self._filled(numbers, (4, 4, 1), families=(0, EXTERNAL)))
+        views.append(self._filled(numbers, (4, 4, 1)))
+        alias = gpu.create("Buffer", size=16, usage=vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT)
+        gpu.BindBufferMemory(gpu.handle, alias, gpu.image_memory, 0)
         flags = [vk.VK_DESCRIPTOR_BINDING_PARTIALLY_BOUND_BIT, 0, 0]
         self.prepare(
-            {"descriptorType": SAMPLED, "descriptorCount": 5}, STORAGE, STORAGE, source=source, binding_flags=flags
+            {"descriptorType": SAMPLED, "descriptorCount": 6}, STORAGE, STORAGE, source=source, binding_flags=flags
         )
         self.bind(write(2, self.ranges[2]), write_images(0, SAMPLED, *((view, READ_ONLY, None) for view in views)))
         self.run()

@@ -174,7 +174,7 @@ class Gpu:
     def image(self, format_, side, usage, levels=1, samples=1, **more):
         info = {"imageType": 1, "extent": {"width": side, "height": side, "depth": 1}, "arrayLayers": 1} | more
         image = self.create("Image", format=format_, mipLevels=levels, samples=samples, usage=usage, **info)
-        self.memory("Image", image)
+        self.image_memory = self.memory("Image", image)  # of the latest
         return image
 
     def view(self, image, format_, level=0, levels=1, **more):

@@ -154,7 +154,7 @@ def test_layers_volumes_depth_and_images_larger_than_the_staging_buffer(lifted):
 def test_an_unused_element_is_read_in_the_layout_that_it_really_has_or_not_at_all(lifted):
     snapshot = lifted["other_layouts"]
     contents = {each.name: snapshot.before[each.name] for each in snapshot.dispatch.bindings[0].resources}
-    assert words(contents) == [list(range(16)), list(range(16)), *[[0] * 16] * 3]
+    assert words(contents) == [list(range(16)), list(range(16)), *[[0] * 16] * 4]
 
 
 def test_the_first_workgroup_need_not_be_zero(lifted):
