@@ -36,7 +36,7 @@ struct Substitute {
     uint32_t address_high = 0;
     std::vector<uint32_t> code;
     std::string entry_point;
-    std::string notes;       // The controller's own, for the trace.
+    std::string notes;  // The controller's own, for the trace.
     uint32_t output_set = 0;
     std::vector<protocol::Output> outputs;
 };
