@@ -1,5 +1,6 @@
 """One process that runs generated programs without end, while controllers come and go."""
 
+import glob
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -153,9 +154,9 @@ def _run_round(interpreter: Interpreter, programs: list[Program], controller: Co
 
 def _read(interpreter: Interpreter, definitions: int, seconds: float) -> Reading:
     process = Path(f"/proc/{interpreter.process.pid}")
-    # The program notices a moment later that a connection has closed.
+    # The program notices a moment later that its last connection has closed, and stops libzmq, which alone uses epoll.
     deadline = time.monotonic() + DEADLINE_SECONDS / 10
-    while sum("socket:" in target for target in _descriptors(process)) > 1 and time.monotonic() < deadline:
+    while "anon_inode:[eventpoll]" in _descriptors(process) and time.monotonic() < deadline:
         time.sleep(0.01)
     time.sleep(_FOR_THE_LAYERS_THREAD)
     answers = interpreter.run(_SETTLING, Controller())
@@ -167,15 +168,27 @@ def _read(interpreter: Interpreter, definitions: int, seconds: float) -> Reading
         others=answers.heap - answers.heap_of_the_layer,
         resident=1024 * int(resident[1]),
         mappings=len((process / "maps").read_bytes().splitlines()),
-        threads=sum(_MESA_CACHE_THREAD not in name.read_text() for name in process.glob("task/*/comm")),
+        threads=_count_threads(process),
         descriptors=len(_descriptors(process)),
     )
+
+
+def _of_threads(process: Path, pattern: str) -> list[Path]:
+    return [Path(name) for name in glob.glob(f"{process}/task/*/{pattern}")]  # noqa: PTH207 (Path.glob fails if one ends)
+
+
+def _count_threads(process: Path) -> int:
+    count = 0
+    for name in _of_threads(process, "comm"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            count += _MESA_CACHE_THREAD not in name.read_text()
+    return count
 
 
 def _descriptors(process: Path) -> list[str]:
     """What each one leads to. Some of the layer's threads have a table of their own."""
     found = set()
-    for link in process.glob("task/*/fd/*"):
-        with suppress(FileNotFoundError):
+    for link in _of_threads(process, "fd/*"):
+        with suppress(FileNotFoundError, ProcessLookupError):
             found.add((link.name, str(link.readlink())))
     return [target for _, target in found]
