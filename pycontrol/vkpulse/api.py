@@ -22,7 +22,7 @@ from vkpulse.features.profile.analysis import analyse
 from vkpulse.features.profile.results import KernelResult
 from vkpulse.target.discovery import resolve_endpoint
 from vkpulse.target.endpoints import private_endpoint
-from vkpulse.target.environment import inherited_environment
+from vkpulse.target.environment import command_and_variables
 from vkpulse.target.feed import Feed
 from vkpulse.target.selector import Selector
 from vkpulse.target.started import StartedProgram
@@ -250,17 +250,6 @@ def launch(
         child = StartedProgram(words, variables)
         cleanup.callback(child.stop, signal.SIGTERM)
         yield Program(endpoint, None, cleanup, child, tool, folder)
-
-
-def command_and_variables(
-    command: Sequence[PathLike], environment: Mapping[str, str | None] | None
-) -> tuple[list[str], dict[str, str]]:
-    if isinstance(command, str | os.PathLike):
-        raise VkpulseError(f"give the program and its arguments as a list, like ['{command}'].", status=2)
-    if not command:
-        raise VkpulseError("the command is empty. Give the program and its arguments as a list.")
-    changed = {**inherited_environment(), **(environment or {})}
-    return [os.fspath(word) for word in command], {name: value for name, value in changed.items() if value is not None}
 
 
 def snapshot(

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vkpulse.api import PathLike, command_and_variables
+from vkpulse.api import PathLike
 from vkpulse.errors import VkpulseError
 from vkpulse.features.bench.session import DEFAULT_TIMEOUT
 from vkpulse.features.lines.results import LineProfile
@@ -23,6 +23,7 @@ from vkpulse.shaders import Options
 from vkpulse.substitution.order import Order
 from vkpulse.substitution.running import ReplaceRequest
 from vkpulse.target.discovery import resolve_endpoint
+from vkpulse.target.environment import command_and_variables
 from vkpulse.target.selector import Selector
 from vkpulse.trace import open_trace
 from vkpulse.trace.trials import keep_only_order

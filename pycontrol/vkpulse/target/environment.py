@@ -1,7 +1,7 @@
 """The environment variables that lead the Vulkan loader to the layer."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -73,6 +73,17 @@ def inherited_environment() -> dict[str, str]:
             if entry.startswith(b"LC_CTYPE="):
                 environment["LC_CTYPE"] = os.fsdecode(entry.partition(b"=")[2])
     return environment
+
+
+def command_and_variables(
+    command: Sequence[str | os.PathLike[str]], environment: Mapping[str, str | None] | None
+) -> tuple[list[str], dict[str, str]]:
+    if isinstance(command, str | os.PathLike):
+        raise VkpulseError(f"give the program and its arguments as a list, like ['{command}'].", status=2)
+    if not command:
+        raise VkpulseError("the command is empty. Give the program and its arguments as a list.")
+    changed = {**inherited_environment(), **(environment or {})}
+    return [os.fspath(word) for word in command], {name: value for name, value in changed.items() if value is not None}
 
 
 def _put_first(folder: Path, search_path: str) -> str:

@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vkpulse.errors import VkpulseError
 from vkpulse.features.barriers.confirming import confirming
 from vkpulse.features.barriers.results import Dependencies
 from vkpulse.features.profile.analysis import analyse
 from vkpulse.features.profile.results import Report
-from vkpulse.target.environment import inherited_environment, profiling_environment
+from vkpulse.target.environment import command_and_variables, profiling_environment
 from vkpulse.target.started import run_to_end
 from vkpulse.trace import open_trace
 
@@ -33,14 +32,10 @@ def check_barriers(
     environment: Mapping[str, str | None] | None = None,
 ) -> BarrierCheck:
     """Runs the program to its end. `environment` adds to this process's variables; None as a value removes one."""
-    if isinstance(command, str | os.PathLike) or not command:
-        raise VkpulseError("give the program and its arguments as a list, like ['./app'].", status=2)
-    changed = {**inherited_environment(), **(environment or {})}
-    variables = {name: value for name, value in changed.items() if value is not None}
+    words, variables = command_and_variables(command, environment)
     variables = profiling_environment(variables) | {"VKPULSE_CHECK_BARRIERS": "1", "VKPULSE_CONFIRM": str(int(confirm))}
     with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:
         path = Path(output) if output else Path(folder, "trace.vkp")
-        words = [os.fspath(word) for word in command]
         if confirm:
             with confirming(notify=lambda _: None) as serving:
                 status = serving.run_to_end(words, variables, path)
