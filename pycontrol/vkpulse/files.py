@@ -43,6 +43,7 @@ PERFETTO = Kind("Perfetto trace", rb"\n(?!%s*\Z)" % _TEXT_BYTE)
 CSV = Kind("CSV file", rb"(?!#!|<)%s*\Z" % _TEXT_BYTE)
 HTML = Kind("HTML page", rb"(?:\xef\xbb\xbf)?\s*<")
 SNAPSHOT = Kind("snapshot", rb"PK\x03\x04.{26}description\.json")
+TUNING = Kind("tuning file", rb"VKTUNED\x1a")
 CAPTURES = {".vksnap": SNAPSHOT, ".rdc": Kind("RenderDoc capture", rb"RDOC"), ".rgp": Kind("RGP capture", rb"B00P")}
 ANY_CAPTURE = Kind("capture", b"|".join(kind.start for kind in CAPTURES.values()))
 

@@ -165,3 +165,6 @@ class DeviceFacts:
     calibrated_timestamps: bool
     vendor_id: int = 0
     performance_counters: bool = False
+    device_id: int = 0
+    driver_version: int = 0
+    cache_uuid: str = ""  # pipelineCacheUUID, in hexadecimal

@@ -116,4 +116,7 @@ def describe(physical_device: Any) -> DeviceFacts:
         calibrated_timestamps=any(extension.extensionName in _CALIBRATION for extension in extensions),
         vendor_id=properties.vendorID,
         performance_counters=any(extension.extensionName == _COUNTERS for extension in extensions),
+        device_id=properties.deviceID,
+        driver_version=properties.driverVersion,
+        cache_uuid=bytes(properties.pipelineCacheUUID).hex(),
     )
