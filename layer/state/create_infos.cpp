@@ -88,6 +88,18 @@ void SavedCreateInfos::forget(VkObjectType type, uint64_t handle) {
     kept_.erase({type, handle});
 }
 
+void SavedCreateInfos::borrow_layouts(const VkComputePipelineCreateInfo& info) {
+    const SavedCreateInfo common{.layout = std::make_shared<const VkPipelineLayout>(info.layout)};
+    keep(VK_OBJECT_TYPE_PIPELINE_LAYOUT, handle_bits(info.layout), std::make_shared<const SavedCreateInfo>(common));
+}
+
+void SavedCreateInfos::borrow_layouts(const VkShaderCreateInfoEXT& info) {
+    for (VkDescriptorSetLayout layout : std::span(info.pSetLayouts, info.setLayoutCount)) {
+        keep(VK_OBJECT_TYPE_DESCRIPTOR_SET_LAYOUT, handle_bits(layout),
+             std::make_shared<const VkDescriptorSetLayout>(layout));
+    }
+}
+
 std::shared_ptr<const SavedCreateInfo> SavedCreateInfos::of(Bindable bound) {
     return bound.shader != VK_NULL_HANDLE ? kept<SavedCreateInfo>(VK_OBJECT_TYPE_SHADER_EXT, handle_bits(bound.shader))
                                           : kept<SavedCreateInfo>(VK_OBJECT_TYPE_PIPELINE, handle_bits(bound.pipeline));

@@ -48,6 +48,10 @@ class SavedCreateInfos {
     void add(VkShaderEXT handle, const VkShaderCreateInfoEXT& info);
     void forget(VkObjectType type, uint64_t handle);
 
+    // Takes the program's own layouts in place of equal ones, for what is built while the program's call lasts.
+    void borrow_layouts(const VkComputePipelineCreateInfo& info);
+    void borrow_layouts(const VkShaderCreateInfoEXT& info);
+
     [[nodiscard]] std::shared_ptr<const SavedCreateInfo> of(Bindable bound);
     // The layer's own equal of one of the program's, or null.
     [[nodiscard]] Shared<VkPipelineLayout> equal_layout(VkPipelineLayout handle);
