@@ -15,6 +15,14 @@ const Structure* find_in_chain(const void* chain, VkStructureType type) {
     return reinterpret_cast<const Structure*>(link);
 }
 
+// Of a pipeline: those in the chain take the place of its own.
+template <typename Info>
+VkPipelineCreateFlags2 creation_flags(const Info& info) {
+    const auto* wide = find_in_chain<VkPipelineCreateFlags2CreateInfo>(
+        info.pNext, VK_STRUCTURE_TYPE_PIPELINE_CREATE_FLAGS_2_CREATE_INFO);
+    return wide != nullptr ? wide->flags : info.flags;
+}
+
 // Memory for what is passed down in one call.
 using Arena = std::pmr::monotonic_buffer_resource;
 

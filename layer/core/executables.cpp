@@ -59,10 +59,8 @@ std::string representations_of(const Device& device, const VkPipelineExecutableI
 
 }  // namespace
 
-void report_executables(Device& device, VkPipeline pipeline, const VkComputePipelineCreateInfo& info) {
-    const auto* wide = find_in_chain<VkPipelineCreateFlags2CreateInfo>(
-        info.pNext, VK_STRUCTURE_TYPE_PIPELINE_CREATE_FLAGS_2_CREATE_INFO);
-    if (((wide != nullptr ? wide->flags : info.flags) & kCaptureExecutables) != kCaptureExecutables) return;
+void report_executables(Device& device, VkPipeline pipeline, VkPipelineCreateFlags2 flags) {
+    if ((flags & (kCaptureExecutables | VK_PIPELINE_CREATE_LIBRARY_BIT_KHR)) != kCaptureExecutables) return;
     const Kernel* kernel = device.pipelines.pipelines.get(pipeline).kernel;
     // Once for all pipelines of a shader.
     Kernel* first = kernel != nullptr ? device.catalog.first_with_hash(kernel->hash) : nullptr;

@@ -10,6 +10,7 @@
 #include "api/capabilities.h"
 #include "api/chain.h"
 #include "core/executables.h"
+#include "state/graphics_parts.h"
 
 namespace vkpulse {
 
@@ -21,7 +22,7 @@ class ObservedCompile {
         std::ranges::copy(infos, infos_.begin());
         for (Info& info : infos_) {
             if (capabilities.creation_feedback) ask_for_feedback(info);
-            if (capabilities.executables && kIsCompute) ask_for_executables(info);
+            if (capabilities.executables && (kIsCompute || kIsGraphics)) ask_for_executables(info);
         }
     }
 
@@ -29,6 +30,7 @@ class ObservedCompile {
 
   private:
     static constexpr bool kIsCompute = std::is_same_v<Info, VkComputePipelineCreateInfo>;
+    static constexpr bool kIsGraphics = std::is_same_v<Info, VkGraphicsPipelineCreateInfo>;
 
     void ask_for_feedback(Info& info) {
         constexpr VkStructureType kType = VK_STRUCTURE_TYPE_PIPELINE_CREATION_FEEDBACK_CREATE_INFO;
@@ -48,12 +50,15 @@ class ObservedCompile {
 
     void ask_for_executables(Info& info) {
         constexpr VkStructureType kFlags = VK_STRUCTURE_TYPE_PIPELINE_CREATE_FLAGS_2_CREATE_INFO;
-        const auto add = [](auto& flags) {
+        // Libraries and what is linked from them must all have the flags, or none.
+        bool must_match = false;
+        if constexpr (kIsGraphics) must_match = is_library(info) || !libraries_of(info).empty();
+        const auto add = [must_match](auto& flags) {
             // Drivers bypass their caches to keep the assembly, and this call must not compile.
             const bool only_cached = (flags & VK_PIPELINE_CREATE_FAIL_ON_PIPELINE_COMPILE_REQUIRED_BIT) != 0;
             // Binaries fit only a pipeline with the same flags as the one that they came from, in whichever run.
             const bool gives_binaries = (flags & VK_PIPELINE_CREATE_2_CAPTURE_DATA_BIT_KHR) != 0;
-            if (!only_cached && !gives_binaries) flags |= kCaptureExecutables;
+            if ((must_match || !only_cached) && !gives_binaries) flags |= kCaptureExecutables;
         };
         const auto* binaries =
             find_in_chain<VkPipelineBinaryInfoKHR>(info.pNext, VK_STRUCTURE_TYPE_PIPELINE_BINARY_INFO_KHR);

@@ -47,6 +47,7 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
     secondaries_.clear();
     compute_ = ray_tracing_ = {};
     bound_ = {};
+    graphics = {};
     repetition_.end();
     final_at_.reset();
     open_scopes_ = 0;

@@ -290,6 +290,7 @@ class Recording {
   public:
     // Last, away from what a dispatch reads.
     CommandPool& pool;
+    BoundGraphics graphics;
     FeatureStates<RecordingFeature> features;
 };
 

@@ -37,7 +37,8 @@ struct RecordHeader {
 };
 
 enum class TimingMode : uint8_t { Auto, Barriers, Each };
-enum class KernelKind : uint8_t { Dispatch, Pass, Copy, TraceRays, Other };
+enum class KernelKind : uint8_t { Dispatch, Pass, Copy, TraceRays, Other, Draw };
+enum class Blending : uint8_t { Off, On, Dynamic };
 enum class NameSource : uint8_t { Pipeline, Module, Symbol };
 enum class Precision : uint8_t { Exact, Rounded, Unknown };
 
@@ -80,7 +81,8 @@ struct Module {
     uint64_t hash;
 };
 
-// Tail: the fields entry point, specialization, title and formats.
+// Tail: the fields entry point, specialization, title and formats; for a Draw also stages, and one byte of Blending.
+// Each stage has four fields: its VkShaderStageFlagBits, module, entry point and specialization.
 struct Kernel {
     static constexpr uint16_t kType = 5;
     uint64_t hash;
@@ -119,7 +121,7 @@ struct Compile {
     int64_t time;
     int64_t duration;  // Of the whole call.
     uint32_t device;
-    uint32_t kernel;     // 0 for a graphics pipeline.
+    uint32_t kernel;     // 0 for a library without shaders.
     uint32_t pipelines;  // How many the call made.
     uint32_t thread;
     int64_t own_duration;  // As the driver tells it, if `cache` is not 0.

@@ -7,16 +7,20 @@ namespace {
 
 void CmdBindPipeline(VkCommandBuffer command_buffer, VkPipelineBindPoint point, VkPipeline pipeline) {
     Recording& recording = Recording::of(command_buffer);
-    if (point != VK_PIPELINE_BIND_POINT_GRAPHICS)
+    if (point == VK_PIPELINE_BIND_POINT_GRAPHICS) {
+        recording.graphics.pipeline = pipeline;
+    } else {
         recording.bind(point, recording.device.pipelines.pipelines.get(pipeline), {.pipeline = pipeline});
+    }
     recording.forward(&DeviceTable::CmdBindPipeline, point, pipeline);
 }
 
 void CmdBindShadersEXT(VkCommandBuffer command_buffer, uint32_t count, const VkShaderStageFlagBits* stages,
                        const VkShaderEXT* shaders) {
     Recording& recording = Recording::of(command_buffer);
-    for (uint32_t i = 0; i < count && shaders != nullptr; ++i) {
-        if (stages[i] != VK_SHADER_STAGE_COMPUTE_BIT) continue;
+    for (uint32_t i = 0; i < count; ++i) {
+        recording.graphics.bind(stages[i], shaders != nullptr ? shaders[i] : VK_NULL_HANDLE);
+        if (stages[i] != VK_SHADER_STAGE_COMPUTE_BIT || shaders == nullptr) continue;
         recording.bind(VK_PIPELINE_BIND_POINT_COMPUTE, recording.device.pipelines.shaders.get(shaders[i]),
                        {.shader = shaders[i]});
     }

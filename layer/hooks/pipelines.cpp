@@ -14,12 +14,11 @@ void note_layout(Device& device, VkPipelineLayout layout, const VkPipelineLayout
     device.pipelines.add_layout(layout, info);
 }
 
-void look_inside(Device& device, VkPipeline pipeline, const VkComputePipelineCreateInfo& info) {
-    if (device.capabilities.executables) report_executables(device, pipeline, info);
+void look_inside(Device& device, VkPipeline pipeline, const auto& info) {
+    if constexpr (!requires { info.groupCount; }) report_executables(device, pipeline, creation_flags(info));
 }
 
-void look_inside(Device& device, VkShaderEXT /*shader*/, const VkShaderCreateInfoEXT& info) {
-    if (!device.capabilities.executables || info.stage != VK_SHADER_STAGE_COMPUTE_BIT) return;
+void look_inside(Device& device, VkShaderEXT /*shader*/, const VkShaderCreateInfoEXT& /*info*/) {
     device.stream.notice("Vulkan gives no registers or assembly for shader objects, only for pipelines.");
 }
 
@@ -31,13 +30,13 @@ void DestroyShaderModule(VkDevice handle, VkShaderModule module, const VkAllocat
 
 void DestroyPipeline(VkDevice handle, VkPipeline pipeline, const VkAllocationCallbacks* allocator) {
     Device& device = Device::of(handle);
-    guarded([&] { device.pipelines.release(device.pipelines.pipelines.take(pipeline)); });
+    guarded([&] { device.pipelines.release(pipeline); });
     device.next.DestroyPipeline(handle, pipeline, allocator);
 }
 
 void DestroyShaderEXT(VkDevice handle, VkShaderEXT shader, const VkAllocationCallbacks* allocator) {
     Device& device = Device::of(handle);
-    guarded([&] { device.pipelines.release(device.pipelines.shaders.take(shader)); });
+    guarded([&] { device.pipelines.release_shader(shader); });
     device.next.DestroyShaderEXT(handle, shader, allocator);
 }
 
@@ -51,7 +50,7 @@ void note_created(Device& device, int64_t began, std::span<const Info> infos, co
             if (created[i] == VK_NULL_HANDLE) continue;
             call.chain = infos[i].pNext;
             device.pipelines.add(created[i], infos[i], call);
-            if constexpr (requires { infos[i].stage; }) look_inside(device, created[i], infos[i]);
+            if (device.capabilities.executables) look_inside(device, created[i], infos[i]);
         }
     });
 }

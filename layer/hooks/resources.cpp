@@ -22,6 +22,13 @@ void add_pass(Device& device, VkRenderPass pass, const Info& info, uint32_t view
     for (const auto& attachment : std::span(info.pAttachments, info.attachmentCount))
         attachments.add(attachment.format);
     device.resources.render_passes.set(pass, attachments);
+    uint64_t with_colour = 0;
+    for (uint32_t i = 0; i < std::min(info.subpassCount, 64U); ++i) {
+        for (const auto& used :
+             std::span(info.pSubpasses[i].pColorAttachments, info.pSubpasses[i].colorAttachmentCount))
+            with_colour |= used.attachment != VK_ATTACHMENT_UNUSED ? uint64_t{1} << i : 0;
+    }
+    device.pipelines.colour_subpasses.set(pass, with_colour);
 }
 
 void note_pass(Device& device, VkRenderPass pass, const VkRenderPassCreateInfo& info) {
@@ -36,6 +43,13 @@ void note_pass2(Device& device, VkRenderPass pass, const VkRenderPassCreateInfo2
 
 void note_swapchain(Device& device, VkSwapchainKHR swapchain, const VkSwapchainCreateInfoKHR& info) {
     device.resources.add_swapchain(swapchain, info);
+}
+
+void DestroyRenderPass(VkDevice handle, VkRenderPass pass, const VkAllocationCallbacks* allocator) {
+    Device& device = Device::of(handle);
+    device.resources.render_passes.take(pass);
+    device.pipelines.colour_subpasses.take(pass);
+    device.next.DestroyRenderPass(handle, pass, allocator);
 }
 
 VkResult GetSwapchainImagesKHR(VkDevice handle, VkSwapchainKHR swapchain, uint32_t* count, VkImage* images) {
@@ -66,7 +80,7 @@ Hooks resource_hooks() {
         VKPULSE_DESTROY(DestroyBuffer, resources, buffer_sizes),
         VKPULSE_DESTROY(DestroyImage, resources, images),
         VKPULSE_DESTROY(DestroyImageView, resources, view_formats),
-        VKPULSE_DESTROY(DestroyRenderPass, resources, render_passes),
+        VKPULSE_HOOK(DestroyRenderPass),
         VKPULSE_HOOK(GetSwapchainImagesKHR),
         VKPULSE_HOOK(DestroySwapchainKHR),
     };

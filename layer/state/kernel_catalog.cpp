@@ -27,7 +27,9 @@ std::string specialization_values(const VkSpecializationInfo* info) {
 }
 
 std::string shader_fields(const KernelSource& source) {
-    return fields({source.entry_point, specialization_values(source.specialization)});
+    if (source.graphics == nullptr) return fields({source.entry_point, specialization_values(source.specialization)});
+    const ShaderStage& main = source.graphics->main_stage();
+    return fields({main.entry_point, main.specialization, "", ""}) + source.graphics->serialised();
 }
 
 }  // namespace
@@ -49,6 +51,10 @@ uint64_t KernelCatalog::hash_of(const KernelSource& source) {
 KernelDefinition KernelCatalog::definition_of(const KernelSource& source) {
     return {{.hash = hash_of(source), .module = source.module, .kind = static_cast<uint32_t>(source.kind)},
             shader_fields(source)};
+}
+
+ShaderStage KernelCatalog::stage_of(const KernelSource& source, VkShaderStageFlagBits stage) {
+    return {stage, source.module, std::string(source.entry_point), specialization_values(source.specialization)};
 }
 
 Kernel& KernelCatalog::command(std::string_view title, schema::KernelKind kind) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/mutex.h"
+#include "state/graphics_parts.h"
 #include "state/kernel.h"
 #include "state/resources.h"
 
@@ -21,7 +22,8 @@ struct KernelSource {
     std::string_view entry_point;
     const VkSpecializationInfo* specialization = nullptr;
     uint64_t module_handle = 0;
-    std::string_view stage_name;  // Chained to the stage; it takes the place of the module's.
+    std::string_view stage_name;              // Chained to the stage; it takes the place of the module's.
+    const GraphicsParts* graphics = nullptr;  // Has the entry points and specializations of a Draw.
 };
 
 struct KernelDefinition {
@@ -38,6 +40,7 @@ class KernelCatalog {
 
     static uint64_t hash_of(const KernelSource& source);
     static KernelDefinition definition_of(const KernelSource& source);
+    static ShaderStage stage_of(const KernelSource& source, VkShaderStageFlagBits stage);
 
     // A new kernel, even if others have the same hash.
     Kernel& add(const KernelDefinition& definition);

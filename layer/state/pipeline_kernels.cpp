@@ -52,6 +52,12 @@ Kernel& PipelineKernels::rename(Kernel& kernel, std::string_view name) {
     return shared_kernel(*naming.shader, {std::string(name), naming.names[1]});
 }
 
+std::string PipelineKernels::name_of(const Kernel& kernel) {
+    const std::scoped_lock lock(mutex_);
+    const Names& names = namings_.at(&kernel).names;
+    return names[names[0].empty() ? 1 : 0];
+}
+
 void PipelineKernels::release(const Kernel& kernel) {
     const std::scoped_lock lock(mutex_);
     const Naming& naming = namings_.at(&kernel);

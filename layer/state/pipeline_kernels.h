@@ -26,6 +26,9 @@ class PipelineKernels {
     // Returns the kernel that the pipeline runs from now on. An empty name clears it.
     Kernel& rename(Kernel& kernel, std::string_view name);
 
+    // Its pipeline's, else its module's.
+    std::string name_of(const Kernel& kernel);
+
     // Its pipeline is destroyed, so its name is final.
     void release(const Kernel& kernel);
 

@@ -56,8 +56,75 @@ void Pipelines::add(VkPipeline handle, const VkComputePipelineCreateInfo& info, 
     add_kernel(handle, source, info.layout, call);
 }
 
-void Pipelines::add(VkPipeline /*handle*/, const VkGraphicsPipelineCreateInfo& /*info*/, const CompileCall& call) {
-    compiled(nullptr, call);
+// One that is linked from libraries has the same id as one that is made whole, and the name of its main stage's
+// library.
+void Pipelines::add(VkPipeline handle, const VkGraphicsPipelineCreateInfo& info, const CompileCall& call) {
+    GraphicsParts parts;
+    KernelSource named;
+    std::string library_name;
+    const auto add_part = [&](const ShaderStage& main) {
+        parts.add(main);
+        return parts.main_stage().stage == main.stage;
+    };
+    for (VkPipeline linked : libraries_of(info)) {
+        const GraphicsParts* library = libraries_.get(linked);
+        if (library == nullptr) continue;
+        const Kernel* kernel = pipelines.get(linked).kernel;
+        if (kernel != nullptr && add_part(library->main_stage())) library_name = kernels.name_of(*kernel);
+        parts.add(*library);
+    }
+    named.stage_name = library_name;
+    for (const VkPipelineShaderStageCreateInfo& stage : stages_described(info)) {
+        KernelSource source = source_of(stage);
+        // A pipeline made from a binary has no code to be known by, and must not be mixed with others.
+        if (source.module == 0) source.module = stream_.new_id();
+        if (add_part(KernelCatalog::stage_of(source, stage.stage))) named = source;
+    }
+    parts.read_state(info, info.subpass < 64 && ((colour_subpasses.get(info.renderPass) >> info.subpass) & 1) != 0);
+
+    const GraphicsParts& kept = keep(std::move(parts));
+    if (is_library(info)) libraries_.set(handle, &kept);
+    Kernel* kernel = kept.stages.empty() ? nullptr : &add_graphics(kept, named);
+    pipelines.set(handle, {kernel});
+    compiled(kernel, call);
+}
+
+const GraphicsParts& Pipelines::keep(GraphicsParts parts) {
+    const uint64_t key = combine(hash_text(parts.serialised()), parts.discards ? 1 : 0);
+    const std::scoped_lock lock(graphics_mutex_);
+    return graphics_parts_.try_emplace(key, std::move(parts)).first->second;
+}
+
+Kernel& Pipelines::add_graphics(const GraphicsParts& parts, KernelSource named) {
+    named.kind = schema::KernelKind::Draw;
+    named.module = parts.main_stage().module;
+    named.graphics = &parts;
+    Kernel& kernel = kernels.add(named);
+    const std::scoped_lock lock(graphics_mutex_);
+    if (parts_by_kernel_.get(kernel.hash) == nullptr) parts_by_kernel_.set(kernel.hash, &parts);
+    return kernel;
+}
+
+Kernel* Pipelines::kernel_of_set(const BoundGraphics& bound) {
+    uint64_t key = 0;
+    for (VkShaderEXT shader : bound.shaders) {
+        if (const Kernel* kernel = shaders.get(shader).kernel) key = combine(key, kernel->identity);
+    }
+    if (Kernel* known = shader_sets_.get(key); known != nullptr || key == 0) return known;
+
+    GraphicsParts parts{.blending = schema::Blending::Dynamic};
+    std::string name;
+    for (VkShaderEXT shader : bound.shaders) {
+        const Kernel* kernel = shaders.get(shader).kernel;
+        if (kernel == nullptr) continue;
+        const ShaderStage& stage = parts_of(*kernel).main_stage();
+        parts.add(stage);
+        if (parts.main_stage().stage == stage.stage) name = kernels.name_of(*kernel);
+    }
+    Kernel& kernel = add_graphics(keep(std::move(parts)), {.stage_name = name});
+    const std::scoped_lock lock(graphics_mutex_);
+    if (shader_sets_.get(key) == nullptr) shader_sets_.set(key, &kernel);
+    return &kernel;
 }
 
 void Pipelines::add(VkPipeline handle, const VkRayTracingPipelineCreateInfoKHR& info, const CompileCall& call) {
@@ -71,10 +138,6 @@ void Pipelines::add(VkPipeline handle, const VkRayTracingPipelineCreateInfoNV& i
 }
 
 void Pipelines::add(VkShaderEXT handle, const VkShaderCreateInfoEXT& info, const CompileCall& call) {
-    if (info.stage != VK_SHADER_STAGE_COMPUTE_BIT) {
-        compiled(nullptr, call);
-        return;
-    }
     KernelSource source;
     if (info.codeType == VK_SHADER_CODE_TYPE_SPIRV_EXT) {
         source = {.module = catalog_.add_module(info.pCode, info.codeSize),
@@ -83,7 +146,10 @@ void Pipelines::add(VkShaderEXT handle, const VkShaderCreateInfoEXT& info, const
     } else {
         source.module = hash_bytes(info.pCode, info.codeSize);
     }
-    Kernel& kernel = kernels.add(source);
+    const auto alone = [&] {
+        return GraphicsParts{{KernelCatalog::stage_of(source, info.stage)}, schema::Blending::Dynamic};
+    };
+    Kernel& kernel = (info.stage & kGraphicsStages) != 0 ? add_graphics(keep(alone()), {}) : kernels.add(source);
     shaders.set(handle, {&kernel, push_words(info.pPushConstantRanges, info.pushConstantRangeCount)});
     compiled(&kernel, call);
 }
@@ -153,8 +219,13 @@ void Pipelines::forget(VkDeferredOperationKHR operation) {
     deferred_.erase(operation);
 }
 
-void Pipelines::release(Pipeline destroyed) {
-    if (destroyed.kernel != nullptr) kernels.release(*destroyed.kernel);
+void Pipelines::release(VkPipeline destroyed) {
+    libraries_.take(destroyed);
+    if (const Kernel* kernel = pipelines.take(destroyed).kernel) kernels.release(*kernel);
+}
+
+void Pipelines::release_shader(VkShaderEXT destroyed) {
+    if (const Kernel* kernel = shaders.take(destroyed).kernel) kernels.release(*kernel);
 }
 
 void Pipelines::name(VkObjectType type, uint64_t handle, const char* text) {

@@ -5,10 +5,12 @@
 
 #include <map>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "common/handle_map.h"
 #include "common/mutex.h"
+#include "state/bound_graphics.h"
 #include "state/kernel_catalog.h"
 #include "state/pipeline_kernels.h"
 
@@ -48,13 +50,22 @@ class Pipelines {
     void complete(VkDeferredOperationKHR operation);
     void forget(VkDeferredOperationKHR operation);
 
-    void release(Pipeline destroyed);
+    // What a draw runs; null if that is unknown. A set of shader objects gets its kernel when it is first asked for.
+    Kernel* kernel_of(const BoundGraphics& bound) {
+        return bound.pipeline != VK_NULL_HANDLE ? pipelines.get(bound.pipeline).kernel : kernel_of_set(bound);
+    }
+    // For a kernel of the kind Draw. They last as long as the device.
+    [[nodiscard]] const GraphicsParts& parts_of(const Kernel& kernel) const { return parts_by_kernel_.at(kernel.hash); }
+
+    void release(VkPipeline destroyed);
+    void release_shader(VkShaderEXT destroyed);
     void name(VkObjectType type, uint64_t handle, const char* text);
 
     PipelineKernels kernels;
     HandleMap<Pipeline> pipelines;
     HandleMap<Pipeline, 10> shaders;
     HandleMap<uint32_t, 10> layout_push_words;
+    HandleMap<uint64_t, 8> colour_subpasses;  // Of each render pass, a bit for each that has a colour attachment.
 
   private:
     struct Deferred {
@@ -67,12 +78,20 @@ class Pipelines {
     void add_ray_tracing(VkPipeline handle, std::span<const VkPipelineShaderStageCreateInfo> stages,
                          std::span<const VkPipeline> libraries, VkPipelineLayout layout, const CompileCall& call);
     void add_kernel(VkPipeline handle, const KernelSource& source, VkPipelineLayout layout, const CompileCall& call);
+    const GraphicsParts& keep(GraphicsParts parts);
+    Kernel& add_graphics(const GraphicsParts& parts, KernelSource named);
+    Kernel* kernel_of_set(const BoundGraphics& bound);
     void compiled(const Kernel* kernel, const CompileCall& call);
 
     Stream& stream_;
     KernelCatalog& catalog_;
     uint32_t device_;
     HandleMap<uint64_t, 10> module_hashes_;
+    HandleMap<const GraphicsParts*, 10> libraries_;
+    HandleMap<const GraphicsParts*, 10> parts_by_kernel_;  // By its hash.
+    HandleMap<Kernel*, 10> shader_sets_;                   // By the identities of their shaders.
+    Mutex graphics_mutex_;
+    std::unordered_map<uint64_t, GraphicsParts> graphics_parts_;
     Mutex mutex_;
     std::map<VkDeferredOperationKHR, Deferred> deferred_;
 };

@@ -3,31 +3,13 @@
 #include <algorithm>
 #include <bit>
 
-#include "api/chain.h"
+#include "state/graphics_parts.h"
 
 namespace vkpulse {
 namespace {
 
 constexpr VkGraphicsPipelineLibraryFlagsEXT kInput = VK_GRAPHICS_PIPELINE_LIBRARY_VERTEX_INPUT_INTERFACE_BIT_EXT;
 constexpr VkGraphicsPipelineLibraryFlagsEXT kShaders = VK_GRAPHICS_PIPELINE_LIBRARY_PRE_RASTERIZATION_SHADERS_BIT_EXT;
-
-// Pointers to the other parts are ignored, and may be garbage.
-VkGraphicsPipelineLibraryFlagsEXT parts_described(const VkGraphicsPipelineCreateInfo& info, bool links) {
-    if (const auto* parts = find_in_chain<VkGraphicsPipelineLibraryCreateInfoEXT>(
-            info.pNext, VK_STRUCTURE_TYPE_GRAPHICS_PIPELINE_LIBRARY_CREATE_INFO_EXT)) {
-        return parts->flags;
-    }
-    const auto* wider = find_in_chain<VkPipelineCreateFlags2CreateInfo>(
-        info.pNext, VK_STRUCTURE_TYPE_PIPELINE_CREATE_FLAGS_2_CREATE_INFO);
-    const VkPipelineCreateFlags2 flags = wider != nullptr ? wider->flags : info.flags;
-    return links || (flags & VK_PIPELINE_CREATE_LIBRARY_BIT_KHR) != 0 ? 0 : kInput | kShaders;
-}
-
-bool is_dynamic(const VkGraphicsPipelineCreateInfo& info, VkDynamicState state) {
-    if (info.pDynamicState == nullptr) return false;
-    const std::span states(info.pDynamicState->pDynamicStates, info.pDynamicState->dynamicStateCount);
-    return std::ranges::find(states, state) != states.end();
-}
 
 void read_input(const VkGraphicsPipelineCreateInfo& info, VertexInput& input) {
     input.described = true;
@@ -45,10 +27,7 @@ void read_input(const VkGraphicsPipelineCreateInfo& info, VertexInput& input) {
 }  // namespace
 
 VertexInput VertexInput::of(const VkGraphicsPipelineCreateInfo& info, const HandleMap<VertexInput, 10>& libraries) {
-    const auto* linked =
-        find_in_chain<VkPipelineLibraryCreateInfoKHR>(info.pNext, VK_STRUCTURE_TYPE_PIPELINE_LIBRARY_CREATE_INFO_KHR);
-    const auto handles =
-        linked != nullptr ? std::span(linked->pLibraries, linked->libraryCount) : std::span<const VkPipeline>();
+    const std::span handles = libraries_of(info);
     VertexInput input;
     for (VkPipeline handle : handles) {
         if (const VertexInput library = libraries.get(handle); library.described) input = library;
@@ -59,7 +38,7 @@ VertexInput VertexInput::of(const VkGraphicsPipelineCreateInfo& info, const Hand
         input.dynamic_patch_points |= library.dynamic_patch_points;
     }
 
-    const VkGraphicsPipelineLibraryFlagsEXT parts = parts_described(info, !handles.empty());
+    const VkGraphicsPipelineLibraryFlagsEXT parts = parts_described(info);
     VkShaderStageFlags stages = 0;
     if ((parts & kShaders) != 0) {
         for (const auto& stage : std::span(info.pStages, info.stageCount)) stages |= stage.stage;

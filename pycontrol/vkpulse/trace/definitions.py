@@ -14,11 +14,14 @@ from vkpulse.errors import VkpulseError
 from vkpulse.executables import Executable
 from vkpulse.trace.naming import Clues
 from vkpulse.trace.records import Records, short_text, split_fields
-from vkpulse.trace.tables import NONE, Gpu, Ints, Kernel, Kind, Variants
+from vkpulse.trace.tables import NONE, Blending, Gpu, Ints, Kernel, Kind, Stage, Variants
 
 _MOST_GPUS = 1024
 _CPU_DEVICE_TYPE = 4
 _PIPELINE, _MODULE, _SYMBOL = range(3)
+_STAGES = {1: "vertex", 2: "tessellation control", 4: "tessellation evaluation", 8: "geometry", 16: "fragment"}
+_STAGES |= {64: "task", 128: "mesh"}
+_BLENDING = {bytes([number]): name for number, name in enumerate(get_args(Blending))}
 
 
 def merge_gpus(devices: Records) -> tuple[list[Gpu], Ints]:
@@ -74,8 +77,7 @@ def merge_kernels(
         debug_name = next((name for name in own_names if name.strip()), "")
         row = rows.setdefault((gpu, record["hash"], debug_name), len(kernels))
         if row == len(kernels):
-            entry_point, specialization, title, formats = split_fields(tail, 4)[:4]
-            values = split_fields(specialization)
+            entry_point, specialization, title, formats, stages, blending = split_fields(tail, 6)[:6]
             shader_id = f"{record['hash']:016x}"
             kernels.append(
                 Kernel(
@@ -85,10 +87,9 @@ def merge_kernels(
                     gpu=gpu,
                     code=modules.get(record["module"], b""),
                     entry_point=short_text(entry_point),
-                    specialization={
-                        int.from_bytes(constant, "little"): value
-                        for constant, value in zip(values[::2], values[1::2], strict=False)
-                    },
+                    specialization=_constants(specialization),
+                    stages=_stages(stages, modules),
+                    blending=_BLENDING.get(blending, "off"),
                     executables=executables[gpu, record["hash"]],
                 )
             )
@@ -109,6 +110,20 @@ def merge_kernels(
     for (row, _), first_batch in first_on_device.items():
         kernels[row].first_batches.append(first_batch)
     return kernels, clues, np.array(kernel_of_record, np.int32)
+
+
+def _constants(specialization: bytes) -> dict[int, bytes]:
+    values = split_fields(specialization)
+    return {int.from_bytes(id_, "little"): value for id_, value in zip(values[::2], values[1::2], strict=False)}
+
+
+def _stages(tail: bytes, modules: Mapping[int, bytes]) -> tuple[Stage, ...]:
+    parts = iter(split_fields(tail))
+    return tuple(
+        Stage(name, modules.get(int.from_bytes(module, "little"), b""), short_text(entry_point), _constants(values))
+        for bit, module, entry_point, values in zip(parts, parts, parts, parts, strict=False)
+        if (name := _STAGES.get(int.from_bytes(bit, "little")))
+    )
 
 
 def _read_names(names: Records, kernels: int) -> tuple[dict[tuple[int, int], dict[str, None]], list[list[str]]]:

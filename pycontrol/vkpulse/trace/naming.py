@@ -58,6 +58,8 @@ def _candidates(kernel: Kernel, clues: Clues, enclosing: set[str]) -> Iterator[s
         yield from enclosing
     if kernel.executed:
         yield kernel.summary.telling_name
+    if kernel.kind == "draw":
+        yield f"graphics pipeline {kernel.id[:SHORT_ID]}"
     yield kernel.id[:SHORT_ID]
 
 

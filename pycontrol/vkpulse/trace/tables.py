@@ -21,7 +21,8 @@ Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
 
 NONE = -1
-Kind = Literal["dispatch", "pass", "copy", "trace_rays", "other"]
+Kind = Literal["dispatch", "pass", "copy", "trace_rays", "other", "draw"]
+Blending = Literal["off", "on", "dynamic"]
 Mode = Literal["auto", "barriers", "each"]
 Role = Literal["original", "probes", "replacement"]
 CheckOutcome = Literal["passed", "wrong", "unchecked"]
@@ -130,9 +131,27 @@ class CheckedShape:
     applied_is_final: bool = True
 
 
+@dataclass(frozen=True)
+class Stage:
+    """One shader of a graphics pipeline."""
+
+    name: str  # "vertex", "fragment", "mesh" and so on
+    code: bytes = field(repr=False)
+    entry_point: str
+    specialization: dict[int, bytes]
+
+    @property
+    def summary(self) -> Summary:
+        return _summary(self.code, self.entry_point, tuple(self.specialization.items())) if self.code else Summary()
+
+
 @dataclass
 class Kernel:
-    """One kernel on one GPU: all pipelines with the same shader and the same debug name."""
+    """One kernel on one GPU: all pipelines with the same shader and the same debug name.
+
+    One of the kind "draw" is a graphics pipeline or a set of shader objects. Its `code` is its fragment shader's, or
+    without one its last stage's.
+    """
 
     id: str
     kind: Kind
@@ -143,6 +162,8 @@ class Kernel:
     code: bytes = field(default=b"", repr=False)
     entry_point: str = ""
     specialization: dict[int, bytes] = field(default_factory=dict)
+    stages: tuple[Stage, ...] = ()  # of a draw
+    blending: Blending = "off"
     first_batches: list[int] = field(default_factory=list)  # one for each logical device that ran it
     executed: int = 0  # since the program began, whether or not the trace holds those batches
     pipeline_counts: dict[int, int] = field(default_factory=dict)  # the layer's own counts, by row of Kernel record
@@ -279,7 +300,7 @@ class Compiles:
     """Each pipeline or shader object that was made. One call's pipelines all have the call's times."""
 
     gpu: Ints
-    kernel: Ints  # NONE for graphics
+    kernel: Ints  # NONE for a library without shaders
     start: Ints
     duration: Ints
     pipelines_in_call: Ints

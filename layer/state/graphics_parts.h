@@ -1,0 +1,48 @@
+// What a graphics pipeline, a library or a set of shader objects consists of, as far as that tells it from others.
+#pragma once
+
+#include <vulkan/vulkan_core.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "format/schema.h"
+
+namespace vkpulse {
+
+inline constexpr VkShaderStageFlags kGraphicsStages =
+    VK_SHADER_STAGE_ALL_GRAPHICS | VK_SHADER_STAGE_TASK_BIT_EXT | VK_SHADER_STAGE_MESH_BIT_EXT;
+
+struct ShaderStage {
+    VkShaderStageFlagBits stage;
+    uint64_t module;
+    std::string entry_point;
+    std::string specialization;  // As in a Kernel record.
+};
+
+struct GraphicsParts {
+    std::vector<ShaderStage> stages;  // In the order of their bits.
+    schema::Blending blending = schema::Blending::Off;
+    bool discards = false;  // It rasterises nothing.
+
+    void add(const ShaderStage& stage);
+    void add(const GraphicsParts& library);
+    // `has_colour` says whether its subpass has a colour attachment, if it has a render pass.
+    void read_state(const VkGraphicsPipelineCreateInfo& info, bool has_colour);
+
+    [[nodiscard]] const ShaderStage* find(VkShaderStageFlagBits stage) const;
+    // The one that stands for the whole: the fragment shader, else the last. There must be one.
+    [[nodiscard]] const ShaderStage& main_stage() const;
+    // The last two fields of its Kernel record.
+    [[nodiscard]] std::string serialised() const;
+};
+
+bool is_library(const VkGraphicsPipelineCreateInfo& info);
+std::span<const VkPipeline> libraries_of(const VkGraphicsPipelineCreateInfo& info);
+// Pointers to the other parts are ignored, and may be garbage.
+VkGraphicsPipelineLibraryFlagsEXT parts_described(const VkGraphicsPipelineCreateInfo& info);
+std::span<const VkPipelineShaderStageCreateInfo> stages_described(const VkGraphicsPipelineCreateInfo& info);
+bool is_dynamic(const VkGraphicsPipelineCreateInfo& info, VkDynamicState state);
+
+}  // namespace vkpulse
