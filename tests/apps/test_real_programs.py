@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from cli.shell import Shell
+from support.screen import check_screen
 
 
 @pytest.fixture
@@ -26,6 +27,7 @@ def profile(shell, *command):
     assert bare.returncode == 0, bare.stderr
     profiled = shell.vkpulse("run", "--timing", "each", "-o", "t.vkp", "--", *command)
     assert (profiled.returncode, profiled.stdout) == (0, bare.stdout), profiled.stderr
+    check_screen(shell.vkpulse("report", "t.vkp").stdout)
     report = shell.report("t.vkp")
     assert report["complete"]
     assert [kernel["name"] for kernel in report["kernels"] if kernel["timed"] != kernel["count"]] == []

@@ -24,9 +24,9 @@ def dispatch_counts(report):
     return {kernel["name"]: kernel["count"] for kernel in report["kernels"] if kernel["kind"] == "dispatch"}
 
 
-def test_demo_prints_its_kernels_and_labels(demo):
+def test_demo_prints_its_kernels(demo):
     _, result = demo
-    assert [word for word in ("predict", "smooth", "solve", "pressure", "idle") if word not in result.stdout] == []
+    assert [word for word in ("predict", "smooth", "solve", "idle") if word not in result.stdout] == []
 
 
 def test_demo_has_known_counts_two_shapes_a_copy_and_cpu_bubbles(demo):

@@ -10,7 +10,7 @@ from support.running import vkpulse
 from support.synthetic import BARRIER, Synthetic
 from vkpulse.export.html import charts
 from vkpulse.features.profile.analysis import analyse
-from vkpulse.features.profile.findings import finding
+from vkpulse.features.profile.findings import period_finding
 from vkpulse.trace import open_trace
 
 MARKUP = (
@@ -55,7 +55,8 @@ def mean(area):
 def test_page_has_the_finding_the_kernels_their_histograms_and_the_load(show):
     trace = rhythm(submits=1000).trace()
     page = show(trace)
-    assert page.inner_text(".finding") == " ".join(finding(analyse(trace).devices[0]))
+    report = analyse(trace)
+    assert page.inner_text(".finding") == period_finding(report, report.devices[0])
     assert [row.split()[:5] for row in page.locator(".kernels tbody tr").all_inner_texts()] == [
         ["blur", "75.0%", "1,000", "300", "µs"],
         ["sharpen", "25.0%", "1,000", "100", "µs"],

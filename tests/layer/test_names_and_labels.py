@@ -31,7 +31,7 @@ def test_hostile_names_each_keep_their_kernel(runner: Runner, timing: str) -> No
 
 
 def test_terminal_report_shows_markup_and_sends_no_escapes(hostile: Profile) -> None:
-    shown = vkpulse("report", hostile.trace)
+    shown = vkpulse("report", hostile.trace, "--all")
     assert shown.status == 0, shown.output
     assert "[bold red]markup" in shown.output
     assert not {"\x1b", "\x07"} & set(shown.output)

@@ -1,6 +1,7 @@
 """run --lines, --replace and --isa, as users call them."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -43,11 +44,11 @@ def test_lines_of_a_kernel_that_runs_once_are_counted_and_timed(launch):
     assert profile.status == 0, profile.output
     assert "Inside three:" in profile.output
     assert "Next: vkpulse report" in profile.output
-    assert "Then: vkpulse run --replace three=edited.comp -- APP" in profile.output
-    assert vkpulse("report", profile.trace, "--kernel", "six").output.splitlines()[-3:] == [
-        "Next: vkpulse run --lines six -- APP",
-        "Or: vkpulse explain --select six -- APP",
-        "Or: vkpulse capture snapshot --select six -o k.vksnap -- APP",
+    assert "Then: vkpulse run --replace three=edited.comp --" in profile.output
+    assert re.findall(r"(?m)^(\w+: vkpulse .*?) -- ", vkpulse("report", profile.trace, "--kernel", "six").output) == [
+        "Next: vkpulse explain --select six",
+        "Or: vkpulse run --lines six",
+        "Or: vkpulse capture snapshot --select six -o k.vksnap",
     ]
     assert "is from --lines or --replace" in " ".join(vkpulse("diff", profile.trace, profile.trace).output.split())
     kernel = profile.kernels["three"]

@@ -218,7 +218,12 @@ def report_of(program, kernel=None, **phase):
     return report | {"device": report["devices"][0], "named": {kernel["name"]: kernel for kernel in report["kernels"]}}
 
 
-def text_of(program, kernel=None, **phase):
+def text_of(program, kernel=None, *, full=True, **phase):
+    """As `report --all` prints it."""
     text = io.StringIO()
-    print_report(analyse(program.trace(), Phase(**phase), kernel), text)
+    print_report(analyse(program.trace(), Phase(**phase), kernel), text, full=full)
     return text.getvalue()
+
+
+def screen_of(program, **phase):
+    return text_of(program, full=False, **phase)

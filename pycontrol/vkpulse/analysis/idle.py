@@ -125,12 +125,12 @@ def find_bubbles(trace: Trace, timeline: Timeline, selection: Selection, gpu: in
     return Bubbles(start[kept], end[kept], cause[kept], compiling[kept], before[kept], after[kept])
 
 
-def main_idle_cause(trace: Trace, timeline: Timeline, selection: Selection, gpu: int, stalls: Stalls) -> str | None:
-    """It counts estimated gaps too, since next to untimed submits little time is known to be idle."""
+def idle_by_cause(trace: Trace, timeline: Timeline, selection: Selection, gpu: int, stalls: Stalls) -> dict[str, int]:
+    """By REASONS. It counts estimated gaps too, since next to untimed submits little time is known to be idle."""
     expected = replace(timeline, earliest=timeline.start, latest=timeline.end)
     bubbles = find_bubbles(trace, expected, selection, gpu, stalls)
     totals = sum_by(bubbles.reason, bubbles.end - bubbles.start, len(REASONS))
-    return REASONS[totals.argmax()] if 2 * totals.max() > totals.sum() else None
+    return {reason: round(total) for reason, total in zip(REASONS, totals.tolist(), strict=True) if total}
 
 
 def _causes(trace: Trace, timeline: Timeline, next_batch: Ints, start: Ints, end: Ints) -> Ints:

@@ -80,6 +80,7 @@ def chip_option(help: str) -> Any:
 
 TraceArgument = Annotated[Path, typer.Argument(metavar="T.vkp", readable=False, help="A trace from 'vkpulse run -o'.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, with times in nanoseconds.")]
+AllOption = Annotated[bool, typer.Option("--all", help="Print every table, not only one screen.")]
 FromOption = Annotated[
     str | None, typer.Option("--from", metavar="TIME", help="Leave out work before this: 1.5s, 200ms or steady.")
 ]

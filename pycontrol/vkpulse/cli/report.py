@@ -7,6 +7,7 @@ import typer
 from vkpulse.cli import lazy
 from vkpulse.cli.console import print_json
 from vkpulse.cli.options import (
+    AllOption,
     FromOption,
     JsonOption,
     LabelOption,
@@ -20,6 +21,7 @@ from vkpulse.errors import VkpulseError
 
 def report(
     trace: TraceArgument,
+    full: AllOption = False,
     kernel: Annotated[str | None, kernel_option("Show a kernel in detail")] = None,
     start: FromOption = None,
     end: ToOption = None,
@@ -30,13 +32,14 @@ def report(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Say where the GPU time in a trace went.
+    """Say where the GPU time in a trace went, and what to do.
 
     It also reads what vkpulse-sample wrote on a board without Vulkan.
 
     \b
     Examples:
       vkpulse report app.vkp
+      vkpulse report app.vkp --all
       vkpulse report app.vkp --kernel 'matmul*'
       vkpulse report app.vkp --kernel matmul --amd navi21
       vkpulse report app.vkp --from 2s --to 2.5s --json
@@ -54,7 +57,7 @@ def report(
     elif as_json:
         print_json(lazy.report_json(result))
     else:
-        lazy.print_report(result, sys.stdout, trace)
+        lazy.print_report(result, sys.stdout, trace, full=full)
 
 
 def _report_board_samples(path: Path, *, as_json: bool, narrowed: bool) -> bool:

@@ -14,6 +14,7 @@ from vkpulse.cli import lazy
 from vkpulse.cli.console import note_stop_signals, say
 from vkpulse.cli.options import (
     CONNECT,
+    AllOption,
     BudgetOption,
     CompilerOption,
     DefineOption,
@@ -44,6 +45,7 @@ def run(
         list[str] | None, typer.Argument(metavar="APP...", help="The program and its arguments.")
     ] = None,
     output: OutputOption = None,
+    full: AllOption = False,
     timing: TimingOption = None,
     budget: BudgetOption = None,
     geometry: GeometryOption = False,
@@ -138,6 +140,8 @@ def run(
         environment["VKPULSE_CHECK_BARRIERS"] = "1"
     if confirm:
         environment["VKPULSE_CONFIRM"] = "1"
+    if full:
+        environment["VKPULSE_ALL"] = "1"
     if kernel is None:
         raise typer.Exit(profile(command or (), environment, output, sys.stderr))
 
@@ -153,7 +157,7 @@ def run(
         request = lazy.lines_request(selector, nth, say)
     if command:
         with request.launched(command, environment, output) as launched:
-            status = _report(request, launched.trace, output, sys.stderr, launched.status)
+            status = _report(request, launched.trace, output, sys.stderr, launched.status, command)
         raise typer.Exit(status)
     raise typer.Exit(_in_running_program(request, connect or "", keys, duration, output, sys.stdout))
 
@@ -178,7 +182,7 @@ def profile(command: Sequence[str], environment: Mapping[str, str], output: Path
             raise VkpulseError(str(error), run.status or error.status) from error
         # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.
         with suppress(OSError, SystemExit):
-            lazy.print_report(report, file, output)
+            lazy.print_report(report, file, output, full=environment.get("VKPULSE_ALL") == "1", program=command)
             file.flush()
     label = environment.get("VKPULSE_FRAME_LABEL")
     if label and not (report.frames and report.frames.source == "label"):
@@ -216,7 +220,14 @@ def _in_running_program(
         return _report(request, path, output, file, 0)
 
 
-def _report(request: "lazy.ReplaceRequest", trace_path: Path, output: Path | None, file: TextIO, status: int) -> int:
+def _report(
+    request: "lazy.ReplaceRequest",
+    trace_path: Path,
+    output: Path | None,
+    file: TextIO,
+    status: int,
+    program: Sequence[str] = (),
+) -> int:
     """The program's status; or 1 if that is 0, and the edit is wrong or there is no result."""
     try:
         result = lazy.result_of(request, trace_path, status)
@@ -224,6 +235,6 @@ def _report(request: "lazy.ReplaceRequest", trace_path: Path, output: Path | Non
         raise VkpulseError(str(error), status or error.status) from error
     # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.
     with suppress(OSError if file is sys.stderr else BrokenPipeError, SystemExit):
-        lazy.print_trials(result.report, file, output)
+        lazy.print_trials(result.report, file, output, program)
         file.flush()
     return status or int(result.failed)

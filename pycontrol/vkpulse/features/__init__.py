@@ -8,6 +8,9 @@ Such a feature has a module `report` with three functions. What they get depends
 
     show(page, result, detailed)    for terminal and HTML; `detailed` for one kernel. Of kernels: [(kernel, result)].
     json_keys(result)               a struct, whose fields join those of the report, the device or the kernel
+    advise(result)                  optional: a list of `Advice`, which the report ranks with its own
+
+On the one-screen report `page.full` is false, and `show` keeps to the feature's answer.
 
 `analyse` returns None where it has nothing to say. Results are kept in `features` of the report, device or kernel.
 """

@@ -64,7 +64,7 @@ def _facts(kernel: KernelFigures, width: int) -> list[Text]:
     facts = {
         **{name: kernel.cells[name] for name in ("first", "median", "worst", "compile")},
         "timed": number(result.timed),
-        "group": summary.workgroup_size and kernel.cells["group"],
+        "local size": summary.workgroup_size and kernel.cells["local size"],
         "speed": result.bytes_per_second and f"{result.bytes_per_second / 1e9:.3g} GB/s",
         "share": interval or (result.share is not None and kernel.cells["share"]),
         "source": summary.source_file and shown(summary.source_file),

@@ -6,7 +6,8 @@ from rich.text import Text
 
 from vkpulse.features.frames.findings import verdict
 from vkpulse.features.frames.results import FramesResult
-from vkpulse.features.profile.findings import advice, cost_sentence, finding, warnings
+from vkpulse.features.profile.advice import advice
+from vkpulse.features.profile.findings import cost_sentence, finding, warnings
 from vkpulse.live.analysis.figures import DeviceFigures
 from vkpulse.live.canvas import Canvas, Pane
 from vkpulse.live.drawing import shown

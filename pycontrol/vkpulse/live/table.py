@@ -46,7 +46,7 @@ COLUMNS = (
     Column("worst", 9, 72, lambda k: k.result.worst),
     Column("total", 10, 62, lambda k: k.result.total),
     Column("compile", 10, 144, lambda k: k.result.compile),
-    Column("group", 9, 160, lambda k: math.prod(k.result.kernel.summary.workgroup_size or [0])),
+    Column("local size", 10, 160, lambda k: math.prod(k.result.kernel.summary.workgroup_size or [0])),
 )
 _BY_NAME = "kernel"
 

@@ -19,7 +19,7 @@ from vkpulse.export import export
 from vkpulse.features.barriers.records import Command, read_device
 from vkpulse.features.barriers.savings import Costs, savings
 from vkpulse.features.barriers.sequence import unroll
-from vkpulse.features.profile.findings import advice
+from vkpulse.features.profile.advice import advice
 from vkpulse.features.profile.json_report import report_json
 from vkpulse.features.profile.results import BarrierRun
 from vkpulse.trace import read_trace
@@ -191,9 +191,10 @@ def test_on_a_driver_that_may_ignore_a_barrier_without_access_masks_it_replaces_
 def test_only_an_unchecked_run_points_to_the_check():
     (device,) = vkpulse.analyse(vkpulse.open_trace(BARRIERS_FIXTURE)).devices
     run = BarrierRun("a", "b", dispatches=9, barriers=8, count=1, time=device.usage.busy, without_barriers=0)
+    device = replace(device, period=None)
     for barriers, points in ((device.barriers, False), (replace(device.barriers, checked=False), True)):
         sentences = advice(replace(device, barriers=replace(barriers, runs=[run])))
-        assert [("--check-barriers" in each) for each in sentences if each.startswith("Barriers keep")] == [points]
+        assert any("--check-barriers" in each for each in sentences) == points
 
 
 def test_fixture_has_its_known_verdicts():

@@ -69,7 +69,7 @@ def test_the_suggested_command_takes_the_slowest_kernel_even_if_it_never_ran(she
     program.submit([create(program, "quick", 0, MS)], 2 * MS)
     create(program, "unused", 10 * MS, 500 * MS)
     (shell.folder / "t.vkp").write_bytes(program.to_bytes())
-    suggested = re.search(r"Why: vkpulse (.*)", shell.vkpulse("report", "t.vkp").stdout)[1]
+    suggested = re.search(r"Why: vkpulse (.*)", shell.vkpulse("report", "t.vkp", "--all").stdout)[1]
     assert "No loop, call or copy makes unused large" in shell.vkpulse(*suggested.split(), "--predict-only").stdout
 
 

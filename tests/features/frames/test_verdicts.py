@@ -175,8 +175,8 @@ def test_galcore_files():
     assert (parse_idle("On: 5 ns\n"), parse_clock("query gpu0 clock fail.\n")) == (None, None)
 
 
-def test_a_slow_gpu_points_to_geometry():
-    assert text_of(Window().frames(30, cpu=4 * MS, gpu=40 * MS)).endswith("Next: vkpulse run --geometry -- APP\n")
+def test_a_slow_gpu_points_to_its_kernel():
+    assert "Next: vkpulse explain --select " in text_of(Window().frames(30, cpu=4 * MS, gpu=40 * MS))
 
 
 def test_start_up_is_not_put_down_to_the_thread_that_marks_frames():
@@ -216,7 +216,7 @@ def test_rare_frames_that_take_long_are_not_called_fast(cpu, gpu, side):
 
 def test_gpu_that_takes_turns_with_the_program_is_explained_and_the_cpu_not_blamed():
     text = " ".join(text_of(Window().frames(30, cpu=15 * MS, gpu=25 * MS, serial=True)).split())
-    assert "takes turns with the program, which waits in Vulkan for 62%" in text
+    assert "takes turns with the program, which waits for it" in text
     assert "waiting for the CPU" not in text
     assert "takes turns" not in text_of(Window().frames(30, cpu=4 * MS, gpu=40 * MS))
 

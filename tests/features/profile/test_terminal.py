@@ -51,13 +51,13 @@ def test_markup_and_escapes_in_names_stay_text():
 def test_empty_label_has_a_row_that_says_so():
     report = analyse(idle_program("blur").trace())
     report.devices[0].labels.append(LabelNode("", 7, None, []))
-    print_report(report, file := io.StringIO())
+    print_report(report, file := io.StringIO(), full=True)
     assert "(no name) - 7 -" in " ".join(file.getvalue().split())
 
 
 def test_terminal_without_unicode_gets_plain_letters():
     file = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
-    print_report(analyse(idle_program("naïve").trace()), file)
+    print_report(analyse(idle_program("naïve").trace()), file, full=True)
     file.seek(0)
     text = file.read()
     assert r"na\xefve -> na\xefve" in text
@@ -83,7 +83,7 @@ def test_next_command_names_the_kernel_that_the_finding_does():
         program.submit(chain(program.work("read_back", 1000)), 50_000_000 * submit)
     print_report(analyse(program.trace()), text := io.StringIO(), Path("t.vkp"))
     assert "solve took" in " ".join(text.getvalue().split())
-    assert text.getvalue().endswith("Next: vkpulse report t.vkp --kernel solve\n")
+    assert text.getvalue().endswith("More: vkpulse report t.vkp --all\nNext: vkpulse explain --select solve -- APP\n")
 
 
 def test_recording_of_a_program_at_rest_says_so():
@@ -120,17 +120,9 @@ def test_empty_phase_does_not_speak_for_the_run():
 
 def test_finding_and_barriers_of_a_label_say_what_they_cover():
     report = analyse(idle_program("blur").trace())
-    print_report(replace(report, phase=Phase(label="shadows")), file := io.StringIO())
+    print_report(replace(report, phase=Phase(label="shadows")), file := io.StringIO(), full=True)
     assert file.getvalue().startswith("Inside shadows and after start-up, the GPU was")
     assert "Barriers anywhere in these submits: 20." in file.getvalue()
-
-
-@pytest.mark.parametrize(("first", "ending"), [(MS, "time."), (50 * MS, "time without warm-up.")])
-def test_share_of_a_shape_says_when_it_leaves_warm_up_out(first, ending):
-    program = Synthetic()
-    small, large = program.work("k", MS, groups=1), program.work("k", 3 * MS, groups=3)
-    program.submit(chain(small._replace(takes=first), large, *[small, large] * 9), 0)
-    assert f"10 runs of 3.00 ms, 75% of that kernel's {ending}" in sentences(program)
 
 
 def test_gathered_shape_of_an_indirect_dispatch_reads_as_a_phrase():

@@ -58,7 +58,7 @@ def test_an_edit_that_skips_half_its_outputs_is_wrong_though_the_memory_holds_ri
     assert (profile.status, letters(profile.output)) == (1, "o" * 12), profile.output
     assert "edited.comp is wrong." in profile.output
     assert "faster" not in profile.output
-    assert profile.output.endswith("Next: vkpulse capture snapshot --select scale -o k.vksnap -- APP")
+    assert "Next: vkpulse capture snapshot --select scale -o k.vksnap -- " in profile.output
     (result,) = profile.report["replacements"]
     assert (result["verdict"], result["check"], result["timed_in"]) == ("wrong", "wrong", "replay")
     assert result["ratio"] > 0

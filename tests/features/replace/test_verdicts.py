@@ -132,7 +132,7 @@ def test_a_kernel_s_details_have_each_shape_s_push_constants_and_end_with_the_sn
     program.submit(chain(*works), 1000)
     lines = text_of(program, kernel="blur").splitlines()
     assert "    push[0]=512 push[1]=5 push[2]=(varies)" in lines
-    assert lines[-2] == "Or: vkpulse explain --groups 8 --select blur -- APP"
+    assert lines[-3] == "Next: vkpulse explain --groups 8 --select blur -- APP"
     assert lines[-1] == "Or: vkpulse capture snapshot --groups 8 --select blur -o k.vksnap -- APP"
 
 

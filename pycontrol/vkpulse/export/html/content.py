@@ -8,8 +8,8 @@ from vkpulse.analysis.phase import FOREVER
 from vkpulse.analysis.samples import times_alone
 from vkpulse.export.html.blocks import Block, Paragraph, Sections, blocks_of, sections_of
 from vkpulse.export.html.charts import Chart, frame_chart, histogram, load_chart
-from vkpulse.features.profile import kernel_tables, terminal
-from vkpulse.features.profile.findings import advice, finding, has_verdict
+from vkpulse.features.profile import kernel_tables, summary, terminal
+from vkpulse.features.profile.findings import period_finding
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
 from vkpulse.render.page import Row
 from vkpulse.text import duration
@@ -42,8 +42,9 @@ class KernelView:
 class DeviceView:
     result: DeviceResult
     leading: list[LeadingView]
-    finding: list[str]
-    advice: list[str]
+    finding: str
+    summary: list[Block]
+    conditions: list[str]
     figures: dict[str, str]
     load: Chart | None
     heading: Row | None
@@ -71,8 +72,9 @@ def device_view(analysed: AnalysedTrace, report: Report, device: DeviceResult) -
     return DeviceView(
         result=device,
         leading=leading_views(analysed, device),
-        finding=finding(device, after_verdict=has_verdict(report)),
-        advice=advice(device),
+        finding=period_finding(report, device),
+        summary=blocks_of(summary.summary_tables, report, device),
+        conditions=device.sensors.conditions if device.sensors else [],
         figures=_figures(device),
         load=load_chart(analysed, gpu, analysed.steady_from if device.startup else None),
         heading=kernel_tables.kernel_row(shown[0], device)[0] if shown else None,
@@ -97,8 +99,7 @@ def _kernel_view(device: DeviceResult, kernel: KernelResult, times: Ints | None)
 
 
 def _figures(device: DeviceResult) -> dict[str, str]:
-    names = ("busy", "idle") if device.has_timestamps else ("work in flight", "nothing in flight")
-    figures = dict(zip(names, terminal.busy_and_idle(device), strict=True)) if device.usage.busy else {}
+    figures = summary.busy_and_idle(device) if device.usage.busy else {}
     if device.startup:
         figures["start-up, included"] = duration(device.startup.duration)
     return figures | {"submits": f"{device.submits:,}", "executions": f"{sum(k.count for k in device.kernels):,}"}

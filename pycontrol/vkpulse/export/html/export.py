@@ -9,13 +9,14 @@ from pathlib import Path
 from markupsafe import Markup
 
 from vkpulse.analysis.analysed import analyse_trace
-from vkpulse.export.html.blocks import sections_of
+from vkpulse.export.html.blocks import blocks_of, sections_of
 from vkpulse.export.html.content import device_view, leading_views
 from vkpulse.export.html.templates import FOLDER, render
 from vkpulse.extras import needing
-from vkpulse.features.profile.analysis import report_of
+from vkpulse.features.profile.analysis import report_of, with_periods
 from vkpulse.features.profile.findings import cost_sentence, warnings
-from vkpulse.features.profile.terminal import show_features
+from vkpulse.features.profile.summary import show_advice
+from vkpulse.features.profile.terminal import all_advice, show_features
 from vkpulse.files import HTML, replacing
 from vkpulse.trace.tables import Trace
 
@@ -23,7 +24,7 @@ from vkpulse.trace.tables import Trace
 def write_html(trace: Trace, path: Path) -> None:
     scripts = [_chart_library(), (FOLDER / "page.js").read_text(encoding="utf-8")]
     analysed = analyse_trace(trace)
-    report = report_of(analysed)
+    report = with_periods(analysed, report_of(analysed))
     page = render(
         "page.html.jinja",
         program=report.processes[0].command[0].rpartition("/")[2] if report.processes else "A trace",
@@ -31,6 +32,7 @@ def write_html(trace: Trace, path: Path) -> None:
         complete=report.complete,
         warnings=warnings(report),
         cost=cost_sentence(report) if report.submits else "",
+        advice=blocks_of(show_advice, all_advice(report)),
         leading=leading_views(analysed, report),
         devices=[device_view(analysed, report, device) for device in report.devices],
         trailing=sections_of(show_features, report.features, leading=False),

@@ -90,13 +90,38 @@ def thread_name(use: ThreadUse, frames: FramesResult) -> str:
 
 
 def frame_advice(frames: FramesResult) -> list[str]:
-    side = frames.bound or _slow_side(frames)
+    return frame_notes(frames) + frame_remedies(frames)
+
+
+def limiting_side(frames: FramesResult) -> str | None:
+    return frames.bound or _slow_side(frames)
+
+
+def other_limits(frames: FramesResult) -> dict[str, float]:
+    return {bound: share for bound, share in frames.bound_shares.items() if bound != frames.bound and share >= _MIXED}
+
+
+def frame_notes(frames: FramesResult) -> list[str]:
+    """What qualifies the verdict."""
     found = [sentence] if (sentence := basis_sentence(frames)) else []
     found += [
         f"For {percent(share)} of the time, the {NAMES[bound]} is the limit instead."
-        for bound, share in frames.bound_shares.items()
-        if bound != frames.bound and share >= _MIXED
+        for bound, share in other_limits(frames).items()
     ]
+    if frames.pauses and not frames.idle:
+        found.append(
+            f"{counted(frames.pauses, 'pause')} in which nothing ran ({duration(frames.pause_time)} in all) "
+            f"{'is' if frames.pauses == 1 else 'are'} left out as idle time."
+        )
+    if frames.bound and (timed := int(frames.table.whole.sum())) < _FEW_FRAMES:
+        found.append(f"This rests on only {counted(timed, 'frame')}. Profile for longer, while something moves.")
+    if frames.other_streams:
+        found.append(f"These are the frames of the busiest window or process, of {frames.other_streams + 1}.")
+    return found
+
+
+def frame_remedies(frames: FramesResult) -> list[str]:
+    side, found = limiting_side(frames), []
     if frames.paced:
         found.append("If it should draw more often, look for a lock, I/O or another process that it waits for.")
     elif side == "cpu":
@@ -110,15 +135,6 @@ def frame_advice(frames: FramesResult) -> list[str]:
         )
     if side in ("cpu", "gpu") and not frames.paced:
         found += _on_content(frames)
-    if frames.pauses and not frames.idle:
-        found.append(
-            f"{counted(frames.pauses, 'pause')} in which nothing ran ({duration(frames.pause_time)} in all) "
-            f"{'is' if frames.pauses == 1 else 'are'} left out as idle time."
-        )
-    if frames.bound and (timed := int(frames.table.whole.sum())) < _FEW_FRAMES:
-        found.append(f"This rests on only {counted(timed, 'frame')}. Profile for longer, while something moves.")
-    if frames.other_streams:
-        found.append(f"These are the frames of the busiest window or process, of {frames.other_streams + 1}.")
     return found
 
 
@@ -129,8 +145,8 @@ def _on_turns(frames: FramesResult) -> list[str]:
     if frames.basis != "timestamps" or frames.estimated or gpu >= _UNSATURATED * time or 2 * blocked < gpu:
         return []
     return [
-        "The GPU is not saturated, since it takes turns with the program, which waits in Vulkan for "
-        f"{percent(min(blocked / time, 1))} of those frames. More frames in flight may let the two overlap."
+        "The GPU is not saturated, since it takes turns with the program, which waits for it. More frames in "
+        "flight may let the two overlap."
     ]
 
 

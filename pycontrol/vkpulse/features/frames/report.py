@@ -8,10 +8,11 @@ import numpy as np
 from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.results import Json, KernelFigures, joined, without
 from vkpulse.features.frames.analysis import analyse_frames
-from vkpulse.features.frames.findings import frame_advice, geometry_advice, verdict
+from vkpulse.features.frames.findings import frame_advice, frame_notes, frame_remedies, geometry_advice, verdict
 from vkpulse.features.frames.geometry import GeometryResult, analyse_geometry
 from vkpulse.features.frames.results import KEYS, FramesResult
 from vkpulse.features.frames.tables import print_frames, print_geometry
+from vkpulse.render.advice import Advice
 from vkpulse.render.page import Page
 
 
@@ -37,12 +38,16 @@ def show(page: Page, drawing: Drawing, detailed: bool) -> None:
     frames, geometry = None if detailed else drawing.frames, drawing.geometry
     if frames:
         page.paragraph(verdict(frames), "bold")
-    for sentence in (frame_advice(frames) if frames else []) + (geometry.advice if geometry else []):
+    for sentence in (frame_notes(frames) if frames else []) + (geometry.advice if geometry else []):
         page.paragraph(sentence, bullet="- ")
     if frames:
         print_frames(page, frames)
     if geometry:
         print_geometry(page, geometry)
+
+
+def advise(drawing: Drawing) -> list[Advice]:
+    return [*map(Advice, frame_remedies(drawing.frames))] if drawing.frames else []
 
 
 def json_keys(drawing: Drawing) -> Json:

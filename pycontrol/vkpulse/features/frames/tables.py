@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import astuple
 
-from vkpulse.features.frames.findings import NAMES, rate, thread_name
+from vkpulse.features.frames.findings import NAMES, limiting_side, other_limits, rate, thread_name
 from vkpulse.features.frames.geometry import Drawn, GeometryResult, PassGeometry
 from vkpulse.features.frames.results import BOUNDS, FramesResult
 from vkpulse.render.page import Page, Row, Table
@@ -25,9 +25,10 @@ _ROWS: dict[str, tuple[str, Callable[[int], str]]] = {
     "vertices": ("vertices", number),
 }
 _MARKED_BY = {"present": "", "boundary": " by VK_EXT_frame_boundary", "label": " by label"}
+_WAITS = ("fence", "acquire", "present", "asleep")
 _STANDS_OUT = 1.25
 _MOST_THREADS = 6
-_LEAST_THREAD_SHARE = 0.005
+_LEAST_SHARE = 0.005
 _MOST_PASSES = 12
 
 
@@ -64,11 +65,13 @@ def frame_rows(frames: FramesResult) -> Table:
     return Row("Frame", ("time", "GPU", "CPU", "blocked", "uploads", "draws", *counts)), rows
 
 
-def spread_rows(frames: FramesResult) -> Table:
+def spread_rows(frames: FramesResult, *, full: bool = True) -> Table:
     rows = []
     for column, (name, show) in _ROWS.items():
         spread = frames.spreads.get(column)
         if spread is None or (not spread.worst and column != "gpu"):
+            continue
+        if not full and column in _WAITS and frames.share(column) < _LEAST_SHARE:
             continue
         mark = _gpu_mark(frames, frames.estimated) if column == "gpu" else ""
         title = "frame time, awake" if column == "time" and frames.idle else name
@@ -76,6 +79,10 @@ def spread_rows(frames: FramesResult) -> Table:
         if show is number:
             cells[0] = _mean_count(spread.mean)
         rows.append(Row(title, cells))
+    if not full:
+        rows += [
+            Row(f"limited by the {NAMES[bound]}", [percent(share)]) for bound, share in other_limits(frames).items()
+        ]
     return Row("Each frame", ("mean", "median", "90%", "99%", "worst")), rows
 
 
@@ -100,7 +107,7 @@ def thread_rows(frames: FramesResult) -> Table:
     return Row("Thread", ("CPU a frame", "of a core", "waiting for a core")), [
         Row(thread_name(use, frames), (duration(use.per_frame), percent(use.share), percent(use.runnable_share)))
         for use in frames.threads[:_MOST_THREADS]
-        if use.share >= _LEAST_THREAD_SHARE
+        if use.share >= _LEAST_SHARE
     ]
 
 
@@ -144,21 +151,21 @@ def geometry_rows(geometry: GeometryResult) -> Table:
 def print_frames(page: Page, frames: FramesResult) -> None:
     if not frames.spreads:
         return
-    page.table(*spread_rows(frames))
+    page.table(*spread_rows(frames, full=page.full))
     page.paragraph(scope_sentence(frames), "dim")
     if frames.estimated:
         page.paragraph(
             "~ Untimed frames' GPU times are estimates, which hide spikes; --timing barriers times all.", "dim"
         )
-    if worst := worst_sentences(frames):
+    if page.full and (worst := worst_sentences(frames)):
         page.gap()
         page.paragraph("Worst frames", "bold")
         for sentence in worst:
             page.paragraph(sentence, bullet="- ")
     heading, threads = thread_rows(frames)
-    if threads:
-        page.table(heading, threads)
-        if frames.software:
+    if threads and (page.full or (limiting_side(frames) == "cpu" and not frames.paced)):
+        page.table(heading, threads if page.full else threads[:1])
+        if frames.software and page.full:
             page.paragraph("This driver draws on the CPU: some of these threads are its GPU.", "dim")
 
 

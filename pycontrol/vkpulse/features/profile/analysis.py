@@ -1,5 +1,6 @@
 """Puts a report together."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -10,31 +11,74 @@ from vkpulse.analysis.idle import (
     bubble_places,
     find_bubbles,
     find_stalls,
+    idle_by_cause,
     longest_bubbles,
-    main_idle_cause,
     measure_usage,
     typical_stamp_gap,
 )
 from vkpulse.analysis.intervals import busy_time
-from vkpulse.analysis.kernels import compile_times, match_kernels, skippable_variants, titles_of
+from vkpulse.analysis.kernels import compile_times, kernel_results, match_kernels, skippable_variants, titles_of
 from vkpulse.analysis.model import batches_with_clock
 from vkpulse.analysis.phase import WHOLE_RUN, Phase
+from vkpulse.analysis.samples import collect_samples
+from vkpulse.analysis.selection import Selection, select
 from vkpulse.analysis.timeline import processes_of
 from vkpulse.errors import VkpulseError
 from vkpulse.features import FEATURES, Feature, Scope
 from vkpulse.features.profile.breakdowns import label_tree, overlap_sets, profiling_cost, uncorrected
 from vkpulse.features.profile.creations import creations_of
+from vkpulse.features.profile.findings import has_verdict
 from vkpulse.features.profile.lost_devices import device_losses
 from vkpulse.features.profile.nsight import nsight_target
-from vkpulse.features.profile.results import DeviceResult, KernelResult, Report, Startup
-from vkpulse.features.profile.waiting import barrier_costs, submit_kinds, submit_latencies
+from vkpulse.features.profile.results import DeviceResult, KernelResult, Period, Report, Startup
+from vkpulse.features.profile.waiting import barrier_costs, round_trips, submit_kinds, submit_latencies
 from vkpulse.trace.ranks import distinct
 from vkpulse.trace.tables import NONE, Bools, Trace
+
+_ALL_BUT_START_UP = 0.995  # from here on, leaving start-up out would change no figure enough to show
 
 
 def analyse(trace: Trace, phase: Phase = WHOLE_RUN, kernel: str | None = None) -> Report:
     """With `kernel` (a name, a glob or an id prefix), only those kernels are listed; shares stay those of all."""
-    return report_of(analyse_trace(trace, phase), phase, kernel)
+    analysed = analyse_trace(trace, phase)
+    report = report_of(analysed, phase, kernel)
+    return with_periods(analysed, report) if kernel is None else report
+
+
+def with_periods(analysed: AnalysedTrace, report: Report) -> Report:
+    """Adds the figures of the one-screen report."""
+    return replace(report, devices=[_with_period(analysed, report, device) for device in report.devices])
+
+
+def _with_period(analysed: AnalysedTrace, report: Report, device: DeviceResult) -> DeviceResult:
+    """The period is that of the frames' figures; or else what follows start-up, as in the steady shares."""
+    trace, usage, steady = analysed.trace, device.usage, device.steady
+    if any(kernel.unrecorded for kernel in device.kernels):
+        return device  # only the whole run has exact counts
+    if report.frames and has_verdict(report):
+        frames = report.frames.table
+        window = max(int(frames.start[frames.whole][0]), analysed.phase.start), int(frames.end[frames.whole][-1])
+        figures = _figures_of(
+            analysed, select(trace, analysed.model, analysed.timeline, window, analysed.phase.sites), device
+        )
+        return replace(device, period=Period("frames", *window, figures))
+    if not steady or (
+        steady.busy >= _ALL_BUT_START_UP * usage.busy
+        and steady.busy + steady.idle >= _ALL_BUT_START_UP * (usage.busy + usage.idle)
+    ):
+        return device
+    chosen = analysed.steady
+    warm = dataclasses.replace(chosen, total=chosen.total - chosen.warm_up, warm_up=0 * chosen.warm_up)
+    working = analysed.timeline.has_work & (trace.batches.gpu == trace.row_of(device.gpu))
+    end = min(int(analysed.timeline.end[working].max()), chosen.end)
+    return replace(device, period=Period("steady", chosen.start, end, _figures_of(analysed, warm, device)))
+
+
+def _figures_of(analysed: AnalysedTrace, chosen: Selection, device: DeviceResult) -> DeviceResult:
+    trace, model, timeline = analysed.trace, analysed.model, analysed.timeline
+    kernels = kernel_results(trace, model, timeline, chosen, chosen, collect_samples(trace, model, timeline, chosen))
+    narrowed = dataclasses.replace(analysed, phase=chosen, steady=chosen, kernels=kernels)
+    return _device(narrowed, trace.row_of(device.gpu))
 
 
 def report_of(analysed: AnalysedTrace, phase: Phase = WHOLE_RUN, kernel: str | None = None) -> Report:
@@ -164,7 +208,8 @@ def _device(analysed: AnalysedTrace, gpu: int) -> DeviceResult:
         busy_margin=round(
             math.hypot(*(k.total - k.total_interval[0] for k in kernels if k.total and k.total_interval))
         ),
-        main_idle_cause=main_idle_cause(trace, timeline, analysed.steady if has_startup else phase, gpu, stalls),
+        idle_by_cause=idle_by_cause(trace, timeline, analysed.steady if has_startup else phase, gpu, stalls),
+        round_trips=round_trips(trace, timeline, steady_work if has_startup else working),
         creations=creations_of(trace, timeline, phase, gpu, bubbles, kernels),
     )
 

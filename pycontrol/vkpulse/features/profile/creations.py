@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.idle import Bubbles
 from vkpulse.analysis.intervals import busy_time
 from vkpulse.analysis.kernels import titles_of
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline
-from vkpulse.features.profile.results import Creation, Creations, KernelResult
+from vkpulse.features.profile.results import Creation, Creations, KernelResult, Repeated
 from vkpulse.render.page import Page, Row
 from vkpulse.text import counted, duration
 from vkpulse.trace.tables import NONE, Ints, Trace
@@ -19,6 +20,7 @@ from vkpulse.trace.tables import NONE, Ints, Trace
 MOST_CREATIONS = 20
 _UNKNOWN, _MISS, _HIT = range(3)
 _MOST_ROWS = 5
+_OFTEN = 5  # a few copies may be for different layouts or threads
 _WORTH_A_TABLE = 10_000_000  # in all
 _WORTH_A_ROW = 0.02  # of the slowest
 _CACHE = {True: "hit", False: "miss", None: "-"}
@@ -66,7 +68,19 @@ def creations_of(
         stall=_common((start, end), idle),
         before_first_work=busy_time(np.minimum(start, first_work), np.minimum(end, first_work)),
         slowest=[creation(at) for at in slowest.tolist()],
+        repeated=_repeated(trace, compiles.kernel[rows], start, duration, titles),
     )
+
+
+def _repeated(trace: Trace, kernel: Ints, start: Ints, duration: Ints, titles: list[str]) -> list[Repeated]:
+    """Each process has to make its own."""
+    needed = max(len(trace.processes), 1)
+    found = []
+    for row, own in rows_by_key(kernel):
+        if row != NONE and len(own) >= _OFTEN * needed:
+            times = duration[own[np.argsort(start[own], kind="stable")]]
+            found.append(Repeated(titles[row], len(own), int(times.sum()), int(times[needed:].sum())))
+    return sorted(found, key=lambda each: -each.wasted)[:MOST_CREATIONS]
 
 
 def _put_off(trace: Trace, rows: Ints, kernels: Sequence[KernelResult]) -> Ints:
@@ -87,6 +101,12 @@ def _common(one: tuple[Ints, Ints], other: tuple[Ints, Ints]) -> int:
 
 
 def creation_table(page: Page, creations: Creations | None, trace_path: Path | None) -> None:
+    if creations and creations.repeated:
+        repeats = [
+            Row(each.title, [f"{each.count:,}", duration(each.time), duration(each.wasted)])
+            for each in creations.repeated[:_MOST_ROWS]
+        ]
+        page.table(Row("The same pipeline, built again", ["count", "total", "wasted"]), repeats)
     if not creations or creations.time + sum(one.put_off or 0 for one in creations.slowest) < _WORTH_A_TABLE:
         return
     shown = [one for one in creations.slowest[:_MOST_ROWS] if _cost(one) >= _WORTH_A_ROW * _cost(creations.slowest[0])]

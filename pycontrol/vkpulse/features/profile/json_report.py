@@ -18,7 +18,7 @@ SCHEMA = 1
 _NOT_OF_REPORT = ("kernel_pattern", "notices", "devices", "features")
 _NOT_OF_DEVICE = (
     "gpu", "has_timestamps", "usage", "kernels", "bubbles", "stamp_gap", "uncorrected_serialised", "unfinished",
-    "untimeable", "main_idle_cause", "features",
+    "untimeable", "idle_by_cause", "round_trips", "features", "period",
 )  # fmt: skip
 _NOT_OF_KERNEL = ("kernel", "title", "compiled_with_others", "amount", "invocations", "nsight", "features")
 

@@ -45,7 +45,7 @@ def kernel_cells(kernel: KernelResult, *, estimated: bool = False) -> dict[str, 
         "median": about + duration(kernel.median),
         "worst": at_least + duration(kernel.worst),
         "total": mark + duration(kernel.total),
-        "group": grid(kernel.kernel.summary.workgroup_size),
+        "local size": grid(kernel.kernel.summary.workgroup_size),
         "compile": "~" * bool(kernel.compiled_with_others) + duration(kernel.compile),
     }
 
@@ -54,7 +54,7 @@ def kernel_row(kernel: KernelResult, device: DeviceResult) -> tuple[Row, Row]:
     """The report's heading, and this kernel's row under it."""
     cells = kernel_cells(kernel)
     cells["share"] += _margin(kernel)
-    names = list(cells) if device.has_timestamps else ["count", "group", "compile"]
+    names = list(cells) if device.has_timestamps else ["count", "local size", "compile"]
     return Row("Kernel", names), Row(kernel.title, [cells[name] for name in names])
 
 
@@ -117,7 +117,7 @@ def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> No
         "source": definition.summary.source_file,
         "entry point": definition.entry_point,
         "specialization": " ".join(constants),
-        "workgroup": definition.summary.workgroup_size and cells["group"],
+        "workgroup size": definition.summary.workgroup_size and cells["local size"],
         "compile": kernel.compile is not None and cells["compile"],
         "executions": f"{_at_most(kernel)}{kernel.count:,}, of which {kernel.timed:,} were timed",
         "skipped": kernel.skipped and f"{'at least ' * bool(kernel.maybe_skipped)}{kernel.skipped:,} more",

@@ -2,45 +2,84 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from vkpulse.features.profile.findings import leading_share
-from vkpulse.features.profile.results import KernelResult, Report
+from vkpulse.analysis.phase import Phase
+from vkpulse.features.profile.findings import has_verdict
+from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
+from vkpulse.render.advice import Advice
 from vkpulse.render.page import Page
 
 _WIDTH = 80
+_NEXT = "Next: "
 _ID_LENGTH = 8
+_DETAILS = "vkpulse report TRACE --kernel KERNEL"
+_EXPLAIN = "vkpulse explain {} -- APP"
 _SNAPSHOT = "vkpulse capture snapshot {} -o k.vksnap -- APP"
 _PLAIN_NAME = re.compile(r"[\w.\[\]]{1,60}", re.ASCII)
 
 
-def suggest(page: Page, command: str, kernel: KernelResult) -> None:
+def _naming(command: str, kernel: KernelResult) -> str:
     """The command's last KERNEL stands for the kernel. The line is for pasting, so only a plain name goes in."""
     before, _, after = command.rpartition("KERNEL")
     plain = kernel.title.isascii() and kernel.title.isidentifier()
-    fits = len(kernel.title) <= _ID_LENGTH or len(before + kernel.title + after) <= _WIDTH
-    page.command(before + (kernel.title if plain and fits else kernel.kernel.id[:_ID_LENGTH]) + after)
+    fits = len(kernel.title) <= _ID_LENGTH or len(before.removeprefix(_NEXT) + kernel.title + after) <= _WIDTH - len(
+        _NEXT
+    )
+    return before + (kernel.title if plain and fits else kernel.kernel.id[:_ID_LENGTH]) + after
 
 
-def after_report(page: Page, report: Report, trace_path: Path | None) -> None:
-    ranked = [(leading_share(device, kernel), kernel) for device in report.devices for kernel in device.kernels]
-    kernels = [k for _, k in sorted(ranked, key=lambda pair: -pair[0]) if k.count > k.unrecorded]
-    if report.kernel_pattern is not None:
-        if kernels and kernels[0].kernel.kind == "pass":
-            suggest(page, "Next: vkpulse capture renderdoc --select KERNEL -o pass.rdc -- APP", kernels[0])
-        else:
-            _after_details(page, kernels)
-            _at_shape(page, kernels, "Or: vkpulse explain {} -- APP")
-            _at_shape(page, kernels, f"Or: {_SNAPSHOT}")
+def suggest(page: Page, command: str, kernel: KernelResult) -> None:
+    page.suggest(_naming(command, kernel))
+
+
+def look_into(kernel: KernelResult) -> str:
+    """The command that says why it is slow, if there is one."""
+    if kernel.kernel.kind == "dispatch":
+        return _at_shape(kernel, _EXPLAIN)
+    return "vkpulse run --geometry -- APP" if kernel.kernel.kind == "pass" else ""
+
+
+def after_summary(page: Page, report: Report, advice: Sequence[Advice], trace_path: Path | None) -> None:
+    """The step for the best thing to do that has one; or else a closer look at what the finding names."""
+    kernels = _ranked(device.in_period for device in report.devices)
+    commands = [each.command for each in advice]
+    if has_verdict(report):
+        commands.append("vkpulse report TRACE --frames")
+    commands += [*map(look_into, kernels[:1]), *(_naming(_DETAILS, kernel) for kernel in kernels[:1])]
+    trace = shlex.quote(str(trace_path)) if trace_path else None
+    if trace and report.devices and not page.full:
+        page.command(f"More: vkpulse report {trace}{_phase_options(report.phase)} --all")
+    for command in commands:
+        verb, has_trace, rest = command.partition(" TRACE ")
+        if command and (trace or not has_trace) and not ("--geometry" in command and report.geometry):
+            page.suggest(f"Next: {verb} {trace} {rest}" if has_trace else f"Next: {command}")
+            return
+
+
+def _phase_options(phase: Phase) -> str:
+    given = {"--from": phase.start, "--to": phase.end, "--label": phase.label}
+    return "".join(f" {option} {shlex.quote(value)}" for option, value in given.items() if value is not None)
+
+
+def _ranked(devices: Iterable[DeviceResult]) -> list[KernelResult]:
+    shares = [(kernel.share or 0, kernel) for device in devices for kernel in device.kernels]
+    return [k for _, k in sorted(shares, key=lambda pair: -pair[0]) if k.count > k.unrecorded]
+
+
+def after_kernels(page: Page, report: Report) -> None:
+    kernels = _ranked(report.devices)
+    if kernels and kernels[0].kernel.kind == "pass":
+        suggest(page, "Next: vkpulse capture renderdoc --select KERNEL -o pass.rdc -- APP", kernels[0])
         return
-    frames = report.frames
-    if frames and frames.bound == "gpu" and (frames.extent or report.draws) and not report.geometry:
-        page.command("Next: vkpulse run --geometry -- APP")
-    elif frames and frames.bound == "cpu" and trace_path:
-        page.command(f"Next: vkpulse report {shlex.quote(str(trace_path))} --frames")
-    elif trace_path:
-        _details(page, kernels, trace_path)
+    if any(kernel.was_chosen for kernel in kernels[:1]):
+        _after_details(page, kernels)
+        _suggest_at_shape(page, kernels, f"Or: {_EXPLAIN}")
+    else:
+        _suggest_at_shape(page, kernels, _NEXT + _EXPLAIN)
+        _after_details(page, kernels, "Or")
+    _suggest_at_shape(page, kernels, f"Or: {_SNAPSHOT}")
 
 
 def after_trials(page: Page, kernels: Sequence[KernelResult], trace_path: Path | None) -> None:
@@ -49,7 +88,7 @@ def after_trials(page: Page, kernels: Sequence[KernelResult], trace_path: Path |
     if probed and trace_path:
         _details(page, probed, trace_path)
     _after_details(page, kernels, "Then" if probed and trace_path else "Next")
-    _at_shape(page, [kernel for kernel in kernels if _is_wrong(kernel)], f"Next: {_SNAPSHOT}")
+    _suggest_at_shape(page, [kernel for kernel in kernels if _is_wrong(kernel)], f"Next: {_SNAPSHOT}")
 
 
 def after_frames(page: Page, trace_path: Path) -> None:
@@ -85,11 +124,13 @@ def _is_wrong(kernel: KernelResult) -> bool:
     return any(each.check == "wrong" for each in kernel.replacements)
 
 
-def _at_shape(page: Page, kernels: Sequence[KernelResult], command: str) -> None:
+def _suggest_at_shape(page: Page, kernels: Sequence[KernelResult], command: str) -> None:
+    if kernel := next((kernel for kernel in kernels if kernel.kernel.kind == "dispatch"), None):
+        page.suggest(_at_shape(kernel, command))
+
+
+def _at_shape(kernel: KernelResult, command: str) -> str:
     """The command's {} stands for options that select the shape at which an edit is wrong, or else the costliest."""
-    kernel = next((kernel for kernel in kernels if kernel.kernel.kind == "dispatch"), None)
-    if kernel is None:
-        return
     shape = next((each.shape for each in kernel.replacements if each.check == "wrong"), None)
     shape = shape or next(iter(kernel.shapes), None)
     options: list[str] = []
@@ -99,4 +140,4 @@ def _at_shape(page: Page, kernels: Sequence[KernelResult], command: str) -> None
         for name, value in shape.push_constants.items():
             if _PLAIN_NAME.fullmatch(name):
                 options += "--push", f"{name}={value:.10g}"
-    suggest(page, command.format(shlex.join([*options, "--select", "KERNEL"])), kernel)
+    return _naming(command.format(shlex.join([*options, "--select", "KERNEL"])), kernel)

@@ -1,7 +1,7 @@
 """The report, as `analyse` returns it. analysis/results.py gives the units, and says how fields become JSON."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct, field
 
@@ -116,6 +116,24 @@ class Creation(Struct, frozen=True, rename=_CREATION_KEYS):
 
 
 @also_dataclass
+class Repeated(Struct, frozen=True, rename=in_ns("time", "wasted", title="name")):
+    """A kernel whose pipeline was made again and again."""
+
+    title: str
+    count: int
+    time: int
+    wasted: int  # the time of all but the first
+
+
+@also_dataclass
+class RoundTrips(Struct, frozen=True):
+    """Batches for whose end the program waited before it submitted more."""
+
+    count: int
+    time: int  # the idle time from their calls to their starts, and from their ends until the program saw them
+
+
+@also_dataclass
 class Creations(Struct, frozen=True, rename=_CREATIONS_KEYS):
     count: int
     time: int  # in which some thread was making pipelines
@@ -124,6 +142,7 @@ class Creations(Struct, frozen=True, rename=_CREATIONS_KEYS):
     stall: int
     before_first_work: int  # the part of the time
     slowest: list[Creation]
+    repeated: list[Repeated]  # the most wasteful first
 
 
 @also_dataclass
@@ -165,6 +184,17 @@ class KernelResult(KernelFigures, frozen=True, kw_only=True, rename={"obstacles"
     features: dict[str, Any] = field(default_factory=dict)  # the results of those in FEATURES, by name
 
     @property
+    def mean(self) -> float | None:
+        """Of the executions that its total covers."""
+        recorded = self.count - self.unrecorded
+        return self.total / recorded if self.total and recorded and not self.maybe_skipped else None
+
+    @property
+    def warm_up(self) -> int:
+        """The part of its total by which first executions outlasted later ones."""
+        return sum(max((shape.total or 0) - shape.warm_total, 0) for shape in self.shapes)
+
+    @property
     def line_profile(self) -> "LineProfile | None":
         return self.features.get("lines")
 
@@ -184,6 +214,16 @@ class KernelResult(KernelFigures, frozen=True, kw_only=True, rename={"obstacles"
     @property
     def was_chosen(self) -> bool:
         return bool(self.line_profile or self.replacements or self.obstacles)
+
+
+@also_dataclass
+class Period(Struct, frozen=True):
+    """The part of the phase that the one-screen report covers."""
+
+    kind: Literal["steady", "frames"]
+    start: int
+    end: int
+    figures: "DeviceResult"  # its kernels' totals leave warm-up out, if the kind is "steady"
 
 
 @also_dataclass
@@ -209,9 +249,21 @@ class DeviceResult(Struct, frozen=True, rename=in_ns("unexplained_wait", "busy_m
     untimeable: int  # executions on queues without timestamps
     unexplained_wait: int  # how much longer the program waited for untimed batches than their estimates explain
     busy_margin: int  # half the width of the 95% interval of busy time, and so of idle time
-    main_idle_cause: str | None  # a Cause or "compiling", if it explains most of the idle time after start-up
+    idle_by_cause: dict[str, int]  # after start-up, by Cause or "compiling"
+    round_trips: RoundTrips  # after start-up
     creations: Creations | None
     features: dict[str, Any] = field(default_factory=dict)  # the results of those in FEATURES, by name
+    period: Period | None = None  # None where that is the whole phase
+
+    @property
+    def in_period(self) -> "DeviceResult":
+        return self.period.figures if self.period else self
+
+    @property
+    def main_idle_cause(self) -> str | None:
+        """One that explains most of the idle time after start-up."""
+        half = sum(self.idle_by_cause.values()) / 2
+        return next((cause for cause, time in self.idle_by_cause.items() if time > half), None)
 
     @property
     def sensors(self) -> "SensorResult | None":

@@ -9,7 +9,7 @@ from vkpulse.analysis.kernels import count_by_title
 from vkpulse.analysis.model import tally_of
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline
-from vkpulse.features.profile.results import BarrierRun, Barriers, Latencies, Spread, SubmitKind
+from vkpulse.features.profile.results import BarrierRun, Barriers, Latencies, RoundTrips, Spread, SubmitKind
 from vkpulse.trace.ranks import quantile
 from vkpulse.trace.tables import NONE, Bools, Floats, Ints, Trace
 
@@ -19,6 +19,7 @@ _FEWEST_BARRIERS = 3
 _MOST_RUNS = 10
 SHORTEST_LAUNCH = 150  # ns between independent dispatches; an H200 needs 190
 _MOST_KINDS = 20
+_LONGEST_ROUND_TRIP = 1_000_000
 
 
 def barrier_costs(
@@ -137,6 +138,20 @@ def submit_latencies(trace: Trace, timeline: Timeline, chosen: Bools) -> Latenci
         until_seen=between(batches.end, batches.seen, work),
         round_trip=between(batches.submitted, batches.seen, work),
     )
+
+
+def round_trips(trace: Trace, timeline: Timeline, chosen: Bools) -> RoundTrips:
+    batches = trace.batches
+    rows = np.flatnonzero(chosen & timeline.has_work)
+    rows = rows[np.argsort(batches.submitted[rows], kind="stable")]
+    last, following = rows[:-1], rows[1:]
+    ended = np.maximum.accumulate(timeline.end[rows])[:-1]
+    waited = (batches.seen[last] != NONE) & (batches.seen[last] <= batches.submitted[following])
+    returning = np.clip(batches.seen[last] - ended, 0, None)
+    launching = np.clip(timeline.start[following] - np.maximum(batches.submitted[following], ended), 0, None)
+    # A program that looks only much later was busy with something else.
+    waited &= returning + launching < _LONGEST_ROUND_TRIP
+    return RoundTrips(int(waited.sum()), int((returning + launching)[waited].sum()))
 
 
 def submit_kinds(trace: Trace, timeline: Timeline, chosen: Bools, titles: list[str]) -> list[SubmitKind]:

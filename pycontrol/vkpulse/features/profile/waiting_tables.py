@@ -12,6 +12,7 @@ _MOST_RUNS = 3
 _MOST_PLACES = 6
 _MOST_STARTUP_PLACES = 2
 _MOST_KINDS = 8
+_NO_KERNEL = "(no kernel)"
 
 
 def barrier_table(page: Page, device: DeviceResult, phase: Phase = WHOLE_RUN) -> None:
@@ -48,7 +49,7 @@ def bubble_table(page: Page, device: DeviceResult) -> None:
     early = [place for place in device.bubble_places if place.in_startup][:_MOST_STARTUP_PLACES]
     rows = [
         Row(
-            f"{place.before or 'barriers'} → {place.after or 'barriers'}{' (start-up)' if place.in_startup else ''}",
+            f"{place.before or _NO_KERNEL} → {place.after or _NO_KERNEL}{' (start-up)' if place.in_startup else ''}",
             [cause_of(place), number(place.count), *map(duration, (place.median, place.longest, place.total))],
             "dim" if place.in_startup else "",
         )
@@ -56,6 +57,8 @@ def bubble_table(page: Page, device: DeviceResult) -> None:
     ]
     if rows:
         page.table(Row("Idle between", ["cause", "count", "median", "longest", "total"]), rows)
+        if not all(place.before and place.after for place in steady + early):
+            page.paragraph(f"{_NO_KERNEL} is a submit, or the start of one, that holds only barriers.", "dim")
         if device.estimated or not device.has_timestamps:
             page.paragraph("Next to a submit that was not timed, only time that was surely idle is listed.", "dim")
 
@@ -84,13 +87,13 @@ def latency_table(page: Page, device: DeviceResult) -> None:
         )
 
 
-def submit_kind_table(page: Page, device: DeviceResult) -> None:
+def submit_kind_table(page: Page, device: DeviceResult, most: int = _MOST_KINDS) -> None:
     rows = [
         Row(
             members_text(kind.members),
             [number(kind.round_trip.count), duration(kind.round_trip.median), duration(kind.round_trip.total)],
         )
-        for kind in device.submit_kinds[:_MOST_KINDS]
+        for kind in device.submit_kinds[:most]
     ]
     if rows:
         page.table(Row("Submits, by CPU-side time", ["count", "median", "total"]), rows)

@@ -32,6 +32,8 @@ def analyse(analysed: AnalysedTrace, gpu: int) -> SensorResult:
 
 
 def show(page: Page, result: SensorResult, detailed: bool) -> None:
+    if not page.full:
+        return  # its findings are among the report's cautions
     if result.heaps:
         page.table(*memory_rows(result))
     if sentence := sensor_sentence(result):
