@@ -71,6 +71,7 @@ def test_page_has_the_finding_the_kernels_their_histograms_and_the_load(show):
 
     # Zoomed in, single batches show.
     assert max(load["measured"]["y"]) < 50
+    page.locator(".load .nsewdrag").scroll_into_view_if_needed()
     box = page.locator(".load .nsewdrag").bounding_box()
     page.mouse.move(box["x"] + 300, box["y"] + 50)
     page.mouse.down()
