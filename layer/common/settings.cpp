@@ -101,6 +101,16 @@ bool Settings::wants_geometry() {
     return variable("VKPULSE_GEOMETRY") == "1";
 }
 
+std::string Settings::tuning_file() {
+    return std::string(variable("VKPULSE_TUNED"));
+}
+
+bool Settings::profiles() {
+    const std::string_view listen = variable("VKPULSE_LISTEN");
+    return variable("VKPULSE_TUNED").empty() || !variable("VKPULSE_OUTPUT").empty() ||
+           (!listen.empty() && listen != "off");
+}
+
 Settings Settings::from_environment() {
     Settings settings;
     settings.output = variable("VKPULSE_OUTPUT");

@@ -35,6 +35,10 @@ struct Settings {
     static bool checks_barriers();
     static bool confirms_barriers();
 
+    static std::string tuning_file();  // Empty for none.
+    // With a tuning file, only if someone can get the profile.
+    static bool profiles();
+
     // Whether some feature needs core/tracking.h.
     static bool tracks_descriptors();
 

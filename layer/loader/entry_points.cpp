@@ -11,6 +11,7 @@
 #include "api/interface.h"
 #include "common/system.h"
 #include "core/device.h"
+#include "features/tuning/entry_points.h"
 #include "hooks/hooks.h"
 #include "loader/device_creation.h"
 
@@ -101,5 +102,11 @@ vkNegotiateLoaderLayerInterfaceVersion(vkpulse::loader::Negotiation* negotiation
     negotiation->get_instance_proc_addr = GetInstanceProcAddr;
     negotiation->get_device_proc_addr = GetDeviceProcAddr;
     negotiation->get_physical_device_proc_addr = nullptr;
-    return VK_SUCCESS;
+    if (guarded([&] {
+            if (!Settings::tuning_file().empty()) tuning::interpose(*negotiation, Settings::profiles());
+        })) {
+        return VK_SUCCESS;
+    }
+    warn("there is no memory for the tuning file, so the program runs untuned.");
+    return Settings::profiles() ? VK_SUCCESS : VK_ERROR_OUT_OF_HOST_MEMORY;
 }

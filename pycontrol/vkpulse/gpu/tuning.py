@@ -3,7 +3,7 @@
 import os
 import struct
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from vkpulse.gpu.members import view
 from vkpulse.spirv.interface import reflect
 from vkpulse.spirv.layouts import ADDRESS
 from vkpulse.text import as_text, size
+from vkpulse.trace.records import join_fields, split_fields
 
 FORMAT = 1
 SUFFIX = ".vktune"
@@ -146,7 +147,7 @@ def encode(tuning: Tuning) -> bytes:
     def shader(each: Shader) -> bytes:
         constants = (_WORD.pack(number) + value for number, value in sorted(each.specialization.items()))
         numbers = _SHADER.pack(modules[each.code], each.subgroup_size, each.stage_flags)
-        return _joined([numbers, each.entry_point.encode(), *constants])
+        return join_fields(numbers, each.entry_point.encode(), *constants)
 
     def shape(each: Shape) -> bytes:
         words = (_WORD.pack(word) for pair in sorted(each.pushed.items()) for word in pair)
@@ -154,11 +155,11 @@ def encode(tuning: Tuning) -> bytes:
 
     def winner(each: Winner) -> bytes:
         name = each.name.encode(errors="backslashreplace")
-        return _joined([name, shader(each.original), shader(each.tuned), *map(shape, each.shapes)])
+        return join_fields(name, shader(each.original), shader(each.tuned), *map(shape, each.shapes))
 
     own = tuning.device
     device = _DEVICE.pack(own.vendor_id, own.device_id, own.driver_version, own.cache_uuid)
-    body = _joined([device, own.name.encode(), _joined(modules), *map(winner, tuning.winners)])
+    body = join_fields(device, own.name.encode(), join_fields(*modules), *map(winner, tuning.winners))
     return _HEADER.pack(_SIGNATURE, FORMAT, zlib.crc32(body)) + body
 
 
@@ -173,7 +174,7 @@ def decode(data: bytes, name: str = "the file") -> Tuning:
             raise VkpulseError(f"{name} has format {version}, and this vkpulse reads format {FORMAT}. Upgrade vkpulse.")
         _require(zlib.crc32(body := data[_HEADER.size :]) == checksum, "it has the wrong checksum")
         device, device_name, packed_modules, *winners = _split(body)
-        modules = list(_split(packed_modules))
+        modules = _split(packed_modules)
         for code in modules:
             _require(code.startswith(_SPIRV_MAGIC) and len(code) >= _SPIRV_HEADER and not len(code) % 4)
         return Tuning(
@@ -202,8 +203,7 @@ def _shader(data: bytes, modules: list[bytes]) -> Shader:
     numbers, entry_point, *constants = _split(data)
     module, subgroup_size, flags = _SHADER.unpack(numbers)
     ids = [_WORD.unpack_from(each)[0] for each in constants]
-    _require(ids == sorted(set(ids)) and all(len(each) - _WORD.size in (1, 2, 4, 8) for each in constants))
-    _require(subgroup_size.bit_count() <= 1 and flags <= sum(_STAGE_FLAGS.values()))
+    _require(ids == sorted(set(ids)) and subgroup_size.bit_count() <= 1 and flags <= sum(_STAGE_FLAGS.values()))
     values = {number: each[_WORD.size :] for number, each in zip(ids, constants, strict=True)}
     return Shader(modules[module], as_text(entry_point), values, subgroup_size, flags)
 
@@ -214,14 +214,7 @@ def _shape(data: bytes) -> Shape:
     return Shape(grids[:3], grids[6:], dict(pairs), grids[3:6])
 
 
-def _joined(parts: Iterable[bytes]) -> bytes:
-    return b"".join(_WORD.pack(len(part)) + part for part in parts)
-
-
-def _split(data: bytes) -> Iterator[bytes]:
-    end = 0
-    while end < len(data):
-        start = end + _WORD.size
-        end = start + _WORD.unpack_from(data, end)[0]
-        _require(end <= len(data))
-        yield data[start:end]
+def _split(data: bytes) -> list[bytes]:
+    parts = split_fields(data)
+    _require(join_fields(*parts) == data)
+    return parts
