@@ -11,9 +11,9 @@
 #include "api/interface.h"
 #include "common/system.h"
 #include "core/device.h"
-#include "features/tuning/entry_points.h"
 #include "hooks/hooks.h"
 #include "loader/device_creation.h"
+#include "tuning/entry_points.h"
 
 namespace vkpulse {
 namespace {

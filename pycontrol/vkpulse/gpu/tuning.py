@@ -164,7 +164,7 @@ def encode(tuning: Tuning) -> bytes:
 
 
 def decode(data: bytes, name: str = "the file") -> Tuning:
-    """Accepts what the layer accepts (layer/features/tuning/tuning_file.cpp)."""
+    """Accepts what the layer accepts (layer/tuning/tuning_file.cpp)."""
     if not data.startswith(_SIGNATURE):
         raise VkpulseError(f"{name} is no tuning file. 'vkpulse tune' writes one.")
     try:

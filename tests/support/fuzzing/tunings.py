@@ -37,5 +37,6 @@ def check(data):
 
 
 def check_both(data):
-    assert native.harness("tuning_file").run(data) == (verdict := check(data))
+    verdict = check(data)
+    assert native.harness("tuning_file").run(data) == verdict
     return verdict

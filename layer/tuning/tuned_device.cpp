@@ -1,4 +1,4 @@
-#include "features/tuning/tuned_device.h"
+#include "tuning/tuned_device.h"
 
 #include "api/allocator.h"
 #include "api/chain.h"

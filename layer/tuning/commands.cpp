@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "common/guarded.h"
-#include "features/tuning/tuned_device.h"
+#include "tuning/tuned_device.h"
 
 namespace vkpulse::tuning {
 namespace {

@@ -1,4 +1,4 @@
-#include "features/tuning/tuning.h"
+#include "tuning/tuning.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

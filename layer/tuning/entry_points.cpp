@@ -1,10 +1,10 @@
-#include "features/tuning/entry_points.h"
+#include "tuning/entry_points.h"
 
 #include "api/device_features.h"
 #include "api/extensions.h"
 #include "common/guarded.h"
 #include "common/settings.h"
-#include "features/tuning/tuned_device.h"
+#include "tuning/tuned_device.h"
 
 namespace vkpulse::tuning {
 namespace {

@@ -9,7 +9,7 @@
 #include "api/interface.h"
 #include "common/handle_map.h"
 #include "core/hook.h"
-#include "features/tuning/tuned_shader.h"
+#include "tuning/tuned_shader.h"
 
 namespace vkpulse::tuning {
 

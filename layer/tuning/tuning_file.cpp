@@ -1,4 +1,4 @@
-#include "features/tuning/tuning_file.h"
+#include "tuning/tuning_file.h"
 
 #include <bit>
 #include <cstring>

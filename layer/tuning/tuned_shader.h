@@ -6,8 +6,8 @@
 #include <span>
 
 #include "common/hash.h"
-#include "features/tuning/tuning.h"
 #include "state/create_infos.h"
+#include "tuning/tuning.h"
 
 namespace vkpulse::tuning {
 

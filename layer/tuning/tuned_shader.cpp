@@ -1,4 +1,4 @@
-#include "features/tuning/tuned_shader.h"
+#include "tuning/tuned_shader.h"
 
 #include <numeric>
 #include <tuple>

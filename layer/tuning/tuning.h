@@ -8,7 +8,7 @@
 #include <set>
 
 #include "common/mutex.h"
-#include "features/tuning/tuning_file.h"
+#include "tuning/tuning_file.h"
 
 namespace vkpulse::tuning {
 
