@@ -13,7 +13,7 @@ from vkpulse.gpu.outputs import Array
 from vkpulse.spirv.interface import Binding, Interface
 from vkpulse.spirv.layouts import DType, Layout, Leaf
 from vkpulse.spirv.parser import parse
-from vkpulse.spirv.pointers import INTEGER, stored_types, unordered_outputs
+from vkpulse.spirv.stores import INTEGER, stored_types, unordered_outputs
 
 _BYTE, _WORD = np.dtype("u1"), np.dtype("<u4")
 

@@ -1,35 +1,30 @@
-"""Where a shader follows pointers into buffers and images, and what it stores there."""
+"""Where a shader follows pointers into memory: from which variable, and at which offset, as indices times strides."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 from vkpulse.spirv import grammar
+from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.editor import Slot
 from vkpulse.spirv.flow import call_order, callbacks
 from vkpulse.spirv.module import Block, Instruction, Module
-from vkpulse.spirv.opcodes import Decoration, Glsl, Op, StorageClass
+from vkpulse.spirv.opcodes import Decoration, Op, StorageClass
 
 ACCESS_CHAINS = (Op.AccessChain, Op.InBoundsAccessChain)
-INTEGER = "integer"
+ATOMICS = grammar.of_class("Atomic")
 
-_ATOMICS = grammar.of_class("Atomic")
+Terms = tuple[tuple[int, int], ...]  # ids, and what to multiply each by
+_Member = tuple[int, int]  # a struct and an index: the nearest member around a type, which has a matrix's decorations
+
 _STORES = grammar.named("MatrixStore", "VectorStore") | {Op.Store, Op.AtomicStore, Op.ImageWrite}
-_SWAPS = (Op.AtomicCompareExchange, Op.AtomicExchange)
 _COPIES = (Op.CopyMemory, Op.CopyMemorySized)
-_ACCESSES = _ATOMICS | _STORES | grammar.named("MatrixLoad", "CooperativeVector") | {Op.Load, *_COPIES}
-# What a word holds once it is packed: a NumPy type, and NORM where the shader rounds a float to it.
-_PACKINGS = {
-    Glsl.PackHalf2x16: "<f2",
-    Glsl.PackUnorm4x8: "u1 NORM",
-    Glsl.PackSnorm4x8: "i1 NORM",
-    Glsl.PackUnorm2x16: "<u2 NORM",
-    Glsl.PackSnorm2x16: "<i2 NORM",
-}
-_MOVING = grammar.named("OpComposite", "VectorShuffle", "OpVectorExtract", "OpVectorInsert") | {
-    *(Op.Phi, Op.Select, Op.CopyObject, Op.Bitcast)
-}
-_MASKING = (Op.BitwiseOr, Op.BitwiseAnd, Op.ShiftLeftLogical, Op.ShiftRightLogical, Op.UConvert)
+_ACCESSES = ATOMICS | _STORES | grammar.named("MatrixLoad", "CooperativeVector") | {Op.Load, *_COPIES}
+_POINTER_CHAINS = (Op.PtrAccessChain, Op.InBoundsPtrAccessChain)
+_ARRAYS = (Op.TypeArray, Op.TypeRuntimeArray)
+_OF_DESCRIPTORS = (StorageClass.StorageBuffer, StorageClass.Uniform, StorageClass.UniformConstant)
 
 
 class Access(NamedTuple):
@@ -62,7 +57,7 @@ def accesses(module: Module) -> Iterator[Access]:
                 for at in (at for at in places if each.operands[at] in definitions):
                     path = path_to(module, each.operands[at])
                     only_writes = each.opcode in _STORES or (each.opcode in _COPIES and not at)
-                    updates = (each.opcode in _ATOMICS and each.opcode != Op.AtomicLoad) or "Accumulate" in each.name
+                    updates = (each.opcode in ATOMICS and each.opcode != Op.AtomicLoad) or "Accumulate" in each.name
                     yield Access(
                         block, each, at, path, not only_writes, only_writes or updates, path[0].type in physical
                     )
@@ -83,131 +78,136 @@ def slot_of(module: Module, variable: int) -> Slot | None:
     return module.decorations.get((variable, Decoration.DescriptorSet), 0), number
 
 
-def stored_types(module: Module) -> dict[tuple[Slot | None, int], set[str]]:
-    """What is stored at each member, by its binding and its offset, or by address under (None, 0).
-
-    Each is a NumPy type, or INTEGER. Words that are packed from floats count as those floats, and copies as nothing.
-    """
-    writes = [each for each in accesses(module) if each.writes and each.instruction.opcode != Op.ImageWrite]
-    tracer = _Tracer(module, writes)
-    found: dict[tuple[Slot | None, int], set[str]] = defaultdict(set)
-    for access in writes:
-        slot = slot_of(module, access.path[0].result)
-        if slot or access.by_address:
-            types = set(_scalars(module, module.definitions[access.path[-1].type].operands[-1]))
-            if types == {INTEGER} and not _is_struct(module, access.path[-1]):
-                types = tracer.sources(_stored_value(access.instruction))
-            found[slot, _offset(module, access.path) if slot else 0] |= types
-    return found
+def passed_by(module: Module, call: Instruction) -> Iterator[tuple[int, int]]:
+    """Each parameter with its argument. Nothing for an instruction that is no call."""
+    if call.opcode == Op.FunctionCall:
+        parameters = (each.result for each in module.functions[call.operands[2]].parameters if each.result)
+        yield from zip(parameters, call.operands[3:], strict=False)
 
 
-def unordered_outputs(module: Module) -> set[Slot | None]:
-    """The bindings in which the order of atomic operations may decide what goes where. None stands for addresses."""
-    writes = [each for each in accesses(module) if each.writes]
-    stored = stored_types(module) if any(each.instruction.opcode in _SWAPS for each in writes) else {}
-    code = [(function, each) for function in module.functions.values() for each in function.instructions()]
-    tainted = {each.result for _, each in code if each.opcode in _ATOMICS and each.opcode != Op.AtomicLoad} - {0}
-    count = 0
-    while count < len(tainted):
-        count = len(tainted)
-        for function, each in code:
-            used = grammar.used_ids(each.opcode, each.operands)
-            if each.opcode == Op.FunctionCall:  # an argument may be a variable that the callee writes
-                parameters = [own.result for own in module.functions[used[0]].parameters if own.result]
-                for pair in zip(parameters, used[1:], strict=False):
-                    tainted.update(pair if tainted.intersection(pair) else ())
-            if tainted.intersection(used):
-                if each.opcode == Op.Store and not slot_of(module, root := path_to(module, used[0])[0].result):
-                    tainted.add(root)
-                tainted.add(function.id if each.opcode == Op.ReturnValue else each.result)
-                tainted.discard(0)
-    found, takes_turns = set(), False
-    outputs = [(each, slot_of(module, each.path[0].result)) for each in writes]
-    outputs = [(each, slot) for each, slot in outputs if slot or each.by_address]
-    for access, slot in outputs:
-        store = access.instruction
-        used = grammar.used_ids(store.opcode, store.operands)
-        if tainted.intersection(used[:1] if store.opcode in _ATOMICS else used):
-            found.add(slot)
-        # Swaps of floats stand in for additions. Those of integers claim places, as in a hash table.
-        if store.opcode in _SWAPS:
-            takes_turns |= not any("f" in name for name in stored[slot, _offset(module, access.path) if slot else 0])
-    return {slot for _, slot in outputs} if takes_turns else found
+class Extent(NamedTuple):
+    size: int
+    alignment: int
 
 
-def _stored_value(store: Instruction) -> int:
-    if store.opcode in _ATOMICS:
-        return store.operands[-2 if store.opcode == Op.AtomicCompareExchange else -1]
-    return store.operands[1]
+@dataclass(frozen=True)
+class Pointer:
+    root: int  # a variable, or a value that holds a device address
+    storage: int
+    type: int  # of what it points to
+    explicit: bool  # decorations give the layout
+    descriptor: Terms = ()  # the index into an array of descriptors
+    offset: int = 0
+    terms: Terms = ()
+    member_offset: int = 0  # with every index into an array taken as 0
+    member: _Member = (0, 0)
+    picks_descriptor: bool = False  # the next index does
+    contiguous: bool = True  # not so inside a row-major matrix
 
 
-def _is_struct(module: Module, pointer: Instruction) -> bool:
-    return bool(module.definitions[module.definitions[pointer.type].operands[-1]].opcode == Op.TypeStruct)
+class Pointers:
+    """Shared memory has no layout in SPIR-V unless it is a block. It gets that of std430, which is what drivers use."""
+
+    def __init__(self, module: Module, constants: Constants, callers: Iterable[int] = ()) -> None:
+        """A parameter is followed to the arguments that the functions `callers` give it."""
+        self._module, self._constants, self._definitions = module, constants, module.definitions
+        self._arguments: dict[int, set[int]] = defaultdict(set)
+        for each in (each for id_ in callers for each in module.functions[id_].instructions()):
+            for parameter, argument in passed_by(module, each):
+                self._arguments[parameter].add(argument)
+
+    def type_of(self, value: int) -> Instruction:
+        return self._definitions[self._definitions[value].type]
+
+    def resolve(self, id_: int) -> Pointer | None:
+        """For a pointer or an image. None if the variable is only known at run time."""
+        root, *steps = path_to(self._module, id_)
+        indices = (index for step in steps if step.opcode in ACCESS_CHAINS for index in step.operands[3:])
+        return (pointer := self._start(root)) and reduce(self._step, indices, pointer)
+
+    def _start(self, root: Instruction) -> Pointer | None:
+        id_, opcode, operands, type_ = root.result, root.opcode, root.operands, self.type_of(root.result)
+        if opcode in (Op.Image, Op.SampledImage) or (opcode == Op.Load and type_.opcode == Op.TypeSampledImage):
+            return self.resolve(operands[2])
+        if opcode in _POINTER_CHAINS:
+            stride = self._module.decorations.get((self.type_of(operands[2]).result, Decoration.ArrayStride))
+            base = self.resolve(operands[2])
+            pointer = self._add(base, operands[3], stride) if base and stride else None
+            return pointer and reduce(self._step, operands[4:], pointer)
+        if type_.opcode == Op.TypePointer:
+            _, storage, pointee = type_.operands
+            if opcode == Op.Variable or storage == StorageClass.PhysicalStorageBuffer:
+                explicit = storage != StorageClass.Workgroup or (pointee, Decoration.Block) in self._module.decorations
+                return Pointer(id_, storage, pointee, explicit, picks_descriptor=storage in _OF_DESCRIPTORS)
+        passed = {self.resolve(argument) for argument in self._arguments.get(id_, ())}
+        only = passed.pop() if len(passed) == 1 else None
+        # The caller's indices are not in scope.
+        return only if only and not only.terms and not only.descriptor else None
+
+    def extent(self, type_: int, explicit: bool, member: _Member = (0, 0)) -> Extent:
+        definition = self._definitions[type_]
+        opcode, operands = definition.opcode, definition.operands[1:]
+        if opcode in (Op.TypeInt, Op.TypeFloat):
+            return Extent(operands[0] // 8, operands[0] // 8)
+        if opcode == Op.TypeVector:
+            size = self.extent(operands[0], explicit).size
+            return Extent(size * operands[1], size * (operands[1] + operands[1] % 2))
+        if opcode in (Op.TypeMatrix, Op.TypeArray):
+            count = operands[1] if opcode == Op.TypeMatrix else self._constants.scalar(operands[1])
+            element = self.extent(operands[0], explicit, member)
+            return Extent(self.stride(type_, explicit, member) * (count - 1) + element.size, element.alignment)
+        if opcode == Op.TypeStruct:
+            extents = [self.extent(each, explicit, (type_, index)) for index, each in enumerate(operands)]
+            ends = (start + each.size for start, each in zip(self._offsets(type_, explicit), extents, strict=True))
+            return Extent(max(ends, default=0), max((each.alignment for each in extents), default=1))
+        return Extent(8, 8) if opcode == Op.TypePointer else Extent(0 if opcode == Op.TypeRuntimeArray else 4, 4)
+
+    def stride(self, type_: int, explicit: bool, member: _Member = (0, 0)) -> int:
+        """Between the elements of an array, a matrix or a vector."""
+        definition, module = self._definitions[type_], self._module
+        given = module.decorations.get((type_, Decoration.ArrayStride))
+        if definition.opcode == Op.TypeMatrix:
+            given = module.member_decorations.get((*member, Decoration.MatrixStride))
+        return given if explicit and given else _rounded_up(*self.extent(definition.operands[1], explicit, member))
+
+    def _offsets(self, struct: int, explicit: bool) -> list[int]:
+        members = self._definitions[struct].operands[1:]
+        if explicit:
+            return [self._module.member_decorations[struct, index, Decoration.Offset] for index in range(len(members))]
+        offsets, end = [], 0
+        for each in members:
+            size, alignment = self.extent(each, explicit)
+            offsets.append(_rounded_up(end, alignment))
+            is_vector = self._definitions[each].opcode == Op.TypeVector  # a scalar may fill the gap after a vec3
+            end = offsets[-1] + (size if is_vector else _rounded_up(size, alignment))
+        return offsets
+
+    def _step(self, pointer: Pointer, index: int) -> Pointer:
+        definition = self._definitions[pointer.type]
+        if definition.opcode == Op.TypeStruct:
+            number = self._constants.scalar(index)
+            start = self._offsets(pointer.type, pointer.explicit)[number]
+            return replace(
+                pointer,
+                type=definition.operands[1 + number],
+                offset=pointer.offset + start,
+                member_offset=pointer.member_offset + start,
+                member=(pointer.type, number),
+                picks_descriptor=False,
+            )
+        if pointer.picks_descriptor and definition.opcode in _ARRAYS:
+            return replace(pointer, type=definition.operands[1], descriptor=((index, 1),))
+        row_major = (*pointer.member, Decoration.RowMajor) in self._module.member_decorations
+        if definition.opcode == Op.TypeMatrix and pointer.explicit and row_major:
+            pointer = replace(pointer, contiguous=False)
+        stride = self.stride(pointer.type, pointer.explicit, pointer.member)
+        return replace(self._add(pointer, index, stride), type=definition.operands[1])
+
+    def _add(self, pointer: Pointer, index: int, stride: int) -> Pointer:
+        if self._definitions[index].opcode == Op.Constant:
+            return replace(pointer, offset=pointer.offset + stride * self._constants.scalar(index))
+        return replace(pointer, terms=(*pointer.terms, (index, stride)))
 
 
-def _scalars(module: Module, type_: int) -> Iterator[str]:
-    opcode, operands = module.types.get(type_, (0, ()))
-    if opcode == Op.TypeFloat and len(operands) == 1:
-        yield f"<f{operands[0] // 8}"
-    elif opcode in (Op.TypeStruct, Op.TypeVector, Op.TypeMatrix, Op.TypeArray):
-        for part in set(operands if opcode == Op.TypeStruct else operands[:1]):
-            yield from _scalars(module, part)
-    else:
-        yield INTEGER
-
-
-def _offset(module: Module, path: list[Instruction]) -> int:
-    """With every index into an array taken as 0."""
-    offset, type_ = 0, module.definitions[path[0].type].operands[-1]
-    for index in (index for step in path if step.opcode in ACCESS_CHAINS for index in step.operands[3:]):
-        opcode, operands = module.types.get(type_, (0, (0,)))
-        member = module.constants[index].operands[0] if opcode == Op.TypeStruct else 0
-        offset += module.member_decorations.get((type_, member, Decoration.Offset), 0)
-        type_ = operands[member]
-    return offset
-
-
-class _Tracer:
-    """Follows an integer back to what made its bits."""
-
-    def __init__(self, module: Module, writes: list[Access]) -> None:
-        self._module = module
-        self._held: dict[int, list[int]] = defaultdict(list)  # by variable, parameter or function
-        for access in writes:
-            if not access.by_address and not slot_of(module, access.path[0].result):
-                self._held[access.path[0].result].append(_stored_value(access.instruction))
-        for function in module.functions.values():
-            for each in function.instructions():
-                if each.opcode == Op.ReturnValue:
-                    self._held[function.id].append(each.operands[0])
-                elif each.opcode == Op.FunctionCall:
-                    parameters = [own.result for own in module.functions[each.operands[2]].parameters if own.result]
-                    for parameter, argument in zip(parameters, each.operands[3:], strict=False):
-                        self._held[parameter].append(argument)
-
-    def sources(self, value: int) -> set[str]:
-        module, found, masked = self._module, set(), False
-        waiting, seen = [value], set()
-        while waiting:
-            if (id_ := waiting.pop()) in seen or id_ not in module.definitions or id_ in module.constants:
-                continue
-            seen.add(id_)
-            each = module.definitions[id_]
-            cast = module.definitions[each.operands[2]].type if each.opcode == Op.Bitcast else 0
-            if (floats := set(_scalars(module, cast))) != {INTEGER}:
-                found |= floats
-            elif set(_scalars(module, each.type)) != {INTEGER}:
-                found.add(INTEGER)
-            elif each.opcode == Op.ExtInst and each.operands[3] in _PACKINGS:
-                found.add(_PACKINGS[each.operands[3]])
-            elif each.opcode in (Op.Load, Op.FunctionCall):
-                waiting.append(path_to(module, each.operands[2])[0].result)
-            elif each.opcode in (Op.Variable, Op.FunctionParameter, Op.Function):
-                waiting += self._held[id_]
-            elif each.opcode in _MOVING or each.opcode in _MASKING:
-                masked |= each.opcode in _MASKING
-                waiting += grammar.used_ids(each.opcode, each.operands)[each.opcode == Op.Select :]
-            elif each.opcode not in _ATOMICS and each.opcode != Op.Undef:
-                found.add(INTEGER)
-        # Halves are shifted into place. Of anything else, a mask or a shift leaves only some bits.
-        return {INTEGER} if masked and found != {"<f2"} else found
+def _rounded_up(size: int, alignment: int) -> int:
+    return -(-size // alignment) * alignment

@@ -16,6 +16,7 @@ from vkpulse.spirv.flow import reachable
 from vkpulse.spirv.interface import Interface, reflect
 from vkpulse.spirv.module import DAMAGE, Instruction, SpirvError
 from vkpulse.spirv.opcodes import Decoration, Op, StorageClass
+from vkpulse.spirv.pointers import passed_by
 from vkpulse.spirv.source_map import Location
 from vkpulse.spirv.source_text import read_from_disk
 from vkpulse.spirv.weights import Weights
@@ -129,8 +130,7 @@ class Kernel:
                 yield used[0], body.id
             elif each.opcode == Op.FunctionCall:
                 yield used[0], each.result
-                parameters = [one.result for one in self.shader.module.functions[used[0]].parameters if one.type]
-                for argument, parameter in zip(used[1:], parameters, strict=True):
+                for parameter, argument in passed_by(self.shader.module, each):
                     yield argument, parameter
                     if self.weights.storage(argument) is not None:
                         yield parameter, self.weights.variable(argument)

@@ -22,7 +22,6 @@ import numpy as np
 
 from vkpulse.features.explain.memory import MemoryMap
 from vkpulse.features.explain.patterns import INACTIVE
-from vkpulse.features.explain.pointers import Pointers, Terms
 from vkpulse.features.explain.results import SECTOR
 from vkpulse.features.explain.sites import Site
 from vkpulse.features.lines.probes.editor import Code, Editor, Order, Slot
@@ -30,6 +29,7 @@ from vkpulse.features.lines.probes.output import Lanes, Words, allow_addresses, 
 from vkpulse.features.lines.probes.shader import Shader
 from vkpulse.gpu.outputs import Array
 from vkpulse.spirv.opcodes import BuiltIn, Op, StorageClass
+from vkpulse.spirv.pointers import Pointers, Terms
 from vkpulse.trace.tables import Ints
 
 LONGEST_MARKED = 30 * SECTOR  # bytes of one access, whose sectors must fit one word wherever it starts

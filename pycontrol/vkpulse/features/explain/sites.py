@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from vkpulse.features.explain.memory import MemoryMap
-from vkpulse.features.explain.pointers import Pointer, Pointers
 from vkpulse.features.explain.results import Operation, Space
 from vkpulse.features.lines.probes.shader import Body, Shader
 from vkpulse.spirv import grammar
@@ -14,9 +13,8 @@ from vkpulse.spirv.editor import Slot
 from vkpulse.spirv.interface import Binding
 from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import Op, Scope, StorageClass
-from vkpulse.spirv.pointers import slot_of
+from vkpulse.spirv.pointers import ATOMICS, Pointer, Pointers, slot_of
 
-_ATOMICS = grammar.of_class("Atomic")
 _SAMPLES = grammar.named("ImageSample", "ImageSparseSample", "Gather") - grammar.named("QCOM", "Footprint")
 _FETCHES = (Op.ImageFetch, Op.ImageRead, Op.ImageSparseFetch, Op.ImageSparseRead)
 _MATRIX_LOADS, _MATRIX_STORES = grammar.named("CooperativeMatrixLoad"), grammar.named("CooperativeMatrixStore")
@@ -73,7 +71,7 @@ class SiteFinder:
     def __init__(self, shader: Shader, constants: Constants, bindings: Sequence[Binding], memory: MemoryMap) -> None:
         self._shader, self._module, self._constants, self._memory = shader, shader.module, constants, memory
         self._bindings = {each.slot: each for each in reversed(bindings)}
-        self.pointers = Pointers(shader, constants)
+        self.pointers = Pointers(shader.module, constants, shader.bodies)
 
     def sites(self) -> list[Site]:
         return [
@@ -157,7 +155,7 @@ def _uses(instruction: Instruction) -> Iterator[tuple[Operation, int]]:
         yield "load", 2
     elif opcode in (Op.Store, Op.AtomicStore, Op.ImageWrite) or opcode in _MATRIX_STORES:
         yield "store", 0
-    elif opcode in _ATOMICS and instruction.type:
+    elif opcode in ATOMICS and instruction.type:
         yield "atomic", 2
     elif opcode == Op.CopyMemory:
         yield "load", 1

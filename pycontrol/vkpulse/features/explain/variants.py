@@ -11,12 +11,11 @@ from typing import NamedTuple
 from vkpulse.features.explain import patterns
 from vkpulse.features.explain.accesses import Traffic
 from vkpulse.features.explain.kernel import Kernel
-from vkpulse.features.explain.pointers import Pointer
 from vkpulse.features.explain.probes import weighted_sum
 from vkpulse.features.lines.probes.editor import Code, Editor, Order
 from vkpulse.spirv import grammar
 from vkpulse.spirv.opcodes import BuiltIn, Op, StorageClass
-from vkpulse.spirv.pointers import ACCESS_CHAINS
+from vkpulse.spirv.pointers import ACCESS_CHAINS, Pointer
 
 _PLAIN = (Op.TypeInt, Op.TypeFloat, Op.TypeVector)
 _POINTER_ARITHMETIC = grammar.named("PtrAccessChain")
