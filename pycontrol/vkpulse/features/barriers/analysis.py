@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.arrays import sum_by
-from vkpulse.features.barriers.check import check
+from vkpulse.features.barriers.check import check, without_garbage_collection
 from vkpulse.features.barriers.graph import MOST_POSITIONS, Graph, critical_path, graph_of, moves
 from vkpulse.features.barriers.places import UNKNOWN, UNNEEDED, VERDICT_NAMES, Places
 from vkpulse.features.barriers.records import LACKS_RECORDS, Command, UncheckableError, checked_devices, read_device
@@ -35,7 +35,8 @@ def find_dependencies(analysed: AnalysedTrace) -> Dependencies:
     parts = [Dependencies(barriers=0, overlaps_nothing=True)]
     for device in sorted({*checked_devices(trace)} & {*distinct(device_of_batch).tolist()}):
         try:
-            parts.append(_DeviceCheck(analysed, device, device_of_batch == device).result())
+            with without_garbage_collection():
+                parts.append(_DeviceCheck(analysed, device, device_of_batch == device).result())
         except UncheckableError as error:
             count = int(barriers[device_of_batch == device].sum())
             parts.append(Dependencies(barriers=count, unknown=count, not_checked=str(error)))

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, compress
+from operator import itemgetter
 
 import numpy as np
 
@@ -38,14 +39,14 @@ class Verdicts:
 
 
 def check(sequence: Sequence) -> Verdicts:
-    with _without_garbage_collection():
+    with without_garbage_collection():
         choice = _Choice(sequence)
         _Walk(sequence, choice).run()
         return choice.finish()
 
 
 @contextmanager
-def _without_garbage_collection() -> Iterator[None]:
+def without_garbage_collection() -> Iterator[None]:
     """It would go through the millions of dependencies again and again, and double the time."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -89,6 +90,10 @@ class _Choice:
             return False
         route = later.way.routes.get(earlier.way) or self.route(earlier.way, later.way)
         dependency = (route, at, now, barriers, earlier.resource, later.resource)
+        if (barrier := self._guards.only(route, at, now)) >= 0 and not route.is_built_in:
+            self._guards.kept[barrier] = 1
+            self._served[barrier].append(dependency)
+            return True
         try:
             if self.keep_guard(dependency) or self._keep_weaker_guard(dependency):
                 return True
@@ -152,9 +157,11 @@ class _Choice:
     def finish(self) -> Verdicts:
         for doubt, pairs in self._unguarded.items():
             self._keep_all_between(pairs, doubt)
-        kept, witnesses = self._guards.kept, {}
+        kept, firsts = self._guards.kept, [own[0] for own in self._served.values()]
+        # Most barriers are the only sync between some two accesses, which settles them whatever becomes of the others.
+        witnesses = dict(compress(zip(self._served, firsts, strict=True), self._guards.have_one_sync(firsts).tolist()))
         is_fixed = self._changes_state.astype(bool).tolist()
-        for barrier in sorted(self._served):
+        for barrier in sorted(self._served.keys() - witnesses.keys()):
             kept[barrier] = 0
             witness, others = self._other_guards(self._served[barrier])
             kept[barrier] = witness is not None or is_fixed[barrier] or barrier in self._doubts
@@ -167,9 +174,9 @@ class _Choice:
                 witnesses[barrier] = witness
         if self._sequence.drops_bare_barriers:
             self._keep_all_around_bare_barriers()
-        shared = cache(lambda routes: routes)
+        shared, route_of = cache(frozenset[Route]), itemgetter(0)
         routes = {
-            barrier: shared(frozenset([dependency[0] for dependency in self._served[barrier]]))
+            barrier: shared(tuple(map(route_of, self._served[barrier])))
             for barrier in witnesses
             if not (is_fixed[barrier] or barrier in self._doubts or barrier in self._chained)
         }

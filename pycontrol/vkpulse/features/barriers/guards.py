@@ -9,7 +9,7 @@ import numpy as np
 
 from vkpulse.features.barriers.rules import NO_STAGE, Access, Scopes
 from vkpulse.features.barriers.sequence import POLL, WAIT, Sequence
-from vkpulse.trace.tables import NONE, Ints
+from vkpulse.trace.tables import NONE, Bools, Ints
 
 ANY_RESOURCE = -1
 _STEPS_FOR_ANY_TRACE = 2_000_000
@@ -46,7 +46,7 @@ class Route:
 
     __slots__ = (
         *("earlier", "later", "first_stages", "second_stages", "available", "visible"),
-        *("weaker", "is_built_in", "suffices", "syncs", "positions", "last"),
+        *("weaker", "is_built_in", "suffices", "is_usable", "syncs", "positions", "last"),
     )
 
     def __init__(self, sequence: Sequence, earlier: Way, later: Way, *, visible: bool = True) -> None:
@@ -69,7 +69,8 @@ class Route:
         usable = (syncs.queue == later.queue) & (syncs.source_queue == earlier.queue) & (syncs.barrier != POLL)
         if self.available or self.visible:
             usable &= ~syncs.is_ranged
-        rows = np.flatnonzero(usable & np.array(self.suffices)[syncs.scopes])
+        usable &= np.array(self.suffices)[syncs.scopes]
+        self.is_usable, rows = usable.tobytes(), np.flatnonzero(usable)
         self.syncs, self.positions = _numbers(rows), _numbers(syncs.position[rows])
         self.last = NONE  # the guard that was found last
 
@@ -150,6 +151,22 @@ class Guards:
                     found = route.last = sync
             index -= 1
         return with_range if found == NONE else found
+
+    def only(self, route: Route, earlier: int, later: int) -> int:
+        """The barrier of the one sync between the two, if that suffices; else a number below 0. It needs no search."""
+        sync = self._first_sync[earlier + 1]
+        is_guard = self._first_sync[later] - sync == 1 and route.is_usable[sync] and self._source[sync] > earlier
+        barrier: int = self.barrier[sync] if is_guard else NONE
+        return barrier
+
+    def have_one_sync(self, dependencies: list[Dependency]) -> Bools:
+        """Whether nothing else can order each: neither a chain, nor a poll of any queue."""
+        earlier, later = (np.array([each[at] for each in dependencies], int) for at in (1, 2))
+        syncs, first_sync = self._sequence.syncs, np.asarray(self._first_sync)
+        is_poll = syncs.barrier == POLL
+        seen = np.maximum.accumulate(np.append(NONE, syncs.source[is_poll]))
+        is_unseen = seen[np.searchsorted(syncs.position[is_poll], later, "right")] <= earlier
+        return np.asarray((first_sync[later] - first_sync[earlier + 1] <= 1) & is_unseen)
 
     def may_chain(self, dependency: Dependency) -> bool:
         """Whether the two accesses have more than one sync between them."""
