@@ -77,6 +77,12 @@ class Editor(Declarations):
         if extension and all(each.string(0) != extension for each in self.module.extensions):
             self.module.extensions.append(Instruction.of(Op.Extension, extension))
 
+    def start_at(self, function: int) -> None:
+        """Makes it the entry point's function."""
+        self._entry.operands = (self._entry.operands[0], function, *self._entry.operands[2:])
+        for mode in self.module.execution_modes:
+            mode.operands = (function, *mode.operands[1:])
+
     def decorate(self, opcode: int, *operands: int) -> None:
         self.module.annotations.append(Instruction(opcode, operands))
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -25,6 +25,7 @@ from vkpulse.features.explain.patterns import BANK_BYTES
 from vkpulse.features.explain.probes import LONGEST_MARKED, AddressPlan, Subgroups, with_address_probes
 from vkpulse.features.explain.results import SECTOR, Explanation, Finding, Footprint, Roofs, Source
 from vkpulse.features.explain.roof_shaders import empty_shader
+from vkpulse.features.explain.slices import Slices
 from vkpulse.features.lines.probes.instrument import CannotInstrument, Instrumented, instrument
 from vkpulse.features.lines.probes.plan import Plan
 from vkpulse.features.lines.profile import analyse_lines
@@ -71,6 +72,9 @@ class Replays(Protocol):
     def run(self, variant: int) -> float: ...
 
     def read(self, variant: int) -> Array: ...
+
+    def resuming(self, variant: int) -> Callable[[Array], tuple[float, Array]]:
+        """Runs it on that content of its buffer, and on the data as the run before has left it."""
 
     def executables(self) -> list[Executable]: ...
 
@@ -212,16 +216,21 @@ def subgroup_size(dispatch: Dispatch, started: float, executables: Sequence[Reso
 def _profile_lines(
     kernel: Kernel, probes: LineProbes, replays: Replays, hardware: Hardware, originals: list[float]
 ) -> tuple[Counts, LineProfile]:
-    dispatch, runs = kernel.dispatch, []
+    dispatch, name, runs = kernel.dispatch, f"{kernel.dispatch.name} with probes", list[Run]()
+    slices = Slices(dispatch, min(originals), on_cpu=hardware.on_cpu)
     if hardware.on_cpu and len((coverage := Coverage(kernel)).words) > _MANY_BLOCKS:
-        validate(code := coverage.code(), name := f"{dispatch.name} with probes")
+        validate(code := coverage.code(), name)
         replays.run(variant := replays.add(name, code, coverage.content()))
         probes = line_probes(kernel, hardware, coverage.blocks_that_ran(replays.read(variant)))
     for number, version in enumerate(probes.versions):
-        variant = replays.add(f"{dispatch.name} with probes", version.code, np.zeros(version.counter_bytes, np.uint8))
-        for _ in range(_TIMED_RUNS if number else 1):
-            duration = round(replays.run(variant))
-            runs.append(Run(version.plan, replays.read(variant).tobytes(), duration, dispatch.groups))
+        size = version.counter_bytes
+        if not number and slices.are_needed:
+            validate(code := slices.code(version.code, kernel.spare_slot, size), name)
+            results = [slices.run(replays.resuming(replays.add(name, code, np.zeros(size + 8, np.uint8))), size)]
+        else:
+            variant = replays.add(name, version.code, np.zeros(size, np.uint8))
+            results = [(replays.run(variant), replays.read(variant)) for _ in range(_TIMED_RUNS if number else 1)]
+        runs += (Run(version.plan, content.tobytes(), round(time), dispatch.groups) for time, content in results)
     announce("analysing", dispatch.name)
     counts = read_counts(kernel.shader, Plan.decode(runs[0].plan), runs[0].counters)
     if not counts.visits[kernel.shader.main.flow.order[0]]:

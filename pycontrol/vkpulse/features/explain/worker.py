@@ -22,6 +22,7 @@ from vkpulse.features.explain.roofs import Sweep, cached_roofs
 from vkpulse.gpu import counters
 from vkpulse.gpu.child import announce
 from vkpulse.gpu.description import Binding, Descriptor, Dispatch, Reading, Resource, Turn
+from vkpulse.gpu.device import Device
 from vkpulse.gpu.features import Features
 from vkpulse.gpu.instance import Instance, describe, vk, vulkan_errors
 from vkpulse.gpu.outputs import Array
@@ -58,7 +59,7 @@ def explain_dispatch(request: Request, wanted: str | None, robust: bool) -> Expl
         replayer = Replayer(
             device, [dispatch], lambda each: own[each] if each in own else given(each), cold=request.cold
         )
-        return investigate(kernel, probes, _Replays(kernel, replayer, own), hardware, roofs, request)
+        return investigate(kernel, probes, _Replays(kernel, device, replayer, own), hardware, roofs, request)
 
 
 def read_hardware_counters(request: Request, wanted: str | None, robust: bool) -> list[Reading] | str:
@@ -106,6 +107,7 @@ class _Replays:
     """The original is variant 0."""
 
     kernel: Kernel
+    device: Device
     replayer: Replayer
     contents: dict[Resource, Array]  # of the buffers that variants add
 
@@ -124,7 +126,21 @@ class _Replays:
         return self.replayer.run([Turn(variant)])[0]
 
     def read(self, variant: int) -> Array:
-        return self.replayer.read(self.replayer.dispatch(variant).bindings[-1].resources[0])
+        return self.replayer.read(self._buffer(variant))
+
+    def resuming(self, variant: int) -> Callable[[Array], tuple[float, Array]]:
+        def resume(content: Array) -> tuple[float, Array]:
+            self.replayer.memory.write(self._buffer(variant), content)
+            with self.device.submission() as commands:
+                self.replayer.record_dispatch(commands, variant)
+                began = time.monotonic_ns()
+            return time.monotonic_ns() - began, self.read(variant)
+
+        self.replayer.prepare(variant)
+        return resume
+
+    def _buffer(self, variant: int) -> Resource:
+        return self.replayer.dispatch(variant).bindings[-1].resources[0]
 
     def executables(self) -> list[Executable]:
         return self.replayer.executables(0)

@@ -125,14 +125,11 @@ def _slots(timers: list[Timer]) -> list[Slot]:
 
 def _wrap(shader: Shader, editor: Editor, counting: Counting | None, timing: Timing | None) -> None:
     """A new entry point calls the old one, so that however a lane returns, it goes on to write out with the others."""
-    module, entry, main = shader.module, shader.entry, shader.main.id
     with editor.function() as code:
         start = timing.read_clock(code) if timing else 0
-        code.typed(Op.FunctionCall, editor.void, main)
+        code.typed(Op.FunctionCall, editor.void, shader.main.id)
         if timing:
             timing.write_out(code, start, timing.read_clock(code))
         if counting:
             counting.write_out(code)
-    entry.operands = (entry.operands[0], code.id, *entry.operands[2:])
-    for mode in module.execution_modes:
-        mode.operands = (code.id, *mode.operands[1:])
+    editor.start_at(code.id)
