@@ -80,8 +80,8 @@ void Decoder::read_stream(std::span<const std::string_view> chunks) {
                      Substitute, Trial, Obstacle, Check, Applied, Executable, Lost, ProcessState>(
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
             dispatch<Frame, Blocked, ThreadTime, Geometry, Memory, HeapBudget, Reading, AccessList, SyncEvent,
-                     BarrierTrial>(header.type, records.substr(0, header.fixed_size),
-                                   records.substr(header.fixed_size, header.tail_size));
+                     BarrierTrial, CounterSamples>(header.type, records.substr(0, header.fixed_size),
+                                                   records.substr(header.fixed_size, header.tail_size));
             records.remove_prefix(size_t{header.fixed_size} + header.tail_size);
         }
         tables_.damaged |= !records.empty();

@@ -124,6 +124,7 @@ py::dict register_records() {
     VKPULSE_RECORD(AccessList, device, id, first_version);
     VKPULSE_RECORD(SyncEvent, handle, value, stages, kind, device, queue, thread, first, count);
     VKPULSE_RECORD(BarrierTrial, duration, command_buffer, device, leaves_out);
+    VKPULSE_RECORD(CounterSamples, begin, end, uuid, columns, gpus);
     VKPULSE_RECORD(Check, order, shape, variant);
     VKPULSE_RECORD(Applied, order, count, shape, check, variant, is_final);
     VKPULSE_RECORD(Executable, kernel, index, stages, subgroup_size);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "format/barrier_schema.h"
+#include "format/counter_schema.h"
 #include "format/frame_schema.h"
 #include "format/shader_schema.h"
 
@@ -121,7 +122,7 @@ struct Tables {
                Listed<schema::Gap>, Listed<schema::Substitute>, Listed<schema::Trial>, Listed<schema::Obstacle>,
                Listed<schema::Check>, Listed<schema::Applied>, Listed<schema::Executable>, Listed<schema::Lost>,
                Listed<schema::ProcessState>, Listed<schema::AccessList>, Listed<schema::SyncEvent>,
-               Listed<schema::BarrierTrial>>
+               Listed<schema::BarrierTrial>, Listed<schema::CounterSamples>>
         listed;
 
     std::vector<Batch> batches;

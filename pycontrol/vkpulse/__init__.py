@@ -8,6 +8,7 @@ __all__ = [
     "Event",
     "Explainer",
     "Program",
+    "SampledRun",
     "Selector",
     "Snapshot",
     "Trace",
@@ -24,6 +25,7 @@ __all__ = [
     "open_snapshot",
     "open_trace",
     "replace",
+    "sample_counters",
     "snapshot",
 ]
 
@@ -41,6 +43,7 @@ def __getattr__(name: str) -> object:
             "features.diff.findings",
             "features.profile.analysis",
             "features.barriers.session",
+            "features.counters.script",
             "gpu.snapshot",
             "api",
             "trials",

@@ -2,8 +2,6 @@
 
 import logging
 import math
-import os
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +22,7 @@ from vkpulse.substitution.order import Order
 from vkpulse.substitution.running import ReplaceRequest
 from vkpulse.target.discovery import resolve_endpoint
 from vkpulse.target.environment import command_and_variables
+from vkpulse.target.parts import trace_path
 from vkpulse.target.selector import Selector
 from vkpulse.trace import open_trace
 from vkpulse.trace.trials import keep_only_order
@@ -132,11 +131,11 @@ def lines_request(selector: Selector, nth: int | None, notify: Notify) -> Replac
     return ReplaceRequest(selector, nth or 0, Probing(only_one=nth is not None), notify)
 
 
-def result_of(request: ReplaceRequest, trace_path: Path, status: int | None) -> TrialResult:
+def result_of(request: ReplaceRequest, path: Path, status: int | None) -> TrialResult:
     """Raises if the request came to nothing, and no kernel says why."""
     if request.error:
         raise request.error
-    trace = open_trace(trace_path)
+    trace = open_trace(path)
     keep_only_order(trace.kernels, request.id)
     if not any(kernel.trials or kernel.obstacles or kernel.checks for kernel in trace.kernels):
         raise VkpulseError(request.why_nothing(trace))
@@ -166,8 +165,8 @@ def _run(
         raise VkpulseError("give either a command, as a list, or an endpoint to connect to.", 2)
     if command is not None and (keys or seconds):
         raise VkpulseError("keys and seconds go with connect.", 2)
-    with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:
-        path, status = Path(os.fspath(output)) if output else Path(folder, "trace.vkp"), None
+    with trace_path(output) as path:
+        status = None
         if command is not None:
             status = request.run_beside(*command_and_variables(command, environment), path)
         else:

@@ -6,6 +6,7 @@ import pytest
 
 from export.traces import MS, exported, interface, rhythm, sampled
 from support.browser import PATIENCE
+from support.counted import counted
 from support.running import vkpulse
 from support.synthetic import BARRIER, Synthetic
 from vkpulse.export.html import charts
@@ -50,6 +51,14 @@ def drawn(page, selector):
 
 def mean(area):
     return fmean(y for y, text in zip(area["y"], area["text"], strict=True) if text != "unknown")
+
+
+def test_hardware_counters_are_drawn_with_a_gap_where_samples_are_lost(show):
+    page = show(counted(lost=(40 * MS, 60 * MS)).trace())
+    page.locator(".tracks").scroll_into_view_if_needed()
+    reads = drawn(page, ".tracks")["DRAM reads"]["y"]
+    assert max(filter(None, reads)) == 800
+    assert reads.count(None) / len(reads) == pytest.approx(20 / 93.1, abs=1e-3)
 
 
 def test_page_has_the_finding_the_kernels_their_histograms_and_the_load(show):

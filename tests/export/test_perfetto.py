@@ -7,6 +7,7 @@ from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as pb
 
 from export.trace_processor import TraceProcessor
 from export.traces import BLUR, MS, SHARPEN, exported, interface, rhythm, sampled
+from support.counted import counted
 from support.records import BARRIERS_FIXTURE
 from support.synthetic import ORIGIN, Synthetic
 from vkpulse.trace import open_trace
@@ -193,6 +194,12 @@ def test_real_programs_frames_are_on_the_timeline(load, system_runner):
     query = load(open_trace(profile.trace))
     assert query("select count() from slice where category = 'frame'") == [(20,)]
     assert query("select count() from slice where name = 'vkQueueSubmit'") == [(profile.report["submits"],)]
+
+
+def test_hardware_counters_are_tracks_that_say_where_samples_are_lost(load):
+    assert set(map(round, counter(load(counted().trace()), "DRAM reads"))) == {0, 1, 8, 800}
+    query = load(counted(lost=(40 * MS, 60 * MS)).trace())
+    assert max(counter(query, "Tensor cores busy (0 where not sampled)")) == 70
 
 
 def test_barrier_check_gives_a_flow_for_each_dependency_between_timed_work(load):

@@ -13,6 +13,7 @@ SKIPPED_FIXTURE = FIXTURE.with_name("format-1-skipped.vkp")
 CRASHED_FIXTURE = FIXTURE.with_name("format-1-crashed.vkp")
 CHECKED_FIXTURE = FIXTURE.with_name("format-1-checked.vkp")
 BARRIERS_FIXTURE = FIXTURE.with_name("format-1-barriers.vkp")
+COUNTERS_FIXTURE = FIXTURE.with_name("format-1-counters.vkp")
 
 NUMBERS = {name: number for name, (number, _) in _decoder.RECORDS.items()}
 DTYPES = dict(_decoder.RECORDS.values())

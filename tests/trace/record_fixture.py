@@ -1,7 +1,7 @@
 """Records a fixture from the test programs: PYTHONPATH=tests python tests/trace/record_fixture.py OUT.vkp [NAME]
 
-That is format-1.vkp, or format-1-NAME.vkp for `lost` or `barriers`. They are kept as they are, since they stand for the
-traces that users have. Use this for the next format.
+That is format-1.vkp, or format-1-NAME.vkp for `lost`, `barriers` or `counters`. They are kept as they are, since
+they stand for the traces that users have. Use this for the next format.
 """
 
 import os
@@ -14,6 +14,7 @@ from faults.test_lost_devices import losing
 from features.barriers.playing import player_command
 from features.barriers.test_command import TWO_CHAINS, looping
 from features.frames.test_sensors import MACHINES, write_files
+from support.counted import counted
 from support.drivers import newer_driver, system_driver
 from support.programs import Programs, build_programs
 from support.radv import shimmed_radv
@@ -94,10 +95,16 @@ def record_barriers(programs: Programs, folder: Path):
     yield trace
 
 
+def make_up_counters(_: Programs, folder: Path):
+    """Only an NVIDIA GPU could record them."""
+    (trace := folder / "counters.vkp").write_bytes(counted().to_bytes())
+    yield trace
+
+
 if __name__ == "__main__":
     output, built = Path(sys.argv[1]).resolve(), build_programs()
     os.environ["PATH"] = f"{built.folder}:{os.environ['PATH']}"
     with tempfile.TemporaryDirectory() as scratch:
-        recorder = {"": record, "lost": record_loss, "barriers": record_barriers}["".join(sys.argv[2:])]
-        traces = [trace.read_bytes() for trace in recorder(built, Path(scratch))]
+        recorders = {"": record, "lost": record_loss, "barriers": record_barriers, "counters": make_up_counters}
+        traces = [trace.read_bytes() for trace in recorders["".join(sys.argv[2:])](built, Path(scratch))]
     output.write_bytes(trace_of([stream for data in traces for stream in streams_in(data)]))

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from vkpulse.features.compile.results import Investigation
     from vkpulse.features.compile.session import investigate
     from vkpulse.features.compile.summary import summary_of as compile_summary
+    from vkpulse.features.counters.session import Sampling
     from vkpulse.features.diff.findings import diff
     from vkpulse.features.diff.text import diff_markdown, print_diff
     from vkpulse.features.doctor.installation import run_checks

@@ -1,10 +1,9 @@
 import math
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, TextIO
 
@@ -38,6 +37,7 @@ from vkpulse.cli.options import (
 )
 from vkpulse.errors import VkpulseError
 from vkpulse.target.launcher import launch
+from vkpulse.target.parts import trace_path
 
 
 def run(
@@ -51,6 +51,9 @@ def run(
     geometry: GeometryOption = False,
     frame_label: FrameLabelOption = None,
     isa: IsaOption = False,
+    counters: Annotated[
+        bool, typer.Option("--counters", help="Sample an NVIDIA GPU's bandwidth, issue and tensor use over time.")
+    ] = False,
     check_barriers: Annotated[
         bool, typer.Option("--check-barriers", help="Tell which barriers the data needs, and what the others cost.")
     ] = False,
@@ -116,6 +119,10 @@ def run(
             check_barriers and kernel is not None,
             "--check-barriers needs a run of its own, not with --lines or --replace",
         ),
+        (
+            counters and (confirm or kernel is not None),
+            "--counters needs a run of its own, not with --lines, --replace or --confirm",
+        ),
         (lines is None and nth is not None, "--nth goes with --lines"),
         (replace is None and (entry or define or include), "--entry, --define and --include go with --replace"),
         (replace is None and (language or compiler or flag), "--language, --compiler and --flag go with --replace"),
@@ -140,6 +147,8 @@ def run(
         environment["VKPULSE_CHECK_BARRIERS"] = "1"
     if confirm:
         environment["VKPULSE_CONFIRM"] = "1"
+    if counters:
+        environment["VKPULSE_COUNTERS"] = "1"
     if full:
         environment["VKPULSE_ALL"] = "1"
     if kernel is None:
@@ -171,19 +180,30 @@ def _kernel_and_shader(text: str) -> tuple[str, str]:
 def profile(command: Sequence[str], environment: Mapping[str, str], output: Path | None, file: TextIO) -> int:
     """Runs the command under the layer, prints its report to `file`, and returns its status."""
     confirms = environment.get("VKPULSE_CHECK_BARRIERS") == environment.get("VKPULSE_CONFIRM") == "1"
+    samples = environment.get("VKPULSE_COUNTERS") == "1" and not confirms
     with (
+        lazy.Sampling(environment, say) if samples else nullcontext() as sampling,
         lazy.launch_confirming(command, environment, output, say)
         if confirms
-        else launch(command, environment, output, notify=say, meanwhile=_import_reporting)
-    ) as run:
+        else launch(
+            command,
+            environment,
+            output,
+            notify=say,
+            meanwhile=_import_reporting,
+            finish=sampling.finish if sampling else bytes,
+        ) as run,
+    ):
         try:
-            report = lazy.analyse(lazy.open_trace(run.trace))
+            report = lazy.analyse(trace := lazy.open_trace(run.trace))
         except VkpulseError as error:
             raise VkpulseError(str(error), run.status or error.status) from error
         # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.
         with suppress(OSError, SystemExit):
             lazy.print_report(report, file, output, full=environment.get("VKPULSE_ALL") == "1", program=command)
             file.flush()
+    if sampling:
+        sampling.check(trace)
     label = environment.get("VKPULSE_FRAME_LABEL")
     if label and not (report.frames and report.frames.source == "label"):
         say(f"no debug label matched '{label}', so none marks a frame. The glob must match a label's whole text.")
@@ -214,15 +234,14 @@ def _in_running_program(
     signals = note_stop_signals()
     until = time.monotonic() + (seconds or math.inf)
     say(f"asking {endpoint} for {request.selector}. Ctrl-C stops.")
-    with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:
-        path = output or Path(folder, "trace.vkp")
+    with trace_path(output) as path:
         request.record(endpoint, keys, path, lambda: not signals and time.monotonic() < until)
         return _report(request, path, output, file, 0)
 
 
 def _report(
     request: "lazy.ReplaceRequest",
-    trace_path: Path,
+    path: Path,
     output: Path | None,
     file: TextIO,
     status: int,
@@ -230,7 +249,7 @@ def _report(
 ) -> int:
     """The program's status; or 1 if that is 0, and the edit is wrong or there is no result."""
     try:
-        result = lazy.result_of(request, trace_path, status)
+        result = lazy.result_of(request, path, status)
     except VkpulseError as error:
         raise VkpulseError(str(error), status or error.status) from error
     # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.

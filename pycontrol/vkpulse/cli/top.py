@@ -35,6 +35,7 @@ def top(
     frame_label: FrameLabelOption = None,
     isa: IsaOption = False,
     lines: Annotated[bool, typer.Option("--lines", help="Let the key i measure the lines of a kernel.")] = False,
+    counters: Annotated[bool, typer.Option("--counters", help="Show an NVIDIA GPU's hardware counters.")] = False,
     capture: Annotated[
         ToolName | None, typer.Option(metavar="TOOL", help="Let the key c capture: snapshot, renderdoc or rgp.")
     ] = None,
@@ -57,6 +58,8 @@ def top(
         raise VkpulseError("--timing and --budget are for a program that top launches. In the view, press t.", status=2)
     if capture and (browses or not what):
         raise VkpulseError("--capture is for a program that top launches. Start others with VKPULSE_CAPTURE.", status=2)
+    if counters and (browses or not what):
+        raise VkpulseError("--counters is for a program that top launches.", status=2)
     if (geometry or frame_label or isa or lines) and (browses or not what):
         raise VkpulseError(
             "--geometry, --frame-label, --isa and --lines are for a program that top launches. "
@@ -71,6 +74,8 @@ def top(
         environment = environment_with(timing, budget, geometry=geometry, frame_label=frame_label, isa=isa)
         if lines:
             environment["VKPULSE_LINES"] = "1"
+        if counters:
+            environment["VKPULSE_COUNTERS"] = "1"
         raise typer.Exit(lazy.watch_launched(what, environment, say, capture.value if capture else None))
     elif connect is not None:
         _need_terminal("vkpulse record --connect")

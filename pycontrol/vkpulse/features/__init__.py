@@ -60,11 +60,12 @@ FEATURES = (
     Feature(
         "barriers",
         "run",
-        lambda trace: trace.records,
+        lambda trace: "SyncEvent" in trace.records,
         leads=True,
         empty_json={"dependencies": None},
         title="Barrier check",
     ),
+    Feature("counters", "device", lambda trace: "CounterSamples" in trace.records, title="Hardware counters"),
     Feature("sensors", "device", lambda trace: trace.sensors, title="Memory and sensors"),
     Feature(
         "registers",

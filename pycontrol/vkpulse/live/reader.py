@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
+from vkpulse.features.counters.analysis import Tracks, tracks_of
+from vkpulse.features.counters.session import Sampling
 from vkpulse.live.analysis.accumulator import Accumulator
 from vkpulse.live.analysis.figures import RunFigures
 from vkpulse.live.launched import Child
@@ -24,6 +26,7 @@ _LONGEST_INTERVAL = 3.0
 _SHORTEST_STRETCH = 1.5
 _LONGEST_STRETCH = 5.0
 
+_COUNTERS_NS, _COUNTER_STEPS = 10**10, 200
 _ANALYSIS_SHARE = 0.04  # of a core; beyond it the stretch is shortened, and updates come less often
 
 
@@ -43,6 +46,8 @@ class Reader:
         self._capturer = Capturer(keys)
         self._prober = Prober(keys)
         self.child: Child | None = None
+        self.sampling: Sampling | None = None
+        self._counters: Tracks | None = None
         self.failure: BaseException | None = None
         self._open_feed, self._where = open_feed, where
         self._requests: queue.SimpleQueue[Callable[[Feed], object]] = queue.SimpleQueue()
@@ -83,6 +88,8 @@ class Reader:
         self._post = post
         for note in self.notes:
             post(Notice(note, lasts=True))
+        if self.sampling:
+            self.sampling.notify = lambda note: post(Notice(note, is_failure=True, lasts=True))
         if self.failure:
             post(self.failure)
 
@@ -150,6 +157,12 @@ class Reader:
             link = "ended"
         if feed.generation:
             self._advance(feed, link)
+        if self.sampling and link != "ended":
+            samples = self.sampling.recent(_COUNTERS_NS, _COUNTER_STEPS)
+            end = int(samples.end[-1]) if samples and len(samples.end) else 0
+            self._counters = tracks_of(samples, end - _COUNTERS_NS, end, _COUNTER_STEPS) if samples and end else None
+        elif self.sampling:
+            self.sampling.finish()
         return Update(
             link=link,
             where=self._where,
@@ -160,6 +173,7 @@ class Reader:
             output=self.child.output() if self.child else (),
             exit_status=exit_status,
             problem=self.child.why_unseen() if self.child and link == "ended" and not self._figures else None,
+            counters=self._counters,
         )
 
     def _advance(self, feed: Feed, link: Link) -> None:

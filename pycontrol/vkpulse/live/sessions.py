@@ -1,10 +1,12 @@
 """The view on a trace, on a running program, and on one that we launch. Each returns the exit status."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.tools import allowing_captures, tool_named
+from vkpulse.features.counters.session import Sampling
 from vkpulse.live.analysis.figures import browse
 from vkpulse.live.launched import Child
 from vkpulse.live.picker import Picker
@@ -52,8 +54,14 @@ def watch_launched(
 def _watch_launched(
     command: Sequence[str], environment: Mapping[str, str], say: Callable[[str], object], notes: list[str]
 ) -> int:
-    with private_endpoint(environment) as (endpoint, ready), Reader(lambda: Feed(endpoint), command[0]) as reader:
-        reader.notes = notes
+    with (
+        Sampling(environment, notes.append)
+        if environment.get("VKPULSE_COUNTERS") == "1"
+        else nullcontext() as sampling,
+        private_endpoint(environment) as (endpoint, ready),
+        Reader(lambda: Feed(endpoint), command[0]) as reader,
+    ):
+        reader.notes, reader.sampling = notes, sampling
         child = reader.child = Child(command, ready)
         view = View(Update("waiting", command[0]), reader)
         try:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
+from vkpulse.features.counters.analysis import Tracks
 from vkpulse.live.analysis.figures import DeviceFigures, KernelFigures, RunFigures
 from vkpulse.trace.tables import Kernel, Mode
 
@@ -22,6 +23,7 @@ class Update:
     output: tuple[str, ...] = ()
     exit_status: int | None = None
     problem: str | None = None
+    counters: Tracks | None = None  # of the last seconds
 
 
 @dataclass(frozen=True)

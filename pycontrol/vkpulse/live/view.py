@@ -15,6 +15,7 @@ from textual.widgets import Footer, Static
 from vkpulse.live.app import BaseApp
 from vkpulse.live.canvas import Canvas, Pane, Panes, ScrollingPane
 from vkpulse.live.charts import BusyChart, SubmitChart
+from vkpulse.live.counters import Counters
 from vkpulse.live.detail import Detail
 from vkpulse.live.dialogs import Help, Prompt
 from vkpulse.live.frames import Frames, Memory
@@ -99,7 +100,7 @@ class View(BaseApp[None]):
             panes.insert(2, self.output)
         self._lines = Lines(scene, "lines")
         panes += [self._lines, Replacements(scene, "edit"), Registers(scene, "isa")]
-        panes += [Frames(scene, "frames"), Memory(scene, "memory")]
+        panes += [Frames(scene, "frames"), Memory(scene, "memory"), Counters(scene, "counters")]
         self._panes = Panes(panes, scene)
         self._prompt = Prompt(id="prompt")
         self._activity = Static(id="activity", markup=False)

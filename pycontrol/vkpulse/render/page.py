@@ -94,6 +94,9 @@ class Page:
     def flows(self, title: str, steps: Sequence[tuple[str, str]], flows: Sequence[tuple[int, int, str]]) -> None:
         """Only HTML draws this: steps, each with a text and a kind, and named arrows from one to a later one."""
 
+    def tracks(self, start: int, end: int, tracks: Sequence[tuple[str, str, Sequence[float]]]) -> None:
+        """Only HTML draws this: quantities over time, each with its name, its unit and its values at even steps."""
+
     def print(self) -> None:
         self._console.print(Text("\n").join(self._lines), soft_wrap=True)
 

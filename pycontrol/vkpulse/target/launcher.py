@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
-from vkpulse.files import Output, UnwritableError, is_locked
+from vkpulse.files import Output, UnwritableError
 from vkpulse.target.architectures import ForeignPrograms
 from vkpulse.target.environment import DRIVER_VARIABLES, profiling_environment
 from vkpulse.target.parts import Parts
 from vkpulse.target.process import Process, shell_status
 from vkpulse.target.signals import ENDING, HeldSignals
 from vkpulse.text import ending_text
-from vkpulse.trace_parts import append_chunk, has_a_device, join_traces, stream_length
+from vkpulse.trace_parts import has_a_device, join_traces, stream_length
 
 # A process left in the background may be about to use Vulkan, or may be a daemon that never ends.
 # These are the seconds that it gets to load the layer.
@@ -44,11 +44,13 @@ def launch(
     *,
     notify: Callable[[str], object] = lambda message: None,
     meanwhile: Callable[[], object] = lambda: None,
+    finish: Callable[[], bytes] = bytes,
 ) -> Iterator[Run]:
     """Runs the command to its end. With no `output`, the trace lasts only as long as the context.
 
-    `meanwhile` is called once the program has started. Call this from the main thread of a process that has
-    no other children: it takes over the process's signals, and reaps every child.
+    `meanwhile` is called once the program has started. `finish` is called, maybe again and again, once its work is
+    over: it ends any other child of ours, and returns chunks for the trace. Call this from the main thread: it takes
+    over the process's signals, and reaps every child.
     """
     environment = profiling_environment(environment)
     foreign = ForeignPrograms()
@@ -66,7 +68,7 @@ def launch(
             finally:
                 code = process.wait(watch)
             status = shell_status(code)
-            _wait_for_background(process, parts, signals, notify, watch)
+            _wait_for_background(process, parts, signals, notify, watch, finish)
 
             has_device = any(map(has_a_device, parts.files()))
             unprofiled = list(dict.fromkeys(seen for pid, seen in foreign.seen.items() if not parts.has_process(pid)))
@@ -79,11 +81,9 @@ def launch(
             if code < 0:
                 notify(f"{command[0]} {ending_text(code)}.")
             _require_a_stream(parts, status)
-            finished = (part for part in parts.files() if stream_length(part) and not is_locked(part))
-            if part := next(finished, None):
-                from vkpulse.trace.losses import ending_chunk  # only now, since it needs NumPy
+            from vkpulse.trace.losses import ending_chunk  # only now, since it needs NumPy
 
-                append_chunk(part, ending_chunk(process.pid, code))
+            parts.append(ending_chunk(process.pid, code) + finish())
 
             if parts.output and (has_device or not parts.output.path.exists()):
                 trace = _install(parts, parts.output, status)
@@ -117,12 +117,21 @@ def _interrupted_by(function: Callable[[], object]) -> Iterator[None]:
 
 
 def _wait_for_background(
-    process: Process, parts: Parts, signals: HeldSignals, notify: Callable[[str], object], watch: Callable[[], object]
+    process: Process,
+    parts: Parts,
+    signals: HeldSignals,
+    notify: Callable[[str], object],
+    watch: Callable[[], object],
+    finish: Callable[[], object],
 ) -> None:
     """Waits for processes that outlive the program: without limit if they use Vulkan, else briefly."""
     began = last_written = time.monotonic()
     announced = False
-    while (writing := parts.being_written()) or process.has_descendants():
+    while True:
+        if not (writing := parts.being_written()):
+            finish()
+            if not process.has_descendants():
+                return
         watch()
         now = time.monotonic()
         if writing:

@@ -2,12 +2,31 @@
 
 import os
 import tempfile
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
 from vkpulse.files import TRACE, Output, is_locked
-from vkpulse.trace_parts import PART_PREFIX, has_a_device, parts_in, stream_length, unjoined_parts, write_joined
+from vkpulse.trace_parts import (
+    PART_PREFIX,
+    append_chunk,
+    has_a_device,
+    parts_in,
+    stream_length,
+    unjoined_parts,
+    write_joined,
+)
+
+
+@contextmanager
+def trace_path(output: str | os.PathLike[str] | None) -> Iterator[Path]:
+    """`output`; or, for a trace that the user does not keep, a path that lasts as long as the context."""
+    if output:
+        yield Path(output)
+    else:
+        with Parts() as parts:
+            yield parts.folder / "trace.vkp"
 
 
 class Parts:
@@ -52,6 +71,12 @@ class Parts:
 
     def being_written(self) -> bool:
         return any(map(is_locked, self.files()))
+
+    def append(self, chunks: bytes) -> None:
+        """Records of our own, to the first part whose process has ended."""
+        finished = (part for part in self.files() if stream_length(part) and not is_locked(part))
+        if chunks and (part := next(finished, None)):
+            append_chunk(part, chunks)
 
     def show_first(self) -> None:
         """Gives the destination's name to the first part with a device, in case we are killed before the end."""

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -51,8 +51,10 @@ class StartedProgram:
                     self._process.wait(_SECONDS_TO_END)
 
 
-def run_to_end(command: Sequence[str], environment: Mapping[str, str], output: Path) -> int:
-    """For a script. Leaves the program's trace in `output`, and returns its status."""
+def run_to_end(
+    command: Sequence[str], environment: Mapping[str, str], output: Path, finish: Callable[[], bytes] = bytes
+) -> int:
+    """For a script. Leaves the program's trace in `output`, with the chunks from `finish`, and returns its status."""
     with Parts(output) as parts:
         program = StartedProgram(command, {**environment, "VKPULSE_OUTPUT": parts.pattern})
         try:
@@ -62,5 +64,6 @@ def run_to_end(command: Sequence[str], environment: Mapping[str, str], output: P
             program.stop(signal.SIGTERM)
         if not parts.files() or not parts.output:
             raise VkpulseError(program.why_unseen())
+        parts.append(finish())
         parts.install(parts.output)
     return status

@@ -161,7 +161,7 @@ def read_trace(
         frames=_read_frame_records(records, gpu_of_device, origin) if len(records["Frame"].rows) else None,
         geometry=_read_pass_runs(records, kernel_of_record, origin) if len(records["Geometry"].rows) else None,
         sensors=read_sensors(records, gpu_of_device, origin),
-        records=records if len(records["SyncEvent"].rows) else {},
+        records=_left_to_features(records),
     )
     unrecorded = count_executions(trace, decoded, records, kernel_of_record, gpu_of_device)
     name_kernels(kernels, clues, sites, labels)
@@ -170,6 +170,12 @@ def read_trace(
         trace = replace(trace, unrecorded=unrecorded)
         remarks.append(describe_scope(trace.missing, unrecorded, counts_are_whole=counts_are_whole))
     return replace(trace, notices=list(dict.fromkeys(losses + remarks)), complete=not losses)
+
+
+def _left_to_features(records: dict[str, Records]) -> dict[str, Records]:
+    """A feature's own type is there only if the trace has such records."""
+    absent = [name for name in ("SyncEvent", "CounterSamples") if not len(records[name].rows)]
+    return {name: own for name, own in records.items() if name not in absent} if len(absent) < 2 else {}
 
 
 def _columns(table: Any) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from support.fuzzing.damage import mutate_bytes, mutate_fields, mutate_json, mut
 from support.records import (
     BARRIERS_FIXTURE,
     CHECKED_FIXTURE,
+    COUNTERS_FIXTURE,
     CRASHED_FIXTURE,
     DTYPES,
     FIXTURE,
@@ -44,7 +45,7 @@ def seeds():
         fixture.read_bytes()
         for fixture in (FIXTURE, LOST_FIXTURE, SKIPPED_FIXTURE, CRASHED_FIXTURE, BARRIERS_FIXTURE, CHECKED_FIXTURE)
     ]
-    return [[stream] for data in (*recorded, *synthetic) for stream in streams_in(data)]
+    return [[stream] for data in (*recorded, *synthetic, COUNTERS_FIXTURE.read_bytes()) for stream in streams_in(data)]
 
 
 def _synthetic(**device):

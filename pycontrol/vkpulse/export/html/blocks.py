@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.text import Text
 
+from vkpulse.export.html.charts import Chart, tracks_chart
 from vkpulse.render.page import Page, Row
 
 _MOST_PLAIN_LINES = 1000
@@ -45,7 +46,12 @@ class Flows:
     flows: Sequence[tuple[int, int, str]]
 
 
-Block = Paragraph | Table | Listing | Flows
+@dataclass(frozen=True)
+class Plot:
+    chart: Chart
+
+
+Block = Paragraph | Table | Listing | Flows | Plot
 Sections = dict[str, list[Block]]  # by title
 
 
@@ -79,6 +85,9 @@ class _HtmlPage(Page):
 
     def flows(self, title: str, steps: Sequence[tuple[str, str]], flows: Sequence[tuple[int, int, str]]) -> None:
         self._blocks.append(Flows(title, steps, flows))
+
+    def tracks(self, start: int, end: int, tracks: Sequence[tuple[str, str, Sequence[float]]]) -> None:
+        self._blocks.append(Plot(tracks_chart(start, end, tracks)))
 
     def _listing(self) -> Listing:
         if not self._blocks or not isinstance(listing := self._blocks[-1], Listing):

@@ -1,5 +1,6 @@
 """The numbers behind the page's charts. Their size does not grow with the trace, and they hold none of its text."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,12 @@ def frame_chart(frames: FramesResult, missing: list[tuple[int, int]]) -> Chart |
         "gpu": with_nulls(np.minimum(table.gpu, time)[rows] / 1e6, 2),
         "bound": np.minimum(frames.limits[rows], PACED).tolist(),  # idle frames share its colour
     }
+
+
+def tracks_chart(start: int, end: int, tracks: Sequence[tuple[str, str, Sequence[float]]]) -> Chart:
+    scale, unit = time_unit(end)
+    known = [(name, own, with_nulls(np.array(values), 1)) for name, own, values in tracks if not np.isnan(values).all()]
+    return {"kind": "tracks", "unit": unit, "start": start / scale, "end": end / scale, "tracks": known}
 
 
 def _holes(missing: list[tuple[int, int]], first: int, last: int, scale: float) -> list[list[float]]:

@@ -102,6 +102,22 @@ function drawFrames(element, data) {
   return zoomable(element, data, tracesOf, { rangemode: "tozero", ticksuffix: " ms" });
 }
 
+// Percentages share the lower plot, and all else the upper one.
+function drawTracks(element, data) {
+  const shades = { y: ["measured", "second", "third", "text"], y2: ["estimated", "dim"] };
+  const lines = data.tracks.map(([name, unit, y]) => {
+    const yaxis = unit === "%" ? "y" : "y2";
+    const dx = (data.end - data.start) / y.length;
+    return { name, y, yaxis, dx, x0: data.start + dx / 2, mode: "lines", line: { width: 1.2, color: colour(shades[yaxis].shift()) }, hovertemplate: `%{y} ${unit}` };
+  });
+  const unit = data.tracks.map((track) => track[1]).find((each) => each !== "%");
+  const xaxis = { range: [data.start, data.end], ticksuffix: ` ${data.unit}`, minallowed: data.start, maxallowed: data.end };
+  const plan = layout(xaxis, { domain: [0, 0.55], range: [0, 101], dtick: 25, ticksuffix: "%" }, { hovermode: "x unified" });
+  plan.yaxis2 = layout({}, { domain: [0.63, 1], rangemode: "tozero", ticksuffix: ` ${unit}` }).yaxis;
+  plan.legend = { ...plan.legend, traceorder: "normal", itemclick: "toggle" };
+  return Plotly.newPlot(element, lines, plan, OPTIONS);
+}
+
 function drawHistogram(element, data) {
   const bars = {
     type: "bar", x: data.counts.map((_, bin) => bin + 0.5), y: data.counts, marker: { color: colour("measured") },
@@ -117,7 +133,7 @@ function drawHistogram(element, data) {
   return Plotly.newPlot(element, [bars, marks], layout(xaxis, yaxis, { bargap: 0.12, showlegend: false, hovermode: "x" }), OPTIONS);
 }
 
-const DRAW = { load: drawLoad, frames: drawFrames, histogram: drawHistogram };
+const DRAW = { load: drawLoad, frames: drawFrames, tracks: drawTracks, histogram: drawHistogram };
 const watcher = new IntersectionObserver(
   (entries) => {
     for (const { target } of entries.filter((entry) => entry.isIntersecting)) {

@@ -1,11 +1,13 @@
-"""A GPU's counters: its load, memory, clocks and temperature."""
+"""A GPU's counters: its load, memory, clocks, temperature and hardware counters."""
 
 import numpy as np
 
 from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.load import even_edges, load_of
 from vkpulse.export.perfetto.writer import Writer
+from vkpulse.features.counters.report import COLUMNS
 from vkpulse.features.sensors.analysis import heap_histories
+from vkpulse.trace.counters import CounterSamples
 from vkpulse.trace.tables import Floats, Ints, SensorRecords, Trace
 
 _MOST_LOAD_STEPS = 2000
@@ -23,6 +25,12 @@ def write_stretches(
     """A counter that has each value from its start to its end, and 0 in between."""
     if any(begin < end.max() and finish > start.min() for begin, finish in trace.missing):
         name += " (0 where not recorded)"
+    _write_levels(writer, name, parent, unit, start, end, values)
+
+
+def _write_levels(
+    writer: Writer, name: str, parent: int, unit: str, start: Ints, end: Ints, values: Floats | Ints
+) -> None:
     kept = np.stack([np.ones(len(start), bool), np.append(end[:-1] < start[1:], True)], axis=1)
     times, levels = np.stack([start, end], axis=1), np.stack([values, np.zeros(len(values))], axis=1)
     writer.counter(name, parent, unit, times[kept], levels[kept])
@@ -42,6 +50,17 @@ def write_load(writer: Writer, analysed: AnalysedTrace, gpu: int, parent: int, w
         known = int(np.isnan(values).argmin())
         if not np.isnan(values[known:]).any():
             writer.counter(name, parent, "%", load.edges[known:], 100 * np.append(values[known:], 0))
+
+
+def write_hardware_counters(writer: Writer, samples: CounterSamples, parent: int) -> None:
+    start, end, values = samples
+    # Perfetto would draw the last value right across a hole.
+    note = " (0 where not sampled)" * bool((start[1:] > end[:-1]).any())
+    for column, own in zip(COLUMNS, values.T, strict=True):
+        if (known := ~np.isnan(own)).any():
+            _write_levels(
+                writer, column.name + note, parent, column.unit, start[known], end[known], own[known] * column.scale
+            )
 
 
 def write_sensors(writer: Writer, trace: Trace, sensors: SensorRecords, gpu: int, parent: int) -> None:

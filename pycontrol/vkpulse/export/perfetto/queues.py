@@ -32,7 +32,7 @@ class QueueTracks:
         self._spans = np.flatnonzero(self._trace.executions.flags & FIRST_OF_SPAN)
         self._spans = self._spans[np.argsort(self._trace.executions.batch[self._spans], kind="stable")]
         self._span_counts = np.bincount(self._trace.executions.batch[self._spans], minlength=len(flows))
-        self._dependencies = self._dependency_flows() if self._trace.records else {}
+        self._dependencies = self._dependency_flows() if "SyncEvent" in self._trace.records else {}
 
     def _dependency_flows(self) -> dict[int, list[int]]:
         """By the execution that begins a span: its flows to and from other spans."""

@@ -1,16 +1,15 @@
 """`run --check-barriers` for scripts. docs/reference/python-api.md is the manual."""
 
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from vkpulse.features.barriers.confirming import confirming
 from vkpulse.features.barriers.results import Dependencies
 from vkpulse.features.profile.analysis import analyse
 from vkpulse.features.profile.results import Report
 from vkpulse.target.environment import command_and_variables, profiling_environment
+from vkpulse.target.parts import trace_path
 from vkpulse.target.started import run_to_end
 from vkpulse.trace import open_trace
 
@@ -34,8 +33,7 @@ def check_barriers(
     """Runs the program to its end. `environment` adds to this process's variables; None as a value removes one."""
     words, variables = command_and_variables(command, environment)
     variables = profiling_environment(variables) | {"VKPULSE_CHECK_BARRIERS": "1", "VKPULSE_CONFIRM": str(int(confirm))}
-    with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:
-        path = Path(output) if output else Path(folder, "trace.vkp")
+    with trace_path(output) as path:
         if confirm:
             with confirming(notify=lambda _: None) as serving:
                 status = serving.run_to_end(words, variables, path)

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.tools import TOOLS
+from vkpulse.features.counters.session import Cupti
 from vkpulse.features.explain.hardware import why_no_counters
 from vkpulse.features.profile.analysis import analyse
 from vkpulse.gpu.child import probe
 from vkpulse.gpu.description import DeviceFacts
 from vkpulse.shaders.commands import choose_compiler, find_program
 from vkpulse.shaders.source import Source
+from vkpulse.substitution.substitutes import NVIDIA
 from vkpulse.target import manifests
 from vkpulse.target.environment import DRIVER_VARIABLES, LIBRARY_NAME, layer_folder, profiling_environment, search_paths
 from vkpulse.target.parts import Parts
@@ -67,7 +69,7 @@ def _check_vulkan(environment: Mapping[str, str]) -> Iterator[Check]:
     devices = [DeviceFacts(**device) for device in answer["devices"]]
     for device in devices:
         yield from check_device(device)
-        yield _check_counters(device)
+        yield _check_counters(device, environment)
     if all(device.kind == "cpu" for device in devices):
         yield Check(
             Verdict.NOTE,
@@ -102,10 +104,18 @@ def check_device(device: DeviceFacts) -> Iterator[Check]:
         )
 
 
-def _check_counters(device: DeviceFacts) -> Check:
+def _check_counters(device: DeviceFacts, environment: Mapping[str, str]) -> Check:
     if device.performance_counters:
         return Check(Verdict.OK, "counters", "'vkpulse explain' can read the GPU's hardware counters.")
-    return Check(Verdict.NOTE, "counters", f"'vkpulse explain' works without them: {why_no_counters(device.vendor_id)}")
+    problem = why_no_counters(device.vendor_id)
+    if device.vendor_id == NVIDIA:
+        try:
+            with Cupti(environment) as cupti:
+                chip = cupti.ask("check")
+            return Check(Verdict.OK, "counters", f"'vkpulse explain' and 'run --counters' can sample a {chip}.")
+        except VkpulseError as error:
+            problem = str(error)
+    return Check(Verdict.NOTE, "counters", f"'vkpulse explain' works without them: {problem}")
 
 
 def _check_profiling(environment: Mapping[str, str]) -> Check:

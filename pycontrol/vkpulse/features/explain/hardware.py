@@ -13,7 +13,6 @@ _FOR_COUNTERS = {
     INTEL: "Allow them with 'sudo sysctl dev.i915.perf_stream_paranoid=0', or dev.xe.observation_paranoid=0.",
     AMD: "RADV has them from RDNA 2 on; use a newer Mesa.",
     QUALCOMM: "With Turnip, set TU_DEBUG=perfc.",
-    NVIDIA: "NVIDIA's own tools, such as Nsight Graphics, read them.",
 }
 
 

@@ -106,7 +106,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     flops: int
     operations: dict[str, int]
     roofs: Roofs
-    counters: dict[str, float] | None = None  # of the hardware, by the driver's names
+    counters: dict[str, float] | None = None  # of the hardware, by the driver's names, or ours for NVIDIA's
     counter_units: dict[str, str] = {}
     accesses: list[Access]
     findings: list[Finding]  # the largest gain first

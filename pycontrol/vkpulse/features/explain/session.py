@@ -73,13 +73,14 @@ class Explainer(Session):
     def _with_counters(self, found: "Explanation", request: "Request") -> "Explanation":
         """Whatever goes wrong with them, the rest stands."""
         try:
-            readings: list[Reading] | str = self._call("read_hardware_counters", request)
+            answer: tuple[list[Reading], list[str]] | str = self._call("read_hardware_counters", request)
         except VkpulseError as error:
-            readings = str(error)
-        if isinstance(readings, str):
-            return replace(found, notes=[*found.notes, f"No hardware counters: {readings}"])
+            answer = str(error)
+        if isinstance(answer, str):
+            return replace(found, notes=[*found.notes, f"No hardware counters: {answer}"])
+        readings, notes = answer
         values, units = {each.name: each.value for each in readings}, {each.name: each.unit for each in readings}
-        return replace(found, counters=values, counter_units=units)
+        return replace(found, counters=values, counter_units=units, notes=[*found.notes, *notes])
 
 
 def explain(

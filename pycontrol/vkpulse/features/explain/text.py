@@ -123,7 +123,7 @@ def show_details(page: Page, explanation: Explanation, *, everything: bool = Fal
         values = ((name, value_text(value)) for name, value in explanation.counters.items())
         rows = [Row(name, [f"{value} {explanation.counter_units[name]}".strip()]) for name, value in values]
         page.table(Row("Hardware counter", ["one dispatch"]), rows)
-        page.paragraph("Other work on the GPU is counted too.", "dim")
+        page.paragraph("They are the whole GPU's, so brief work of another program may be in them.", "dim")
 
     page.section("Lines")
     page.gap()

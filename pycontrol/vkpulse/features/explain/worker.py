@@ -1,19 +1,23 @@
 """What the child process does: it describes the device, measures its roofs, and replays a dispatch and its variants."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
+from vkpulse.errors import VkpulseError
 from vkpulse.executables import Executable
 from vkpulse.features.bench.contents import initial_content
 from vkpulse.features.bench.measuring import Rules, measure
 from vkpulse.features.bench.plan import Plan
+from vkpulse.features.counters.replaying import Submit, read_replay
+from vkpulse.features.counters.session import Cupti
 from vkpulse.features.explain.hardware import Hardware, MatrixShape, why_no_counters
 from vkpulse.features.explain.investigation import Request, investigate, line_probes
 from vkpulse.features.explain.kernel import Kernel
@@ -27,15 +31,23 @@ from vkpulse.gpu.features import Features
 from vkpulse.gpu.instance import Instance, describe, vk, vulkan_errors
 from vkpulse.gpu.outputs import Array
 from vkpulse.gpu.replay import Replayer, device_for, driver_errors
-from vkpulse.substitution.substitutes import Abilities
+from vkpulse.substitution.substitutes import NVIDIA, Abilities
 
 _MOST_MATRIX_SHAPES = 4
 _FLOOR = 0.02
+_COUNTED_NS, _MOST_COUNTED = 2e6, 200  # of the dispatches in one pass of NVIDIA's counters
+
+_Result = TypeVar("_Result")
 
 
 @cache
 def _instance() -> Instance:
     return Instance("vkpulse explain", newest=True)
+
+
+@cache
+def _cupti() -> Cupti:
+    return Cupti(os.environ)
 
 
 def find_device(wanted: str | None, preferred: str = "") -> Any:
@@ -47,6 +59,8 @@ def explain_dispatch(request: Request, wanted: str | None, robust: bool) -> Expl
     with vulkan_errors("use the GPU"):
         physical_device = _device_of(request, wanted)
         hardware = _describe(_instance(), physical_device)
+        if uuid := uuid_for_cupti(physical_device):
+            _cupti().ahead("replay_passes", uuid)  # loads CUDA meanwhile, and leaves the GPU alone
         announce("reading", dispatch.name)
         kernel = Kernel(dispatch)
         probes = line_probes(kernel, hardware)
@@ -62,17 +76,52 @@ def explain_dispatch(request: Request, wanted: str | None, robust: bool) -> Expl
         return investigate(kernel, probes, _Replays(kernel, device, replayer, own), hardware, roofs, request)
 
 
-def read_hardware_counters(request: Request, wanted: str | None, robust: bool) -> list[Reading] | str:
-    """Or why there are none. On a device of its own, since the lock holds some GPUs' clocks steady."""
-    dispatch = replace(request.dispatch, features=[*request.dispatch.features, counters.FEATURE])
+def read_hardware_counters(request: Request, wanted: str | None, robust: bool) -> tuple[list[Reading], list[str]] | str:
+    """With notes; or why there are none. On a device of its own, since the lock holds some GPUs' clocks steady."""
+    dispatch = request.dispatch
     with vulkan_errors("use the GPU"):
         physical_device = _device_of(request, wanted)
-        if not (facts := describe(physical_device)).performance_counters:
+        if uuid := uuid_for_cupti(physical_device):
+            if isinstance(problem := _with_cupti(lambda cupti: cupti.ask("replay_passes", uuid)), str):
+                return problem
+        elif (facts := describe(physical_device)).performance_counters:
+            dispatch = replace(dispatch, features=[*dispatch.features, counters.FEATURE])
+        else:
             return why_no_counters(facts.vendor_id)
         device = device_for([dispatch], _instance(), physical_device, robust=robust)
     with driver_errors(), device:
         replayer = Replayer(device, [dispatch], _reader(request.inputs), cold=request.cold)
-        return counters.read_counters(_instance(), device, replayer)
+        if uuid:
+            return _with_cupti(lambda cupti: read_replay(cupti, uuid, _counted_submit(device, replayer)))
+        return counters.read_counters(_instance(), device, replayer), []
+
+
+def _with_cupti(use: Callable[[Cupti], _Result]) -> _Result | str:
+    try:
+        return use(_cupti())
+    except VkpulseError as error:
+        _cupti().close()
+        _cupti.cache_clear()
+        return str(error)
+
+
+def uuid_for_cupti(physical_device: Any) -> bytes | None:
+    if (facts := describe(physical_device)).vendor_id != NVIDIA or facts.performance_counters:
+        return None
+    identity = vk.VkPhysicalDeviceIDProperties()
+    vk.vkGetPhysicalDeviceProperties2(physical_device, vk.VkPhysicalDeviceProperties2(pNext=identity))
+    return bytes(identity.deviceUUID)
+
+
+def _counted_submit(device: Device, replayer: Replayer) -> Submit:
+    """Nothing but the dispatch is in it, since the counters would count a copy that restores its data too."""
+    nanoseconds = max(min(replayer.run([Turn(0)])[0] for _ in range(2)), 1)
+    if replayer.isolated:
+        with device.recording() as commands:
+            replayer.record_dispatch(commands, 0)
+        return Submit(lambda: replayer.prepare(0), lambda: device.submit([commands.handle]), 1, nanoseconds)
+    turn = Turn(0, batch=min(math.ceil(_COUNTED_NS / nanoseconds), _MOST_COUNTED))
+    return Submit(lambda: replayer.run([turn]), lambda: replayer.run([turn]), turn.batch, turn.batch * nanoseconds)
 
 
 def _device_of(request: Request, wanted: str | None) -> Any:

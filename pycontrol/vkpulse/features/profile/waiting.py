@@ -43,7 +43,7 @@ def barrier_costs(
         )
         total = round(max(float(durations.mean()) - stamp_gap, 0) * places)
     runs = _runs(trace, chosen, typical, gpu, titles) if count else []
-    return Barriers(count, len(durations), total, runs, checked=bool(trace.records))
+    return Barriers(count, len(durations), total, runs, checked="SyncEvent" in trace.records)
 
 
 def lanes_filled(trace: Trace, gpu: int) -> Floats:

@@ -1,0 +1,1 @@
+"""NVIDIA's hardware counters, through CUPTI: around a replay for `explain`, and over time for `run --counters`."""
