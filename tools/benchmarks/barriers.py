@@ -14,7 +14,7 @@ from pathlib import Path
 
 import features.barriers.programs as p
 import vkpulse
-from benchmarks.running import TRACE, environment_for, mean_and_margin, print_heading, print_row, workload_program
+from benchmarks.running import TRACE, environment_for, mean_and_margin, met, print_heading, print_row, workload_program
 from features.barriers.playing import player_command
 from features.barriers.random_programs import USUAL, prove
 from support.drivers import newer_driver, system_driver
@@ -25,6 +25,7 @@ from vkpulse.target.environment import profiling_environment
 from vkpulse.text import duration, percent, size
 
 _AT_ONCE = 1000  # programs in one process
+_CLOSE, _MOST_SLOWDOWN, _SECONDS_FOR_A_MILLION = 0.25, 1.5, 10
 
 
 def proof(programs: int, first: int, queues: int, folder: Path) -> None:
@@ -67,17 +68,20 @@ def _planted(kernel: str, side_by_side: int, submits: int) -> p.Program:
 
 
 def estimates(submits: int, folder: Path) -> None:
-    print_heading("Kernel", "Side by side", "Left out", "With", "Without", "Verdict", "Estimate", "Estimate's error")
+    print_heading("Kernel", "Side by side", "Left out", "With", "Without", "Verdict", "Estimate", "Its error", "Met")
     for kernel in ("bump", "spin"):
         for side_by_side in (2, 8, 64):
             command = player_command([_planted(kernel, side_by_side, submits)], folder)
-            (found,) = vkpulse.check_barriers(command, confirm=True).dependencies.confirmed
-            confirmed = (found.original_median or 0) - (found.median or 0)
-            error = f"{(found.estimated_saving or 0) / confirmed - 1:+.0%}" if found.verdict == "faster" else "-"
-            times = map(duration, (found.original_median, found.median))
-            print_row(
-                kernel, side_by_side, found.left_out, *times, found.verdict, duration(found.estimated_saving), error
-            )
+            checked = vkpulse.check_barriers(command, confirm=True)
+            if not checked.dependencies.confirmed:
+                print_row(kernel, side_by_side, f"nothing was confirmed (status {checked.status})", *"-" * 6)
+                continue
+            (found,), judged = checked.dependencies.confirmed, ["-", "-"]
+            if found.verdict == "faster":
+                error = (found.estimated_saving or 0) / max((found.original_median or 0) - (found.median or 0), 1) - 1
+                judged = [f"{error:+.0%}", met(abs(error) <= _CLOSE)]
+            *times, estimate = map(duration, (found.original_median, found.median, found.estimated_saving))
+            print_row(kernel, side_by_side, found.left_out, *times, found.verdict, estimate, *judged)
 
 
 def slowdown(command: list[str], runs: int) -> None:
@@ -87,12 +91,15 @@ def slowdown(command: list[str], runs: int) -> None:
         return time.perf_counter() - began
 
     seconds(None)  # fills the driver's cache
-    mean, margin = mean_and_margin([seconds("auto", VKPULSE_CHECK_BARRIERS="1") / seconds(None) for _ in range(runs)])
+    pairs = [(seconds("auto", VKPULSE_CHECK_BARRIERS="1"), seconds(None)) for _ in range(runs)]
+    mean, margin = mean_and_margin([checked / bare for checked, bare in pairs])
+    print_heading("Bare, start-up included", "Slowdown", "Met")
+    print_row(f"{min(bare for _, bare in pairs):.1f} s", f"{mean:.2f}× ± {margin:.2f}", met(mean < _MOST_SLOWDOWN))
     found = find_dependencies(analyse_trace(vkpulse.open_trace(TRACE)))
     counts = (sum(each.count for each in own) for own in (found.unneeded, found.wider, found.needed, found.missing))
-    print_heading("Slowdown", "Barriers", "Unneeded", "Wider", "Needed", "Possible races", "Unknown", "Saving")
+    print_heading("Barriers", "Unneeded", "Wider", "Needed", "Possible races", "Unknown", "Saving")
     saving = percent((found.saving or 0) / max(found.busy, 1), 1)
-    print_row(f"{mean:.2f}× ± {margin:.2f}", found.barriers, *counts, found.unknown, saving)
+    print_row(found.barriers, *counts, found.unknown, saving)
 
 
 def _analysed(path: Path) -> tuple[float, int, int]:
@@ -111,7 +118,7 @@ def analysis(commands: int, folder: Path) -> None:
         mixed += [p.Dispatch("step", places), p.Barrier("", (USUAL,))]
     # The driver never sees the commands, which would take lavapipe minutes.
     environment = profiling_environment(system_driver().environment(build_programs(), faults=["dropped-commands"]))
-    print_heading("Program", "Commands", "CPU time", "Peak memory", "Trace")
+    print_heading("Program", "Commands", "CPU time", "Peak memory", "Trace", "Met")
     for count in (commands // 4, commands):
         repeated = p.Program("mixed", [p.Record("all", mixed), *[p.Submit(("all",))] * (count // len(mixed))])
         for name, command in (
@@ -126,7 +133,8 @@ def analysis(commands: int, folder: Path) -> None:
             subprocess.run(command, env=environment | variables, stdout=subprocess.DEVNULL, check=True)
             with ProcessPoolExecutor(1) as pool:
                 seconds, peak, barriers = pool.submit(_analysed, TRACE).result()
-            print_row(name, f"{2 * barriers:,}", f"{seconds:.1f} s", size(peak), size(TRACE.stat().st_size))
+            is_quick = met(seconds < _SECONDS_FOR_A_MILLION * count / 1e6)
+            print_row(name, f"{2 * barriers:,}", f"{seconds:.1f} s", size(peak), size(TRACE.stat().st_size), is_quick)
 
 
 def main() -> None:

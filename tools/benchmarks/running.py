@@ -69,6 +69,10 @@ def mean_and_margin(values: Sequence[float]) -> tuple[float, float]:
     return float(np.mean(values)), float(margin)
 
 
+def met(is_met: bool) -> str:
+    return "yes" if is_met else "NO"
+
+
 def print_row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
