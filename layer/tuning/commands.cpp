@@ -78,6 +78,7 @@ void DestroyCommandPool(VkDevice handle, VkCommandPool pool, const VkAllocationC
 void note_bound(CommandState& state, const TunedShader* shader) {
     state.bound = state.device.is_tuned.load(std::memory_order_relaxed) ? shader : nullptr;
     state.in_place = nullptr;
+    state.owed = {};
 }
 
 VkResult BeginCommandBuffer(VkCommandBuffer command_buffer, const VkCommandBufferBeginInfo* info) {
@@ -89,7 +90,13 @@ VkResult BeginCommandBuffer(VkCommandBuffer command_buffer, const VkCommandBuffe
 
 void CmdBindPipeline(VkCommandBuffer command_buffer, VkPipelineBindPoint point, VkPipeline pipeline) {
     CommandState& state = CommandState::of(command_buffer);
-    if (point == VK_PIPELINE_BIND_POINT_COMPUTE) note_bound(state, state.device.pipelines.get(pipeline));
+    if (point == VK_PIPELINE_BIND_POINT_COMPUTE) {
+        note_bound(state, state.device.pipelines.get(pipeline));
+        if (state.bound != nullptr) {
+            state.owed.pipeline = pipeline;
+            return;
+        }
+    }
     state.next.CmdBindPipeline(command_buffer, point, pipeline);
 }
 
@@ -124,11 +131,12 @@ void CmdPushConstants2(VkCommandBuffer command_buffer, const VkPushConstantsInfo
 }
 
 void restore(CommandState& state) {
-    if (std::exchange(state.in_place, nullptr) != nullptr) state.original.bind(state.next, state.handle);
+    state.in_place = nullptr;
+    std::exchange(state.owed, {}).bind(state.next, state.handle);
 }
 
 void bind_winner(CommandState& state, const Choice& choice) {
-    state.original = state.bound->original;
+    state.owed = state.bound->original;
     state.in_place = choice.outcome;
     choice.tuned.bind(state.next, state.handle);
     if (!choice.outcome->applied.load(std::memory_order_relaxed))
@@ -149,7 +157,7 @@ void leave_untuned(CommandState& state) {
         return groups;
     }
     if (state.in_place != choice->outcome) bind_winner(state, *choice);
-    return choice->shape->tuned_groups;
+    return choice->tuned_groups;
 }
 
 void CmdDispatch(VkCommandBuffer command_buffer, uint32_t x, uint32_t y, uint32_t z) {

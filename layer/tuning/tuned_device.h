@@ -15,7 +15,8 @@ namespace vkpulse::tuning {
 
 class TunedDevice;
 
-// A winner stays bound until a command needs the program's own shader, so a run of tuned dispatches takes one bind.
+// The driver gets a pipeline that has winners only once a command needs it, and a winner stays bound until then.
+// So tuning adds binds only where tuned and untuned dispatches of one pipeline alternate.
 struct CommandState {
     static CommandState& of(VkCommandBuffer command_buffer) { return by_handle->at(command_buffer); }
     static constinit Immortal<HandleMap<CommandState*>> by_handle;
@@ -29,8 +30,8 @@ struct CommandState {
     const DeviceTable& next;
     const VkCommandBuffer handle;
     const TunedShader* bound = nullptr;  // By the program; null if that has no winners.
-    const Outcome* in_place = nullptr;   // Of the winner that is bound instead.
-    Bindable original;                   // While one is. The program may destroy what it has bound.
+    Bindable owed;                       // The same, while the driver has something else.
+    const Outcome* in_place = nullptr;   // Of the winner that the driver has.
     std::vector<uint32_t> pushed;
 };
 

@@ -1,7 +1,6 @@
 #include "tuning/tuned_shader.h"
 
 #include <numeric>
-#include <tuple>
 
 namespace vkpulse::tuning {
 namespace {
@@ -54,7 +53,9 @@ bool TunedShader::build(Tuning& tuning, uint32_t module, bool controls_subgroups
                                            winner.tuned.entry_point)) {
             built_.emplace_back(i, tuned);
             tuning.outcomes[i].built = true;
-            for (const Shape& shape : winner.shapes) choices_.push_back({&shape, *tuned, &tuning.outcomes[i], i});
+            for (const Shape& shape : winner.shapes)
+                choices_.push_back(
+                    {shape.groups, shape.base_group, shape.tuned_groups, shape.pushed, *tuned, &tuning.outcomes[i], i});
         } else {
             tuning.note_obstacle(i, "the driver refused to compile it");
         }
@@ -65,10 +66,10 @@ bool TunedShader::build(Tuning& tuning, uint32_t module, bool controls_subgroups
 
 void TunedShader::index_choices() {
     const auto word_of = [](const Choice& choice, uint32_t index) {
-        const auto found = std::ranges::find(choice.shape->pushed, index, &Shape::Word::index);
-        return found != choice.shape->pushed.end() ? std::optional(found->value) : std::nullopt;
+        const auto found = std::ranges::find(choice.pushed, index, &Shape::Word::index);
+        return found != choice.pushed.end() ? std::optional(found->value) : std::nullopt;
     };
-    for (const Shape::Word& word : choices_.front().shape->pushed) {
+    for (const Shape::Word& word : choices_.front().pushed) {
         const auto compares = [&](const Choice& each) { return word_of(each, word.index).has_value(); };
         const auto differs = [&](const Choice& each) { return word_of(each, word.index) != word.value; };
         if (std::ranges::all_of(choices_, compares) && std::ranges::any_of(choices_, differs))
@@ -77,10 +78,9 @@ void TunedShader::index_choices() {
     const int bits = static_cast<int>(std::bit_width(choices_.size())) + 1;
     shift_ = 64 - bits;
     const auto bucket = [&](const Choice& each) {
-        return bucket_of(each.shape->groups, [&](uint32_t index) { return word_of(each, index).value_or(0); });
+        return bucket_of(each.groups, [&](uint32_t index) { return word_of(each, index).value_or(0); });
     };
-    std::ranges::sort(choices_, {},
-                      [&](const Choice& each) { return std::tuple(bucket(each), each.winner, each.shape); });
+    std::ranges::stable_sort(choices_, {}, bucket);
     starts_.resize((size_t{1} << bits) + 1);
     for (const Choice& each : choices_) ++starts_[bucket(each) + 1];
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());

@@ -13,7 +13,10 @@ namespace vkpulse::tuning {
 
 // A shape that was checked, and what runs for it.
 struct Choice {
-    const Shape* shape;
+    Groups groups;
+    Groups base_group;
+    Groups tuned_groups;
+    std::span<const Shape::Word> pushed;
     Bindable tuned;
     Outcome* outcome;
     size_t winner;
@@ -37,12 +40,11 @@ class TunedShader {
         const uint32_t* const bucket = &starts_[bucket_of(groups, [pushed](uint32_t index) { return pushed[index]; })];
         for (const Choice *each = choices_.data() + bucket[0], *end = choices_.data() + bucket[1]; each != end;
              ++each) {
-            const Shape& shape = *each->shape;
             uint32_t difference = 0;
 #pragma GCC unroll 3
             for (size_t i = 0; i < groups.size(); ++i)
-                difference |= (shape.groups[i] ^ groups[i]) | (shape.base_group[i] ^ base_group[i]);
-            for (const auto [index, value] : shape.pushed) difference |= pushed[index] ^ value;
+                difference |= (each->groups[i] ^ groups[i]) | (each->base_group[i] ^ base_group[i]);
+            for (const auto [index, value] : each->pushed) difference |= pushed[index] ^ value;
             if (difference == 0) return each;
         }
         return nullptr;

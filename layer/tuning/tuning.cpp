@@ -18,7 +18,8 @@ TuningFile read_file(const std::string& path) {
     if (stat(path.c_str(), &status) != 0 || access(path.c_str(), R_OK) != 0)
         return {.refusal = std::string("cannot be read: ") + std::strerror(errno)};
     if (!S_ISREG(status.st_mode)) return {.refusal = "is not a regular file"};
-    return TuningFile::decode(read_start(path.c_str(), std::min<uint64_t>(status.st_size, kMostFileBytes + 1)));
+    if (static_cast<uint64_t>(status.st_size) > kMostFileBytes) return {.refusal = "is too large for a tuning file"};
+    return TuningFile::decode(read_start(path.c_str(), static_cast<size_t>(status.st_size)));
 }
 
 // A file may come from anyone, and terminals obey some bytes beyond ASCII.

@@ -1,8 +1,10 @@
 #include "tuning/tuning_file.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <stdexcept>
+#include <utility>
 
 #include "format/chunk.h"
 
@@ -16,6 +18,28 @@ constexpr uint32_t kSpirvMagic = 0x07230203;
 constexpr size_t kSpirvHeaderWords = 5;
 constexpr uint32_t kStageFlags = VK_PIPELINE_SHADER_STAGE_CREATE_ALLOW_VARYING_SUBGROUP_SIZE_BIT |
                                  VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+
+// What a file may be instead, by its first bytes.
+constexpr auto kOtherFiles = std::to_array<std::pair<std::string_view, const char*>>({
+    {"\xef\xbb\xbfVKTUNED", "was saved as text, which ruins it"},
+    {"\xff\xfeV", "was saved as text, which ruins it"},
+    {"\x1f\x8b", "is compressed"},
+    {"\xfd\x37zXZ", "is compressed"},
+    {"\x28\xb5\x2f\xfd", "is compressed"},
+    {"PK\x03\x04", "is a snapshot or another zip archive"},
+    {"VKPULSE\x1a", "is a trace"},
+    {"{", "is JSON, where the file that 'vkpulse tune -o' writes is needed"},
+    {"version https://git-lfs", "is a Git LFS pointer, whose content was not fetched"},
+});
+
+std::string foreign(std::string_view bytes) {
+    const std::string refusal = "is no tuning file";
+    if (bytes.empty()) return refusal + ": it is empty";
+    for (const auto& [start, cause] : kOtherFiles) {
+        if (bytes.starts_with(start)) return refusal + ": it " + cause;
+    }
+    return refusal;
+}
 
 struct Damage : std::runtime_error {
     using runtime_error::runtime_error;
@@ -99,7 +123,7 @@ TuningFile read_body(std::string_view bytes) {
 }  // namespace
 
 TuningFile TuningFile::decode(std::string_view bytes) try {
-    if (!bytes.starts_with(kSignature)) return {.refusal = "is no tuning file"};
+    if (!bytes.starts_with(kSignature)) return {.refusal = foreign(bytes)};
     require(bytes.size() >= kSignature.size() + 8 && bytes.size() <= kMostFileBytes, "it has the wrong size");
     bytes.remove_prefix(kSignature.size());
     const auto [format, checksum] = take<std::array<uint32_t, 2>>(bytes);
@@ -107,7 +131,7 @@ TuningFile TuningFile::decode(std::string_view bytes) try {
         return {.refusal = "has format " + std::to_string(format) + ", and this vkpulse reads format " +
                            std::to_string(kFormat)};
     }
-    require(crc32(bytes) == checksum, "it has the wrong checksum");
+    require(crc32(bytes) == checksum, "it has the wrong checksum, as after a partial copy or one in text mode");
     return read_body(bytes);
 } catch (const Damage& damage) {
     return {.refusal = std::string("is damaged: ") + damage.what()};

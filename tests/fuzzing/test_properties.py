@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from support.fuzzing import native, replies, requests, samples, snapshots, spirv, spoiled, traces, updates
+from support.fuzzing import native, replies, requests, samples, snapshots, spirv, spoiled, traces, tunings, updates
 from vkpulse.trace.records import split_fields
 
 # An entropy makes one mutation. Hypothesis mixes in the constants of imported modules, and none has this length.
@@ -44,6 +44,11 @@ def test_bad_input_gives_a_result_or_an_error_of_ours(target, examples):
 @pytest.mark.parametrize(("target", "name"), [(traces, "decoder"), (spirv, "shader_symbols")], ids=["trace", "spirv"])
 def test_sanitizers_find_nothing_in_the_cpp_parsers(target, name):
     holds(target, native.harness(name).run, 400)
+
+
+def test_both_readers_of_a_tuning_file_agree():
+    assert tunings.check_both(tunings.seeds()[0]) == "2 winners, 4 shapes"
+    holds(tunings, tunings.check_both, 400)
 
 
 def test_seeds_are_good_input_that_reaches_the_far_end():

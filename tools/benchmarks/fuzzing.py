@@ -41,6 +41,7 @@ PARSERS = {
     "spirv": (Part("spirv", 0.1, "shader_symbols"), Part("spirv", 0.9)),
     "samples": (Part("samples", 1),),
     "snapshots": (Part("snapshots", 1),),
+    "tunings": (Part("tunings", 0.5, "tuning_file"), Part("tunings", 0.5)),
 }
 
 

@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import re
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -27,9 +29,25 @@ _CASES = {
 }
 
 
-def added_time(command: list[str], path: Path, seconds: float) -> float:
+def environments(path: Path) -> tuple[dict[str, str], dict[str, str]]:
+    """Without the layer, and with the tuning."""
     bare = system_driver().environment(build_programs(), faults=["dropped-commands"])
-    tuned = profiling_environment(bare) | {"VKPULSE_TUNED": str(path)}
+    return bare, profiling_environment(bare) | {"VKPULSE_TUNED": str(path)}
+
+
+def instructions(command: list[str], environment: dict[str, str]) -> float:
+    """For a dispatch. Callgrind starts a new count whenever the program flushes an answer."""
+    with tempfile.TemporaryDirectory() as folder:
+        callgrind = ["valgrind", "-q", "--tool=callgrind", "--dump-before=*fflush*", "--separate-threads=yes"]
+        line = [*callgrind, f"--callgrind-out-file={folder}/out", *command, "--paced"]
+        subprocess.run(line, env=environment, input=b"%d\n" % _SUBMITS * 3, stdout=subprocess.DEVNULL, check=True)
+        dumps = sorted(Path(folder).glob("out.*-01"), key=lambda dump: int(dump.name[4:-3]))
+        totals = [int(re.findall(r"^totals: (\d+)", dump.read_text(), re.MULTILINE)[0]) for dump in dumps]
+    return [total for total in totals if total > _DISPATCHES * _SUBMITS * 10][-1] / (_DISPATCHES * _SUBMITS)
+
+
+def added_time(command: list[str], path: Path, seconds: float) -> float:
+    bare, tuned = environments(path)
     players = heat({"bare": (command, bare, _SUBMITS), "tuned": (command, tuned, _SUBMITS)}, seconds)
     return float(np.median(np.subtract(players["tuned"].turns, players["bare"].turns))) / (_DISPATCHES * _SUBMITS)
 
@@ -37,6 +55,7 @@ def added_time(command: list[str], path: Path, seconds: float) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=4)
+    parser.add_argument("--instructions", action="store_true", help="count with valgrind, for a machine that is busy")
     arguments = parser.parse_args()
     device, rows = device_in(os.environ), []
     with tempfile.TemporaryDirectory() as folder:
@@ -47,6 +66,10 @@ def main() -> None:
             shapes: list[Shape] = [replace(first, pushed=first.pushed | {1: counter}) for counter in counters]
             write_tuning(path, with_each_winner(Tuning(device, winners), shapes=lambda _, shapes=shapes: shapes))
             command = [workload_program(), "--record-only", *options.split()]
+            if arguments.instructions:
+                bare, tuned = (instructions(command, environment) for environment in environments(path))
+                rows.append((name, f"{tuned - bare:.0f} instructions", f"under {_TARGET_NS} ns"))
+                continue
             mean, margin = mean_and_margin([added_time(command, path, 4) for _ in range(arguments.runs)])
             rows.append((name, f"{mean:.1f} ± {margin:.1f} ns", f"under {_TARGET_NS} ns"))
     print(device.name)

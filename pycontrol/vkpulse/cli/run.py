@@ -36,7 +36,8 @@ from vkpulse.cli.options import (
     seconds_option,
 )
 from vkpulse.errors import VkpulseError
-from vkpulse.target.launcher import launch
+from vkpulse.target.environment import inherited_environment
+from vkpulse.target.launcher import launch, run_unprofiled
 from vkpulse.target.parts import trace_path
 
 
@@ -60,6 +61,10 @@ def run(
     confirm: Annotated[
         bool, typer.Option("--confirm", help="With --check-barriers: measure the gain inside the program.")
     ] = False,
+    tuned: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.vktune", readable=False, help="Apply the winners of 'vkpulse tune'."),
+    ] = None,
     lines: Annotated[
         str | None, typer.Option(metavar="KERNEL", help="Count and time this kernel's lines, loops and functions.")
     ] = None,
@@ -98,6 +103,8 @@ def run(
     started with VKPULSE_LINES=1. The options from --apply to --flag are for --replace. Without --apply, the program
     gets only the original's results. A wrong edit gives the exit status 1.
 
+    --tuned profiles nothing, unless another option asks for a profile, as -o does.
+
     \b
     Examples:
       vkpulse run -- ./app --size 4096
@@ -107,6 +114,7 @@ def run(
       vkpulse run --lines matmul -- ./app
       vkpulse run --replace matmul=edited.comp -- ./app
       vkpulse run --replace matmul=edited.comp --apply -- ./app
+      vkpulse run --tuned app.vktune -- ./app
     """
     kernel, shader = _kernel_and_shader(replace) if replace is not None else (lines, "")
     for is_wrong, remedy in (
@@ -133,6 +141,7 @@ def run(
         (no_check and (apply or tolerance is not None), "--apply and --tolerance need the check that --no-check omits"),
         (kernel is None and (groups or push), "--groups and --push go with --lines or --replace"),
         (kernel is None and not command, "--connect goes with --lines or --replace; else use 'vkpulse record'"),
+        (tuned and not command, "--tuned takes effect at launch, so not with --connect"),
         (command and (keys or duration), "--keys and --duration go with --connect"),
         (
             not command and (timing or budget or geometry or frame_label or isa),
@@ -151,6 +160,12 @@ def run(
         environment["VKPULSE_COUNTERS"] = "1"
     if full:
         environment["VKPULSE_ALL"] = "1"
+    if tuned:
+        profiles = output or kernel is not None or environment != inherited_environment()
+        # The program may change its folder before it loads the layer.
+        environment["VKPULSE_TUNED"] = str(Path(os.path.expanduser(tuned)).absolute())  # noqa: PTH111
+        if not profiles:
+            raise typer.Exit(run_unprofiled(command or (), environment, say))
     if kernel is None:
         raise typer.Exit(profile(command or (), environment, output, sys.stderr))
 

@@ -172,7 +172,8 @@ def decode(data: bytes, name: str = "the file") -> Tuning:
         _, version, checksum = _HEADER.unpack_from(data)
         if version != FORMAT:
             raise VkpulseError(f"{name} has format {version}, and this vkpulse reads format {FORMAT}. Upgrade vkpulse.")
-        _require(zlib.crc32(body := data[_HEADER.size :]) == checksum, "it has the wrong checksum")
+        body = data[_HEADER.size :]
+        _require(zlib.crc32(body) == checksum, "it has the wrong checksum, as after a partial copy or one in text mode")
         device, device_name, packed_modules, *winners = _split(body)
         modules = _split(packed_modules)
         for code in modules:

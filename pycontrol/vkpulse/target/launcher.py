@@ -96,6 +96,15 @@ def launch(
         yield Run(status, trace)
 
 
+def run_unprofiled(command: Sequence[str], environment: Mapping[str, str], notify: Callable[[str], object]) -> int:
+    """Runs the command to its end with the layer switched on, but with no trace. Returns its status."""
+    with HeldSignals() as signals:
+        code = Process(command, profiling_environment(environment), signals).wait(lambda: None)
+    if code < 0:
+        notify(f"{command[0]} {ending_text(code)}.")
+    return shell_status(code)
+
+
 @contextmanager
 def _interrupted_by(function: Callable[[], object]) -> Iterator[None]:
     """Calls it at intervals while we are busy. Unlike a thread, this leaves nothing running beside the program."""

@@ -1,5 +1,6 @@
 """The layer runs a winner for what was checked, and for nothing else."""
 
+import gzip
 import json
 import re
 import struct
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from cli.shell import Shell
 from features.tuned.marking_program import ALSO_CHECKED, CHECKED, ORIGINAL, OTHER, compiled, source
 from support.running import Profile, run
 from support.tunings import device_in, unchanged_winner, with_each_winner
@@ -27,6 +29,7 @@ EXPECTED = {
     "recycled_handle": [[OTHER, 32, 64]],
 }
 EXPECTED["shader_object"] = EXPECTED["shapes"]
+SAID = ["applied the tuning of 'mark'.", "'mark' also ran untuned, indirectly or at shapes that were not checked."]
 UNTUNED = {"shapes": [AS_IS] * 5 + [[ORIGINAL, 32, 96]]}
 
 
@@ -71,15 +74,26 @@ def test_only_checked_dispatches_get_their_winner(runner, shader_cache, tmp_path
 
     assert written == {name: EXPECTED[name] for name in written}
     assert len(written) == len(EXPECTED) or runner.driver.name == "system"
-    assert said == [
-        "applied the tuning of 'mark'.",
-        "'mark' also ran untuned, indirectly or at shapes that were not checked.",
-    ]
+    assert said == SAID
     if profiled:
         marks = [each[0] for name in written for each in written[name] * (2 if name == "reuse" else 1)]
         report = Profile(0, "", tmp_path / "t.vkp").report
         counts = sorted(each["count"] for each in report["kernels"] if each["name"].startswith("mark"))
         assert counts == [marks.count(CONSTANT), marks.count(NARROW)]
+
+
+@pytest.mark.parametrize("options", [(), ("-o", "t.vkp")], ids=["alone", "profiled"])
+def test_run_applies_a_file_wherever_the_program_goes_and_profiles_only_on_request(tuning, tmp_path, options):
+    shell = Shell(tmp_path)
+    write_tuning(tmp_path / "my winners.vktune", replace(tuning, device=device_in(shell.environment)))
+    script = ["sh", "-c", 'cd / && "$@"; exit 3', "sh", *PROGRAM, "shapes"]
+    result = shell.vkpulse("run", "--tuned", "my winners.vktune", *options, "--", *script)
+    assert (result.returncode, json.loads(result.stdout)) == (3, {"shapes": EXPECTED["shapes"]}), result.stderr
+    if options:
+        assert shell.dispatches("t.vkp") == 6
+        assert any("tuning was applied" in each for each in Profile(0, "", tmp_path / "t.vkp").report["warnings"])
+    else:
+        assert result.stderr.splitlines() == [f"vkpulse: {line}" for line in SAID]
 
 
 def other_device(**changes):
@@ -98,9 +112,11 @@ REFUSED = {
     "device": (other_device(name="GPU\x1b[2J\x9b"), r"not applied: it was made for 'GPU\?\[2J\?\?', another device"),
     "driver": (other_device(driver_version=12345), "another version of the driver"),
     "build of the driver": (other_device(cache_uuid=b"x" * 16), "another version of the driver"),
-    "flipped bit": (lambda tuning: flipped(encode(tuning), 700), "is damaged: it has the wrong checksum"),
     "format": (lambda tuning: flipped(encode(tuning), 8), "has format 3, and this vkpulse reads format 1"),
-    "foreign": (lambda tuning: b"{}", "is no tuning file"),
+    "JSON": (lambda tuning: b"{}", "is no tuning file: it is JSON"),
+    "compressed": (lambda tuning: gzip.compress(encode(tuning)), "is no tuning file: it is compressed"),
+    "UTF-16": (lambda tuning: encode(tuning).decode("latin-1").encode("utf-16"), "it was saved as text"),
+    "text mode": (lambda tuning: encode(tuning).replace(b"\n", b"\r\n"), "is damaged: .* in text mode"),
     "missing": (None, "cannot be read: No such file"),
     "code": (
         lambda tuning: other_original(code=flipped(tuning.winners[0].original.code, 8))(tuning),

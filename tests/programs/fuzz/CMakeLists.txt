@@ -25,7 +25,7 @@ list(FILTER parser_sources EXCLUDE REGEX module.cpp$)
 foreach(source common/held_file common/reserve common/sandbox common/system control/backlog control/capture_request
                control/confirm_request control/replace_answer control/replace_request control/request control/server
                control/zmq output/bus_guard output/file_sink output/outbox output/stream output/trace_file
-               state/shader_symbols)
+               state/shader_symbols tuning/tuning_file)
     list(APPEND parser_sources ${layer}/${source}.cpp)
 endforeach()
 add_library(fuzzed_parsers STATIC ${parser_sources})
@@ -35,7 +35,7 @@ unity_by_folder(fuzzed_parsers)
 set_target_properties(fuzzed_parsers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_custom_target(harnesses)
-foreach(name decoder requests shader_symbols)
+foreach(name decoder requests shader_symbols tuning_file)
     add_executable(fuzz_${name} ${name}.cpp)
     target_link_libraries(fuzz_${name} PRIVATE fuzzed_parsers ${driver})
     add_dependencies(harnesses fuzz_${name})

@@ -37,6 +37,7 @@ def check(data):
 
 
 def check_both(data):
-    verdict = check(data)
-    assert native.harness("tuning_file").run(data) == verdict
+    verdict, of_layer = check(data), native.harness("tuning_file").run(data)
+    # The layer also says what a foreign file is instead.
+    assert of_layer == verdict or of_layer.startswith(f"{verdict}: it "), (of_layer, verdict)
     return verdict
