@@ -42,7 +42,7 @@ Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, Capabilities gra
       session(Session::current()),
       stream(session.stream),
       id(stream.new_id()),
-      catalog(stream, id),
+      catalog(stream, session.modules, id),
       pipelines(stream, catalog, id),
       queries(device, next, VK_QUERY_TYPE_TIMESTAMP),
       invocation_queries(device, next, VK_QUERY_TYPE_PIPELINE_STATISTICS),
@@ -102,6 +102,15 @@ void Device::remove_pool(VkCommandPool pool) {
     std::unique_lock lock(mutex_);
     const auto removed = pools_.extract(pool);
     lock.unlock();
+}
+
+void Device::forget_unused_kernels() {
+    if (!pipelines.kernels.has_too_many_unused()) return;
+    // Features that are on only on request keep pointers to kernels.
+    if (std::ranges::any_of(enabled_features(), [](const Feature& each) { return each.enabled != nullptr; })) return;
+    const std::scoped_lock planning(planning_mutex);
+    command_lists.forget();
+    pipelines.forget_unused(totals);
 }
 
 void Device::harvest(Driver driver) const {

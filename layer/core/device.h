@@ -50,6 +50,9 @@ class Device {
     void remove_pool(VkCommandPool pool);
     [[nodiscard]] CommandPool& pool(VkCommandPool pool) const { return pools_by_handle_.at(pool); }
 
+    // After a pipeline or a shader object is destroyed.
+    void forget_unused_kernels();
+
     void harvest(Driver driver) const;
     void report_upkeep();
 

@@ -21,6 +21,7 @@
 #include "core/feature.h"
 #include "core/timing/budget.h"
 #include "output/stream.h"
+#include "state/stored_modules.h"
 
 namespace vkpulse {
 
@@ -60,6 +61,7 @@ class Session final : public Target {
 
     const Settings settings;
     Stream stream;
+    StoredModules modules;
     Sandbox sandbox{"/proc/self/status"};
     Budget budget;
     CaptureRequest capture_request;

@@ -262,7 +262,7 @@ struct ProcessState {
     uint32_t is_command;  // 1 if `vkpulse run` wrote it.
 };
 
-// The next three occur only in what a controller recorded, which may lack some submits.
+// The next four occur only in what a controller recorded, which may lack some submits.
 
 // A device's work since it was made. Tail: for each kernel that ran, a 32-bit id and a 64-bit count.
 struct Counts {
@@ -271,6 +271,14 @@ struct Counts {
     uint64_t batches;
     uint64_t draws;
     uint32_t device;
+    uint32_t reserved;
+};
+
+// All the executions of a kernel that the layer has forgotten, and that later Counts leave out.
+struct FinalCount {
+    static constexpr uint16_t kType = 130;
+    uint64_t executions;
+    uint32_t kernel;
     uint32_t reserved;
 };
 

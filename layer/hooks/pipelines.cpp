@@ -31,12 +31,14 @@ void DestroyShaderModule(VkDevice handle, VkShaderModule module, const VkAllocat
 void DestroyPipeline(VkDevice handle, VkPipeline pipeline, const VkAllocationCallbacks* allocator) {
     Device& device = Device::of(handle);
     guarded([&] { device.pipelines.release(pipeline); });
+    guarded([&] { device.forget_unused_kernels(); });
     device.next.DestroyPipeline(handle, pipeline, allocator);
 }
 
 void DestroyShaderEXT(VkDevice handle, VkShaderEXT shader, const VkAllocationCallbacks* allocator) {
     Device& device = Device::of(handle);
     guarded([&] { device.pipelines.release_shader(shader); });
+    guarded([&] { device.forget_unused_kernels(); });
     device.next.DestroyShaderEXT(handle, shader, allocator);
 }
 

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -53,6 +54,7 @@ struct Variant {
 };
 
 using VariantsById = HandleMap<Variant*>;
+using KernelHashes = std::unordered_set<uint64_t>;
 
 class Kernel {
   public:
@@ -67,6 +69,11 @@ class Kernel {
     [[gnu::always_inline]] Variant* known_variant(const Grid& grid, std::span<const uint32_t> pushed) const {
         const Stage* stage = stage_.load(std::memory_order_acquire);
         return stage != nullptr ? stage->find(stage->key(grid, pushed)).second : nullptr;
+    }
+
+    // Before it is destroyed, if its device lives on.
+    void unlist_variants() const {
+        for (const auto& variant : variants_) by_id_.take(variant->id);
     }
 
     [[nodiscard]] bool was_recorded() const { return stage_.load(std::memory_order_relaxed) != nullptr; }

@@ -36,7 +36,7 @@ std::string shader_fields(const KernelSource& source) {
 
 uint64_t KernelCatalog::add_module(const void* code, size_t size) {
     const uint64_t hash = hash_bytes(code, size);
-    if (const std::scoped_lock lock(mutex_); !modules_.insert(hash).second) return hash;
+    if (!modules_.add(hash)) return hash;
     stream_.write(schema::Module{hash}, {static_cast<const char*>(code), size});
     const auto symbol = symbol_of_shader({static_cast<const uint32_t*>(code), size / sizeof(uint32_t)});
     if (!symbol.empty())
@@ -98,6 +98,17 @@ Kernel& KernelCatalog::pass(const Attachments& attachments, VkExtent2D extent, s
 Kernel& KernelCatalog::add(const KernelDefinition& definition) {
     const std::scoped_lock lock(mutex_);
     return add_under_lock(definition);
+}
+
+void KernelCatalog::forget(const KernelHashes& hashes) {
+    const std::scoped_lock lock(mutex_);
+    for (const uint64_t hash : hashes) by_hash_.take(hash);
+    for (std::unique_ptr<Kernel>& kernel : kernels_) {
+        if (!hashes.contains(kernel->hash)) continue;
+        kernel->unlist_variants();
+        kernel.reset();
+    }
+    std::erase(kernels_, nullptr);
 }
 
 Kernel& KernelCatalog::add_once(const KernelDefinition& definition) {

@@ -5,13 +5,13 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_set>
 #include <vector>
 
 #include "common/mutex.h"
 #include "state/graphics_parts.h"
 #include "state/kernel.h"
 #include "state/resources.h"
+#include "state/stored_modules.h"
 
 namespace vkpulse {
 
@@ -33,7 +33,8 @@ struct KernelDefinition {
 
 class KernelCatalog {
   public:
-    KernelCatalog(Stream& stream, uint32_t device) : stream_(stream), device_(device) {}
+    KernelCatalog(Stream& stream, StoredModules& modules, uint32_t device)
+        : stream_(stream), modules_(modules), device_(device) {}
 
     // Stores the SPIR-V in the stream, and returns its hash.
     uint64_t add_module(const void* code, size_t size);
@@ -45,6 +46,9 @@ class KernelCatalog {
     // A new kernel, even if others have the same hash.
     Kernel& add(const KernelDefinition& definition);
     [[nodiscard]] Kernel* first_with_hash(uint64_t hash) const { return by_hash_.get(hash); }
+
+    // Destroys all kernels with these hashes.
+    void forget(const KernelHashes& hashes);
 
     // Work that has no shader of the program's, such as "fill buffer".
     Kernel& command(std::string_view title, schema::KernelKind kind);
@@ -58,6 +62,7 @@ class KernelCatalog {
     Kernel& add_under_lock(const KernelDefinition& definition);
 
     Stream& stream_;
+    StoredModules& modules_;
     uint32_t device_;
     HandleMap<Kernel*, 10> by_hash_;
     VariantsById variants_;
@@ -67,7 +72,6 @@ class KernelCatalog {
 
     Mutex mutex_;
     std::vector<std::unique_ptr<Kernel>> kernels_;
-    std::unordered_set<uint64_t> modules_;
 };
 
 }  // namespace vkpulse

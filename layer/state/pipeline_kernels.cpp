@@ -23,6 +23,7 @@ Kernel& PipelineKernels::add(const KernelSource& source) {
     const uint64_t hash = definition.record.hash;
     const std::scoped_lock lock(mutex_);
     Shader& shader = shaders_.try_emplace(hash, Shader{.definition = std::move(definition)}).first->second;
+    if (shader.pipelines++ == 0 && shader.unused_since != 0) --unused_;
     Module* module = source.stage_name.empty() && source.module_handle != 0 ? &modules_[source.module_handle] : nullptr;
     const Names names{"",
                       module != nullptr ? module->name : std::string(source.stage_name.substr(0, kLongestKernelName))};
@@ -61,7 +62,35 @@ std::string PipelineKernels::name_of(const Kernel& kernel) {
 void PipelineKernels::release(const Kernel& kernel) {
     const std::scoped_lock lock(mutex_);
     const Naming& naming = namings_.at(&kernel);
-    if (!naming.shared && !naming.shader->final_identities.insert(kernel.identity).second) ++naming.shader->repeats;
+    Shader& shader = *naming.shader;
+    if (--shader.pipelines == 0) {
+        shader.unused_since = ++releases_;
+        ++unused_;
+    }
+    if (!naming.shared && !shader.final_identities.insert(kernel.identity).second) ++shader.repeats;
+}
+
+KernelHashes PipelineKernels::forget_unused(Totals& totals) {
+    const std::scoped_lock lock(mutex_);
+    KernelHashes hashes;
+    for (const auto& [hash, shader] : shaders_) {
+        if (shader.pipelines == 0 && shader.unused_since + kKeptUnused <= releases_) hashes.insert(hash);
+    }
+    totals.forget(hashes);
+
+    // Nothing can fail from here on.
+    const auto is_forgotten = [&](const Kernel* kernel) { return hashes.contains(kernel->hash); };
+    std::erase_if(namings_, [&](const auto& entry) { return is_forgotten(entry.first); });
+    std::erase_if(often_renamed_, is_forgotten);
+    for (auto& [handle, module] : modules_) std::erase_if(module.kernels, is_forgotten);
+    for (const uint64_t hash : hashes) {
+        const auto shader = shaders_.extract(hash);
+        duplicates_ -= shader.mapped().own_kernels - 1;
+        shared_names_ -= shader.mapped().shared_names;
+        --unused_;
+    }
+    catalog_.forget(hashes);
+    return hashes;
 }
 
 void PipelineKernels::rename_module(uint64_t handle, std::string_view name) {
@@ -114,6 +143,7 @@ Kernel& PipelineKernels::shared_kernel(Shader& shader, Names names) {
     if (kernel == nullptr) {
         kernel = &add_kernel(shader, names, true);
         shared_names_ += is_named ? 1 : 0;
+        shader.shared_names += is_named ? 1 : 0;
     }
     return *kernel;
 }

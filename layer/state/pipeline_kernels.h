@@ -3,9 +3,11 @@
 // A name can change at any time, also after the pipeline was recorded. So each pipeline has a kernel of its own, and
 // the reader joins those with the same hash and the same last name. Programs can make pipelines and names without
 // end: past one bound, pipelines share a kernel for each name, and past another, one kernel for all further names.
+// Shaders can be made without end too, so those that have long had no pipeline are forgotten.
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -14,6 +16,7 @@
 
 #include "common/mutex.h"
 #include "state/kernel_catalog.h"
+#include "state/totals.h"
 
 namespace vkpulse {
 
@@ -32,6 +35,11 @@ class PipelineKernels {
     // Its pipeline is destroyed, so its name is final.
     void release(const Kernel& kernel);
 
+    [[nodiscard]] bool has_too_many_unused() const { return unused_ >= 2 * kKeptUnused; }
+
+    // Destroys the kernels of all unused shaders but the latest. Only invalid command buffers can still point to them.
+    KernelHashes forget_unused(Totals& totals);
+
     void rename_module(uint64_t handle, std::string_view name);
     void forget_module(uint64_t handle);
 
@@ -39,13 +47,19 @@ class PipelineKernels {
     void add_unkept_names(Chunk& chunk);
 
   private:
+    // A program that makes these again needs no new definitions.
+    static constexpr uint32_t kKeptUnused = 1024;
+
     // The pipeline's and the module's, by NameSource.
     using Names = std::array<std::string, 2>;
 
     // All pipelines with one hash.
     struct Shader {
         KernelDefinition definition;
+        uint32_t pipelines = 0;     // That exist.
+        uint64_t unused_since = 0;  // By `releases_`.
         uint32_t own_kernels = 0;
+        uint32_t shared_names = 0;
         std::unordered_map<uint64_t, Kernel*> shared_kernels;  // By identity.
         std::unordered_set<uint64_t> final_identities;
         uint32_t repeats = 0;  // Destroyed pipelines that ended with the same name as an earlier one.
@@ -79,6 +93,8 @@ class PipelineKernels {
     std::vector<const Kernel*> often_renamed_;
     uint32_t duplicates_ = 0;  // Own kernels beyond each shader's first.
     uint32_t shared_names_ = 0;
+    uint64_t releases_ = 0;  // Of a shader's last pipeline.
+    std::atomic<uint32_t> unused_ = 0;
 };
 
 }  // namespace vkpulse

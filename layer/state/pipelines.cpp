@@ -15,6 +15,13 @@ uint32_t push_words(const VkPushConstantRange* ranges, uint32_t count) {
     return std::min(bytes / 4, kMaxPushWords);
 }
 
+KernelSource source_of_draw(const GraphicsParts& parts, KernelSource named) {
+    named.kind = schema::KernelKind::Draw;
+    named.module = parts.main_stage().module;
+    named.graphics = &parts;
+    return named;
+}
+
 }  // namespace
 
 void Pipelines::add_module(VkShaderModule module, const VkShaderModuleCreateInfo& info) {
@@ -82,6 +89,7 @@ void Pipelines::add(VkPipeline handle, const VkGraphicsPipelineCreateInfo& info,
     }
     parts.read_state(info, info.subpass < 64 && ((colour_subpasses.get(info.renderPass) >> info.subpass) & 1) != 0);
 
+    const std::scoped_lock lock(graphics_mutex_);
     const GraphicsParts& kept = keep(std::move(parts));
     if (is_library(info)) libraries_.set(handle, &kept);
     Kernel* kernel = kept.stages.empty() ? nullptr : &add_graphics(kept, named);
@@ -91,16 +99,12 @@ void Pipelines::add(VkPipeline handle, const VkGraphicsPipelineCreateInfo& info,
 
 const GraphicsParts& Pipelines::keep(GraphicsParts parts) {
     const uint64_t key = combine(hash_text(parts.serialised()), parts.discards ? 1 : 0);
-    const std::scoped_lock lock(graphics_mutex_);
-    return graphics_parts_.try_emplace(key, std::move(parts)).first->second;
+    const uint64_t hash = parts.stages.empty() ? 0 : KernelCatalog::hash_of(source_of_draw(parts, {}));
+    return graphics_parts_.try_emplace(key, KeptParts{std::move(parts), hash}).first->second.parts;
 }
 
 Kernel& Pipelines::add_graphics(const GraphicsParts& parts, KernelSource named) {
-    named.kind = schema::KernelKind::Draw;
-    named.module = parts.main_stage().module;
-    named.graphics = &parts;
-    Kernel& kernel = kernels.add(named);
-    const std::scoped_lock lock(graphics_mutex_);
+    Kernel& kernel = kernels.add(source_of_draw(parts, named));
     if (parts_by_kernel_.get(kernel.hash) == nullptr) parts_by_kernel_.set(kernel.hash, &parts);
     return kernel;
 }
@@ -121,8 +125,8 @@ Kernel* Pipelines::kernel_of_set(const BoundGraphics& bound) {
         parts.add(stage);
         if (parts.main_stage().stage == stage.stage) name = kernels.name_of(*kernel);
     }
-    Kernel& kernel = add_graphics(keep(std::move(parts)), {.stage_name = name});
     const std::scoped_lock lock(graphics_mutex_);
+    Kernel& kernel = add_graphics(keep(std::move(parts)), {.stage_name = name});
     if (shader_sets_.get(key) == nullptr) shader_sets_.set(key, &kernel);
     return &kernel;
 }
@@ -149,6 +153,7 @@ void Pipelines::add(VkShaderEXT handle, const VkShaderCreateInfoEXT& info, const
     const auto alone = [&] {
         return GraphicsParts{{KernelCatalog::stage_of(source, info.stage)}, schema::Blending::Dynamic};
     };
+    const std::scoped_lock lock(graphics_mutex_);
     Kernel& kernel = (info.stage & kGraphicsStages) != 0 ? add_graphics(keep(alone()), {}) : kernels.add(source);
     shaders.set(handle, {&kernel, push_words(info.pPushConstantRanges, info.pushConstantRangeCount)});
     compiled(&kernel, call);
@@ -226,6 +231,13 @@ void Pipelines::release(VkPipeline destroyed) {
 
 void Pipelines::release_shader(VkShaderEXT destroyed) {
     if (const Kernel* kernel = shaders.take(destroyed).kernel) kernels.release(*kernel);
+}
+
+void Pipelines::forget_unused(Totals& totals) {
+    const std::scoped_lock lock(graphics_mutex_);
+    const KernelHashes hashes = kernels.forget_unused(totals);
+    for (const uint64_t hash : hashes) parts_by_kernel_.take(hash);
+    std::erase_if(graphics_parts_, [&](const auto& entry) { return hashes.contains(entry.second.kernel_hash); });
 }
 
 void Pipelines::name(VkObjectType type, uint64_t handle, const char* text) {

@@ -54,11 +54,12 @@ class Pipelines {
     Kernel* kernel_of(const BoundGraphics& bound) {
         return bound.pipeline != VK_NULL_HANDLE ? pipelines.get(bound.pipeline).kernel : kernel_of_set(bound);
     }
-    // For a kernel of the kind Draw. They last as long as the device.
+    // For a kernel of the kind Draw. They last as long as the kernel.
     [[nodiscard]] const GraphicsParts& parts_of(const Kernel& kernel) const { return parts_by_kernel_.at(kernel.hash); }
 
     void release(VkPipeline destroyed);
     void release_shader(VkShaderEXT destroyed);
+    void forget_unused(Totals& totals);
     void name(VkObjectType type, uint64_t handle, const char* text);
 
     PipelineKernels kernels;
@@ -74,10 +75,16 @@ class Pipelines {
         int64_t began;
     };
 
+    struct KeptParts {
+        GraphicsParts parts;
+        uint64_t kernel_hash;  // 0 without stages.
+    };
+
     KernelSource source_of(const VkPipelineShaderStageCreateInfo& stage);
     void add_ray_tracing(VkPipeline handle, std::span<const VkPipelineShaderStageCreateInfo> stages,
                          std::span<const VkPipeline> libraries, VkPipelineLayout layout, const CompileCall& call);
     void add_kernel(VkPipeline handle, const KernelSource& source, VkPipelineLayout layout, const CompileCall& call);
+    // Both under one hold of `graphics_mutex_`, or the parts could be forgotten in between.
     const GraphicsParts& keep(GraphicsParts parts);
     Kernel& add_graphics(const GraphicsParts& parts, KernelSource named);
     Kernel* kernel_of_set(const BoundGraphics& bound);
@@ -91,7 +98,7 @@ class Pipelines {
     HandleMap<const GraphicsParts*, 10> parts_by_kernel_;  // By its hash.
     HandleMap<Kernel*, 10> shader_sets_;                   // By the identities of their shaders.
     Mutex graphics_mutex_;
-    std::unordered_map<uint64_t, GraphicsParts> graphics_parts_;
+    std::unordered_map<uint64_t, KeptParts> graphics_parts_;
     Mutex mutex_;
     std::map<VkDeferredOperationKHR, Deferred> deferred_;
 };

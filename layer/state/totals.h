@@ -31,6 +31,14 @@ class Totals {
         if (kernel.executions) *kernel.executions += executions;
     }
 
+    void forget(const KernelHashes& hashes) {
+        const auto is_forgotten = [&](const Kernel* kernel) { return hashes.contains(kernel->hash); };
+        for (const Kernel* kernel : ran_) {
+            if (is_forgotten(kernel)) stream_.retain(schema::FinalCount{kernel->executions.value_or(0), kernel->id});
+        }
+        std::erase_if(ran_, is_forgotten);
+    }
+
     [[nodiscard]] const schema::Counts& record() const { return record_; }
 
     [[nodiscard]] std::string tail() const {

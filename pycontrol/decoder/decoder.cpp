@@ -80,8 +80,8 @@ void Decoder::read_stream(std::span<const std::string_view> chunks) {
                      Substitute, Trial, Obstacle, Check, Applied, Executable, Lost, ProcessState>(
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
             dispatch<Frame, Blocked, ThreadTime, Geometry, Memory, HeapBudget, Reading, AccessList, SyncEvent,
-                     BarrierTrial, CounterSamples>(header.type, records.substr(0, header.fixed_size),
-                                                   records.substr(header.fixed_size, header.tail_size));
+                     BarrierTrial, CounterSamples, FinalCount>(header.type, records.substr(0, header.fixed_size),
+                                                               records.substr(header.fixed_size, header.tail_size));
             records.remove_prefix(size_t{header.fixed_size} + header.tail_size);
         }
         tables_.damaged |= !records.empty();
@@ -302,7 +302,7 @@ void Decoder::read(schema::Counts record, std::string_view tail) {
         const auto count = read_as<uint64_t>(tail.substr(sizeof kernel));
         if (count >= kLargestCount) {
             ++tables_.impossible_records;
-        } else if (resolve(kernel, kernels_)) {
+        } else if (resolve(kernel, kernels_) && !finally_counted_.contains(kernel)) {
             tables_.executed[kernel] = count;
         }
     }
@@ -310,6 +310,12 @@ void Decoder::read(schema::Counts record, std::string_view tail) {
 
 void Decoder::read(schema::FirstUse record, std::string_view /*tail*/) {
     if (resolve(record.kernel, kernels_)) first_uses_.emplace(identity_of(record.kernel), record);
+}
+
+// It is a definition, and so can arrive before older Counts.
+void Decoder::read(schema::FinalCount record, std::string_view /*tail*/) {
+    if (resolve(record.kernel, kernels_) && finally_counted_.insert(record.kernel).second)
+        tables_.executed[record.kernel] = record.executions;
 }
 
 void Decoder::read(schema::Substitute record, std::string_view tail) {

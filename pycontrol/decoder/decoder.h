@@ -71,6 +71,7 @@ class Decoder {
     void read(const schema::QueueLabel& record, std::string_view tail);
     void read(schema::Counts record, std::string_view tail);
     void read(schema::FirstUse record, std::string_view tail);
+    void read(schema::FinalCount record, std::string_view tail);
     void read(schema::Substitute record, std::string_view tail);
     void read(schema::Trial record, std::string_view tail);
     void read(schema::Obstacle record, std::string_view tail);
@@ -96,6 +97,7 @@ class Decoder {
     std::unordered_map<uint32_t, std::array<std::string_view, 2>> names_;  // By the kernel's row and NameSource.
     std::unordered_map<uint64_t, schema::FirstUse> first_uses_;            // By identity.
     std::unordered_set<uint64_t> identities_run_;
+    std::unordered_set<uint32_t> finally_counted_;  // Rows of kernels.
 
     // Ids belong to one stream.
     RowsById devices_;

@@ -116,6 +116,7 @@ py::dict register_records() {
     VKPULSE_RECORD(Lost, time, device, reserved);
     VKPULSE_RECORD(ProcessState, pid, state, code, is_command);
     VKPULSE_RECORD(Counts, submits, batches, draws, device, reserved);
+    VKPULSE_RECORD(FinalCount, executions, kernel, reserved);
     VKPULSE_RECORD(FirstUse, kernel, queue, serial);
     VKPULSE_RECORD(Gap, begin, end, dropped);
     VKPULSE_RECORD(Substitute, order, id, kernel);

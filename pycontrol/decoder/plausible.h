@@ -58,6 +58,7 @@ class Plausibility {
     bool admit_rest(schema::Seen& record) { return are_times(record.wait_began); }
     static bool admit_rest(schema::Counts& record) { return are_counts(record.submits, record.batches, record.draws); }
     static bool admit_rest(schema::Gap& record) { return are_counts(record.dropped); }
+    static bool admit_rest(schema::FinalCount& record) { return are_counts(record.executions); }
     static bool admit_rest(schema::Applied& record) { return are_counts(record.count); }
     static bool admit_rest(schema::Trial& record) {
         if (!are_durations(record.duration)) record.duration = -1;

@@ -1,4 +1,6 @@
 // Pipelines that share a shader, get other names, or link libraries.
+#include <dlfcn.h>
+
 #include <iostream>
 
 #include "scenarios/scenario.h"
@@ -177,6 +179,109 @@ Checksum named_on_request() {
     return worker.storage.checksum();
 }
 
+// Makes a compute or a graphics pipeline from a module that no other number gives. The caller destroys it.
+VkPipeline create_distinct(const Device& device, uint32_t number, bool graphics = false) {
+    const auto original = graphics ? std::span<const uint32_t>(cover_vert) : tally_comp;
+    std::vector code(original.begin(), original.end());
+    code[2] = number;  // the generator's
+    const VkShaderModuleCreateInfo module = module_info(code);
+    VkPipelineShaderStageCreateInfo stage{.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                                          .stage = graphics ? VK_SHADER_STAGE_VERTEX_BIT : VK_SHADER_STAGE_COMPUTE_BIT,
+                                          .pName = "main"};
+    check(vkCreateShaderModule(device.handle, &module, nullptr, &stage.module));
+    const VkPipelineVertexInputStateCreateInfo input{VK_STRUCTURE_TYPE_PIPELINE_VERTEX_INPUT_STATE_CREATE_INFO};
+    const VkPipelineInputAssemblyStateCreateInfo assembly{
+        .sType = VK_STRUCTURE_TYPE_PIPELINE_INPUT_ASSEMBLY_STATE_CREATE_INFO,
+        .topology = VK_PRIMITIVE_TOPOLOGY_TRIANGLE_LIST};
+    const VkPipelineRasterizationStateCreateInfo discarding{
+        .sType = VK_STRUCTURE_TYPE_PIPELINE_RASTERIZATION_STATE_CREATE_INFO,
+        .rasterizerDiscardEnable = VK_TRUE,
+        .lineWidth = 1};
+    const VkPipelineRenderingCreateInfo rendering{.sType = VK_STRUCTURE_TYPE_PIPELINE_RENDERING_CREATE_INFO};
+    const VkGraphicsPipelineCreateInfo draws{.sType = VK_STRUCTURE_TYPE_GRAPHICS_PIPELINE_CREATE_INFO,
+                                             .pNext = &rendering,
+                                             .stageCount = 1,
+                                             .pStages = &stage,
+                                             .pVertexInputState = &input,
+                                             .pInputAssemblyState = &assembly,
+                                             .pRasterizationState = &discarding,
+                                             .layout = device.layout};
+    const VkComputePipelineCreateInfo computes{
+        .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO, .stage = stage, .layout = device.layout};
+    VkPipeline pipeline{};
+    check(graphics ? vkCreateGraphicsPipelines(device.handle, VK_NULL_HANDLE, 1, &draws, nullptr, &pipeline)
+                   : vkCreateComputePipelines(device.handle, VK_NULL_HANDLE, 1, &computes, nullptr, &pipeline));
+    vkDestroyShaderModule(device.handle, stage.module, nullptr);
+    return set_name(device, pipeline, ("job" + std::to_string(number)).c_str());
+}
+
+// Each line of input is a number of jobs, and is answered with the layer's heap, where heap_meter is preloaded.
+// A job has its own device, or its own pipeline. Every fourth of those is for graphics, and the others run once.
+// After each line, job 0 is made and run again, and so is one pipeline that lasts.
+Checksum churn(const Arguments& arguments) {
+    const bool of_devices = arguments.choice(0, {"pipelines", "devices"}) == "devices";
+    const auto heap = reinterpret_cast<uint64_t (*)()>(dlsym(RTLD_DEFAULT, "heap_of_the_layer"));
+    const auto run_once = [](Worker& worker, VkCommandBuffer buffer, uint32_t number) {
+        const bool graphics = number % 4 == 3;
+        VkPipeline pipeline = create_distinct(worker.device, number, graphics);
+        if (!graphics) {
+            worker.run({worker.begin(buffer, one_time).step(pipeline, 1).finish()});
+        }
+        vkDestroyPipeline(worker.device.handle, pipeline, nullptr);
+    };
+    Device device({.dynamic_rendering = true});
+    Worker worker(device);
+    VkCommandBuffer buffer = worker.allocate();
+    VkCommandBuffer lasting = record(worker, create_kernel(device, "lasting"), 1);
+    for (uint32_t number = 0, jobs = 0; std::cin >> jobs;) {
+        for (; jobs > 0; --jobs) {
+            if (of_devices) {
+                Device own({}, device.instance);
+                Worker its_worker(own);
+                run_once(its_worker, its_worker.allocate(), 1);
+            } else {
+                run_once(worker, buffer, ++number);
+            }
+        }
+        run_once(worker, buffer, 0);
+        worker.run({lasting});
+        std::cout << (heap != nullptr ? heap() : 0) << '\n' << std::flush;
+    }
+    return worker.storage.checksum();
+}
+
+// Runs each pipeline once, and says so. Then it goes round the first ACTIVE for ever, 100 dispatches every 10 ms.
+// With LABELS, the dispatches go round that many labels.
+Checksum many_pipelines(const Arguments& arguments) {
+    constexpr uint32_t kDispatches = 100;
+    Device device;
+    Worker worker(device);
+    VkCommandBuffer buffer = worker.allocate();
+    std::vector<VkPipeline> pipelines;
+    while (pipelines.size() < arguments.number(0, 1)) {
+        pipelines.push_back(create_distinct(device, pipelines.size()));
+        worker.run({worker.begin(buffer, one_time).step(pipelines.back(), 1).finish()});
+    }
+    std::cout << "ready\n" << std::flush;
+    const uint32_t active = arguments.number(1, 1);
+    const uint32_t labels = arguments.number(2, 0);
+    for (uint32_t count = 0;; sleep_ms(10)) {
+        Commands commands = worker.begin(buffer, one_time);
+        for (const uint32_t last = count + kDispatches; count != last; ++count) {
+            const std::string text = "node " + std::to_string(count % std::max(labels, 1U));
+            const VkDebugUtilsLabelEXT label{VK_STRUCTURE_TYPE_DEBUG_UTILS_LABEL_EXT, nullptr, text.c_str()};
+            if (labels > 0) {
+                vkCmdBeginDebugUtilsLabelEXT(buffer, &label);
+            }
+            commands.step(pipelines.at(count % active), 1);
+            if (labels > 0) {
+                vkCmdEndDebugUtilsLabelEXT(buffer);
+            }
+        }
+        worker.run({commands.finish()});
+    }
+}
+
 // A graphics pipeline with a fragment stage of its own, whose vertex stage comes from a library.
 Checksum linked_libraries() {
     VkPhysicalDeviceGraphicsPipelineLibraryFeaturesEXT features{
@@ -247,6 +352,8 @@ Scenarios pipeline_scenarios() {
             {"renamed", renamed},
             {"renamed-shader-objects", renamed_shader_objects},
             {"short-lived-pipelines", "[PIPELINES] [NAMES] [late]", short_lived},
+            {"churn", "pipelines|devices", churn},
+            {"many-pipelines", "[PIPELINES] [ACTIVE] [LABELS]", many_pipelines},
             {"named-on-request", named_on_request},
             {"linked-libraries", linked_libraries}};
 }
