@@ -12,6 +12,9 @@ from typing import Any
 
 from benchmarks.running import print_heading, print_row, workload_program
 from live.terminal import Terminal
+from support.churn import FAULTS
+from support.drivers import system_driver
+from support.programs import build_programs
 from vkpulse.target.environment import profiling_environment
 from vkpulse.target.feed import Feed
 
@@ -21,6 +24,13 @@ _CASES = {
     "20 a submit": ("auto", "--dispatches 20"),
     "500 a submit, all timed": ("each", "--dispatches 500"),
     "500 a submit, 100 kernels": ("auto", "--dispatches 500 --rounds " + ",".join(map(str, range(1, 101)))),
+}
+# These make 100 dispatches every 10 ms, which a test layer drops. The numbers are pipelines, those in use, and labels.
+_CROWDED = {
+    "30,000 pipelines, 50 in use": "30000 50",
+    "30,000 pipelines, all in use": "30000 30000",
+    "5,000 labels": "4 4 5000",
+    "A new label for each": "4 4 4000000000",
 }
 
 
@@ -47,16 +57,27 @@ def dispatches_so_far(endpoint: str) -> tuple[int, int]:
         return sum(kernel.executed for kernel in feed.recent(0).kernels), feed.now
 
 
-def measure(name: str, options: argparse.Namespace) -> None:
+def program_for(name: str, options: argparse.Namespace) -> tuple[list[str], dict[str, str], str]:
+    """Its command, environment and timing mode."""
+    if name in _CROWDED:
+        command = [str(build_programs().scenarios), "many-pipelines", *_CROWDED[name].split()]
+        return command, system_driver().environment(build_programs(), faults=FAULTS), "auto"
     timing, shape = _CASES[name]
-    command = [workload_program(), *f"{options.workload} {shape} --record reuse --submits 2000000000".split()]
+    words = f"{options.workload} {shape} --record reuse --submits 2000000000".split()
+    return [workload_program(), *words], dict(os.environ), timing
+
+
+def measure(name: str, options: argparse.Namespace) -> None:
+    command, base, timing = program_for(name, options)
     with tempfile.TemporaryDirectory() as folder:
         endpoint = f"ipc://{folder}/program"
-        environment = profiling_environment(os.environ) | {"VKPULSE_LISTEN": endpoint, "VKPULSE_TIMING": timing}
+        environment = profiling_environment(base) | {"VKPULSE_LISTEN": endpoint, "VKPULSE_TIMING": timing}
         environment.setdefault("LP_NUM_THREADS", "0")  # handing each dispatch to a thread keeps lavapipe far too slow
         top = [sys.executable, "-m", "vkpulse", "top", "--connect", endpoint]
-        with subprocess.Popen(command, env=environment) as program:
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as program:
             try:
+                if name in _CROWDED and program.stdout:
+                    program.stdout.readline()
                 with Terminal(top, os.environ, size=tuple(map(int, options.size.split("x")))) as terminal:
                     terminal.wait_for("■")
                     watch(terminal, _SETTLING_SECONDS)
@@ -86,10 +107,10 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=40, help="for each case")
     parser.add_argument("--size", default="150x44", help="of the terminal")
     parser.add_argument("--workload", default="--rounds 1,2,3,4 --groups 1", help="more options for the program")
-    parser.add_argument("--case", choices=_CASES, action="append")
+    parser.add_argument("--case", choices=[*_CASES, *_CROWDED], action="append")
     options = parser.parse_args()
     print_heading("Dispatches", "Timing", "Dispatches a second", "Of a core", "MB, at each quarter", "Dropped")
-    for name in options.case or _CASES:
+    for name in options.case or [*_CASES, *_CROWDED]:
         measure(name, options)
 
 

@@ -184,7 +184,7 @@ class Reader:
         if self._is_final or (link == "lost" and self._figures):
             return
         began, self._is_final = time.thread_time(), link == "ended"
-        self._figures = self._accumulator.catch_up(feed.recent, feed.now, self._stretch, ended=self._is_final)[0]
+        self._figures = self._accumulator.catch_up(feed.recent_work, feed.now, self._stretch, ended=self._is_final)[0]
         _return_free_memory()
         affordable = (time.thread_time() - began) / _ANALYSIS_SHARE
         self._interval = min(max((self._interval + affordable) / 2, _SHORTEST_INTERVAL), _LONGEST_INTERVAL)

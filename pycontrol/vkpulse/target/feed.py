@@ -95,6 +95,10 @@ class Feed:
         """At least the latest seconds, where they are held. A report of it counts only the work in it."""
         return self._history.recent(seconds * 1e9)
 
+    def recent_work(self, seconds: float) -> Trace:
+        """The same, but of a program with very many pipelines, it lacks the kernels that were idle in that time."""
+        return self._history.recent(seconds * 1e9, only_active=True)
+
     def save(self, path: Path) -> None:
         """All that is still held of this run: the latest ten minutes, or 32 MB."""
         if not self._history.latest:

@@ -1,11 +1,12 @@
 """What a controller holds of one run of a program: all definitions, and as much of the rest as fits."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
 from vkpulse.files import TRACE, replacing
+from vkpulse.target.active_shaders import ActiveShaders
 from vkpulse.trace import Trace, read_trace
 from vkpulse.trace.records import chunk_of, stream_header, without_modules
 
@@ -33,6 +34,7 @@ class History:
         self._definitions = bytearray()
         self._modules: dict[int, bytes] = {}
         self._counts = b""
+        self._active = ActiveShaders()
         self._held: deque[tuple[bytes, Stretch]] = deque()  # each after its gap
         self._bytes = 0
 
@@ -40,6 +42,8 @@ class History:
         """Returns the chunks that continue a recording."""
         self._definitions += without_modules(definitions, self._modules)
         self._counts = counts or self._counts
+        if not self.latest and not stretch.records:
+            self._active = ActiveShaders(len(self._definitions), counts)
 
         gap = b"" if self.latest else self._time_before(stretch)
         if self.latest and stretch.begin > self.latest.end:
@@ -53,12 +57,15 @@ class History:
             self._bytes -= len(self._held.popleft()[1].records) + _STRETCH_OVERHEAD
         return b"".join((definitions, gap, stretch.records, counts))
 
-    def recent(self, nanoseconds: float) -> Trace:
-        since = (self.latest.end if self.latest else 0) - nanoseconds
+    def recent(self, nanoseconds: float, *, only_active: bool = False) -> Trace:
+        now = self.latest.end if self.latest else 0
+        since = now - nanoseconds
         held = list(takewhile(lambda entry: entry[1].end > since, reversed(self._held)))[::-1]
-        chunks = self._chunks(held)
+        active = self._active.select(self._definitions, self._counts, since, now) if only_active else None
+        chunks = self._chunks(held, active)
         data = b"".join([stream_header(sum(map(len, chunks))), *chunks])
-        return read_trace(data, "the program's records", self._modules, excerpt=True)
+        trace = read_trace(data, "the program's records", self._modules, excerpt=True)
+        return replace(trace, lacks_idle_kernels=active is not None)
 
     def save(self, path: Path) -> None:
         chunks = [chunk_of("Module", code, hash=hash_) for hash_, code in self._modules.items()]
@@ -69,9 +76,9 @@ class History:
             file.write(stream_header(sum(map(len, chunks))))
             file.writelines(chunks)
 
-    def _chunks(self, held: list[tuple[bytes, Stretch]]) -> list[bytes]:
+    def _chunks(self, held: list[tuple[bytes, Stretch]], definitions: bytes | None = None) -> list[bytes]:
         parts = [part for gap, stretch in held for part in (gap, stretch.records)]
-        return [bytes(self._definitions), *parts[1:], self._counts]
+        return [definitions or bytes(self._definitions), *parts[1:], self._counts]
 
     def _time_before(self, first: Stretch) -> bytes:
         return chunk_of("Gap", begin=self.started, end=first.begin) if first.batches_before else b""

@@ -45,7 +45,8 @@ def count_executions(
     for kernel, executed in zip(trace.kernels, (recorded + executions).tolist(), strict=True):
         kernel.executed = executed
     for row in np.flatnonzero(decoded["executed"]).tolist():
-        trace.kernels[kernel_of_record[row]].pipeline_counts[row] = int(decoded["executed"][row])
+        pipeline = int(records["Kernel"].rows["id"][row])
+        trace.kernels[kernel_of_record[row]].pipeline_counts[pipeline] = int(decoded["executed"][row])
 
     device = records["Queue"].rows["device"][batches.queue]
     submits = merged(gpu_of_device, beyond(counts["submits"], device, batches.first_of_call), len(trace.gpus))

@@ -166,7 +166,7 @@ class Kernel:
     blending: Blending = "off"
     first_batches: list[int] = field(default_factory=list)  # one for each logical device that ran it
     executed: int = 0  # since the program began, whether or not the trace holds those batches
-    pipeline_counts: dict[int, int] = field(default_factory=dict)  # the layer's own counts, by row of Kernel record
+    pipeline_counts: dict[int, int] = field(default_factory=dict)  # the layer's own counts, by id of Kernel record
     executables: list[Executable] = field(default_factory=list, repr=False)
     trials: list[Trial] = field(default_factory=list, repr=False)  # in the order in which they ran
     checks: list[CheckedShape] = field(default_factory=list, repr=False)
@@ -479,6 +479,7 @@ class Trace:
     records: Mapping[str, Any] = field(default_factory=dict)  # by name, under --check-barriers, which reads its own
     lost_devices: list[LostDevice] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # a clause for each process that ended badly
+    lacks_idle_kernels: bool = False  # only in a stretch for the live view
 
     def row_of(self, gpu: Gpu) -> int:
         """By identity, since two GPUs of one model are equal."""

@@ -6,6 +6,7 @@ Each stretch gets the report's analysis. Of it, only the steps of time that are 
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
@@ -27,10 +28,16 @@ _SECOND = 1_000_000_000
 _STEPS_PER_SECOND = 4
 STEP = _SECOND // _STEPS_PER_SECOND
 _HISTORY_STEPS = 1024
+_ACTIVITY_STEPS = ACTIVITY_SECONDS * _STEPS_PER_SECOND
 _MOST_EXECUTIONS = 20_000  # of a stretch that go through the whole analysis
 _IN_TRANSIT = STEP  # records this young may not have arrived
 _LONG = 2 * _SECOND
 _PATIENCE = 5 * _SECOND  # with a batch in flight while later ones finish
+_MOST_IDLE = 200  # in the table, of a program with very many pipelines
+_IDLE_LEFT_OUT = (
+    f"The program has very many pipelines. Of the kernels that no longer run, only the {_MOST_IDLE} costliest since "
+    "the view began are listed. Shares are of all."
+)
 
 
 def _unknown(steps: int) -> Floats:
@@ -53,6 +60,24 @@ class _Device:
     busy: Floats = field(default_factory=lambda: _unknown(_HISTORY_STEPS))
     submit_rate: Floats = field(default_factory=lambda: _unknown(_HISTORY_STEPS))
     figures: DeviceFigures | None = None
+    unlisted: dict[str, list[Tally]] = field(default_factory=dict)  # by shader
+    unlisted_total: float = 0
+
+    def unlist_idle(self, trace: Trace) -> None:
+        active = {kernel.shader_id for kernel in trace.kernels}
+        idle = [key for key, tally in self.tallies.items() if tally.result.kernel.shader_id not in active]
+        for key in sorted(idle, key=lambda key: -self.tallies[key].total)[_MOST_IDLE:]:
+            tally = self.tallies.pop(key)
+            tally.activity = _unknown(0)
+            self.unlisted.setdefault(tally.result.kernel.shader_id, []).append(tally)
+            self.unlisted_total += tally.total
+
+    def list_active(self, trace: Trace) -> None:
+        for kernel in trace.kernels:
+            for tally in self.unlisted.pop(kernel.shader_id, ()):
+                tally.activity = _unknown(_ACTIVITY_STEPS)
+                self.tallies[tally.result.kernel.id] = tally
+                self.unlisted_total -= tally.total
 
 
 class Accumulator:
@@ -72,7 +97,8 @@ class Accumulator:
     def reset(self) -> None:
         self._start, self._was_reset, self._joined_late = self._until, True, False
         for device in self._devices.values():
-            for tally in device.tallies.values():
+            device.unlisted_total = 0
+            for tally in chain(device.tallies.values(), *device.unlisted.values()):
                 tally.reset()
 
     def catch_up(
@@ -88,6 +114,7 @@ class Accumulator:
         analysed = analyse_trace(thinned_trace(trace, _MOST_EXECUTIONS))
         report = report_of(analysed)
         holds_all = round(analysed.phase.count.sum()) == sum(kernel.executed for kernel in trace.kernels)
+        holds_all &= not trace.lacks_idle_kernels
         if ended and holds_all and not self._was_reset:
             return browse(trace)
         if self._start is None:
@@ -128,7 +155,9 @@ class Accumulator:
                 lanes = lanes_of(analysed, gpu, stalls, colours)
             elif earlier:
                 latest, stretch, lanes = earlier.latest, earlier.stretch, earlier.lanes
-            gpu_total = sum(tally.total for tally in device.tallies.values())
+            if trace.lacks_idle_kernels:
+                device.unlist_idle(trace)
+            gpu_total = device.unlisted_total + sum(tally.total for tally in device.tallies.values())
             running_for = 0 if ended else now - in_flight_since
             quiet_for = 0 if ended or running_for else now - (lanes.end or self._start)
             device.figures = DeviceFigures(
@@ -142,6 +171,8 @@ class Accumulator:
             )
         figures = [device.figures for _, device in sorted(self._devices.items()) if device.figures]
         report = replace(report, devices=[replace(device.latest, unfinished=0) for device in figures])
+        if trace.lacks_idle_kernels:
+            report = replace(report, notices=[*report.notices, _IDLE_LEFT_OUT])
         return RunFigures(report, figures, self._start, self._until, self._joined_late)
 
     def _tallies(self, trace: Trace, results: dict[int, DeviceResult], measured: Floats) -> list[Tally | None]:
@@ -150,14 +181,18 @@ class Accumulator:
         executed = np.array([kernel.executed for kernel in trace.kernels], np.int64)
         counted = replace(trace, unrecorded=Unrecorded(executed, np.zeros(len(trace.gpus), np.int64), 0))
         for watched in self._devices.values():
+            watched.list_active(trace)
             watched.tallies = follow_renames(watched.tallies, trace)
         for gpu, device in results.items():
             known = self._devices.setdefault(gpu, _Device()).tallies
             if any(kernel.executed and kernel.gpu == gpu and kernel.id not in known for kernel in trace.kernels):
                 # Some may have run only while nothing was recorded.
                 for result in with_unrecorded(counted, device).kernels:
-                    activity = _unknown(ACTIVITY_SECONDS * _STEPS_PER_SECOND)
-                    known.setdefault(result.kernel.id, Tally(result, len(known), activity))
+                    new = Tally(result, len(known), _unknown(_ACTIVITY_STEPS))
+                    if self._was_reset and trace.lacks_idle_kernels:
+                        lately = ran.get((gpu, result.kernel.id))
+                        new.count_at_reset = result.kernel.executed - (lately.count if lately else 0)
+                    known.setdefault(result.kernel.id, new)
         tallies = []
         for kernel, each in zip(trace.kernels, measured.tolist(), strict=True):
             tally = self._devices[kernel.gpu].tallies.get(kernel.id) if kernel.gpu in self._devices else None
@@ -179,6 +214,10 @@ class Accumulator:
                 time = tally.add(step, row, sampled=not np.isnan(measured[row]))
                 tally.activity = _shifted(tally.activity, time * per_time)
                 tally.rate = step.count[row] * _SECOND * per_time.mean()
+        added = set(map(id, tallies))
+        for tally in chain.from_iterable(device.tallies.values() for device in self._devices.values()):
+            if id(tally) not in added:
+                tally.activity, tally.rate = _shifted(tally.activity, 0 * per_time), 0
 
 
 def _in_flight_since(analysed: AnalysedTrace, now: int) -> int:
