@@ -1,5 +1,7 @@
 #include "features/lift/split_submit.h"
 
+#include <set>
+#include <string_view>
 #include <system_error>
 
 #include "features/lift/refusal.h"
@@ -26,6 +28,20 @@ VkCommandBuffer command_buffer_of(const VkSubmitInfo& batch, size_t index) {
 }
 VkCommandBuffer command_buffer_of(const VkSubmitInfo2& batch, size_t index) {
     return batch.pCommandBufferInfos[index].commandBuffer;
+}
+
+// The commands of the labels that begin and end in the log, but not within the piece.
+std::set<size_t> parted_labels(const CommandLog& log, size_t first, size_t end) {
+    std::set<size_t> parted;
+    std::vector<size_t> open;
+    for (size_t i = 0; i < log.commands.size(); ++i) {
+        const std::string_view name = log.commands[i].name;
+        if (name.ends_with("CmdBeginDebugUtilsLabelEXT")) open.push_back(i);
+        if (!name.ends_with("CmdEndDebugUtilsLabelEXT") || open.empty()) continue;
+        if (open.back() < first || i >= end) parted.insert({open.back(), i});
+        open.pop_back();
+    }
+    return parted;
 }
 
 }  // namespace
@@ -64,10 +80,13 @@ SplitSubmit::SplitSubmit(const Queue& queue, QueueReader& reader, ImageLayouts& 
     }
 }
 
-// Barriers, events and labels reach across command buffers. State does not, so it is set again.
+// Barriers and events reach across command buffers. State does not, so it is set again.
+// Labels may, but Mesa 22 corrupts its memory when a command buffer ends one that it did not begin.
 VkCommandBuffer SplitSubmit::record(const CommandLog& log, size_t first, size_t end) {
+    const std::set<size_t> left_out = parted_labels(log, first, end);
     VkCommandBuffer piece = reader_.begin(VK_COMMAND_BUFFER_LEVEL_PRIMARY);
     for (size_t i = 0; i < end && first < end; ++i) {
+        if (left_out.contains(i)) continue;
         if (i >= first || log.commands[i].effect == Effect::SetsState) record(log.commands[i], piece);
     }
     reader_.end(piece);
