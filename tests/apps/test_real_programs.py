@@ -61,7 +61,10 @@ def test_ncnn(shell):
     report = profile(shell, *python_program("ncnn"))
     assert totals(report) == {"dispatches": 39, "passes": 0, "draws": 0, "submits": 5}
     names = " ".join(name for name, _ in counts(report, "dispatch"))
-    assert [word for word in ("weight+dilation", "pooling", "sum+axis") if word not in names] == []
+    assert [
+        word for word in ("convolution_3x3", "pooling", "dot_product(weight, bias)", "max_reduce") if word not in names
+    ] == []
+    assert len(shell.report("t.vkp", "--kernel", "weight+dilation")["kernels"]) == 2
 
 
 def test_an_unedited_ncnn_shader_replaces_itself_after_export_and_spirv_cross(shell):

@@ -8,7 +8,7 @@ import pytest
 from vkpulse.gpu.scramble import scramble_shader
 from vkpulse.spirv.binary import Writer
 from vkpulse.spirv.opcodes import ExecutionMode, Op
-from vkpulse.spirv.summary import PushConstant, Summary, summarise
+from vkpulse.spirv.summary import PushConstant, Summary, describe, summarise
 
 SPECIALIZED = "layout(local_size_x = 8, local_size_x_id = 3, local_size_y = 2) in; void main() {}"
 PUSH_CONSTANTS = """
@@ -165,6 +165,52 @@ def test_telling_name(compile_glsl, body, expected):
     assert summarise(compile_glsl(body), "main", {}).telling_name == expected
 
 
+BUFFERS = """#define I gl_GlobalInvocationID.x
+layout(binding = 0) buffer A { float a[]; }; layout(binding = 1) buffer B { float b[]; };
+layout(binding = 2) buffer C { uint c[]; }; layout(push_constant) uniform P { uint n; };
+"""
+LOOP = "float s = 0; for (uint k = 0; k < n; k++) {}; b[I] = s;"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("b[I * 3 + n] = a[I / n];", "copy"),
+        ("b[I] = float(I * n);", "generate"),
+        ("b[I] = float(c[I]);", "convert"),
+        ("b[I] += a[I * n];", "add"),
+        ("b[I] = a[I] * 2 + b[I];", "multiply_add"),
+        ("b[I] = exp(a[I] - b[0]);", "exp"),
+        ("b[I] = (a[I] * 2 + 1) / (b[I] - 1);", "arithmetic"),
+        ("atomicAdd(c[I % n], 1);", "atomics"),
+        (LOOP.format("s += a[I * n + k]"), "sum_reduce"),
+        (LOOP.format("s = max(s, a[k])"), "max_reduce"),
+        (LOOP.format("s += a[I * n + k] * b[k]"), "dot_product"),
+        ("float x = a[I]; " + LOOP.format("s = s * x + x"), "multiply_add"),
+    ],
+)
+def test_a_stripped_shader_is_described_by_what_it_does_to_its_data(compile_glsl, body, expected):
+    assert describe(compile_glsl(f"{BUFFERS}void main() {{ {body} }}", "-g0"), "main", ()) == expected
+
+
+@pytest.mark.parametrize(
+    ("declared", "expected"),
+    [
+        ("", "dot_product(weight)"),
+        (
+            "layout(constant_id = 4) const int kernel_w = 1; layout(constant_id = 5) const int kernel_h = 1;",
+            "convolution_3x5",
+        ),
+        ("layout(constant_id = 9) const int radius = 1;", "convolution"),
+        ("layout(constant_id = 9) const int pooling_type = 1;", "weight+pooling"),
+    ],
+)
+def test_identifiers_add_to_the_description(compile_glsl, declared, expected):
+    weights = "layout(binding = 3) buffer weight_blob { float weight_data[]; };"
+    code = compile_glsl(f"{BUFFERS}{declared}{weights} void main() {{ {LOOP.format('s += a[k] * weight_data[k]')} }}")
+    assert describe(code, "main", ((4, struct.pack("I", 3)), (5, struct.pack("I", 5)))) == expected
+
+
 @pytest.mark.parametrize("code", [b"", b"\x03\x02\x23", b"not SPIR-V, but long enough to have a header"])
 def test_foreign_bytes_give_an_empty_summary(code):
     assert summarise(code, "main", {}) == Summary()
@@ -186,6 +232,7 @@ def test_damaged_module_never_raises(compile_glsl):
         for _ in range(6):
             position = generator.randrange(5, len(words))
             words[position] = generator.choice([generator.randrange(80), 0xFFFFFFFF, words[position] ^ 0x10000])
+        describe(words.tobytes(), "main", ())
         still_read += summarise(words.tobytes(), "main", {0: b"\xff" * 9}).workgroup_size is not None
     assert still_read > 100
 

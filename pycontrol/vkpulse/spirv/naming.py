@@ -1,12 +1,13 @@
-"""Guess a kernel's name from the identifiers that its compiler left in the module."""
+"""Guess a kernel's name from the identifiers that its compiler left in the module, and from what it computes."""
 
 import re
 import sys
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from vkpulse.spirv.module import EntryPoint, Module
 from vkpulse.spirv.opcodes import Decoration, Op, StorageClass
+from vkpulse.spirv.operation import operation_of
 
 
 def _vocabulary(text: str) -> frozenset[str]:
@@ -33,6 +34,11 @@ _OPERATIONS = _vocabulary("""
     max mean min norm pad permute pooling quant reduce resize rope scan scatter softmax sort sum transpose variance
     weight winograd
 """)
+# Of those, the ones that are only a part of what a kernel does.
+_PARTS = _vocabulary("axis dilation max mean min sum variance weight")
+# With one of these among its constants, a dot product slides a window.
+_OF_WINDOWS = _vocabulary("dilation filter kernel radius taps")
+_MOST_SUBJECTS = 2
 _RESOURCES = (StorageClass.UniformConstant, StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.Workgroup)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _FUNCTION_HEAD = (5 << 16 | Op.Function).to_bytes(4, sys.byteorder)
@@ -44,12 +50,38 @@ def telling_name(module: Module, entry: EntryPoint) -> str | None:
         return None
     if function := _main_function(module, entry):
         return function
-    constants = [module.names.get(id_, "") for id_, kind in module.decorations if kind == Decoration.SpecId]
-    constants = [name for name in constants if not name.isupper()]  # those are tile sizes and the like
+    constants = [name for name in _constant_ids(module) if not name.isupper()]  # those are tile sizes and the like
     best = [_best(_resource_names(module)), _best(constants) or _best(_push_constant_names(module))]
     if name := "+".join(dict.fromkeys(filter(None, best))):
         return name
     return _best(name for name in module.names.values() if name in _OPERATIONS)
+
+
+def descriptive_name(module: Module, entry: EntryPoint, specialization: Mapping[int, bytes]) -> str | None:
+    """The telling name if that says what the kernel does; else its operation, as in `dot_product(weight, bias)`."""
+    telling = telling_name(module, entry)
+    if len(module.entries) > 1 or _main_function(module, entry) or (_OPERATIONS - _PARTS) & {*_words(telling or "")}:
+        return telling
+    helpers = {id_ for id_, name in module.names.items() if _HELPERS & {*_words(name.partition("(")[0])}}
+    operation = operation_of(module, helpers - {entry.function})
+    constants = _constant_ids(module)
+    parameters = {word for name in (*constants, *_push_constant_names(module)) for word in _words(name)}
+    if operation == "dot_product" and parameters & _OF_WINDOWS:
+        sides = [
+            int.from_bytes(specialization.get(id_, b""), "little")
+            for name, id_ in sorted(constants.items(), key=lambda item: item[1])
+            if {"filter", "kernel"} & {*_words(name)}
+        ]
+        return "convolution" + f"_{'x'.join(map(str, sides))}" * (0 < len(sides) <= 3 and all(sides))
+    subjects = dict.fromkeys("_".join(_telling_words(name)) for name in _resource_names(module))
+    named = [each for each in subjects if each and each not in operation]
+    named.sort(key=lambda each: each not in _OPERATIONS)
+    return f"{operation}({', '.join(named[:_MOST_SUBJECTS])})" if named else operation
+
+
+def _constant_ids(module: Module) -> dict[str, int]:
+    decorated = module.decorations.items()
+    return {module.names.get(id_, ""): number for (id_, kind), number in decorated if kind == Decoration.SpecId}
 
 
 def _words(name: str) -> list[str]:

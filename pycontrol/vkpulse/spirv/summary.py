@@ -8,12 +8,12 @@ from typing import TypeVar
 from vkpulse.spirv.binary import MOST_BYTES, instructions
 from vkpulse.spirv.constants import Constants, workgroup_size_ids
 from vkpulse.spirv.module import DAMAGE, Definition, EntryPoint, Module
-from vkpulse.spirv.naming import telling_name
+from vkpulse.spirv.naming import descriptive_name, telling_name
 from vkpulse.spirv.opcodes import DebugInfo, ExecutionMode, Op
 from vkpulse.spirv.parser import read_declarations
 from vkpulse.spirv.push_constants import PushConstant, push_constants
 
-__all__ = ["PushConstant", "Summary", "summarise"]
+__all__ = ["PushConstant", "Summary", "describe", "summarise"]
 
 # What compilers write when the source came from memory.
 _NO_FILE = ("", "stdin", "<stdin>", "unknown", "<unknown>", "<source>")
@@ -44,6 +44,14 @@ def summarise(code: bytes, entry_point: str, specialization: Mapping[int, bytes]
         telling_name=_unless_damaged(lambda: telling_name(module, entry)),
         push_constants=_unless_damaged(lambda: push_constants(module, entry, constants)) or {},
     )
+
+
+@lru_cache(maxsize=4096)
+def describe(code: bytes, entry_point: str, specialization: tuple[tuple[int, bytes], ...]) -> str | None:
+    """A name for a kernel that has none. It reads the functions too, which a summary does not."""
+    module = _declarations(code if len(code) <= MOST_BYTES else b"")
+    entry = next((entry for entry in module.entries if entry.name == entry_point), None)
+    return entry and _unless_damaged(lambda: descriptive_name(module, entry, dict(specialization)))
 
 
 # Many kernels are specializations of one module.

@@ -15,7 +15,7 @@ from vkpulse.errors import VkpulseError
 from vkpulse.target.selector import Selector
 from vkpulse.text import grid
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
-from vkpulse.trace.naming import Clues, best_name, with_short_id
+from vkpulse.trace.naming import Clues, best_name, other_names, with_short_id
 from vkpulse.trace.records import listed_records, stream_header, without_modules
 from vkpulse.trace.tables import EXACT, GRID_WORDS, NONE, ROUNDED, Kernel
 
@@ -86,7 +86,7 @@ class Matcher:
     def _has_name(self, kernel: Kernel, clues: Clues, label: str) -> bool:
         # Whether the label will give the kernel its name depends on where else it runs, which nobody knows yet.
         guesses = [_named(kernel, clues, label), _named(kernel, clues, "")]
-        names = [*(guess.name for guess in guesses), *map(with_short_id, guesses), *filter(None, clues.given)]
+        names = [*(guess.name for guess in guesses), *map(with_short_id, guesses), *guesses[1].other_names]
         _remember(self.names, guesses[0].name)
         pattern = self._selector.kernel
         return any(matches(name, pattern) for name in names) or has_id(kernel, pattern)
@@ -186,7 +186,8 @@ def why_no_match(selector: Selector, matchers: Sequence[Matcher]) -> str:
 
 def _named(kernel: Kernel, clues: Clues, label: str) -> Kernel:
     running = replace(kernel, executed=1)
-    return replace(kernel, name=best_name(running, clues, {label}))
+    running.name = best_name(running, clues, {label})
+    return replace(kernel, name=running.name, other_names=other_names(running, clues))
 
 
 def _push_index(kernel: Kernel, name: str) -> int:

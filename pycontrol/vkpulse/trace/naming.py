@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
+from vkpulse.spirv.summary import describe
 from vkpulse.trace.tables import NONE, Kernel, Labels, Sites
 
 SHORT_ID = 6
@@ -26,7 +27,7 @@ def name_kernels(kernels: list[Kernel], clues: list[Clues], sites: Sites, labels
         enclosing[kernel].add(labels.text[label] if label != NONE else "")
     for row, (kernel, own) in enumerate(zip(kernels, clues, strict=True)):
         kernel.name = best_name(kernel, own, enclosing[row])
-        kernel.other_names = tuple(name for name in own.given if name and name != kernel.name)
+        kernel.other_names = other_names(kernel, own)
 
     # The program never chose a guessed name, so nothing is lost by making it unique.
     uses = Counter((kernel.gpu, kernel.name) for kernel in kernels if kernel.first_batches)
@@ -37,6 +38,13 @@ def name_kernels(kernels: list[Kernel], clues: list[Clues], sites: Sites, labels
 
 def best_name(kernel: Kernel, clues: Clues, enclosing: set[str]) -> str:
     return next(name for name in _candidates(kernel, clues, enclosing) if name and name.strip())
+
+
+def other_names(kernel: Kernel, clues: Clues) -> tuple[str, ...]:
+    """Those that select it too: what the program gave, and the identifiers that its description replaces."""
+    is_unnamed = kernel.executed and not any(clues.given) and not clues.symbols and kernel.entry_point == "main"
+    names = (*clues.given, kernel.summary.telling_name if is_unnamed and not kernel.summary.source_file else None)
+    return tuple(name for name in names if name and name != kernel.name)
 
 
 def with_short_id(kernel: Kernel) -> str:
@@ -56,6 +64,10 @@ def _candidates(kernel: Kernel, clues: Clues, enclosing: set[str]) -> Iterator[s
     # A kernel that runs under many labels is not described by any of them.
     if len(enclosing) == 1:
         yield from enclosing
+    if kernel.executed and kernel.kind == "dispatch":
+        description = describe(bytes(kernel.code), kernel.entry_point, tuple(kernel.specialization.items()))
+        # With no identifier to go by, it is only a hint.
+        yield description and description + f" #{kernel.id[:SHORT_ID]}" * (not kernel.summary.telling_name)
     if kernel.executed:
         yield kernel.summary.telling_name
     if kernel.kind == "draw":
