@@ -1,5 +1,7 @@
 import csv
 import os
+import re
+import shutil
 import struct
 import sys
 
@@ -7,6 +9,9 @@ import pytest
 
 import vkpulse
 from cli.shell import Shell, error_line
+from support.screen import check_screen
+from vkpulse.cli.app import command_line
+from vkpulse.gpu.demo import SHADERS
 
 STEPS = 40
 
@@ -15,7 +20,7 @@ STEPS = 40
 def demo(tmp_path_factory):
     """A shell that holds demo.vkp, and the demo's result. It ran with nothing on PATH, so with no compiler."""
     shell = Shell(tmp_path_factory.mktemp("demo"))
-    result = shell.vkpulse("demo", "-o", "demo.vkp", "--timing", "each", env={"PATH": str(shell.temporary)})
+    result = shell.vkpulse("demo", "--quick", "-o", "demo.vkp", "--timing", "each", env={"PATH": str(shell.temporary)})
     assert result.returncode == 0, result.stderr
     return shell, result
 
@@ -27,6 +32,31 @@ def dispatch_counts(report):
 def test_demo_prints_its_kernels(demo):
     _, result = demo
     assert [word for word in ("predict", "smooth", "solve", "idle") if word not in result.stdout] == []
+    check_screen(result.stdout)
+
+
+def test_demo_goes_through_the_loop_with_no_compiler_and_leaves_nothing(shell):
+    tools = shell.folder / "bin"
+    tools.mkdir()
+    (tools / "spirv-val").symlink_to(shutil.which("spirv-val"))
+    result = shell.vkpulse("demo", env={"PATH": str(tools)})
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert re.findall(r"(?m)^\$ vkpulse (\w+)", result.stdout) == ["run", "explain", "bench", "run", "run"]
+    text = " ".join(result.stdout.split())
+    for said in (
+        "divergence, line 13: up to 8.0× as fast",
+        "Next, edit the shader, then: vkpulse bench k.vksnap solve.comp",
+        "+ relax(gl_GlobalInvocationID.x);",
+        "edited.spv is right on this snapshot.",
+        "Its outputs match the original's.",
+    ):
+        assert said in text
+    assert [*shell.temporary.iterdir(), *shell.folder.glob("*.vk*")] == []
+
+
+@pytest.mark.parametrize("name", ["solve", "edited"])
+def test_demos_shaders_were_compiled_from_the_sources_that_it_shows(name):
+    assert (SHADERS / f"{name}.comp").read_bytes() in (SHADERS / f"{name}.spv").read_bytes()
 
 
 def test_demo_has_known_counts_two_shapes_a_copy_and_cpu_bubbles(demo):
@@ -135,6 +165,17 @@ def test_wrong_usage_is_one_line_with_status_2(shell, arguments):
 @pytest.mark.parametrize("verb", ["run", "report", "export", "demo", "doctor", "env", "install"])
 def test_help_has_an_example(shell, verb):
     assert f"vkpulse {verb}" in shell.vkpulse(verb, "--help").stdout.partition("Example")[2]
+
+
+def test_help_lists_every_verb_under_a_task_within_80_columns(shell):
+    text = shell.vkpulse("--help").stdout
+    tasks = dict(re.findall(r"(?m)^(\w[\w ]+):\n((?:  .*\n)+)", text.partition("Options:")[2]))
+    verbs = {task: re.findall(r"(?m)^  (\w+)", rows) for task, rows in tasks.items()}
+    assert verbs["Find where the time goes"][0] == "run"
+    assert {"explain", "bench"} <= set(verbs["Speed up a kernel"])
+    assert sorted(verb for own in verbs.values() for verb in own) == sorted(command_line().commands)
+    assert max(map(len, text.splitlines())) <= 80
+    assert "...\n" not in "".join(tasks.values())
 
 
 def test_version(shell):

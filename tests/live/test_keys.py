@@ -11,7 +11,7 @@ from vkpulse.errors import VkpulseError
 from vkpulse.live.launched import output_lines
 from vkpulse.live.state import Notice, Update
 
-EVERY_KEY = "down end pageup s S tab tab tab z + - left right b n [ ] g z ? x".split(" ")  # noqa: SIM905
+EVERY_KEY = "down end pageup s S tab tab tab z + - left right b n [ ] g e z ? x".split(" ")  # noqa: SIM905
 
 
 @pytest.fixture(autouse=True)
@@ -115,6 +115,28 @@ async def test_footer_lists_only_the_keys_that_apply():
         assert all(key in footer for key in ("p pause", "r reset", "t timing", "w save", "? help"))
     async with viewing(browsing(simulation())) as pilot:
         assert "pause" not in (await screen(pilot)).splitlines()[-1]
+
+
+@piloted
+async def test_footer_shows_only_whole_keys_and_more_of_them_in_a_wider_terminal():
+    async with viewing(connected(Live().advance(1)), Recorder(), size=(150, 24)) as pilot:
+        widest = (await screen(pilot)).splitlines()[-1]
+        assert widest.endswith("i lines")
+        for width in (80, 81, 83, 100):
+            await pilot.resize_terminal(width, 24)
+            await pilot.pause()
+            footer = (await screen(pilot)).splitlines()[-1]
+            assert widest.startswith(f"{footer} ")
+            assert len(footer.split()) % 2 == 0
+            assert len(footer) > width - 12
+            assert all(key in footer for key in ("q quit", "? help", "e explain", "c capture"))
+
+
+@piloted
+async def test_in_a_trace_the_key_e_gives_the_command_that_explains_the_kernel():
+    async with viewing(browsing(simulation())) as pilot:
+        await pilot.press("e")
+        assert "vkpulse explain --select solve --keep k.vksnap -- APP" in await screen(pilot)
 
 
 @piloted

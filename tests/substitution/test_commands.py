@@ -46,9 +46,8 @@ def test_lines_of_a_kernel_that_runs_once_are_counted_and_timed(launch):
     assert "Next: vkpulse report" in profile.output
     assert "Then: vkpulse run --replace three=edited.comp --" in profile.output
     assert re.findall(r"(?m)^(\w+: vkpulse .*?) -- ", vkpulse("report", profile.trace, "--kernel", "six").output) == [
-        "Next: vkpulse explain --select six",
+        "Next: vkpulse explain --select six --keep k.vksnap",
         "Or: vkpulse run --lines six",
-        "Or: vkpulse capture snapshot --select six -o k.vksnap",
     ]
     assert "is from --lines or --replace" in " ".join(vkpulse("diff", profile.trace, profile.trace).output.split())
     kernel = profile.kernels["three"]

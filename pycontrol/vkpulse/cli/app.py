@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from vkpulse import __version__
 from vkpulse.cli import completion
@@ -15,30 +16,40 @@ from vkpulse.cli.console import flush_or_discard, replace_closed_streams, say
 from vkpulse.errors import VkpulseError
 
 # Each is a function of that name, in a module of that name.
-_VERBS = (
-    *("run", "top", "record", "report", "export", "capture"),
-    *("explain", "bench", "diff", "compile", "metrics"),
-    *("demo", "doctor", "env", "install", "keys", "completion"),
-)
+_TASKS = {
+    "Find where the time goes": ("run", "top", "record", "report"),
+    "Speed up a kernel": ("capture", "explain", "bench", "compile"),
+    "Compare and share": ("diff", "export", "metrics"),
+    "Set up": ("demo", "doctor", "env", "install", "keys", "completion"),
+}
+_VERBS = tuple(verb for verbs in _TASKS.values() for verb in verbs)
 # Whatever follows the program's name belongs to the program, even without "--".
 _LAUNCHING_VERBS = ("run", "top")
+
+
+class _VerbsByTask(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, _VERBS))
+        for task, verbs in _TASKS.items():
+            room = formatter.width - width - 6
+            with formatter.section(task):
+                formatter.write_dl(
+                    [(verb.ljust(width), self.commands[verb].get_short_help_str(room)) for verb in verbs]
+                )
 
 
 def vkpulse(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False,
 ) -> None:
-    """Show where an unmodified Vulkan program spends its GPU time.
+    """Find, explain and cure what is slow on the GPU in a Vulkan program.
 
     \b
-    Examples:
-      vkpulse demo                       # profile a built-in workload
-      vkpulse run -o app.vkp -- ./app    # profile a program, keep the trace
-      vkpulse report app.vkp             # read the trace again
-      vkpulse run --lines blur -- ./app  # which lines of a shader are slow?
-      vkpulse explain k.vksnap           # why is this kernel slow?
-      vkpulse bench old.comp new.comp    # is this shader really faster?
-      vkpulse compile blur.comp          # why does it compile slowly?
+    The loop, which 'vkpulse demo' shows:
+      vkpulse run -o app.vkp -- ./app                         # where?
+      vkpulse explain --select blur --keep k.vksnap -- ./app  # why?
+      vkpulse bench k.vksnap edited.comp                      # right? faster?
+      vkpulse run --replace blur=edited.comp -- ./app         # in the program
     """
     if version:
         print(f"vkpulse {__version__}")
@@ -51,6 +62,7 @@ def vkpulse(
 def command_line(arguments: Sequence[str] = ()) -> Any:
     """With only the verb that is asked for, if any: a short program's run must not wait for the others to load."""
     app = typer.Typer(
+        cls=_VerbsByTask,
         add_completion=False,
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},

@@ -15,6 +15,7 @@ from vkpulse.cli.options import (
     JsonOption,
     LanguageOption,
     TargetOption,
+    as_words,
     parse_flags,
     percent_option,
     seconds_option,
@@ -141,7 +142,12 @@ def bench(
         for warning in result.warnings:
             say(warning)
     else:
-        lazy.print_bench(result, sys.stdout)
+        compiling = as_words(
+            entry=entry, define=define, include=include, language=language, compiler=compiler, flag=flag
+        )
+        checking = as_words(tolerance=tolerance) + ["--no-check"] * no_check
+        step = lazy.after_bench(result, () if spec or workgroup else shaders, compiling, checking)
+        lazy.print_bench(result, sys.stdout, step)
     if not result.passed:
         raise typer.Exit(1)
 

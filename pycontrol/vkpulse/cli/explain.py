@@ -19,6 +19,7 @@ from vkpulse.cli.options import (
     LabelOption,
     LanguageOption,
     TargetOption,
+    as_words,
     kernel_option,
     output_file_option,
     parse_flags,
@@ -51,6 +52,9 @@ def explain(
         typer.Option(
             "--push", "--uniform", metavar="NAME=VALUE", help="A push constant or uniform; in a program, only with it."
         ),
+    ] = None,
+    keep: Annotated[
+        Path | None, output_file_option("K.vksnap", "With a program: keep the snapshot, to try edits on.", "--keep")
     ] = None,
     invocations: bench.InvocationsOption = None,
     buffer: bench.BufferOption = None,
@@ -86,11 +90,15 @@ def explain(
       vkpulse explain k.vksnap
       vkpulse explain k.vksnap edit.comp
       vkpulse explain gather.comp --buffer 0=4M:permutation -o gather.html
-      vkpulse explain --select matmul --nth 3 -- ./app
+      vkpulse explain --select matmul --nth 3 --keep m.vksnap -- ./app
     """
     launches = select is not None or label is not None
     if not launches and (len(subject) > 2 or nth is not None):
         raise VkpulseError("give one snapshot or shader, or choose a program's kernel with --select.", 2)
+    if keep and not launches:
+        raise VkpulseError("--keep is for a program's kernel, which --select chooses.", 2)
+    if keep and keep.is_dir():
+        raise VkpulseError(f"{keep} is a folder. Give --keep a name such as k.vksnap.", 2)
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise VkpulseError(f"explain writes HTML, so {output} should end in .html. For JSON, give --json.", 2)
     own_groups, own_values = (None, None) if launches else (groups, values)
@@ -114,7 +122,7 @@ def explain(
     with ExitStack() as cleanup:
         page = cleanup.enter_context(replacing(output, HTML)) if output else None
         if launches:
-            path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="vkpulse-")), "kernel.vksnap")
+            path = keep or Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="vkpulse-")), "kernel.vksnap")
             selector = lazy.Selector(
                 kernel="*" if select is None else select,
                 label=label,
@@ -122,7 +130,7 @@ def explain(
                 push_constants=parse_push_constants(values),
                 nth=1 if nth is None else nth,
             )
-            status = _take_snapshot(subject, selector, path)
+            status = _take_snapshot(subject, selector, path, is_kept=bool(keep))
         explanation = lazy.explain(
             path, edit, device=device, timeout=timeout, robust=robust, cold=cold, measure_roofs=measure_roofs, **inputs
         )
@@ -130,13 +138,20 @@ def explain(
             page.write(lazy.explanation_page(explanation))
     if as_json:
         print_json(lazy.explanation_json(explanation))
+        raise typer.Exit(status)
+    if launches and not keep:
+        steps = lazy.after_launch(as_words(select=select, label=label, nth=nth, groups=groups, push=values))
+    elif keep or lazy.is_snapshot(path):
+        compiling = as_words(entry=entry, define=define, include=include, language=language, compiler=compiler)
+        steps = lazy.after_snapshot(explanation, path, edit, [*compiling, *as_words(flag=flag, device=device)])
     else:
-        lazy.print_explanation(explanation, sys.stdout, everything=everything)
+        steps = lazy.after_shader(path)
+    lazy.print_explanation(explanation, sys.stdout, everything=everything, next_steps=steps, program=subject)
     raise typer.Exit(status)
 
 
-def _take_snapshot(command: list[str], selector: "lazy.Selector", path: Path) -> int:
+def _take_snapshot(command: list[str], selector: "lazy.Selector", path: Path, *, is_kept: bool) -> int:
     def notify(message: str) -> None:
-        say(message.replace(str(path), "a temporary snapshot"))
+        say(message if is_kept else message.replace(str(path), "a temporary snapshot"))
 
     return lazy.capture_launched(command, inherited_environment(), lazy.tool_named("snapshot"), selector, path, notify)

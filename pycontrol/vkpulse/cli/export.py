@@ -29,6 +29,10 @@ def export(
         ),
     ],
     kernel: Annotated[str | None, kernel_option("The kernel for a .spv file")] = None,
+    explain: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="K.vksnap", readable=False, help="For HTML: add this kernel's explanation and roofline."),
+    ] = None,
 ) -> None:
     """Convert a trace for other tools, or a snapshot for editing.
 
@@ -41,6 +45,8 @@ def export(
       vkpulse export app.vkp -o k.spv --kernel matmul
       vkpulse export k.vksnap -o folder/       # GLSL and NumPy arrays
     """
+    if explain and (output.suffix.lower() != ".html" or lazy.is_snapshot(trace)):
+        raise VkpulseError("--explain adds to the page of a trace. Give a trace, and a name that ends in .html.", 2)
     if lazy.is_snapshot(trace):
         if kernel is not None:
             raise VkpulseError("a snapshot holds one kernel. Leave out --kernel.", 2)
@@ -53,6 +59,9 @@ def export(
     opened = lazy.open_trace(trace)
     if output.exists() and output.samefile(trace):
         raise VkpulseError(f"{output} is the trace itself. Give -o another name.")
-    for caveat in lazy.export(opened, output) if kernel is None else lazy.write_spirv(opened, kernel, output):
-        say(caveat)
+    if explain:
+        lazy.write_html(opened, output, explain)
+    else:
+        for caveat in lazy.export(opened, output) if kernel is None else lazy.write_spirv(opened, kernel, output):
+            say(caveat)
     hint(f"wrote {output}. {_NEXT.get(output.suffix.lower(), '')}".strip())

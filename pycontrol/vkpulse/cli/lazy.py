@@ -22,11 +22,13 @@ if TYPE_CHECKING:
     from vkpulse.children.running import Limits
     from vkpulse.export import export, write_spirv
     from vkpulse.export.html.explanation import explanation_page
+    from vkpulse.export.html.export import write_html
     from vkpulse.export.prometheus.server import serving
     from vkpulse.export.prometheus.targets import WatchedTargets
     from vkpulse.export.prometheus.watcher import Settings as MetricsSettings
     from vkpulse.export.snapshot import export_snapshot
     from vkpulse.features.barriers.confirming import launch_confirming
+    from vkpulse.features.bench.next_steps import after_bench
     from vkpulse.features.bench.session import bench
     from vkpulse.features.bench.summary import summary_of as bench_summary
     from vkpulse.features.bench.text import print_bench
@@ -43,10 +45,12 @@ if TYPE_CHECKING:
     from vkpulse.features.compile.session import investigate
     from vkpulse.features.compile.summary import summary_of as compile_summary
     from vkpulse.features.counters.session import Sampling
+    from vkpulse.features.demo.loop import announce, show_loop
     from vkpulse.features.diff.findings import diff
     from vkpulse.features.diff.text import diff_markdown, print_diff
     from vkpulse.features.doctor.installation import run_checks
     from vkpulse.features.doctor.process import check_process
+    from vkpulse.features.explain.next_steps import after_launch, after_shader, after_snapshot
     from vkpulse.features.explain.results import explanation_json
     from vkpulse.features.explain.session import explain
     from vkpulse.features.explain.text import print_explanation

@@ -175,6 +175,14 @@ def parse_flags(texts: Sequence[str] | None) -> list[str]:
         raise VkpulseError(f"--flag cannot be split: {str(error).lower()}. Write them as for a shell.", 2) from None
 
 
+def as_words(**options: object) -> list[str]:
+    """The options that were given, spelled for another command."""
+    given = ((name, value if isinstance(value, list) else [value]) for name, value in options.items())
+    return [
+        word for name, values in given for value in values if value is not None for word in (f"--{name}", str(value))
+    ]
+
+
 class Timing(str, Enum):
     each = "each"
     barriers = "barriers"
@@ -200,8 +208,8 @@ def _file_path(text: str) -> Path:
     return Path(text)
 
 
-def output_file_option(metavar: str, help: str) -> Any:
-    return typer.Option("--output", "-o", metavar=metavar, parser=_file_path, help=help)
+def output_file_option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*(names or ("--output", "-o")), metavar=metavar, parser=_file_path, help=help)
 
 
 OutputOption = Annotated[Path | None, output_file_option("T.vkp", "Keep the trace in this file.")]

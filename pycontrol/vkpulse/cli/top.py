@@ -37,7 +37,10 @@ def top(
     lines: Annotated[bool, typer.Option("--lines", help="Let the key i measure the lines of a kernel.")] = False,
     counters: Annotated[bool, typer.Option("--counters", help="Show an NVIDIA GPU's hardware counters.")] = False,
     capture: Annotated[
-        ToolName | None, typer.Option(metavar="TOOL", help="Let the key c capture: snapshot, renderdoc or rgp.")
+        ToolName | None,
+        typer.Option(
+            metavar="TOOL", help="Let the key c capture: snapshot, renderdoc or rgp. With snapshot, e explains."
+        ),
     ] = None,
 ) -> None:
     """Watch a running program, or browse a trace.
@@ -48,6 +51,7 @@ def top(
     Examples:
       vkpulse top
       vkpulse top -- ./app --size 4096
+      vkpulse top --capture snapshot -- ./app
       vkpulse top --connect tcp://board:7733 --keys vkpulse-keys/controller
       vkpulse top app.vkp
     """

@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from vkpulse.errors import VkpulseError
+from vkpulse.features.explain.next_steps import GLSL_NAME
 from vkpulse.files import SPIRV, Kind, UnwritableError, replacing
 from vkpulse.gpu.members import named_arrays
 from vkpulse.gpu.snapshot import Snapshot
 from vkpulse.shaders.decompiling import decompile
 from vkpulse.spirv.constants import with_defaults
 from vkpulse.text import clipped, grid
-
-GLSL_NAME = "kernel.comp"
 
 _NPY = Kind("NumPy array", rb"\x93NUMPY")
 _GLSL = Kind("GLSL shader", rb"#version")

@@ -1,4 +1,4 @@
-"""The list of keys, and the line of input that takes the footer's place."""
+"""The list of keys, the footer, and the line of input that takes the footer's place."""
 
 from collections.abc import Callable
 from typing import ClassVar
@@ -9,7 +9,8 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
 from textual.screen import ModalScreen
-from textual.widgets import Input, Label, Static
+from textual.widgets import Footer, Input, Label, Static
+from textual.widgets._footer import FooterKey
 
 _KEYS = {
     "↑ ↓ PgUp PgDn": "choose a kernel",
@@ -18,13 +19,13 @@ _KEYS = {
     "Tab  z": "show the next pane; enlarge it",
     "+ -  ← →": "zoom and move the timeline; moving pauses the view",
     "b  n": "go to the next longest bubble; to a submit timed in detail",
-    "[ ]": "scroll the program's output, source lines or assembly",
+    "[ ]": "scroll the pane: output, explanation, lines or assembly",
     "g": "show the next GPU",
     "p  Space": "pause the view; the program runs on, and is still counted",
-    "r": "reset the kernels' counts and times",
-    "t": "switch the timing mode: auto, barriers, each",
+    "r  t": "reset the counts and times; switch the timing mode",
     "w": "save a trace of what was received",
-    "c": "capture the kernel's next execution; again, to withdraw",
+    "e": "explain why the kernel is slow; again, to stop",
+    "c": "save its snapshot, or another capture; again, to withdraw",
     "i": "measure the kernel's lines; again, to stop",
     "q": "quit",
 }
@@ -53,6 +54,21 @@ class Help(ModalScreen[None]):
 
     def on_click(self) -> None:
         self.dismiss()
+
+
+class FittingFooter(Footer):
+    """Lists as many keys as fit whole, in the order of their bindings."""
+
+    def compose(self) -> ComposeResult:
+        room = self.app.size.width + 1
+        for key in super().compose():
+            assert isinstance(key, FooterKey)
+            room -= len(f"{key.key_display} {key.description} ")
+            if room >= 0:
+                yield key
+
+    def on_resize(self) -> None:
+        self.refresh(recompose=True)
 
 
 Listener = Callable[[str], object]

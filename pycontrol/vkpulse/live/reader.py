@@ -14,7 +14,7 @@ from vkpulse.features.counters.session import Sampling
 from vkpulse.live.analysis.accumulator import Accumulator
 from vkpulse.live.analysis.figures import RunFigures
 from vkpulse.live.launched import Child
-from vkpulse.live.requests import Capturer, Prober
+from vkpulse.live.requests import BackgroundRequest, Capturer, Prober, SnapshotExplainer
 from vkpulse.live.state import Link, News, Notice, Update
 from vkpulse.target.feed import Feed
 from vkpulse.trace.tables import Kernel, Mode
@@ -44,6 +44,7 @@ class Reader:
     ) -> None:
         self.notes: list[str] = []  # to show at the start
         self._capturer = Capturer(keys)
+        self._explainer = SnapshotExplainer(keys)
         self._prober = Prober(keys)
         self.child: Child | None = None
         self.sampling: Sampling | None = None
@@ -74,6 +75,7 @@ class Reader:
         self._stopping.set()
         self._thread.join()
         self._capturer.stop()
+        self._explainer.stop()
         self._prober.stop()
 
     @property
@@ -107,12 +109,17 @@ class Reader:
         self._requests.put(save)
 
     def capture(self, kernel: Kernel) -> None:
-        if post := self._post:
-            self._requests.put(lambda feed: self._capturer.toggle(feed.endpoint, kernel, post))
+        self._toggle(self._capturer, kernel)
+
+    def explain(self, kernel: Kernel) -> None:
+        self._toggle(self._explainer, kernel)
 
     def probe(self, kernel: Kernel) -> None:
+        self._toggle(self._prober, kernel)
+
+    def _toggle(self, request: BackgroundRequest, kernel: Kernel) -> None:
         if post := self._post:
-            self._requests.put(lambda feed: self._prober.toggle(feed.endpoint, kernel, post))
+            self._requests.put(lambda feed: request.toggle(feed.endpoint, kernel, post))
 
     def _run(self) -> None:
         try:

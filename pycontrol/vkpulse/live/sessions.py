@@ -48,7 +48,8 @@ def watch_launched(
 
     notes: list[str] = []
     with allowing_captures(tool_named(tool), environment, notes.append) as allowed:
-        return _watch_launched(command, allowed, say, [*notes, "Press c to capture the selected kernel."])
+        keys = "Press c to capture the selected kernel" + ", or e to explain it" * (tool == "snapshot")
+        return _watch_launched(command, allowed, say, [*notes, f"{keys}."])
 
 
 def _watch_launched(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from vkpulse.features.counters.analysis import Tracks
+from vkpulse.features.explain.results import Explanation
 from vkpulse.live.analysis.figures import DeviceFigures, KernelFigures, RunFigures
 from vkpulse.trace.tables import Kernel, Mode
 
@@ -42,7 +43,14 @@ class Activity:
     text: str
 
 
-News = Update | Notice | Activity | BaseException
+@dataclass(frozen=True)
+class Explained:
+    kernel_id: str
+    explanation: Explanation
+
+
+Reply = Notice | Activity | Explained
+News = Update | Reply | BaseException
 
 
 class Source(Protocol):
@@ -57,6 +65,7 @@ class Source(Protocol):
     def set_timing(self, mode: Mode) -> None: ...
     def save(self, path: Path) -> None: ...
     def capture(self, kernel: Kernel) -> None: ...
+    def explain(self, kernel: Kernel) -> None: ...
     def probe(self, kernel: Kernel) -> None: ...
 
 

@@ -10,20 +10,21 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.message import Message
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from vkpulse.live.app import BaseApp
 from vkpulse.live.canvas import Canvas, Pane, Panes, ScrollingPane
 from vkpulse.live.charts import BusyChart, SubmitChart
 from vkpulse.live.counters import Counters
 from vkpulse.live.detail import Detail
-from vkpulse.live.dialogs import Help, Prompt
+from vkpulse.live.dialogs import FittingFooter, Help, Prompt
+from vkpulse.live.explanations import Explanations
 from vkpulse.live.frames import Frames, Memory
 from vkpulse.live.launched import Output
 from vkpulse.live.lines import Lines
 from vkpulse.live.registers import Registers
 from vkpulse.live.replacements import Replacements
-from vkpulse.live.state import Activity, News, Notice, Scene, Source, Update
+from vkpulse.live.state import Activity, Explained, News, Notice, Scene, Source, Update
 from vkpulse.live.summary import Finding, Notes, StatusLine
 from vkpulse.live.table import KernelTable
 from vkpulse.live.timeline import Timeline
@@ -45,6 +46,9 @@ class View(BaseApp[None]):
     VERTICAL_BREAKPOINTS = [(0, "-short"), (22, "-normal"), (_TALL, "-tall"), (48, "-very-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("q,ctrl+c", "leave", "quit", key_display="q"),
+        Binding("question_mark", "help", "help"),
+        Binding("e", "explain", "explain"),
+        Binding("c", "capture", "capture"),
         Binding("p,space", "pause", "pause", key_display="p"),
         Binding("r", "reset", "reset"),
         Binding("t", "timing", "timing"),
@@ -53,17 +57,15 @@ class View(BaseApp[None]):
         Binding("s", "sort", "sort"),
         Binding("slash", "filter", "filter", priority=True),
         Binding("tab", "pane(1)", "pane", priority=True),
-        Binding("question_mark", "help", "help"),
         Binding("g", "gpu", "GPU"),
         Binding("plus,equals_sign", "zoom(0.5)", "zoom", key_display="+-"),
         Binding("right,l", "pan(0.25)", "move", key_display="←→"),
         Binding("b", "bubble", "bubble"),
         Binding("z", "enlarge", "enlarge"),
+        Binding("i", "probe", "lines"),
         *(
             Binding(keys, action, show=False, priority=keys == "shift+tab")
             for keys, action in {
-                "c": "capture",
-                "i": "probe",
                 "S": "reverse",
                 "escape": "clear",
                 "shift+tab": "pane(-1)",
@@ -99,7 +101,8 @@ class View(BaseApp[None]):
         if source and source.launched:
             panes.insert(2, self.output)
         self._lines = Lines(scene, "lines")
-        panes += [self._lines, Replacements(scene, "edit"), Registers(scene, "isa")]
+        self._explanations = Explanations(scene, "explain")
+        panes += [self._explanations, self._lines, Replacements(scene, "edit"), Registers(scene, "isa")]
         panes += [Frames(scene, "frames"), Memory(scene, "memory"), Counters(scene, "counters")]
         self._panes = Panes(panes, scene)
         self._prompt = Prompt(id="prompt")
@@ -113,7 +116,7 @@ class View(BaseApp[None]):
         yield self.table
         yield from self._panes.all
         yield self._activity
-        yield Footer(compact=True)
+        yield FittingFooter(compact=True)
         yield self._prompt
 
     def on_mount(self) -> None:
@@ -140,6 +143,12 @@ class View(BaseApp[None]):
             self._activity.update(printable(news.text))
             self._activity.display = bool(news.text)
             return
+        if isinstance(news, Explained):
+            self._explanations.add(news.kernel_id, news.explanation)
+            if self._panes.chosen is self._explanations:
+                self.screen_stack[0].add_class("enlarged")
+            self._arrange()
+            return
         earlier, self.latest = self.latest, news
         if news.exit_status is not None and earlier.exit_status is None and not news.figures:
             self._choose(self.output)
@@ -158,6 +167,8 @@ class View(BaseApp[None]):
             return False
         if action in ("pause", "reset", "timing", "save"):
             return self._source is not None and (action == "save" or self.scene.paused or not self._is_over())
+        if action == "capture":
+            return self._source is not None
         return action != "gpu" or bool(figures and len(figures.devices) > 1)
 
     def action_leave(self) -> None:
@@ -195,6 +206,12 @@ class View(BaseApp[None]):
             self._source.capture(self.scene.kernel.result.kernel)
         else:
             self.notify("Captures need a running program, and one of its kernels.", severity="warning")
+
+    def action_explain(self) -> None:
+        kernel = self.scene.kernel.result.kernel if self.scene.kernel else None
+        if self._source and kernel and kernel.kind == "dispatch" and self.latest.link in ("connected", "lost"):
+            self._source.explain(kernel)
+        self._choose(self._explanations)
 
     def action_probe(self) -> None:
         if self._source and self.scene.kernel and self.latest.link in ("connected", "lost"):

@@ -1,6 +1,7 @@
 """Lays out paragraphs and tables for a terminal. Nothing that it prints is read as markup."""
 
 import os
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ _WIDEST = 110
 _LONGEST_NAME = 200
 _NARROWEST_NAME = 12
 _MOST_COMMAND_LINES = 3
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 _FOR_ASCII = str.maketrans({"µ": "u", "×": "x", "±": "+-", "≥": ">=", "≤": "<=", "°": "", "→": "->", "…": "..."})
 _BARS_IN_ASCII = str.maketrans("▏▎▍▌▋▊▉█", "...#####")
 
@@ -36,17 +38,17 @@ class Page:
 
     most_source_lines: int | None = None  # where even a detailed listing has to keep to the hottest
 
-    def __init__(self, file: TextIO, *, full: bool = True, program: Sequence[str] = ()) -> None:
+    def __init__(self, file: TextIO, *, full: bool = True, program: Sequence[str] = (), width: int = 0) -> None:
         self.full = full  # False for the one-screen report, where only the answers belong
         self._program = program
         self._console = Console(file=file, highlight=False, markup=False, emoji=False)
         has_width = self._console.is_terminal or os.environ.get("COLUMNS", "").isdigit()
-        self._width = min(self._console.width, _WIDEST) if has_width else 80
+        self._width = min(width or (self._console.width if has_width else 80), _WIDEST)
         self._lines: list[Text] = []
 
     @property
-    def height(self) -> int:
-        return len(self._lines)
+    def lines(self) -> list[Text]:
+        return self._lines
 
     def section(self, title: str) -> None:
         """In HTML, what follows gets a box with this title. A terminal has the tables' own headings."""
@@ -68,14 +70,12 @@ class Page:
 
     def suggest(self, text: str) -> None:
         """A command for the user to run. The program takes the place of a final APP, if it can be pasted as it is."""
-        words = [shlex.quote(word) for word in self._program] if text.endswith(" -- APP") else []
-        lines = [text.removesuffix(" APP")]
-        for index, word in enumerate(words, 1):
-            if cell_len(f"{lines[-1]} {word}") > self._width - 2 * (index < len(words)):
-                lines[-1:] = [f"{lines[-1]} \\", " "]
-            lines[-1] += f" {word}"
-        fits = len(lines) <= _MOST_COMMAND_LINES and all(cell_len(line) <= self._width for line in lines[1:])
-        for line in lines if words and fits and all(self._safe(word) == word for word in words) else [text]:
+        words = _SHELL_WORD.findall(text)
+        program = [shlex.quote(word) for word in self._program] if text.endswith(" -- APP") else []
+        lines = _continued([*words[:-1], *program], self._width)
+        fits = len(lines) <= _MOST_COMMAND_LINES and all(cell_len(line) <= self._width for line in lines)
+        is_pasteable = program and fits and all(self._safe(word) == word for word in program)
+        for line in lines if is_pasteable else _continued(words, self._width):
             self.command(line)
 
     def unwrapped(self, line: Text, heat: float = 0) -> None:
@@ -105,6 +105,16 @@ class Page:
         if self._console.encoding.startswith("utf"):
             return text
         return text.translate(_FOR_ASCII).encode("ascii", "backslashreplace").decode()
+
+
+def _continued(words: Sequence[str], width: int) -> list[str]:
+    """As lines for a shell."""
+    lines = list(words[:1])
+    for index, word in enumerate(words[1:], 2):
+        if cell_len(f"{lines[-1]} {word}") > width - 2 * (index < len(words)):
+            lines[-1:] = [f"{lines[-1]} \\", " "]
+        lines[-1] += f" {word}"
+    return lines
 
 
 def table_lines(

@@ -136,12 +136,12 @@ def test_next_command_has_the_program_and_can_be_pasted(program):
     check_screen(text.getvalue())
     command = text.getvalue().partition("Next: ")[2]
     echoed = subprocess.run(["sh", "-c", f"printf '%s\\n' {command}"], capture_output=True, text=True, check=True)
-    assert echoed.stdout.splitlines() == [*shlex.split("vkpulse explain --select heavy --"), *program]
+    assert echoed.stdout.splitlines() == [*shlex.split("vkpulse explain --select heavy --keep k.vksnap --"), *program]
 
 
 def test_a_program_that_cannot_be_pasted_is_left_to_the_user():
     print_report(analyse(slow_start().trace()), text := io.StringIO(), program=["./app", "\x1b[2J"])
-    assert text.getvalue().endswith("Next: vkpulse explain --select heavy -- APP\n")
+    assert text.getvalue().endswith("Next: vkpulse explain --select heavy --keep k.vksnap -- APP\n")
 
 
 def test_long_names_break_between_words_and_leave_the_columns_alone():

@@ -83,7 +83,9 @@ def test_next_command_names_the_kernel_that_the_finding_does():
         program.submit(chain(program.work("read_back", 1000)), 50_000_000 * submit)
     print_report(analyse(program.trace()), text := io.StringIO(), Path("t.vkp"))
     assert "solve took" in " ".join(text.getvalue().split())
-    assert text.getvalue().endswith("More: vkpulse report t.vkp --all\nNext: vkpulse explain --select solve -- APP\n")
+    assert text.getvalue().endswith(
+        "More: vkpulse report t.vkp --all\nNext: vkpulse explain --select solve --keep k.vksnap -- APP\n"
+    )
 
 
 def test_recording_of_a_program_at_rest_says_so():

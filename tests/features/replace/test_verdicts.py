@@ -124,7 +124,7 @@ def test_a_check_with_foreign_notes_is_left_out(notes):
     assert report_of(program)["replacements"] == []
 
 
-def test_a_kernel_s_details_have_each_shape_s_push_constants_and_end_with_the_snapshot_command():
+def test_a_kernel_s_details_have_each_shape_s_push_constants_and_end_with_the_next_command():
     program = Synthetic()
     works = [
         program.work("blur", 1000 * groups, groups, (groups * 64, 5, step)) for step in (1, 2) for groups in (1, 8)
@@ -132,8 +132,7 @@ def test_a_kernel_s_details_have_each_shape_s_push_constants_and_end_with_the_sn
     program.submit(chain(*works), 1000)
     lines = text_of(program, kernel="blur").splitlines()
     assert "    push[0]=512 push[1]=5 push[2]=(varies)" in lines
-    assert lines[-3] == "Next: vkpulse explain --groups 8 --select blur -- APP"
-    assert lines[-1] == "Or: vkpulse capture snapshot --groups 8 --select blur -o k.vksnap -- APP"
+    assert lines[-2] == "Next: vkpulse explain --groups 8 --select blur --keep k.vksnap -- APP"
 
 
 def test_a_recorded_check_opens_with_its_known_values():

@@ -1,8 +1,8 @@
-"""An explanation as one page without scripts, with its roofline in SVG."""
+"""An explanation with its roofline in SVG: as a page without scripts, or as a part of a trace's page."""
 
 from typing import NamedTuple
 
-from vkpulse.export.html.blocks import blocks_of, sections_of
+from vkpulse.export.html.blocks import Block, Sections, blocks_of, sections_of
 from vkpulse.export.html.templates import render
 from vkpulse.features.explain.results import Explanation
 from vkpulse.features.explain.roofline import Roofline, legend, power_of_ten, roofline_of
@@ -22,15 +22,28 @@ class Segment(NamedTuple):
     end: Mark
 
 
+class ExplanationView(NamedTuple):
+    explanation: Explanation
+    findings: list[Block]
+    sections: Sections
+    across: list[Mark]
+    up: list[Mark]
+    roofs: list[Segment]
+    point: Mark | None
+    box: tuple[int, int, int, int] = (_LEFT, _TOP, _WIDTH, _HEIGHT)
+
+
 def explanation_page(explanation: Explanation) -> bytes:
+    return render("explanation.html.jinja", view=explanation_view(explanation))
+
+
+def explanation_view(explanation: Explanation) -> ExplanationView:
     roofline = roofline_of(explanation)
     (left, right), (low, high) = roofline.across, roofline.up
-    return render(
-        "explanation.html.jinja",
+    return ExplanationView(
         explanation=explanation,
         findings=blocks_of(show_findings, explanation),
         sections=sections_of(show_details, explanation, everything=True),
-        box=(_LEFT, _TOP, _WIDTH, _HEIGHT),
         across=[_mark(roofline, power_of_ten(each), 10**each, 10**low) for each in range(left, right + 1)],
         up=[_mark(roofline, power_of_ten(each), 10**left, 10**each) for each in range(low, high + 1)],
         roofs=_roofs(roofline),

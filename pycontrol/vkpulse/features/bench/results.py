@@ -83,6 +83,7 @@ class BenchResult:
     seconds: float
     stopped: Literal["tight", "time"]
     snapshot: bool  # the baseline is one
+    kernel: str  # the name or id that selects the snapshot's kernel in its program
     self_check: SelfCheck | None
     program_ns: float | None  # the snapshot's time alone in its program
     driver_output: str = field(repr=False)  # what the driver and its layers printed
@@ -186,10 +187,15 @@ def result_of(
         seconds=found.seconds,
         stopped=found.stopped,
         snapshot=bool(origin),
+        kernel=_selector(plan.snapshot.dispatch.name, origin.kernel_id) if plan.snapshot and origin else "",
         self_check=answer.self_check,
         program_ns=program_ns,
         driver_output=driver_output,
     )
+
+
+def _selector(name: str, kernel_id: str) -> str:
+    return name if (name.isascii() and name.isidentifier()) or not kernel_id else kernel_id[:8]
 
 
 def _failed(program: Program, error: Exception) -> VariantResult:

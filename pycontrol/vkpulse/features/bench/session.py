@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -39,6 +40,7 @@ class Session:
             raise usage("the timeout must be more than 0 seconds.")
         self._device, self._timeout, self._robust = None if device is None else str(device), min(timeout, 1e6), robust
         self._child: Child | None = None
+        self.meanwhile: Callable[[], object] = lambda: None  # called often during work, which an exception from it ends
 
     def __enter__(self: _Self) -> _Self:
         return self
@@ -58,10 +60,19 @@ class Session:
         return self._child
 
     def _call(self, function: str, work: object) -> Any:
+        def watch(_: object) -> None:
+            self.meanwhile()
+
         child, limits = self._started(), Limits(self._timeout, sys.maxsize)
         try:
             return child.call(
-                f"{self._worker}:{function}", work, self._device, self._robust, limits=limits, timed=TIMED_STEPS
+                f"{self._worker}:{function}",
+                work,
+                self._device,
+                self._robust,
+                limits=limits,
+                timed=TIMED_STEPS,
+                watch=watch,
             )
         except ChildEndedError:
             self.close()

@@ -71,7 +71,7 @@ def _none_differs(variants: list[VariantResult]) -> bool:
     return not any(variant.verdict in ("faster", "slower") for variant in variants)
 
 
-def print_bench(result: BenchResult, file: TextIO) -> None:
+def print_bench(result: BenchResult, file: TextIO, next_step: str = "") -> None:
     page = Page(file)
     page.paragraph(finding(result), "bold")
     columns = [_cells(variant, result) for variant in result.variants]
@@ -90,9 +90,9 @@ def print_bench(result: BenchResult, file: TextIO) -> None:
     page.gap()
     for line in _set_up(result):
         page.paragraph(line, "dim")
-    if not _none_differs([each for each in result.variants if each.is_candidate]):
-        where = "in the program" if result.snapshot else "on a program's real data"
-        page.command(f"Next, {where}: vkpulse run --replace KERNEL=SHADER -- APP")
+    if next_step:
+        page.gap()
+        page.suggest(next_step)
     page.print()
 
 

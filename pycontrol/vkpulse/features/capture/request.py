@@ -127,8 +127,8 @@ class Request(PolledRequest):
             if remark:
                 raise VkpulseError(f"the program cannot take captures: {remark.rstrip('.')}.")
             raise VkpulseError(
-                "the program does not allow captures. Launch it with 'vkpulse capture' or 'vkpulse top --capture', "
-                f"or start it with VKPULSE_CAPTURE={self.tool or 'TOOL'}."
+                "the program does not allow captures. Launch it with 'vkpulse capture' or 'vkpulse top --capture "
+                f"{self.tool or 'snapshot'}', or start it with VKPULSE_CAPTURE={self.tool or 'snapshot'}."
             )
         if self.tool and tool != self.tool:
             raise VkpulseError(

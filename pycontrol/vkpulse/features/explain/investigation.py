@@ -60,6 +60,7 @@ class Request:
     source: Source = "source"
     cold: bool = False
     measure_roofs: bool = False
+    shared: bool = False
 
 
 class Replays(Protocol):

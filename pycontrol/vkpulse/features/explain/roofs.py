@@ -170,7 +170,7 @@ def _amount(shader: RoofShader, groups: int) -> float:
     return shader.amount * math.prod(shader.workgroup_size) * groups
 
 
-def cached_roofs(hardware: Hardware, measure: Callable[[], Roofs], *, again: bool = False) -> Roofs:
+def cached_roofs(hardware: Hardware, measure: Callable[[], Roofs], *, again: bool = False, keep: bool = True) -> Roofs:
     """A cache that cannot be read or written only costs the time to measure."""
     folder = os.environ.get("XDG_CACHE_HOME", "")
     key = hashlib.sha256(f"{_SWEEP_VERSION} {hardware.identity}".encode()).hexdigest()[:16]
@@ -179,6 +179,8 @@ def cached_roofs(hardware: Hardware, measure: Callable[[], Roofs], *, again: boo
         if not again and _is_plausible(roofs := msgspec.json.decode(path.read_bytes(), type=Roofs)):
             return roofs
     roofs = measure()
+    if not keep:
+        return roofs
     with suppress(OSError, VkpulseError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path, _JSON) as file:

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 DEFAULT_TIMEOUT = 300.0  # lavapipe can take minutes to compile a large kernel with probes
 
 _WARMER = 1.25
-_GLSL_NAME = "kernel.comp"  # as `export` names it
 # Of bench's settings, those that say how to compile a shader and what to give it.
 _INPUTS = (
     *("entry", "defines", "constants", "workgroups", "groups", "invocations", "buffers", "images", "values", "seed"),
@@ -45,9 +44,13 @@ class Explainer(Session):
         *,
         cold: bool = False,
         measure_roofs: bool = False,
+        shared: bool = False,
         **inputs: Any,
     ) -> "Explanation":
-        """`subject` is a snapshot or its file, or a shader with bench's `inputs`. An `edit` runs on the snapshot."""
+        """`subject` is a snapshot or its file, or a shader with bench's `inputs`. An `edit` runs on the snapshot.
+
+        `shared` says that other work may be using the GPU, so that roofs measured now are not kept.
+        """
         for name in inputs.keys() - set(_INPUTS):
             raise usage(f"explain has no option '{name}'. It has: cold, measure_roofs, {', '.join(_INPUTS)}.")
         self._started()  # it loads the driver while the shader compiles
@@ -57,7 +60,7 @@ class Explainer(Session):
 
         plan = _load(subject, edit, inputs, self._timeout)
         dispatch, source, notes = _with_lines(plan.programs[-1].dispatch, is_lifted=bool(plan.snapshot) and not edit)
-        request = Request(dispatch, plan, source, cold, measure_roofs)
+        request = Request(dispatch, plan, source, cold, measure_roofs, shared)
         found = self._with_counters(self._call("explain_dispatch", request), request)
         notes += plan.warnings
         if not plan.snapshot:
@@ -127,6 +130,7 @@ def _load(
 
 def _with_lines(dispatch: "Dispatch", *, is_lifted: bool) -> "tuple[Dispatch, Source, list[str]]":
     from vkpulse.features.explain.decompiled import with_decompiled_lines
+    from vkpulse.features.explain.next_steps import GLSL_NAME
     from vkpulse.features.lines.probes.shader import read_shader
     from vkpulse.spirv.constants import with_defaults
     from vkpulse.spirv.validation import validate
@@ -135,7 +139,7 @@ def _with_lines(dispatch: "Dispatch", *, is_lifted: bool) -> "tuple[Dispatch, So
         return dispatch, "source", []
     try:
         code = with_decompiled_lines(
-            with_defaults(dispatch.code, dispatch.specialization), dispatch.entry_point, _GLSL_NAME
+            with_defaults(dispatch.code, dispatch.specialization), dispatch.entry_point, GLSL_NAME
         )
         validate(code, "the shader with the lines of its GLSL")
     except VkpulseError as error:

@@ -1,5 +1,6 @@
 """An explanation as sentences and tables, for the terminal and the HTML page."""
 
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import TextIO
 
@@ -20,14 +21,29 @@ _LIMITS = {"memory": "memory bandwidth", "cache": "cache bandwidth", "shared mem
 _UNITS = {"special": "special-function units", "memory": "memory", "cache": "cache", "shared memory": "shared memory"}
 
 
-def print_explanation(explanation: Explanation, file: TextIO, *, everything: bool = False) -> None:
-    page = Page(file)
+def print_explanation(
+    explanation: Explanation,
+    file: TextIO,
+    *,
+    everything: bool = False,
+    next_steps: Sequence[str] = (),
+    program: Sequence[str] = (),
+) -> None:
+    page = Page(file, program=program)
+    show_explanation(page, explanation, everything=everything)
+    for index, step in enumerate(next_steps):
+        if not index:
+            page.gap()
+        page.suggest(step)
+    page.print()
+
+
+def show_explanation(page: Page, explanation: Explanation, *, everything: bool = False) -> None:
     show_findings(page, explanation)
     page.gap()
     for line in drawn(roofline_of(explanation)):
         page.unwrapped(line)
     show_details(page, explanation, everything=everything)
-    page.print()
 
 
 def summary(explanation: Explanation) -> str:

@@ -67,7 +67,12 @@ def explain_dispatch(request: Request, wanted: str | None, robust: bool) -> Expl
         probed = (_variant(kernel, each.code, f"{dispatch.name} with probes") for each in probes.versions)
         device = device_for([dispatch, *probed], _instance(), physical_device, robust=robust)
     with driver_errors(), device:
-        roofs = cached_roofs(hardware, lambda: _measure_roofs(physical_device, hardware), again=request.measure_roofs)
+        roofs = cached_roofs(
+            hardware,
+            lambda: _measure_roofs(physical_device, hardware),
+            again=request.measure_roofs,
+            keep=not request.shared,
+        )
         own: dict[Resource, Array] = {}
         given = _reader(request.inputs)
         replayer = Replayer(

@@ -15,7 +15,7 @@ _WIDTH = 80
 _NEXT = "Next: "
 _ID_LENGTH = 8
 _DETAILS = "vkpulse report TRACE --kernel KERNEL"
-_EXPLAIN = "vkpulse explain {} -- APP"
+_EXPLAIN = "vkpulse explain {} --keep k.vksnap -- APP"
 _SNAPSHOT = "vkpulse capture snapshot {} -o k.vksnap -- APP"
 _PLAIN_NAME = re.compile(r"[\w.\[\]]{1,60}", re.ASCII)
 
@@ -79,7 +79,6 @@ def after_kernels(page: Page, report: Report) -> None:
     else:
         _suggest_at_shape(page, kernels, _NEXT + _EXPLAIN)
         _after_details(page, kernels, "Or")
-    _suggest_at_shape(page, kernels, f"Or: {_SNAPSHOT}")
 
 
 def after_trials(page: Page, kernels: Sequence[KernelResult], trace_path: Path | None) -> None:

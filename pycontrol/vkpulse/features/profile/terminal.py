@@ -38,7 +38,7 @@ def print_report(
     for most_kernels in range(summary.MOST_KERNELS, summary.FEWEST_KERNELS - 1, -1):
         page = Page(file, full=full, program=program or _program_of(report))
         _write(page, report, trace_path, most_kernels)
-        if full or page.height <= _SCREEN:
+        if full or len(page.lines) <= _SCREEN:
             break
     page.print()
 

@@ -1,0 +1,1 @@
+"""The loop of profiling, explaining, editing and proving, shown on a kernel with a flaw."""
