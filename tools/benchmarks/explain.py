@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from benchmarks.cuda_roofs import cuda_roofs
 from benchmarks.running import met, print_heading, print_row
 from support.planted_kernels import PLANTED, Planted
+from vkpulse.errors import VkpulseError
 from vkpulse.features.counters.metrics import CONFLICTS, L1_SECTORS, READ
 from vkpulse.features.counters.script import sample_counters
 from vkpulse.features.explain.results import SECTOR, Explanation, Roofs
@@ -162,7 +163,7 @@ def compare_sampled_run(copy: Explanation, folder: Path, device: str | None) -> 
     )
     if not found:
         return Target(name, "", None)
-    print(f"\nrun --counters: {found.mean}, other work {found.other_work}", *found.kernels, sep="\n")
+    print(f"\nrun --counters: {found.mean}, other work {found.other_work}", *found.kernels[:3], sep="\n")
     read = found.highest.read_bytes_per_second or 0
     return Target(name, f"{rate(read, 'B')} for {rate(expected, 'B')}", abs(read / expected - 1) <= _CLOSE)
 
@@ -188,11 +189,15 @@ def main() -> None:
             benchmark = Benchmark(explainer, folder := Path(scratch), reports=arguments.reports)
             print_heading("Kernel", "Time", "Limit", "Findings", "Took", "Predicted gain", "The cure's")
             for name in arguments.only:
-                benchmark.run(_named(name))
+                try:
+                    benchmark.run(_named(name))
+                except VkpulseError as error:  # the other kernels are still worth their time on a GPU
+                    print_row(name, f"failed: {error}", *"-" * 5)
+                    benchmark.findings.append(False)
         on_gpu, began = not benchmark.on_cpu, time.monotonic()
         options: dict[str, Any] = _named("copy").options(cured=False, on_cpu=benchmark.on_cpu)
         copy = explain(_named("copy").write(folder), device=arguments.device, **options)
-        alone, slowest = time.monotonic() - began, max(benchmark.seconds)
+        alone, slowest = time.monotonic() - began, max(benchmark.seconds, default=0)
         targets = [
             _all_right("The right limit", benchmark.limits, applies=on_gpu),
             _all_right("The right findings, on the right line", benchmark.findings),
