@@ -114,11 +114,14 @@ DeviceRequest::DeviceRequest(const Instance& instance, VkPhysicalDevice physical
     capabilities_.frames = request_frame_support(instance, physical, offered_, info_, arena_);
     // In a group of GPUs, a query must run on only one of them.
     capabilities_.frames.statistics &= !capabilities_.spans_gpus;
+    capabilities_.frames.allows_queries_in_passes &= !capabilities_.spans_gpus;
+    capabilities_.frames.times_draws = draws_in_order(capabilities_.description.vendor, capabilities_.description.type);
     const auto uses = [this](Readback readback) {
         return std::ranges::any_of(capabilities_.families,
                                    [&](const Family& family) { return family.readback == readback; });
     };
-    const bool measures_geometry = capabilities_.frames.statistics && Settings::wants_geometry();
+    const bool measures_geometry = (capabilities_.frames.statistics && Settings::wants_geometry()) ||
+                                   capabilities_.frames.allows_queries_in_passes;
     host_query_reset_ = (uses(Readback::Host) || measures_geometry) && add_host_query_reset();
     capabilities_.calibrated =
         ((host_query_reset_ && uses(Readback::Host)) || uses(Readback::Copy)) && add_calibration();
@@ -128,6 +131,7 @@ DeviceRequest::DeviceRequest(const Instance& instance, VkPhysicalDevice physical
 Capabilities DeviceRequest::capabilities(bool additions_granted) const {
     Capabilities granted = capabilities_;
     granted.frames.statistics &= additions_granted;
+    granted.frames.occlusion &= additions_granted;
     granted.calibrated &= additions_granted;
     granted.host_query_reset = host_query_reset_ && additions_granted;
     granted.creation_feedback &= additions_granted;

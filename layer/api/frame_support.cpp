@@ -43,13 +43,18 @@ std::string pci_address(const Instance& instance, VkPhysicalDevice physical) {
     return text.data();
 }
 
-bool add_statistics(const Instance& instance, VkPhysicalDevice physical, VkDeviceCreateInfo& info, Arena& arena) {
+void add_queries(const Instance& instance, VkDeviceCreateInfo& info, Arena& arena, FrameSupport& support) {
+    // A capture gets the program's own commands and nothing else. Per-tile blocks allow no queries.
+    if (Settings::allows_captures() || enables(info, "VK_QCOM_tile_shading")) return;
     VkPhysicalDeviceFeatures offered{};
     reinterpret_cast<PFN_vkGetPhysicalDeviceFeatures>(instance.lookup(instance.handle, "vkGetPhysicalDeviceFeatures"))(
-        physical, &offered);
-    // Its per-tile blocks allow no queries.
-    if (offered.pipelineStatisticsQuery == VK_FALSE || enables(info, "VK_QCOM_tile_shading")) return false;
-    return enable_core_feature(info, &VkPhysicalDeviceFeatures::pipelineStatisticsQuery, arena);
+        support.physical, &offered);
+    const auto add = [&](VkBool32 VkPhysicalDeviceFeatures::* feature) {
+        return offered.*feature == VK_TRUE && enable_core_feature(info, feature, arena);
+    };
+    support.statistics = add(&VkPhysicalDeviceFeatures::pipelineStatisticsQuery);
+    support.allows_queries_in_passes = Settings::wants_draws();
+    support.occlusion = Settings::wants_draws() && add(&VkPhysicalDeviceFeatures::occlusionQueryPrecise);
 }
 
 // RenderDoc refuses a device with an extension that it does not know.
@@ -58,6 +63,14 @@ bool stands_in_for_boundaries() {
 }
 
 }  // namespace
+
+// Vulkan does not say whether a GPU renders in tiles, so only the makers that are known not to are believed. Turnip
+// writes a timestamp in a pass once for each tile, and keeps the last.
+bool draws_in_order(uint32_t vendor, uint32_t type) {
+    constexpr std::array kImmediate{0x10deU, 0x1002U, 0x8086U, 0x144dU};  // NVIDIA, AMD, Intel, Samsung.
+    const bool is_software = type == VK_PHYSICAL_DEVICE_TYPE_CPU && (vendor == VK_VENDOR_ID_MESA || vendor == 0x1ae0);
+    return is_software || std::ranges::find(kImmediate, vendor) != kImmediate.end();
+}
 
 void withdraw_boundary_feature(std::span<const VkExtensionProperties> offered, VkDeviceCreateInfo& info, Arena& arena) {
     if (offers(offered, kBoundaries.extensionName) || !stands_in_for_boundaries()) return;
@@ -77,8 +90,7 @@ FrameSupport request_frame_support(const Instance& instance, VkPhysicalDevice ph
     if (offers(offered, VK_EXT_PCI_BUS_INFO_EXTENSION_NAME) && instance.GetPhysicalDeviceProperties2 != nullptr) {
         support.pci_address = pci_address(instance, physical);
     }
-    // A capture gets the program's own commands and nothing else.
-    support.statistics = !Settings::allows_captures() && add_statistics(instance, physical, info, arena);
+    add_queries(instance, info, arena, support);
     return support;
 }
 

@@ -17,7 +17,14 @@ struct FrameSupport {
     std::string pci_address;  // As sysfs spells it; empty if the driver does not say.
     bool boundaries = false;  // The program enabled VK_EXT_frame_boundary.
     bool statistics = false;  // The layer may use pipeline statistics.
+
+    // For --draws.
+    bool allows_queries_in_passes = false;
+    bool occlusion = false;    // Precise ones.
+    bool times_draws = false;  // A timestamp inside a pass comes between its draws.
 };
+
+bool draws_in_order(uint32_t vendor, uint32_t type);
 
 // Both edit `info`, whose new parts go into the arena.
 // The loader keeps the name VK_EXT_frame_boundary from a driver that lacks it, but not the feature.

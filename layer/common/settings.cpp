@@ -28,8 +28,8 @@ std::string absolute(std::string_view path) {
 }
 
 void check_switches() {
-    for (const char* name :
-         {"VKPULSE_LINES", "VKPULSE_ISA", "VKPULSE_GEOMETRY", "VKPULSE_CHECK_BARRIERS", "VKPULSE_CONFIRM"}) {
+    for (const char* name : {"VKPULSE_LINES", "VKPULSE_ISA", "VKPULSE_GEOMETRY", "VKPULSE_DRAWS",
+                             "VKPULSE_CHECK_BARRIERS", "VKPULSE_CONFIRM"}) {
         const std::string_view value = variable(name);
         if (!value.empty() && value != "0" && value != "1")
             warn(std::string(name) + " must be 1 or 0; leaving it off.");
@@ -109,6 +109,10 @@ bool Settings::profiles() {
     const std::string_view listen = variable("VKPULSE_LISTEN");
     return variable("VKPULSE_TUNED").empty() || !variable("VKPULSE_OUTPUT").empty() ||
            (!listen.empty() && listen != "off");
+}
+
+bool Settings::wants_draws() {
+    return variable("VKPULSE_DRAWS") == "1";
 }
 
 Settings Settings::from_environment() {

@@ -28,6 +28,7 @@ struct Settings {
     static bool allows_captures();
     static bool allows_lifts();
     static bool wants_geometry();
+    static bool wants_draws();
 
     static bool allows_replacements();
     static bool wants_executables();

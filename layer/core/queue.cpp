@@ -72,6 +72,11 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
             if (result == VK_SUCCESS) device.note_no_resources();
         }
     }
+    if (device.capabilities.frames.allows_queries_in_passes) {
+        for (Watched& each : watched) {
+            for_each_command_buffer(batches, [&](VkCommandBuffer sent) { each.submitted |= sent == each.handle; });
+        }
+    }
     guarded([&] {
         const int64_t now = now_ns();
         device.stream.write_at(now, schema::Returned{now, id, result});

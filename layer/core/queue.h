@@ -29,6 +29,13 @@ class Queue {
     template <typename Info>
     VkResult submit(Command<Info> command, std::span<const Info> batches, VkFence fence);
 
+    // While a thread sets these, its submits note which of them the driver was given.
+    struct Watched {
+        VkCommandBuffer handle = VK_NULL_HANDLE;
+        bool submitted = false;
+    };
+    static inline constinit thread_local std::span<Watched> watched;
+
     void begin_label(const char* text);
     void end_label();
 

@@ -62,6 +62,7 @@ void GraphicsParts::add(const ShaderStage& stage) {
 void GraphicsParts::add(const GraphicsParts& library) {
     for (const ShaderStage& stage : library.stages) add(stage);
     blending = std::max(blending, library.blending);
+    samples = std::max(samples, library.samples);
     discards |= library.discards;
 }
 
@@ -69,8 +70,10 @@ void GraphicsParts::read_state(const VkGraphicsPipelineCreateInfo& info, bool ha
     const VkGraphicsPipelineLibraryFlagsEXT parts = parts_described(info);
     if ((parts & kVertexShaders) != 0 && !is_dynamic(info, VK_DYNAMIC_STATE_RASTERIZER_DISCARD_ENABLE))
         discards = info.pRasterizationState != nullptr && info.pRasterizationState->rasterizerDiscardEnable == VK_TRUE;
-    if ((parts & kOutput) == 0 || discards || !(info.renderPass != VK_NULL_HANDLE ? has_colour : renders_colour(info)))
-        return;
+    if ((parts & kOutput) == 0 || discards) return;
+    if (!is_dynamic(info, VK_DYNAMIC_STATE_RASTERIZATION_SAMPLES_EXT) && info.pMultisampleState != nullptr)
+        samples = info.pMultisampleState->rasterizationSamples;
+    if (!(info.renderPass != VK_NULL_HANDLE ? has_colour : renders_colour(info))) return;
     if (is_dynamic(info, VK_DYNAMIC_STATE_COLOR_BLEND_ENABLE_EXT)) {
         blending = schema::Blending::Dynamic;
     } else if (const auto* state = info.pColorBlendState; state != nullptr && state->pAttachments != nullptr) {

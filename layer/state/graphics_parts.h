@@ -24,6 +24,7 @@ struct ShaderStage {
 struct GraphicsParts {
     std::vector<ShaderStage> stages;  // In the order of their bits.
     schema::Blending blending = schema::Blending::Off;
+    uint32_t samples = 0;   // Of a pixel; 0 where commands set it.
     bool discards = false;  // It rasterises nothing.
 
     void add(const ShaderStage& stage);

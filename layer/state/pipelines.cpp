@@ -74,7 +74,7 @@ void Pipelines::add(VkPipeline handle, const VkGraphicsPipelineCreateInfo& info,
         return parts.main_stage().stage == main.stage;
     };
     for (VkPipeline linked : libraries_of(info)) {
-        const GraphicsParts* library = libraries_.get(linked);
+        const GraphicsParts* library = graphics.get(linked);
         if (library == nullptr) continue;
         const Kernel* kernel = pipelines.get(linked).kernel;
         if (kernel != nullptr && add_part(library->main_stage())) library_name = kernels.name_of(*kernel);
@@ -91,14 +91,14 @@ void Pipelines::add(VkPipeline handle, const VkGraphicsPipelineCreateInfo& info,
 
     const std::scoped_lock lock(graphics_mutex_);
     const GraphicsParts& kept = keep(std::move(parts));
-    if (is_library(info)) libraries_.set(handle, &kept);
+    graphics.set(handle, &kept);
     Kernel* kernel = kept.stages.empty() ? nullptr : &add_graphics(kept, named);
     pipelines.set(handle, {kernel});
     compiled(kernel, call);
 }
 
 const GraphicsParts& Pipelines::keep(GraphicsParts parts) {
-    const uint64_t key = combine(hash_text(parts.serialised()), parts.discards ? 1 : 0);
+    const uint64_t key = combine(hash_text(parts.serialised()), parts.discards ? ~0U : parts.samples);
     const uint64_t hash = parts.stages.empty() ? 0 : KernelCatalog::hash_of(source_of_draw(parts, {}));
     return graphics_parts_.try_emplace(key, KeptParts{std::move(parts), hash}).first->second.parts;
 }
@@ -225,7 +225,7 @@ void Pipelines::forget(VkDeferredOperationKHR operation) {
 }
 
 void Pipelines::release(VkPipeline destroyed) {
-    libraries_.take(destroyed);
+    graphics.take(destroyed);
     if (const Kernel* kernel = pipelines.take(destroyed).kernel) kernels.release(*kernel);
 }
 

@@ -65,6 +65,7 @@ class Pipelines {
     PipelineKernels kernels;
     HandleMap<Pipeline> pipelines;
     HandleMap<Pipeline, 10> shaders;
+    HandleMap<const GraphicsParts*> graphics;  // Of each graphics pipeline or library.
     HandleMap<uint32_t, 10> layout_push_words;
     HandleMap<uint64_t, 8> colour_subpasses;  // Of each render pass, a bit for each that has a colour attachment.
 
@@ -94,7 +95,6 @@ class Pipelines {
     KernelCatalog& catalog_;
     uint32_t device_;
     HandleMap<uint64_t, 10> module_hashes_;
-    HandleMap<const GraphicsParts*, 10> libraries_;
     HandleMap<const GraphicsParts*, 10> parts_by_kernel_;  // By its hash.
     HandleMap<Kernel*, 10> shader_sets_;                   // By the identities of their shaders.
     Mutex graphics_mutex_;

@@ -57,8 +57,7 @@ Lease SlabPool::lease(uint32_t count) {
 bool SlabPool::create_queries(Slab& slab, uint32_t count) const {
     VkQueryPoolCreateInfo info{
         .sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, .queryType = type_, .queryCount = count};
-    if (type_ == VK_QUERY_TYPE_PIPELINE_STATISTICS)
-        info.pipelineStatistics = VK_QUERY_PIPELINE_STATISTIC_COMPUTE_SHADER_INVOCATIONS_BIT;
+    if (type_ == VK_QUERY_TYPE_PIPELINE_STATISTICS) info.pipelineStatistics = statistics_;
     VkQueryPool queries = VK_NULL_HANDLE;
     if (next_.CreateQueryPool(device_, &info, next_.allocator, &queries) != VK_SUCCESS) return false;
     slab.queries = queries;

@@ -45,8 +45,10 @@ using Lease = std::unique_ptr<Range, GiveBack>;
 
 class SlabPool {
   public:
-    // Lends timestamp queries, or statistics queries that count a compute shader's invocations.
-    SlabPool(VkDevice device, const DeviceTable& next, VkQueryType type) : device_(device), next_(next), type_(type) {}
+    // Lends queries.
+    SlabPool(VkDevice device, const DeviceTable& next, VkQueryType type,
+             VkQueryPipelineStatisticFlags statistics = VK_QUERY_PIPELINE_STATISTIC_COMPUTE_SHADER_INVOCATIONS_BIT)
+        : device_(device), next_(next), type_(type), statistics_(statistics) {}
     // Lends memory.
     SlabPool(VkDevice device, const DeviceTable& next, const VkPhysicalDeviceMemoryProperties& memory)
         : device_(device), next_(next), memory_(&memory) {}
@@ -67,6 +69,7 @@ class SlabPool {
     VkDevice device_;
     const DeviceTable& next_;
     VkQueryType type_ = VK_QUERY_TYPE_TIMESTAMP;
+    VkQueryPipelineStatisticFlags statistics_ = 0;
     const VkPhysicalDeviceMemoryProperties* memory_ = nullptr;
 
     Mutex mutex_;

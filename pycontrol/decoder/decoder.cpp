@@ -79,9 +79,9 @@ void Decoder::read_stream(std::span<const std::string_view> chunks) {
                      Module, Kernel, Name, Variant, Compile, Clock, Notice, Timing, Upkeep, Counts, FirstUse, Gap,
                      Substitute, Trial, Obstacle, Check, Applied, Executable, Lost, ProcessState>(
                 header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
-            dispatch<Frame, Blocked, ThreadTime, Geometry, Memory, HeapBudget, Reading, AccessList, SyncEvent,
-                     BarrierTrial, CounterSamples, FinalCount>(header.type, records.substr(0, header.fixed_size),
-                                                               records.substr(header.fixed_size, header.tail_size));
+            dispatch<Frame, Blocked, ThreadTime, Geometry, DrawCount, DrawSample, Memory, HeapBudget, Reading,
+                     AccessList, SyncEvent, BarrierTrial, CounterSamples, FinalCount>(
+                header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
             records.remove_prefix(size_t{header.fixed_size} + header.tail_size);
         }
         tables_.damaged |= !records.empty();
@@ -115,6 +115,9 @@ template <typename Record>
 void Decoder::read_of_device(Record record, std::string_view tail) {
     if constexpr (requires { record.device; }) {
         if (!resolve(record.device, devices_)) return;
+    }
+    if constexpr (requires { record.pass; }) {
+        if (!resolve(record.pass, kernels_)) return;
     }
     if constexpr (requires { record.kernel; }) {
         if (!resolve(record.kernel, kernels_)) return;

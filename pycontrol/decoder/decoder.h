@@ -46,7 +46,7 @@ class Decoder {
 
     template <typename Record>
     void read(const Record& record, std::string_view tail) {
-        if constexpr (schema::OfFrames<Record> || schema::OfBarriers<Record>) {
+        if constexpr (schema::OfFrames<Record> || schema::OfBarriers<Record> || requires { record.pass; }) {
             read_of_device(record, tail);
         } else {
             list(record, tail);

@@ -98,6 +98,10 @@ py::dict register_records() {
     VKPULSE_RECORD(Geometry, time, pixels, draws, uncounted_draws, vertices, primitives, vertex_bytes,
                    buffered_vertices, assembled_vertices, assembled_primitives, vertex_invocations, before_clipping,
                    after_clipping, fragments, device, kernel, measured, offscreen);
+    VKPULSE_RECORD(DrawCount, time, vertices, vertex_bytes, buffered_vertices, pixels, draws, uncounted_draws,
+                   blended_draws, offscreen, pass, kernel);
+    VKPULSE_RECORD(DrawSample, time, duration, assembled_vertices, vertex_invocations, fragment_invocations, passed,
+                   draws, runs, pass, kernel, flags, reserved);
     VKPULSE_RECORD(Memory, time, used, peak, storage_peak, heap_used, heap_peak, heap_size, device, type, flags, heap,
                    heap_flags, allocations);
     VKPULSE_RECORD(HeapBudget, time, budget, usage, device, heap);

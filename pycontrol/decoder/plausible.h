@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "format/barrier_schema.h"
+#include "format/draw_schema.h"
 #include "format/frame_schema.h"
 #include "format/shader_schema.h"
 
@@ -78,6 +79,14 @@ class Plausibility {
               record.assembled_vertices, record.assembled_primitives, record.vertex_invocations, record.before_clipping,
               record.after_clipping, record.fragments);
         return are_counts(record.draws, record.uncounted_draws);
+    }
+    static bool admit_rest(schema::DrawCount& record) {
+        bound(record.pixels, record.vertices, record.vertex_bytes, record.buffered_vertices);
+        return true;
+    }
+    static bool admit_rest(schema::DrawSample& record) {
+        bound(record.assembled_vertices, record.vertex_invocations, record.fragment_invocations, record.passed);
+        return record.duration >= 0 && are_durations(record.duration);
     }
     static bool admit_rest(schema::Memory& record) {
         bound(record.heap_size);

@@ -9,6 +9,7 @@
 
 #include "format/barrier_schema.h"
 #include "format/counter_schema.h"
+#include "format/draw_schema.h"
 #include "format/frame_schema.h"
 #include "format/shader_schema.h"
 
@@ -122,7 +123,8 @@ struct Tables {
                Listed<schema::Gap>, Listed<schema::Substitute>, Listed<schema::Trial>, Listed<schema::Obstacle>,
                Listed<schema::Check>, Listed<schema::Applied>, Listed<schema::Executable>, Listed<schema::Lost>,
                Listed<schema::ProcessState>, Listed<schema::AccessList>, Listed<schema::SyncEvent>,
-               Listed<schema::BarrierTrial>, Listed<schema::CounterSamples>>
+               Listed<schema::BarrierTrial>, Listed<schema::CounterSamples>, Listed<schema::DrawCount>,
+               Listed<schema::DrawSample>>
         listed;
 
     std::vector<Batch> batches;

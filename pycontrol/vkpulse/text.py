@@ -77,6 +77,13 @@ def number(count: int) -> str:
     return f"{count:,}" if count < 10_000_000 else _scaled(count, ("", "k", "M", "G", "T"), gap="")
 
 
+def mean_count(mean: float) -> str:
+    """Keeps the fraction, so that what only some frames draw does not round to 0."""
+    if mean >= 9.95:
+        return number(round(mean))
+    return "<0.01" if 0 < mean < 0.005 else f"{round(mean, 2 if mean < 1 else 1):g}"
+
+
 def percent(fraction: float | None, decimals: int = 0) -> str:
     if fraction is None:
         return "-"

@@ -19,6 +19,7 @@ JOBS = [
     Job("unknown-command", variables=NO_LINK, faults=("unknown-command",)),
     Job("transfer-queue", variables=NO_LINK, faults=("transfer-only",)),
     Job("geometry secondaries", variables=NO_LINK | {"VKPULSE_GEOMETRY": "1"}),
+    Job("materials secondaries", variables=NO_LINK | {"VKPULSE_DRAWS": "1"}),
     Job("frames idle usual 3", variables=NO_LINK),
     Job("single", variables=NO_LINK | {"VKPULSE_CAPTURE": "rgp"}, faults=("tracing-radv",)),
     Job("secondary-repeated", variables=NO_LINK | {"VKPULSE_CHECK_BARRIERS": "1"}),

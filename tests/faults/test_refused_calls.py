@@ -25,6 +25,7 @@ JOBS = {
     Job("transfer-queue", faults=("transfer-only",)): {"vkGetQueryPoolResults"},
     Job("geometry secondaries", variables=GEOMETRY): OWN_FENCE | RECORDING | RESULTS,
     Job("geometry inline", variables=GEOMETRY): {"vkCreateQueryPool"},
+    Job("materials secondaries", variables={"VKPULSE_DRAWS": "1"}): OWN_FENCE | {"vkCreateQueryPool"},
     Job("reuse 6", probed=True): SUBSTITUTES | RECORDING | RESULTS,
 }
 
@@ -33,7 +34,10 @@ def measured(profile):
     """All that a refusal may take away."""
     report, trace = profile.report, open_trace(profile.trace)
     return {
-        "timed": {name: kernel["timed"] for name, kernel in profile.kernels.items()},
+        "timed": len(trace.executions.batch)
+        if trace.draws
+        else {name: kernel["timed"] for name, kernel in profile.kernels.items()},
+        "draws": trace.draws and trace.draws.samples.flags.tolist(),
         "trials": sum(trial.duration is not None for kernel in trace.kernels for trial in kernel.trials),
         "statistics": [drawn["measured"] for drawn in (report["geometry"] or {"passes": []})["passes"]],
     }

@@ -107,3 +107,10 @@ def test_geometry(sanitized, sanitizer, how):
     profile = sanitized(sanitizer).profile(f"geometry {how}", "auto", variables={"VKPULSE_GEOMETRY": "1"})
     assert_clean(profile)
     assert [drawn["draws"] for drawn in profile.report["geometry"]["passes"]] == [2]
+
+
+@pytest.mark.parametrize("how", ["interleaved", "secondaries", "suspended"])
+def test_draws(sanitized, sanitizer, how):
+    profile = sanitized(sanitizer).profile(f"materials {how}", "auto", variables={"VKPULSE_DRAWS": "1"})
+    assert_clean(profile)
+    assert profile.kernels["heavy"]["drawn"]["overdraw"] == 2

@@ -15,6 +15,7 @@ SETTINGS = {
     "lines": Setting(queues=2, controller="lines"),
     "1.0": Setting(device="1.0", queues=2, rendering="classic", switches=True, gates=False),
     "transfer": Setting(device="transfer", queues=2, timing="each"),
+    "draws": Setting(queues=2, rendering="dynamic", budget=100, switches=True, draws=True),
 }
 
 

@@ -12,6 +12,7 @@ LOST_FIXTURE = FIXTURE.with_name("format-1-lost.vkp")
 SKIPPED_FIXTURE = FIXTURE.with_name("format-1-skipped.vkp")
 CRASHED_FIXTURE = FIXTURE.with_name("format-1-crashed.vkp")
 CHECKED_FIXTURE = FIXTURE.with_name("format-1-checked.vkp")
+DRAWS_FIXTURE = FIXTURE.with_name("format-1-draws.vkp")
 BARRIERS_FIXTURE = FIXTURE.with_name("format-1-barriers.vkp")
 COUNTERS_FIXTURE = FIXTURE.with_name("format-1-counters.vkp")
 

@@ -1,7 +1,7 @@
 """Records a fixture from the test programs: PYTHONPATH=tests python tests/trace/record_fixture.py OUT.vkp [NAME]
 
-That is format-1.vkp, or format-1-NAME.vkp for `lost`, `barriers` or `counters`. They are kept as they are, since
-they stand for the traces that users have. Use this for the next format.
+That is format-1.vkp, or format-1-NAME.vkp for `lost`, `barriers`, `counters` or `draws`. They are kept as they are,
+since they stand for the traces that users have. Use this for the next format.
 """
 
 import os
@@ -101,10 +101,21 @@ def make_up_counters(_: Programs, folder: Path):
     yield trace
 
 
+def record_draws(programs: Programs, folder: Path):
+    runner = BareNames(programs, system_driver(), folder)
+    yield runner.profile("materials reused 2 4 128 1 40", "auto", variables={"VKPULSE_DRAWS": "1"}).trace
+
+
 if __name__ == "__main__":
     output, built = Path(sys.argv[1]).resolve(), build_programs()
     os.environ["PATH"] = f"{built.folder}:{os.environ['PATH']}"
     with tempfile.TemporaryDirectory() as scratch:
-        recorders = {"": record, "lost": record_loss, "barriers": record_barriers, "counters": make_up_counters}
+        recorders = {
+            "": record,
+            "lost": record_loss,
+            "barriers": record_barriers,
+            "counters": make_up_counters,
+            "draws": record_draws,
+        }
         traces = [trace.read_bytes() for trace in recorders["".join(sys.argv[2:])](built, Path(scratch))]
     output.write_bytes(trace_of([stream for data in traces for stream in streams_in(data)]))

@@ -9,6 +9,7 @@ import pytest
 from support.programs import ROOT
 from support.records import (
     CRASHED_FIXTURE,
+    DRAWS_FIXTURE,
     FIXTURE,
     LOST_FIXTURE,
     NUMBERS,
@@ -86,6 +87,13 @@ def test_fixture_of_a_crashed_run_says_so_and_older_ones_do_not():
     assert open_trace(CRASHED_FIXTURE).failures == ["its command was killed by SIGABRT"]
     assert open_trace(FIXTURE).failures == []
     assert not re.search(rb"(^|[\0 \"=])/[a-z]+/", CRASHED_FIXTURE.read_bytes())
+
+
+def test_fixture_of_draws_divides_its_pass():
+    kernels = report_json(analyse(open_trace(DRAWS_FIXTURE)))["kernels"]
+    drawn = {k["name"]: (k["count"], k["drawn"]["fragments"], k["drawn"]["method"]) for k in kernels if k["drawn"]}
+    assert drawn == dict.fromkeys(("light", "medium", "heavy"), (8, 2 * 128 * 128, "timestamps"))
+    assert not re.search(rb"(^|[\0 \"=])/[a-z]+/", DRAWS_FIXTURE.read_bytes())
 
 
 def test_every_record_is_in_a_fixture():

@@ -188,7 +188,7 @@ std::array<TimedVersion*, 3> TimedVersions::pair_with(TimedVersions& secondary, 
     for (TimedVersion& ours : all()) {
         if (&ours != &first && ours.usable) pair(ours);
     }
-    return pairs;
+    return paired_ = pairs;
 }
 
 Prices TimedVersions::prices() const {

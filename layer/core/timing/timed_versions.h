@@ -38,6 +38,7 @@ class TimedVersions {
 
     // The secondary's version for each of ours. Null gives ours up: the secondary can be in only one primary.
     std::array<TimedVersion*, 3> pair_with(TimedVersions& secondary, bool keeps_own);
+    [[nodiscard]] const std::array<TimedVersion*, 3>& paired() const { return paired_; }
 
     // Whether the submit has a choice, and at what prices.
     [[nodiscard]] bool offers_choice() const { return count_ == versions_.size() && !chosen_; }
@@ -72,6 +73,7 @@ class TimedVersions {
 
     std::array<TimedVersion, 3> versions_;
     size_t count_ = 1;
+    std::array<TimedVersion*, 3> paired_{};  // With the latest secondary.
 
     CommandPool& pool_;
     Shadows& shadows_;

@@ -1,8 +1,7 @@
-// --geometry: what each render pass draws.
+// --geometry: what each render pass draws. --draws: the same, and its time, by pipeline and label.
 #include "core/queue.h"
 #include "core/submitted.h"
 #include "core/wrapping.h"
-#include "features/frames/frames.h"
 #include "features/geometry/geometry.h"
 
 namespace vkpulse {
@@ -17,19 +16,27 @@ auto told(VkCommandBuffer command_buffer, Arguments... arguments) {
     return inner<Command>(recording.device)(command_buffer, arguments...);
 }
 
-constexpr auto kBegin = [](DrawTracker& tracker, Device&, const VkCommandBufferBeginInfo* info) {
-    tracker.begin(*info);
-};
 constexpr auto kCloseQuery = [](DrawTracker& tracker, Device&, auto...) { tracker.close_query(); };
-constexpr auto kDrawUnknown = [](DrawTracker& tracker, Device&, auto...) { tracker.draw_unknown(); };
-constexpr auto kDrawIndirect = [](DrawTracker& tracker, Device&, auto...) { tracker.draw_indirect(); };
+constexpr auto kEndRun = [](DrawTracker& tracker, Device&, auto...) { tracker.runs.end_run(); };
+
+constexpr auto kDrawUnknown = [](DrawTracker& tracker, Device&, auto...) {
+    tracker.begin_draw(false);
+    tracker.draw_unknown();
+};
+
+constexpr auto kDrawIndirect = [](DrawTracker& tracker, Device&, auto...) {
+    tracker.begin_draw();
+    tracker.draw_indirect();
+};
 
 constexpr auto kDraw = [](DrawTracker& tracker, Device&, uint32_t vertices, uint32_t instances, auto...) {
+    tracker.begin_draw();
     tracker.draw(vertices, instances);
 };
 
 constexpr auto kDrawMulti = []<typename Draw>(DrawTracker& tracker, Device&, uint32_t count, const Draw* draws,
                                               uint32_t instances, uint32_t /*first*/, uint32_t stride, auto...) {
+    tracker.begin_draw();
     for (size_t i = 0; i < count; ++i) {
         const auto& draw = *reinterpret_cast<const Draw*>(reinterpret_cast<const char*>(draws) + (i * stride));
         if constexpr (requires { draw.indexCount; }) {
@@ -41,41 +48,45 @@ constexpr auto kDrawMulti = []<typename Draw>(DrawTracker& tracker, Device&, uin
 };
 
 constexpr auto kGenerated = [](DrawTracker& tracker, Device&, auto...) { tracker.draw_generated(); };
-
-constexpr auto kBeginClassic = [](DrawTracker& tracker, Device& device, const VkRenderPassBeginInfo* info, auto...) {
-    tracker.begin_pass(device.resources.render_passes.get(info->renderPass), info->renderArea.extent,
-                       Frames::of(device).offscreen(*info));
-};
-
-constexpr auto kBeginRendering = [](DrawTracker& tracker, Device& device, const VkRenderingInfo* info) {
-    tracker.begin_pass(device.resources.attachments(*info), info->renderArea.extent,
-                       Frames::of(device).offscreen(*info), info->flags);
-};
-
+constexpr auto kBeginPass = [](DrawTracker& tracker, Device&, const auto* info, auto...) { tracker.begin_pass(*info); };
+constexpr auto kNextSubpass = [](DrawTracker& tracker, Device&, auto...) { tracker.next_subpass(); };
 constexpr auto kEndPass = [](DrawTracker& tracker, Device&, auto...) { tracker.end_pass(); };
+constexpr auto kEndLabel = [](DrawTracker& tracker, Device&) { tracker.end_label(); };
 
-constexpr auto kExecute = [](DrawTracker& tracker, Device&, uint32_t count, const VkCommandBuffer* secondaries) {
-    tracker.close_query();
-    const MayUseReserve since_their_queries_must_be_reset;
-    for (VkCommandBuffer command_buffer : std::span(secondaries, count)) {
-        if (const auto* secondary = Recording::of(command_buffer).features.find<DrawTracker>())
-            tracker.execute(*secondary);
+constexpr auto kBeginLabel = [](DrawTracker& tracker, Device&, const auto* label) {
+    if constexpr (requires { label->pLabelName; }) {
+        tracker.begin_label(label->pLabelName);
+    } else {
+        tracker.begin_label(label->pMarkerName);
     }
 };
 
 template <bool Active>
 constexpr auto kProgramQuery = [](DrawTracker& tracker, Device& device, VkQueryPool pool, auto...) {
-    if (Geometry::of(device).statistics_pools.get(pool)) tracker.set_program_queries(Active);
+    if (const auto kind = Geometry::of(device).program_pools.get(pool)) tracker.set_program_query(*kind, Active);
+};
+
+constexpr auto kSetBlending = [](DrawTracker& tracker, Device&, uint32_t first, uint32_t count, const VkBool32* on) {
+    for (uint32_t i = 0; i < count && first + i < 32; ++i) {
+        uint32_t& attachments = tracker.runs.blending_attachments;
+        attachments = (attachments & ~(1U << (first + i))) | ((on[i] & 1) << (first + i));
+    }
+};
+
+constexpr auto kSetSamples = [](DrawTracker& tracker, Device&, VkSampleCountFlagBits samples) {
+    tracker.runs.samples = samples;
 };
 
 constexpr auto kBindPipeline = [](DrawTracker& tracker, Device& device, VkPipelineBindPoint point,
                                   VkPipeline pipeline) {
-    if (point == VK_PIPELINE_BIND_POINT_GRAPHICS)
-        tracker.vertices.pipeline = Geometry::of(device).pipelines.get(pipeline);
+    if (point != VK_PIPELINE_BIND_POINT_GRAPHICS) return;
+    tracker.vertices.pipeline = Geometry::of(device).pipelines.get(pipeline);
+    tracker.runs.rebound = true;
 };
 
 constexpr auto kBindShaders = [](DrawTracker& tracker, Device&, uint32_t count, const VkShaderStageFlagBits* stages,
                                  auto) {
+    tracker.runs.rebound = true;
     if (std::find(stages, stages + count, VK_SHADER_STAGE_VERTEX_BIT) != stages + count)
         tracker.vertices.use_shader_objects();
 };
@@ -114,11 +125,37 @@ constexpr auto kSetPatchPoints = [](DrawTracker& tracker, Device&, uint32_t poin
 
 void note_query_pool(Device& device, VkQueryPool pool, const VkQueryPoolCreateInfo& info) {
     const MayUseReserve permit;
-    if (info.queryType == VK_QUERY_TYPE_PIPELINE_STATISTICS) Geometry::of(device).statistics_pools.set(pool, true);
+    auto& pools = Geometry::of(device).program_pools;
+    if (info.queryType == VK_QUERY_TYPE_PIPELINE_STATISTICS) pools.set(pool, kStatisticsQuery);
+    if (info.queryType == VK_QUERY_TYPE_OCCLUSION) pools.set(pool, kOcclusionQuery);
 }
 
 void forget_query_pool(Device& device, VkQueryPool pool) {
-    Geometry::of(device).statistics_pools.take(pool);
+    Geometry::of(device).program_pools.take(pool);
+}
+
+void note_views(Device& device, VkRenderPass pass, uint32_t subpasses, const auto& mask_of) {
+    const MayUseReserve permit;
+    if (subpasses == 0 || mask_of(0) == 0) return;
+    SubpassViews views{.multiview = true};
+    for (uint32_t i = 0; i < subpasses && i < views.counts.size(); ++i)
+        views.counts[i] = static_cast<uint8_t>(std::popcount(mask_of(i)));
+    Geometry::of(device).subpass_views.set(pass, views);
+}
+
+void note_pass(Device& device, VkRenderPass pass, const VkRenderPassCreateInfo& info) {
+    if (const auto* multiview = find_in_chain<VkRenderPassMultiviewCreateInfo>(
+            info.pNext, VK_STRUCTURE_TYPE_RENDER_PASS_MULTIVIEW_CREATE_INFO)) {
+        note_views(device, pass, multiview->subpassCount, [&](uint32_t i) { return multiview->pViewMasks[i]; });
+    }
+}
+
+void note_pass2(Device& device, VkRenderPass pass, const VkRenderPassCreateInfo2& info) {
+    note_views(device, pass, info.subpassCount, [&](uint32_t i) { return info.pSubpasses[i].viewMask; });
+}
+
+void forget_pass(Device& device, VkRenderPass pass) {
+    Geometry::of(device).subpass_views.take(pass);
 }
 
 void forget_pipeline(Device& device, VkPipeline pipeline) {
@@ -131,11 +168,10 @@ VkResult AllocateCommandBuffers(VkDevice handle, const VkCommandBufferAllocateIn
     const VkResult result = inner<&DeviceTable::AllocateCommandBuffers>(device)(handle, info, command_buffers);
     const Family& family = device.pool(info->commandPool).family;
     if (result != VK_SUCCESS || (family.flags & VK_QUEUE_GRAPHICS_BIT) == 0) return result;
-    const bool queries = device.capabilities.frames.statistics && !device.pool(info->commandPool).is_protected;
     essential([&] {
         for (VkCommandBuffer command_buffer : std::span(command_buffers, info->commandBufferCount)) {
             Recording& recording = Recording::of(command_buffer);
-            recording.features.add<DrawTracker>(recording, info->level, queries, family.queues);
+            recording.features.add<DrawTracker>(recording, info->level);
         }
     });
     return result;
@@ -161,24 +197,33 @@ VkResult submit(VkQueue handle, uint32_t count, const Info* batches, VkFence fen
     Geometry& geometry = Geometry::of(queue->device);
     const auto for_each_tracker = [&](const auto& visit) {
         for_each_recording(std::span(batches, count), [&](const Recording& recording) {
-            if (const auto* tracker = recording.features.find<DrawTracker>()) visit(*tracker);
+            if (auto* tracker = recording.features.find<DrawTracker>()) visit(*tracker);
         });
     };
-    Geometry::CopyJob* job = nullptr;
+    for_each_tracker([&](DrawTracker& tracker) {
+        if (!geometry.by_runs || !tracker.recording().versions().repeatable()) return;
+        int uses = 0;
+        for_each_tracker([&](const DrawTracker& other) { uses += &other == &tracker ? 1 : 0; });
+        if (uses > 1) tracker.give_up_runs();
+    });
+    Geometry::Call call{*queue};
     bool queries_ready = false;
-    guarded([&] {
+    const bool is_whole = guarded([&] {
         std::vector<const DrawTracker*> trackers;
         for_each_tracker([&](const DrawTracker& tracker) { trackers.push_back(&tracker); });
-        queries_ready = geometry.before_submit(*queue, trackers, job);
+        queries_ready = geometry.before_submit(call, trackers);
     });
     VkResult result = VK_SUCCESS;
     if (!queries_ready) {
         for_each_tracker([&](const DrawTracker& tracker) {
-            if (!geometry.reset_on_host(tracker.unreset())) result = VK_ERROR_OUT_OF_HOST_MEMORY;
+            if (!geometry.reset_on_host(tracker)) result = VK_ERROR_OUT_OF_HOST_MEMORY;
         });
     }
+    Queue::watched = call.versions;
     if (result == VK_SUCCESS) result = inner<Command>(queue->device)(handle, count, batches, fence);
-    if (job != nullptr) guarded([&] { geometry.after_submit(*job, result == VK_SUCCESS); });
+    Queue::watched = {};
+    if (result != VK_SUCCESS && call.has_counted_draws) guarded([&] { geometry.count_draws(call, true); });
+    guarded([&] { geometry.after_submit(call, is_whole && result == VK_SUCCESS); });
     return result;
 }
 
@@ -206,23 +251,32 @@ Hooks geometry_hooks() {
     return with_other_draws({
         VKPULSE_AFTER_CREATION(CreateQueryPool, note_query_pool),
         VKPULSE_BEFORE_DESTRUCTION(DestroyQueryPool, forget_query_pool),
+        VKPULSE_AFTER_CREATION(CreateRenderPass, note_pass),
+        VKPULSE_AFTER_CREATION(CreateRenderPass2, note_pass2),
+        VKPULSE_BEFORE_DESTRUCTION(DestroyRenderPass, forget_pass),
         VKPULSE_BEFORE_DESTRUCTION(DestroyPipeline, forget_pipeline),
         VKPULSE_WRAP(AllocateCommandBuffers),
         VKPULSE_WRAP(CreateGraphicsPipelines),
         VKPULSE_WRAP_WITH(QueueSubmit, submit),
         VKPULSE_WRAP_WITH(QueueSubmit2, submit),
-        VKPULSE_TELL(BeginCommandBuffer, kBegin),
         VKPULSE_TELL(EndCommandBuffer, kCloseQuery),
-        VKPULSE_TELL(CmdBeginRenderPass, kBeginClassic),
-        VKPULSE_TELL(CmdBeginRenderPass2, kBeginClassic),
-        VKPULSE_TELL(CmdBeginRendering, kBeginRendering),
-        VKPULSE_TELL(CmdNextSubpass, kCloseQuery),
-        VKPULSE_TELL(CmdNextSubpass2, kCloseQuery),
+        VKPULSE_TELL(CmdBeginRenderPass, kBeginPass),
+        VKPULSE_TELL(CmdBeginRenderPass2, kBeginPass),
+        VKPULSE_TELL(CmdBeginRendering, kBeginPass),
+        VKPULSE_TELL(CmdNextSubpass, kNextSubpass),
+        VKPULSE_TELL(CmdNextSubpass2, kNextSubpass),
         VKPULSE_TELL(CmdEndRenderPass, kEndPass),
         VKPULSE_TELL(CmdEndRenderPass2, kEndPass),
         VKPULSE_TELL(CmdEndRendering, kEndPass),
         VKPULSE_TELL(CmdEndRendering2KHR, kEndPass),
-        VKPULSE_TELL(CmdExecuteCommands, kExecute),
+        VKPULSE_TELL(CmdExecuteCommands, kCloseQuery),
+        VKPULSE_TELL(CmdClearAttachments, kEndRun),
+        VKPULSE_TELL(CmdBeginDebugUtilsLabelEXT, kBeginLabel),
+        VKPULSE_TELL(CmdDebugMarkerBeginEXT, kBeginLabel),
+        VKPULSE_TELL(CmdEndDebugUtilsLabelEXT, kEndLabel),
+        VKPULSE_TELL(CmdDebugMarkerEndEXT, kEndLabel),
+        VKPULSE_TELL(CmdSetColorBlendEnableEXT, kSetBlending),
+        VKPULSE_TELL(CmdSetRasterizationSamplesEXT, kSetSamples),
         VKPULSE_TELL(CmdExecuteGeneratedCommandsEXT, kGenerated),
         VKPULSE_TELL(CmdExecuteGeneratedCommandsNV, kGenerated),
         VKPULSE_TELL(CmdBeginQuery, kProgramQuery<true>),
@@ -252,7 +306,7 @@ Hooks geometry_hooks() {
 }  // namespace
 
 extern constexpr Feature kGeometry{
-    .enabled = Settings::wants_geometry,
+    .enabled = [] { return Settings::wants_geometry() || Settings::wants_draws(); },
     .hooks = geometry_hooks,
     .attach = [](Device& device) { device.features.add<Geometry>(device); },
 };

@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "common/system.h"
-#include "core/queue.h"
+#include "core/recording.h"
 
 namespace vkpulse {
 namespace {
 
-constexpr uint32_t kValues = StatisticsPool::kValuesPerQuery;
+constexpr size_t kMostVersions = 3;
 constexpr uint64_t kLongestWaitForCopies = 100'000'000;
 constexpr uint64_t kLongestWaitToReset = 5'000'000'000;
 
@@ -22,10 +22,16 @@ VkResult submit(const Queue& queue, VkCommandBuffer command_buffer, VkFence fenc
     return queue.device.next.QueueSubmit(queue.handle, 1, &batch, fence);
 }
 
-uint32_t values_of(const PassGeometry& pass) {
-    uint32_t count = 0;
-    for (const auto& block : pass.blocks) count += block->used * kValues;
-    return count;
+void append(QueryBlocks& blocks, const QueryBlocks& more) {
+    std::ranges::copy_if(more, std::back_inserter(blocks), [](const auto& block) { return block->used > 0; });
+}
+
+void append(QueryBlocks& blocks, const DrawRuns& runs) {
+    for (const QueryBlocks& of_kind : runs.blocks) append(blocks, of_kind);
+}
+
+bool has_samples(const DrawTracker& tracker) {
+    return std::ranges::any_of(tracker.passes(), [](const PassGeometry& pass) { return !pass.sampled.empty(); });
 }
 
 // A command buffer that runs again in the same call overwrites its queries before the layer can copy them.
@@ -40,7 +46,10 @@ void disown_overwritten(std::vector<PassGeometry>& passes) {
 
 }  // namespace
 
-Geometry::Geometry(Device& device) : queries(device.handle, device.next), device_(device) {}
+Geometry::Geometry(Device& device)
+    : device_(device),
+      statistics_(device.handle, device.next, VK_QUERY_TYPE_PIPELINE_STATISTICS, kStatistics),
+      occlusion_(device.handle, device.next, VK_QUERY_TYPE_OCCLUSION) {}
 
 Geometry::~Geometry() {
     for (const CopyJob& job : jobs_) {
@@ -49,56 +58,74 @@ Geometry::~Geometry() {
     }
 }
 
-bool Geometry::before_submit(const Queue& queue, std::span<const DrawTracker* const> trackers, CopyJob*& job) {
-    const int64_t now = now_ns();
-    std::vector<PassGeometry> passes;
-    QueryBlocks unreset;
-    QueryBlocks held;
-    for (const DrawTracker* tracker : trackers) {
-        std::ranges::copy_if(tracker->unreset(), std::back_inserter(unreset),
-                             [](const auto& b) { return b->used > 0; });
-        for (const PassGeometry& pass : tracker->passes()) {
-            held.insert(held.end(), pass.blocks.begin(), pass.blocks.end());
-            if (!pass.continues) {
-                passes.emplace_back(pass).record.time = now;
-            } else if (!passes.empty()) {
-                passes.back().absorb(pass);
-            }
+std::shared_ptr<QueryBlock> Geometry::lease(QueryKind kind, uint32_t count) {
+    Lease range = std::array{&statistics_, &occlusion_, &device_.queries}[kind]->lease(count);
+    if (range) return std::make_shared<QueryBlock>(QueryBlock{std::move(range), kind});
+    note_no_resources();
+    return nullptr;
+}
+
+void Geometry::add_command_buffer(Call& call, const DrawTracker& tracker, QueryBlocks& unreset) {
+    append(unreset, tracker.unreset());
+    const size_t first_version = call.versions.size();
+    if (has_samples(tracker)) {
+        for (const TimedVersion& version : tracker.recording().versions().all())
+            call.versions.push_back({version.handle});
+        call.versions.resize(first_version + kMostVersions);
+    }
+    for (const PassGeometry& pass : tracker.passes()) {
+        call.held.insert(call.held.end(), pass.blocks.begin(), pass.blocks.end());
+        for (const PassGeometry::Sampled& each : pass.sampled) {
+            call.candidates.push_back({each.runs, first_version, each.versions});
+            if (!each.runs->is_reset.exchange(false)) append(unreset, *each.runs);
+        }
+        if (!pass.continues) {
+            call.passes.push_back(pass);
+        } else if (!call.passes.empty()) {
+            call.passes.back().absorb(pass);
         }
     }
-    std::ranges::sort(held);
-    if (std::ranges::adjacent_find(held) != held.end()) disown_overwritten(passes);
+}
+
+bool Geometry::before_submit(Call& call, std::span<const DrawTracker* const> trackers) {
+    QueryBlocks unreset;
+    const int64_t now = now_ns();
+    for (const DrawTracker* tracker : trackers) add_command_buffer(call, *tracker, unreset);
+    for (PassGeometry& pass : call.passes) pass.record.time = now;
+    std::ranges::sort(call.held);
+    if (std::ranges::adjacent_find(call.held) != call.held.end()) disown_overwritten(call.passes);
+    if (by_runs) {
+        if (!call.passes.empty()) count_draws(call, false);
+        call.held = unreset;
+        std::ranges::sort(call.held);
+    }
 
     std::unique_lock lock(mutex_);
     harvest_locked();
-    if (held.empty()) {
-        write(passes, nullptr);
-        return true;
-    }
-    await_other_queues(queue, held);
-    job = take_job(queue);
-    if (job == nullptr) {
-        note_no_resources();
-        write(passes, nullptr);
-        return false;
-    }
-    job->passes = std::move(passes);
-    job->held = std::move(held);
-    if (!record_copies(*job)) {
-        job->results.reset();
-        note_no_resources();
-    }
+    await_other_queues(call.queue, call.held);
     if (unreset.empty()) return true;
-
-    const VkResult result = record(*job, job->resets, [&](VkCommandBuffer command_buffer) {
+    call.job = take_job(call.queue);
+    if (call.job == nullptr) return false;
+    const VkResult result = record(*call.job, call.job->resets, [&](VkCommandBuffer command_buffer) {
         for (const auto& block : unreset)
-            device_.next.CmdResetQueryPool(command_buffer, block->pool, block->first, block->used);
+            device_.next.CmdResetQueryPool(command_buffer, block->pool(), block->first(), block->used);
     });
     lock.unlock();
-    return result == VK_SUCCESS && submit(queue, job->resets, VK_NULL_HANDLE) == VK_SUCCESS;
+    return result == VK_SUCCESS && submit(call.queue, call.job->resets, VK_NULL_HANDLE) == VK_SUCCESS;
 }
 
-// Such a secondary is never pending twice, so only a copy of the layer's can still be using its queries.
+bool Geometry::reset_on_host(const DrawTracker& tracker) {
+    bool all = reset_on_host(tracker.unreset());
+    for (const PassGeometry& pass : tracker.passes()) {
+        for (const PassGeometry::Sampled& each : pass.sampled) {
+            each.runs->is_reset = false;
+            for (const QueryBlocks& blocks : each.runs->blocks) all = all && reset_on_host(blocks);
+        }
+    }
+    return all;
+}
+
+// Whatever still uses the queries comes before the fence of a job that holds them.
 bool Geometry::reset_on_host(const QueryBlocks& blocks) {
     const DeviceTable& next = device_.next;
     const std::scoped_lock lock(mutex_);
@@ -109,7 +136,7 @@ bool Geometry::reset_on_host(const QueryBlocks& blocks) {
             if (next.WaitForFences(device_.handle, 1, &earlier.fence, VK_TRUE, kLongestWaitToReset) == VK_TIMEOUT)
                 return false;
         }
-        next.ResetQueryPool(device_.handle, block->pool, block->first, block->used);
+        next.ResetQueryPool(device_.handle, block->pool(), block->first(), block->used);
     }
     return true;
 }
@@ -118,13 +145,73 @@ void Geometry::note_no_resources() const {
     device_.stream.notice("The driver could not spare the resources for some passes' statistics.");
 }
 
-void Geometry::after_submit(CopyJob& job, bool accepted) {
-    // Copying would wait for ever for queries that never ran.
-    VkCommandBuffer copies = accepted && job.results ? job.copies : VK_NULL_HANDLE;
-    const bool fence_submitted = submit(*job.queue, copies, job.fence) == VK_SUCCESS;
-    const std::scoped_lock lock(mutex_);
+// The device's totals stay exact for a controller that missed some records. Once the driver has accepted the call,
+// its pipelines may be destroyed, so they are counted before and taken back after a refusal.
+void Geometry::count_draws(Call& call, bool withdraws) const {
+    const auto for_each_site = [&](const auto& visit) {
+        for (const PassGeometry& pass : call.passes) std::ranges::for_each(pass.sites, visit);
+    };
+    const std::scoped_lock planning(device_.planning_mutex);
+    for_each_site([&](const DrawSite& site) { device_.totals.note_use(*site.kernel, call.queue.id, 0); });
+    for_each_site([&](const DrawSite& site) {
+        Totals::add(*site.kernel, withdraws ? -uint64_t{site.count.draws} : site.count.draws);
+        call.has_counted_draws = true;
+    });
+}
+
+// A feature's shadow, in the place of every version, leaves unknown which queries of secondaries ran.
+void Geometry::keep_samples_that_ran(Call& call) const {
+    std::set<const DrawRuns*> ran;
+    for (const Call::Candidate& candidate : call.candidates) {
+        const std::span versions = std::span(call.versions).subspan(candidate.first_version, kMostVersions);
+        const auto version = std::ranges::find_if(versions, &Queue::Watched::submitted) - versions.begin();
+        DrawRuns& runs = *candidate.runs;
+        if (version != kMostVersions && ((candidate.mask >> version) & 1) == 0) {
+            runs.is_reset = !runs.in_original;
+            continue;
+        }
+        append(call.held, runs);
+        if (version == kMostVersions) continue;
+        ran.insert(&runs);
+        const Budget& budget = device_.session.budget;
+        const bool opening = budget.credit(SampleKind::Opening) > 0;
+        const int64_t price = opening ? std::ssize(runs.runs) * kQueryKinds * Costs::kStamp
+                                      : device_.costs.stamps(runs.runs.size() * kQueryKinds);
+        if (budget.samples()) device_.session.budget.charge(opening ? SampleKind::Opening : SampleKind::Each, price);
+    }
+    std::ranges::sort(call.held);
+    for (PassGeometry& pass : call.passes)
+        std::erase_if(pass.sampled, [&](const auto& each) { return !ran.contains(each.runs.get()); });
+}
+
+void Geometry::after_submit(Call& call, bool accepted) {
+    const bool is_ready = guarded([&] {
+        if (!accepted) return;
+        if (call.has_counted_draws) {
+            Chunk counts;
+            for (const PassGeometry& pass : call.passes) pass.add_counts(counts);
+            device_.stream.write(counts, now_ns());
+        }
+        keep_samples_that_ran(call);
+    });
+    if (!accepted || !is_ready) call.passes.clear();
+
+    std::unique_lock lock(mutex_);
+    if (call.job == nullptr && !call.held.empty() && (call.job = take_job(call.queue)) == nullptr) note_no_resources();
+    if (call.job == nullptr) return write(call.passes, nullptr);
+    CopyJob& job = *call.job;
+    job.passes = std::move(call.passes);
+    job.held = std::move(call.held);
+    bool has_copies = false;
+    guarded([&] { has_copies = record_copies(job); });
+    if (!has_copies) {
+        job.results.reset();
+        note_no_resources();
+    }
+    lock.unlock();
+    const bool fence_submitted = submit(*job.queue, job.results ? job.copies : VK_NULL_HANDLE, job.fence) == VK_SUCCESS;
+    lock.lock();
     job.fence_submitted = fence_submitted;
-    if (!accepted) job.passes.clear();
     if (fence_submitted) return;
     // The driver has none of its command buffers, unless the one that resets: nothing will say when that has ended.
     job.results.reset();
@@ -179,23 +266,30 @@ VkResult Geometry::record(CopyJob& job, VkCommandBuffer& command_buffer, const R
     return next.EndCommandBuffer(command_buffer);
 }
 
+// Another queue may reset the queries of runs and then not run them, so a copy that waited for those could never end.
 bool Geometry::record_copies(CopyJob& job) const {
-    uint32_t count = 0;
-    for (const PassGeometry& pass : job.passes) count += values_of(pass);
+    QueryBlocks blocks;
+    for (const PassGeometry& pass : job.passes) {
+        append(blocks, pass.blocks);
+        for (const PassGeometry::Sampled& each : pass.sampled) append(blocks, *each.runs);
+    }
+    const uint32_t count = values_of(blocks);
     if (count == 0) return true;
     job.results = device_.results.lease(count);
     if (!job.results) return false;
+    std::fill_n(job.results->slab->values + job.results->first, count, DrawRuns::kMissing);
     const auto copy = [&](VkCommandBuffer command_buffer) {
+        if (by_runs) {
+            device_.next.barrier(command_buffer, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_ACCESS_MEMORY_WRITE_BIT,
+                                 VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_READ_BIT);
+        }
         VkDeviceSize value = job.results->first;
-        for (const PassGeometry& pass : job.passes) {
-            for (const auto& block : pass.blocks) {
-                if (block->used == 0) continue;
-                device_.next.CmdCopyQueryPoolResults(command_buffer, block->pool, block->first, block->used,
-                                                     job.results->slab->buffer, value * sizeof(uint64_t),
-                                                     kValues * sizeof(uint64_t),
-                                                     VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
-                value += VkDeviceSize{block->used} * kValues;
-            }
+        for (const auto& block : blocks) {
+            device_.next.CmdCopyQueryPoolResults(command_buffer, block->pool(), block->first(), block->used,
+                                                 job.results->slab->buffer, value * sizeof(uint64_t),
+                                                 values_per_query(block->kind) * sizeof(uint64_t),
+                                                 VK_QUERY_RESULT_64_BIT | (by_runs ? 0 : VK_QUERY_RESULT_WAIT_BIT));
+            value += block->values();
         }
         device_.next.barrier(command_buffer, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_WRITE_BIT,
                              VK_PIPELINE_STAGE_HOST_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT,
@@ -206,16 +300,21 @@ bool Geometry::record_copies(CopyJob& job) const {
 
 // `values` is null where there are no results.
 void Geometry::write(std::vector<PassGeometry>& passes, const uint64_t* values) const {
+    if (passes.empty() || (values == nullptr && !whole_passes_)) return passes.clear();
+    Chunk chunk;
     // Taken first, so that a failure on the way cannot have any written twice.
     for (PassGeometry& pass : std::exchange(passes, {})) {
-        const uint32_t count = values_of(pass);
+        const uint32_t count = values_of(pass.blocks);
         if (values == nullptr && count > 0) pass.record.measured = 0;
         if (values != nullptr) {
-            if (pass.record.measured != 0) StatisticsPool::add_results({values, count}, pass.record);
+            if (pass.record.measured != 0) add_statistics({values, count}, pass.record);
             values += count;
+            if (by_runs) values = pass.add_samples(values, device_.capabilities, chunk);
         }
-        device_.stream.write(pass.record);
+        if (whole_passes_) chunk.add(pass.record);
     }
+    // An empty chunk would read as damage.
+    if (whole_passes_ || chunk.sealed().size() > sizeof(schema::ChunkHeader)) device_.stream.write(chunk, now_ns());
 }
 
 void Geometry::poll() {

@@ -1,14 +1,17 @@
-// A device's passes under --geometry, from their submit until their statistics are read.
+// A device's passes under --geometry and --draws, from their submit until their queries are read.
 //
-// The program's batches stay as they are. A submit of the layer's before them resets the queries of secondaries, and
-// one after them copies the results to host memory: some drivers answer vkGetQueryPoolResults only once they are idle.
+// The program's batches stay as they are. A submit of the layer's before them resets the queries that a pass cannot,
+// and one after them copies the results to host memory: some drivers answer vkGetQueryPoolResults only once they are
+// idle.
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "core/device.h"
+#include "core/queue.h"
 #include "features/geometry/draw_tracker.h"
 #include "state/slabs.h"
 
@@ -33,26 +36,52 @@ class Geometry final : public DeviceFeature {
         Lease results;
     };
 
+    // One submit call of the program's. Once the driver has it, its command buffers are no longer ours to look at.
+    struct Call {
+        struct Candidate {
+            std::shared_ptr<DrawRuns> runs;
+            size_t first_version;  // Its command buffer's, in `versions`.
+            VersionMask mask;
+        };
+
+        const Queue& queue;
+        std::vector<PassGeometry> passes;
+        QueryBlocks held;
+        std::vector<Queue::Watched> versions;
+        std::vector<Candidate> candidates;
+        CopyJob* job = nullptr;
+        bool has_counted_draws = false;
+    };
+
     explicit Geometry(Device& device);
     ~Geometry() override;
 
-    // False if the queries of secondaries have yet to be reset. The job stays null if there is nothing to copy.
-    bool before_submit(const Queue& queue, std::span<const DrawTracker* const> trackers, CopyJob*& job);
-    // This needs no resources. False means that command buffers with these queries cannot be submitted.
-    bool reset_on_host(const QueryBlocks& blocks);
-    void note_no_resources() const;
-    void after_submit(CopyJob& job, bool accepted);
+    // Null, with a notice, if the driver has none left.
+    std::shared_ptr<QueryBlock> lease(QueryKind kind, uint32_t count);
+
+    // False if some queries have yet to be reset.
+    bool before_submit(Call& call, std::span<const DrawTracker* const> trackers);
+    // This needs no resources. False means that the command buffer cannot be submitted.
+    bool reset_on_host(const DrawTracker& tracker);
+    void after_submit(Call& call, bool accepted);
+    void count_draws(Call& call, bool withdraws) const;
 
     void poll() override;
     void device_closed() override;
     // The driver may be gone, so what is left is written without statistics.
     void program_exits() override;
 
-    StatisticsPool queries;
+    const bool by_runs = Settings::wants_draws();
+    std::atomic<bool> primary_sampled = true;
     HandleMap<VertexInput, 10> pipelines;
-    HandleMap<bool, 6> statistics_pools;  // The program's.
+    HandleMap<SubpassViews, 8> subpass_views;
+    HandleMap<std::optional<QueryKind>, 6> program_pools;
 
   private:
+    static void add_command_buffer(Call& call, const DrawTracker& tracker, QueryBlocks& unreset);
+    void keep_samples_that_ran(Call& call) const;
+    bool reset_on_host(const QueryBlocks& blocks);
+    void note_no_resources() const;
     CopyJob* take_job(const Queue& queue);
     template <typename Record>
     VkResult record(CopyJob& job, VkCommandBuffer& command_buffer, const Record& commands) const;
@@ -62,6 +91,9 @@ class Geometry final : public DeviceFeature {
     void harvest_locked();
 
     Device& device_;
+    const bool whole_passes_ = Settings::wants_geometry();
+    SlabPool statistics_;
+    SlabPool occlusion_;
     Mutex mutex_;
     std::deque<CopyJob> jobs_;
 };

@@ -61,6 +61,11 @@ def sites_in_label(trace: Trace, pattern: str | None) -> Bools:
     for label, (parent, text) in enumerate(zip(labels.parent.tolist(), labels.text, strict=True)):
         paths.append(text if parent == NONE else f"{paths[parent]}/{text}")
         inside[label] = inside[parent] or matches(text, pattern) or matches(paths[label], pattern)
+    in_passes = trace.draws.paths if trace.draws and not inside[trace.sites.label].any() else []
+    if any(matches(text, pattern) for path in in_passes for text in path):
+        raise VkpulseError(
+            f"'{pattern}' lies inside a render pass, so it is no phase. --all has its time under Labels."
+        )
     if not labels.text:
         raise VkpulseError("the program opened no debug labels around its work. Pick a phase with --from and --to.")
     if not inside.any():

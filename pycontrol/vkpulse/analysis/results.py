@@ -9,9 +9,10 @@ from typing import Any, Literal, TypeVar
 from msgspec import UNSET, Struct, to_builtins
 from msgspec.structs import replace
 
-from vkpulse.trace.tables import Kernel
+from vkpulse.trace.tables import Item, Kernel
 
 Cause = Literal["cpu", "semaphore", "barrier", "display"]
+DrawMethod = Literal["timestamps", "statistics", "occlusion"]  # the last two give estimates
 Json = dict[str, Any]
 _Result = TypeVar("_Result", bound=Struct)
 
@@ -91,6 +92,38 @@ class BubblePlace(Struct, frozen=True, rename=in_ns("total", "median", "longest"
     longest: int
 
 
+@also_dataclass
+class DrawFigures(Struct, frozen=True):
+    """Of a graphics pipeline under --draws. Counts are means over the executions of passes in which it drew."""
+
+    method: DrawMethod | None  # by which it got its part of those passes
+    short_runs: bool  # timestamps would have taken too long beside its draws
+    passes: list[str]  # their ids
+    pass_executions: int
+    draws: float
+    vertices: float
+    at_least: bool  # some draws' vertices are known only to the GPU, and it was not asked
+    bytes_per_vertex: float | None
+    vertex_invocations: float | None
+    fragments: float | None  # that passed all tests
+    fragment_invocations: float | None
+    overdraw: float | None  # fragments for each pixel of the pass
+    blends: bool
+    limited_by: Literal["vertices", "fragments"] | None  # an estimate, as is the next
+    work_share: float | None  # among its GPU's pipelines
+    item: Item | None
+
+
+@also_dataclass
+class WholePass(Struct, frozen=True, rename=in_ns("total", "median")):
+    """A pass with its draws, where its own figures are only of the rest."""
+
+    total: int | None
+    median: int | None
+    method: DrawMethod
+    offscreen: bool
+
+
 _KERNEL_KEYS = in_ns("first", "median", "worst", "total", "total_interval", "compile")
 
 
@@ -117,3 +150,14 @@ class KernelFigures(Struct, frozen=True, kw_only=True, rename=_KERNEL_KEYS):
     bytes_per_second: float | None = None
     invocations: int | None = None  # of its typical execution
     shapes: list[Shape]
+    drawn: DrawFigures | None = None
+    whole_pass: WholePass | None = None
+
+    @property
+    def draw_method(self) -> DrawMethod | None:
+        return self.drawn.method if self.drawn else self.whole_pass.method if self.whole_pass else None
+
+    @property
+    def is_apportioned(self) -> bool:
+        """Its time is a part of a pass's that no timestamp measured."""
+        return self.draw_method not in (None, "timestamps")

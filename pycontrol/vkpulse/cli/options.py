@@ -232,6 +232,9 @@ GeometryOption = Annotated[
     bool,
     typer.Option("--geometry", help="Count vertices, primitives, fragments and bytes per vertex in each render pass."),
 ]
+DrawsOption = Annotated[
+    bool, typer.Option("--draws", help="Divide each render pass among its pipelines and labels, and count their work.")
+]
 IsaOption = Annotated[
     bool, typer.Option("--isa", help="Keep each kernel's registers, spills and assembly, where the driver gives them.")
 ]
@@ -246,6 +249,7 @@ def environment_with(
     budget: float | None,
     *,
     geometry: bool = False,
+    draws: bool = False,
     frame_label: str | None = None,
     isa: bool = False,
 ) -> dict[str, str]:
@@ -257,6 +261,8 @@ def environment_with(
         environment["VKPULSE_BUDGET"] = f"{budget:g}"
     if geometry:
         environment["VKPULSE_GEOMETRY"] = "1"
+    if draws:
+        environment["VKPULSE_DRAWS"] = "1"
     if isa:
         environment["VKPULSE_ISA"] = "1"
     if frame_label is not None:

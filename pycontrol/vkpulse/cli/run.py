@@ -17,6 +17,7 @@ from vkpulse.cli.options import (
     BudgetOption,
     CompilerOption,
     DefineOption,
+    DrawsOption,
     EntryOption,
     FlagOption,
     FrameLabelOption,
@@ -50,6 +51,7 @@ def run(
     timing: TimingOption = None,
     budget: BudgetOption = None,
     geometry: GeometryOption = False,
+    draws: DrawsOption = False,
     frame_label: FrameLabelOption = None,
     isa: IsaOption = False,
     counters: Annotated[
@@ -109,7 +111,7 @@ def run(
     Examples:
       vkpulse run -- ./app --size 4096
       vkpulse run -o train.vkp --timing each -- python train.py
-      vkpulse run --geometry -- ./ui
+      vkpulse run --draws -- ./ui
       vkpulse run --check-barriers -- ./app
       vkpulse run --lines matmul -- ./app
       vkpulse run --replace matmul=edited.comp -- ./app
@@ -144,14 +146,15 @@ def run(
         (tuned and not command, "--tuned takes effect at launch, so not with --connect"),
         (command and (keys or duration), "--keys and --duration go with --connect"),
         (
-            not command and (timing or budget or geometry or frame_label or isa),
-            "--timing, --budget, --geometry, --frame-label and --isa take effect at launch, so not with --connect",
+            not command and (timing or budget or geometry or draws or frame_label or isa),
+            "--timing, --budget, --geometry, --draws, --frame-label and --isa take effect at launch, so not with "
+            "--connect",
         ),
     ):
         if is_wrong:
             raise VkpulseError(f"{remedy}. See 'vkpulse run --help'.", 2)
 
-    environment = environment_with(timing, budget, geometry=geometry, frame_label=frame_label, isa=isa)
+    environment = environment_with(timing, budget, geometry=geometry, draws=draws, frame_label=frame_label, isa=isa)
     if check_barriers:
         environment["VKPULSE_CHECK_BARRIERS"] = "1"
     if confirm:
@@ -224,6 +227,8 @@ def profile(command: Sequence[str], environment: Mapping[str, str], output: Path
         say(f"no debug label matched '{label}', so none marks a frame. The glob must match a label's whole text.")
     if environment.get("VKPULSE_GEOMETRY") == "1" and not report.geometry:
         say("--geometry found no render pass to count.")
+    if environment.get("VKPULSE_DRAWS") == "1" and not report.draws:
+        say("--draws found no draws.")
     if confirms and (found := report.features.get("barriers")) and found.unneeded and not found.confirmed:
         say(
             "--confirm measured nothing. It needs a command buffer that runs many times, with unneeded barriers inside."

@@ -10,6 +10,7 @@ from vkpulse.cli.console import say
 from vkpulse.cli.options import (
     CONNECT,
     BudgetOption,
+    DrawsOption,
     FrameLabelOption,
     GeometryOption,
     IsaOption,
@@ -32,6 +33,7 @@ def top(
     timing: TimingOption = None,
     budget: BudgetOption = None,
     geometry: GeometryOption = False,
+    draws: DrawsOption = False,
     frame_label: FrameLabelOption = None,
     isa: IsaOption = False,
     lines: Annotated[bool, typer.Option("--lines", help="Let the key i measure the lines of a kernel.")] = False,
@@ -64,10 +66,11 @@ def top(
         raise VkpulseError("--capture is for a program that top launches. Start others with VKPULSE_CAPTURE.", status=2)
     if counters and (browses or not what):
         raise VkpulseError("--counters is for a program that top launches.", status=2)
-    if (geometry or frame_label or isa or lines) and (browses or not what):
+    if (geometry or draws or frame_label or isa or lines) and (browses or not what):
         raise VkpulseError(
-            "--geometry, --frame-label, --isa and --lines are for a program that top launches. "
-            "Start others with VKPULSE_GEOMETRY=1, VKPULSE_FRAME_LABEL, VKPULSE_ISA=1 or VKPULSE_LINES=1.",
+            "--geometry, --draws, --frame-label, --isa and --lines are for a program that top launches. "
+            "Start others with VKPULSE_GEOMETRY=1, VKPULSE_DRAWS=1, VKPULSE_FRAME_LABEL, VKPULSE_ISA=1 or "
+            "VKPULSE_LINES=1.",
             status=2,
         )
     if what and browses:
@@ -75,7 +78,7 @@ def top(
     elif what:
         _need_terminal("vkpulse run -- APP")
 
-        environment = environment_with(timing, budget, geometry=geometry, frame_label=frame_label, isa=isa)
+        environment = environment_with(timing, budget, geometry=geometry, draws=draws, frame_label=frame_label, isa=isa)
         if lines:
             environment["VKPULSE_LINES"] = "1"
         if counters:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from vkpulse.export.draw_rows import with_draw_rows
 from vkpulse.export.execution_rows import (
     COLUMNS,
     SITE_COLUMNS_IN_FRONT,
@@ -25,6 +26,7 @@ _BEFORE_A_FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+@-])')
 
 
 def write_csv(trace: Trace, path: Path) -> list[str]:
+    said, trace = caveats(trace), with_draw_rows(trace)
     front, back = {}, {}
     for site in np.unique(trace.executions.site).tolist():
         cells = site_cells(trace, site)
@@ -39,7 +41,7 @@ def write_csv(trace: Trace, path: Path) -> list[str]:
                 for site, queue, began, ended, took, alone, call in zip(*columns, strict=True)
             )
             file.write("".join(lines).encode())
-    return caveats(trace)
+    return said
 
 
 def _defused(cell: Cell) -> Cell:

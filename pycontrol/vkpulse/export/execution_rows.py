@@ -73,18 +73,23 @@ def site_cells(trace: Trace, site: int) -> tuple[Cell, ...]:
         printable("/".join(trace.labels.path(int(trace.sites.label[site])))),
         *(words[:3] if has_grid else (None, None, None)),
         amount if kernel.kind == "copy" and amount else None,
-        amount if kernel.kind == "pass" else None,
+        amount if kernel.kind in ("pass", "draw") else None,
     )
 
 
 def caveats(trace: Trace) -> list[str]:
     """What someone who adds up the rows must know."""
-    timed, executed = len(trace.executions.batch), sum(kernel.executed for kernel in trace.kernels)
+    timed, executed = len(trace.executions.batch), sum(k.executed for k in trace.kernels if k.kind != "draw")
     found = [printable(notice) for notice in trace.notices]
     if timed < executed:
         found.append(
             f"{timed:,} of {executed:,} executions were timed, and only those have rows. So sums are not totals and "
             "gaps are not idle time; 'vkpulse report --json' has both."
+        )
+    if trace.draws:
+        found.append(
+            "A row of the kind draw sums one pipeline's timed draws under one label in one submit. It has the start of "
+            "its pass, whose row includes that time. Draws that were only estimated have no rows."
         )
     if skipped := np.count_nonzero(trace.executions.flags & SKIPPED):
         found.append(f"The GPU skipped {skipped:,} of the timed dispatches. They are not exported as executions.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from vkpulse.export import execution_rows
+from vkpulse.export.draw_rows import with_draw_rows
 from vkpulse.export.execution_rows import COLUMNS, NUMBER_COLUMNS, QUEUE_COLUMNS, SITE_COLUMNS, Cell
 from vkpulse.extras import needing
 from vkpulse.files import PARQUET, replacing
@@ -22,7 +23,7 @@ _TEXT_COLUMNS = ("kind", "name", "kernel_id", "label", "device")
 
 
 def write_parquet(trace: Trace, path: Path) -> list[str]:
-    caveats = execution_rows.caveats(trace)
+    caveats, trace = execution_rows.caveats(trace), with_draw_rows(trace)
     schema = pa.schema(
         [(name, pa.string() if name in _TEXT_COLUMNS else pa.int64()) for name in COLUMNS],
         {"vkpulse.caveats": json.dumps(caveats)},

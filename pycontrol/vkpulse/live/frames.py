@@ -3,9 +3,11 @@
 import numpy as np
 from rich.text import Text
 
+from vkpulse.features.draws.text import pipeline_rows
 from vkpulse.features.frames.findings import NAMES, frame_advice, geometry_advice
 from vkpulse.features.frames.results import BOUNDS, FramesResult
 from vkpulse.features.frames.tables import geometry_rows, scope_sentence, spread_rows, thread_rows, worst_sentences
+from vkpulse.features.profile.results import KernelResult
 from vkpulse.features.sensors.report import memory_rows, sensor_sentence
 from vkpulse.live.canvas import Pane
 from vkpulse.live.state import Scene
@@ -16,6 +18,7 @@ from vkpulse.trace.tables import NONE
 _BARS = "▁▂▃▄▅▆▇█"
 _COLOURS = {"cpu": "yellow", "gpu": "magenta", "display": "green"}
 _GAP = 3
+_MOST_PIPELINES = 12
 
 
 def frames_of(scene: Scene) -> FramesResult | None:
@@ -23,12 +26,16 @@ def frames_of(scene: Scene) -> FramesResult | None:
     return frames if frames and frames.spreads else None
 
 
+def _latest(scene: Scene) -> list[KernelResult]:
+    return scene.device.latest.kernels if scene.device else []
+
+
 class Frames(Pane):
     TAB = "Frames"
 
     def has_content(self, scene: Scene) -> bool:
         report = scene.update.figures and scene.update.figures.report
-        return bool(report and (report.frames or report.geometry))
+        return bool(report and (report.frames or report.geometry or any(kernel.drawn for kernel in _latest(scene))))
 
     def captions(self) -> tuple[Text, Text]:
         frames = frames_of(self.scene)
@@ -42,6 +49,9 @@ class Frames(Pane):
         if frames:
             lines = [_strip(frames, width), *_side_by_side(spread_rows(frames), thread_rows(frames), width)]
             notes = frame_advice(frames) + notes + worst_sentences(frames)
+        heading, pipelines = pipeline_rows(_latest(self.scene), _MOST_PIPELINES)
+        if pipelines:
+            lines += table_lines(heading, pipelines, width)
         if geometry and geometry.passes:
             lines += table_lines(*geometry_rows(geometry), width)
         lines += [line for note in notes for line in self.wrapped(Text(f"- {note}"), width)]

@@ -47,6 +47,7 @@ def count_executions(
     for row in np.flatnonzero(decoded["executed"]).tolist():
         pipeline = int(records["Kernel"].rows["id"][row])
         trace.kernels[kernel_of_record[row]].pipeline_counts[pipeline] = int(decoded["executed"][row])
+    executions *= np.array([kernel.kind != "draw" for kernel in trace.kernels], bool)  # no batch lists those
 
     device = records["Queue"].rows["device"][batches.queue]
     submits = merged(gpu_of_device, beyond(counts["submits"], device, batches.first_of_call), len(trace.gpus))

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
 from vkpulse.spirv.summary import describe
-from vkpulse.trace.tables import NONE, Kernel, Labels, Sites
+from vkpulse.trace.qt import is_qt, item_of
+from vkpulse.trace.ranks import distinct
+from vkpulse.trace.tables import NONE, Kernel, Trace
 
 SHORT_ID = 6
 
@@ -21,16 +23,24 @@ class Clues:
     formats: str
 
 
-def name_kernels(kernels: list[Kernel], clues: list[Clues], sites: Sites, labels: Labels) -> None:
+def name_kernels(trace: Trace, clues: list[Clues]) -> None:
+    kernels, sites, labels = trace.kernels, trace.sites, trace.labels
     enclosing: dict[int, set[str]] = defaultdict(set)
     for kernel, label in set(zip(sites.kernel.tolist(), sites.label.tolist(), strict=True)):
         enclosing[kernel].add(labels.text[label] if label != NONE else "")
+    if trace.draws:
+        counts, paths = trace.draws.counts, trace.draws.paths
+        for key in distinct(counts.label * len(kernels) + counts.kernel).tolist():
+            enclosing[key % len(kernels)].add("".join(paths[key // len(kernels)][-1:]))
+    in_qt = bool(trace.frames and is_qt(trace.frames.threads.name))
     for row, (kernel, own) in enumerate(zip(kernels, clues, strict=True)):
+        kernel.item = item_of(kernel) if in_qt else None
         kernel.name = best_name(kernel, own, enclosing[row])
         kernel.other_names = other_names(kernel, own)
 
     # The program never chose a guessed name, so nothing is lost by making it unique.
-    uses = Counter((kernel.gpu, kernel.name) for kernel in kernels if kernel.first_batches)
+    used = (each for each in kernels if each.first_batches or (each.stages and (each.executed or not trace.draws)))
+    uses = Counter((kernel.gpu, kernel.name) for kernel in used)
     for kernel, own in zip(kernels, clues, strict=True):
         if uses[kernel.gpu, kernel.name] > 1 and kernel.name not in (*own.given, kernel.entry_point):
             kernel.name, kernel.other_names = with_short_id(kernel), (kernel.name, *kernel.other_names)
@@ -61,6 +71,8 @@ def _candidates(kernel: Kernel, clues: Clues, enclosing: set[str]) -> Iterator[s
     if kernel.executed:
         yield PureWindowsPath(kernel.summary.source_file or "").name
     yield from map(_without_array_suffix, clues.symbols)
+    if kernel.item:
+        yield f"Qt Quick {kernel.item}"
     # A kernel that runs under many labels is not described by any of them.
     if len(enclosing) == 1:
         yield from enclosing

@@ -13,6 +13,7 @@ from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.text import as_text
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
+from vkpulse.trace.draws import count_draws, read_draws
 from vkpulse.trace.losses import count_executions, describe_scope, read_failures, read_lost_devices
 from vkpulse.trace.naming import name_kernels
 from vkpulse.trace.records import Records, listed_records, same_named, short_text
@@ -160,11 +161,14 @@ def read_trace(
         failures=list(read_failures(records)),
         frames=_read_frame_records(records, gpu_of_device, origin) if len(records["Frame"].rows) else None,
         geometry=_read_pass_runs(records, kernel_of_record, origin) if len(records["Geometry"].rows) else None,
+        draws=read_draws(records, kernels, kernel_of_record, origin),
         sensors=read_sensors(records, gpu_of_device, origin),
         records=_left_to_features(records),
     )
     unrecorded = count_executions(trace, decoded, records, kernel_of_record, gpu_of_device)
-    name_kernels(kernels, clues, sites, labels)
+    if trace.draws:
+        count_draws(kernels, trace.draws)
+    name_kernels(trace, clues)
     add_executables_and_trials(kernels, records, kernel_of_record)
     if not excerpt and (unrecorded.submits.any() or unrecorded.executions.any()):
         trace = replace(trace, unrecorded=unrecorded)

@@ -23,6 +23,7 @@ Bools = NDArray[np.bool_]
 NONE = -1
 Kind = Literal["dispatch", "pass", "copy", "trace_rays", "other", "draw"]
 Blending = Literal["off", "on", "dynamic"]
+Item = Literal["text", "image", "rectangle", "shape", "layer", "shader effect"]  # of Qt Quick
 Mode = Literal["auto", "barriers", "each"]
 Role = Literal["original", "probes", "replacement"]
 CheckOutcome = Literal["passed", "wrong", "unchecked"]
@@ -46,6 +47,7 @@ GRID_WORDS = _decoder.GRID_WORDS
 
 PRESENT, BOUNDARY, END_LABEL, BEGIN_LABEL = range(4)  # Marks.source
 IN_FENCE, IN_ACQUIRE, IN_PRESENT = range(3)  # Blocks.kind
+TIMED, HAS_STATISTICS, HAS_OCCLUSION, SEVERAL_LABELS = 1, 2, 4, 8  # DrawSamples.flags
 
 
 @dataclass(frozen=True)
@@ -164,6 +166,7 @@ class Kernel:
     specialization: dict[int, bytes] = field(default_factory=dict)
     stages: tuple[Stage, ...] = ()  # of a draw
     blending: Blending = "off"
+    item: Item | None = None  # what it draws, in a Qt Quick program
     first_batches: list[int] = field(default_factory=list)  # one for each logical device that ran it
     executed: int = 0  # since the program began, whether or not the trace holds those batches
     pipeline_counts: dict[int, int] = field(default_factory=dict)  # the layer's own counts, by id of Kernel record
@@ -393,6 +396,49 @@ class PassRuns:
     fragments: Ints
 
 
+@dataclass(frozen=True, eq=False)
+class DrawCounts:
+    """What each pipeline drew under each label, in each execution of a pass. See layer/format/draw_schema.h."""
+
+    time: Ints  # just before its submit call
+    render_pass: Ints
+    kernel: Ints
+    label: Ints
+    draws: Ints
+    uncounted_draws: Ints
+    blended_draws: Ints
+    vertices: Ints
+    vertex_bytes: Ints
+    buffered_vertices: Ints
+    pixels: Ints
+    offscreen: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class DrawSamples:
+    """What queries found around runs of like draws. A row without draws shows what the queries themselves take."""
+
+    time: Ints
+    render_pass: Ints
+    kernel: Ints
+    label: Ints
+    draws: Ints
+    runs: Ints
+    flags: Ints
+    duration: Ints
+    assembled_vertices: Ints
+    vertex_invocations: Ints
+    fragment_invocations: Ints
+    passed: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class DrawRecords:
+    counts: DrawCounts
+    samples: DrawSamples
+    paths: list[tuple[str, ...]]  # by `label`: those that were opened inside the pass; the first is empty
+
+
 class MemoryLevels(NamedTuple):
     """A row for each allocation and release, and one a second for each type. Levels are those of one logical device."""
 
@@ -475,6 +521,7 @@ class Trace:
     origin: int = 0  # CLOCK_MONOTONIC of the profiled machine at time 0
     frames: FrameRecords | None = None
     geometry: PassRuns | None = None
+    draws: DrawRecords | None = None
     sensors: SensorRecords | None = None
     records: Mapping[str, Any] = field(default_factory=dict)  # by name, under --check-barriers, which reads its own
     lost_devices: list[LostDevice] = field(default_factory=list)

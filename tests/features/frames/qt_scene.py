@@ -1,12 +1,25 @@
 """A Qt Quick scene on Vulkan with one planted fault. It needs a display: xvfb-run -a python qt_scene.py FAULT FRAMES"""
 
 import os
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 os.environ.update(QSG_RHI_BACKEND="vulkan", QT_QPA_PLATFORM="xcb", QML_DISABLE_DISK_CACHE="1")
 
 from PySide6.QtCore import QRectF, Qt, QUrl
-from PySide6.QtGui import QColor, QGuiApplication, QPainter, QPen
+from PySide6.QtGui import (
+    QColor,
+    QGuiApplication,
+    QImage,
+    QPainter,
+    QPen,
+    QShader,
+    QShaderCode,
+    QShaderKey,
+    QShaderVersion,
+)
 from PySide6.QtQml import QQmlApplicationEngine, qmlRegisterType
 from PySide6.QtQuick import QQuickPaintedItem
 
@@ -48,6 +61,13 @@ SCENES = {
             }
         }
     """,
+    # One costly effect among text, an image and rectangles.
+    "effect": """
+        Rectangle { width: 150; height: 100; color: "gold"; opacity: 0.3; rotation: window.step }
+        Image { width: 40; height: 40; source: "file:" + Qt.application.arguments[2] }
+        Text { text: "frame " + window.step; color: "white" }
+        ShaderEffect { width: 200; height: 120; opacity: 0.5; fragmentShader: "file:" + Qt.application.arguments[1] }
+    """,
     "blinking": """
         Component.onCompleted: continuous = false
         Rectangle { width: 20; height: 20; color: window.step % 2 ? "white" : "black" }
@@ -66,6 +86,32 @@ Window {
     %s
 }
 """
+EFFECT = """#version 440
+layout(location = 0) in vec2 qt_TexCoord0;
+layout(location = 0) out vec4 colour;
+void main() {
+    vec2 at = qt_TexCoord0;
+    for (int i = 0; i < 400; ++i) at = sin(3.1 * at.yx + at);
+    colour = vec4(0.25 * at + 0.25, 0, 0.5);
+}
+"""
+
+
+def files_of_the_effect(folder):
+    """Qt's own tool for .qsb files is not among PySide's essentials."""
+    source, code, packed, picture = (Path(folder, name) for name in ("e.frag", "e.spv", "e.qsb", "e.png"))
+    source.write_text(EFFECT)
+    subprocess.run(["glslangValidator", "-V", "--quiet", source, "-o", code], check=True)
+    shader = QShader()
+    shader.setStage(QShader.Stage.FragmentStage)
+    shader.setShader(
+        QShaderKey(QShader.Source.SpirvShader, QShaderVersion(100)), QShaderCode(code.read_bytes(), b"main")
+    )
+    packed.write_bytes(shader.serialized().data())
+    image = QImage(8, 8, QImage.Format.Format_ARGB32)
+    image.fill(QColor(255, 0, 0, 128))
+    image.save(str(picture))
+    return [str(packed), str(picture)]
 
 
 class Dial(QQuickPaintedItem):
@@ -76,7 +122,8 @@ class Dial(QQuickPaintedItem):
             painter.drawEllipse(QRectF(inset, inset, 1024 - 2 * inset, 1024 - 2 * inset))
 
 
-application = QGuiApplication([])
+scratch = tempfile.TemporaryDirectory()
+application = QGuiApplication(["scene", *(files_of_the_effect(scratch.name) if sys.argv[1] == "effect" else ())])
 qmlRegisterType(Dial, "Planted", 1, 0, "Dial")
 engine = QQmlApplicationEngine()
 engine.loadData((WINDOW % (int(sys.argv[2]), SCENES[sys.argv[1]])).encode(), QUrl("scene.qml"))

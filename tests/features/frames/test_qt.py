@@ -15,10 +15,10 @@ def scene(system_runner, tmp_path):
     if not (find_spec("PySide6") and shutil.which("xvfb-run")):
         pytest.skip("PySide6 or xvfb-run is not installed; tools/test installs them where there is a wheel")
 
-    def profile(fault, frames):
+    def profile(fault, frames, option="--geometry"):
         command = ("xvfb-run", "-a", sys.executable, Path(__file__).with_name("qt_scene.py"), fault, str(frames))
         trace = tmp_path / f"{fault}.vkp"
-        outcome = vkpulse("run", "--geometry", "-o", trace, "--", *command, environment=system_runner.environment())
+        outcome = vkpulse("run", option, "-o", trace, "--", *command, environment=system_runner.environment())
         assert outcome.status == 0, outcome.output
         return Profile(outcome.status, outcome.output, trace).report
 
@@ -50,6 +50,24 @@ def test_layers_are_offscreen_passes(scene, system_runner):
 def test_script_holds_up_the_main_thread(scene):
     frames = scene("script", 20)["frames"]
     assert (frames["bound"], frames["paced"], frames["threads"][0]["is_main"]) == ("cpu", False, True)
+
+
+@pytest.mark.quiet
+def test_costly_effect_is_named_in_the_first_sentence(scene, system_runner):
+    report = scene("effect", 15, "--draws")
+    items = {kernel["id"]: kernel["drawn"]["item"] for kernel in report["kernels"] if kernel["drawn"]}
+    assert set(items.values()) == {"rectangle", "image", "text", "shader effect"}
+    if system_runner.is_lavapipe:
+        assert "Qt Quick shader effect" in report["frames"]["finding"].partition(". ")[0]
+        assert items[report["frames"]["pipeline"]] == "shader effect"
+
+
+@pytest.mark.quiet
+def test_costly_layers_are_named_as_layers(scene, system_runner):
+    report = scene("layers", 10, "--draws")
+    assert "layer" in {kernel["drawn"]["item"] for kernel in report["kernels"] if kernel["drawn"]}
+    if system_runner.is_lavapipe:
+        assert " layer" in report["frames"]["finding"]
 
 
 def test_each_clip_is_a_draw(scene):

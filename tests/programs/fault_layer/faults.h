@@ -40,6 +40,8 @@ struct Faults {
     bool vsync = has_fault("vsync");
     // Binds, dispatches, push constants and barriers never reach the driver, whose time would hide the layer's.
     bool dropped_commands = has_fault("dropped-commands");
+    // The device has Arm's vendor id, and so counts as one that renders in tiles.
+    bool tiler = has_fault("tiler");
     // The device has NVIDIA's vendor id.
     bool nvidia = has_fault("nvidia");
 };

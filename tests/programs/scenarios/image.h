@@ -12,17 +12,18 @@ struct Image {
     static constexpr VkImageLayout layout = VK_IMAGE_LAYOUT_GENERAL;
 
     explicit Image(Device& device, uint32_t layers = 1, VkFormat format = colour,
-                   VkSampleCountFlagBits samples = VK_SAMPLE_COUNT_1_BIT)
+                   VkSampleCountFlagBits samples = VK_SAMPLE_COUNT_1_BIT, uint32_t width = side)
         : aspect(format == depth ? VK_IMAGE_ASPECT_DEPTH_BIT : VK_IMAGE_ASPECT_COLOR_BIT),
           range{aspect, 0, 1, 0, layers},
-          all_layers{aspect, 0, 0, layers} {
+          all_layers{aspect, 0, 0, layers},
+          size{width, width, 1} {
         const VkImageUsageFlags attachment = format == depth ? 0 : VK_IMAGE_USAGE_COLOR_ATTACHMENT_BIT;
         handle =
             device.create(vkCreateImage, vkDestroyImage,
                           {.sType = VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
                            .imageType = VK_IMAGE_TYPE_2D,
                            .format = format,
-                           .extent = extent,
+                           .extent = size,
                            .mipLevels = 1,
                            .arrayLayers = layers,
                            .samples = samples,
@@ -44,12 +45,13 @@ struct Image {
     }
 
     void copy_to(VkCommandBuffer buffer, const Buffer& target, VkDeviceSize offset = 0) const {
-        const VkBufferImageCopy whole{.bufferOffset = offset, .imageSubresource = all_layers, .imageExtent = extent};
+        const VkBufferImageCopy whole{.bufferOffset = offset, .imageSubresource = all_layers, .imageExtent = size};
         vkCmdCopyImageToBuffer(buffer, handle, layout, target.handle, 1, &whole);
     }
 
     VkImageAspectFlags aspect;
     VkImageSubresourceRange range;
     VkImageSubresourceLayers all_layers;
+    VkExtent3D size;
     VkImage handle{};
 };

@@ -21,7 +21,7 @@ int main(int argc, char** argv) try {
     for (const auto family :
          {dispatch_scenarios, pass_scenarios, copy_scenarios, submit_scenarios, reuse_scenarios, concurrency_scenarios,
           process_scenarios, name_scenarios, pipeline_scenarios, failure_scenarios, timing_scenarios, frame_scenarios,
-          geometry_scenarios, rule_scenarios, skipping_scenarios, sandbox_scenarios}) {
+          geometry_scenarios, draw_scenarios, rule_scenarios, skipping_scenarios, sandbox_scenarios}) {
         for (const Scenario& scenario : family()) {
             if (argc > 1 && scenario.name == argv[1]) {
                 print_checksum(scenario.run({{argv + 2, argv + argc}}));

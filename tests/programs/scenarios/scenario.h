@@ -34,6 +34,7 @@ using Scenarios = std::vector<Scenario>;
 Scenarios concurrency_scenarios();
 Scenarios copy_scenarios();
 Scenarios dispatch_scenarios();
+Scenarios draw_scenarios();
 Scenarios frame_scenarios();
 Scenarios geometry_scenarios();
 Scenarios failure_scenarios();

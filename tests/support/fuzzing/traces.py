@@ -14,6 +14,7 @@ from support.records import (
     CHECKED_FIXTURE,
     COUNTERS_FIXTURE,
     CRASHED_FIXTURE,
+    DRAWS_FIXTURE,
     DTYPES,
     FIXTURE,
     LOST_FIXTURE,
@@ -43,7 +44,15 @@ def seeds():
     synthetic = [_synthetic(), _synthetic(bits=32, period=52.08, calibrated=False), _synthetic(bits=0)]
     recorded = [
         fixture.read_bytes()
-        for fixture in (FIXTURE, LOST_FIXTURE, SKIPPED_FIXTURE, CRASHED_FIXTURE, BARRIERS_FIXTURE, CHECKED_FIXTURE)
+        for fixture in (
+            FIXTURE,
+            LOST_FIXTURE,
+            SKIPPED_FIXTURE,
+            CRASHED_FIXTURE,
+            BARRIERS_FIXTURE,
+            CHECKED_FIXTURE,
+            DRAWS_FIXTURE,
+        )
     ]
     return [[stream] for data in (*recorded, *synthetic, COUNTERS_FIXTURE.read_bytes()) for stream in streams_in(data)]
 

@@ -22,8 +22,10 @@ def assert_totals(trace: Trace, totals: Totals) -> None:
     names = {kernel.id: _name(kernel) for kernel in trace.kernels}
     counts: Counter[str] = Counter()
     for kernel in report["kernels"]:
-        counts[names[kernel["id"]]] += kernel["count"]
+        counts["draws" if kernel["drawn"] else names[kernel["id"]]] += kernel["count"]
         assert kernel["timed"] <= kernel["count"], f"{kernel['name']} was timed more often than it ran"
+    if trace.draws:
+        _assert_same("the draws by pipeline", counts.pop("draws"), totals.draws)
     _assert_same("the totals", Totals(counts, report["submits"], report["draws"]), totals)
     _assert_same("the losses", (report["complete"], report["dropped"]), (True, 0))
     shares = sum(kernel["share"] or 0 for kernel in report["kernels"])

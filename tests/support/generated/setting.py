@@ -19,6 +19,7 @@ class Setting:
     controller: str = "none"
     """Or "early" beside the trace file, "late" with no file, or "lines" for one that orders probes."""
     geometry: bool = False
+    draws: bool = False
     secondaries: bool = True
     gates: bool = True
     """Whether work may wait for a signal that the host has yet to give."""
@@ -51,4 +52,5 @@ def draw_setting(seed: int) -> Setting:
         geometry=rendering != "none" and rng.random() < 0.5,
         gates=device != "1.0",
         ending=pick(destroy=6, exit=1, vanish=controller == "none"),
+        draws=rendering != "none" and rng.random() < 0.5,
     )

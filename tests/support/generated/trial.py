@@ -55,6 +55,7 @@ def run_profiled(runner: Runner, programs: list[Program], trace: Path, *, valida
             "VKPULSE_TIMING": setting.timing,
             "VKPULSE_BUDGET": str(setting.budget),
             "VKPULSE_GEOMETRY": str(int(setting.geometry)),
+            "VKPULSE_DRAWS": str(int(setting.draws)),
             "VKPULSE_LINES": str(int(setting.controller == "lines")),
             "VKPULSE_WAIT": "60" if setting.controller in ("early", "lines") else "0",
         }

@@ -5,9 +5,9 @@ from itertools import takewhile
 
 from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.phase import FOREVER
-from vkpulse.analysis.samples import times_alone
 from vkpulse.export.html.blocks import Block, Paragraph, Sections, blocks_of, sections_of
 from vkpulse.export.html.charts import Chart, frame_chart, histogram, load_chart
+from vkpulse.features.draws.parts import times_by_row
 from vkpulse.features.profile import kernel_tables, summary, terminal
 from vkpulse.features.profile.findings import period_finding
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
@@ -67,7 +67,7 @@ def leading_views(analysed: AnalysedTrace, result: Report | DeviceResult) -> lis
 def device_view(analysed: AnalysedTrace, report: Report, device: DeviceResult) -> DeviceView:
     trace = analysed.trace
     gpu = trace.row_of(device.gpu)
-    samples = {id(trace.kernels[row]): times for row, times in times_alone(trace, 0, FOREVER)}
+    samples = {id(trace.kernels[row]): times for row, times in times_by_row(trace, 0, FOREVER).items()}
     shown = [kernel for rank, kernel in enumerate(device.kernels) if rank < _MOST_KERNELS or kernel.was_chosen]
     return DeviceView(
         result=device,

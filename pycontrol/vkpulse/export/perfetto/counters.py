@@ -1,17 +1,21 @@
-"""A GPU's counters: its load, memory, clocks, temperature and hardware counters."""
+"""A GPU's counters: its load, draws, memory, clocks, temperature and hardware counters."""
 
 import numpy as np
 
 from vkpulse.analysis.analysed import AnalysedTrace
+from vkpulse.analysis.kernels import titles_of
 from vkpulse.analysis.load import even_edges, load_of
 from vkpulse.export.perfetto.writer import Writer
 from vkpulse.features.counters.report import COLUMNS
+from vkpulse.features.draws.parts import timed_calls
+from vkpulse.features.draws.passes import passes_of
 from vkpulse.features.sensors.analysis import heap_histories
 from vkpulse.trace.counters import CounterSamples
-from vkpulse.trace.tables import Floats, Ints, SensorRecords, Trace
+from vkpulse.trace.tables import NONE, Floats, Ints, SensorRecords, Trace
 
 _MOST_LOAD_STEPS = 2000
 _BATCHES_PER_LOAD_STEP = 4
+_MOST_PIPELINES = 64
 _SENSORS = {
     "clock": ("Clock", "MHz", 1e-6),
     "memory_clock": ("Memory clock", "MHz", 1e-6),
@@ -61,6 +65,20 @@ def write_hardware_counters(writer: Writer, samples: CounterSamples, parent: int
             _write_levels(
                 writer, column.name + note, parent, column.unit, start[known], end[known], own[known] * column.scale
             )
+
+
+def write_draws(writer: Writer, trace: Trace, gpu: int, parent: int) -> None:
+    """A pipeline's draws have a time but no place in their pass, so they are no slices."""
+    began, titles = trace.batches.start, titles_of(trace)
+    found = [
+        (f"{titles[kernel]} in {titles[draws.row]}, when last timed", timed)
+        for draws in passes_of(trace)
+        for kernel, timed in timed_calls(draws, began[draws.batch] != NONE)
+        if kernel != draws.row and trace.kernels[kernel].gpu == gpu
+    ]
+    for name, timed in sorted(found, key=lambda each: -each[1].time.sum())[:_MOST_PIPELINES]:
+        order = np.argsort(began[timed.batch])
+        writer.counter(name, parent, "ms", began[timed.batch[order]], timed.time[order] / 1e6)
 
 
 def write_sensors(writer: Writer, trace: Trace, sensors: SensorRecords, gpu: int, parent: int) -> None:

@@ -9,7 +9,7 @@ from vkpulse.analysis.arrays import rows_by_key
 from vkpulse.analysis.idle import REASONS, find_bubbles, find_stalls
 from vkpulse.analysis.kernels import titles_of
 from vkpulse.export.execution_rows import submit_numbers
-from vkpulse.export.perfetto.counters import write_hardware_counters, write_load, write_sensors
+from vkpulse.export.perfetto.counters import write_draws, write_hardware_counters, write_load, write_sensors
 from vkpulse.export.perfetto.frames import write_frames
 from vkpulse.export.perfetto.processes import write_process
 from vkpulse.export.perfetto.queues import QueueTracks
@@ -76,6 +76,7 @@ def _write_gpu(writer: Writer, analysed: AnalysedTrace, gpu: int, queues: QueueT
         looks = [Look(f"idle: {cause}", "idle") for cause in REASONS]
         writer.overlapping_slices("Surely idle", parent, looks, bubbles.reason, bubbles.start, bubbles.end)
         write_load(writer, analysed, gpu, parent, working)
+        write_draws(writer, trace, gpu, parent)
     if samples := counters_in(trace).get(gpu):
         write_hardware_counters(writer, samples, parent)
     if trace.sensors:

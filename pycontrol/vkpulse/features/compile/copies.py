@@ -3,11 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from vkpulse.features.compile.values import CHAINS
 from vkpulse.spirv import grammar
 from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.module import Function, Instruction, Module
 from vkpulse.spirv.opcodes import Op
+from vkpulse.spirv.values import CHAINS
 from vkpulse.spirv.weights import Weights
 
 # Copying fewer vectors costs about as much as passing them one by one.

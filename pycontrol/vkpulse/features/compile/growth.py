@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from statistics import median_high
 
 from vkpulse.features.compile.copies import Copies, Copy, parameters_of
-from vkpulse.features.compile.trips import Exit, count_trips, exits_of
-from vkpulse.features.compile.values import Evaluator, Globals, Variables
 from vkpulse.spirv.constants import Value
 from vkpulse.spirv.flow import Construct, Flow, call_order, control_flow
 from vkpulse.spirv.module import Function, Instruction, Module
 from vkpulse.spirv.opcodes import LoopControl, Op
+from vkpulse.spirv.trips import Exit, count_trips, exits_of
+from vkpulse.spirv.values import Evaluator, Globals, Variables, known_targets
 from vkpulse.spirv.weights import BRANCH, Weights, Work
 
 # Mesa unrolls a loop unasked if it is within both of these.
@@ -108,7 +108,7 @@ class Growth:
                 live.add(inner.merge)
                 at = inner.end
                 continue
-            targets = _targets(flow.blocks[label].terminator, evaluator) or flow.successors[label]
+            targets = known_targets(flow.blocks[label].terminator, evaluator) or flow.successors[label]
             live.update(targets)
             region.instructions += shape.work[label].instructions + (len(targets) > 1)
             region.effort += shape.work[label].effort + BRANCH * max(len(targets) - 1, 0)
@@ -149,23 +149,8 @@ def _typical(flow: Flow, loop: Construct, iterations: list[Evaluator]) -> Evalua
         live = {loop.header}
         for label in (labels := flow.order[loop.start : loop.end]):
             if label in live:
-                live.update(_targets(flow.blocks[label].terminator, iteration) or flow.successors[label])
+                live.update(known_targets(flow.blocks[label].terminator, iteration) or flow.successors[label])
         return sum(len(flow.blocks[label].instructions) for label in labels if label in live)
 
     lengths = list(map(length, iterations))
     return iterations[lengths.index(median_high(lengths))]
-
-
-def _targets(branch: Instruction, evaluator: Evaluator) -> list[int] | None:
-    """The one way that a branch takes, if that is known."""
-    if branch.opcode not in (Op.BranchConditional, Op.Switch):
-        return None
-    value = evaluator.value(branch.operands[0])
-    if not isinstance(value, int):
-        return None
-    if branch.opcode == Op.BranchConditional:
-        return [branch.operands[1 if value else 2]]
-    definitions = evaluator.globals.module.definitions
-    step = 3 if definitions[definitions[branch.operands[0]].type].operands[1] > 32 else 2
-    cases = dict(zip(branch.operands[2::step], branch.operands[1 + step :: step], strict=False))
-    return [cases.get(value, branch.operands[1])]

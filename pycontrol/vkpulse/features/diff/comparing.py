@@ -20,6 +20,7 @@ from vkpulse.features.diff.shapes import ShapeKey, changed_constants, common_sha
 
 VERDICTS = ("slower", "faster", "added", "removed", "unclear", "same")  # in the order of the report
 _UNKNOWN_MARGIN = 1.0  # for work that ran too seldom to show its own
+_SAME_DRAWS = math.log(1.1)
 _NOT_COMPARABLE = Comparison(None, None, "unclear")
 
 
@@ -39,6 +40,8 @@ class Changes:
 def find_changes(old: Sequence[Run], new: Sequence[Run], floor: float | None, kernel: str | None) -> Changes:
     """`kernel` (a name, a glob or an id prefix) narrows the list of kernels."""
     noise, pairs = noise_of(old, new, floor), list(match_runs(old, new))
+    if not all(run.trace.draws for run in (*old, *new)):  # or every pipeline would seem added or removed
+        pairs = [(before, after) for before, after in pairs if (before or after)[0].result.kernel.kind != "draw"]
     replaced = list(_probably_renamed(pairs))
     if kernel is not None:
         names = [(before or after)[0].result.title for before, after in pairs]
@@ -169,8 +172,15 @@ def _kernel(old: Side, new: Side, noise: Noise, suffix: str = "") -> KernelDiff:
     def change(figure: str) -> Change[int]:
         return Change(_mean(old, figure), _mean(new, figure))
 
-    comparison, time, shapes = _over_shapes(old, new, noise) if old and new else (None, None, [])
     latest = (new or old)[0].result
+    comparison, time = None, None
+    shapes: list[ShapeDiff] = []
+    notes: list[str] = []
+    if old and new and latest.kernel.kind == "draw":
+        comparison, time, notes = _over_draws(old, new, noise)
+    elif old and new:
+        comparison, time, shapes = _over_shapes(old, new, noise)
+        notes = list(_notes(old, new, comparison, shapes))
     old_id, new_id = (side[0].result.kernel.id if side else None for side in (old, new))
     return KernelDiff(
         name=latest.title + suffix,
@@ -182,9 +192,21 @@ def _kernel(old: Side, new: Side, noise: Noise, suffix: str = "") -> KernelDiff:
         total_ns=change("total"),
         compile_ns=change("compile"),
         shapes=shapes,
-        notes=list(_notes(old, new, comparison, shapes)) if comparison else [],
+        notes=notes,
         **_judged(comparison, "added" if new else "removed"),
     )
+
+
+def _over_draws(old: Side, new: Side, noise: Noise) -> tuple[Comparison, Change[int] | None, list[str]]:
+    """Draws are timed together, so they are compared together, and only then divided by their number."""
+    before, after = (fmean(k.result.drawn.draws if k.result.drawn else 1 for k in side) or 1 for side in (old, new))
+    left, right = ([timing for kernel in side if (timing := kernel.draw_timing(after))] for side in (old, new))
+    if 2 * len(left) <= len(old) or 2 * len(right) <= len(new):
+        return _NOT_COMPARABLE, None, ["its draws were not timed on one side, so go by its pass"]
+    if abs(math.log(after / before)) > _SAME_DRAWS:
+        return _NOT_COMPARABLE, None, ["its number of draws in a pass changed, so go by its total"]
+    times = _times(*([Timing(each.time / after, 0) for each in side] for side in (left, right)))
+    return compare_timings(left, right, noise), times, []
 
 
 def _over_shapes(old: Side, new: Side, noise: Noise) -> tuple[Comparison, Change[int] | None, list[ShapeDiff]]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import structs
 
 from vkpulse.analysis.analysed import analyse_trace
 from vkpulse.analysis.arrays import rows_by_key, sum_by
@@ -15,6 +16,8 @@ from vkpulse.analysis.phase import WHOLE_RUN, Phase
 from vkpulse.analysis.samples import Samples, collect_samples
 from vkpulse.analysis.verdict import FEWEST_PAIRS, centre_and_margin
 from vkpulse.features.diff.results import Basis
+from vkpulse.features.draws.parts import Timed, timed_calls
+from vkpulse.features.draws.passes import passes_of
 from vkpulse.features.profile.analysis import report_of
 from vkpulse.features.profile.results import KernelResult, Report
 from vkpulse.trace.naming import SHORT_ID
@@ -47,6 +50,7 @@ class Run:
     warm_totals: Floats
     warm_share: float  # of the kernels' time, without what first executions took longer
     warm_rows: dict[int, Ints]  # by variant: its timed executions in the phase, first ones aside
+    draws: dict[int, list[Timed]]  # by kernel: its timed draws in each pass
 
     @property
     def kernels(self) -> list["KernelRun"]:
@@ -54,7 +58,7 @@ class Run:
         ran = np.flatnonzero(self.counts)
         variants = {row: ran[own].tolist() for row, own in rows_by_key(self.trace.variants.kernel[ran])}
         return [
-            KernelRun(self, number, result, variants.get(rows[id(result.kernel)], []))
+            KernelRun(self, number, _undivided(result), variants.get(row := rows[id(result.kernel)], []), row)
             for number, device in enumerate(self.report.devices)
             for result in device.kernels
         ]
@@ -91,12 +95,27 @@ class Run:
         return busy_time(compiles.start, compiles.start + compiles.duration)
 
 
+def _undivided(result: KernelResult) -> KernelResult:
+    """A pass is compared with its draws, so that only one side need have had --draws."""
+    whole = result.whole_pass
+    return structs.replace(result, total=whole.total, median=whole.median, total_interval=None) if whole else result
+
+
 @dataclass(frozen=True, eq=False)
 class KernelRun:
     run: Run
     device: int
     result: KernelResult
     variants: list[int]
+    row: int
+
+    def draw_timing(self, draws: float) -> Timing | None:
+        """Of that many of a pipeline's draws, in the pass where it takes longest. None unless they were timed."""
+        passes = [] if self.result.is_apportioned else self.run.draws.get(self.row, [])
+        timed = max(passes, key=lambda each: float(each.time[~each.cold].sum()), default=None)
+        if timed is None or timed.cold.all():
+            return None
+        return _typical(np.rint(draws * timed.each[~timed.cold]).astype(np.int64), timed.batch[~timed.cold])
 
     def timing(self, variants: list[int], basis: Basis) -> Timing | None:
         """None if these variants have no such time."""
@@ -124,7 +143,12 @@ def run_of(trace: Trace, name: str = "the trace", phase: Phase = WHOLE_RUN) -> R
     chosen, executions, variants = analysed.phase, trace.executions, len(trace.variants.kernel)
     warm = executions.flags & (COLD | SKIPPED) == 0
     rows = np.flatnonzero(warm if chosen.executions is None else warm & chosen.executions)
+    draws = defaultdict(list)
+    for each in passes_of(trace):
+        for kernel, timed in timed_calls(each, chosen.batches[each.batch]):
+            draws[kernel].append(timed)
     return Run(
+        draws=draws,
         name=name,
         trace=trace,
         report=report_of(analysed, phase),

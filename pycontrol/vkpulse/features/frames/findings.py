@@ -3,6 +3,7 @@
 from vkpulse.features.frames.geometry import GeometryResult, PassGeometry
 from vkpulse.features.frames.results import GPU, FramesResult, ThreadUse
 from vkpulse.text import counted, duration, number, percent, printable, size
+from vkpulse.trace.qt import is_qt
 
 NAMES = {"cpu": "CPU", "gpu": "GPU", "display": "display"}
 _MOST_VERTICES = 300_000
@@ -19,7 +20,6 @@ _UNSATURATED = 0.75
 _FEW_FRAMES = 10
 _SLOWEST_DISPLAY = 48  # frames a second
 _FELT = 100_000_000  # as the delay of an answer to input
-_QT_THREADS = ("QSGRenderThread", "QQmlThread", "QXcbEventQueue", "WaylandEventThr", "QEvdev")
 
 
 def rate(fps: float) -> str:
@@ -29,10 +29,12 @@ def rate(fps: float) -> str:
 def verdict(frames: FramesResult) -> str:
     if frames.fps is None or frames.gpu_utilisation is None:
         return f"{counted(frames.count, 'frame')}: too few to say what limits them."
+    culprit = f", {frames.culprit}" * bool(frames.culprit)
     if side := _slow_side(frames):
         return (
             f"The program draws only now and then ({rate(frames.fps)}), but the {NAMES[side]} works "
-            f"{duration(frames.spreads[side].median)} for each frame. If a frame answers input, that is slow."
+            f"{duration(frames.spreads[side].median)} for each frame{culprit.replace(' by ', ' on ', 1)}. If a frame "
+            "answers input, that is slow."
         )
     if frames.bound is None:
         return (
@@ -46,7 +48,7 @@ def verdict(frames: FramesResult) -> str:
             "timer or draws on change, it is idle, not slow."
         )
     limit = "GPU or a slow display" if _may_be_display(frames) else NAMES[frames.bound]
-    return f"{lead}, limited by the {limit}: {_evidence(frames, frames.gpu_utilisation)}."
+    return f"{lead}, limited by the {limit}{culprit}: {_evidence(frames, frames.gpu_utilisation)}."
 
 
 def _may_be_display(frames: FramesResult) -> bool:
@@ -151,7 +153,7 @@ def _on_turns(frames: FramesResult) -> list[str]:
 
 
 def _is_qt(frames: FramesResult) -> bool:
-    return any(use.name.startswith(_QT_THREADS) for use in frames.threads)
+    return is_qt(use.name for use in frames.threads)
 
 
 def _on_threads(frames: FramesResult) -> list[str]:
@@ -187,8 +189,8 @@ def _on_content(frames: FramesResult) -> list[str]:
         found.append((f"Each frame has {passes}.", "layer.enabled, an effect or a ShaderEffectSource"))
     if typical["draws"] >= _MANY_DRAWS:
         found.append((f"Each frame has {typical['draws']:,} draws.", "clip: true or other breaks in batching"))
-    is_qt = _is_qt(frames)
-    return [f"{fact} In QML, that is usually {usual}." if is_qt else fact for fact, usual in found]
+    in_qt = _is_qt(frames)
+    return [f"{fact} In QML, that is usually {usual}." if in_qt else fact for fact, usual in found]
 
 
 def geometry_advice(geometry: GeometryResult) -> list[str]:

@@ -4,16 +4,26 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.results import Json, KernelFigures, joined, without
+from vkpulse.features.draws.text import costliest, culprit
 from vkpulse.features.frames.analysis import analyse_frames
-from vkpulse.features.frames.findings import frame_advice, frame_notes, frame_remedies, geometry_advice, verdict
+from vkpulse.features.frames.findings import (
+    frame_advice,
+    frame_notes,
+    frame_remedies,
+    geometry_advice,
+    limiting_side,
+    verdict,
+)
 from vkpulse.features.frames.geometry import GeometryResult, analyse_geometry
 from vkpulse.features.frames.results import KEYS, FramesResult
 from vkpulse.features.frames.tables import print_frames, print_geometry
 from vkpulse.render.advice import Advice
 from vkpulse.render.page import Page
+from vkpulse.trace.qt import is_qt
 
 
 class Drawing(NamedTuple):
@@ -24,6 +34,8 @@ class Drawing(NamedTuple):
 def analyse(analysed: AnalysedTrace, kernels: list[KernelFigures], narrowed: bool) -> Drawing:
     trace, window = analysed.trace, (analysed.phase.start, analysed.phase.end)
     frames = analyse_frames(trace, trace.frames, analysed.timeline, window) if trace.frames else None
+    if frames and limiting_side(frames) == "gpu" and not narrowed:
+        frames = _with_culprit(frames, kernels)
     if not trace.geometry:
         return Drawing(frames, None)
     listed = {id(figures.kernel) for figures in kernels}
@@ -32,6 +44,13 @@ def analyse(analysed: AnalysedTrace, kernels: list[KernelFigures], narrowed: boo
     if narrowed:  # some passes do not add up to a frame
         geometry = replace(geometry, frame=None)
     return Drawing(frames, replace(geometry, advice=geometry_advice(geometry)))
+
+
+def _with_culprit(frames: FramesResult, kernels: list[KernelFigures]) -> FramesResult:
+    if not (top := costliest([figures for figures in kernels if figures.kernel.gpu == frames.gpu])):
+        return frames
+    words = culprit(top, is_qt=is_qt(use.name for use in frames.threads))
+    return structs.replace(frames, pipeline=top.kernel.id, culprit=words)
 
 
 def show(page: Page, drawing: Drawing, detailed: bool) -> None:
@@ -55,6 +74,6 @@ def json_keys(drawing: Drawing) -> Json:
 
 
 def _summary(frames: FramesResult) -> Json:
-    own = without(frames, "gpu", "process", "software", "table", "bounds", "spreads")
+    own = without(frames, "culprit", "gpu", "process", "software", "table", "bounds", "spreads")
     spreads = {key: frames.spreads.get(column) for column, key in KEYS.items()}
     return joined(own, spreads, finding=verdict(frames), advice=frame_advice(frames))

@@ -120,7 +120,9 @@ class FramesResult(Struct, frozen=True, kw_only=True, eq=False):
     gpu_utilisation: float | None = field(name="gpu_utilization")
     low_fps: float | None = field(name="low_1_percent_fps")
     pause_time: int = field(name="pause_ns")
+    pipeline: str | None = None  # under --draws, the id of what to look at if the GPU is the limit
     # JSON has none of these, but each of the spreads under its own key.
+    culprit: str = ""  # the words for that pipeline
     gpu: int
     process: int
     software: bool  # the driver runs on the CPU

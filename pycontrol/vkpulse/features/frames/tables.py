@@ -8,7 +8,7 @@ from vkpulse.features.frames.findings import NAMES, limiting_side, other_limits,
 from vkpulse.features.frames.geometry import Drawn, GeometryResult, PassGeometry
 from vkpulse.features.frames.results import BOUNDS, FramesResult
 from vkpulse.render.page import Page, Row, Table
-from vkpulse.text import counted, duration, number, percent, size
+from vkpulse.text import counted, duration, mean_count, number, percent, size
 from vkpulse.trace.tables import NONE
 
 _ROWS: dict[str, tuple[str, Callable[[int], str]]] = {
@@ -77,7 +77,7 @@ def spread_rows(frames: FramesResult, *, full: bool = True) -> Table:
         title = "frame time, awake" if column == "time" and frames.idle else name
         cells = [mark + show(value) for value in astuple(spread)]
         if show is number:
-            cells[0] = _mean_count(spread.mean)
+            cells[0] = mean_count(spread.mean)
         rows.append(Row(title, cells))
     if not full:
         rows += [
@@ -111,19 +111,12 @@ def thread_rows(frames: FramesResult) -> Table:
     ]
 
 
-def _mean_count(mean: float) -> str:
-    """Keeps the fraction, so that what only some frames draw does not round to 0."""
-    if mean >= 9.95:
-        return number(round(mean))
-    return "<0.01" if 0 < mean < 0.005 else f"{round(mean, 2 if mean < 1 else 1):g}"
-
-
 def _drawn_cells(drawn: Drawn) -> list[str]:
     mark = "≥" if drawn.at_least else ""
     return [
-        _mean_count(drawn.draws),
-        mark + _mean_count(drawn.vertices),
-        mark + _mean_count(drawn.primitives),
+        mean_count(drawn.draws),
+        mark + mean_count(drawn.vertices),
+        mark + mean_count(drawn.primitives),
         percent(drawn.clipped),
         "-" if drawn.fragments_per_pixel is None else f"{drawn.fragments_per_pixel:.2f}",
         "-" if drawn.bytes_per_vertex is None else f"{drawn.bytes_per_vertex:.0f}",

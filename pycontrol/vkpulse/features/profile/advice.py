@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from vkpulse.features.draws.text import costliest, remedy
 from vkpulse.features.profile.findings import longest_idle, name_of
 from vkpulse.features.profile.next_steps import look_into
 from vkpulse.features.profile.results import DeviceResult, KernelResult
@@ -26,8 +27,16 @@ def things_to_do(device: DeviceResult, *, frames_bound: str | None = None) -> li
         found += [*_kernels(period), *_barrier_runs(period)]
     if period.has_timestamps and frames_bound is None:
         found += [*_waits(period), *_slow_start(device)]
+    # Without timestamps, only the estimated work says which pipeline to look at.
+    top = None if period.has_timestamps or frames_bound not in (None, "gpu") else costliest(period.kernels)
     least = _WORTH_DOING * (period.usage.busy + period.usage.idle)
-    return ranked([*(each for each in found if (each.gain or 0) > least), *_rebuilds(device)])
+    return ranked(
+        [
+            *(each for each in found if (each.gain or 0) > least),
+            *_rebuilds(device),
+            *([Advice(remedy(top))] if top else []),
+        ]
+    )
 
 
 def advice(device: DeviceResult) -> list[str]:
@@ -42,6 +51,8 @@ def _kernels(device: DeviceResult) -> Iterator[Advice]:
 
 
 def _speed_up(device: DeviceResult, kernel: KernelResult) -> str:
+    if kernel.draw_method:
+        return remedy(kernel)
     if kernel.kernel.kind == "copy":
         return f"Move less data with {name_of(kernel)}, or move it less often."
     if kernel.invocations and kernel.invocations <= _NOTABLE * device.gpu.lanes and not device.groups:
@@ -95,12 +106,12 @@ def _slow_start(device: DeviceResult) -> Iterator[Advice]:
     if put_off:
         rows.append(Row("warming up in start-up", ["", duration(put_off)]))
     if put_off > startup.compiling:
-        remedy = "this driver compiles each kernel as it first runs. Use fewer or smaller kernels"
+        cure = "this driver compiles each kernel as it first runs. Use fewer or smaller kernels"
     elif creations and 2 * creations.hits < creations.count:
-        remedy = "keep a pipeline cache between runs, or make fewer pipelines"
+        cure = "keep a pipeline cache between runs, or make fewer pipelines"
     else:
-        remedy = "make fewer pipelines"
-    yield Advice(f"Start sooner: {remedy}.", startup.compiling + put_off, whole_run=tuple(rows))
+        cure = "make fewer pipelines"
+    yield Advice(f"Start sooner: {cure}.", startup.compiling + put_off, whole_run=tuple(rows))
 
 
 def _rebuilds(device: DeviceResult) -> Iterator[Advice]:

@@ -33,7 +33,7 @@ from vkpulse.features.profile.nsight import nsight_target
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Period, Report, Startup
 from vkpulse.features.profile.waiting import barrier_costs, round_trips, submit_kinds, submit_latencies
 from vkpulse.trace.ranks import distinct
-from vkpulse.trace.tables import NONE, Bools, Trace
+from vkpulse.trace.tables import NONE, Bools, Kernel, Trace
 
 _ALL_BUT_START_UP = 0.995  # from here on, leaving start-up out would change no figure enough to show
 
@@ -78,7 +78,7 @@ def _figures_of(analysed: AnalysedTrace, chosen: Selection, device: DeviceResult
     trace, model, timeline = analysed.trace, analysed.model, analysed.timeline
     kernels = kernel_results(trace, model, timeline, chosen, chosen, collect_samples(trace, model, timeline, chosen))
     narrowed = dataclasses.replace(analysed, phase=chosen, steady=chosen, kernels=kernels)
-    return _device(narrowed, trace.row_of(device.gpu))
+    return _with_draws(narrowed, _device(narrowed, trace.row_of(device.gpu)))
 
 
 def report_of(analysed: AnalysedTrace, phase: Phase = WHOLE_RUN, kernel: str | None = None) -> Report:
@@ -91,6 +91,7 @@ def report_of(analysed: AnalysedTrace, phase: Phase = WHOLE_RUN, kernel: str | N
     devices = [_device(analysed, gpu) for gpu in sorted(used) or range(len(trace.gpus))]
     if unrecorded:
         devices = [with_unrecorded(trace, device) for device in devices]
+    devices = [_with_draws(analysed, device, is_whole_run=phase == WHOLE_RUN) for device in devices]
     if kernel is not None:
         wanted = {match.id for match in match_kernels(trace, kernel)}
         devices = [_narrowed(analysed, device, wanted) for device in devices]
@@ -121,6 +122,29 @@ def report_of(analysed: AnalysedTrace, phase: Phase = WHOLE_RUN, kernel: str | N
     )
 
 
+def _with_draws(analysed: AnalysedTrace, device: DeviceResult, *, is_whole_run: bool = False) -> DeviceResult:
+    trace = analysed.trace
+    if not trace.draws:
+        return device
+    from vkpulse.features.draws.figures import divided
+    from vkpulse.features.draws.parts import labelled_parts
+
+    gpu, kernels = trace.row_of(device.gpu), divided(analysed, device.kernels, KernelResult)
+    if is_whole_run:
+        # The layer also counted the draws that the trace lacks.
+        lacks = any(result.unrecorded for result in kernels)
+        kernels = [
+            replace(each, count=each.kernel.executed, unrecorded=(each.kernel.executed - each.count) * lacks)
+            if each.drawn and (lacks or trace.missing)
+            else each
+            for each in kernels
+        ]
+    sites = trace.kernel_gpus[trace.sites.kernel] == gpu
+    return replace(
+        device, kernels=kernels, labels=label_tree(trace, analysed.phase, sites, labelled_parts(analysed, gpu))
+    )
+
+
 def _features_of(trace: Trace, scope: Scope) -> list[Feature]:
     return [feature for feature in FEATURES if feature.scope == scope and feature.has_data(trace)]
 
@@ -148,8 +172,13 @@ def _with_features(analysed: AnalysedTrace, device: DeviceResult) -> DeviceResul
 
 
 def _narrowed(analysed: AnalysedTrace, device: DeviceResult, wanted: set[str]) -> DeviceResult:
+    by_id = {result.kernel.id: result.kernel for result in device.kernels}
+
+    def submitted(result: KernelResult) -> Kernel:
+        return by_id[result.drawn.passes[0]] if result.drawn else result.kernel
+
     kernels = [
-        replace(result, nsight=nsight_target(analysed.trace, analysed.phase, result.kernel))
+        replace(result, nsight=nsight_target(analysed.trace, analysed.phase, submitted(result)))
         for result in device.kernels
         if result.kernel.id in wanted
     ]

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -15,17 +16,34 @@ from vkpulse.trace.tables import ALONE, COLD, FIRST_OF_SPAN, NONE, SERIALISED, B
 
 _MOST_NUMBERED_SIBLINGS = 12
 _MOST_SETS = 20
+_InPass = tuple[int, tuple[str, ...], float, float]  # the label around a pass, those inside, their draws and time
 
 
-def label_tree(trace: Trace, selection: Selection, sites: Bools) -> list[LabelNode]:
-    labels = trace.labels
+def label_tree(trace: Trace, selection: Selection, sites: Bools, in_passes: Iterable[_InPass] = ()) -> list[LabelNode]:
+    texts = [*trace.labels.text]
     labelled = sites & (trace.sites.label != NONE)
     count, total = (
-        sum_by(trace.sites.label[labelled], values[labelled], len(labels.text)).tolist()
+        sum_by(trace.sites.label[labelled], values[labelled], len(texts)).tolist()
         for values in (selection.count - selection.skipped, selection.total)
     )
+    parents = trace.labels.parent.tolist()
+    inner: dict[tuple[int, str], int] = {}
+    for outer, path, draws, time in in_passes:
+        label = outer
+        for text in path:
+            parent, label = label, inner.setdefault((label, text), len(parents))
+            if label == len(parents):
+                parents.append(parent)
+                texts.append(text)
+                count.append(0)
+                total.append(0)
+        if label != NONE:
+            count[label] += draws
+            total[label] += time
+        if outer != NONE:
+            total[outer] -= time
     children = defaultdict(list)
-    for label, parent in reversed(list(enumerate(labels.parent.tolist()))):
+    for label, parent in reversed(list(enumerate(parents))):
         if count[label] or total[label]:
             children[parent].append(label)
             if parent != NONE:
@@ -35,11 +53,11 @@ def label_tree(trace: Trace, selection: Selection, sites: Bools) -> list[LabelNo
     def nodes_under(parents: list[int]) -> list[LabelNode]:
         siblings = [label for parent in parents for label in children[parent]]
         # "frame 1" to "frame 9000" are one label to the reader.
-        patterns = {labels.text[label]: re.sub(r"\d+", "#", labels.text[label]) for label in siblings}
+        patterns = {texts[label]: re.sub(r"\d+", "#", texts[label]) for label in siblings}
         spellings = Counter(patterns.values())
         merged = defaultdict(list)
         for label in siblings:
-            text = labels.text[label]
+            text = texts[label]
             merged[patterns[text] if spellings[patterns[text]] > _MOST_NUMBERED_SIBLINGS else text].append(label)
         nodes = [
             LabelNode(

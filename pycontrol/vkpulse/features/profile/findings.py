@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from vkpulse.analysis.phase import WHOLE_RUN, Phase
 from vkpulse.analysis.results import BubblePlace
+from vkpulse.features.draws.text import method_warnings
 from vkpulse.features.profile.lost_devices import loss_sentence
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
 from vkpulse.render.shortening import shortened
@@ -126,9 +127,9 @@ def _costliest(device: DeviceResult, time_of: _Each) -> str:
     top = _top(device)
     if top.split_evenly:
         return f"{name_of(top)} and the kernels that overlap with it lead; they were not timed apart."
-    about = "about " if top.share_interval else ""
+    about = "an estimated " if top.is_apportioned else "about " if top.share_interval else ""
     each = ""
-    if (time := time_of(top)) and len(top.shapes) == 1 and not _hides_empty_grids(top):
+    if (time := time_of(top)) and not top.is_apportioned and len(top.shapes) == 1 and not _hides_empty_grids(top):
         how_often = "each time that it ran" if top.skipped or top.maybe_skipped else "each"
         each = f", {duration(time)} {how_often if top.count > 1 else 'once'}"
     return f"{name_of(top)} took {about}{percent(leading_share(device, top))} of the kernel time{each}."
@@ -182,7 +183,8 @@ def warnings(report: Report) -> list[str]:
                 "Some kernels overlap and were never timed alone, so the span that they share is split evenly. "
                 "--timing auto also times them alone."
             )
-        never = sum(kernel.total is None and kernel.count > kernel.unrecorded for kernel in device.kernels)
+        found += method_warnings(device.kernels)
+        never = sum(k.total is None and k.count > k.unrecorded and k.kernel.kind != "draw" for k in device.kernels)
         if device.has_timestamps and never:
             found.append(f"{counted(never, 'kernel')} got no timestamps, and the shares leave that work out.")
         if device.has_timestamps and device.untimeable:

@@ -84,7 +84,8 @@ def _kernel(result: KernelResult, device: int) -> Json:
         kind=kernel.kind,
         device=device,
         workgroup_size=kernel.summary.workgroup_size,
-        estimated=result.total_interval is not None,
+        estimated=result.total_interval is not None or result.is_apportioned,
+        stages=[stage.name for stage in kernel.stages],
         bytes=result.amount if kernel.kind == "copy" else None,
         draws=result.amount if kernel.kind == "pass" else None,
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from vkpulse.analysis.results import Shape
 from vkpulse.analysis.shapes import shape_text
+from vkpulse.features.draws import text as draw_text
 from vkpulse.features.profile.nsight import nsight_advice
 from vkpulse.features.profile.results import DeviceResult, KernelResult, LabelNode
 from vkpulse.render.page import Page, Row
@@ -23,7 +24,7 @@ def members_text(members: list[tuple[str, int]]) -> str:
 
 
 def _mark(kernel: KernelResult) -> str:
-    return "~" if kernel.total_interval or kernel.split_evenly else ""
+    return "~" if kernel.total_interval or kernel.split_evenly or kernel.is_apportioned else ""
 
 
 def _at_most(kernel: KernelResult) -> str:
@@ -122,6 +123,7 @@ def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> No
         "executions": f"{_at_most(kernel)}{kernel.count:,}, of which {kernel.timed:,} were timed",
         "skipped": kernel.skipped and f"{'at least ' * bool(kernel.maybe_skipped)}{kernel.skipped:,} more",
         "draws": definition.kind == "pass" and f"{kernel.amount:,}",
+        **draw_text.facts(kernel),
         "moved": definition.kind == "copy" and kernel.amount and f"{size(kernel.amount)} at {_speed(kernel)}",
         "alone": kernel.median is not None and "first {first}, median {median}, worst {worst}".format_map(cells),
         "total": kernel.total is not None and total,
@@ -134,7 +136,7 @@ def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> No
         if fact:
             page.paragraph(str(fact), bullet=f"  {name:<16}")
     rows = [row for shape in kernel.shapes for row in _shape_rows(kernel, shape)]
-    if definition.kind != "pass":
+    if definition.kind not in ("pass", "draw"):
         page.table(Row("  Shape", ["count", "median", "total"]), rows)
     nsight_advice(page, kernel, device)
 
@@ -155,6 +157,10 @@ def _speed(kernel: KernelResult) -> str:
     return "-" if kernel.bytes_per_second is None else f"{size(kernel.bytes_per_second)}/s"
 
 
+def pipeline_table(page: Page, device: DeviceResult) -> None:
+    draw_text.pipeline_table(page, device.kernels, _MOST_KERNELS)
+
+
 def copy_table(page: Page, device: DeviceResult) -> None:
     rows = [
         Row(kernel.title, [number(kernel.count), size(kernel.amount), _speed(kernel)])
@@ -167,7 +173,7 @@ def copy_table(page: Page, device: DeviceResult) -> None:
 
 def label_table(page: Page, device: DeviceResult) -> None:
     total = sum(kernel.total or 0 for kernel in device.kernels)
-    mark = "~" if any(kernel.total_interval for kernel in device.kernels) else ""
+    mark = "~" if any(kernel.total_interval or kernel.is_apportioned for kernel in device.kernels) else ""
 
     def rows(nodes: list[LabelNode], depth: int) -> Iterator[Row]:
         for node in nodes[:_MOST_LABELS]:

@@ -38,7 +38,7 @@ def look_into(kernel: KernelResult) -> str:
     """The command that says why it is slow, if there is one."""
     if kernel.kernel.kind == "dispatch":
         return _at_shape(kernel, _EXPLAIN)
-    return "vkpulse run --geometry -- APP" if kernel.kernel.kind == "pass" else ""
+    return "vkpulse run --draws -- APP" if kernel.kernel.kind == "pass" and not kernel.whole_pass else ""
 
 
 def after_summary(page: Page, report: Report, advice: Sequence[Advice], trace_path: Path | None) -> None:
@@ -53,7 +53,11 @@ def after_summary(page: Page, report: Report, advice: Sequence[Advice], trace_pa
         page.command(f"More: vkpulse report {trace}{_phase_options(report.phase)} --all")
     for command in commands:
         verb, has_trace, rest = command.partition(" TRACE ")
-        if command and (trace or not has_trace) and not ("--geometry" in command and report.geometry):
+        if (
+            command
+            and (trace or not has_trace)
+            and not ("--draws" in command and any(kernel.drawn for kernel in kernels))
+        ):
             page.suggest(f"Next: {verb} {trace} {rest}" if has_trace else f"Next: {command}")
             return
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
+from vkpulse.features.draws.text import pipeline_table
 from vkpulse.features.profile import waiting_tables
 from vkpulse.features.profile.findings import IDLE_REASONS, has_verdict, longest_idle
 from vkpulse.features.profile.kernel_tables import kernel_cells, kernel_row
@@ -25,6 +26,8 @@ def summary_tables(page: Page, report: Report, device: DeviceResult, most_kernel
         page.table(Row("Time", ["share", "longest", "total"]), list(_time_rows(period)))
     if period.kernels:
         _kernel_table(page, period, most_kernels)
+        if not page.full:
+            pipeline_table(page, period.kernels, max(most_kernels // 2, 1))
         waiting_tables.submit_kind_table(page, period, FEWEST_KERNELS)
 
 
@@ -97,7 +100,7 @@ def _kernel_rows(kernel: KernelResult, device: DeviceResult) -> Iterator[tuple[s
 def _cells_of_rest(kernels: Sequence[KernelResult]) -> dict[str, str]:
     cells = {"count": "≤" * any(k.maybe_skipped for k in kernels) + number(sum(k.count for k in kernels))}
     if total := sum(kernel.total or 0 for kernel in kernels):
-        mark = "~" * any(kernel.total_interval for kernel in kernels)
+        mark = "~" * any(kernel.total_interval or kernel.is_apportioned for kernel in kernels)
         cells |= {"share": mark + percent(sum(k.share or 0 for k in kernels), 1), "total": mark + duration(total)}
     return cells
 

@@ -133,6 +133,7 @@ def print_trials(report: Report, file: TextIO, trace_path: Path | None = None, p
 def device_tables(page: Page, device: DeviceResult, phase: Phase) -> None:
     """Those that follow the table of kernels."""
     tables: dict[str, Callable[[Page, DeviceResult], None]] = {
+        "Draws": kernel_tables.pipeline_table,
         "Copies": kernel_tables.copy_table,
         "Labels": kernel_tables.label_table,
         "Overlap": kernel_tables.overlap_table,

@@ -15,9 +15,10 @@ from vkpulse.analysis.arrays import expand_ranges, ratio, rows_by_key, sum_by
 from vkpulse.analysis.idle import find_stalls
 from vkpulse.analysis.load import where_recorded
 from vkpulse.analysis.results import Usage
-from vkpulse.analysis.samples import times_alone
+from vkpulse.features.draws.parts import times_by_row
 from vkpulse.features.profile.analysis import report_of, with_unrecorded
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Latencies
+from vkpulse.live.analysis.draws import DrawTallies
 from vkpulse.live.analysis.figures import DeviceFigures, History, RunFigures, browse
 from vkpulse.live.analysis.lanes import lanes_of
 from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, thinned_trace
@@ -85,6 +86,7 @@ class Accumulator:
 
     def __init__(self) -> None:
         self._devices: dict[int, _Device] = {}
+        self._draws = DrawTallies()
         self._start: int | None = None
         self._until = 0
         self._was_reset = False
@@ -113,7 +115,7 @@ class Accumulator:
         """`trace` covers the time from `since` to `now`."""
         analysed = analyse_trace(thinned_trace(trace, _MOST_EXECUTIONS))
         report = report_of(analysed)
-        holds_all = round(analysed.phase.count.sum()) == sum(kernel.executed for kernel in trace.kernels)
+        holds_all = round(analysed.phase.count.sum()) == sum(k.executed for k in trace.kernels if k.kind != "draw")
         holds_all &= not trace.lacks_idle_kernels
         if ended and holds_all and not self._was_reset:
             return browse(trace)
@@ -137,11 +139,12 @@ class Accumulator:
         recalled = np.array([tally.each if tally and tally.each is not None else np.nan for tally in tallies])
         if len(edges) > 1:
             self._add_work(analysed, edges, tallies, measured)
-            for row, times in times_alone(trace, int(edges[0]), self._until):
+            for row, times in times_by_row(trace, int(edges[0]), self._until).items():
                 if tally := tallies[row]:
                     tally.add_samples(times)
         analysed = with_recalled_lengths(analysed, measured, recalled)
         unsampled = {kernel.id for kernel, each in zip(trace.kernels, measured, strict=True) if np.isnan(each)}
+        unsampled -= {kernel.id for kernel in trace.kernels if kernel.kind == "draw"}
         colours = [tally.colour if tally else 0 for tally in tallies]
 
         for gpu in results.keys() | self._devices.keys():
@@ -209,11 +212,15 @@ class Accumulator:
         start, end = int(edges[0]), int(edges[-1])
         step = step_of(analysed, start, end)
         per_time = where_recorded(analysed, edges, np.full(len(edges) - 1, 1 / (end - start)))
-        for row, tally in enumerate(tallies):
+        before = [tally.total if tally else 0 for tally in tallies]
+        times = np.array(
+            [tally.add(step, row, not np.isnan(measured[row])) if tally else 0.0 for row, tally in enumerate(tallies)]
+        )
+        counts = step.count + self._draws.take_from_passes(analysed, (start, end), tallies, before, times)
+        for tally, time, count in zip(tallies, times.tolist(), counts.tolist(), strict=True):
             if tally:
-                time = tally.add(step, row, sampled=not np.isnan(measured[row]))
                 tally.activity = _shifted(tally.activity, time * per_time)
-                tally.rate = step.count[row] * _SECOND * per_time.mean()
+                tally.rate = count * _SECOND * per_time.mean()
         added = set(map(id, tallies))
         for tally in chain.from_iterable(device.tallies.values() for device in self._devices.values()):
             if id(tally) not in added:
@@ -242,7 +249,9 @@ def _lately(device: _Device, result: DeviceResult, unsampled: set[str], length: 
     usage = Usage(busy, len(known) * STEP - busy, 0) if busy else result.usage
     tallies = [device.tallies[kernel.kernel.id] for kernel in result.kernels]
     recalled = [
-        kernel.count * (tally.each or 0) if kernel.kernel.id in unsampled and kernel.timed < kernel.count else None
+        kernel.count * (tally.each or 0)
+        if kernel.kernel.id in unsampled and kernel.timed < kernel.count and not kernel.whole_pass
+        else None
         for kernel, tally in zip(result.kernels, tallies, strict=True)
     ]
     earlier = device.figures.latest if device.figures else result

@@ -9,12 +9,12 @@ import numpy as np
 from vkpulse.analysis.analysed import analyse_trace
 from vkpulse.analysis.idle import find_stalls
 from vkpulse.analysis.load import where_recorded
-from vkpulse.analysis.samples import times_alone
+from vkpulse.features.draws.parts import times_by_row
 from vkpulse.features.profile.analysis import report_of
 from vkpulse.features.profile.kernel_tables import kernel_cells
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
 from vkpulse.live.analysis.lanes import Lanes, lanes_of
-from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, thinned
+from vkpulse.live.analysis.steps import busy_and_submit_rate, thinned, totals_by_row
 from vkpulse.trace.tables import Floats, Ints, Trace
 
 
@@ -94,10 +94,10 @@ def browse(trace: Trace) -> RunFigures:
     chart_edges = np.arange(finer * _ACTIVITY_STEPS + 1) * -(-end // (finer * _ACTIVITY_STEPS))
     edges = chart_edges[::finer].tolist()
     activity = np.stack(
-        [step_of(analysed, start, stop).total / (stop - start) for start, stop in pairwise(edges)], axis=1
+        [totals_by_row(analysed, start, stop) / (stop - start) for start, stop in pairwise(edges)], axis=1
     )
     activity = where_recorded(analysed, chart_edges[::finer], activity)
-    samples = {kernel: thinned(times, _MOST_SAMPLES) for kernel, times in times_alone(trace, 0, end)}
+    samples = {kernel: thinned(times, _MOST_SAMPLES) for kernel, times in times_by_row(trace, 0, end).items()}
     row_of = {id(kernel): row for row, kernel in enumerate(trace.kernels)}
     colours = [0] * len(trace.kernels)
 

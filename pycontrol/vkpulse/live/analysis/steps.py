@@ -9,7 +9,8 @@ from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.arrays import sum_by
 from vkpulse.analysis.idle import Stalls, busy_cover
 from vkpulse.analysis.load import where_recorded
-from vkpulse.analysis.selection import select
+from vkpulse.analysis.selection import Selection, select
+from vkpulse.features.draws.parts import Parts, parts_in
 from vkpulse.trace.tables import ALONE, BarrierGaps, Bools, Cells, Executions, Floats, Ints, Trace
 
 
@@ -23,14 +24,30 @@ class Step:
     estimated: Floats
 
 
+def _selection(analysed: AnalysedTrace, start: int, end: int) -> Selection:
+    return select(analysed.trace, analysed.model, analysed.timeline, (start, end), analysed.phase.sites)
+
+
 def step_of(analysed: AnalysedTrace, start: int, end: int) -> Step:
-    trace = analysed.trace
-    chosen = select(trace, analysed.model, analysed.timeline, (start, end), analysed.phase.sites)
+    """A pass has the time of its draws too."""
+    trace, chosen = analysed.trace, _selection(analysed, start, end)
     count, timed, total, estimated = (
         sum_by(trace.sites.kernel, column, len(trace.kernels))
         for column in (chosen.count, chosen.timed, chosen.total, chosen.estimated)
     )
     return Step(count, timed, total, estimated)
+
+
+def parts_of(analysed: AnalysedTrace, start: int, end: int) -> list[Parts]:
+    return list(parts_in(analysed, _selection(analysed, start, end))) if analysed.trace.draws else []
+
+
+def totals_by_row(analysed: AnalysedTrace, start: int, end: int) -> Floats:
+    totals = step_of(analysed, start, end).total
+    for parts in parts_of(analysed, start, end):
+        whole, totals[parts.of.row] = totals[parts.of.row], 0
+        totals += whole * sum_by(parts.of.kernel, parts.warm, len(totals))
+    return totals
 
 
 def busy_and_submit_rate(analysed: AnalysedTrace, gpu: int, stalls: Stalls, edges: Ints) -> tuple[Floats, Floats]:

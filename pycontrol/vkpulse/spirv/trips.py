@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from vkpulse.features.compile.values import Carried, Evaluator, Variables
 from vkpulse.spirv.constants import Value, signed
 from vkpulse.spirv.flow import Construct, Flow
 from vkpulse.spirv.opcodes import Op
+from vkpulse.spirv.values import Carried, Evaluator, Variables
 
 _STEPS_BEFORE_LEAPING = 64
 _MOST_STEPS = 2048

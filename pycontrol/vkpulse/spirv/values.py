@@ -173,3 +173,18 @@ class Evaluator:
             return None
         whole = self.value(self._variables.stored(variable, at, label), depth)
         return None if whole is None else part(whole, [self.value(index, depth) for index in indices])
+
+
+def known_targets(branch: Instruction, evaluator: Evaluator) -> list[int] | None:
+    """The one way that a branch takes, if that is known."""
+    if branch.opcode not in (Op.BranchConditional, Op.Switch):
+        return None
+    value = evaluator.value(branch.operands[0])
+    if not isinstance(value, int):
+        return None
+    if branch.opcode == Op.BranchConditional:
+        return [branch.operands[1 if value else 2]]
+    definitions = evaluator.globals.module.definitions
+    step = 3 if definitions[definitions[branch.operands[0]].type].operands[1] > 32 else 2
+    cases = dict(zip(branch.operands[2::step], branch.operands[1 + step :: step], strict=False))
+    return [cases.get(value, branch.operands[1])]
