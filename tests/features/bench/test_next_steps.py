@@ -35,3 +35,10 @@ def test_only_an_edit_that_is_right_and_faster_and_fits_goes_into_the_program(al
 
 def test_a_snapshot_alone_leads_to_its_explanation(alone):
     assert after_bench(alone, FILES[:1], [], []).endswith(": vkpulse explain k.vksnap")
+
+
+def test_without_a_snapshot_the_baselines_file_names_the_kernel(alone):
+    edited = replace(alone.baseline, verdict="faster")
+    result = replace(alone, variants=[alone.baseline, edited], best=edited, snapshot=False, kernel="")
+    step = after_bench(result, [Path("shaders/blur.comp"), Path("new.comp")], [], [])
+    assert step == "Next, on real data: vkpulse run --replace blur.comp=new.comp -- APP"

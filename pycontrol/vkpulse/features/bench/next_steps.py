@@ -12,15 +12,14 @@ def after_bench(result: BenchResult, shaders: Sequence[Path], compiling: Sequenc
     files = dict(zip(map(id, result.variants), map(str, shaders), strict=False))
     is_known = len(shaders) == len(result.variants)
     best, edits = result.best, result.variants[1:]
-    if not result.snapshot:
-        wins = any(each.verdict in ("faster", "slower") for each in edits if each.is_candidate)
-        return "Next, on real data: vkpulse run --replace KERNEL=SHADER -- APP" * wins
     if best.verdict == "faster":
         if best.workgroup_size != result.baseline.workgroup_size or not is_known:
             return "Next, build it into the program, then: vkpulse diff OLD.vkp NEW.vkp"
-        words = ["--replace", f"{result.kernel}={files[id(best)]}", *compiling, *checking]
-        return f"Next, in the program: vkpulse run {shlex.join(words)} -- APP"
-    if not is_known or not result.passed:
+        # Without a snapshot, all that we know is the source file, after which an unnamed kernel is called.
+        words = ["--replace", f"{result.kernel or shaders[0].name}={files[id(best)]}", *compiling, *checking]
+        where = "in the program" if result.snapshot else "on real data"
+        return f"Next, {where}: vkpulse run {shlex.join(words)} -- APP"
+    if not result.snapshot or not is_known or not result.passed:
         return ""
     if not edits:
         return f"Next, for what limits it: vkpulse explain {shlex.quote(str(shaders[0]))}"
