@@ -15,6 +15,7 @@ constexpr uint32_t kMostRepeats = 16;
 constexpr uint32_t kMostReplaced = 224;
 constexpr size_t kMostVerdicts = 65536;
 constexpr size_t kPlacesPerQuestion = 256;
+constexpr char kMeantApart = 2;  // A verdict.
 
 }  // namespace
 
@@ -96,7 +97,10 @@ std::optional<std::vector<uint32_t>> Chooser::choose(const Listing& listing, con
         }
         const std::optional answer = capture_request.ask(order.id, std::move(question), asked.size());
         if (!answer) return std::nullopt;
-        for (size_t i = 0; i < asked.size(); ++i) verdicts_[place_of(*asked[i])] = (*answer)[i] != 0;
+        for (size_t i = 0; i < asked.size(); ++i) {
+            verdicts_[place_of(*asked[i])] = (*answer)[i] != 0;
+            if ((*answer)[i] == kMeantApart) counted_apart_.insert(asked[i]->variant->id);
+        }
     }
 
     std::vector<uint32_t> chosen;

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -62,13 +63,20 @@ class Chooser {
     std::optional<std::vector<uint32_t>> choose(const Listing& listing, const Order& order,
                                                 CaptureRequest& capture_request);
 
-    void forget() { verdicts_.clear(); }
+    // Whether the controller wants this variant's executions counted apart from the rest of its kernel's.
+    [[nodiscard]] bool counts_apart(const Variant& variant) const { return counted_apart_.contains(variant.id); }
+
+    void forget() {
+        verdicts_.clear();
+        counted_apart_.clear();
+    }
 
   private:
     // A kernel's identity; the variant, if shapes matter; and the labels, if they do.
     using Place = std::tuple<uint64_t, uint32_t, std::string>;
 
     std::map<Place, bool> verdicts_;
+    std::set<uint32_t> counted_apart_;
 };
 
 }  // namespace vkpulse

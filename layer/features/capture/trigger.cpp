@@ -173,12 +173,15 @@ bool Trigger::choose_of_each_kernel(Queue& queue, const Listing& listing, const 
     uint32_t passed_over = 0;
     for (const uint32_t index : *chosen) {
         const Listing::Work& work = listing.works[index];
-        uint64_t& counted = search_.of_kernels[work.identity];
-        if (counted + 1 == order.nth && would_block(work.batch)) {
+        const bool apart = chooser_.counts_apart(*work.variant);
+        uint64_t& counted = apart ? search_.of_variants[work.variant->id] : search_.of_kernels[work.identity];
+        const bool wanted = apart ? counted < order.nth : counted + 1 == order.nth;
+        if (wanted && would_block(work.batch)) {
             passed_over = 1;
-        } else if (++counted == order.nth) {
-            to_lift_.emplace(work.batch, work.step);
+            continue;
         }
+        ++counted;
+        if (wanted) to_lift_.emplace(work.batch, work.step);
     }
     request_.update(order.id, [&](CaptureStatus& status) {
         status.executions += chosen->size();

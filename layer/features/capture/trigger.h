@@ -62,8 +62,9 @@ class Trigger final : public ProcessFeature {
     struct Search {
         uint64_t order = 0;
         uint64_t counted = 0;
-        std::set<uint64_t> seen;                  // Kernels, by identity.
-        std::map<uint64_t, uint64_t> of_kernels;  // Executions that count, for an order about each kernel.
+        std::set<uint64_t> seen;                   // Kernels, by identity.
+        std::map<uint64_t, uint64_t> of_kernels;   // Executions that count, for an order about each kernel.
+        std::map<uint32_t, uint64_t> of_variants;  // The same for those that are counted apart.
     };
 
     // Whether to wait for the submit's batches, up to this one, may deadlock.

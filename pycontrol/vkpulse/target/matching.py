@@ -101,6 +101,8 @@ class Matcher:
     def _has_shape(self, variant: _Variant) -> bool:
         if not self._selector.has_shape:
             return True
+        if self._selector.shapes:
+            return (variant.kernel.shader_id, variant.words) in self._selector.shapes
         _remember(self.shapes, self._describe(variant))
         uncertain = False
         for index, wanted in self._wanted_words(variant.kernel):

@@ -20,6 +20,8 @@ class Selector:
     nth: int = 1
     slower_than: int | None = None  # nanoseconds; counting starts after an execution that took longer
     each_kernel: bool = False  # for snapshots: the nth execution of every kernel that is meant
+    # With it: only these, each a shader's id and a variant's words, and the first `nth` executions of every one.
+    shapes: frozenset[tuple[str, tuple[int, ...]]] = frozenset()
 
     def __post_init__(self) -> None:
         if not self.kernel:
@@ -37,7 +39,7 @@ class Selector:
 
     @property
     def has_shape(self) -> bool:
-        return self.groups is not None or bool(self.push_constants)
+        return self.groups is not None or bool(self.push_constants or self.shapes)
 
     def __str__(self) -> str:
         return " ".join(filter(None, [f"'{self.kernel}'", self.conditions]))

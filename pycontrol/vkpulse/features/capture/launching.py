@@ -3,20 +3,20 @@
 import math
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.request import ProgramEndedError, Request
-from vkpulse.features.capture.snapshot import add_times
-from vkpulse.features.capture.tool import Capture, CaptureError, Tool, unused_path
+from vkpulse.features.capture.snapshot import Snapshots, add_times
+from vkpulse.features.capture.tool import Capture, CaptureError, SavedSnapshot, Tool, unused_path
 from vkpulse.features.capture.tools import allowing_captures
 from vkpulse.features.capture.transfer import deliver, reserve, take_local, with_checks
 from vkpulse.files import CAPTURES, Output
 from vkpulse.target.endpoints import ControllerThread, controller_thread
-from vkpulse.target.launcher import launch
+from vkpulse.target.launcher import Run, launch
 from vkpulse.target.matching import why_no_match
 from vkpulse.target.selector import Selector
 
@@ -25,6 +25,8 @@ _KILLED = 128
 # A program that runs on for longer than these seconds should not leave the user waiting for nothing.
 _BEFORE_TELLING_FAILURE = 1.0
 _BEFORE_TELLING_NO_MATCH = 10.0
+
+Launcher = Callable[..., AbstractContextManager[Run]]  # takes the arguments of `launch`
 
 
 def capture_launched(
@@ -49,7 +51,10 @@ def capture_launched(
             allowing_captures(tool, environment, tell_once) as allowed,
         ):
             attempt = _Attempt(tool, selector, output, destination, notify)
-            status = attempt.run(command, allowed)
+            with attempt.running(command, allowed, launch) as run, suppress(VkpulseError, OSError):
+                status = run.status
+                if attempt.capture:  # the snapshot is as good without them
+                    add_times(attempt.capture.snapshots, run.trace, destination)
         if attempt.capture:
             # Only now, when a replay competes with the program neither for the GPU nor for its memory.
             for line in with_checks(attempt.capture).describe_checks():
@@ -65,6 +70,23 @@ def capture_launched(
         tool = successor
 
 
+def lift_launched(
+    command: Sequence[str], environment: Mapping[str, str], selector: Selector, folder: Path, launcher: Launcher
+) -> list[SavedSnapshot]:
+    """Snapshots of each kernel or shape, for our own use: unannounced, and not yet checked."""
+    tool = Snapshots()
+    with (
+        reserve(folder, selector, CAPTURES[tool.suffix]) as destination,
+        allowing_captures(tool, environment, lambda _: None) as allowed,
+    ):
+        attempt = _Attempt(tool, selector, folder, destination, lambda _: None)
+        with attempt.running(command, allowed, launcher):
+            pass
+    if attempt.error:
+        raise attempt.error
+    return attempt.capture.snapshots if attempt.capture else []
+
+
 class _Attempt:
     def __init__(
         self, tool: Tool, selector: Selector, output: Path, destination: Output, notify: Callable[[str], object]
@@ -77,23 +99,22 @@ class _Attempt:
         self._open: list[Request] = []
         self._news_at = time.monotonic() + _BEFORE_TELLING_NO_MATCH
 
-    def run(self, command: Sequence[str], environment: Mapping[str, str]) -> int:
+    @contextmanager
+    def running(self, command: Sequence[str], environment: Mapping[str, str], launcher: Launcher) -> Iterator[Run]:
+        """Entered once the program has ended."""
         # Beside the destination: a capture can be larger than the temporary folder.
         with (
             tempfile.TemporaryDirectory(dir=self._destination.folder) as folder,
             controller_thread(
                 {**environment, "VKPULSE_CAPTURE_FOLDER": folder}, partial(self._serve, Path(folder))
             ) as controller,
-            launch(command, controller.environment, notify=self._notify, meanwhile=controller.thread.start) as run,
+            launcher(command, controller.environment, notify=self._notify, meanwhile=controller.thread.start) as run,
         ):
             controller.stopping.set()
             controller.thread.join()
             if self._selector.each_kernel and not self.capture and not self.error:
                 self._take_unfinished(Path(folder))
-            if self.capture:
-                with suppress(VkpulseError, OSError):  # the snapshot is as good without them
-                    add_times(self.capture.snapshots, run.trace, self._destination)
-            return run.status
+            yield run
 
     def _take_unfinished(self, folder: Path) -> None:
         """A program that was killed, as by Ctrl-C, has left what it had lifted so far."""

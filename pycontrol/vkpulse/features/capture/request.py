@@ -17,6 +17,7 @@ from vkpulse.trace.tables import Kernel
 __all__ = ["ProgramEndedError", "Request", "Stage"]
 
 _SNAPSHOT = "snapshot"
+_MEANT, _MEANT_APART = 1, 2
 
 
 class Request(PolledRequest):
@@ -147,8 +148,9 @@ class Request(PolledRequest):
 
     def _verdicts(self, question: bytes) -> bytes:
         fields = split_fields(question)
+        verdict = _MEANT_APART if self.selector.shapes else _MEANT
         return bytes(
-            self._is_meant(int.from_bytes(variant, "little"), [*map(as_text, path.split(b"\0")[:-1])])
+            verdict * self._is_meant(int.from_bytes(variant, "little"), [*map(as_text, path.split(b"\0")[:-1])])
             for variant, path in zip(fields[::2], fields[1::2], strict=False)
         )
 
