@@ -27,6 +27,7 @@ __all__ = [
     "replace",
     "sample_counters",
     "snapshot",
+    "tune",
 ]
 
 
@@ -47,6 +48,7 @@ def __getattr__(name: str) -> object:
             "gpu.snapshot",
             "api",
             "trials",
+            "features.tune.session",
         ):
             found = getattr(import_module(f"vkpulse.{module}"), name, None)
             if getattr(found, "__module__", "").startswith("vkpulse"):  # some import another `replace`

@@ -45,7 +45,8 @@ COPIES = {
 }
 PROVIDED = {"k.vksnap", *COPIES, *(name for names in COPIES.values() for name in names)}
 # Without a target, these look at every program of the user's. Their own tests run them, and RGP.
-NOT_RUN = re.compile(r"top$|metrics|doctor \d|capture rgp|.*--slower-than")
+# The snapshot here reaches memory by address, which tune cannot screen.
+NOT_RUN = re.compile(r"top$|metrics|doctor \d|capture rgp|.*--slower-than|tune .*k\.vksnap")
 
 
 def can_run(words):
@@ -102,6 +103,8 @@ def test_example(command, examples_folder, tmp_path, request):
     shell, words = Shell(tmp_path), list(command)
     shutil.copytree(examples_folder, tmp_path, dirs_exist_ok=True)
     shell.environment["PATH"] = f"{Path(sys.executable).parent}:{shell.environment['PATH']}"
+    if words[0] == "tune":
+        words[1:1] = ["--tries", "2"]
     if "renderdoc" in words:
         request.getfixturevalue("capturer")  # a network of its own, which keeps RenderDoc's ports apart
     if "--keys" in words or "--add" in words:

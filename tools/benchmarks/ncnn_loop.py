@@ -4,6 +4,7 @@ import json
 import sys
 import tempfile
 import time
+import zlib
 from itertools import chain
 from pathlib import Path
 
@@ -31,13 +32,13 @@ def load_network(net: ncnn.Net, folder: Path) -> None:
         sys.exit("ncnn refused the network")
 
 
-def infer(net: ncnn.Net, image: ncnn.Mat, times: int) -> int:
-    began = time.perf_counter_ns()
+def infer(net: ncnn.Net, image: ncnn.Mat, times: int) -> dict[str, int]:
+    began, out = time.perf_counter_ns(), image
     for _ in range(times):
         with net.create_extractor() as extractor:
             extractor.input("b0", image)
-            extractor.extract("out")
-    return time.perf_counter_ns() - began
+            _, out = extractor.extract("out")
+    return {"wall_ns": time.perf_counter_ns() - began, "checksum": zlib.crc32(np.array(out).tobytes())}
 
 
 # Left to itself, ncnn may open the driver without the loader.
@@ -50,4 +51,4 @@ with ncnn.Net() as network, tempfile.TemporaryDirectory() as scratch:
     pixels = np.ones((CHANNELS, 56, 56), "f4")
     picture = ncnn.Mat(pixels).clone()
     for times in chain([1], map(int, sys.stdin)):
-        print(json.dumps({"wall_ns": infer(network, picture, times)}), flush=True)
+        print(json.dumps(infer(network, picture, times)), flush=True)

@@ -37,7 +37,8 @@ class Player:
     def _answer(self) -> int:
         for line in self._process.stdout or ():
             if line.startswith("{"):
-                return int(json.loads(line)["wall_ns"])
+                self.answer = json.loads(line)  # the latest
+                return int(self.answer["wall_ns"])
         raise RuntimeError(f"{self._process.args!r} ended early")
 
 

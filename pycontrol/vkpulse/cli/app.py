@@ -18,7 +18,7 @@ from vkpulse.errors import VkpulseError
 # Each is a function of that name, in a module of that name.
 _TASKS = {
     "Find where the time goes": ("run", "top", "record", "report"),
-    "Speed up a kernel": ("capture", "explain", "bench", "compile"),
+    "Speed up a kernel": ("capture", "explain", "bench", "tune", "compile"),
     "Compare and share": ("diff", "export", "metrics"),
     "Set up": ("demo", "doctor", "env", "install", "keys", "completion"),
 }

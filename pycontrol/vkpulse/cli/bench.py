@@ -50,6 +50,11 @@ DefineOption = Annotated[
 ]
 SpecOption = Annotated[Many, _option(metavar="NAME=A[,B...]", help="A specialization constant, by name or id.")]
 WorkgroupOption = Annotated[Many, _option(metavar="SIZE[,SIZE...]", help="Workgroup sizes: 64,256 or 8x8,16x16.")]
+ColdOption = Annotated[bool, _option("--cold", help="Empty the caches before every dispatch.")]
+ToleranceOption = Annotated[
+    float | None, _option(metavar="T", help="Outputs may differ by this fraction. Default: 1e-4 for floats.")
+]
+OptimizeOption = Annotated[bool, _option("--optimize", "-O", help="Optimise the SPIR-V before the driver does.")]
 
 
 def bench(
@@ -74,7 +79,7 @@ def bench(
         str | None, _option("--bytes", metavar="SIZE", help="Bytes that a dispatch moves, for GB/s.")
     ] = None,
     items: Annotated[str | None, _option(metavar="COUNT", help="Items that a dispatch handles, for items/s.")] = None,
-    cold: Annotated[bool, _option("--cold", help="Empty the caches before every dispatch.")] = False,
+    cold: ColdOption = False,
     seconds: Annotated[
         float | None,
         seconds_option(
@@ -84,9 +89,7 @@ def bench(
         ),
     ] = None,
     floor: Annotated[float, percent_option(help="Differences below this are 'same'.")] = 1,
-    tolerance: Annotated[
-        float | None, _option(metavar="T", help="Outputs may differ by this fraction. Default: 1e-4 for floats.")
-    ] = None,
+    tolerance: ToleranceOption = None,
     no_check: Annotated[bool, _option("--no-check", help="Do not compare the variants' outputs.")] = False,
     seed: Annotated[int, _option(metavar="N", help="For the random fills.")] = 0,
     device: DeviceOption = None,
@@ -96,7 +99,7 @@ def bench(
     language: LanguageOption = None,
     compiler: CompilerOption = None,
     target: TargetOption = "",
-    optimize: Annotated[bool, _option("--optimize", "-O", help="Optimise the SPIR-V before the driver does.")] = False,
+    optimize: OptimizeOption = False,
     flag: FlagOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -129,12 +132,7 @@ def bench(
         outputs=False,
         check=not no_check,
         tolerance=tolerance,
-        language=language,
-        includes=include or (),
-        target=target or None,
-        optimize="speed" if optimize else None,
-        compiler=compiler,
-        flags=parse_flags(flag),
+        **compiler_keywords(language, include, target, optimize, compiler, flag),
     )
 
     if as_json:
@@ -174,6 +172,19 @@ def input_keywords(
         "buffers": _pairs(buffer, "--buffer"),
         "images": _pairs(image, "--image"),
         "values": _pairs(values, "--push"),
+    }
+
+
+def compiler_keywords(
+    language: str | None, include: list[Path] | None, target: str, optimize: bool, compiler: str | None, flag: Many
+) -> dict[str, Any]:
+    return {
+        "language": language,
+        "includes": include or (),
+        "target": target or None,
+        "optimize": "speed" if optimize else None,
+        "compiler": compiler,
+        "flags": parse_flags(flag),
     }
 
 

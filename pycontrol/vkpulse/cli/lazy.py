@@ -59,6 +59,10 @@ if TYPE_CHECKING:
     from vkpulse.features.profile.json_report import report_json
     from vkpulse.features.profile.terminal import print_report, print_trials
     from vkpulse.features.replace.substitutes import Replacing
+    from vkpulse.features.tune.results import Progress as TuneProgress
+    from vkpulse.features.tune.results import tune_json
+    from vkpulse.features.tune.session import tune
+    from vkpulse.features.tune.text import print_tuning
     from vkpulse.gpu.snapshot import is_snapshot, open_snapshot
     from vkpulse.live.sessions import browse_trace, pick_and_watch, watch, watch_launched
     from vkpulse.shaders import Options as ShaderOptions

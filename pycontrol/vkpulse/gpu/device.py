@@ -21,6 +21,7 @@ _COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _PARTLY_BOUND = vk.VK_DESCRIPTOR_BINDING_PARTIALLY_BOUND_BIT
 _STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
 _WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
+_OF_ONE_SHADER = ("ShaderModule", "PipelineLayout", "DescriptorSetLayout", "DescriptorPool", "QueryPool")
 _READS = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_TRANSFER_READ_BIT | vk.VK_ACCESS_HOST_READ_BIT
 
 
@@ -67,6 +68,7 @@ class Device:
         self, instance: Instance, physical_device: Any, features: "Features | None" = None, *, graphics: bool = False
     ) -> None:
         self._instance, self.physical_device, self._cleanup = instance, physical_device, ExitStack()
+        self._shaders_cleanup = self._cleanup
         self.facts, self.features = describe(physical_device), features
         self._properties = vk.vkGetPhysicalDeviceProperties(physical_device)  # owns the memory of its limits
         self.limits = self._properties.limits
@@ -93,8 +95,19 @@ class Device:
     def create(self, kind: str, **fields: Any) -> Any:
         """Calls vkCreate<kind>, and vkDestroy<kind> at the end."""
         handle = getattr(vk, f"vkCreate{kind}")(self.handle, getattr(vk, f"Vk{kind}CreateInfo")(**fields), None)
-        self._cleanup.callback(getattr(vk, f"vkDestroy{kind}"), self.handle, handle, None)
+        cleanup = self._shaders_cleanup if kind in _OF_ONE_SHADER else self._cleanup
+        cleanup.callback(getattr(vk, f"vkDestroy{kind}"), self.handle, handle, None)
         return handle
+
+    @contextmanager
+    def temporary_shaders(self) -> Iterator[None]:
+        """Destroys the pipelines that were made meanwhile, with their layouts, sets and queries. Memory stays."""
+        lasting, self._shaders_cleanup = self._shaders_cleanup, ExitStack()
+        try:
+            with self._shaders_cleanup:
+                yield
+        finally:
+            self._shaders_cleanup = lasting
 
     def buffer(self, size: int, *, mapped: bool = False, uses: Iterable[str] = ("STORAGE_BUFFER",)) -> Buffer:
         """In the GPU's own memory or, if `mapped`, in memory that the CPU sees too. `uses` name usage bits."""
@@ -169,7 +182,7 @@ class Device:
         """`kind` is Compute or Graphics."""
         info = getattr(vk, f"Vk{kind}PipelineCreateInfo")(layout=layout.handle, **fields)
         pipeline = getattr(vk, f"vkCreate{kind}Pipelines")(self.handle, vk.VK_NULL_HANDLE, 1, [info], None)[0]
-        self._cleanup.callback(vk.vkDestroyPipeline, self.handle, pipeline, None)
+        self._shaders_cleanup.callback(vk.vkDestroyPipeline, self.handle, pipeline, None)
         naming = vk.VkDebugUtilsObjectNameInfoEXT(
             objectType=vk.VK_OBJECT_TYPE_PIPELINE, objectHandle=int(vk.ffi.cast("uint64_t", pipeline)), pObjectName=name
         )

@@ -1,7 +1,9 @@
 """Runs described dispatches on a device, and reads their times and outputs."""
 
+import os
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -37,16 +39,26 @@ _RESULT_FLAGS = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
 class ObstacleError(VkpulseError):
     def __init__(self, dispatch: Dispatch, device: str, obstacle: str) -> None:
         super().__init__(f"{dispatch.name} cannot run on {device}: {obstacle}.")
+        self.obstacle = obstacle
 
     def __reduce__(self) -> tuple[Any, ...]:
         return VkpulseError, self.args  # the parent process does not import this module
 
 
-def device_for(dispatches: Sequence[Dispatch], instance: Instance, physical_device: Any, *, robust: bool) -> Device:
-    """Refuses what the device cannot run."""
+def device_for(
+    dispatches: Sequence[Dispatch],
+    instance: Instance,
+    physical_device: Any,
+    *,
+    robust: bool,
+    extras: Iterable[str] = (),
+) -> Device:
+    """Refuses what the device cannot run. `extras` are features to enable if it has them."""
     checks = [*BOUNDS_CHECKS * robust, *(name for each in dispatches for name in each.features)]
     facts = describe(physical_device)
     features = Features(instance, physical_device, robust=checks, extensions=[EXECUTABLES])
+    for name in extras:
+        features.enable(name)
     properties = vk.vkGetPhysicalDeviceProperties(physical_device)  # owns the memory of its limits
     for dispatch in dispatches:
         for obstacle in obstacles(dispatch, physical_device, features, properties.limits):
@@ -92,7 +104,10 @@ class _Recorded(NamedTuple):
 
 
 class Replayer:
-    """`content` gives a resource's bytes. With `cold`, the caches are emptied before every timed dispatch."""
+    """`content` gives a resource's bytes. With `cold`, the caches are emptied before every timed dispatch.
+
+    It shares the pipelines of added variants with its `sibling`, another replayer on the same device.
+    """
 
     def __init__(
         self,
@@ -101,6 +116,7 @@ class Replayer:
         content: Callable[[Resource], Array],
         *,
         cold: bool = False,
+        sibling: "Replayer | None" = None,
     ) -> None:
         self._device, self._content, self.memory = device, content, Memory(device)
         self.tick = device.facts.timestamp_period_ns
@@ -110,6 +126,9 @@ class Replayer:
         self._variants: list[_Variant] = []
         self._admit(dispatches)
         self._compared = self._variants[:]
+        self._pipelines: dict[object, dict[int, Any]] = sibling._pipelines if sibling else {}
+        for each in self._compared:
+            self._pipelines.setdefault(_pipeline_key(each), each.pipelines)
         self._changes: dict[Resource, bool] = {}  # whether a run has, for those that were read back after one
         self._pristine: dict[Resource, Resource] = {}
         self._recorded: dict[Turn, _Recorded] = {}
@@ -133,14 +152,43 @@ class Replayer:
         """One more variant, which needs no further features of the device. Returns its index."""
         device = self._device
         assert device.features
-        for obstacle in obstacles(dispatch, device.physical_device, device.features, device.limits):
-            raise ObstacleError(dispatch, device.facts.name, obstacle)
+        extensions = set(device.features.extensions)
+        obstacle = next(obstacles(dispatch, device.physical_device, device.features, device.limits), "")
+        further, device.features.extensions = sorted(device.features.extensions - extensions), extensions
+        if obstacle or further:
+            raise ObstacleError(dispatch, device.facts.name, obstacle or f"it needs {further[0]}, unlike the baseline")
         self._admit([dispatch])
         new = self._variants[-1]
         # Compiling can take long, so one that differs only in what is bound shares a pipeline.
-        alike = (each for each in self._variants[:-1] if _pipeline_key(each) == _pipeline_key(new))
-        new.pipelines = next((each.pipelines for each in alike), {})
+        new.pipelines = self._pipelines.setdefault(_pipeline_key(new), {})
         return len(self._variants) - 1
+
+    @contextmanager
+    def temporarily(self) -> Iterator[None]:
+        """Forgets the variants that are added meanwhile, and destroys all pipelines that are compiled meanwhile."""
+        count, recorded, keys = len(self._variants), set(self._recorded), set(self._pipelines)
+        compiled = [(own, dict(own)) for own in (*self._pipelines.values(), *(e.pipelines for e in self._variants))]
+        with self._device.temporary_shaders():
+            try:
+                yield
+            finally:
+                for turn in self._recorded.keys() - recorded:
+                    self._device.free(self._recorded.pop(turn).commands)
+                del self._variants[count:]
+                for key in self._pipelines.keys() - keys:
+                    del self._pipelines[key]
+                for pipelines, before in compiled:
+                    pipelines.clear()
+                    pipelines.update(before)
+
+    def compile(self, turns: Iterable[Turn]) -> None:
+        """Their pipelines, on all cores. Otherwise each is compiled when it first runs."""
+        variants = ((self._variants[turn.variant], turn) for turn in turns)
+        new = {(id(own.pipelines), turn.copy): turn for own, turn in variants if turn.copy not in own.pipelines}
+        self._announce("compiling", new.values())
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            for turn, pipeline in zip(new.values(), pool.map(self._compile, new.values()), strict=True):
+                self._variants[turn.variant].pipelines[turn.copy] = pipeline
 
     def dispatch(self, variant: int) -> Dispatch:
         return self._variants[variant].dispatch
@@ -202,8 +250,7 @@ class Replayer:
         if self.separately and len(turns) > 1:
             return [self.run([turn])[0] for turn in turns]
         recorded = [self._recorded.get(turn) or self._record(turn) for turn in turns]
-        names = {self.dispatch(turn.variant).name for turn in turns}
-        announce("running", names.pop() if len(names) == 1 else child.SEVERAL)
+        self._announce("running", turns)
         self._device.submit([each.commands for each in recorded])
         times = []
         for turn, (_, queries, stamps) in zip(turns, recorded, strict=True):
@@ -217,8 +264,13 @@ class Replayer:
         """The driver's statistics, if it gives any."""
         if not self._device.features or EXECUTABLES not in self._device.features.extensions:
             return []
+        self._announce("compiling", [Turn(variant)])
         pipeline = self._compile(Turn(variant), vk.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR)
         return read_executables(self._device.handle, pipeline, with_text=False)
+
+    def _announce(self, step: str, turns: Iterable[Turn]) -> None:
+        names = {self.dispatch(turn.variant).name for turn in turns}
+        announce(step, names.pop() if len(names) == 1 else child.SEVERAL)
 
     def _admit(self, dispatches: Sequence[Dispatch]) -> None:
         announce("filling", "the buffers")
@@ -306,13 +358,13 @@ class Replayer:
     def _kernel(self, turn: Turn) -> Kernel:
         own = self._variants[turn.variant]
         if turn.copy not in own.pipelines:
+            self._announce("compiling", [turn])
             own.pipelines[turn.copy] = self._compile(turn)
         return Kernel(own.pipelines[turn.copy], own.layout.handle, own.sets)
 
     def _compile(self, turn: Turn, flags: int = 0) -> Any:
         device, own = self._device, self._variants[turn.variant]
         dispatch = own.dispatch
-        announce("compiling", dispatch.name)
         # A higher bound on ids changes only the module's hash, by which a driver might share one copy of the code.
         code = bytearray(own.code)
         salt = turn.copy * len(self._compared) + turn.variant
@@ -333,7 +385,9 @@ class Replayer:
 def _pipeline_key(variant: _Variant) -> object:
     dispatch = variant.dispatch
     layout = [(each.slot, each.type, each.count, len(each.data), not each.descriptors) for each in dispatch.bindings]
-    return layout, replace(dispatch, name="", code=variant.code, groups=(0, 0, 0), bindings=[])
+    stage = variant.code, dispatch.entry_point, dispatch.subgroup_size, frozenset(dispatch.stage_flags)
+    constants = frozenset(dispatch.specialization.items())
+    return *layout, len(dispatch.push_constants), stage, constants, any(dispatch.base_group)
 
 
 def _record_dispatch(commands: Recorder, dispatch: Dispatch) -> None:

@@ -1,7 +1,7 @@
 """What an entry point asks of the program that runs it."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -91,14 +91,23 @@ class Interface:
 
 def reflect(code: bytes, entry_point: str = "main", specialization: Mapping[int, bytes] | None = None) -> Interface:
     """Sizes are those under the specialization values. Raises SpirvError."""
+    return reflector(code, entry_point)(specialization or {})
+
+
+def reflector(code: bytes, entry_point: str) -> Callable[[Mapping[int, bytes]], Interface]:
+    """`reflect` for many specializations of one module, which is read only once."""
     module = parse(code)
     named = [each for each in module.entry_points if each.string(2) == entry_point]
     computes = any(each.operands[0] == ExecutionModel.GLCompute for each in named)
     function = module.entry_point(entry_point, ExecutionModel.GLCompute if computes else None).operands[1]
-    constants = Constants(module, specialization or {})
-    layouts = Layouts(module, constants)
-    try:
-        accesses = find_accesses(module, function)
+    with _naming_damage():
+        accesses, features = find_accesses(module, function), frozenset(implied_features(module))
+        reads_atomic_results = _reads_atomic_results(module)
+
+    @_naming_damage()
+    def under(specialization: Mapping[int, bytes]) -> Interface:
+        constants = Constants(module, specialization)
+        layouts = Layouts(module, constants)
         used = [(id_, variable) for id_, variable in module.variables.items() if id_ in accesses.used]
         bindings = [_binding(module, constants, id_, accesses) for id_, _ in used if is_resource(module, id_)]
         pushed = [module.pointee(each) for _, each in used if each.storage_class == StorageClass.PushConstant]
@@ -112,21 +121,29 @@ def reflect(code: bytes, entry_point: str = "main", specialization: Mapping[int,
             version=(module.version >> 16 & 0xFF, module.version >> 8 & 0xFF),
             capabilities=frozenset(grammar.enumerant("Capability", each.operands[0]) for each in module.capabilities),
             extensions=frozenset(each.string(0) for each in module.extensions),
-            features=frozenset(implied_features(module)),
+            features=features,
             bindings=sorted(bindings, key=lambda binding: binding.slot),
             push_constants=layouts.block(pushed[0]) if pushed else None,
             constants={
                 spec_id: _constant(module, ids, spec_id, layouts.type(module.definitions[ids[0]].type))
                 for spec_id, ids in constants_by_spec_id(module).items()
             },
-            workgroup_size=summarise(code, entry_point, specialization or {}).workgroup_size,
+            workgroup_size=summarise(code, entry_point, specialization).workgroup_size,
             workgroup_constants=_workgroup_constants(module, function),
             shared_bytes=max(sizes) if overlaid else sum(sizes),
             uses_addresses=uses_addresses(module),
             declared=_declared(module),
-            reads_atomic_results=_reads_atomic_results(module),
+            reads_atomic_results=reads_atomic_results,
             empty_arrays=tuple(dict.fromkeys(_empty_arrays(module, constants))),
         )
+
+    return under
+
+
+@contextmanager
+def _naming_damage() -> Iterator[None]:
+    try:
+        yield
     except DAMAGE as error:
         raise damaged("the types of its resources cannot be worked out") from error
 

@@ -13,7 +13,7 @@ from vkpulse.analysis.verdict import Comparison, centre_and_margin, compare_roun
 from vkpulse.gpu.description import Turn
 from vkpulse.trace.tables import Floats, Ints
 
-_FEWEST_COPIES, _MOST_COPIES = 6, 16  # of each pipeline, where there is time to make any
+FEWEST_COPIES, _MOST_COPIES = 6, 16  # of each pipeline, where there is time to make any
 _SHORTEST_SPAN_NS = 200_000
 _FEWEST_TICKS = 1000
 _LARGEST_BATCH = 256
@@ -71,7 +71,7 @@ def measure(runner: Runner, rules: Rules, first_seconds: float, clock: Callable[
     """Each variant has run once before, which took `first_seconds` in all, compiling included."""
     began = clock()
     typical = np.array([runner.run([Turn(variant)])[0] for variant in range(rules.variants)])
-    copies = _make_copies(runner, rules, clock) if first_seconds * (_FEWEST_COPIES - 1) <= rules.seconds / 2 else 1
+    copies = _make_copies(runner, rules, clock) if first_seconds * (FEWEST_COPIES - 1) <= rules.seconds / 2 else 1
 
     warming = clock()
     turns = _turns(typical, runner, rules)
@@ -98,10 +98,16 @@ def measure(runner: Runner, rules: Rules, first_seconds: float, clock: Callable[
     raise AssertionError
 
 
+def quick_rounds(runner: Runner, rules: Rules, typical: Floats) -> Iterator[Floats]:
+    """Without end, warm-up or copies: enough to rank variants, not for a verdict. `typical` is one time of each."""
+    for rounds in _submits(runner, _turns(typical, runner, rules), typical, 1):
+        yield from (times for _, times in rounds)
+
+
 def _make_copies(runner: Runner, rules: Rules, clock: Callable[[], float]) -> int:
     """Returns how many there are. Only more of them narrow the part of the interval that placement causes."""
     deadline, copies = clock() + rules.seconds / 5, 1
-    while copies < _FEWEST_COPIES or (copies < _MOST_COPIES and clock() < deadline):
+    while copies < FEWEST_COPIES or (copies < _MOST_COPIES and clock() < deadline):
         runner.run([Turn(variant, copies) for variant in range(rules.variants)])  # some drivers compile only now
         copies += 1
     return copies

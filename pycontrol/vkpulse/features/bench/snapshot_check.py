@@ -34,12 +34,15 @@ def content_of(snapshot: Snapshot, resource: Resource) -> Array:
 
 
 class SnapshotChecker:
-    """The replayer's first variant is the snapshot's own."""
+    """The replayer's first variant is the snapshot's own.
 
-    def __init__(self, replayer: Replayer, plan: Plan, device: str) -> None:
+    With `screened`, the edits are known to stay within their buffers on the snapshot's data, and run on no other.
+    """
+
+    def __init__(self, replayer: Replayer, plan: Plan, device: str, *, screened: bool = False) -> None:
         assert plan.snapshot
         self._replayer, self._plan, self._snapshot, self._device = replayer, plan, plan.snapshot, device
-        self._name = replayer.dispatch(0).name
+        self._name, self._screened = replayer.dispatch(0).name, screened
         self._members = Members(plan.snapshot.dispatch, plan.snapshot.interface)
         self._real = self._reference(0, {})
         # Of all that any variant writes: what the original does not read can be filled with anything.
@@ -56,6 +59,16 @@ class SnapshotChecker:
             original.matches = own.matches
             original.warnings += [own.text] * (own.matches is False or own.varies)
         return own, [original, *map(self._edit, range(1, len(self._plan.programs)))]
+
+    def run_poisoned(self, number: int, more: Contents) -> dict[Resource, Array]:
+        """For `mismatch_in`. `more` are the contents of resources that only this variant has."""
+        compared = dict.fromkeys([*self._replayer.writes(0), *self._replayer.writes(number)])
+        return self._replayer.run_once(number, {**self._poison, **more}, compared)
+
+    def mismatch_in(self, outputs: Contents) -> str:
+        """The part of `check_edit` that one run can do. It is empty for most edits that only write in wrong places."""
+        mismatch = self._poisoned.judge(outputs).mismatch
+        return mismatch.text if mismatch else ""
 
     def _self_check(self) -> SelfCheck:
         after, origin = self._snapshot.after, self._snapshot.origin.device
@@ -82,13 +95,13 @@ class SnapshotChecker:
 
     def _edit(self, number: int) -> Checked:
         program = self._plan.programs[number]
-        checked = self._on_its_grid(number)
+        checked = self.check_edit(number)
         if checked.wrong and program.other_groups:
             try:
                 self._replayer.set_grid(number, program.other_groups)
             except ObstacleError:
                 return checked
-            if not (second := self._on_its_grid(number)).wrong:
+            if not (second := self.check_edit(number)).wrong:
                 second.seconds += checked.seconds
                 return second
             self._replayer.set_grid(number, program.dispatch.groups)
@@ -98,7 +111,7 @@ class SnapshotChecker:
             )
         return checked
 
-    def _on_its_grid(self, number: int) -> Checked:
+    def check_edit(self, number: int) -> Checked:
         replayer, name, began = self._replayer, self._replayer.dispatch(number).name, time.monotonic()
         compared = list(dict.fromkeys([*replayer.writes(0), *replayer.writes(number)]))
         outputs = replayer.run_once(number, reading=compared)
@@ -148,7 +161,7 @@ class SnapshotChecker:
             checked.warnings.append(f"It could not be checked where {name} writes: that crashed or hung the driver.")
             return
         try:
-            yield from self._overruns(number)
+            yield from () if self._screened else self._overruns(number)
             yield from self._misplaced_updates(number, compared)
         except ObstacleError as error:
             checked.warnings.append(f"It could not be checked where {name} writes. {error}")
@@ -226,6 +239,13 @@ class SnapshotChecker:
             masks = [(each, _suspects(each, *mirrors)) for each in reversed(self._members.of(resource))]
             if any(mask.any() for _, mask in masks):
                 suspects[resource] = masks
+        if self._screened:
+            for resource in suspects:
+                blank, members = self._blank(resource), self._members.of(resource)
+                both = marks[resource], self._original_marks[resource]
+                if any(_differences(each, *both, blank).any() for each in members[:-1] or members):
+                    yield f"{name} does not write in the same places of {members[0].title} as the original."
+            return
         for attempt in range(len(_FACTORS)):
             contents = {each: _changed(self._before(each), masks, attempt) for each, masks in suspects.items()}
             if all(np.array_equal(data, self._before(each)) for each, data in contents.items()):
@@ -246,7 +266,8 @@ class SnapshotChecker:
     def _marks(self, number: int, edit: str) -> Contents:
         """Each updated resource's mirror, after a run."""
         dispatch, blanks = self._replayer.dispatch(number), {_mirror(each): self._blank(each) for each in self._updated}
-        written = {each.slot for program in self._plan.programs for each in program.dispatch.bindings if each.written}
+        dispatches = [dispatch, *(program.dispatch for program in self._plan.programs)]
+        written = {each.slot for own in dispatches for each in own.bindings if each.written}
         mirrored = [
             each for each in dispatch.bindings if each.slot in written and set(each.resources) & {*self._updated}
         ]
@@ -279,8 +300,10 @@ class SnapshotChecker:
         )
 
     def _named(self, number: int, outputs: Contents) -> dict[str, Array]:
+        if not self._plan.keep_outputs:
+            return {}
         program, contents = self._plan.programs[number], {each.name: data for each, data in outputs.items()}
-        return arrays_of(program.dispatch, program.variant.interface, contents) if self._plan.keep_outputs else {}
+        return arrays_of(program.dispatch, program.variant.interface, contents)
 
 
 def _footprint_reasons(name: str, found: Judgement) -> Iterator[str]:
@@ -295,11 +318,18 @@ def _footprint_reasons(name: str, found: Judgement) -> Iterator[str]:
 
 
 def _suspects(member: Member, own: Array, originals: Array, blank: Array) -> Array:
+    suspects = _differences(member, own, originals, blank)
+    # An atomic operation writes a whole word to set one half of it, which hides whether the other is ever set.
+    if member.atomic and member.leaf.scalar == np.float16:
+        suspects |= member.bits(own) != member.bits(blank)
+    return suspects
+
+
+def _differences(member: Member, own: Array, originals: Array, blank: Array) -> Array:
     """The values that only one of two shaders writes, by their mirrors."""
     first, second = (member.bits(each) != member.bits(blank) for each in (own, originals))
-    # An atomic operation writes a whole word to set one half of it, which hides whether the other is ever set.
-    suspects: Array = first | second if member.atomic and member.leaf.scalar == np.float16 else first != second
-    return suspects
+    differences: Array = first != second
+    return differences
 
 
 def _changed(before: Array, suspects: list[tuple[Member, Array]], attempt: int) -> Array:

@@ -1,0 +1,1 @@
+"""`vkpulse tune`: searches for the fastest settings of a kernel that are still right."""
