@@ -36,6 +36,25 @@ void check_switches() {
     }
 }
 
+// As 500MB, 256MiB or 4G: a bare letter is a power of 1024.
+void read_max_size(Settings& settings) {
+    std::string text(variable("VKPULSE_MAX_SIZE"));
+    if (text.empty()) return;
+    for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+    double bytes = 0;
+    std::string_view unit = std::from_chars(text.data(), text.data() + text.size(), bytes).ptr;
+    if (const size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit.front()) + 1; power != 0) {
+        unit.remove_prefix(1);
+        for (size_t i = 0; i < power; ++i) bytes *= unit == "b" ? 1000 : 1024;
+        if (unit.starts_with('i')) unit.remove_prefix(1);
+    }
+    if ((unit.empty() || unit == "b") && bytes >= Settings::kLeastMaxSize && bytes < 1e18) {
+        settings.max_size = static_cast<uint64_t>(bytes);
+    } else {
+        warn("VKPULSE_MAX_SIZE must be a size of at least 1M, as in 200M or 4G; using 1G.");
+    }
+}
+
 void read_link_settings(Settings& settings) {
     constexpr std::string_view kIpc = "ipc://";
     constexpr double kLongestWait = 3600;
@@ -118,6 +137,7 @@ bool Settings::wants_draws() {
 Settings Settings::from_environment() {
     Settings settings;
     settings.output = variable("VKPULSE_OUTPUT");
+    read_max_size(settings);
     read_link_settings(settings);
     check_switches();
 

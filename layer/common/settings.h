@@ -8,7 +8,10 @@
 namespace vkpulse {
 
 struct Settings {
+    static constexpr uint64_t kLeastMaxSize = 1'000'000;
+
     std::string output;
+    uint64_t max_size = 1 << 30;  // Of that file.
     schema::TimingMode timing = schema::TimingMode::Auto;
     double budget = 0.01;  // A fraction of wall time.
 

@@ -20,8 +20,9 @@ inline constexpr auto kCrcTables = [] {
     return tables;
 }();
 
-inline uint32_t crc32(std::string_view bytes) {
-    uint32_t crc = ~0U;
+// `before` is that of the bytes that these follow.
+inline uint32_t crc32(std::string_view bytes, uint32_t before = 0) {
+    uint32_t crc = ~before;
     for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
         uint64_t word = 0;
         std::memcpy(&word, bytes.data(), 8);

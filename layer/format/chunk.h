@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -27,7 +28,11 @@ std::string_view bytes_in(const Range& values) {
 template <typename T>
 T read_as(std::string_view bytes) {
     T value{};
-    if (!bytes.empty()) std::memcpy(static_cast<void*>(&value), bytes.data(), std::min(bytes.size(), sizeof value));
+    if (bytes.size() >= sizeof value) {
+        std::memcpy(static_cast<void*>(&value), bytes.data(), sizeof value);  // A constant size needs no call.
+    } else if (!bytes.empty()) {
+        std::memcpy(static_cast<void*>(&value), bytes.data(), bytes.size());
+    }
     return value;
 }
 
@@ -53,6 +58,17 @@ inline void write_leb128(char*& at, uint64_t value) {
     *at++ = static_cast<char>(value);
 }
 
+inline std::optional<uint64_t> take_leb128(std::string_view& bytes) {
+    uint64_t value = 0;
+    for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
+        const auto byte = static_cast<uint8_t>(bytes.front());
+        bytes.remove_prefix(1);
+        value |= uint64_t{byte & 0x7FU} << shift;
+        if (byte < 0x80) return value;
+    }
+    return std::nullopt;
+}
+
 class Chunk {
   public:
     Chunk() = default;
@@ -64,15 +80,19 @@ class Chunk {
 
     template <schema::Packed Record>
     void add(const Record& record, std::string_view tail = {}) {
+        static_assert(Record::kType % 256 < 128, "A first byte from 128 on begins a short record.");
         const schema::RecordHeader header{Record::kType, sizeof record, static_cast<uint32_t>(tail.size())};
         bytes_.append(bytes_of(header)).append(bytes_of(record)).append(tail);
     }
 
     void clear() { bytes_.resize(sizeof(schema::ChunkHeader)); }
 
+    [[nodiscard]] std::string_view records() const {
+        return std::string_view(bytes_).substr(sizeof(schema::ChunkHeader));
+    }
+
     std::string_view sealed() {
-        const std::string_view records = std::string_view(bytes_).substr(sizeof(schema::ChunkHeader));
-        const schema::ChunkHeader header{static_cast<uint32_t>(records.size()), crc32(records)};
+        const schema::ChunkHeader header{static_cast<uint32_t>(records().size()), crc32(records())};
         std::memcpy(bytes_.data(), &header, sizeof header);
         return bytes_;
     }

@@ -276,7 +276,7 @@ struct Counts {
 
 // All the executions of a kernel that the layer has forgotten, and that later Counts leave out.
 struct FinalCount {
-    static constexpr uint16_t kType = 130;
+    static constexpr uint16_t kType = 27;
     uint64_t executions;
     uint32_t kernel;
     uint32_t reserved;

@@ -22,7 +22,6 @@ struct GuardedRange {
 };
 
 constinit std::array<GuardedRange, std::tuple_size_v<BusGuard::Mappings>> guarded_ranges;
-constinit std::atomic<bool> has_faulted = false;
 
 bool absorb(const siginfo_t& info) {
     for (const GuardedRange& range : guarded_ranges) {
@@ -32,9 +31,9 @@ bool absorb(const siginfo_t& info) {
         if (info.si_code <= 0 || offset >= size) continue;
         const int error = errno;
         constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
-        has_faulted = mmap(begin, size, PROT_READ | PROT_WRITE, kFlags, -1, 0) != MAP_FAILED;
+        BusGuard::has_faulted = mmap(begin, size, PROT_READ | PROT_WRITE, kFlags, -1, 0) != MAP_FAILED;
         errno = error;
-        return has_faulted;
+        return BusGuard::has_faulted;
     }
     return false;
 }
@@ -100,31 +99,25 @@ bool BusGuard::install() {
     return false;
 }
 
-BusGuard::BusGuard(const Mappings& mappings, int64_t now) {
-    // A fault with the signal blocked is fatal. A thread that has blocked it once is asked every time.
-    constexpr int64_t kNeverAgain = -1;
-    thread_local int64_t trusted_until = 0;
-    if (now >= trusted_until) {
-        was_blocked_ = mask_sigbus(SIG_UNBLOCK);
-        trusted_until = was_blocked_ || trusted_until == kNeverAgain ? kNeverAgain : now + kRecheckNs;
-    }
-    has_faulted.store(false, std::memory_order_relaxed);
+void BusGuard::watch(const Mappings& mappings) {
     for (size_t i = 0; i < mappings.size(); ++i) {
-        guarded_ranges[i].begin.store(mappings[i].data(), std::memory_order_relaxed);
-        guarded_ranges[i].size.store(mappings[i].size(), std::memory_order_relaxed);
+        guarded_ranges[i].size = 0;
+        guarded_ranges[i].begin = mappings[i].data();
+        guarded_ranges[i].size = mappings[i].size();
     }
-    std::atomic_signal_fence(std::memory_order_seq_cst);
+    has_faulted = false;
 }
 
-BusGuard::~BusGuard() {
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    for (GuardedRange& range : guarded_ranges) range.size.store(0, std::memory_order_relaxed);
-    if (was_blocked_) mask_sigbus(SIG_BLOCK);
+// A fault with the signal blocked is fatal. A thread that has blocked it once is asked every time.
+bool BusGuard::unblock(int64_t now) {
+    constexpr int64_t kAskEveryTime = -1;
+    const bool was_blocked = mask_sigbus(SIG_UNBLOCK);
+    trusted_until = was_blocked || trusted_until == kAskEveryTime ? kAskEveryTime : now + kRecheckNs;
+    return was_blocked;
 }
 
-bool BusGuard::faulted() {
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    return has_faulted.load(std::memory_order_relaxed);
+void BusGuard::block() {
+    mask_sigbus(SIG_BLOCK);
 }
 
 }  // namespace vkpulse

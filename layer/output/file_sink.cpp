@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 #include <utility>
@@ -34,20 +35,24 @@ const char* cause_of(int error) {
 
 }  // namespace
 
-std::unique_ptr<FileSink> FileSink::open(const std::string& pattern) {
+std::unique_ptr<FileSink> FileSink::open(const std::string& pattern, uint64_t size_limit) {
     const Uncancellable uncancellable;
     TraceFile file = open_trace_file(pattern);
     if (file.descriptor < 0) return nullptr;
-    auto sink = std::make_unique<FileSink>(file.descriptor, std::move(file.path));
+    auto sink = std::make_unique<FileSink>(file.descriptor, std::move(file.path), size_limit);
     return sink->opened_.st_size > 0 || sink->begin() ? std::move(sink) : nullptr;
 }
 
-FileSink::FileSink(int file, std::string path) : file_(file), path_(std::move(path)) {
+FileSink::FileSink(int file, std::string path, uint64_t size_limit)
+    : file_(file),
+      path_(std::move(path)),
+      largest_step_(std::clamp<uint64_t>(size_limit / 16, kSmallestStep, kLargestStep)) {
     fstat(file_, &opened_);
 }
 
 FileSink::~FileSink() {
     const Uncancellable uncancellable;
+    BusGuard::watch({});
     if (window_ != nullptr) munmap(window_, window_size_);
     if (header_ != nullptr) munmap(header_, sizeof *header_);
     if (still_ours()) close(file_);
@@ -83,58 +88,107 @@ bool FileSink::give_up(int error) const {
     return false;
 }
 
-bool FileSink::append(std::string_view chunk, int64_t now) {
+bool FileSink::append_with_checks(std::string_view records, int64_t now) {
     // A thread with descriptors of its own cannot make the file grow; the next of the program's threads will.
-    if (!begun_ || ((!postponed_.empty() || length_ + chunk.size() > reserved_) && has_private_descriptors())) {
-        if (postponed_.size() < kLargestStep) postponed_.append(chunk);
+    if (!begun_ || ((!postponed_.empty() || !has_room_for(records)) && has_private_descriptors())) {
+        if (postponed_.size() < kLargestStep) postponed_.append(records);
         return true;
     }
-    return (postponed_.empty() || store(std::exchange(postponed_, {}), now)) && store(chunk, now);
+    return (postponed_.empty() || store(std::exchange(postponed_, {}), now)) && store(records, now);
 }
 
-bool FileSink::store(std::string_view chunk, int64_t now) {
+bool FileSink::store(std::string_view records, int64_t now) {
     if (now >= checked_until_) {
         // Without the handler, looking before every store is all that can be done.
         if (BusGuard::install()) checked_until_ = now + BusGuard::kRecheckNs;
         if (!check()) return false;
     }
-    if (length_ + chunk.size() > reserved_) {
+    if (!has_room_for(records)) {
         if (!check()) return false;
-        if (const int error = truncated_to_ ? 0 : map_window(chunk.size()); error != 0) {
+        if (const int error = truncated_to_ ? 0 : map_window(records.size() + kMostFraming); error != 0) {
             if (error == kOverwritten) return give_up(error);
             trim();
-            if (header_ != nullptr) copy({}, length_ + chunk.size(), now);  // Readers then see that the end is missing.
+            const BusGuard guard(now);
+            if (header_ != nullptr)
+                state_length(length_ + records.size());  // Readers then see that the end is missing.
             return give_up(error);
         }
     }
-    if (truncated_to_) return true;
-    if (copy(chunk, length_ + chunk.size(), now)) {
-        length_ += chunk.size();
-        written_.store(length_, std::memory_order_relaxed);
-        return true;
-    }
+    if (truncated_to_ || copy(records, now)) return true;
     if (has_private_descriptors()) {
         reserved_ = 0;
-        return append(chunk, now);
+        return append_with_checks(records, now);
     }
     if (!still_ours()) return give_up(EBADF);
     if (!check()) return false;
     if (truncated_to_) return true;
     // Either only the reserved space was cut off, or the file system failed.
-    return reserved_ == 0 ? store(chunk, now) : give_up(EIO);
+    return reserved_ == 0 ? store(records, now) : give_up(EIO);
 }
 
-// False if the file was not there to take it.
-bool FileSink::copy(std::string_view chunk, uint64_t length, int64_t now) {
-    const BusGuard guard(
-        {std::span(window_, window_size_), std::span(reinterpret_cast<char*>(header_), sizeof *header_)}, now);
-    if (!chunk.empty()) {
-        // The page in which a truncated file ends still takes stores, and drops them. The last one faults.
-        [[maybe_unused]] const char last = *static_cast<volatile const char*>(window_ + window_size_ - 1);
-        std::memcpy(window_ + (length_ - window_begin_), chunk.data(), chunk.size());
+// False if the file was not there to take them. One aligned store of the chunk's header makes them part of it.
+bool FileSink::copy(std::string_view records, int64_t now) {
+    const bool has_chunk = length_ > chunk_begin_;
+    const bool must_end = std::exchange(ends_chunk_, false) || trimmed_;
+    if (!has_chunk && records.empty()) return true;
+    const BusGuard guard(now);
+    // The page in which a truncated file ends still takes stores, and drops them. The last one faults.
+    [[maybe_unused]] const char last = *static_cast<volatile const char*>(window_ + window_size_ - 1);
+
+    char* const chunk = window_ + (chunk_begin_ - window_begin_);
+    char* const begin = chunk + (has_chunk ? length_ - chunk_begin_ : sizeof(schema::ChunkHeader));
+    if (!has_chunk) packer_.begin_chunk();
+    char* end = begin;
+    while (const auto record = RecordView::take(records)) {
+        definitions_ += schema::is_detail(record->type) ? 0 : 1;
+        packer_.pack(*record, end);
     }
-    if (!BusGuard::faulted()) std::atomic_ref(header_->length).store(length, std::memory_order_release);
-    return !BusGuard::faulted();
+    const bool ends = must_end || std::cmp_greater(end - chunk, Packer::kChunkBytes);
+    if (ends) end = std::fill_n(end, Packer::padding_for(end - chunk), Packer::kPadding);
+    const schema::ChunkHeader header{static_cast<uint32_t>(end - chunk - sizeof header),
+                                     crc32({begin, end}, has_chunk ? checksum_ : 0)};
+    std::atomic_ref(*reinterpret_cast<uint64_t*>(chunk))
+        .store(std::bit_cast<uint64_t>(header), std::memory_order_release);
+    const uint64_t length = chunk_begin_ + (end - chunk);
+    if (ends && !BusGuard::faulted()) state_length(length);
+    if (BusGuard::faulted()) {
+        packer_.stop_until_next_chunk();
+        return false;
+    }
+    length_ = length;
+    written_.store(length, std::memory_order_relaxed);
+    checksum_ = header.checksum;
+    if (ends) chunk_begin_ = length;
+    return true;
+}
+
+void FileSink::state_length(uint64_t length) {
+    std::atomic_ref(header_->length).store(length, std::memory_order_release);
+}
+
+void FileSink::watch_mappings() {
+    BusGuard::watch({std::span(window_, window_size_),
+                     std::span(reinterpret_cast<char*>(header_), header_ != nullptr ? sizeof *header_ : 0)});
+}
+
+bool FileSink::end_chunk() {
+    ends_chunk_ = true;
+    return append({}, now_ns());
+}
+
+int FileSink::usable_descriptor() {
+    const Uncancellable uncancellable;
+    return begun_ && !truncated_to_ && !has_private_descriptors() && sandbox_.absent() && still_ours() ? file_ : -1;
+}
+
+bool FileSink::move_to(int file, uint64_t length) {
+    const Uncancellable uncancellable;
+    close(std::exchange(file_, file));
+    fstat(file_, &opened_);
+    file_size_ = length_ = chunk_begin_ = length;
+    reserved_ = 0;
+    const int error = map_window(0);
+    return error == 0 || give_up(error);
 }
 
 bool FileSink::check() {
@@ -155,7 +209,7 @@ int FileSink::assess_change(uint64_t size) {
     const bool has_header = got == sizeof header && header.magic == schema::kMagic;
     const auto matches = [](char found, char wanted) { return found == wanted || found == 0; };
     if (size > file_size_ || !std::ranges::equal(header.magic, schema::kMagic, matches) ||
-        (has_header && header.length != length_)) {
+        (has_header && header.length != chunk_begin_)) {
         return kOverwritten;
     }
     file_size_ = size;
@@ -166,7 +220,7 @@ int FileSink::assess_change(uint64_t size) {
 
 void FileSink::resume_at(uint64_t length) {
     truncated_to_.reset();
-    length_ = length;
+    length_ = chunk_begin_ = length;
     // Whole chunks after the new end would be read twice.
     file_size_ = std::min(file_size_, length);
     if (still_ours()) std::ignore = ftruncate(file_, static_cast<off_t>(file_size_));
@@ -177,23 +231,26 @@ int FileSink::map_window(size_t needed) {
     const Uncancellable uncancellable;
     if (!still_ours()) return EBADF;
     if (deleted()) return ENOENT;
-    const uint64_t ahead = trimmed_ ? 0 : std::clamp<uint64_t>(length_, kSmallestStep, kLargestStep);
+    const uint64_t ahead = trimmed_ ? 0 : std::clamp<uint64_t>(length_, kSmallestStep, largest_step_);
     uint64_t end = length_ + needed + ahead;
+    end += Packer::padding_for(end % sizeof(schema::ChunkHeader));  // What stays unused then reads as an empty header.
 
     // Passing this limit would raise SIGXFSZ, and writing to unreserved space on a full disk SIGBUS.
     rlimit limit{};
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0) end = std::min<uint64_t>(end, limit.rlim_cur);
     if (end < length_ + needed) return EFBIG;
-    const uint64_t begin = length_ - (length_ % sysconf(_SC_PAGESIZE));
+    const uint64_t begin = chunk_begin_ - (chunk_begin_ % sysconf(_SC_PAGESIZE));
     if (const int error = reserve(begin, end); error != 0) return error;
     file_size_ = std::max(file_size_, end);
 
     // After a truncation the header may be gone, and its mapping too.
     if (reserved_ == 0) {
+        BusGuard::watch({});
         if (header_ != nullptr) munmap(header_, sizeof *header_);
         header_ = reinterpret_cast<schema::StreamHeader*>(map(0, sizeof *header_));
+        watch_mappings();
         if (header_ == nullptr) return errno;
-        const schema::StreamHeader header{.length = length_};
+        const schema::StreamHeader header{.version = schema::kPackedVersion, .length = chunk_begin_};
         if (pwrite(file_, &header, sizeof header, 0) < 0) return errno;
     } else if (char first = 0; pread(file_, &first, 1, 0) == 1 && first == 0) {
         return assess_change(file_size_);  // It was truncated just before it grew.
@@ -202,12 +259,14 @@ int FileSink::map_window(size_t needed) {
     char* window = map(begin, end - begin);
     if (window == nullptr) return errno;
     const std::scoped_lock lock(window_mutex_);
+    BusGuard::watch({});
     if (window_ != nullptr) munmap(window_, window_size_);
     touched_ = begin;
     window_ = window;
     window_begin_ = begin;
     window_size_ = end - begin;
     reserved_ = end;
+    watch_mappings();
     return 0;
 }
 
@@ -271,6 +330,7 @@ bool FileSink::finish() {
 
 void FileSink::trim() {
     trimmed_ = true;
+    if (reserved_ > length_) copy({}, now_ns());  // Ends the chunk.
     if (still_ours() && ftruncate(file_, static_cast<off_t>(length_)) == 0) {
         file_size_ = length_;
         reserved_ = std::min(reserved_, length_);
@@ -278,6 +338,7 @@ void FileSink::trim() {
 }
 
 void FileSink::abandon() {
+    BusGuard::watch({});
     sandbox_.close_in_child();
     const Uncancellable uncancellable;
     if (still_ours()) close(file_);

@@ -6,20 +6,21 @@
 #include <set>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "common/mutex.h"
 #include "common/settings.h"
 #include "common/system.h"
 #include "format/chunk.h"
-#include "output/file_sink.h"
 #include "output/outbox.h"
 
 namespace vkpulse {
 
+class TraceWriter;
+
 class Stream {
   public:
     explicit Stream(const Settings& settings);
+    ~Stream();
 
     // False while nobody takes the records: timing would be wasted.
     [[nodiscard]] bool active() const { return takers_.load(std::memory_order_relaxed) != 0; }
@@ -45,7 +46,7 @@ class Stream {
         const std::scoped_lock lock(mutex_);
         scratch_.clear();
         scratch_.add(record, tail);
-        deliver(scratch_.sealed(), now);
+        deliver(scratch_, now);
     }
 
     template <schema::Definition Record>
@@ -79,8 +80,8 @@ class Stream {
     // Command lists can be made without end, so they do not use up the others' ids. Theirs are odd, and may wrap.
     uint32_t new_command_list_id() { return last_command_list_id_ += 2; }
 
-    // Rises when the file has lost its command lists, which then have to be written again.
-    [[nodiscard]] uint32_t truncations() const { return truncations_.load(std::memory_order_relaxed); }
+    // Rises when command lists have to be written again, since the file has lost them or may lose them.
+    [[nodiscard]] uint32_t list_generation() const { return list_generation_.load(std::memory_order_relaxed); }
 
     // The run has started in earnest, and may take an older trace's name.
     void begin_file();
@@ -96,23 +97,13 @@ class Stream {
     static constexpr uint32_t kControllers = 2;
     static constexpr uint32_t kTrigger = 4;  // It takes no records, but waits for a slow execution.
 
-    // A place between two chunks, from which a truncated file can go on.
-    struct Checkpoint {
-        uint64_t length;
-        uint64_t definitions;  // The outbox's, in bytes.
-        int64_t time;
-    };
-
     void define(uint16_t type, std::string_view chunk, bool for_file);
-    void deliver(std::string_view chunk, int64_t now);
-    void append_to_file(std::string_view chunk, int64_t now);
-    void recover_file();
+    void deliver(Chunk& chunk, int64_t now);
     void drop_file();
 
     Mutex mutex_;
-    std::shared_ptr<FileSink> file_;
-    std::vector<Checkpoint> checkpoints_;
-    std::atomic<uint32_t> truncations_ = 0;
+    std::atomic<uint32_t> list_generation_ = 0;
+    std::shared_ptr<TraceWriter> file_;
     Chunk scratch_;
     Chunk lack_of_memory_;
     std::atomic<bool> lacked_memory_ = false;

@@ -70,17 +70,25 @@ void copy_permissions(int from, int to) {
     if (size <= 0 || fsetxattr(to, kAcl, acl.data(), size, 0) == 0) fchmod(to, status.st_mode & ACCESSPERMS);
 }
 
+void warn_taken(const std::string& wanted, const std::string& path) {
+    warn("another process is writing " + wanted + ", so this trace is " + path + ".");
+}
+
+}  // namespace
+
 // The program may change its folder, and a symbolic link has to stay one.
 std::string resolved(const std::string& path) {
     std::array<char, PATH_MAX> full{};
     return realpath(path.c_str(), full.data()) != nullptr ? full.data() : path;
 }
 
-void warn_taken(const std::string& wanted, const std::string& path) {
-    warn("another process is writing " + wanted + ", so this trace is " + path + ".");
+int open_draft(const std::string& path, int like) {
+    const int file = above_standard_streams(open(path.c_str(), kOpenFlags | O_EXCL, 0600));
+    if (file < 0) return file;
+    flock(file, LOCK_EX | LOCK_NB);
+    copy_permissions(like, file);
+    return file;
 }
-
-}  // namespace
 
 void warn_unwritable(const std::string& path, const char* cause) {
     warn("cannot write the trace " + path + ": " + cause + ". The program runs on.");
@@ -128,10 +136,7 @@ Successor::Successor(int earlier, const std::string& path)
     : earlier_(earlier),
       path_(path),
       draft_(path.substr(0, path.rfind('/') + 1) + ".vkpulse-" + std::to_string(now_ns(CLOCK_REALTIME))) {
-    descriptor_ = above_standard_streams(open(draft_.c_str(), kOpenFlags | O_EXCL, 0600));
-    if (descriptor_ < 0) return;
-    flock(descriptor_, LOCK_EX | LOCK_NB);
-    copy_permissions(earlier, descriptor_);
+    descriptor_ = open_draft(draft_, earlier);
 }
 
 Successor::~Successor() {

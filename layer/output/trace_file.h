@@ -37,9 +37,15 @@ class Successor {
     std::string draft_;
 };
 
+// A new, locked file with the owner and mode of another; or -1, and errno says why.
+int open_draft(const std::string& path, int like);
+
 inline bool is_same_file(const struct stat& one, const struct stat& other) {
     return one.st_ino == other.st_ino && one.st_dev == other.st_dev;
 }
+
+// The absolute path, without symbolic links.
+std::string resolved(const std::string& path);
 
 void warn_unwritable(const std::string& path, const char* cause);
 

@@ -6,7 +6,7 @@ namespace vkpulse {
 using schema::Op;
 
 CachedCommandList& CommandListCache::intern(const CommandList& writer, uint64_t hash, Chunk& chunk) {
-    if (const uint32_t truncations = stream_.truncations(); std::exchange(truncations_, truncations) != truncations)
+    if (const uint32_t generation = stream_.list_generation(); std::exchange(generation_, generation) != generation)
         forget();
     CachedCommandList& command_list = command_lists_[hash % command_lists_.size()];
     if (command_list.id != 0 && command_list.hash == hash) return command_list;

@@ -50,7 +50,7 @@ class CommandListCache {
     const KernelCatalog& catalog_;
     Totals& totals_;
     uint64_t samples_ = 0;
-    uint32_t truncations_ = 0;
+    uint32_t generation_ = 0;
     std::array<CachedCommandList, 2048> command_lists_;
 };
 

@@ -1,13 +1,15 @@
 #include "decoder/decoder.h"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <memory>
 #include <stdexcept>
 #include <utility>
 
 #include "common/kernel_identity.h"
-#include "decoder/container.h"
+#include "format/work_sums.h"
 
 namespace vkpulse {
 namespace {
@@ -28,15 +30,25 @@ bool resolve(uint32_t& id, const RowsById& rows) {
     return found != rows.end();
 }
 
+// Faults on small pages would take longer than filling them does. NumPy asks the same for its arrays.
+template <typename T>
+void reserve_column(std::vector<T>& column, size_t rows) {
+    constexpr size_t kHugePage = 2 << 20;
+    column.reserve(rows);
+    void* begin = column.data();
+    size_t size = rows * sizeof(T);
+    if (std::align(kHugePage, kHugePage, begin, size) != nullptr) madvise(begin, size, MADV_HUGEPAGE);
+}
+
 // Reserved pages that stay untouched cost only address space, and growing would copy the largest tables many times.
 void reserve(decoded::Tables& tables, size_t trace_bytes) {
     if (rlimit space{}; getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY) return;
     const size_t rows = trace_bytes / 6;
     decoded::Executions& executions = tables.executions;
-    const auto reserve_all = [rows](auto&... columns) { (columns.reserve(rows), ...); };
+    const auto reserve_all = [rows](auto&... columns) { (reserve_column(columns, rows), ...); };
     reserve_all(executions.batch, executions.site, executions.offset, executions.duration, executions.flags,
                 tables.barrier_gaps.execution, tables.barrier_gaps.duration);
-    tables.batches.reserve(trace_bytes / 64);
+    reserve_column(tables.batches, trace_bytes / 64);
 }
 
 // False if the room was enough already.
@@ -50,41 +62,36 @@ bool widen(uint64_t& room, uint64_t needed, uint64_t most, const char* what) {
 
 }  // namespace
 
-decoded::Tables decode_trace(std::string_view bytes) {
-    const Container container = read_container(bytes);
-    const uint64_t most = std::min(kRoomForAnyTrace + (kRoomForEachByte * bytes.size()), kMostRoom);
-    const uint64_t small = std::min(kSmallRoom + bytes.size(), most);
+decoded::Tables decode_trace(const Container& container) {
+    const uint64_t most = std::min(kRoomForAnyTrace + (kRoomForEachByte * container.size), kMostRoom);
+    const uint64_t small = std::min(kSmallRoom + container.size, most);
     for (decoded::Size room{small, small};;) {
         decoded::Tables tables{.cut_off = container.cut_off, .damaged = container.damaged, .room = room};
-        reserve(tables, bytes.size());
+        reserve(tables, container.size);
         Decoder decoder(tables);
-        for (const auto& chunks : container.streams) decoder.read_stream(chunks);
+        for (const Container::Stream& stream : container.streams) decoder.read_stream(stream);
         const bool more_steps = widen(room.steps, tables.needed.steps, most, "steps");
         if (!widen(room.executions, tables.needed.executions, most, "timed executions") && !more_steps) return tables;
     }
 }
 
-void Decoder::read_stream(std::span<const std::string_view> chunks) {
+void Decoder::read_stream(const Container::Stream& stream) {
     ++stream_;
     // Clearing would keep the buckets, and go through them again for every stream.
     const auto renew = []<typename... Maps>(Maps&... maps) { ((maps = Maps()), ...); };
     renew(devices_, kernels_, variants_, substitutes_, queues_, command_lists_);
-    for (std::string_view records : chunks) {
-        while (records.size() >= sizeof(schema::RecordHeader)) {
-            const auto header = read_as<schema::RecordHeader>(records);
-            if (uint64_t{header.fixed_size} + header.tail_size > records.size() - sizeof header) break;
-            records.remove_prefix(sizeof header);
+    Unpacker unpacker;
+    for (const std::string_view chunk : stream.chunks) {
+        tables_.damaged |= !unpacker.unpack(chunk, stream.is_packed, [this](const RecordView& record) {
             using namespace schema;
             dispatch<Submit, Returned, Seen, Times, Outcomes, CommandList, QueueLabel, Process, Device, schema::Queue,
                      Module, Kernel, Name, Variant, Compile, Clock, Notice, Timing, Upkeep, Counts, FirstUse, Gap,
-                     Substitute, Trial, Obstacle, Check, Applied, Executable, Lost, ProcessState>(
-                header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
+                     Substitute, Trial, Obstacle, Check, Applied, Executable, Lost, ProcessState, Thinned>(
+                record.type, record.fixed, record.tail);
             dispatch<Frame, Blocked, ThreadTime, Geometry, DrawCount, DrawSample, Memory, HeapBudget, Reading,
-                     AccessList, SyncEvent, BarrierTrial, CounterSamples, FinalCount>(
-                header.type, records.substr(0, header.fixed_size), records.substr(header.fixed_size, header.tail_size));
-            records.remove_prefix(size_t{header.fixed_size} + header.tail_size);
-        }
-        tables_.damaged |= !records.empty();
+                     AccessList, SyncEvent, BarrierTrial, CounterSamples, FinalCount>(record.type, record.fixed,
+                                                                                      record.tail);
+        });
     }
 }
 
@@ -187,7 +194,7 @@ Decoder::Queue* Decoder::queue(uint32_t id) {
     if (found == queues_.end()) return nullptr;
     // What follows a gap says nothing of when the earlier batches ended, and their labels may have been closed.
     Queue& on = found->second;
-    if (const size_t gaps = tables_.list<schema::Gap>().records.size(); std::exchange(on.gaps_seen, gaps) != gaps) {
+    if (std::exchange(on.gaps_seen, gaps_) != gaps_) {
         on.first_of_call = on.first_unseen = on.batches.size();
         on.labels = {};
     }
@@ -211,6 +218,11 @@ void Decoder::read(const schema::Submit& record, std::string_view tail) {
     if (on == nullptr) return;
 
     const auto row = static_cast<int32_t>(tables_.batches.size());
+    // Serials are searched in order, and wrap within days.
+    if (!on->batches.empty() && record.serial < on->batches.back().first) {
+        on->batches.clear();
+        on->first_of_call = on->first_unseen = 0;
+    }
     if ((record.flags & schema::Submit::kFirstOfCall) != 0) on->first_of_call = on->batches.size();
     on->batches.emplace_back(record.serial, row);
     tables_.batches.push_back({.submitted = record.time,
@@ -234,7 +246,7 @@ void Decoder::find_first_executions(int32_t batch, const schema::Submit& record)
         if (tables_.first_batches[kernel] != kNone) continue;
         tables_.first_batches[kernel] = batch;
         const uint64_t identity = identity_of(kernel);
-        if (!identities_run_.insert(identity).second) continue;
+        if (!identities_run_.insert(identity).second || kernel < kernels_before_thinning_) continue;
         // Its true first execution may have been before the recording began.
         const auto first = first_uses_.find(identity);
         if (first != first_uses_.end() &&
@@ -309,6 +321,33 @@ void Decoder::read(schema::Counts record, std::string_view tail) {
             tables_.executed[kernel] = count;
         }
     }
+}
+
+void Decoder::read(const schema::Gap& record, std::string_view tail) {
+    list(record, tail);
+    ++gaps_;
+}
+
+void Decoder::read(const schema::Thinned& record, std::string_view tail) {
+    const int32_t gap = list(record, {});
+    if (record.end > record.begin) {
+        ++gaps_;
+        kernels_before_thinning_ = tables_.executed.size();
+    }
+    const auto add = [&](uint64_t id, const auto& rows, auto& sums, auto... values) {
+        const auto found = rows.find(static_cast<uint32_t>(id));
+        if (((values >= kLatestTime) || ...)) {
+            ++tables_.impossible_records;
+        } else if (found != rows.end()) {
+            sums.push_back({gap, row_of(found->second), static_cast<int64_t>(values)...});
+        }
+    };
+    WorkSums::for_each<schema::QueueSum>(take_field(tail), [&](const schema::QueueSum& sum) {
+        add(sum.queue, queues_, tables_.thinned_submits, sum.submits);
+    });
+    WorkSums::for_each<schema::KernelSum>(take_field(tail), [&](const schema::KernelSum& sum) {
+        add(sum.kernel, kernels_, tables_.thinned_work, sum.count, sum.amount, sum.timed, sum.ticks);
+    });
 }
 
 void Decoder::read(schema::FirstUse record, std::string_view /*tail*/) {

@@ -8,21 +8,22 @@
 #include <unordered_set>
 #include <vector>
 
+#include "decoder/container.h"
 #include "decoder/layouts.h"
 #include "decoder/plausible.h"
 #include "decoder/spans.h"
 
 namespace vkpulse {
 
-// The tables point into the bytes. Throws std::invalid_argument, with the cause, for what it refuses.
-decoded::Tables decode_trace(std::string_view bytes);
+// The tables point into the chunks. Throws std::invalid_argument, with the cause, for what it refuses.
+decoded::Tables decode_trace(const Container& container);
 
 class Decoder {
   public:
     // The tables point into the chunks' bytes.
     explicit Decoder(decoded::Tables& tables) : tables_(tables), layouts_(tables), spans_(tables) {}
 
-    void read_stream(std::span<const std::string_view> chunks);
+    void read_stream(const Container::Stream& stream);
 
   private:
     struct Queue {
@@ -70,6 +71,8 @@ class Decoder {
     void read(const schema::Seen& record, std::string_view tail);
     void read(const schema::QueueLabel& record, std::string_view tail);
     void read(schema::Counts record, std::string_view tail);
+    void read(const schema::Gap& record, std::string_view tail);
+    void read(const schema::Thinned& record, std::string_view tail);
     void read(schema::FirstUse record, std::string_view tail);
     void read(schema::FinalCount record, std::string_view tail);
     void read(schema::Substitute record, std::string_view tail);
@@ -79,6 +82,8 @@ class Decoder {
     void read(schema::Applied record, std::string_view tail);
     void read(schema::Executable record, std::string_view tail);
 
+    static int32_t row_of(const Queue& queue) { return queue.row; }
+    static int32_t row_of(uint32_t row) { return static_cast<int32_t>(row); }
     Queue* queue(uint32_t id);
     uint64_t identity_of(uint32_t kernel);
     std::optional<int32_t> layout_of(std::string_view command_list_ids, Queue& queue);
@@ -90,6 +95,8 @@ class Decoder {
     Plausibility plausibility_;
     int32_t stream_ = -1;
     int32_t layouts_searched_ = 0;
+    size_t gaps_ = 0;
+    size_t kernels_before_thinning_ = 0;  // These may have run in what was dropped.
     std::unordered_map<int32_t, std::vector<uint32_t>> first_executions_;
     std::unordered_map<uint32_t, int64_t> lost_at_;  // By the device's row.
 

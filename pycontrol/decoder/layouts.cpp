@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "decoder/container.h"
 #include "decoder/plausible.h"
+#include "format/chunk.h"
 
 namespace vkpulse {
 namespace {

@@ -3,6 +3,7 @@
 #include <pybind11/pybind11.h>
 
 #include <memory>
+#include <system_error>
 
 #include "decoder/decoder.h"
 #include "format/protocol.h"
@@ -48,22 +49,53 @@ py::dict to_dict(decoded::Tables& tables) {
                         py::make_tuple(to_array(tables.barrier_gaps.execution), to_array(tables.barrier_gaps.duration)),
                     "label_parents"_a = to_array(tables.label_parents), "label_texts"_a = to_list(tables.label_texts),
                     "first_batches"_a = to_array(tables.first_batches), "executed"_a = to_array(tables.executed),
-                    "counts"_a = to_array(tables.counts), "unreadable_submits"_a = tables.unreadable_submits);
+                    "thinned_submits"_a = to_array(tables.thinned_submits),
+                    "thinned_work"_a = to_array(tables.thinned_work), "counts"_a = to_array(tables.counts),
+                    "unreadable_submits"_a = tables.unreadable_submits);
 }
 
-py::dict decode(const py::buffer& source) {
-    const py::buffer_info buffer = source.request();
-    const std::string_view bytes(static_cast<const char*>(buffer.ptr), buffer.size * buffer.itemsize);
+// A large file takes minutes, and Ctrl-C must not wait for that.
+void check_signals() {
+    const py::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+template <typename Read>
+py::dict decode_with(const Read& read) {
+    Container container;
     decoded::Tables tables;
-    {
+    try {
         const py::gil_scoped_release unlocked;
-        tables = decode_trace(bytes);
+        container = read();
+        tables = decode_trace(container);
+    } catch (const std::system_error& error) {
+        throw std::invalid_argument(error.code().message());
     }
     py::dict result = to_dict(tables);
     result["cut_off"] = tables.cut_off;
     result["damaged"] = tables.damaged;
     result["impossible_records"] = tables.impossible_records;
+    result["is_sampled"] = container.is_sampled;
     return result;
+}
+
+py::dict decode(const py::buffer& source) {
+    const py::buffer_info buffer = source.request();
+    const std::string_view bytes(static_cast<const char*>(buffer.ptr), buffer.size * buffer.itemsize);
+    return decode_with([&] { return read_container(bytes); });
+}
+
+py::dict decode_file(int file, uint64_t size, int64_t begin, int64_t end, uint64_t memory) {
+    const Window window{begin, end < kLongestTrace ? std::optional(end) : std::nullopt};
+    return decode_with([&] { return read_container(file, size, window, memory, check_signals); });
+}
+
+// For each stream, the records of each chunk.
+py::list thin_file(int file, uint64_t size, uint64_t memory) {
+    const Container container = read_container(file, size, {}, memory, check_signals);
+    py::list streams;
+    for (const Container::Stream& stream : container.streams) streams.append(to_list(stream.chunks));
+    return streams;
 }
 
 void register_tables() {
@@ -74,6 +106,8 @@ void register_tables() {
     PYBIND11_NUMPY_DTYPE(Site, amount, variant, label, group, group_size);
     PYBIND11_NUMPY_DTYPE(Tally, site, count);
     PYBIND11_NUMPY_DTYPE(Member, group, variant, count);
+    PYBIND11_NUMPY_DTYPE(ThinnedSubmits, gap, queue, count);
+    PYBIND11_NUMPY_DTYPE(ThinnedWork, gap, kernel, count, amount, timed, ticks);
     PYBIND11_NUMPY_DTYPE(Cell, time, batch, site, count, flags);
 }
 
@@ -123,6 +157,8 @@ py::dict register_records() {
     VKPULSE_RECORD(FinalCount, executions, kernel, reserved);
     VKPULSE_RECORD(FirstUse, kernel, queue, serial);
     VKPULSE_RECORD(Gap, begin, end, dropped);
+    VKPULSE_RECORD(Mark, time, number, definitions);
+    VKPULSE_RECORD(Thinned, begin, end, draws, is_unread, reserved);
     VKPULSE_RECORD(Substitute, order, id, kernel);
     VKPULSE_RECORD(Trial, time, duration, execution, substitute, variant);
     VKPULSE_RECORD(Obstacle, order, kernel, reserved);
@@ -218,6 +254,7 @@ PYBIND11_MODULE(_decoder, module) {
     module.attr("STREAM_HEADER") = py::dtype::of<schema::StreamHeader>();
     module.attr("MAGIC") = py::bytes(schema::kMagic.data(), schema::kMagic.size());
     module.attr("FORMAT_VERSION") = schema::kFormatVersion;
+    module.attr("PACKED_VERSION") = schema::kPackedVersion;
     module.attr("GRID_WORDS") = schema::kGridWords;
     module.attr("FIRST_OF_CALL") = schema::Submit::kFirstOfCall;
     module.attr("WAITS") = schema::Submit::kWaits;
@@ -234,4 +271,6 @@ PYBIND11_MODULE(_decoder, module) {
     module.attr("CONDITIONAL") = schema::Variant::kConditional;
     define_protocol(module);
     module.def("decode", &decode, py::arg("trace"));
+    module.def("decode_file", &decode_file);
+    module.def("thin_file", &thin_file);
 }

@@ -8,6 +8,7 @@
 #include "format/draw_schema.h"
 #include "format/frame_schema.h"
 #include "format/shader_schema.h"
+#include "format/thinning_schema.h"
 
 namespace vkpulse {
 
@@ -60,6 +61,7 @@ class Plausibility {
     static bool admit_rest(schema::Counts& record) { return are_counts(record.submits, record.batches, record.draws); }
     static bool admit_rest(schema::Gap& record) { return are_counts(record.dropped); }
     static bool admit_rest(schema::FinalCount& record) { return are_counts(record.executions); }
+    static bool admit_rest(schema::Thinned& record) { return are_counts(record.draws); }
     static bool admit_rest(schema::Applied& record) { return are_counts(record.count); }
     static bool admit_rest(schema::Trial& record) {
         if (!are_durations(record.duration)) record.duration = -1;

@@ -4,8 +4,8 @@
 #include <optional>
 #include <utility>
 
-#include "decoder/container.h"
 #include "decoder/plausible.h"
+#include "format/chunk.h"
 
 namespace vkpulse {
 namespace {
@@ -15,23 +15,13 @@ using namespace decoded;
 // Days at a nanosecond a tick: only a clock that ran backwards reads so much.
 constexpr uint64_t kLongestBatch = uint64_t{1} << 48;
 
-std::optional<uint64_t> take_leb128(std::string_view& bytes) {
-    uint64_t value = 0;
-    for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-        const auto byte = static_cast<uint8_t>(bytes.front());
-        bytes.remove_prefix(1);
-        value |= uint64_t{byte & 0x7FU} << shift;
-        if (byte < 0x80) return value;
-    }
-    return std::nullopt;
-}
-
 bool is_work(const Step& step) {
     return step.site != kNone;
 }
 
 // From the first piece of work to the last. By search, since a short record can cover millions of barriers.
 std::span<const Step> works_in(std::span<const Step> steps) {
+    if (steps.size() == 1) return steps.first(is_work(steps.front()) ? 1 : 0);
     const auto works_after = [](const Step& step) { return uint32_t{step.works_before} + (is_work(step) ? 1 : 0); };
     const auto first = std::ranges::upper_bound(steps, uint32_t{steps.front().works_before}, {}, works_after);
     if (first == steps.end()) return {};

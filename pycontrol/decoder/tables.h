@@ -12,6 +12,7 @@
 #include "format/draw_schema.h"
 #include "format/frame_schema.h"
 #include "format/shader_schema.h"
+#include "format/thinning_schema.h"
 
 namespace vkpulse::decoded {
 
@@ -99,6 +100,22 @@ struct BarrierGaps {
     std::vector<int64_t> duration;
 };
 
+// The sums of a Thinned record, whose row is `gap`.
+struct ThinnedSubmits {
+    int32_t gap;
+    int32_t queue;
+    int64_t count;
+};
+
+struct ThinnedWork {
+    int32_t gap;
+    int32_t kernel;
+    int64_t count;
+    int64_t amount;
+    int64_t timed;
+    int64_t ticks;
+};
+
 // Records that pass through as they are, with their ids turned into row numbers.
 template <typename Record>
 struct Listed {
@@ -124,7 +141,7 @@ struct Tables {
                Listed<schema::Check>, Listed<schema::Applied>, Listed<schema::Executable>, Listed<schema::Lost>,
                Listed<schema::ProcessState>, Listed<schema::AccessList>, Listed<schema::SyncEvent>,
                Listed<schema::BarrierTrial>, Listed<schema::CounterSamples>, Listed<schema::DrawCount>,
-               Listed<schema::DrawSample>>
+               Listed<schema::DrawSample>, Listed<schema::Thinned>>
         listed;
 
     std::vector<Batch> batches;
@@ -141,6 +158,8 @@ struct Tables {
     std::vector<int32_t> first_batches;  // Of each kernel.
     std::vector<uint64_t> executed;      // Of each kernel, by its device's latest counts; 0 without any.
     std::vector<schema::Counts> counts;  // The latest of each device.
+    std::vector<ThinnedSubmits> thinned_submits;
+    std::vector<ThinnedWork> thinned_work;
     int64_t unreadable_submits = 0;
     int64_t impossible_records = 0;
     bool cut_off = false;

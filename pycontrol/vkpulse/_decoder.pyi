@@ -8,6 +8,7 @@ ACCESS_ROWS: dict[str, np.dtype[np.void]]
 STREAM_HEADER: np.dtype[np.void]
 MAGIC: bytes
 FORMAT_VERSION: int
+PACKED_VERSION: int
 GRID_WORDS: int
 FIRST_OF_CALL: int
 WAITS: int
@@ -44,3 +45,5 @@ APPLIED: int
 ABILITIES: dict[str, int]
 
 def decode(trace: Buffer) -> dict[str, Any]: ...
+def decode_file(file: int, size: int, begin: int, end: int, memory: int, /) -> dict[str, Any]: ...
+def thin_file(file: int, size: int, memory: int, /) -> list[list[bytes]]: ...

@@ -85,7 +85,7 @@ class Output:
         self.given, self.kind = path, kind
         self.path = Path(os.path.realpath(path))
         self._kept: set[Path] = set()
-        self._linked = False
+        self._grows = False
 
     def __enter__(self) -> "Output":
         try:
@@ -131,8 +131,11 @@ class Output:
         with _explaining(self.given):
             self.install(Path(shutil.move(file, self.new_draft())))
 
-    def install(self, file: Path, *, link: bool = False) -> None:
-        """Moves a file of the folder into place, with the owner and the mode of the one that it replaces."""
+    def install(self, file: Path, *, link: bool = False, grows: bool = False) -> None:
+        """Moves a file of the folder into place, with the owner and the mode of the one that it replaces.
+
+        One that is linked, or `grows`, is still being written.
+        """
         with _explaining(self.given):
             if (version := self._version()) not in (None, self._expected):
                 self.check()
@@ -142,7 +145,7 @@ class Output:
             if version:
                 _copy_permissions(self.path, file)
             file.replace(self.path)
-            self._linked = link
+            self._grows = link or grows
             self._expected = self._version()
         self.discard_left_over()
 
@@ -151,12 +154,11 @@ class Output:
         self._left_over = set()
 
     def _version(self) -> tuple[int, int] | None:
-        """A file that we have linked is still being written."""
         try:
             status = self.path.stat()
         except FileNotFoundError:
             return None
-        return status.st_ino, 0 if self._linked else status.st_mtime_ns
+        return status.st_ino, 0 if self._grows else status.st_mtime_ns
 
     def check(self) -> None:
         """Refuses a file that must not be replaced."""

@@ -3,14 +3,12 @@
 `run` uses it while its program starts, so it cannot ask the decoder, which needs NumPy, how a stream is framed.
 """
 
-import io
 import os
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import takewhile
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from vkpulse.files import TRACE, replacing, staging_folder
 
@@ -56,21 +54,32 @@ def join_traces(parts: Sequence[Path], output: Path) -> None:
         write_joined(parts, file)
 
 
-def joined(parts: Sequence[Path]) -> bytes:
-    write_joined(parts, file := io.BytesIO())
-    return file.getvalue()
-
-
-def write_joined(parts: Sequence[Path], output: BinaryIO) -> None:
+def write_joined(parts: Sequence[Path], output: IO[bytes]) -> None:
     """Each part holds one stream. The space that a killed process had reserved is left out."""
     streams = [part for part in parts if stream_length(part)]
     for written, part in enumerate(streams, start=1):
         with part.open("rb") as file:
-            magic, version, _, length = _STREAM_HEADER.unpack(file.read(_STREAM_HEADER.size))
+            magic, version, _, closed = _STREAM_HEADER.unpack(file.read(_STREAM_HEADER.size))
+            last_header, last_size = _growing_chunk(file, closed)
             # A part that was emptied is a stream that never comes.
-            left = length - output.write(_STREAM_HEADER.pack(magic, version, len(parts) - written, length))
-            while left > 0 and (block := file.read(min(left, _BLOCK))):
-                left -= output.write(block)
+            output.write(
+                _STREAM_HEADER.pack(magic, version, len(parts) - written, closed + len(last_header) + last_size)
+            )
+            _copy(file, _STREAM_HEADER.size, closed, output)
+            output.write(last_header)
+            _copy(file, closed + CHUNK_HEADER.size, closed + CHUNK_HEADER.size + last_size, output)
+
+
+def _growing_chunk(file: IO[bytes], closed: int) -> tuple[bytes, int]:
+    """The header and the size of the chunk past a stream's stated length. It may grow, so they are read once."""
+    header = os.pread(file.fileno(), CHUNK_HEADER.size, min(closed, 1 << 62))
+    size = CHUNK_HEADER.unpack(header)[0] if len(header) == CHUNK_HEADER.size else 0
+    return (header, size) if size else (b"", 0)
+
+
+def _copy(file: IO[bytes], begin: int, end: int, output: IO[bytes]) -> None:
+    while begin < end and (block := os.pread(file.fileno(), min(end - begin, _BLOCK), begin)):
+        begin += output.write(block)
 
 
 def append_chunk(part: Path, chunk: bytes) -> None:
@@ -79,20 +88,33 @@ def append_chunk(part: Path, chunk: bytes) -> None:
         if 0 < (length := stream_length(part)) <= part.stat().st_size:
             file.seek(length)
             file.write(chunk)
+            file.truncate()  # a killed process may have left half a record
             file.seek(_STREAM_HEADER.size - 8)
             file.write(struct.pack("<Q", length + len(chunk)))
 
 
 def has_a_device(part: Path) -> bool:
-    """A process's first device comes within its first few records."""
+    """A process's first device comes within its first few records, before any in the short form."""
     with part.open("rb") as file:
         chunks = split_chunks(file.read(1 << 16)[_STREAM_HEADER.size :])
-    # From an empty chunk on, the space is only reserved.
-    return any(kind == _DEVICE for kind, _ in takewhile(lambda each: len(each[1]) > CHUNK_HEADER.size, chunks))
+    for _, chunk in chunks:
+        at = CHUNK_HEADER.size
+        if len(chunk) == at:  # from here on, the space is only reserved
+            break
+        while at + RECORD_HEADER.size <= len(chunk):
+            kind, fixed_size, tail_size = RECORD_HEADER.unpack_from(chunk, at)
+            if kind == _DEVICE:
+                return True
+            at += RECORD_HEADER.size + fixed_size + tail_size
+    return False
 
 
 def stream_length(part: Path) -> int:
-    """0 if the file does not start a stream."""
+    """With the chunk that was being written. 0 if the file does not start a stream."""
     with part.open("rb") as file:
         header = file.read(_STREAM_HEADER.size)
-    return _STREAM_HEADER.unpack(header)[3] if len(header) == _STREAM_HEADER.size and TRACE.is_in(part) else 0
+        if len(header) < _STREAM_HEADER.size or not TRACE.is_in(part):
+            return 0
+        closed: int = _STREAM_HEADER.unpack(header)[3]
+        last_header, last_size = _growing_chunk(file, closed)
+    return closed + len(last_header) + last_size

@@ -1,6 +1,5 @@
 """A trace written on a board is like one written here."""
 
-import struct
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ import pytest
 from support.boards import Board
 from support.cases import CASES
 from support.checks import assert_known_answer, assert_unharmed
+from support.records import streams_in
 from support.running import DEADLINE_SECONDS, Profile, Runner, run
 from vkpulse import _decoder
 from vkpulse.target.environment import layer_environment
@@ -69,15 +69,8 @@ def test_records_and_kernel_ids_are_the_same_bytes_as_here(
 def _records(trace: bytes) -> Iterator[tuple[str, bytes]]:
     """Each record's name and bytes. Its fixed part must be as long as it is on this machine."""
     types = {number: (name, layout.itemsize) for name, (number, layout) in _decoder.RECORDS.items()}
-    (length,) = struct.unpack_from("<Q", trace, 16)
-    at = _decoder.STREAM_HEADER.itemsize
-    while at < length:
-        chunk_end = at + 8 + struct.unpack_from("<I", trace, at)[0]
-        at += 8
-        while at < chunk_end:
-            number, fixed_size, tail_size = struct.unpack_from("<HHI", trace, at)
-            name, size_here = types[number]
-            assert fixed_size == size_here, name
-            end = at + 8 + fixed_size + tail_size
-            yield name, trace[at:end]
-            at = end
+    (records,) = streams_in(trace)
+    for record in records:
+        name, size_here = types[record.type]
+        assert len(record.fixed) == size_here, name
+        yield name, record.to_bytes()

@@ -13,7 +13,7 @@ from support.checks import assert_unharmed
 from support.running import DEADLINE_SECONDS, run
 from target.live import counts, report_of
 
-LONG = "reuse 3000"  # its trace is larger than the room that these tests leave
+LONG = "reuse 3000"  # timed in full, its trace is larger than the room that these tests leave
 OLD = b"VKPULSE\x1a of yesterday"
 
 
@@ -36,14 +36,16 @@ def limited_to(blocks):
 
 
 def test_disk_that_fills_up_leaves_what_came_before(processes, disk):
-    line = only_line(processes, LONG, before=disk.with_room("160k"), VKPULSE_OUTPUT=disk.path / "t.vkp")
+    line = only_line(
+        processes, LONG, before=disk.with_room("160k"), VKPULSE_OUTPUT=disk.path / "t.vkp", VKPULSE_TIMING="each"
+    )
     assert line == f"cannot write the trace {disk.path}/t.vkp: No space left on device. The program runs on."
     assert_cut_off_but_readable(disk.kept / "t.vkp")
 
 
 def test_limit_on_file_size_raises_no_signal(processes):
     assert "File too large" in only_line(
-        processes, LONG, before=limited_to(200), VKPULSE_OUTPUT=processes.folder / "t.vkp"
+        processes, LONG, before=limited_to(200), VKPULSE_OUTPUT=processes.folder / "t.vkp", VKPULSE_TIMING="each"
     )
     assert_cut_off_but_readable(processes.folder / "t.vkp")
 
@@ -76,7 +78,8 @@ def test_unwritable_output(processes, output, cause):
 def test_deleted_output(processes, submits):
     trace = processes.folder / "t.vkp"
     command = processes.runner.command(f"stopping {submits}")
-    outcome = run_stopping(command, processes.environment(VKPULSE_OUTPUT=trace), lambda _: trace.unlink())
+    environment = processes.environment(VKPULSE_OUTPUT=trace, VKPULSE_TIMING="each")
+    outcome = run_stopping(command, environment, lambda _: trace.unlink())
     assert_unharmed(outcome, run_stopping(command, processes.runner.environment(), lambda _: None))
     (line,) = lines_of_vkpulse(outcome)
     assert str(trace) in line
@@ -161,6 +164,7 @@ def test_warning_that_cannot_be_written_raises_no_signal(processes, stream):
         *(("VKPULSE_BUDGET", value) for value in ("0", "101", "nan", "1e999", "1,5")),
         *(("VKPULSE_WAIT", value) for value in ("-1", "1e999", "soon")),
         *(("VKPULSE_LISTEN", value) for value in ("on", "ipc://", "ipc://@abstract")),
+        *(("VKPULSE_MAX_SIZE", value) for value in ("0", "100K", "1X", "1e999G")),
         ("VKPULSE_CAPTURE", "1"),
         ("VKPULSE_LINES", "blur"),
         ("VKPULSE_ISA", "true"),

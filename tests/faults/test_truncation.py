@@ -96,14 +96,14 @@ def test_truncation_with_no_submit_after_it_is_told(processes):
 
 def test_losing_only_reserved_space_loses_nothing(processes):
     trace = processes.folder / "t.vkp"
-    outcome = stopped(processes, 1000, lambda _: os.truncate(trace, 40_000))
+    outcome = stopped(processes, 1000, lambda _: os.truncate(trace, 40_000), VKPULSE_TIMING="each")
     report = report_of(trace)
     assert (lines_of_vkpulse(outcome), counts(report), report["complete"]) == ([], {"steady": 1001}, True)
 
 
 def test_what_a_truncation_leaves_is_kept(processes):
-    body = "submit(1500); os.truncate(os.environ['VKPULSE_OUTPUT'], 100_000); submit(10)"
-    assert python(processes, ("", ""), body).status == 0
+    body = "submit(1500); os.truncate(os.environ['VKPULSE_OUTPUT'], 50_000); submit(10)"
+    assert python(processes, ("os.environ['VKPULSE_TIMING'] = 'each'", ""), body).status == 0
     report = report_of(processes.folder / "t.vkp")
     assert 200 < counts(report)["work"] < 1500
     assert (report["complete"], len(report["processes"])) == (False, 1)

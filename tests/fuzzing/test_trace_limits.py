@@ -8,7 +8,6 @@ import pytest
 from support.oversized import Repeating, capped
 from support.synthetic import ORIGIN, Synthetic, chain, chunk, fields, record, report_of
 from vkpulse.errors import VkpulseError
-from vkpulse.trace import reader
 from vkpulse.trace.records import stream_header
 
 
@@ -94,11 +93,11 @@ def test_analysis_that_runs_out_of_memory_gives_one_line(tmp_path):
     assert "not enough memory" in refusal(capped("report", path, code=code))
 
 
-def test_file_beyond_the_limit_is_not_read(tmp_path):
+def test_file_larger_than_the_memory_is_read(tmp_path):
     with (path := tmp_path / "t.vkp").open("wb") as file:
-        file.write(stream_header(0))
-        file.truncate(reader.MOST_BYTES + 1)
-    assert "at most 16 GiB" in refusal(capped("report", path))
+        file.write(Synthetic().to_bytes())
+        file.truncate(1 << 30)
+    assert capped("report", path).status == 0
 
 
 def test_more_gpus_than_any_machine_has_are_refused():

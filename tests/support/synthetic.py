@@ -172,6 +172,9 @@ class Synthetic:
             self.add("CommandList", struct.pack(f"<{len(ops)}I", *ops), id=self._command_lists[ops])
         return self._command_lists[ops]
 
+    def forget_command_lists(self):
+        self._command_lists.clear()
+
     def to_bytes(self):
         body = b"".join(self.chunks)
         length = _decoder.STREAM_HEADER.itemsize + len(body)

@@ -1,7 +1,7 @@
 """Records a fixture from the test programs: PYTHONPATH=tests python tests/trace/record_fixture.py OUT.vkp [NAME]
 
-That is format-1.vkp, or format-1-NAME.vkp for `lost`, `barriers`, `counters` or `draws`. They are kept as they are,
-since they stand for the traces that users have. Use this for the next format.
+That is format-1.vkp, format-1-NAME.vkp for `lost`, `barriers`, `counters` or `draws`, or format-2-thinned.vkp. They are
+kept as they are, since they stand for the traces that users have. Use this for the next format.
 """
 
 import os
@@ -23,6 +23,8 @@ from support.replacing import edited_mix
 from support.running import Runner, vkpulse
 from target.live import Processes, finish, until
 from vkpulse.target.feed import Feed
+from vkpulse.trace.records import stream_header
+from vkpulse.trace_parts import split_chunks
 
 
 class BareNames(Runner):
@@ -106,10 +108,28 @@ def record_draws(programs: Programs, folder: Path):
     yield runner.profile("materials reused 2 4 128 1 40", "auto", variables={"VKPULSE_DRAWS": "1"}).trace
 
 
+def record_thinned(programs: Programs, folder: Path):
+    """Two chunks as the layer wrote them, with their short records: the first, and the first with a gap."""
+    runner = BareNames(programs, system_driver(), folder)
+    variables = {"VKPULSE_MAX_SIZE": "1M", "VKPULSE_SENSORS": "off"}
+    data = runner.profile("reuse 18000", "each", variables=variables).trace.read_bytes()
+    chunks = [chunk for _, chunk in split_chunks(data[len(stream_header(0)) :])]
+
+    def as_trace(*chosen):
+        return stream_header(sum(map(len, chosen)), version=2) + b"".join(chosen)
+
+    types = [{record.type for record in streams_in(as_trace(chunk))[0]} for chunk in chunks]
+    gap = next(row for row, own in enumerate(types) if {NUMBERS["Thinned"], NUMBERS["Mark"]} <= own)
+    return as_trace(chunks[0], chunks[gap])
+
+
 if __name__ == "__main__":
     output, built = Path(sys.argv[1]).resolve(), build_programs()
     os.environ["PATH"] = f"{built.folder}:{os.environ['PATH']}"
     with tempfile.TemporaryDirectory() as scratch:
+        if sys.argv[2:] == ["thinned"]:
+            output.write_bytes(record_thinned(built, Path(scratch)))
+            sys.exit()
         recorders = {
             "": record,
             "lost": record_loss,

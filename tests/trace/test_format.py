@@ -97,7 +97,7 @@ def test_fixture_of_draws_divides_its_pass():
 
 
 def test_every_record_is_in_a_fixture():
-    fixtures = FIXTURE.parent.glob("format-1*.vkp")
+    fixtures = FIXTURE.parent.glob("format-*.vkp")
     streams = [records for fixture in fixtures for records in streams_in(fixture.read_bytes())]
     assert {record.type for records in streams for record in records} == set(NUMBERS.values())
 

@@ -26,6 +26,7 @@ class AnalysedTrace:
     steady: Selection  # the part of the phase after start-up
     steady_from: int
     kernels: list[KernelFigures]
+    label: str | None = None  # of the phase
 
 
 def analyse_trace(trace: Trace, phase: Phase = WHOLE_RUN) -> AnalysedTrace:
@@ -41,7 +42,7 @@ def analyse_trace(trace: Trace, phase: Phase = WHOLE_RUN) -> AnalysedTrace:
         chosen = select(trace, model, timeline, window, sites_in_label(trace, phase.label))
     steady = select(trace, model, timeline, (max(window[0], steady_from), window[1]), chosen.sites)
     kernels = kernel_results(trace, model, timeline, chosen, steady, collect_samples(trace, model, timeline, chosen))
-    return AnalysedTrace(trace, model, timeline, chosen, steady, steady_from, kernels)
+    return AnalysedTrace(trace, model, timeline, chosen, steady, steady_from, kernels, phase.label)
 
 
 def _steady_state_begins(trace: Trace, timeline: Timeline, everything: Selection) -> int:

@@ -23,6 +23,11 @@ class Phase:
     end: str | None = None
     label: str | None = None
 
+    @property
+    def needed(self) -> tuple[str | None, str | None]:
+        """What to read of a trace. A label may have been opened at any earlier time."""
+        return self.start if self.label is None else None, self.end
+
 
 WHOLE_RUN = Phase()
 

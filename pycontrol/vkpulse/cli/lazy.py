@@ -54,7 +54,7 @@ if TYPE_CHECKING:
     from vkpulse.features.explain.results import explanation_json
     from vkpulse.features.explain.session import explain
     from vkpulse.features.explain.text import print_explanation
-    from vkpulse.features.profile.analysis import analyse
+    from vkpulse.features.profile.analysis import analyse, open_for_report
     from vkpulse.features.profile.frame_list import print_frame_list
     from vkpulse.features.profile.json_report import report_json
     from vkpulse.features.profile.terminal import print_report, print_trials

@@ -29,7 +29,7 @@ def _suggest_kernels(context: typer.Context) -> list[str]:
     for path in map(Path, given):
         with suppress(VkpulseError, OSError):
             if TRACE.is_in(path):
-                ran = (kernel for kernel in lazy.open_trace(path).kernels if kernel.executed)
+                ran = (kernel for kernel in lazy.open_for_report(path).kernels if kernel.executed)
                 found |= {kernel.name if _PLAIN.fullmatch(kernel.name) else kernel.id[:8] for kernel in ran}
     return sorted(filter(_PLAIN.fullmatch, found))
 
@@ -65,8 +65,8 @@ def percent_option(*names: str, help: str, **settings: Any) -> Any:
     return typer.Option(*names, metavar="PERCENT", parser=_reading(units.parse_percent), help=help, **settings)
 
 
-def size_option(*names: str, help: str) -> Any:
-    return typer.Option(*names, metavar="SIZE", parser=_reading(units.parse_size), help=help)
+def size_option(*names: str, help: str, **settings: Any) -> Any:
+    return typer.Option(*names, metavar="SIZE", parser=_reading(units.parse_size), help=help, **settings)
 
 
 def kernel_option(purpose: str, *names: str) -> Any:
@@ -206,6 +206,18 @@ def _file_path(text: str) -> Path:
     if text.endswith("/"):
         raise typer.BadParameter(f"{text} is a folder. Give the name of a file")
     return Path(text)
+
+
+def _check_max_size(size: int | None) -> int | None:
+    if size is not None and size < 1_000_000:
+        raise typer.BadParameter("give at least 1M")
+    return size
+
+
+MaxSizeOption = Annotated[
+    int | None,
+    size_option(callback=_check_max_size, help="Thin old detail to keep the trace within this. Default: 1G."),
+]
 
 
 def output_file_option(metavar: str, help: str, *names: str) -> Any:

@@ -8,7 +8,7 @@ import typer
 
 from vkpulse.cli import lazy
 from vkpulse.cli.console import note_stop_signals, say
-from vkpulse.cli.options import CONNECT, KeysOption, Timing, output_file_option, seconds_option
+from vkpulse.cli.options import CONNECT, KeysOption, MaxSizeOption, Timing, output_file_option, seconds_option
 from vkpulse.errors import VkpulseError
 
 _TURN = 0.1
@@ -25,6 +25,7 @@ def record(
         typer.Option(metavar="MODE", help="Switch the program to each, barriers or auto while recording."),
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", help="Go on recording when the program restarts.")] = False,
+    max_size: MaxSizeOption = None,
     keys: KeysOption = None,
 ) -> None:
     """Record a running program to a trace.
@@ -40,7 +41,7 @@ def record(
     """
 
     signals = note_stop_signals()
-    with lazy.Recording(output) as recording, lazy.Feed(connect, keys, follow, recording) as feed:
+    with lazy.Recording(output, max_size) as recording, lazy.Feed(connect, keys, follow, recording) as feed:
         dropped = _record(feed, signals, duration or math.inf, wait or math.inf, timing, follow)
     if not feed.generation:
         raise VkpulseError(

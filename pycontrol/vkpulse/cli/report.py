@@ -49,7 +49,8 @@ def report(
 
     if _report_board_samples(trace, as_json=as_json, narrowed=any((kernel, start, end, label, frames))):
         return
-    result = lazy.analyse(lazy.open_trace(trace), lazy.Phase(start, end, label), kernel)
+    phase = lazy.Phase(start, end, label)
+    result = lazy.analyse(lazy.open_for_report(trace, phase), phase, kernel)
     if amd is not None:
         result = lazy.as_on_amd(result, amd)
     if frames:

@@ -27,6 +27,7 @@ from vkpulse.cli.options import (
     IsaOption,
     KeysOption,
     LanguageOption,
+    MaxSizeOption,
     OutputOption,
     PushOption,
     TimingOption,
@@ -50,6 +51,7 @@ def run(
     full: AllOption = False,
     timing: TimingOption = None,
     budget: BudgetOption = None,
+    max_size: MaxSizeOption = None,
     geometry: GeometryOption = False,
     draws: DrawsOption = False,
     frame_label: FrameLabelOption = None,
@@ -144,6 +146,7 @@ def run(
         (kernel is None and (groups or push), "--groups and --push go with --lines or --replace"),
         (kernel is None and not command, "--connect goes with --lines or --replace; else use 'vkpulse record'"),
         (tuned and not command, "--tuned takes effect at launch, so not with --connect"),
+        (not command and max_size, "--max-size takes effect at launch, so not with --connect"),
         (command and (keys or duration), "--keys and --duration go with --connect"),
         (
             not command and (timing or budget or geometry or draws or frame_label or isa),
@@ -161,6 +164,8 @@ def run(
         environment["VKPULSE_CONFIRM"] = "1"
     if counters:
         environment["VKPULSE_COUNTERS"] = "1"
+    if max_size:
+        environment["VKPULSE_MAX_SIZE"] = str(max_size)
     if full:
         environment["VKPULSE_ALL"] = "1"
     if tuned:
@@ -213,7 +218,7 @@ def profile(command: Sequence[str], environment: Mapping[str, str], output: Path
         ) as run,
     ):
         try:
-            report = lazy.analyse(trace := lazy.open_trace(run.trace))
+            report = lazy.analyse(trace := lazy.open_for_report(run.trace))
         except VkpulseError as error:
             raise VkpulseError(str(error), run.status or error.status) from error
         # Whether or not anyone reads the report, the status is the program's. Rich exits on a broken pipe.
@@ -240,7 +245,7 @@ def profile(command: Sequence[str], environment: Mapping[str, str], output: Path
 
 def _import_reporting() -> object:
     """That takes longer than a short program takes to run, so it is done while the program runs."""
-    return lazy.open_trace, lazy.analyse, lazy.print_report
+    return lazy.open_for_report, lazy.analyse, lazy.print_report
 
 
 def _in_running_program(

@@ -111,7 +111,7 @@ def _need_terminal(instead: str) -> None:
 
 
 def _browse(path: Path) -> None:
-    trace = lazy.open_trace(path)
+    trace = lazy.open_for_report(path)
     if _has_terminal():
         raise typer.Exit(lazy.browse_trace(trace, path))
 

@@ -34,7 +34,8 @@ class Parts:
 
     def __init__(self, destination: Path | None = None) -> None:
         self.output = Output(destination, TRACE) if destination else None
-        self.shown = False
+        self.shown: Path | None = None
+        self._shown_inode = 0
 
     def __enter__(self) -> "Parts":
         with ExitStack() as cleanup:
@@ -79,10 +80,14 @@ class Parts:
             append_chunk(part, chunks)
 
     def show_first(self) -> None:
-        """Gives the destination's name to the first part with a device, in case we are killed before the end."""
+        """Gives the destination's name to the first part with a device, in case we are killed before the end.
+
+        When the layer has thinned that part, it is a new file, and gets the name again.
+        """
         with suppress(OSError, VkpulseError):  # not every file system has links; `install` reports the rest
-            if self.output and not self.shown and (part := next(filter(has_a_device, self.files()), None)):
-                self.shown = True
+            part = self.output and (self.shown or next(filter(has_a_device, self.files()), None))
+            if self.output and part and (inode := part.stat().st_ino) != self._shown_inode:
+                self.shown, self._shown_inode = part, inode
                 self.output.install(part, link=True)
 
     def install(self, output: Output) -> None:

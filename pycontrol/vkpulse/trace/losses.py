@@ -40,6 +40,8 @@ def count_executions(
 
     runs = np.repeat(np.bincount(batches.layout, minlength=len(layouts.tallies)), layouts.tallies) * layouts.tally_count
     record = records["Variant"].rows["kernel"][trace.sites.variant[layouts.tally_site]]
+    work, calls = decoded["thinned_work"], decoded["thinned_submits"]
+    record, runs = np.append(record, work["kernel"]), np.append(runs, work["count"])
     executions = merged(kernel_of_record, beyond(decoded["executed"], record, runs), len(trace.kernels))
     recorded = merged(kernel_of_record[record], runs, len(trace.kernels))
     for kernel, executed in zip(trace.kernels, (recorded + executions).tolist(), strict=True):
@@ -49,9 +51,11 @@ def count_executions(
         trace.kernels[kernel_of_record[row]].pipeline_counts[pipeline] = int(decoded["executed"][row])
     executions *= np.array([kernel.kind != "draw" for kernel in trace.kernels], bool)  # no batch lists those
 
-    device = records["Queue"].rows["device"][batches.queue]
-    submits = merged(gpu_of_device, beyond(counts["submits"], device, batches.first_of_call), len(trace.gpus))
-    return Unrecorded(executions, submits, int(beyond(counts["draws"], device, layouts.draws[batches.layout]).sum()))
+    device = records["Queue"].rows["device"][np.append(batches.queue, calls["queue"])]
+    submits = beyond(counts["submits"], device, np.append(batches.first_of_call, calls["count"]))
+    draws = beyond(counts["draws"], device[: len(batches.queue)], layouts.draws[batches.layout]).sum()
+    draws -= records["Thinned"].rows["draws"].sum(dtype=float)
+    return Unrecorded(executions, merged(gpu_of_device, submits, len(trace.gpus)), int(max(draws, 0)))
 
 
 def describe_scope(missing: list[tuple[int, int]], unrecorded: Unrecorded, *, counts_are_whole: bool) -> str:
@@ -77,7 +81,9 @@ def read_lost_devices(
     for record, _, _ in records["Lost"]:
         in_flight: list[int] = []
         last_ended: list[int] = []
-        for queue in np.flatnonzero(records["Queue"].rows["device"] == record["device"]):
+        gaps = records["Thinned"].rows
+        is_thinned = ((gaps["begin"] < record["time"]) & (record["time"] <= gaps["end"] + 1)).any()
+        for queue in np.flatnonzero((records["Queue"].rows["device"] == record["device"]) & ~is_thinned):
             rows = np.flatnonzero((batches["queue"] == queue) & (batches["submitted"] <= record["time"]))
             # A batch that has ended vouches for those before it on its queue.
             before, after = np.split(rows, [np.flatnonzero(ended[rows]).max(initial=NONE) + 1])

@@ -1,11 +1,12 @@
 """Opens a trace."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields, replace
-from io import BufferedReader
 from pathlib import Path
-from typing import Any, get_args
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, get_args
 
 import numpy as np
 
@@ -36,11 +37,15 @@ from vkpulse.trace.tables import (
     ThreadTimes,
     Trace,
 )
+from vkpulse.trace.thinning import describe_thinning, read_thinned
 from vkpulse.trace.timing import convert_times
 from vkpulse.trace.trials import add_executables_and_trials
-from vkpulse.trace_parts import joined, unjoined_parts
+from vkpulse.trace_parts import unjoined_parts, write_joined
+from vkpulse.units import parse_time
 
-MOST_BYTES = 16 << 30
+MOST_PIPED_BYTES = 16 << 30
+_MOST_MEMORY_FOR_BYTE = 200  # in the analysis of a real trace
+_NO_END = 2**62
 _BLOCK = 1 << 24
 _COLUMN_NAMES = {"group": "overlap_set", "group_size": "set_size", "groups": "overlap_sets"}  # for the decoder's
 _OTHER_FILES: dict[bytes | tuple[bytes, ...], str] = {
@@ -50,56 +55,91 @@ _OTHER_FILES: dict[bytes | tuple[bytes, ...], str] = {
 }
 
 
-def open_trace(path: str | os.PathLike[str]) -> Trace:
-    """Reads all that can be read; `complete` and `notices` say what is missing."""
+def open_trace(
+    path: str | os.PathLike[str], start: str | None = None, end: str | None = None, *, memory: int | None = None
+) -> Trace:
+    """Reads all that can be read; `complete` and `notices` say what is missing.
+
+    With `start` or `end`, as in a `Phase`, a large file is read only as far as that time needs. A trace whose analysis
+    would take more than about `memory` bytes is thinned; by default, that is a quarter of the machine's.
+    """
+    most_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
+    memory = memory or most_memory
+    since, until = [
+        default if text is None or text == "steady" else parse_time(text)
+        for text, default in ((start, 0), (end, _NO_END))
+    ]
+    with _explaining(path), _opened(Path(path)) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        if size * _MOST_MEMORY_FOR_BYTE <= memory:
+            decoded = _decoder.decode(file.read(size))
+        else:
+            decoded = _decoder.decode_file(file.fileno(), size, since, until, memory)
+            # The barrier check needs every submit.
+            if all(len(listed_records(decoded)[name].rows) for name in ("SyncEvent", "Thinned")):
+                decoded.clear()
+                decoded = _decoder.decode_file(file.fileno(), size, 0, _NO_END, max(memory, most_memory))
+    return _trace_of(decoded, {}, excerpt=False)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    """One file that can be read more than once."""
+    parts = unjoined_parts(path)
+    if len(parts) > 1:
+        with SpooledTemporaryFile(_BLOCK) as joined:
+            write_joined(parts, joined)
+            joined.flush()
+            yield joined
+        return
+    with (parts[0] if parts else path).open("rb") as file:
+        # A foreign file may be huge, or a device without end.
+        start = file.read(len(_decoder.MAGIC))
+        for other, explanation in _OTHER_FILES.items():
+            if start.startswith(other):
+                raise ValueError(explanation)
+        if start == _decoder.MAGIC and file.seekable():
+            yield file
+            return
+        with SpooledTemporaryFile(_BLOCK) as copy:
+            copy.write(start)
+            while start == _decoder.MAGIC and (block := file.read(_BLOCK)):
+                copy.write(block)
+                if copy.tell() > MOST_PIPED_BYTES:
+                    raise ValueError(f"vkpulse reads at most {MOST_PIPED_BYTES >> 30} GiB from a pipe. Name the file")
+            copy.flush()
+            yield copy
+
+
+@contextmanager
+def _explaining(source: object) -> Iterator[None]:
     try:
-        if parts := unjoined_parts(Path(path)):
-            return read_trace(joined(parts), str(path))
-        with Path(path).open("rb") as file:
-            # A foreign file may be huge, or a device without end.
-            data = file.read(len(_decoder.MAGIC))
-            if data == _decoder.MAGIC:
-                data = _all_of(file, data, path)
+        yield
     except OSError as error:
-        raise VkpulseError(f"cannot read {path}: {error.strerror}.") from None
+        raise VkpulseError(f"cannot read {source}: {error.strerror}.") from None
+    except ValueError as error:
+        raise VkpulseError(f"cannot read {source}: {error}.") from None
     except MemoryError:
-        raise _out_of_memory(path) from None
-    for start, explanation in _OTHER_FILES.items():
-        if data.startswith(start):
-            raise VkpulseError(f"cannot read {path}: {explanation}.")
-    return read_trace(data, str(path))
-
-
-def _all_of(file: BufferedReader, start: bytes, path: str | os.PathLike[str]) -> bytes:
-    size, blocks = os.fstat(file.fileno()).st_size, [start]
-    if not file.seekable():
-        while size <= MOST_BYTES and (block := file.read(_BLOCK)):
-            blocks.append(block)
-            size += len(block)
-    if size > MOST_BYTES:
-        raise VkpulseError(f"cannot read {path}: vkpulse reads at most {MOST_BYTES >> 30} GiB. Record a shorter run.")
-    # Joining the start to the rest copies all of it, twice.
-    return Path(path).read_bytes() if file.seekable() else b"".join(blocks)
-
-
-def _out_of_memory(source: object) -> VkpulseError:
-    return VkpulseError(f"cannot read {source}: there is not enough memory. Free some, or record a shorter run.")
+        raise VkpulseError(
+            f"cannot read {source}: there is not enough memory. Free some, or read less with --from and --to."
+        ) from None
 
 
 def read_trace(
     data: bytes, source: str = "the trace", modules: Mapping[int, bytes] | None = None, *, excerpt: bool = False
 ) -> Trace:
     """`modules` adds SPIR-V by its hash. An `excerpt` stands only for its own batches, not for the whole run."""
-    try:
+    with _explaining(source):
         decoded = _decoder.decode(data)
-    except ValueError as error:
-        raise VkpulseError(f"cannot read {source}: {error}.") from None
-    except MemoryError:
-        raise _out_of_memory(source) from None
+    return _trace_of(decoded, modules or {}, excerpt=excerpt)
+
+
+def _trace_of(decoded: dict[str, Any], modules: Mapping[int, bytes], *, excerpt: bool) -> Trace:
     records = listed_records(decoded)
     origin = _origin(decoded, records)
     gpus, gpu_of_device = merge_gpus(records["Device"])
-    kernels, clues, kernel_of_record = merge_kernels(records, gpu_of_device, decoded["first_batches"], modules or {})
+    kernels, clues, kernel_of_record = merge_kernels(records, gpu_of_device, decoded["first_batches"], modules)
     variants = read_variants(records["Variant"], kernel_of_record)
     labels = Labels(decoded["label_parents"], [as_text(label) for label in decoded["label_texts"]])
     sites = Sites(kernel=variants.kernel[decoded["sites"]["variant"]], **_columns(decoded["sites"]))
@@ -170,9 +210,15 @@ def read_trace(
         count_draws(kernels, trace.draws)
     name_kernels(trace, clues)
     add_executables_and_trials(kernels, records, kernel_of_record)
-    if not excerpt and (unrecorded.submits.any() or unrecorded.executions.any()):
+    thinned = read_thinned(decoded, records, kernel_of_record, gpu_of_device, origin)
+    is_whole = not excerpt and not (thinned and thinned.unread.any())
+    if is_whole and (unrecorded.submits.any() or unrecorded.executions.any()):
         trace = replace(trace, unrecorded=unrecorded)
         remarks.append(describe_scope(trace.missing, unrecorded, counts_are_whole=counts_are_whole))
+    if thinned:
+        gaps = [gap for gap in zip(thinned.begin.tolist(), thinned.end.tolist(), strict=True) if gap[0] < gap[1]]
+        trace = replace(trace, thinned=thinned, missing=trace.missing + gaps)
+        remarks += describe_thinning(trace, is_sampled=decoded["is_sampled"], counts_are_whole=counts_are_whole)
     return replace(trace, notices=list(dict.fromkeys(losses + remarks)), complete=not losses)
 
 

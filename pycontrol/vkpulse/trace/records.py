@@ -76,20 +76,23 @@ def unpacked(dtype: np.dtype[np.void], data: bytes) -> np.void:
 def chunk_of(name: str, tail: bytes = b"", **values: int) -> bytes:
     """A chunk with one record."""
     number, dtype = _decoder.RECORDS[name]
-    record = RECORD_HEADER.pack(number, dtype.itemsize, len(tail)) + packed(dtype, **values) + tail
-    return CHUNK_HEADER.pack(len(record), zlib.crc32(record)) + record
+    return sealed(RECORD_HEADER.pack(number, dtype.itemsize, len(tail)) + packed(dtype, **values) + tail)
+
+
+def sealed(records: bytes) -> bytes:
+    return CHUNK_HEADER.pack(len(records), zlib.crc32(records)) + records
 
 
 def join_fields(*parts: bytes) -> bytes:
     return b"".join(len(part).to_bytes(4, "little") + part for part in parts)
 
 
-def stream_header(chunk_bytes: int, streams_after: int = 0) -> bytes:
+def stream_header(chunk_bytes: int, streams_after: int = 0, version: int = _decoder.FORMAT_VERSION) -> bytes:
     header = _decoder.STREAM_HEADER
     return packed(
         header,
         magic=_decoder.MAGIC,
-        version=_decoder.FORMAT_VERSION,
+        version=version,
         streams_after=streams_after,
         length=header.itemsize + chunk_bytes,
     )

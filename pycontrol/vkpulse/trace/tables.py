@@ -320,6 +320,33 @@ class Unrecorded:
     draws: int
 
 
+class ThinnedSubmits(NamedTuple):
+    gap: Ints
+    gpu: Ints
+    calls: Ints
+
+
+class ThinnedWork(NamedTuple):
+    gap: Ints
+    kernel: Ints
+    executions: Ints
+    amount: Ints  # a copy's bytes, or a pass's draws
+    timed: Ints  # those that had a span to themselves
+    time: Floats  # the sum of these spans
+
+
+@dataclass(frozen=True, eq=False)
+class Thinned:
+    """The gaps whose detail was dropped, and sums of the work that was submitted in each."""
+
+    begin: Ints
+    end: Ints
+    unread: Bools  # it lies outside the time that was asked for, and has no sums
+    draws: Ints
+    submits: ThinnedSubmits
+    work: ThinnedWork
+
+
 @dataclass(frozen=True, eq=False)
 class Marks:
     """The end of each frame, or its start for BEGIN_LABEL. The clocks and the two counters only grow."""
@@ -516,7 +543,8 @@ class Trace:
     notices: list[str]
     complete: bool
     dropped: int  # batches whose content is missing
-    missing: list[tuple[int, int]] = field(default_factory=list)  # stretches of time that were not recorded
+    missing: list[tuple[int, int]] = field(default_factory=list)  # stretches of time that were not recorded, or thinned
+    thinned: Thinned | None = None
     unrecorded: Unrecorded | None = None
     origin: int = 0  # CLOCK_MONOTONIC of the profiled machine at time 0
     frames: FrameRecords | None = None

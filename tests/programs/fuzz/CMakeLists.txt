@@ -24,8 +24,8 @@ file(GLOB parser_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/pycontrol/decod
 list(FILTER parser_sources EXCLUDE REGEX module.cpp$)
 foreach(source common/held_file common/reserve common/sandbox common/system control/backlog control/capture_request
                control/confirm_request control/replace_answer control/replace_request control/request control/server
-               control/zmq output/bus_guard output/file_sink output/outbox output/stream output/trace_file
-               state/shader_symbols tuning/tuning_file)
+               control/zmq output/bus_guard output/file_sink output/outbox output/stream output/thinned_copy
+               output/trace_file output/trace_writer state/shader_symbols tuning/tuning_file)
     list(APPEND parser_sources ${layer}/${source}.cpp)
 endforeach()
 add_library(fuzzed_parsers STATIC ${parser_sources})

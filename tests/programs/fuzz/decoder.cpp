@@ -45,7 +45,7 @@ void check_rows(decoded::Tables& tables) {
 
 std::string decode(std::string_view trace) {
     try {
-        decoded::Tables tables = decode_trace(trace);
+        decoded::Tables tables = decode_trace(read_container(trace));
         check_rows(tables);
         return std::to_string(tables.batches.size()) + " batches";
     } catch (const std::invalid_argument& error) {

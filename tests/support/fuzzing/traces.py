@@ -20,6 +20,7 @@ from support.records import (
     LOST_FIXTURE,
     NUMBERS,
     SKIPPED_FIXTURE,
+    THINNED_FIXTURE,
     Record,
     streams_in,
     trace_of,
@@ -54,7 +55,11 @@ def seeds():
             DRAWS_FIXTURE,
         )
     ]
-    return [[stream] for data in (*recorded, *synthetic, COUNTERS_FIXTURE.read_bytes()) for stream in streams_in(data)]
+    (thinned,) = streams_in(THINNED_FIXTURE.read_bytes())
+    gap = [record.type for record in thinned].index(NUMBERS["Thinned"])
+    around_a_gap = thinned[:60] + thinned[gap : gap + 40]
+    others = (*recorded, *synthetic, COUNTERS_FIXTURE.read_bytes())
+    return [[stream] for data in others for stream in streams_in(data)] + [[around_a_gap]]
 
 
 def _synthetic(**device):

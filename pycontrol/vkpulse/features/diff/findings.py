@@ -41,7 +41,8 @@ def diff(
     if not all(0 <= fraction < math.inf for fraction in (fail_above, floor) if fraction is not None):
         raise VkpulseError("fail_above and floor are fractions. Give 0.05 for 5%.", 2)
     files = _files(old), _files(new)
-    before, after = ([run_of(open_trace(path), str(path), Phase(start, end, label)) for path in own] for own in files)
+    phase = Phase(start, end, label)
+    before, after = ([run_of(open_trace(path, *phase.needed), str(path), phase) for path in own] for own in files)
     shared = [str(path) for path in files[0] if any(map(path.samefile, files[1]))]
     return compare_runs(before, after, floor, kernel, fail_above, shared)
 

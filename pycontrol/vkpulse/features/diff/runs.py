@@ -51,6 +51,7 @@ class Run:
     warm_share: float  # of the kernels' time, without what first executions took longer
     warm_rows: dict[int, Ints]  # by variant: its timed executions in the phase, first ones aside
     draws: dict[int, list[Timed]]  # by kernel: its timed draws in each pass
+    has_holes: bool  # in the phase
 
     @property
     def kernels(self) -> list["KernelRun"]:
@@ -84,9 +85,9 @@ class Run:
 
     @property
     def is_whole(self) -> bool:
-        """Whether it has all of a run that ended well, so that its totals can be compared."""
+        """Whether it has all of its phase, of a run that ended well, so that its totals can be compared."""
         trace = self.trace
-        return trace.complete and not (trace.dropped or trace.missing or trace.lost_devices)
+        return trace.complete and not (trace.dropped or self.has_holes or trace.lost_devices)
 
     @property
     def compile_time(self) -> int:
@@ -157,6 +158,7 @@ def run_of(trace: Trace, name: str = "the trace", phase: Phase = WHOLE_RUN) -> R
         warm_totals=sum_by(trace.sites.variant, chosen.total - chosen.warm_up, variants),
         warm_share=float(max((chosen.total - chosen.warm_up).sum(), 1) / max(chosen.total.sum(), 1)),
         warm_rows={variant: rows[own] for variant, own in rows_by_key(trace.sites.variant[executions.site[rows]])},
+        has_holes=any(begin < chosen.end and end > chosen.start for begin, end in trace.missing),
     )
 
 

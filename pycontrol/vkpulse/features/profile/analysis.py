@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 
 import numpy as np
 from msgspec.structs import asdict, replace
@@ -31,11 +32,19 @@ from vkpulse.features.profile.findings import has_verdict
 from vkpulse.features.profile.lost_devices import device_losses
 from vkpulse.features.profile.nsight import nsight_target
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Period, Report, Startup
+from vkpulse.features.profile.thinned import thinned_draws, thinning_notices, with_thinned
 from vkpulse.features.profile.waiting import barrier_costs, round_trips, submit_kinds, submit_latencies
+from vkpulse.trace import open_trace
 from vkpulse.trace.ranks import distinct
 from vkpulse.trace.tables import NONE, Bools, Kernel, Trace
 
 _ALL_BUT_START_UP = 0.995  # from here on, leaving start-up out would change no figure enough to show
+_MEMORY = 800_000_000
+
+
+def open_for_report(path: str | os.PathLike[str], phase: Phase = WHOLE_RUN) -> Trace:
+    """No more than the phase needs, and than leaves the report under a gigabyte of memory."""
+    return open_trace(path, *phase.needed, memory=_MEMORY)
 
 
 def analyse(trace: Trace, phase: Phase = WHOLE_RUN, kernel: str | None = None) -> Report:
@@ -53,7 +62,7 @@ def with_periods(analysed: AnalysedTrace, report: Report) -> Report:
 def _with_period(analysed: AnalysedTrace, report: Report, device: DeviceResult) -> DeviceResult:
     """The period is that of the frames' figures; or else what follows start-up, as in the steady shares."""
     trace, usage, steady = analysed.trace, device.usage, device.steady
-    if any(kernel.unrecorded for kernel in device.kernels):
+    if any(kernel.unrecorded or kernel.thinned for kernel in device.kernels):
         return device  # only the whole run has exact counts
     if report.frames and has_verdict(report):
         frames = report.frames.table
@@ -87,8 +96,9 @@ def report_of(analysed: AnalysedTrace, phase: Phase = WHOLE_RUN, kernel: str | N
     used = {
         *distinct(trace.batches.gpu).tolist(),
         *(np.flatnonzero(unrecorded.submits).tolist() if unrecorded else ()),
+        *(distinct(trace.thinned.submits.gpu).tolist() if trace.thinned else ()),
     }
-    devices = [_device(analysed, gpu) for gpu in sorted(used) or range(len(trace.gpus))]
+    devices = [with_thinned(analysed, _device(analysed, gpu)) for gpu in sorted(used) or range(len(trace.gpus))]
     if unrecorded:
         devices = [with_unrecorded(trace, device) for device in devices]
     devices = [_with_draws(analysed, device, is_whole_run=phase == WHOLE_RUN) for device in devices]
@@ -107,9 +117,10 @@ def report_of(analysed: AnalysedTrace, phase: Phase = WHOLE_RUN, kernel: str | N
         budget=trace.budget,
         complete=trace.complete,
         dropped=trace.dropped,
-        notices=trace.notices,
+        notices=trace.notices + thinning_notices(analysed),
         submits=sum(device.submits for device in devices),
         draws=round((analysed.phase.count * trace.sites.amount)[is_pass].sum())
+        + thinned_draws(analysed)
         + (unrecorded.draws if unrecorded else 0),
         cost=profiling_cost(trace, analysed.model),
         devices=devices,

@@ -21,7 +21,13 @@ def nsight_target(trace: Trace, phase: Selection, kernel: Kernel) -> NsightTarge
 
     None on another vendor's GPU, and where the trace lacks submits that would have to be counted.
     """
-    if trace.gpus[kernel.gpu].vendor != NVIDIA or trace.dropped or trace.unrecorded or not trace.complete:
+    if (
+        trace.gpus[kernel.gpu].vendor != NVIDIA
+        or trace.dropped
+        or trace.unrecorded
+        or trace.thinned
+        or not trace.complete
+    ):
         return None
     batches = trace.batches
     is_kernel = np.array([other is kernel for other in trace.kernels], bool)[trace.sites.kernel] & phase.sites

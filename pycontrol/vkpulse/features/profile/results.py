@@ -179,6 +179,7 @@ class Cost(Struct, frozen=True, rename=in_ns("time", "possible_lost_overlap", "r
 @also_dataclass
 class KernelResult(KernelFigures, frozen=True, kw_only=True, rename={"obstacles": "untouched_because"}):
     unrecorded: int = 0  # the part of the count that ran while nothing was recorded, and so is not in the total
+    thinned: int = 0  # the part of the count of which the trace has only sums
     nsight: NsightTarget | None = None  # only for a kernel that was asked for
     obstacles: tuple[str, ...] = ()  # why it has no line profile or replacement, though it was chosen for one
     features: dict[str, Any] = field(default_factory=dict)  # the results of those in FEATURES, by name
