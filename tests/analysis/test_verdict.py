@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from vkpulse.analysis.uncertainty import student_t
-from vkpulse.analysis.verdict import compare_rounds, compare_turns, judge, t_quantile
+from vkpulse.analysis.verdict import compare_rounds, compare_turns, judge, student_t, t_quantile
 
 
 def in_turns(seed, ratio, count=400, noise=0.01, drift=0.0, chance=0.5, together=1):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from support.programs import build_programs
-from vkpulse.analysis.uncertainty import student_t
+from vkpulse.analysis.verdict import student_t
 from vkpulse.features.profile.analysis import analyse
 from vkpulse.features.profile.results import Report
 from vkpulse.target.environment import profiling_environment

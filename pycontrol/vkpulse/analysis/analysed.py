@@ -12,6 +12,7 @@ from vkpulse.analysis.results import KernelFigures
 from vkpulse.analysis.samples import collect_samples
 from vkpulse.analysis.selection import Selection, select
 from vkpulse.analysis.timeline import Timeline, place_batches
+from vkpulse.analysis.uncertainty import Margins, margins_of
 from vkpulse.trace.tables import Trace
 
 _COVERED = 0.95
@@ -26,6 +27,7 @@ class AnalysedTrace:
     steady: Selection  # the part of the phase after start-up
     steady_from: int
     kernels: list[KernelFigures]
+    margins: Margins
     label: str | None = None  # of the phase
 
 
@@ -41,8 +43,9 @@ def analyse_trace(trace: Trace, phase: Phase = WHOLE_RUN) -> AnalysedTrace:
     if phase != WHOLE_RUN:
         chosen = select(trace, model, timeline, window, sites_in_label(trace, phase.label))
     steady = select(trace, model, timeline, (max(window[0], steady_from), window[1]), chosen.sites)
-    kernels = kernel_results(trace, model, timeline, chosen, steady, collect_samples(trace, model, timeline, chosen))
-    return AnalysedTrace(trace, model, timeline, chosen, steady, steady_from, kernels, phase.label)
+    samples, margins = collect_samples(trace, model, timeline, chosen), margins_of(trace, model, timeline, chosen)
+    kernels = kernel_results(trace, model, timeline, chosen, steady, samples, margins)
+    return AnalysedTrace(trace, model, timeline, chosen, steady, steady_from, kernels, margins, phase.label)
 
 
 def _steady_state_begins(trace: Trace, timeline: Timeline, everything: Selection) -> int:

@@ -13,7 +13,7 @@ from vkpulse.analysis.samples import Samples
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.shapes import VariantTotals, find_shapes
 from vkpulse.analysis.timeline import Timeline
-from vkpulse.analysis.uncertainty import margins, unexplained_by_kernel
+from vkpulse.analysis.uncertainty import Margins, unexplained_by_kernel
 from vkpulse.errors import VkpulseError
 from vkpulse.trace.naming import with_short_id
 from vkpulse.trace.tables import ALONE, COLD, NONE, RAN, SKIPPED, Bools, Floats, Ints, Kernel, Trace
@@ -52,7 +52,13 @@ def match_kernels(trace: Trace, pattern: str) -> list[Kernel]:
 
 
 def kernel_results(
-    trace: Trace, model: Model, timeline: Timeline, selection: Selection, steady: Selection, samples: Samples
+    trace: Trace,
+    model: Model,
+    timeline: Timeline,
+    selection: Selection,
+    steady: Selection,
+    samples: Samples,
+    margins: Margins,
 ) -> list[KernelFigures]:
     """The kernels that ran in the phase, the costliest first."""
     sites, size = trace.sites, len(trace.kernels)
@@ -70,9 +76,7 @@ def kernel_results(
     skipped, in_doubt = by_kernel(selection.skipped), by_kernel(maybe_skipped(trace, selection))
     steady_total, amount = by_kernel(steady.total - steady.warm_up), by_kernel(selection.count * sites.amount)
     gpu_total, gpu_steady_total = on_same_gpu(total), on_same_gpu(steady_total)
-    margin = margins(trace, model, selection)
     unexplained = unexplained_by_kernel(trace, timeline, selection)
-    others_margin = np.sqrt(np.maximum(on_same_gpu(margin**2) - margin**2, 0))
     split_evenly = by_kernel(selection.count * (model.split_evenly & (model.fraction < 1) & _mixes_kernels(trace))) > 0
     speed = _bytes_per_second(trace, selection)
     compiles = compile_times(trace)
@@ -89,8 +93,7 @@ def kernel_results(
     for row, own in rows_by_key(trace.variants.kernel[ran]):
         kernel, variants = trace.kernels[row], ran[own].tolist()
         known = bool(timed[row] or round(total[row]))
-        share = total[row] / max(gpu_total[row], 1)
-        share_margin = math.hypot((1 - share) * margin[row], share * others_margin[row]) / max(gpu_total[row], 1)
+        share, margin, share_margin = total[row] / max(gpu_total[row], 1), margins.total[row], margins.share[row]
         shapes = find_shapes(trace, kernel, variants, samples, by_variant)
         compile_time, compiled_with_others = compiles.get(row, (None, False))
         firsts = samples.firsts(variants)
@@ -109,13 +112,13 @@ def kernel_results(
                 if known and gpu_steady_total[row]
                 else None,
                 total_interval=(
-                    round(total[row] - min(margin[row], estimated[row])),
-                    round(total[row] + margin[row] + unexplained[row]),
+                    round(total[row] - min(margin, estimated[row])),
+                    round(total[row] + margin + margins.shortfall[row] + unexplained[row]),
                 )
                 if round(estimated[row])
                 else None,
                 share_interval=(max(float(share - share_margin), 0), min(float(share + share_margin), 1))
-                if known and (margin[row] or others_margin[row])
+                if known and margins.busy[gpu[row]]
                 else None,
                 split_evenly=bool(split_evenly[row]),
                 compile=compile_time,

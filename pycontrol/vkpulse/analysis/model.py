@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vkpulse.analysis.arrays import expand_ranges, first_known, ratio, sum_by
+from vkpulse.analysis.verdict import student_t
+from vkpulse.analysis.waits import durations_from_waits
 from vkpulse.trace.ranks import numbered, quantile
 from vkpulse.trace.tables import ALONE, COLD, GRID_WORDS, NONE, SERIALISED, SKIPPED, Bools, Floats, Ints, Trace
 
@@ -13,6 +15,9 @@ _SAMPLES_PER_PERIOD = 6
 _FEWEST_SETS_FOR_BIAS = 4
 _UNKNOWN_SPAN = 1e-12  # adds up to nothing, yet lets work that was never timed divide a measured span
 _LARGEST_BIAS = 3000.0  # ns, where no pair of timestamps says more
+_FEWEST_SUBMITS_FOR_DOUBT = 4
+_DOUBT_OF_BIAS = (0.15, 0.5)  # parts of it: at least, and where submits are too few to show their spread
+_ERROR_OF_MEDIAN = 1.25  # over that of the mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,17 +28,22 @@ class Model:
     # By site: its part of its overlap set's span, and whether that is a guess for want of times alone.
     fraction: Floats
     split_evenly: Bools
-    # By overlap set: whether it was ever timed as the program wrote it; and by period, its span.
+    # By overlap set: whether it was ever timed as the program wrote it; a number that it shares with those of the same
+    # kernels and grids, as in a model's layers; and by period, its span.
     measured: Bools
+    like: Ints
     span: Floats
     # By batch.
     period: Ints
     whole: Bools  # every execution in it was timed
-    scale: Floats  # makes the estimates for its untimed work fit the spans of whole submits
+    scale: Floats  # makes the estimates for its untimed work fit the spans of whole submits, or the program's wait
     duration: Floats  # without lost overlap
     lost_overlap: Floats
-    # By GPU: what a timestamp adds to a span.
+    # By layout: the relative error of the durations that waits gave; NaN where they gave none.
+    wait_doubt: Floats
+    # By GPU: what a timestamp adds to a span, and half the width of its 95% interval.
     bias: Floats
+    bias_doubt: Floats
 
     def expected(self, trace: Trace, site: Ints, period: Ints) -> Floats:
         """The share of one execution."""
@@ -85,16 +95,25 @@ def batches_with_clock(trace: Trace) -> Bools:
     return np.array([queue.timestamp_bits > 0 for queue in trace.queues], bool)[trace.batches.queue]
 
 
+def timed_only_whole(trace: Trace, whole: Bools) -> Bools:
+    """The batches with timestamps only at their ends, that ran as the untimed ones did."""
+    batches = trace.batches
+    as_usual = ~batches.serialised & ~batches.has_first_execution
+    return np.asarray((batches.start != NONE) & (batches.timed == 0) & as_usual & ~whole)
+
+
 def fit_model(trace: Trace, edges: tuple[int, ...] = ()) -> Model:
     """`edges` are times across which no estimate is to be blended."""
     batches, sites, cells = trace.batches, trace.sites, trace.cells
     whole = (batches.start != NONE) & (batches.timed == trace.layouts.works[batches.layout])
     period = _periods(trace, whole, edges)
 
-    alone, warm = _times_alone(trace)
+    grid = _grids(trace)
+    alone, warm = _times_alone(trace, grid)
     weight, set_weight, guessed = _weights(trace, alone)
     fraction = ratio(weight[sites.variant], set_weight[sites.overlap_set], 1 / sites.set_size)
-    span, measured = _set_spans(trace, period, set_weight * ~guessed)
+    like = _like_sets(trace, grid)
+    span, measured = _set_spans(trace, period, set_weight * ~guessed, like)
 
     partial = np.flatnonzero(~whole)
     kind_of_batch, kind, kind_period, site, count = tallies_of(trace, batches.layout[partial], period[partial])
@@ -107,20 +126,26 @@ def fit_model(trace: Trace, edges: tuple[int, ...] = ()) -> Model:
         timed = cells.count * spans[sites.overlap_set[cells.site], period[cells.batch]] * fraction[cells.site]
         return np.where(whole, 0, np.maximum(predicted - sum_by(cells.batch, timed, len(whole)), 0))
 
-    spanned = (
-        (batches.start != NONE) & (batches.timed == 0) & ~batches.serialised & ~batches.has_first_execution & ~whole
-    )
-    bias = _stamp_bias(trace, predict(span), spanned)
+    spanned = timed_only_whole(trace, whole)
+    bias, bias_doubt = _stamp_bias(trace, predict(span), spanned)
     gpu_of_set = np.zeros(len(span), int)
     gpu_of_set[sites.overlap_set] = trace.kernel_gpus[sites.kernel]
     span = np.maximum(span - bias[gpu_of_set, None], 0.3 * span)
     predicted = predict(span)
     scale = _scales(trace, predicted, spanned, period)
+    wait_doubt = np.full(len(trace.layouts.works), np.nan)
+    if len(partial):
+        stamp_time = bias[batches.gpu] * trace.layouts.overlap_sets[batches.layout] * (batches.timed > 0)
+        # The mean of a layout, so that a batch's own length has no say in whether its wait counts.
+        expected = np.where(batches.start != NONE, batches.end - batches.start, predicted * scale)
+        usual = ratio(sum_by(batches.layout, expected, 0), sum_by(batches.layout, None, 0))[batches.layout]
+        waited, wait_doubt = durations_from_waits(trace, usual, stamp_time)
+        scale = first_known(ratio(waited, predicted), scale)
 
     duration = np.where(batches.start != NONE, batches.end - batches.start, predicted * scale)
     model = Model(
-        alone, warm, fraction, guessed[sites.overlap_set] & (sites.set_size > 1), measured, span,
-        period, whole, scale, duration, np.zeros(len(whole)), bias,
+        alone, warm, fraction, guessed[sites.overlap_set] & (sites.set_size > 1), measured, like, span,
+        period, whole, scale, duration, np.zeros(len(whole)), wait_doubt, bias, bias_doubt,
     )  # fmt: skip
     _take_out_lost_overlap(trace, model)
     return model
@@ -137,12 +162,23 @@ def _periods(trace: Trace, whole: Bools, edges: tuple[int, ...]) -> Ints:
     return np.searchsorted(np.sort(np.concatenate([cuts, np.array(edges, np.int64)])), batches.submitted, side="right")
 
 
-def _times_alone(trace: Trace) -> tuple[Floats, Floats]:
+def _grids(trace: Trace) -> Ints:
+    """By variant: a number for its kernel and grid."""
+    grids: dict[tuple[int, ...], int] = {}
+    keys = zip(trace.variants.kernel.tolist(), trace.variants.words, strict=True)
+    return np.array([grids.setdefault((kernel, *words[:GRID_WORDS]), len(grids)) for kernel, words in keys], int)
+
+
+def _like_sets(trace: Trace, grid: Ints) -> Ints:
+    members = trace.members
+    # Sums of such roots are equal only where their terms are.
+    sums = sum_by(members.overlap_set, members.count * np.sqrt(grid[members.variant] + np.pi), 0)
+    return numbered(sums.view(np.int64))[1]
+
+
+def _times_alone(trace: Trace, grid: Ints) -> tuple[Floats, Floats]:
     """From a variant's own samples, else from those at its grid, else from its kernel's."""
     cells, variants = trace.cells, trace.variants
-    grids: dict[tuple[int, ...], int] = {}
-    keys = zip(variants.kernel.tolist(), variants.words, strict=True)
-    grid = np.array([grids.setdefault((kernel, *words[:GRID_WORDS]), len(grids)) for kernel, words in keys], int)
 
     def means(usable: Bools, classes: Ints) -> Floats:
         keys, size = classes[trace.sites.variant[cells.site[usable]]], int(classes.max(initial=0)) + 1
@@ -168,7 +204,7 @@ def _weights(trace: Trace, alone: Floats) -> tuple[Floats, Floats, Bools]:
     return weight, sum_by(members.overlap_set, members.count * weight[members.variant], sets), guessed
 
 
-def _set_spans(trace: Trace, period: Ints, sum_alone: Floats) -> tuple[Floats, Bools]:
+def _set_spans(trace: Trace, period: Ints, sum_alone: Floats, like: Ints) -> tuple[Floats, Bools]:
     cells, sites = trace.cells, trace.sites
     sets, periods = len(sum_alone), int(period.max(initial=0)) + 1
     set_id = sites.overlap_set[cells.site].astype(np.int64)
@@ -181,10 +217,12 @@ def _set_spans(trace: Trace, period: Ints, sum_alone: Floats) -> tuple[Floats, B
     overall = means(set_id, as_written, sets)
     measured = ~np.isnan(overall)
 
-    # An overlap set that was only timed in pieces is taken to overlap as well as the others do.
+    # An overlap set that was only timed in pieces is taken to overlap as well as its like do, or else the others.
     size = sum_by(trace.members.overlap_set, trace.members.count, sets)
     comparable = measured & (size > 1) & (sum_alone > 0)
-    overlap = min(overall[comparable].sum() / sum_alone[comparable].sum(), 1) if comparable.any() else 1
+    of_all = overall[comparable].sum() / sum_alone[comparable].sum() if comparable.any() else 1
+    together, apart = (sum_by(like[comparable], column[comparable], sets)[like] for column in (overall, sum_alone))
+    overlap = np.minimum(ratio(together, apart, of_all), 1)
     from_pieces = np.where(sum_alone > 0, sum_alone * np.where(size > 1, overlap, 1), np.nan)
     fallback = first_known(from_pieces, means(set_id, cells.flags & SERIALISED == 0, sets), _UNKNOWN_SPAN)
     return first_known(_nearest_known(span), fallback[:, None]), measured
@@ -201,19 +239,29 @@ def _nearest_known(table: Floats) -> Floats:
     return np.take_along_axis(table, np.clip(nearest, 0, len(columns) - 1), axis=1)
 
 
-def _stamp_bias(trace: Trace, predicted: Floats, spanned: Bools) -> Floats:
+def _stamp_bias(trace: Trace, predicted: Floats, spanned: Bools) -> tuple[Floats, Floats]:
     """Submits with timestamps only at their ends show by how much the timestamps inside lengthen each span."""
     batches = trace.batches
     sets = trace.layouts.overlap_sets[batches.layout]
-    bias = np.zeros(len(trace.gpus))
+    bias, doubt = np.zeros((2, len(trace.gpus)))
     for gpu in range(len(bias)):
         own = batches.gpu == gpu
-        usable = own & spanned & (sets >= _FEWEST_SETS_FOR_BIAS)
-        if usable.any():
-            stamp_gaps = batches.stamp_gap[own & (batches.stamp_gap != NONE)]
-            largest = max(2 * quantile(stamp_gaps, 0.5), _LARGEST_BIAS) if len(stamp_gaps) else _LARGEST_BIAS
-            bias[gpu] = np.clip(quantile((predicted - batches.open_time)[usable] / sets[usable], 0.5), 0, largest)
-    return bias
+        large = own & (sets >= _FEWEST_SETS_FOR_BIAS)
+        stamp_gaps = batches.stamp_gap[own & (batches.stamp_gap != NONE)]
+        stamp_gap = quantile(stamp_gaps, 0.5) if len(stamp_gaps) else 0
+        usable = large & spanned
+        if not usable.any():
+            doubt[gpu] = stamp_gap * (large & (batches.start == NONE)).any()
+            continue
+        each = (predicted - batches.open_time)[usable] / sets[usable]
+        largest = max(2 * stamp_gap, _LARGEST_BIAS)
+        bias[gpu] = np.clip(quantile(each, 0.5), 0, largest)
+        least, unknown = _DOUBT_OF_BIAS
+        doubt[gpu] = unknown * bias[gpu]
+        if len(each) >= _FEWEST_SUBMITS_FOR_DOUBT:
+            error = _ERROR_OF_MEDIAN * student_t(np.array(len(each) - 1.0)) * each.std(ddof=1) / np.sqrt(len(each))
+            doubt[gpu] = min(np.hypot(error, least * bias[gpu]), max(bias[gpu], stamp_gap))
+    return bias, doubt
 
 
 def _scales(trace: Trace, predicted: Floats, spanned: Bools, period: Ints) -> Floats:

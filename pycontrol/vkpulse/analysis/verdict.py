@@ -170,3 +170,9 @@ def _placement_margin(differences: Floats, placements: Floats, confidence: float
     if variance <= _BEYOND_CHANCE * noise:
         return 0.0
     return t_quantile(len(samples) - 1, confidence) * math.sqrt((variance - noise) / len(samples))
+
+
+def student_t(freedom: Floats) -> Floats:
+    """The factor for a 95% interval. Tenths of a degree of freedom are fine enough, and few enough to remember."""
+    quantiles: Floats = np.vectorize(t_quantile, [float])(np.round(freedom, 1), 0.95)
+    return quantiles

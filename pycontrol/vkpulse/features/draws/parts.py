@@ -9,7 +9,7 @@ from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.arrays import ratio, rows_by_key, sum_by
 from vkpulse.analysis.samples import times_alone
 from vkpulse.analysis.selection import Selection
-from vkpulse.analysis.uncertainty import student_t
+from vkpulse.analysis.verdict import student_t
 from vkpulse.features.draws.passes import PassDraws, passes_of
 from vkpulse.trace.ranks import numbered
 from vkpulse.trace.tables import Bools, Floats, Ints, Trace

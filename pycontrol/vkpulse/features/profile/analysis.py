@@ -1,7 +1,6 @@
 """Puts a report together."""
 
 import dataclasses
-import math
 import os
 
 import numpy as np
@@ -24,6 +23,7 @@ from vkpulse.analysis.phase import WHOLE_RUN, Phase
 from vkpulse.analysis.samples import collect_samples
 from vkpulse.analysis.selection import Selection, select
 from vkpulse.analysis.timeline import processes_of
+from vkpulse.analysis.uncertainty import margins_of
 from vkpulse.errors import VkpulseError
 from vkpulse.features import FEATURES, Feature, Scope
 from vkpulse.features.profile.breakdowns import label_tree, overlap_sets, profiling_cost, uncorrected
@@ -85,8 +85,9 @@ def _with_period(analysed: AnalysedTrace, report: Report, device: DeviceResult) 
 
 def _figures_of(analysed: AnalysedTrace, chosen: Selection, device: DeviceResult) -> DeviceResult:
     trace, model, timeline = analysed.trace, analysed.model, analysed.timeline
-    kernels = kernel_results(trace, model, timeline, chosen, chosen, collect_samples(trace, model, timeline, chosen))
-    narrowed = dataclasses.replace(analysed, phase=chosen, steady=chosen, kernels=kernels)
+    samples, margins = collect_samples(trace, model, timeline, chosen), margins_of(trace, model, timeline, chosen)
+    kernels = kernel_results(trace, model, timeline, chosen, chosen, samples, margins)
+    narrowed = dataclasses.replace(analysed, phase=chosen, steady=chosen, kernels=kernels, margins=margins)
     return _with_draws(narrowed, _device(narrowed, trace.row_of(device.gpu)))
 
 
@@ -245,9 +246,7 @@ def _device(analysed: AnalysedTrace, gpu: int) -> DeviceResult:
         unfinished=int((working & _unfinished(trace)).sum()),
         untimeable=int(trace.layouts.works[batches.layout[working & ~batches_with_clock(trace)]].sum()),
         unexplained_wait=int(timeline.unexplained[chosen].sum()),
-        busy_margin=round(
-            math.hypot(*(k.total - k.total_interval[0] for k in kernels if k.total and k.total_interval))
-        ),
+        busy_margin=round(analysed.margins.busy[gpu]),
         idle_by_cause=idle_by_cause(trace, timeline, analysed.steady if has_startup else phase, gpu, stalls),
         round_trips=round_trips(trace, timeline, steady_work if has_startup else working),
         creations=creations_of(trace, timeline, phase, gpu, bubbles, kernels),

@@ -8,7 +8,7 @@ from vkpulse.analysis.arrays import first_known, ratio, sum_by
 from vkpulse.analysis.intervals import busy_time
 from vkpulse.analysis.kernels import compile_times, skippable_variants, titles_of
 from vkpulse.analysis.results import Usage
-from vkpulse.analysis.uncertainty import student_t
+from vkpulse.analysis.verdict import student_t
 from vkpulse.features.profile.results import DeviceResult, KernelResult
 from vkpulse.text import duration
 from vkpulse.trace.ranks import distinct
