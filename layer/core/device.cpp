@@ -61,6 +61,8 @@ Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, Capabilities gra
             "This driver gives no registers or assembly. 'vkpulse report --kernel KERNEL --amd CHIP' shows them for an "
             "AMD chip.");
     }
+    // There, complete times matter more than speed.
+    if (!capabilities.overlaps_work) session.budget.release_opening();
     for (const Feature& feature : enabled_features()) {
         if (feature.attach != nullptr) feature.attach(*this);
     }

@@ -16,6 +16,7 @@
 #include "core/feature.h"
 #include "core/session.h"
 #include "core/timing/costs.h"
+#include "core/timing/durations.h"
 #include "core/timing/reuse.h"
 #include "core/timing/stamp_forecast.h"
 #include "state/command_list_cache.h"
@@ -86,6 +87,7 @@ class Device {
     SlabPool invocation_queries;
     SlabPool results;
     Costs costs;
+    Durations durations;
     ReuseForecast reuse;
     std::array<StampForecast, 3> stamp_forecasts;  // By Level.
     std::atomic<bool> shadows_allowed = true;
@@ -99,6 +101,7 @@ class Device {
 
     // Where lifts are allowed, shared around each call on a queue. Its sole holder may submit to any queue.
     mutable std::shared_mutex queue_use;
+    const bool shares_queues = Settings::allows_lifts();
 
     // Features set these; see DeviceFeature.
     std::atomic<size_t> pending_results = 0;  // That submitted shadows have yet to deliver.

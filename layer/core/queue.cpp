@@ -33,7 +33,7 @@ Queue::Queue(Device& owner, VkQueue queue, uint32_t family, uint32_t index)
     : device(owner),
       handle(queue),
       id(owner.stream.new_id()),
-      in_flight(owner.stream, id),
+      in_flight(owner, id),
       family_(owner.capabilities.families.at(family)),
       family_index_(family) {
     const uint32_t bits = family_.readback == Readback::None ? 0 : family_.timestamp_bits;
@@ -50,11 +50,20 @@ Queue::~Queue() {
 template <typename Info>
 VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkFence fence) {
     const std::scoped_lock lock(mutex_);
+    const bool probed = probes_next_call_ && in_flight.unharvested() == 0;
+    const int64_t entered = probed ? now_ns() : 0;
     std::array<std::byte, 2048> stack;
     Arena arena(stack.data(), stack.size());
     const uint32_t before = serial_;
     const std::span<const Info> given = batches;
-    if (!guarded([&] { batches = prepare(batches, fence, arena); })) {
+    Info only{};
+    const auto copy_and_prepare = [&] {
+        const std::span copies = given.size() == 1 ? std::span(&only, 1) : allocate<Info>(arena, given.size());
+        std::ranges::copy(given, copies.begin());
+        prepare(copies, fence, arena);
+        batches = copies;
+    };
+    if (!guarded(copy_and_prepare)) {
         guarded([&] { withdraw_after(before); });
         std::unique_lock planning(device.planning_mutex);
         device.command_lists.forget();
@@ -62,6 +71,7 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
         if (!essential([&] { batches = without_additions(given, arena); })) return VK_ERROR_OUT_OF_HOST_MEMORY;
     }
 
+    const int64_t preparing = probed ? now_ns() - entered : 0;
     VkResult result = command(handle, static_cast<uint32_t>(batches.size()), batches.data(), fence);
     // What the driver has no room for may be just what the layer added.
     if (lacks_memory(result) && !std::ranges::equal(batches, given, {}, kCommandBuffersOf, kCommandBuffersOf))
@@ -87,6 +97,9 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
             return;
         }
         accepted_ = serial_;
+        submit_times_.learn(call_, now, device.costs);
+        probes_next_call_ = Costs::probes(now);
+        if (probed && call_.samples == 0) device.costs.counted_call.learn(preparing + (now_ns() - now));
         if (result == VK_SUCCESS && !untouched) retire_unseen();
     });
     return device.noting_loss(result);
@@ -96,10 +109,8 @@ template VkResult Queue::submit(Command<VkSubmitInfo>, std::span<const VkSubmitI
 template VkResult Queue::submit(Command<VkSubmitInfo2>, std::span<const VkSubmitInfo2>, VkFence);
 
 template <typename Info>
-std::span<Info> Queue::prepare(std::span<const Info> batches, VkFence fence, Arena& arena) {
+void Queue::prepare(std::span<Info> copies, VkFence fence, Arena& arena) {
     device.harvest(Driver::Present);
-    const std::span copies = allocate<Info>(arena, batches.size());
-    std::ranges::copy(batches, copies.begin());
 
     // Held until the chunk is written: another queue's record must not name a command list before it is defined.
     const std::scoped_lock planning(device.planning_mutex);
@@ -107,6 +118,7 @@ std::span<Info> Queue::prepare(std::span<const Info> batches, VkFence fence, Are
     uint32_t flags = schema::Submit::kFirstOfCall;
     int64_t now = now_ns();
     device.session.budget.earn(now, device.costs.unpaid_upkeep);
+    call_ = {.began = now, .comparable = !untouched};
     for (Info& copy : copies) {
         ++serial_;
         batch_.read(copy, arena);
@@ -120,11 +132,11 @@ std::span<Info> Queue::prepare(std::span<const Info> batches, VkFence fence, Are
         chunk_.add(schema::Submit{now, id, serial_, thread_id(), std::exchange(flags, 0)}, bytes_in(command_list_ids_));
     }
     if (copies.empty()) chunk_.add(schema::Submit{now, id, ++serial_, thread_id(), flags});
-    if (fence != VK_NULL_HANDLE) in_flight.add({VK_OBJECT_TYPE_FENCE, handle_bits(fence)}, serial_);
+    call_.serial = serial_;
+    in_flight.add(call_, fence);
     device.totals.add_call(std::max<size_t>(copies.size(), 1));
     device.stream.write(chunk_, now);
     device.costs.end_call();
-    return copies;
 }
 
 // The program's batches, but for a shadow in the place of a command buffer that lacks some of its commands.
@@ -169,6 +181,8 @@ bool Queue::plan_batch(int64_t now) {
     Priority priority = Priority::No;
     bool has_steps = false;
     bool watched = false;
+    bool plain = true;
+    batch_key_ = 0;
     for (Recording* recording : batch_.recordings) {
         CachedCommandList& command_list =
             device.command_lists.intern(recording->command_list(), recording->command_list_hash(), chunk_);
@@ -176,6 +190,9 @@ bool Queue::plan_batch(int64_t now) {
         device.command_lists.count_submit(command_list, id, serial_);
         has_steps |= recording->command_list().steps() > 0;
         watched |= recording->watched();
+        plain &= !recording->versions().has_shadows() && !recording->versions().own().timed() &&
+                 !recording->versions().brackets_may_stay();
+        batch_key_ = chained(batch_key_, recording->command_list_hash());
         if (!recording->versions().offers_choice()) continue;
         priority = std::max(priority, command_list.priority);
         if (command_list.priority != Priority::Always) continue;
@@ -184,10 +201,24 @@ bool Queue::plan_batch(int64_t now) {
         }
     }
 
+    call_.key = chained(call_.key, batch_key_);
+    call_.comparable &= !watched;
     if (watched && plan_feature_shadows()) return true;
 
     const bool may_time = has_steps && !untouched && batch_.takes_command_buffers &&
                           family_.readback != Readback::None && device.stream.active();
+    const float weight = device.durations.weight(batch_key_);
+    // The usual case: there is nothing to pick from, and the batch is only counted.
+    if (plain) {
+        SampleKind sample_kind{};
+        if (may_time && device.session.budget.time_whole(sample_kind, weight)) {
+            pick_versions({});
+            return plan_sample(sample_kind, now);
+        }
+        for (Recording* recording : batch_.recordings) recording->count_use();
+        return false;
+    }
+
     const Choice choice = may_time ? choose_shadows(priority) : Choice{};
     for (Variant* variant : owed_) variant->attempts += choice.level == Level::Each ? 1 : 0;
     pick_versions(choice);
@@ -201,7 +232,8 @@ bool Queue::plan_batch(int64_t now) {
         const bool chosen =
             instrumented->version->choice.level != Level::None ||
             (instrumented->version->timed() && !instrumented->recording->versions().outlived_forecast());
-        if ((chosen || device.session.budget.time_whole(sample_kind)) && plan_sample(sample_kind, now)) return true;
+        if ((chosen || device.session.budget.time_whole(sample_kind, weight)) && plan_sample(sample_kind, now))
+            return true;
     }
     planned_.clear();
     for (uint32_t i = 0; i < picked_.size(); ++i) planned_.push_back({picked_[i].version->handle, i});
@@ -291,11 +323,12 @@ bool Queue::plan_sample(SampleKind sample_kind, int64_t now) {
     }
 
     int64_t paid = 0;
-    int64_t price = device.costs.timed_batch;
+    int64_t price = sample_kind == SampleKind::Opening ? device.costs.opening_batch() : device.costs.timed_batch;
     for (const auto& [recording, version] : picked_) {
         paid += std::exchange(recording->versions().prepaid, 0);
         price += version->price();
         if (!version->queries) continue;
+        call_.comparable &= version->queries->overlappable == 0;
         for (const auto& [variant, count] : version->queries->timed_alone) variant->submitted(0, count);
         if (!version->queries->timed_alone.empty()) device.command_lists.note_sample();
     }
@@ -304,7 +337,11 @@ bool Queue::plan_sample(SampleKind sample_kind, int64_t now) {
     sample->serial = serial_;
     sample->sample_kind = sample_kind;
     sample->prepaid = price;
+    sample->key = batch_key_;
     sample->planning_time = now_ns() - now;
+    ++call_.samples;
+    call_.stamps += sample->stamps();
+    call_.planning_time += sample->planning_time;
     in_flight.add(std::move(sample));
     return true;
 }

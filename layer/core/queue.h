@@ -59,7 +59,7 @@ class Queue {
     static constinit Immortal<HandleMap<Queue*, 8>> by_handle;
 
     template <typename Info>
-    std::span<Info> prepare(std::span<const Info> batches, VkFence fence, Arena& arena);
+    void prepare(std::span<Info> copies, VkFence fence, Arena& arena);
     template <typename Info>
     std::span<const Info> without_additions(std::span<const Info> batches, Arena& arena);
     template <typename Info>
@@ -82,6 +82,10 @@ class Queue {
     // Programs may leave a queue's synchronisation to the driver.
     Mutex mutex_;
     uint32_t serial_ = 0;
+    bool probes_next_call_ = false;
+    Stretch call_;
+    SubmitTimes submit_times_;
+    uint64_t batch_key_ = 0;
     VkCommandPool pool_ = VK_NULL_HANDLE;
     VkFence own_fence_ = VK_NULL_HANDLE;
     std::optional<uint32_t> own_fence_after_;

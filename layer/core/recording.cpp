@@ -24,6 +24,8 @@ constinit Immortal<HandleMap<Recording*, 14>> Recording::by_handle;
 Recording::Recording(CommandPool& owner, VkCommandBuffer command_buffer, VkCommandBufferLevel level)
     : device(owner.device),
       handle_(command_buffer),
+      lookups_until_probe_(1 + static_cast<int32_t>(random_fraction() * kCommandsPerProbe)),
+      shadow_commands_until_probe_(lookups_until_probe_),
       shadows_(owner.shadows, level),
       versions_(owner, shadows_, command_buffer, level),
       tag_(combine(handle_bits(command_buffer), now_ns())),
@@ -81,8 +83,12 @@ VkResult Recording::end() {
     unfinished_ = false;
     guarded([this] { command_list_.flush_draws(); });
     command_list_hash_ = hash_bytes(command_list_.ops().data(), command_list_.ops().size_bytes());
-    unreported_cost_ +=
-        (command_list_.steps() * Costs::kCountedStep) + (std::exchange(shadow_commands_, 0) * Costs::kShadowCommand);
+    unreported_cost_ += command_list_.steps() * Costs::kCountedStep;
+    // No sample pays for recording timestamps that wait to be picked.
+    if (versions_.offers_choice()) {
+        for (const TimedVersion& shadow : versions_.shadows())
+            unreported_cost_ += shadow.queries ? shadow.queries->stamps.size() * device.costs.shadow_command : 0;
+    }
     features.tell(&RecordingFeature::recording_ended);
     return versions_.end(command_list_.steps(), in_pass_, ends_with_final_command());
 }
@@ -125,6 +131,14 @@ Recording::Work Recording::command(std::string_view title, schema::KernelKind ki
         if (bytes > 0) command_list_.bytes(bytes);
     });
     return Work(timed ? this : nullptr);
+}
+
+void Recording::end_probe(int64_t began, Price& price, int32_t& until_probe) {
+    const int64_t ended = now_ns();
+    const int64_t reading_clock = now_ns() - ended;
+    price.learn(ended - began - reading_clock);
+    unreported_cost_ += kCommandsPerProbe * price;
+    until_probe = kCommandsPerProbe;
 }
 
 void Recording::before_work(Variant& variant, bool wanted, bool skippable) {

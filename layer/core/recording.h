@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/handle_map.h"
+#include "common/system.h"
 #include "core/device.h"
 #include "core/repetition.h"
 #include "core/timing/timed_versions.h"
@@ -95,7 +96,7 @@ class Recording {
         return repetition_.goes_on_with(x, y, z) && command_list_.step_if_room(schema::Op::Work, repetition_.variant());
     }
     [[gnu::always_inline]] const Variant* only_count_dispatch(const Grid& grid) {
-        if (!only_counts_ || compute_.kernel == nullptr) return nullptr;
+        if (!only_counts_ || compute_.kernel == nullptr || --lookups_until_probe_ <= 0) return nullptr;
         const Variant* variant = compute_.kernel->known_variant(grid, pushed_for(compute_));
         if (variant == nullptr || should_bracket(*variant)) return nullptr;
         ran_shaders_ = true;
@@ -178,14 +179,18 @@ class Recording {
     static constinit Immortal<HandleMap<Recording*, 14>> by_handle;
     using UnalignedWord [[gnu::aligned(1), gnu::may_alias]] = uint32_t;
     static constexpr uint8_t kBracketsNothing = 255;
+    // Prime, so as not to keep step with the program.
+    static constexpr int32_t kCommandsPerProbe = 127;
 
     // Apart, so that a hook without shadows ends in a jump to the driver. Its arguments stay where they are.
     template <typename Command, typename... Arguments>
     [[gnu::noinline]] void forward_to_all(Arguments... arguments, Command function) {
         for (const Version* shadow : shadows_.all()) {
             if (!shadow->usable) continue;
+            const bool probed = shadow->budgeted && --shadow_commands_until_probe_ <= 0;
+            const int64_t began = probed ? now_ns() : 0;
             record_copy(function, shadow->handle, arguments...);
-            shadow_commands_ += shadow->budgeted ? 1 : 0;
+            if (probed) end_probe(began, device.costs.shadow_command, shadow_commands_until_probe_);
         }
         if (!own_at_rest_) function(handle_, arguments...);
     }
@@ -220,7 +225,10 @@ class Recording {
             ran_shaders_ = true;
             const bool is_dispatch = kind == schema::KernelKind::Dispatch;
             const uint32_t flags = grid[3] | (is_dispatch && conditional_ ? schema::Variant::kConditional : 0);
+            const bool probed = --lookups_until_probe_ <= 0;
+            const int64_t began = probed ? now_ns() : 0;
             Variant& variant = kernel.variant({grid[0], grid[1], grid[2], flags}, pushed_for(pipeline));
+            if (probed) end_probe(began, device.costs.lookup, lookups_until_probe_);
             timed = add_work(schema::Op::Work, variant, is_dispatch && flags != 0);
             if (!watched_ || !is_dispatch || in_pass_) return;
             timed = true;
@@ -241,6 +249,8 @@ class Recording {
 
     [[nodiscard]] bool ends_with_final_command() const { return final_at_ == command_list_.steps(); }
 
+    // The command that was measured stands for those since the last.
+    [[gnu::noinline]] void end_probe(int64_t began, Price& price, int32_t& until_probe);
     void before_work(Variant& variant, bool wanted, bool skippable);
     void end_invocation_queries();
     void after_work();
@@ -257,7 +267,8 @@ class Recording {
     Pipeline compute_;
     Pipeline ray_tracing_;
     uint32_t pushed_words_ = 0;
-    uint32_t shadow_commands_ = 0;
+    int32_t lookups_until_probe_;
+    int32_t shadow_commands_until_probe_;
     uint8_t least_bracketed_ = kBracketsNothing;
     bool instrumented_ = false;
     bool only_counts_ = false;

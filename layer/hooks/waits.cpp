@@ -85,7 +85,8 @@ VkResult QueueWaitIdle(VkQueue handle) {
     return observe(
         queue.device,
         [&] {
-            const std::shared_lock use(queue.device.queue_use);
+            std::shared_lock use(queue.device.queue_use, std::defer_lock);
+            if (queue.device.shares_queues) use.lock();
             return queue.device.next.QueueWaitIdle(handle);
         },
         [&](Sighting sighting) { queue.in_flight.seen(serial, sighting); });

@@ -90,6 +90,7 @@ void Kernel::start_stage() {
     }
     // The flags have few values, and say whether the GPU may skip the work.
     stage->precision[schema::kGridWords - 1] = Precision::Exact;
+    stage->exact = stages_.empty();
     stage_.store(stages_.emplace_back(std::move(stage)).get(), std::memory_order_release);
     stage_arguments_.clear();
 }

@@ -99,11 +99,19 @@ class Kernel {
     // When a stage is full, the next one looks less closely at the words that vary most, such as seeds and counters.
     struct Stage {
         std::array<schema::Precision, kMaxWords> precision{};
+        bool exact = false;  // In all words.
         mutable std::array<std::atomic<Variant*>, 2 * kVariantsPerStage> slots{};
 
         // A sum of words times random weights: one multiplication a word, and as unlikely to collide as a hash.
         [[nodiscard, gnu::always_inline]] uint64_t key(const Grid& grid, std::span<const uint32_t> pushed) const {
             uint64_t key = pushed.size() * kGoldenRatio;
+            if (exact) {
+                key += (grid[0] * kWeights[0]) + (grid[1] * kWeights[1]) + (grid[2] * kWeights[2]) +
+                       (grid[3] * kWeights[3]);
+#pragma GCC unroll 4
+                for (size_t i = 0; i < pushed.size(); ++i) key += pushed[i] * kWeights[grid.size() + i];
+                return key;
+            }
             key += term(0, grid[0]) + term(1, grid[1]) + term(2, grid[2]) + term(3, grid[3]);
             for (size_t i = 0; i < pushed.size(); ++i) key += term(grid.size() + i, pushed[i]);
             return key;

@@ -27,7 +27,7 @@ TINY_BUDGET = {"VKPULSE_BUDGET": "0.02"}
 def await_late_samples(runner: Runner, scenario: str, budget: float, kernels: set[str]) -> None:
     """Returns once each kernel has been timed after the opening credit, which 8,000 dispatches more than use up.
 
-    An interruption inside a sample is charged to the budget, so no fixed stretch of the run is sure to have samples.
+    Samples come by chance, so no fixed stretch of the run is sure to have some.
     """
     with Processes(runner) as processes, Feed(processes.endpoint) as feed:
         processes.start(runner.command(f"{scenario} 2000000000"), VKPULSE_BUDGET=budget)
@@ -85,6 +85,15 @@ def test_flagless_buffers_that_run_once_stop_being_recorded_twice(system_runner:
         f"rerecord {how} flagless 4000", "auto", faults=["count"], variables=TINY_BUDGET
     ).calls
     assert 4000 <= calls["vkCmdDispatch"] < 5500
+
+
+def test_buffers_that_run_a_few_times_stop_getting_two_shadows(system_runner: Runner) -> None:
+    """About 50 of the 400 recordings get both, until the opening credit is spent."""
+    scenario = "rerecord begin flagless 400 20 3"
+    profile = system_runner.profile(scenario, "auto", faults=["count"], variables=TINY_BUDGET)
+    assert profile.checksums == system_runner.bare(scenario).checksums
+    assert profile.counts == {"even": 12000, "odd": 12000}
+    assert 8000 <= profile.calls["vkCmdDispatch"] < 12000
 
 
 def test_one_time_buffers_are_never_recorded_twice(system_runner: Runner, timing: str) -> None:

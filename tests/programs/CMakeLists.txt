@@ -47,6 +47,11 @@ target_compile_options(interpreter PRIVATE -O0)
 add_executable(misuse EXCLUDE_FROM_ALL misuse/main.cpp)  # for the builds with sanitizers
 target_link_libraries(misuse PRIVATE test_common)
 
+set(timing ${PROJECT_SOURCE_DIR}/layer/core/timing)
+add_executable(budget_model budget_model/main.cpp ${timing}/budget.cpp ${timing}/costs.cpp ${timing}/turnarounds.cpp)
+target_compile_options(budget_model PRIVATE -O1)  # it simulates minutes
+target_include_directories(budget_model PRIVATE ${PROJECT_SOURCE_DIR}/layer)
+
 add_subdirectory(failing)
 
 include(CheckCXXSymbolExists)

@@ -11,8 +11,8 @@ PASS = "<pass>"
 IMAGE_BYTES = 4096
 
 _MADE_UP_QUEUES = {
-    "queues": ("many-queues",),
-    "pending-on-two-queues": ("many-queues",),
+    "queues": ("many-queues", "stays-cpu"),
+    "pending-on-two-queues": ("many-queues", "stays-cpu"),
     "transfer-queue": ("transfer-only",),
 }
 

@@ -27,6 +27,10 @@ class Programs:
         return self.folder / "interpreter"
 
     @property
+    def budget_model(self) -> Path:
+        return self.folder / "budget_model"
+
+    @property
     def workload(self) -> Path:
         return self.folder / "workload"
 

@@ -1,6 +1,7 @@
 """Wall time under each timing mode, as a ratio to the bare run."""
 
 import argparse
+import os
 import re
 import sys
 from importlib.util import find_spec
@@ -15,9 +16,12 @@ from benchmarks.running import (
     print_row,
     rounds_for,
     run,
+    stated_over_true,
     workload_program,
 )
 from benchmarks.turns import Player, heat, submits_a_turn
+from support.drivers import system_driver
+from support.programs import build_programs
 
 Heats = list[dict[str, Player]]
 
@@ -40,23 +44,27 @@ def workloads() -> dict[str, list[str]]:
     return commands
 
 
-def ratio(heats: Heats, mode: str, base: str = "bare") -> str:
+def ratios_of(heats: Heats, mode: str, base: str = "bare") -> list[float]:
     """The first submit counts too: it is where `auto` spends its opening credit."""
+    pairs = [(players[mode], players[base]) for players in heats]
+    return [(a.time / a.submits) / (b.time / b.submits) for a, b in pairs]
+
+
+def ratio(heats: Heats, mode: str, base: str = "bare") -> str:
     if not heats or base not in heats[0]:
         return "-"
-    pairs = [(players[mode], players[base]) for players in heats]
-    mean, margin = mean_and_margin([(a.time / a.submits) / (b.time / b.submits) for a, b in pairs])
+    mean, margin = mean_and_margin(ratios_of(heats, mode, base))
     return f"{mean:.3f} ± {margin:.3f}" if mean < 2 else f"{mean:.1f} ± {margin:.1f}"
 
 
 def measure(name: str, command: list[str], arguments: argparse.Namespace) -> None:
     bare = (command, environment_for(None), submits_a_turn(command, environment_for(None)))
-    # The budget grows with wall time, for half of which the program waits for its turn.
-    auto = (command, environment_for("auto", VKPULSE_BUDGET="0.5"), bare[2])
+    # Waiting for its turn earns budget too, but only a pause's first 20 ms: three quarters of a turn on average.
+    auto = (command, environment_for("auto", VKPULSE_BUDGET="0.57"), bare[2])
     sampled, stated = [], []
     for _ in range(arguments.heats):
         sampled.append(heat({"bare": bare, "auto": auto}, arguments.seconds))
-        stated.append(latest_report().cost.time / sampled[-1]["auto"].time)
+        stated.append(latest_report().cost.time / sampled[-1]["bare"].time)
 
     fixed: Heats = []
     if arguments.fixed_heats:
@@ -70,7 +78,7 @@ def measure(name: str, command: list[str], arguments: argparse.Namespace) -> Non
 
     submit = mean_and_margin([players["bare"].time / players["bare"].submits for players in sampled])[0]
     ratios = (ratio(sampled, "auto"), ratio(fixed, "barriers"), ratio(fixed, "each"), ratio(fixed, "each", "by hand"))
-    print_row(name, f"{submit / 1000:.0f} µs", *ratios, f"{mean_and_margin(stated)[0]:.1%}")
+    print_row(name, f"{submit / 1000:.0f} µs", *ratios, stated_over_true(stated, ratios_of(sampled, "auto")))
 
 
 def main() -> None:
@@ -80,11 +88,14 @@ def main() -> None:
     parser.add_argument("--fixed-seconds", type=float, default=1, help="the length of a run in the other modes")
     parser.add_argument("--fixed-heats", type=int, default=3, help="the number of such runs; may be 0")
     parser.add_argument("--only", default="", help="the workloads whose name matches this regular expression")
+    parser.add_argument("--slow-timestamps", action="store_true", help="a test layer makes each cost 80 µs more")
     arguments = parser.parse_args()
+    if arguments.slow_timestamps:
+        os.environ |= system_driver().environment(build_programs(), faults=["slow-timestamps"])
 
     print(run([workload_program(), "--submits", "1"])["device"])
     print_heading(
-        "Workload", "A bare submit", "`auto`", "`barriers`", "`each`", "`each` / by hand", "Cost that `auto` states"
+        "Workload", "A bare submit", "`auto`", "`barriers`", "`each`", "`each` / by hand", "Stated over true cost"
     )
     for name, command in workloads().items():
         if re.search(arguments.only, name):

@@ -73,6 +73,14 @@ def met(is_met: bool) -> str:
     return "yes" if is_met else "NO"
 
 
+def stated_over_true(stated: Sequence[float], ratios: Sequence[float]) -> str:
+    """From each run's stated cost as a part of the bare time, and its time as a ratio to that."""
+    cost, (ratio, margin) = np.mean(stated), mean_and_margin(ratios)
+    if ratio - margin <= 1:
+        return f"{cost:.1%} stated; the true cost is lost in noise"
+    return f"{cost / (ratio - 1):.2f} ({cost / (ratio + margin - 1):.2f} to {cost / (ratio - margin - 1):.2f})"
+
+
 def print_row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 

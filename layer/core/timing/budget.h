@@ -14,7 +14,7 @@ enum class Level : uint8_t { None, Barriers, Each };
 
 // Each kind of sample has its own budget, so that expensive kinds cannot use up the time for cheap ones.
 enum class SampleKind : uint8_t {
-    Opening,  // Spent first and never refilled: it times a short run in full.
+    Opening,  // Spent first, and gone once it is empty: it times a short run in full.
     Whole,
     Barriers,
     Each,
@@ -47,14 +47,26 @@ class Budget {
         if (now - earned_until_.load(std::memory_order_relaxed) >= kEarningPeriod) pay_out(now, counting);
     }
 
+    // The program waited for work to end. If it had to, the GPU was not idle since the last submit.
+    void note_wait(int64_t began, int64_t ended) {
+        if (ended - began >= kEarningPeriod) busy_until_.store(ended, std::memory_order_relaxed);
+    }
+
+    // Makes all of the opening credit available at once.
+    void release_opening();
+    [[nodiscard]] bool is_opening() const { return credit(SampleKind::Opening) > 0; }
+
     // For a command buffer that is yet to be recorded, earlier samples say what it may cost.
     [[nodiscard]] Choice choose() const;
     [[nodiscard]] Choice choose(Prices prices) const;
 
-    // Whether to time a submit that has no timestamps inside; Level::None either way.
-    bool time_whole(SampleKind& payer);
+    // Whether to time a submit that has no timestamps inside; Level::None either way. One whose `weight` is below 1 is
+    // timed that much less often while credit is short.
+    bool time_whole(SampleKind& payer, float weight);
 
-    [[nodiscard]] int64_t credit(SampleKind sample_kind) const;
+    [[nodiscard]] int64_t credit(SampleKind sample_kind) const {
+        return account(sample_kind).credit.load(std::memory_order_relaxed);
+    }
     void charge(SampleKind sample_kind, int64_t cost);
     void learn_price(SampleKind sample_kind, int64_t cost);
 
@@ -63,11 +75,12 @@ class Budget {
 
     struct Account {
         double share = 0;  // Of the earnings.
-        std::atomic<int64_t> spent = 0;
+        std::atomic<int64_t> credit = 0;
         std::atomic<int64_t> price = 0;
     };
 
     void pay_out(int64_t now, int64_t& counting);
+    int64_t earning_time(int64_t since, int64_t now);
     Account& account(SampleKind sample_kind) { return accounts_[static_cast<size_t>(sample_kind)]; }
     [[nodiscard]] const Account& account(SampleKind sample_kind) const {
         return accounts_[static_cast<size_t>(sample_kind)];
@@ -75,8 +88,11 @@ class Budget {
 
     std::atomic<schema::TimingMode> mode_ = schema::TimingMode::Auto;
     double rate_;
-    std::atomic<int64_t> earned_until_;
-    std::atomic<int64_t> earned_ = 0;
+    std::atomic<int64_t> earned_until_ = 0;
+    std::atomic<int64_t> busy_until_ = 0;
+    std::atomic<int64_t> usual_pause_ = 0;
+    std::atomic<int64_t> opening_withheld_;
+    std::atomic<int64_t> advance_left_;
     std::array<Account, static_cast<size_t>(SampleKind::Free) + 1> accounts_;
     std::atomic<int> burst_left_ = 0;
 };

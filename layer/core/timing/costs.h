@@ -1,55 +1,118 @@
-// What the layer believes that its own work costs on one device, in nanoseconds.
+// What the layer's own work costs on one device, in nanoseconds. Prices start at those of an H200 and an H100's host,
+// and follow what is measured. Nothing here takes a lock: a race loses one measurement.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 
+#include "common/hash.h"
+
 namespace vkpulse {
+
+// It stays within bounds, and no single measurement moves it by more than 3/8.
+class Price {
+  public:
+    static constexpr int64_t kLargestRise = 256;
+    static constexpr float kGain = 1.0F / 8;
+    static constexpr float kLargestError = 3;
+
+    Price(int64_t start, int64_t least)
+        : value_(static_cast<float>(start)),
+          least_(static_cast<float>(least)),
+          most_(static_cast<float>(kLargestRise * start)) {}
+
+    operator int64_t() const { return static_cast<int64_t>(value_.load(std::memory_order_relaxed)); }
+
+    void learn(int64_t measured);
+    // `error` is relative to the price.
+    void correct(float error);
+
+  private:
+    std::atomic<float> value_;
+    float least_;
+    float most_;
+};
+
+// For a price that shows plainly in each measurement, and has to be known soon: the lower median of the latest four.
+// It is 0 before the first.
+class RecentMedian {
+  public:
+    operator int64_t() const { return value_.load(std::memory_order_relaxed); }
+
+    void learn(int64_t measured);
+    // It is known to be no more than this.
+    void limit(int64_t most);
+
+  private:
+    std::array<std::atomic<int32_t>, 4> recent_{};
+    std::atomic<uint32_t> count_ = 0;
+    std::atomic<int32_t> value_ = 0;
+};
 
 class Costs {
   public:
-    // Rough prices from an H200; those of counting are from an H100's host.
     static constexpr int64_t kStamp = 1600;
-    static constexpr int64_t kCountedBatch = 700;
-    static constexpr int64_t kCountedStep = 20;
-    static constexpr int64_t kShadowCommand = 300;
+    // A command that is only counted, without its lookup. It is too short to be measured.
+    static constexpr int64_t kCountedStep = 10;
 
-    explicit Costs(bool overlaps_work)
-        : timed_batch(overlaps_work ? 25000 : 4000),
-          lost_overlap_(overlaps_work ? kFirstGuessOfLostOverlap : 0),
-          overlaps_work_(overlaps_work) {}
+    // Reading the clock around all of the layer's work would double its cost, so one piece in this many is measured.
+    static constexpr int64_t kProbeEvery = 16;
+    // By a recent time, which unlike a counter cannot keep step with the program.
+    static bool probes(int64_t time) {
+        return (static_cast<uint64_t>(time) * kGoldenRatio) <= UINT64_MAX / kProbeEvery;
+    }
+
+    explicit Costs(bool is_gpu);
 
     [[nodiscard]] int64_t stamps(size_t count) const {
-        return static_cast<int64_t>(count) * stamp_.load(std::memory_order_relaxed);
+        return static_cast<int64_t>(count) * std::max<int64_t>(running_stamp(), stamp_in_recording);
     }
+
+    // What the opening credit pays.
+    [[nodiscard]] int64_t opening_stamps(size_t count) const {
+        return opens_at_first_prices() ? static_cast<int64_t>(count) * kStamp : stamps(count);
+    }
+    [[nodiscard]] int64_t opening_batch() const { return opens_at_first_prices() ? first_batch_price() : timed_batch; }
+    void note_opening_stamps(size_t count) { opening_stamps_ += count; }
 
     // For work that the program lets overlap with the work before it.
     [[nodiscard]] int64_t lost_overlap(size_t works) const {
         return static_cast<int64_t>(works) * lost_overlap_.load(std::memory_order_relaxed);
     }
 
-    // From two timestamps with nothing between them. One preempted pair must not stop all sampling.
-    void learn_stamp(int64_t gap) {
-        stamp_.store(((7 * stamp_) + std::clamp<int64_t>(gap, kStamp, 4 * stamp_)) / 8, std::memory_order_relaxed);
-    }
+    // Work with this many more samples and timestamps took `extra` longer. `noise` is how much that varies anyway.
+    void learn_from_like_work(int64_t extra, int64_t noise, int64_t samples, int64_t stamp_count);
 
     // Returns what is to be charged.
-    int64_t learn_lost_overlap(int64_t lost, size_t works) {
-        if (!overlaps_work_ || works == 0) return 0;
-        lost_overlap_ = (lost_overlap_ + (3 * lost / static_cast<int64_t>(works))) / 4;
-        return lost;
-    }
+    int64_t learn_lost_overlap(int64_t lost, size_t works);
+
+    // The time that a probed wait spent in the layer. It stands for the others too.
+    void learn_wait(int64_t measured);
 
     void end_call() {
-        const int64_t upkeep = std::exchange(upkeep_of_call, 0) + kCountedBatch;
+        int64_t upkeep = std::exchange(upkeep_of_call, 0) + counted_call;
+        if (upkeep_of_waits_.load(std::memory_order_relaxed) != 0) upkeep += upkeep_of_waits_.exchange(0);
         unpaid_upkeep += upkeep;
         unreported_upkeep += upkeep;
     }
 
+    // A timestamp's price is at least each of these: the shortest span of a sample that has two with nothing between
+    // them, and the driver's CPU time for one.
+    RecentMedian stamp_gap;
+    RecentMedian stamp_in_recording;
+    RecentMedian stamp_in_submit;
+
     // The layer's own command buffers around a batch, and the copying of its results.
-    const int64_t timed_batch;
+    Price timed_batch;
+    // A submit that is only counted.
+    Price counted_call{500, 100};
+    // Finding the variant of a dispatch that does not repeat the one before.
+    Price lookup{15, 5};
+    Price shadow_command{300, 50};
 
     // What counting and shadows have cost. The first two belong to the device's planning lock.
     int64_t upkeep_of_call = 0;
@@ -57,11 +120,24 @@ class Costs {
     std::atomic<int64_t> unreported_upkeep = 0;
 
   private:
+    static constexpr int64_t kBatchOnGpu = 25000;
+    static constexpr int64_t kBatchOnCpu = 4000;
     static constexpr int64_t kFirstGuessOfLostOverlap = 5000;
 
-    std::atomic<int64_t> stamp_ = kStamp;
+    static constexpr size_t kStampsOfShortestRun = 64;
+
+    // A run of a few dispatches is timed in full whatever that costs. On a CPU driver, where timestamps are slow and
+    // speed means little, so is one that would be on a GPU.
+    [[nodiscard]] bool opens_at_first_prices() const { return !is_gpu_ || opening_stamps_ <= kStampsOfShortestRun; }
+    [[nodiscard]] int64_t first_batch_price() const { return is_gpu_ ? kBatchOnGpu : kBatchOnCpu; }
+    [[nodiscard]] int64_t running_stamp() const { return std::max<int64_t>({stamp_, stamp_gap, stamp_in_submit}); }
+
+    Price stamp_{kStamp, kStamp / 2};
+    Price counted_wait_{200, 50};
+    std::atomic<int64_t> upkeep_of_waits_ = 0;
+    std::atomic<size_t> opening_stamps_ = 0;
     std::atomic<int64_t> lost_overlap_;
-    bool overlaps_work_;
+    bool is_gpu_;
 };
 
 }  // namespace vkpulse

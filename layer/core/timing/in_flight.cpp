@@ -27,6 +27,20 @@ void InFlight::add(std::unique_ptr<Sample> sample) {
 
 void InFlight::add(Signal signal, uint32_t serial) {
     const std::scoped_lock lock(mutex_);
+    add_locked(signal, serial);
+}
+
+void InFlight::add(const Stretch& call, VkFence fence) {
+    const std::scoped_lock lock(mutex_);
+    if (seen_ == stretch_.serial) {
+        stretch_ = call;
+    } else {
+        stretch_.append(call);
+    }
+    if (fence != VK_NULL_HANDLE) add_locked({VK_OBJECT_TYPE_FENCE, handle_bits(fence)}, call.serial);
+}
+
+void InFlight::add_locked(Signal signal, uint32_t serial) {
     if (signals_.size() == kMaxSignals) signals_.pop_front();
     signals_.push_back({signal, serial});
 }
@@ -51,8 +65,7 @@ void InFlight::stop_believing() {
     believes_ = false;
 }
 
-void InFlight::harvest() {
-    if (unharvested_ == 0) return;
+void InFlight::lock_and_harvest() {
     const std::scoped_lock lock(mutex_);
     harvest_locked();
 }
@@ -91,8 +104,13 @@ void InFlight::seen_locked(uint32_t serial, Sighting sighting) {
     if (!after(serial, seen_) || !believes_) return;
     seen_ = serial;
     if (after(serial, ended_)) ended_ = serial;
-    harvest_locked();
+    const bool has_samples = !samples_.empty();
+    if (has_samples) harvest_locked();
     stream_.write_at(sighting.ended, schema::Seen{sighting.ended, sighting.began, queue_, serial});
+
+    device_.session.budget.note_wait(sighting.began, sighting.ended);
+    if (serial == stretch_.serial) turnarounds_.learn(stretch_, sighting.ended, device_.costs);
+    if (!has_samples && Costs::probes(sighting.ended)) device_.costs.learn_wait(now_ns() - sighting.ended);
 }
 
 void InFlight::retire(uint32_t serial) {

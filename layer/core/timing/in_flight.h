@@ -10,6 +10,7 @@
 
 #include "common/mutex.h"
 #include "core/timing/sample.h"
+#include "core/timing/turnarounds.h"
 
 namespace vkpulse {
 
@@ -28,11 +29,13 @@ struct Sighting {
 
 class InFlight {
   public:
-    InFlight(Stream& stream, uint32_t queue) : stream_(stream), queue_(queue) {}
+    InFlight(Device& device, uint32_t queue) : device_(device), stream_(device.stream), queue_(queue) {}
 
     // All of a call's samples and signals are added before the driver gets it: a waiter may return at once.
     void add(std::unique_ptr<Sample> sample);
     void add(Signal signal, uint32_t serial);
+    // The last of them. The fence may be null.
+    void add(const Stretch& call, VkFence fence);
 
     // The driver refused the batches after this one.
     void withdraw_signals_after(uint32_t serial);
@@ -41,7 +44,9 @@ class InFlight {
     // A lost device may report success for work that never ran, and leave anything in memory.
     void stop_believing();
 
-    void harvest();
+    void harvest() {
+        if (unharvested_ > 0) lock_and_harvest();
+    }
 
     void signalled(Signal signal, Sighting sighting);
     void seen(uint32_t serial, Sighting sighting);
@@ -63,8 +68,11 @@ class InFlight {
     };
 
     void seen_locked(uint32_t serial, Sighting sighting);
+    void add_locked(Signal signal, uint32_t serial);
+    void lock_and_harvest();
     void harvest_locked();
 
+    Device& device_;
     Stream& stream_;
     uint32_t queue_;
 
@@ -77,6 +85,8 @@ class InFlight {
     uint32_t seen_ = 0;
     uint32_t ended_ = 0;
     bool believes_ = true;
+    Stretch stretch_;
+    Turnarounds turnarounds_;
     std::string scratch_;
 };
 

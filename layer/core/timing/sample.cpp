@@ -12,6 +12,9 @@ namespace {
 // No clock reaches this value, so it marks a result that the GPU has yet to write.
 constexpr uint64_t kUnwritten = 0xFFFF'FFFE'A5C3'96E1;
 
+// With the time that its timestamps take, a bound on the layer's own work for a sample, in counted submits.
+constexpr int64_t kMostCallsInSample = 64;
+
 // A GPU may write a value as two halves.
 bool surely_written(uint64_t value) {
     const uint64_t changed = value ^ kUnwritten;
@@ -228,23 +231,39 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
     report_outcomes(queue, scratch);
     char* const start = scratch.data();
     char* written = start;
-    uint64_t emptiest = std::numeric_limits<uint64_t>::max();
+    uint64_t shortest = std::numeric_limits<uint64_t>::max();
+    uint64_t ticks = 0;
+    bool has_empty_span = false;
     const uint64_t first_tick = for_each_span([&](uint32_t begin, uint32_t end, uint64_t span) {
-        if (end == begin && written != start) emptiest = std::min(emptiest, span);
+        if (written != start) {
+            shortest = std::min(shortest, span);
+            has_empty_span |= end == begin;
+        }
+        ticks += span;
         write_leb128(written, end - begin);
         write_leb128(written, span);
     });
     if (device_.reports_work_times) report_work_times(queue);
 
     Costs& costs = device_.costs;
-    if (emptiest != std::numeric_limits<uint64_t>::max()) costs.learn_stamp(device_.capabilities.nanoseconds(emptiest));
+    if (shortest != std::numeric_limits<uint64_t>::max()) {
+        const int64_t gap = device_.capabilities.nanoseconds(shortest);
+        has_empty_span ? costs.stamp_gap.learn(gap) : costs.stamp_gap.limit(gap);
+    }
     const int64_t overlap = learn_lost_overlap();
-    const int64_t cost = costs.stamps(stamps_.size()) + costs.timed_batch + planning_time + (now_ns() - now);
-    device_.stream.write(schema::Times{now, first_tick, queue, serial, cost}, {start, written});
+    // A batch keeps its full weight until it has been timed whole. Other samples only show that there are long ones.
+    device_.durations.learn(sample_kind == SampleKind::Whole ? key : ~key, device_.capabilities.nanoseconds(ticks));
+    if (sample_kind == SampleKind::Opening) costs.note_opening_stamps(stamps_.size());
+    const int64_t on_device = costs.stamps(stamps_.size()) + costs.timed_batch;
+    const int64_t in_layer = planning_time + (now_ns() - now);
+    device_.stream.write(schema::Times{now, first_tick, queue, serial, on_device + in_layer}, {start, written});
 
+    // That is wall time, and a thread that was held up must not put off the next samples.
+    const int64_t cost = on_device + std::min(in_layer, on_device + (kMostCallsInSample * costs.counted_call));
+    const int64_t charged =
+        sample_kind == SampleKind::Opening ? costs.opening_stamps(stamps_.size()) + costs.opening_batch() : cost;
     Budget& budget = device_.session.budget;
-    const int64_t nominal = (stamps_.size() * Costs::kStamp) + costs.timed_batch;
-    budget.charge(sample_kind, (sample_kind == SampleKind::Opening ? nominal : cost) + overlap - prepaid);
+    budget.charge(sample_kind, charged + overlap - prepaid);
     budget.learn_price(sample_kind, cost + overlap);
 }
 

@@ -37,14 +37,17 @@ class Sample {
     // Never waits. `ended` says that the program has seen the batch end.
     bool results_arrived(bool ended);
 
-    // Writes the record and settles with the budget.
+    // Writes the record, learns from it and settles with the budget.
     void report(uint32_t queue, int64_t now, std::string& scratch);
 
     // Frees the recordings' queries for others.
     void let_go();
     [[nodiscard]] bool holds_until_ended() const;
 
+    [[nodiscard]] uint32_t stamps() const { return stamps_.size(); }
+
     uint32_t serial = 0;
+    uint64_t key = 0;  // What Durations knows the batch by.
     SampleKind sample_kind = SampleKind::Free;
     int64_t prepaid = 0;
     int64_t planning_time = 0;

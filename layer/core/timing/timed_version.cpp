@@ -16,9 +16,12 @@ constexpr uint32_t kLargestBlock = 1024;
 // Resetting costs by the query, so a large block is reset in parts.
 constexpr uint32_t kLargestReset = 256;
 
-// Under `auto`, one huge command buffer must not cost many times the budget: past this size, timestamps thin out.
-constexpr uint32_t kStampsInFull = 8192;
+// Under `auto`, one huge command buffer must not cost many times the budget: past this price, timestamps thin out.
+constexpr int64_t kPriceInFull = 8192 * Costs::kStamp;
+constexpr uint32_t kStampsAlwaysInFull = 128;
 constexpr double kThinned = 1.0 / 128;
+
+constexpr uint32_t kStampsPerProbe = 64;
 
 }  // namespace
 
@@ -193,10 +196,10 @@ const Range* TimedVersion::park(Stamps& stamps, Reader reader) {
 
 int64_t TimedVersion::price() const {
     if (!queries) return 0;
-    // The opening credit buys the same number of timestamps on every device.
-    const int64_t stamps = choice.sample_kind == SampleKind::Opening ? queries->stamps.size() * Costs::kStamp
-                                                                     : device_->costs.stamps(queries->stamps.size());
-    return stamps + device_->costs.lost_overlap(queries->overlappable);
+    const Costs& costs = device_->costs;
+    const uint32_t count = queries->stamps.size();
+    return (choice.sample_kind == SampleKind::Opening ? costs.opening_stamps(count) : costs.stamps(count)) +
+           costs.lost_overlap(queries->overlappable);
 }
 
 RecordedQueries& TimedVersion::own_queries() {
@@ -208,8 +211,8 @@ RecordedQueries& TimedVersion::own_queries() {
 }
 
 bool TimedVersion::keeps_timing() const {
-    return !queries || queries->stamps.size() < kStampsInFull || !device_->session.budget.samples() ||
-           random_fraction() < kThinned;
+    return !queries || queries->stamps.size() < kStampsAlwaysInFull || !device_->session.budget.samples() ||
+           device_->costs.opening_stamps(queries->stamps.size()) < kPriceInFull || random_fraction() < kThinned;
 }
 
 // A timestamp that uses the last query is followed by the next reset, so that no reset comes at the end of a span.
@@ -230,7 +233,10 @@ bool TimedVersion::write_timestamp(uint32_t position, Role role) {
     queries->stamps.add(QueryUse{position, work_goes_on ? Role::Unused : role}, queries_->slab, query);
     // At the top of the pipe it waits for no work, and so ends no overlap.
     const auto stage = ends_span ? VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT : VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT;
+    const bool probed = ends_span && stamped_ % kStampsPerProbe == 2;
+    const int64_t began = probed ? now_ns() : 0;
     device_->next.CmdWriteTimestamp(handle, stage, queries_->slab->queries, query);
+    if (probed) device_->costs.stamp_in_recording.learn(now_ns() - began);
     return true;
 }
 

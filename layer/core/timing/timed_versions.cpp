@@ -2,9 +2,17 @@
 
 #include <algorithm>
 
+#include "common/system.h"
 #include "core/device.h"
 
 namespace vkpulse {
+namespace {
+
+// Two shadows triple the cost of recording, and a recording that runs so few times is seldom sampled.
+constexpr uint32_t kFewUses = 8;
+constexpr uint32_t kBriefRecordingsThatConvince = 32;
+
+}  // namespace
 
 TimedVersions::TimedVersions(CommandPool& pool, Shadows& shadows, VkCommandBuffer own, VkCommandBufferLevel level)
     : pool_(pool), shadows_(shadows), own_(own), level_(level) {
@@ -28,7 +36,8 @@ VkResult TimedVersions::begin(const VkCommandBufferBeginInfo& info) {
     can_race_ = simultaneous_ && !continues_pass_ && queries_can_meet();
     recorded_ = true;
     chosen_ = false;
-    uses_ = 0;
+    const uint32_t earlier_uses = std::exchange(uses_, 0);
+    sampled_use_ = 0;
     prepaid = 0;
     if (secondary && can_race_) pool_.device.has_racing_secondaries = true;
 
@@ -44,13 +53,20 @@ VkResult TimedVersions::begin(const VkCommandBufferBeginInfo& info) {
         return VK_SUCCESS;
     }
     choose_versions(info);
+    // The first of several executions may be unlike the others.
+    if (expected_uses_ > 1 && has_shadows() && all().back().choice.level != Level::None)
+        sampled_use_ = static_cast<uint32_t>(random_fraction() * earlier_uses);
     return VK_SUCCESS;
 }
 
 void TimedVersions::choose_versions(const VkCommandBufferBeginInfo& info) {
     Device& device = pool_.device;
     const bool shadows_allowed = device.shadows_allowed;
-    const bool single_use = one_time_ || device.reuse.expects_single_use(history_);
+    const Budget& budget = device.session.budget;
+    const bool brief = brief_in_a_row_ >= kBriefRecordingsThatConvince && !one_time_ && is_primary() &&
+                       budget.samples() && !budget.is_opening();
+    expected_uses_ = brief ? kFewUses : 1;
+    const bool single_use = one_time_ || brief || device.reuse.expects_single_use(history_);
     if (!single_use && shadows_allowed) {
         add_shadow(info, {Level::Each});
         add_shadow(info, {Level::Barriers});
@@ -59,7 +75,6 @@ void TimedVersions::choose_versions(const VkCommandBufferBeginInfo& info) {
     }
     if (continues_pass_ || !device.stream.active()) return;
     chosen_ = true;
-    const Budget& budget = device.session.budget;
     const Choice choice = single_use || !budget.samples() ? budget.choose() : Choice{};
     // The program's own command buffer may be captured, where timestamps would only be in the way.
     const bool capturable = device.keeps_originals_clean && shadows_allowed;
@@ -99,7 +114,8 @@ VkResult TimedVersions::end(uint32_t steps, bool suspended, bool ends_with_final
     // Paid now, since many command buffers may be recorded before the first is submitted.
     if (const TimedVersion* version = bracketing();
         version != nullptr && version->usable && version->timed() && is_primary()) {
-        prepaid = version->price() + device.costs.timed_batch;
+        const bool opening = version->choice.sample_kind == SampleKind::Opening;
+        prepaid = version->price() + (opening ? device.costs.opening_batch() : device.costs.timed_batch);
         device.session.budget.charge(version->choice.sample_kind, prepaid);
     }
     return result;
@@ -113,6 +129,8 @@ void TimedVersions::forget_shadows() {
 void TimedVersions::conclude(bool ran_shaders, uint32_t steps) {
     if (!std::exchange(recorded_, false) || one_time_) return;
     if (uses_ <= 1) pool_.device.reuse.used_once(history_, ran_shaders, steps);
+    const bool brief = uses_ <= kFewUses && (uses_ > 1 || brief_in_a_row_ > 0);
+    brief_in_a_row_ = brief ? std::min(brief_in_a_row_ + 1, kBriefRecordingsThatConvince) : 0;
     history_ = uses_ <= 1 ? History::UsedOnce : History::Reused;
 }
 
@@ -197,7 +215,7 @@ Prices TimedVersions::prices() const {
 
 TimedVersion& TimedVersions::pick(Choice choice, const Queue* queue) {
     Device& device = pool_.device;
-    if (uses_ == 1 && chosen_ && !one_time_) {
+    if (uses_ == expected_uses_ && chosen_ && !one_time_) {
         device.reuse.reused_unexpectedly(history_);
         if (count_ == 1 && own().choice.level == Level::None && device.session.budget.samples()) {
             device.stream.notice(
@@ -206,7 +224,7 @@ TimedVersion& TimedVersions::pick(Choice choice, const Queue* queue) {
         }
     }
 
-    TimedVersion* wished = chosen_ && uses_ == 0 ? &versions_[count_ - 1] : find(choice.level);
+    TimedVersion* wished = chosen_ && uses_ == sampled_use_ ? &versions_[count_ - 1] : find(choice.level);
     if (wished == nullptr || !wished->usable || !device.shadows_allowed) return first_usable();
     const Queue* sharing = pool_.readback == Readback::Host ? nullptr : queue;
     if (can_race_ && wished->queries && !wished->queries->free_for(sharing)) return first_usable();

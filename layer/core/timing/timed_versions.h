@@ -82,6 +82,9 @@ class TimedVersions {
 
     History history_ = History::Fresh;
     uint32_t uses_ = 0;
+    uint32_t expected_uses_ = 1;   // At most, where the level was chosen when recording.
+    uint32_t sampled_use_ = 0;     // The one that this level is for.
+    uint32_t brief_in_a_row_ = 0;  // Recordings that were replaced after a few submits.
     bool recorded_ = false;
     bool one_time_ = false;
     bool simultaneous_ = false;

@@ -174,9 +174,9 @@ void Geometry::keep_samples_that_ran(Call& call) const {
         if (version == kMostVersions) continue;
         ran.insert(&runs);
         const Budget& budget = device_.session.budget;
-        const bool opening = budget.credit(SampleKind::Opening) > 0;
-        const int64_t price = opening ? std::ssize(runs.runs) * kQueryKinds * Costs::kStamp
-                                      : device_.costs.stamps(runs.runs.size() * kQueryKinds);
+        const bool opening = budget.is_opening();
+        const size_t queries = runs.runs.size() * kQueryKinds;
+        const int64_t price = opening ? device_.costs.opening_stamps(queries) : device_.costs.stamps(queries);
         if (budget.samples()) device_.session.budget.charge(opening ? SampleKind::Opening : SampleKind::Each, price);
     }
     std::ranges::sort(call.held);

@@ -24,6 +24,8 @@ struct Faults {
     // The one real queue family is transfer-only.
     bool transfer_only = has_fault("transfer-only");
     bool many_queues = has_fault("many-queues");
+    // Or else a device with many queues passes for a GPU, where lavapipe's slow timestamps soon end timing in full.
+    bool stays_cpu = has_fault("stays-cpu");
     bool lingering_update = has_fault("lingering-update");
     // From the third on, submits run out of memory.
     bool failing_submit = has_fault("failing-submit");
@@ -33,6 +35,8 @@ struct Faults {
     bool tracing_radv = has_fault("tracing-radv");
     // Each vkCmdResetQueryPool takes the queue milliseconds.
     bool slow_resets = has_fault("slow-resets");
+    // The device is a GPU, and each timestamp in a submit makes that call 80 µs longer.
+    bool slow_timestamps = has_fault("slow-timestamps");
     bool no_statistics = has_fault("no-statistics");
     // Images of the format R32_UINT cannot be a copy's source.
     bool uncopyable_format = has_fault("uncopyable-format");
@@ -49,9 +53,9 @@ struct Faults {
 // Lines of "name count", appended to the file VKPULSE_TEST_CALLS when the device is destroyed.
 class CallCounts {
   public:
-    void add(const std::string& name) {
+    void add(const std::string& name, size_t count = 1) {
         const std::scoped_lock lock(mutex_);
-        ++counts_[name];
+        counts_[name] += count;
     }
 
     void write() {

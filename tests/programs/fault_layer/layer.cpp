@@ -26,6 +26,7 @@ struct State {
     CallCounts calls;
     TracingRadv radv;
     SlowResets slow_resets;
+    SlowTimestamps slow_timestamps;
     Clock::time_point wrap = Clock::time_point::max();
     PFN_vkGetInstanceProcAddr next_instance_function{};
     PFN_vkGetDeviceProcAddr next_device_function{};
@@ -43,10 +44,9 @@ State& state() {
     X(GetPhysicalDeviceImageFormatProperties)
 #define DEVICE_HOOKS(X) \
     X(CmdCopyQueryPoolResults) X(DestroyDevice) X(GetCalibratedTimestampsEXT) X(GetQueryPoolResults) X(QueueSubmit) \
-    X(QueuePresentKHR) X(CmdPipelineBarrier) X(CmdResetQueryPool)
+    X(QueuePresentKHR) X(CmdPipelineBarrier) X(CmdResetQueryPool) X(BeginCommandBuffer) X(CmdWriteTimestamp)
 #define COUNTED_CALLS(X) \
-    X(AllocateCommandBuffers) X(AllocateMemory) X(BeginCommandBuffer) X(CmdDispatch) X(CmdFillBuffer) \
-    X(CmdWriteTimestamp) X(CreateQueryPool) X(CmdBeginQuery)
+    X(AllocateCommandBuffers) X(AllocateMemory) X(CmdDispatch) X(CmdFillBuffer) X(CreateQueryPool) X(CmdBeginQuery)
 #define DROPPED_CALLS(X) X(CmdBindPipeline) X(CmdDispatch) X(CmdPipelineBarrier) X(CmdPushConstants)
 // clang-format on
 
@@ -74,7 +74,7 @@ void edit(VkPhysicalDeviceProperties& properties) {
     if (state().faults.tracing_radv) {
         TracingRadv::disguise(properties);
     }
-    if (state().faults.many_queues) {
+    if ((state().faults.many_queues && !state().faults.stays_cpu) || state().faults.slow_timestamps) {
         // The layer prices its samples otherwise on a GPU, and so chooses other ones.
         properties.deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
     }
@@ -269,6 +269,9 @@ VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo* batches,
     if (static std::atomic<int> submits = 0; ++submits >= 3 && state().faults.failing_submit) {
         return VK_ERROR_OUT_OF_HOST_MEMORY;
     }
+    if (state().faults.slow_timestamps) {
+        state().calls.add("slow-timestamps", state().slow_timestamps.submit({batches, count}));
+    }
     return state().faults.tracing_radv ? state().radv.submit({batches, count}, fence)
                                        : next::QueueSubmit(queue, count, batches, fence);
 }
@@ -293,6 +296,22 @@ void CmdPipelineBarrier(VkCommandBuffer buffer, VkPipelineStageFlags before, VkP
     }
     next::CmdPipelineBarrier(buffer, before, after, flags, memory_count, memory, buffer_count, buffers, image_count,
                              images);
+}
+
+VkResult BeginCommandBuffer(VkCommandBuffer buffer, const VkCommandBufferBeginInfo* info) {
+    state().calls.add("vkBeginCommandBuffer");
+    if (state().faults.slow_timestamps) {
+        state().slow_timestamps.begin(buffer);
+    }
+    return next::BeginCommandBuffer(buffer, info);
+}
+
+void CmdWriteTimestamp(VkCommandBuffer buffer, VkPipelineStageFlagBits stage, VkQueryPool pool, uint32_t query) {
+    state().calls.add("vkCmdWriteTimestamp");
+    if (state().faults.slow_timestamps) {
+        state().slow_timestamps.record(buffer);
+    }
+    next::CmdWriteTimestamp(buffer, stage, pool, query);
 }
 
 void CmdResetQueryPool(VkCommandBuffer buffer, VkQueryPool pool, uint32_t first, uint32_t count) {

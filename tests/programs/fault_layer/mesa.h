@@ -1,7 +1,9 @@
-// Two habits of Mesa's drivers for GPUs, which lavapipe does not show. For programs with one thread.
+// Habits of Mesa's drivers for GPUs, which lavapipe does not show. For programs with one thread.
 #pragma once
 
 #include <algorithm>
+#include <chrono>
+#include <map>
 #include <span>
 
 #include "api/interface.h"
@@ -48,4 +50,28 @@ class SlowResets {
     VkBuffer buffer_{};
     VkDeviceMemory memory_{};
     PFN_vkCmdFillBuffer fill_{};
+};
+
+// On V3DV a timestamp is a job for the CPU. Here the submit spins for 50 times the price of one on NVIDIA's GPUs.
+class SlowTimestamps {
+  public:
+    void begin(VkCommandBuffer commands) { counts_[commands] = 0; }
+    void record(VkCommandBuffer commands) { ++counts_[commands]; }
+
+    // Returns how many there were.
+    size_t submit(std::span<const VkSubmitInfo> batches) {
+        int count = 0;
+        for (const VkSubmitInfo& batch : batches) {
+            for (VkCommandBuffer commands : std::span(batch.pCommandBuffers, batch.commandBufferCount)) {
+                count += counts_[commands];
+            }
+        }
+        const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(80 * count);
+        while (count > 0 && std::chrono::steady_clock::now() < end) {
+        }
+        return count;
+    }
+
+  private:
+    std::map<VkCommandBuffer, int> counts_;
 };

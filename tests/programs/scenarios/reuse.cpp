@@ -170,7 +170,10 @@ Checksum rerecord(const Arguments& arguments) {
         for (uint32_t left = arguments.number(3, 1); left > 0; --left) {
             commands.step(kernels.at(round % 2), 8, {.counter = round});
         }
-        worker.run({commands.finish()});
+        commands.finish();
+        for (uint32_t left = arguments.number(4, 1); left > 0; --left) {
+            worker.run({buffer});
+        }
         if (how == "reset-buffer") {
             check(vkResetCommandBuffer(buffer, 0));
         } else if (how == "reset-pool") {
@@ -232,7 +235,9 @@ Scenarios reuse_scenarios() {
             {"abandoned-update", "reset-buffer|reset-pool|free", abandoned_update},
             {"mixed-sizes", mixed_sizes},
             {"never-submitted", never_submitted},
-            {"rerecord", "begin|reset-buffer|reset-pool|allocate one-time|flagless [SUBMITS] [DISPATCHES]", rerecord},
+            {"rerecord",
+             "begin|reset-buffer|reset-pool|allocate one-time|flagless [RECORDINGS] [DISPATCHES] [SUBMITS_OF_EACH]",
+             rerecord},
             {"uploads-then-reuse", "[SUBMITS]", uploads_then_reuse},
             {"pools-destroyed", pools_destroyed}};
 }
