@@ -27,8 +27,8 @@ _CASES = {
 }
 # These make 100 dispatches every 10 ms, which a test layer drops. The numbers are pipelines, those in use, and labels.
 _CROWDED = {
-    "30,000 pipelines, 50 in use": "30000 50",
-    "30,000 pipelines, all in use": "30000 30000",
+    "Many pipelines, 50 in use": "{0} 50",
+    "Many pipelines, all in use": "{0} {0}",
     "5,000 labels": "4 4 5000",
     "A new label for each": "4 4 4000000000",
 }
@@ -60,7 +60,7 @@ def dispatches_so_far(endpoint: str) -> tuple[int, int]:
 def program_for(name: str, options: argparse.Namespace) -> tuple[list[str], dict[str, str], str]:
     """Its command, environment and timing mode."""
     if name in _CROWDED:
-        command = [str(build_programs().scenarios), "many-pipelines", *_CROWDED[name].split()]
+        command = [str(build_programs().scenarios), "many-pipelines", *_CROWDED[name].format(options.pipelines).split()]
         return command, system_driver().environment(build_programs(), faults=FAULTS), "auto"
     timing, shape = _CASES[name]
     words = f"{options.workload} {shape} --record reuse --submits 2000000000".split()
@@ -107,6 +107,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=40, help="for each case")
     parser.add_argument("--size", default="150x44", help="of the terminal")
     parser.add_argument("--workload", default="--rounds 1,2,3,4 --groups 1", help="more options for the program")
+    parser.add_argument("--pipelines", type=int, default=30000, help="lavapipe takes 70 kB for each")
     parser.add_argument("--case", choices=[*_CASES, *_CROWDED], action="append")
     options = parser.parse_args()
     print_heading("Dispatches", "Timing", "Dispatches a second", "Of a core", "MB, at each quarter", "Dropped")

@@ -56,7 +56,7 @@ def split_variants(
     words, precision = _words_of(trace, variants)
     as_pushed, is_exact = words.copy(), precision == EXACT
     row_of = {variant: row for row, variant in enumerate(variants)}
-    candidates = [word for word in range(GRID_WORDS, words.shape[1]) if np.ptp(words[:, word])]
+    candidates = (GRID_WORDS + np.flatnonzero(np.ptp(words[:, GRID_WORDS:], axis=0))).tolist()
     if len(candidates) and kernel.summary.push_constants:
         candidates = [word for word in candidates if word - GRID_WORDS in kernel.summary.push_constants]
     for word in candidates:

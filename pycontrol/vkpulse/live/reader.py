@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
@@ -17,12 +18,14 @@ from vkpulse.live.launched import Child
 from vkpulse.live.requests import BackgroundRequest, Capturer, Prober, SnapshotExplainer
 from vkpulse.live.state import Link, News, Notice, Update
 from vkpulse.target.feed import Feed
+from vkpulse.text import number
 from vkpulse.trace.tables import Kernel, Mode
 
 # Seconds.
 _POLL = 0.1
 _SHORTEST_INTERVAL = 1.0
 _LONGEST_INTERVAL = 3.0
+_INTERVAL_FOR_KERNEL = 0.008  # if that is longer: a kernel that keeps running costs the same in any update
 _SHORTEST_STRETCH = 1.5
 _LONGEST_STRETCH = 5.0
 
@@ -140,9 +143,10 @@ class Reader:
             if not self._post:
                 continue
             if self._serve(feed, self._post) or feed.state != state or time.monotonic() >= self._due:
+                began, update = time.monotonic(), self._update(feed)
                 # Data may follow a change of state at once, and should not wait a whole interval.
-                self._due = time.monotonic() + (self._interval if feed.state == state else _SHORTEST_INTERVAL / 2)
-                state, update = feed.state, self._update(feed)
+                self._due = began + (self._interval if feed.state == state else _SHORTEST_INTERVAL / 2)
+                state = feed.state
                 if update != posted:
                     self._post(posted := update)
 
@@ -194,6 +198,15 @@ class Reader:
         self._figures = self._accumulator.catch_up(feed.recent_work, feed.now, self._stretch, ended=self._is_final)[0]
         _return_free_memory()
         affordable = (time.thread_time() - began) / _ANALYSIS_SHARE
-        self._interval = min(max((self._interval + affordable) / 2, _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
+        self._pace(self._figures, affordable)
         is_costly = affordable > _SHORTEST_INTERVAL
         self._stretch = min(max(self._stretch * (0.6 if is_costly else 1.1), _SHORTEST_STRETCH), _LONGEST_STRETCH)
+
+    def _pace(self, figures: RunFigures, affordable: float) -> None:
+        latest = [kernel for device in figures.devices if not device.quiet_for for kernel in device.latest.kernels]
+        recurring = sum(kernel.count < kernel.kernel.executed for kernel in latest)
+        longest = max(_LONGEST_INTERVAL, min(recurring * _INTERVAL_FOR_KERNEL, affordable))
+        self._interval = min(max((self._interval + affordable) / 2, _SHORTEST_INTERVAL), longest)
+        if self._interval > _LONGEST_INTERVAL:
+            note = f"With {number(recurring)} kernels running, the view updates only every {self._interval:.0f} s."
+            self._figures = replace(figures, report=replace(figures.report, notices=[*figures.report.notices, note]))

@@ -50,7 +50,7 @@ def _table_of(chunk: bytes) -> NDArray[np.void]:
 
 
 class ActiveShaders:
-    """`joined_at` bytes of definitions, and these counts, are from before the first records."""
+    """`joined_at` bytes of definitions, and these counts, are from before the records that will be read."""
 
     def __init__(self, joined_at: int = 0, counts: bytes = b"") -> None:
         self._joined_at, self._read_until = joined_at, 0
@@ -77,7 +77,7 @@ class ActiveShaders:
         return b"".join([self._before, *(self._chunks[shader] for shader in sorted(active)), self._after])
 
     def _sort(self, name: str, chunk: bytes) -> list[int]:
-        """Returns the kernels that it tells of."""
+        """Returns the kernels whose figures it may change."""
         kernel = 0
         if name == "Kernel":
             self._shader_of.setdefault(kernel := _field(chunk, name, "id"), _field(chunk, name, "hash", 8))
@@ -91,7 +91,9 @@ class ActiveShaders:
         else:
             self._after += chunk
             self._replaced |= set() if shader is None else {shader}
-        return _table_of(chunk)["kernel"].tolist() if name == "Counts" else [kernel]
+        if name == "Counts":
+            return list(_table_of(chunk)["kernel"].tolist())
+        return [kernel] if name == "FinalCount" or (name == "Name" and shader in self._active_until) else []
 
     def _newly_counted(self, counts: NDArray[np.void]) -> list[int]:
         earlier, self._counts = np.append(self._counts, np.zeros(1, _COUNT)), counts

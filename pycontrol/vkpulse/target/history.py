@@ -35,6 +35,7 @@ class History:
         self._modules: dict[int, bytes] = {}
         self._counts = b""
         self._active = ActiveShaders()
+        self._joined = 0  # if late. No counts tell which kernels ran until then.
         self._held: deque[tuple[bytes, Stretch]] = deque()  # each after its gap
         self._bytes = 0
 
@@ -42,8 +43,8 @@ class History:
         """Returns the chunks that continue a recording."""
         self._definitions += without_modules(definitions, self._modules)
         self._counts = counts or self._counts
-        if not self.latest and not stretch.records:
-            self._active = ActiveShaders(len(self._definitions), counts)
+        if not self.latest and stretch.batches_before:
+            self._active, self._joined = ActiveShaders(len(self._definitions), counts), stretch.end
 
         gap = b"" if self.latest else self._time_before(stretch)
         if self.latest and stretch.begin > self.latest.end:
@@ -60,8 +61,9 @@ class History:
     def recent(self, nanoseconds: float, *, only_active: bool = False) -> Trace:
         now = self.latest.end if self.latest else 0
         since = now - nanoseconds
-        held = list(takewhile(lambda entry: entry[1].end > since, reversed(self._held)))[::-1]
         active = self._active.select(self._definitions, self._counts, since, now) if only_active else None
+        since = since if active is None else max(since, self._joined)
+        held = list(takewhile(lambda entry: entry[1].end > since, reversed(self._held)))[::-1]
         chunks = self._chunks(held, active)
         data = b"".join([stream_header(sum(map(len, chunks))), *chunks])
         trace = read_trace(data, "the program's records", self._modules, excerpt=True)

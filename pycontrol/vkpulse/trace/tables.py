@@ -181,7 +181,7 @@ class Kernel:
 
 
 # A live view reads the same kernels again and again.
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 15)
 def _summary(code: bytes, entry_point: str, specialization: tuple[tuple[int, bytes], ...]) -> Summary:
     return summarise(code, entry_point, dict(specialization))
 

@@ -21,7 +21,7 @@ from vkpulse.features.profile.results import DeviceResult, KernelResult, Latenci
 from vkpulse.live.analysis.draws import DrawTallies
 from vkpulse.live.analysis.figures import DeviceFigures, History, RunFigures, browse
 from vkpulse.live.analysis.lanes import lanes_of
-from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, thinned_trace
+from vkpulse.live.analysis.steps import busy_and_submit_rate, step_of, thinned_trace, with_few_labels
 from vkpulse.live.analysis.tally import ACTIVITY_SECONDS, Tally, follow_renames
 from vkpulse.trace.tables import COLD, NONE, Floats, Ints, Trace, Unrecorded
 
@@ -113,7 +113,7 @@ class Accumulator:
 
     def advance(self, trace: Trace, since: int, now: int, *, ended: bool = False) -> RunFigures:
         """`trace` covers the time from `since` to `now`."""
-        analysed = analyse_trace(thinned_trace(trace, _MOST_EXECUTIONS))
+        analysed = analyse_trace(thinned_trace(with_few_labels(trace), _MOST_EXECUTIONS))
         report = report_of(analysed)
         holds_all = round(analysed.phase.count.sum()) == sum(k.executed for k in trace.kernels if k.kind != "draw")
         holds_all &= not trace.lacks_idle_kernels

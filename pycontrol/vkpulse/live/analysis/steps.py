@@ -11,7 +11,7 @@ from vkpulse.analysis.idle import Stalls, busy_cover
 from vkpulse.analysis.load import where_recorded
 from vkpulse.analysis.selection import Selection, select
 from vkpulse.features.draws.parts import Parts, parts_in
-from vkpulse.trace.tables import ALONE, BarrierGaps, Bools, Cells, Executions, Floats, Ints, Trace
+from vkpulse.trace.tables import ALONE, NONE, BarrierGaps, Bools, Cells, Executions, Floats, Ints, Labels, Trace
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,7 @@ def busy_and_submit_rate(analysed: AnalysedTrace, gpu: int, stalls: Stalls, edge
 
 
 _RANDOM_SEED = 0
+_MOST_LABELS = 100
 _Table = TypeVar("_Table", Cells, Executions)
 
 
@@ -97,6 +98,14 @@ def thinned_trace(trace: Trace, most: int) -> Trace:
             np.flatnonzero(rows).searchsorted(trace.barrier_gaps.execution[gaps]), trace.barrier_gaps.duration[gaps]
         ),
     )
+
+
+def with_few_labels(trace: Trace) -> Trace:
+    """Or with none. The view needs them only to say where a device was lost, and adding up many takes long."""
+    if len(trace.labels.text) <= _MOST_LABELS or trace.lost_devices:
+        return trace
+    sites = replace(trace.sites, label=np.full_like(trace.sites.label, NONE))
+    return replace(trace, labels=Labels(trace.labels.parent[:0], []), sites=sites)
 
 
 def _rows_of(table: _Table, rows: Bools) -> _Table:
