@@ -40,10 +40,12 @@ def instructions(command: list[str], environment: dict[str, str]) -> float:
     with tempfile.TemporaryDirectory() as folder:
         callgrind = ["valgrind", "-q", "--tool=callgrind", "--dump-before=*fflush*", "--separate-threads=yes"]
         line = [*callgrind, f"--callgrind-out-file={folder}/out", *command, "--paced"]
-        subprocess.run(line, env=environment, input=b"%d\n" % _SUBMITS * 3, stdout=subprocess.DEVNULL, check=True)
-        dumps = sorted(Path(folder).glob("out.*-01"), key=lambda dump: int(dump.name[4:-3]))
+        subprocess.run(line, env=environment, input=b"%d\n" % _SUBMITS * 5, stdout=subprocess.DEVNULL, check=True)
+        dumps = Path(folder).glob("out.*-01")
         totals = [int(re.findall(r"^totals: (\d+)", dump.read_text(), re.MULTILINE)[0]) for dump in dumps]
-    return [total for total in totals if total > _DISPATCHES * _SUBMITS * 10][-1] / (_DISPATCHES * _SUBMITS)
+    # The large counts are those of the five turns, the program's start and its end.
+    dispatches = _DISPATCHES * _SUBMITS
+    return float(np.median([total for total in totals if total > 10 * dispatches])) / dispatches
 
 
 def added_time(command: list[str], path: Path, seconds: float) -> float:
