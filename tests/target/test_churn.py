@@ -65,12 +65,12 @@ def test_the_live_view_reads_only_the_kernels_that_run_and_loses_no_work(process
         def after(jobs):
             """The table's figures, once the work has settled and left the stretch."""
             heap_after(jobs, churn)
-            idle = False
-            while not idle:
+            has_run, trace = False, None
+            while not has_run or trace.kernels:
                 began = feed.now
                 until(lambda began=began: feed.now > began + 500_000_000, feed)
                 figures, trace = accumulator.catch_up(feed.recent_work, feed.now, 0.1)
-                idle = not trace.kernels
+                has_run |= bool(trace.kernels)
             assert any("very many pipelines" in notice for notice in figures.report.notices)
             return {kernel.result.title: kernel.result for kernel in figures.devices[0].kernels}
 
