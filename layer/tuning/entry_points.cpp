@@ -98,6 +98,7 @@ VKAPI_ATTR VkResult VKAPI_CALL CreateDevice(VkPhysicalDevice physical, const VkD
     if (chain == nullptr) return VK_ERROR_INITIALIZATION_FAILED;
     loader::DeviceLink* const link = chain->link;
     const NextInstance instance = next_instances->get(loader::dispatch_key(physical));
+    if (instance.GetPhysicalDeviceProperties == nullptr) return VK_ERROR_INITIALIZATION_FAILED;
     const bool profiles = layer->profiler != nullptr;
     const PFN_vkGetDeviceProcAddr lookup = profiles ? layer->profiler_of_devices : link->get_device_proc_addr;
     const auto next = reinterpret_cast<PFN_vkCreateDevice>(

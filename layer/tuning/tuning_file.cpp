@@ -33,7 +33,7 @@ constexpr auto kOtherFiles = std::to_array<std::pair<std::string_view, const cha
 });
 
 std::string foreign(std::string_view bytes) {
-    const std::string refusal = "is no tuning file";
+    std::string refusal = "is no tuning file";
     if (bytes.empty()) return refusal + ": it is empty";
     for (const auto& [start, cause] : kOtherFiles) {
         if (bytes.starts_with(start)) return refusal + ": it " + cause;
