@@ -209,6 +209,10 @@ void DeviceRequest::describe(const Instance& instance, VkPhysicalDevice physical
                              .subgroup_size = subgroup.subgroupSize,
                              .subgroup_operations = in_compute ? subgroup.supportedOperations : 0,
                              .most_shared_bytes = basic.limits.maxComputeSharedMemorySize};
+    if ((subgroup.supportedStages & VK_SHADER_STAGE_VERTEX_BIT) != 0)
+        capabilities_.shaders.abilities |= protocol::ReplaceQuestion::kVertexSubgroups;
+    if ((subgroup.supportedStages & VK_SHADER_STAGE_FRAGMENT_BIT) != 0)
+        capabilities_.shaders.abilities |= protocol::ReplaceQuestion::kFragmentSubgroups;
     capabilities_.name = basic.deviceName;
     capabilities_.driver = driver.driverInfo;
     capabilities_.old_validation = old_validation_is_loaded();

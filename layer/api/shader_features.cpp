@@ -50,9 +50,11 @@ void DeviceRequest::add_shader_features(const Instance& instance, VkPhysicalDevi
             abilities |= ability;
         }
     }
-    if (all.features.shaderInt64 == VK_TRUE &&
-        enable_core_feature(info_, &VkPhysicalDeviceFeatures::shaderInt64, arena_)) {
-        abilities |= ReplaceQuestion::kInt64;
+    for (const auto& [feature, ability] :
+         {std::pair(&VkPhysicalDeviceFeatures::shaderInt64, ReplaceQuestion::kInt64),
+          std::pair(&VkPhysicalDeviceFeatures::vertexPipelineStoresAndAtomics, ReplaceQuestion::kVertexStores),
+          std::pair(&VkPhysicalDeviceFeatures::fragmentStoresAndAtomics, ReplaceQuestion::kFragmentStores)}) {
+        if (all.features.*feature == VK_TRUE && enable_core_feature(info_, feature, arena_)) abilities |= ability;
     }
 }
 

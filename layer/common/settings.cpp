@@ -31,7 +31,8 @@ void check_switches() {
     for (const char* name : {"VKPULSE_LINES", "VKPULSE_ISA", "VKPULSE_GEOMETRY", "VKPULSE_DRAWS",
                              "VKPULSE_CHECK_BARRIERS", "VKPULSE_CONFIRM"}) {
         const std::string_view value = variable(name);
-        if (!value.empty() && value != "0" && value != "1")
+        const bool only_probes = value == "probes" && std::string_view(name) == "VKPULSE_LINES";
+        if (!value.empty() && value != "0" && value != "1" && !only_probes)
             warn(std::string(name) + " must be 1 or 0; leaving it off.");
     }
 }
@@ -89,7 +90,7 @@ void read_link_settings(Settings& settings) {
 
 // A setuid program runs nobody else's shaders.
 bool Settings::allows_replacements() {
-    return variable("VKPULSE_LINES") == "1";
+    return variable("VKPULSE_LINES") == "1" || variable("VKPULSE_LINES") == "probes";
 }
 
 bool Settings::wants_executables() {
@@ -104,8 +105,12 @@ bool Settings::allows_lifts() {
     return allows_replacements() || confirms_barriers() || variable("VKPULSE_CAPTURE") == "snapshot";
 }
 
-bool Settings::tracks_descriptors() {
+bool Settings::tracks_resources() {
     return allows_lifts() || checks_barriers();
+}
+
+bool Settings::tracks_descriptors() {
+    return variable("VKPULSE_LINES") == "1" || variable("VKPULSE_CAPTURE") == "snapshot" || checks_barriers();
 }
 
 bool Settings::checks_barriers() {

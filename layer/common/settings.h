@@ -44,6 +44,7 @@ struct Settings {
     static bool profiles();
 
     // Whether some feature needs core/tracking.h.
+    static bool tracks_resources();
     static bool tracks_descriptors();
 
     // Nonsense gives a warning and the default.

@@ -26,6 +26,8 @@ struct ReplaceOrder {
     std::atomic<uint64_t> bytes = 0;
     std::atomic<bool> open = true;
     std::atomic<bool> in_secondaries = false;  // A kernel that is meant has been recorded in one.
+    std::atomic<bool> in_dispatches = false;
+    std::atomic<bool> in_draws = false;
 };
 
 // A shader to run in a kernel's place.
@@ -39,6 +41,9 @@ struct Substitute {
     std::string notes;  // The controller's own, for the trace.
     uint32_t output_set = 0;
     std::vector<protocol::Output> outputs;
+    uint32_t stage = 0;  // A VkShaderStageFlagBits, or 0 for a dispatch's.
+    bool before_original = false;
+    bool only_on_copies = false;
 };
 
 struct ShapeDecision {

@@ -44,6 +44,9 @@ class Tracking final : public DeviceFeature {
     }
 
     const bool saves_create_infos = Settings::allows_lifts();
+    // Why what is bound is unknown, if so.
+    const char* const obstacle =
+        Settings::tracks_descriptors() ? nullptr : "the program allows only probes. Start it with VKPULSE_LINES=1";
     SavedCreateInfos create_infos;
     TrackedResources resources;
     Descriptors descriptors;

@@ -95,10 +95,15 @@ struct Replace {
 };
 
 struct SubstituteHead {
+    // Each draw runs it without writing depth or stencil, and then runs the pipeline's own shader.
+    static constexpr uint32_t kBeforeOriginal = 1;
+    static constexpr uint32_t kOnlyOnCopies = 2;  // Of a pass's attachments, unless it is applied.
     uint32_t counter_bytes;
     uint32_t address_low;
     uint32_t address_high;
     uint32_t output_set;  // The descriptor set with the copies of its outputs. Lower sets are the program's.
+    uint32_t stage;       // For a draw, the VkShaderStageFlagBits of the shader that it replaces.
+    uint32_t flags;
 };
 
 // A storage buffer that a kernel writes, as the program binds it. A substitute that has any writes to copies of them,
@@ -236,6 +241,11 @@ struct ReplaceQuestion {
     static constexpr uint32_t kSubgroupClock = 2;
     static constexpr uint32_t kDeviceClock = 4;
     static constexpr uint32_t kInt64 = 8;
+    static constexpr uint32_t kVertexStores = 16;
+    static constexpr uint32_t kFragmentStores = 32;
+    static constexpr uint32_t kVertexSubgroups = 64;
+    static constexpr uint32_t kFragmentSubgroups = 128;
+    static constexpr uint32_t kAlphaToCoverage = 256;  // Of the draw that is asked about.
     uint32_t variant;
     uint32_t needs_code;  // 0 if the kernel has its substitutes already.
     uint32_t api_version;
@@ -247,6 +257,8 @@ struct ReplaceQuestion {
 };
 
 // About a variant at one grid. It is asked when that is first recorded, and again when an execution has been lifted.
+// For draws, the variant has the render pass's size, x is the pass's place among those of its command buffer, and z
+// numbers its checks. The file then holds the attachments that an edit leaves otherwise than the original.
 struct ShapeQuestion {
     uint64_t size;  // Of the lifted file, which ReadCapture gives until the answer comes. 0 if there is none.
     uint32_t shape;

@@ -13,8 +13,9 @@ _LABEL = re.compile("Label|DebugMarker")
 _PASSIVE = re.compile("PipelineBarrier|WriteTimestamp")
 # Pointers that are only passed on, and never read.
 _OPAQUE = ("pCheckpointMarker", "hostAddress")
-# Their length, or their stride, is not in the registry.
-_UNSIZED = ("pViewportDepths", "pVertexInfo", "pIndexInfo")
+# Their length is not in the registry.
+_UNSIZED = ("pViewportDepths",)
+_STRIDED = ("pVertexInfo", "pIndexInfo")
 
 
 def _effect(command: Command) -> str:
@@ -35,6 +36,8 @@ def _statement(field: Member | Param, owner: str) -> str | None:
         return f"copier.chain({value});"
     if field.name in _OPAQUE:
         return None
+    if field.name in _STRIDED and not owner:
+        return f"copier.strided({value}, {length}, stride);"
     if field.fixedSizeArray and not owner:
         return f"copier.array({value}, {field.fixedSizeArray[0]});"
     if field.type == "VkPipelineLayout":

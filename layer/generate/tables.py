@@ -64,6 +64,7 @@ def write_tables(output: Path) -> None:
             "VKPULSE_RECORDED_COMMANDS",
             (f"{c.name[2:]}, {role(c)}" for c in commands if c.name.startswith("vkCmd") and not c.alias),
         )
+        + macro("VKPULSE_DRAW_COMMANDS", (c.name[2:] for c in commands if role(c) == "draw" and not c.alias))
         + macro("VKPULSE_CHAINED_STRUCTURES", (f"{vk.structs[name].sType}, {name}" for name in sorted(chained)))
         + macro("VKPULSE_FORMATS", map(_format_row, vk.formats.values()))
     )

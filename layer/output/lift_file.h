@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 namespace vkpulse {
 
@@ -14,6 +15,12 @@ class LiftFile {
     ~LiftFile();
     LiftFile(const LiftFile&) = delete;
     LiftFile& operator=(const LiftFile&) = delete;
+
+    // What to tell the user of such an error.
+    static std::string refusal(const std::string& folder, const std::system_error& error) {
+        return "the program cannot write to " + folder + ": " + error.what() +
+               ". Set VKPULSE_CAPTURE_FOLDER to a folder with room";
+    }
 
     // Returns where they begin.
     uint64_t append(std::string_view bytes);

@@ -8,11 +8,6 @@
 namespace vkpulse {
 namespace {
 
-// These are about the program's own call, not about what it builds.
-constexpr uint32_t kFlagsOfTheCall = VK_PIPELINE_CREATE_DERIVATIVE_BIT |
-                                     VK_PIPELINE_CREATE_FAIL_ON_PIPELINE_COMPILE_REQUIRED_BIT |
-                                     VK_PIPELINE_CREATE_EARLY_RETURN_ON_FAILURE_BIT;
-
 template <typename Handle, typename Destroy>
 Shared<Handle> share(Handle handle, const Destroy& destroy) {
     static_assert(std::is_nothrow_copy_constructible_v<Destroy>, "shared_ptr copies it where nothing may throw");
@@ -47,15 +42,9 @@ void read_chain(SavedCreateInfo& saved, const void* chain) {
             case VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO:
                 copy_link(saved.subgroup_size, link);
                 break;
-            case VK_STRUCTURE_TYPE_PIPELINE_CREATION_FEEDBACK_CREATE_INFO:
-            case VK_STRUCTURE_TYPE_DEBUG_UTILS_OBJECT_NAME_INFO_EXT:
-            case VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO:
-            case VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_MODULE_IDENTIFIER_CREATE_INFO_EXT:
-            case VK_STRUCTURE_TYPE_PIPELINE_BINARY_INFO_KHR:
-                break;
             default:
-                saved.obstacle = "its pipeline was made with a structure that the layer cannot repeat (type " +
-                                 std::to_string(link->sType) + ")";
+                if (std::string obstacle = obstacle_of_link(link->sType); !obstacle.empty())
+                    saved.obstacle = std::move(obstacle);
         }
     }
 }
@@ -69,6 +58,20 @@ void read_stage(SavedCreateInfo& saved, const char* entry_point, const VkSpecial
 }
 
 }  // namespace
+
+std::string obstacle_of_link(VkStructureType type) {
+    switch (type) {
+        case VK_STRUCTURE_TYPE_PIPELINE_CREATION_FEEDBACK_CREATE_INFO:
+        case VK_STRUCTURE_TYPE_DEBUG_UTILS_OBJECT_NAME_INFO_EXT:
+        case VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO:
+        case VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_MODULE_IDENTIFIER_CREATE_INFO_EXT:
+        case VK_STRUCTURE_TYPE_PIPELINE_BINARY_INFO_KHR:
+            return {};
+        default:
+            return "its pipeline was made with a structure that the layer cannot repeat (type " + std::to_string(type) +
+                   ")";
+    }
+}
 
 template <typename Object>
 void SavedCreateInfos::keep(VkObjectType type, uint64_t handle, std::shared_ptr<const Object> object) {
@@ -173,10 +176,11 @@ void SavedCreateInfos::add(VkPipeline handle, const VkComputePipelineCreateInfo&
 }
 
 void SavedCreateInfos::add(VkShaderEXT handle, const VkShaderCreateInfoEXT& info) {
-    if (info.stage != VK_SHADER_STAGE_COMPUTE_BIT) return;
     SavedCreateInfo saved{
         .original = {.shader = handle},
-        .flags = info.flags,
+        .flags = info.flags & ~VK_SHADER_CREATE_LINK_STAGE_BIT_EXT,
+        .stage = info.stage,
+        .next_stages = info.nextStage,
         .push_ranges = {info.pPushConstantRanges, info.pPushConstantRanges + info.pushConstantRangeCount}};
     for (VkDescriptorSetLayout layout : std::span(info.pSetLayouts, info.setLayoutCount)) {
         saved.set_layouts.push_back(
@@ -196,7 +200,7 @@ Shared<Bindable> SavedCreateInfos::build(const SavedCreateInfo& saved, std::span
         .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
         .pNext = saved.subgroup_size ? &*saved.subgroup_size : nullptr,
         .flags = saved.stage_flags,
-        .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+        .stage = saved.stage,
         .pName = (entry_point.empty() ? saved.entry_point : entry_point).c_str(),
         .pSpecializationInfo = saved.constants.empty() ? nullptr : &specialization};
     // Before Vulkan 1.3, a layout and its set layouts must outlast its pipeline.
@@ -237,6 +241,7 @@ VkShaderEXT SavedCreateInfos::build_shader(const SavedCreateInfo& saved, const V
                                      .pNext = stage.pNext,
                                      .flags = saved.flags,
                                      .stage = stage.stage,
+                                     .nextStage = saved.next_stages,
                                      .codeType = VK_SHADER_CODE_TYPE_SPIRV_EXT,
                                      .codeSize = code.size_bytes(),
                                      .pCode = code.data(),

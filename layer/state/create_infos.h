@@ -21,12 +21,22 @@ namespace vkpulse {
 template <typename Handle>
 using Shared = std::shared_ptr<const Handle>;
 
+// These are about the program's own call, not about what it builds.
+inline constexpr uint32_t kFlagsOfTheCall = VK_PIPELINE_CREATE_DERIVATIVE_BIT |
+                                            VK_PIPELINE_CREATE_FAIL_ON_PIPELINE_COMPILE_REQUIRED_BIT |
+                                            VK_PIPELINE_CREATE_EARLY_RETURN_ON_FAILURE_BIT;
+
+// For a structure in a chain that the layer does not copy. Empty if a pipeline can do without it.
+std::string obstacle_of_link(VkStructureType type);
+
 struct SavedCreateInfo {
     Bindable original;
     std::string obstacle;  // Why it cannot be built again, if so.
     std::string entry_point;
     uint32_t flags = 0;
     uint32_t stage_flags = 0;
+    VkShaderStageFlagBits stage = VK_SHADER_STAGE_COMPUTE_BIT;  // A shader object may have another.
+    VkShaderStageFlags next_stages = 0;
     std::vector<VkSpecializationMapEntry> constants;
     std::vector<std::byte> constant_values;
     std::optional<VkPipelineCreateFlags2CreateInfo> flags2;

@@ -7,10 +7,11 @@
 #include <atomic>
 #include <cstring>
 
+#include "common/spirv.h"
+
 namespace vkpulse {
 namespace {
 
-constexpr size_t kHeaderWords = 5;
 constexpr size_t kMostAddedBytes = 256;
 
 // A search takes about a millisecond, which is wasted on programs that load their shaders from files.
@@ -25,13 +26,12 @@ struct Search {
 
 bool holds_all_of(std::span<const uint32_t> code, const char* original, size_t size) {
     if (std::memcmp(code.data(), original, sizeof(uint32_t)) != 0) return false;
-    size_t matched = kHeaderWords * sizeof(uint32_t);
-    for (code = code.subspan(kHeaderWords); !code.empty() && matched < size;) {
-        const size_t words = std::clamp<size_t>(code[0] >> 16, 1, code.size());
-        const size_t bytes = words * sizeof(uint32_t);
-        if (bytes <= size - matched && std::memcmp(code.data(), original + matched, bytes) == 0) matched += bytes;
-        code = code.subspan(words);
-    }
+    size_t matched = spirv::kHeaderWords * sizeof(uint32_t);
+    spirv::for_each_instruction(code, [&](uint32_t /*opcode*/, std::span<const uint32_t> operands) {
+        const size_t bytes = sizeof(uint32_t) + operands.size_bytes();
+        if (matched + bytes <= size && std::memcmp(operands.data() - 1, original + matched, bytes) == 0)
+            matched += bytes;
+    });
     return matched == size;
 }
 
@@ -99,7 +99,7 @@ int search_object(dl_phdr_info* info, size_t /*size*/, void* context) {
 
 std::string symbol_of_shader(std::span<const uint32_t> code) {
     static constinit std::atomic<int> misses = 0;
-    if (code.size() <= 2 * kHeaderWords || misses >= kMostMissesInARow) return {};
+    if (code.size() <= 2 * spirv::kHeaderWords || misses >= kMostMissesInARow) return {};
     Search search{code};
     misses = dl_iterate_phdr(search_object, &search) != 0 ? 0 : misses + 1;
     return search.name.data();

@@ -219,8 +219,10 @@ void define_protocol(py::module_& module) {
     module.attr("BY_SHAPE") = protocol::Watch::kByShape;
     module.attr("BY_LABEL") = protocol::Watch::kByLabel;
     module.attr("EACH_KERNEL") = protocol::Watch::kEachKernel;
-    PYBIND11_NUMPY_DTYPE(protocol::SubstituteHead, counter_bytes, address_low, address_high, output_set);
+    PYBIND11_NUMPY_DTYPE(protocol::SubstituteHead, counter_bytes, address_low, address_high, output_set, stage, flags);
     module.attr("SUBSTITUTE_HEAD") = py::dtype::of<protocol::SubstituteHead>();
+    module.attr("BEFORE_ORIGINAL") = protocol::SubstituteHead::kBeforeOriginal;
+    module.attr("ONLY_ON_COPIES") = protocol::SubstituteHead::kOnlyOnCopies;
     PYBIND11_NUMPY_DTYPE(protocol::Output, set, binding, is_read);
     module.attr("OUTPUT") = py::dtype::of<protocol::Output>();
     PYBIND11_NUMPY_DTYPE(protocol::ShapeQuestion, size, shape, x, y, z);
@@ -234,9 +236,12 @@ void define_protocol(py::module_& module) {
                          abilities, most_shared_bytes);
     module.attr("REPLACE_QUESTION") = py::dtype::of<Question>();
     using namespace py::literals;
-    module.attr("ABILITIES") =
-        py::dict("addresses"_a = Question::kAddresses, "subgroup_clock"_a = Question::kSubgroupClock,
-                 "device_clock"_a = Question::kDeviceClock, "int64"_a = Question::kInt64);
+    module.attr("ABILITIES") = py::dict(
+        "addresses"_a = Question::kAddresses, "subgroup_clock"_a = Question::kSubgroupClock,
+        "device_clock"_a = Question::kDeviceClock, "int64"_a = Question::kInt64,
+        "vertex_stores"_a = Question::kVertexStores, "fragment_stores"_a = Question::kFragmentStores,
+        "vertex_subgroups"_a = Question::kVertexSubgroups, "fragment_subgroups"_a = Question::kFragmentSubgroups,
+        "alpha_to_coverage"_a = Question::kAlphaToCoverage);
     module.attr("PIECE_BYTES") = protocol::ReadCapture::kPieceBytes;
 }
 

@@ -42,6 +42,8 @@ SHAPE_QUESTION: np.dtype[np.void]
 SHAPE_ANSWER: np.dtype[np.void]
 CHECKED: int
 APPLIED: int
+BEFORE_ORIGINAL: int
+ONLY_ON_COPIES: int
 ABILITIES: dict[str, int]
 
 def decode(trace: Buffer) -> dict[str, Any]: ...

@@ -18,6 +18,7 @@ from vkpulse.features.replace.checking import CheckedOrder
 from vkpulse.features.replace.results import Replacement
 from vkpulse.features.replace.substitutes import Replacing
 from vkpulse.shaders import Options
+from vkpulse.shaders.entries import stage_named
 from vkpulse.substitution.order import Order
 from vkpulse.substitution.running import ReplaceRequest
 from vkpulse.target.discovery import resolve_endpoint
@@ -40,7 +41,7 @@ class TrialResult:
     @property
     def kernels(self) -> list[KernelResult]:
         """Those that were chosen, the costliest first."""
-        chosen = [kernel for device in self.report.devices for kernel in device.kernels if kernel.was_chosen]
+        chosen = [kernel for device in self.report.devices for kernel in device.all_kernels if kernel.was_chosen]
         return sorted(chosen, key=lambda kernel: -(kernel.total or 0))
 
     @property
@@ -73,6 +74,7 @@ def replace(
     shader: PathLike,
     command: Sequence[PathLike] | None = None,
     *,
+    stage: str | None = None,
     apply: bool = False,
     check: bool = True,
     tolerance: float | None = None,
@@ -96,7 +98,7 @@ def replace(
     if apply and connect is not None and seconds is None:
         raise VkpulseError("give the seconds for which the edit is to be applied in the running program.", 2)
     macros = {name: str(value) for name, value in (defines or {}).items()}
-    options = Options(entry, defines=macros, includes=[*map(Path, includes)], compiler=compiler, flags=flags)
+    options = Options(entry, stage, defines=macros, includes=[*map(Path, includes)], compiler=compiler, flags=flags)
     replacing = Replacing(Path(shader), options, language, notify, applies=apply, tolerance=tolerance, timeout=timeout)
     request = replace_request(_selector(select), replacing, notify, check=check)
     return _run(request, command, output, environment, connect, keys, seconds)
@@ -107,6 +109,7 @@ def lines(
     command: Sequence[PathLike] | None = None,
     *,
     nth: int | None = None,
+    stage: str | None = None,
     output: PathLike | None = None,
     environment: Mapping[str, str | None] | None = None,
     connect: str | int | None = None,
@@ -118,17 +121,18 @@ def lines(
     selector = _selector(select)
     if nth is None and selector.nth > 1:
         nth = selector.nth
-    return _run(lines_request(selector, nth, notify), command, output, environment, connect, keys, seconds)
+    return _run(lines_request(selector, nth, notify, stage), command, output, environment, connect, keys, seconds)
 
 
 def replace_request(selector: Selector, replacing: Replacing, notify: Notify, *, check: bool) -> ReplaceRequest:
     return ReplaceRequest(selector, 0, replacing, notify, CheckedOrder if check else Order)
 
 
-def lines_request(selector: Selector, nth: int | None, notify: Notify) -> ReplaceRequest:
+def lines_request(selector: Selector, nth: int | None, notify: Notify, stage: str | None = None) -> ReplaceRequest:
     if nth is not None and nth < 1:
         raise VkpulseError("executions count from 1. Give --nth a number from there on.", 2)
-    return ReplaceRequest(selector, nth or 0, Probing(only_one=nth is not None), notify)
+    probing = Probing(only_one=nth is not None, stage=stage_named(stage) if stage else None)
+    return ReplaceRequest(selector, nth or 0, probing, notify, setting="probes")
 
 
 def result_of(request: ReplaceRequest, path: Path, status: int | None) -> TrialResult:

@@ -11,6 +11,13 @@ RECORDING = {"vkCreateCommandPool", "vkAllocateCommandBuffers", "vkBeginCommandB
 RESULTS = {"vkCreateQueryPool", "vkCreateBuffer", "vkAllocateMemory", "vkBindBufferMemory", "vkMapMemory"}
 OWN_FENCE = {"vkCreateFence", "vkGetFenceStatus", "vkResetFences", "vkQueueSubmit"}
 SUBSTITUTES = {"vkCreatePipelineLayout", "vkCreateShaderModule", "vkCreateComputePipelines"}
+ON_COPIES = {
+    "vkCreateRenderPass",
+    "vkCreateGraphicsPipelines",
+    "vkCreateImage",
+    "vkCreateImageView",
+    "vkCreateFramebuffer",
+}
 
 # Each job, with the calls that it is there for.
 JOBS = {
@@ -27,6 +34,7 @@ JOBS = {
     Job("geometry inline", variables=GEOMETRY): {"vkCreateQueryPool"},
     Job("materials secondaries", variables={"VKPULSE_DRAWS": "1"}): OWN_FENCE | {"vkCreateQueryPool"},
     Job("reuse 6", probed=True): SUBSTITUTES | RECORDING | RESULTS,
+    Job("shading secondary 2", probed=True): ON_COPIES | RECORDING,
 }
 
 

@@ -23,12 +23,13 @@ from vkpulse.spirv.module import Instruction
 from vkpulse.spirv.opcodes import Op
 from vkpulse.spirv.parser import parse
 from vkpulse.substitution.substitutes import Device
+from vkpulse.trace.tables import Kernel
 
 DEVICE = Device(EVERYTHING, has_addresses=True)
 
 
 def kernel(code, specialization=()):
-    return SimpleNamespace(code=code, entry_point="main", specialization=dict(specialization))
+    return Kernel("k", "dispatch", 0, code=code, entry_point="main", specialization=dict(specialization))
 
 
 def invalid():
@@ -67,7 +68,7 @@ def test_a_module_that_no_validator_can_judge_is_refused(monkeypatch):
 def test_invalid_probes_never_run_and_the_message_says_whose_fault_it_is(monkeypatch):
     with pytest.raises(VkpulseError, match="the program's own shader is invalid"):
         probing.Probing().substitutes(kernel(invalid()), DEVICE)
-    monkeypatch.setattr(probing, "instrument", lambda *_: SimpleNamespace(code=invalid()))
+    monkeypatch.setattr(probing, "instrument", lambda *_, **__: SimpleNamespace(code=invalid()))
     with pytest.raises(VkpulseError, match="its shader with probes is invalid"):
         probing.Probing().substitutes(kernel(build(MIX)), DEVICE)
 

@@ -242,6 +242,12 @@ def test_a_running_program_must_allow_other_shaders(system_runner):
     assert (outcome.status, "VKPULSE_LINES=1" in outcome.output) == (1, True)
 
 
+def test_a_program_that_allows_only_probes_gets_no_edit(system_runner):
+    with service(system_runner, VKPULSE_LINES="probes") as endpoint:
+        outcome = vkpulse("run", "--connect", endpoint, "--replace", f"infer={MIX}", "--duration", "30")
+    assert (outcome.status, "allows only probes" in " ".join(outcome.output.split())) == (1, True), outcome.output
+
+
 def test_isa_gives_the_registers_and_assembly_of_real_radv(programs, tmp_path):
     radv, trace = shimmed_radv(tmp_path), tmp_path / "radv.vkp"
     outcome = vkpulse(

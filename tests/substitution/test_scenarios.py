@@ -13,7 +13,8 @@ from vkpulse.shaders import Options
 from vkpulse.substitution.substitutes import Substitute
 from vkpulse.trace import open_trace
 
-WITHOUT_DISPATCHES = ("pass ", "clear-inside", "buffer-copies", "transfer-queue", "image-copies", "copies2")
+DRAWING = ("pass ", "clear-inside")
+WITHOUT_DISPATCHES = (*DRAWING, "buffer-copies", "transfer-queue", "image-copies", "copies2")
 DISPATCHING = [case for case in CASES if not case.scenario.startswith(WITHOUT_DISPATCHES)]
 
 
@@ -26,12 +27,22 @@ def test_probes_leave_the_program_unharmed_and_its_counts_exact(runner, case):
     profile = run_replaced(runner, case.scenario, Probing())
     assert_unharmed(profile, runner.bare(case.scenario, validate=True))
     assert_counted_exactly(profile, case)
-    measured = [kernel for kernel in profile.report["kernels"] if kernel["lines"] or kernel.get("disassembly")]
+    kernels = [kernel for kernel in profile.report["kernels"] if kernel["kind"] != "draw"]
+    measured = [kernel for kernel in kernels if kernel["lines"] or kernel.get("disassembly")]
     assert measured, profile.output
     for kernel in measured:
         (main,) = kernel["functions"]
         assert main["calls"] in {64 * groups for groups in range(1, 9)}
-    assert not any(kernel["untouched_because"] for kernel in profile.report["kernels"])
+    assert not any(kernel["untouched_because"] for kernel in kernels)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.scenario.startswith(DRAWING)], ids=str)
+def test_so_they_do_in_every_kind_of_render_pass(system_runner, case):
+    profile = run_replaced(system_runner, case.scenario, Probing())
+    assert_unharmed(profile, system_runner.bare(case.scenario, validate=True))
+    assert_counted_exactly(profile, case)
+    (pipeline,) = (kernel for kernel in profile.report["kernels"] if kernel["kind"] == "draw")
+    assert pipeline["probes"]["invocations"] > 0
 
 
 @pytest.mark.parametrize("scenario", ["reuse", "rerecord begin one-time", "rerecord reset-pool flagless"])

@@ -25,10 +25,11 @@ def has_untimed_secondaries(runner: Runner, profile: Profile) -> bool:
 
 def assert_counted_exactly(profile: Profile, case: Case) -> None:
     counts: Counter[str] = Counter()
-    for kernel in profile.report["kernels"]:
+    listed = [kernel for kernel in profile.report["kernels"] if kernel["count"] is not None]
+    for kernel in listed:
         counts[_name(kernel["kind"], kernel["name"])] += kernel["count"]
     assert dict(counts) == case.counts
-    assert len(profile.report["kernels"]) == len(case.counts), "one kernel is listed as several"
+    assert len(listed) == len(case.counts), "one kernel is listed as several"
     assert (profile.report["submits"], profile.report["draws"]) == (case.submits, case.draws)
     assert {
         name: kernel["bytes"] for name, kernel in profile.kernels.items() if kernel["kind"] == "copy"

@@ -78,7 +78,7 @@ class Profile(Outcome):
 
     @property
     def counts(self) -> dict[str, int]:
-        return {name: kernel["count"] for name, kernel in self.kernels.items()}
+        return {name: kernel["count"] for name, kernel in self.kernels.items() if kernel["count"] is not None}
 
     @property
     def calls(self) -> Counter[str]:

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "features/lift/image_layouts.h"
@@ -27,12 +28,27 @@ enum class Effect : uint8_t {
 class Recording;
 struct CommandLog;
 
+// What another feature knows about a command.
+struct CommandNote {
+    CommandNote() = default;
+    virtual ~CommandNote() = default;
+    CommandNote(const CommandNote&) = delete;
+    CommandNote& operator=(const CommandNote&) = delete;
+};
+
 struct LoggedCommand {
+    // It begins or ends a query, or the like.
+    [[nodiscard]] bool is_query() const {
+        return (effect == Effect::BeginsScope || effect == Effect::EndsScope) &&
+               std::string_view(name).find("ConditionalRendering") == std::string_view::npos;
+    }
+
     void (*record)(const void* arguments, const DeviceTable& next, VkCommandBuffer command_buffer) = nullptr;
     const void* arguments = nullptr;
     const char* name = "";
     Effect effect = Effect::Acts;
     const CommandLog* secondary = nullptr;  // In the place of `record`, for one that runs inside a render pass.
+    const CommandNote* note = nullptr;
 };
 
 struct LoggedDispatch {
@@ -71,5 +87,7 @@ struct CommandLog {
 
 // Of its latest recording, or null.
 const CommandLog* log_of(const Recording& recording);
+// To the command that has just been recorded, if commands are kept.
+void add_note(const Recording& recording, std::shared_ptr<const CommandNote> note);
 
 }  // namespace vkpulse

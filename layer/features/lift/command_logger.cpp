@@ -10,6 +10,13 @@ const CommandLog* log_of(const Recording& recording) {
     return recording.features.find<CommandLogger>()->log.get();
 }
 
+void add_note(const Recording& recording, std::shared_ptr<const CommandNote> note) {
+    CommandLog* log = recording.features.find<CommandLogger>()->log.get();
+    if (log == nullptr || log->commands.empty()) return;
+    if (log->owners.back() != note) log->owners.push_back(note);
+    log->commands.back().note = note.get();
+}
+
 bool CommandLogger::recording_begun(const VkCommandBufferBeginInfo& info, bool /*begun*/) {
     recording_discarded();
     if (!guarded([&] {
@@ -46,6 +53,9 @@ void CommandLogger::append(LoggedCommand command, const char* name, Effect effec
         log->obstacle = std::string("its command buffer holds ") + name +
                         " in a form that vkpulse cannot record again. Choose an execution in another command buffer";
     }
+    // The layer would wait for ever for the results of queries that are not in the log.
+    if (log->obstacle.empty() && lifter_.passes_have_queries && std::string_view(name).starts_with("vkCmdDraw"))
+        log->obstacle = "its command buffer has draws, which --geometry counts. Leave that option out";
     command.name = name;
     command.effect = effect;
     log->commands.push_back(command);

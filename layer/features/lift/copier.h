@@ -40,6 +40,12 @@ class Copier {
         const auto size = static_cast<size_t>(count);
         bytes = bytes != nullptr && size > 0 ? std::memcpy(arena.allocate(size), bytes, size) : nullptr;
     }
+    template <typename Item>
+    void strided(const Item*& items, uint32_t count, uint32_t stride) {
+        const void* bytes = items;
+        array(bytes, count > 0 ? (uint64_t{count - 1} * stride) + sizeof(Item) : 0);
+        items = static_cast<const Item*>(bytes);
+    }
     void text(const char*& characters) {
         if (characters != nullptr) array(characters, std::strlen(characters) + 1);
     }

@@ -70,9 +70,15 @@ VkImageCreateInfo as_source(const Device& device, const VkImageCreateInfo& info,
                                     reinterpret_cast<const VkExternalMemoryImageCreateInfo*>(link)->handleTypes == 0;
         if (link->sType != VK_STRUCTURE_TYPE_IMAGE_FORMAT_LIST_CREATE_INFO && !shares_nothing) return info;
     }
-    if ((info.usage & (VK_IMAGE_USAGE_SAMPLED_BIT | VK_IMAGE_USAGE_STORAGE_BIT)) == 0 ||
-        info.samples != VK_SAMPLE_COUNT_1_BIT)
-        return info;
+    const bool is_read = (info.usage & (VK_IMAGE_USAGE_SAMPLED_BIT | VK_IMAGE_USAGE_STORAGE_BIT)) != 0 &&
+                         info.samples == VK_SAMPLE_COUNT_1_BIT;
+    // A pass that runs on copies of its attachments needs what it would load.
+    const bool is_loaded =
+        Lifter::of(device).copies_attachments &&
+        (info.usage & (VK_IMAGE_USAGE_COLOR_ATTACHMENT_BIT | VK_IMAGE_USAGE_DEPTH_STENCIL_ATTACHMENT_BIT)) != 0 &&
+        (info.usage & VK_IMAGE_USAGE_TRANSIENT_ATTACHMENT_BIT) == 0 &&
+        device.capabilities.api_version >= VK_API_VERSION_1_1;
+    if (!is_read && !is_loaded) return info;
     VkImageCreateInfo own = info;
     own.usage |= VK_IMAGE_USAGE_TRANSFER_SRC_BIT;
     // Only the formats that every device has are sure to allow copies.
@@ -126,7 +132,9 @@ VkResult CreateImageView(VkDevice handle, const VkImageViewCreateInfo* info, con
         find_in_chain<VkBaseInStructure>(info->pNext, usage.sType) == nullptr) {
         own.pNext = &usage;
     }
-    return inner<&DeviceTable::CreateImageView>(device)(handle, &own, allocator, view);
+    const auto create = inner<&DeviceTable::CreateImageView>(device);
+    if (own.pNext != info->pNext && create(handle, &own, allocator, view) == VK_SUCCESS) return VK_SUCCESS;
+    return create(handle, info, allocator, view);
 }
 
 void DestroyImage(VkDevice handle, VkImage image, const VkAllocationCallbacks* allocator) {

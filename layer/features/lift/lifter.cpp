@@ -123,6 +123,7 @@ std::vector<Cut> Lifter::choose(const Queue& queue, std::span<const Info> batche
 std::string Lifter::obstacle_of(const Cut& cut, const SubmittedLogs& logs) const {
     const LoggedDispatch& dispatch = *cut.dispatch;
     if (!device_.shadows_allowed) return "the program uses commands that this vkpulse does not know. Upgrade vkpulse";
+    if (const char* untracked = Tracking::of(device_).obstacle) return untracked;
     if (device_.capabilities.spans_gpus) return "its device spans several GPUs";
     if (!dispatch.use || !dispatch.pipeline) return "its shader was given to the driver as a binary, not as SPIR-V";
     if (!dispatch.bindings.layout) return "it binds through descriptor heaps, which vkpulse does not follow";

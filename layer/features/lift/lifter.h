@@ -26,6 +26,8 @@ class Lifter final : public DeviceFeature {
     template <auto Command, typename Info>
     VkResult submit(Queue& queue, std::span<const Info> batches, VkFence fence);
 
+    const bool passes_have_queries = Settings::wants_geometry() && !Settings::allows_captures();
+    const bool copies_attachments = Settings::allows_replacements();
     ImageLayouts layouts;
     Timelines timelines;
     SharedMap<const ShaderUse> modules;

@@ -13,6 +13,7 @@ struct ShaderUse {
 
     std::set<std::pair<uint32_t, uint32_t>> bindings;  // Each after its set.
     bool uses_addresses = false;
+    bool writes_memory = false;  // A buffer or an image.
 };
 
 }  // namespace vkpulse

@@ -182,9 +182,7 @@ void SplitSubmit::lift_after(const Piece& piece) {
     } catch (const LiftRefusal& refusal) {
         deliver(device, cut.execution, {}, refusal.what());
     } catch (const std::system_error& error) {
-        deliver(device, cut.execution, {},
-                "the program cannot write to " + device.session.settings.capture_folder + ": " + error.what() +
-                    ". Set VKPULSE_CAPTURE_FOLDER to a folder with room");
+        deliver(device, cut.execution, {}, LiftFile::refusal(device.session.settings.capture_folder, error));
     }
     lifted_.reset();
 }

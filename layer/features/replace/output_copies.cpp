@@ -9,15 +9,6 @@ namespace {
 
 constexpr size_t kMostOutputSets = 64;
 
-// The program must not run out of memory for the copies' sake.
-VkDeviceSize room_for_copies(const VkPhysicalDeviceMemoryProperties& memory) {
-    VkDeviceSize largest = 0;
-    for (const VkMemoryHeap& heap : std::span(memory.memoryHeaps, memory.memoryHeapCount)) {
-        if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0) largest = std::max(largest, heap.size);
-    }
-    return std::min<VkDeviceSize>(largest / 16, 256 << 20);
-}
-
 VkDeviceSize total_size(const OutputSet::Sizes& sizes) {
     VkDeviceSize total = 0;
     for (const auto& [size, properties] : sizes) total += size;
@@ -159,7 +150,7 @@ std::shared_ptr<const OutputSet> OutputCopies::set_for(const OutputSet::Sizes& s
     const auto fits = [&] {
         VkDeviceSize total = total_size(sizes);
         for (const auto& [others, set] : sets_) total += total_size(others);
-        return sets_.size() < kMostOutputSets && total <= room_for_copies(device_.capabilities.memory);
+        return sets_.size() < kMostOutputSets && total <= room_for_copies(device_);
     };
     if (!fits()) std::erase_if(sets_, [](const auto& entry) { return entry.second.use_count() == 1; });
     auto made = std::make_shared<OutputSet>(device_);

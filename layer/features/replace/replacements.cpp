@@ -4,13 +4,17 @@
 #include <numeric>
 
 #include "common/system.h"
-#include "core/device.h"
+#include "core/tracking.h"
 
 namespace vkpulse {
 namespace {
 
 constexpr size_t kMostGrids = 4096;
 constexpr std::string_view kOnlyReplayed = ", so no edit can be timed beside it";
+// Each GPU would write the results, and mark them as done, on its own.
+constexpr const char* kSpansGpus = "it runs on a group of GPUs";
+constexpr const char* kOtherStage = "its substitute is for a stage that it does not have";
+constexpr const char* kNotCompiled = "the driver refused to compile its substitute";
 
 }  // namespace
 
@@ -28,6 +32,16 @@ uint32_t Turns::next(uint32_t count) {
     return turn;
 }
 
+template <typename Build>
+const std::vector<Replacement>& Replacements::built_for(OfKernel& known, const std::shared_ptr<const void>& owner,
+                                                        const Build& build) {
+    if (!known.built.contains(owner)) {
+        if (owner) std::erase_if(known.built, [](const auto& entry) { return entry.first.expired(); });
+        known.built[owner] = build();
+    }
+    return known.built[owner];
+}
+
 Replacements::Assignment Replacements::assign(const std::shared_ptr<ReplaceOrder>& order, const Variant& variant,
                                               const Grid& grid, Bindable bound, std::string_view label,
                                               bool skippable) {
@@ -36,23 +50,21 @@ Replacements::Assignment Replacements::assign(const std::shared_ptr<ReplaceOrder
     if (order_ != order) start(order);
 
     OfKernel& known = kernels_[variant.kernel->identity];
-    const auto [verdict, is_new] = known.verdicts.try_emplace(order->by_shape ? variant.id : 0, false);
-    if (!is_new && !verdict->second) return {};
     const std::shared_ptr saved = create_infos_.of(bound);
-    if (is_new) verdict->second = ask(known, variant, saved.get(), label);
+    protocol::ReplaceQuestion question = device_.capabilities.shaders;
+    if (saved && saved->subgroup_size) question.subgroup_size = saved->subgroup_size->requiredSubgroupSize;
+    if (!is_meant(known, variant, question, label)) return {};
+    order->in_dispatches = true;
     // A dispatch that the GPU may skip is counted but not tried: it would pass for a very fast one.
-    if (!verdict->second || skippable) return {.meant = verdict->second};
+    if (skippable) return {.meant = true};
 
     // Also without substitutes: an edit that cannot be timed here still gets its verdict.
     std::shared_ptr shape = order->checked ? checks.shape_of(variant, grid) : nullptr;
     const bool refused = order->checked && (!shape || shape->clearance == protocol::Clearance::Refused);
     if (refused || known.substitutes.empty()) return {.meant = true};
 
-    if (!known.built.contains(saved)) {
-        if (saved) std::erase_if(known.built, [](const auto& entry) { return entry.first.expired(); });
-        known.built[saved] = build(known, *variant.kernel, saved.get());
-    }
-    Assignment assignment{.meant = true, .replacements = known.built[saved], .shape = std::move(shape)};
+    const auto& built = built_for(known, saved, [&] { return build(known, *variant.kernel, saved.get()); });
+    Assignment assignment{.meant = true, .replacements = built, .shape = std::move(shape)};
     if (order->applied) return assignment;
     if (assignment.replacements.empty() || (known.grids.size() == kMostGrids && !known.grids.contains(grid))) {
         return {.meant = true};
@@ -65,6 +77,22 @@ Replacements::Assignment Replacements::assign(const std::shared_ptr<ReplaceOrder
     return assignment;
 }
 
+Replacements::Assignment Replacements::assign(const std::shared_ptr<ReplaceOrder>& order, Kernel& kernel,
+                                              const BoundGraphics& bound, bool alpha_to_coverage,
+                                              std::string_view label) {
+    const std::scoped_lock lock(mutex_);
+    if (!order->open) return {};
+    if (order_ != order) start(order);
+
+    OfKernel& known = kernels_[key_of(kernel, alpha_to_coverage)];
+    protocol::ReplaceQuestion question = device_.capabilities.shaders;
+    if (alpha_to_coverage) question.abilities |= protocol::ReplaceQuestion::kAlphaToCoverage;
+    if (!is_meant(known, kernel.variant(Grid{}), question, label)) return {};
+    order->in_draws = true;
+    if (known.substitutes.empty()) return {.meant = true};
+    return {true, built_for(known, graphics.owner_of(bound), [&] { return build(known, kernel, bound); })};
+}
+
 void Replacements::poll() {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock || !order_) return;
@@ -75,24 +103,29 @@ void Replacements::poll() {
 void Replacements::start(std::shared_ptr<ReplaceOrder> order) {
     order_ = std::move(order);
     kernels_.clear();
-    untimed_.clear();
+    noted_.clear();
     copies.clear();
     checks.start(order_);
 }
 
-void Replacements::note_untimed(const Kernel& kernel, std::string_view obstacle) {
+void Replacements::note_once(const Kernel& kernel, std::string_view obstacle) {
     const std::scoped_lock lock(mutex_);
-    if (!order_ || !untimed_.emplace(kernel.id, obstacle).second) return;
-    note_obstacle(kernel, std::string(obstacle).append(kOnlyReplayed));
+    if (order_ && noted_.emplace(kernel.id, obstacle).second) note_obstacle(kernel, obstacle);
 }
 
-bool Replacements::ask(OfKernel& known, const Variant& variant, const SavedCreateInfo* saved, std::string_view label) {
-    protocol::ReplaceQuestion question = device_.capabilities.shaders;
+void Replacements::note_untimed(const Kernel& kernel, std::string_view obstacle) {
+    note_once(kernel, std::string(obstacle).append(kOnlyReplayed));
+}
+
+bool Replacements::is_meant(OfKernel& known, const Variant& variant, protocol::ReplaceQuestion question,
+                            std::string_view label) {
+    const auto [verdict, is_new] = known.verdicts.try_emplace(order_->by_shape ? variant.id : 0, false);
+    if (!is_new) return verdict->second;
     question.variant = variant.id;
     question.needs_code = known.answered ? 0 : 1;
-    if (saved != nullptr && saved->subgroup_size) question.subgroup_size = saved->subgroup_size->requiredSubgroupSize;
     std::optional answer = device_.session.replace_request.ask(*order_, fields({bytes_of(question), label}));
     if (!answer || !answer->meant) return false;
+    verdict->second = true;
     if (std::exchange(known.answered, true)) return true;
     if (!answer->obstacle.empty()) note_obstacle(*variant.kernel, answer->obstacle);
     adopt(known, *variant.kernel, std::move(answer->substitutes));
@@ -117,9 +150,8 @@ void Replacements::adopt(OfKernel& known, const Kernel& kernel, std::vector<Subs
 
 std::vector<Replacement> Replacements::build(const OfKernel& known, const Kernel& kernel,
                                              const SavedCreateInfo* saved) {
-    // Each GPU would write the results, and mark them as done, on its own.
     if (device_.capabilities.spans_gpus) {
-        note_obstacle(kernel, "it runs on a group of GPUs");
+        note_obstacle(kernel, kSpansGpus);
         return {};
     }
     if (saved == nullptr || !saved->obstacle.empty()) {
@@ -129,7 +161,15 @@ std::vector<Replacement> Replacements::build(const OfKernel& known, const Kernel
     std::vector<Replacement> replacements;
     for (size_t i = 0; i < known.substitutes.size(); ++i) {
         const Substitute& substitute = known.substitutes[i];
+        if (substitute.stage != 0) {
+            note_obstacle(kernel, kOtherStage);
+            return {};
+        }
         const bool on_copies = !substitute.outputs.empty();
+        if (const char* untracked = on_copies ? Tracking::of(device_).obstacle : nullptr) {
+            note_obstacle(kernel, untracked);
+            return {};
+        }
         const SavedCreateInfo info =
             on_copies ? copies.extend(*saved, substitute.output_set, substitute.outputs.size()) : *saved;
         if (!info.obstacle.empty()) {
@@ -138,7 +178,7 @@ std::vector<Replacement> Replacements::build(const OfKernel& known, const Kernel
         }
         Shared<Bindable> bindable = create_infos_.build(info, substitute.code, substitute.entry_point);
         if (!bindable) {
-            note_obstacle(kernel, "the driver refused to compile its substitute");
+            note_obstacle(kernel, kNotCompiled);
             return {};
         }
         replacements.push_back({substitute.id, known.counters[i], std::move(bindable)});
@@ -147,6 +187,27 @@ std::vector<Replacement> Replacements::build(const OfKernel& known, const Kernel
             std::make_shared<OutputLayout>(OutputLayout{info.layout, substitute.output_set, substitute.outputs});
     }
     return replacements;
+}
+
+std::vector<Replacement> Replacements::build(const OfKernel& known, const Kernel& kernel, const BoundGraphics& bound) {
+    std::string obstacle = device_.capabilities.spans_gpus ? kSpansGpus : graphics.traits_of(bound).obstacle;
+    std::vector<Replacement> replacements;
+    for (size_t i = 0; i < known.substitutes.size() && obstacle.empty(); ++i) {
+        const Substitute& substitute = known.substitutes[i];
+        if (device_.pipelines.parts_of(kernel).find(static_cast<VkShaderStageFlagBits>(substitute.stage)) == nullptr) {
+            obstacle = kOtherStage;
+            break;
+        }
+        replacements.push_back({.substitute = substitute.id,
+                                .counters = known.counters[i],
+                                .graphics = graphics.build(bound, substitute),
+                                .before_original = substitute.before_original,
+                                .only_on_copies = substitute.only_on_copies});
+        if (!replacements.back().graphics) obstacle = kNotCompiled;
+    }
+    if (obstacle.empty()) return replacements;
+    note_obstacle(kernel, obstacle);
+    return {};
 }
 
 void Replacements::note_obstacle(const Kernel& kernel, std::string_view obstacle) const {

@@ -4,10 +4,12 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "control/replace_order.h"
+#include "features/replace/graphics_infos.h"
 #include "features/replace/output_copies.h"
 #include "features/replace/shape_checks.h"
 #include "format/shader_schema.h"
@@ -22,6 +24,11 @@ struct Replacement {
     std::shared_ptr<const OwnBuffer> counters;
     Shared<Bindable> bindable;
     std::shared_ptr<const OutputLayout> on_copies;  // Null if it writes the program's own outputs.
+
+    // For draws, in the place of those two.
+    Shared<BoundGraphics> graphics;
+    bool before_original = false;
+    bool only_on_copies = false;
 };
 
 // Of one kernel at one grid.
@@ -50,12 +57,21 @@ class Replacements {
     };
 
     Replacements(Device& device, SavedCreateInfos& create_infos)
-        : checks(device), copies(device), device_(device), create_infos_(create_infos) {}
+        : checks(device), copies(device), graphics(device), device_(device), create_infos_(create_infos) {}
 
     // May wait for the controller, and for the driver's compiler.
     Assignment assign(const std::shared_ptr<ReplaceOrder>& order, const Variant& variant, const Grid& grid,
                       Bindable bound, std::string_view label, bool skippable);
+    // For a draw. The replacements are in the controller's order.
+    Assignment assign(const std::shared_ptr<ReplaceOrder>& order, Kernel& kernel, const BoundGraphics& bound,
+                      bool alpha_to_coverage, std::string_view label);
+    // Probes depend on whether alpha can discard a fragment.
+    static uint64_t key_of(const Kernel& kernel, bool alpha_to_coverage) {
+        return kernel.identity + (alpha_to_coverage ? 1 : 0);
+    }
 
+    // Says once why a kernel has to run untouched.
+    void note_once(const Kernel& kernel, std::string_view obstacle);
     // Says once why a kernel's substitutes are not timed in the program.
     void note_untimed(const Kernel& kernel, std::string_view obstacle);
 
@@ -64,6 +80,7 @@ class Replacements {
 
     ShapeChecks checks;
     OutputCopies copies;
+    GraphicsInfos graphics;
 
   private:
     struct OfKernel {
@@ -71,14 +88,18 @@ class Replacements {
         bool answered = false;
         std::vector<Substitute> substitutes;
         std::vector<std::shared_ptr<const OwnBuffer>> counters;
-        std::map<std::weak_ptr<const SavedCreateInfo>, std::vector<Replacement>, std::owner_less<>> built;
+        std::map<std::weak_ptr<const void>, std::vector<Replacement>, std::owner_less<>> built;
         std::map<Grid, std::pair<std::shared_ptr<GridTrials>, Turns>> grids;
     };
 
     void start(std::shared_ptr<ReplaceOrder> order);
-    bool ask(OfKernel& known, const Variant& variant, const SavedCreateInfo* saved, std::string_view label);
+    bool is_meant(OfKernel& known, const Variant& variant, protocol::ReplaceQuestion question, std::string_view label);
+    template <typename Build>
+    const std::vector<Replacement>& built_for(OfKernel& known, const std::shared_ptr<const void>& owner,
+                                              const Build& build);
     void adopt(OfKernel& known, const Kernel& kernel, std::vector<Substitute> substitutes);
     std::vector<Replacement> build(const OfKernel& known, const Kernel& kernel, const SavedCreateInfo* saved);
+    std::vector<Replacement> build(const OfKernel& known, const Kernel& kernel, const BoundGraphics& bound);
     void note_obstacle(const Kernel& kernel, std::string_view obstacle) const;
 
     Device& device_;
@@ -86,7 +107,7 @@ class Replacements {
     Mutex mutex_;
     std::shared_ptr<ReplaceOrder> order_;
     std::map<uint64_t, OfKernel> kernels_;  // By the kernel's identity.
-    std::set<std::pair<uint32_t, std::string_view>> untimed_;
+    std::set<std::pair<uint32_t, std::string>> noted_;
 };
 
 }  // namespace vkpulse

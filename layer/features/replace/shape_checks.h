@@ -24,6 +24,7 @@ struct CheckedShape {
     uint32_t variant = 0;
     std::atomic<protocol::Clearance> clearance = protocol::Clearance::Unchecked;
     std::atomic<uint64_t> applied = 0;
+    std::atomic<bool> under_way = false;  // A submit will bring a pass's pictures.
 
     // Kept by ShapeChecks, under its lock.
     uint32_t check = 0;

@@ -12,7 +12,6 @@ namespace {
 enum Slot : uint8_t { kStart, kEnd, kDone, kCounters };
 
 constexpr VkPipelineStageFlags kTransfer = VK_PIPELINE_STAGE_TRANSFER_BIT;
-constexpr VkPipelineStageFlags kShader = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
 constexpr VkPipelineStageFlags kAll = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
 constexpr VkAccessFlags kCopied = VK_ACCESS_TRANSFER_WRITE_BIT;
 
@@ -40,12 +39,12 @@ void Trial::record_before(VkCommandBuffer command_buffer) const {
     const DeviceTable& next = device_->next;
     if (const auto& counters = replacement_.counters) {
         next.CmdFillBuffer(command_buffer, counters->buffer, 0, counters->bytes, 0);
-        device_->next.barrier(command_buffer, kTransfer, kCopied, kShader,
+        device_->next.barrier(command_buffer, kTransfer, kCopied, kAll,
                               VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
     }
     if (replacement_.on_copies) outputs_.record(next, command_buffer, *replacement_.on_copies);
     if (queries_) next.CmdResetQueryPool(command_buffer, queries_->slab->queries, queries_->first, 2);
-    replacement_.bindable->bind(next, command_buffer);
+    if (replacement_.bindable) replacement_.bindable->bind(next, command_buffer);
     next.execution_barrier(command_buffer);
     stamp(command_buffer, kStart);
 }
@@ -55,7 +54,7 @@ void Trial::record_after(VkCommandBuffer command_buffer, Bindable original) cons
     VkBuffer results = results_->slab->buffer;
     const auto offset = [this](Slot slot) { return (VkDeviceSize{results_->first} + slot) * sizeof(uint64_t); };
     stamp(command_buffer, kEnd);
-    device_->next.barrier(command_buffer, kShader, VK_ACCESS_SHADER_WRITE_BIT, kTransfer,
+    device_->next.barrier(command_buffer, kAll, VK_ACCESS_SHADER_WRITE_BIT, kTransfer,
                           VK_ACCESS_TRANSFER_READ_BIT | kCopied);
     if (const auto& counters = replacement_.counters) {
         const VkBufferCopy region{0, offset(kCounters), counters->bytes};

@@ -1,4 +1,5 @@
-// One recorded dispatch of a replacement: the commands around it, and the memory that receives its time and counters.
+// One recorded dispatch or pass with a replacement: the commands around it, and the memory that receives its time and
+// counters.
 #pragma once
 
 #include <memory>
@@ -16,8 +17,9 @@ class Trial {
     static std::shared_ptr<Trial> create(const CommandPool& pool, Replacement replacement,
                                          std::shared_ptr<GridTrials> grid_trials, uint32_t variant, Outputs outputs);
 
+    // For a dispatch, these also bind the replacement, and the original again.
     void record_before(VkCommandBuffer command_buffer) const;
-    void record_after(VkCommandBuffer command_buffer, Bindable original) const;
+    void record_after(VkCommandBuffer command_buffer, Bindable original = {}) const;
 
     // At each submit.
     void clear_results();

@@ -216,7 +216,7 @@ void bind(VkCommandBuffer command_buffer, Arguments... arguments) {
 // NOLINTEND(bugprone-macro-parentheses)
 
 Hooks tracking_hooks() {
-    return {
+    Hooks hooks{
         VKPULSE_AFTER_CREATION(CreateDescriptorSetLayout, kAddLayoutOrPipeline),
         VKPULSE_AFTER_CREATION(CreatePipelineLayout, kAddLayoutOrPipeline),
         VKPULSE_WRAP(CreateComputePipelines),
@@ -252,30 +252,35 @@ Hooks tracking_hooks() {
         VKPULSE_BEFORE(UnmapMemory, unmap),
         VKPULSE_BEFORE(UnmapMemory2, unmap2),
         VKPULSE_WRAP(GetBufferDeviceAddress),
-        VKPULSE_ON_SUCCESS(AllocateDescriptorSets, allocate_sets),
-        VKPULSE_BEFORE(FreeDescriptorSets, free_sets),
-        VKPULSE_BEFORE(ResetDescriptorPool, reset_pool),
-        VKPULSE_BEFORE(UpdateDescriptorSets, update_sets),
-        VKPULSE_BEFORE(UpdateDescriptorSetWithTemplate, update_by_template),
-        VKPULSE_WRAP(GetDescriptorEXT),
-        VKPULSE_BIND(CmdBindDescriptorSets),
-        VKPULSE_BIND(CmdBindDescriptorSets2),
-        VKPULSE_BIND(CmdPushDescriptorSet),
-        VKPULSE_BIND(CmdPushDescriptorSet2),
-        VKPULSE_BIND(CmdPushDescriptorSetWithTemplate),
-        VKPULSE_BIND(CmdPushDescriptorSetWithTemplate2),
-        VKPULSE_BIND(CmdBindDescriptorBuffersEXT),
-        VKPULSE_BIND(CmdSetDescriptorBufferOffsetsEXT),
-        VKPULSE_BIND(CmdSetDescriptorBufferOffsets2EXT),
-        VKPULSE_BIND(CmdBindDescriptorBufferEmbeddedSamplersEXT),
-        VKPULSE_BIND(CmdBindDescriptorBufferEmbeddedSamplers2EXT),
     };
+    // Probes need none of these, which a program may call for each dispatch.
+    if (!Settings::tracks_descriptors()) return hooks;
+    hooks.insert(hooks.end(), {
+                                  VKPULSE_ON_SUCCESS(AllocateDescriptorSets, allocate_sets),
+                                  VKPULSE_BEFORE(FreeDescriptorSets, free_sets),
+                                  VKPULSE_BEFORE(ResetDescriptorPool, reset_pool),
+                                  VKPULSE_BEFORE(UpdateDescriptorSets, update_sets),
+                                  VKPULSE_BEFORE(UpdateDescriptorSetWithTemplate, update_by_template),
+                                  VKPULSE_WRAP(GetDescriptorEXT),
+                                  VKPULSE_BIND(CmdBindDescriptorSets),
+                                  VKPULSE_BIND(CmdBindDescriptorSets2),
+                                  VKPULSE_BIND(CmdPushDescriptorSet),
+                                  VKPULSE_BIND(CmdPushDescriptorSet2),
+                                  VKPULSE_BIND(CmdPushDescriptorSetWithTemplate),
+                                  VKPULSE_BIND(CmdPushDescriptorSetWithTemplate2),
+                                  VKPULSE_BIND(CmdBindDescriptorBuffersEXT),
+                                  VKPULSE_BIND(CmdSetDescriptorBufferOffsetsEXT),
+                                  VKPULSE_BIND(CmdSetDescriptorBufferOffsets2EXT),
+                                  VKPULSE_BIND(CmdBindDescriptorBufferEmbeddedSamplersEXT),
+                                  VKPULSE_BIND(CmdBindDescriptorBufferEmbeddedSamplers2EXT),
+                              });
+    return hooks;
 }
 
 }  // namespace
 
 extern constexpr Feature kTracking{
-    .enabled = Settings::tracks_descriptors,
+    .enabled = Settings::tracks_resources,
     .hooks = tracking_hooks,
     .attach = [](Device& device) { device.features.add<Tracking>(device); },
 };

@@ -22,7 +22,7 @@ _SHORTEST_ID_PREFIX = 3
 
 
 def titles_of(trace: Trace) -> list[str]:
-    uses = Counter((kernel.gpu, kernel.name) for kernel in trace.kernels if kernel.executed)
+    uses = Counter((kernel.gpu, kernel.name) for kernel in trace.kernels if kernel.is_used)
     return [kernel.name if uses[kernel.gpu, kernel.name] < 2 else with_short_id(kernel) for kernel in trace.kernels]
 
 
@@ -40,7 +40,7 @@ def has_id(kernel: Kernel, pattern: str) -> bool:
 
 def match_kernels(trace: Trace, pattern: str) -> list[Kernel]:
     """By name or glob; failing that, by the start of an id."""
-    ran = [(kernel, title) for kernel, title in zip(trace.kernels, titles_of(trace), strict=True) if kernel.executed]
+    ran = [(kernel, title) for kernel, title in zip(trace.kernels, titles_of(trace), strict=True) if kernel.is_used]
     found = (
         [kernel for kernel, title in ran if pattern in (kernel.name, title)]
         or [kernel for kernel, _ in ran if any(matches(name, pattern) for name in (kernel.name, *kernel.other_names))]

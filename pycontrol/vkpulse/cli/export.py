@@ -6,7 +6,7 @@ import typer
 
 from vkpulse.cli import lazy
 from vkpulse.cli.console import hint, say
-from vkpulse.cli.options import kernel_option
+from vkpulse.cli.options import StageOption, kernel_option
 from vkpulse.errors import VkpulseError
 
 _NEXT = {
@@ -33,6 +33,7 @@ def export(
         list[Path] | None,
         typer.Option(metavar="K.vksnap", readable=False, help="For HTML: add this kernel's explanation and roofline."),
     ] = None,
+    stage: StageOption = None,
 ) -> None:
     """Convert a trace for other tools, or a snapshot for editing.
 
@@ -47,6 +48,8 @@ def export(
     """
     if explain and (output.suffix.lower() != ".html" or lazy.is_snapshot(trace)):
         raise VkpulseError("--explain adds to the page of a trace. Give a trace, and a name that ends in .html.", 2)
+    if stage and kernel is None:
+        raise VkpulseError("--stage goes with --kernel.", 2)
     if lazy.is_snapshot(trace):
         if kernel is not None:
             raise VkpulseError("a snapshot holds one kernel. Leave out --kernel.", 2)
@@ -62,6 +65,8 @@ def export(
     if explain:
         lazy.write_html(opened, output, explain)
     else:
-        for caveat in lazy.export(opened, output) if kernel is None else lazy.write_spirv(opened, kernel, output):
+        for caveat in (
+            lazy.export(opened, output) if kernel is None else lazy.write_spirv(opened, kernel, output, stage)
+        ):
             say(caveat)
     hint(f"wrote {output}. {_NEXT.get(output.suffix.lower(), '')}".strip())

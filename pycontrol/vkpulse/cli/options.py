@@ -29,7 +29,7 @@ def _suggest_kernels(context: typer.Context) -> list[str]:
     for path in map(Path, given):
         with suppress(VkpulseError, OSError):
             if TRACE.is_in(path):
-                ran = (kernel for kernel in lazy.open_for_report(path).kernels if kernel.executed)
+                ran = (kernel for kernel in lazy.open_for_report(path).kernels if kernel.is_used)
                 found |= {kernel.name if _PLAIN.fullmatch(kernel.name) else kernel.id[:8] for kernel in ran}
     return sorted(filter(_PLAIN.fullmatch, found))
 
@@ -94,6 +94,10 @@ DeviceOption = Annotated[
 
 
 GroupsOption = Annotated[str | None, typer.Option(metavar="X[,Y,Z]", help="Only with this grid.")]
+StageOption = Annotated[
+    str | None,
+    typer.Option("--stage", metavar="STAGE", help="Of a graphics pipeline: fragment (the default) or vertex."),
+]
 PushOption = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Only with this push constant.")]
 
 

@@ -30,6 +30,7 @@ from vkpulse.cli.options import (
     MaxSizeOption,
     OutputOption,
     PushOption,
+    StageOption,
     TimingOption,
     environment_with,
     parse_flags,
@@ -73,6 +74,7 @@ def run(
         str | None, typer.Option(metavar="KERNEL", help="Count and time this kernel's lines, loops and functions.")
     ] = None,
     nth: Annotated[int | None, typer.Option(metavar="N", help="With --lines: only this execution, from 1.")] = None,
+    stage: StageOption = None,
     replace: Annotated[
         str | None,
         typer.Option(
@@ -143,6 +145,7 @@ def run(
             "--apply, --tolerance and --no-check go with --replace",
         ),
         (no_check and (apply or tolerance is not None), "--apply and --tolerance need the check that --no-check omits"),
+        (kernel is None and stage, "--stage goes with --lines or --replace"),
         (kernel is None and (groups or push), "--groups and --push go with --lines or --replace"),
         (kernel is None and not command, "--connect goes with --lines or --replace; else use 'vkpulse record'"),
         (tuned and not command, "--tuned takes effect at launch, so not with --connect"),
@@ -181,12 +184,12 @@ def run(
     if shader:
         macros = dict(map(lazy.split_define, define or ()))
         options = lazy.ShaderOptions(
-            entry, defines=macros, includes=include or (), compiler=compiler, flags=parse_flags(flag)
+            entry, stage, defines=macros, includes=include or (), compiler=compiler, flags=parse_flags(flag)
         )
         edit = lazy.Replacing(Path(shader).expanduser(), options, language, say, applies=apply, tolerance=tolerance)
         request = lazy.replace_request(selector, edit, say, check=not no_check)
     else:
-        request = lazy.lines_request(selector, nth, say)
+        request = lazy.lines_request(selector, nth, say, stage)
     if command:
         with request.launched(command, environment, output) as launched:
             status = _report(request, launched.trace, output, sys.stderr, launched.status, command)

@@ -19,7 +19,12 @@ _LEEWAY = 10  # a difference of more than this many times that variation is the 
 _MOST_ROUNDING = 0.05
 # By the bytes of a float. Sums taken in another order differ by about this much. Integers must be equal.
 _DEFAULT_TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-9}
-_CHANNEL_BITS = {"B10G11R11": (11, 11, 10), **dict.fromkeys(("A2B10G10R10", "A2R10G10B10"), (10, 10, 10, 2))}
+_CHANNEL_BITS = {
+    "B10G11R11": (11, 11, 10),
+    **dict.fromkeys(("A2B10G10R10", "A2R10G10B10"), (10, 10, 10, 2)),
+    **dict.fromkeys(("R5G6B5", "B5G6R5"), (5, 6, 5)),
+    "A8B8G8R8": (8, 8, 8, 8),
+}
 _CHUNK = 1 << 20  # numbers at a time, since the arithmetic needs several copies as doubles
 
 
@@ -68,7 +73,7 @@ def compare(
         tolerance = max((_DEFAULT_TOLERANCES[type_.itemsize] for type_ in floats), default=0)
     # A device may flush what is below the normal floats to zero.
     slack = max((float(np.finfo(type_).tiny) for type_ in floats), default=0)
-    slack += "NORM" in texel_format or "UFLOAT" in texel_format
+    slack += any(encoding in texel_format for encoding in ("NORM", "UFLOAT", "SRGB"))
     typical = typical_magnitude(expected)
 
     count, first, largest, distance = 0, 0, 0.0, 0.0

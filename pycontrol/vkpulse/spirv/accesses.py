@@ -16,6 +16,7 @@ _WRITING = grammar.named("MatrixStore", "VectorStore") | {Op.Store, Op.AtomicSto
 _READING = grammar.named("MatrixLoad", "VectorLoad") | grammar.of_class("Image") | {Op.Load, Op.AtomicLoad}
 _ATOMIC = grammar.of_class("Atomic")
 _HANDLES = (Op.TypeImage, Op.TypeSampler, Op.TypeSampledImage)
+_BUFFERS = (StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.PhysicalStorageBuffer)
 _NOTHING: frozenset[int] = frozenset()
 
 
@@ -60,6 +61,20 @@ def find_accesses(module: Module, entry_function: int) -> Accesses:
                 found.read |= variables
                 found.written |= _NOTHING if opcode in _READING else variables
     return found
+
+
+def writes_memory(module: Module, entry_function: int) -> bool:
+    """To a buffer or an image."""
+
+    def writes(each: Instruction) -> bool:
+        if each.opcode == Op.ImageWrite or each.opcode in _ATOMIC:
+            return each.opcode != Op.AtomicLoad
+        if each.opcode not in _WRITING and each.opcode != Op.CopyMemory:
+            return False
+        return module.definitions[module.definitions[each.operands[0]].type].operands[1] in _BUFFERS
+
+    functions = (module.functions[id_] for id_ in call_order(module, entry_function))
+    return any(writes(each) for function in functions for each in function.instructions())
 
 
 def uses_addresses(module: Module) -> bool:

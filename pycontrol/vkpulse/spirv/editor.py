@@ -132,10 +132,10 @@ class Editor(Declarations):
         self.decorate(Op.Decorate, variable, Decoration.Binding, slot[1])
         return variable
 
-    def built_in(self, which: int, *, scalar: bool = False) -> tuple[int, int]:
-        """The variable and the type of an input of one or three integers. An entry point may have only one of each."""
+    def built_in(self, which: int, type_: int = 0) -> tuple[int, int]:
+        """The variable and the type of an input, by default of three integers. An entry point has one of each."""
         if which not in self._built_ins:
-            self._built_ins[which] = self._find_built_in(which, scalar) or self._add_built_in(which, scalar)
+            self._built_ins[which] = self._find_built_in(which, is_triple=not type_) or self._add_built_in(which, type_)
         return self._built_ins[which]
 
     def insert(self, block: Block, anchor: Instruction, order: int = 0, *, first: bool = False) -> "Code":
@@ -172,7 +172,7 @@ class Editor(Declarations):
             block.instructions = edited
         return self.module.code()
 
-    def _find_built_in(self, which: int, scalar: bool) -> tuple[int, int] | None:
+    def _find_built_in(self, which: int, *, is_triple: bool) -> tuple[int, int] | None:
         definitions = self.module.definitions
         interface = grammar.used_ids(Op.EntryPoint, self._entry.operands)
         for each in self.module.annotations:
@@ -180,13 +180,13 @@ class Editor(Declarations):
                 if each.operands[0] not in interface:
                     continue
                 type_ = definitions[definitions[each.operands[0]].type].operands[2]
-                if not scalar and (definitions[type_].opcode != Op.TypeVector or definitions[type_].operands[2] != 3):
+                if is_triple and (definitions[type_].opcode != Op.TypeVector or definitions[type_].operands[2] != 3):
                     raise SpirvError(f"its {grammar.enumerant('BuiltIn', which)} is not a vector of three")
                 return each.operands[0], type_
         return None
 
-    def _add_built_in(self, which: int, scalar: bool) -> tuple[int, int]:
-        type_ = self.uint if scalar else self.type(Op.TypeVector, self.uint, 3)
+    def _add_built_in(self, which: int, type_: int) -> tuple[int, int]:
+        type_ = type_ or self.type(Op.TypeVector, self.uint, 3)
         variable = self.variable(StorageClass.Input, type_)
         self.decorate(Op.Decorate, variable, Decoration.BuiltIn, which)
         return variable, type_
@@ -281,9 +281,13 @@ class Code:
         return [self.uint(Op.CompositeExtract, vector, index) for index in range(3)]
 
     def scalar_built_in(self, which: int) -> int:
-        variable, type_ = self.editor.built_in(which, scalar=True)
+        return self.built_in_of(which, self.editor.uint)
+
+    def built_in_of(self, which: int, wanted: int) -> int:
+        """The module may have declared an integer with the other sign."""
+        variable, type_ = self.editor.built_in(which, wanted)
         value = self.typed(Op.Load, type_, variable)
-        return value if type_ == self.editor.uint else self.uint(Op.Bitcast, value)
+        return value if type_ == wanted else self.typed(Op.Bitcast, wanted, value)
 
     def workgroup_index(self) -> int:
         """The workgroup's place in the grid, as one number."""

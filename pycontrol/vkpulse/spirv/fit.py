@@ -2,8 +2,12 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
+from vkpulse.spirv.accesses import writes_memory
 from vkpulse.spirv.interface import Binding, Interface, reflect
 from vkpulse.spirv.layouts import DType, Layout, Leaf
+from vkpulse.spirv.module import DAMAGE, MODELS, EntryPoint, Module
+from vkpulse.spirv.parser import damaged, parse
+from vkpulse.spirv.varyings import varying_misfits
 
 # Every Vulkan device has these, with no feature to enable.
 _ALWAYS = frozenset(
@@ -26,6 +30,7 @@ def misfits(
     replacement_entry_point: str,
     specialization: Mapping[int, bytes],
     *,
+    stage: str = "compute",
     also_enabled: Collection[str] = (),
     most_shared_bytes: int | None = None,
     newest_version: tuple[int, int] = (1, 0),
@@ -38,9 +43,13 @@ def misfits(
     """
     old = reflect(original, entry_point, specialization)
     new = reflect(replacement, replacement_entry_point, specialization)
-    if not old.is_compute or not new.is_compute:
+    if stage == "compute" and not (old.is_compute and new.is_compute):
         return [f"{'it' if old.is_compute else 'the original'} is not a compute shader"]
     reasons = [reason for binding in new.bindings for reason in _binding(binding, old)]
+    if stage != "compute":
+        reasons += _in_pipeline(
+            _entry(original, entry_point, stage), _entry(replacement, replacement_entry_point, stage)
+        )
     if new.push_constants:
         reasons += _push_constants(new.push_constants, old.push_constants)
     if new.workgroup_size != old.workgroup_size:
@@ -58,6 +67,19 @@ def misfits(
     if new.version > max(old.version, newest_version):
         reasons.append("it is SPIR-V {}.{}, newer than the original's {}.{}".format(*new.version, *old.version))
     return list(dict.fromkeys(reasons))
+
+
+def _entry(code: bytes, name: str, stage: str) -> tuple[Module, EntryPoint]:
+    module = parse(code)
+    return module, module.entries[module.entry_points.index(module.entry_point(name, MODELS[stage]))]
+
+
+def _in_pipeline(old: tuple[Module, EntryPoint], new: tuple[Module, EntryPoint]) -> list[str]:
+    try:
+        writes = writes_memory(new[0], new[1].function)
+        return [*varying_misfits(*old, *new), *["it writes to memory, where no check could undo that"] * writes]
+    except DAMAGE as error:
+        raise damaged("the types of its inputs and outputs cannot be worked out") from error
 
 
 def _binding(new: Binding, original: Interface) -> Iterator[str]:

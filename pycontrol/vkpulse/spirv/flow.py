@@ -1,6 +1,6 @@
 """Control flow: a function's blocks in structured order, its selections and loops, and the calls between functions."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from vkpulse.spirv import grammar
@@ -74,7 +74,8 @@ def reachable(starts: Iterable[int], edges: Mapping[int, Iterable[int]], avoided
     return found
 
 
-def control_flow(module: Module, function: Function) -> Flow:
+def control_flow(module: Module, function: Function, discarding: Container[int] = ()) -> Flow:
+    """An invocation may end in a `discarding` block, though that has a successor."""
     blocks = {block.label: block for block in function.blocks}
     if not blocks or len(blocks) < len(function.blocks):
         raise damaged(f"function %{function.id} has no blocks, or two with one label")
@@ -84,8 +85,8 @@ def control_flow(module: Module, function: Function) -> Flow:
     except KeyError as error:
         raise damaged(f"function %{function.id} branches to %{error}, which is none of its blocks") from None
     _nest(flow, ends)
-    _follow_edges(flow)
-    _find_leaders(flow)
+    _follow_edges(flow, discarding)
+    _find_leaders(flow, discarding)
     return flow
 
 
@@ -207,7 +208,7 @@ def _nest(flow: Flow, ends: dict[int, int]) -> None:
         flow.construct_of[label] = open_[-1] if open_ else None
 
 
-def _follow_edges(flow: Flow) -> None:
+def _follow_edges(flow: Flow, discarding: Container[int]) -> None:
     position = flow.position
     for label in flow.order:
         earlier = [each for each in flow.predecessors[label] if position[each] < position[label]]
@@ -222,7 +223,7 @@ def _follow_edges(flow: Flow) -> None:
         flow.dominator[label] = common
 
         leaves = not flow.successors[label] and flow.blocks[label].terminator.opcode != Op.Unreachable
-        for target in [0] if leaves else flow.successors[label]:
+        for target in [0] if leaves or label in discarding else flow.successors[label]:
             construct = flow.construct_of[label]
             while construct and target != construct.merge:
                 if construct.start <= position.get(target, -1) < construct.end:
@@ -231,13 +232,13 @@ def _follow_edges(flow: Flow) -> None:
                 construct = construct.parent
 
 
-def _find_leaders(flow: Flow) -> None:
+def _find_leaders(flow: Flow, discarding: Container[int]) -> None:
     closed = {construct.merge: construct for construct in flow.constructs.values() if not construct.escapes}
     for label in flow.order:
         before, twin = flow.predecessors[label], 0
         if construct := closed.get(label):
             if all(construct.start <= flow.position[each] < construct.end for each in before):
                 twin = construct.preheader if construct.latch else construct.header
-        elif len(before) == 1 and len(flow.successors[before[0]]) == 1:
+        elif len(before) == 1 and len(flow.successors[before[0]]) == 1 and before[0] not in discarding:
             twin = before[0] if flow.loop_of[before[0]] is flow.loop_of[label] else 0
         flow.leader[label] = flow.leader[twin] if twin else label

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from vkpulse.errors import VkpulseError
 from vkpulse.spirv import grammar
 from vkpulse.spirv.binary import LONGEST_NAME, Words, encode, read_string
-from vkpulse.spirv.opcodes import MAGIC, Op
+from vkpulse.spirv.opcodes import MAGIC, ExecutionModel, Op
 
 # The parts ahead of the functions, in the order that the specification demands.
 SECTIONS = (
@@ -28,6 +28,8 @@ SECTIONS = (
 )
 # What a missing id, a missing operand, a division by zero or a cycle of definitions raises.
 DAMAGE = (LookupError, ValueError, TypeError, ArithmeticError, RecursionError)
+
+MODELS = {"compute": ExecutionModel.GLCompute, "vertex": ExecutionModel.Vertex, "fragment": ExecutionModel.Fragment}
 
 _TYPES = range(Op.TypeVoid, Op.TypeFunction + 1)
 _CONSTANTS = range(Op.ConstantTrue, Op.SpecConstantOp + 1)

@@ -19,6 +19,7 @@ from vkpulse.trace.tables import Kernel
 
 _PIECE = 60 << 10
 _SLOW_ON_A_CPU = 128 << 10  # bytes of SPIR-V
+_STAGE_BITS = {"compute": 0, "vertex": 0x1, "fragment": 0x10}
 
 
 class Order(PolledRequest):
@@ -107,8 +108,6 @@ class Order(PolledRequest):
 
     def _with_substitutes(self, kernel: Kernel, device: Device) -> bytes:
         try:
-            if not kernel.code:
-                raise VkpulseError("the layer has no SPIR-V for it")
             substitutes = self._substitution.substitutes(kernel, device)
             sizes = [len(each.code) for each in substitutes if each.role == "probes"]
             if device.abilities.on_cpu and max(sizes, default=0) > _SLOW_ON_A_CPU:
@@ -140,11 +139,16 @@ def why_no_trial(selector: Selector, nth: int, orders: list[Order], counted: int
 
 def _device(asked: np.void) -> Device:
     has = {name: bool(asked["abilities"] & bit) for name, bit in _decoder.ABILITIES.items()}
-    has_addresses = has.pop("addresses")
+    has_addresses, alpha_to_coverage = has.pop("addresses"), has.pop("alpha_to_coverage")
+    stores_in, subgroups_in = (
+        tuple(stage for stage in ("vertex", "fragment") if has.pop(f"{stage}_{what}"))
+        for what in ("stores", "subgroups")
+    )
     numbers = (int(asked[name]) for name in ("api_version", "subgroup_size", "subgroup_operations"))
     version, size, operations = numbers
     abilities = Abilities(version, size, operations, vendor_id=int(asked["vendor"]), **has)
-    return Device(abilities, has_addresses, int(asked["most_shared_bytes"]) or None)
+    shared = int(asked["most_shared_bytes"]) or None
+    return Device(abilities, has_addresses, shared, stores_in, subgroups_in, alpha_to_coverage)
 
 
 def _encoded(substitute: Substitute) -> bytes:
@@ -155,6 +159,9 @@ def _encoded(substitute: Substitute) -> bytes:
         address_low=low,
         address_high=high,
         output_set=substitute.output_set,
+        stage=_STAGE_BITS[substitute.stage],
+        flags=_decoder.BEFORE_ORIGINAL * substitute.before_original
+        | _decoder.ONLY_ON_COPIES * substitute.only_on_copies,
     )
     outputs = b"".join(packed(_decoder.OUTPUT, **output._asdict()) for output in substitute.outputs)
     return join_fields(head, substitute.code, substitute.entry_point.encode(), substitute.notes, outputs)

@@ -32,6 +32,7 @@ class ReplaceRequest:
     substitution: Substitution
     notify: Callable[[str], object]
     make_order: Callable[..., Order] = Order
+    setting: str = "1"  # of VKPULSE_LINES, for a program that is launched
     error: Exception | None = None
     id: int = field(default_factory=new_id)
     _orders: list[Order] = field(default_factory=list)
@@ -52,11 +53,11 @@ class ReplaceRequest:
         self, command: Sequence[str], environment: Mapping[str, str], output: Path | None
     ) -> AbstractContextManager[Run]:
         """As `launch`."""
-        return self._serving().launched(command, {**environment, "VKPULSE_LINES": "1"}, output, self.notify)
+        return self._serving().launched(command, {**environment, "VKPULSE_LINES": self.setting}, output, self.notify)
 
     def run_beside(self, command: Sequence[str], environment: Mapping[str, str], output: Path) -> int:
         """For a script, whose signals and children `launched` would take over. Returns the program's status."""
-        return self._serving().run_to_end(command, {**environment, "VKPULSE_LINES": "1"}, output)
+        return self._serving().run_to_end(command, {**environment, "VKPULSE_LINES": self.setting}, output)
 
     def record(self, endpoint: str, keys: Path | None, output: Path, goes_on: Callable[[], bool]) -> None:
         """Until the trials have come to an end, the program has, or `goes_on` says no."""

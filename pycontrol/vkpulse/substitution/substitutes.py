@@ -1,11 +1,11 @@
 """What is to run in a chosen kernel's place, and what the device offers to it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Protocol
 
 from vkpulse.errors import VkpulseError
-from vkpulse.trace.tables import Kernel, Role
+from vkpulse.trace.tables import Kernel, Role, Stage
 
 Measure = Literal["counts", "time", "both"]
 
@@ -83,6 +83,7 @@ class Instrumented:
     address_words: tuple[int, int]  # the words of `code` that take the low and the high half of the counters' address
     counter_bytes: int
     plan: bytes
+    before_original: bool = False  # see Substitute
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,27 @@ class Device:
     abilities: Abilities
     has_addresses: bool
     most_shared_bytes: int | None = None
+    stores_in: tuple[str, ...] = ()  # of the stages "vertex" and "fragment"
+    subgroups_in: tuple[str, ...] = ()
+    alpha_to_coverage: bool = False  # of the draw that is asked about
+
+    def abilities_in(self, stage: str) -> Abilities:
+        has_subgroups = stage == "compute" or stage in self.subgroups_in
+        return self.abilities if has_subgroups else replace(self.abilities, subgroup_operations=0)
+
+
+def shader_of(kernel: Kernel, stage: str | None) -> Stage:
+    """By default its compute shader, or its fragment shader, or else its vertex shader."""
+    if kernel.kind != "draw":
+        shaders = {"compute": Stage("compute", kernel.code, kernel.entry_point, kernel.specialization)}
+    else:
+        shaders = {each.name: each for each in kernel.stages}
+    wanted = stage or next((name for name in ("compute", "fragment") if name in shaders), "vertex")
+    if wanted not in shaders:
+        raise VkpulseError(f"it has no {wanted} shader, only: {', '.join(shaders)}")
+    if not shaders[wanted].code:
+        raise VkpulseError("the layer has no SPIR-V for it")
+    return shaders[wanted]
 
 
 class Output(NamedTuple):
@@ -113,6 +135,9 @@ class Substitute:
     plan: bytes = b""
     outputs: tuple[Output, ...] = ()  # it writes to copies of these, and the kernel's own shader runs after it
     output_set: int = 0  # the descriptor set with those copies, in order
+    stage: str = "compute"
+    before_original: bool = False  # each draw runs it without writing depth or stencil, and then the original
+    only_on_copies: bool = False  # of a pass's attachments, unless it is applied
 
     @property
     def notes(self) -> bytes:

@@ -16,6 +16,7 @@ from vkpulse.target.selector import Selector
 from vkpulse.text import grid
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
 from vkpulse.trace.naming import Clues, best_name, other_names, with_short_id
+from vkpulse.trace.qt import item_of
 from vkpulse.trace.records import listed_records, stream_header, without_modules
 from vkpulse.trace.tables import EXACT, GRID_WORDS, NONE, ROUNDED, Kernel
 
@@ -86,6 +87,9 @@ class Matcher:
     def _has_name(self, kernel: Kernel, clues: Clues, label: str) -> bool:
         # Whether the label will give the kernel its name depends on where else it runs, which nobody knows yet.
         guesses = [_named(kernel, clues, label), _named(kernel, clues, "")]
+        # Only the names of threads tell a report that the program is Qt's, and those are not sent here.
+        if self._selector.kernel.startswith("Qt") and (item := item_of(kernel)):
+            guesses.append(_named(replace(kernel, item=item), clues, ""))
         names = [*(guess.name for guess in guesses), *map(with_short_id, guesses), *guesses[1].other_names]
         _remember(self.names, guesses[0].name)
         pattern = self._selector.kernel

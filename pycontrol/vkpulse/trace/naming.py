@@ -68,7 +68,7 @@ def _candidates(kernel: Kernel, clues: Clues, enclosing: set[str]) -> Iterator[s
     if kernel.entry_point != "main":
         yield kernel.entry_point
     # Reading the SPIR-V of every kernel that a program made and never ran would take long.
-    if kernel.executed:
+    if kernel.is_used:
         yield PureWindowsPath(kernel.summary.source_file or "").name
     yield from map(_without_array_suffix, clues.symbols)
     if kernel.item:
@@ -80,7 +80,7 @@ def _candidates(kernel: Kernel, clues: Clues, enclosing: set[str]) -> Iterator[s
         description = describe(bytes(kernel.code), kernel.entry_point, tuple(kernel.specialization.items()))
         # With no identifier to go by, it is only a hint.
         yield description and description + f" #{kernel.id[:SHORT_ID]}" * (not kernel.summary.telling_name)
-    if kernel.executed:
+    if kernel.is_used:
         yield kernel.summary.telling_name
     if kernel.kind == "draw":
         yield f"graphics pipeline {kernel.id[:SHORT_ID]}"

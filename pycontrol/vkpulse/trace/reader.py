@@ -208,8 +208,8 @@ def _trace_of(decoded: dict[str, Any], modules: Mapping[int, bytes], *, excerpt:
     unrecorded = count_executions(trace, decoded, records, kernel_of_record, gpu_of_device)
     if trace.draws:
         count_draws(kernels, trace.draws)
-    name_kernels(trace, clues)
     add_executables_and_trials(kernels, records, kernel_of_record)
+    name_kernels(trace, clues)
     thinned = read_thinned(decoded, records, kernel_of_record, gpu_of_device, origin)
     is_whole = not excerpt and not (thinned and thinned.unread.any())
     if is_whole and (unrecorded.submits.any() or unrecorded.executions.any()):

@@ -175,6 +175,11 @@ class Kernel:
     checks: list[CheckedShape] = field(default_factory=list, repr=False)
     obstacles: dict[str, int] = field(default_factory=dict)  # why it ran untouched, and under which order
 
+    @property
+    def is_used(self) -> bool:
+        """A graphics pipeline may be known to draw only because --lines or --replace chose it."""
+        return bool(self.executed or (self.kind == "draw" and (self.trials or self.checks or self.obstacles)))
+
     @cached_property
     def summary(self) -> Summary:
         return _summary(self.code, self.entry_point, tuple(self.specialization.items())) if self.code else Summary()

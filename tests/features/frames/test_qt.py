@@ -15,10 +15,10 @@ def scene(system_runner, tmp_path):
     if not (find_spec("PySide6") and shutil.which("xvfb-run")):
         pytest.skip("PySide6 or xvfb-run is not installed; tools/test installs them where there is a wheel")
 
-    def profile(fault, frames, option="--geometry"):
+    def profile(fault, frames, option="--geometry", *more):
         command = ("xvfb-run", "-a", sys.executable, Path(__file__).with_name("qt_scene.py"), fault, str(frames))
         trace = tmp_path / f"{fault}.vkp"
-        outcome = vkpulse("run", option, "-o", trace, "--", *command, environment=system_runner.environment())
+        outcome = vkpulse("run", option, *more, "-o", trace, "--", *command, environment=system_runner.environment())
         assert outcome.status == 0, outcome.output
         return Profile(outcome.status, outcome.output, trace).report
 
@@ -60,6 +60,13 @@ def test_costly_effect_is_named_in_the_first_sentence(scene, system_runner):
     if system_runner.is_lavapipe:
         assert "Qt Quick shader effect" in report["frames"]["finding"].partition(". ")[0]
         assert items[report["frames"]["pipeline"]] == "shader effect"
+
+
+def test_its_name_chooses_the_effect_for_lines_beside_draws(scene):
+    report = scene("effect", 3, "--draws", "--lines", "Qt Quick shader effect", "--nth", "1")
+    (effect,) = (kernel for kernel in report["kernels"] if kernel["functions"])
+    assert (effect["name"], effect["count"] > 0) == ("Qt Quick shader effect", True)
+    assert [loop["iterations"] for loop in effect["loops"]] == [400 * 200 * 120]
 
 
 @pytest.mark.quiet

@@ -18,10 +18,10 @@ void print_checksum(Checksum checksum) {
 
 int main(int argc, char** argv) try {
     std::string usage = "usage: scenarios NAME [ARGUMENT]...\n";
-    for (const auto family :
-         {dispatch_scenarios, pass_scenarios, copy_scenarios, submit_scenarios, reuse_scenarios, concurrency_scenarios,
-          process_scenarios, name_scenarios, pipeline_scenarios, failure_scenarios, timing_scenarios, frame_scenarios,
-          geometry_scenarios, draw_scenarios, rule_scenarios, skipping_scenarios, sandbox_scenarios}) {
+    for (const auto family : {dispatch_scenarios, pass_scenarios, copy_scenarios, submit_scenarios, reuse_scenarios,
+                              concurrency_scenarios, process_scenarios, name_scenarios, pipeline_scenarios,
+                              failure_scenarios, timing_scenarios, frame_scenarios, geometry_scenarios, draw_scenarios,
+                              rule_scenarios, skipping_scenarios, sandbox_scenarios, shading_scenarios}) {
         for (const Scenario& scenario : family()) {
             if (argc > 1 && scenario.name == argv[1]) {
                 print_checksum(scenario.run({{argv + 2, argv + argc}}));

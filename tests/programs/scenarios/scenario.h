@@ -45,6 +45,7 @@ Scenarios process_scenarios();
 Scenarios reuse_scenarios();
 Scenarios rule_scenarios();
 Scenarios sandbox_scenarios();
+Scenarios shading_scenarios();
 Scenarios skipping_scenarios();
 Scenarios submit_scenarios();
 Scenarios timing_scenarios();

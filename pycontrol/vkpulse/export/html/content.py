@@ -71,7 +71,7 @@ def device_view(analysed: AnalysedTrace, report: Report, device: DeviceResult) -
     shown = [kernel for rank, kernel in enumerate(device.kernels) if rank < _MOST_KERNELS or kernel.was_chosen]
     return DeviceView(
         result=device,
-        leading=leading_views(analysed, device),
+        leading=[*leading_views(analysed, device), *map(_uncounted_view, device.uncounted)],
         finding=period_finding(report, device),
         summary=blocks_of(summary.summary_tables, report, device),
         conditions=device.sensors.conditions if device.sensors else [],
@@ -83,6 +83,12 @@ def device_view(analysed: AnalysedTrace, report: Report, device: DeviceResult) -
         tables=sections_of(terminal.device_tables, device, report.phase) if shown else {},
         features=sections_of(terminal.device_features, device),
     )
+
+
+def _uncounted_view(kernel: KernelResult) -> LeadingView:
+    """It has no row in the table of kernels."""
+    blocks = blocks_of(terminal.all_details, kernel)
+    return LeadingView(kernel.title, blocks[:1], blocks[1:], None)
 
 
 def _kernel_view(device: DeviceResult, kernel: KernelResult, times: Ints | None) -> KernelView:

@@ -82,6 +82,7 @@ class Piece(Struct):
     aspect: Word = 0
     level: Word = 0
     layer: Word = 0
+    format: Hex = ""  # of an attachment, as the original leaves it `before` and an edit `after`
 
 
 class Facts(Struct):

@@ -59,7 +59,7 @@ def _analyse(
     if not counted:
         raise VkpulseError("no execution of this kernel was counted. Run it with --lines again.")
     plan = plan_of(counted[0].plan)
-    shader = read_shader(code, plan.entry_point, plan.texts.get)
+    shader = read_shader(code, plan.entry_point, plan.texts.get, plan.stage)
     counts, *later = (read_counts(shader, plan_of(run.plan), run.counters) for run in counted[:_MOST_COMPARED])
     weights = Weights(shader.module, Constants(shader.module, specialization))
     waits = find_waits(shader, weights)
@@ -96,7 +96,9 @@ def _analyse(
         probes=Method(
             distortion=distortion,
             hottest_line=Place(hottest.file, hottest.line) if hottest else None,
-            groups=runs[0].groups,
+            groups=runs[0].groups if plan.stage == "compute" else None,
+            stage=plan.stage,
+            render_area=runs[0].groups[:2] if runs[0].groups and plan.stage != "compute" else None,
             invocations=measured.executions(entry),
             lanes=measured.lanes(entry),
             clock=clock,
@@ -174,7 +176,19 @@ def _notes(measured: Measured, plan: Plan, *, clock_failed: bool, counts_vary: b
             "There are no times: the shader clock stood still or wrapped around, or one invocation ran for more than "
             "2^32 ticks. Pick a shorter execution with --nth, --groups or --push."
         )
-    if not plan.subgroups:
+    if plan.tests == "late":
+        yield (
+            "The shader writes depth, stencil or memory, so fragments that turn out to be hidden run too, and count. "
+            "If it may, let it ask for early tests."
+        )
+    if plan.tests == "twice":
+        yield (
+            "The shader can discard, so each draw ran with probes and without writing depth, and then as it is. "
+            "A fragment that only its own draw hides is counted."
+        )
+    if shader.discards:
+        yield "In a shader that discards, active lanes are unknown, and times are an invocation's."
+    elif not plan.subgroups:
         yield (
             "Active lanes are unknown, and times are an invocation's: the probes need Vulkan 1.1 and subgroup "
             "arithmetic for more."

@@ -17,6 +17,7 @@ from vkpulse.features.lines.results import LineProfile
 from vkpulse.features.lines.text import lines_details
 from vkpulse.render.page import Page
 from vkpulse.spirv.module import DAMAGE
+from vkpulse.substitution.substitutes import shader_of
 from vkpulse.trace.tables import EXACT, GRID_WORDS, Floats, Kernel, Trace, Trial
 from vkpulse.trace.trials import latest_trials, warm_trials
 
@@ -76,7 +77,8 @@ def _profile_of(trace: Trace, kernel: Kernel, choice: Choice) -> LineProfile:
     own, vendor = choice.trials, trace.gpus[kernel.gpu].vendor
     runs = [Run(each.substitute.plan, each.counters, each.duration, choice.grid) for each in own if each.counters]
     originals = [trial.duration for trial in own if trial.substitute.role == "original" and trial.duration]
-    profile = analyse_lines(kernel.code, runs, originals, vendor=vendor, specialization=kernel.specialization)
+    shader = shader_of(kernel, Plan.decode(runs[0].plan).stage if runs else None)
+    profile = analyse_lines(shader.code, runs, originals, vendor=vendor, specialization=shader.specialization)
     profile.probes.notes[:0] = choice.notes
     return profile
 
@@ -105,7 +107,11 @@ def choose_trials(trace: Trace, result: KernelFigures, trials: list[Trial]) -> C
         return count * (min(warm[grid]) if by_time else float(np.mean([work.sum() for _, work in counted[grid]])))
 
     grid, notes = max(counted, key=cost), []
-    if len(counted) > 1:
+    if len(counted) > 1 and result.kernel.kind == "draw":
+        notes = [
+            f"This is the costliest of {len(counted)} sizes of render pass that draw with it. --nth picks another."
+        ]
+    elif len(counted) > 1:
         where = f"{','.join(map(str, grid))} groups" if grid else "an indirect or unknown grid"
         notes = [f"This is the costliest of {len(counted)} grids that were measured: {where}. --groups picks another."]
     kept, others = _alike(by_grid[grid], counted[grid][:_MOST_COMPARED])
@@ -150,7 +156,8 @@ def _about_the_others(trace: Trace, kernel: Kernel, chosen: Trial, others: list[
     ]
     values = ", ".join(f"{name}={value:.10g}" for name, value in differing[:_MOST_NAMED])
     which = f", with {values}. --push or --nth" if values else ". --nth"
-    return f"Executions of this grid differ. This is the costliest that was counted{which} picks another."
+    what = "Render passes of this size" if kernel.kind == "draw" else "Executions of this grid"
+    return f"{what} differ. This is the costliest that was counted{which} picks another."
 
 
 def _grid_of(trace: Trace, variant: int) -> Grid:

@@ -103,6 +103,8 @@ class Method(Struct, frozen=True):
     slowdown: float | None  # of the timed executions against the original's
     counting_slowdown: float | None
     notes: list[str]  # what is missing or uncertain, and the remedy
+    stage: str = "compute"  # for "vertex" and "fragment", an execution is one render pass's draws with the pipeline
+    render_area: tuple[int, ...] | None = None  # that pass's width and height
 
 
 class LineProfile(Struct, frozen=True):

@@ -36,7 +36,9 @@ def print_lines(profile: LineProfile, kernel_name: str, file: TextIO, *, everyth
 
 def lines_details(page: Page, profile: LineProfile, kernel_name: str, *, everything: bool = False) -> None:
     """Unless `everything` is asked for, long tables and long sources are cut to their hottest parts."""
-    page.paragraph(f"Inside {kernel_name}: {finding(profile)}", "bold")
+    stage = profile.probes.stage
+    inside = kernel_name if stage == "compute" else f"the {stage} shader of {kernel_name}"
+    page.paragraph(f"Inside {inside}: {finding(profile)}", "bold")
     for head, rows in tables(profile):
         shown = rows if everything else rows[:_MOST_ROWS]
         page.table(head, [*shown, *([Row(f"and {len(rows) - len(shown)} more", style="dim")] * (rows != shown))])
@@ -123,6 +125,8 @@ def place(profile: LineProfile, where: Place | Line | Loop | Barrier) -> str:
 
 
 def finding(profile: LineProfile) -> str:
+    if not profile.probes.invocations and profile.probes.stage != "compute":
+        return "No invocation ran in this render pass. Pick another with --nth."
     if not profile.probes.invocations:
         return "No invocation ran in this execution. Pick another with --nth, --groups or --push."
     if not profile.probes.clock:
@@ -140,15 +144,24 @@ def method(profile: LineProfile) -> Iterator[str]:
     groups = grid(probes.groups) if probes.groups else ""
     shape = groups and f" of {groups} workgroup{'s' * (groups != '1')}"
     lanes = f", {probes.lanes:.3g} to a subgroup" if probes.lanes else ""
-    yield f"Counts are exact, for one execution{shape} ({counted(probes.invocations, 'invocation')}{lanes})."
+    invocations = f"{counted(probes.invocations, 'invocation')}{lanes}"
+    if probes.stage == "compute":
+        yield f"Counts are exact, for one execution{shape} ({invocations})."
+    else:
+        area = f" of {grid(probes.render_area)}" if probes.render_area else ""
+        helpers = " Helper invocations are left out." * (probes.stage == "fragment")
+        yield f"Counts are exact, for its draws in one render pass{area} ({invocations}).{helpers}"
     if not probes.clock:
         return
     source = "the same execution" if probes.timed_with_counts else counted(probes.timed_runs, "other execution")
-    slowdown = (
-        f"The probes made it take {probes.slowdown:.2f}× as long"
-        if probes.slowdown
-        else "The kernel ran too few times to measure how much the probes slow it"
-    )
+    if probes.slowdown:
+        slowdown = (
+            f"The probes made {'it' if probes.stage == 'compute' else 'the pass'} take {probes.slowdown:.2f}× as long"
+        )
+    elif probes.stage == "compute":
+        slowdown = "The kernel ran too few times to measure how much the probes slow it"
+    else:
+        slowdown = "How much the probes slow the pass is unknown"
     whose = "a subgroup's" if probes.lanes else "an invocation's"
     yield (
         f"Times are {whose}, in {probes.clock_unit} of the {probes.clock} clock, from {source}. {slowdown}; "

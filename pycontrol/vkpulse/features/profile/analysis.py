@@ -103,6 +103,7 @@ def report_of(analysed: AnalysedTrace, phase: Phase = WHOLE_RUN, kernel: str | N
     if unrecorded:
         devices = [with_unrecorded(trace, device) for device in devices]
     devices = [_with_draws(analysed, device, is_whole_run=phase == WHOLE_RUN) for device in devices]
+    devices = [_with_uncounted(trace, device) for device in devices]
     if kernel is not None:
         wanted = {match.id for match in match_kernels(trace, kernel)}
         devices = [_narrowed(analysed, device, wanted) for device in devices]
@@ -157,6 +158,25 @@ def _with_draws(analysed: AnalysedTrace, device: DeviceResult, *, is_whole_run: 
     )
 
 
+def _with_uncounted(trace: Trace, device: DeviceResult) -> DeviceResult:
+    gpu, listed = trace.row_of(device.gpu), {each.kernel.id for each in device.kernels}
+    chosen = {row: each for row, each in enumerate(trace.kernels) if each.is_used and not each.executed}
+    if not chosen:
+        return device
+    titles, compiles = titles_of(trace), compile_times(trace)
+    uncounted = [
+        replace(_without_figures(kernel, titles[row], compiles.get(row)), is_counted=False)
+        for row, kernel in chosen.items()
+        if kernel.gpu == gpu and kernel.id not in listed
+    ]
+    return replace(device, uncounted=uncounted)
+
+
+def _without_figures(kernel: Kernel, title: str, compiled: tuple[int, bool] | None) -> KernelResult:
+    time, with_others = compiled or (None, False)
+    return KernelResult(kernel=kernel, title=title, compile=time, compiled_with_others=with_others, shapes=[])
+
+
 def _features_of(trace: Trace, scope: Scope) -> list[Feature]:
     return [feature for feature in FEATURES if feature.scope == scope and feature.has_data(trace)]
 
@@ -180,7 +200,12 @@ def _with_features(analysed: AnalysedTrace, device: DeviceResult) -> DeviceResul
         for feature in _features_of(trace, "device")
         if (result := feature.module.analyse(analysed, trace.row_of(device.gpu))) is not None
     }
-    return replace(device, kernels=[*map(with_own, device.kernels)], features=features)
+    return replace(
+        device,
+        kernels=[*map(with_own, device.kernels)],
+        uncounted=[*map(with_own, device.uncounted)],
+        features=features,
+    )
 
 
 def _narrowed(analysed: AnalysedTrace, device: DeviceResult, wanted: set[str]) -> DeviceResult:
@@ -194,7 +219,7 @@ def _narrowed(analysed: AnalysedTrace, device: DeviceResult, wanted: set[str]) -
         for result in device.kernels
         if result.kernel.id in wanted
     ]
-    return replace(device, kernels=kernels)
+    return replace(device, kernels=kernels, uncounted=[each for each in device.uncounted if each.kernel.id in wanted])
 
 
 def _device(analysed: AnalysedTrace, gpu: int) -> DeviceResult:
@@ -284,10 +309,7 @@ def with_unrecorded(trace: Trace, device: DeviceResult) -> DeviceResult:
         kernel, more = trace.kernels[row], int(trace.unrecorded.executions[row])
         if kernel.gpu != gpu:
             continue
-        compile_time, compiled_with_others = compiles.get(row, (None, False))
-        result = results.get(kernel.id) or KernelResult(
-            kernel=kernel, title=titles[row], compile=compile_time, compiled_with_others=compiled_with_others, shapes=[]
-        )
+        result = results.get(kernel.id) or _without_figures(kernel, titles[row], compiles.get(row))
         results[kernel.id] = replace(
             result,
             count=result.count + more,

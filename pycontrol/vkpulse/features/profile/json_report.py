@@ -18,15 +18,24 @@ SCHEMA = 1
 _NOT_OF_REPORT = ("kernel_pattern", "notices", "devices", "features")
 _NOT_OF_DEVICE = (
     "gpu", "has_timestamps", "usage", "kernels", "bubbles", "stamp_gap", "uncorrected_serialised", "unfinished",
-    "untimeable", "idle_by_cause", "round_trips", "features", "period",
+    "untimeable", "idle_by_cause", "round_trips", "features", "period", "uncounted",
 )  # fmt: skip
-_NOT_OF_KERNEL = ("kernel", "title", "compiled_with_others", "amount", "invocations", "nsight", "features")
+_NOT_OF_KERNEL = (
+    "kernel",
+    "title",
+    "compiled_with_others",
+    "amount",
+    "invocations",
+    "nsight",
+    "features",
+    "is_counted",
+)
 
 
 def report_json(report: Report) -> Json:
     """As `json.loads` would give it."""
     numbered = list(enumerate(report.devices))
-    kernels = [_kernel(kernel, index) for index, device in numbered for kernel in device.kernels]
+    kernels = [_kernel(kernel, index) for index, device in numbered for kernel in device.all_kernels]
     bubbles = [joined(bubble, device=index) for index, device in numbered for bubble in device.bubbles]
     own = replace(
         without(report, *_NOT_OF_REPORT),
@@ -89,7 +98,10 @@ def _kernel(result: KernelResult, device: int) -> Json:
         bytes=result.amount if kernel.kind == "copy" else None,
         draws=result.amount if kernel.kind == "pass" else None,
     )
-    return joined(head, without(result, *_NOT_OF_KERNEL), _feature_keys("kernel", result.features))
+    own = without(result, *_NOT_OF_KERNEL)
+    return joined(
+        head, own if result.is_counted else replace(own, count=None), _feature_keys("kernel", result.features)
+    )
 
 
 def _usage(usage: Usage) -> Json:

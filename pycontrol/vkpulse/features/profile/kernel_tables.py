@@ -120,7 +120,7 @@ def kernel_details(page: Page, kernel: KernelResult, device: DeviceResult) -> No
         "specialization": " ".join(constants),
         "workgroup size": definition.summary.workgroup_size and cells["local size"],
         "compile": kernel.compile is not None and cells["compile"],
-        "executions": f"{_at_most(kernel)}{kernel.count:,}, of which {kernel.timed:,} were timed",
+        "executions": kernel.is_counted and f"{_at_most(kernel)}{kernel.count:,}, of which {kernel.timed:,} were timed",
         "skipped": kernel.skipped and f"{'at least ' * bool(kernel.maybe_skipped)}{kernel.skipped:,} more",
         "draws": definition.kind == "pass" and f"{kernel.amount:,}",
         **draw_text.facts(kernel),

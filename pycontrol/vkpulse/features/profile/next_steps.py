@@ -38,6 +38,8 @@ def look_into(kernel: KernelResult) -> str:
     """The command that says why it is slow, if there is one."""
     if kernel.kernel.kind == "dispatch":
         return _at_shape(kernel, _EXPLAIN)
+    if kernel.kernel.kind == "draw" and kernel.kernel.code:
+        return _naming("vkpulse run --lines KERNEL -- APP", kernel)
     return "vkpulse run --draws -- APP" if kernel.kernel.kind == "pass" and not kernel.whole_pass else ""
 
 
@@ -73,7 +75,7 @@ def _ranked(devices: Iterable[DeviceResult]) -> list[KernelResult]:
 
 
 def after_kernels(page: Page, report: Report) -> None:
-    kernels = _ranked(report.devices)
+    kernels = _ranked(report.devices) or [kernel for device in report.devices for kernel in device.uncounted]
     if kernels and kernels[0].kernel.kind == "pass":
         suggest(page, "Next: vkpulse capture renderdoc --select KERNEL -o pass.rdc -- APP", kernels[0])
         return
@@ -105,7 +107,7 @@ def _details(page: Page, kernels: Sequence[KernelResult], trace_path: Path) -> N
 
 def _after_details(page: Page, kernels: Sequence[KernelResult], lead: str = "Next") -> None:
     """The loop of speeding a shader up: see its lines, try an edit, and compare whole runs."""
-    shaders = [kernel for kernel in kernels if kernel.kernel.kind == "dispatch" and not kernel.obstacles]
+    shaders = [kernel for kernel in kernels if kernel.kernel.kind in ("dispatch", "draw") and not kernel.obstacles]
     if not shaders:
         return
     kernel = shaders[0]
@@ -118,7 +120,8 @@ def _after_details(page: Page, kernels: Sequence[KernelResult], lead: str = "Nex
         else:
             page.command(f"{lead}: build it in, check the results, and vkpulse diff OLD.vkp NEW.vkp")
     elif kernel.line_profile:
-        suggest(page, f"{lead}: vkpulse run --replace KERNEL=edited.comp -- APP", kernel)
+        suffix = kernel.line_profile.probes.stage[:4]
+        suggest(page, f"{lead}: vkpulse run --replace KERNEL=edited.{suffix} -- APP", kernel)
     else:
         suggest(page, f"{lead}: vkpulse run --lines KERNEL -- APP", kernel)
 

@@ -180,6 +180,7 @@ class Cost(Struct, frozen=True, rename=in_ns("time", "possible_lost_overlap", "r
 class KernelResult(KernelFigures, frozen=True, kw_only=True, rename={"obstacles": "untouched_because"}):
     unrecorded: int = 0  # the part of the count that ran while nothing was recorded, and so is not in the total
     thinned: int = 0  # the part of the count of which the trace has only sums
+    is_counted: bool = True  # false for those in DeviceResult.uncounted
     nsight: NsightTarget | None = None  # only for a kernel that was asked for
     obstacles: tuple[str, ...] = ()  # why it has no line profile or replacement, though it was chosen for one
     features: dict[str, Any] = field(default_factory=dict)  # the results of those in FEATURES, by name
@@ -255,6 +256,12 @@ class DeviceResult(Struct, frozen=True, rename=in_ns("unexplained_wait", "busy_m
     creations: Creations | None
     features: dict[str, Any] = field(default_factory=dict)  # the results of those in FEATURES, by name
     period: Period | None = None  # None where that is the whole phase
+    # Graphics pipelines that --lines or --replace chose, in a run that did not count their draws.
+    uncounted: list[KernelResult] = field(default_factory=list)
+
+    @property
+    def all_kernels(self) -> list[KernelResult]:
+        return [*self.kernels, *self.uncounted]
 
     @property
     def in_period(self) -> "DeviceResult":

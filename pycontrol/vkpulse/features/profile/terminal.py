@@ -65,7 +65,7 @@ def _write(page: Page, report: Report, trace_path: Path | None, most_kernels: in
         return
 
     show_features(page, report.features, leading=True)
-    _leading_kernel_features(page, [kernel for device in report.devices for kernel in device.kernels])
+    _leading_kernel_features(page, [kernel for device in report.devices for kernel in device.all_kernels])
     for device in report.devices:
         show_features(page, device.features, leading=True)
         page.gap()
@@ -97,11 +97,11 @@ def all_advice(report: Report) -> list[Advice]:
 def _chosen_kernels(page: Page, report: Report) -> None:
     show_features(page, report.features, leading=True, detailed=True)
     for device in report.devices:
-        for kernel in device.kernels:
+        for kernel in device.all_kernels:
             kernel_tables.kernel_details(page, kernel, device)
             all_details(page, kernel)
     show_features(page, report.features, leading=False, detailed=True)
-    if not any(device.kernels for device in report.devices):
+    if not any(device.all_kernels for device in report.devices):
         page.paragraph(f"'{report.kernel_pattern}' did not run in this phase.")
 
 
@@ -123,7 +123,7 @@ def _cautions(page: Page, report: Report) -> None:
 def print_trials(report: Report, file: TextIO, trace_path: Path | None = None, program: Sequence[str] = ()) -> None:
     """Only what --lines or --replace found."""
     page = Page(file, program=program)
-    if chosen := [kernel for device in report.devices for kernel in device.kernels if kernel.was_chosen]:
+    if chosen := [kernel for device in report.devices for kernel in device.all_kernels if kernel.was_chosen]:
         _leading_kernel_features(page, chosen)
         page.gap()
         next_steps.after_trials(page, chosen, trace_path)

@@ -1,5 +1,6 @@
 """Checks an edit before it runs in the program: the layer lifts an execution of each shape, and waits while both
-shaders are replayed on it in a child process."""
+shaders are replayed on it in a child process. For draws, the layer runs both on copies of a render pass's
+attachments, and sends the pictures."""
 
 import math
 import tempfile
@@ -19,6 +20,7 @@ from vkpulse.features.bench.results import BenchResult
 from vkpulse.features.bench.session import Bench
 from vkpulse.features.capture.lifted import write_lifted
 from vkpulse.features.capture.transfer import pieces
+from vkpulse.features.replace.pictures import picture_differences
 from vkpulse.features.replace.shapes import MOST_CHECKS, Decision, ShapeKey, decision_for
 from vkpulse.features.replace.substitutes import Replacing
 from vkpulse.shaders import Source
@@ -66,12 +68,13 @@ class CheckedOrder(Order):
         # Only the worker's thread uses the rest.
         self._checked: dict[ShapeKey, Decision] = {}
         self._open: dict[int, ShapeKey] = {}
-        self._failures = self._errors = 0
+        self._failures = self._errors = self._pictures = 0
+        self._wrong_pipelines: set[tuple[str, int]] = set()
         self._told: set[str] = set()
 
     @property
     def progress(self) -> int:
-        return super().progress + len(self._checked)
+        return super().progress + len(self._checked) + self._pictures
 
     def close(self) -> None:
         self._closing = True
@@ -87,6 +90,10 @@ class CheckedOrder(Order):
         kernel, words = self.matcher.kernel_of(variant), self.matcher.words_of(variant)
         if not kernel or not (edit := self._replacing.edit_for(kernel)):
             return self._worker.submit(_answer, shape, _Clearance.REFUSED)
+        if kernel.kind == "draw":
+            area = words[0][0], words[1][0], 1
+            check = Check(edit.name, "unchecked", as_text(refusal), area, applies=self._replacing.applies)
+            return self._worker.submit(self._decide_on_pass, shape, check, kernel, size)
         groups = None if words[GRID_WORDS - 1][0] & _decoder.INDIRECT else (x, y, z)
         key = ShapeKey((kernel.id, kernel.gpu), groups, words[GRID_WORDS:])
         return self._worker.submit(self._decide, shape, key, kernel, edit, size, as_text(refusal))
@@ -108,6 +115,32 @@ class CheckedOrder(Order):
         self._open.pop(shape, None)
         own = _answer(shape, _Clearance.PASSED if passed else _Clearance.REFUSED, shape, msgspec.json.encode(check))
         return own + b"".join(self._without_check(*other, check) for other in list(self._open.items()))
+
+    def _decide_on_pass(self, shape: int, check: Check, kernel: Kernel, size: int) -> bytes:
+        """A pass is checked again and again, until the edit is found wrong."""
+        if (kernel.id, kernel.gpu) in self._wrong_pipelines and not size:
+            return _answer(shape, _Clearance.REFUSED, notes=_BY_ANOTHER_CHECK)
+        if not (size or check.detail):
+            waiting = replace(check, detail="no picture was read back before the end")
+            return _answer(shape, _Clearance.UNCHECKED, notes=msgspec.json.encode(waiting))
+        if size:
+            check = self._compare_pictures(check, size)
+        self._pictures += 1
+        self._tell(check, kernel)
+        if check.outcome == "wrong":
+            self._wrong_pipelines.add((kernel.id, kernel.gpu))
+        passed = check.outcome == "passed" and (kernel.id, kernel.gpu) not in self._wrong_pipelines
+        return _answer(shape, _Clearance.PASSED if passed else _Clearance.REFUSED, shape, msgspec.json.encode(check))
+
+    def _compare_pictures(self, check: Check, size: int) -> Check:
+        try:
+            with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:
+                self._fetch(path := Path(folder, "pictures"), size)
+                with closing(picture_differences(path, self._replacing.tolerance)) as differences:
+                    detail = next(differences, "")
+        except (VkpulseError, OSError) as error:
+            return replace(check, detail=str(error))
+        return replace(check, outcome="wrong" if detail else "passed", detail=detail)
 
     def _without_check(self, shape: int, key: ShapeKey, like: Check) -> bytes:
         """The answer for a shape that needs no check of its own, or gets none. Otherwise nothing."""
@@ -187,7 +220,9 @@ class CheckedOrder(Order):
         if check.outcome in self._told:
             return
         self._told.add(check.outcome)
-        if check.outcome == "wrong":
+        if check.outcome == "wrong" and kernel.kind == "draw":
+            self._notify(f"{check.name} draws another picture than {kernel.name}, and does not take its place.")
+        elif check.outcome == "wrong":
             self._notify(f"{check.name} is wrong at a shape of {kernel.name}, and does not run there.")
         elif check.applies and check.outcome == "passed":
             self._notify(f"from the next submit, {check.name} replaces {kernel.name} at each shape that has passed.")

@@ -11,7 +11,7 @@ from vkpulse.analysis.verdict import CONFIDENCE, FLOOR
 from vkpulse.features.replace.results import Replacement, replacements_of
 from vkpulse.render.page import Page, Row
 from vkpulse.render.verdicts import STYLES, change_text, floor_text, interval_text, ratio_text
-from vkpulse.text import counted, duration
+from vkpulse.text import counted, duration, grid
 from vkpulse.trace.tables import CheckOutcome
 
 _MOST_DETAILS = 4
@@ -32,6 +32,7 @@ class _ReplacementKeys(Struct):
     timed_in: str | None
     replay_device: str | None
     applied: int | None
+    render_area: tuple[int, ...] | None
 
 
 class _Keys(Struct):
@@ -60,6 +61,7 @@ def json_keys(results: list[Replacement]) -> _Keys:
                 timed_in=result.timed_in,
                 replay_device=result.replay_device or None,
                 applied=result.applied,
+                render_area=result.render_area,
             )
             for result in results
         ]
@@ -89,7 +91,7 @@ def table(results: Sequence[Replacement]) -> tuple[Row, list[Row]]:
         times = duration(result.original), duration(result.replaced)
         ratios = ratio_text(result.ratio), interval_text(result.comparison.interval)
         verdict, style = ("unchecked", "yellow") if unchecked else (result.verdict, STYLES.get(result.verdict, ""))
-        return Row(shape_text(result.shape), [runs, *times, *ratios, verdict], style)
+        return Row(_shape(result), [runs, *times, *ratios, verdict], style)
 
     names = ["applied" if applies else "runs", "original", "edited", "ratio", f"{CONFIDENCE:.0%} interval", "verdict"]
     return Row("Shape", names), [*map(row, results)]
@@ -101,6 +103,9 @@ def finding(kernel: KernelFigures, results: Sequence[Replacement]) -> str:
     wrong, unchecked = ([each for each in results if each.check == check] for check in ("wrong", "unchecked"))
     if wrong:
         sentences = [f"{name} is wrong{_where(wrong, results)}.", _sentence(wrong[0].detail)]
+    elif not unchecked and results[0].render_area:
+        sentences = [_speed(name, kernel, results)] * (results[0].applied is None)
+        sentences.append(f"{'It' if sentences else name} draws the original's picture.")
     elif not unchecked:
         sentences = [_speed(name, kernel, results), "Its outputs match the original's."]
     elif not unchecked[0].detail:
@@ -118,12 +123,18 @@ def details(results: Sequence[Replacement]) -> Iterator[str]:
     for result in failed:
         if result.detail not in said and len(said) <= _MOST_DETAILS:
             said.add(result.detail)
-            yield f"At {shape_text(result.shape)}: {result.detail.rstrip('.')}."
+            yield f"At {_shape(result)}: {result.detail.rstrip('.')}."
 
 
 def method(results: Sequence[Replacement]) -> Iterator[str]:
     sources = {result.timed_in for result in results}
-    if "program" in sources:
+    in_passes = bool(results[0].render_area)
+    if "program" in sources and in_passes:
+        yield (
+            "The two took random turns in a render pass of their own, on copies of the attachments. Times are medians "
+            "of that whole pass, with its other draws."
+        )
+    elif "program" in sources:
         yield (
             "The two ran in random turns on the program's own data, each execution alone. Times are medians, and "
             "leave out each side's first."
@@ -137,16 +148,21 @@ def method(results: Sequence[Replacement]) -> Iterator[str]:
     if sources - {None}:
         yield f"A difference within {floor_text(FLOOR)} counts as the same."
     if any(result.check != "unchecked" for result in results):
-        yield "Outputs were compared on a sample of each shape."
+        sample = "The stored attachments were compared in a pass's 1st, 2nd, 4th, 8th... run."
+        yield sample if in_passes else "Outputs were compared on a sample of each shape."
         if not any(result.applied for result in results):
             yield "The program got only the original's results."
+
+
+def _shape(result: Replacement) -> str:
+    return f"a pass of {grid(result.render_area)}" if result.render_area else shape_text(result.shape)
 
 
 def _where(some: Sequence[Replacement], results: Sequence[Replacement]) -> str:
     if len(some) == len(results):
         return " at every shape" * (len(results) > 1)
     others = f" and {counted(len(some) - 1, 'other shape')}" if len(some) > 1 else ""
-    return f" at {shape_text(some[0].shape)}{others}"
+    return f" at {_shape(some[0])}{others}"
 
 
 def _sentence(text: str) -> str:
@@ -158,7 +174,7 @@ def _sentence(text: str) -> str:
 def _speed(name: str, kernel: KernelFigures, results: Sequence[Replacement]) -> str:
     costliest, *others = results
     comparison = costliest.comparison
-    where = f" at its costliest shape, {shape_text(costliest.shape)}" if others else ""
+    where = f" at its costliest shape, {_shape(costliest)}" if others else ""
     if costliest.timed_in == "replay":
         where = f" on a replay{where}"
     if comparison.interval is None or comparison.ratio is None:
@@ -170,8 +186,9 @@ def _speed(name: str, kernel: KernelFigures, results: Sequence[Replacement]) -> 
     elif comparison.verdict == "same":
         sentence = f"{name} takes the same time as {kernel.title}{where}."
     else:
+        timed = "its render pass" if costliest.render_area else "it"
         sentence = (
-            f"{name} is {comparison.verdict} than {kernel.title}{where}: it takes {change_text(comparison.ratio)}."
+            f"{name} is {comparison.verdict} than {kernel.title}{where}: {timed} takes {change_text(comparison.ratio)}."
         )
     for verdict in ("slower", "faster"):
         if verdict != comparison.verdict and (count := sum(other.verdict == verdict for other in others)):
@@ -191,6 +208,6 @@ def _applied(kernel: KernelFigures, results: Sequence[Replacement]) -> str:
             f"It was never applied: {kernel.title} ran in no submit after its check's, "
             "or only where it cannot be replaced."
         )
-    if "passed" in checks:
+    if "passed" in checks and not results[0].render_area:
         return "It was never applied: a command buffer runs as it was recorded unless all its shapes have passed."
     return "It was never applied."

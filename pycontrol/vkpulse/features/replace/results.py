@@ -17,6 +17,8 @@ from vkpulse.features.replace.shapes import changing_words, steady_words
 from vkpulse.trace.tables import GRID_WORDS, CheckedShape, CheckOutcome, Floats, Kernel, Trace, Trial
 from vkpulse.trace.trials import latest_checks, latest_trials, warm_trials
 
+_WORST_FIRST = ("wrong", "passed", "unchecked")
+
 
 @dataclass(frozen=True)
 class Replacement:
@@ -33,6 +35,7 @@ class Replacement:
     replay_device: str = ""
     applied: int | None = None  # executions in which only the edit ran; None without --apply
     applied_is_final: bool = True  # otherwise there may have been more
+    render_area: tuple[int, ...] | None = None  # for a graphics pipeline, whose times are those of such a whole pass
 
     @property
     def verdict(self) -> Verdict | Literal["wrong"]:
@@ -50,6 +53,8 @@ def replacements_of(analysed: AnalysedTrace, kernel: Kernel) -> list[Replacement
     if checks and trials and trials[0].substitute.order != checks[0].order:
         # A trace of a running program may hold several orders.
         checks, trials = (checks, []) if checks[0].id > trials[0].substitute.id else ([], trials)
+    if kernel.kind == "draw":
+        return _in_passes(trace, kernel, trials, checks)
     found = list(_timed_in_program(trace, kernel, trials)) if trials else []
     if not checks:
         return [result for result, _ in found]
@@ -68,16 +73,40 @@ def _timed_in_program(trace: Trace, kernel: Kernel, trials: list[Trial]) -> Iter
     shapes = _shapes_of_trials(trace, kernel, timed or trials)
     for shape, variants in shapes:
         own = [trial for trial in timed if trial.variant in variants and not shape.is_rest]
-        is_new = np.array([trial.substitute.role == "replacement" for trial in own], bool)
-        times = np.array([trial.duration for trial in own], np.int64)
-        comparison = compare_turns(
-            times[~is_new],
-            times[is_new],
-            is_new,
-            confidence=shared_confidence(len(shapes)),
-            tick=trace.gpus[kernel.gpu].tick,
+        yield _compared(name, shape, own, len(shapes), trace.gpus[kernel.gpu].tick), variants
+
+
+def _compared(name: str, shape: Shape, trials: list[Trial], shapes: int, tick: float) -> Replacement:
+    is_new = np.array([trial.substitute.role == "replacement" for trial in trials], bool)
+    times = np.array([trial.duration for trial in trials], np.int64)
+    comparison = compare_turns(times[~is_new], times[is_new], is_new, confidence=shared_confidence(shapes), tick=tick)
+    return Replacement(name, shape, median(times[~is_new]), median(times[is_new]), comparison)
+
+
+def _in_passes(trace: Trace, kernel: Kernel, trials: list[Trial], checks: list[CheckedShape]) -> list[Replacement]:
+    """One for each size of render pass. Its worst check decides, but one that came to nothing yields to any other."""
+    names = [*(each.check.name for each in checks), *(each.substitute.name for each in trials)]
+    variants, timed = sorted({each.variant for each in checks} | {each.variant for each in trials}), warm_trials(trials)
+    found = []
+    for variant in variants:
+        own, checked = (
+            [each for each in timed if each.variant == variant],
+            [each for each in checks if each.variant == variant],
         )
-        yield Replacement(name, shape, median(times[~is_new]), median(times[is_new]), comparison), variants
+        shape = Shape(None, None, {}, False, False, False, count=len(own), median=None, total=None, warm_total=0)
+        result = _compared(max(names, key=bool), shape, own, len(variants), trace.gpus[kernel.gpu].tick)
+        result = replace(result, render_area=trace.variants.words[variant][:2], timed_in="program" if own else None)
+        if checked:
+            check = min((each.check for each in checked), key=lambda each: _WORST_FIRST.index(each.outcome))
+            result = replace(
+                result,
+                check=check.outcome,
+                detail=check.detail,
+                applied=sum(each.applied for each in checked) if check.applies else None,
+                applied_is_final=all(each.applied_is_final for each in checked),
+            )
+        found.append(result)
+    return sorted(found, key=lambda result: -(result.original or 0) * result.shape.count)
 
 
 def _shapes_of_trials(trace: Trace, kernel: Kernel, trials: list[Trial]) -> list[tuple[Shape, list[int]]]:

@@ -1,6 +1,7 @@
 """How probes write out: sums across a subgroup, and atomics on the counters' memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from vkpulse.features.lines.probes.editor import Code, Editor, Slot
@@ -23,14 +24,17 @@ from vkpulse.substitution.substitutes import CannotInstrument
 _SPIRV_1_3 = 0x00010300
 
 
-_GOLDEN = 0x9E3779B1  # multiples of it spread evenly over the 32-bit numbers, whatever the grid's pattern
+GOLDEN = 0x9E3779B1  # multiples of it spread evenly over the 32-bit numbers, whatever the grid's pattern
 
 
 class Lanes:
-    """Operations across a subgroup's active lanes. Where the device has none, each invocation is a subgroup of one."""
+    """Operations across a subgroup's active lanes. Where the device has none, each invocation is a subgroup of one.
 
-    def __init__(self, editor: Editor, has_subgroups: bool) -> None:
-        self._editor, self._has_subgroups = editor, has_subgroups
+    `is_real` is a variable that is 0 in a helper invocation. Those may be active, but must not count.
+    """
+
+    def __init__(self, editor: Editor, has_subgroups: bool, is_real: int = 0) -> None:
+        self._editor, self._has_subgroups, self._is_real = editor, has_subgroups, is_real
         if has_subgroups:
             # Up to 1.3, a newer version only adds to what is allowed.
             editor.module.version = max(editor.module.version, _SPIRV_1_3)
@@ -40,11 +44,11 @@ class Lanes:
 
     def first(self, code: Code) -> int:
         """True in exactly one lane."""
-        return (
-            code.test(Op.GroupNonUniformElect, self._editor.number(Scope.Subgroup))
-            if self._has_subgroups
-            else self._true
-        )
+        if not self._is_real:
+            return self._elect(code)
+        function, elected = self._elect_among_real
+        code.call(function)
+        return code.nonzero(code.load(elected))
 
     def sum(self, code: Code, value: int) -> int:
         return self._reduce(code, Op.GroupNonUniformIAdd, value)
@@ -60,7 +64,24 @@ class Lanes:
         low = code.uint(Op.BitwiseOr, code.by(Op.ShiftLeftLogical, upper, 16), code.by(Op.BitwiseAnd, lower, 0xFFFF))
         return low, code.by(Op.ShiftRightLogical, upper, 16)
 
+    def _elect(self, code: Code) -> int:
+        if not self._has_subgroups:
+            return self._true
+        return code.test(Op.GroupNonUniformElect, self._editor.number(Scope.Subgroup))
+
+    @cached_property
+    def _elect_among_real(self) -> tuple[int, int]:
+        """A function, and the variable that it sets."""
+        elected = self._editor.private()
+        with self._editor.function() as code:
+            code.store(elected, self._editor.number(0))
+            with code.when(code.nonzero(code.load(self._is_real))):
+                code.store(elected, code.only_if(self._elect(code)))
+        return code.id, elected
+
     def _reduce(self, code: Code, opcode: int, value: int) -> int:
+        if self._is_real:
+            value = code.only_if(code.nonzero(code.load(self._is_real)), value)
         if not self._has_subgroups:
             return value
         return code.uint(opcode, self._editor.number(Scope.Subgroup), GroupOperation.Reduce, value)
@@ -76,7 +97,7 @@ class Sum(NamedTuple):
 
 def scattered_workgroup(code: Code) -> int:
     """A hash of the workgroup's place in the grid, which is 0 for the first."""
-    return code.by(Op.IMul, code.workgroup_index(), _GOLDEN)
+    return code.by(Op.IMul, code.workgroup_index(), GOLDEN)
 
 
 def allow_addresses(editor: Editor) -> None:
@@ -143,13 +164,15 @@ class Words:
 class Output(Words):
     """The counters of a line profile."""
 
-    def __init__(self, editor: Editor, layout: Layout, slot: Slot | None = None) -> None:
+    def __init__(
+        self, editor: Editor, layout: Layout, slot: Slot | None, scattered: Callable[[Code], int] = scattered_workgroup
+    ) -> None:
         super().__init__(editor, slot)
-        self.layout = layout
+        self.layout, self.scattered = layout, scattered
 
     def replica(self, code: Code) -> int:
         """The first word of this workgroup's replica."""
-        bits = code.by(Op.ShiftRightLogical, scattered_workgroup(code), 8)
+        bits = code.by(Op.ShiftRightLogical, self.scattered(code), 8)
         return code.by(Op.IMul, code.by(Op.BitwiseAnd, bits, self.layout.replicas - 1), self.layout.stride)
 
     def add(self, code: Code, base: int, sums: Sequence[Sum]) -> None:

@@ -15,8 +15,14 @@ Slot 0 is the whole invocation. Long-lived subgroups all add to the first bank, 
 
 import json
 from dataclasses import dataclass, field
+from typing import Literal, get_args
 
 from vkpulse.errors import VkpulseError
+from vkpulse.spirv.module import MODELS
+
+# When a fragment shader's depth and stencil tests run: early, as it asks itself; early, as the probes ask; the same,
+# in a draw that writes nothing, ahead of the original's; or late, as they have to for the original.
+Tests = Literal["", "own", "early", "twice", "late"]
 
 VERSION = 1
 _CACHE_LINE_WORDS = 32
@@ -47,6 +53,8 @@ class Plan:
     settled: list[list[int]] = field(default_factory=list)  # function, load, and the point that waits for it
     texts: dict[str, str] = field(default_factory=dict)  # source files that were read from disk
     version: int = VERSION
+    stage: str = "compute"
+    tests: Tests = ""
 
     def encode(self) -> bytes:
         return json.dumps(self, default=vars, separators=(",", ":")).encode()
@@ -69,6 +77,8 @@ class Plan:
             all(type(number) is int and 0 <= number < 2**32 for row in rows for number in row)
             and all(slot.parent < number for number, slot in enumerate(self.slots, 1))
             and self.clock in (None, "subgroup", "device")
+            and self.stage in MODELS
+            and self.tests in get_args(Tests)
             and isinstance(self.texts, dict)
             and all(isinstance(text, str) for text in self.texts.values())
         )

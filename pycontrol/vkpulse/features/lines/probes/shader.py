@@ -1,13 +1,14 @@
 """One entry point's functions as flat lists of instructions, and the regions in them that can be timed."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from vkpulse.features.lines.probes.discards import split_at_discards
 from vkpulse.spirv.flow import Construct, Flow, call_order, callbacks, control_flow
-from vkpulse.spirv.module import Instruction, Module
-from vkpulse.spirv.opcodes import ExecutionModel, Op, Scope
+from vkpulse.spirv.module import MODELS, Instruction, Module
+from vkpulse.spirv.opcodes import Op, Scope
 from vkpulse.spirv.parser import parse
 from vkpulse.spirv.source_map import Frames, Location, SourceMap, map_source
 
@@ -44,29 +45,43 @@ class Shader:
     source: SourceMap
     # Functions that instructions such as a cooperative matrix's load run, any number of times, and so get no probes.
     callback_functions: list[int]
+    stage: str = "compute"
+    discards: frozenset[int] = frozenset()  # the blocks at whose end a fragment may be discarded
 
     @property
     def main(self) -> Body:
         return self.bodies[self.entry.operands[1]]
 
 
-def read_shader(code: bytes, entry_point: str, find_text: Callable[[str], str | None]) -> Shader:
+def read_shader(
+    code: bytes, entry_point: str, find_text: Callable[[str], str | None], stage: str = "compute"
+) -> Shader:
     module = parse(code)
-    entry = module.entry_point(entry_point, ExecutionModel.GLCompute)
+    entry = module.entry_point(entry_point, MODELS[stage])
     callback_functions = call_order(module, *sorted(callbacks(module)))
+    bodies = _bodies(module, entry, callback_functions)
+    # Before any block is split, since a line's information ends with its block.
+    source = map_source(module, [body.flow for body in bodies.values()], find_text)
+    if discards := frozenset(split_at_discards(module, reversed(bodies)) if stage == "fragment" else ()):
+        bodies = _bodies(module, entry, callback_functions, discards)
+    return Shader(module, entry, bodies, source, callback_functions, stage, discards)
+
+
+def _bodies(
+    module: Module, entry: Instruction, callback_functions: list[int], discards: Container[int] = ()
+) -> dict[int, Body]:
     bodies: dict[int, Body] = {}
     callers: dict[int, list[tuple[Body, int]]] = {entry.operands[1]: []}
     for id_ in call_order(module, entry.operands[1]):
         if id_ not in callers or (id_ in callback_functions and bodies):
             continue
-        body = bodies[id_] = _flatten(module, control_flow(module, module.functions[id_]))
+        body = bodies[id_] = _flatten(module, control_flow(module, module.functions[id_], discards))
         body.callers = callers[id_]
         body.once = len(body.callers) < 2 and all(each.runs_once(each.labels[at]) for each, at in body.callers)
         body.calls = {at: callee for at, callee in body.calls.items() if callee not in callback_functions}
         for at, callee in body.calls.items():
             callers.setdefault(callee, []).append((body, at))
-    source = map_source(module, [body.flow for body in bodies.values()], find_text)
-    return Shader(module, entry, bodies, source, callback_functions)
+    return bodies
 
 
 def _flatten(module: Module, flow: Flow) -> Body:
@@ -114,6 +129,8 @@ def find_regions(shader: Shader, body: Body) -> list[Region]:
     """In order of their starts, and outer ones first."""
     frames = [shader.source.frames.get(each) for each in body.code]
     found = [*_inlined(shader, body, frames), *_loops(shader, body, frames), *_steps(shader, body, frames)]
+    for region in found if shader.discards else ():
+        region.timeable &= shader.discards.isdisjoint(body.labels[region.start : region.end])
     return sorted(found, key=lambda region: (region.start, -region.end, len(region.frames)))
 
 

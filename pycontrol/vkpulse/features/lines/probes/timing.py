@@ -1,12 +1,12 @@
 """Read the clock around the chosen regions, sum privately, and write out once at the end."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from vkpulse.features.lines.probes.editor import Code, Editor, Order
-from vkpulse.features.lines.probes.output import Lanes, Output, Sum, scattered_workgroup
+from vkpulse.features.lines.probes.output import Lanes, Output, Sum
 from vkpulse.features.lines.probes.plan import Plan
 from vkpulse.features.lines.probes.shader import Body, Region
 from vkpulse.features.lines.probes.timers import Costs, Timer
@@ -19,6 +19,8 @@ from vkpulse.substitution.substitutes import Tick
 # Writing out costs little beside a lifetime of this many ticks, plus a tenth for each slot. Shorter ones are sampled.
 _LONG_LIFE = 50_000
 _BATCH = 8
+# A draw's size is unknown, so each replica takes its first subgroups, and then one in so many.
+_FIRST_SUBGROUPS, _SAMPLED_ONE_IN = 64, 16
 
 
 _UNLIKELY = 0x5BD1E995
@@ -75,14 +77,21 @@ class Timing:
         worsts = [life, *(self._longest(code, sums) for sums in self._sums)]
         self._raise_worsts(code, replica, worsts)
 
-        width, height, depth = code.built_in(BuiltIn.NumWorkgroups)
-        workgroups = code.uint(Op.IMul, code.uint(Op.IMul, width, height), depth)
+        if self._plan.stage == "compute":
+            width, height, depth = code.built_in(BuiltIn.NumWorkgroups)
+            workgroups = code.uint(Op.IMul, code.uint(Op.IMul, width, height), depth)
+        else:
+            workgroups = self._editor.number(_SAMPLED_ONE_IN)
         pair = self._editor.type(Op.TypeStruct, self._editor.uint, self._editor.uint)
-        product = code.typed(Op.UMulExtended, pair, scattered_workgroup(code), workgroups)
+        product = code.typed(Op.UMulExtended, pair, self._output.scattered(code), workgroups)
         rank = code.uint(Op.CompositeExtract, product, 1)  # evenly spread over 0 to workgroups - 1
         sampled = code.test(Op.ULessThan, rank, self._editor.number(self._plan.sampled_groups))
         life = self._lanes.most(code, life)
         short = code.test(Op.ULessThan, life, self._editor.number(_LONG_LIFE + _LONG_LIFE * len(self._sums) // 10))
+        if self._plan.stage != "compute":
+            taken = self._lanes.most(code, self._output.cached_load(code, replica, layout.banks + 2))
+            enough = code.test(Op.UGreaterThanEqual, taken, self._editor.number(_FIRST_SUBGROUPS))
+            short = code.test(Op.LogicalAnd, short, enough)
         with code.when(code.test(Op.LogicalOr, sampled, code.test(Op.LogicalNot, short))):
             totals = [(life, self._editor.number(1)), *(self._totals(code, sums) for sums in self._sums)]
             additions = [
@@ -211,7 +220,7 @@ class ForcedWaits:
                 if region.kind == "function":
                     values.setdefault(region.end, []).extend(self._results(region, waits[body.id]))
             for point, instructions in values.items():
-                self._wait_for(self._editor.before(body, point, Order.WAIT), instructions)
+                self.wait_for(self._editor.before(body, point, Order.WAIT), instructions)
         return settled
 
     def _loads(self, body: Body, regions: list[Region], waits: Waits) -> Iterator[tuple[int, int]]:
@@ -246,9 +255,9 @@ class ForcedWaits:
         plain = type_ and (type_.opcode == Op.TypeInt or (type_.opcode == Op.TypeFloat and len(type_.operands) == 2))
         return type_ if plain else None
 
-    def _wait_for(self, code: Code, instructions: list[Instruction]) -> None:
+    def wait_for(self, code: Code, instructions: Iterable[Instruction]) -> None:
         mixed = 0
-        for each in dict.fromkeys(instructions):
+        for each in filter(self._scalar_of, dict.fromkeys(instructions)):
             for word in self._words(code, each):
                 mixed = code.uint(Op.BitwiseXor, mixed, word) if mixed else word
         if mixed:
