@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from live.viewing import MS, Live, Recorder, browsing, piloted, screen, simulation, viewing
-from support.synthetic import Synthetic
+from support.synthetic import Synthetic, chain
 from vkpulse.errors import VkpulseError
 from vkpulse.live.launched import output_lines
 from vkpulse.live.state import Notice, Update
@@ -130,6 +130,18 @@ async def test_footer_shows_only_whole_keys_and_more_of_them_in_a_wider_terminal
             assert len(footer.split()) % 2 == 0
             assert len(footer) > width - 12
             assert all(key in footer for key in ("q quit", "? help", "e explain", "c capture"))
+
+
+@piloted
+async def test_the_finding_has_the_tables_share_although_start_up_differs():
+    program = Synthetic()
+    light, heavy = program.work("light", MS), program.work("heavy", 3 * MS)
+    for index in range(11):
+        program.submit(chain(light if index else light._replace(takes=7 * MS), heavy), index * 20 * MS)
+    async with viewing(browsing(program.trace())) as pilot:
+        text = " ".join((await screen(pilot)).split())
+        assert "In all, heavy took 66.0% of the kernel time." in text
+        assert re.search(r"■ heavy\W+66.0%", text)
 
 
 @piloted

@@ -69,7 +69,8 @@ def _facts(kernel: KernelFigures, width: int) -> list[Text]:
         "share": interval or (result.share is not None and kernel.cells["share"]),
         "source": summary.source_file and shown(summary.source_file),
     }
-    return [Text.assemble((f"{name:<8}", "dim"), fitted(fact, width - 8)) for name, fact in facts.items() if fact]
+    labels = {f"{name:<7} ": fact for name, fact in facts.items() if fact}
+    return [Text.assemble((label, "dim"), fitted(fact, width - len(label))) for label, fact in labels.items()]
 
 
 def _row(name: str, first: str, second: str, width: int, style: str = "") -> Text:

@@ -7,7 +7,7 @@ from rich.text import Text
 from vkpulse.features.frames.findings import verdict
 from vkpulse.features.frames.results import FramesResult
 from vkpulse.features.profile.advice import advice
-from vkpulse.features.profile.findings import cost_sentence, finding, warnings
+from vkpulse.features.profile.findings import cost_sentence, finding, name_of, warnings
 from vkpulse.live.analysis.figures import DeviceFigures
 from vkpulse.live.canvas import Canvas, Pane
 from vkpulse.live.drawing import shown
@@ -102,12 +102,20 @@ def _about(device: DeviceFigures, frames: FramesResult | None, whole_run: bool) 
     if device.quiet_for:
         return Text(f"The program has given the GPU no work for {duration(device.quiet_for)}.", "bold")
     scope = "" if whole_run or not device.stretch else f"Last {duration(device.stretch)}: "
-    sentences = finding(device.latest, after_verdict=bool(frames))
+    sentences = finding(device.latest, after_verdict=bool(frames), costliest=_costliest(device))
     if frames and frames.basis == "timestamps":
         sentences = [verdict(frames), *sentences]
     elif frames:
         sentences = [verdict(frames), "This rests on submit times and waits, not on GPU timestamps."]
     return Text.assemble((scope, "dim"), (" ".join(sentences), "bold"))
+
+
+def _costliest(device: DeviceFigures) -> str:
+    """As the table has it, which covers more than the latest stretch, and start-up too."""
+    top = max(device.kernels, key=lambda kernel: kernel.result.share or 0, default=None)
+    if not top or not top.result.share or top.result.split_evenly:
+        return ""
+    return f"In all, {name_of(top.result)} took {top.cells['share']} of the kernel time."
 
 
 def warnings_of(scene: Scene) -> list[str]:

@@ -35,12 +35,15 @@ def name_of(kernel: KernelResult) -> str:
     return shortened(kernel.title)
 
 
-def finding(device: DeviceResult, phase: Phase = WHOLE_RUN, *, after_verdict: bool = False) -> list[str]:
+def finding(
+    device: DeviceResult, phase: Phase = WHOLE_RUN, *, after_verdict: bool = False, costliest: str = ""
+) -> list[str]:
     """What matters most on one GPU, in the steady state where there is one, beside a table of medians.
 
-    A verdict on frames has already said how busy the GPU is, and knows better whose fault that is.
+    A verdict on frames has already said how busy the GPU is, and knows better whose fault that is. `costliest` takes
+    the place of the sentence on the costliest kernel, beside a table of another period.
     """
-    return _finding(device, phase, after_verdict, bool(device.steady), lambda kernel: kernel.median)
+    return _finding(device, phase, after_verdict, bool(device.steady), lambda kernel: kernel.median, costliest)
 
 
 def period_finding(report: Report, device: DeviceResult) -> str:
@@ -53,7 +56,9 @@ def period_finding(report: Report, device: DeviceResult) -> str:
     return " ".join(_finding(replace(figures, steady=None), report.phase, has_verdict(report), after_startup, each))
 
 
-def _finding(device: DeviceResult, phase: Phase, after_verdict: bool, after_startup: bool, each: _Each) -> list[str]:
+def _finding(
+    device: DeviceResult, phase: Phase, after_verdict: bool, after_startup: bool, each: _Each, costliest: str = ""
+) -> list[str]:
     if _ran_only_unrecorded(device):
         return ["No GPU work ran while this was recorded. A program that draws only on change is idle, not slow."]
     if not device.kernels and not device.usage.busy:
@@ -73,14 +78,14 @@ def _finding(device: DeviceResult, phase: Phase, after_verdict: bool, after_star
         return ["The work was counted, but none of it was timed."]
 
     if after_verdict:
-        return ["After start-up, " * after_startup + _costliest(device, each)]
+        return [costliest or "After start-up, " * after_startup + _costliest(device, each)]
     about = "about " if device.estimated else ""
     if usage.utilisation < _MOSTLY_IDLE:
         idle = "over 99%" if 0 < usage.utilisation <= _ROUNDS_TO_NONE else about + percent(1 - usage.utilisation)
         first = f"{subject} was idle {idle} of the time{_why_idle(device)}."
     else:
         first = f"{subject} was busy {about}{percent(usage.utilisation)} of the time ({duration(usage.busy)})."
-    return [first, _costliest(device, each)]
+    return [first, costliest or _costliest(device, each)]
 
 
 def _subject(phase: Phase, after_startup: bool) -> str:
