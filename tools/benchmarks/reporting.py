@@ -1,4 +1,4 @@
-"""How long `vkpulse report` and `vkpulse run` themselves take."""
+"""How long `vkpulse report`, `vkpulse run` and `vkpulse demo` themselves take."""
 
 import os
 import random
@@ -64,6 +64,8 @@ def main() -> None:
     trivial = [workload_program(), "--dispatches", "1", "--submits", "1"]
     wall, cpu, _ = np.median([timed([*VKPULSE, "run", "--", *trivial]) - timed(trivial) for _ in range(9)], axis=0)
     print_row("`vkpulse run` around a trivial program", f"{wall:.2f} s more", f"{cpu:.2f} s more", "")
+    wall, cpu, _ = timed([*VKPULSE, "demo"])
+    print_row("`vkpulse demo`, the whole loop", f"{wall:.1f} s", f"{cpu:.1f} s", "")
     for millions in (1, 10):
         print_report_time(f"{millions} million timed dispatches", write_trace, millions * 1_000_000)
     print_report_time("1 million one-dispatch submits, 1% timed", write_sampled_trace, 1_000_000)

@@ -3,12 +3,16 @@
 import re
 import shlex
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from cli.shell import error_line
 from live.terminal import Terminal
 from support.probe_shaders import build
+from support.snapshots import SnapshotBuilder
+from vkpulse.features.explain.next_steps import after_snapshot
 
 # The labels stay open across the dispatch, where a snapshot cuts the command buffer.
 PROGRAM = """
@@ -56,6 +60,16 @@ def test_a_snapshot_that_was_not_kept_is_offered_for_the_same_execution(shell, a
     result = shell.vkpulse("explain", "--select", "gath*", "--nth", "2", "--", *app, "3")
     assert "wrote k.vksnap" in (said := follow(shell, result).stderr)
     assert "execution 2 of gather" in said
+
+
+@pytest.mark.parametrize(("size", "is_suggested"), [(1, True), (64, False)])
+def test_tune_is_suggested_for_a_fault_that_another_size_may_cure(explain, tmp_path, size, is_suggested):
+    shader = f"""layout(local_size_x = {size}) in; layout(binding = 0) buffer X {{ float x[]; }};
+    void main() {{ x[{1 if is_suggested else 8} * ID] = 1; }}"""
+    zeros = np.zeros(8 * 64 * 16, np.float32)
+    snapshot = SnapshotBuilder().buffer(zeros, zeros).save(tmp_path / "k.vksnap", shader, 16)
+    steps = after_snapshot(explain(snapshot), Path("k.vksnap"), None, [])
+    assert steps[-1].endswith("vkpulse tune k.vksnap -o k.vktune") == is_suggested
 
 
 def test_keep_needs_a_program_and_a_file(shell):

@@ -54,7 +54,8 @@ def show_loop(program: Sequence[str], environment: Mapping[str, str]) -> None:
         print()
         announce(f"3. Edit it. {_EDIT} is solve.comp, compiled with this change:")
         _print_edit()
-        step("4. Prove the edit right, and faster", f"bench k.vksnap {_EDIT}")
+        # On a busy CPU, the default time is too short for a verdict.
+        step("4. Prove the edit right, and faster", f"bench k.vksnap {_EDIT} --time 3")
         step("5. Try it in the program, with no rebuild", f"run --replace solve={_EDIT} -- APP")
     print()
     announce("Now your own program:", "run -o app.vkp -- ./app")

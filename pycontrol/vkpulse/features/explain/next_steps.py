@@ -1,4 +1,4 @@
-"""What comes after an explanation: an edit, and `bench` on it."""
+"""What comes after an explanation: an edit and `bench` on it, or `tune`."""
 
 import re
 import shlex
@@ -9,6 +9,7 @@ from vkpulse.features.explain.results import Explanation
 
 GLSL_NAME = "kernel.comp"  # as `export` names it
 
+_OF_SIZES = {"idle-lanes", "small-grid", "occupancy", "spills"}  # findings that another tile or workgroup may cure
 _PLAIN_PATH = re.compile(r"[\w/.][\w/.-]{0,200}", re.ASCII)
 
 
@@ -20,12 +21,17 @@ def after_snapshot(explanation: Explanation, snapshot: Path, edit: Path | None, 
 
     if edit:
         return [f"Next, to check and time the edit: {bench(edit)}"]
+    may_gain = not explanation.at_roof and explanation.bound != "launch"
+    kinds = {finding.kind for finding in explanation.findings}
+    search = [f"Or, to search its sizes and constants: vkpulse tune {shlex.quote(str(snapshot))} -o k.vktune"]
+    search *= bool(kinds & _OF_SIZES) or (may_gain and not kinds)
     if explanation.source == "source":
-        return [f"Next, edit the shader, then: {bench(_only_file(explanation))}"]
+        return [f"Next, edit the shader, then: {bench(_only_file(explanation))}", *search]
     folder = snapshot.with_name(f"{snapshot.stem}-edit")
     return [
         f"Next, for GLSL to edit: {shlex.join(['vkpulse', 'export', str(snapshot), '-o', f'{folder}/'])}",
         f"Then: {bench(folder / GLSL_NAME)}",
+        *search,
     ]
 
 
