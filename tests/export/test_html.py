@@ -1,13 +1,19 @@
 """The page, in a real browser."""
 
+import sys
+from pathlib import Path
 from statistics import fmean
 
 import pytest
 
+from cli.shell import error_line
 from export.traces import MS, exported, interface, rhythm, sampled
+from features.draws.scene import Scene
 from support.browser import PATIENCE
 from support.counted import counted
+from support.programs import ROOT
 from support.running import vkpulse
+from support.snapshots import FORMAT_1
 from support.synthetic import BARRIER, Synthetic
 from vkpulse.export.html import charts
 from vkpulse.features.profile.analysis import analyse
@@ -25,12 +31,12 @@ MARKUP = (
 
 @pytest.fixture
 def show(browser, tmp_path):
-    """Opens a trace's page, and checks at the end that it asked for nothing and that nothing went wrong."""
+    """Opens a page, or a trace's, and checks at the end that it asked for nothing and that nothing went wrong."""
     context, problems = browser.new_context(), []
     context.set_default_timeout(PATIENCE)
 
     def show(trace):
-        address = exported(trace, tmp_path / "t.html").as_uri()
+        address = (trace if isinstance(trace, Path) else exported(trace, tmp_path / "t.html")).as_uri()
         page = context.new_page()
         page.on("request", lambda request: request.url == address or problems.append(request.url))
         page.on("console", lambda message: message.type != "error" or problems.append(message.text))
@@ -146,6 +152,50 @@ def test_page_of_a_million_dispatches_is_no_larger(show, tmp_path):
     assert page.locator("*").count() < 5000
     small = exported(rhythm().trace(), tmp_path / "small.html")
     assert (tmp_path / "t.html").stat().st_size < small.stat().st_size + 200_000
+
+
+def inside(inner, outer):
+    """Both are boxes on the page."""
+    return all(
+        outer[at] <= inner[at] and inner[at] + inner[size] <= outer[at] + outer[size] and inner[size] > 0
+        for at, size in (("x", "width"), ("y", "height"))
+    )
+
+
+def test_dependencies_are_drawn_between_their_steps(show):
+    page = show(open_trace(ROOT / "tests" / "trace" / "format-1-barriers.vkp"))
+    chart = page.locator("svg.flows")
+    arrows = chart.locator("path").all()
+    assert [arrow.text_content() for arrow in arrows] == ["read after write"] * 2
+    assert all(inside(each.bounding_box(), chart.bounding_box()) for each in (*arrows, *chart.locator("text").all()))
+    assert chart.locator(".unneeded").count() == 1
+
+
+def test_draws_have_their_pipelines_shares_and_details(show):
+    page = show(Scene().frames(100).trace())
+    shares = [row.split()[:2] for row in page.locator(".kernels tbody tr").all_inner_texts()]
+    assert shares == [["water", "48.0%"], ["trees", "24.0%"], ["scene", "20.0%"], ["sky", "8.0%"]]
+    assert "water" in page.locator(".card", has=page.get_by_role("heading", name="Draws", exact=True)).inner_text()
+    page.locator(".kernels a").first.click()
+    assert page.inner_text(".kernel:target summary").startswith("water")
+
+
+def test_a_snapshot_adds_its_roofline_and_findings_to_the_page_of_its_trace(show, shell):
+    program = "--", sys.executable, "-m", "vkpulse.gpu.demo"
+    assert shell.vkpulse("run", "-o", "t.vkp", *program).returncode == 0
+    assert shell.vkpulse("capture", "snapshot", "--select", "solve", "-o", "k.vksnap", *program).returncode == 0
+    export = "export", "t.vkp", "-o", "page.html", "--explain"
+    assert "did not run in this trace" in error_line(shell.vkpulse(*export, FORMAT_1))
+    assert ".html" in error_line(shell.vkpulse("export", "t.vkp", "-o", "t.csv", "--explain", "k.vksnap"), 2)
+    result = shell.vkpulse(*export, "k.vksnap")
+    assert result.returncode == 0, result.stderr
+
+    page = show(shell.folder / "page.html")
+    assert "divergence, line 13: up to 8.0× as fast" in page.inner_text(".explanation")
+    roofline = page.locator("svg.roofline")
+    assert inside(roofline.locator("circle").bounding_box(), roofline.bounding_box())
+    assert roofline.locator("textPath").first.text_content().startswith("memory ")
+    assert "solve" in page.inner_text(".kernels")
 
 
 def test_trace_without_work_says_so(show):

@@ -1,8 +1,10 @@
 """The slowest pipeline creations of a program."""
 
 import re
+import sys
 
-from cli.shell import ONE_DISPATCH
+from cli.shell import ONE_DISPATCH, Shell
+from support.screen import check_screen
 from support.synthetic import ORIGIN, Synthetic, report_of, text_of
 
 MS = 1_000_000
@@ -15,6 +17,24 @@ def create(program, name, at, takes, pipelines=1, own=-1, cache=0):
     fields = {"time": ORIGIN + at, "duration": takes, "pipelines": pipelines, "own_duration": own, "cache": cache}
     program.add("Compile", device=1, kernel=kernel, **fields)
     return work
+
+
+def test_a_real_program_that_builds_one_pipeline_30_times_is_told(tmp_path):
+    code = """
+from vkpulse.gpu.device import open_device
+from vkpulse.gpu.scramble import scramble_shader
+with open_device("test") as device:
+    data = device.buffer(256)
+    for _ in range(30):
+        kernel = device.kernel("again", scramble_shader(), [data])
+        with device.submission() as commands:
+            commands.dispatch(kernel, 1)
+"""
+    shell = Shell(tmp_path)
+    assert shell.vkpulse("run", "-o", "t.vkp", "--", sys.executable, "-c", code).returncode == 0
+    check_screen(shell.vkpulse("report", "t.vkp").stdout)
+    everything = " ".join(shell.vkpulse("report", "t.vkp", "--all").stdout.split())
+    assert "The program builds the same pipeline for again 30 times." in everything
 
 
 def test_a_creation_in_mid_run_is_a_stall_and_one_beside_gpu_work_is_none():
