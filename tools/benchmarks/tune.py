@@ -69,6 +69,8 @@ def ncnn(folder: Path, arguments: argparse.Namespace) -> None:
     result = tune(command=["sh", "-c", 'echo 3 | "$@"', "sh", *command], seconds=arguments.time)
     print_tuning(result, sys.stdout, None, None)
     print(f"\nWith the program's two runs, that took {time.monotonic() - began:.0f} s.")
+    if not any(each.has_gain for each in result.kernels):
+        return
     result.save(path := folder / "ncnn.vktune")
     bare, tuned = dict(os.environ), profiling_environment(os.environ) | {"VKPULSE_TUNED": str(path)}
     inferences, ratios, sums = submits_a_turn(command, bare), [], set()

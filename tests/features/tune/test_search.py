@@ -81,11 +81,12 @@ def test_each_planted_fault_is_rejected_for_its_reason(tune, tmp_path, driver):
     assert (kernel.tried, kernel.rejected, kernel.best.constants) == (9, 9, {"FAULT": 0})
 
 
-def test_with_one_snapshot_a_finalist_must_be_right_on_other_floats_too(tune, tmp_path):
+def test_a_setting_that_is_right_only_on_positive_samples_does_not_win(tune, write):
     text = "layout(constant_id = 0) const bool CLAMPS = true; void main() { y[ID] = CLAMPS ? max(x[ID], 0) : x[ID]; }"
     with flattering(1e-3):
-        [kernel] = tune(floats(tmp_path / "k.vksnap", text), constants={"CLAMPS": [0, 1]}).kernels
-    assert (kernel.unseen, reasons(kernel)) == (["k.vksnap with other floats"], {"wrong": 1})
+        [kernel] = tune(write("k.comp", FLOATS + text), constants={"CLAMPS": [0, 1]}, invocations=COUNT).kernels
+    assert kernel.unseen == ["the inputs of seed 1", "the inputs of seed 0 with other floats"]
+    assert [each.example.split(",")[0] for each in kernel.rejections] == [f"CLAMPS=0: on {kernel.unseen[1]}"]
 
 
 def test_other_floats_are_left_out_if_the_original_would_fault_on_them(tune, tmp_path):

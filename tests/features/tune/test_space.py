@@ -97,8 +97,13 @@ def test_the_proposal_has_sizes_but_no_modes_or_factors(tmp_path):
     layout(constant_id = 2) const uint MODE = 2;
     layout(constant_id = 3) const uint WIDTH = 100;
     layout(constant_id = 4) const float SCALE = 2;
+    layout(constant_id = 5) const uint ACTIVATION = 1;
     shared uint cache[LENGTH];
-    void main() {{ cache[0] = 1; words[ID] = MODE == 2 ? ID / UNROLL + WIDTH : uint(SCALE) + cache[0]; }}"""
+    uint activated(uint value, uint kind) {{ return kind == 1 ? min(value, 6) : value; }}
+    void main() {{
+        cache[0] = activated(ID, ACTIVATION);
+        words[ID] = MODE == 2 ? ID / UNROLL + WIDTH : uint(SCALE) + cache[0];
+    }}"""
     path = SnapshotBuilder().buffer(np.zeros(128, "u4")).save(tmp_path / "k.vksnap", text, 4)
     [kernel] = kernels_in([path], Settings(), 60)
     space = kernel.space(Wishes(Settings()))

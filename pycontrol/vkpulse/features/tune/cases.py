@@ -45,11 +45,10 @@ def _with_roles(cases: list[Case], seed: int) -> list[Case]:
         first = cases[shapes.index(shape)]
         if case is first or not _has_same_inputs(case.snapshot, first.snapshot):  # a repeat would prove nothing
             found.append(replace(case, timed=case is first))
-    # Where no shape has two sets of data, a setting might be right only on those values.
-    original = cases[0].snapshot
-    if all(each.timed for each in found) and (varied := _with_other_floats(original, seed)) is not original:
-        found.append(Case(f"{cases[0].name} with other floats", varied, derived=True))
     searched = [each for each in found if each.timed][: min(_MOST_SEARCHED, max(len(found) - 1, 1))]
+    # All samples may share a trait, such as being positive, that lets a setting leave work out.
+    if (varied := _with_other_floats(cases[0].snapshot, seed)) is not cases[0].snapshot:
+        found.append(Case(f"{cases[0].name} with other floats", varied, derived=True))
     return [replace(each, searched=each in searched) for each in found]
 
 

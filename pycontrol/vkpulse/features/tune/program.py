@@ -14,6 +14,7 @@ from vkpulse.analysis.kernels import has_id
 from vkpulse.analysis.phase import matches, no_kernel_matches
 from vkpulse.errors import VkpulseError
 from vkpulse.features.capture.launching import Launcher, lift_launched
+from vkpulse.features.profile.analysis import open_for_report
 from vkpulse.features.tune.cases import Case
 from vkpulse.gpu.snapshot import open_snapshot
 from vkpulse.target.environment import profiling_environment
@@ -21,7 +22,7 @@ from vkpulse.target.launcher import Run
 from vkpulse.target.selector import Selector
 from vkpulse.target.started import run_to_end
 from vkpulse.text import counted, grid
-from vkpulse.trace import Trace, open_trace
+from vkpulse.trace import Trace
 from vkpulse.trace.tables import EXACT, GRID_WORDS
 
 _MOST_KERNELS, _MOST_SHAPES, _EXECUTIONS = 12, 6, 2
@@ -65,7 +66,7 @@ def lifted_cases(
     """The costliest come first. Also gives the program's GPU time, without what first executions took longer."""
     notify("running the program, to see where its GPU time goes.")
     with launcher(command, environment, notify=notify) as run:
-        shapes, total = _costly_shapes(open_trace(run.trace), select)
+        shapes, total = _costly_shapes(open_for_report(run.trace), select)
         if run.status:
             notify(f"the program ended with status {run.status}. What it ran until then is tuned.")
     kernels = counted(len({each.kernel_id for each in shapes}), "kernel")

@@ -34,7 +34,7 @@ _RANGE = re.compile(r"(\d{1,18})\.\.(\d{1,18})(?:([*+])(\d{1,18}))?")
 _MOST_VALUES = 100_000
 _MOST_DOUBLINGS = 4
 _LARGEST_PROPOSED = 1024
-_SELECTING = (Op.IEqual, Op.INotEqual, Op.Switch)
+_NOT_COMPUTING = (Op.IEqual, Op.INotEqual, Op.Switch, Op.Select, Op.Phi, Op.Store, Op.FunctionCall)
 
 
 @dataclass(frozen=True)
@@ -319,7 +319,7 @@ class Space:
     def _structural(self) -> set[int]:
         """The constants that may divide up the work: lengths of arrays, and small powers of two that are computed with.
 
-        One that is only compared for equality picks what to compute, and may be right on a sample only by luck.
+        One that is only compared for equality, or passed on, may pick what to compute, and be right only by luck.
         """
         module = parse(self.code)
         constants, lengths, computed = Constants(module, {}), set[int](), set[int]()
@@ -328,7 +328,7 @@ class Space:
             if opcode == Op.TypeArray:
                 with suppress(*DAMAGE):
                     lengths.update(constants.sources(each.operands[2]))
-            elif opcode not in _SELECTING:
+            elif opcode not in _NOT_COMPUTING:
                 computed.update(grammar.used_ids(each.opcode, each.operands))
         found = set()
         for spec_id, ids in constants_by_spec_id(module).items():
