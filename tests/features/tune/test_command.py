@@ -34,7 +34,7 @@ def test_a_programs_winner_is_applied_and_gives_the_same_outputs(shell):
     assert (result["schema"], kernel["name"], kernel["tried"], kernel["rejected"]) == (1, "chains", 1, 0)
     assert (len(kernel["searched_on"]), len(kernel["unseen"])) == (2, 2)
     best = kernel["best"]
-    assert (best["constants"], best["workgroup_size"], best["verdict"]) == ({"STEPS": 8}, [32, 1, 1], "faster")
+    assert (best["constants"], best["workgroup_size"], best["verdict"]) == ({"STEPS": 8}, [32, 1, 1], "faster"), kernel
     saved = sum(each["share"] * (1 - each["ratio"]) for each in best["shapes"])
     assert 0.5 < result["program"]["gain"] == pytest.approx(saved)
     [winner] = read_tuning(shell.folder / "k.vktune").winners

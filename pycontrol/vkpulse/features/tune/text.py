@@ -27,6 +27,8 @@ def finding(result: TuneResult) -> str:
         return "No kernel could be searched."
     if not any(each.tried for each in result.kernels):
         return "There was no setting to try."
+    if all(each.rejected == each.tried for each in result.kernels):
+        return "Every setting that was tried was rejected."
     if not gains and any(map(_is_unclear, result.kernels)):
         return "No setting is surely faster than the original, but noise may hide a gain. Try a longer --time."
     if not gains:
