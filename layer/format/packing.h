@@ -154,10 +154,7 @@ class Packer : public RecentCalls {
 
     template <typename Record>
     bool shorten_as(const RecordView& view, char*& at) {
-        Record record{};
-        if (view.fixed.size() != sizeof record) return false;
-        std::memcpy(&record, view.fixed.data(), sizeof record);
-        return shorten(record, view.tail, at);
+        return view.fixed.size() == sizeof(Record) && shorten(read_as<Record>(view.fixed), view.tail, at);
     }
 
     bool shorten(const schema::Submit& submit, std::string_view tail, char*& at) {

@@ -3,6 +3,7 @@
 #include <pybind11/pybind11.h>
 
 #include <memory>
+#include <numeric>
 #include <system_error>
 
 #include "decoder/decoder.h"
@@ -96,6 +97,26 @@ py::list thin_file(int file, uint64_t size, uint64_t memory) {
     py::list streams;
     for (const Container::Stream& stream : container.streams) streams.append(to_list(stream.chunks));
     return streams;
+}
+
+// A stable counting sort, several times as fast as NumPy's argsort and gather. Keys outside [0, count) are left out.
+// Returns the values, and where those of each key begin.
+py::tuple group_by(const py::array_t<int32_t>& key_array, const py::array_t<int64_t>& value_array, uint32_t count) {
+    const auto keys = key_array.unchecked<1>();
+    const auto values = value_array.unchecked<1>();
+    if (keys.size() != values.size()) throw std::invalid_argument("each value needs a key");
+    std::vector<int64_t> bounds(size_t{count} + 1);
+    for (py::ssize_t row = 0; row < keys.size(); ++row) {
+        if (const auto key = static_cast<uint32_t>(keys(row)); key < count) ++bounds[key + 1];
+    }
+    std::partial_sum(bounds.begin(), bounds.end(), bounds.begin());
+    py::array_t<int64_t> grouped(static_cast<py::ssize_t>(bounds.back()));
+    int64_t* const output = grouped.mutable_data();
+    std::vector<int64_t> next = bounds;
+    for (py::ssize_t row = 0; row < keys.size(); ++row) {
+        if (const auto key = static_cast<uint32_t>(keys(row)); key < count) output[next[key]++] = values(row);
+    }
+    return py::make_tuple(grouped, to_array(bounds));
 }
 
 void register_tables() {
@@ -277,5 +298,6 @@ PYBIND11_MODULE(_decoder, module) {
     define_protocol(module);
     module.def("decode", &decode, py::arg("trace"));
     module.def("decode_file", &decode_file);
+    module.def("group_by", &group_by);
     module.def("thin_file", &thin_file);
 }

@@ -54,7 +54,9 @@ def test_run_with_an_output_needs_no_room_in_the_temporary_folder(processes, dis
 
 def test_run_reports_what_fitted_into_the_temporary_folder(processes, disk):
     long = processes.runner.command("reuse 3000")
-    outcome = vkpulse(processes, "run", "--", *long, before=disk.with_room("160k"), TMPDIR=disk.path)
+    outcome = vkpulse(
+        processes, "run", "--timing", "each", "--", *long, before=disk.with_room("160k"), TMPDIR=disk.path
+    )
     assert (outcome.status, outcome.checksums) == (0, processes.runner.bare("reuse 3000").checksums), outcome.output
     assert "No space left on device" in lines_of_vkpulse(outcome)[0]
     assert "This trace is incomplete" in outcome.output

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from features.draws.scene import Scene
 from support.records import THINNED_FIXTURE, streams_in, trace_of
 from support.synthetic import ORIGIN, Synthetic, chain, chunk, record
 from vkpulse import _decoder
@@ -97,6 +98,16 @@ def test_device_without_timestamps_keeps_its_counts(tmp_path):
     (path := tmp_path / "t.vkp").write_bytes(long_run(lambda index: None, bits=0).to_bytes())
     report = reported(open_trace(path, memory=LITTLE))
     assert figures(report, "count", "total_ns") == {"a": [SUBMITS, None], "b": [SUBMITS, None], "rare": [1, None]}
+
+
+def test_pipelines_get_their_part_of_a_thinned_pass(tmp_path):
+    (path := tmp_path / "t.vkp").write_bytes(Scene().frames(3000, every=10).to_bytes())
+    report = reported(open_trace(path, memory=LITTLE))
+    water = report["named"]["water"]
+    assert report["named"]["scene"]["count"] == 3000
+    assert water["thinned"] > 10_000
+    assert (water["count"], water["share"]) == pytest.approx((30_000, 0.48), rel=0.02)
+    assert "scaled up" in report["warnings"][0]
 
 
 def test_queue_label_stays_open_over_thinned_time_and_the_report_says_what_it_lacks(timed):

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vkpulse.analysis.arrays import median, ratio, rows_by_key, stable_order, sum_by
+from vkpulse import _decoder
+from vkpulse.analysis.arrays import median, ratio, rows_by_key, sum_by
 from vkpulse.analysis.model import Model
 from vkpulse.analysis.selection import Selection
 from vkpulse.analysis.timeline import Timeline
@@ -56,24 +57,21 @@ def collect_samples(trace: Trace, model: Model, timeline: Timeline, selection: S
         )
 
     usable = kind == ALONE
-    variant: Ints = sites.variant.astype(np.uint16) if variants < 1 << 16 else sites.variant
-    variant = variant[executions.site]
+    variant = sites.variant[executions.site]
     for disturbed in _disturbances(trace, timeline):
         # A disturbed time is still better than none.
         clean = usable & ~disturbed
         usable = clean | (usable & (sum_by(variant[clean], None, variants) == 0)[variant])
-    # Sorting the rest to the end spares a copy of every column.
-    variant[~usable] = variants
-    order = stable_order(variant)
-    bounds = np.searchsorted(variant, np.arange(variants + 1, dtype=variant.dtype), sorter=order)
-    order = order[: bounds[-1]]
+    variant[~usable] = NONE
+    durations, bounds = _decoder.group_by(variant, executions.duration, variants)
 
     weights = None
     if selection.timed.sum() < selection.count.sum():
-        batch, variant = executions.batch[order], variant[order]
+        batch, _ = _decoder.group_by(variant, executions.batch, variants)
+        variant = np.repeat(np.arange(variants), np.diff(bounds))
         weights = batch_weights(trace, model, sum_by(batch, None, len(model.period)) > 0)[batch]
         weights *= ratio(sum_by(sites.variant, selection.count, variants), sum_by(variant, weights, variants))[variant]
-    return Samples(executions.duration[order], weights, bounds, first_executions)
+    return Samples(durations, weights, bounds, first_executions)
 
 
 def times_alone(trace: Trace, start: int, end: int) -> Iterator[tuple[int, Ints]]:

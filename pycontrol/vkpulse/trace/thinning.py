@@ -48,6 +48,8 @@ def describe_thinning(trace: Trace, *, is_sampled: bool, counts_are_whole: bool)
         f"The trace was thinned to {'fit into memory' if is_sampled else 'stay within its size limit'}: "
         f"{duration((thinned.end - thinned.begin)[summed].sum())} with {dropped:,} submits ({percent(part)}) have only "
         f"sums. Counts of dispatches, passes, copies and submits {'are exact' if counts_are_whole else 'have them'}, "
-        "and their totals and busy time include that work. All else, such as medians, shapes, labels, frames and "
-        "single draws, covers only the rest." + " --from and --to read a shorter time in more detail." * is_sampled
+        "and their totals and busy time include that work. All else, such as medians, shapes, labels and frames, "
+        "covers only the rest."
+        + " The draws of each pipeline are scaled up from the rest." * bool(trace.draws)
+        + " --from and --to read a shorter time in more detail." * is_sampled
     ]

@@ -32,7 +32,7 @@ from vkpulse.features.profile.findings import has_verdict
 from vkpulse.features.profile.lost_devices import device_losses
 from vkpulse.features.profile.nsight import nsight_target
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Period, Report, Startup
-from vkpulse.features.profile.thinned import thinned_draws, thinning_notices, with_thinned
+from vkpulse.features.profile.thinned import thinned_draws, thinning_notices, with_thinned, with_thinned_draws
 from vkpulse.features.profile.waiting import barrier_costs, round_trips, submit_kinds, submit_latencies
 from vkpulse.trace import open_trace
 from vkpulse.trace.ranks import distinct
@@ -142,13 +142,13 @@ def _with_draws(analysed: AnalysedTrace, device: DeviceResult, *, is_whole_run: 
     from vkpulse.features.draws.figures import divided
     from vkpulse.features.draws.parts import labelled_parts
 
-    gpu, kernels = trace.row_of(device.gpu), divided(analysed, device.kernels, KernelResult)
+    gpu, kernels = trace.row_of(device.gpu), with_thinned_draws(divided(analysed, device.kernels, KernelResult))
     if is_whole_run:
         # The layer also counted the draws that the trace lacks.
         lacks = any(result.unrecorded for result in kernels)
         kernels = [
             replace(each, count=each.kernel.executed, unrecorded=(each.kernel.executed - each.count) * lacks)
-            if each.drawn and (lacks or trace.missing)
+            if each.drawn and (lacks or trace.missing) and each.kernel.executed >= each.count
             else each
             for each in kernels
         ]
