@@ -177,7 +177,9 @@ void Geometry::keep_samples_that_ran(Call& call) const {
         const bool opening = budget.is_opening();
         const size_t queries = runs.runs.size() * kQueryKinds;
         const int64_t price = opening ? device_.costs.opening_stamps(queries) : device_.costs.stamps(queries);
-        if (budget.samples()) device_.session.budget.charge(opening ? SampleKind::Opening : SampleKind::Each, price);
+        // A routine sample is saved for, so without credit for one this was a sample of a rare pass.
+        const SampleKind later = budget.credit(SampleKind::Each) > 0 ? SampleKind::Each : SampleKind::Rare;
+        if (budget.samples()) device_.session.budget.charge(opening ? SampleKind::Opening : later, price);
     }
     std::ranges::sort(call.held);
     for (PassGeometry& pass : call.passes)
@@ -197,7 +199,10 @@ void Geometry::after_submit(Call& call, bool accepted) {
     if (!accepted || !is_ready) call.passes.clear();
 
     std::unique_lock lock(mutex_);
-    if (call.job == nullptr && !call.held.empty() && (call.job = take_job(call.queue)) == nullptr) note_no_resources();
+    if (call.job == nullptr && !call.held.empty()) {
+        call.job = take_job(call.queue);
+        if (call.job == nullptr) note_no_resources();
+    }
     if (call.job == nullptr) return write(call.passes, nullptr);
     CopyJob& job = *call.job;
     job.passes = std::move(call.passes);

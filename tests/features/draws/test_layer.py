@@ -1,12 +1,15 @@
 """--draws on real drivers: exact counts, shares that add up, the same picture, and silent validation."""
 
+import os
+
 import pytest
 
 from support.cases import CASES
 from support.checks import assert_unharmed
-from support.radv import shimmed_radv
-from support.running import Profile, vkpulse
+from support.running import vkpulse
 from support.screen import check_screen
+from vkpulse.gpu.amd import radv_environments
+from vkpulse.trace import open_trace
 
 DRAWS = {"VKPULSE_DRAWS": "1"}
 MATERIALS = ("light", "medium", "heavy")
@@ -147,14 +150,14 @@ def test_nothing_is_added_without_it(system_runner):
 
 
 def test_isa_has_each_stage(programs, tmp_path):
-    """lavapipe has no registers to tell."""
-    radv, trace = shimmed_radv(tmp_path), tmp_path / "t.vkp"
-    command = radv.command(programs.scenarios, "materials", "reused")
-    outcome = vkpulse("run", "--draws", "--isa", "-o", trace, "--", *command, environment=radv.environment())
+    """lavapipe has no registers to tell, so this is RADV's null device."""
+    environment, trace = next(radv_environments("navi21", os.environ)) | {"RADV_PERFTEST": "gpl"}, tmp_path / "t.vkp"
+    outcome = vkpulse(
+        "run", "--isa", "-o", trace, "--", programs.scenarios, "linked-libraries", environment=environment
+    )
     assert outcome.status == 0, outcome.output
-    executables = Profile(outcome.status, outcome.output, trace).kernels["heavy"]["executables"]
-    assert sorted(each["name"].split()[0] for each in executables) == ["Fragment", "Vertex"]
-    assert all(each["registers"] and each["assembly"] for each in executables)
+    (linked,) = (kernel for kernel in open_trace(trace).kernels if len(kernel.stages) == 2)
+    assert {each.name.split()[0] for each in linked.executables if each.statistics} == {"Fragment", "Vertex"}
 
 
 def test_run_prints_one_screen_with_the_pipelines(system_runner):

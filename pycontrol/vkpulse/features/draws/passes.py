@@ -26,8 +26,8 @@ from vkpulse.trace.tables import (
     Trace,
 )
 
-# Beyond this share of the timed runs, what the queries add to a draw is too large to be taken off again.
-_MOST_FOR_QUERIES = 0.25
+# Of the timed runs. Queries add more to a draw than they take alone, so beyond this too much would stay in its time.
+_MOST_FOR_QUERIES = 0.05
 
 
 @dataclass(frozen=True, eq=False)
