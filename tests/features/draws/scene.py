@@ -65,6 +65,6 @@ class Scene(Synthetic):
 
     def counted_to(self, counts):
         """As a recording that began late has it."""
-        tail = b"".join(struct.pack("<IQ", self._kernels[name], count) for name, count in counts.items())
+        tail = b"".join(struct.pack("<IQ", self._kernel(name), count) for name, count in counts.items())
         self.add("Counts", tail, device=1, submits=counts["scene"], batches=counts["scene"])
         return self

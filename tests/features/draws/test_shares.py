@@ -14,9 +14,12 @@ from vkpulse.errors import VkpulseError
 from vkpulse.export import export
 from vkpulse.features.diff.findings import compare_runs
 from vkpulse.features.diff.runs import run_of
+from vkpulse.features.profile.analysis import analyse
 from vkpulse.live.analysis.accumulator import Accumulator
 from vkpulse.live.analysis.figures import browse
+from vkpulse.trace import open_trace
 
+LITTLE = 2_000_000
 SHARES = {"sky": 0.08, "trees": 0.24, "water": 0.48, "scene": 0.2}
 
 
@@ -101,8 +104,19 @@ def test_run_over_several_labels_is_divided_by_their_draws():
 
 
 def test_recording_that_began_late_has_exact_counts():
-    water = report_of(Scene().frames(10).counted_to({"scene": 50, "water": 500}))["named"]["water"]
-    assert (water["count"], water["unrecorded"]) == (500, 400)
+    named = report_of(Scene().frames(10).counted_to({"scene": 50, "water": 470, "splash": 7}))["named"]
+    assert [(named[name]["count"], named[name]["unrecorded"]) for name in ("water", "splash")] == [(470, 370), (7, 7)]
+
+
+def test_thinned_time_divides_as_the_kept_passes_do(tmp_path):
+    (path := tmp_path / "t.vkp").write_bytes(Scene(queries=0).frames(3000).to_bytes())
+    trace = open_trace(path, memory=LITTLE)
+    kernels = {kernel.title: kernel for kernel in analyse(trace).devices[0].kernels}
+    assert {name: kernel.share for name, kernel in kernels.items()} == pytest.approx(SHARES)
+    water = kernels["water"]
+    assert (water.count, water.total) == (30_000, pytest.approx(3000 * PLANTED["water"], rel=0.01))
+    assert water.thinned > 0
+    assert water.total_interval
 
 
 @pytest.mark.parametrize("timed", [True, False])

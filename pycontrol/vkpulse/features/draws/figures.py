@@ -42,7 +42,7 @@ def divided(analysed: AnalysedTrace, results: Sequence[_Figures], kind: type[_Fi
     sums: dict[int, _Sums] = defaultdict(_Sums)
     for parts in parts_in(analysed, analysed.phase):
         if whole := by_row.get(parts.of.row):
-            _add_pass(sums, parts, whole, trace.draws)
+            _add_pass(sums, parts, whole, trace.draws, is_thinned=trace.thinned is not None)
     for parts in parts_in(analysed, analysed.steady):
         if (whole := by_row.get(parts.of.row)) and whole.steady_share:
             for row, rows in rows_by_key(parts.of.kernel):
@@ -85,7 +85,9 @@ def _work_share(result: KernelFigures) -> float:
     return (result.drawn and result.drawn.work_share) or 0
 
 
-def _add_pass(sums: dict[int, _Sums], parts: Parts, whole: KernelFigures, records: DrawRecords) -> None:
+def _add_pass(
+    sums: dict[int, _Sums], parts: Parts, whole: KernelFigures, records: DrawRecords, *, is_thinned: bool
+) -> None:
     draws, counts, total = parts.of, records.counts, whole.total or 0
     warm_up = min(sum(max((shape.total or 0) - shape.warm_total, 0) for shape in whole.shapes), total)
     time = parts.times(total, warm_up)
@@ -108,7 +110,8 @@ def _add_pass(sums: dict[int, _Sums], parts: Parts, whole: KernelFigures, record
         "vertex_work": draws.work[0],
         "fragment_work": draws.work[1],
     }
-    errors = sampling_errors(parts) if draws.method == "timestamps" else {}
+    unseen = max(1 - float(parts.draws[draws.is_rest].sum()) / max(whole.count, 1), 0) * is_thinned
+    errors = sampling_errors(parts, unseen) if draws.method == "timestamps" else {}
     low, high = whole.total_interval or (total, total)
     chosen = np.flatnonzero(parts.taken > 0)
     timed = dict(timed_calls(draws, sum_by(draws.call, parts.taken, draws.calls) > 0))

@@ -67,11 +67,15 @@ def _normalised(values: Floats, otherwise: Floats) -> Floats:
     return values / values.sum() if values.sum() > 0 else otherwise
 
 
-def sampling_errors(parts: Parts) -> dict[int, float]:
-    """By kernel: half the 95% interval of its part of the pass, from how that differs between the timed calls."""
+def sampling_errors(parts: Parts, unseen: float) -> dict[int, float]:
+    """By kernel: half the 95% interval of its part of the pass, from how that differs between the timed calls.
+
+    `unseen` is the fraction of the pass's time that lies in no call of the trace.
+    """
     draws = parts.of
     is_timed = sum_by(draws.call, np.isnan(draws.time) | draws.cold, draws.calls) == 0
     untimed = float(parts.warm[(np.isnan(draws.time) & ~draws.is_rest) | ~_has_times(draws)[draws.call]].sum())
+    untimed = unseen + (1 - unseen) * untimed
     if not untimed:
         return {}
     timed = np.flatnonzero(is_timed)

@@ -32,11 +32,11 @@ from vkpulse.features.profile.findings import has_verdict
 from vkpulse.features.profile.lost_devices import device_losses
 from vkpulse.features.profile.nsight import nsight_target
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Period, Report, Startup
-from vkpulse.features.profile.thinned import thinned_draws, thinning_notices, with_thinned, with_thinned_draws
+from vkpulse.features.profile.thinned import thinned_draws, thinning_notices, with_thinned
 from vkpulse.features.profile.waiting import barrier_costs, round_trips, submit_kinds, submit_latencies
 from vkpulse.trace import open_trace
 from vkpulse.trace.ranks import distinct
-from vkpulse.trace.tables import NONE, Bools, Kernel, Trace
+from vkpulse.trace.tables import NONE, Bools, Kernel, Trace, Unrecorded
 
 _ALL_BUT_START_UP = 0.995  # from here on, leaving start-up out would change no figure enough to show
 _MEMORY = 800_000_000
@@ -135,6 +135,19 @@ def report_of(analysed: AnalysedTrace, phase: Phase = WHOLE_RUN, kernel: str | N
     )
 
 
+def _with_missing_draws(result: KernelResult, by_id: dict[str, KernelResult], is_whole_run: bool) -> KernelResult:
+    """Those in passes that were thinned or not recorded: by the layer's own count, or else as in the other passes."""
+    passes = [by_id[id_] for id_ in result.drawn.passes] if result.drawn else []
+    thinned, missing = sum(each.thinned for each in passes), sum(each.thinned + each.unrecorded for each in passes)
+    if not missing:
+        return result
+    more = round(result.count * missing / max(sum(each.count for each in passes) - missing, 1))
+    if is_whole_run and result.kernel.pipeline_counts:
+        more = result.kernel.executed - result.count
+    in_sums = round(more * thinned / missing)
+    return replace(result, count=result.count + more, thinned=in_sums, unrecorded=more - in_sums)
+
+
 def _with_draws(analysed: AnalysedTrace, device: DeviceResult, *, is_whole_run: bool = False) -> DeviceResult:
     trace = analysed.trace
     if not trace.draws:
@@ -142,20 +155,15 @@ def _with_draws(analysed: AnalysedTrace, device: DeviceResult, *, is_whole_run: 
     from vkpulse.features.draws.figures import divided
     from vkpulse.features.draws.parts import labelled_parts
 
-    gpu, kernels = trace.row_of(device.gpu), with_thinned_draws(divided(analysed, device.kernels, KernelResult))
-    if is_whole_run:
-        # The layer also counted the draws that the trace lacks.
-        lacks = any(result.unrecorded for result in kernels)
-        kernels = [
-            replace(each, count=each.kernel.executed, unrecorded=(each.kernel.executed - each.count) * lacks)
-            if each.drawn and (lacks or trace.missing) and each.kernel.executed >= each.count
-            else each
-            for each in kernels
-        ]
+    gpu, kernels = trace.row_of(device.gpu), divided(analysed, device.kernels, KernelResult)
+    by_id = {result.kernel.id: result for result in kernels}
+    device = replace(device, kernels=[_with_missing_draws(result, by_id, is_whole_run) for result in kernels])
+    if is_whole_run and (trace.unrecorded or trace.thinned):
+        unseen = np.array([k.executed * (k.kind == "draw" and k.id not in by_id) for k in trace.kernels], np.int64)
+        counted = Unrecorded(unseen, np.zeros(len(trace.gpus), np.int64), 0)
+        device = with_unrecorded(dataclasses.replace(trace, unrecorded=counted), device)
     sites = trace.kernel_gpus[trace.sites.kernel] == gpu
-    return replace(
-        device, kernels=kernels, labels=label_tree(trace, analysed.phase, sites, labelled_parts(analysed, gpu))
-    )
+    return replace(device, labels=label_tree(trace, analysed.phase, sites, labelled_parts(analysed, gpu)))
 
 
 def _with_uncounted(trace: Trace, device: DeviceResult) -> DeviceResult:

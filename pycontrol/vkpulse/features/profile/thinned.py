@@ -135,19 +135,6 @@ def with_thinned(analysed: AnalysedTrace, device: DeviceResult) -> DeviceResult:
     )
 
 
-def with_thinned_draws(kernels: list[KernelResult]) -> list[KernelResult]:
-    """Pipelines have no sums, so their counts grow as those of their passes do, like their totals."""
-    by_id = {result.kernel.id: result for result in kernels}
-
-    def scaled(result: KernelResult) -> KernelResult:
-        passes = [by_id[each] for each in result.drawn.passes] if result.drawn else []
-        kept = sum(each.count - each.thinned - each.unrecorded for each in passes)
-        more = round(result.count * sum(each.thinned for each in passes) / max(kept, 1))
-        return replace(result, count=result.count + more, thinned=more) if more else result
-
-    return [*map(scaled, kernels)]
-
-
 def _margins(result: KernelResult | None) -> tuple[int, int]:
     if result is None or result.total is None or result.total_interval is None:
         return 0, 0
