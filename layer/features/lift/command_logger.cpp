@@ -13,8 +13,9 @@ const CommandLog* log_of(const Recording& recording) {
 void add_note(const Recording& recording, std::shared_ptr<const CommandNote> note) {
     CommandLog* log = recording.features.find<CommandLogger>()->log.get();
     if (log == nullptr || log->commands.empty()) return;
-    if (log->owners.back() != note) log->owners.push_back(note);
-    log->commands.back().note = note.get();
+    const CommandNote* const kept = note.get();
+    if (log->owners.back() != note) log->owners.emplace_back(std::move(note));
+    log->commands.back().note = kept;
 }
 
 bool CommandLogger::recording_begun(const VkCommandBufferBeginInfo& info, bool /*begun*/) {

@@ -62,9 +62,10 @@ VkResult submit(VkQueue handle, uint32_t count, const Info* batches, VkFence fen
     const Device& device = Device::of(handle);
     Replacer& replacer = Replacer::of(device);
     const Queue* const queue = Queue::find(handle);
+    if (queue == nullptr) return inner<Command>(device)(handle, count, batches, fence);
     bool prepared = false;
     guarded([&] {
-        for_each_recording(std::span(batches, queue != nullptr ? count : 0), [&](const Recording& recording) {
+        for_each_recording(std::span(batches, count), [&](const Recording& recording) {
             auto* const shadows = recording.features.find<DrawShadows>();
             if (shadows == nullptr || shadows->passes.empty()) return;
             prepared = true;

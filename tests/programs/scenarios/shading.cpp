@@ -108,6 +108,7 @@ class ShadedScene {
 
     void create_render_pass() {
         std::vector<VkAttachmentDescription> attachments;
+        attachments.reserve(images_.size());
         for (size_t i = 0; i < images_.size(); ++i) {
             attachments.push_back({.format = i == 1 ? Image::depth : Image::colour,
                                    .samples = i == 2 ? VK_SAMPLE_COUNT_1_BIT : samples_,
