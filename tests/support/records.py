@@ -15,6 +15,7 @@ CHECKED_FIXTURE = FIXTURE.with_name("format-1-checked.vkp")
 DRAWS_FIXTURE = FIXTURE.with_name("format-1-draws.vkp")
 BARRIERS_FIXTURE = FIXTURE.with_name("format-1-barriers.vkp")
 COUNTERS_FIXTURE = FIXTURE.with_name("format-1-counters.vkp")
+FORGOTTEN_FIXTURE = FIXTURE.with_name("format-1-forgotten.vkp")
 THINNED_FIXTURE = FIXTURE.with_name("format-2-thinned.vkp")
 
 NUMBERS = {name: number for name, (number, _) in _decoder.RECORDS.items()}

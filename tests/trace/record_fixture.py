@@ -1,7 +1,7 @@
 """Records a fixture from the test programs: PYTHONPATH=tests python tests/trace/record_fixture.py OUT.vkp [NAME]
 
-That is format-1.vkp, format-1-NAME.vkp for `lost`, `barriers`, `counters` or `draws`, or format-2-thinned.vkp. They are
-kept as they are, since they stand for the traces that users have. Use this for the next format.
+That is format-1.vkp, format-1-NAME.vkp for a name in `recorders` below, or format-2-thinned.vkp. They are kept as they
+are, since they stand for the traces that users have. Use this for the next format.
 """
 
 import os
@@ -21,6 +21,7 @@ from support.radv import shimmed_radv
 from support.records import NUMBERS, streams_in, trace_of
 from support.replacing import edited_mix
 from support.running import Runner, vkpulse
+from support.synthetic import Synthetic
 from target.live import Processes, finish, until
 from vkpulse.target.feed import Feed
 from vkpulse.trace.records import stream_header
@@ -103,6 +104,15 @@ def make_up_counters(_: Programs, folder: Path):
     yield trace
 
 
+def make_up_forgotten(_: Programs, folder: Path):
+    """A recording that joined after 40 executions of a kernel that the layer then forgot."""
+    program = Synthetic()
+    program.submit([program.work("forgotten", 5000)], 0)
+    program.add("FinalCount", executions=41, kernel=100)
+    (trace := folder / "forgotten.vkp").write_bytes(program.to_bytes())
+    yield trace
+
+
 def record_draws(programs: Programs, folder: Path):
     runner = BareNames(programs, system_driver(), folder)
     yield runner.profile("materials reused 2 4 128 1 40", "auto", variables={"VKPULSE_DRAWS": "1"}).trace
@@ -136,6 +146,7 @@ if __name__ == "__main__":
             "barriers": record_barriers,
             "counters": make_up_counters,
             "draws": record_draws,
+            "forgotten": make_up_forgotten,
         }
         traces = [trace.read_bytes() for trace in recorders["".join(sys.argv[2:])](built, Path(scratch))]
     output.write_bytes(trace_of([stream for data in traces for stream in streams_in(data)]))

@@ -11,6 +11,7 @@ from support.records import (
     CRASHED_FIXTURE,
     DRAWS_FIXTURE,
     FIXTURE,
+    FORGOTTEN_FIXTURE,
     LOST_FIXTURE,
     NUMBERS,
     SKIPPED_FIXTURE,
@@ -94,6 +95,10 @@ def test_fixture_of_draws_divides_its_pass():
     drawn = {k["name"]: (k["count"], k["drawn"]["fragments"], k["drawn"]["method"]) for k in kernels if k["drawn"]}
     assert drawn == dict.fromkeys(("light", "medium", "heavy"), (8, 2 * 128 * 128, "timestamps"))
     assert not re.search(rb"(^|[\0 \"=])/[a-z]+/", DRAWS_FIXTURE.read_bytes())
+
+
+def test_fixture_of_a_forgotten_kernel_has_its_final_count():
+    assert [(kernel.name, kernel.executed) for kernel in open_trace(FORGOTTEN_FIXTURE).kernels] == [("forgotten", 41)]
 
 
 def test_every_record_is_in_a_fixture():

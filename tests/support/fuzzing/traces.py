@@ -17,6 +17,7 @@ from support.records import (
     DRAWS_FIXTURE,
     DTYPES,
     FIXTURE,
+    FORGOTTEN_FIXTURE,
     LOST_FIXTURE,
     NUMBERS,
     SKIPPED_FIXTURE,
@@ -58,7 +59,7 @@ def seeds():
     (thinned,) = streams_in(THINNED_FIXTURE.read_bytes())
     gap = [record.type for record in thinned].index(NUMBERS["Thinned"])
     around_a_gap = thinned[:60] + thinned[gap : gap + 40]
-    others = (*recorded, *synthetic, COUNTERS_FIXTURE.read_bytes())
+    others = (*recorded, *synthetic, COUNTERS_FIXTURE.read_bytes(), FORGOTTEN_FIXTURE.read_bytes())
     return [[stream] for data in others for stream in streams_in(data)] + [[around_a_gap]]
 
 
