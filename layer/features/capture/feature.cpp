@@ -71,9 +71,11 @@ void start_captures(Session& session) {
     }
 }
 
-// This starts the session, since drivers read a tool's settings as the instance is made. The extension is for labels.
+// This starts the session, since drivers read a tool's settings as the instance is made. The extension is for markers,
+// which snapshots lack. Some programs name their pipelines once they find it, and that changes their kernels' ids.
 const char* capture_extension() {
-    return Session::current().features.find<Trigger>() != nullptr ? VK_EXT_DEBUG_UTILS_EXTENSION_NAME : nullptr;
+    const auto* trigger = Session::current().features.find<Trigger>();
+    return trigger != nullptr && !trigger->lifts() ? VK_EXT_DEBUG_UTILS_EXTENSION_NAME : nullptr;
 }
 
 void attach_captures(Device& device) {

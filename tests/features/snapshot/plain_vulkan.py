@@ -85,12 +85,12 @@ def _call(address, name):
 class Gpu:
     """`gpu.CmdDispatch(...)` calls vkCmdDispatch. All the features of Vulkan 1.3 that the device has are on."""
 
-    def __init__(self):
+    def __init__(self, instance_extensions=(b"VK_EXT_debug_utils",)):
         self.handle, self._made = None, []
         self.instance = NULL
         instance = ffi.new("VkInstance*")
         application = {"apiVersion": vulkan.VK_MAKE_VERSION(1, 3, 0)}
-        info = {"pApplicationInfo": application, "ppEnabledExtensionNames": [b"VK_EXT_debug_utils"]}
+        info = {"pApplicationInfo": application, "ppEnabledExtensionNames": [*instance_extensions]}
         self.CreateInstance(info, None, instance)
         self.instance = instance[0]
         self.physical = self._list("EnumeratePhysicalDevices", "VkPhysicalDevice", self.instance)[0]

@@ -1,6 +1,7 @@
 """`vkpulse capture snapshot`, its Python call and its key in the live view."""
 
 import json
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -50,6 +51,19 @@ def test_nth_follows_the_order_of_submits_into_reused_command_buffers_and_second
     assert f"execution {nth} of counting" in outcome.output
     assert counts(tmp_path / "k.vksnap") == [nth - 1, nth]
     assert [path.name for path in tmp_path.iterdir()] == ["k.vksnap"]
+
+
+def test_allowing_snapshots_offers_the_program_no_debug_names(runner, own_variables):
+    """slangpy names its pipelines if it finds the command, so its kernels' ids would differ from a profile's."""
+    program = (
+        "from plain_vulkan import NULL, Gpu\n"
+        "gpu = Gpu(instance_extensions=())\n"
+        "print('offered:', gpu.GetDeviceProcAddr(gpu.handle, b'vkSetDebugUtilsObjectNameEXT') != NULL)"
+    )
+    bare = runner.environment() | own_variables | {"PYTHONPATH": str(ROOT / "tests" / "features" / "snapshot")}
+    profiled = layer_environment(bare) | {"VKPULSE": "1", "VKPULSE_CAPTURE": "snapshot"}
+    expected, found = (run([sys.executable, "-c", program], each).output for each in (bare, profiled))
+    assert re.search("offered: .*", found)[0] == re.search("offered: .*", expected)[0]  # old loaders always offer it
 
 
 def test_the_time_alone_in_the_program_is_recorded(environment, tmp_path):
