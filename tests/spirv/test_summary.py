@@ -5,10 +5,13 @@ from array import array
 
 import pytest
 
+from support.compilers import slangc
 from vkpulse.gpu.scramble import scramble_shader
 from vkpulse.spirv.binary import Writer
 from vkpulse.spirv.opcodes import ExecutionMode, Op
 from vkpulse.spirv.summary import PushConstant, Summary, describe, summarise
+from vkpulse.trace.naming import Clues, best_name
+from vkpulse.trace.tables import Kernel
 
 SPECIALIZED = "layout(local_size_x = 8, local_size_x_id = 3, local_size_y = 2) in; void main() {}"
 PUSH_CONSTANTS = """
@@ -209,6 +212,24 @@ def test_identifiers_add_to_the_description(compile_glsl, declared, expected):
     weights = "layout(binding = 3) buffer weight_blob { float weight_data[]; };"
     code = compile_glsl(f"{BUFFERS}{declared}{weights} void main() {{ {LOOP.format('s += a[k] * weight_data[k]')} }}")
     assert describe(code, "main", ((4, struct.pack("I", 3)), (5, struct.pack("I", 5)))) == expected
+
+
+def test_words_that_a_compiler_gives_every_resource_do_not_describe_a_kernel(compile_glsl):
+    root = "layout(binding = 3) buffer root_buffer_0_u32_ptr { float cells[]; } root_buffer_0_u32;"
+    code = compile_glsl(f"{BUFFERS}{root} void main() {{ {LOOP.format('s += root_buffer_0_u32.cells[k]')} }}")
+    assert describe(code, "main", ()) == "sum_reduce(cells)"
+
+
+@pytest.mark.parametrize(("entry", "expected"), [("row_sums", "row_sums"), ("computeMain", "exp")])
+def test_a_slang_kernel_goes_by_its_function_though_its_entry_point_is_main(tmp_path, entry, expected):
+    (tmp_path / "k.slang").write_text(
+        f'[shader("compute")] [numthreads(64, 1, 1)] void {entry}(uint3 id: SV_DispatchThreadID, '
+        "uniform RWStructuredBuffer<float> a) { a[id.x] = exp(a[id.x]); }"
+    )
+    subprocess.run([slangc(), "k.slang", "-O0", "-entry", entry, "-o", "k.spv"], cwd=tmp_path, check=True)
+    code = (tmp_path / "k.spv").read_bytes()
+    kernel = Kernel("abcdef12", "dispatch", 0, code=code, entry_point="main", executed=1)
+    assert best_name(kernel, Clues((), (), (0, 0), 0, ""), set()) == expected
 
 
 @pytest.mark.parametrize("code", [b"", b"\x03\x02\x23", b"not SPIR-V, but long enough to have a header"])

@@ -38,10 +38,18 @@ _OPERATIONS = _vocabulary("""
 _PARTS = _vocabulary("axis dilation max mean min sum variance weight")
 # With one of these among its constants, a dot product slides a window.
 _OF_WINDOWS = _vocabulary("dilation filter kernel radius taps")
+# Words that Slang and Taichi put into the names of all resources.
+_OF_COMPILERS = _vocabulary("entry member point ptr root structured")
 _MOST_SUBJECTS = 2
 _RESOURCES = (StorageClass.UniformConstant, StorageClass.Uniform, StorageClass.StorageBuffer, StorageClass.Workgroup)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _FUNCTION_HEAD = (5 << 16 | Op.Function).to_bytes(4, sys.byteorder)
+
+
+def function_name(module: Module, entry: EntryPoint) -> str | None:
+    """The entry point's name in the source. Slang calls every entry point `main`, and keeps that for its function."""
+    name = module.names.get(entry.function, "")
+    return name if name.isidentifier() and "main" not in _words(name) else None
 
 
 def telling_name(module: Module, entry: EntryPoint) -> str | None:
@@ -73,7 +81,9 @@ def descriptive_name(module: Module, entry: EntryPoint, specialization: Mapping[
             if {"filter", "kernel"} & {*_words(name)}
         ]
         return "convolution" + f"_{'x'.join(map(str, sides))}" * (0 < len(sides) <= 3 and all(sides))
-    subjects = dict.fromkeys("_".join(_telling_words(name)) for name in _resource_names(module))
+    subjects = dict.fromkeys(
+        "_".join(word for word in _telling_words(name) if word not in _OF_COMPILERS) for name in _resource_names(module)
+    )
     named = [each for each in subjects if each and each not in operation]
     named.sort(key=lambda each: each not in _OPERATIONS)
     return f"{operation}({', '.join(named[:_MOST_SUBJECTS])})" if named else operation

@@ -8,7 +8,7 @@ from typing import TypeVar
 from vkpulse.spirv.binary import MOST_BYTES, instructions
 from vkpulse.spirv.constants import Constants, workgroup_size_ids
 from vkpulse.spirv.module import DAMAGE, Definition, EntryPoint, Module
-from vkpulse.spirv.naming import descriptive_name, telling_name
+from vkpulse.spirv.naming import descriptive_name, function_name, telling_name
 from vkpulse.spirv.opcodes import DebugInfo, ExecutionMode, Op
 from vkpulse.spirv.parser import read_declarations
 from vkpulse.spirv.push_constants import PushConstant, push_constants
@@ -27,6 +27,7 @@ class Summary:
     source_file: str | None = None
     telling_name: str | None = None
     push_constants: dict[int, PushConstant] = field(default_factory=dict)  # by index of the 32-bit word
+    function_name: str | None = None
 
 
 def summarise(code: bytes, entry_point: str, specialization: Mapping[int, bytes]) -> Summary:
@@ -43,6 +44,7 @@ def summarise(code: bytes, entry_point: str, specialization: Mapping[int, bytes]
         source_file=_unless_damaged(lambda: _source_file(module)),
         telling_name=_unless_damaged(lambda: telling_name(module, entry)),
         push_constants=_unless_damaged(lambda: push_constants(module, entry, constants)) or {},
+        function_name=function_name(module, entry),
     )
 
 

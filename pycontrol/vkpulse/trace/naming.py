@@ -76,6 +76,8 @@ def _candidates(kernel: Kernel, clues: Clues, enclosing: set[str]) -> Iterator[s
     # A kernel that runs under many labels is not described by any of them.
     if len(enclosing) == 1:
         yield from enclosing
+    if kernel.is_used:
+        yield kernel.summary.function_name
     if kernel.executed and kernel.kind == "dispatch":
         description = describe(bytes(kernel.code), kernel.entry_point, tuple(kernel.specialization.items()))
         # With no identifier to go by, it is only a hint.

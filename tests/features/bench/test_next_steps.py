@@ -23,6 +23,10 @@ def alone():
         ({"verdict": "faster"}, "vkpulse run --replace 'scale=my edit.comp' --define A=1 --tolerance 0.1 -- APP"),
         ({"verdict": "faster", "workgroup_size": (7, 1, 1)}, "vkpulse diff OLD.vkp NEW.vkp"),
         ({"verdict": "slower"}, "vkpulse explain k.vksnap 'my edit.comp' --define A=1"),
+        (
+            {"verdict": "same", "entry_point": "blur"},
+            "vkpulse explain k.vksnap 'my edit.comp' --entry blur --define A=1",
+        ),
         ({"verdict": "wrong"}, ""),
     ],
 )

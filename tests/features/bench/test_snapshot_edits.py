@@ -1,9 +1,11 @@
 """Every wrong edit of a snapshot is caught, and no right one is rejected."""
 
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from support.snapshots import SnapshotBuilder
 from vkpulse.errors import VkpulseError
@@ -325,3 +327,15 @@ def test_an_edit_that_needs_other_inputs_is_refused(write, tmp_path, declaration
     edit = write("edit.comp", declaration + "layout(binding = 1) buffer Y { float y[]; }; void main() { y[ID] = z; }")
     with pytest.raises(VkpulseError, match=f"edit.comp does not fit the snapshot: .*{message}"):
         make_snapshot_plan(open_snapshot(path), [edit], Settings())
+
+
+def test_of_several_entry_points_an_edit_is_the_one_that_the_snapshots_function_is_named_after(write, tmp_path):
+    """Slang calls every entry point main."""
+    path = SnapshotBuilder().buffer(X).buffer(X, X).save(tmp_path / "k.vksnap", BUFFERS + "void main() { y[ID] = 1; }")
+    snapshot = open_snapshot(path)
+    code = b"blur".join(snapshot.dispatch.code.rsplit(b"main", 1))
+    renamed = replace(snapshot, dispatch=structs.replace(snapshot.dispatch, code=code))
+    kernel = "[numthreads(64, 1, 1)] void {}(uint3 id: SV_DispatchThreadID) {{ y[id.x] = 1; }}\n"
+    source = "RWStructuredBuffer<float> y : register(u1);\n" + kernel.format("tint") + kernel.format("blur")
+    plan = make_snapshot_plan(renamed, [write("both.hlsl", source)], Settings())
+    assert [each.variant.name for each in plan.programs[1:]] == ["blur"]

@@ -47,6 +47,7 @@ class VariantResult:
     reason: str  # why its outputs do not match, or how it failed
     times_ns: Array = field(repr=False)  # one for each round
     outputs: Arrays = field(repr=False)  # what one run on fresh inputs left in each binding that it writes
+    entry_point: str = "main"
 
     @property
     def is_candidate(self) -> bool:
@@ -155,6 +156,7 @@ def result_of(
                 reason=checked.reason,
                 times_ns=found.times[:, number],
                 outputs=Arrays(checked.outputs),
+                entry_point=program.variant.interface.entry_point,
             )
         )
     eligible = [number for number, variant in enumerate(variants) if variant.is_candidate]

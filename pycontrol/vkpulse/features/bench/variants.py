@@ -22,6 +22,7 @@ from vkpulse.spirv.constants import inherit_defaults, shared_defaults
 from vkpulse.spirv.interface import Interface, SpecializationConstant, reflect
 from vkpulse.spirv.module import SpirvError
 from vkpulse.spirv.parser import read_declarations
+from vkpulse.spirv.summary import summarise
 from vkpulse.text import grid
 
 MOST_VARIANTS = 256
@@ -104,7 +105,9 @@ def _builds(sources: list[Source], settings: Settings, original: Variant | None)
         file = source.path.name if names[source.path.name] == 1 else str(source.path)
         entries = _entries(source, wanted, sources)
         if original and not wanted:
-            entries = [each for each in entries if each.name == original.interface.entry_point] or entries
+            own = original.interface.entry_point
+            called = own, summarise(original.code, own, {}).function_name
+            entries = [each for each in entries if each.name in called] or entries
         sweeps = {} if source.language == "spirv" else settings.defines
         for entry, defines, workgroup in product(entries, _combinations(sweeps), workgroups or [None]):
             title = [file]
