@@ -37,6 +37,7 @@ def test_the_report_leads_with_the_limit_and_the_line_and_the_page_says_the_same
         "which is a CPU: its times, roofs and limit say little about a GPU",
         "uncoalesced, line 6: up to 4.5× as fast",
         "binding 0 (source) use 12% of the bytes in their sectors: neighbouring lanes are 32 bytes apart",
+        "their sectors, against the cache",
         "Sectors of 32 bytes and 32 banks of 4 bytes are NVIDIA",
         "Inside strided.comp",
     ):

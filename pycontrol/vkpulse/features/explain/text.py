@@ -7,7 +7,7 @@ from typing import TextIO
 from rich.text import Text
 
 from vkpulse.features.explain.limits import BEYOND_ROOF
-from vkpulse.features.explain.results import Access, Explanation, Finding
+from vkpulse.features.explain.results import SECTOR, Access, Explanation, Finding
 from vkpulse.features.explain.roofline import drawn, roofline_of
 from vkpulse.features.lines.text import lines_details
 from vkpulse.features.registers.report import usage_sentences, value_text
@@ -149,7 +149,7 @@ def show_details(page: Page, explanation: Explanation, *, everything: bool = Fal
 def _gain(finding: Finding) -> str:
     if finding.measured:
         return f"up to {finding.gain:.3g}× as fast, measured on a variant in which the access is ideal"
-    tried = f" (on this CPU, an ideal variant ran {finding.experiment:.2g}× as fast)" if finding.experiment else ""
+    tried = f" (on this CPU, an ideal variant ran {finding.experiment:.1f}× as fast)" if finding.experiment else ""
     return f"up to {finding.gain:,.1f}× as fast, by the counts{tried}"
 
 
@@ -166,7 +166,7 @@ def _of_glsl(explanation: Explanation) -> str:
 def _facts(explanation: Explanation) -> list[str]:
     groups, footprint = grid(explanation.groups), explanation.footprint
     caches = "with cold caches" if explanation.cold else "run after run"
-    lanes = f", of which {explanation.active_lanes:.3g} are active on average" if explanation.active_lanes else ""
+    lanes = f", with {explanation.active_lanes:.3g} active on average" if explanation.active_lanes else ""
     return [
         f"{groups} workgroup{'s' * (groups != '1')} of {grid(explanation.workgroup_size)} take "
         f"{duration(explanation.median_ns)} on {explanation.device}, {caches}; an empty dispatch takes "
@@ -180,11 +180,13 @@ def _facts(explanation: Explanation) -> list[str]:
 def _work(explanation: Explanation) -> list[Row]:
     roofs, seconds, footprint = explanation.roofs, explanation.median_ns / 1e9, explanation.footprint
     shared = sum(each.bytes for each in explanation.accesses if each.space == "shared")
+    sectors = SECTOR * sum(each.sectors or 0 for each in explanation.accesses if each.space == "global")
     rows = [
         Row(name, [size(amount), rate(amount / seconds, "B"), rate(roof, "B")])
         for name, amount, roof in (
             ("footprint, against memory", footprint.read + footprint.written, roofs.bytes_per_second),
             ("requested, against the cache", explanation.bytes_requested, roofs.cache_bytes_per_second),
+            ("their sectors, against the cache", sectors, roofs.cache_bytes_per_second),
             ("shared memory", shared, roofs.shared_bytes_per_second),
         )
         if amount
