@@ -1,7 +1,7 @@
 """One order for substitutes to one process, for as long as it stands."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +10,18 @@ from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
 from vkpulse.substitution.substitutes import Abilities, Device, Substitute, Substitution
 from vkpulse.target.matching import Matcher, why_no_match
-from vkpulse.target.polling import PolledRequest, ProgramEndedError, Stage
+from vkpulse.target.polling import AnsweringRequest, Stage
 from vkpulse.target.protocol import Message
 from vkpulse.target.selector import Selector
 from vkpulse.text import as_text
 from vkpulse.trace.records import join_fields, packed, split_fields, unpacked
 from vkpulse.trace.tables import Kernel
 
-_PIECE = 60 << 10
 _SLOW_ON_A_CPU = 128 << 10  # bytes of SPIR-V
 _STAGE_BITS = {"compute": 0, "vertex": 0x1, "fragment": 0x10}
 
 
-class Order(PolledRequest):
+class Order(AnsweringRequest):
     """`step` is true once the layer takes no more trials. With `nth` 0, any execution will do."""
 
     REPLY = "ReplaceStatus"
@@ -42,10 +41,6 @@ class Order(PolledRequest):
         self.flags = _decoder.BY_SHAPE * selector.has_shape
         self.found = False  # the program has recorded an execution that is meant
         self._selector, self._nth, self._substitution, self._notify = selector, nth, substitution, notify
-        # The layer gives up on a controller that falls silent, so rewriting goes on beside the exchange.
-        self._worker = ThreadPoolExecutor(1, "substitutes")
-        self._question = 0
-        self._answer: Future[bytes] | None = None
 
     @property
     def progress(self) -> int:
@@ -55,22 +50,10 @@ class Order(PolledRequest):
     def is_busy(self) -> bool:
         return self._answer is not None or self["trials_begun"] > self["trials_ended"]
 
-    def close(self) -> None:
-        super().close()
-        self._worker.shutdown(cancel_futures=True)
-
-    def ended(self) -> VkpulseError:
-        return ProgramEndedError("the program ended.")
-
     def _repeat(self) -> None:
-        answer = self._answer.result() if self._answer and self._answer.done() else b""
-        self._send(
+        self._send_answer(
             "Replace",
-            answer[self["received"] :][:_PIECE] if answer else b"",
             nth=self._nth,
-            offset=self["received"],
-            size=len(answer),
-            question=self._question if answer else 0,
             flags=self.flags,
             turns=self._substitution.turns,
             trials_per_grid=self._substitution.trials_per_grid,
@@ -87,11 +70,7 @@ class Order(PolledRequest):
         if (whole := self._accept(status, definitions)) is None:
             return False
         self.matcher.define(whole)
-        if not question:
-            self._answer = None
-        elif status["question"] != self._question:
-            self._question, self._answer = status["question"], self._start_answer(question)
-        self._pace(has_news=bool(question) and (self._answer is None or self._answer.done()))
+        self._follow(question, self._start_answer)
         return status["stage"] == Stage.DONE and status["trials_begun"] == status["trials_ended"]
 
     def _start_answer(self, question: bytes) -> Future[bytes]:

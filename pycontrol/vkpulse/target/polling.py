@@ -4,6 +4,8 @@ can ask it only in its reply."""
 import secrets
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from enum import IntEnum
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from vkpulse.target.protocol import MOST_DEFINITIONS, Message
 from vkpulse.text import as_text
 
 LONGEST_TEXT = 500
+_PIECE = 60 << 10
 
 # Seconds.
 _SHORTEST_PAUSE = 0.001
@@ -108,3 +111,37 @@ class PolledRequest(ABC):
     def _pace(self, *, has_news: bool) -> None:
         self._pause = _SHORTEST_PAUSE if has_news else min(2 * self._pause, _LONGEST_PAUSE)
         self._due = 0 if has_news else time.monotonic() + self._pause
+
+
+class AnsweringRequest(PolledRequest):
+    """Works out each answer beside the exchange, since the layer gives up on a controller that falls silent."""
+
+    def __init__(self, endpoint: str, keys: Path | None) -> None:
+        super().__init__(endpoint, keys)
+        self._worker = ThreadPoolExecutor(1, "answers")
+        self._question = 0
+        self._answer: Future[bytes] | None = None
+
+    def close(self) -> None:
+        super().close()
+        self._worker.shutdown(cancel_futures=True)
+
+    def ended(self) -> VkpulseError:
+        return ProgramEndedError("the program ended.")
+
+    def _follow(self, question: bytes, start_answer: Callable[[bytes], Future[bytes]]) -> None:
+        """`question` is that of the latest status, and empty if there is none."""
+        if not question:
+            self._answer = None
+        elif self["question"] != self._question:
+            self._question, self._answer = self["question"], start_answer(question)
+        self._pace(has_news=bool(question) and (self._answer is None or self._answer.done()))
+
+    def _send_answer(self, name: str, **values: int) -> bytes | None:
+        """Sends the piece of it that the layer lacks, or no answer while there is none. Returns the whole."""
+        if not (self._answer and self._answer.done()):
+            self._send(name, b"", **values)
+            return None
+        answer, offset = self._answer.result(), self["received"]
+        self._send(name, answer[offset:][:_PIECE], offset=offset, size=len(answer), question=self._question, **values)
+        return answer

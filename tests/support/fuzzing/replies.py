@@ -150,7 +150,7 @@ def check(data):
         watched(),
         patch("vkpulse.target.polling.Connection", lambda *_: replay),
         patch("vkpulse.target.polling.new_id", lambda: _ID),
-        patch("vkpulse.substitution.order.ThreadPoolExecutor", lambda *_: _AtOnce()),
+        patch("vkpulse.target.polling.ThreadPoolExecutor", lambda *_: _AtOnce()),
     ):
         patched.chdir(folder)
         if use == 2:

@@ -1,24 +1,20 @@
 """Answers a program's questions under --confirm: which barriers one command buffer can do without."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from vkpulse.errors import VkpulseError
 from vkpulse.features.barriers.check import check
 from vkpulse.features.barriers.records import Command, UncheckableError, checked_devices, read_device
 from vkpulse.features.barriers.sequence import unroll
 from vkpulse.target.launcher import Run
-from vkpulse.target.polling import PolledRequest, ProgramEndedError, Stage
+from vkpulse.target.polling import AnsweringRequest, Stage
 from vkpulse.target.protocol import Message
 from vkpulse.target.serving import Serving
 from vkpulse.trace import Trace, read_trace
 from vkpulse.trace.records import split_fields, stream_header, without_modules
-
-_PIECE = 60 << 10
 
 
 def barriers_to_leave_out(trace: Trace) -> bytes:
@@ -43,7 +39,7 @@ def barriers_to_leave_out(trace: Trace) -> bytes:
     return np.array(pairs, "<u4").tobytes()
 
 
-class ConfirmRequest(PolledRequest):
+class ConfirmRequest(AnsweringRequest):
     REPLY = "ConfirmStatus"
 
     def __init__(self, endpoint: str) -> None:
@@ -51,25 +47,9 @@ class ConfirmRequest(PolledRequest):
         self.has_left_out = False
         self._definitions = bytearray()
         self._modules: dict[int, bytes] = {}
-        # The layer gives up on a controller that falls silent, so the check goes on beside the exchange.
-        self._worker = ThreadPoolExecutor(1, "barriers")
-        self._question = 0
-        self._answer: Future[bytes] | None = None
-
-    def close(self) -> None:
-        super().close()
-        self._worker.shutdown(cancel_futures=True)
-
-    def ended(self) -> VkpulseError:
-        return ProgramEndedError("the program ended.")
 
     def _repeat(self) -> None:
-        if self._answer and self._answer.done():
-            answer, offset = self._answer.result(), self["received"]
-            self.has_left_out |= bool(answer)
-            self._send("Confirm", answer[offset:][:_PIECE], offset=offset, size=len(answer), question=self._question)
-        else:
-            self._send("Confirm", b"")
+        self.has_left_out |= bool(self._send_answer("Confirm"))
 
     def _take(self, status: Message) -> bool:
         if status["stage"] != Stage.ARMED or status["request"] != self.id:
@@ -78,12 +58,7 @@ class ConfirmRequest(PolledRequest):
         if (whole := self._accept(status, definitions)) is None:
             return False
         self._definitions += without_modules(whole, self._modules)
-        if not question:
-            self._answer = None
-        elif status["question"] != self._question:
-            self._question = status["question"]
-            self._answer = self._worker.submit(self._decide, bytes(self._definitions) + question)
-        self._pace(has_news=bool(question) and (self._answer is None or self._answer.done()))
+        self._follow(question, lambda asked: self._worker.submit(self._decide, bytes(self._definitions) + asked))
         return False
 
     def _decide(self, chunks: bytes) -> bytes:
