@@ -1,5 +1,6 @@
 """The .vksnap file: what is in it, and that a bad one gets one clear line."""
 
+import gzip
 import io
 import json
 import pickle
@@ -115,7 +116,9 @@ def with_size(data, name, size):
 GOOD, MEMBERS = FORMAT_1.read_bytes(), members_of(FORMAT_1)
 AT_DATA = GOOD.index(X.tobytes()) + 20
 BAD_FILES = {
-    "empty": (b"", "is no snapshot"),
+    "empty": (b"", "is no snapshot: it is empty"),
+    "a pointer": (b"version https://git-lfs.github.com/spec/v1\n", "is no snapshot: it is a Git LFS pointer"),
+    "gzip": (gzip.compress(GOOD), "is no snapshot: it is compressed"),
     "a trace": (b"VKPULSE\x1a" + bytes(100), "is no snapshot"),
     "another zip": (zipped({"arr_0.npy": npy(X)}), "is no snapshot"),
     "cut off": (GOOD[:-30], "is damaged: it was cut off"),

@@ -47,6 +47,10 @@ _LONGEST_DESCRIPTION = 64 << 20
 _LONGEST_NPY_HEADER = 4096
 _MOST_PUSH_CONSTANTS = 1 << 16
 _PIECE = 16 << 20
+_OTHER_FILES = {  # by how they begin
+    (b"version https://git-lfs",): "it is a Git LFS pointer. Fetch its content with 'git lfs pull'.",
+    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ"): "it is compressed. Unpack it first.",
+}
 _TAKE_AGAIN = "Take it again with 'vkpulse capture snapshot'."
 _ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, OverflowError, RuntimeError)
 _NPY_DAMAGE = (ValueError, TypeError, LookupError, SyntaxError, TokenError, RecursionError)
@@ -238,7 +242,12 @@ class _RefusalError(Exception):
 class _Reader:
     def __init__(self, file: io.BufferedReader) -> None:
         foreign = _RefusalError("is no snapshot. 'vkpulse capture snapshot' takes one.")
-        if file.read(4) != b"PK\x03\x04":
+        if not (head := file.read(64)):
+            raise _RefusalError(f"is no snapshot: it is empty. {_TAKE_AGAIN}")
+        for start, cause in _OTHER_FILES.items():
+            if head.startswith(start):
+                raise _RefusalError(f"is no snapshot: {cause}")
+        if not head.startswith(b"PK\x03\x04"):
             raise foreign
         if not zipfile.is_zipfile(file):
             raise ValueError("it was cut off")
