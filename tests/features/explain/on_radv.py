@@ -45,5 +45,6 @@ def noting_passes(device, commands, chain=None, submit=Device.submit):
 
 
 Device.submit = noting_passes
-found["units"] = {each.name: each.unit for each in worker.read_hardware_counters(Request(dispatch, plan), None, False)}
+readings, _ = worker.read_hardware_counters(Request(dispatch, plan), None, False)
+found["units"] = {each.name: each.unit for each in readings}
 print(json.dumps(found))
