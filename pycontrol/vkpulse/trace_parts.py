@@ -30,6 +30,15 @@ def split_chunks(data: bytes) -> Iterator[tuple[int, bytes]]:
         at = end
 
 
+def split_records(chunk: bytes) -> Iterator[tuple[int, bytes]]:
+    """The type and the tail of each record in a chunk that has none in the short form."""
+    at = CHUNK_HEADER.size
+    while at + RECORD_HEADER.size <= len(chunk):
+        number, fixed_size, tail_size = RECORD_HEADER.unpack_from(chunk, at)
+        at += RECORD_HEADER.size + fixed_size + tail_size
+        yield number, chunk[at - tail_size : at]
+
+
 def parts_in(folder: Path) -> list[Path]:
     """In the order of the process ids."""
     return sorted(folder.glob(f"{PART_PREFIX}*"), key=lambda path: (len(path.name), path.name))
@@ -98,14 +107,10 @@ def has_a_device(part: Path) -> bool:
     with part.open("rb") as file:
         chunks = split_chunks(file.read(1 << 16)[_STREAM_HEADER.size :])
     for _, chunk in chunks:
-        at = CHUNK_HEADER.size
-        if len(chunk) == at:  # from here on, the space is only reserved
+        if len(chunk) == CHUNK_HEADER.size:  # from here on, the space is only reserved
             break
-        while at + RECORD_HEADER.size <= len(chunk):
-            kind, fixed_size, tail_size = RECORD_HEADER.unpack_from(chunk, at)
-            if kind == _DEVICE:
-                return True
-            at += RECORD_HEADER.size + fixed_size + tail_size
+        if any(number == _DEVICE for number, _ in split_records(chunk)):
+            return True
     return False
 
 

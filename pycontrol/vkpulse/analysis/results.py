@@ -154,6 +154,11 @@ class KernelFigures(Struct, frozen=True, kw_only=True, rename=_KERNEL_KEYS):
     whole_pass: WholePass | None = None
 
     @property
+    def warm_up(self) -> int:
+        """The part of its total by which first executions outlasted later ones."""
+        return sum(max((shape.total or 0) - shape.warm_total, 0) for shape in self.shapes)
+
+    @property
     def draw_method(self) -> DrawMethod | None:
         return self.drawn.method if self.drawn else self.whole_pass.method if self.whole_pass else None
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vkpulse import _decoder
-from vkpulse.trace_parts import CHUNK_HEADER, RECORD_HEADER, split_chunks
+from vkpulse.trace_parts import CHUNK_HEADER, RECORD_HEADER, split_chunks, split_records
 
 MOST_PIPELINES = 1000  # that are read whether or not they run
 
@@ -34,12 +34,8 @@ def _field(chunk: bytes, name: str, field: str, size: int = 4) -> int:
 
 
 def _counts_in(chunk: bytes) -> Iterator[bytes]:
-    at = CHUNK_HEADER.size
-    while at + RECORD_HEADER.size <= len(chunk):
-        number, fixed_size, tail_size = RECORD_HEADER.unpack_from(chunk, at)
-        at += RECORD_HEADER.size + fixed_size + tail_size
+    for number, tail in split_records(chunk):
         if _NAMES.get(number) == "Counts":
-            tail = chunk[at - tail_size : at]
             yield tail[: len(tail) - len(tail) % _COUNT.itemsize]
 
 

@@ -89,7 +89,7 @@ def _add_pass(
     sums: dict[int, _Sums], parts: Parts, whole: KernelFigures, records: DrawRecords, *, is_thinned: bool
 ) -> None:
     draws, counts, total = parts.of, records.counts, whole.total or 0
-    warm_up = min(sum(max((shape.total or 0) - shape.warm_total, 0) for shape in whole.shapes), total)
+    warm_up = min(whole.warm_up, total)
     time = parts.times(total, warm_up)
     uncounted, recorded = draws.counted(counts.uncounted_draws) > 0, draws.counted(counts.vertices)
     assembled = draws.queried(records.samples.assembled_vertices, HAS_STATISTICS)

@@ -87,7 +87,7 @@ def sampling_errors(parts: Parts, unseen: float) -> dict[int, float]:
         weight = np.zeros(draws.calls)
         weight[timed] = np.diff(np.concatenate([[-0.5], (timed[1:] + timed[:-1]) / 2, [draws.calls - 0.5]])) - 0.999
         weight /= weight.sum()
-        first = np.unique(draws.pair, return_index=True)[1]
+        first = draws.first_of_pair
         fraction, each, kernel = sum_by(draws.pair, draws.fractions[1], 0), weight[draws.call[first]], place[first]
         variance = np.maximum(sum_by(kernel, each * fraction**2, 0) - sum_by(kernel, each * fraction, 0) ** 2, 0)
         effective = 1 / float(np.sum(weight**2))
@@ -117,7 +117,7 @@ class Timed:
 
 
 def timed_calls(draws: PassDraws, calls: Bools) -> Iterator[tuple[int, Timed]]:
-    first = np.unique(draws.pair, return_index=True)[1]
+    first = draws.first_of_pair
     time, count = (sum_by(draws.pair, column, 0) for column in (draws.time, draws.draws))
     pairs = np.flatnonzero(~np.isnan(time) & calls[draws.call[first]])
     for kernel, own in rows_by_key(draws.kernel[first[pairs]]):

@@ -73,6 +73,7 @@ class PassDraws:
 
         sample_keys = key(self._sample_call, sampled.kernel[samples], sampled.label[samples])
         pair_keys, self.pair = numbered(pairs)  # a call and a kernel
+        self.first_of_pair = np.unique(self.pair, return_index=True)[1]
         self._row_of_sample = _place(keys, sample_keys)
         self._pair_of_sample = _place(pair_keys, sample_keys // labels)
 
@@ -128,7 +129,7 @@ class PassDraws:
         if np.isnan(each[~self.is_rest]).any():
             known = ~np.isnan(values)
             sums = (sum_by(self.pair[known], column[known], self.pair[-1] + 1) for column in (values, self.draws))
-            kernel = self.kernel[np.unique(self.pair, return_index=True)[1]]
+            kernel = self.kernel[self.first_of_pair]
             each = first_known(each, _between_neighbours(ratio(*sums), kernel)[self.pair])
         return first_known(values, each * self.draws)
 

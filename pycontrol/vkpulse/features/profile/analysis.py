@@ -31,7 +31,7 @@ from vkpulse.features.profile.creations import creations_of
 from vkpulse.features.profile.findings import has_verdict
 from vkpulse.features.profile.lost_devices import device_losses
 from vkpulse.features.profile.nsight import nsight_target
-from vkpulse.features.profile.results import DeviceResult, KernelResult, Period, Report, Startup
+from vkpulse.features.profile.results import DeviceResult, KernelResult, Period, Report, Startup, without_figures
 from vkpulse.features.profile.thinned import thinned_draws, thinning_notices, with_thinned
 from vkpulse.features.profile.waiting import barrier_costs, round_trips, submit_kinds, submit_latencies
 from vkpulse.trace import open_trace
@@ -173,16 +173,11 @@ def _with_uncounted(trace: Trace, device: DeviceResult) -> DeviceResult:
         return device
     titles, compiles = titles_of(trace), compile_times(trace)
     uncounted = [
-        replace(_without_figures(kernel, titles[row], compiles.get(row)), is_counted=False)
+        replace(without_figures(kernel, titles[row], compiles.get(row)), is_counted=False)
         for row, kernel in chosen.items()
         if kernel.gpu == gpu and kernel.id not in listed
     ]
     return replace(device, uncounted=uncounted)
-
-
-def _without_figures(kernel: Kernel, title: str, compiled: tuple[int, bool] | None) -> KernelResult:
-    time, with_others = compiled or (None, False)
-    return KernelResult(kernel=kernel, title=title, compile=time, compiled_with_others=with_others, shapes=[])
 
 
 def _features_of(trace: Trace, scope: Scope) -> list[Feature]:
@@ -317,7 +312,7 @@ def with_unrecorded(trace: Trace, device: DeviceResult) -> DeviceResult:
         kernel, more = trace.kernels[row], int(trace.unrecorded.executions[row])
         if kernel.gpu != gpu:
             continue
-        result = results.get(kernel.id) or _without_figures(kernel, titles[row], compiles.get(row))
+        result = results.get(kernel.id) or without_figures(kernel, titles[row], compiles.get(row))
         results[kernel.id] = replace(
             result,
             count=result.count + more,

@@ -192,11 +192,6 @@ class KernelResult(KernelFigures, frozen=True, kw_only=True, rename={"obstacles"
         return self.total / recorded if self.total and recorded and not self.maybe_skipped else None
 
     @property
-    def warm_up(self) -> int:
-        """The part of its total by which first executions outlasted later ones."""
-        return sum(max((shape.total or 0) - shape.warm_total, 0) for shape in self.shapes)
-
-    @property
     def line_profile(self) -> "LineProfile | None":
         return self.features.get("lines")
 
@@ -216,6 +211,11 @@ class KernelResult(KernelFigures, frozen=True, kw_only=True, rename={"obstacles"
     @property
     def was_chosen(self) -> bool:
         return bool(self.line_profile or self.replacements or self.obstacles)
+
+
+def without_figures(kernel: Kernel, title: str, compiled: tuple[int, bool] | None) -> KernelResult:
+    time, with_others = compiled or (None, False)
+    return KernelResult(kernel=kernel, title=title, compile=time, compiled_with_others=with_others, shapes=[])
 
 
 @also_dataclass

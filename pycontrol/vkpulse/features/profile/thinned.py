@@ -9,7 +9,7 @@ from vkpulse.analysis.intervals import busy_time
 from vkpulse.analysis.kernels import compile_times, skippable_variants, titles_of
 from vkpulse.analysis.results import Usage
 from vkpulse.analysis.verdict import student_t
-from vkpulse.features.profile.results import DeviceResult, KernelResult
+from vkpulse.features.profile.results import DeviceResult, KernelResult, without_figures
 from vkpulse.text import duration
 from vkpulse.trace.ranks import distinct
 from vkpulse.trace.tables import COLD, Bools, Floats, Thinned
@@ -79,10 +79,7 @@ def with_thinned(analysed: AnalysedTrace, device: DeviceResult) -> DeviceResult:
     for row, kernel in enumerate(trace.kernels):
         if not kept[row] and not count[row]:
             continue
-        compile_time, compiled_with_others = compiles.get(row, (None, False))
-        result = kept[row] or KernelResult(
-            kernel=kernel, title=titles[row], compile=compile_time, compiled_with_others=compiled_with_others, shapes=[]
-        )
+        result = kept[row] or without_figures(kernel, titles[row], compiles.get(row))
         results[kernel.id] = result = replace(
             result,
             count=result.count + round(count[row]),

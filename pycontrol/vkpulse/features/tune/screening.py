@@ -219,9 +219,7 @@ class _Screener:
                 ):
                     with out.when(out.nonzero(value)):
                         atomic(opcode, word, value)
-        self._entry.operands = (self._entry.operands[0], out.id, *self._entry.operands[2:])
-        for mode in module.execution_modes:
-            mode.operands = (out.id, *mode.operands[1:])
+        editor.start_at(out.id)
 
 
 def _choice_for(branch: Instruction, target: int) -> int:
