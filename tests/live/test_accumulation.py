@@ -103,6 +103,13 @@ def test_late_watcher_has_exact_counts_and_says_what_the_times_cover():
     assert figures.start >= 9 * SECOND
 
 
+def test_late_watcher_leaves_out_nothing_that_follows_its_first_figures():
+    live = Live(runs=lambda index: index < 100 or 1000 <= index < 1010)
+    live.now = 9 * SECOND
+    heavy = kernels(live.advance(3))["heavy"].result
+    assert (heavy.count, heavy.timed, heavy.total) == (110, 10, 30 * MS)
+
+
 def test_time_with_missing_records_is_unknown_rather_than_idle():
     live = Live(runs=lambda index: not 200 <= index < 250, missing=[(2000 * MS, 2500 * MS)])
     live.advance(2)

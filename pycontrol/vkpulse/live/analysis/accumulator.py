@@ -122,8 +122,8 @@ class Accumulator:
         if self._start is None:
             self._joined_late = not holds_all
             first = int(trace.batches.submitted.min(initial=now))
-            # A late start leaves out the step that it saw only a part of.
-            self._start = self._until = (first // STEP + self._joined_late) * STEP
+            # A late start counts its steps from the first thing that it saw, so that it sees each of them whole.
+            self._start = self._until = first if self._joined_late else first // STEP * STEP
 
         in_flight_since = _in_flight_since(analysed, now)
         if ended:
