@@ -17,7 +17,10 @@ class Scene(Synthetic):
     def __init__(self, rest=250 * US, queries=2 * US):
         super().__init__()
         self.now, self._rest, self._queries = MS, rest, queries
-        self._pass, self._variant = self._kernel("scene", _PASS), next(self._ids)
+        self.use_pass("scene")
+
+    def use_pass(self, name):
+        self._pass, self._variant = self._kernel(name, _PASS), next(self._ids)
         self.add("Variant", bytes(20), id=self._variant, kernel=self._pass, words=4)
 
     def _kernel(self, name, kind=_DRAW):

@@ -80,6 +80,15 @@ def test_time_of_a_pipeline_without_a_sample_is_not_given_to_others():
     assert ["1 pipeline" in warning for warning in report["warnings"]] == [True]
 
 
+def test_pass_without_a_sample_leaves_the_counts_from_the_others():
+    scene = Scene().frames(10)
+    scene.use_pass("preview")
+    scene.frame({"water": MS}, sampled=False)
+    drawn = report_of(scene)["named"]["water"]["drawn"]
+    assert [drawn[key] for key in ("pass_executions", "fragments", "overdraw")] == [11, 6000, 6]
+    assert drawn["limited_by"] == "fragments"
+
+
 def test_runs_too_short_for_timestamps_are_estimated():
     report = report_of(Scene(queries=50 * US).frames(10, runs=10))
     water = report["named"]["water"]

@@ -18,18 +18,30 @@ from vkpulse.trace.tables import HAS_STATISTICS, NONE, DrawRecords, Floats, Item
 
 _Figures = TypeVar("_Figures", bound=KernelFigures)
 _NEGLIGIBLE = 0.01
+_BASES = ("passes", "pixels", "buffered_vertices")
 
 
 @dataclass
 class _Sums:
-    """Of one kernel over all passes. NaN stands for a count that some pass lacks."""
+    """Of one kernel over all passes."""
 
     figures: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    # By a figure and one of `_BASES`: how much of that the passes hold in which the figure is known.
+    bases: dict[tuple[str, str], float] = field(default_factory=lambda: defaultdict(float))
     methods: Counter[DrawMethod] = field(default_factory=Counter)  # by the time that rests on each
     timed: list[Timed] = field(default_factory=list)
     passes: list[str] = field(default_factory=list)
     has_time: bool = False
     has_short_runs: bool = False
+
+    def mean(self, name: str, over: str = "passes") -> float | None:
+        return self.figures[name] / self.bases[name, over] if self.bases[name, over] else None
+
+    @property
+    def work(self) -> tuple[float, float | None]:
+        """For vertices and for fragments. A pass without queries is taken to be like the others."""
+        fragments = self.mean("fragment_work")
+        return self.figures["vertex_work"], None if fragments is None else fragments * self.figures["passes"]
 
 
 def divided(analysed: AnalysedTrace, results: Sequence[_Figures], kind: type[_Figures]) -> list[_Figures]:
@@ -52,8 +64,8 @@ def divided(analysed: AnalysedTrace, results: Sequence[_Figures], kind: type[_Fi
     titles, compiles = titles_of(trace), compile_times(trace)
     all_time = max(sum(result.total or 0 for result in results), 1)
     has_steady = any(result.steady_share is not None for result in results)
-    pipelines = [own.figures for row, own in sums.items() if trace.kernels[row].kind == "draw"]
-    all_work = float(np.nansum([own["vertex_work"] + own["fragment_work"] for own in pipelines]))
+    pipelines = [own.work for row, own in sums.items() if trace.kernels[row].kind == "draw"]
+    all_work = sum(vertices + fragments for vertices, fragments in pipelines if fragments is not None)
     for row, own in sums.items():
         kernel, method = trace.kernels[row], _method(own)
         if kernel.kind == "draw":
@@ -118,7 +130,10 @@ def _add_pass(
     for row, among in rows_by_key(draws.kernel[chosen]):
         rows, own = chosen[among], sums[row]
         for name, column in columns.items():
-            own.figures[name] += float(column[rows] @ parts.taken[rows])
+            known = rows[~np.isnan(column[rows])]
+            own.figures[name] += float(column[known] @ parts.taken[known])
+            for base in _BASES:
+                own.bases[name, base] += float(columns[base][known] @ parts.taken[known])
         own.passes += [whole.kernel.id] * (row != draws.row)
         own.has_short_runs |= draws.has_short_runs
         own_time, error = float(time[rows].sum()), errors.get(row, 0) * (total - warm_up)
@@ -176,14 +191,9 @@ def _with_times(trace: Trace, result: _Figures, own: _Sums, all_time: int, has_s
 
 
 def _drawn(kernel: Kernel, own: _Sums, all_work: float) -> DrawFigures:
-    figures = own.figures
-
-    def mean(name: str, over: str = "passes") -> float | None:
-        return None if math.isnan(figures[name]) or not figures[over] else figures[name] / figures[over]
-
-    for_vertices, for_fragments = figures["vertex_work"], figures["fragment_work"]
-    is_known = not math.isnan(for_fragments) and not figures["uncounted"]
-    fragments = "fragment_invocations" if math.isnan(figures["fragments"]) else "fragments"
+    figures, mean = own.figures, own.mean
+    for_vertices, for_fragments = own.work
+    fragments = "fragment_invocations" if mean("fragments") is None else "fragments"
     item: Item | None = kernel.item
     if item and item != "shader effect" and figures["offscreen"] > figures["on_screen"]:
         item = "layer"
@@ -201,7 +211,9 @@ def _drawn(kernel: Kernel, own: _Sums, all_work: float) -> DrawFigures:
         fragment_invocations=mean("fragment_invocations"),
         overdraw=mean(fragments, "pixels"),
         blends=figures["blended_draws"] > 0,
-        limited_by=("vertices" if for_vertices > for_fragments else "fragments") if is_known else None,
-        work_share=(for_vertices + for_fragments) / all_work if all_work and not math.isnan(for_fragments) else None,
+        limited_by=None
+        if for_fragments is None or figures["uncounted"]
+        else ("vertices" if for_vertices > for_fragments else "fragments"),
+        work_share=(for_vertices + for_fragments) / all_work if all_work and for_fragments is not None else None,
         item=item,
     )
