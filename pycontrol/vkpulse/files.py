@@ -48,6 +48,21 @@ CAPTURES = {".vksnap": SNAPSHOT, ".rdc": Kind("RenderDoc capture", rb"RDOC"), ".
 ANY_CAPTURE = Kind("capture", b"|".join(kind.start for kind in CAPTURES.values()))
 
 
+TELLING_BYTES = 64
+_WRAPPINGS = {
+    (b"version https://git-lfs",): "it is a Git LFS pointer. Fetch its content with 'git lfs pull'",
+    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"PK\x03\x04"): "it is compressed. Unpack it first",
+    (b"\xff\xfeV\0K\0", b"\xff\xfeP\0K\0"): (
+        "it was saved as text, which ruins it. Copy it with scp, not with PowerShell's >"
+    ),
+}
+
+
+def what_became_of(start: bytes) -> str | None:
+    """Of a trace or a snapshot that was stored or copied, by its first `TELLING_BYTES`. With the remedy."""
+    return next((cause for starts, cause in _WRAPPINGS.items() if start.startswith(starts)), None)
+
+
 class UnwritableError(VkpulseError):
     def __init__(self, what: Path | str, cause: str, remedy: str = "") -> None:
         super().__init__(f"cannot write {what}: {cause}. {remedy}".strip())

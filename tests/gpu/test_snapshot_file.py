@@ -119,6 +119,7 @@ BAD_FILES = {
     "empty": (b"", "is no snapshot: it is empty"),
     "a pointer": (b"version https://git-lfs.github.com/spec/v1\n", "is no snapshot: it is a Git LFS pointer"),
     "gzip": (gzip.compress(GOOD), "is no snapshot: it is compressed"),
+    "PowerShell": (GOOD.decode("latin-1").encode("utf-16"), "is no snapshot: it was saved as text"),
     "a trace": (b"VKPULSE\x1a" + bytes(100), "is no snapshot"),
     "another zip": (zipped({"arr_0.npy": npy(X)}), "is no snapshot"),
     "cut off": (GOOD[:-30], "is damaged: it was cut off"),

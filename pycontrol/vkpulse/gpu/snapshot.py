@@ -26,7 +26,7 @@ from msgspec.structs import replace
 
 from vkpulse.children.running import spare_memory
 from vkpulse.errors import VkpulseError
-from vkpulse.files import SNAPSHOT, replacing
+from vkpulse.files import SNAPSHOT, TELLING_BYTES, replacing, what_became_of
 from vkpulse.gpu.description import Dispatch, Grid
 from vkpulse.gpu.members import Arrays, arrays_of, view
 from vkpulse.gpu.outputs import Array
@@ -47,10 +47,6 @@ _LONGEST_DESCRIPTION = 64 << 20
 _LONGEST_NPY_HEADER = 4096
 _MOST_PUSH_CONSTANTS = 1 << 16
 _PIECE = 16 << 20
-_OTHER_FILES = {  # by how they begin
-    (b"version https://git-lfs",): "it is a Git LFS pointer. Fetch its content with 'git lfs pull'.",
-    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ"): "it is compressed. Unpack it first.",
-}
 _TAKE_AGAIN = "Take it again with 'vkpulse capture snapshot'."
 _ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, OverflowError, RuntimeError)
 _NPY_DAMAGE = (ValueError, TypeError, LookupError, SyntaxError, TokenError, RecursionError)
@@ -242,13 +238,11 @@ class _RefusalError(Exception):
 class _Reader:
     def __init__(self, file: io.BufferedReader) -> None:
         foreign = _RefusalError("is no snapshot. 'vkpulse capture snapshot' takes one.")
-        if not (head := file.read(64)):
+        if not (head := file.read(TELLING_BYTES)):
             raise _RefusalError(f"is no snapshot: it is empty. {_TAKE_AGAIN}")
-        for start, cause in _OTHER_FILES.items():
-            if head.startswith(start):
-                raise _RefusalError(f"is no snapshot: {cause}")
         if not head.startswith(b"PK\x03\x04"):
-            raise foreign
+            cause = what_became_of(head)
+            raise _RefusalError(f"is no snapshot: {cause}.") if cause else foreign
         if not zipfile.is_zipfile(file):
             raise ValueError("it was cut off")
         self._archive = zipfile.ZipFile(file)

@@ -1,6 +1,7 @@
 """Opens a trace."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -12,6 +13,7 @@ import numpy as np
 
 from vkpulse import _decoder
 from vkpulse.errors import VkpulseError
+from vkpulse.files import SNAPSHOT, TELLING_BYTES, what_became_of
 from vkpulse.text import as_text
 from vkpulse.trace.definitions import merge_gpus, merge_kernels, read_variants
 from vkpulse.trace.draws import count_draws, read_draws
@@ -48,11 +50,6 @@ _MOST_MEMORY_FOR_BYTE = 200  # in the analysis of a real trace
 _NO_END = 2**62
 _BLOCK = 1 << 24
 _COLUMN_NAMES = {"group": "overlap_set", "group_size": "set_size", "groups": "overlap_sets"}  # for the decoder's
-_OTHER_FILES: dict[bytes | tuple[bytes, ...], str] = {
-    b"vkpulse-": "it holds a board's samples. Only 'vkpulse report' reads those, and not from a pipe",
-    (b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "it is compressed. Unpack it first",
-    b"\xff\xfeV\0K\0P\0": "it was saved as text, which ruins a trace. Copy it with scp, not with PowerShell's >",
-}
 
 
 def open_trace(
@@ -95,16 +92,20 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
         return
     with (parts[0] if parts else path).open("rb") as file:
         # A foreign file may be huge, or a device without end.
-        start = file.read(len(_decoder.MAGIC))
-        for other, explanation in _OTHER_FILES.items():
-            if start.startswith(other):
-                raise ValueError(explanation)
-        if start == _decoder.MAGIC and file.seekable():
+        start = file.read(TELLING_BYTES)
+        if start.startswith(b"vkpulse-"):
+            raise ValueError("it holds a board's samples. Only 'vkpulse report' reads those, and not from a pipe")
+        if re.match(SNAPSHOT.start, start, re.DOTALL):
+            raise ValueError("it is a snapshot, which 'vkpulse explain', 'bench' and 'export' take")
+        if cause := what_became_of(start):
+            raise ValueError(cause)
+        is_trace = start.startswith(_decoder.MAGIC)
+        if is_trace and file.seekable():
             yield file
             return
         with SpooledTemporaryFile(_BLOCK) as copy:
             copy.write(start)
-            while start == _decoder.MAGIC and (block := file.read(_BLOCK)):
+            while is_trace and (block := file.read(_BLOCK)):
                 copy.write(block)
                 if copy.tell() > MOST_PIPED_BYTES:
                     raise ValueError(f"vkpulse reads at most {MOST_PIPED_BYTES >> 30} GiB from a pipe. Name the file")
