@@ -12,9 +12,9 @@ from vkpulse.analysis.verdict import student_t
 from vkpulse.trace.ranks import distinct, numbered
 from vkpulse.trace.tables import COLD, NONE, SERIALISED, Bools, Floats, Ints, Trace
 
-_ONE_SAMPLE = 0.5  # the relative error assumed where a single sample says nothing of the spread
+ONE_SAMPLE_ERROR = 0.5  # the relative error assumed where a single sample says nothing of the spread
 _FEWEST_LIKE_SAMPLES = 8
-_LEAST = 0.01
+LEAST_ERROR = 0.01
 _MOST_FOR_SKEW = 0.25
 _UNEVEN_BIAS = 0.15  # by this part of it, a timestamp may add more to one kernel's spans than to the others'
 _POOLED_SAMPLES = 2  # what the spread of all layouts counts for beside one's own
@@ -128,10 +128,10 @@ def _sampling_errors(trace: Trace, model: Model, selection: Selection, estimated
     sampling *= 1 + np.minimum(sampling, _MOST_FOR_SKEW)
 
     # A site with no spread of its own has that of its like.
-    like = first_known(_spread_of_like_sets(trace, model)[sites.overlap_set], _ONE_SAMPLE)
-    barely_sampled = np.select([of_site == 0, of_site == 1], [like, np.minimum(like, _ONE_SAMPLE)], 0)
+    like = first_known(_spread_of_like_sets(trace, model)[sites.overlap_set], ONE_SAMPLE_ERROR)
+    barely_sampled = np.select([of_site == 0, of_site == 1], [like, np.minimum(like, ONE_SAMPLE_ERROR)], 0)
     return np.hypot(
-        estimated * np.maximum(sampling, _LEAST),
+        estimated * np.maximum(sampling, LEAST_ERROR),
         np.sqrt(sum_by(sites.kernel, (barely_sampled * selection.estimated) ** 2, kernels)),
     )
 

@@ -9,13 +9,11 @@ from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.arrays import ratio, rows_by_key, sum_by
 from vkpulse.analysis.samples import times_alone
 from vkpulse.analysis.selection import Selection
+from vkpulse.analysis.uncertainty import LEAST_ERROR, ONE_SAMPLE_ERROR
 from vkpulse.analysis.verdict import student_t
 from vkpulse.features.draws.passes import PassDraws, passes_of
 from vkpulse.trace.ranks import numbered
 from vkpulse.trace.tables import Bools, Floats, Ints, Trace
-
-_ONE_SAMPLE = 0.5  # the relative error assumed where a single sample says nothing of the spread
-_LEAST_ERROR = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +79,7 @@ def sampling_errors(parts: Parts, unseen: float) -> dict[int, float]:
     timed = np.flatnonzero(is_timed)
     kernels, place = numbered(draws.kernel)
     part = sum_by(place, parts.warm, 0)
-    errors: Floats = _ONE_SAMPLE * np.minimum(part, 1 - part)
+    errors: Floats = ONE_SAMPLE_ERROR * np.minimum(part, 1 - part)
     if len(timed) > 1:
         # A sample stands for the calls around it, so those of a stretch that was timed in full count for little.
         weight = np.zeros(draws.calls)
@@ -93,7 +91,7 @@ def sampling_errors(parts: Parts, unseen: float) -> dict[int, float]:
         effective = 1 / float(np.sum(weight**2))
         if effective >= 2:
             errors = student_t(np.array(effective - 1)) * np.sqrt(variance / (effective - 1))
-    return dict(zip(kernels.tolist(), (untimed**0.5 * np.maximum(errors, _LEAST_ERROR * part)).tolist(), strict=True))
+    return dict(zip(kernels.tolist(), (untimed**0.5 * np.maximum(errors, LEAST_ERROR * part)).tolist(), strict=True))
 
 
 def _has_times(draws: PassDraws) -> Bools:

@@ -1,6 +1,5 @@
 """Runs a program twice: to see which kernels and shapes its GPU time goes to, and to lift executions of those."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from vkpulse.features.tune.cases import Case
 from vkpulse.gpu.snapshot import open_snapshot
 from vkpulse.target.environment import profiling_environment
 from vkpulse.target.launcher import Run
+from vkpulse.target.parts import trace_path
 from vkpulse.target.selector import Selector
 from vkpulse.target.started import run_to_end
 from vkpulse.text import counted, grid
@@ -50,9 +50,9 @@ def launch_beside(
     **_: object,
 ) -> Iterator[Run]:
     """As `launch`, for a script, which keeps its own signals and children."""
-    with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:
+    with trace_path(None) as trace:
         meanwhile()
-        yield Run(run_to_end(command, profiling_environment(environment), trace := Path(folder, "trace.vkp")), trace)
+        yield Run(run_to_end(command, profiling_environment(environment), trace), trace)
 
 
 def lifted_cases(
