@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scenarios/image.h"
+#include "scenarios/graphics.h"
 
 enum class Rendering : uint8_t { classic, dynamic };
 
@@ -125,52 +125,18 @@ class Canvas {
                                 create_stage(device, VK_SHADER_STAGE_FRAGMENT_BIT, paint_frag)};
         const VkVertexInputBindingDescription binding{0, vertices.stride, VK_VERTEX_INPUT_RATE_VERTEX};
         const VkVertexInputAttributeDescription position{0, 0, VK_FORMAT_R32G32_SFLOAT, 0};
-        const VkPipelineVertexInputStateCreateInfo input{VK_STRUCTURE_TYPE_PIPELINE_VERTEX_INPUT_STATE_CREATE_INFO,
-                                                         nullptr,
-                                                         0,
-                                                         buffers,
-                                                         &binding,
-                                                         buffers,
-                                                         &position};
         const VkDynamicState stride = VK_DYNAMIC_STATE_VERTEX_INPUT_BINDING_STRIDE;
         const VkPipelineDynamicStateCreateInfo states{VK_STRUCTURE_TYPE_PIPELINE_DYNAMIC_STATE_CREATE_INFO, nullptr, 0,
                                                       1, &stride};
-        const VkPipelineInputAssemblyStateCreateInfo assembly{
-            .sType = VK_STRUCTURE_TYPE_PIPELINE_INPUT_ASSEMBLY_STATE_CREATE_INFO,
-            .topology = VK_PRIMITIVE_TOPOLOGY_TRIANGLE_LIST};
-        const VkViewport whole{0, 0, Image::side, Image::side, 0, 1};
-        const VkPipelineViewportStateCreateInfo viewport{
-            VK_STRUCTURE_TYPE_PIPELINE_VIEWPORT_STATE_CREATE_INFO, nullptr, 0, 1, &whole, 1, &area};
-        const VkPipelineRasterizationStateCreateInfo rasterization{
-            .sType = VK_STRUCTURE_TYPE_PIPELINE_RASTERIZATION_STATE_CREATE_INFO, .lineWidth = 1};
-        const VkPipelineMultisampleStateCreateInfo multisample{
-            .sType = VK_STRUCTURE_TYPE_PIPELINE_MULTISAMPLE_STATE_CREATE_INFO,
-            .rasterizationSamples = VK_SAMPLE_COUNT_1_BIT};
-        const VkPipelineColorBlendAttachmentState fade{.blendEnable = VK_TRUE,
-                                                       .srcColorBlendFactor = VK_BLEND_FACTOR_ONE,
-                                                       .dstColorBlendFactor = VK_BLEND_FACTOR_SRC_ALPHA,
-                                                       .colorWriteMask = 0xf};
-        const VkPipelineColorBlendStateCreateInfo blend{
-            .sType = VK_STRUCTURE_TYPE_PIPELINE_COLOR_BLEND_STATE_CREATE_INFO,
-            .attachmentCount = 1,
-            .pAttachments = &fade};
-        const VkPipelineRenderingCreateInfo dynamic{VK_STRUCTURE_TYPE_PIPELINE_RENDERING_CREATE_INFO, nullptr,
-                                                    view_mask_, 1, &Image::colour};
-        const VkGraphicsPipelineCreateInfo info{.sType = VK_STRUCTURE_TYPE_GRAPHICS_PIPELINE_CREATE_INFO,
-                                                .pNext = pass_ == VK_NULL_HANDLE ? &dynamic : nullptr,
-                                                .stageCount = count_of(stages),
-                                                .pStages = stages.data(),
-                                                .pVertexInputState = &input,
-                                                .pInputAssemblyState = &assembly,
-                                                .pViewportState = &viewport,
-                                                .pRasterizationState = &rasterization,
-                                                .pMultisampleState = &multisample,
-                                                .pColorBlendState = &blend,
-                                                .pDynamicState = vertices.dynamic_stride ? &states : nullptr,
-                                                .layout = device.layout,
-                                                .renderPass = pass_};
-        check(vkCreateGraphicsPipelines(device.handle, VK_NULL_HANDLE, 1, &info, nullptr, &pipeline_));
-        device.named(VK_OBJECT_TYPE_PIPELINE, device.own(pipeline_, vkDestroyPipeline), "paint");
+        GraphicsState state(device, stages, pass_);
+        state.input = {state.input.sType, nullptr, 0, buffers, &binding, buffers, &position};
+        state.blending = {.blendEnable = VK_TRUE,
+                          .srcColorBlendFactor = VK_BLEND_FACTOR_ONE,
+                          .dstColorBlendFactor = VK_BLEND_FACTOR_SRC_ALPHA,
+                          .colorWriteMask = 0xf};
+        state.target.viewMask = view_mask_;
+        state.info.pDynamicState = vertices.dynamic_stride ? &states : nullptr;
+        pipeline_ = device.named(VK_OBJECT_TYPE_PIPELINE, create_graphics(device, state.info), "paint");
     }
 
     Worker& worker_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "scenarios/image.h"
+#include "scenarios/graphics.h"
 #include "scenarios/scenario.h"
 
 namespace {
@@ -133,70 +133,16 @@ class Materials {
                           create_stage(device_, VK_SHADER_STAGE_FRAGMENT_BIT, material_frag)};
         stages[0].pSpecializationInfo = &cells;
         stages[1].pSpecializationInfo = &rounds;
-        const VkPipelineVertexInputStateCreateInfo input{VK_STRUCTURE_TYPE_PIPELINE_VERTEX_INPUT_STATE_CREATE_INFO};
-        const VkPipelineInputAssemblyStateCreateInfo assembly{
-            .sType = VK_STRUCTURE_TYPE_PIPELINE_INPUT_ASSEMBLY_STATE_CREATE_INFO,
-            .topology = VK_PRIMITIVE_TOPOLOGY_TRIANGLE_LIST};
-        const VkViewport whole = viewport();
-        const VkRect2D scissor = area();
-        const VkPipelineViewportStateCreateInfo viewports{
-            VK_STRUCTURE_TYPE_PIPELINE_VIEWPORT_STATE_CREATE_INFO, nullptr, 0, 1, &whole, 1, &scissor};
-        const VkPipelineRasterizationStateCreateInfo rasterization{
-            .sType = VK_STRUCTURE_TYPE_PIPELINE_RASTERIZATION_STATE_CREATE_INFO, .lineWidth = 1};
-        const VkPipelineMultisampleStateCreateInfo multisample{
-            .sType = VK_STRUCTURE_TYPE_PIPELINE_MULTISAMPLE_STATE_CREATE_INFO, .rasterizationSamples = samples_};
+        GraphicsState state(device_, stages, pass_, side_);
+        state.multisample.rasterizationSamples = samples_;
         // Without its alpha, or a driver could skip whatever an opaque draw hides.
-        const VkPipelineColorBlendAttachmentState fade{.blendEnable = material == heavy ? VK_TRUE : VK_FALSE,
-                                                       .srcColorBlendFactor = VK_BLEND_FACTOR_SRC_ALPHA,
-                                                       .dstColorBlendFactor = VK_BLEND_FACTOR_SRC_ALPHA,
-                                                       .colorWriteMask = 0x7};
-        const VkPipelineColorBlendStateCreateInfo blend{
-            .sType = VK_STRUCTURE_TYPE_PIPELINE_COLOR_BLEND_STATE_CREATE_INFO,
-            .attachmentCount = 1,
-            .pAttachments = &fade};
-        const VkPipelineRenderingCreateInfo rendering{VK_STRUCTURE_TYPE_PIPELINE_RENDERING_CREATE_INFO, nullptr, 0, 1,
-                                                      &Image::colour};
-        const VkGraphicsPipelineCreateInfo info{.sType = VK_STRUCTURE_TYPE_GRAPHICS_PIPELINE_CREATE_INFO,
-                                                .pNext = dynamic_ ? &rendering : nullptr,
-                                                .stageCount = count_of(stages),
-                                                .pStages = stages.data(),
-                                                .pVertexInputState = &input,
-                                                .pInputAssemblyState = &assembly,
-                                                .pViewportState = &viewports,
-                                                .pRasterizationState = &rasterization,
-                                                .pMultisampleState = &multisample,
-                                                .pColorBlendState = &blend,
-                                                .layout = device_.layout,
-                                                .renderPass = pass_,
-                                                .subpass = is("subpasses") && material == heavy ? 1U : 0U};
-        pipelines_.at(material) = device_.named(VK_OBJECT_TYPE_PIPELINE, is("libraries") ? link(info) : create(info),
-                                                material_names.at(material));
-    }
-
-    VkPipeline create(const VkGraphicsPipelineCreateInfo& info) {
-        VkPipeline pipeline{};
-        check(vkCreateGraphicsPipelines(device_.handle, VK_NULL_HANDLE, 1, &info, nullptr, &pipeline));
-        return device_.own(pipeline, vkDestroyPipeline);
-    }
-
-    // From one library for each of the four parts.
-    VkPipeline link(const VkGraphicsPipelineCreateInfo& whole) {
-        const VkPipelineDepthStencilStateCreateInfo depth{VK_STRUCTURE_TYPE_PIPELINE_DEPTH_STENCIL_STATE_CREATE_INFO};
-        std::array<VkPipeline, 4> libraries{};
-        for (uint32_t part = 0; part < libraries.size(); ++part) {
-            const VkGraphicsPipelineLibraryCreateInfoEXT parts{
-                VK_STRUCTURE_TYPE_GRAPHICS_PIPELINE_LIBRARY_CREATE_INFO_EXT, whole.pNext, 1U << part};
-            VkGraphicsPipelineCreateInfo info = whole;
-            info.pNext = &parts;
-            info.flags = VK_PIPELINE_CREATE_LIBRARY_BIT_KHR;
-            info.stageCount = part == 1 || part == 2 ? 1 : 0;
-            info.pStages += part == 2 ? 1 : 0;
-            info.pDepthStencilState = &depth;
-            libraries.at(part) = create(info);
-        }
-        const VkPipelineLibraryCreateInfoKHR linked{VK_STRUCTURE_TYPE_PIPELINE_LIBRARY_CREATE_INFO_KHR, nullptr,
-                                                    count_of(libraries), libraries.data()};
-        return create({.sType = whole.sType, .pNext = &linked, .layout = whole.layout});
+        state.blending = {.blendEnable = material == heavy ? VK_TRUE : VK_FALSE,
+                          .srcColorBlendFactor = VK_BLEND_FACTOR_SRC_ALPHA,
+                          .dstColorBlendFactor = VK_BLEND_FACTOR_SRC_ALPHA,
+                          .colorWriteMask = 0x7};
+        state.info.subpass = is("subpasses") && material == heavy ? 1U : 0U;
+        VkPipeline pipeline = (is("libraries") ? link_graphics : create_graphics)(device_, state.info);
+        pipelines_.at(material) = device_.named(VK_OBJECT_TYPE_PIPELINE, pipeline, material_names.at(material));
     }
 
     VkShaderEXT create_shader(VkShaderStageFlagBits stage, std::span<const uint32_t> code,

@@ -3,6 +3,7 @@
 
 #include <iostream>
 
+#include "scenarios/graphics.h"
 #include "scenarios/scenario.h"
 
 namespace {
@@ -289,11 +290,6 @@ Checksum linked_libraries() {
     Device device({.dynamic_rendering = true,
                    .extension = VK_EXT_GRAPHICS_PIPELINE_LIBRARY_EXTENSION_NAME,
                    .features = &features});
-    const auto create = [&](const VkGraphicsPipelineCreateInfo& info) {
-        VkPipeline pipeline{};
-        check(vkCreateGraphicsPipelines(device.handle, VK_NULL_HANDLE, 1, &info, nullptr, &pipeline));
-        return device.own(pipeline, vkDestroyPipeline);
-    };
     const VkPipelineRenderingCreateInfo rendering{.sType = VK_STRUCTURE_TYPE_PIPELINE_RENDERING_CREATE_INFO};
     const auto parts = [](const void* next, VkGraphicsPipelineLibraryFlagsEXT flags) {
         return VkGraphicsPipelineLibraryCreateInfoEXT{VK_STRUCTURE_TYPE_GRAPHICS_PIPELINE_LIBRARY_CREATE_INFO_EXT, next,
@@ -313,16 +309,16 @@ Checksum linked_libraries() {
         VK_STRUCTURE_TYPE_PIPELINE_VIEWPORT_STATE_CREATE_INFO, nullptr, 0, 1, &whole, 1, &area};
     const VkPipelineRasterizationStateCreateInfo rasterization{
         .sType = VK_STRUCTURE_TYPE_PIPELINE_RASTERIZATION_STATE_CREATE_INFO, .lineWidth = 1};
-    VkPipeline library = create({.sType = VK_STRUCTURE_TYPE_GRAPHICS_PIPELINE_CREATE_INFO,
-                                 .pNext = &front,
-                                 .flags = VK_PIPELINE_CREATE_LIBRARY_BIT_KHR,
-                                 .stageCount = 1,
-                                 .pStages = &vertex,
-                                 .pVertexInputState = &input,
-                                 .pInputAssemblyState = &assembly,
-                                 .pViewportState = &viewport,
-                                 .pRasterizationState = &rasterization,
-                                 .layout = device.layout});
+    VkPipeline library = create_graphics(device, {.sType = VK_STRUCTURE_TYPE_GRAPHICS_PIPELINE_CREATE_INFO,
+                                                  .pNext = &front,
+                                                  .flags = VK_PIPELINE_CREATE_LIBRARY_BIT_KHR,
+                                                  .stageCount = 1,
+                                                  .pStages = &vertex,
+                                                  .pVertexInputState = &input,
+                                                  .pInputAssemblyState = &assembly,
+                                                  .pViewportState = &viewport,
+                                                  .pRasterizationState = &rasterization,
+                                                  .layout = device.layout});
 
     const auto fragment = create_stage(device, VK_SHADER_STAGE_FRAGMENT_BIT, paint_frag);
     const VkPipelineLibraryCreateInfoKHR linked{VK_STRUCTURE_TYPE_PIPELINE_LIBRARY_CREATE_INFO_KHR, &rendering, 1,
@@ -334,14 +330,14 @@ Checksum linked_libraries() {
         .rasterizationSamples = VK_SAMPLE_COUNT_1_BIT};
     const VkPipelineDepthStencilStateCreateInfo depth{VK_STRUCTURE_TYPE_PIPELINE_DEPTH_STENCIL_STATE_CREATE_INFO};
     const VkPipelineColorBlendStateCreateInfo blend{VK_STRUCTURE_TYPE_PIPELINE_COLOR_BLEND_STATE_CREATE_INFO};
-    create({.sType = VK_STRUCTURE_TYPE_GRAPHICS_PIPELINE_CREATE_INFO,
-            .pNext = &back,
-            .stageCount = 1,
-            .pStages = &fragment,
-            .pMultisampleState = &multisample,
-            .pDepthStencilState = &depth,
-            .pColorBlendState = &blend,
-            .layout = device.layout});
+    create_graphics(device, {.sType = VK_STRUCTURE_TYPE_GRAPHICS_PIPELINE_CREATE_INFO,
+                             .pNext = &back,
+                             .stageCount = 1,
+                             .pStages = &fragment,
+                             .pMultisampleState = &multisample,
+                             .pDepthStencilState = &depth,
+                             .pColorBlendState = &blend,
+                             .layout = device.layout});
     return 0;
 }
 

@@ -2,7 +2,7 @@
 // instances over all but the first row and the last column. A backdrop then shows wherever that left no depth.
 #include <fstream>
 
-#include "scenarios/image.h"
+#include "scenarios/graphics.h"
 #include "scenarios/scenario.h"
 
 namespace {
@@ -134,87 +134,34 @@ class ShadedScene {
                                 create_stage(device_, stage_bits[1], fragment)};
         // Vulkan ignores what these point to.
         const auto garbage = []<class Item>(const Item*& pointer) { pointer = reinterpret_cast<const Item*>(8); };
-        const VkPipelineVertexInputStateCreateInfo input{VK_STRUCTURE_TYPE_PIPELINE_VERTEX_INPUT_STATE_CREATE_INFO};
-        const VkPipelineInputAssemblyStateCreateInfo assembly{
-            VK_STRUCTURE_TYPE_PIPELINE_INPUT_ASSEMBLY_STATE_CREATE_INFO, nullptr, 0,
-            VK_PRIMITIVE_TOPOLOGY_TRIANGLE_LIST};
-        VkPipelineViewportStateCreateInfo viewport{
-            .sType = VK_STRUCTURE_TYPE_PIPELINE_VIEWPORT_STATE_CREATE_INFO, .viewportCount = 1, .scissorCount = 1};
-        const VkPipelineRasterizationStateCreateInfo rasterization{
-            .sType = VK_STRUCTURE_TYPE_PIPELINE_RASTERIZATION_STATE_CREATE_INFO, .lineWidth = 1};
         const VkSampleMask all_samples = ~0U;
-        const VkPipelineMultisampleStateCreateInfo multisample{
-            .sType = VK_STRUCTURE_TYPE_PIPELINE_MULTISAMPLE_STATE_CREATE_INFO,
-            .rasterizationSamples = samples_,
-            .pSampleMask = &all_samples,
-            .alphaToCoverageEnable = how_ == "multisample" && std::string_view(name) == "shade"};
-        const VkPipelineDepthStencilStateCreateInfo depth{VK_STRUCTURE_TYPE_PIPELINE_DEPTH_STENCIL_STATE_CREATE_INFO,
-                                                          nullptr,
-                                                          0,
-                                                          VK_TRUE,
-                                                          VK_TRUE,
-                                                          VK_COMPARE_OP_LESS};
-        const VkPipelineColorBlendAttachmentState add{VK_TRUE,
-                                                      VK_BLEND_FACTOR_ONE,
-                                                      VK_BLEND_FACTOR_ONE,
-                                                      VK_BLEND_OP_ADD,
-                                                      VK_BLEND_FACTOR_ONE,
-                                                      VK_BLEND_FACTOR_ONE,
-                                                      VK_BLEND_OP_ADD,
-                                                      0xf};
-        const VkPipelineColorBlendStateCreateInfo blend{
-            .sType = VK_STRUCTURE_TYPE_PIPELINE_COLOR_BLEND_STATE_CREATE_INFO,
-            .attachmentCount = 1,
-            .pAttachments = &add};
         const std::array states{VK_DYNAMIC_STATE_VIEWPORT, VK_DYNAMIC_STATE_SCISSOR,
                                 VK_DYNAMIC_STATE_DEPTH_WRITE_ENABLE};
         const VkPipelineDynamicStateCreateInfo dynamic{VK_STRUCTURE_TYPE_PIPELINE_DYNAMIC_STATE_CREATE_INFO, nullptr, 0,
                                                        pass_ != VK_NULL_HANDLE ? 2U : 3U, states.data()};
-        const VkPipelineRenderingCreateInfo target{
-            VK_STRUCTURE_TYPE_PIPELINE_RENDERING_CREATE_INFO, nullptr, 0, 1, &Image::colour, Image::depth};
-        VkGraphicsPipelineCreateInfo info{.sType = VK_STRUCTURE_TYPE_GRAPHICS_PIPELINE_CREATE_INFO,
-                                          .pNext = pass_ == VK_NULL_HANDLE ? &target : nullptr,
-                                          .stageCount = count_of(stages),
-                                          .pStages = stages.data(),
-                                          .pVertexInputState = &input,
-                                          .pInputAssemblyState = &assembly,
-                                          .pViewportState = &viewport,
-                                          .pRasterizationState = &rasterization,
-                                          .pMultisampleState = &multisample,
-                                          .pDepthStencilState = &depth,
-                                          .pColorBlendState = &blend,
-                                          .pDynamicState = &dynamic,
-                                          .layout = device_.layout,
-                                          .renderPass = pass_};
+        GraphicsState state(device_, stages, pass_);
+        state.viewports.pViewports = nullptr;
+        state.viewports.pScissors = nullptr;
+        state.multisample.rasterizationSamples = samples_;
+        state.multisample.pSampleMask = &all_samples;
+        state.multisample.alphaToCoverageEnable = how_ == "multisample" && std::string_view(name) == "shade";
+        state.depth = {state.depth.sType, nullptr, 0, VK_TRUE, VK_TRUE, VK_COMPARE_OP_LESS};
+        state.blending = {VK_TRUE,
+                          VK_BLEND_FACTOR_ONE,
+                          VK_BLEND_FACTOR_ONE,
+                          VK_BLEND_OP_ADD,
+                          VK_BLEND_FACTOR_ONE,
+                          VK_BLEND_FACTOR_ONE,
+                          VK_BLEND_OP_ADD,
+                          0xf};
+        state.target.depthAttachmentFormat = Image::depth;
+        state.info.pDynamicState = &dynamic;
         if (how_ == "classic") {
-            garbage(viewport.pViewports);
-            garbage(info.pTessellationState);
+            garbage(state.viewports.pViewports);
+            garbage(state.info.pTessellationState);
         }
-        return device_.named(VK_OBJECT_TYPE_PIPELINE, how_ == "libraries" ? link(info) : make(info), name);
-    }
-
-    [[nodiscard]] VkPipeline make(const VkGraphicsPipelineCreateInfo& info) const {
-        VkPipeline pipeline{};
-        check(vkCreateGraphicsPipelines(device_.handle, VK_NULL_HANDLE, 1, &info, nullptr, &pipeline));
-        return device_.own(pipeline, vkDestroyPipeline);
-    }
-
-    // From a library for each of the four parts.
-    [[nodiscard]] VkPipeline link(const VkGraphicsPipelineCreateInfo& whole) const {
-        std::vector<VkPipeline> libraries;
-        for (uint32_t part = 0; part < 4; ++part) {
-            const VkGraphicsPipelineLibraryCreateInfoEXT which{
-                VK_STRUCTURE_TYPE_GRAPHICS_PIPELINE_LIBRARY_CREATE_INFO_EXT, nullptr, 1U << part};
-            VkGraphicsPipelineCreateInfo info = whole;
-            info.pNext = &which;
-            info.flags = VK_PIPELINE_CREATE_LIBRARY_BIT_KHR;
-            info.stageCount = part == 1 || part == 2 ? 1 : 0;
-            info.pStages += part == 2 ? 1 : 0;
-            libraries.push_back(make(info));
-        }
-        const VkPipelineLibraryCreateInfoKHR linked{VK_STRUCTURE_TYPE_PIPELINE_LIBRARY_CREATE_INFO_KHR, nullptr,
-                                                    count_of(libraries), libraries.data()};
-        return make({.sType = whole.sType, .pNext = &linked, .layout = whole.layout});
+        VkPipeline pipeline = (how_ == "libraries" ? link_graphics : create_graphics)(device_, state.info);
+        return device_.named(VK_OBJECT_TYPE_PIPELINE, pipeline, name);
     }
 
     void create_shaders(std::span<const uint32_t> vertex, std::span<const uint32_t> fragment) {
