@@ -6,6 +6,7 @@
 
 namespace vkpulse::spirv {
 
+inline constexpr uint32_t kMagic = 0x07230203;
 inline constexpr size_t kHeaderWords = 5;
 inline constexpr uint32_t kOpFunction = 54;
 

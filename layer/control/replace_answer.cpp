@@ -16,7 +16,6 @@ constexpr uint32_t kLargestCounters = 1 << 20;
 constexpr size_t kMostOutputs = 64;
 
 // From the SPIR-V specification.
-constexpr uint32_t kSpirvMagic = 0x07230203;
 constexpr uint32_t kMostIds = 0x3FFFFF;
 constexpr uint32_t kOpEntryPoint = 15;
 constexpr uint32_t kOpFunctionEnd = 56;
@@ -33,7 +32,7 @@ bool is_entry_point(std::span<const uint32_t> operands, const Substitute& wanted
 // Drivers trust a module, and crash on one that is cut off or lacks the entry point. Its meaning is not checked.
 bool is_whole_shader(const Substitute& substitute) {
     const std::span code(substitute.code);
-    if (code.size() <= spirv::kHeaderWords || code[0] != kSpirvMagic || code[3] == 0 || code[3] > kMostIds)
+    if (code.size() <= spirv::kHeaderWords || code[0] != spirv::kMagic || code[3] == 0 || code[3] > kMostIds)
         return false;
     bool has_entry_point = false;
     bool functions_end = false;

@@ -43,7 +43,7 @@ Device::Device(VkDevice device, PFN_vkGetDeviceProcAddr lookup, Capabilities gra
       stream(session.stream),
       id(stream.new_id()),
       catalog(stream, session.modules, id),
-      pipelines(stream, catalog, id),
+      pipelines(stream, catalog, resources, id),
       queries(device, next, VK_QUERY_TYPE_TIMESTAMP),
       invocation_queries(device, next, VK_QUERY_TYPE_PIPELINE_STATISTICS),
       results(device, next, capabilities.memory),

@@ -81,8 +81,8 @@ class Device {
     const uint32_t id;
 
     KernelCatalog catalog;
-    Pipelines pipelines;
     Resources resources;
+    Pipelines pipelines;
     SlabPool queries;
     SlabPool invocation_queries;
     SlabPool results;

@@ -8,7 +8,8 @@ namespace {
 template <auto Command, typename Subpass>
 void begin_classic(VkCommandBuffer command_buffer, const VkRenderPassBeginInfo* info, Subpass subpass) {
     Recording& recording = Recording::of(command_buffer);
-    recording.begin_pass(recording.device.resources.render_passes.get(info->renderPass), info->renderArea.extent);
+    recording.begin_pass(recording.device.resources.render_passes.get(info->renderPass).attachments,
+                         info->renderArea.extent);
     recording.forward(Command, info, subpass);
 }
 

@@ -16,40 +16,37 @@ void note_view(Device& device, VkImageView view, const VkImageViewCreateInfo& in
     device.resources.view_formats.set(view, info.format);
 }
 
-template <typename Info>
-void add_pass(Device& device, VkRenderPass pass, const Info& info, uint32_t views) {
-    Attachments attachments{.views = views};
+void add_pass(Device& device, VkRenderPass handle, const auto& info, const auto& view_mask_of) {
+    // A query in a multiview pass takes a slot for each view, so the layer must not take it for a plain one.
+    const MayUseReserve permit;
+    RenderPass pass{.attachments = {.views = view_mask_of(0)}};
     for (const auto& attachment : std::span(info.pAttachments, info.attachmentCount))
-        attachments.add(attachment.format);
-    device.resources.render_passes.set(pass, attachments);
-    uint64_t with_colour = 0;
-    for (uint32_t i = 0; i < std::min(info.subpassCount, 64U); ++i) {
-        for (const auto& used :
-             std::span(info.pSubpasses[i].pColorAttachments, info.pSubpasses[i].colorAttachmentCount))
-            with_colour |= used.attachment != VK_ATTACHMENT_UNUSED ? uint64_t{1} << i : 0;
+        pass.attachments.add(attachment.format);
+    const auto is_used = [](const auto& reference) { return reference.attachment != VK_ATTACHMENT_UNUSED; };
+    for (uint32_t i = 0; i < info.subpassCount && i < pass.subpasses.size(); ++i) {
+        const auto& given = info.pSubpasses[i];
+        pass.subpasses[i] = {
+            .views = views_in(view_mask_of(i)),
+            .has_colour = std::ranges::any_of(std::span(given.pColorAttachments, given.colorAttachmentCount), is_used),
+            .has_depth = given.pDepthStencilAttachment != nullptr && is_used(*given.pDepthStencilAttachment)};
     }
-    device.pipelines.colour_subpasses.set(pass, with_colour);
+    device.resources.render_passes.set(handle, pass);
 }
 
 void note_pass(Device& device, VkRenderPass pass, const VkRenderPassCreateInfo& info) {
     const auto* multiview =
         find_in_chain<VkRenderPassMultiviewCreateInfo>(info.pNext, VK_STRUCTURE_TYPE_RENDER_PASS_MULTIVIEW_CREATE_INFO);
-    add_pass(device, pass, info, multiview != nullptr && multiview->subpassCount > 0 ? multiview->pViewMasks[0] : 0);
+    add_pass(device, pass, info, [&](uint32_t subpass) {
+        return multiview != nullptr && subpass < multiview->subpassCount ? multiview->pViewMasks[subpass] : 0U;
+    });
 }
 
 void note_pass2(Device& device, VkRenderPass pass, const VkRenderPassCreateInfo2& info) {
-    add_pass(device, pass, info, info.pSubpasses[0].viewMask);
+    add_pass(device, pass, info, [&](uint32_t subpass) { return info.pSubpasses[subpass].viewMask; });
 }
 
 void note_swapchain(Device& device, VkSwapchainKHR swapchain, const VkSwapchainCreateInfoKHR& info) {
     device.resources.add_swapchain(swapchain, info);
-}
-
-void DestroyRenderPass(VkDevice handle, VkRenderPass pass, const VkAllocationCallbacks* allocator) {
-    Device& device = Device::of(handle);
-    device.resources.render_passes.take(pass);
-    device.pipelines.colour_subpasses.take(pass);
-    device.next.DestroyRenderPass(handle, pass, allocator);
 }
 
 VkResult GetSwapchainImagesKHR(VkDevice handle, VkSwapchainKHR swapchain, uint32_t* count, VkImage* images) {
@@ -80,7 +77,7 @@ Hooks resource_hooks() {
         VKPULSE_DESTROY(DestroyBuffer, resources, buffer_sizes),
         VKPULSE_DESTROY(DestroyImage, resources, images),
         VKPULSE_DESTROY(DestroyImageView, resources, view_formats),
-        VKPULSE_HOOK(DestroyRenderPass),
+        VKPULSE_DESTROY(DestroyRenderPass, resources, render_passes),
         VKPULSE_HOOK(GetSwapchainImagesKHR),
         VKPULSE_HOOK(DestroySwapchainKHR),
     };

@@ -14,14 +14,6 @@ constexpr VkGraphicsPipelineLibraryFlagsEXT kAnyShaders =
     kVertexShaders | VK_GRAPHICS_PIPELINE_LIBRARY_FRAGMENT_SHADER_BIT_EXT;
 constexpr VkGraphicsPipelineLibraryFlagsEXT kOutput = VK_GRAPHICS_PIPELINE_LIBRARY_FRAGMENT_OUTPUT_INTERFACE_BIT_EXT;
 
-bool renders_colour(const VkGraphicsPipelineCreateInfo& info) {
-    const auto* rendering =
-        find_in_chain<VkPipelineRenderingCreateInfo>(info.pNext, VK_STRUCTURE_TYPE_PIPELINE_RENDERING_CREATE_INFO);
-    return rendering != nullptr && rendering->pColorAttachmentFormats != nullptr &&
-           std::ranges::any_of(std::span(rendering->pColorAttachmentFormats, rendering->colorAttachmentCount),
-                               [](VkFormat format) { return format != VK_FORMAT_UNDEFINED; });
-}
-
 }  // namespace
 
 bool is_library(const VkGraphicsPipelineCreateInfo& info) {
@@ -54,6 +46,27 @@ bool is_dynamic(const VkGraphicsPipelineCreateInfo& info, VkDynamicState state) 
     return std::ranges::find(states, state) != states.end();
 }
 
+bool discards_all(const VkGraphicsPipelineCreateInfo& info) {
+    return (parts_described(info) & kVertexShaders) != 0 &&
+           !is_dynamic(info, VK_DYNAMIC_STATE_RASTERIZER_DISCARD_ENABLE) && info.pRasterizationState != nullptr &&
+           info.pRasterizationState->rasterizerDiscardEnable == VK_TRUE;
+}
+
+Subpass target_of(const VkGraphicsPipelineCreateInfo& info, const Resources& resources) {
+    if (info.renderPass != VK_NULL_HANDLE) return resources.render_passes.get(info.renderPass).subpass(info.subpass);
+    // A library that knows no formats has depth state in any case.
+    if ((parts_described(info) & kOutput) == 0) return {.views = 1, .has_depth = true};
+    const auto* given =
+        find_in_chain<VkPipelineRenderingCreateInfo>(info.pNext, VK_STRUCTURE_TYPE_PIPELINE_RENDERING_CREATE_INFO);
+    if (given == nullptr) return {.views = 1};
+    const auto is_used = [](VkFormat format) { return format != VK_FORMAT_UNDEFINED; };
+    return {.views = views_in(given->viewMask),
+            .has_colour =
+                given->pColorAttachmentFormats != nullptr &&
+                std::ranges::any_of(std::span(given->pColorAttachmentFormats, given->colorAttachmentCount), is_used),
+            .has_depth = is_used(given->depthAttachmentFormat) || is_used(given->stencilAttachmentFormat)};
+}
+
 void GraphicsParts::add(const ShaderStage& stage) {
     const auto place = std::ranges::lower_bound(stages, stage.stage, {}, &ShaderStage::stage);
     if (place == stages.end() || place->stage != stage.stage) stages.insert(place, stage);
@@ -66,14 +79,12 @@ void GraphicsParts::add(const GraphicsParts& library) {
     discards |= library.discards;
 }
 
-void GraphicsParts::read_state(const VkGraphicsPipelineCreateInfo& info, bool has_colour) {
-    const VkGraphicsPipelineLibraryFlagsEXT parts = parts_described(info);
-    if ((parts & kVertexShaders) != 0 && !is_dynamic(info, VK_DYNAMIC_STATE_RASTERIZER_DISCARD_ENABLE))
-        discards = info.pRasterizationState != nullptr && info.pRasterizationState->rasterizerDiscardEnable == VK_TRUE;
-    if ((parts & kOutput) == 0 || discards) return;
+void GraphicsParts::read_state(const VkGraphicsPipelineCreateInfo& info, const Resources& resources) {
+    discards |= discards_all(info);
+    if ((parts_described(info) & kOutput) == 0 || discards) return;
     if (!is_dynamic(info, VK_DYNAMIC_STATE_RASTERIZATION_SAMPLES_EXT) && info.pMultisampleState != nullptr)
         samples = info.pMultisampleState->rasterizationSamples;
-    if (!(info.renderPass != VK_NULL_HANDLE ? has_colour : renders_colour(info))) return;
+    if (!target_of(info, resources).has_colour) return;
     if (is_dynamic(info, VK_DYNAMIC_STATE_COLOR_BLEND_ENABLE_EXT)) {
         blending = schema::Blending::Dynamic;
     } else if (const auto* state = info.pColorBlendState; state != nullptr && state->pAttachments != nullptr) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "format/schema.h"
+#include "state/resources.h"
 
 namespace vkpulse {
 
@@ -29,8 +30,7 @@ struct GraphicsParts {
 
     void add(const ShaderStage& stage);
     void add(const GraphicsParts& library);
-    // `has_colour` says whether its subpass has a colour attachment, if it has a render pass.
-    void read_state(const VkGraphicsPipelineCreateInfo& info, bool has_colour);
+    void read_state(const VkGraphicsPipelineCreateInfo& info, const Resources& resources);
 
     [[nodiscard]] const ShaderStage* find(VkShaderStageFlagBits stage) const;
     // The one that stands for the whole: the fragment shader, else the last. There must be one.
@@ -45,5 +45,9 @@ std::span<const VkPipeline> libraries_of(const VkGraphicsPipelineCreateInfo& inf
 VkGraphicsPipelineLibraryFlagsEXT parts_described(const VkGraphicsPipelineCreateInfo& info);
 std::span<const VkPipelineShaderStageCreateInfo> stages_described(const VkGraphicsPipelineCreateInfo& info);
 bool is_dynamic(const VkGraphicsPipelineCreateInfo& info, VkDynamicState state);
+// Whether the parts that it describes turn rasterisation off. It or its libraries then have no fragment state.
+bool discards_all(const VkGraphicsPipelineCreateInfo& info);
+// What it draws into, which decides whether it has depth and blend state. Only for one that rasterises.
+Subpass target_of(const VkGraphicsPipelineCreateInfo& info, const Resources& resources);
 
 }  // namespace vkpulse

@@ -87,7 +87,7 @@ void Pipelines::add(VkPipeline handle, const VkGraphicsPipelineCreateInfo& info,
         if (source.module == 0) source.module = stream_.new_id();
         if (add_part(KernelCatalog::stage_of(source, stage.stage))) named = source;
     }
-    parts.read_state(info, info.subpass < 64 && ((colour_subpasses.get(info.renderPass) >> info.subpass) & 1) != 0);
+    parts.read_state(info, resources_);
 
     const std::scoped_lock lock(graphics_mutex_);
     const GraphicsParts& kept = keep(std::move(parts));

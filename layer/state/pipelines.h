@@ -13,6 +13,7 @@
 #include "state/bound_graphics.h"
 #include "state/kernel_catalog.h"
 #include "state/pipeline_kernels.h"
+#include "state/resources.h"
 
 namespace vkpulse {
 
@@ -31,8 +32,8 @@ struct CompileCall {
 
 class Pipelines {
   public:
-    Pipelines(Stream& stream, KernelCatalog& catalog, uint32_t device)
-        : kernels(stream, catalog), stream_(stream), catalog_(catalog), device_(device) {}
+    Pipelines(Stream& stream, KernelCatalog& catalog, const Resources& resources, uint32_t device)
+        : kernels(stream, catalog), stream_(stream), catalog_(catalog), resources_(resources), device_(device) {}
 
     void add_module(VkShaderModule module, const VkShaderModuleCreateInfo& info);
     void forget_module(VkShaderModule module);
@@ -67,7 +68,6 @@ class Pipelines {
     HandleMap<Pipeline, 10> shaders;
     HandleMap<const GraphicsParts*> graphics;  // Of each graphics pipeline or library.
     HandleMap<uint32_t, 10> layout_push_words;
-    HandleMap<uint64_t, 8> colour_subpasses;  // Of each render pass, a bit for each that has a colour attachment.
 
   private:
     struct Deferred {
@@ -93,6 +93,7 @@ class Pipelines {
 
     Stream& stream_;
     KernelCatalog& catalog_;
+    const Resources& resources_;
     uint32_t device_;
     HandleMap<uint64_t, 10> module_hashes_;
     HandleMap<const GraphicsParts*, 10> parts_by_kernel_;  // By its hash.

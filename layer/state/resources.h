@@ -3,7 +3,9 @@
 
 #include <vulkan/vulkan_core.h>
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <map>
 #include <span>
 #include <vector>
@@ -19,6 +21,25 @@ struct Attachments {
 
     void add(VkFormat format);
 };
+
+struct Subpass {
+    uint8_t views = 0;  // 1 without multiview; 0 for a subpass that is not known.
+    bool has_colour = false;
+    bool has_depth = false;  // Or a stencil.
+};
+
+struct RenderPass {
+    Attachments attachments;
+    std::array<Subpass, 64> subpasses{};
+
+    [[nodiscard]] Subpass subpass(uint32_t index) const {
+        return index < subpasses.size() ? subpasses[index] : Subpass{};
+    }
+};
+
+inline uint8_t views_in(uint32_t mask) {
+    return static_cast<uint8_t>(std::max(std::popcount(mask), 1));
+}
 
 struct Image {
     VkFormat format = VK_FORMAT_UNDEFINED;
@@ -42,7 +63,7 @@ class Resources {
     HandleMap<VkDeviceSize> buffer_sizes;
     HandleMap<Image> images;
     HandleMap<VkFormat> view_formats;
-    HandleMap<Attachments, 8> render_passes;
+    HandleMap<RenderPass, 8> render_passes;
 
   private:
     struct Swapchain {

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "common/spirv.h"
 #include "format/chunk.h"
 
 namespace vkpulse::tuning {
@@ -14,8 +15,6 @@ namespace {
 constexpr std::string_view kSignature = "VKTUNED\x1a";
 constexpr uint32_t kFormat = 1;
 constexpr uint32_t kMostPushWords = 1024;
-constexpr uint32_t kSpirvMagic = 0x07230203;
-constexpr size_t kSpirvHeaderWords = 5;
 constexpr uint32_t kStageFlags = VK_PIPELINE_SHADER_STAGE_CREATE_ALLOW_VARYING_SUBGROUP_SIZE_BIT |
                                  VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
 
@@ -73,9 +72,9 @@ T field_as(std::string_view& bytes) {
 
 std::vector<uint32_t> read_module(std::string_view bytes) {
     std::vector<uint32_t> code(bytes.size() / sizeof(uint32_t));
-    require(bytes.size() % sizeof(uint32_t) == 0 && code.size() >= kSpirvHeaderWords);
+    require(bytes.size() % sizeof(uint32_t) == 0 && code.size() >= spirv::kHeaderWords);
     std::memcpy(code.data(), bytes.data(), bytes.size());
-    require(code[0] == kSpirvMagic);
+    require(code[0] == spirv::kMagic);
     return code;
 }
 

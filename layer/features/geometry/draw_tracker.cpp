@@ -1,7 +1,5 @@
 #include "features/geometry/draw_tracker.h"
 
-#include <bit>
-
 #include "core/recording.h"
 #include "features/frames/frames.h"
 #include "features/geometry/geometry.h"
@@ -10,10 +8,6 @@ namespace vkpulse {
 namespace {
 
 constexpr uint32_t kQueriesPerPass = 4;
-
-uint32_t views_in(uint32_t mask) {
-    return std::max(std::popcount(mask), 1);
-}
 
 }  // namespace
 
@@ -45,15 +39,16 @@ void DrawTracker::continue_pass(const VkCommandBufferInheritanceInfo& inherited)
     Device& device = recording_.device;
     in_pass_ = true;
     passes_.push_back({.record = {.measured = 1}, .continues = true});
-    views_ = Geometry::of(device).subpass_views.get(inherited.renderPass);
-    runs.set_views(views_.of(inherited.subpass));
+    const RenderPass classic = device.resources.render_passes.get(inherited.renderPass);
+    uint32_t view_mask = classic.attachments.views;
+    runs.set_views(classic.subpass(inherited.subpass).views);
     if (const auto* rendering = find_in_chain<VkCommandBufferInheritanceRenderingInfo>(
             inherited.pNext, VK_STRUCTURE_TYPE_COMMAND_BUFFER_INHERITANCE_RENDERING_INFO);
         rendering != nullptr && inherited.renderPass == VK_NULL_HANDLE) {
-        views_.multiview = rendering->viewMask != 0;
-        runs.set_views(views_in(rendering->viewMask));
+        view_mask = rendering->viewMask;
+        runs.set_views(views_in(view_mask));
     }
-    if (views_.multiview || program_queries_ || !has_statistics_ || !may_query()) return;
+    if (view_mask != 0 || program_queries_ || !has_statistics_ || !may_query()) return;
     // Otherwise, if the driver refused the submit that resets its queries, the program's could not be made either.
     if (!device.capabilities.host_query_reset) {
         return device.stream.notice(
@@ -96,10 +91,10 @@ void DrawTracker::lease_block() {
 
 void DrawTracker::begin_pass(const VkRenderPassBeginInfo& info) {
     Device& device = recording_.device;
-    views_ = Geometry::of(device).subpass_views.get(info.renderPass);
-    runs.set_views(views_.of(subpass_ = 0));
-    begin_pass(device.resources.render_passes.get(info.renderPass), info.renderArea.extent,
-               Frames::of(device).offscreen(info), 0);
+    const RenderPass classic = device.resources.render_passes.get(info.renderPass);
+    render_pass_ = info.renderPass;
+    runs.set_views(classic.subpass(subpass_ = 0).views);
+    begin_pass(classic.attachments, info.renderArea.extent, Frames::of(device).offscreen(info), 0);
 }
 
 void DrawTracker::begin_pass(const VkRenderingInfo& info) {
@@ -136,7 +131,7 @@ void DrawTracker::begin_pass(const Attachments& attachments, VkExtent2D extent, 
 
 void DrawTracker::next_subpass() {
     close_query();
-    runs.set_views(views_.of(++subpass_));
+    runs.set_views(recording_.device.resources.render_passes.get(render_pass_).subpass(++subpass_).views);
 }
 
 void DrawTracker::end_pass() {

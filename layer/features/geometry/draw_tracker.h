@@ -17,17 +17,6 @@ namespace vkpulse {
 
 struct Attachments;
 
-// The views of each subpass. 0 stands for an unknown number.
-struct SubpassViews {
-    std::array<uint8_t, 31> counts{};
-    bool multiview = false;
-
-    [[nodiscard]] uint32_t of(uint32_t subpass) const {
-        if (!multiview) return 1;
-        return subpass < counts.size() ? counts[subpass] : 0;
-    }
-};
-
 class DrawTracker final : public RecordingFeature {
   public:
     DrawTracker(Recording& recording, VkCommandBufferLevel level);
@@ -83,7 +72,7 @@ class DrawTracker final : public RecordingFeature {
     QueryBlock* block_ = nullptr;  // For this command buffer's own draws in the current pass.
     schema::DrawCount unused_site_{};
     schema::DrawCount* site_ = &unused_site_;
-    SubpassViews views_;
+    VkRenderPass render_pass_ = VK_NULL_HANDLE;
     uint32_t subpass_ = 0;
     bool in_pass_ = false;
     bool suspending_ = false;

@@ -134,30 +134,6 @@ void forget_query_pool(Device& device, VkQueryPool pool) {
     Geometry::of(device).program_pools.take(pool);
 }
 
-void note_views(Device& device, VkRenderPass pass, uint32_t subpasses, const auto& mask_of) {
-    const MayUseReserve permit;
-    if (subpasses == 0 || mask_of(0) == 0) return;
-    SubpassViews views{.multiview = true};
-    for (uint32_t i = 0; i < subpasses && i < views.counts.size(); ++i)
-        views.counts[i] = static_cast<uint8_t>(std::popcount(mask_of(i)));
-    Geometry::of(device).subpass_views.set(pass, views);
-}
-
-void note_pass(Device& device, VkRenderPass pass, const VkRenderPassCreateInfo& info) {
-    if (const auto* multiview = find_in_chain<VkRenderPassMultiviewCreateInfo>(
-            info.pNext, VK_STRUCTURE_TYPE_RENDER_PASS_MULTIVIEW_CREATE_INFO)) {
-        note_views(device, pass, multiview->subpassCount, [&](uint32_t i) { return multiview->pViewMasks[i]; });
-    }
-}
-
-void note_pass2(Device& device, VkRenderPass pass, const VkRenderPassCreateInfo2& info) {
-    note_views(device, pass, info.subpassCount, [&](uint32_t i) { return info.pSubpasses[i].viewMask; });
-}
-
-void forget_pass(Device& device, VkRenderPass pass) {
-    Geometry::of(device).subpass_views.take(pass);
-}
-
 void forget_pipeline(Device& device, VkPipeline pipeline) {
     Geometry::of(device).pipelines.take(pipeline);
 }
@@ -251,9 +227,6 @@ Hooks geometry_hooks() {
     return with_other_draws({
         VKPULSE_AFTER_CREATION(CreateQueryPool, note_query_pool),
         VKPULSE_BEFORE_DESTRUCTION(DestroyQueryPool, forget_query_pool),
-        VKPULSE_AFTER_CREATION(CreateRenderPass, note_pass),
-        VKPULSE_AFTER_CREATION(CreateRenderPass2, note_pass2),
-        VKPULSE_BEFORE_DESTRUCTION(DestroyRenderPass, forget_pass),
         VKPULSE_BEFORE_DESTRUCTION(DestroyPipeline, forget_pipeline),
         VKPULSE_WRAP(AllocateCommandBuffers),
         VKPULSE_WRAP(CreateGraphicsPipelines),

@@ -74,7 +74,6 @@ class Geometry final : public DeviceFeature {
     const bool by_runs = Settings::wants_draws();
     std::atomic<bool> primary_sampled = true;
     HandleMap<VertexInput, 10> pipelines;
-    HandleMap<SubpassViews, 8> subpass_views;
     HandleMap<std::optional<QueryKind>, 6> program_pools;
 
   private:

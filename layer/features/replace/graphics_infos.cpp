@@ -12,8 +12,12 @@ namespace {
 // Copies the parts of a create-info that Vulkan reads. All other pointers may be garbage.
 class InfoCopier {
   public:
-    InfoCopier(const VkGraphicsPipelineCreateInfo& original, SavedGraphics& saved)
-        : original_(original), parts_(parts_described(original)), saved_(saved), info_(saved.info) {}
+    InfoCopier(const VkGraphicsPipelineCreateInfo& original, const Resources& resources, SavedGraphics& saved)
+        : original_(original),
+          resources_(resources),
+          parts_(parts_described(original)),
+          saved_(saved),
+          info_(saved.info) {}
 
     void copy(const GraphicsInfos& known) {
         info_ = {.sType = original_.sType,
@@ -27,9 +31,10 @@ class InfoCopier {
         if (has(VK_GRAPHICS_PIPELINE_LIBRARY_VERTEX_INPUT_INTERFACE_BIT_EXT)) copy_vertex_input();
         if (parts_ == VK_GRAPHICS_PIPELINE_LIBRARY_VERTEX_INPUT_INTERFACE_BIT_EXT) return;
         if (has(VK_GRAPHICS_PIPELINE_LIBRARY_PRE_RASTERIZATION_SHADERS_BIT_EXT)) copy_rasterization();
-        const SavedRenderPass::Subpass subpass = copy_target(known);
+        copy_target(known);
         if (saved_.traits.discards || !has(kFragmentShader | kFragmentOutput)) return;
         copy_multisampling();
+        const Subpass subpass = target_of(original_, resources_);
         if (has(kFragmentShader) && subpass.has_depth) copy_depth();
         if (has(kFragmentOutput) && subpass.has_colour) copy_blending();
     }
@@ -158,9 +163,8 @@ class InfoCopier {
     void copy_rasterization() {
         if ((stages_ & VK_SHADER_STAGE_TESSELLATION_CONTROL_BIT) != 0)
             state(original_.pTessellationState, info_.pTessellationState);
-        const auto* raster = state(original_.pRasterizationState, info_.pRasterizationState);
-        saved_.traits.discards = raster != nullptr && raster->rasterizerDiscardEnable == VK_TRUE &&
-                                 !dynamic(VK_DYNAMIC_STATE_RASTERIZER_DISCARD_ENABLE);
+        state(original_.pRasterizationState, info_.pRasterizationState);
+        saved_.traits.discards = discards_all(original_);
         auto* view = saved_.traits.discards ? nullptr : state(original_.pViewportState, info_.pViewportState);
         if (view == nullptr) return;
         const bool no_viewports = dynamic(VK_DYNAMIC_STATE_VIEWPORT) || dynamic(VK_DYNAMIC_STATE_VIEWPORT_WITH_COUNT);
@@ -169,31 +173,19 @@ class InfoCopier {
         view->pScissors = array(view->pScissors, no_scissors ? 0 : view->scissorCount);
     }
 
-    SavedRenderPass::Subpass copy_target(const GraphicsInfos& known) {
+    void copy_target(const GraphicsInfos& known) {
         if (original_.renderPass != VK_NULL_HANDLE) {
             const auto& pass = saved_.render_pass = known.render_passes.get(original_.renderPass);
-            if (!pass || original_.subpass >= pass->subpasses.size()) {
-                saved_.traits.obstacle = "the layer could not repeat its render pass";
-                return {};
-            }
-            info_.renderPass = pass->handle;
+            info_.renderPass = pass ? pass->handle : VK_NULL_HANDLE;
             info_.subpass = original_.subpass;
-            return pass->subpasses[original_.subpass];
+            if (!pass || target_of(original_, resources_).views == 0)
+                saved_.traits.obstacle = "the layer could not repeat its render pass";
+        } else if (const auto* given = find_in_chain<VkPipelineRenderingCreateInfo>(
+                       original_.pNext, VK_STRUCTURE_TYPE_PIPELINE_RENDERING_CREATE_INFO)) {
+            auto* target = link_onto<VkPipelineRenderingCreateInfo>(info_.pNext, given);
+            if (!has(kFragmentOutput) || saved_.traits.discards) target->colorAttachmentCount = 0;
+            target->pColorAttachmentFormats = array(given->pColorAttachmentFormats, target->colorAttachmentCount);
         }
-        // A library that knows no formats has depth state in any case.
-        SavedRenderPass::Subpass found{.has_depth = !has(kFragmentOutput)};
-        const auto* given = find_in_chain<VkPipelineRenderingCreateInfo>(
-            original_.pNext, VK_STRUCTURE_TYPE_PIPELINE_RENDERING_CREATE_INFO);
-        if (given == nullptr) return found;
-        auto* target = link_onto<VkPipelineRenderingCreateInfo>(info_.pNext, given);
-        if (!has(kFragmentOutput) || saved_.traits.discards) target->colorAttachmentCount = 0;
-        target->pColorAttachmentFormats = array(given->pColorAttachmentFormats, target->colorAttachmentCount);
-        const auto is_used = [](VkFormat format) { return format != VK_FORMAT_UNDEFINED; };
-        found.has_depth |= is_used(target->depthAttachmentFormat) || is_used(target->stencilAttachmentFormat);
-        found.has_colour = target->pColorAttachmentFormats != nullptr &&
-                           std::any_of(target->pColorAttachmentFormats,
-                                       target->pColorAttachmentFormats + target->colorAttachmentCount, is_used);
-        return found;
     }
 
     void copy_multisampling() {
@@ -225,6 +217,7 @@ class InfoCopier {
     }
 
     const VkGraphicsPipelineCreateInfo& original_;
+    const Resources& resources_;
     const VkGraphicsPipelineLibraryFlagsEXT parts_;
     SavedGraphics& saved_;
     VkGraphicsPipelineCreateInfo& info_;
@@ -253,7 +246,7 @@ void GraphicsInfos::add(VkPipeline handle, const VkGraphicsPipelineCreateInfo& i
         const auto& library = saved->libraries.emplace_back(pipelines.get(linked));
         saved->traits.add(library ? library->traits : DrawTraits{"the layer does not know one of its libraries", true});
     }
-    InfoCopier(info, *saved).copy(*this);
+    InfoCopier(info, device_.resources, *saved).copy(*this);
     saved->layout = Tracking::of(device_).create_infos.equal_layout(info.layout);
     if (saved->layout) {
         saved->info.layout = *saved->layout;

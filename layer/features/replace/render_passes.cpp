@@ -34,12 +34,8 @@ std::shared_ptr<const SavedRenderPass> save_render_pass(const Device& device, In
     auto saved = std::make_shared<SavedRenderPass>(device);
     if (!holds_only(info.pNext, VK_STRUCTURE_TYPE_RENDER_PASS_MULTIVIEW_CREATE_INFO)) saved->obstacle = kExtendedPass;
     for (const auto& subpass : std::span(info.pSubpasses, info.subpassCount)) {
-        const auto is_used = [](const auto& reference) { return reference.attachment != VK_ATTACHMENT_UNUSED; };
         const auto* depth = subpass.pDepthStencilAttachment;
-        const bool has_depth = depth != nullptr && is_used(*depth);
-        saved->subpasses.push_back(
-            {std::ranges::any_of(std::span(subpass.pColorAttachments, subpass.colorAttachmentCount), is_used),
-             has_depth});
+        const bool has_depth = depth != nullptr && depth->attachment != VK_ATTACHMENT_UNUSED;
         if (subpass.inputAttachmentCount > 0 ||
             (has_depth && turns_read_only(depth->layout, info.pAttachments[depth->attachment].initialLayout))) {
             saved->obstacle = kReadsAttachments;
@@ -130,7 +126,7 @@ PassNote::PassNote(const Device& device, std::shared_ptr<const SavedRenderPass> 
     attachments = classic->attachments;
     for (size_t i = 0; i < views_.size(); ++i)
         attachments[i].view = Tracking::of(device).resources.image_views.get(views_[i]);
-    rendering.viewMask = device.resources.render_passes.get(info.renderPass).views;
+    rendering.viewMask = device.resources.render_passes.get(info.renderPass).attachments.views;
     check_attachments();
 }
 

@@ -29,11 +29,6 @@ struct AttachmentUse {
 
 // The layer's own equal of a VkRenderPass, but for attachments that begin and end in their resting layout.
 struct SavedRenderPass {
-    struct Subpass {
-        bool has_colour = false;
-        bool has_depth = false;
-    };
-
     // Each is null if the driver refuses.
     static std::shared_ptr<const SavedRenderPass> of(const Device& device, const VkRenderPassCreateInfo& info);
     static std::shared_ptr<const SavedRenderPass> of(const Device& device, const VkRenderPassCreateInfo2& info);
@@ -46,7 +41,6 @@ struct SavedRenderPass {
     const Device& device;
     VkRenderPass handle = VK_NULL_HANDLE;
     std::vector<AttachmentUse> attachments;
-    std::vector<Subpass> subpasses;
     std::string_view obstacle;  // Why it cannot run on copies, if so.
 };
 
