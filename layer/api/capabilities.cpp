@@ -220,6 +220,7 @@ void DeviceRequest::describe(const Instance& instance, VkPhysicalDevice physical
     capabilities_.most_storage_buffers = basic.limits.maxPerStageDescriptorStorageBuffers;
     capabilities_.tick_ns = basic.limits.timestampPeriod;
     capabilities_.overlaps_work = basic.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU;
+    capabilities_.defers_timestamps = !capabilities_.overlaps_work && basic.vendorID == VK_VENDOR_ID_MESA;
     // These count invocations as they run. NVIDIA's drivers work the number out from the grid, whatever the condition.
     constexpr uint32_t kAmd = 0x1002;
     constexpr uint32_t kIntel = 0x8086;

@@ -55,6 +55,7 @@ struct Capabilities {
     uint32_t api_version = 0;  // That the program may use.
     double tick_ns = 0;
     bool overlaps_work = true;
+    bool defers_timestamps = false;             // It takes them when it next rasterises.
     bool statistics_follow_conditions = false;  // A dispatch that conditional rendering skips counts no invocations.
     bool spans_gpus = false;
     bool calibrated = false;

@@ -188,6 +188,15 @@ void Device::note_loss() const {
     lost_ = true;
 }
 
+void Device::write_timestamp(VkCommandBuffer command_buffer, VkQueryPool pool, uint32_t query,
+                             VkPipelineStageFlagBits stage) const {
+    next.CmdWriteTimestamp(command_buffer, stage, pool, query);
+    // Once lavapipe has rendered, it leaves a timestamp to its rasteriser, which would take it after the next dispatch
+    // or copy. Any barrier runs the rasteriser, also this one, which orders nothing.
+    if (capabilities.defers_timestamps)
+        next.barrier(command_buffer, VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, 0, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, 0);
+}
+
 void Device::note_no_resources() const {
     stream.notice("The driver could not spare the resources for some timestamps; that work was only counted.");
 }

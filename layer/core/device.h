@@ -63,6 +63,9 @@ class Device {
     // A shadow that lacked one command would corrupt the program's output, as would a submit that knows of no shadows.
     void check_unknown_command(const char* name);
     void note_no_resources() const;
+    // Outside a render pass.
+    void write_timestamp(VkCommandBuffer command_buffer, VkQueryPool pool, uint32_t query,
+                         VkPipelineStageFlagBits stage = VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT) const;
     void note_conditional_work();
 
     // For the result of any of the program's calls that can tell of a lost device.

@@ -13,8 +13,12 @@ def shortest(profile: Profile, kernel: str) -> int:
 
 
 @pytest.mark.quiet
-def test_kernels_rank_by_their_planted_cost(runner: Runner, timing: str) -> None:
-    profile = runner.profile("planted 20 5000", timing)
+@pytest.mark.parametrize("scenario", ["planted 20 5000", "planted 20 5000 after-pass"])
+def test_kernels_rank_by_their_planted_cost(runner: Runner, timing: str, scenario: str) -> None:
+    """A dispatch takes a millisecond or more. One that ran before its first timestamp would read as 20 µs."""
+    profile = runner.profile(scenario, timing)
+    assert shortest(profile, "six") < 50 * shortest(profile, "one")
+    assert shortest(profile, "six") > 2 * shortest(profile, "one")
     assert shortest(profile, "one") < shortest(profile, "three") < shortest(profile, "six")
 
 

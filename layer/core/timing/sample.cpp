@@ -150,9 +150,7 @@ bool Sample::record(VkCommandBuffer command_buffer, const Helper::Task& task) co
     if (task.resets > 0 && family_.readback == Readback::Copy) {
         next.CmdResetQueryPool(command_buffer, queries, ends_->first + 2 - task.resets, task.resets);
     }
-    if (task.stamp)
-        next.CmdWriteTimestamp(command_buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries,
-                               ends_->first + *task.stamp);
+    if (task.stamp) device_.write_timestamp(command_buffer, queries, ends_->first + *task.stamp);
     if (!task.copies.empty()) record_copies(next, command_buffer, task.copies, *task.destination, Reader::Host);
     return next.EndCommandBuffer(command_buffer) == VK_SUCCESS;
 }

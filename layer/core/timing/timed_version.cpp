@@ -235,7 +235,7 @@ bool TimedVersion::write_timestamp(uint32_t position, Role role) {
     const auto stage = ends_span ? VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT : VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT;
     const bool probed = ends_span && stamped_ % kStampsPerProbe == 2;
     const int64_t began = probed ? now_ns() : 0;
-    device_->next.CmdWriteTimestamp(handle, stage, queries_->slab->queries, query);
+    device_->write_timestamp(handle, queries_->slab->queries, query, stage);
     if (probed) device_->costs.stamp_in_recording.learn(now_ns() - began);
     return true;
 }

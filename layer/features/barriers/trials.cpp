@@ -198,12 +198,12 @@ std::shared_ptr<TrialShadow> BarrierTrials::record(Recording& recording, const Q
     const uint32_t first = shadow->queries->first;
     next.CmdResetQueryPool(handle, queries, first, 2);
     order_everything(next, handle);
-    next.CmdWriteTimestamp(handle, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, first + kStarted);
+    device_.write_timestamp(handle, queries, first + kStarted);
     auto keeps = plan.keeps.begin();
     for (const LoggedCommand& command : log->commands) {
         if (!is_barrier(command) || *keeps++ || !leaves_out) command.record(command.arguments, next, handle);
     }
-    next.CmdWriteTimestamp(handle, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, first + kEnded);
+    device_.write_timestamp(handle, queries, first + kEnded);
     VkBuffer results = shadow->results->slab->buffer;
     const VkDeviceSize offset = VkDeviceSize{shadow->results->first} * sizeof(uint64_t);
     next.CmdCopyQueryPoolResults(handle, queries, first, 2, results, offset, sizeof(uint64_t),

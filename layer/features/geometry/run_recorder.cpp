@@ -204,8 +204,7 @@ uint32_t RunRecorder::write_timestamp() {
     const uint32_t value = write();
     // lavapipe renders all up to the next timestamp tile by tile, and takes this one in its last tile. A second one
     // keeps the following draws out of it.
-    const bool is_software = recording_.device.capabilities.description.type == VK_PHYSICAL_DEVICE_TYPE_CPU;
-    return is_software && write() == DrawRun::kNoValue ? DrawRun::kNoValue : value;
+    return recording_.device.capabilities.defers_timestamps && write() == DrawRun::kNoValue ? DrawRun::kNoValue : value;
 }
 
 // The query is the last that the block has in use.

@@ -75,9 +75,7 @@ void Trial::record_after(VkCommandBuffer command_buffer, Bindable original) cons
 }
 
 void Trial::stamp(VkCommandBuffer command_buffer, uint32_t index) const {
-    if (!queries_) return;
-    device_->next.CmdWriteTimestamp(command_buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries_->slab->queries,
-                                    queries_->first + index);
+    if (queries_) device_->write_timestamp(command_buffer, queries_->slab->queries, queries_->first + index);
 }
 
 void Trial::clear_results() {

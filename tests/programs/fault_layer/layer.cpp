@@ -290,8 +290,10 @@ void CmdPipelineBarrier(VkCommandBuffer buffer, VkPipelineStageFlags before, VkP
                         VkDependencyFlags flags, uint32_t memory_count, const VkMemoryBarrier* memory,
                         uint32_t buffer_count, const VkBufferMemoryBarrier* buffers, uint32_t image_count,
                         const VkImageMemoryBarrier* images) {
-    state().calls.add("vkCmdPipelineBarrier");
-    if (mesa_drops_barrier({memory, memory_count}, buffer_count + image_count)) {
+    // The one that the layer adds to each timestamp on lavapipe orders nothing, and is not there on a GPU.
+    const bool orders = before != VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT || after != VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT;
+    if (orders) state().calls.add("vkCmdPipelineBarrier");
+    if (orders && mesa_drops_barrier({memory, memory_count}, buffer_count + image_count)) {
         state().calls.add("barriers-that-mesa-drops");
     }
     next::CmdPipelineBarrier(buffer, before, after, flags, memory_count, memory, buffer_count, buffers, image_count,

@@ -1,6 +1,8 @@
 // Programs with planted costs, gaps and rhythms.
 #include <cstdio>
+#include <optional>
 
+#include "scenarios/canvas.h"
 #include "scenarios/scenario.h"
 
 namespace {
@@ -23,8 +25,19 @@ Checksum planted(const Arguments& arguments) {
     VkPipeline one = create_kernel(device, "one", unit);
     VkPipeline three = create_kernel(device, "three", 3 * unit);
     VkPipeline six = create_kernel(device, "six", 6 * unit);
-    return repeat(worker, arguments.number(0, 20),
-                  [&](Commands& commands, uint32_t) { commands.step(one).step(three).step(six); });
+    std::optional<Canvas> canvas;
+    if (arguments.words.size() > 2 && arguments.choice(2, {"after-pass"}) == "after-pass") {
+        canvas.emplace(worker, Rendering::classic);
+    }
+    return repeat(worker, arguments.number(0, 20), [&](Commands& commands, uint32_t) {
+        if (canvas) {
+            const VkRenderPassBeginInfo pass = canvas->pass_info();
+            vkCmdBeginRenderPass(commands.full_barrier().buffer, &pass, VK_SUBPASS_CONTENTS_INLINE);
+            canvas->draw(commands.buffer);
+            vkCmdEndRenderPass(commands.buffer);
+        }
+        commands.step(one).step(three).step(six);
+    });
 }
 
 // No barrier separates the two, which cost 1:20.
@@ -180,7 +193,7 @@ Checksum service(const Arguments& arguments) {
 }  // namespace
 
 Scenarios timing_scenarios() {
-    return {{"planted", "[SUBMITS [ROUNDS]]", planted},
+    return {{"planted", "[SUBMITS [ROUNDS [after-pass]]]", planted},
             {"overlapping-pair", "[SUBMITS [ROUNDS]]", overlapping_pair},
             {"shapes-by-grid", shapes_by_grid},
             {"shapes-by-push-constant", shapes_by_push_constant},
