@@ -1,7 +1,6 @@
 """`--lines` and `--replace` on the shaders of vkcube and Qt Quick, with validation below."""
 
 import shutil
-import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,11 +29,8 @@ def pipelines(profile):
 
 
 def decompiled(profile, kernel, path):
-    """As docs/guides/graphics-shaders.md does it."""
-    code, stage = path.with_suffix(".spv"), {".frag": "fragment", ".vert": "vertex"}[path.suffix]
-    exported = vkpulse("export", profile.trace, "--kernel", kernel["id"], "--stage", stage, "-o", code)
+    exported = vkpulse("export", profile.trace, "--kernel", kernel["id"], "-o", path)
     assert exported.status == 0, exported.output
-    subprocess.run(["spirv-cross", "-V", "--version", "450", code, "--output", path], check=True)
     return path
 
 
@@ -46,11 +42,16 @@ def test_vkcube(profiled, tmp_path):
     assert (probed.status, probed.complaints) == (0, set()), probed.output
     (kernel,) = pipelines(probed)
     assert (kernel["probes"]["invocations"], kernel["probes"]["render_area"]) == (36, [64, 64])
+    assert f"--replace {kernel['id'][:8]}=edited.vert" in probed.output
 
     edit = decompiled(probed, kernel, tmp_path / "same.frag")
     replaced = profiled(cube, "--replace", f"{kernel['id']}={edit}")
     assert (replaced.status, replaced.complaints) == (0, set()), replaced.output
     assert [each["check"] for each in replaced.report["replacements"]] == ["passed"]
+
+    edit.write_text(edited := f"{edit.read_text()}// an edit")
+    again = vkpulse("export", probed.trace, "--kernel", kernel["id"], "-o", edit)
+    assert (again.status, "may hold your edits" in again.output, edit.read_text()) == (1, True, edited)
 
 
 def test_qt_quick(profiled, system_runner, tmp_path):

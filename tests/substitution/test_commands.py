@@ -43,7 +43,7 @@ def test_lines_of_a_kernel_that_runs_once_are_counted_and_timed(launch):
     profile = launch("planted 1 10", "--lines", "three")
     assert profile.status == 0, profile.output
     assert "Inside three:" in profile.output
-    assert "Next: vkpulse report" in profile.output
+    assert re.search(r"Next: vkpulse export .* -o[ \\]+edited.comp[ \\]+--kernel", profile.output)
     assert "Then: vkpulse run --replace three=edited.comp --" in profile.output
     assert re.findall(r"(?m)^(\w+: vkpulse .*?) -- ", vkpulse("report", profile.trace, "--kernel", "six").output) == [
         "Next: vkpulse explain --select six --keep k.vksnap",

@@ -9,10 +9,12 @@ from vkpulse.cli.console import hint, say
 from vkpulse.cli.options import StageOption, kernel_option
 from vkpulse.errors import VkpulseError
 
+_GLSL = (".comp", ".frag", ".vert")
 _NEXT = {
     ".html": "Open it in a browser. It shows the program's command line and names.",
     ".pftrace": "Open it at ui.perfetto.dev.",
     ".spv": "'spirv-dis' lists it, and 'vkpulse bench' and 'vkpulse compile' take it.",
+    **dict.fromkeys(_GLSL, "Edit it, and give it to 'vkpulse run --replace'."),
 }
 
 
@@ -28,7 +30,7 @@ def export(
             help="Its suffix picks the format. For a snapshot, a folder.",
         ),
     ],
-    kernel: Annotated[str | None, kernel_option("The kernel for a .spv file")] = None,
+    kernel: Annotated[str | None, kernel_option("The kernel for a shader file")] = None,
     explain: Annotated[
         list[Path] | None,
         typer.Option(metavar="K.vksnap", readable=False, help="For HTML: add this kernel's explanation and roofline."),
@@ -44,6 +46,7 @@ def export(
       vkpulse export app.vkp -o app.csv        # a row for each timed execution
       vkpulse export app.vkp -o app.parquet    # the same, for pandas or DuckDB
       vkpulse export app.vkp -o k.spv --kernel matmul
+      vkpulse export app.vkp -o k.comp --kernel matmul  # as GLSL, to edit
       vkpulse export k.vksnap -o folder/       # GLSL and NumPy arrays
     """
     if explain and (output.suffix.lower() != ".html" or lazy.is_snapshot(trace)):
@@ -56,8 +59,10 @@ def export(
         glsl = lazy.export_snapshot(lazy.open_snapshot(trace), output)
         hint(f"wrote {output}. Edit the GLSL, then run: {shlex.join(['vkpulse', 'bench', str(trace), str(glsl)])}")
         return
-    if (kernel is not None) != (output.suffix.lower() == ".spv"):
-        raise VkpulseError("--kernel and a name that ends in .spv go together: they save that kernel's SPIR-V.", 2)
+    if (kernel is not None) != (output.suffix.lower() in (".spv", *_GLSL)):
+        raise VkpulseError(
+            f"--kernel and a name that ends in .spv, {', '.join(_GLSL)} go together: they save that kernel's shader.", 2
+        )
 
     opened = lazy.open_trace(trace)
     if output.exists() and output.samefile(trace):
@@ -66,7 +71,7 @@ def export(
         lazy.write_html(opened, output, explain)
     else:
         for caveat in (
-            lazy.export(opened, output) if kernel is None else lazy.write_spirv(opened, kernel, output, stage)
+            lazy.export(opened, output) if kernel is None else lazy.write_shader(opened, kernel, output, stage)
         ):
             say(caveat)
     hint(f"wrote {output}. {_NEXT.get(output.suffix.lower(), '')}".strip())

@@ -20,12 +20,13 @@ if TYPE_CHECKING:
     from vkpulse.analysis.phase import Phase
     from vkpulse.api import connect
     from vkpulse.children.running import Limits
-    from vkpulse.export import export, write_spirv
+    from vkpulse.export import export
     from vkpulse.export.html.explanation import explanation_page
     from vkpulse.export.html.export import write_html
     from vkpulse.export.prometheus.server import serving
     from vkpulse.export.prometheus.targets import WatchedTargets
     from vkpulse.export.prometheus.watcher import Settings as MetricsSettings
+    from vkpulse.export.shader import write_shader
     from vkpulse.export.snapshot import export_snapshot
     from vkpulse.features.barriers.confirming import launch_confirming
     from vkpulse.features.bench.next_steps import after_bench

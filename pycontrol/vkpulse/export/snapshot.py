@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from vkpulse.errors import VkpulseError
+from vkpulse.export.shader import GLSL, protect_edits
 from vkpulse.features.explain.next_steps import GLSL_NAME
 from vkpulse.files import SPIRV, Kind, UnwritableError, replacing
 from vkpulse.gpu.members import named_arrays
@@ -15,7 +16,6 @@ from vkpulse.spirv.constants import with_defaults
 from vkpulse.text import clipped, grid
 
 _NPY = Kind("NumPy array", rb"\x93NUMPY")
-_GLSL = Kind("GLSL shader", rb"#version")
 
 
 def export_snapshot(snapshot: Snapshot, folder: Path) -> Path:
@@ -27,10 +27,9 @@ def export_snapshot(snapshot: Snapshot, folder: Path) -> Path:
         text = error
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)  # the arrays are as private as the snapshot
-        if glsl.is_file() and glsl.read_bytes() != text:
-            raise UnwritableError(glsl, "it exists, and may hold your edits", "Move it, or choose another folder.")
     except OSError as error:
         raise UnwritableError(folder, error.strerror or str(error), "Give -o a folder.") from None
+    protect_edits(glsl, None if isinstance(text, VkpulseError) else text)
     with replacing(glsl.with_suffix(".spv"), SPIRV) as file:
         file.write(dispatch.code)
     for when, contents in (("before", snapshot.before), ("after", snapshot.after)):
@@ -40,7 +39,7 @@ def export_snapshot(snapshot: Snapshot, folder: Path) -> Path:
                 np.save(file, array, allow_pickle=False)
     if isinstance(text, VkpulseError):
         raise VkpulseError(f"{folder} has the SPIR-V and the arrays, but no GLSL: {text}")
-    with replacing(glsl, _GLSL) as file:
+    with replacing(glsl, GLSL) as file:
         file.write(text)
     return glsl
 

@@ -24,7 +24,7 @@ _COPY = re.compile(r"(\s*)([\w.\[\]]+) = ([\w.\[\]]+);")
 
 
 def decompile(code: bytes, entry_point: str, *arguments: str) -> str:
-    """Of a valid compute shader. `arguments` go to spirv-cross."""
+    """Of a valid shader. `arguments` go to spirv-cross."""
     if not (program := shutil.which("spirv-cross")):
         raise VkpulseError("spirv-cross is not on PATH. Install it (Debian: apt-get install spirv-cross).")
     module = parse(without_language(code))
@@ -34,7 +34,7 @@ def decompile(code: bytes, entry_point: str, *arguments: str) -> str:
     _match_shift_widths(module)
     with tempfile.TemporaryDirectory(prefix="vkpulse-") as folder:
         (source := Path(folder, "shader.spv")).write_bytes(module.code())
-        output = Path(folder, "shader.comp")
+        output = Path(folder, "shader.glsl")
         options = ["--vulkan-semantics", "--version", "460", "--no-es", *arguments]
         outcome = run_child([program, str(source), *options, "--output", str(output)], Limits())
         if not outcome.done:

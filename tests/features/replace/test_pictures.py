@@ -90,6 +90,18 @@ def test_draws_that_leave_no_trace_prove_nothing(system_runner, folder, wrong, e
     assert "left no trace" in result["detail"]
 
 
+def test_an_edit_for_several_pipelines_says_for_which_it_is_wrong(system_runner, folder):
+    (edit := folder / "edited.frag").write_text(
+        "#version 450\nlayout(location = 0) out vec4 c; void main() { c = vec4(1); }"
+    )
+    command = system_runner.command(scene(folder, "classic", 3))
+    options = "--replace", f"*={edit}"
+    said = " ".join(vkpulse("run", *options, "--", *command, environment=system_runner.environment()).output.split())
+    assert "edited.frag is wrong for shade." in said
+    assert "edited.frag is wrong for plain." in said
+    assert said.count("The stored attachments were compared") == 1
+
+
 @pytest.mark.quiet
 def test_the_command_finds_a_faster_edit_right(system_runner, folder):
     trace, scenario = system_runner.new_trace(), scene(folder, "classic", 60, ROUNDS=20_000)

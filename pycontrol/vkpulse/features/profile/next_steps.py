@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from vkpulse.analysis.phase import Phase
+from vkpulse.features.lines.results import LineProfile
 from vkpulse.features.profile.findings import has_verdict
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
 from vkpulse.render.advice import Advice
@@ -24,6 +25,8 @@ def _naming(command: str, kernel: KernelResult) -> str:
     """The command's last KERNEL stands for the kernel. The line is for pasting, so only a plain name goes in."""
     before, _, after = command.rpartition("KERNEL")
     plain = kernel.title.isascii() and kernel.title.isidentifier()
+    # Without --draws, nothing tells which other pipelines draw, and the name would select its namesakes too.
+    plain &= kernel.kernel.kind != "draw" or kernel.drawn is not None
     fits = len(kernel.title) <= _ID_LENGTH or len(before.removeprefix(_NEXT) + kernel.title + after) <= _WIDTH - len(
         _NEXT
     )
@@ -91,7 +94,11 @@ def after_trials(page: Page, kernels: Sequence[KernelResult], trace_path: Path |
     kernels = sorted(kernels, key=lambda kernel: -(kernel.share or 0))
     probed = [kernel for kernel in kernels if kernel.line_profile]
     if probed and trace_path:
-        _details(page, probed, trace_path)
+        trace, kernel = shlex.quote(str(trace_path)), probed[0]
+        command = f"vkpulse report {trace} --kernel KERNEL"
+        if kernel.line_profile and kernel.line_profile.disassembly:
+            command = f"vkpulse export {trace} -o {_edited(kernel.line_profile)} --kernel KERNEL"
+        suggest(page, _NEXT + command, kernel)
     _after_details(page, kernels, "Then" if probed and trace_path else "Next")
     _suggest_at_shape(page, [kernel for kernel in kernels if _is_wrong(kernel)], f"Next: {_SNAPSHOT}")
 
@@ -100,9 +107,8 @@ def after_frames(page: Page, trace_path: Path) -> None:
     page.command(f"Next, for a timeline: vkpulse export {shlex.quote(str(trace_path))} -o frames.pftrace")
 
 
-def _details(page: Page, kernels: Sequence[KernelResult], trace_path: Path) -> None:
-    if kernels:
-        suggest(page, f"Next: vkpulse report {shlex.quote(str(trace_path))} --kernel KERNEL", kernels[0])
+def _edited(profile: LineProfile) -> str:
+    return f"edited.{profile.probes.stage[:4]}"
 
 
 def _after_details(page: Page, kernels: Sequence[KernelResult], lead: str = "Next") -> None:
@@ -120,8 +126,7 @@ def _after_details(page: Page, kernels: Sequence[KernelResult], lead: str = "Nex
         else:
             page.command(f"{lead}: build it in, check the results, and vkpulse diff OLD.vkp NEW.vkp")
     elif kernel.line_profile:
-        suffix = kernel.line_profile.probes.stage[:4]
-        suggest(page, f"{lead}: vkpulse run --replace KERNEL=edited.{suffix} -- APP", kernel)
+        suggest(page, f"{lead}: vkpulse run --replace KERNEL={_edited(kernel.line_profile)} -- APP", kernel)
     else:
         suggest(page, f"{lead}: vkpulse run --lines KERNEL -- APP", kernel)
 

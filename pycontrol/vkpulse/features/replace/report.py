@@ -71,13 +71,13 @@ def json_keys(results: list[Replacement]) -> _Keys:
 def show(page: Page, found: list[tuple[KernelFigures, list[Replacement]]], detailed: bool) -> None:
     for kernel, results in found:
         page.gap()
-        page.paragraph(finding(kernel, results), "bold")
+        page.paragraph(finding(kernel, results, names_kernel=len(found) > 1), "bold")
         page.table(*table(results))
         page.gap()
         for detail in details(results):
             page.paragraph(detail, "yellow", bullet="! ")
-        if text := " ".join(method(results)):
-            page.paragraph(text, "dim")
+    if sentences := dict.fromkeys(sentence for _, results in found for sentence in method(results)):
+        page.paragraph(" ".join(sentences), "dim")
 
 
 def table(results: Sequence[Replacement]) -> tuple[Row, list[Row]]:
@@ -97,21 +97,23 @@ def table(results: Sequence[Replacement]) -> tuple[Row, list[Row]]:
     return Row("Shape", names), [*map(row, results)]
 
 
-def finding(kernel: KernelFigures, results: Sequence[Replacement]) -> str:
+def finding(kernel: KernelFigures, results: Sequence[Replacement], *, names_kernel: bool = False) -> str:
     """Whether it is right comes before whether it is faster."""
     name = results[0].name or "The replacement"
+    for_kernel = f" for {kernel.title}" * names_kernel
     wrong, unchecked = ([each for each in results if each.check == check] for check in ("wrong", "unchecked"))
     if wrong:
-        sentences = [f"{name} is wrong{_where(wrong, results)}.", _sentence(wrong[0].detail)]
+        sentences = [f"{name} is wrong{for_kernel}{_where(wrong, results)}.", _sentence(wrong[0].detail)]
     elif not unchecked and results[0].render_area:
         sentences = [_speed(name, kernel, results)] * (results[0].applied is None)
-        sentences.append(f"{'It' if sentences else name} draws the original's picture.")
+        sentences.append(f"{'It' if sentences else name} draws the original's picture{for_kernel * (not sentences)}.")
     elif not unchecked:
         sentences = [_speed(name, kernel, results), "Its outputs match the original's."]
     elif not unchecked[0].detail:
         sentences = [f"The outputs of {name} were not checked.", _speed(name, kernel, results)]
     else:
-        sentences = [f"{name} could not be checked{_where(unchecked, results)}.", _sentence(unchecked[0].detail)]
+        where = for_kernel + _where(unchecked, results)
+        sentences = [f"{name} could not be checked{where}.", _sentence(unchecked[0].detail)]
         sentences += [_speed(name, kernel, results)] * (results[0].ratio is not None)
     return " ".join(filter(None, [*sentences, _applied(kernel, results)]))
 
