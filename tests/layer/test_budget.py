@@ -34,6 +34,13 @@ def test_budget_is_kept_and_the_stated_cost_is_near_the_true_one(simulate, devic
         assert 0.75 < run["stated"] / run["cost"] < 1.25
 
 
+def test_pipeline_without_a_sample_hastens_the_samples_within_the_budget(simulate):
+    slow_frames = "dispatches=500 kernel=2e6 run=4e10"
+    assert all(run["each"] < 10 for run in simulate(slow_frames))
+    assert all(run["each"] > 14 for run in simulate(f"{slow_frames} hastened=1"))
+    assert all(run["cost"] < 0.01 for run in simulate("hastened=1 run=1e10"))
+
+
 def test_price_that_only_the_programs_waits_show_is_learned(simulate):
     """At the price that it starts from, every submit would be timed, at a cost of 30%."""
     assert all(run["cost"] < 0.011 for run in simulate("waiting_stamp=80000 kernel=160000 noise=0.001 run=2e11"))

@@ -34,6 +34,8 @@ constexpr int kBurst = 4;
 
 // Timing work alone keeps it from overlapping, so it stays rare even when it is cheap.
 constexpr double kLargestShareOfEach = 0.125;
+// Below 1, or a frame's first command buffer would always get the sample.
+constexpr double kHastenedShareOfEach = 0.5;
 
 // Spending the moment that the credit suffices would always pick what follows the longest pause, and so lock on to
 // a periodic program. A chance that rises with the credit treats every phase alike.
@@ -101,8 +103,10 @@ Choice Budget::choose() const {
 Choice Budget::choose(Prices prices) const {
     if (!samples()) return {mode() == schema::TimingMode::Each ? Level::Each : Level::Barriers, SampleKind::Free};
     if (is_opening()) return {Level::Each, SampleKind::Opening};
-    // One such sample can cost as much as seconds of income, so it is saved for, never borrowed.
-    if (draw(credit(SampleKind::Each) - prices.each, prices.each) && random_fraction() < kLargestShareOfEach) {
+    // One such sample can cost as much as seconds of income, so it is saved for, and borrowed only when hastened.
+    if (hastens_each_.load(std::memory_order_relaxed)
+            ? credit(SampleKind::Each) > 0 && random_fraction() < kHastenedShareOfEach
+            : draw(credit(SampleKind::Each) - prices.each, prices.each) && random_fraction() < kLargestShareOfEach) {
         return {Level::Each, SampleKind::Each};
     }
     if (draw(credit(SampleKind::Barriers), prices.barriers)) return {Level::Barriers, SampleKind::Barriers};

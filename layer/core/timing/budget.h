@@ -56,6 +56,9 @@ class Budget {
     void release_opening();
     [[nodiscard]] bool is_opening() const { return credit(SampleKind::Opening) > 0; }
 
+    // While something has had no sample, and only a whole command buffer at Level::Each can give it one.
+    void hasten_each(bool hastens) { hastens_each_.store(hastens, std::memory_order_relaxed); }
+
     // For a command buffer that is yet to be recorded, earlier samples say what it may cost.
     [[nodiscard]] Choice choose() const;
     [[nodiscard]] Choice choose(Prices prices) const;
@@ -95,6 +98,7 @@ class Budget {
     std::atomic<int64_t> advance_left_;
     std::array<Account, static_cast<size_t>(SampleKind::Free) + 1> accounts_;
     std::atomic<int> burst_left_ = 0;
+    std::atomic<bool> hastens_each_ = false;
 };
 
 }  // namespace vkpulse

@@ -11,6 +11,7 @@ namespace vkpulse {
 namespace {
 
 constexpr size_t kMostVersions = 3;
+constexpr int kHastenedCalls = 16;
 constexpr uint64_t kLongestWaitForCopies = 100'000'000;
 constexpr uint64_t kLongestWaitToReset = 5'000'000'000;
 
@@ -186,6 +187,19 @@ void Geometry::keep_samples_that_ran(Call& call) const {
         std::erase_if(pass.sampled, [&](const auto& each) { return !ran.contains(each.runs.get()); });
 }
 
+// A pass cannot be divided while one of its pipelines has no sample. A frame may take several calls.
+void Geometry::ask_for_missing_samples(const std::vector<PassGeometry>& passes) {
+    const std::scoped_lock lock(mutex_);
+    calls_to_hasten_ = std::max(calls_to_hasten_ - 1, 0);
+    for (const PassGeometry& pass : passes) {
+        for (const DrawSite& site : pass.sites) {
+            if (!pass.sampled.empty()) sampled_pipelines_.insert(site.count.kernel);
+            if (!sampled_pipelines_.contains(site.count.kernel)) calls_to_hasten_ = kHastenedCalls;
+        }
+    }
+    device_.session.budget.hasten_each(calls_to_hasten_ > 0);
+}
+
 void Geometry::after_submit(Call& call, bool accepted) {
     const bool is_ready = guarded([&] {
         if (!accepted) return;
@@ -195,6 +209,7 @@ void Geometry::after_submit(Call& call, bool accepted) {
             device_.stream.write(counts, now_ns());
         }
         keep_samples_that_ran(call);
+        if (by_runs) ask_for_missing_samples(call.passes);
     });
     if (!accepted || !is_ready) call.passes.clear();
 

@@ -8,6 +8,7 @@
 #include <deque>
 #include <optional>
 #include <span>
+#include <unordered_set>
 #include <vector>
 
 #include "core/device.h"
@@ -79,6 +80,7 @@ class Geometry final : public DeviceFeature {
   private:
     static void add_command_buffer(Call& call, const DrawTracker& tracker, QueryBlocks& unreset);
     void keep_samples_that_ran(Call& call) const;
+    void ask_for_missing_samples(const std::vector<PassGeometry>& passes);
     bool reset_on_host(const QueryBlocks& blocks);
     void note_no_resources() const;
     CopyJob* take_job(const Queue& queue);
@@ -95,6 +97,8 @@ class Geometry final : public DeviceFeature {
     SlabPool occlusion_;
     Mutex mutex_;
     std::deque<CopyJob> jobs_;
+    std::unordered_set<uint32_t> sampled_pipelines_;  // By their kernels' ids.
+    int calls_to_hasten_ = 0;
 };
 
 }  // namespace vkpulse

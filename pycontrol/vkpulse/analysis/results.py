@@ -115,13 +115,14 @@ class DrawFigures(Struct, frozen=True):
 
 
 @also_dataclass
-class WholePass(Struct, frozen=True, rename=in_ns("total", "median")):
+class WholePass(Struct, frozen=True, rename=in_ns("total", "median", "undivided")):
     """A pass with its draws, where its own figures are only of the rest."""
 
     total: int | None
     median: int | None
     method: DrawMethod
     offscreen: bool
+    undivided: int  # of its own total: passes that stay whole, since one of their pipelines has no sample
 
 
 _KERNEL_KEYS = in_ns("first", "median", "worst", "total", "total_interval", "compile")

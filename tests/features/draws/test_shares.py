@@ -80,6 +80,14 @@ def test_time_of_a_pipeline_without_a_sample_is_not_given_to_others():
     assert ["1 pipeline" in warning for warning in report["warnings"]] == [True]
 
 
+@pytest.mark.parametrize(("flash", "advice"), [(0, "load, clear, resolve"), (50 * MS, "No sample caught")])
+def test_draws_without_a_sample_are_not_called_loading_and_storing(flash, advice):
+    scene = Scene(rest=MS, queries=0).frames(10, {"sky": 100 * US})
+    scene.frame({"flash": flash}, sampled=False)
+    assert report_of(scene)["named"]["scene"]["whole_pass"]["undivided_ns"] == MS + flash
+    assert advice in " ".join(screen_of(scene).split())
+
+
 def test_pass_without_a_sample_leaves_the_counts_from_the_others():
     scene = Scene().frames(10)
     scene.use_pass("preview")

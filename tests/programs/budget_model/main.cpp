@@ -31,6 +31,7 @@ Settings default_settings() {
         {"batch", 25'000},    {"stamp", 1600},  // On the GPU.
         {"submit_stamp", 0},                    // In the submit call.
         {"waiting_stamp", 0},                   // Where only the program's wait shows it.
+        {"hastened", 0},                        // As if some pipeline never got its sample.
     };
 }
 
@@ -39,12 +40,14 @@ class Model {
     explicit Model(Settings settings) : settings_(std::move(settings)) {}
 
     void run() {
+        budget_.hasten_each(settings_["hastened"] > 0);
         submit(0);
         now_ += static_cast<int64_t>(settings_["pause"]);
         for (int index = 1; bare_ < settings_["run"]; ++index) submit(index);
-        std::printf(R"({"cost": %f, "stated": %f, "submits": %d, "timed": %d, "whole": %d, "whole_long": %d})"
-                    "\n",
-                    cost_ / bare_, stated_ / bare_, submits_, timed_, whole_, whole_long_);
+        std::printf(
+            R"({"cost": %f, "stated": %f, "submits": %d, "timed": %d, "whole": %d, "whole_long": %d, "each": %d})"
+            "\n",
+            cost_ / bare_, stated_ / bare_, submits_, timed_, whole_, whole_long_, each_);
     }
 
   private:
@@ -81,6 +84,7 @@ class Model {
         cost_ += added;
         ++submits_;
         timed_ += choice.level != Level::None ? 1 : 0;
+        each_ += choice.sample_kind == SampleKind::Each ? 1 : 0;
         const bool whole = timed && choice.level == Level::None;
         whole_ += whole ? 1 : 0;
         whole_long_ += whole && is_long ? 1 : 0;
@@ -112,6 +116,7 @@ class Model {
     double stated_ = 0;
     int submits_ = 0;
     int timed_ = 0;
+    int each_ = 0;
     int whole_ = 0;
     int whole_long_ = 0;
 };

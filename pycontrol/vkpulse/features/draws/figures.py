@@ -76,7 +76,8 @@ def divided(analysed: AnalysedTrace, results: Sequence[_Figures], kind: type[_Fi
             result = replace(result, count=round(own.figures["draws"]), drawn=_drawn(kernel, own, all_work))
         elif method:
             whole, is_offscreen = by_row[row], bool(own.figures["offscreen"])
-            result = replace(whole, whole_pass=WholePass(whole.total, whole.median, method, is_offscreen))
+            with_draws = WholePass(whole.total, whole.median, method, is_offscreen, round(own.figures["undivided"]))
+            result = replace(whole, whole_pass=with_draws)
         else:
             continue
         by_row[row] = _with_times(trace, result, own, all_time, has_steady) if own.has_time else result
@@ -145,6 +146,7 @@ def _add_pass(
         own.has_time |= whole.total is not None
         own.timed += [timed[row]] if row in timed else []
         own.figures["total"] += own_time
+        own.figures["undivided"] += float(time[rows] @ draws.stays_whole[draws.call[rows]])
         own.figures["warm_total"] += (total - warm_up) * float(parts.warm[rows].sum())
         for name, margin in (("below", total - low), ("above", high - total)):
             own.figures[name] += math.hypot(margin * own_time / max(total, 1), error)

@@ -181,17 +181,26 @@ class PassDraws:
         return next((method for method, values in known.items() if not np.isnan(values).all()), None)
 
     @cached_property
-    def fractions(self) -> tuple[Floats, Floats]:
-        """Each row's part of its call: as it ran, and as it would have without warming up."""
+    def _weights(self) -> tuple[Floats, Floats]:
         if self.method != "timestamps":
-            same = self._as_fractions(np.add(*self.work) if self.method else self.time)
+            same = np.add(*self.work) if self.method else self.time
             return same, same
         warm = first_known(self._filled(np.where(self.cold, np.nan, self.time)), self._filled(self.time))
         ran = first_known(self.time, warm)
-        return self._as_fractions(ran), self._as_fractions(np.where(self.is_first_batch[self.call], warm, ran))
+        return ran, np.where(self.is_first_batch[self.call], warm, ran)
+
+    @cached_property
+    def fractions(self) -> tuple[Floats, Floats]:
+        """Each row's part of its call: as it ran, and as it would have without warming up."""
+        ran, warm = self._weights
+        return self._as_fractions(ran), self._as_fractions(warm)
+
+    @cached_property
+    def stays_whole(self) -> Bools:
+        """By call: whether it has a pipeline of which nothing is known."""
+        return sum_by(self.call, np.isnan(self._weights[0]) & ~self.is_rest, self.calls) > 0
 
     def _as_fractions(self, weights: Floats) -> Floats:
-        """A call with a pipeline of which nothing is known stays whole."""
         weights = np.where(self.is_rest, np.nan_to_num(weights), weights)
         whole = np.nan_to_num(sum_by(self.call, weights, self.calls))
         return ratio(weights, whole[self.call], self.is_rest.astype(float))

@@ -9,6 +9,7 @@ from vkpulse.text import counted, duration, mean_count, percent
 from vkpulse.trace.tables import Item
 
 _MUCH_OVERDRAW = 2
+_NOTABLE = 0.01
 _MOST_BYTES_PER_VERTEX = 32
 _QUERIES = {"statistics": "pipeline statistics", "occlusion": "occlusion queries"}
 _REMEDIES: dict[Item, str] = {
@@ -32,10 +33,15 @@ def costliest(kernels: Sequence[KernelFigures]) -> KernelFigures | None:
     return top if top and top.draw_method and any(cost(top)) else None
 
 
+def is_undivided(kernel: KernelFigures, part: float = 0.5) -> bool:
+    """Whether more than this part of a pass's own row is draws that no sample divides."""
+    return bool(kernel.whole_pass and kernel.whole_pass.undivided > part * (kernel.total or 0))
+
+
 def culprit(kernel: KernelFigures, *, is_qt: bool) -> str:
     """For the verdict on frames."""
     name = shortened(kernel.title)
-    if kernel.whole_pass:
+    if kernel.whole_pass and not is_undivided(kernel):
         name = f"loading and storing {'the layer ' * (is_qt and kernel.whole_pass.offscreen)}{name}"
     elif kernel.drawn and kernel.drawn.item == "layer":
         name += " in a layer"
@@ -44,6 +50,8 @@ def culprit(kernel: KernelFigures, *, is_qt: bool) -> str:
 
 def remedy(kernel: KernelFigures) -> str:
     name, drawn = shortened(kernel.title), kernel.drawn
+    if is_undivided(kernel):
+        return f"Speed up {name}. No sample caught some of its pipelines: run longer, or add --timing each."
     if drawn is None:
         return f"Shrink {name}, or load, clear, resolve and store less in it."
     if drawn.item:
@@ -111,7 +119,8 @@ def pipeline_table(page: Page, kernels: Sequence[KernelFigures], most: int) -> N
     if rows:
         page.table(heading, rows)
     if any(kernel.draw_method == "timestamps" for kernel in kernels):
-        page.paragraph("Draws are timed by timestamps. A pass's own row is its load, clear and store.", "dim")
+        rest = ", and the frames that no sample divides" * any(is_undivided(kernel, _NOTABLE) for kernel in kernels)
+        page.paragraph(f"Draws are timed by timestamps. A pass's own row is its load, clear and store{rest}.", "dim")
 
 
 def facts(kernel: KernelFigures) -> dict[str, object]:
