@@ -9,7 +9,7 @@ import pytest
 
 from features.draws.scene import MS, PLANTED, US, Scene
 from support.screen import check_screen
-from support.synthetic import report_of, screen_of, text_of
+from support.synthetic import ORIGIN, report_of, screen_of, text_of
 from vkpulse.errors import VkpulseError
 from vkpulse.export import export
 from vkpulse.features.diff.findings import compare_runs
@@ -18,6 +18,7 @@ from vkpulse.features.profile.analysis import analyse
 from vkpulse.live.analysis.accumulator import Accumulator
 from vkpulse.live.analysis.figures import browse
 from vkpulse.trace import open_trace
+from vkpulse.trace.tables import PRESENT
 
 LITTLE = 2_000_000
 SHARES = {"sky": 0.08, "trees": 0.24, "water": 0.48, "scene": 0.2}
@@ -86,6 +87,17 @@ def test_draws_without_a_sample_are_not_called_loading_and_storing(flash, advice
     scene.frame({"flash": flash}, sampled=False)
     assert report_of(scene)["named"]["scene"]["whole_pass"]["undivided_ns"] == MS + flash
     assert advice in " ".join(screen_of(scene).split())
+
+
+def test_verdict_on_frames_names_the_pipeline_that_leads_the_table():
+    """The last scene is new, so all before it looks like start-up."""
+    scene = Scene(rest=0, queries=0)
+    for name, count in (("sky", 100), ("water", 30)):
+        scene.use_pass(f"{name} pass")
+        for _ in range(count):
+            scene.frame({name: 9900 * US})
+            scene.add("Frame", time=ORIGIN + scene.now - 20, device=1, source=PRESENT, width=40, height=25)
+    assert "most of all by sky" in " ".join(screen_of(scene).split())
 
 
 def test_pass_without_a_sample_leaves_the_counts_from_the_others():

@@ -33,7 +33,7 @@ def costliest(kernels: Sequence[KernelFigures]) -> KernelFigures | None:
     return top if top and top.draw_method and any(cost(top)) else None
 
 
-def is_undivided(kernel: KernelFigures, part: float = 0.5) -> bool:
+def is_undivided(kernel: KernelFigures, part: float = 0.2) -> bool:
     """Whether more than this part of a pass's own row is draws that no sample divides."""
     return bool(kernel.whole_pass and kernel.whole_pass.undivided > part * (kernel.total or 0))
 

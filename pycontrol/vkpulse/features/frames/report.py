@@ -1,5 +1,6 @@
 """Frames and geometry in a report."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -34,8 +35,8 @@ class Drawing(NamedTuple):
 def analyse(analysed: AnalysedTrace, kernels: list[KernelFigures], narrowed: bool) -> Drawing:
     trace, window = analysed.trace, (analysed.phase.start, analysed.phase.end)
     frames = analyse_frames(trace, trace.frames, analysed.timeline, window) if trace.frames else None
-    if frames and limiting_side(frames) == "gpu" and not narrowed:
-        frames = _with_culprit(frames, kernels)
+    if frames and not narrowed:
+        frames = with_culprit(frames, kernels)
     if not trace.geometry:
         return Drawing(frames, None)
     listed = {id(figures.kernel) for figures in kernels}
@@ -46,9 +47,10 @@ def analyse(analysed: AnalysedTrace, kernels: list[KernelFigures], narrowed: boo
     return Drawing(frames, replace(geometry, advice=geometry_advice(geometry)))
 
 
-def _with_culprit(frames: FramesResult, kernels: list[KernelFigures]) -> FramesResult:
-    if not (top := costliest([figures for figures in kernels if figures.kernel.gpu == frames.gpu])):
-        return frames
+def with_culprit(frames: FramesResult, kernels: Sequence[KernelFigures]) -> FramesResult:
+    top = costliest([figures for figures in kernels if figures.kernel.gpu == frames.gpu])
+    if not top or limiting_side(frames) != "gpu":
+        return structs.replace(frames, pipeline=None, culprit="")
     words = culprit(top, is_qt=is_qt(use.name for use in frames.threads))
     return structs.replace(frames, pipeline=top.kernel.id, culprit=words)
 

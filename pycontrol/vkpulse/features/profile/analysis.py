@@ -56,7 +56,14 @@ def analyse(trace: Trace, phase: Phase = WHOLE_RUN, kernel: str | None = None) -
 
 def with_periods(analysed: AnalysedTrace, report: Report) -> Report:
     """Adds the figures of the one-screen report."""
-    return replace(report, devices=[_with_period(analysed, report, device) for device in report.devices])
+    report = replace(report, devices=[_with_period(analysed, report, device) for device in report.devices])
+    if not (report.frames and has_verdict(report)):
+        return report
+    from vkpulse.features.frames.report import with_culprit
+
+    # The verdict stands above the table of that period, so it names a pipeline by the same figures.
+    frames = with_culprit(report.frames, report.devices[0].in_period.kernels)
+    return replace(report, features=report.features | {"frames": report.features["frames"]._replace(frames=frames)})
 
 
 def _with_period(analysed: AnalysedTrace, report: Report, device: DeviceResult) -> DeviceResult:
