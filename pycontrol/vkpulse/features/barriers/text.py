@@ -187,8 +187,8 @@ def _critical_path(path: CriticalPath) -> str:
     runs = [(_name(title), len(list(own))) for title, own in groupby(path.kernels)]
     names = [name if count == 1 else f"{name} ×{count:,}" for name, count in runs]
     return (
-        f"In the costliest batch, the critical path takes {duration(path.time)} of the work's "
-        f"{duration(path.work_time)}, through {len(path.kernels):,} of {counted(path.works, 'command')}: "
+        f"In the costliest batch of several commands, the critical path takes {duration(path.time)} of the "
+        f"work's {duration(path.work_time)}, through {len(path.kernels):,} of {counted(path.works, 'command')}: "
         f"{' → '.join(names[:_MOST_IN_PATH])}{' → …' if len(names) > _MOST_IN_PATH else '.'}"
     )
 
