@@ -108,8 +108,7 @@ void Device::remove_pool(VkCommandPool pool) {
 
 void Device::forget_unused_kernels() {
     if (!pipelines.kernels.has_too_many_unused()) return;
-    // Features that are on only on request keep pointers to kernels.
-    if (std::ranges::any_of(enabled_features(), [](const Feature& each) { return each.enabled != nullptr; })) return;
+    if (std::ranges::any_of(enabled_features(), &Feature::keeps_kernels)) return;
     const std::scoped_lock planning(planning_mutex);
     command_lists.forget();
     pipelines.forget_unused(totals);

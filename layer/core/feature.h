@@ -31,6 +31,7 @@ struct Feature {
     const char* (*instance_extension)() = nullptr;  // One to enable, or null. Asked before each instance is made.
     void (*start)(Session& session) = nullptr;      // Adds its ProcessFeature to `session.features`.
     void (*attach)(Device& device) = nullptr;       // Adds its DeviceFeature to `device.features`.
+    bool keeps_kernels = false;  // It points to kernels whose pipelines are destroyed, so none may be freed.
 };
 
 std::span<const Feature> enabled_features();

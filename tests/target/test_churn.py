@@ -15,13 +15,15 @@ KEPT = 1024  # The layer forgets this many shaders whenever it has twice as many
 
 # The allowance, in bytes a job, is for the buckets of hash tables, which take thousands of handles to fill.
 @pytest.mark.parametrize(
-    ("kind", "rounds", "allowance"), [("pipelines", [3 * KEPT, 2 * KEPT], 40), ("devices", [5, 40], 300)]
+    ("kind", "rounds", "allowance"),
+    [("pipelines", [3 * KEPT, 2 * KEPT], 40), ("drawn-pipelines", [3 * KEPT, 2 * KEPT], 80), ("devices", [5, 40], 300)],
 )
 def test_the_layers_memory_stays_flat(system_runner, kind, rounds, allowance):
     if not (system_runner.programs.folder / "libheap_meter.so").exists():
         pytest.skip("the heap meter needs glibc 2.35")
     # What is kept for controllers has its own bounds.
     environment = profiling_environment(system_runner.environment(faults=FAULTS)) | {"VKPULSE_LISTEN": "off"}
+    environment["VKPULSE_DRAWS"] = str(int(kind == "drawn-pipelines"))
     before, after = heaps(system_runner.programs, environment, kind, rounds)
     assert before > 100_000, "the meter does not see the layer"
     assert after - before < allowance * rounds[1]
@@ -46,6 +48,16 @@ def test_forgotten_kernels_keep_their_counts_and_can_come_back(processes):
         assert counts(saved(late, processes.folder)) == expected
     finish(churn)
     assert counts(report_of(processes.folder / "t.vkp")) == expected
+
+
+def test_forgotten_graphics_pipelines_keep_their_draws(processes):
+    churn = start_churn(processes, "drawn-pipelines", VKPULSE_OUTPUT=processes.folder / "t.vkp", VKPULSE_DRAWS=1)
+    heap_after(2 * KEPT + 100, churn)
+    finish(churn)
+    drawn = [kernel for kernel in report_of(processes.folder / "t.vkp")["kernels"] if kernel["kind"] == "draw"]
+    assert {kernel["name"]: kernel["count"] for kernel in drawn} == {
+        f"job{job}": 1 for job in range(3, 2 * KEPT + 101, 4)
+    }
 
 
 def test_a_module_is_stored_once_for_all_devices(processes):

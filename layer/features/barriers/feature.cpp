@@ -313,6 +313,7 @@ extern constexpr Feature kBarriers{
     .hooks = barrier_check_hooks,
     .start = offer_confirmations,
     .attach = [](Device& device) { device.features.add<BarrierCheck>(device); },
+    .keeps_kernels = true,
 };
 
 }  // namespace vkpulse

@@ -90,6 +90,7 @@ extern constexpr Feature kCapture{
     .instance_extension = capture_extension,
     .start = start_captures,
     .attach = attach_captures,
+    .keeps_kernels = true,
 };
 
 }  // namespace vkpulse

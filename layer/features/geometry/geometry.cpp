@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kMostVersions = 3;
 constexpr int kHastenedCalls = 16;
+constexpr size_t kMostRemembered = 16384;
 constexpr uint64_t kLongestWaitForCopies = 100'000'000;
 constexpr uint64_t kLongestWaitToReset = 5'000'000'000;
 
@@ -190,6 +191,7 @@ void Geometry::keep_samples_that_ran(Call& call) const {
 // A pass cannot be divided while one of its pipelines has no sample. A frame may take several calls.
 void Geometry::ask_for_missing_samples(const std::vector<PassGeometry>& passes) {
     const std::scoped_lock lock(mutex_);
+    if (sampled_pipelines_.size() > kMostRemembered) sampled_pipelines_.clear();
     calls_to_hasten_ = std::max(calls_to_hasten_ - 1, 0);
     for (const PassGeometry& pass : passes) {
         for (const DrawSite& site : pass.sites) {

@@ -21,8 +21,8 @@ using VersionMask = uint8_t;
 // One pipeline under one label.
 struct DrawSite {
     schema::DrawCount count{};
-    std::string labels;  // As in the record's tail.
-    Kernel* kernel = nullptr;
+    std::string labels;        // As in the record's tail.
+    Kernel* kernel = nullptr;  // Valid only until its command buffer's submit call returns.
 };
 
 // Consecutive draws with one pipeline, between queries.

@@ -280,6 +280,7 @@ extern constexpr Feature kLift{
     .enabled = Settings::allows_lifts,
     .hooks = lift_hooks,
     .attach = [](Device& device) { device.features.add<Lifter>(device); },
+    .keeps_kernels = true,
 };
 
 }  // namespace vkpulse

@@ -156,6 +156,7 @@ extern constexpr Feature kReplace{
     .hooks = replace_hooks,
     .start = [](Session& session) { session.takes_requests = true; },
     .attach = [](Device& device) { device.features.add<Replacer>(device); },
+    .keeps_kernels = true,
 };
 
 }  // namespace vkpulse

@@ -47,7 +47,7 @@ State& state() {
     X(QueuePresentKHR) X(CmdPipelineBarrier) X(CmdResetQueryPool) X(BeginCommandBuffer) X(CmdWriteTimestamp)
 #define COUNTED_CALLS(X) \
     X(AllocateCommandBuffers) X(AllocateMemory) X(CmdDispatch) X(CmdFillBuffer) X(CreateQueryPool) X(CmdBeginQuery)
-#define DROPPED_CALLS(X) X(CmdBindPipeline) X(CmdDispatch) X(CmdPipelineBarrier) X(CmdPushConstants)
+#define DROPPED_CALLS(X) X(CmdBindPipeline) X(CmdDispatch) X(CmdDraw) X(CmdPipelineBarrier) X(CmdPushConstants)
 // clang-format on
 
 namespace next {

@@ -217,16 +217,26 @@ VkPipeline create_distinct(const Device& device, uint32_t number, bool graphics 
 }
 
 // Each line of input is a number of jobs, and is answered with the layer's heap, where heap_meter is preloaded.
-// A job has its own device, or its own pipeline. Every fourth of those is for graphics, and the others run once.
+// A job has its own device, or its own pipeline. Every fourth of those is for graphics, and draws only under
+// drawn-pipelines; the others run once.
 // After each line, job 0 is made and run again, and so is one pipeline that lasts.
 Checksum churn(const Arguments& arguments) {
-    const bool of_devices = arguments.choice(0, {"pipelines", "devices"}) == "devices";
+    const std::string kind = arguments.choice(0, {"pipelines", "drawn-pipelines", "devices"});
+    const bool of_devices = kind == "devices";
     const auto heap = reinterpret_cast<uint64_t (*)()>(dlsym(RTLD_DEFAULT, "heap_of_the_layer"));
-    const auto run_once = [](Worker& worker, VkCommandBuffer buffer, uint32_t number) {
+    const auto run_once = [&](Worker& worker, VkCommandBuffer buffer, uint32_t number) {
         const bool graphics = number % 4 == 3;
         VkPipeline pipeline = create_distinct(worker.device, number, graphics);
         if (!graphics) {
             worker.run({worker.begin(buffer, one_time).step(pipeline, 1).finish()});
+        } else if (kind == "drawn-pipelines") {
+            const VkRenderingInfo pass{VK_STRUCTURE_TYPE_RENDERING_INFO, nullptr, 0, {{0, 0}, {1, 1}}, 1};
+            Commands commands = worker.begin(buffer, one_time);
+            vkCmdBeginRendering(buffer, &pass);
+            vkCmdBindPipeline(buffer, VK_PIPELINE_BIND_POINT_GRAPHICS, pipeline);
+            vkCmdDraw(buffer, 3, 1, 0, 0);
+            vkCmdEndRendering(buffer);
+            worker.run({commands.end()});
         }
         vkDestroyPipeline(worker.device.handle, pipeline, nullptr);
     };
@@ -348,7 +358,7 @@ Scenarios pipeline_scenarios() {
             {"renamed", renamed},
             {"renamed-shader-objects", renamed_shader_objects},
             {"short-lived-pipelines", "[PIPELINES] [NAMES] [late]", short_lived},
-            {"churn", "pipelines|devices", churn},
+            {"churn", "pipelines|drawn-pipelines|devices", churn},
             {"many-pipelines", "[PIPELINES] [ACTIVE] [LABELS]", many_pipelines},
             {"named-on-request", named_on_request},
             {"linked-libraries", linked_libraries}};
