@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from vkpulse.analysis.phase import Phase
-from vkpulse.features.lines.results import LineProfile
 from vkpulse.features.profile.findings import has_verdict
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
 from vkpulse.render.advice import Advice
@@ -97,7 +96,7 @@ def after_trials(page: Page, kernels: Sequence[KernelResult], trace_path: Path |
         trace, kernel = shlex.quote(str(trace_path)), probed[0]
         command = f"vkpulse report {trace} --kernel KERNEL"
         if kernel.line_profile and kernel.line_profile.disassembly:
-            command = f"vkpulse export {trace} -o {_edited(kernel.line_profile)} --kernel KERNEL"
+            command = f"vkpulse export {trace} -o {_edited(kernel.line_profile.probes.stage)} --kernel KERNEL"
         suggest(page, _NEXT + command, kernel)
     _after_details(page, kernels, "Then" if probed and trace_path else "Next")
     _suggest_at_shape(page, [kernel for kernel in kernels if _is_wrong(kernel)], f"Next: {_SNAPSHOT}")
@@ -107,8 +106,8 @@ def after_frames(page: Page, trace_path: Path) -> None:
     page.command(f"Next, for a timeline: vkpulse export {shlex.quote(str(trace_path))} -o frames.pftrace")
 
 
-def _edited(profile: LineProfile) -> str:
-    return f"edited.{profile.probes.stage[:4]}"
+def _edited(stage: str) -> str:
+    return f"edited.{stage[:4]}"
 
 
 def _after_details(page: Page, kernels: Sequence[KernelResult], lead: str = "Next") -> None:
@@ -126,7 +125,8 @@ def _after_details(page: Page, kernels: Sequence[KernelResult], lead: str = "Nex
         else:
             page.command(f"{lead}: build it in, check the results, and vkpulse diff OLD.vkp NEW.vkp")
     elif kernel.line_profile:
-        suggest(page, f"{lead}: vkpulse run --replace KERNEL={_edited(kernel.line_profile)} -- APP", kernel)
+        edited = _edited(kernel.line_profile.probes.stage)
+        suggest(page, f"{lead}: vkpulse run --replace KERNEL={edited} -- APP", kernel)
     else:
         suggest(page, f"{lead}: vkpulse run --lines KERNEL -- APP", kernel)
 
