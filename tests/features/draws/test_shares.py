@@ -63,6 +63,12 @@ def test_intervals_hold_the_truth():
     assert held >= 34
 
 
+def test_scenes_in_which_a_pipeline_does_not_draw_leave_its_interval_narrow():
+    scene = Scene(rest=0, queries=0).frames(100, {"menu": MS}, every=10).frames(100, every=10)
+    water = report_of(scene)["named"]["water"]
+    assert water["share_interval"] == pytest.approx([0.3, 0.3], abs=0.01)
+
+
 def test_first_draws_of_a_pipeline_are_warm_up():
     scene = Scene().frames(1, PLANTED | {"sky": 500 * MS})
     scene.now += 600 * MS

@@ -148,8 +148,8 @@ def _add_pass(
         own.figures["total"] += own_time
         own.figures["undivided"] += float(time[rows] @ draws.stays_whole[draws.call[rows]])
         own.figures["warm_total"] += (total - warm_up) * float(parts.warm[rows].sum())
-        for name, margin in (("below", total - low), ("above", high - total)):
-            own.figures[name] += math.hypot(margin * own_time / max(total, 1), error)
+        for name, margin, room in (("below", total - low, own_time), ("above", high - total, high - own_time)):
+            own.figures[name] += min(math.hypot(margin * own_time / max(total, 1), error), max(room, 0))
         if whole.share_interval and whole.share:
             least, most = whole.share_interval
             error = math.hypot(error, (most - least) / 2 / whole.share * own_time)

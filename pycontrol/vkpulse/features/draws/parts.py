@@ -79,18 +79,22 @@ def sampling_errors(parts: Parts, unseen: float) -> dict[int, float]:
     timed = np.flatnonzero(is_timed)
     kernels, place = numbered(draws.kernel)
     part = sum_by(place, parts.warm, 0)
-    errors: Floats = ONE_SAMPLE_ERROR * np.minimum(part, 1 - part)
+    first = draws.first_of_pair
+    call, kernel = draws.call[first], place[first]
+    # The counts tell in which calls a pipeline draws, so only its part of those is in doubt.
+    present = sum_by(kernel, sum_by(draws.call, parts.warm, draws.calls)[call], 0)
+    errors: Floats = ONE_SAMPLE_ERROR * np.minimum(part, np.maximum(present - part, 0))
     if len(timed) > 1:
         # A sample stands for the calls around it, so those of a stretch that was timed in full count for little.
         weight = np.zeros(draws.calls)
         weight[timed] = np.diff(np.concatenate([[-0.5], (timed[1:] + timed[:-1]) / 2, [draws.calls - 0.5]])) - 0.999
-        weight /= weight.sum()
-        first = draws.first_of_pair
-        fraction, each, kernel = sum_by(draws.pair, draws.fractions[1], 0), weight[draws.call[first]], place[first]
+        weight[timed] *= sum_by(draws.call, draws.time, draws.calls)[timed]
+        each = ratio(weight[call], sum_by(kernel, weight[call], 0)[kernel], 0.0)
+        fraction = sum_by(draws.pair, draws.fractions[1], 0)
         variance = np.maximum(sum_by(kernel, each * fraction**2, 0) - sum_by(kernel, each * fraction, 0) ** 2, 0)
-        effective = 1 / float(np.sum(weight**2))
-        if effective >= 2:
-            errors = student_t(np.array(effective - 1)) * np.sqrt(variance / (effective - 1))
+        freedom = ratio(np.ones(len(kernels)), sum_by(kernel, each**2, 0), 0.0) - 1
+        has_spread, freedom = freedom >= 1, np.maximum(freedom, 1)
+        errors = np.where(has_spread, present * student_t(freedom) * np.sqrt(variance / freedom), errors)
     return dict(zip(kernels.tolist(), (untimed**0.5 * np.maximum(errors, LEAST_ERROR * part)).tolist(), strict=True))
 
 
