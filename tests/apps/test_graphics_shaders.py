@@ -43,6 +43,9 @@ def test_vkcube(profiled, tmp_path):
     (kernel,) = pipelines(probed)
     assert (kernel["probes"]["invocations"], kernel["probes"]["render_area"]) == (36, [64, 64])
     assert f"--replace {kernel['id'][:8]}=edited.vert" in probed.output
+    code = tmp_path / "cube.spv"
+    assert vkpulse("export", probed.trace, "--kernel", kernel["id"], "--stage", "vertex", "-o", code).status == 0
+    assert b"gl_Position" in code.read_bytes()
 
     edit = decompiled(probed, kernel, tmp_path / "same.frag")
     replaced = profiled(cube, "--replace", f"{kernel['id']}={edit}")

@@ -102,10 +102,14 @@ def test_no_cell_starts_a_formula_in_any_locale(delimiter, tmp_path):
         (lambda trace: codecs.BOM_UTF16_LE + trace.decode("latin-1").encode("utf-16-le"), "saved as text"),
         (lambda _: b"vkpulse-samples 1\nend\n", "Only 'vkpulse report'"),
         (lambda _: b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        (lambda _: b"PK\x03\x04" + bytes(26) + b"description.json", "it is a snapshot"),
     ],
-    ids=["gzip", "powershell", "samples", "lfs", "snapshot"],
+    ids=["gzip", "powershell", "samples", "lfs"],
 )
 def test_file_that_is_almost_a_trace_is_named(shell, convert, words):
     (shell.folder / "t.vkp").write_bytes(convert(Synthetic().to_bytes()))
-    assert words in error_line(shell.vkpulse("diff", "t.vkp", "t.vkp"))
+    assert words in error_line(shell.vkpulse("export", "t.vkp", "-o", "t.csv"))
+
+
+def test_snapshot_in_the_place_of_a_trace_is_named(shell):
+    (shell.folder / "t.vkp").write_bytes(b"PK\x03\x04" + bytes(26) + b"description.json")
+    assert "it is a snapshot" in error_line(shell.vkpulse("diff", "t.vkp", "t.vkp"))

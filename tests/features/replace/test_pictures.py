@@ -90,6 +90,14 @@ def test_draws_that_leave_no_trace_prove_nothing(system_runner, folder, wrong, e
     assert "left no trace" in result["detail"]
 
 
+def test_lines_of_a_shader_with_source_lead_to_its_details_and_an_edit(system_runner, folder):
+    command = system_runner.command(scene(folder, "classic", 3))
+    options = "-o", system_runner.new_trace(), "--lines", "shade"
+    said = vkpulse("run", *options, "--", *command, environment=system_runner.environment()).output
+    assert "Next: vkpulse report" in said
+    assert "=edited.frag" in said
+
+
 def test_an_edit_for_several_pipelines_says_for_which_it_is_wrong(system_runner, folder):
     (edit := folder / "edited.frag").write_text(
         "#version 450\nlayout(location = 0) out vec4 c; void main() { c = vec4(1); }"
