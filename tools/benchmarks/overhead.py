@@ -61,9 +61,13 @@ def measure(name: str, command: list[str], arguments: argparse.Namespace) -> Non
     bare = (command, environment_for(None), submits_a_turn(command, environment_for(None)))
     # Waiting for its turn earns budget too, but only a pause's first 20 ms: three quarters of a turn on average.
     auto = (command, environment_for("auto", VKPULSE_BUDGET="0.57"), bare[2])
+    entries = {"bare": bare, "auto": auto}
+    if arguments.against:
+        other = {"XDG_CONFIG_DIRS": arguments.against, "VKPULSE_OUTPUT": str(TRACE.with_stem("other"))}
+        entries["other"] = (command, auto[1] | other, bare[2])
     sampled, stated = [], []
     for _ in range(arguments.heats):
-        sampled.append(heat({"bare": bare, "auto": auto}, arguments.seconds))
+        sampled.append(heat(entries, arguments.seconds))
         stated.append(latest_report().cost.time / sampled[-1]["bare"].time)
 
     fixed: Heats = []
@@ -77,7 +81,8 @@ def measure(name: str, command: list[str], arguments: argparse.Namespace) -> Non
         fixed = [heat(entries, arguments.fixed_seconds) for _ in range(arguments.fixed_heats)]
 
     submit = mean_and_margin([players["bare"].time / players["bare"].submits for players in sampled])[0]
-    ratios = (ratio(sampled, "auto"), ratio(fixed, "barriers"), ratio(fixed, "each"), ratio(fixed, "each", "by hand"))
+    ratios = [ratio(sampled, "auto"), ratio(sampled, "auto", "other")]
+    ratios += [ratio(fixed, "barriers"), ratio(fixed, "each"), ratio(fixed, "each", "by hand")]
     print_row(name, f"{submit / 1000:.0f} µs", *ratios, stated_over_true(stated, ratios_of(sampled, "auto")))
 
 
@@ -89,14 +94,14 @@ def main() -> None:
     parser.add_argument("--fixed-heats", type=int, default=3, help="the number of such runs; may be 0")
     parser.add_argument("--only", default="", help="the workloads whose name matches this regular expression")
     parser.add_argument("--slow-timestamps", action="store_true", help="a test layer makes each cost 80 µs more")
+    parser.add_argument("--against", metavar="FOLDER", help="vkpulse/layer of another build, to compare under auto")
     arguments = parser.parse_args()
     if arguments.slow_timestamps:
         os.environ |= system_driver().environment(build_programs(), faults=["slow-timestamps"])
 
     print(run([workload_program(), "--submits", "1"])["device"])
-    print_heading(
-        "Workload", "A bare submit", "`auto`", "`barriers`", "`each`", "`each` / by hand", "Stated over true cost"
-    )
+    modes = ("`auto`", "`auto` / the other build's", "`barriers`", "`each`", "`each` / by hand")
+    print_heading("Workload", "A bare submit", *modes, "Stated over true cost")
     for name, command in workloads().items():
         if re.search(arguments.only, name):
             measure(name, command, arguments)

@@ -35,6 +35,7 @@ _RIGHT = {
     "another order": "if (ID < n) y[n - 1 - ID] = fma(x[n - 1 - ID], 3, 1);",
     "a store saved": "if (ID < n && y[ID] != 3 * x[ID] + 1) y[ID] = 3 * x[ID] + 1;",
 }
+# None strays from its buffers, which a shared GPU should be spared. The tests have those.
 _WRONG = {
     "a factor off by 0.1%": _ORIGINAL.replace("3 *", "3.003 *"),
     "one value": _ORIGINAL + "if (ID == 4321) y[ID] += 0.01;",
@@ -45,7 +46,7 @@ _WRONG = {
     "old contents used": "if (ID < n) y[ID] = (y[ID] + 3 * x[ID] + 1) / 2;",
     "zeros over padding": _ORIGINAL + "else if (ID < y.length()) y[ID] = 0;",
     "a write to the input": _ORIGINAL + "if (ID == 0) x[n] = 0;",
-    "a write beyond the range": _ORIGINAL + "if (ID == 0) y[y.length()] = 1;",
+    "half precision": "if (ID < n) y[ID] = unpackHalf2x16(packHalf2x16(vec2(3 * x[ID] + 1))).x;",
 }
 
 

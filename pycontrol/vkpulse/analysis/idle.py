@@ -209,7 +209,7 @@ def longest_bubbles(bubbles: Bubbles, site_titles: list[str | None]) -> list[Bub
 
 def bubble_places(trace: Trace, bubbles: Bubbles, site_titles: list[str | None], steady_from: int) -> list[BubblePlace]:
     """Bubbles with the same cause and the same work on both sides, by their total."""
-    kernel = np.append(trace.sites.kernel, NONE).astype(np.int64) + 1
+    kernel = np.append(trace.sites.kernel, [NONE]).astype(np.int64) + 1
     in_startup = bubbles.start < steady_from
     place = (
         kernel[bubbles.before] << 34

@@ -47,7 +47,7 @@ def resampled(values: Floats, count: int) -> Floats:
 
     def means(series: Floats) -> Floats:
         reached = np.interp(
-            np.linspace(0, len(series), count + 1), np.arange(len(series) + 1), np.append(0, series.cumsum())
+            np.linspace(0, len(series), count + 1), np.arange(len(series) + 1), np.append([0], series.cumsum())
         )
         return np.asarray(np.round(np.diff(reached) * count / len(series), 9))
 

@@ -257,7 +257,7 @@ def _compiles(compiles: Records, gpu_of_device: Ints, kernel_of_record: Ints, or
     rows = compiles.rows
     return Compiles(
         gpu=gpu_of_device[rows["device"]],
-        kernel=np.append(kernel_of_record, NONE)[np.minimum(rows["kernel"], len(kernel_of_record))],
+        kernel=np.append(kernel_of_record, [NONE])[np.minimum(rows["kernel"], len(kernel_of_record))],
         start=rows["time"] - origin,
         duration=rows["duration"].copy(),
         pipelines_in_call=np.maximum(rows["pipelines"], 1),

@@ -53,7 +53,7 @@ def write_load(writer: Writer, analysed: AnalysedTrace, gpu: int, parent: int, w
         # A counter can begin late, but cannot have a hole: Perfetto would draw the last value right across it.
         known = int(np.isnan(values).argmin())
         if not np.isnan(values[known:]).any():
-            writer.counter(name, parent, "%", load.edges[known:], 100 * np.append(values[known:], 0))
+            writer.counter(name, parent, "%", load.edges[known:], 100 * np.append(values[known:], [0]))
 
 
 def write_hardware_counters(writer: Writer, samples: CounterSamples, parent: int) -> None:

@@ -57,14 +57,14 @@ def find_accesses(trace: Trace, recorded: Recorded, host_reads: Bools) -> Access
     """`host_reads` says which of the recorded masks make memory visible to the host."""
     ranges, masks = recorded.ranges, recorded.masks
     command, usage, flags = (ranges[name].astype(np.int64) for name in ("command", "usage", "flags"))
-    kernel = np.append(trace.variants.kernel, NONE)[recorded.variant]
+    kernel = np.append(trace.variants.kernel, [NONE])[recorded.variant]
     dispatched = np.unique(kernel[recorded.kind == Command.DISPATCH]).tolist()
     shaders = {row: shader_accesses(trace.kernels[row]) for row in dispatched}
     read, written, slot = _read_and_written(ranges, kernel[command], shaders)
 
     of_barrier = usage >= Usage.TRANSITION
     own_masks = np.where(of_barrier, np.searchsorted(masks["command"], ranges["command"]) + ranges["binding"], NONE)
-    if (np.append(masks["command"], NONE)[np.minimum(own_masks, len(masks))] != command)[of_barrier].any():
+    if (np.append(masks["command"], [NONE])[np.minimum(own_masks, len(masks))] != command)[of_barrier].any():
         raise UncheckableError(LACKS_RECORDS)
 
     is_used = (read != NONE) | (written != NONE) | (usage == Usage.TRANSITION)
@@ -105,13 +105,13 @@ def find_accesses(trace: Trace, recorded: Recorded, host_reads: Bools) -> Access
     order = np.argsort(owner, kind="stable")
     source = source[order]
     return Accesses(
-        first=np.append(0, np.cumsum(np.bincount(owner, minlength=len(kernel)))),
+        first=np.append([0], np.cumsum(np.bincount(owner, minlength=len(kernel)))),
         doubt=doubt,
         action=action[order].astype(np.int8),
         access=access[order].astype(np.int8),
         masks=np.concatenate([own_masks[ranged], everywhere])[order],
-        begin=np.append(begin, 0)[source],
-        end=np.append(end, 0)[source],
+        begin=np.append(begin, [0])[source],
+        end=np.append(end, [0])[source],
         range=source,
         points=points,
     )

@@ -264,13 +264,13 @@ class _Walk:
 
     def _blocks(self) -> Iterator[Iterator[tuple[int, int, int, int, Use, int]]]:
         sequence, accesses, recorded = self._sequence, self._sequence.accesses, self._sequence.recorded
-        resource, flags = (np.append(recorded.ranges[name], 0)[accesses.range] for name in ("resource", "flags"))
-        scopes = np.append(sequence.scopes_of_masks, NONE)[np.where(accesses.action == WRITE, accesses.masks, NONE)]
+        resource, flags = (np.append(recorded.ranges[name], [0])[accesses.range] for name in ("resource", "flags"))
+        scopes = np.append(sequence.scopes_of_masks, [NONE])[np.where(accesses.action == WRITE, accesses.masks, NONE)]
         columns = (accesses.access, scopes, resource, flags)
         examples, alike = numbered_rows(*columns)
         described = list(zip(*(column[examples].tolist() for column in columns), strict=True))
         # A barrier's syncs are its masks, in their order.
-        first_masks = np.append(np.searchsorted(recorded.masks["command"], recorded.masks["command"]), NONE)
+        first_masks = np.append(np.searchsorted(recorded.masks["command"], recorded.masks["command"]), [NONE])
         within = accesses.masks - first_masks[accesses.masks]
         for start in range(0, len(sequence.command), _BLOCK):
             positions = start + np.flatnonzero(sequence.command[start : start + _BLOCK] != NONE)

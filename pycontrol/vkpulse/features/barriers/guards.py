@@ -101,11 +101,11 @@ class Guards:
         syncs = sequence.syncs
         # NONE indexes the extra row, which guards nothing.
         self.position, self._queue, self._source, self._source_queue, self._scopes, self.barrier = (
-            _numbers(np.append(column, NONE)) for column in syncs[:6]
+            _numbers(np.append(column, [NONE])) for column in syncs[:6]
         )
         self._count = len(syncs.position)
         self._steps_left = _STEPS_FOR_ANY_TRACE + _STEPS_FOR_EACH_COMMAND * len(sequence.command)
-        self._first_sync = _numbers(np.append(sequence.first_sync, self._count))
+        self._first_sync = _numbers(np.append(sequence.first_sync, [self._count]))
         self._making_available = cache(self._find_making_available)
         self._polls = cache(self._find_polls)
 
@@ -164,7 +164,7 @@ class Guards:
         earlier, later = (np.array([each[at] for each in dependencies], int) for at in (1, 2))
         syncs, first_sync = self._sequence.syncs, np.asarray(self._first_sync)
         is_poll = syncs.barrier == POLL
-        seen = np.maximum.accumulate(np.append(NONE, syncs.source[is_poll]))
+        seen = np.maximum.accumulate(np.append([NONE], syncs.source[is_poll]))
         is_unseen = seen[np.searchsorted(syncs.position[is_poll], later, "right")] <= earlier
         return np.asarray((first_sync[later] - first_sync[earlier + 1] <= 1) & is_unseen)
 
@@ -226,7 +226,7 @@ class Guards:
         syncs, bit = self._sequence.syncs, way.access.bit if way.access else 0
         does = np.array([bool(each.first.accesses & bit) for each in self._sequence.scopes])[syncs.scopes]
         return _numbers(
-            np.append(np.flatnonzero(does & ~syncs.is_ranged & (syncs.source_queue == way.queue)), self._count)
+            np.append(np.flatnonzero(does & ~syncs.is_ranged & (syncs.source_queue == way.queue)), [self._count])
         )
 
     def _find_polls(self, source_queue: int, queue: int) -> tuple[Any, Any]:

@@ -43,7 +43,7 @@ class Places:
         self._trace, self._sequence, self._verdicts, self._counted = trace, sequence, verdicts, counted
         recorded = sequence.recorded
         self._titles: list[str | None] = [*titles_of(trace), TRANSITION, HOST, None]
-        self._kernel = np.append(trace.variants.kernel, NONE)[sequence.by_position(recorded.variant)]
+        self._kernel = np.append(trace.variants.kernel, [NONE])[sequence.by_position(recorded.variant)]
         self._label = sequence.by_position(recorded.label)
         self._identity = sequence.by_position(recorded.identity)
 
@@ -59,7 +59,7 @@ class Places:
         self._before, self._after, self._ordinal = np.full((3, len(sequence.kind)), NONE, np.int32)
         for _, own in rows_by_key(sequence.queue):
             works = own[self._kernel[own] != NONE]
-            kernels, index = np.append(self._kernel[works], NONE), np.searchsorted(works, own)
+            kernels, index = np.append(self._kernel[works], [NONE]), np.searchsorted(works, own)
             self._before[own], self._after[own] = kernels[index - 1], kernels[index]
             so_far = np.cumsum(is_barrier[own])
             self._ordinal[own] = so_far - np.maximum.accumulate(so_far * (self._kernel[own] != NONE))
@@ -146,7 +146,7 @@ class Places:
         earlier, later = [each[1] for each in dependencies], [each[2] for each in dependencies]
         numbers = {route: number for number, route in enumerate(dict.fromkeys(routes))}
         table = np.array([*map(_described, numbers)], np.int32).reshape(-1, 3)[[*map(numbers.__getitem__, routes)]]
-        kernel = np.append(self._kernel, NONE)
+        kernel = np.append(self._kernel, [NONE])
         for column, positions in enumerate((earlier, later)):
             table[:, column] = np.where(table[:, column] < 0, table[:, column], kernel[positions])
         return table

@@ -170,7 +170,7 @@ def _variant_rows(trace: Trace, device: int, commands: Rows) -> Ints:
     variants = trace.records["Variant"].rows
     own = np.flatnonzero(trace.records["Kernel"].rows["device"][variants["kernel"]] == device)
     own = own[np.argsort(variants["id"][own])]
-    ids, rows = np.append(variants["id"][own].astype(np.int64), 1 << 32), np.append(own, NONE)
+    ids, rows = np.append(variants["id"][own].astype(np.int64), [1 << 32]), np.append(own, [NONE])
     found = np.searchsorted(ids, commands["variant"])
     is_work = commands["kind"] <= Command.OTHER_WORK
     _require((ids[found] == commands["variant"])[is_work])

@@ -36,7 +36,7 @@ def costs_of(analysed: AnalysedTrace, sequence: Sequence, gpu: int) -> Costs:
     measured = gaps.duration[trace.batches.gpu[trace.executions.batch[gaps.execution]] == gpu]
     barrier = max(quantile(measured, 0.5) - (typical_stamp_gap(trace, gpu) or 0), 0) if len(measured) else 0
     variant = sequence.by_position(sequence.recorded.variant)
-    return Costs(np.append(time, 0)[variant], np.append(load, 0)[variant], barrier)
+    return Costs(np.append(time, [0])[variant], np.append(load, [0])[variant], barrier)
 
 
 def savings(sequence: Sequence, costs: Costs, left_out: Bools) -> Floats:
@@ -50,7 +50,7 @@ def savings(sequence: Sequence, costs: Costs, left_out: Bools) -> Floats:
     # One that has no work on one side overlaps nothing more.
     time_until = np.cumsum(costs.time)
     first = np.flatnonzero(divides & ~left_out)
-    inside = (time_until > time_until[first][joined]) & (time_until < time_until[np.append(first[1:], 0) - 1][joined])
+    inside = (time_until > time_until[first][joined]) & (time_until < time_until[np.append(first[1:], [0]) - 1][joined])
     shares = left_out & inside
     overlap = shares * ratio(gain, sum_by(joined, shares, len(after)), 0)[joined]
 

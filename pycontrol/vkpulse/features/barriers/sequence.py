@@ -68,11 +68,11 @@ class Sequence:
     @property
     def host_limits(self) -> Ints:
         """The positions from which the host may read: where a batch has ended, or an event is set."""
-        return np.append(np.flatnonzero(np.isin(self.kind, (Command.BATCH, Command.SET_EVENT))), len(self.kind))
+        return np.append(np.flatnonzero(np.isin(self.kind, (Command.BATCH, Command.SET_EVENT))), [len(self.kind)])
 
     def by_position(self, column: Ints) -> Ints:
         """For a column of the recorded commands."""
-        return np.asarray(np.append(column, NONE)[self.command])
+        return np.asarray(np.append(column, [NONE])[self.command])
 
 
 def unroll(trace: Trace, recorded: Recorded) -> Sequence:
@@ -89,7 +89,7 @@ def unroll(trace: Trace, recorded: Recorded) -> Sequence:
     builder = _SyncBuilder(recorded, command, queue)
     host_reads = np.array([bool(each.second.accesses & rules.READ_BY_HOST.bit) for each in builder.scopes], bool)
     accesses = find_accesses(trace, recorded, host_reads[builder.scopes_of_masks])
-    builder.add_blind_commands(np.append(accesses.doubt, NONE)[command], kind)
+    builder.add_blind_commands(np.append(accesses.doubt, [NONE])[command], kind)
     builder.add_events(batches, kind, host_polls=submits.host_polls_events)
     builder.add_semaphores(batches)
     batch_rows = _rows_in_trace(trace, batches)
@@ -135,7 +135,7 @@ class _SyncBuilder:
             for own in masks[names][first].tolist()
         ]
         self.scopes_of_masks = np.array(known, np.int64)[number]
-        counts = np.append(np.bincount(masks["command"], minlength=len(recorded.kind)), 0)
+        counts = np.append(np.bincount(masks["command"], minlength=len(recorded.kind)), [0])
         self._masks, self._position = expand_ranges((np.cumsum(counts) - counts)[command], counts[command])
         self._source = self._position.copy()
         self._scopes = self.scopes_of_masks[self._masks]
@@ -241,7 +241,7 @@ def _polls(trace: Trace, batches: list[Batch], rows: Ints) -> Ints:
     found = [np.zeros((0, 4), np.int64)]
     for source_queue, sources in rows_by_key(queue):
         ended = sources[seen[sources] != NONE]
-        ends = np.append(NONE, end[ended])
+        ends = np.append([NONE], end[ended])
         for _, waiting in rows_by_key(queue):
             source = ends[np.searchsorted(np.maximum.accumulate(seen[ended]), submitted[waiting])]
             is_new = (np.diff(source, prepend=NONE) > 0) & (source <= begin[waiting])

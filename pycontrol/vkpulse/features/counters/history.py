@@ -32,7 +32,7 @@ class History:
 
     def add(self, samples: CounterSamples) -> None:
         start, end, values = samples
-        before = np.maximum.accumulate(np.append(self._until, end))
+        before = np.maximum.accumulate(np.append([self._until], end))
         start = np.where(start - before[:-1] < _JITTER_NS, before[:-1], start)
         if not (kept := end > start).any():
             return

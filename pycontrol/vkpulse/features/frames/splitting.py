@@ -76,7 +76,7 @@ def frame_table(
     def growth(counter: Ints) -> Ints:
         """Unknown, and so 0, in the frame that has only one mark."""
         steps = np.maximum(np.diff(counter[rows]), 0)
-        return np.append(steps, 0) if begins else np.append(0, steps)
+        return np.append(steps, [0]) if begins else np.append([0], steps)
 
     def covered(starts: Ints, ends: Ints) -> Ints:
         return np.diff(Cover.of(starts, ends).reached(edges))
@@ -172,7 +172,7 @@ def _spread_over(edges: Ints, begin: Ints, end: Ints, amounts: Floats | Ints) ->
     times = np.concatenate([begin, end])
     order = np.argsort(times, kind="stable")
     rates = np.cumsum(np.concatenate([rate, -rate])[order])
-    reached = np.append(0, np.cumsum(rates[:-1] * np.diff(times[order])))
+    reached = np.append([0], np.cumsum(rates[:-1] * np.diff(times[order])))
     return np.asarray(np.maximum(np.diff(np.interp(edges, times[order], reached)), 0))
 
 

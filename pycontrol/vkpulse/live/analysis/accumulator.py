@@ -128,7 +128,7 @@ class Accumulator:
         in_flight_since = _in_flight_since(analysed, now)
         if ended:
             last = max(int(analysed.timeline.end.max(initial=0)) + 1, self._until)
-            edges = np.append(_edges(self._until, last), last)
+            edges = np.append(_edges(self._until, last), [last])
         else:
             edges = _edges(self._until, max(min(now - _IN_TRANSIT, in_flight_since), self._until) + 1)
         self._until = int(edges[-1])

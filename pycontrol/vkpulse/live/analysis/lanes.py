@@ -132,14 +132,14 @@ def columns_of(lane: QueueLane, edges: Ints) -> Columns:
         estimated=lane.estimated.fractions(edges),
         possible=lane.possible.fractions(edges),
         kernels=[_sharing(lane.executions, row) for row in _most_seen(lane.executions, edges, probes).tolist()],
-        likely=np.append(lane.batches.what, NONE)[_most_seen(lane.batches, edges, probes)],
+        likely=np.append(lane.batches.what, [NONE])[_most_seen(lane.batches, edges, probes)],
     )
 
 
 def _most_seen(spans: Spans, edges: Ints, probes: Ints) -> Ints:
     """By column: a span of the kind that most probes hit; failing that, one that begins in it or reaches into it."""
     rows = spans.at(probes)
-    what = np.append(spans.what, NONE)[rows]
+    what = np.append(spans.what, [NONE])[rows]
     votes = (what[:, :, None] == what[:, None, :]).sum(axis=2) * (rows != NONE)
     best = rows[np.arange(len(rows)), votes.argmax(axis=1)]
     begun = np.searchsorted(spans.start, edges)
