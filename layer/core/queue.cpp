@@ -128,7 +128,7 @@ void Queue::prepare(std::span<Info> copies, VkFence fence, Arena& arena) {
         }
         if (in_flight.unretired() > 0 || device.pending_results > 0) Batch::widen_signals(copy, arena);
         for (const Signal& signal : batch_.signals) in_flight.add(signal, serial_);
-        flags |= batch_.waits ? schema::Submit::kWaits : 0;
+        flags |= (batch_.waits ? schema::Submit::kWaits : 0) | (altered_ ? schema::Submit::kAltered : 0);
         chunk_.add(schema::Submit{now, id, serial_, thread_id(), std::exchange(flags, 0)}, bytes_in(command_list_ids_));
     }
     if (copies.empty()) chunk_.add(schema::Submit{now, id, ++serial_, thread_id(), flags});
@@ -203,7 +203,8 @@ bool Queue::plan_batch(int64_t now) {
 
     call_.key = chained(call_.key, batch_key_);
     call_.comparable &= !watched;
-    if (watched && plan_feature_shadows()) return true;
+    altered_ = watched && plan_feature_shadows();
+    if (altered_) return true;
 
     const bool may_time = has_steps && !untouched && batch_.takes_command_buffers &&
                           family_.readback != Readback::None && device.stream.active();

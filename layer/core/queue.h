@@ -83,6 +83,7 @@ class Queue {
     Mutex mutex_;
     uint32_t serial_ = 0;
     bool probes_next_call_ = false;
+    bool altered_ = false;  // The latest batch.
     Stretch call_;
     SubmitTimes submit_times_;
     uint64_t batch_key_ = 0;

@@ -165,7 +165,8 @@ constexpr uint32_t op_words(uint32_t op) {
 struct Submit {
     static constexpr uint16_t kType = 10;
     static constexpr uint32_t kFirstOfCall = 1;
-    static constexpr uint32_t kWaits = 2;  // For a semaphore.
+    static constexpr uint32_t kWaits = 2;    // For a semaphore.
+    static constexpr uint32_t kAltered = 4;  // A feature's shadow ran, which takes another time.
     int64_t time;
     uint32_t queue;
     uint32_t serial;  // Counts the queue's batches.

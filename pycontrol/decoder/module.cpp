@@ -284,6 +284,7 @@ PYBIND11_MODULE(_decoder, module) {
     module.attr("GRID_WORDS") = schema::kGridWords;
     module.attr("FIRST_OF_CALL") = schema::Submit::kFirstOfCall;
     module.attr("WAITS") = schema::Submit::kWaits;
+    module.attr("ALTERED") = schema::Submit::kAltered;
     module.attr("BATCH_SERIALISED") = decoded::Batch::kSerialised;
     module.attr("HAS_FIRST_EXECUTION") = decoded::Batch::kHasFirstExecution;
     module.attr("ALONE") = int{decoded::kAlone};

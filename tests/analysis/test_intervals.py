@@ -45,6 +45,19 @@ def test_waits_that_vary_more_than_the_work_are_not_taken_for_it():
     assert report_of(program)["named"]["c"]["total_ns"] == pytest.approx(truth["c"], rel=0.01)
 
 
+def test_waits_for_altered_submits_are_not_taken_for_the_programs_work():
+    """Under --replace, an edit runs beside its original."""
+    program, now = Synthetic(), 0
+    work = program.work("k", 1_000_000)
+    for index in range(400):
+        speed = 0.1 if index % 2 else 1 / (0.9, 1.1)[index // 10 % 2]
+        timing = "each" if index % 10 == 0 else None
+        now = program.submit([work], now + 20_000, timing=timing, altered=index % 2, speed=speed)
+    report = report_of(program)
+    assert report["named"]["k"]["total_ns"] == pytest.approx(400_000_000, rel=0.01)
+    assert not report["warnings"]
+
+
 def test_overlap_set_that_was_only_timed_in_pieces_overlaps_as_its_like_do():
     program = Synthetic()
     first, second = ([program.work("wide", 10_000, push=(layer,))] * 10 for layer in range(2))

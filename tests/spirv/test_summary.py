@@ -189,6 +189,7 @@ LOOP = "float s = 0; for (uint k = 0; k < n; k++) {}; b[I] = s;"
         (LOOP.format("s += a[I * n + k]"), "sum_reduce"),
         (LOOP.format("s = max(s, a[k])"), "max_reduce"),
         (LOOP.format("s += a[I * n + k] * b[k]"), "dot_product"),
+        ("for (uint k = I; k < n; k += 4096) b[k] = 0.5 * (a[k] + a[k + 1]);", "add_multiply"),
         ("float x = a[I]; " + LOOP.format("s = s * x + x"), "multiply_add"),
     ],
 )

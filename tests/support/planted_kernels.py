@@ -154,9 +154,10 @@ PLANTED = [
         "columns_of_a_tile",
         "bank-conflict",
         _SHARED,
-        _SHARED,
+        (*_SHARED, "unclear"),  # its indices then take as long as its loads
         """
-        for (uint k = 0; k < 8; k++) tile[lane / 32 * 8 + k][lane % 32] = src[i] + k;
+        float first = src[i];
+        for (uint k = 0; k < 8; k++) tile[lane / 32 * 8 + k][lane % 32] = first + k;
         barrier();
         float sum = 0;
         for (uint k = 0; k < ROUNDS; k++) sum += tile[lane % 32][(k * 5 + lane / 32) % 32]; // here
@@ -172,7 +173,8 @@ PLANTED = [
         _SHARED,
         _SHARED,
         """
-        for (uint k = 0; k < 8; k++) row[PLACE(lane + k * 128)] = src[i] + k;
+        float first = src[i];
+        for (uint k = 0; k < 8; k++) row[PLACE(lane + k * 128)] = first + k;
         barrier();
         float sum = 0;
         for (uint k = 0; k < ROUNDS; k++) sum += row[PLACE(lane % 32 * 32 + k * 5 % 32)]; // here
@@ -256,7 +258,7 @@ PLANTED = [
         "few_counters",
         "atomics",
         _WAITS,
-        ("latency", "bandwidth", "unclear"),
+        ("launch", "latency", "bandwidth", "unclear"),
         """
         uint x = src[i], counter = gl_WorkGroupID.x % 16 * 64;
         #if CURED

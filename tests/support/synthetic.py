@@ -129,6 +129,7 @@ class Synthetic:
         speed=1.0,
         queue=0,
         waits=False,
+        altered=False,
         seen_after=5000,
     ):
         """Runs the steps on a GPU where work between barriers overlaps perfectly, and returns when they ended.
@@ -137,7 +138,7 @@ class Synthetic:
         """
         command_list = self._command_list(steps)
         serial, queue_id = next(self._serials[queue]), 10 + queue
-        flags = _decoder.FIRST_OF_CALL | _decoder.WAITS * waits
+        flags = _decoder.FIRST_OF_CALL | _decoder.WAITS * waits | _decoder.ALTERED * altered
         self.add(
             "Submit", struct.pack("<I", command_list), time=ORIGIN + at, queue=queue_id, serial=serial, flags=flags
         )

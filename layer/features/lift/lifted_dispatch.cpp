@@ -102,7 +102,7 @@ void LiftedDispatch::add_grid() {
         throw LiftRefusal("its grid is in an external buffer without TRANSFER_SRC usage. Give the buffer that usage");
     const auto& [x, y, z] = dispatch_.base_group;
     facts_.add("variant", dispatch_.variant->id).add_numbers("groups", {grid[0], grid[1], grid[2]});
-    facts_.add_numbers("base_group", {x, y, z});
+    facts_.add_numbers("base_group", {x, y, z}).add("queue_flags", queue_.flags());
 }
 
 void LiftedDispatch::add_pipeline() {

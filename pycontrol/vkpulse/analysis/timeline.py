@@ -78,6 +78,7 @@ def _unexplained_waits(trace: Trace, model: Model, end: Ints) -> Ints:
     """A sample can miss a rare slow execution, but the program's wait for it cannot."""
     batches = trace.batches
     blocked = (batches.seen != NONE) & (batches.wait_began < end) & ~batches.waits & (model.duration > 0)
+    blocked &= ~batches.altered
     delay = batches.seen - end
     usual = delay[blocked & (batches.start != NONE)]
     if not len(usual):

@@ -63,4 +63,6 @@ def _awaited_alone(trace: Trace, expected: Floats) -> Bools:
         seen = batches.seen[rows]
         ends_first = (seen[:-1] != NONE) & (seen[:-1] <= batches.submitted[rows][1:])
         alone[rows] = np.append(True, ends_first) & np.append(ends_first, seen[-1] != NONE)
-    return np.asarray(alone & ~batches.waits & (batches.wait_began - batches.submitted < expected / 2))
+    return np.asarray(
+        alone & ~batches.waits & ~batches.altered & (batches.wait_began - batches.submitted < expected / 2)
+    )

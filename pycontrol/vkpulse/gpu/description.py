@@ -103,6 +103,7 @@ class Dispatch(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     entry_point: str
     groups: Grid
     base_group: Grid = (0, 0, 0)
+    on_compute_queue: bool = False  # one without graphics, where NVIDIA's GPUs have twice the shared memory
     workgroup_size: Grid
     bindings: list[Binding] = []
     addressed: list[Resource] = []  # all that the shader may reach by address, bound or not

@@ -65,7 +65,13 @@ class Device:
     """All that it creates is destroyed on leaving its context."""
 
     def __init__(
-        self, instance: Instance, physical_device: Any, features: "Features | None" = None, *, graphics: bool = False
+        self,
+        instance: Instance,
+        physical_device: Any,
+        features: "Features | None" = None,
+        *,
+        graphics: bool = False,
+        avoids_graphics: bool = False,
     ) -> None:
         self._instance, self.physical_device, self._cleanup = instance, physical_device, ExitStack()
         self._shaders_cleanup = self._cleanup
@@ -73,12 +79,14 @@ class Device:
         self._properties = vk.vkGetPhysicalDeviceProperties(physical_device)  # owns the memory of its limits
         self.limits = self._properties.limits
         needed = vk.VK_QUEUE_GRAPHICS_BIT if graphics else vk.VK_QUEUE_COMPUTE_BIT
-        families = [
-            family.queueFlags & needed for family in vk.vkGetPhysicalDeviceQueueFamilyProperties(physical_device)
-        ]
-        if needed not in families:
+        families = vk.vkGetPhysicalDeviceQueueFamilyProperties(physical_device)
+        usable = [number for number, each in enumerate(families) if each.queueFlags & needed]
+        if not usable:
             raise VkpulseError(f"{self.facts.name} has no queue for this shader. Pick another device.")
-        self.family = families.index(needed)
+        for_compute = [number for number in usable if not families[number].queueFlags & vk.VK_QUEUE_GRAPHICS_BIT]
+        wished = (number for number in for_compute if avoids_graphics and families[number].timestampValidBits)
+        self.family = next(wished, usable[0])
+        self.has_compute_queue = self.family in for_compute
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.family, queueCount=1, pQueuePriorities=[1.0])
         info = vk.VkDeviceCreateInfo(pQueueCreateInfos=[queue], **(features.create_info() if features else {}))
         self.handle = vk.vkCreateDevice(physical_device, info, None)

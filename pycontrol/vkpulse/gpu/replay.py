@@ -19,6 +19,7 @@ from vkpulse.gpu.description import Dispatch, Grid, Resource, Turn
 from vkpulse.gpu.device import Device, Kernel, Layout, Recorder, enumerant
 from vkpulse.gpu.executables import EXECUTABLES, read_executables
 from vkpulse.gpu.features import BOUNDS_CHECKS, Features
+from vkpulse.gpu.formats import aspects
 from vkpulse.gpu.instance import Instance, describe, vk
 from vkpulse.gpu.memory import Memory
 from vkpulse.gpu.obstacles import obstacles
@@ -63,7 +64,10 @@ def device_for(
     for dispatch in dispatches:
         for obstacle in obstacles(dispatch, physical_device, features, properties.limits):
             raise ObstacleError(dispatch, facts.name, obstacle)
-    device = Device(instance, physical_device, features)
+    first = dispatches[0]
+    # Only a graphics queue can fill an image with depth or stencil.
+    has_depth = any(each.dimensions and aspects(each.format) != ["COLOR"] for each in first.resources)
+    device = Device(instance, physical_device, features, avoids_graphics=first.on_compute_queue and not has_depth)
     if not facts.timestamp_bits[device.family] or not 0 < facts.timestamp_period_ns < 1e9:
         raise VkpulseError(f"{facts.name} has no timestamps, which bench needs. Pick another with --device.")
     return device
@@ -182,9 +186,11 @@ class Replayer:
                     pipelines.update(before)
 
     def compile(self, turns: Iterable[Turn]) -> None:
-        """Their pipelines, on all cores. Otherwise each is compiled when it first runs."""
+        """The pipelines that they still lack, on all cores."""
         variants = ((self._variants[turn.variant], turn) for turn in turns)
         new = {(id(own.pipelines), turn.copy): turn for own, turn in variants if turn.copy not in own.pipelines}
+        if not new:
+            return
         self._announce("compiling", new.values())
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             for turn, pipeline in zip(new.values(), pool.map(self._compile, new.values()), strict=True):
@@ -249,6 +255,7 @@ class Replayer:
         """In one submit, and no turn twice. Each one's nanoseconds a dispatch."""
         if self.separately and len(turns) > 1:
             return [self.run([turn])[0] for turn in turns]
+        self.compile(turns)
         recorded = [self._recorded.get(turn) or self._record(turn) for turn in turns]
         self._announce("running", turns)
         self._device.submit([each.commands for each in recorded])

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from vkpulse.features.registers.analysis import resources_of
+from vkpulse.features.registers.analysis import resources_in
 from vkpulse.features.registers.report import assembly_lines, usage_sentences, value_text
 from vkpulse.live.canvas import ScrollingPane
 from vkpulse.live.drawing import fitted, shown
@@ -50,7 +50,7 @@ class Registers(ScrollingPane):
     def _lay_out(self, kernel: Kernel, device: str, width: int) -> list[Text | str]:
         lines: list[Text | str] = []
         columns = max(width // _STATISTIC_WIDTH, 1)
-        for resources in resources_of(kernel.executables, device, kernel.summary.workgroup_size):
+        for resources in resources_in(kernel, device):
             lines += self.wrapped(Text(printable(" ".join(usage_sentences(resources))), "bold"), width)
             cells = [
                 Text.assemble((fitted(shown(name), _STATISTIC_WIDTH - 14), "dim"), f"{value_text(value):>11}   ")

@@ -55,13 +55,14 @@ class _Stretch:
 
     end: int = 0  # a loop's merge block
     loads: bool = False
+    stores: bool = False  # then it goes through elements, as a loop over the grid does, and gathers nothing
     words: dict[str, None] = field(default_factory=dict)
 
 
 def operation_of(module: Module, helpers: Container[int]) -> str:
     """Such as dot_product, max_reduce, exp or copy. The functions in `helpers` do not count."""
     whole, *loops = _stretches(module, helpers)
-    gathering = [loop.words.keys() - {"convert", "sample"} for loop in loops if loop.loads]
+    gathering = [loop.words.keys() - {"convert", "sample"} for loop in loops if loop.loads and not loop.stores]
     if found := next((word for word in ("matmul", "atomics") if word in whole.words), None):
         return found
     if any(words >= _MULTIPLY_ADD for words in gathering):
@@ -101,8 +102,10 @@ def _stretches(module: Module, helpers: Container[int]) -> list[_Stretch]:
         elif opcode == Op.FunctionParameter:  # it may be anything
             data.add(result)
         elif opcode == Op.Store:
+            target = roots.get(operands[0], operands[0])
+            around[-1].stores |= target in memory
             if operands[1] in data:
-                data.add(roots.get(operands[0], operands[0]))
+                data.add(target)
         elif result:
             sources = [roots.get(id_, id_) for id_ in grammar.used_ids(opcode, operands)]
             if operands[0] in addresses:

@@ -22,6 +22,7 @@ from vkpulse.trace.naming import name_kernels
 from vkpulse.trace.records import Records, listed_records, same_named, short_text
 from vkpulse.trace.sensors import read_sensors
 from vkpulse.trace.tables import (
+    GRAPHICS_QUEUE,
     NONE,
     Blocks,
     Compiles,
@@ -210,6 +211,9 @@ def _trace_of(decoded: dict[str, Any], modules: Mapping[int, bytes], *, excerpt:
     if trace.draws:
         count_draws(kernels, trace.draws)
     add_executables_and_trials(kernels, records, kernel_of_record)
+    for kernel in (each for each in kernels if each.executables and each.first_batches):
+        queue = trace.batches.queue[kernel.first_batches[0]]
+        kernel.on_compute_queue = not records["Queue"].rows["flags"][queue] & GRAPHICS_QUEUE
     name_kernels(trace, clues)
     thinned = read_thinned(decoded, records, kernel_of_record, gpu_of_device, origin)
     is_whole = not excerpt and not (thinned and thinned.unread.any())

@@ -20,6 +20,7 @@ Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
 
+GRAPHICS_QUEUE = 1  # VK_QUEUE_GRAPHICS_BIT
 NONE = -1
 Kind = Literal["dispatch", "pass", "copy", "trace_rays", "other", "draw"]
 Blending = Literal["off", "on", "dynamic"]
@@ -168,6 +169,7 @@ class Kernel:
     blending: Blending = "off"
     item: Item | None = None  # what it draws, in a Qt Quick program
     first_batches: list[int] = field(default_factory=list)  # one for each logical device that ran it
+    on_compute_queue: bool = False  # it first ran on one without graphics
     executed: int = 0  # since the program began, whether or not the trace holds those batches
     pipeline_counts: dict[int, int] = field(default_factory=dict)  # the layer's own counts, by id of Kernel record
     executables: list[Executable] = field(default_factory=list, repr=False)
@@ -258,6 +260,7 @@ class Batches:
     layout: Ints
     first_of_call: Bools
     waits: Bools  # for a semaphore
+    altered: Bools  # by a replaced shader or left-out barriers, so that a wait for it says nothing of the work
     submitted: Ints
     returned: Ints
     start: Ints  # on the GPU; NONE if it was not timed

@@ -48,6 +48,7 @@ def convert_times(
         layout=raw["layout"].copy(),
         first_of_call=batch_flags & _decoder.FIRST_OF_CALL != 0,
         waits=batch_flags & _decoder.WAITS != 0,
+        altered=batch_flags & _decoder.ALTERED != 0,
         submitted=clock("submitted"),
         returned=clock("returned"),
         start=start,

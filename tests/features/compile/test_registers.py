@@ -99,8 +99,21 @@ def test_the_shim_is_tried_after_the_null_device(tmp_path):
     assert last["LD_PRELOAD"] == str(shim)
 
 
+def test_what_nvidias_driver_adds_to_the_local_memory_is_taken_off():
+    sizes = [described("NVIDIA H200", {"Register Count": 16, "Local Memory Size": 2**36 + own}) for own in (0, 2048)]
+    assert [found.scratch_bytes for (found,) in sizes] == [0, 2048]
+
+
+@pytest.mark.parametrize(("kib", "workgroups"), [(20, (2, 5)), (24, (2, 4)), (32, (1, 3)), (48, (1, 2))])
+def test_an_h200s_shared_memory_depends_on_the_queue(kib, workgroups):
+    figures = Statistic("Register Count", "", 16), Statistic("Shared Memory Size", "", kib << 10)
+    executables = [Executable("CS", "", 32, 32, figures)]
+    found = [resources_of(executables, "NVIDIA H200", (32, 1, 1), on_compute_queue=own)[0] for own in (False, True)]
+    assert tuple(each.occupancy.resident for each in found) == workgroups
+
+
 def test_garbage_is_left_out_and_said_to_be():
-    found = described("NVIDIA H100 80GB HBM3", {"Register Count": 16, "Local Memory Size": 2**36, "Speed": math.nan})
+    found = described("NVIDIA H100 80GB HBM3", {"Register Count": 16, "Local Memory Size": 2**32, "Speed": math.nan})
     assert all_statistics(found) == {"Register Count": 16}
     assert found[0].scratch_bytes is None
     assert "cannot be true: Local Memory Size, Speed" in text_of(found)
@@ -111,7 +124,7 @@ def test_garbage_is_left_out_and_said_to_be():
     [
         ("NVIDIA H100 80GB HBM3", 32, 0, 256, (64, 64, None)),
         ("NVIDIA H100 80GB HBM3", 128, 0, 256, (16, 64, "registers")),
-        ("NVIDIA H200", 32, 48 * 1024, 256, (32, 64, "shared memory")),
+        ("NVIDIA H200", 32, 48 * 1024, 256, (8, 64, "shared memory")),
         ("NVIDIA GeForce RTX 3080", 16, 0, 32, (16, 48, "workgroup size")),
     ],
 )

@@ -95,8 +95,9 @@ def test_a_long_run_keeps_its_totals_and_its_gaps_in_bounded_memory():
 def test_the_l2_hit_rate_is_weighted_by_each_samples_sectors():
     names = {name: metrics.OF_A_REPLAY[name][0] for name in (metrics.L2_SECTORS, metrics.L2_HIT_RATE)}
     values = np.array([[100, 30, 100], [100, 0, np.nan], [100, 10, 20]])
-    samples = CounterSamples(np.arange(3), np.arange(3) + 1, values)
-    assert replaying._totals(samples, names, 2) == {metrics.L2_SECTORS: 20, metrics.L2_HIT_RATE: 80}
+    samples = CounterSamples(20_000 * np.arange(3), 20_000 * np.arange(1, 4), values)
+    submit = replaying.Submit(None, None, 2, 60_000)
+    assert replaying._totals(samples, names, submit) == {metrics.L2_SECTORS: 20, metrics.L2_HIT_RATE: 80}
 
 
 def test_ratios_of_a_replay_need_all_their_parts():

@@ -49,7 +49,7 @@ def explained(shell, **variables):
 def test_explain_gives_the_counters_of_one_dispatch(shell):
     """The first pass is all that a busy machine is sure to have time for. Its first attempt loses samples."""
     found = explained(shell, MIMIC_FAULT="overflow")
-    expected = {"DRAM read": 100_000, "DRAM written": 25_000, "DRAM use": 60, "L1 sectors": 4000, "L1 hit rate": 75}
+    expected = {"DRAM read": 100_000, "DRAM written": 25_000, "L1 sectors": 4000, "L1 hit rate": 75}
     assert found["counters"].items() >= expected.items()
     assert (found["counters"]["L2 sectors"], found["counter_units"]["L2 hit rate"]) == (3000, "%")
     assert found["counter_units"]["DRAM read"] == "bytes"

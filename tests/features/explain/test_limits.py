@@ -58,6 +58,9 @@ def suspect(kind, **fields):
         (streaming(11.6, 9_400_000, cold=True), SERVER, "latency", "memory", 0.27, False),
         (streaming(11.6, 9_400_000), SERVER, "latency", "cache", 0.15, False),
         (streaming(2.6, 4096), SERVER, "launch", "launch", 0.88, False),
+        # Like ncnn's small layers, these only launch and wait. The larger part is named.
+        (streaming(4.4, MIB), SERVER, "launch", "launch", 0.52, False),
+        (streaming(5, MIB), SERVER, "latency", "cache", 0.04, False),
         # Starting its many workgroups takes long, but the memory takes longer.
         (streaming(190, 256 * MIB, 256 * MIB, empty_ns=160_000), SERVER, "bandwidth", "memory", 0.94, True),
         # Some of what was counted cannot have run, so how near the rest is to the roof is unknown.
@@ -90,7 +93,6 @@ def test_the_limit(demand, roofs, bound, unit, share, at_roof):
         computing(100),  # ten times what the GPU can do, so the compiler has removed most of it
         computing(20_000, "integer-matrix"),  # which has no roof
         streaming(400, MIB, unplaced_bytes=1024 * MIB),
-        streaming(5, MIB),  # half launch, half waiting
         Demand(time_ns=1e6, empty_ns=3000, arithmetic={"integer": Load(1e9, 1.4e10, 1e9)}),
     ],
 )
@@ -130,9 +132,9 @@ def test_a_decisive_experiment_names_the_limit():
         (suspect("uncoalesced", most_gain=9, is_sure=False), streaming(760, 2048 * MIB, requested=256 * MIB), None),
         (suspect("uncoalesced", most_gain=8), computing(1500), None),
         (suspect("divergence", most_gain=2), streaming(190, 512 * MIB), None),
-        (suspect("divergence", most_gain=4), computing(1100, active=0.25), 4),
+        (suspect("divergence", most_gain=4), computing(1100, active=0.25), 3.98),
         (suspect("idle-lanes", most_gain=32), streaming(2.6, 4096), None),
-        (suspect("idle-lanes", most_gain=32), streaming(700, 8 * MIB, empty_ns=650_000), 32),
+        (suspect("idle-lanes", most_gain=32), streaming(700, 8 * MIB, empty_ns=650_000), 29.04),
         (suspect("small-grid"), streaming(2.6, 4096), None),
         (suspect("small-grid"), computing(20_000), 19.95),
         (suspect("occupancy", most_gain=4), computing(1500), None),
@@ -149,7 +151,7 @@ def test_a_suspect_is_a_finding_only_where_it_costs_time(found, demand, gain):
     [
         ("NVIDIA H100", 32, {"Register Count": 32, "Local Memory Size": 2**36}, [], ""),
         ("NVIDIA H100", 32, {"Register Count": 200}, ["occupancy"], "at most 168 registers, and 12 will fit"),
-        ("NVIDIA H100", 32, {"Register Count": 32, "Local Memory Size": 2048}, ["spills"], "fewer values"),
+        ("NVIDIA H100", 32, {"Register Count": 32, "Local Memory Size": 2**36 + 2048}, ["spills"], "fewer values"),
         (
             "RADV NAVI21",
             32,

@@ -25,9 +25,10 @@ class Costs:
 def costs_of(analysed: AnalysedTrace, sequence: Sequence, gpu: int) -> Costs:
     trace, model, phase = analysed.trace, analysed.model, analysed.phase
     sites, size = trace.sites, len(trace.variants.kernel)
-    # Between two barriers a variant's share is its time, and free of the timestamps' own.
-    alone = sites.set_size == 1
-    shares = ratio(*(sum_by(sites.variant, own * alone, size) for own in (phase.total - phase.warm_up, phase.count)))
+    # Between two barriers a variant's span is its time, and free of the timestamps' own. Its total in the report
+    # would not do: under --confirm, that includes the submits without those barriers.
+    counts, spans = phase.count * (sites.set_size == 1), np.median(model.span, axis=1)[sites.overlap_set]
+    shares = ratio(sum_by(sites.variant, counts * spans, size), sum_by(sites.variant, counts, size))
     time = np.maximum(first_known(shares, first_known(model.warm, model.alone) - model.bias[gpu], 0), 0)
     filled = 1 if trace.gpus[gpu].is_cpu else np.minimum(lanes_filled(trace, gpu), 1)
     load = np.maximum(time * filled, np.minimum(time, SHORTEST_LAUNCH))

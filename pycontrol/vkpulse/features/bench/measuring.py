@@ -108,8 +108,10 @@ def _make_copies(runner: Runner, rules: Rules, clock: Callable[[], float]) -> in
     """Returns how many there are. Only more of them narrow the part of the interval that placement causes."""
     deadline, copies = clock() + rules.seconds / 5, 1
     while copies < FEWEST_COPIES or (copies < _MOST_COPIES and clock() < deadline):
-        runner.run([Turn(variant, copies) for variant in range(rules.variants)])  # some drivers compile only now
-        copies += 1
+        new = range(copies, max(copies + 1, FEWEST_COPIES))
+        # They compile side by side, and on some drivers only when they run.
+        runner.run([Turn(variant, copy) for copy in new for variant in range(rules.variants)])
+        copies = new.stop
     return copies
 
 

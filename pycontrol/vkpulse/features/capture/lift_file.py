@@ -14,6 +14,7 @@ from msgspec import Meta, Struct
 
 from vkpulse.errors import VkpulseError
 from vkpulse.gpu.description import Count, Grid, Size, Word
+from vkpulse.trace.tables import GRAPHICS_QUEUE
 
 Hex = Annotated[str, Meta(pattern=r"^[0-9a-f]*$")]
 Number = Annotated[int, Meta(ge=0)]
@@ -91,6 +92,7 @@ class Facts(Struct):
     device: Hex = ""
     groups: Grid = (0, 0, 0)
     base_group: Grid = (0, 0, 0)
+    queue_flags: Word = GRAPHICS_QUEUE
     push_constants: Hex = ""
     stage_flags: Word = 0  # of a pipeline
     shader_flags: Word = 0  # of a shader object

@@ -18,7 +18,7 @@ from vkpulse.gpu.snapshot import Origin, write_snapshot
 from vkpulse.gpu.validity import IMAGE_TYPES, INLINE, SAMPLER_TYPES, TEXEL_TYPES, fitted, misfits, push_constant_bytes
 from vkpulse.spirv import interface
 from vkpulse.text import as_text, clipped
-from vkpulse.trace.tables import Kernel
+from vkpulse.trace.tables import GRAPHICS_QUEUE, Kernel
 
 # Vulkan's enumerants, by value.
 _TYPES = {
@@ -102,6 +102,7 @@ def _describe(facts: Facts, kernel: Kernel) -> tuple[Dispatch, dict[Resource, li
         entry_point=kernel.entry_point,
         groups=facts.groups,
         base_group=facts.base_group,
+        on_compute_queue=not facts.queue_flags & GRAPHICS_QUEUE,
         workgroup_size=(1, 1, 1),
         bindings=[_binding(array, resources) for array in arrays],
         addressed=[each for each in resources.placed if each.address],

@@ -15,10 +15,13 @@ from vkpulse.features.counters.metrics import BUSY, L2_HIT_RATE, L2_SECTORS, SHA
 from vkpulse.features.counters.session import Cupti
 from vkpulse.gpu.description import Reading
 from vkpulse.trace.counters import CounterSamples
+from vkpulse.trace.tables import Bools
 
 _SHORTEST_INTERVAL_NS, _SAMPLES, _SHORTEST_PAUSE_NS = 20_000, 200, 4_000_000
 _SECONDS, _ATTEMPTS = 1.5, 4
-_IDLE = 0.5  # percent of a sample's time
+# Taking a sample keeps an H200 busy for 0.1 to 3 µs, and changing to a program's work for 80.
+_IDLE_NS = 8000
+_ON_SMS = ("sm", "l1tex")
 _OTHER_WORK = "other work is using the GPU, and they would count it too. End that, and try again."
 
 
@@ -26,7 +29,7 @@ class Submit(NamedTuple):
     prepare: Callable[[], object]  # leaves the memory and the caches as they are ahead of a timed dispatch
     run: Callable[[], object]  # and waits for it
     dispatches: int
-    nanoseconds: float
+    nanoseconds: float  # of them all, by timestamps
 
 
 def read_replay(cupti: Cupti, uuid: bytes, submit: Submit) -> tuple[list[Reading], list[str]]:
@@ -37,7 +40,7 @@ def read_replay(cupti: Cupti, uuid: bytes, submit: Submit) -> tuple[list[Reading
         if number and time.monotonic() > until:
             notes.append(f"There was time for only {number} of the {len(passes)} passes of hardware counters.")
             break
-        found |= _totals(_read_pass(cupti, uuid, list(own.values()), submit), own, submit.dispatches)
+        found |= _totals(_read_pass(cupti, uuid, list(own.values()), submit), own, submit)
     if not any(next(iter(STALLS)) in own for own in passes):
         notes.append("This GPU cannot sample why warps wait: each reason needs more counters than one pass has.")
     return list(_readings(found)), notes
@@ -62,24 +65,31 @@ def _read_pass(cupti: Cupti, uuid: bytes, names: list[str], submit: Submit) -> C
     raise VkpulseError(problem)
 
 
+def _is_busy(samples: CounterSamples) -> Bools:
+    return np.asarray((samples.end - samples.start) * samples.values[:, 0] / 100 > _IDLE_NS)
+
+
 def _problem(samples: CounterSamples, idle_ns: int) -> str:
-    start, end, values = samples
-    if not (values[:, 0] > _IDLE).any():
+    (start, end, _), busy = samples, _is_busy(samples)
+    if not busy.any():
         return "they saw nothing of the dispatch. Some virtual GPUs and sandboxes give none."
     in_pauses = (end <= start[0] + idle_ns) | (start >= end[-1] - idle_ns)
-    return _OTHER_WORK * bool((values[in_pauses, 0] > _IDLE).any())
+    return _OTHER_WORK * bool(busy[in_pauses].any())
 
 
-def _totals(samples: CounterSamples, names: Mapping[str, str], dispatches: int) -> dict[str, float]:
-    """Counts for one dispatch, and percentages of the peak over the time in which the GPU worked."""
-    active = np.flatnonzero(samples.values[:, 0] > _IDLE)
-    start, end, values = (column[active[0] : active[-1] + 1] for column in samples)
+def _totals(samples: CounterSamples, names: Mapping[str, str], submit: Submit) -> dict[str, float]:
+    """Counts for one dispatch, and percentages of the peak over the time of the dispatches."""
+    # Before the SMs start, the GPU loads the program's state through the same caches.
+    on_sms = samples.values[:, 1:][:, [name.startswith(_ON_SMS) for name in names.values()]].any(axis=1)
+    busy = _is_busy(samples)
+    first, last = np.argmax(on_sms if on_sms.any() else busy), np.flatnonzero(on_sms | busy)[-1]
+    start, end, values = (column[first : last + 1] for column in samples)
     lengths, columns, totals = end - start, dict(zip(names, values.T[1:], strict=True)), {}
     for quantity, own in columns.items():
         if names[quantity].endswith(SHARE):
-            totals[quantity] = float(100 * (lengths @ own) / (lengths @ values[:, 0]))
+            totals[quantity] = min(float(lengths @ own) / submit.nanoseconds, 100)
         elif quantity != L2_HIT_RATE:
-            totals[quantity] = float(own.sum() / dispatches)
+            totals[quantity] = float(own.sum() / submit.dispatches)
         elif (sectors := columns.get(L2_SECTORS, np.zeros(1))).any():
             totals[quantity] = float(np.average(own[sectors > 0], weights=sectors[sectors > 0]))
     return totals

@@ -1,6 +1,6 @@
 """Probes that only note which blocks run.
 
-lavapipe takes up to a minute to compile counters for every block of a general kernel, most of which one dispatch
+A driver takes up to a minute to compile counters for every block of a general kernel, most of which one dispatch
 never enters. A plain store in each block compiles quickly, and shows which need a counter.
 """
 

@@ -66,7 +66,8 @@ def gain_of(suspect: Suspect, verdict: Verdict, *, on_cpu: bool) -> float | None
     if suspect.experiment is not None:
         gain = suspect.experiment
     elif suspect.is_sure and not verdict.at_roof and verdict.bound in _CAN_CAUSE[suspect.kind]:
-        gain = min(suspect.most_gain, verdict.headroom if suspect.kind == "uncoalesced" else verdict.headroom_for_lanes)
+        gain = verdict.headroom if suspect.kind == "uncoalesced" else verdict.headroom_for_lanes
+        gain = 1 / max(1 / gain, verdict.fixed + (1 - verdict.fixed) / suspect.most_gain)
         if verdict.bound == "launch" and verdict.limit.useful_share > verdict.limit.share / 2:
             return None  # the dispatch itself costs the time, and not its many workgroups
     else:
@@ -214,15 +215,16 @@ def small_grid(
     """`work_of_one` is a subgroup's. A CPU tells nothing of a GPU's size, but one or two workgroups fill none."""
     workgroups, lanes = math.prod(kernel.dispatch.groups), hardware.narrowest_subgroup
     launched = workgroups * math.ceil(math.prod(kernel.dispatch.workgroup_size) / lanes) * lanes
-    problem = f"The grid has {counted(workgroups, 'workgroup')}, "
+    problem, gain = f"The grid has {counted(workgroups, 'workgroup')}, ", math.inf
     if hardware.on_cpu and workgroups <= 2 and work_of_one >= _LONG_WORK:
         problem += "which leaves most cores of any GPU idle."
     elif not hardware.on_cpu and 2 * launched <= roofs.filling_invocations and work_of_one >= _SHORT_WORK:
         problem += f"or {launched:,} lanes, and it takes about {roofs.filling_invocations:,} to keep this GPU busy."
+        gain = roofs.filling_invocations / launched
     else:
         return
     advice = "Split the work among more invocations, or put several dispatches into one."
-    yield Suspect("small-grid", size_line, problem, advice)
+    yield Suspect("small-grid", size_line, problem, advice, gain)
 
 
 def register_pressure(executables: Sequence[Resources], hottest: Location | None) -> Iterator[Suspect]:

@@ -11,7 +11,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from vkpulse.errors import VkpulseError
-from vkpulse.executables import Executable
 from vkpulse.features.bench.plan import Plan as Inputs
 from vkpulse.features.explain import findings
 from vkpulse.features.explain.accesses import Traffic, add_patterns, by_line, count_traffic, overruns
@@ -31,7 +30,7 @@ from vkpulse.features.lines.probes.plan import Plan
 from vkpulse.features.lines.profile import analyse_lines
 from vkpulse.features.lines.readings import Counts, Run, read_counts
 from vkpulse.features.lines.results import LineProfile
-from vkpulse.features.registers.analysis import Resources, resources_of
+from vkpulse.features.registers.analysis import Resources
 from vkpulse.gpu.child import announce
 from vkpulse.gpu.description import Dispatch
 from vkpulse.gpu.outputs import Array
@@ -44,7 +43,8 @@ _TIMED_RUNS = 4
 _MOST_EXPERIMENTS = 4
 # lavapipe compiles each probe to a loop over the lanes, and takes minutes over thousands of them.
 _MOST_SITES, _MOST_SITES_ON_CPU = 2048, 256
-_MANY_BLOCKS, _LARGE = 24, 1000  # the second in instructions
+_MANY_BLOCKS, _MANY_BLOCKS_ON_CPU = 200, 24
+_LARGE = 1000  # instructions
 _SECONDS, _SECONDS_ON_CPU, _MOST_SECONDS = 1.0, 0.1, 5.0
 # Marking the footprint adds some integer operations to every access. Drivers reset a GPU after as little as 0.5 s.
 _MARKING_OPERATIONS, _MARKING_SECONDS, _MARKING_SECONDS_ON_CPU = 30, 0.2, 60
@@ -77,7 +77,10 @@ class Replays(Protocol):
     def resuming(self, variant: int) -> Callable[[Array], tuple[float, Array]]:
         """Runs it on that content of its buffer, and on the data as the run before has left it."""
 
-    def executables(self) -> list[Executable]: ...
+    def resources(self) -> list[Resources]: ...
+
+    def start_afresh(self) -> None:
+        """On a new device, with only the original."""
 
     def times(self, variants: Sequence[int], seconds: float, *, cold: bool) -> Array:
         """By round and variant."""
@@ -118,7 +121,7 @@ def investigate(
     traffic = count_traffic(kernel, counts)
     marking = _affordable_marking(traffic, counts, roofs, hardware)
     footprint, unplaced = _record_addresses(kernel, traffic, counts, replays, hardware, marking)
-    executables = resources_of(replays.executables(), hardware.name, dispatch.workgroup_size)
+    executables = replays.resources()
 
     announce("analysing", dispatch.name)
     entry = kernel.shader.main.flow.order[0]
@@ -219,7 +222,7 @@ def _profile_lines(
 ) -> tuple[Counts, LineProfile]:
     dispatch, name, runs = kernel.dispatch, f"{kernel.dispatch.name} with probes", list[Run]()
     slices = Slices(dispatch, min(originals), on_cpu=hardware.on_cpu)
-    if hardware.on_cpu and len((coverage := Coverage(kernel)).words) > _MANY_BLOCKS:
+    if len((coverage := Coverage(kernel)).words) > (_MANY_BLOCKS_ON_CPU if hardware.on_cpu else _MANY_BLOCKS):
         validate(code := coverage.code(), name)
         replays.run(variant := replays.add(name, code, coverage.content()))
         probes = line_probes(kernel, hardware, coverage.blocks_that_ran(replays.read(variant)))
@@ -290,6 +293,8 @@ def _time(
     kernel: Kernel, suspects: list[Suspect], replays: Replays, roughly: float, hardware: Hardware, *, cold: bool
 ) -> tuple[float, float, bool]:
     """Of the original and of an empty shader, and whether the first varies much. Fills in the suspects' experiments."""
+    if not hardware.on_cpu:
+        replays.start_afresh()  # after a large kernel's probes, an H200 takes up to four times as long for the original
     tried: dict[int, Suspect] = {}
     for suspect in sorted(suspects, key=lambda each: -each.most_gain):
         if (variant := suspect.variant) and len(tried) < _MOST_EXPERIMENTS and is_valid(variant.code):

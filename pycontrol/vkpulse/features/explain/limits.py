@@ -16,7 +16,7 @@ from vkpulse.features.explain.results import Bound, Footprint, Limit, Roofs
 AT_ROOF = 0.8  # Nsight Compute's thresholds
 BUSY = 0.6
 BEYOND_ROOF = 1.25  # a share over this shows that the counts are too high, or the roof too low
-_MUCH_LAUNCHING = 0.4
+_MOSTLY = 0.5  # where no unit is busy, the larger of launching and waiting is the limit
 _IMPLAUSIBLE = 2  # a share beyond this means that the compiler has removed much of what was counted
 _AHEAD, _BUSY_ON_CPU = 2, 0.2
 _CACHED = 1.5  # times the rate of memory
@@ -58,6 +58,7 @@ class Verdict:
     headroom: float  # the speed-up if nothing were wasted and the busiest unit never waited
     headroom_for_lanes: float  # the same for a cure that leaves the traffic to memory as it is
     is_cached: bool  # the footprint fits a cache, in which a replay finds it
+    fixed: float  # the part of the time that any dispatch takes
 
     @property
     def at_roof(self) -> bool:
@@ -104,7 +105,8 @@ def classify(demand: Demand, roofs: Roofs) -> Verdict:
     bound: Bound = "unclear"
     # A GPU starts workgroups while earlier ones run, so a unit that needs longer than all that is the limit.
     hides_launch = bool(plausible) and not demand.on_cpu and busiest.ns.least > demand.empty_ns
-    if demand.empty_ns >= BUSY * time and not hides_launch:
+    is_idle = most < BUSY * working and not lacks_roof and not demand.on_cpu
+    if demand.empty_ns >= (_MOSTLY if is_idle else BUSY) * time and not hides_launch:
         bound, busiest = "launch", _Use("launch", "launch", 0, Load(min(demand.empty_ns, time), time, launch))
     elif demand.proven:
         bound = demand.proven
@@ -115,7 +117,7 @@ def classify(demand: Demand, roofs: Roofs) -> Verdict:
         # Its emulation of lanes hides every unit, so all that can be told is on which side of the roofline it is.
         others = max((each.ns.least for each in uses if each.bound != busiest.bound), default=0)
         bound = busiest.bound if busiest.ns.least > max(_AHEAD * others, _BUSY_ON_CPU * working) else "unclear"
-    elif most < BUSY * working and demand.empty_ns < _MUCH_LAUNCHING * time and not lacks_roof:
+    elif is_idle:
         bound = "latency"
     else:
         busiest = max(uses, key=lambda each: each.ns.least)
@@ -124,7 +126,9 @@ def classify(demand: Demand, roofs: Roofs) -> Verdict:
     useful = max((each.ns.useful for each in plausible), default=0)
     moved = max((each.ns.least for each in plausible if each.bound == "bandwidth"), default=0)
     headroom, for_lanes = (max(time / max(launch + floor, 1), 1) for floor in (useful, max(useful, moved)))
-    return Verdict(bound, limit, headroom, for_lanes, data.unit == "cache" and demand.footprint.total > 0)
+    return Verdict(
+        bound, limit, headroom, for_lanes, data.unit == "cache" and demand.footprint.total > 0, launch / time
+    )
 
 
 def _data(demand: Demand, roofs: Roofs) -> _Use:

@@ -96,7 +96,7 @@ def show_findings(page: Page, explanation: Explanation) -> None:
     if explanation.at_roof:
         page.paragraph("It is at its roof: only doing less of that work can make it faster.")
     elif explanation.bound == "launch" and not explanation.findings:
-        page.paragraph("No edit of the shader can win much: only fewer and larger dispatches or workgroups can.")
+        page.paragraph("No edit of the shader can win that part: only fewer and larger dispatches or workgroups can.")
     elif not explanation.findings:
         parts = [
             *["accesses", "lanes"] * bool(explanation.active_lanes),

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
 from functools import cache
 from typing import Any, TypeVar
 
@@ -12,7 +12,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from vkpulse.errors import VkpulseError
-from vkpulse.executables import Executable
 from vkpulse.features.bench.contents import initial_content
 from vkpulse.features.bench.measuring import Rules, measure
 from vkpulse.features.bench.plan import Plan
@@ -23,6 +22,7 @@ from vkpulse.features.explain.investigation import Request, investigate, line_pr
 from vkpulse.features.explain.kernel import Kernel
 from vkpulse.features.explain.results import Explanation, Roofs
 from vkpulse.features.explain.roofs import Sweep, cached_roofs
+from vkpulse.features.registers.analysis import Resources, resources_of
 from vkpulse.gpu import counters
 from vkpulse.gpu.child import announce
 from vkpulse.gpu.description import Binding, Descriptor, Dispatch, Reading, Resource, Turn
@@ -65,20 +65,18 @@ def explain_dispatch(request: Request, wanted: str | None, robust: bool) -> Expl
         kernel = Kernel(dispatch)
         probes = line_probes(kernel, hardware)
         probed = (_variant(kernel, each.code, f"{dispatch.name} with probes") for each in probes.versions)
-        device = device_for([dispatch, *probed], _instance(), physical_device, robust=robust)
-    with driver_errors(), device:
+        replays = _Replays(kernel, request, lambda own: device_for(own, _instance(), physical_device, robust=robust))
+        device = replays.new_device([dispatch, *probed])
+    with driver_errors(), replays.cleanup:
+        replays.cleanup.enter_context(device)
         roofs = cached_roofs(
             hardware,
             lambda: _measure_roofs(physical_device, hardware),
             again=request.measure_roofs,
             keep=not request.shared,
         )
-        own: dict[Resource, Array] = {}
-        given = _reader(request.inputs)
-        replayer = Replayer(
-            device, [dispatch], lambda each: own[each] if each in own else given(each), cold=request.cold
-        )
-        return investigate(kernel, probes, _Replays(kernel, device, replayer, own), hardware, roofs, request)
+        replays.begin_on(device)
+        return investigate(kernel, probes, replays, hardware, roofs, request)
 
 
 def read_hardware_counters(request: Request, wanted: str | None, robust: bool) -> tuple[list[Reading], list[str]] | str:
@@ -126,7 +124,8 @@ def _counted_submit(device: Device, replayer: Replayer) -> Submit:
             replayer.record_dispatch(commands, 0)
         return Submit(lambda: replayer.prepare(0), lambda: device.submit([commands.handle]), 1, nanoseconds)
     turn = Turn(0, batch=min(math.ceil(_COUNTED_NS / nanoseconds), _MOST_COUNTED))
-    return Submit(lambda: replayer.run([turn]), lambda: replayer.run([turn]), turn.batch, turn.batch * nanoseconds)
+    whole = max(turn.batch * min(replayer.run([turn])[0] for _ in range(2)), 1)
+    return Submit(lambda: replayer.run([turn]), lambda: replayer.run([turn]), turn.batch, whole)
 
 
 def _device_of(request: Request, wanted: str | None) -> Any:
@@ -156,14 +155,23 @@ def _variant(kernel: Kernel, code: bytes, name: str, extra: Resource | None = No
     return replace(dispatch, name=name, code=code, bindings=[*dispatch.bindings, *more])
 
 
-@dataclass
 class _Replays:
     """The original is variant 0."""
 
-    kernel: Kernel
-    device: Device
-    replayer: Replayer
-    contents: dict[Resource, Array]  # of the buffers that variants add
+    def __init__(self, kernel: Kernel, request: Request, new_device: Callable[[list[Dispatch]], Device]) -> None:
+        self.kernel, self.new_device, self.cleanup = kernel, new_device, ExitStack()
+        self._given, self._cold = _reader(request.inputs), request.cold
+
+    def begin_on(self, device: Device) -> None:
+        self.device, self.contents = device, dict[Resource, Array]()  # of the buffers that variants add
+        self.replayer = Replayer(device, [self.kernel.dispatch], self._content, cold=self._cold)
+
+    def start_afresh(self) -> None:
+        self.cleanup.close()
+        self.begin_on(self.cleanup.enter_context(self.new_device([self.kernel.dispatch])))
+
+    def _content(self, resource: Resource) -> Array:
+        return self.contents[resource] if resource in self.contents else self._given(resource)
 
     def add(self, name: str, code: bytes, buffer: Array | None = None, *, kept: bool = True) -> int:
         extra = None
@@ -196,8 +204,9 @@ class _Replays:
     def _buffer(self, variant: int) -> Resource:
         return self.replayer.dispatch(variant).bindings[-1].resources[0]
 
-    def executables(self) -> list[Executable]:
-        return self.replayer.executables(0)
+    def resources(self) -> list[Resources]:
+        found, size = self.replayer.executables(0), self.kernel.dispatch.workgroup_size
+        return resources_of(found, self.device.facts.name, size, on_compute_queue=self.device.has_compute_queue)
 
     def times(self, variants: Sequence[int], seconds: float, *, cold: bool) -> Array:
         for variant in variants:  # some drivers compile only now

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from vkpulse.executables import Executable, Representation, Value
+from vkpulse.trace.tables import Kernel
 
 Limit = Literal["registers", "scalar registers", "shared memory", "workgroup size"]
 Scope = Literal["invocation", "subgroup"]
@@ -20,6 +21,7 @@ class _Demand:
     shared_bytes: int
     subgroup_size: int
     invocations: int | None  # of a workgroup
+    on_compute_queue: bool
 
 
 class Occupancy(Struct):
@@ -107,6 +109,8 @@ _NVIDIA = {
     r"GeForce RTX 30\d0|RTX A\d+|A10G?|A40": _Multiprocessor(48, 16, 100),
 }
 _WARP = 32
+# What an H200 gives a Vulkan queue, of the 228 KiB that CUDA can have.
+_SHARED_KIB_FOR_GRAPHICS, _SHARED_KIB_FOR_COMPUTE = 48, 100
 _SCHEDULERS, _REGISTERS_OF_A_SCHEDULER = 4, 16384
 _MALI_HALF = 32
 
@@ -149,14 +153,24 @@ _DRIVERS = {
 }
 _ASSEMBLY_WORDS = ("assembly", "isa", "sass")
 _IMPLAUSIBLE = 2**32 - 1
+_LOCAL_MEMORY, _ADDED_TO_LOCAL_MEMORY = "Local Memory Size", 2**36  # by NVIDIA's driver
 
 
 def resources_of(
-    executables: Sequence[Executable], device: str, workgroup_size: Sequence[int] | None = None
+    executables: Sequence[Executable],
+    device: str,
+    workgroup_size: Sequence[int] | None = None,
+    *,
+    on_compute_queue: bool = False,
 ) -> list[Resources]:
     """`device` is the GPU's name, which tells the chip."""
     invocations = math.prod(workgroup_size) if workgroup_size else None
-    return [_resources(executable, device, invocations) for executable in executables]
+    return [_resources(executable, device, invocations, on_compute_queue) for executable in executables]
+
+
+def resources_in(kernel: Kernel, device: str) -> list[Resources]:
+    size = kernel.summary.workgroup_size
+    return resources_of(kernel.executables, device, size, on_compute_queue=kernel.on_compute_queue)
 
 
 def all_statistics(found: Sequence[Resources]) -> dict[str, Value]:
@@ -168,9 +182,11 @@ def all_statistics(found: Sequence[Resources]) -> dict[str, Value]:
     }
 
 
-def _resources(executable: Executable, device: str, invocations: int | None) -> Resources:
+def _resources(executable: Executable, device: str, invocations: int | None, on_compute_queue: bool) -> Resources:
     given = {each.name: each.value for each in executable.statistics if "hash" not in each.name.lower()}
-    # NVIDIA gives 2^36 as the "Local Memory Size" of a shader that uses none. A NaN fails both comparisons.
+    if given.get(_LOCAL_MEMORY, 0) >= _ADDED_TO_LOCAL_MEMORY:
+        given[_LOCAL_MEMORY] -= _ADDED_TO_LOCAL_MEMORY
+    # A NaN fails both comparisons.
     kept = {name: value for name, value in given.items() if 0 <= value < _IMPLAUSIBLE}
     values = {name.lower(): int(value) for name, value in kept.items()}
     # Apple's statistics share their names with NVK's and PanVK's, but count 16-bit registers.
@@ -192,7 +208,9 @@ def _resources(executable: Executable, device: str, invocations: int | None) -> 
         spill_instructions=next((values[name] for name in driver.spill_instructions if name in values), None),
         scratch_bytes=scratch,
         shared_bytes=shared,
-        occupancy=_occupancy(device, values, _Demand(registers or 0, shared or 0, lanes, invocations)),
+        occupancy=_occupancy(
+            device, values, _Demand(registers or 0, shared or 0, lanes, invocations, on_compute_queue)
+        ),
         statistics=kept,
         left_out=[name for name in given if name not in kept],
         assembly=assembly.text if assembly else None,
@@ -257,6 +275,7 @@ def _nvidia(device: str, demand: _Demand) -> Occupancy | None:
     if sm is None or not demand.registers or not demand.invocations:
         return None
     warps = _parts(demand.invocations, _WARP)
+    shared_kib = min(sm.shared_kib, _SHARED_KIB_FOR_COMPUTE if demand.on_compute_queue else _SHARED_KIB_FOR_GRAPHICS)
 
     def bounds(demand: _Demand) -> dict[Limit, int]:
         by_registers = _SCHEDULERS * (_REGISTERS_OF_A_SCHEDULER // (_rounded_up(demand.registers, 8) * _WARP))
@@ -265,7 +284,7 @@ def _nvidia(device: str, demand: _Demand) -> Occupancy | None:
             "registers": by_registers // warps * warps,
         }
         if demand.shared_bytes:
-            found["shared memory"] = sm.shared_kib * 1024 // _rounded_up(demand.shared_bytes, 256) * warps
+            found["shared memory"] = shared_kib * 1024 // _rounded_up(demand.shared_bytes, 256) * warps
         return found
 
     found = _limited(sm.warps, "warps per SM", bounds, demand)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from vkpulse.analysis.analysed import AnalysedTrace
 from vkpulse.analysis.results import KernelFigures, without
 from vkpulse.executables import Value
-from vkpulse.features.registers.analysis import Occupancy, Registers, Resources, all_statistics, resources_of
+from vkpulse.features.registers.analysis import Occupancy, Registers, Resources, all_statistics, resources_in
 from vkpulse.render.page import Page, Row
 from vkpulse.text import counted, percent
 
@@ -13,7 +13,7 @@ from vkpulse.text import counted, percent
 def analyse(analysed: AnalysedTrace, figures: KernelFigures) -> Registers | None:
     kernel = figures.kernel
     device = analysed.trace.gpus[kernel.gpu].name
-    found = resources_of(kernel.executables, device, kernel.summary.workgroup_size)
+    found = resources_in(kernel, device)
     return Registers(found, all_statistics(found), device) if found else None
 
 
