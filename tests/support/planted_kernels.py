@@ -168,6 +168,25 @@ PLANTED = [
         invocations=(1 << 20, 1 << 10),
     ),
     Planted(
+        "outer_index_of_a_tile",
+        "bank-conflict",
+        _SHARED,
+        (*_SHARED, "unclear"),
+        """
+        float first = src[i];
+        for (uint k = 0; k < 8; k++) TILE(lane % 32, k, lane / 32) = first + k;
+        barrier();
+        float sum = 0;
+        for (uint k = 0; k < ROUNDS; k++) sum += TILE(lane % 32, (k * 5 + lane / 32) % 8, k / 8 % 4); // here
+        dst[i] = sum;
+        """,
+        _FLOATS
+        + "#if CURED\nshared float tile[4][8][32];\n#define TILE(x, y, z) tile[z][y][x]\n"
+        + "#else\nshared float tile[32][8][4];\n#define TILE(x, y, z) tile[x][y][z]\n#endif",
+        rounds=(32, 32),
+        invocations=(1 << 22, 1 << 10),
+    ),
+    Planted(
         "strided_shared_array",
         "bank-conflict",
         _SHARED,

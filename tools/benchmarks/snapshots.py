@@ -46,7 +46,7 @@ _WRONG = {
     "old contents used": "if (ID < n) y[ID] = (y[ID] + 3 * x[ID] + 1) / 2;",
     "zeros over padding": _ORIGINAL + "else if (ID < y.length()) y[ID] = 0;",
     "a write to the input": _ORIGINAL + "if (ID == 0) x[n] = 0;",
-    "half precision": "if (ID < n) y[ID] = unpackHalf2x16(packHalf2x16(vec2(3 * x[ID] + 1))).x;",
+    "half precision": "if (ID < n) y[ID] = uintBitsToFloat(floatBitsToUint(3 * x[ID] + 1) & 0xFFFFE000u);",
 }
 
 

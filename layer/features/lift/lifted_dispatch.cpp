@@ -157,6 +157,7 @@ std::string LiftedDispatch::save(const ResolvedBinding& binding) {
 void LiftedDispatch::save(const BufferRange& range, JsonObject& facts) {
     const MemoryPlace place(range);
     facts.add("space", place.space).add("start", place.start).add("size", range.size);
+    if (range.buffer->memory) facts.add("memory_flags", range.buffer->memory->properties);
     if (const char* obstacle = obstacle_of(*range.buffer)) {
         facts.add_bytes("obstacle", obstacle);
     } else {

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 # msgspec enforces the bounds when it decodes.
 Word = Annotated[int, Meta(ge=0, lt=1 << 32)]
@@ -31,6 +32,7 @@ class Resource(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     layers: Count = 1
     samples: Count = 1
     stencil: bool = False  # of a format with depth and stencil, the content is the stencil and not the depth
+    in_host_memory: bool = False  # a buffer whose memory was not device-local
 
 
 class Sampler(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -119,6 +121,16 @@ class Dispatch(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
         return list(
             dict.fromkeys([*(each for binding in self.bindings for each in binding.resources), *self.addressed])
         )
+
+    def in_device_memory(self) -> "Dispatch":
+        def moved(each: Descriptor) -> Descriptor:
+            return replace(each, resource=each.resource and replace(each.resource, in_host_memory=False))
+
+        bindings = [
+            replace(e, descriptors={at: moved(own) for at, own in e.descriptors.items()}) for e in self.bindings
+        ]
+        addressed = [replace(each, in_host_memory=False) for each in self.addressed]
+        return replace(self, name=f"{self.name} in device memory", bindings=bindings, addressed=addressed)
 
 
 class Turn(NamedTuple):

@@ -1,5 +1,6 @@
 """A device with one queue, and the buffers, descriptor sets, pipelines and command buffers that it owns."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _NO_TIMEOUT = 2**64 - 1
 _MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 _CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
+_IDLE_SECONDS = 1  # after which a GPU may have lowered its clock
 _COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _PARTLY_BOUND = vk.VK_DESCRIPTOR_BINDING_PARTIALLY_BOUND_BIT
 _STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
@@ -92,6 +94,7 @@ class Device:
         self.handle = vk.vkCreateDevice(physical_device, info, None)
         self._cleanup.callback(vk.vkDestroyDevice, self.handle, None)
         self._queue = vk.vkGetDeviceQueue(self.handle, self.family, 0)
+        self._worked_at, self.has_idled = time.monotonic(), False
 
     def __enter__(self) -> "Device":
         return self
@@ -226,9 +229,15 @@ class Device:
 
     def submit(self, command_buffers: Sequence[Any], chain: Any = None) -> None:
         """Returns when they are done. `chain` extends the VkSubmitInfo."""
+        self.has_idled |= self.is_idle
         vk.vkResetFences(self.handle, 1, [self._fence])
         vk.vkQueueSubmit(self._queue, 1, [vk.VkSubmitInfo(pNext=chain, pCommandBuffers=command_buffers)], self._fence)
         vk.vkWaitForFences(self.handle, 1, [self._fence], vk.VK_TRUE, _NO_TIMEOUT)
+        self._worked_at = time.monotonic()
+
+    @property
+    def is_idle(self) -> bool:
+        return time.monotonic() - self._worked_at > _IDLE_SECONDS
 
     # These are made at their first use, since RADV's null device can compile but not submit.
     @cached_property

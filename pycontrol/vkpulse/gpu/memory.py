@@ -141,7 +141,8 @@ class Memory:
     def _buffer(self, resource: Resource, uses: Sequence[Use], *, addressed: bool) -> _Allocation:
         """The resource starts where most of its ranges are aligned, and its addresses keep their alignment."""
         kinds = [*(type_ for type_, _ in uses), *["SHADER_DEVICE_ADDRESS"] * addressed]
-        buffer = self._device.buffer(-(-resource.size // 4) * 4 + 2 * MARGIN + _LARGEST_ALIGNMENT, uses=kinds)
+        size = -(-resource.size // 4) * 4 + 2 * MARGIN + _LARGEST_ALIGNMENT
+        buffer = self._device.buffer(size, mapped=resource.in_host_memory, uses=kinds)
         with self._device.submission() as commands:  # kernels read a little too far, and multiply that by 0
             commands.fill(buffer, 0)
         base = self._device.address(buffer) if addressed else 0

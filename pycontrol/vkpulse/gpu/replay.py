@@ -1,7 +1,9 @@
 """Runs described dispatches on a device, and reads their times and outputs."""
 
+import math
 import os
 import struct
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -34,6 +36,8 @@ from vkpulse.text import printable
 # Copied to empty the caches. The largest are 128 MiB, in discrete GPUs.
 _EVICTING_BYTES = {"discrete": 128 << 20}
 _OTHER_EVICTING_BYTES = 32 << 20
+# After a long compile an H200 runs at 345 MHz, and returns to 1,980 after 0.35 s of full load.
+_WAKING_SECONDS, _WAKING_SUBMIT_NS, _LARGEST_WAKING_BATCH = 0.6, 10e6, 1024
 _RESULT_FLAGS = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
 
 
@@ -125,6 +129,7 @@ class Replayer:
         self._device, self._content, self.memory = device, content, Memory(device)
         self.tick = device.facts.timestamp_period_ns
         self.separately = False  # each turn gets a submit of its own, so that one that fails can be named
+        self.wakes = device.facts.kind != "cpu"  # before it times a GPU that was idle
         self.initial: dict[Resource, Array] = {}  # of those that a dispatch writes
         self._tick_mask = np.uint64((1 << device.facts.timestamp_bits[device.family]) - 1)
         self._variants: list[_Variant] = []
@@ -256,6 +261,21 @@ class Replayer:
         if self.separately and len(turns) > 1:
             return [self.run([turn])[0] for turn in turns]
         self.compile(turns)
+        if self.wakes and (self._device.has_idled or self._device.is_idle):
+            self._wake()
+        return self._run(turns)
+
+    def _wake(self) -> None:
+        """Keeps the GPU busy with the first variant. Short submits with pauses would leave its clock low."""
+        batch = min(math.ceil(_WAKING_SUBMIT_NS / max(self._run([Turn(0)])[0], 1)), _LARGEST_WAKING_BATCH)
+        turn = Turn(0, batch=1 << (batch.bit_length() - 1))  # so that few are ever recorded
+        self._run([turn])
+        until = time.monotonic() + _WAKING_SECONDS
+        while time.monotonic() < until:
+            self._run([turn])
+        self._device.has_idled = False
+
+    def _run(self, turns: Sequence[Turn]) -> list[float]:
         recorded = [self._recorded.get(turn) or self._record(turn) for turn in turns]
         self._announce("running", turns)
         self._device.submit([each.commands for each in recorded])

@@ -1,13 +1,21 @@
 """A dispatch's description is all that it takes to run it."""
 
+import math
 import sys
+from unittest.mock import Mock
 
 import msgspec
+import numpy as np
 
 from cli.shell import Shell
+from support.snapshots import SnapshotBuilder
 from vkpulse.features.bench.planning import make_plan
 from vkpulse.features.bench.settings import Settings
 from vkpulse.features.bench.variants import make_variants
+from vkpulse.gpu.description import Descriptor, Turn
+from vkpulse.gpu.instance import Instance
+from vkpulse.gpu.replay import Replayer, device_for
+from vkpulse.gpu.snapshot import open_snapshot
 
 REPLAY = """import sys, msgspec, numpy
 from vkpulse.gpu.description import Dispatch
@@ -37,3 +45,43 @@ def test_a_dispatch_runs_from_its_json_in_another_process(write, tmp_path):
     (tmp_path / "dispatch.json").write_bytes(msgspec.json.encode(program.dispatch))
     result = Shell(tmp_path).run(sys.executable, "-c", REPLAY)
     assert result.stdout.split() == [str(11 * n + 5) for n in range(128)], result.stderr
+
+
+def in_process(dispatch):
+    instance = Instance("test", newest=True)
+    return device_for([dispatch], instance, instance.find_device(None), robust=False)
+
+
+def doubling(folder, **fields):
+    builder, values = SnapshotBuilder(), np.arange(64, dtype="u4")
+    builder.bind(Descriptor.of(builder.resource(values, **fields)))
+    source = "layout(binding = 0) buffer Data { uint v[]; }; void main() { v[ID] *= 2; }"
+    snapshot = open_snapshot(builder.save(folder / "k.vksnap", source, on_compute_queue=True))
+    return snapshot.dispatch, lambda _: values.view("u1")
+
+
+def test_a_buffer_from_host_memory_gives_the_same_in_either_place(tmp_path):
+    dispatch, content = doubling(tmp_path, in_host_memory=True)
+    with in_process(dispatch) as device:
+        replayer = Replayer(device, [dispatch], content)
+        outputs = replayer.run_once(0) | replayer.run_once(replayer.add(dispatch.in_device_memory()))
+    found = {resource.in_host_memory: own.view("u4").tolist() for resource, own in outputs.items()}
+    assert found == {key: list(range(0, 128, 2)) for key in (True, False)}
+
+
+def test_a_gpu_that_was_idle_is_kept_busy_before_it_is_timed(monkeypatch, tmp_path):
+    dispatch, content = doubling(tmp_path)
+    monkeypatch.setattr("vkpulse.gpu.device._IDLE_SECONDS", math.inf)
+    monkeypatch.setattr("vkpulse.gpu.replay._WAKING_SECONDS", 0.01)
+    with in_process(dispatch) as device:
+        replayer = Replayer(device, [dispatch], content)
+        replayer.wakes, submits = True, []
+        replayer.run([Turn(0)])
+        monkeypatch.setattr(device, "submit", Mock(wraps=device.submit))
+        for device.has_idled in (False, True):
+            replayer.run([Turn(0)])
+            submits.append(device.submit.call_count)
+        assert submits[0] == 1
+        assert submits[1] >= 4
+        assert not device.has_idled
+        assert replayer.read(dispatch.resources[0]).view("u4")[1] == 2

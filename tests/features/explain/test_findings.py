@@ -30,6 +30,7 @@ ADVICE = {
     "strided_loads": "16 bytes apart",
     "scattered_gather": "scattered",
     "columns_of_a_tile": "33 in place of 32",
+    "outer_index_of_a_tile": "Swap its first and last indices",
     "strided_shared_array": "i + i / 32",
     "one_long_loop_in_eight": "leave this loop",
 }
@@ -127,17 +128,24 @@ def test_a_redirected_store_fills_its_scratch_buffer_and_stays_inside(tmp_path):
     assert np.array_equal(written, np.repeat([7, 0], variant.scratch_bytes // 4))
 
 
-@pytest.mark.parametrize(("name", "by_rows"), [("columns_of_a_tile", True), ("strided_shared_array", False)])
-def test_a_padded_variant_computes_the_same(tmp_path, name, by_rows):
+@pytest.mark.parametrize(
+    ("name", "padding", "more_bytes"),
+    [
+        ("columns_of_a_tile", Padding(32, by_rows=True), 128),
+        ("strided_shared_array", Padding(32, by_rows=False), 128),
+        ("outer_index_of_a_tile", Padding(4, by_rows=True, transposed=True), 0),
+    ],
+)
+def test_a_padded_variant_computes_the_same(tmp_path, name, padding, more_bytes):
     options = BY_NAME[name].options(cured=False, on_cpu=True)
     kernel = kernel_of(BY_NAME[name].write(tmp_path), **options)
     variable = next(site.pointer.root for site in kernel.sites if site.space == "shared")
-    variant = with_padding(kernel, variable, Padding(32, by_rows))
+    variant = with_padding(kernel, variable, padding)
     modules = [tmp_path / "original.spv", tmp_path / "padded.spv"]
     for module, code in zip(modules, (kernel.dispatch.code, variant.code), strict=True):
         module.write_bytes(code)
     first, second = vkpulse.bench(*modules, invocations=256, seconds=0.01).variants
-    assert variant.more_shared_bytes == 128
+    assert variant.more_shared_bytes == more_bytes
     assert np.array_equal(first.outputs["1"], second.outputs["1"])
     assert len(set(first.outputs["1"])) > 10
 

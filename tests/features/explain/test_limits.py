@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from vkpulse.executables import Executable, Statistic
-from vkpulse.features.explain.findings import Suspect, gain_of, proven_bound, register_pressure
+from vkpulse.features.explain.findings import Suspect, gain_of, proven_bound, register_pressure, time_on_bus
 from vkpulse.features.explain.investigation import subgroup_size
 from vkpulse.features.explain.limits import Demand, Load, classify
 from vkpulse.features.explain.results import Footprint, Roofs
@@ -114,6 +114,15 @@ def test_the_subgroup_size_where_the_driver_chooses(workgroup, started, reported
     dispatch = SimpleNamespace(subgroup_size=0, workgroup_size=(workgroup, 1, 1))
     executables = [SimpleNamespace(subgroup_size=reported)] if reported else []
     assert subgroup_size(dispatch, started, executables, SimpleNamespace(narrowest_subgroup=32)) == lanes
+
+
+def test_host_memory_is_the_limit_where_the_same_kernel_is_much_faster_without():
+    assert time_on_bus([suspect("host-memory", experiment=1.2), suspect("uncoalesced", experiment=4.0)]) == 0
+    on_bus = time_on_bus([suspect("host-memory", experiment=20.0)])
+    verdict = classify(streaming(380, 12 * MIB, 12 * MIB, on_bus=on_bus), SERVER)
+    assert (verdict.bound, verdict.limit.unit, verdict.limit.share) == ("bandwidth", "bus", 0.95)
+    assert not verdict.at_roof
+    assert not verdict.is_cached
 
 
 def test_a_decisive_experiment_names_the_limit():

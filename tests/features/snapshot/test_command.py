@@ -72,6 +72,16 @@ def test_the_time_alone_in_the_program_is_recorded(environment, tmp_path):
     assert (tmp_path / "k.vksnap").stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.parametrize("faults", [[], ["compute-only"]])
+def test_the_kind_of_queue_is_recorded(system_runner, own_variables, tmp_path, faults):
+    environment = system_runner.environment(faults=faults) | own_variables
+    outcome = take(environment, tmp_path / "k.vksnap", "--select counting", "counting")
+    assert "gives the outputs that the program got" in outcome.output
+    dispatch = open_snapshot(tmp_path / "k.vksnap").dispatch
+    assert dispatch.on_compute_queue == bool(faults)
+    assert not any(each.in_host_memory for each in dispatch.resources)
+
+
 def test_in_a_folder_it_is_named_after_its_kernel(environment, tmp_path):
     outcome = take(environment, f"{tmp_path}/new/", "--select count*", "counting")
     assert outcome.status == 0, outcome.output

@@ -23,6 +23,8 @@ struct Faults {
     bool vulkan_1_0 = has_fault("vulkan-1.0");
     // The one real queue family is transfer-only.
     bool transfer_only = has_fault("transfer-only");
+    // Or it has no graphics.
+    bool compute_only = has_fault("compute-only");
     bool many_queues = has_fault("many-queues");
     // Or else a device with many queues passes for a GPU, where lavapipe's slow timestamps soon end timing in full.
     bool stays_cpu = has_fault("stays-cpu");

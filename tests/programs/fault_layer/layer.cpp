@@ -100,6 +100,9 @@ void edit(VkQueueFamilyProperties& family) {
     if (state().faults.many_queues) {
         family.queueCount = ManyQueues::count;
     }
+    if (state().faults.compute_only) {
+        family.queueFlags &= ~VK_QUEUE_GRAPHICS_BIT;
+    }
     if (state().faults.wrapping_clock) {
         family.timestampValidBits = 32;
     }

@@ -69,8 +69,8 @@ class Measurement:
 
 def measure(runner: Runner, rules: Rules, first_seconds: float, clock: Callable[[], float]) -> Measurement:
     """Each variant has run once before, which took `first_seconds` in all, compiling included."""
-    began = clock()
     typical = np.array([runner.run([Turn(variant)])[0] for variant in range(rules.variants)])
+    began = clock()
     copies = _make_copies(runner, rules, clock) if first_seconds * (FEWEST_COPIES - 1) <= rules.seconds / 2 else 1
 
     warming = clock()

@@ -20,6 +20,8 @@ Hex = Annotated[str, Meta(pattern=r"^[0-9a-f]*$")]
 Number = Annotated[int, Meta(ge=0)]
 Few = Annotated[int, Meta(ge=0, le=32)]
 
+DEVICE_LOCAL = 1  # of VkMemoryPropertyFlags
+
 _TRAILER = struct.Struct("<QQ8s")
 _MAGIC = b"VKPLIFT1"
 _LONGEST_FACTS = 1 << 30
@@ -56,6 +58,7 @@ class Element(Struct):
     start: Size = 0
     size: Size = 0
     address: Number = 0
+    memory_flags: Word = DEVICE_LOCAL
     format: Hex = ""
     view: View | None = None
     sampler: Hex = ""  # VkSamplerCreateInfo from magFilter on

@@ -11,7 +11,17 @@ from typing import Literal
 from msgspec.structs import replace
 
 from vkpulse.errors import VkpulseError
-from vkpulse.features.capture.lift_file import BoundArray, DamagedError, Element, Entry, Facts, Piece, View, entries
+from vkpulse.features.capture.lift_file import (
+    DEVICE_LOCAL,
+    BoundArray,
+    DamagedError,
+    Element,
+    Entry,
+    Facts,
+    Piece,
+    View,
+    entries,
+)
 from vkpulse.gpu.description import Binding, Descriptor, Dispatch, Resource, Sampler
 from vkpulse.gpu.formats import image_size, levels_of, texel_of
 from vkpulse.gpu.snapshot import Origin, write_snapshot
@@ -183,7 +193,8 @@ class _Resources:
             (each.start - start) % _STRICTEST_ALIGNMENT > each.start % _STRICTEST_ALIGNMENT for each in run
         ):
             start -= start % _STRICTEST_ALIGNMENT
-        resource = Resource(f"buffer{len(self.placed)}", end - start, start + shifts.pop() if shifts else 0)
+        address, in_host_memory = start + shifts.pop() if shifts else 0, not run[0].memory_flags & DEVICE_LOCAL
+        resource = Resource(f"buffer{len(self.placed)}", end - start, address, in_host_memory=in_host_memory)
         self.placed[resource] = [(piece.start - start, piece) for piece in pieces]
         self._buffers.update({(space, each.start): (resource, start) for each in run})
 

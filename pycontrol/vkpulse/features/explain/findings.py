@@ -22,7 +22,12 @@ _Key = TypeVar("_Key")
 
 WORTHWHILE = 1.15  # the least gain of a finding
 _DECISIVE = 1.5  # an experiment that wins this much has shown what the limit is
-_RELIEVES: dict[Kind, Bound] = {"uncoalesced": "bandwidth", "bank-conflict": "shared-memory", "atomics": "latency"}
+_RELIEVES: dict[Kind, Bound] = {
+    "host-memory": "bandwidth",
+    "uncoalesced": "bandwidth",
+    "bank-conflict": "shared-memory",
+    "atomics": "latency",
+}
 # Without an experiment, a suspect counts only under a limit that it can have caused.
 _WAITING: tuple[Bound, ...] = ("latency", "unclear")
 _CAN_CAUSE: dict[Kind, tuple[Bound, ...]] = {
@@ -80,6 +85,25 @@ def proven_bound(suspects: Sequence[Suspect]) -> Bound | None:
     return _RELIEVES[best.kind] if best and (best.experiment or 0) >= _DECISIVE else None
 
 
+def time_on_bus(suspects: Sequence[Suspect]) -> float:
+    """The part of the kernel's, if it is most."""
+    gain = next((each.experiment or 1 for each in suspects if each.kind == "host-memory"), 1)
+    return (1 - 1 / gain) * (gain >= _DECISIVE)
+
+
+def host_memory(kernel: Kernel, traffic: Sequence[Traffic]) -> Iterator[Suspect]:
+    in_global = (each for each in traffic if each.site.space == "global")
+    if on_host := [e for e in in_global if any(own.in_host_memory for own in kernel.memory.resources(e.site.slot))]:
+        worst = _worst_line(on_host, lambda each: each.bytes)
+        yield Suspect(
+            "host-memory",
+            worst.location,
+            f"The {_VERBS[worst.site.op]} {worst.site.resource} go to host memory, over the GPU's bus.",
+            "Give that buffer device-local memory. If the CPU writes it for one use, write less, or copy it meanwhile.",
+            is_sure=False,
+        )
+
+
 def uncoalesced(kernel: Kernel, traffic: Sequence[Traffic], footprint: int, hardware: Hardware) -> Iterator[Suspect]:
     # An access without known addresses takes at least the sectors that its bytes fill.
     total = sum(each.merged_sectors or each.bytes / SECTOR for each in traffic if each.site.space == "global")
@@ -133,7 +157,9 @@ def bank_conflicts(kernel: Kernel, traffic: Sequence[Traffic], work: float, hard
         advice, variant = "Lay the array out so that neighbouring lanes use neighbouring words.", None
         if padding := find_padding(kernel, variable, group, hardware.banks):
             advice = f"Leave one element unused after every {padding.period}: index with i + i / {padding.period}."
-            if padding.by_rows:
+            if padding.transposed:
+                advice = "Swap its first and last indices, in its declaration and wherever it is used."
+            elif padding.by_rows:
                 advice = f"Make its rows one element longer: {padding.period + 1} in place of {padding.period}."
             variant = with_padding(kernel, variable, padding)
         if variant and kernel.dispatch.shared_bytes + variant.more_shared_bytes > hardware.most_shared_bytes:

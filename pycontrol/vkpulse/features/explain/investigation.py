@@ -68,6 +68,8 @@ class Replays(Protocol):
 
     def add(self, name: str, code: bytes, buffer: Array | None = None, *, kept: bool = True) -> int: ...
 
+    def add_in_device_memory(self) -> int: ...
+
     def add_empty(self, code: bytes) -> int: ...
 
     def run(self, variant: int) -> float: ...
@@ -78,9 +80,6 @@ class Replays(Protocol):
         """Runs it on that content of its buffer, and on the data as the run before has left it."""
 
     def resources(self) -> list[Resources]: ...
-
-    def start_afresh(self) -> None:
-        """On a new device, with only the original."""
 
     def times(self, variants: Sequence[int], seconds: float, *, cold: bool) -> Array:
         """By round and variant."""
@@ -130,6 +129,7 @@ def investigate(
     branching, size_line = find_branching(kernel, counts), _size_line(kernel)
     hottest = _hottest(profile, traffic) or size_line
     suspects = [
+        *findings.host_memory(kernel, traffic),
         *findings.uncoalesced(kernel, traffic, footprint.total, hardware),
         *findings.bank_conflicts(kernel, traffic, branching.work, hardware),
         *findings.contended_atomics(kernel, traffic, branching.work, hardware),
@@ -152,6 +152,7 @@ def investigate(
         cold=request.cold,
         on_cpu=hardware.on_cpu,
         proven=None if hardware.on_cpu else findings.proven_bound(suspects),
+        on_bus=0 if hardware.on_cpu else findings.time_on_bus(suspects),
     )
     verdict = classify(demand, roofs)
     gains = [(each, findings.gain_of(each, verdict, on_cpu=hardware.on_cpu)) for each in suspects]
@@ -293,11 +294,12 @@ def _time(
     kernel: Kernel, suspects: list[Suspect], replays: Replays, roughly: float, hardware: Hardware, *, cold: bool
 ) -> tuple[float, float, bool]:
     """Of the original and of an empty shader, and whether the first varies much. Fills in the suspects' experiments."""
-    if not hardware.on_cpu:
-        replays.start_afresh()  # after a large kernel's probes, an H200 takes up to four times as long for the original
     tried: dict[int, Suspect] = {}
     for suspect in sorted(suspects, key=lambda each: -each.most_gain):
-        if (variant := suspect.variant) and len(tried) < _MOST_EXPERIMENTS and is_valid(variant.code):
+        if suspect.kind == "host-memory":
+            with suppress(VkpulseError):
+                tried[replays.add_in_device_memory()] = suspect
+        elif (variant := suspect.variant) and len(tried) < _MOST_EXPERIMENTS and is_valid(variant.code):
             scratch = np.zeros(variant.scratch_bytes, np.uint8) if variant.scratch_bytes else None
             with suppress(VkpulseError):  # it is one buffer too many for the device
                 name = f"a variant of {kernel.dispatch.name} with an ideal access"

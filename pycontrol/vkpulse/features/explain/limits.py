@@ -49,6 +49,7 @@ class Demand(Struct, frozen=True, kw_only=True):
     cold: bool = False
     on_cpu: bool = False
     proven: Bound | None = None  # by a variant that relieves this alone, and is much faster
+    on_bus: float = 0  # the part of the time that such a variant wins with all its data in device memory
 
 
 @dataclass(frozen=True)
@@ -122,13 +123,14 @@ def classify(demand: Demand, roofs: Roofs) -> Verdict:
     else:
         busiest = max(uses, key=lambda each: each.ns.least)
     limit = Limit(busiest.unit, busiest.ns.least / time, busiest.ns.useful / time, busiest.roof or None)
+    if demand.on_bus:
+        bound, limit = "bandwidth", Limit("bus", demand.on_bus, demand.on_bus, None)
 
     useful = max((each.ns.useful for each in plausible), default=0)
     moved = max((each.ns.least for each in plausible if each.bound == "bandwidth"), default=0)
     headroom, for_lanes = (max(time / max(launch + floor, 1), 1) for floor in (useful, max(useful, moved)))
-    return Verdict(
-        bound, limit, headroom, for_lanes, data.unit == "cache" and demand.footprint.total > 0, launch / time
-    )
+    is_cached = data.unit == "cache" and demand.footprint.total > 0 and not demand.on_bus
+    return Verdict(bound, limit, headroom, for_lanes, is_cached, launch / time)
 
 
 def _data(demand: Demand, roofs: Roofs) -> _Use:

@@ -3,6 +3,7 @@
 Addresses come as an array with a row for each request and a column for each lane, and INACTIVE where a lane sat out.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -125,6 +126,13 @@ def side_by_side(addresses: Ints, subgroups: Ints, count: int) -> Ints:
 def padded(addresses: Ints, period: int, padding: int) -> Ints:
     """With `padding` unused bytes after every `period`."""
     return np.where(addresses == INACTIVE, INACTIVE, addresses + addresses // period * padding)
+
+
+def transposed(addresses: Ints, lengths: Sequence[int], size: int) -> Ints:
+    """In nested arrays with these lengths and elements of `size` bytes, once the first and last indices are swapped."""
+    places = np.arange(math.prod(lengths)).reshape(lengths[-1], *lengths[1:-1], lengths[0]).swapaxes(0, -1).ravel()
+    moved = places.take(addresses // size, mode="clip") * size + addresses % size
+    return np.where(addresses == INACTIVE, INACTIVE, moved)
 
 
 def usual_stride(addresses: Ints) -> int | None:

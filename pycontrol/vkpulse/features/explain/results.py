@@ -11,7 +11,15 @@ from vkpulse.features.registers.analysis import Resources
 
 Bound = Literal["bandwidth", "arithmetic", "shared-memory", "latency", "launch", "unclear"]
 Kind = Literal[
-    "uncoalesced", "bank-conflict", "idle-lanes", "divergence", "small-grid", "occupancy", "spills", "atomics"
+    "uncoalesced",
+    "bank-conflict",
+    "idle-lanes",
+    "divergence",
+    "small-grid",
+    "occupancy",
+    "spills",
+    "atomics",
+    "host-memory",
 ]
 Space = Literal["global", "shared"]
 Operation = Literal["load", "store", "atomic"]

@@ -55,6 +55,8 @@ def summary(explanation: Explanation) -> str:
         sentence = (
             f"{name} is limited by launch cost: an empty shader on its grid takes {empty} of its {time} ({share})"
         )
+    elif limit.unit == "bus":
+        sentence = f"{name} is limited by the bus to host memory, which costs {share} of its time"
     elif bound == "latency":
         sentence = f"{name} is limited by latency: it mostly waits, and keeps even the {unit} only {share} busy"
     elif bound == "unclear" and limit.share > 1:

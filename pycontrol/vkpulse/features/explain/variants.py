@@ -34,6 +34,7 @@ class Padding(NamedTuple):
 
     period: int
     by_rows: bool  # the period is the length of the rows in an array of arrays
+    transposed: bool = False  # the first and the last index change places instead
 
 
 def redirected(original: Kernel, numbers: Sequence[int], footprint: int) -> Variant | None:
@@ -107,17 +108,23 @@ def find_padding(kernel: Kernel, variable: int, traffic: Sequence[Traffic], bank
         strides = (patterns.usual_stride(addresses) or 0 for _, addresses in recorded)
         periods = {period // size for period in (*strides, banks * patterns.BANK_BYTES) if period >= 8 * size}
 
-    def conflicts(period: int) -> float:
+    def conflicts(padding: Padding) -> float:
         total = 0.0
         for each, addresses in recorded:
-            passes = patterns.bank_passes(patterns.padded(addresses, period * size, size), each.site.size, banks)
+            if padding.transposed:
+                moved = patterns.transposed(addresses, lengths, size)
+            else:
+                moved = patterns.padded(addresses, padding.period * size, size)
+            passes = patterns.bank_passes(moved, each.site.size, banks)
             total += (passes.needed - passes.fewest) * each.requests / len(addresses)
         return total
 
-    left = {period: conflicts(period) for period in sorted(periods, reverse=True)}
-    best = min(left, key=left.__getitem__, default=0)
+    paddings = [Padding(period, len(lengths) > 1) for period in sorted(periods, reverse=True)]
+    paddings += [Padding(lengths[-1], True, transposed=True)] * (len(lengths) > 1)
+    left = {each: conflicts(each) for each in paddings}
+    best = min(left, key=left.__getitem__, default=None)
     before = sum(each.merged_passes - each.merged_fewest for each, _ in recorded)
-    return Padding(best, len(lengths) > 1) if best and left[best] <= before / 2 else None
+    return best if best and left[best] <= before / 2 else None
 
 
 def with_padding(original: Kernel, variable: int, padding: Padding) -> Variant | None:
@@ -134,13 +141,16 @@ def with_padding(original: Kernel, variable: int, padding: Padding) -> Variant |
         or len(module.definitions[variable].operands) > 3  # it has an initial value
     ):
         return None
-    editor, added = Editor(module, kernel.shader.entry), lengths[-1] // padding.period
+    editor, added = Editor(module, kernel.shader.entry), 0 if padding.transposed else lengths[-1] // padding.period
+    order = [len(lengths) - 1, *range(1, len(lengths) - 1), 0] if padding.transposed else range(len(lengths))
+    lengths = [lengths[axis] for axis in order]
     type_ = module.definitions[innermost].operands[1]
     for length in reversed([*lengths[:-1], lengths[-1] + added]):
         type_ = editor.type(Op.TypeArray, type_, editor.number(length))
     padded = editor.variable(StorageClass.Workgroup, type_)
     for body, at, chain in uses:
-        index, *further = chain.operands[3:]
+        indices = chain.operands[3:]
+        index, *further = *(indices[axis] for axis in order), *indices[len(order) :]
         if not padding.by_rows:
             before = editor.before(body, at, Order.COUNT)
             if (old := kernel.pointers.type_of(index)).result != editor.uint:

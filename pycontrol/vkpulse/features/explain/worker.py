@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
@@ -65,18 +65,20 @@ def explain_dispatch(request: Request, wanted: str | None, robust: bool) -> Expl
         kernel = Kernel(dispatch)
         probes = line_probes(kernel, hardware)
         probed = (_variant(kernel, each.code, f"{dispatch.name} with probes") for each in probes.versions)
-        replays = _Replays(kernel, request, lambda own: device_for(own, _instance(), physical_device, robust=robust))
-        device = replays.new_device([dispatch, *probed])
-    with driver_errors(), replays.cleanup:
-        replays.cleanup.enter_context(device)
+        device = device_for([dispatch, *probed], _instance(), physical_device, robust=robust)
+    with driver_errors(), device:
         roofs = cached_roofs(
             hardware,
             lambda: _measure_roofs(physical_device, hardware),
             again=request.measure_roofs,
             keep=not request.shared,
         )
-        replays.begin_on(device)
-        return investigate(kernel, probes, replays, hardware, roofs, request)
+        own: dict[Resource, Array] = {}
+        given = _reader(request.inputs)
+        replayer = Replayer(
+            device, [dispatch], lambda each: own[each] if each in own else given(each), cold=request.cold
+        )
+        return investigate(kernel, probes, _Replays(kernel, device, replayer, own), hardware, roofs, request)
 
 
 def read_hardware_counters(request: Request, wanted: str | None, robust: bool) -> tuple[list[Reading], list[str]] | str:
@@ -119,6 +121,7 @@ def uuid_for_cupti(physical_device: Any) -> bytes | None:
 def _counted_submit(device: Device, replayer: Replayer) -> Submit:
     """Nothing but the dispatch is in it, since the counters would count a copy that restores its data too."""
     nanoseconds = max(min(replayer.run([Turn(0)])[0] for _ in range(2)), 1)
+    replayer.wakes = False  # they would count that too
     if replayer.isolated:
         with device.recording() as commands:
             replayer.record_dispatch(commands, 0)
@@ -155,23 +158,14 @@ def _variant(kernel: Kernel, code: bytes, name: str, extra: Resource | None = No
     return replace(dispatch, name=name, code=code, bindings=[*dispatch.bindings, *more])
 
 
+@dataclass
 class _Replays:
     """The original is variant 0."""
 
-    def __init__(self, kernel: Kernel, request: Request, new_device: Callable[[list[Dispatch]], Device]) -> None:
-        self.kernel, self.new_device, self.cleanup = kernel, new_device, ExitStack()
-        self._given, self._cold = _reader(request.inputs), request.cold
-
-    def begin_on(self, device: Device) -> None:
-        self.device, self.contents = device, dict[Resource, Array]()  # of the buffers that variants add
-        self.replayer = Replayer(device, [self.kernel.dispatch], self._content, cold=self._cold)
-
-    def start_afresh(self) -> None:
-        self.cleanup.close()
-        self.begin_on(self.cleanup.enter_context(self.new_device([self.kernel.dispatch])))
-
-    def _content(self, resource: Resource) -> Array:
-        return self.contents[resource] if resource in self.contents else self._given(resource)
+    kernel: Kernel
+    device: Device
+    replayer: Replayer
+    contents: dict[Resource, Array]  # of the buffers that variants add
 
     def add(self, name: str, code: bytes, buffer: Array | None = None, *, kept: bool = True) -> int:
         extra = None
@@ -179,6 +173,9 @@ class _Replays:
             extra = Resource(f"the buffer of {name} ({len(self.contents)})", len(buffer))
             self.contents[extra] = buffer
         return self.replayer.add(_variant(self.kernel, code, name, extra, kept=kept))
+
+    def add_in_device_memory(self) -> int:
+        return self.replayer.add(self.kernel.dispatch.in_device_memory())
 
     def add_empty(self, code: bytes) -> int:
         empty = replace(self.kernel.dispatch, name="an empty shader", code=code, entry_point="main", specialization={})

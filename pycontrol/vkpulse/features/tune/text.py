@@ -26,7 +26,8 @@ def finding(result: TuneResult) -> str:
     if not any(each.best for each in result.kernels):
         return "No kernel could be searched."
     if not any(each.tried for each in result.kernels):
-        return "There was no setting to try."
+        is_interrupted = any(each.stopped == "interrupted" for each in result.kernels)
+        return "It was interrupted before any setting was tried." if is_interrupted else "There was no setting to try."
     if all(each.rejected == each.tried for each in result.kernels):
         return "Every setting that was tried was rejected."
     if not gains and any(map(_is_unclear, result.kernels)):
