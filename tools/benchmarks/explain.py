@@ -21,11 +21,11 @@ from vkpulse.text import duration, rate
 
 _CLOSE, _EXACT = 0.25, 0.05
 _UNCACHED_BYTES = 256 << 20
-# With their cures, 21 kernels that cover every finding and every limit.
+# With their cures, 23 kernels that cover every finding and every limit.
 _ONE_OF_EACH = (
     *("strided_loads", "columns_of_a_tile", "workgroup_of_four", "a_case_for_each_lane", "two_workgroups"),
     *("few_counters", "local_array", "much_shared_memory", "chase", "tiny", "copy", "all_members_of_structs"),
-    "fused_multiply_adds",
+    *("fused_multiply_adds", "outer_index_of_a_tile"),
 )
 
 

@@ -24,6 +24,7 @@ def measured_time(command: list[str], timing: str | None) -> int:
 
 def measure(name: str, command: list[str], runs: int) -> None:
     times, ratios, stated, shares, widths = [], [], [], [], []
+    measured_time(command, None)  # fills the driver's cache with the pipelines that this length needs
     for _ in range(runs):
         took = {}
         for timing in random.sample([None, "auto"], 2):

@@ -6,7 +6,9 @@ from unittest.mock import Mock
 
 import msgspec
 import numpy as np
+import pytest
 
+import vkpulse
 from cli.shell import Shell
 from support.snapshots import SnapshotBuilder
 from vkpulse.features.bench.planning import make_plan
@@ -67,6 +69,16 @@ def test_a_buffer_from_host_memory_gives_the_same_in_either_place(tmp_path):
         outputs = replayer.run_once(0) | replayer.run_once(replayer.add(dispatch.in_device_memory()))
     found = {resource.in_host_memory: own.view("u4").tolist() for resource, own in outputs.items()}
     assert found == {key: list(range(0, 128, 2)) for key in (True, False)}
+
+
+@pytest.mark.parametrize(
+    ("words", "on_host", "cold"), [(64, True, False), (1 << 16, True, True), (1 << 16, False, False)]
+)
+def test_much_data_in_host_memory_is_replayed_with_cold_caches(tmp_path, words, on_host, cold):
+    builder = SnapshotBuilder()
+    builder.bind(Descriptor.of(builder.resource(np.zeros(words, "u4"), in_host_memory=on_host)))
+    path = builder.save(tmp_path / "k.vksnap", "layout(binding = 0) buffer D { uint v[]; }; void main() { v[ID] = 0; }")
+    assert vkpulse.bench(path, seconds=0.01).cold == cold
 
 
 def test_a_gpu_that_was_idle_is_kept_busy_before_it_is_timed(monkeypatch, tmp_path):

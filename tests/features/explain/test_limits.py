@@ -5,7 +5,14 @@ from types import SimpleNamespace
 import pytest
 
 from vkpulse.executables import Executable, Statistic
-from vkpulse.features.explain.findings import Suspect, gain_of, proven_bound, register_pressure, time_on_bus
+from vkpulse.features.explain.findings import (
+    Suspect,
+    gain_of,
+    harmless_kinds,
+    proven_bound,
+    register_pressure,
+    time_on_bus,
+)
 from vkpulse.features.explain.investigation import subgroup_size
 from vkpulse.features.explain.limits import Demand, Load, classify
 from vkpulse.features.explain.results import Footprint, Roofs
@@ -123,6 +130,15 @@ def test_host_memory_is_the_limit_where_the_same_kernel_is_much_faster_without()
     assert (verdict.bound, verdict.limit.unit, verdict.limit.share) == ("bandwidth", "bus", 0.95)
     assert not verdict.at_roof
     assert not verdict.is_cached
+
+
+def test_conflicts_whose_removal_wins_nothing_are_no_limit():
+    """As in a convolution of ncnn's, whose array NVIDIA's driver pads."""
+    tried = [suspect("bank-conflict", experiment=1.0), suspect("uncoalesced", experiment=1.0), suspect("uncoalesced")]
+    assert harmless_kinds(tried) == {"bank-conflict"}
+    counted = Load(2.2e9, 2.2e9, 1.5e9)
+    demands = (Demand(time_ns=91_000, empty_ns=13_000, shared=own) for own in (counted, counted.without_waste()))
+    assert [classify(each, SERVER).bound for each in demands] == ["shared-memory", "unclear"]
 
 
 def test_a_decisive_experiment_names_the_limit():

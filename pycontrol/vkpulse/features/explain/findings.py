@@ -85,6 +85,12 @@ def proven_bound(suspects: Sequence[Suspect]) -> Bound | None:
     return _RELIEVES[best.kind] if best and (best.experiment or 0) >= _DECISIVE else None
 
 
+def harmless_kinds(suspects: Sequence[Suspect]) -> set[Kind]:
+    """Those whose suspects all won nothing, or are doubtful and untried. Their waste cannot show what the limit is."""
+    harmful = {each.kind for each in suspects if (each.experiment >= WORTHWHILE if each.experiment else each.is_sure)}
+    return {each.kind for each in suspects} - harmful
+
+
 def time_on_bus(suspects: Sequence[Suspect]) -> float:
     """The part of the kernel's, if it is most."""
     gain = next((each.experiment or 1 for each in suspects if each.kind == "host-memory"), 1)
@@ -140,7 +146,9 @@ def uncoalesced(kernel: Kernel, traffic: Sequence[Traffic], footprint: int, hard
         )
 
 
-def bank_conflicts(kernel: Kernel, traffic: Sequence[Traffic], work: float, hardware: Hardware) -> Iterator[Suspect]:
+def bank_conflicts(
+    kernel: Kernel, traffic: Sequence[Traffic], work: float, hardware: Hardware, *, is_padded: bool
+) -> Iterator[Suspect]:
     shared = [each for each in traffic if each.passes]
     total = sum(each.merged_passes for each in shared)
     for variable, group in _grouped(shared, lambda each: each.site.pointer.root if each.site.pointer else 0).items():
@@ -164,7 +172,7 @@ def bank_conflicts(kernel: Kernel, traffic: Sequence[Traffic], work: float, hard
             variant = with_padding(kernel, variable, padding)
         if variant and kernel.dispatch.shared_bytes + variant.more_shared_bytes > hardware.most_shared_bytes:
             variant = None
-        is_sure = hardware.has_known_banks or hardware.on_cpu
+        is_sure = (hardware.has_known_banks and not is_padded) or hardware.on_cpu
         yield Suspect("bank-conflict", worst.location, problem, advice, total / (total - excess), is_sure, variant)
 
 

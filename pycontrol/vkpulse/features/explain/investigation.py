@@ -36,7 +36,7 @@ from vkpulse.gpu.description import Dispatch
 from vkpulse.gpu.outputs import Array
 from vkpulse.spirv.source_map import Location
 from vkpulse.spirv.validation import is_valid, validate
-from vkpulse.substitution.substitutes import Measure
+from vkpulse.substitution.substitutes import NVIDIA, Measure
 from vkpulse.text import counted
 
 _TIMED_RUNS = 4
@@ -50,6 +50,7 @@ _SECONDS, _SECONDS_ON_CPU, _MOST_SECONDS = 1.0, 0.1, 5.0
 _MARKING_OPERATIONS, _MARKING_SECONDS, _MARKING_SECONDS_ON_CPU = 30, 0.2, 60
 _UNSTEADY = 1.25
 _DISTURBED = "Its time varies much from run to run. If other work is using the GPU, end that, and give --measure-roofs."
+_PADDED = "The driver has padded its shared arrays. The conflicts shown are of the declared layout, and may be gone."
 _WORKGROUP_SIZE = re.compile(r"\b(local_size_x|local_size_x_id|numthreads|workgroup_size)\b", re.IGNORECASE)
 
 
@@ -128,10 +129,11 @@ def investigate(
     operations = count_operations(kernel, counts, lanes if hardware.abilities.subgroups else 1)
     branching, size_line = find_branching(kernel, counts), _size_line(kernel)
     hottest = _hottest(profile, traffic) or size_line
+    is_padded = _is_padded_by_driver(dispatch, executables, hardware)
     suspects = [
         *findings.host_memory(kernel, traffic),
         *findings.uncoalesced(kernel, traffic, footprint.total, hardware),
-        *findings.bank_conflicts(kernel, traffic, branching.work, hardware),
+        *findings.bank_conflicts(kernel, traffic, branching.work, hardware, is_padded=is_padded),
         *findings.contended_atomics(kernel, traffic, branching.work, hardware),
         *findings.wasted_lanes(kernel, branching, counts.visits[entry], lanes, hardware, size_line),
         *findings.small_grid(kernel, branching.work / counts.visits[entry], roofs, hardware, size_line),
@@ -140,14 +142,16 @@ def investigate(
     time, empty, is_unsteady = _time(kernel, suspects, replays, min(originals), hardware, cold=request.cold)
 
     in_global = [each for each in traffic if each.site.space == "global"]
+    cache, shared = _cache_load(in_global), _shared_load(traffic, BANK_BYTES * min(hardware.banks, lanes))
+    harmless = set() if hardware.on_cpu else findings.harmless_kinds(suspects)
     demand = Demand(
         time_ns=time,
         empty_ns=empty,
         footprint=footprint,
         unplaced_bytes=unplaced,
         requested_bytes=sum(each.bytes * (1 + (each.site.op == "atomic")) for each in in_global),
-        cache=_cache_load(in_global),
-        shared=_shared_load(traffic, BANK_BYTES * min(hardware.banks, lanes)),
+        cache=cache.without_waste() if "uncoalesced" in harmless else cache,
+        shared=shared.without_waste() if "bank-conflict" in harmless else shared,
         arithmetic=operations.loads,
         cold=request.cold,
         on_cpu=hardware.on_cpu,
@@ -201,6 +205,7 @@ def investigate(
         line_profile=profile,
         notes=[
             *[_DISTURBED] * (is_unsteady and not hardware.on_cpu),
+            *[_PADDED] * (is_padded and shared.useful < shared.least),
             *probes.notes,
             *_notes(kernel, traffic, footprint, marking, verdict, hardware),
         ],
@@ -216,6 +221,12 @@ def subgroup_size(dispatch: Dispatch, started: float, executables: Sequence[Reso
     if executables and math.prod(dispatch.workgroup_size) <= lanes:
         return max(lanes, executables[0].subgroup_size or 0)
     return lanes
+
+
+def _is_padded_by_driver(dispatch: Dispatch, executables: Sequence[Resources], hardware: Hardware) -> bool:
+    """NVIDIA's pads some nested arrays, which then take more than they declare. Others only round their size up."""
+    used = (executables[0].shared_bytes or 0) if executables else 0
+    return hardware.abilities.vendor_id == NVIDIA and used > dispatch.shared_bytes
 
 
 def _profile_lines(

@@ -34,6 +34,10 @@ class Load(NamedTuple):
     def at(self, per_second: float) -> "Load":
         return Load(*(1e9 * amount / per_second for amount in self))
 
+    def without_waste(self) -> "Load":
+        """Where that is in doubt, it is no part of the least."""
+        return self._replace(least=self.useful)
+
 
 class Demand(Struct, frozen=True, kw_only=True):
     """What one dispatch asks of the device."""

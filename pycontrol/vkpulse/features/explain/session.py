@@ -60,6 +60,7 @@ class Explainer(Session):
 
         plan = _load(subject, edit, inputs, self._timeout)
         dispatch, source, notes = _with_lines(plan.programs[-1].dispatch, is_lifted=bool(plan.snapshot) and not edit)
+        cold |= plan.cold
         request = Request(dispatch, plan, source, cold, measure_roofs, shared)
         found = self._with_counters(self._call("explain_dispatch", request), request)
         notes += plan.warnings

@@ -76,6 +76,7 @@ class _Replay:
         assert device.features
         self._subgroup_size = device.features.limit("subgroupSize")
         self._is_at_home = snapshot.origin.device == device.facts.name
+        self.cold = plan.cold
         self.original_ns: float = sibling.original_ns if sibling else 0.0
         # The original's rounds, of one invocation and of all. Until it has run, those of a case with the same shape.
         self._rounds: tuple[int, int] | None = sibling._rounds if sibling and self.case.derived else None
@@ -258,7 +259,6 @@ def open_kernel(job: Job, wanted: str | None, _robust: bool) -> Opened:
     """Replaces the kernel that the other functions work on."""
     _kernel.cleanup.close()
     _kernel.replays, _kernel.original = [], job.original
-    _kernel.rules = Rules(2, 0, job.settings.floor, cold=job.settings.cold)
     snapshots = [case.snapshot for case in job.cases]
     with vulkan_errors("use the GPU"):
         place = find_device(wanted, snapshots[0].origin.device)
@@ -275,6 +275,7 @@ def open_kernel(job: Job, wanted: str | None, _robust: bool) -> Opened:
                 if not case.derived:
                     return replace_fields(opened, obstacle=error.detail)
                 opened.dropped.append(case.name)
+    _kernel.rules = Rules(2, 0, job.settings.floor, cold=any(each.cold for each in _kernel.replays))
     return opened
 
 
