@@ -44,6 +44,7 @@ CSV = Kind("CSV file", rb"(?!#!|<)%s*\Z" % _TEXT_BYTE)
 HTML = Kind("HTML page", rb"(?:\xef\xbb\xbf)?\s*<")
 SNAPSHOT = Kind("snapshot", rb"PK\x03\x04.{26}description\.json")
 TUNING = Kind("tuning file", rb"VKTUNED\x1a")
+STAGES = {"compute": "comp", "vertex": "vert", "fragment": "frag"}  # that vkpulse compiles, and GLSL's suffixes
 CAPTURES = {".vksnap": SNAPSHOT, ".rdc": Kind("RenderDoc capture", rb"RDOC"), ".rgp": Kind("RGP capture", rb"B00P")}
 ANY_CAPTURE = Kind("capture", b"|".join(kind.start for kind in CAPTURES.values()))
 

@@ -8,8 +8,9 @@ from vkpulse.cli import lazy
 from vkpulse.cli.console import hint, say
 from vkpulse.cli.options import StageOption, kernel_option
 from vkpulse.errors import VkpulseError
+from vkpulse.files import STAGES
 
-_GLSL = (".comp", ".frag", ".vert")
+_GLSL = sorted(f".{suffix}" for suffix in STAGES.values())
 _NEXT = {
     ".html": "Open it in a browser. It shows the program's command line and names.",
     ".pftrace": "Open it at ui.perfetto.dev.",

@@ -4,9 +4,8 @@ from pathlib import Path
 
 from vkpulse.analysis.kernels import match_kernels
 from vkpulse.errors import VkpulseError
-from vkpulse.files import SPIRV, Kind, UnwritableError, replacing
+from vkpulse.files import SPIRV, STAGES, Kind, UnwritableError, replacing
 from vkpulse.shaders.decompiling import decompile
-from vkpulse.shaders.entries import STAGES
 from vkpulse.spirv.validation import validate
 from vkpulse.substitution.substitutes import shader_of
 from vkpulse.trace import Trace

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vkpulse.errors import VkpulseError
-from vkpulse.shaders.entries import STAGES, EntryPoint
+from vkpulse.files import STAGES
+from vkpulse.shaders.entries import EntryPoint
 from vkpulse.shaders.source import LANGUAGES, Source
 from vkpulse.spirv.validation import installed_tool
 

@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from vkpulse.errors import VkpulseError
+from vkpulse.files import STAGES
 from vkpulse.shaders.source import STAGE_SUFFIXES, Source
 from vkpulse.spirv import grammar
 from vkpulse.spirv.parser import read_declarations
-
-STAGES = {"compute": "comp", "vertex": "vert", "fragment": "frag"}
 
 _ALIASES = {"pixel": "fragment", "cs": "compute", "vs": "vertex", "ps": "fragment", "fs": "fragment"}
 _ALIASES |= {name: stage for stage, short in STAGES.items() for name in (stage, short)} | {"glcompute": "compute"}

@@ -3,9 +3,9 @@
 A column that names another table holds row numbers. `NONE` stands for a missing row or an unknown time.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -210,6 +210,17 @@ class Labels:
 
     def path(self, label: int) -> list[str]:
         return [] if label == NONE else [*self.path(int(self.parent[label])), self.text[label]]
+
+    def with_inner(self, paths: Iterable[tuple[int, Sequence[str]]]) -> "tuple[Labels, list[int]]":
+        """Adds each path of texts below its label, as those inside a render pass. Also gives where each one ends."""
+        added: dict[tuple[int, str], int] = {}
+
+        def below(label: int, text: str) -> int:
+            return added.setdefault((label, text), len(self.text) + len(added))
+
+        ends = [reduce(below, path, outer) for outer, path in paths]
+        parents = np.array([*self.parent.tolist(), *(parent for parent, _ in added)], int)
+        return Labels(parents, [*self.text, *(text for _, text in added)]), ends
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,23 +20,15 @@ _InPass = tuple[int, tuple[str, ...], float, float]  # the label around a pass, 
 
 
 def label_tree(trace: Trace, selection: Selection, sites: Bools, in_passes: Iterable[_InPass] = ()) -> list[LabelNode]:
-    texts = [*trace.labels.text]
+    parts = list(in_passes)
+    labels, innermost = trace.labels.with_inner(part[:2] for part in parts)
+    texts, parents = labels.text, labels.parent.tolist()
     labelled = sites & (trace.sites.label != NONE)
     count, total = (
         sum_by(trace.sites.label[labelled], values[labelled], len(texts)).tolist()
         for values in (selection.count - selection.skipped, selection.total)
     )
-    parents = trace.labels.parent.tolist()
-    inner: dict[tuple[int, str], int] = {}
-    for outer, path, draws, time in in_passes:
-        label = outer
-        for text in path:
-            parent, label = label, inner.setdefault((label, text), len(parents))
-            if label == len(parents):
-                parents.append(parent)
-                texts.append(text)
-                count.append(0)
-                total.append(0)
+    for label, (outer, _, draws, time) in zip(innermost, parts, strict=True):
         if label != NONE:
             count[label] += draws
             total[label] += time

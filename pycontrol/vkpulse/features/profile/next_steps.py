@@ -8,6 +8,7 @@ from pathlib import Path
 from vkpulse.analysis.phase import Phase
 from vkpulse.features.profile.findings import has_verdict
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
+from vkpulse.files import STAGES
 from vkpulse.render.advice import Advice
 from vkpulse.render.page import Page
 
@@ -107,7 +108,7 @@ def after_frames(page: Page, trace_path: Path) -> None:
 
 
 def _edited(stage: str) -> str:
-    return f"edited.{stage[:4]}"
+    return f"edited.{STAGES[stage]}"
 
 
 def _after_details(page: Page, kernels: Sequence[KernelResult], lead: str = "Next") -> None:
