@@ -1,6 +1,5 @@
 """Runs described dispatches on a device, and reads their times and outputs."""
 
-import math
 import os
 import struct
 import time
@@ -37,7 +36,7 @@ from vkpulse.text import printable
 _EVICTING_BYTES = {"discrete": 128 << 20}
 _OTHER_EVICTING_BYTES = 32 << 20
 # After a long compile an H200 runs at 345 MHz, and returns to 1,980 after 0.35 s of full load.
-_WAKING_SECONDS, _WAKING_SUBMIT_NS, _LARGEST_WAKING_BATCH = 0.6, 10e6, 1024
+_WAKING_SECONDS, _SHORT_SUBMIT_SECONDS, _LARGEST_WAKING_BATCH = 0.8, 0.005, 1024
 _RESULT_FLAGS = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
 
 
@@ -267,12 +266,12 @@ class Replayer:
 
     def _wake(self) -> None:
         """Keeps the GPU busy with the first variant. Short submits with pauses would leave its clock low."""
-        batch = min(math.ceil(_WAKING_SUBMIT_NS / max(self._run([Turn(0)])[0], 1)), _LARGEST_WAKING_BATCH)
-        turn = Turn(0, batch=1 << (batch.bit_length() - 1))  # so that few are ever recorded
-        self._run([turn])
-        until = time.monotonic() + _WAKING_SECONDS
-        while time.monotonic() < until:
-            self._run([turn])
+        batch, until = 1, time.monotonic() + _WAKING_SECONDS
+        while (began := time.monotonic()) < until:
+            self._run([Turn(0, batch=batch)])
+            # By the whole submit, since restoring its data can take far longer than the dispatch.
+            if time.monotonic() - began < _SHORT_SUBMIT_SECONDS:
+                batch = min(2 * batch, _LARGEST_WAKING_BATCH)
         self._device.has_idled = False
 
     def _run(self, turns: Sequence[Turn]) -> list[float]:

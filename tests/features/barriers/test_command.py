@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from msgspec import structs
 from msgspec.structs import replace
 
 import vkpulse
@@ -19,6 +20,7 @@ from vkpulse.export import export
 from vkpulse.features.barriers.records import Command, read_device
 from vkpulse.features.barriers.savings import Costs, savings
 from vkpulse.features.barriers.sequence import unroll
+from vkpulse.features.barriers.text import _finding
 from vkpulse.features.profile.advice import advice
 from vkpulse.features.profile.json_report import report_json
 from vkpulse.features.profile.results import BarrierRun
@@ -141,6 +143,13 @@ def test_confirm_finds_a_planted_gain(tmp_path):
     result = vkpulse.check_barriers(player_command([program], tmp_path), confirm=True, environment=environment)
     (confirmed,) = result.dependencies.confirmed
     assert (result.status, confirmed.left_out, confirmed.verdict) == (0, 20_000, "faster")
+
+
+def test_a_saving_of_zero_is_said_in_words(tmp_path):
+    commands = [Dispatch("ones", (A,)), Barrier("", (USUAL,)), Dispatch("ones", (B,))]
+    found = vkpulse.analyse(checked_trace(commands, tmp_path)).features["barriers"]
+    assert _finding(structs.replace(found, saving=0)).endswith("would probably save nothing.")
+    assert "would save about 5.00 µs" in _finding(structs.replace(found, saving=5000))
 
 
 def test_confirm_says_so_if_nothing_ran_often_enough(tmp_path):

@@ -84,7 +84,7 @@ def test_much_data_in_host_memory_is_replayed_with_cold_caches(tmp_path, words, 
 def test_a_gpu_that_was_idle_is_kept_busy_before_it_is_timed(monkeypatch, tmp_path):
     dispatch, content = doubling(tmp_path)
     monkeypatch.setattr("vkpulse.gpu.device._IDLE_SECONDS", math.inf)
-    monkeypatch.setattr("vkpulse.gpu.replay._WAKING_SECONDS", 0.01)
+    monkeypatch.setattr("vkpulse.gpu.replay._WAKING_SECONDS", 0.2)
     with in_process(dispatch) as device:
         replayer = Replayer(device, [dispatch], content)
         replayer.wakes, submits = True, []
@@ -94,6 +94,6 @@ def test_a_gpu_that_was_idle_is_kept_busy_before_it_is_timed(monkeypatch, tmp_pa
             replayer.run([Turn(0)])
             submits.append(device.submit.call_count)
         assert submits[0] == 1
-        assert submits[1] >= 4
+        assert submits[1] > 2
         assert not device.has_idled
         assert replayer.read(dispatch.resources[0]).view("u4")[1] == 2

@@ -7,10 +7,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from cli.shell import error_line
 from support.probe_shaders import build
 from support.programs import ROOT
+from vkpulse.features.explain.results import Limit
+from vkpulse.features.explain.text import summary
 
 SNAPSHOT = ROOT / "tests" / "gpu" / "format-1.vksnap"
 PROGRAM = """
@@ -47,6 +50,14 @@ def test_the_report_leads_with_the_limit_and_the_line_and_the_page_says_the_same
     assert len(re.findall(r"\|.*O", result.stdout)) == page.count("<circle") == 1
     assert "\x1b" not in result.stdout + page
     assert "<script" not in page
+
+
+def test_an_unclear_limit_tells_of_a_costly_launch(explain, shell):
+    found = explain(shell.folder / "strided.comp", invocations=1024, buffers={"0": "32K"})
+    unclear = replace(found, bound="unclear", limit=Limit("cache", 0.15, 0.15, 3e13), median_ns=12_100)
+    sentences = [summary(replace(unclear, empty_ns=each)) for each in (1400, 5960)]
+    assert "roof of the cache, at 15%; look at line 6" in sentences[0]
+    assert "at 15%, and an empty shader on its grid takes 49% of its time; look at line 6" in sentences[1]
 
 
 def test_json_has_the_promised_keys(explained):

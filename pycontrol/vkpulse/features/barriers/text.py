@@ -92,6 +92,8 @@ def _finding(found: Dependencies) -> str:
     sentence += f"; {rest}." if rest else "."
     if found.saving is None or not found.busy:
         return sentence
+    if not found.saving:
+        return f"{sentence} Removing the unneeded would probably save nothing."
     share = percent(min(found.saving / found.busy, 1))
     return f"{sentence} Removing the unneeded would save about {duration(found.saving)}, {share} of the busy time."
 

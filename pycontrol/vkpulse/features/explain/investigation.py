@@ -177,6 +177,7 @@ def investigate(
         file=where(place)[1],
         source=request.source,
         median_ns=time,
+        empty_ns=empty,
         cold=request.cold,
         groups=dispatch.groups,
         workgroup_size=dispatch.workgroup_size,

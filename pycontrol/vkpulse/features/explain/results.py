@@ -85,7 +85,7 @@ class Finding(Struct, frozen=True, kw_only=True):
 class Limit(Struct, frozen=True):
     """The part of the device that the kernel uses most."""
 
-    unit: str  # memory, cache, shared memory, launch, or a key of `Explanation.operations`
+    unit: str  # memory, cache, shared memory, bus, launch, or a key of `Explanation.operations`
     share: float  # of the kernel's time in which it is busy, at least; above 1 if the kernel beats the sweep
     useful_share: float  # the same without wasted sectors, conflicts and idle lanes
     roof: float | None  # its bytes or operations a second
@@ -104,6 +104,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     file: str | None
     source: Source  # what lines refer to; those of a disassembly are None
     median_ns: float
+    empty_ns: float  # of an empty shader on the same grid
     cold: bool
     groups: tuple[int, int, int]
     workgroup_size: tuple[int, int, int]

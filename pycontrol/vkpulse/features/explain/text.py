@@ -17,6 +17,7 @@ from vkpulse.text import counted, duration, grid, number, percent, printable, ra
 _MOST_ACCESSES = 12
 _LONGEST_SOURCE = 400
 _MOSTLY_USEFUL = 0.8
+_NOTABLE_LAUNCH = 0.3
 _LIMITS = {"memory": "memory bandwidth", "cache": "cache bandwidth", "shared memory": "shared memory's bandwidth"}
 _UNITS = {"special": "special-function units", "memory": "memory", "cache": "cache", "shared memory": "shared memory"}
 
@@ -68,6 +69,8 @@ def summary(explanation: Explanation) -> str:
         sentence = (
             f"What limits {name} is unclear: by the counts, it comes nearest to the roof of the {unit}, at {share}"
         )
+        if _NOTABLE_LAUNCH <= (launching := explanation.empty_ns / explanation.median_ns) <= 1:
+            sentence += f", and an empty shader on its grid takes {percent(launching)} of its time"
     else:
         assert limit.roof
         # A CPU has none of a GPU's units, and a rate far beyond a roof shows that the counts or the roof are off.
