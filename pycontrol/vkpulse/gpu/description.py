@@ -24,6 +24,7 @@ class Resource(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     name: str = ""
     size: Size = 0  # in bytes
     address: Annotated[int, Meta(ge=0)] = 0  # of its first byte in the program, if a shader may reach it that way
+    in_host_memory: bool = False  # a buffer whose memory was not device-local
     # The rest is for an image.
     format: str = ""  # a VkFormat
     dimensions: Literal[0, 1, 2, 3] = 0
@@ -32,7 +33,6 @@ class Resource(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     layers: Count = 1
     samples: Count = 1
     stencil: bool = False  # of a format with depth and stencil, the content is the stencil and not the depth
-    in_host_memory: bool = False  # a buffer whose memory was not device-local
 
 
 class Sampler(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

@@ -15,17 +15,18 @@ class Gpu:
         self._times, self._noise, self._first_penalty, self._ramp = times, noise, first_penalty, ramp
         self._bias = {}
         self._placement = placement
-        self.now = 0.0
+        self.now = self.longest_submit = 0.0
 
     def run(self, turns):
         assert len(set(turns)) == len(turns)
-        found = []
+        found, began = [], self.now
         for turn in turns:
             time = self._times[turn.variant] * random.lognormvariate(0, self._noise)
             time *= self._bias.setdefault(turn[:2], random.lognormvariate(0, self._placement))
             time *= (1 if found else self._first_penalty) * (1 + 2 * max(1 - self.now / (self._ramp or 1e-9), 0))
             self.now += time * (turn.batch + turn.lead_in) / 1e9
             found.append(time + 1500 / turn.batch)
+        self.longest_submit = max(self.longest_submit, self.now - began)
         return found
 
     def measure(self, seconds=1.5, **rules):
@@ -56,6 +57,13 @@ def test_the_warm_up_outlasts_the_rise_of_the_clock():
     assert (found.settled, found.stopped) == (True, "tight")
     assert found.warm_up_seconds > 0.19
     assert found.times.max() < 510_000
+
+
+def test_slow_kernels_get_a_submit_each_so_that_no_driver_resets_the_gpu():
+    gpu = Gpu([4e8, 4e8])
+    gpu.now = 1.0  # past the rise of its clock
+    assert gpu.measure(seconds=10).placements.max() > 0
+    assert gpu.longest_submit < 0.41
 
 
 def test_a_quiet_gpu_stops_early_and_a_noisy_one_on_time():

@@ -124,7 +124,7 @@ def test_the_subgroup_size_where_the_driver_chooses(workgroup, started, reported
 
 
 def test_host_memory_is_the_limit_where_the_same_kernel_is_much_faster_without():
-    assert time_on_bus([suspect("host-memory", experiment=1.2), suspect("uncoalesced", experiment=4.0)]) == 0
+    assert time_on_bus([suspect("host-memory", experiment=1.8), suspect("uncoalesced", experiment=4.0)]) == 0
     on_bus = time_on_bus([suspect("host-memory", experiment=20.0)])
     verdict = classify(streaming(380, 12 * MIB, 12 * MIB, on_bus=on_bus), SERVER)
     assert (verdict.bound, verdict.limit.unit, verdict.limit.share) == ("bandwidth", "bus", 0.95)

@@ -4,6 +4,7 @@ import json
 import sys
 
 import numpy as np
+import pytest
 
 from vkpulse.features.explain.slices import Slices
 from vkpulse.gpu.description import Dispatch
@@ -18,8 +19,9 @@ void main() {
 }
 """
 IN_SLICES_OF_FOUR = """
-import json
-from vkpulse.features.explain import session, slices, worker
+import json, sys
+from vkpulse.features.explain import investigation, session, slices, worker
+investigation._MANY_BLOCKS = investigation._MANY_BLOCKS_ON_CPU = int(sys.argv[1])
 slices._SUBMIT_NS_ON_CPU, slices._RESIDENT_WORKGROUPS = 0, 4
 session.Explainer._call = lambda self, function, work: getattr(worker, function)(work, None, False)
 found = session.explain("chained.comp", groups="5,3", buffers={"0": "64:zeros"})
@@ -27,9 +29,10 @@ print(json.dumps({each.op: each.bytes for each in found.accesses}))
 """
 
 
-def test_counts_are_those_of_the_whole_grid(shell):
+@pytest.mark.parametrize("many_blocks", ["0", "100"], ids=["with coverage", "without"])
+def test_counts_are_those_of_the_whole_grid(shell, many_blocks):
     (shell.folder / "chained.comp").write_text(CHAINED)
-    result = shell.run(sys.executable, "-c", IN_SLICES_OF_FOUR)
+    result = shell.run(sys.executable, "-c", IN_SLICES_OF_FOUR, many_blocks)
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout) == {"atomic": 15 * 8 * 4, "store": (15 + 15 + 15 * 5) * 8 * 4}
 

@@ -71,7 +71,8 @@ def measure(runner: Runner, rules: Rules, first_seconds: float, clock: Callable[
     """Each variant has run once before, which took `first_seconds` in all, compiling included."""
     typical = np.array([runner.run([Turn(variant)])[0] for variant in range(rules.variants)])
     began = clock()
-    copies = _make_copies(runner, rules, clock) if first_seconds * (FEWEST_COPIES - 1) <= rules.seconds / 2 else 1
+    has_time = first_seconds * (FEWEST_COPIES - 1) <= rules.seconds / 2
+    copies = _make_copies(runner, rules, typical, clock) if has_time else 1
 
     warming = clock()
     turns = _turns(typical, runner, rules)
@@ -104,13 +105,14 @@ def quick_rounds(runner: Runner, rules: Rules, typical: Floats) -> Iterator[Floa
         yield from (times for _, times in rounds)
 
 
-def _make_copies(runner: Runner, rules: Rules, clock: Callable[[], float]) -> int:
+def _make_copies(runner: Runner, rules: Rules, typical: Floats, clock: Callable[[], float]) -> int:
     """Returns how many there are. Only more of them narrow the part of the interval that placement causes."""
     deadline, copies = clock() + rules.seconds / 5, 1
     while copies < FEWEST_COPIES or (copies < _MOST_COPIES and clock() < deadline):
         new = range(copies, max(copies + 1, FEWEST_COPIES))
         # They compile side by side, and on some drivers only when they run.
-        runner.run([Turn(variant, copy) for copy in new for variant in range(rules.variants)])
+        turns = [Turn(variant, copy) for copy in new for variant in range(rules.variants)]
+        _run_in_short_submits(runner, turns, len(new) * float(typical.sum()))
         copies = new.stop
     return copies
 
@@ -136,9 +138,13 @@ def _submits(runner: Runner, turns: list[Turn], typical: Floats, copies: int) ->
         placements = [number % copies for number in range(first, first + together)]
         random.shuffle(placements)  # or the start of a submit would seem to be a trait of one copy
         queue = [turns[variant]._replace(copy=copy) for copy in placements for variant in next(orders)]
-        parts = [queue] if round_ns <= _LONGEST_SUBMIT_NS else [[turn] for turn in queue]
-        times = dict(zip(queue, (time for part in parts for time in runner.run(part)), strict=True))
+        times = dict(zip(queue, _run_in_short_submits(runner, queue, round_ns * together), strict=True))
         yield [(copy, np.array([times[turn._replace(copy=copy)] for turn in turns])) for copy in placements]
+
+
+def _run_in_short_submits(runner: Runner, turns: list[Turn], total_ns: float) -> list[float]:
+    parts = [turns] if total_ns <= _LONGEST_SUBMIT_NS else [[turn] for turn in turns]
+    return [time for part in parts for time in runner.run(part)]
 
 
 def _orders(variants: int) -> Iterator[list[int]]:

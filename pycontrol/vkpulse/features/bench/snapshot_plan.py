@@ -20,9 +20,9 @@ from vkpulse.spirv.opcodes import BuiltIn, Decoration
 from vkpulse.spirv.parser import read_declarations
 from vkpulse.text import clipped
 
-# Less than for made-up inputs, since someone who edits a kernel waits for each verdict.
 # A program's data there is mostly fresh from the CPU, while a second replay would find it in the GPU's cache.
 _MUCH_HOST_MEMORY = 256 << 10
+# Less than for made-up inputs, since someone who edits a kernel waits for each verdict.
 _SECONDS_A_VARIANT = 0.25
 _LONGEST_NAME = 80
 
@@ -47,7 +47,9 @@ def make_snapshot_plan(
     programs = [Program(original, dispatch, []), *(_program(each, original, dispatch, settings) for each in variants)]
     plan = plan_of(programs, settings, _SECONDS_A_VARIANT)
     warnings = list(dict.fromkeys(text for each in variants for text in each.warnings))
-    cold = plan.cold or sum(each.size for each in dispatch.resources if each.in_host_memory) >= _MUCH_HOST_MEMORY
+    # A snapshot holds all that addresses might reach, unused staging buffers too, so only bindings count.
+    bound = {each for binding in dispatch.bindings for each in binding.resources if each.in_host_memory}
+    cold = plan.cold or sum(each.size for each in bound) >= _MUCH_HOST_MEMORY
     return replace(plan, snapshot=snapshot, values=snapshot.values, warnings=warnings, cold=cold)
 
 

@@ -4,8 +4,6 @@ A driver takes up to a minute to compile counters for every block of a general k
 never enters. A plain store in each block compiles quickly, and shows which need a counter.
 """
 
-import numpy as np
-
 from vkpulse.features.explain.kernel import Kernel
 from vkpulse.features.lines.probes.editor import Editor, Order
 from vkpulse.features.lines.probes.output import Words
@@ -27,9 +25,6 @@ class Coverage:
                 code = editor.before(body, body.blocks[label].start, Order.COUNT)
                 memory.store(code, editor.number(0), self.words[label], editor.number(1))
         return editor.finish()
-
-    def content(self) -> Array:
-        return np.zeros(4 * len(self.words), np.uint8)
 
     def blocks_that_ran(self, content: Array) -> set[int]:
         ran, bodies = content.view("<u4"), self._kernel.shader.bodies.values()

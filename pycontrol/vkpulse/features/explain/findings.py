@@ -94,17 +94,18 @@ def harmless_kinds(suspects: Sequence[Suspect]) -> set[Kind]:
 def time_on_bus(suspects: Sequence[Suspect]) -> float:
     """The part of the kernel's, if it is most."""
     gain = next((each.experiment or 1 for each in suspects if each.kind == "host-memory"), 1)
-    return (1 - 1 / gain) * (gain >= _DECISIVE)
+    return (1 - 1 / gain) * (gain >= 2)
 
 
 def host_memory(kernel: Kernel, traffic: Sequence[Traffic]) -> Iterator[Suspect]:
     in_global = (each for each in traffic if each.site.space == "global")
     if on_host := [e for e in in_global if any(own.in_host_memory for own in kernel.memory.resources(e.site.slot))]:
         worst = _worst_line(on_host, lambda each: each.bytes)
+        verb = "go" if all(each.in_host_memory for each in kernel.memory.resources(worst.site.slot)) else "may go"
         yield Suspect(
             "host-memory",
             worst.location,
-            f"The {_VERBS[worst.site.op]} {worst.site.resource} go to host memory, over the GPU's bus.",
+            f"The {_VERBS[worst.site.op]} {worst.site.resource} {verb} to host memory, over the GPU's bus.",
             "Give that buffer device-local memory. If the CPU writes it for one use, write less, or copy it meanwhile.",
             is_sure=False,
         )

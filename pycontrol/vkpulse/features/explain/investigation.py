@@ -235,18 +235,23 @@ def _profile_lines(
 ) -> tuple[Counts, LineProfile]:
     dispatch, name, runs = kernel.dispatch, f"{kernel.dispatch.name} with probes", list[Run]()
     slices = Slices(dispatch, min(originals), on_cpu=hardware.on_cpu)
+
+    def run_once(code: bytes, size: int) -> tuple[float, Array]:
+        if not slices.are_needed:
+            variant = replays.add(name, code, np.zeros(size, np.uint8))
+            return replays.run(variant), replays.read(variant)
+        validate(code := slices.code(code, kernel.spare_slot, size), name)
+        return slices.run(replays.resuming(replays.add(name, code, np.zeros(size + 8, np.uint8))), size)
+
     if len((coverage := Coverage(kernel)).words) > (_MANY_BLOCKS_ON_CPU if hardware.on_cpu else _MANY_BLOCKS):
         validate(code := coverage.code(), name)
-        replays.run(variant := replays.add(name, code, coverage.content()))
-        probes = line_probes(kernel, hardware, coverage.blocks_that_ran(replays.read(variant)))
+        probes = line_probes(kernel, hardware, coverage.blocks_that_ran(run_once(code, 4 * len(coverage.words))[1]))
     for number, version in enumerate(probes.versions):
-        size = version.counter_bytes
-        if not number and slices.are_needed:
-            validate(code := slices.code(version.code, kernel.spare_slot, size), name)
-            results = [slices.run(replays.resuming(replays.add(name, code, np.zeros(size + 8, np.uint8))), size)]
+        if number:
+            variant = replays.add(name, version.code, np.zeros(version.counter_bytes, np.uint8))
+            results = [(replays.run(variant), replays.read(variant)) for _ in range(_TIMED_RUNS)]
         else:
-            variant = replays.add(name, version.code, np.zeros(size, np.uint8))
-            results = [(replays.run(variant), replays.read(variant)) for _ in range(_TIMED_RUNS if number else 1)]
+            results = [run_once(version.code, version.counter_bytes)]
         runs += (Run(version.plan, content.tobytes(), round(time), dispatch.groups) for time, content in results)
     announce("analysing", dispatch.name)
     counts = read_counts(kernel.shader, Plan.decode(runs[0].plan), runs[0].counters)

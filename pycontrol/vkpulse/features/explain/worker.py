@@ -90,7 +90,8 @@ def read_hardware_counters(request: Request, wanted: str | None, robust: bool) -
             if isinstance(problem := _with_cupti(lambda cupti: cupti.ask("replay_passes", uuid)), str):
                 return problem
         elif (facts := describe(physical_device)).performance_counters:
-            dispatch = replace(dispatch, features=[*dispatch.features, counters.FEATURE])
+            # RADV and ANV list counters only for the graphics queue.
+            dispatch = replace(dispatch, on_compute_queue=False, features=[*dispatch.features, counters.FEATURE])
         else:
             return why_no_counters(facts.vendor_id)
         device = device_for([dispatch], _instance(), physical_device, robust=robust)

@@ -313,8 +313,10 @@ def confirm(work: tuple[Candidate, float], _wanted: str | None, _robust: bool) -
             assert _kernel.original
             pair = [replay.add(_kernel.original), variant]
             replay.replayer.compile(Turn(each, copy) for each in pair for copy in range(FEWEST_COPIES))
-            runner, began = replay.timing(pair), time.monotonic()
-            runner.run([Turn(0, 1), Turn(1, 1)])  # shows what a copy costs, where a driver compiles only now
+            runner = replay.timing(pair)
+            runner.run([Turn(0)])  # so that waking an idle GPU does not count as the cost of a copy
+            began = time.monotonic()
+            runner.run([Turn(0, 1), Turn(1, 1)])  # some drivers compile a copy only now
             measurement = measure(runner, rules, time.monotonic() - began, time.monotonic)
             original_ns, tuned_ns = np.median(measurement.times, axis=0).tolist()
             found.append(Timed(original_ns, tuned_ns, measurement.against(0, rules.floor)[1]))
