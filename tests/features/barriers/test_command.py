@@ -5,7 +5,6 @@ import re
 
 import numpy as np
 import pytest
-from msgspec import structs
 from msgspec.structs import replace
 
 import vkpulse
@@ -148,8 +147,8 @@ def test_confirm_finds_a_planted_gain(tmp_path):
 def test_a_saving_of_zero_is_said_in_words(tmp_path):
     commands = [Dispatch("ones", (A,)), Barrier("", (USUAL,)), Dispatch("ones", (B,))]
     found = vkpulse.analyse(checked_trace(commands, tmp_path)).features["barriers"]
-    assert _finding(structs.replace(found, saving=0)).endswith("would probably save nothing.")
-    assert "would save about 5.00 µs" in _finding(structs.replace(found, saving=5000))
+    assert _finding(replace(found, saving=0)).endswith("would probably save nothing.")
+    assert "would save about 5.00 µs" in _finding(replace(found, saving=5000))
 
 
 def test_confirm_says_so_if_nothing_ran_often_enough(tmp_path):

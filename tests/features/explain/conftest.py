@@ -1,6 +1,5 @@
 import json
 import os
-from pathlib import Path
 
 import pytest
 
@@ -57,8 +56,6 @@ def explain_validated(cache):
 def shell(tmp_path, cache):
     shell = Shell(tmp_path)
     shell.environment |= {"XDG_CACHE_HOME": str(cache), "LP_NUM_THREADS": "1"}
-    # The answers are lavapipe's, on a machine with a GPU too.
-    shell.environment["VK_DRIVER_FILES"] = ":".join(map(str, Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")))
     (tmp_path / "strided.comp").write_text(STRIDED)
     return shell
 
