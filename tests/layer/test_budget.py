@@ -80,3 +80,11 @@ def test_layer_takes_fewer_timestamps_where_they_are_slow(system_runner: Runner)
 def test_few_dispatches_are_timed_in_full_however_slow_timestamps_are(system_runner: Runner) -> None:
     profile = system_runner.profile("rerecord begin one-time 12", "auto", faults=["slow-timestamps"])
     assert [kernel["timed"] for kernel in profile.kernels.values()] == [6, 6]
+
+
+def test_large_command_buffers_are_timed_in_part_on_a_board_with_slow_timestamps(system_runner: Runner) -> None:
+    """In full, each would take 1,000 timestamps, and the first before any has been measured."""
+    profile = system_runner.profile("rerecord begin one-time 4 500", "auto", faults=["slow-timestamps"])
+    assert sum(profile.counts.values()) == 2000
+    assert all(kernel["timed"] >= 16 for kernel in profile.kernels.values())
+    assert profile.calls["slow-timestamps"] < 500

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import random
 import subprocess
 
@@ -60,6 +61,8 @@ def main() -> None:
     parser.add_argument("--prompts", type=int, default=100, help="of 512 tokens; may be 0")
     arguments = parser.parse_args()
 
+    # Which cores a run lands on moves its time by more than the layer does.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-4:])
     command = [arguments.program, "-m", arguments.model, "-ngl", "99", "-o", "json"]
     options = {f"generating {tokens} tokens": f"-p 0 -n {tokens} -r 1" for tokens in arguments.tokens}
     if arguments.prompts:

@@ -68,7 +68,8 @@ def measure(name: str, command: list[str], arguments: argparse.Namespace) -> Non
     sampled, stated = [], []
     for _ in range(arguments.heats):
         sampled.append(heat(entries, arguments.seconds))
-        stated.append(latest_report().cost.time / sampled[-1]["bare"].time)
+        cost = latest_report().cost
+        stated.append((cost.time + cost.possible_lost_overlap) / sampled[-1]["bare"].time)
 
     fixed: Heats = []
     if arguments.fixed_heats:

@@ -43,6 +43,8 @@ class RecentMedian {
   public:
     operator int64_t() const { return value_.load(std::memory_order_relaxed); }
 
+    [[nodiscard]] uint32_t count() const { return count_.load(std::memory_order_relaxed); }
+
     void learn(int64_t measured);
     // It is known to be no more than this.
     void limit(int64_t most);
@@ -56,6 +58,7 @@ class RecentMedian {
 class Costs {
   public:
     static constexpr int64_t kStamp = 1600;
+    static constexpr size_t kStampsOfShortestRun = 64;
     // A command that is only counted, without its lookup. It is too short to be measured.
     static constexpr int64_t kCountedStep = 10;
 
@@ -74,15 +77,24 @@ class Costs {
 
     // What the opening credit pays.
     [[nodiscard]] int64_t opening_stamps(size_t count) const {
-        return opens_at_first_prices() ? static_cast<int64_t>(count) * kStamp : stamps(count);
+        const size_t first = std::min(count, stamps_left_at_first_price());
+        return (static_cast<int64_t>(first) * kStamp) + stamps(count - first);
     }
-    [[nodiscard]] int64_t opening_batch() const { return opens_at_first_prices() ? first_batch_price() : timed_batch; }
+    [[nodiscard]] int64_t opening_batch() const {
+        return stamps_left_at_first_price() > 0 ? first_batch_price() : timed_batch;
+    }
     void note_opening_stamps(size_t count) { opening_stamps_ += count; }
 
     // For work that the program lets overlap with the work before it.
     [[nodiscard]] int64_t lost_overlap(size_t works) const {
         return static_cast<int64_t>(works) * lost_overlap_.load(std::memory_order_relaxed);
     }
+
+    // What a sample costs beyond as many timestamps at their first price.
+    [[nodiscard]] int64_t surcharge(size_t count, size_t overlappable) const {
+        return (is_gpu_ ? stamps(count) - (static_cast<int64_t>(count) * kStamp) : 0) + lost_overlap(overlappable);
+    }
+    [[nodiscard]] bool has_measured_stamps() const { return stamp_in_submit.count() > 2; }
 
     // Work with this many more samples and timestamps took `extra` longer. `noise` is how much that varies anyway.
     void learn_from_like_work(int64_t extra, int64_t noise, int64_t samples, int64_t stamp_count);
@@ -122,13 +134,13 @@ class Costs {
   private:
     static constexpr int64_t kBatchOnGpu = 25000;
     static constexpr int64_t kBatchOnCpu = 4000;
-    static constexpr int64_t kFirstGuessOfLostOverlap = 5000;
-
-    static constexpr size_t kStampsOfShortestRun = 64;
+    static constexpr int64_t kFirstGuessOfLostOverlap = 20000;
 
     // A run of a few dispatches is timed in full whatever that costs. On a CPU driver, where timestamps are slow and
     // speed means little, so is one that would be on a GPU.
-    [[nodiscard]] bool opens_at_first_prices() const { return !is_gpu_ || opening_stamps_ <= kStampsOfShortestRun; }
+    [[nodiscard]] size_t stamps_left_at_first_price() const {
+        return is_gpu_ ? kStampsOfShortestRun - std::min(opening_stamps_.load(), kStampsOfShortestRun) : SIZE_MAX;
+    }
     [[nodiscard]] int64_t first_batch_price() const { return is_gpu_ ? kBatchOnGpu : kBatchOnCpu; }
     [[nodiscard]] int64_t running_stamp() const { return std::max<int64_t>({stamp_, stamp_gap, stamp_in_submit}); }
 

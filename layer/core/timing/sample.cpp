@@ -251,7 +251,6 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
     const int64_t overlap = learn_lost_overlap();
     // A batch keeps its full weight until it has been timed whole. Other samples only show that there are long ones.
     device_.durations.learn(sample_kind == SampleKind::Whole ? key : ~key, device_.capabilities.nanoseconds(ticks));
-    if (sample_kind == SampleKind::Opening) costs.note_opening_stamps(stamps_.size());
     const int64_t on_device = costs.stamps(stamps_.size()) + costs.timed_batch;
     const int64_t in_layer = planning_time + (now_ns() - now);
     device_.stream.write(schema::Times{now, first_tick, queue, serial, on_device + in_layer}, {start, written});
@@ -260,6 +259,7 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
     const int64_t cost = on_device + std::min(in_layer, on_device + (kMostCallsInSample * costs.counted_call));
     const int64_t charged =
         sample_kind == SampleKind::Opening ? costs.opening_stamps(stamps_.size()) + costs.opening_batch() : cost;
+    if (sample_kind == SampleKind::Opening) costs.note_opening_stamps(stamps_.size());
     Budget& budget = device_.session.budget;
     budget.charge(sample_kind, charged + overlap - prepaid);
     budget.learn_price(sample_kind, cost + overlap);

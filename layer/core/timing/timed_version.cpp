@@ -16,9 +16,9 @@ constexpr uint32_t kLargestBlock = 1024;
 // Resetting costs by the query, so a large block is reset in parts.
 constexpr uint32_t kLargestReset = 256;
 
-// Under `auto`, one huge command buffer must not cost many times the budget: past this price, timestamps thin out.
-constexpr int64_t kPriceInFull = 8192 * Costs::kStamp;
-constexpr uint32_t kStampsAlwaysInFull = 128;
+// Under `auto`, one command buffer must not cost many times the budget: past either of these, timestamps thin out.
+constexpr uint32_t kMostStampsInFull = 8192;
+constexpr int64_t kLargestSurcharge = 3'000'000;
 constexpr double kThinned = 1.0 / 128;
 
 constexpr uint32_t kStampsPerProbe = 64;
@@ -211,8 +211,16 @@ RecordedQueries& TimedVersion::own_queries() {
 }
 
 bool TimedVersion::keeps_timing() const {
-    return !queries || queries->stamps.size() < kStampsAlwaysInFull || !device_->session.budget.samples() ||
-           device_->costs.opening_stamps(queries->stamps.size()) < kPriceInFull || random_fraction() < kThinned;
+    if (!queries || queries->stamps.size() < Costs::kStampsOfShortestRun || !device_->session.budget.samples())
+        return true;
+    const Costs& costs = device_->costs;
+    const uint32_t count = queries->stamps.size();
+    // On a GPU that may render in tiles, a timestamp can be a flush or a CPU job.
+    const bool may_be_dear = choice.sample_kind == SampleKind::Opening && !device_->capabilities.frames.times_draws &&
+                             !costs.has_measured_stamps();
+    const size_t serialised = choice.level == Level::Each ? queries->overlappable : 0;
+    const bool is_cheap = count < kMostStampsInFull && costs.surcharge(count, serialised) < kLargestSurcharge;
+    return (is_cheap && !may_be_dear) || random_fraction() < kThinned;
 }
 
 // A timestamp that uses the last query is followed by the next reset, so that no reset comes at the end of a span.

@@ -98,8 +98,8 @@ class Model {
         if (choice.level == Level::Barriers) costs_.stamp_gap.limit(static_cast<int64_t>(shortest));
         const int64_t price = costs_.stamps(stamps) + costs_.timed_batch;
         const bool opening = choice.sample_kind == SampleKind::Opening;
-        if (opening) costs_.note_opening_stamps(stamps);
         budget_.charge(choice.sample_kind, opening ? costs_.opening_stamps(stamps) + costs_.opening_batch() : price);
+        if (opening) costs_.note_opening_stamps(stamps);
         budget_.learn_price(choice.sample_kind, price);
         stated_ += static_cast<double>(price);
     }

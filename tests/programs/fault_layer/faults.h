@@ -37,7 +37,7 @@ struct Faults {
     bool tracing_radv = has_fault("tracing-radv");
     // Each vkCmdResetQueryPool takes the queue milliseconds.
     bool slow_resets = has_fault("slow-resets");
-    // The device is a GPU, and each timestamp in a submit makes that call 80 µs longer.
+    // The device is a Raspberry Pi's GPU, and each timestamp in a submit makes that call 80 µs longer.
     bool slow_timestamps = has_fault("slow-timestamps");
     bool no_statistics = has_fault("no-statistics");
     // Images of the format R32_UINT cannot be a copy's source.

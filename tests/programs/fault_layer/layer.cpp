@@ -78,6 +78,9 @@ void edit(VkPhysicalDeviceProperties& properties) {
         // The layer prices its samples otherwise on a GPU, and so chooses other ones.
         properties.deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
     }
+    if (state().faults.slow_timestamps) {
+        properties.vendorID = 0x14e4;
+    }
     if (state().faults.tiler) {
         properties.vendorID = 0x13b5;
     }
