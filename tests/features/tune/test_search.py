@@ -134,6 +134,12 @@ def test_the_luckiest_of_equal_settings_is_no_gain(tune, write):
 
 
 @pytest.mark.quiet
+def test_a_guessed_constant_that_is_never_right_leaves_the_space_and_is_named(tune, write):
+    text = "layout(constant_id = 0) const uint TERMS = 8;\nvoid main() { for (uint k = 0; k < TERMS; k++) y[ID] += 1; }"
+    [kernel] = tune(write("k.comp", FLOATS + text), invocations=64, tries=4).kernels
+    assert (kernel.dropped, "TERMS" in kernel.space, kernel.rejected >= 2) == (["TERMS"], False, True)
+
+
 def test_the_grid_is_found_to_follow_a_macro_of_the_snapshots_source(tune, write, tmp_path):
     text = """#ifndef ROWS
     #define ROWS 1

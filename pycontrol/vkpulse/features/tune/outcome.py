@@ -41,6 +41,7 @@ def result_of(
         found,
         space={each.name: list(each.values[:_MOST_LISTED]) for each in space.parameters},
         points=space.size,
+        dropped=sorted({name for key in search.outcomes for name, _ in key} - {each.name for each in space.parameters}),
         tried=len(search.outcomes),
         rejected=sum(each.count for each in rejections.values()),
         rejections=sorted(rejections.values(), key=lambda each: -each.count),

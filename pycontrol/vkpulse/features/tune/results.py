@@ -53,6 +53,7 @@ class KernelTuning(Struct, kw_only=True):
     share: float | None = None  # that the lifted shapes have of the program's GPU time
     space: dict[str, list[Any]] = {}
     points: int = 0  # in that space, before any constraint
+    dropped: list[str] = []  # constants that were tried, were never right, and so are no part of the space
     tried: int = 0
     rejected: int = 0  # of those tried
     rejections: list[Rejection] = []

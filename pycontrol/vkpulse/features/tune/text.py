@@ -91,7 +91,8 @@ def _show(page: Page, kernel: KernelTuning) -> None:
     tried, stop = counted(kernel.tried, "setting"), _STOPS[kernel.stopped or "time"]
     page.paragraph(
         f"Tried {tried} and rejected {kernel.rejected:,}, until {stop}."
-        + f" The space has {kernel.points:,}: {varied}." * bool(varied),
+        + f" The space has {kernel.points:,}: {varied}." * bool(varied)
+        + f" No other value was right for {', '.join(kernel.dropped)}." * bool(kernel.dropped),
         "dim",
         "  ",
     )
