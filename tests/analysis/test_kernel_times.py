@@ -91,6 +91,13 @@ def test_phase_after_the_end_is_empty():
     assert (report["kernels"], report["submits"], report["device"]["busy_ns"]) == ([], 0, 0)
 
 
+def test_a_placeholder_name_gives_way_to_what_it_quotes_and_still_selects():
+    program, placeholder = Synthetic(), 'Unnamed compute pipeline (program="image:blur")'
+    program.submit(chain(program.work(placeholder, 1000), program.work('blur "wide"', 3000)), 0)
+    assert list(report_of(program)["named"]) == ['blur "wide"', "image:blur"]
+    assert list(report_of(program, placeholder)["named"]) == ["image:blur"]
+
+
 def test_kernel_is_found_by_name_glob_or_id_and_a_miss_lists_the_nearest():
     program = Synthetic()
     program.submit(chain(program.work("blur[0]", 1000), program.work("blur_y", 3000)), 0)

@@ -62,7 +62,7 @@ def with_short_id(kernel: Kernel) -> str:
 
 
 def _candidates(kernel: Kernel, clues: Clues, enclosing: set[str]) -> Iterator[str | None]:
-    yield from clues.given
+    yield from map(_without_placeholder, clues.given)
     if kernel.kind == "pass":
         yield _pass_name(clues)
     if kernel.entry_point != "main":
@@ -99,6 +99,11 @@ def _pass_name(clues: Clues) -> str:
         f"({clues.views.bit_count()} views)" if clues.views.bit_count() > 1 else "",
     ]
     return " ".join(filter(None, parts))
+
+
+def _without_placeholder(name: str) -> str:
+    """A library may say in a debug name that it was given none, and quote what it knows instead."""
+    return re.sub(r'(?i)^unnamed\b[^"]*"([^"]+)"\W*$', r"\1", name)
 
 
 def _without_array_suffix(symbol: str) -> str:
