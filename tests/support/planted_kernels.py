@@ -11,6 +11,7 @@ from textwrap import dedent
 _HEAD = """\
 #version 450
 #extension GL_KHR_shader_subgroup_arithmetic : enable
+#extension GL_EXT_control_flow_attributes : enable
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : enable
 layout(local_size_x = {size}) in;{mark}
 {declarations}
@@ -308,20 +309,18 @@ PLANTED = [
     Planted(
         "local_array",
         "spills",
-        ("latency", "unclear"),
-        ("arithmetic", "bandwidth", "latency", "unclear"),
+        ("unclear",),  # the traffic of a driver's scratch memory can only be bounded
+        _ARITHMETIC,
         """
-        uint x = src[i], sum = 0;
-        #if CURED
-        for (uint k = 0; k < ROUNDS; k++) sum += (x + sum + k) % 512 * x;
-        #else
-        uint table[512];
-        for (uint k = 0; k < 512; k++) table[k] = k * x;
-        for (uint k = 0; k < ROUNDS; k++) sum += table[(x + sum + k) % 512];
-        #endif
+        float x[66], first = src[i], sum = 0;
+        uint turn = CURED != 0 ? 0 : uint(first) - 1;
+        [[unroll]] for (uint k = 0; k < 66; k++) x[k] = first / (k + 2);
+        for (uint r = 0; r < ROUNDS; r++) {
+            [[unroll]] for (uint k = 0; k < 66; k++) x[k + turn] = x[k + turn] * x[k + turn] - 0.5;
+        }
+        [[unroll]] for (uint k = 0; k < 66; k++) sum += x[k];
         dst[i] = sum;
         """,
-        _WORDS,
         invocations=(1 << 20, 1 << 9),
         needs_statistics=True,
     ),

@@ -162,6 +162,20 @@ class Pointers:
             return Extent(max(ends, default=0), max((each.alignment for each in extents), default=1))
         return Extent(8, 8) if opcode == Op.TypePointer else Extent(0 if opcode == Op.TypeRuntimeArray else 4, 4)
 
+    def leaves(self, type_: int, explicit: bool, member: _Member = (0, 0), start: int = 0) -> Iterator[tuple[int, int]]:
+        """The offset and the size of each scalar or vector in it."""
+        definition = self._definitions[type_]
+        opcode, operands = definition.opcode, definition.operands[1:]
+        if opcode == Op.TypeStruct:
+            for index, offset in enumerate(self._offsets(type_, explicit)):
+                yield from self.leaves(operands[index], explicit, (type_, index), start + offset)
+        elif opcode in (Op.TypeMatrix, Op.TypeArray):
+            stride = self.stride(type_, explicit, member)
+            for index in range(operands[1] if opcode == Op.TypeMatrix else self._constants.scalar(operands[1])):
+                yield from self.leaves(operands[0], explicit, member, start + index * stride)
+        else:
+            yield start, self.extent(type_, explicit, member).size
+
     def stride(self, type_: int, explicit: bool, member: _Member = (0, 0)) -> int:
         """Between the elements of an array, a matrix or a vector."""
         definition, module = self._definitions[type_], self._module

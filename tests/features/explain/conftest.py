@@ -5,6 +5,7 @@ import pytest
 
 from cli.shell import Shell
 from support.drivers import VALIDATION_LAYER, newer_driver, system_driver
+from support.programs import build_programs
 from vkpulse import Explainer
 
 STRIDED = """#version 450
@@ -23,8 +24,8 @@ def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
-def _explaining(driver, cache, *, validate):
-    variables = driver.variables | {"LP_NUM_THREADS": "1", "NODEVICE_SELECT": "1", "XDG_CACHE_HOME": str(cache)}
+def _explaining(driver, cache, *, validate, faults=()):
+    variables = driver.environment(build_programs(), faults=faults) | {"XDG_CACHE_HOME": str(cache)}
     if validate and driver.has_validation:
         layers = driver.prefix / "share" / "vulkan" / "explicit_layer.d"
         variables |= driver.validation_settings | {"VK_INSTANCE_LAYERS": VALIDATION_LAYER, "VK_LAYER_PATH": str(layers)}
@@ -50,6 +51,11 @@ def explain(cache):
 def explain_validated(cache):
     """On the newer lavapipe, which has cooperative matrices, and with synchronization validation."""
     yield from _explaining(newer_driver(), cache, validate=True)
+
+
+@pytest.fixture(scope="session")
+def explain_as_nvidia(cache):
+    yield from _explaining(system_driver(), cache, validate=False, faults=["nvidia"])
 
 
 @pytest.fixture

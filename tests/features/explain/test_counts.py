@@ -41,7 +41,7 @@ def test_buffers_and_shared_memory(request, which, optimize):
         ("in a loop", "load"): (3 * N // 8, 12 * N, 1, 1, 3 * N // 8),
         ("members", "load"): (N // 4, 8 * N, 0.125, 0.25, N),
         ("vector", "load"): (N // 8, 16 * N, 0.5, 0.5, N),
-        ("contended", "atomic"): (N // 8, 4 * N, 0.25, 0.25, N // 8),
+        ("contended", "atomic"): (N // 8, 4 * N, 0.25, 0.25, N // 2),
         ("result", "store"): (N // 8, 4 * N, 1, 1, N // 8),
     }
     ways = {key[0]: (each.conflict_ways, each.conflicts) for key, each in accesses.items() if each.space == "shared"}
@@ -55,6 +55,30 @@ def test_buffers_and_shared_memory(request, which, optimize):
     assert found.footprint == type(found.footprint)(2 * 32 * N + 32, 4 * N + 32, 2 * 32 * N + 32 + 4 * N, True)
     assert (found.subgroup_size, found.counters, found.on_cpu) == (8, None, True)
     assert not any(each.sampled for each in found.accesses)
+
+
+@pytest.mark.parametrize(
+    ("element", "statement", "merged", "on_nvidia"),
+    [
+        ("vec4", "vec4 v = a[i]; x = v.x + v.y + v.z + v.w;", 4, 4),
+        ("vec4", "x = a[i].x + a[i].y + a[i].z + a[i].w;", 4, 16),
+        ("Four", "Four v = a[i]; x = v.p + v.q[0] + v.q[1] + v.q[2];", 4, 16),
+        ("float", "x = a[i] * a[i] + a[i];", 1, 1),
+        ("uint", "atomicAdd(a[i / 2], i);", 2, 2),
+        ("uint", "atomicAdd(a[0], i);", 1, 1),
+    ],
+)
+def test_sectors_follow_the_vendors_compiler(
+    explain, explain_as_nvidia, tmp_path, element, statement, merged, on_nvidia
+):
+    """For each subgroup. The last column follows an H100's counters, for 8 lanes in place of 32."""
+    (shader := tmp_path / "sectors.comp").write_text(
+        "#version 450\nlayout(local_size_x = 64) in; struct Four { float p, q[3]; };\n"
+        f"layout(binding = 0) buffer A {{ {element} a[]; }}; layout(binding = 1) buffer B {{ float b[]; }};\n"
+        f"void main() {{ uint i = gl_GlobalInvocationID.x; float x = 0;\n{statement}\nb[i] = x; }}"
+    )
+    found = [each(shader, groups=1, buffers={"a": 1024}).accesses[0].sectors for each in (explain, explain_as_nvidia)]
+    assert found == [8 * merged, 8 * on_nvidia]
 
 
 def test_operations_by_type(explain):
@@ -160,7 +184,7 @@ def test_a_shipped_shader_is_shown_as_the_glsl_that_export_gives(explain, tmp_pa
     assert found.source == "decompiled"
     assert list(found.line_profile.texts["kernel.comp"].values()) == text
     lines = {each.kind: text[each.line - 1] for each in found.findings}
-    assert "binding_0._m0[8u * " in lines["uncoalesced"]
+    assert "binding_1._m0[" in lines["uncoalesced"]
     for each in found.accesses:
         name = f"binding_{each.resource.split()[1]}." if each.space == "global" else each.resource.split()[1]
         assert name in text[each.line - 1], each

@@ -15,11 +15,12 @@ from support.probing import Job, on_driver
 from vkpulse.features.bench.planning import make_plan
 from vkpulse.features.bench.settings import Settings
 from vkpulse.features.bench.variants import make_variants
+from vkpulse.features.explain.accesses import local_array_bytes
 from vkpulse.features.explain.hardware import Hardware
 from vkpulse.features.explain.investigation import line_probes
 from vkpulse.features.explain.kernel import Kernel
 from vkpulse.features.explain.operations import count_operations
-from vkpulse.features.explain.variants import Padding, redirected, with_padding
+from vkpulse.features.explain.variants import Padding, Region, redirected, with_padding
 from vkpulse.spirv.validation import is_valid
 from vkpulse.substitution.substitutes import NVIDIA, Abilities
 
@@ -85,16 +86,23 @@ def test_no_access_is_redirected_whose_data_steers_an_address_or_a_loop(tmp_path
     (path := tmp_path / "steering.comp").write_text(TEMPLATE.format(statements))
     kernel = kernel_of(path, optimize=optimize)
     number = next(number for number, site in enumerate(kernel.sites) if site.slot == (0, 0))
-    variant = redirected(kernel, [number], 4096)
+    variant = redirected(kernel, Region([number], 4096))
     assert (variant is not None) == is_safe
     assert not variant or is_valid(variant.code)
 
 
 def test_a_redirected_access_still_works_out_its_old_index(tmp_path):
     (path := tmp_path / "costly.comp").write_text(TEMPLATE.format("b[i] = a[uint(8 * sqrt(i))];"))
-    (module := tmp_path / "ideal.spv").write_bytes(redirected(kernel_of(path, groups=4), [0], 4096).code)
+    (module := tmp_path / "ideal.spv").write_bytes(redirected(kernel_of(path, groups=4), Region([0], 4096)).code)
     subprocess.run(["spirv-opt", "-O", module, "-o", module], check=True)
     assert " Sqrt " in subprocess.check_output(["spirv-dis", module], text=True)
+
+
+def test_buffers_with_one_stride_are_one_finding_with_the_gain_of_both(explain, tmp_path):
+    (path := tmp_path / "both.comp").write_text(TEMPLATE.format("b[8 * i] = a[8 * i] + a[8 * i + 4096];"))
+    (finding,) = explain(path, invocations=512, buffers={"a": "32K:ones", "b": "16K:zeros"}).findings
+    assert finding.problem.startswith("The loads from binding 0 (a) and the stores to binding 1 (b) use 12%")
+    assert (finding.gain, finding.experiment is not None) == (8, True)
 
 
 def test_a_histogram_in_global_memory_is_told_to_use_shared_memory(explain, tmp_path):
@@ -119,13 +127,14 @@ def test_a_slow_instruction_is_not_taken_for_waiting(tmp_path, statement, kind, 
     assert count_operations(kernel, SimpleNamespace(visits=once, lanes=once), 1).loads[kind].most >= steps
 
 
-def test_a_redirected_store_fills_its_scratch_buffer_and_stays_inside(tmp_path):
-    (path := tmp_path / "stores.comp").write_text(TEMPLATE.format("for (x = 0; x < 9; x++) a[8 * (9 * i + x)] = 7;"))
-    variant = redirected(kernel_of(path, groups=15), [0], 30_000)
+def test_redirected_stores_fill_their_regions_and_stay_inside(tmp_path):
+    stores = "for (x = 0; x < 9; x++) { a[8 * (9 * i + x)] = 7; b[8 * (9 * i + x)] = 5; }"
+    (path := tmp_path / "stores.comp").write_text(TEMPLATE.format(stores))
+    variant = redirected(kernel_of(path, groups=15), Region([0], 30_000), Region([1], 30_000))
     (module := tmp_path / "ideal.spv").write_bytes(variant.code)
     buffers = {"4": f"{2 * variant.scratch_bytes}:zeros"}
     written = vkpulse.bench(module, groups=15, buffers=buffers, seconds=0.01).best.outputs["4"]
-    assert np.array_equal(written, np.repeat([7, 0], variant.scratch_bytes // 4))
+    assert np.array_equal(written, np.repeat([7, 5, 0, 0], variant.scratch_bytes // 8))
 
 
 @pytest.mark.parametrize(
@@ -165,3 +174,17 @@ def test_lanes_that_end_before_a_barrier_are_counted_without_times_on_a_gpu(tmp_
     probes = line_probes(kernel_of(path), Hardware("A GPU", "discrete", "", abilities, 32, 32))
     assert len(probes.versions) == 1
     assert "Lines have counts but no times: a branch may let some invocations end" in probes.notes[0]
+
+
+def test_a_lone_workgroup_with_many_barriers_is_told_how_to_wait_less(explain, tmp_path):
+    rounds = "for (x = 0; x < 200; x++) { near[i] = near[i] * a[x] + a[i]; barrier(); } b[i] = near[63 - i];"
+    (path := tmp_path / "lone.comp").write_text(TEMPLATE.format(rounds))
+    (finding,) = explain(path, groups=1, buffers={"a": "1K:ones", "b": "1K:zeros"}).findings
+    assert (finding.kind, "passes 200 barriers" in finding.advice) == ("small-grid", True)
+
+
+def test_only_local_arrays_with_a_varying_index_may_be_traffic(tmp_path):
+    statements = "uvec2 own[4], other[2]; other[1] = uvec2(i); own[i % 4] = other[1]; b[i] = own[a[i] % 4].x;"
+    (path := tmp_path / "local.comp").write_text(TEMPLATE.format(statements))
+    kernel = kernel_of(path)
+    assert local_array_bytes(kernel, SimpleNamespace(lanes=dict.fromkeys(kernel.shader.main.blocks, 10))) == 10 * 12

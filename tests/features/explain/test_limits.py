@@ -70,6 +70,8 @@ def suspect(kind, **fields):
         (streaming(5, MIB), SERVER, "latency", "cache", 0.04, False),
         # Starting its many workgroups takes long, but the memory takes longer.
         (streaming(190, 256 * MIB, 256 * MIB, empty_ns=160_000), SERVER, "bandwidth", "memory", 0.94, True),
+        # Both take about as long, so removing either would win nothing.
+        (streaming(30, 48 * MIB, cold=True, empty_ns=19_000), SERVER, "bandwidth", "memory", 0.56, False),
         # Some of what was counted cannot have run, so how near the rest is to the roof is unknown.
         (computing(600), SERVER, "arithmetic", "fp32", 1.67, False),
         # Far beyond its memory's rate, and still not at the roof of its large cache.

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from vkpulse.features.explain import patterns
+from vkpulse.features.explain.hardware import Hardware
 from vkpulse.features.explain.kernel import Kernel
 from vkpulse.features.explain.probes import Records
 from vkpulse.features.explain.results import SECTOR, Access
 from vkpulse.features.explain.sites import Site
 from vkpulse.features.lines.readings import Counts
-from vkpulse.spirv.opcodes import Scope
+from vkpulse.spirv.opcodes import Scope, StorageClass
+from vkpulse.spirv.pointers import accesses
 from vkpulse.spirv.source_map import Location
 from vkpulse.trace.tables import Ints
 
@@ -36,6 +38,7 @@ class Traffic:
     sectors: float = 0
     merged_distinct: float = 0
     merged_sectors: float = 0
+    revisited: float = 0  # further sectors, for lanes whose atomics take turns
     excess: float = 0  # merged sectors that gaps between the lanes cost
     lasting_excess: float = 0  # those of them whose gaps the accesses around it do not fill either
     # In shared memory:
@@ -63,6 +66,17 @@ def count_traffic(kernel: Kernel, counts: Counts) -> list[Traffic]:
     return found
 
 
+def local_array_bytes(kernel: Kernel, counts: Counts) -> int:
+    """Of the loads and stores that reach an invocation's own arrays by an index that is no constant."""
+    total = 0
+    for block, instruction, operand, path, *_ in accesses(kernel.shader.module):
+        if kernel.weights.storage(path[0].result) in (StorageClass.Function, StorageClass.Private) and len(path) > 1:
+            pointer = kernel.pointers.resolve(instruction.operands[operand])
+            if pointer and pointer.terms:
+                total += counts.lanes.get(block.label, 0) * kernel.pointers.extent(pointer.type, False).size
+    return total
+
+
 def cooperative_runs(kernel: Kernel, counts: Counts, label: int, scope: int) -> int:
     """How often a block ran, counted in the subgroups or the workgroups that share a matrix."""
     if scope == Scope.Workgroup:
@@ -70,7 +84,7 @@ def cooperative_runs(kernel: Kernel, counts: Counts, label: int, scope: int) -> 
     return counts.visits[label]
 
 
-def add_patterns(traffic: Sequence[Traffic], blocks: Iterable[Records], banks: int) -> None:
+def add_patterns(traffic: Sequence[Traffic], blocks: Iterable[Records], hardware: Hardware) -> None:
     by_number = {each.number: each for each in traffic}
     for records in blocks:
         together: dict[object, list[Traffic]] = defaultdict(list)
@@ -86,24 +100,32 @@ def add_patterns(traffic: Sequence[Traffic], blocks: Iterable[Records], banks: i
                 together[number if alone else (site.resource, site.op)].append(each)
         for group in together.values():
             if group[0].site.space == "global":
-                _add_sectors(group, records)
+                _add_sectors(group, records, merges=hardware.merges_global_accesses)
             else:
-                _add_passes(group, records, banks)
+                _add_passes(group, records, hardware.banks)
 
 
-def _merged(group: Sequence[Traffic], records: Records) -> list[tuple[list[Traffic], Ints, int]]:
+def _merged(group: Sequence[Traffic], records: Records, widest: int) -> list[tuple[list[Traffic], Ints, int]]:
     """The requests that are left after merging: each with its sites, its addresses and its size."""
     addresses = [records.addresses[each.number] for each in group]
-    merged = patterns.merge_neighbours(addresses, [each.site.size for each in group])
+    merged = patterns.merge_neighbours(addresses, [each.site.size for each in group], widest)
     return [([group[index] for index in members], addresses[members[0]], size) for members, size in merged]
 
 
-def _add_sectors(group: Sequence[Traffic], records: Records) -> None:
-    scale, requests = group[0].requests / len(records.subgroups), _merged(group, records)
+def _add_sectors(group: Sequence[Traffic], records: Records, *, merges: bool) -> None:
+    def cost(site: Site, addresses: Ints, size: int) -> patterns.Coalescing:
+        if merges or len(site.leaves) <= 1:
+            return patterns.coalescing(addresses, size)
+        parts = (patterns.coalescing(patterns.shifted(addresses, at), own) for at, own in site.leaves)
+        return patterns.Coalescing(*map(sum, zip(*parts, strict=True)))
+
+    scale, requests = group[0].requests / len(records.subgroups), _merged(group, records, patterns.WIDEST * merges)
     for members, addresses, size in requests:
-        merged = patterns.coalescing(addresses, size)
+        merged = cost(members[0].site, addresses, size)
         for each in members:
-            own = merged if len(members) == 1 else patterns.coalescing(records.addresses[each.number], each.site.size)
+            own = merged if len(members) == 1 else cost(each.site, records.addresses[each.number], each.site.size)
+            if each.site.op == "atomic":
+                each.revisited = scale * (patterns.atomic_sectors(addresses) - own.sectors)
             each.distinct, each.sectors = scale * own.distinct, scale * own.sectors
             each.merged_distinct, each.merged_sectors, each.excess = (scale * n / len(members) for n in merged)
     if not (excess := sum(each.excess for each in group)):
@@ -120,7 +142,7 @@ def _add_sectors(group: Sequence[Traffic], records: Records) -> None:
 
 def _add_passes(group: Sequence[Traffic], records: Records, banks: int) -> None:
     scale = group[0].requests / len(records.subgroups)
-    for members, addresses, size in _merged(group, records):
+    for members, addresses, size in _merged(group, records, patterns.WIDEST):
         merged = patterns.bank_passes(addresses, size, banks)
         for each in members:
             own = merged
@@ -173,7 +195,7 @@ def _access(place: Location, group: Sequence[Traffic]) -> Access:
         conflict_ways=1 if is_global else ratio("passes", "fewest"),
         merged_efficiency=ratio("merged_distinct", "merged_sectors", SECTOR),
         merged_conflict_ways=1 if is_global else ratio("merged_passes", "merged_fewest"),
-        sectors=round(total("merged_sectors")) if all(each.sectors for each in group) else None,
+        sectors=round(total("merged_sectors") + total("revisited")) if all(each.sectors for each in group) else None,
         conflicts=round(total("merged_passes") - total("merged_fewest"))
         if all(each.passes for each in group)
         else None,

@@ -13,7 +13,7 @@ from vkpulse.features.explain.kernel import Kernel
 from vkpulse.features.explain.limits import Verdict
 from vkpulse.features.explain.operations import Branching
 from vkpulse.features.explain.results import SECTOR, Bound, Kind, Roofs
-from vkpulse.features.explain.variants import Variant, find_padding, redirected, with_padding
+from vkpulse.features.explain.variants import Region, Variant, find_padding, redirected, with_padding
 from vkpulse.features.registers.analysis import Resources
 from vkpulse.spirv.source_map import Location
 from vkpulse.text import counted, percent
@@ -47,6 +47,7 @@ _NOTICEABLE = 0.02  # of all its work
 _CONFLICT_WAYS = 1.9
 _CONTENDED = 4  # lanes on one address
 _SHORT_WORK, _LONG_WORK = 100, 1000  # weighted instructions of a subgroup
+_MANY_BARRIERS = 4
 _LOW_OCCUPANCY = 0.35
 _MOST_SCRATCH_BYTES, _ATOMICS_SCRATCH_BYTES = 256 << 20, 1 << 18
 _VERBS = {"load": "loads from", "store": "stores to", "atomic": "atomics on"}
@@ -115,16 +116,23 @@ def uncoalesced(kernel: Kernel, traffic: Sequence[Traffic], footprint: int, hard
     # An access without known addresses takes at least the sectors that its bytes fill.
     total = sum(each.merged_sectors or each.bytes / SECTOR for each in traffic if each.site.space == "global")
     wasteful = [each for each in traffic if _is_wasteful(each) and not each.counters]
-    for resource, group in _grouped(wasteful, lambda each: each.site.resource).items():
+    resources = _grouped(wasteful, lambda each: each.site.resource)
+    worst_of = {name: _worst_line(own, lambda each: each.excess) for name, own in resources.items()}
+    causes = {name: _stride(worst) or name for name, worst in worst_of.items()}
+    # Buffers with one stride have one cause and one cure, which wins more than either's alone.
+    for stride, group in _grouped(wasteful, lambda each: causes[each.site.resource]).items():
         excess, sectors = sum(each.excess for each in group), sum(each.merged_sectors for each in group)
         if excess < _MATERIAL * total:
             continue
-        worst = _worst_line(group, lambda each: each.excess)
-        assert worst.addresses is not None
-        stride = patterns.usual_stride(worst.addresses)
+        names = [name for name in resources if causes[name] == stride]
+        names.sort(key=lambda name: -sum(each.excess for each in resources[name]))
         used = percent(sum(each.merged_distinct for each in group) / (SECTOR * sectors))
-        problem = f"The {_VERBS[worst.site.op]} {resource} use {used} of the bytes in their sectors: "
-        if stride:
+        accesses = [f"{_VERBS[worst_of[name].site.op]} {name}" for name in names]
+        if len(names) > 2:
+            accesses[1:] = [f"accesses to {len(names) - 1} more buffers"]
+        problem = f"The {' and the '.join(accesses)} use {used} of the bytes in their sectors: "
+        is_sure = sum(each.lasting_excess for each in group) >= _WASTED * sectors
+        if isinstance(stride, int):
             problem += f"neighbouring lanes are {stride:,} bytes apart."
             advice = (
                 "Let neighbouring invocations use neighbouring elements: swap the indices, keep each member of a "
@@ -133,18 +141,24 @@ def uncoalesced(kernel: Kernel, traffic: Sequence[Traffic], footprint: int, hard
         else:
             problem += "the lanes' addresses are scattered."
             advice = "Sort the data or the indices so that a subgroup's fall together, or use whole sectors."
-        needed = max(sum(each.bytes for each in group if each.site.op == op) for op in _VERBS)
-        held = sum(each.size for each in kernel.memory.resources(worst.site.slot))
-        scratch = min(needed, held, footprint or held, _MOST_SCRATCH_BYTES, hardware.most_buffer_bytes // 2)
-        yield Suspect(
-            "uncoalesced",
-            worst.location,
-            problem,
-            advice,
-            most_gain=total / (total - excess),
-            is_sure=sum(each.lasting_excess for each in group) >= _WASTED * sectors,
-            variant=redirected(kernel, [each.number for each in group], max(scratch, 1)),
-        )
+        if not is_sure:
+            advice += " Nearby accesses fill those gaps, so you can also make one vector of them, such as a vec4."
+        most = min(footprint or _MOST_SCRATCH_BYTES, _MOST_SCRATCH_BYTES, hardware.most_buffer_bytes // 2 // len(names))
+        variant = redirected(kernel, *(_region(kernel, resources[name], most) for name in names))
+        place = worst_of[names[0]].location
+        yield Suspect("uncoalesced", place, problem, advice, total / (total - excess), is_sure, variant)
+
+
+def _stride(traffic: Traffic) -> int | None:
+    assert traffic.addresses is not None
+    return patterns.usual_stride(traffic.addresses)
+
+
+def _region(kernel: Kernel, traffic: Sequence[Traffic], most_bytes: int) -> Region:
+    """As large as the data that these accesses to one resource would use without their gaps."""
+    needed = max(sum(each.bytes for each in traffic if each.site.op == op) for op in _VERBS)
+    held = sum(each.size for each in kernel.memory.resources(traffic[0].site.slot))
+    return Region([each.number for each in traffic], min(needed, held, most_bytes))
 
 
 def bank_conflicts(
@@ -186,7 +200,6 @@ def contended_atomics(kernel: Kernel, traffic: Sequence[Traffic], work: float, h
         if (all_turns := sum(map(turns, group))) < _NOTICEABLE * work:
             continue
         worst = _worst_line(group, turns)
-        assert worst.addresses is not None
         if (worst.contention or 0) >= _CONTENDED:
             lanes = f"about {worst.contention:.0f} lanes of a subgroup"
             problem = f"In the atomics on {resource}, {lanes} take turns at one address."
@@ -194,7 +207,7 @@ def contended_atomics(kernel: Kernel, traffic: Sequence[Traffic], work: float, h
             if worst.site.space == "shared":
                 advice = "Combine their values first with subgroup operations, or spread the lanes over several copies."
             # Where all lanes have one address, most drivers make one atomic of them. Only an experiment can tell.
-            is_sure = patterns.usual_stride(worst.addresses) != 0 or hardware.on_cpu
+            is_sure = _stride(worst) != 0 or hardware.on_cpu
         else:
             about = "about " * worst.sampled
             problem = (
@@ -211,7 +224,7 @@ def contended_atomics(kernel: Kernel, traffic: Sequence[Traffic], work: float, h
             advice,
             most_gain=all_turns / sum(each.requests for each in group) if hardware.on_cpu else math.inf,
             is_sure=is_sure,
-            variant=redirected(kernel, [each.number for each in group], _ATOMICS_SCRATCH_BYTES),
+            variant=redirected(kernel, Region([each.number for each in group], _ATOMICS_SCRATCH_BYTES)),
         )
 
 
@@ -245,9 +258,9 @@ def wasted_lanes(
 
 
 def small_grid(
-    kernel: Kernel, work_of_one: float, roofs: Roofs, hardware: Hardware, size_line: Location | None
+    kernel: Kernel, work_of_one: float, barriers: int, roofs: Roofs, hardware: Hardware, size_line: Location | None
 ) -> Iterator[Suspect]:
-    """`work_of_one` is a subgroup's. A CPU tells nothing of a GPU's size, but one or two workgroups fill none."""
+    """The work and the barriers are one subgroup's. A CPU is no measure of a GPU, but two workgroups fill none."""
     workgroups, lanes = math.prod(kernel.dispatch.groups), hardware.narrowest_subgroup
     launched = workgroups * math.ceil(math.prod(kernel.dispatch.workgroup_size) / lanes) * lanes
     problem, gain = f"The grid has {counted(workgroups, 'workgroup')}, ", math.inf
@@ -259,6 +272,11 @@ def small_grid(
     else:
         return
     advice = "Split the work among more invocations, or put several dispatches into one."
+    if barriers >= _MANY_BARRIERS:
+        advice += (
+            f" Or wait less, since nothing else runs meanwhile: each invocation passes {barriers:,} barriers. "
+            "Reduce by subgroup operations, and start loads before a barrier."
+        )
     yield Suspect("small-grid", size_line, problem, advice, gain)
 
 

@@ -59,6 +59,11 @@ class Hardware:
         return self.abilities.vendor_id in _BANKS
 
     @property
+    def merges_global_accesses(self) -> bool:
+        """Mesa's compilers make vectors of neighbours. NVIDIA's only drops repeats, and even takes structs apart."""
+        return self.abilities.vendor_id != NVIDIA
+
+    @property
     def rules(self) -> str:
         """Whose rules the figures follow."""
         vendor = self.abilities.vendor_id

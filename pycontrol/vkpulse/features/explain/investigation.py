@@ -13,7 +13,7 @@ import numpy as np
 from vkpulse.errors import VkpulseError
 from vkpulse.features.bench.plan import Plan as Inputs
 from vkpulse.features.explain import findings
-from vkpulse.features.explain.accesses import Traffic, add_patterns, by_line, count_traffic, overruns
+from vkpulse.features.explain.accesses import Traffic, add_patterns, by_line, count_traffic, local_array_bytes, overruns
 from vkpulse.features.explain.coverage import Coverage
 from vkpulse.features.explain.findings import Suspect
 from vkpulse.features.explain.hardware import Hardware
@@ -130,19 +130,23 @@ def investigate(
     branching, size_line = find_branching(kernel, counts), _size_line(kernel)
     hottest = _hottest(profile, traffic) or size_line
     is_padded = _is_padded_by_driver(dispatch, executables, hardware)
+    barriers = sum(each.executions for each in profile.barriers) // counts.lanes[entry]
     suspects = [
         *findings.host_memory(kernel, traffic),
         *findings.uncoalesced(kernel, traffic, footprint.total, hardware),
         *findings.bank_conflicts(kernel, traffic, branching.work, hardware, is_padded=is_padded),
         *findings.contended_atomics(kernel, traffic, branching.work, hardware),
         *findings.wasted_lanes(kernel, branching, counts.visits[entry], lanes, hardware, size_line),
-        *findings.small_grid(kernel, branching.work / counts.visits[entry], roofs, hardware, size_line),
+        *findings.small_grid(kernel, branching.work / counts.visits[entry], barriers, roofs, hardware, size_line),
         *findings.register_pressure(executables, hottest),
     ]
     time, empty, is_unsteady = _time(kernel, suspects, replays, min(originals), hardware, cold=request.cold)
 
     in_global = [each for each in traffic if each.site.space == "global"]
     cache, shared = _cache_load(in_global), _shared_load(traffic, BANK_BYTES * min(hardware.banks, lanes))
+    if scratch := counts.lanes[entry] * ((executables[0].scratch_bytes or 0) if executables else 0):
+        # Which arrays the driver keeps in memory is its secret, so this only bounds their traffic.
+        unplaced += max(local_array_bytes(kernel, counts), scratch)
     harmless = set() if hardware.on_cpu else findings.harmless_kinds(suspects)
     demand = Demand(
         time_ns=time,
@@ -294,7 +298,7 @@ def _record_addresses(
         replays.run(variant := replays.add(name, code, plan.content()))
         content = replays.read(variant)
         announce("analysing", dispatch.name)
-        add_patterns(traffic, plan.records(content), hardware.banks)
+        add_patterns(traffic, plan.records(content), hardware)
         sizes = plan.footprint(content)
 
     unplaced: Counter[tuple[int, int] | None] = Counter()

@@ -108,8 +108,8 @@ def classify(demand: Demand, roofs: Roofs) -> Verdict:
     lacks_roof = any(load.most for kind, load in demand.arithmetic.items() if kind not in roofs.operations_per_second)
 
     bound: Bound = "unclear"
-    # A GPU starts workgroups while earlier ones run, so a unit that needs longer than all that is the limit.
-    hides_launch = bool(plausible) and not demand.on_cpu and busiest.ns.least > demand.empty_ns
+    # A GPU starts workgroups while earlier ones run, so a unit that needs nearly as long as all that hides it.
+    hides_launch = bool(plausible) and not demand.on_cpu and busiest.ns.least > AT_ROOF * demand.empty_ns
     is_idle = most < BUSY * working and not lacks_roof and not demand.on_cpu
     if demand.empty_ns >= (_MOSTLY if is_idle else BUSY) * time and not hides_launch:
         bound, busiest = "launch", _Use("launch", "launch", 0, Load(min(demand.empty_ns, time), time, launch))

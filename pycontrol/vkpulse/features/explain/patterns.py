@@ -81,6 +81,16 @@ def contention(addresses: Ints) -> float:
     return float((np.bincount(runs.ravel())[runs] * (ordered != INACTIVE)).max(axis=1).mean())
 
 
+def atomic_sectors(addresses: Ints) -> int:
+    """A sector is visited once for each lane of its busiest address, unless all lanes have one and are combined."""
+    ordered = np.sort(addresses, axis=1)
+    active = ordered != INACTIVE
+    runs = np.cumsum(_starts_run(ordered))
+    lanes = np.bincount(runs)[runs].reshape(ordered.shape) * active
+    lanes[lanes == active.sum(axis=1, keepdims=True)] = 1
+    return int(np.maximum.reduceat((lanes * active).ravel(), np.flatnonzero(_starts_run(ordered // SECTOR))).sum())
+
+
 def crowded_addresses(addresses: Ints) -> int:
     """How many there are, if many lanes of each request keep coming to a few that would fit shared memory. Else 0."""
     used = addresses[addresses != INACTIVE]
@@ -89,10 +99,10 @@ def crowded_addresses(addresses: Ints) -> int:
     return distinct if is_crowded and distinct <= _FEW_ADDRESSES else 0
 
 
-def merge_neighbours(accesses: Sequence[Ints], sizes: Sequence[int]) -> list[Merged]:
+def merge_neighbours(accesses: Sequence[Ints], sizes: Sequence[int], widest: int = WIDEST) -> list[Merged]:
     """Groups the accesses that a driver can make into one: in every lane, they repeat or follow on from each other.
 
-    They must run together, so that the same lanes are active in all.
+    They must run together, so that the same lanes are active in all. With a `widest` of 0, only repeats merge.
     """
     active = accesses[0] != INACTIVE
     alike: dict[bytes, list[tuple[int, int]]] = {}
@@ -104,7 +114,7 @@ def merge_neighbours(accesses: Sequence[Ints], sizes: Sequence[int]) -> list[Mer
         start = None
         for offset, index in sorted(group):
             end = offset + sizes[index]
-            if start is not None and offset <= start + merged[-1].size and end <= start + max(WIDEST, merged[-1].size):
+            if start is not None and offset <= start + merged[-1].size and end <= start + max(widest, merged[-1].size):
                 merged[-1] = Merged([*merged[-1].members, index], max(merged[-1].size, end - start))
             else:
                 start = offset
@@ -121,6 +131,10 @@ def side_by_side(addresses: Ints, subgroups: Ints, count: int) -> Ints:
     joined = np.full((row[-1] + 1, count, addresses.shape[1]), INACTIVE)
     joined[row, column] = addresses[order]
     return joined.reshape(len(joined), -1)
+
+
+def shifted(addresses: Ints, offset: int) -> Ints:
+    return np.where(addresses == INACTIVE, INACTIVE, addresses + offset)
 
 
 def padded(addresses: Ints, period: int, padding: int) -> Ints:

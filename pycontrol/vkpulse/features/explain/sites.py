@@ -20,6 +20,7 @@ _FETCHES = (Op.ImageFetch, Op.ImageRead, Op.ImageSparseFetch, Op.ImageSparseRead
 _MATRIX_LOADS, _MATRIX_STORES = grammar.named("CooperativeMatrixLoad"), grammar.named("CooperativeMatrixStore")
 _GLOBAL = (StorageClass.StorageBuffer, StorageClass.PhysicalStorageBuffer, StorageClass.Uniform)
 _GATHERED = 4
+_LARGEST_SPLIT = 256  # bytes
 
 
 class Rows(NamedTuple):
@@ -45,6 +46,7 @@ class Site:
     coordinate: int = 0  # of a texel: an id
     strides: tuple[int, ...] | None = None  # of a texel's coordinates; () if unknown, and None for no image
     rows: Rows | None = None
+    leaves: tuple[tuple[int, int], ...] = ()  # the offsets and sizes of its scalars and vectors, if it has few
 
     @property
     def instruction(self) -> Instruction:
@@ -101,10 +103,12 @@ class SiteFinder:
         explicit, member = (pointer.explicit, pointer.member) if pointer else (False, (0, 0))
         accessed = type_.operands[2] if type_.opcode == Op.TypePointer else self._accessed_type(instruction)
         size, rows = pointers.extent(accessed, explicit, member).size, None
+        leaves = tuple(pointers.leaves(accessed, explicit, member)) if size <= _LARGEST_SPLIT else ()
         if instruction.opcode in _MATRIX_LOADS | _MATRIX_STORES:
-            size, rows = self._rows(instruction, size)
+            (size, rows), leaves = self._rows(instruction, size), ()
         space: Space = "shared" if storage == StorageClass.Workgroup else "global"
-        return Site(body, at, op, space, self._name(pointer, space), size, pointer, operand, slot, rows=rows)
+        name = self._name(pointer, space)
+        return Site(body, at, op, space, name, size, pointer, operand, slot, rows=rows, leaves=leaves)
 
     def _texel(self, body: Body, at: int, op: Operation, operand: int, image: int, coordinate: int) -> Site:
         opcode, pointer = body.code[at].opcode, self.pointers.resolve(image)

@@ -37,42 +37,50 @@ class Padding(NamedTuple):
     transposed: bool = False  # the first and the last index change places instead
 
 
-def redirected(original: Kernel, numbers: Sequence[int], footprint: int) -> Variant | None:
-    """The lanes of these sites go side by side through `footprint` bytes, each lane to an element of its own."""
+class Region(NamedTuple):
+    """Of a variant's scratch buffer."""
+
+    sites: Sequence[int]
+    size: int
+
+
+def redirected(original: Kernel, *regions: Region) -> Variant | None:
+    """The lanes of each region's sites go side by side through its bytes, each lane to an element of its own."""
+    numbers = [(number, index) for index, region in enumerate(regions) for number in region.sites]
     # Where data goes inside a function that an instruction calls back is not followed.
-    if original.shader.callback_functions or not all(_can_redirect(original, number) for number in numbers):
+    if original.shader.callback_functions or not all(_can_redirect(original, number) for number, _ in numbers):
         return None
     kernel, slot = original.copy(), original.spare_slot
     editor, dispatch = Editor(kernel.shader.module, kernel.shader.entry), kernel.dispatch
-    size = -(-footprint // (_STEP * _LARGEST_ELEMENT)) * _STEP * _LARGEST_ELEMENT
+    sizes = [-(-max(each.size, 1) // (_STEP * _LARGEST_ELEMENT)) * _STEP * _LARGEST_ELEMENT for each in regions]
     start = editor.before(kernel.shader.main, 0, Order.WAIT)
     first = start.by(Op.IMul, start.workgroup_index(), math.prod(dispatch.workgroup_size))
     invocation = start.uint(Op.IAdd, first, start.scalar_built_in(BuiltIn.LocalInvocationIndex))
 
     buffers: dict[int, int] = {}
-    positions: dict[tuple[int, str], int] = {}
-    for site in (kernel.sites[number] for number in numbers):
+    positions: dict[tuple[int, int, str], int] = {}
+    for number, region in numbers:
+        site = kernel.sites[number]
         assert site.pointer
         type_, stride = site.pointer.type, 1 << (site.size - 1).bit_length()
-        length = size // stride
+        length, base, key = sizes[region] // stride, sum(sizes[:region]) // stride, (region, type_, site.op)
         if type_ not in buffers:
             buffers[type_] = editor.storage_buffer(slot, type_, stride)
-        if (type_, site.op) not in positions:
-            positions[type_, site.op] = editor.private()
-            start.store(positions[type_, site.op], start.by(Op.UMod, invocation, length))
+        if key not in positions:
+            positions[key] = editor.private()
+            start.store(positions[key], start.by(Op.UMod, invocation, length))
         code = editor.before(site.body, site.at, Order.COUNT)
-        position = code.load(positions[type_, site.op])
+        position = code.load(positions[key])
         # With a step of 0, a compiler would take the access out of its loop.
         step = math.prod((*dispatch.groups, *dispatch.workgroup_size)) % length or _STEP // 2
         onward = code.by(Op.IAdd, position, step)
-        code.store(positions[type_, site.op], code.smaller(onward, code.by(Op.ISub, onward, length)))
+        code.store(positions[key], code.smaller(onward, code.by(Op.ISub, onward, length)))
         operands = list(site.instruction.operands)
-        operands[site.operand] = code.in_buffer(
-            buffers[type_], type_, _after_indices(code, kernel, site.pointer, position)
-        )
+        index = _after_indices(code, kernel, site.pointer, code.by(Op.IAdd, position, base))
+        operands[site.operand] = code.in_buffer(buffers[type_], type_, index)
         # What follows promises things about the old pointer.
         site.instruction.operands = tuple(operands[: {Op.Load: 3, Op.Store: 2}.get(site.instruction.opcode)])
-    return Variant(editor.finish(), size)
+    return Variant(editor.finish(), sum(sizes))
 
 
 def _after_indices(code: Code, kernel: Kernel, pointer: Pointer, position: int) -> int:
