@@ -111,6 +111,10 @@ class Editor(Declarations):
             self._entry.operands += (variable,)
         return variable
 
+    def can_use(self, variable: int) -> bool:
+        """Whether the entry point may use this variable of the module's, which is no input or output."""
+        return self.module.version < _SPIRV_1_4 or variable in grammar.used_ids(Op.EntryPoint, self._entry.operands)
+
     def block(self, element: int, stride: int) -> int:
         """The type of a buffer whose one member is an array without a length."""
         array, block = self.module.new_id(), self.module.new_id()

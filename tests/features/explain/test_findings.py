@@ -60,7 +60,7 @@ def test_a_planted_fault_is_found_on_its_line_and_its_cure_is_not(explain, tmp_p
         assert [(each.kind, each.line) for each in found.findings] == [(planted.finding, planted.line)]
         assert found.summary.endswith(f"look at line {planted.line}.")
         assert ADVICE.get(name, "") in found.findings[0].problem + found.findings[0].advice
-        has_variant = planted.finding in ("uncoalesced", "bank-conflict") or name == "few_counters"
+        has_variant = planted.finding in ("uncoalesced", "bank-conflict", "atomics")
         assert (found.findings[0].experiment is not None) == has_variant
     assert explain(path, **planted.options(cured=True, on_cpu=True)).findings == []
 

@@ -140,6 +140,22 @@ def test_a_guessed_constant_that_is_never_right_leaves_the_space_and_is_named(tu
     assert (kernel.dropped, "TERMS" in kernel.space, kernel.rejected >= 2) == (["TERMS"], False, True)
 
 
+@pytest.mark.parametrize(("element", "model"), [("float", ""), ("uvec2", "#pragma use_vulkan_memory_model")])
+def test_a_setting_that_fills_shared_memory_is_screened_and_right(tune, write, element, model):
+    """lavapipe has 32 KiB. The screen's own word is the first of the array, whose value must outlast it."""
+    most = 32768 // (4 if element == "float" else 8)
+    text = f"""layout(constant_id = 0) const uint LENGTH = 64;
+    shared {element} near[LENGTH];
+    void main() {{
+        uint lane = gl_LocalInvocationIndex;
+        if (lane == 0) near[0] = {element}(7);
+        for (uint k = 0; k < 2 + uint(x[0] > 9); k++) {{ barrier(); y[ID] += float(near[0]); }}
+    }}"""
+    source = write("k.comp", f"#extension GL_KHR_memory_scope_semantics : enable\n{model}\n{FLOATS}{text}")
+    [kernel] = tune(source, constants={"LENGTH": [most, most + 1]}, invocations=64).kernels
+    assert (kernel.tried, reasons(kernel)) == (2, {"unsupported": 1})
+
+
 def test_the_grid_is_found_to_follow_a_macro_of_the_snapshots_source(tune, write, tmp_path):
     text = """#ifndef ROWS
     #define ROWS 1

@@ -13,7 +13,14 @@ from vkpulse.features.explain.kernel import Kernel
 from vkpulse.features.explain.limits import Verdict
 from vkpulse.features.explain.operations import Branching
 from vkpulse.features.explain.results import SECTOR, Bound, Kind, Roofs
-from vkpulse.features.explain.variants import Region, Variant, find_padding, redirected, with_padding
+from vkpulse.features.explain.variants import (
+    Region,
+    Variant,
+    find_padding,
+    redirected,
+    spread_in_shared_memory,
+    with_padding,
+)
 from vkpulse.features.registers.analysis import Resources
 from vkpulse.spirv.source_map import Location
 from vkpulse.text import counted, percent
@@ -217,6 +224,11 @@ def contended_atomics(kernel: Kernel, traffic: Sequence[Traffic], work: float, h
                 "Let each workgroup gather many values in a copy in shared memory, and add that to the buffer once."
             )
             is_sure = _is_wasteful(worst)
+        numbers = [each.number for each in group]
+        if worst.site.space == "shared":
+            variant = spread_in_shared_memory(kernel, numbers, hardware.narrowest_subgroup)
+        else:
+            variant = redirected(kernel, Region(numbers, _ATOMICS_SCRATCH_BYTES))
         yield Suspect(
             "atomics",
             worst.location,
@@ -224,7 +236,7 @@ def contended_atomics(kernel: Kernel, traffic: Sequence[Traffic], work: float, h
             advice,
             most_gain=all_turns / sum(each.requests for each in group) if hardware.on_cpu else math.inf,
             is_sure=is_sure,
-            variant=redirected(kernel, Region([each.number for each in group], _ATOMICS_SCRATCH_BYTES)),
+            variant=variant,
         )
 
 

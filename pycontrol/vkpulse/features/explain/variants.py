@@ -1,7 +1,8 @@
 """Throw-away variants in which one access is ideal. Their times show what a cure could win; their results are not used.
 
 None can reach outside its memory. A padded array keeps every value where the shader expects it. A redirected access
-goes to a scratch buffer at an index that wraps, and is only made if its data steers no address and no branch.
+goes to a scratch buffer or its own shared array at an index that wraps, and is only made if its data steers no address
+and no branch.
 """
 
 import math
@@ -81,6 +82,28 @@ def redirected(original: Kernel, *regions: Region) -> Variant | None:
         # What follows promises things about the old pointer.
         site.instruction.operands = tuple(operands[: {Op.Load: 3, Op.Store: 2}.get(site.instruction.opcode)])
     return Variant(editor.finish(), sum(sizes))
+
+
+def spread_in_shared_memory(original: Kernel, numbers: Sequence[int], lanes: int) -> Variant | None:
+    """These sites' lanes go to neighbouring elements of their array. None if it has fewer than `lanes` in a row."""
+    kernel = original.copy()
+    module = kernel.shader.module
+    editor = Editor(module, kernel.shader.entry)
+    for number in numbers:
+        site = kernel.sites[number]
+        if not site.pointer or kernel.shader.callback_functions or original.steers(original.sites[number]):
+            return None
+        lengths, innermost = _dimensions(kernel, site.pointer.root)
+        if not lengths or lengths[-1] < lanes or module.definitions[innermost].operands[1] != site.pointer.type:
+            return None
+        code = editor.before(site.body, site.at, Order.COUNT)
+        lane = code.by(Op.UMod, code.scalar_built_in(BuiltIn.LocalInvocationIndex), lengths[-1])
+        indices = *[editor.number(0)] * (len(lengths) - 1), _after_indices(code, kernel, site.pointer, lane)
+        operands = list(site.instruction.operands)
+        pointer = module.definitions[operands[site.operand]].type
+        operands[site.operand] = code.typed(Op.AccessChain, pointer, site.pointer.root, *indices)
+        site.instruction.operands = tuple(operands)
+    return Variant(editor.finish())
 
 
 def _after_indices(code: Code, kernel: Kernel, pointer: Pointer, position: int) -> int:

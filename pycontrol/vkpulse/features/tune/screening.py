@@ -19,6 +19,7 @@ from vkpulse.spirv.opcodes import (
     Capability,
     Decoration,
     ExecutionModel,
+    MemoryAccess,
     MemoryModel,
     MemorySemantics,
     Op,
@@ -31,6 +32,7 @@ from vkpulse.spirv.validation import validate
 
 ROUNDS_SHIFT = 8  # the sum of all invocations' rounds is in units of 256, so that it fits a word
 
+_COMPOSITES = (Op.TypeArray, Op.TypeStruct, Op.TypeMatrix, Op.TypeVector)
 _ON_MATRICES = grammar.named("CooperativeMatrix") - grammar.named("CooperativeMatrixLength")
 _UNCHECKED = (grammar.named("Cooperative", "Tensor") - grammar.named("KHR")) | grammar.named(
     "PtrAccessChain", "Untyped", "RayQuery", "CopyMemorySized", "ControlBarrierArrive"
@@ -86,6 +88,8 @@ class _Screener:
         self._faults, self._rounds, self._allowed, self._agreed = (editor.private() for _ in range(4))
         self._bounds = Bounds(editor, lambda out, is_inside: self._require(out, is_inside, Fault.BOUNDS), robust=robust)
         self._agreeing = 0  # the function, once it is needed
+        self._added_bytes = 0  # of shared memory
+        self._has_vulkan_model = module.memory_model[0].operands[1] == MemoryModel.Vulkan
 
     def result(self) -> Screened:
         waiting: dict[int, set[int]] = {Scope.Workgroup: set(), Scope.Subgroup: set()}  # functions, by scope
@@ -94,7 +98,7 @@ class _Screener:
             self._bounds.check(flow)
             self._control(flow, waiting)
         self._wrap()
-        return Screened(self._editor.finish(), self._slot, 4 * bool(self._agreeing), bool(waiting[Scope.Subgroup]))
+        return Screened(self._editor.finish(), self._slot, self._added_bytes, bool(waiting[Scope.Subgroup]))
 
     def _refuse_the_unchecked(self) -> None:
         for each in self._module.instructions():
@@ -174,27 +178,60 @@ class _Screener:
         return out.load(self._agreed)
 
     def _agreeing_function(self) -> int:
-        module, editor = self._module, self._editor
-        shared = (module.pointee(own) for own in module.variables.values() if own[1] == StorageClass.Workgroup)
-        if any((type_, Decoration.Block) in module.decorations for type_ in shared):
-            raise SpirvError("it lays its shared memory out in blocks")
-        variable = editor.variable(StorageClass.Workgroup, editor.uint)
-        scope, relaxed = editor.number(Scope.Workgroup), editor.number(MemorySemantics.Relaxed)
+        """It borrows a word of shared memory and puts it back, since the best tiles often leave none free."""
+        editor = self._editor
+        variable, type_, depth = self._shared_word()
+        scope = editor.number(Scope.Workgroup)
         ordering = editor.number(MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory)
+        writing, reading = (
+            (MemoryAccess.NonPrivatePointer | flag, scope) if self._has_vulkan_model else ()
+            for flag in (MemoryAccess.MakePointerAvailable, MemoryAccess.MakePointerVisible)
+        )
         with editor.function(1) as out:
-            with out.when(out.test(Op.IEqual, out.scalar_built_in(BuiltIn.LocalInvocationIndex), editor.number(0))):
-                out.do(Op.AtomicStore, variable, scope, relaxed, out.parameters[0])
-            out.do(Op.ControlBarrier, scope, scope, ordering)
-            out.store(self._agreed, out.uint(Op.AtomicLoad, variable, scope, relaxed))
-            out.do(Op.ControlBarrier, scope, scope, ordering)
+            pointer = editor.type(Op.TypePointer, StorageClass.Workgroup, type_)
+            word = out.typed(Op.AccessChain, pointer, variable, *[editor.number(0)] * depth)
+            is_first = out.test(Op.IEqual, out.scalar_built_in(BuiltIn.LocalInvocationIndex), editor.number(0))
+
+            def barrier() -> None:
+                out.do(Op.ControlBarrier, scope, scope, ordering)
+
+            def cast(wanted: int, value: int) -> int:
+                return value if type_ == editor.uint else out.typed(Op.Bitcast, wanted, value)
+
+            barrier()
+            kept = out.typed(Op.Load, type_, word, *reading)
+            barrier()
+            with out.when(is_first):
+                out.do(Op.Store, word, cast(type_, out.parameters[0]), *writing)
+            barrier()
+            out.store(self._agreed, cast(editor.uint, out.typed(Op.Load, type_, word, *reading)))
+            barrier()
+            with out.when(is_first):
+                out.do(Op.Store, word, kept, *writing)
+            barrier()
         return out.id
+
+    def _shared_word(self) -> tuple[int, int, int]:
+        """A variable that starts with a scalar of 32 bits, that scalar's type, and how many indices lead to it."""
+        module, editor = self._module, self._editor
+        shared = {id_: module.pointee(own) for id_, own in module.variables.items() if own[1] == StorageClass.Workgroup}
+        for variable, whole in shared.items():
+            type_, depth = module.definitions[whole], 0
+            while type_.opcode in _COMPOSITES:
+                type_, depth = module.definitions[type_.operands[1]], depth + 1
+            if type_.opcode in (Op.TypeInt, Op.TypeFloat) and type_.operands[1] == 32 and editor.can_use(variable):
+                return variable, type_.result, depth
+        if any((type_, Decoration.Block) in module.decorations for type_ in shared.values()):
+            raise SpirvError("it lays its shared memory out in blocks")
+        self._added_bytes = 4
+        return editor.variable(StorageClass.Workgroup, editor.uint), editor.uint, 0
 
     def _wrap(self) -> None:
         """A new entry point reads the limits and reports. After a fault, later invocations get no rounds at all."""
-        module, editor = self._module, self._editor
+        editor = self._editor
         status = editor.storage_buffer(self._slot, editor.uint, 4)
-        has_families = module.memory_model[0].operands[1] == MemoryModel.Vulkan
-        how = editor.number(Scope.QueueFamily if has_families else Scope.Device), editor.number(MemorySemantics.Relaxed)
+        scope = Scope.QueueFamily if self._has_vulkan_model else Scope.Device
+        how = editor.number(scope), editor.number(MemorySemantics.Relaxed)
         with editor.function() as out:
 
             def atomic(opcode: int, word: Word, *value: int) -> int:
