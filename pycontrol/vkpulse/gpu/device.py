@@ -95,6 +95,7 @@ class Device:
         self._cleanup.callback(vk.vkDestroyDevice, self.handle, None)
         self._queue = vk.vkGetDeviceQueue(self.handle, self.family, 0)
         self._worked_at, self.has_idled = time.monotonic(), False
+        self.paused_seconds = 0.0  # between all submits, since someone set it to 0
 
     def __enter__(self) -> "Device":
         return self
@@ -230,6 +231,7 @@ class Device:
     def submit(self, command_buffers: Sequence[Any], chain: Any = None) -> None:
         """Returns when they are done. `chain` extends the VkSubmitInfo."""
         self.has_idled |= self.is_idle
+        self.paused_seconds += time.monotonic() - self._worked_at
         vk.vkResetFences(self.handle, 1, [self._fence])
         vk.vkQueueSubmit(self._queue, 1, [vk.VkSubmitInfo(pNext=chain, pCommandBuffers=command_buffers)], self._fence)
         vk.vkWaitForFences(self.handle, 1, [self._fence], vk.VK_TRUE, _NO_TIMEOUT)

@@ -1,5 +1,6 @@
 """Runs described dispatches on a device, and reads their times and outputs."""
 
+import math
 import os
 import struct
 import time
@@ -37,6 +38,7 @@ _EVICTING_BYTES = {"discrete": 128 << 20}
 _OTHER_EVICTING_BYTES = 32 << 20
 # After a long compile an H200 runs at 345 MHz, and returns to 1,980 after 0.35 s of full load.
 _WAKING_SECONDS, _SHORT_SUBMIT_SECONDS, _LARGEST_WAKING_BATCH = 0.8, 0.005, 1024
+_PAUSES_UNTIL_CHECK, _LONGEST_CHECKED_NS, _SLOWED = 0.2, 20e6, 1.25
 _RESULT_FLAGS = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
 
 
@@ -129,6 +131,7 @@ class Replayer:
         self.tick = device.facts.timestamp_period_ns
         self.separately = False  # each turn gets a submit of its own, so that one that fails can be named
         self.wakes = device.facts.kind != "cpu"  # before it times a GPU that was idle
+        self._fastest_ns = math.inf  # of the first variant by itself
         self.initial: dict[Resource, Array] = {}  # of those that a dispatch writes
         self._tick_mask = np.uint64((1 << device.facts.timestamp_bits[device.family]) - 1)
         self._variants: list[_Variant] = []
@@ -260,9 +263,20 @@ class Replayer:
         if self.separately and len(turns) > 1:
             return [self.run([turn])[0] for turn in turns]
         self.compile(turns)
-        if self.wakes and (self._device.has_idled or self._device.is_idle):
+        if self.wakes and (self._device.has_idled or self._device.is_idle or self._has_slowed()):
             self._wake()
-        return self._run(turns)
+        times = self._run(turns)
+        if turns == [Turn(0)]:
+            self._fastest_ns = min(self._fastest_ns, times[0])
+        return times
+
+    def _has_slowed(self) -> bool:
+        """Many short pauses can lower the clock as one long one does. Only the first variant's time shows that."""
+        if self._device.paused_seconds < _PAUSES_UNTIL_CHECK or self._fastest_ns > _LONGEST_CHECKED_NS:
+            return False
+        has_slowed = all(self._run([Turn(0)])[0] > _SLOWED * self._fastest_ns for _ in range(3))
+        self._device.paused_seconds = 0
+        return has_slowed
 
     def _wake(self) -> None:
         """Keeps the GPU busy with the first variant. Short submits with pauses would leave its clock low."""
@@ -273,6 +287,8 @@ class Replayer:
             if time.monotonic() - began < _SHORT_SUBMIT_SECONDS:
                 batch = min(2 * batch, _LARGEST_WAKING_BATCH)
         self._device.has_idled = False
+        if self._fastest_ns <= _LONGEST_CHECKED_NS:  # what waking has not cured must not make it wake again and again
+            self._fastest_ns = min(self._run([Turn(0)])[0] for _ in range(2))
 
     def _run(self, turns: Sequence[Turn]) -> list[float]:
         recorded = [self._recorded.get(turn) or self._record(turn) for turn in turns]

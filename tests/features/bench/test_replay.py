@@ -81,6 +81,28 @@ def test_much_data_in_host_memory_is_replayed_with_cold_caches(tmp_path, words, 
     assert vkpulse.bench(path, seconds=0.01).cold == cold
 
 
+@pytest.mark.parametrize(("cure", "last"), [(True, 100), (False, 250)])
+def test_a_gpu_that_a_light_load_has_slowed_is_woken_once(monkeypatch, tmp_path, cure, last):
+    dispatch, content = doubling(tmp_path)
+    monkeypatch.setattr("vkpulse.gpu.device._IDLE_SECONDS", math.inf)
+    monkeypatch.setattr("vkpulse.gpu.replay._WAKING_SECONDS", 0.05)
+    with in_process(dispatch) as device:
+        replayer, clock = Replayer(device, [dispatch], content), {"ns": 100}
+
+        def governed(turns):
+            if cure and turns[0].batch > 1:
+                clock["ns"] = 100
+            return [clock["ns"]]
+
+        monkeypatch.setattr(replayer, "_run", governed)
+        monkeypatch.setattr(replayer, "_wake", Mock(wraps=replayer._wake))
+        replayer.wakes, times = True, []
+        for slowed in (False, False, True, False):
+            clock["ns"], device.paused_seconds = 250 if slowed else clock["ns"], 1
+            times += replayer.run([Turn(0)])
+        assert (times, replayer._wake.call_count) == ([100, 100, last, last], 1)
+
+
 def test_a_gpu_that_was_idle_is_kept_busy_before_it_is_timed(monkeypatch, tmp_path):
     dispatch, content = doubling(tmp_path)
     monkeypatch.setattr("vkpulse.gpu.device._IDLE_SECONDS", math.inf)

@@ -16,6 +16,7 @@ from vkpulse.features.explain.findings import (
 from vkpulse.features.explain.investigation import subgroup_size
 from vkpulse.features.explain.limits import Demand, Load, classify
 from vkpulse.features.explain.results import Footprint, Roofs
+from vkpulse.features.explain.session import in_program
 from vkpulse.features.registers.analysis import resources_of
 
 MIB = 1 << 20
@@ -195,3 +196,18 @@ def test_occupancy_and_spills_come_from_the_drivers_statistics(device, lanes, st
     found = list(register_pressure(resources_of([executable], device, (128, 1, 1)), None))
     assert [each.kind for each in found] == kinds
     assert all(advice in each.advice for each in found[-1:])
+
+
+@pytest.mark.parametrize(
+    ("replay_ns", "cold", "remark"),
+    [
+        (89_000, False, "86.6 µs."),
+        (40_000, False, "try --cold."),
+        (223_000, False, "its clock low"),
+        (150_000, True, "cached"),
+    ],
+)
+def test_a_replay_that_is_far_from_the_programs_time_says_so(replay_ns, cold, remark):
+    note = in_program(86_600, SimpleNamespace(median_ns=replay_ns, cold=cold, on_cpu=False))
+    assert remark in note
+    assert note.endswith("86.6 µs.") == (replay_ns == 89_000)

@@ -333,7 +333,7 @@ def _time(
     for suspect, own in zip(tried.values(), ideal, strict=True):
         suspect.experiment = time / own
     fast, slow = np.percentile(times[:, 0], (10, 75))
-    return time, empty, bool(slow > _UNSTEADY * fast)
+    return time, empty, bool(slow > _UNSTEADY * min(fast, roughly))
 
 
 def _cache_load(traffic: Sequence[Traffic]) -> Load:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 DEFAULT_TIMEOUT = 300.0  # lavapipe can take minutes to compile a large kernel with probes
 
-_WARMER = 1.25
+_WARMER, _SLOWER = 1.25, 1.5
 # Of bench's settings, those that say how to compile a shader and what to give it.
 _INPUTS = (
     *("entry", "defines", "constants", "workgroups", "groups", "invocations", "buffers", "images", "values", "seed"),
@@ -69,9 +69,7 @@ class Explainer(Session):
         elif len(plan.programs) > 1:
             notes.append("Its outputs were not checked: 'vkpulse bench' tells whether an edit is right.")
         elif (alone := plan.snapshot.origin.alone_ns) and plan.snapshot.origin.device == found.device:
-            is_warmer = alone > _WARMER * found.median_ns and not cold and not found.on_cpu
-            remedy = " Its data may have been out of the caches there: try --cold." * is_warmer
-            notes.append(f"In its program it took {duration(alone)}.{remedy}")
+            notes.append(in_program(alone, found))
         return replace(found, summary=summary(found), notes=[*notes, *found.notes])
 
     def _with_counters(self, found: "Explanation", request: "Request") -> "Explanation":
@@ -85,6 +83,17 @@ class Explainer(Session):
         readings, notes = answer
         values, units = {each.name: each.value for each in readings}, {each.name: each.unit for each in readings}
         return replace(found, counters=values, counter_units=units, notes=[*found.notes, *notes])
+
+
+def in_program(alone_ns: float, found: "Explanation") -> str:
+    """A replay that takes another time than the program did may have another limit too."""
+    remark = ""
+    if alone_ns > _WARMER * found.median_ns and not found.cold:
+        remark = " Its data may have been out of the caches there: try --cold."
+    elif found.median_ns > _SLOWER * alone_ns:
+        cause = "Its data may have been cached there" if found.cold else "The GPU may be busy, or its clock low"
+        remark = f" {cause}, so the replay's limit may not be the program's."
+    return f"In its program it took {duration(alone_ns)}.{'' if found.on_cpu else remark}"
 
 
 def explain(

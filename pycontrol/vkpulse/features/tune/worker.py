@@ -63,7 +63,7 @@ class _Replay:
 
     def __init__(self, device: Device, job: Job, number: int, sibling: "_Replay | None") -> None:
         self.case: Case = job.cases[number]
-        self._number, snapshot = number, self.case.snapshot
+        self.device, self._number, snapshot = device, number, self.case.snapshot
         plan = make_snapshot_plan(snapshot, [], job.settings)
 
         def content(resource: Resource) -> Array:
@@ -309,6 +309,7 @@ def confirm(work: tuple[Candidate, float], _wanted: str | None, _robust: bool) -
             return trial.outcomes[0]
         timed = [(own, variant) for own, variant in zip(replays, trial.variants[0], strict=True) if own.case.timed]
         rules, found = replace_fields(_kernel.rules, seconds=seconds / len(timed)), []
+        replays[0].device.has_idled = True  # a search is mostly compiling, and may never have seen the clock high
         for replay, variant in timed:
             assert _kernel.original
             pair = [replay.add(_kernel.original), variant]
