@@ -55,7 +55,7 @@ def print_report_time(what: str, write: Callable[[int], None], size: int) -> Non
     # A child's peak memory starts from its parent's, so this process must stay small.
     with ProcessPoolExecutor(1, get_context("fork")) as writer:
         writer.submit(write, size).result()
-    wall, cpu, gigabytes = np.median([timed([*VKPULSE, "report", str(TRACE)]) for _ in range(3)], axis=0)
+    wall, cpu, gigabytes = np.median([timed([*VKPULSE, "report", str(TRACE)]) for _ in range(9)], axis=0)
     print_row(f"`report` on {what}", f"{wall:.2f} s", f"{cpu:.2f} s", f"{gigabytes:.2f} GB")
 
 

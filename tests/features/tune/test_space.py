@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,12 +12,15 @@ from support.snapshots import SnapshotBuilder, compiled
 from support.tuning_shaders import CHAINS
 from vkpulse.errors import VkpulseError
 from vkpulse.features.bench.settings import Settings
+from vkpulse.features.tune.cases import Case
 from vkpulse.features.tune.expressions import Expression
 from vkpulse.features.tune.optimiser import Optimiser
+from vkpulse.features.tune.outcome import unlike_the_program
 from vkpulse.features.tune.screening import screened
 from vkpulse.features.tune.space import Wishes, expanded
 from vkpulse.features.tune.subjects import kernels_in
 from vkpulse.features.tune.workgroups import workgroup_use
+from vkpulse.gpu.snapshot import Origin
 from vkpulse.spirv.module import SpirvError
 
 WORDS = "layout(binding = 0) buffer Words { uint words[]; };\n"
@@ -114,6 +118,15 @@ def test_the_proposal_has_sizes_but_no_modes_or_factors(tmp_path):
         "UNROLL": (1, 2, 4, 8, 16, 32, 64),
         "subgroup_size": (0, 16, 32),
     }
+
+
+@pytest.mark.parametrize(
+    ("replay_ns", "device", "warns"), [(8600, "H100", True), (5000, "H100", False), (8600, "A10", False)]
+)
+def test_a_winner_whose_replay_is_much_slower_than_its_program_is_doubted(replay_ns, device, warns):
+    case = Case("first", SimpleNamespace(origin=Origin(device="H100", alone_ns=4000)), timed=True)
+    found = SimpleNamespace(has_gain=True, best=SimpleNamespace(shapes=[SimpleNamespace(original_ns=replay_ns)]))
+    assert ("took only 4.00 µs" in unlike_the_program(found, [case], device)) == warns
 
 
 def test_a_shader_that_cannot_be_bounded_is_not_screened():

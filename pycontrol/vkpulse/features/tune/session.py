@@ -17,7 +17,7 @@ from vkpulse.features.bench.settings import Settings, usage
 from vkpulse.features.capture.launching import Launcher
 from vkpulse.features.tune.candidates import Builder
 from vkpulse.features.tune.cases import by_kernel
-from vkpulse.features.tune.outcome import program_gain, result_of
+from vkpulse.features.tune.outcome import program_gain, result_of, unlike_the_program
 from vkpulse.features.tune.program import launch_beside, lifted_cases
 from vkpulse.features.tune.results import KernelTuning, Progress, TuneResult
 from vkpulse.features.tune.search import Search
@@ -138,6 +138,8 @@ class _Tuner:
         finally:
             self._left -= time.monotonic() - began
         self._winners += [winner] if winner else []
+        if opened.device.kind != "cpu":
+            found.note = unlike_the_program(found, kernel.cases, opened.device.name)
         if not found.tried and not self._is_interrupted:
             found.note = "No other setting that meets the constraints was found."
             found.note = found.note if space.parameters else space.why_nothing_varies()
