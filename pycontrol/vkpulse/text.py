@@ -35,6 +35,10 @@ def _spelled(character: str) -> str:
     return character.encode("unicode_escape").decode()
 
 
+def workgroups(groups: tuple[int, ...], size: tuple[int, ...]) -> str:
+    return f"{grid(groups)} workgroup{'s' * (grid(groups) != '1')} of {grid(size)}"
+
+
 def signal_name(number: int) -> str:
     return _SIGNAL_NAMES.get(number, f"signal {number}")
 

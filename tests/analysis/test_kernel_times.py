@@ -2,6 +2,7 @@ import pytest
 
 from support.synthetic import Synthetic, Work, chain, report_of
 from vkpulse.errors import VkpulseError
+from vkpulse.render.shortening import shortened
 
 MS = 1_000_000
 
@@ -96,6 +97,18 @@ def test_a_placeholder_name_gives_way_to_what_it_quotes_and_still_selects():
     program.submit(chain(program.work(placeholder, 1000), program.work('blur "wide"', 3000)), 0)
     assert list(report_of(program)["named"]) == ['blur "wide"', "image:blur"]
     assert list(report_of(program, placeholder)["named"]) == ["image:blur"]
+
+
+def test_a_path_is_shortened_from_its_start_and_a_shortened_name_selects():
+    names = [
+        "lib/shaders/image_processing_library.slang_scale_by<float,3>_call",
+        "mul_mat_vec[0]_" + "f32_" * 20 + "add",
+    ]
+    program = Synthetic()
+    program.submit(chain(*(program.work(name, 1000) for name in names)), 0)
+    assert shortened(names[0], 30) == "…slang_scale_by<float,3>_call"
+    for name in names:
+        assert list(report_of(program, shortened(name, 30))["named"]) == [name]
 
 
 def test_kernel_is_found_by_name_glob_or_id_and_a_miss_lists_the_nearest():

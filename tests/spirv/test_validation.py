@@ -20,7 +20,7 @@ from vkpulse.spirv.constants import with_literal_size
 from vkpulse.spirv.fit import misfits
 from vkpulse.spirv.interface import reflect
 from vkpulse.spirv.module import Instruction
-from vkpulse.spirv.opcodes import Op
+from vkpulse.spirv.opcodes import Decoration, Op
 from vkpulse.spirv.parser import parse
 from vkpulse.substitution.substitutes import Device
 from vkpulse.trace.tables import Kernel
@@ -105,3 +105,17 @@ def test_an_edit_inherits_the_defaults_that_the_program_leaves_alone(tmp_path):
     assert said == [
         "crossed.comp gets the original's default for rounds. To try another value, make it a plain constant."
     ]
+
+
+def test_a_stride_on_a_shared_array_is_allowed_as_wgpu_gives_it_and_hides_no_other_fault(tmp_path):
+    text = """#version 450
+    layout(binding = 0) buffer Data { uint x[]; };
+    shared uint near[64];
+    void main() { near[x[0]] = x[1] + 1; x[2] = near[1]; }"""
+    (path := tmp_path / "near.comp").write_text(text)
+    module = parse(build(path, "--target-env", "vulkan1.3"))
+    array = next(each for each in module.globals if each.opcode == Op.TypeArray)
+    module.annotations.append(Instruction(Op.Decorate, (array.result, Decoration.ArrayStride, 4)))
+    validation.validate(module.code(), "it")
+    next(each for each in module.instructions() if each.opcode == Op.IAdd).opcode = Op.FAdd
+    assert not validation.is_valid(module.code())

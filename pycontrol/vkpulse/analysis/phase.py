@@ -43,8 +43,9 @@ def time_window(phase: Phase, steady_from: int) -> tuple[int, int]:
 
 
 def matches(name: str, pattern: str) -> bool:
-    """Names such as blur[0] hold glob characters of their own."""
-    return name == pattern or fnmatchcase(name, pattern)
+    """Names such as blur[0] hold glob characters of their own. A name also matches as a report shortens it."""
+    head, mark, tail = pattern.replace("...", "…").partition("…")
+    return name == pattern or fnmatchcase(name, pattern) or bool(mark and name.startswith(head) and name.endswith(tail))
 
 
 def nearest_names(pattern: str, names: Iterable[str]) -> str:

@@ -123,7 +123,9 @@ def tune(
                 notify=say,
                 launcher=launch,
             )
-        if destination and result.tuning:
+        if output and result.tuning and not result.tuning.winners and output.is_file() and output.stat().st_size:
+            say(f"there is no winner, so {output} is kept as it was.")
+        elif destination and result.tuning:
             result.save(draft := destination.new_draft())
             destination.install(draft)
     if as_json:

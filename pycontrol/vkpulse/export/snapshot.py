@@ -13,7 +13,7 @@ from vkpulse.gpu.members import named_arrays
 from vkpulse.gpu.snapshot import Snapshot
 from vkpulse.shaders.decompiling import decompile
 from vkpulse.spirv.constants import with_defaults
-from vkpulse.text import clipped, grid
+from vkpulse.text import clipped, workgroups
 
 _NPY = Kind("NumPy array", rb"\x93NUMPY")
 
@@ -48,7 +48,7 @@ def editable_glsl(snapshot: Snapshot) -> str:
     """Its constants show the snapshot's values. The notes come last, so that its lines are those of `decompile`."""
     dispatch = snapshot.dispatch
     notes = [
-        f"{dispatch.name}: {grid(dispatch.groups)} workgroups of {grid(dispatch.workgroup_size)}",
+        f"{dispatch.name}: {workgroups(dispatch.groups, dispatch.workgroup_size)}",
         *(f"push constant {name} = {value}" for name, value in snapshot.values.items()),
     ]
     comments = "".join(f"// {clipped(note, 200)}".rstrip("\\") + "\n" for note in notes)

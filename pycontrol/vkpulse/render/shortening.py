@@ -16,15 +16,16 @@ def _words(name: str, width: int) -> list[str]:
 
 
 def shortened(name: str, width: int = _IN_A_SENTENCE, mark: str = "…") -> str:
-    """Without its middle, since names that are alike differ at either end."""
+    """Without its middle, since names that are alike differ at either end. A path loses its folders first."""
     name = printable(name)
     if cell_len(name) <= width:
         return name
     room = width - len(mark)
     words = _words(name if len(name) < 4 * width else name[: 2 * width] + name[-2 * width :], room // 2)
     head = tail = ""
+    is_path = "/" in name.partition(" ")[0]
     while words:
-        at_head = cell_len(head) <= 2 * cell_len(tail)
+        at_head = cell_len(head) <= 2 * cell_len(tail) and not is_path
         if cell_len(head + tail + words[0 if at_head else -1]) > room:
             break
         head, tail = (head + words.pop(0), tail) if at_head else (head, words.pop() + tail)

@@ -319,6 +319,7 @@ class Code:
     def repeat(self, times: int) -> Iterator[int]:
         """A loop that runs at least once; `times` is an id. Gives the round's number, from 0."""
         rounds = self.editor.private()
+        self.store(rounds, self.editor.number(0))
         header, body, latch, merge = (self.editor.module.new_id() for _ in range(4))
         self.do(Op.Branch, header)
         self.begin(header)

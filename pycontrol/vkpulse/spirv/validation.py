@@ -16,6 +16,8 @@ from vkpulse.spirv.opcodes import Op, SourceLanguage
 _ENVIRONMENT = ("--target-env", "vulkan1.3")
 _SCALAR_LAYOUT = ("--scalar-block-layout", "--workgroup-scalar-block-layout")
 _UNKNOWN_TO_IT = re.compile(r"Invalid (opcode|SPIR-V binary version|extended instruction|[\w -]+ operand)\b[:\s]")
+# wgpu's compiler gives shared and private arrays a stride, which drivers ignore and older validators allowed.
+_IGNORED_LAYOUT = "VUID-StandaloneSpirv-None-10684"
 _LONGEST_FAULT = 300
 
 
@@ -29,6 +31,9 @@ def validate(
         for program in _validators():
             command = [program, *_ENVIRONMENT, *_SCALAR_LAYOUT * scalar_layout, str(file)]
             outcome = run_child(command, limits or Limits(), watch)
+            if _IGNORED_LAYOUT in outcome.message:
+                # That is among Vulkan's last checks, and SPIR-V's own rules cover the rest.
+                outcome = run_child([*command, "--target-env", "spv1.6"], limits or Limits(), watch)
             if outcome.done:
                 return
             fault = re.sub(r"^error: (line \d+: |\d+: )?", "", " ".join(outcome.message.split()))[:_LONGEST_FAULT]

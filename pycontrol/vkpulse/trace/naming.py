@@ -54,7 +54,8 @@ def other_names(kernel: Kernel, clues: Clues) -> tuple[str, ...]:
     """Those that select it too: what the program gave, and the identifiers that its description replaces."""
     is_unnamed = kernel.executed and not any(clues.given) and not clues.symbols and kernel.entry_point == "main"
     names = (*clues.given, kernel.summary.telling_name if is_unnamed and not kernel.summary.source_file else None)
-    return tuple(name for name in names if name and name != kernel.name)
+    without_id = kernel.name.removesuffix(f" #{kernel.id[:SHORT_ID]}")
+    return tuple(name for name in (*names, without_id) if name and name != kernel.name)
 
 
 def with_short_id(kernel: Kernel) -> str:

@@ -63,6 +63,7 @@ def test_buffers_and_shared_memory(request, which, optimize):
         ("vec4", "vec4 v = a[i]; x = v.x + v.y + v.z + v.w;", 4, 4),
         ("vec4", "x = a[i].x + a[i].y + a[i].z + a[i].w;", 4, 16),
         ("Four", "Four v = a[i]; x = v.p + v.q[0] + v.q[1] + v.q[2];", 4, 16),
+        ("mat2x4", "mat2x4 v = a[i]; x = dot(v[0], v[1]);", 16, 16),
         ("float", "x = a[i] * a[i] + a[i];", 1, 1),
         ("uint", "atomicAdd(a[i / 2], i);", 2, 2),
         ("uint", "atomicAdd(a[0], i);", 1, 1),
@@ -77,7 +78,7 @@ def test_sectors_follow_the_vendors_compiler(
         f"layout(binding = 0) buffer A {{ {element} a[]; }}; layout(binding = 1) buffer B {{ float b[]; }};\n"
         f"void main() {{ uint i = gl_GlobalInvocationID.x; float x = 0;\n{statement}\nb[i] = x; }}"
     )
-    found = [each(shader, groups=1, buffers={"a": 1024}).accesses[0].sectors for each in (explain, explain_as_nvidia)]
+    found = [each(shader, groups=1, buffers={"a": 2048}).accesses[0].sectors for each in (explain, explain_as_nvidia)]
     assert found == [8 * merged, 8 * on_nvidia]
 
 

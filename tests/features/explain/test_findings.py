@@ -105,10 +105,11 @@ def test_buffers_with_one_stride_are_one_finding_with_the_gain_of_both(explain, 
     assert (finding.gain, finding.experiment is not None) == (8, True)
 
 
-def test_a_histogram_in_global_memory_is_told_to_use_shared_memory(explain, tmp_path):
-    (path := tmp_path / "histogram.comp").write_text(TEMPLATE.format("atomicAdd(b[a[i] % 256], 1);"))
+@pytest.mark.parametrize("bins", [8, 256])
+def test_a_histogram_in_global_memory_is_told_to_use_shared_memory(explain, tmp_path, bins):
+    (path := tmp_path / "histogram.comp").write_text(TEMPLATE.format(f"atomicAdd(b[a[i] % {bins}], 1);"))
     (finding,) = explain(path, invocations=8192, buffers={"a": "32K:permutation", "b": "1K:zeros"}).findings
-    assert (finding.kind, "go to 256 addresses" in finding.problem) == ("atomics", True)
+    assert (finding.kind, finding.gain, f"go to {bins} addresses" in finding.problem) == ("atomics", 8, True)
     assert "in shared memory" in finding.advice
 
 

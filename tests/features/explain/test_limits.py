@@ -138,7 +138,7 @@ def test_host_memory_is_the_limit_where_the_same_kernel_is_much_faster_without()
 def test_conflicts_whose_removal_wins_nothing_are_no_limit():
     """As in a convolution of ncnn's, whose array NVIDIA's driver pads."""
     tried = [suspect("bank-conflict", experiment=1.0), suspect("uncoalesced", experiment=1.0), suspect("uncoalesced")]
-    assert harmless_kinds(tried) == {"bank-conflict"}
+    assert [harmless_kinds(tried, on_cpu=each) for each in (False, True)] == [{"bank-conflict"}, set()]
     counted = Load(2.2e9, 2.2e9, 1.5e9)
     demands = (Demand(time_ns=91_000, empty_ns=13_000, shared=own) for own in (counted, counted.without_waste()))
     assert [classify(each, SERVER).bound for each in demands] == ["shared-memory", "unclear"]

@@ -10,7 +10,7 @@ import pytest
 from cli.shell import Shell, error_line
 from support.screen import check_screen
 from support.snapshots import compiled, glsl
-from support.tuning_shaders import CHAINS
+from support.tuning_shaders import CHAINS, NOTHING_TO_WIN
 from vkpulse.gpu.tuning import read_tuning
 
 PROGRAM = [sys.executable, str(Path(__file__).with_name("chains_program.py")), "k.spv"]
@@ -57,6 +57,15 @@ def test_given_nothing_it_proposes_settings_and_says_what_to_put_in_the_source(s
     assert re.search(r"workgroup size [48], was 1\n", tuned.stdout)
     assert "The space has 4: workgroup_x 1/2/4/8." in " ".join(tuned.stdout.split())
     assert tuned.stdout.endswith("Next: vkpulse run --tuned k.vktune -- APP\n")
+
+
+def test_a_search_without_a_winner_keeps_an_earlier_tuning(shell):
+    (shell.folder / "k.comp").write_text(glsl(NOTHING_TO_WIN))
+    options = ["tune", "k.comp", "--spec", "UNUSED=1,2", "--floor", "90", "--time", "1", "-o", "k.vktune"]
+    assert shell.vkpulse(*options).returncode == 0
+    written = (shell.folder / "k.vktune").stat().st_ino
+    assert "k.vktune is kept as it was" in shell.vkpulse(*options).stderr
+    assert (shell.folder / "k.vktune").stat().st_ino == written
 
 
 def test_another_kind_of_file_is_kept_and_no_program_runs(shell):

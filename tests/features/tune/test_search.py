@@ -140,20 +140,53 @@ def test_a_guessed_constant_that_is_never_right_leaves_the_space_and_is_named(tu
     assert (kernel.dropped, "TERMS" in kernel.space, kernel.rejected >= 2) == (["TERMS"], False, True)
 
 
-@pytest.mark.parametrize(("element", "model"), [("float", ""), ("uvec2", "#pragma use_vulkan_memory_model")])
-def test_a_setting_that_fills_shared_memory_is_screened_and_right(tune, write, element, model):
-    """lavapipe has 32 KiB. The screen's own word is the first of the array, whose value must outlast it."""
-    most = 32768 // (4 if element == "float" else 8)
-    text = f"""layout(constant_id = 0) const uint LENGTH = 64;
+@pytest.mark.parametrize(
+    ("element", "size", "model"),
+    [("float", 4, ""), ("int8_t", 1, ""), ("f16vec2", 4, "#pragma use_vulkan_memory_model"), ("double", 8, "")],
+)
+def test_a_setting_that_fills_shared_memory_is_screened_and_right(tune, write, element, size, model):
+    """lavapipe has 32 KiB. The screen borrows the first element, whose value must outlast that."""
+    text = f"""#extension GL_KHR_memory_scope_semantics : enable
+    #extension GL_EXT_shader_explicit_arithmetic_types : enable
+    {model}
+    {FLOATS}
+    layout(constant_id = 0) const uint LENGTH = 64;
     shared {element} near[LENGTH];
     void main() {{
-        uint lane = gl_LocalInvocationIndex;
-        if (lane == 0) near[0] = {element}(7);
-        for (uint k = 0; k < 2 + uint(x[0] > 9); k++) {{ barrier(); y[ID] += float(near[0]); }}
+        if (gl_LocalInvocationIndex == 0) near[0] = {element}(7);
+        for (uint k = 0; k < 3 + uint(x[0] > 9); k++) {{
+            switch (k) {{ case 1: barrier(); y[ID] *= 2; break; case 2: break; default: barrier(); }}
+            y[ID] += float(near[0]);
+        }}
     }}"""
-    source = write("k.comp", f"#extension GL_KHR_memory_scope_semantics : enable\n{model}\n{FLOATS}{text}")
-    [kernel] = tune(source, constants={"LENGTH": [most, most + 1]}, invocations=64).kernels
+    lengths = [32768 // size, 32768 // size + 1]
+    [kernel] = tune(write("k.comp", text), constants={"LENGTH": lengths}, invocations=64).kernels
     assert (kernel.tried, reasons(kernel)) == (2, {"unsupported": 1})
+
+
+@pytest.mark.parametrize(
+    ("element", "own", "combined"),
+    [
+        ("bool", "x[ID] > 9", "all || near[k / 8].row[k % 8]"),
+        ("float", "1", "max(all, near[k / 8].row[k % 8])"),
+        ("int", "-1", "min(all, near[k / 8].row[k % 8])"),
+    ],
+)
+def test_a_setting_that_reads_shared_memory_which_nobody_wrote_is_wrong(tune, write, element, own, combined):
+    """What the original has left there, or zeros, would give the right result."""
+    text = f"""layout(constant_id = 0) const uint WRITERS = 64;
+    struct Eight {{ {element} row[8]; }};
+    shared Eight near[8];
+    void main() {{
+        uint lane = gl_LocalInvocationIndex;
+        if (lane < WRITERS) near[lane / 8].row[lane % 8] = {own};
+        barrier();
+        {element} all = near[0].row[0];
+        for (uint k = 0; k < 64; k++) all = {combined};
+        y[ID] = float(all);
+    }}"""
+    [kernel] = tune(write("k.comp", FLOATS + text), constants={"WRITERS": [63, 65]}, invocations=256).kernels
+    assert (kernel.tried, reasons(kernel)) == (2, {"wrong": 1})
 
 
 def test_the_grid_is_found_to_follow_a_macro_of_the_snapshots_source(tune, write, tmp_path):

@@ -6,7 +6,7 @@ from vkpulse.analysis.verdict import CONFIDENCE
 from vkpulse.features.bench.results import BenchResult, ResourceResult, VariantResult
 from vkpulse.render.page import Page, Row
 from vkpulse.render.verdicts import STYLES, change_text, floor_text, interval_text, ratio_text
-from vkpulse.text import counted, duration, grid, number, size
+from vkpulse.text import counted, duration, grid, number, size, workgroups
 
 _MOST_WARNINGS = 8
 
@@ -115,7 +115,7 @@ def _cells(variant: VariantResult, result: BenchResult) -> dict[str, str]:
 
 
 def _set_up(result: BenchResult) -> list[str]:
-    grids = dict.fromkeys(f"{grid(each.groups)} workgroups of {grid(each.workgroup_size)}" for each in result.variants)
+    grids = dict.fromkeys(workgroups(each.groups, each.workgroup_size) for each in result.variants)
     lines = [f"Device: {result.device}", f"Grid: {'; '.join(grids)}"]
     if result.program_ns:
         lines.append(f"In the program: {duration(result.program_ns)} alone")

@@ -114,9 +114,11 @@ def _merged(group: Sequence[Traffic], records: Records, widest: int) -> list[tup
 
 def _add_sectors(group: Sequence[Traffic], records: Records, *, merges: bool) -> None:
     def cost(site: Site, addresses: Ints, size: int) -> patterns.Coalescing:
-        if merges or len(site.leaves) <= 1:
+        if len(site.leaves) <= 1:
             return patterns.coalescing(addresses, size)
-        parts = (patterns.coalescing(patterns.shifted(addresses, at), own) for at, own in site.leaves)
+        widest = [(at, min(size - at, patterns.WIDEST)) for at in range(0, size, patterns.WIDEST)]
+        pieces = widest if merges else site.leaves
+        parts = (patterns.coalescing(patterns.shifted(addresses, at), own) for at, own in pieces)
         return patterns.Coalescing(*map(sum, zip(*parts, strict=True)))
 
     scale, requests = group[0].requests / len(records.subgroups), _merged(group, records, patterns.WIDEST * merges)

@@ -53,6 +53,7 @@ _MATERIAL = 0.15  # of all the kernel's traffic of that kind
 _NOTICEABLE = 0.02  # of all its work
 _CONFLICT_WAYS = 1.9
 _CONTENDED = 4  # lanes on one address
+_COLLIDING = 1.5
 _SHORT_WORK, _LONG_WORK = 100, 1000  # weighted instructions of a subgroup
 _MANY_BARRIERS = 4
 _LOW_OCCUPANCY = 0.35
@@ -93,9 +94,13 @@ def proven_bound(suspects: Sequence[Suspect]) -> Bound | None:
     return _RELIEVES[best.kind] if best and (best.experiment or 0) >= _DECISIVE else None
 
 
-def harmless_kinds(suspects: Sequence[Suspect]) -> set[Kind]:
+def harmless_kinds(suspects: Sequence[Suspect], *, on_cpu: bool) -> set[Kind]:
     """Those whose suspects all won nothing, or are doubtful and untried. Their waste cannot show what the limit is."""
-    harmful = {each.kind for each in suspects if (each.experiment >= WORTHWHILE if each.experiment else each.is_sure)}
+    harmful = {
+        each.kind
+        for each in suspects
+        if (each.experiment >= WORTHWHILE if each.experiment and not on_cpu else each.is_sure)
+    }
     return {each.kind for each in suspects} - harmful
 
 
@@ -200,6 +205,8 @@ def bank_conflicts(
 
 def contended_atomics(kernel: Kernel, traffic: Sequence[Traffic], work: float, hardware: Hardware) -> Iterator[Suspect]:
     def turns(each: Traffic) -> float:
+        if each.counters and _falls_anywhere(each):
+            return each.bytes / each.site.size
         return max(each.requests * (each.contention or 0), each.sectors if each.counters else 0)
 
     contended = [each for each in traffic if (each.contention or 0) >= _CONTENDED or each.counters]
@@ -223,7 +230,7 @@ def contended_atomics(kernel: Kernel, traffic: Sequence[Traffic], work: float, h
             advice = (
                 "Let each workgroup gather many values in a copy in shared memory, and add that to the buffer once."
             )
-            is_sure = _is_wasteful(worst)
+            is_sure = _falls_anywhere(worst)
         numbers = [each.number for each in group]
         if worst.site.space == "shared":
             variant = spread_in_shared_memory(kernel, numbers, hardware.narrowest_subgroup)
@@ -320,6 +327,11 @@ def register_pressure(executables: Sequence[Resources], hottest: Location | None
 
 def _is_wasteful(traffic: Traffic) -> bool:
     return traffic.excess > 0 and traffic.excess >= _WASTED * traffic.merged_sectors
+
+
+def _falls_anywhere(atomic: Traffic) -> bool:
+    """As a histogram's values do. Adding a workgroup's whole copy to the buffer leaves no gaps and no collisions."""
+    return _is_wasteful(atomic) or (atomic.contention or 0) > _COLLIDING
 
 
 def _grouped(traffic: Sequence[Traffic], key: Callable[[Traffic], _Key]) -> dict[_Key, list[Traffic]]:

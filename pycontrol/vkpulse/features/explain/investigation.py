@@ -147,7 +147,7 @@ def investigate(
     if scratch := counts.lanes[entry] * ((executables[0].scratch_bytes or 0) if executables else 0):
         # Which arrays the driver keeps in memory is its secret, so this only bounds their traffic.
         unplaced += max(local_array_bytes(kernel, counts), scratch)
-    harmless = set() if hardware.on_cpu else findings.harmless_kinds(suspects)
+    harmless = findings.harmless_kinds(suspects, on_cpu=hardware.on_cpu)
     demand = Demand(
         time_ns=time,
         empty_ns=empty,

@@ -23,7 +23,8 @@ def after_snapshot(explanation: Explanation, snapshot: Path, edit: Path | None, 
         return [f"Next, to check and time the edit: {bench(edit)}"]
     may_gain = not explanation.at_roof and explanation.bound != "launch"
     kinds = {finding.kind for finding in explanation.findings}
-    search = [f"Or, to search its sizes and constants: vkpulse tune {shlex.quote(str(snapshot))} -o k.vktune"]
+    tune = shlex.join(["vkpulse", "tune", str(snapshot), "-o", str(snapshot.with_suffix(".vktune"))])
+    search = [f"Or, to search its sizes and constants: {tune}"]
     search *= bool(kinds & _OF_SIZES) or (may_gain and not kinds)
     if explanation.source == "source":
         return [f"Next, edit the shader, then: {bench(_only_file(explanation))}", *search]

@@ -1,5 +1,6 @@
 """An explanation as sentences and tables, for the terminal and the HTML page."""
 
+import math
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import TextIO
@@ -12,7 +13,7 @@ from vkpulse.features.explain.roofline import drawn, roofline_of
 from vkpulse.features.lines.text import lines_details
 from vkpulse.features.registers.report import usage_sentences, value_text
 from vkpulse.render.page import Page, Row
-from vkpulse.text import counted, duration, grid, number, percent, printable, rate, size
+from vkpulse.text import counted, duration, number, percent, printable, rate, size, workgroups
 
 _MOST_ACCESSES = 12
 _LONGEST_SOURCE = 400
@@ -169,11 +170,11 @@ def _of_glsl(explanation: Explanation) -> str:
 
 
 def _facts(explanation: Explanation) -> list[str]:
-    groups, footprint = grid(explanation.groups), explanation.footprint
+    footprint, verb = explanation.footprint, "takes" if math.prod(explanation.groups) == 1 else "take"
     caches = "with cold caches" if explanation.cold else "run after run"
     lanes = f", with {explanation.active_lanes:.3g} active on average" if explanation.active_lanes else ""
     return [
-        f"{groups} workgroup{'s' * (groups != '1')} of {grid(explanation.workgroup_size)} take "
+        f"{workgroups(explanation.groups, explanation.workgroup_size)} {verb} "
         f"{duration(explanation.median_ns)} on {explanation.device}, {caches}; an empty dispatch takes "
         f"{duration(explanation.roofs.launch_ns)}. Subgroups have {counted(explanation.subgroup_size, 'lane')}{lanes}. "
         f"Its footprint is {'' if footprint.complete else 'at least '}{size(footprint.total)}: it reads "
@@ -186,6 +187,8 @@ def _work(explanation: Explanation) -> list[Row]:
     roofs, seconds, footprint = explanation.roofs, explanation.median_ns / 1e9, explanation.footprint
     shared = sum(each.bytes for each in explanation.accesses if each.space == "shared")
     sectors = SECTOR * sum(each.sectors or 0 for each in explanation.accesses if each.space == "global")
+    limit = explanation.limit
+    passes = round(limit.share * roofs.shared_bytes_per_second * seconds) * (limit.unit == "shared memory")
     rows = [
         Row(name, [size(amount), rate(amount / seconds, "B"), rate(roof, "B")])
         for name, amount, roof in (
@@ -193,6 +196,7 @@ def _work(explanation: Explanation) -> list[Row]:
             ("requested, against the cache", explanation.bytes_requested, roofs.cache_bytes_per_second),
             ("their sectors, against the cache", sectors, roofs.cache_bytes_per_second),
             ("shared memory", shared, roofs.shared_bytes_per_second),
+            ("its passes through the banks", passes, roofs.shared_bytes_per_second),
         )
         if amount
     ]

@@ -9,22 +9,20 @@ from itertools import count
 
 from vkpulse.features.tune.bounds import Bounds
 from vkpulse.features.tune.branches import deciding_branches, ways_out
+from vkpulse.features.tune.shared_memory import SharedMemory
 from vkpulse.spirv import grammar
 from vkpulse.spirv.constants import Constants
 from vkpulse.spirv.editor import Code, Editor, Slot
 from vkpulse.spirv.flow import Flow, call_order, control_flow
 from vkpulse.spirv.module import DAMAGE, Block, Instruction, SpirvError
 from vkpulse.spirv.opcodes import (
-    BuiltIn,
     Capability,
     Decoration,
     ExecutionModel,
-    MemoryAccess,
     MemoryModel,
     MemorySemantics,
     Op,
     Scope,
-    StorageClass,
 )
 from vkpulse.spirv.parser import parse
 from vkpulse.spirv.pointers import accesses
@@ -32,7 +30,6 @@ from vkpulse.spirv.validation import validate
 
 ROUNDS_SHIFT = 8  # the sum of all invocations' rounds is in units of 256, so that it fits a word
 
-_COMPOSITES = (Op.TypeArray, Op.TypeStruct, Op.TypeMatrix, Op.TypeVector)
 _ON_MATRICES = grammar.named("CooperativeMatrix") - grammar.named("CooperativeMatrixLength")
 _UNCHECKED = (grammar.named("Cooperative", "Tensor") - grammar.named("KHR")) | grammar.named(
     "PtrAccessChain", "Untyped", "RayQuery", "CopyMemorySized", "ControlBarrierArrive"
@@ -47,6 +44,7 @@ class Word(IntEnum):
     ALL_ROUNDS = 2
     MOST_ALLOWED = 3
     ALL_ALLOWED = 4
+    INVOCATIONS = 5  # of a workgroup
 
 
 class Fault(IntEnum):
@@ -85,11 +83,9 @@ class _Screener:
         numbers = {number for (_, kind), number in module.decorations.items() if kind == Decoration.Binding}
         numbers |= {number for _, number in taken}
         self._slot = 0, next(number for number in count() if number not in numbers)
-        self._faults, self._rounds, self._allowed, self._agreed = (editor.private() for _ in range(4))
+        self._faults, self._rounds, self._allowed = (editor.private() for _ in range(3))
         self._bounds = Bounds(editor, lambda out, is_inside: self._require(out, is_inside, Fault.BOUNDS), robust=robust)
-        self._agreeing = 0  # the function, once it is needed
-        self._added_bytes = 0  # of shared memory
-        self._has_vulkan_model = module.memory_model[0].operands[1] == MemoryModel.Vulkan
+        self._shared = SharedMemory(editor)
 
     def result(self) -> Screened:
         waiting: dict[int, set[int]] = {Scope.Workgroup: set(), Scope.Subgroup: set()}  # functions, by scope
@@ -98,7 +94,7 @@ class _Screener:
             self._bounds.check(flow)
             self._control(flow, waiting)
         self._wrap()
-        return Screened(self._editor.finish(), self._slot, self._added_bytes, bool(waiting[Scope.Subgroup]))
+        return Screened(self._editor.finish(), self._slot, self._shared.added_bytes, bool(waiting[Scope.Subgroup]))
 
     def _refuse_the_unchecked(self) -> None:
         for each in self._module.instructions():
@@ -141,8 +137,7 @@ class _Screener:
                 way_out = self._editor.number(_choice_for(branch, ways[label]))
                 choice = out.uint(Op.Select, self._has_rounds_left(out), choice, way_out)
             if label in deciding:
-                own, choice = choice, self._agree(out, choice, deciding[label])
-                self._require(out, out.test(Op.IEqual, own, choice), Fault.BARRIER)
+                choice = self._agree(out, branch, choice, deciding[label])
             branch.operands = (choice if branch.opcode == Op.Switch else out.nonzero(choice), *branch.operands[1:])
 
     def _waits(self, block: Block, scope: int, functions: set[int]) -> bool:
@@ -168,70 +163,27 @@ class _Screener:
             raise SpirvError("it has a switch on other than 32 bits")
         return value if type_ == self._editor.uint else out.uint(Op.Bitcast, value)
 
-    def _agree(self, out: Code, choice: int, scope: int) -> int:
-        """The first invocation's choice."""
-        if scope == Scope.Subgroup:
-            self._editor.require(Capability.GroupNonUniform, Capability.GroupNonUniformBallot)
-            return out.uint(Op.GroupNonUniformBroadcastFirst, self._editor.number(scope), choice)
-        self._agreeing = self._agreeing or self._agreeing_function()
-        out.call(self._agreeing, choice)
-        return out.load(self._agreed)
-
-    def _agreeing_function(self) -> int:
-        """It borrows a word of shared memory and puts it back, since the best tiles often leave none free."""
-        editor = self._editor
-        variable, type_, depth = self._shared_word()
-        scope = editor.number(Scope.Workgroup)
-        ordering = editor.number(MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory)
-        writing, reading = (
-            (MemoryAccess.NonPrivatePointer | flag, scope) if self._has_vulkan_model else ()
-            for flag in (MemoryAccess.MakePointerAvailable, MemoryAccess.MakePointerVisible)
-        )
-        with editor.function(1) as out:
-            pointer = editor.type(Op.TypePointer, StorageClass.Workgroup, type_)
-            word = out.typed(Op.AccessChain, pointer, variable, *[editor.number(0)] * depth)
-            is_first = out.test(Op.IEqual, out.scalar_built_in(BuiltIn.LocalInvocationIndex), editor.number(0))
-
-            def barrier() -> None:
-                out.do(Op.ControlBarrier, scope, scope, ordering)
-
-            def cast(wanted: int, value: int) -> int:
-                return value if type_ == editor.uint else out.typed(Op.Bitcast, wanted, value)
-
-            barrier()
-            kept = out.typed(Op.Load, type_, word, *reading)
-            barrier()
-            with out.when(is_first):
-                out.do(Op.Store, word, cast(type_, out.parameters[0]), *writing)
-            barrier()
-            out.store(self._agreed, cast(editor.uint, out.typed(Op.Load, type_, word, *reading)))
-            barrier()
-            with out.when(is_first):
-                out.do(Op.Store, word, kept, *writing)
-            barrier()
-        return out.id
-
-    def _shared_word(self) -> tuple[int, int, int]:
-        """A variable that starts with a scalar of 32 bits, that scalar's type, and how many indices lead to it."""
-        module, editor = self._module, self._editor
-        shared = {id_: module.pointee(own) for id_, own in module.variables.items() if own[1] == StorageClass.Workgroup}
-        for variable, whole in shared.items():
-            type_, depth = module.definitions[whole], 0
-            while type_.opcode in _COMPOSITES:
-                type_, depth = module.definitions[type_.operands[1]], depth + 1
-            if type_.opcode in (Op.TypeInt, Op.TypeFloat) and type_.operands[1] == 32 and editor.can_use(variable):
-                return variable, type_.result, depth
-        if any((type_, Decoration.Block) in module.decorations for type_ in shared.values()):
-            raise SpirvError("it lays its shared memory out in blocks")
-        self._added_bytes = 4
-        return editor.variable(StorageClass.Workgroup, editor.uint), editor.uint, 0
+    def _agree(self, out: Code, branch: Instruction, own: int, scope: int) -> int:
+        """The first invocation's choice. The question for each case has an answer of one bit, which fits any scalar."""
+        editor, is_switch = self._editor, branch.opcode == Op.Switch
+        agreed = editor.number(_choice_for(branch, branch.operands[1]) if is_switch else 0)
+        for case in map(editor.number, branch.operands[2::2] if is_switch else [1]):
+            is_own = out.test(Op.IEqual, own, case)
+            if scope == Scope.Subgroup:
+                editor.require(Capability.GroupNonUniform, Capability.GroupNonUniformBallot)
+                is_agreed = out.test(Op.GroupNonUniformBroadcastFirst, editor.number(scope), is_own)
+            else:
+                is_agreed = self._shared.first_invocations(out, is_own)
+            self._require(out, out.test(Op.LogicalEqual, is_own, is_agreed), Fault.BARRIER)
+            agreed = out.uint(Op.Select, is_agreed, case, agreed)
+        return agreed
 
     def _wrap(self) -> None:
         """A new entry point reads the limits and reports. After a fault, later invocations get no rounds at all."""
-        editor = self._editor
+        module, editor = self._module, self._editor
         status = editor.storage_buffer(self._slot, editor.uint, 4)
-        scope = Scope.QueueFamily if self._has_vulkan_model else Scope.Device
-        how = editor.number(scope), editor.number(MemorySemantics.Relaxed)
+        has_families = module.memory_model[0].operands[1] == MemoryModel.Vulkan
+        how = editor.number(Scope.QueueFamily if has_families else Scope.Device), editor.number(MemorySemantics.Relaxed)
         with editor.function() as out:
 
             def atomic(opcode: int, word: Word, *value: int) -> int:
@@ -244,6 +196,7 @@ class _Screener:
             is_clean = out.test(Op.IEqual, faults, editor.number(0))
             goes_on = out.test(Op.LogicalAnd, is_clean, out.test(Op.ULessThanEqual, so_far, in_all))
             out.store(self._allowed, out.only_if(goes_on, most))
+            self._shared.poison(out, atomic(Op.AtomicLoad, Word.INVOCATIONS))
             out.call(self._entry.operands[1])
             with out.when(goes_on):
                 self._require(out, self._has_rounds_left(out), Fault.LOOP)

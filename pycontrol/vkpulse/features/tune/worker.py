@@ -146,6 +146,7 @@ class _Replay:
     def _run_screened(self, variant: int, run: Callable[[int, Contents], _Outputs]) -> tuple[Array, _Outputs]:
         limits, original = np.zeros(len(Word), "<u4"), self.replayer.dispatch(0)
         limits[[Word.MOST_ALLOWED, Word.ALL_ALLOWED]] = _NO_LIMIT
+        limits[Word.INVOCATIONS] = math.prod(self.replayer.dispatch(variant).workgroup_size)
         if self._rounds:
             # With fewer invocations, each has more to do. The sum leaves out those with under half a unit.
             fewer = max(1 / self._invocations(self.replayer.dispatch(variant)), 1)
