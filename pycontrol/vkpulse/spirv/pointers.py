@@ -176,6 +176,12 @@ class Pointers:
         else:
             yield start, self.extent(type_, explicit, member).size
 
+    def members(self, struct: int, explicit: bool) -> list[range]:
+        """The bytes of each."""
+        types = self._definitions[struct].operands[1:]
+        sizes = (self.extent(each, explicit, (struct, index)).size for index, each in enumerate(types))
+        return [range(at, at + size) for at, size in zip(self._offsets(struct, explicit), sizes, strict=True)]
+
     def stride(self, type_: int, explicit: bool, member: _Member = (0, 0)) -> int:
         """Between the elements of an array, a matrix or a vector."""
         definition, module = self._definitions[type_], self._module

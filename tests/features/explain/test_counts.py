@@ -82,6 +82,28 @@ def test_sectors_follow_the_vendors_compiler(
     assert found == [8 * merged, 8 * on_nvidia]
 
 
+@pytest.mark.parametrize("options", [{"target": "vulkan1.1"}, {"target": "vulkan1.3"}, {"optimize": "speed"}])
+@pytest.mark.parametrize(
+    ("statements", "members", "sectors"),
+    [
+        ("b[i] = p.position;", 1, 1),
+        ("Particle q = p; q.colour = vec4(1); b[i] = q.speed + q.spin;", 2, 2),
+        ("b[i] = p.position += p.speed; a[i] = p;", 4, 2),
+    ],
+)
+def test_a_struct_loaded_whole_counts_only_the_members_that_are_used(
+    explain, tmp_path, options, statements, members, sectors
+):
+    (shader := tmp_path / "particles.comp").write_text(
+        "#version 450\nlayout(local_size_x = 64) in; struct Particle { vec4 position, speed, colour, spin; };\n"
+        "layout(binding = 0) buffer A { Particle a[]; }; layout(binding = 1) buffer B { vec4 b[]; };\n"
+        f"void main() {{ uint i = gl_GlobalInvocationID.x; Particle p = a[i];\n{statements} }}"
+    )
+    found = explain(shader, groups=1, buffers={"a": 4096, "b": 1024}, **options)
+    assert sum(each.bytes for each in found.accesses if each.op == "load") == 64 * 16 * members
+    assert found.footprint.read == 64 * 32 * sectors
+
+
 def test_operations_by_type(explain):
     found = explain(SHADERS / "operations.comp", groups=N // 64)
     counts = {kind: found.operations[kind] for kind in ("fp16", "fp32", "fp64", "special", "subgroup")}

@@ -45,7 +45,7 @@ class SlowResets {
 
   private:
     static constexpr VkDeviceSize kBytes = 16 << 20;
-    static constexpr int kFills = 8;
+    static constexpr int kFills = 32;
 
     VkBuffer buffer_{};
     VkDeviceMemory memory_{};

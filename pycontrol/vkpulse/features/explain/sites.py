@@ -1,11 +1,13 @@
 """Finds the instructions that load from, store to or atomically update global and shared memory."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from vkpulse.features.explain.memory import MemoryMap
 from vkpulse.features.explain.results import Operation, Space
+from vkpulse.features.explain.struct_use import StructUse
 from vkpulse.features.lines.probes.shader import Body, Shader
 from vkpulse.spirv import grammar
 from vkpulse.spirv.constants import Constants
@@ -73,16 +75,38 @@ class SiteFinder:
     def __init__(self, shader: Shader, constants: Constants, bindings: Sequence[Binding], memory: MemoryMap) -> None:
         self._shader, self._module, self._constants, self._memory = shader, shader.module, constants, memory
         self._bindings = {each.slot: each for each in reversed(bindings)}
+        self._struct_uses: dict[int, StructUse] = {}
         self.pointers = Pointers(shader.module, constants, shader.bodies)
 
     def sites(self) -> list[Site]:
         return [
-            site
+            part
             for body in self._shader.bodies.values()
             for at, each in enumerate(body.code)
             for op, operand in _uses(each)
             if (site := self._site(body, at, op, operand))
+            for part in self._used_parts(site)
         ]
+
+    def _used_parts(self, site: Site) -> Iterator[Site]:
+        """A load of a struct from global memory stands for one of each run of members that the shader uses."""
+        load, pointer = site.instruction, site.pointer
+        is_struct = load.opcode == Op.Load and self._module.definitions[load.type].opcode == Op.TypeStruct
+        if not pointer or not is_struct or site.space != "global":
+            yield site
+            return
+        if site.body.id not in self._struct_uses:
+            self._struct_uses[site.body.id] = StructUse(self._module, site.body)
+        use, members = self._struct_uses[site.body.id], self.pointers.members(load.type, pointer.explicit)
+        in_order = sorted(range(len(members)), key=lambda index: members[index].start)
+        for is_used, indices in groupby(in_order, lambda index: use.is_used(load.result, index)):
+            run = [members[index] for index in indices]
+            start, stop = run[0].start, run[-1].stop
+            leaves = tuple((at - start, size) for at, size in site.leaves if start <= at < stop)
+            if is_used:
+                yield replace(
+                    site, size=stop - start, pointer=replace(pointer, offset=pointer.offset + start), leaves=leaves
+                )
 
     def _site(self, body: Body, at: int, op: Operation, operand: int) -> Site | None:
         instruction, pointers = body.code[at], self.pointers
