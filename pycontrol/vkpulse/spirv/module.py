@@ -12,7 +12,7 @@ from typing import NamedTuple
 from vkpulse.errors import VkpulseError
 from vkpulse.spirv import grammar
 from vkpulse.spirv.binary import LONGEST_NAME, Words, encode, read_string
-from vkpulse.spirv.opcodes import MAGIC, ExecutionModel, Op
+from vkpulse.spirv.opcodes import MAGIC, ExecutionModel, MemoryModel, Op
 
 # The parts ahead of the functions, in the order that the specification demands.
 SECTIONS = (
@@ -212,6 +212,10 @@ class Module:
     @cached_property
     def variables(self) -> dict[int, Variable]:
         return {each.result: Variable(each.type, each.operands[2]) for each in self._globals([Op.Variable])}
+
+    @property
+    def has_vulkan_memory_model(self) -> bool:
+        return self.memory_model[0].operands[1] == MemoryModel.Vulkan
 
     def pointee(self, variable: Variable) -> int:
         """The type of the variable's value."""

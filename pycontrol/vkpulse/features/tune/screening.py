@@ -19,7 +19,6 @@ from vkpulse.spirv.opcodes import (
     Capability,
     Decoration,
     ExecutionModel,
-    MemoryModel,
     MemorySemantics,
     Op,
     Scope,
@@ -182,7 +181,7 @@ class _Screener:
         """A new entry point reads the limits and reports. After a fault, later invocations get no rounds at all."""
         module, editor = self._module, self._editor
         status = editor.storage_buffer(self._slot, editor.uint, 4)
-        has_families = module.memory_model[0].operands[1] == MemoryModel.Vulkan
+        has_families = module.has_vulkan_memory_model
         how = editor.number(Scope.QueueFamily if has_families else Scope.Device), editor.number(MemorySemantics.Relaxed)
         with editor.function() as out:
 

@@ -8,7 +8,6 @@ from vkpulse.spirv.opcodes import (
     BuiltIn,
     Decoration,
     MemoryAccess,
-    MemoryModel,
     MemorySemantics,
     Op,
     Scope,
@@ -122,7 +121,7 @@ class SharedMemory:
         out.do(Op.Store, pointer, value, *self._coherence(MemoryAccess.MakePointerAvailable))
 
     def _coherence(self, flag: int) -> tuple[int, ...]:
-        if self._module.memory_model[0].operands[1] != MemoryModel.Vulkan:
+        if not self._module.has_vulkan_memory_model:
             return ()
         return MemoryAccess.NonPrivatePointer | flag, self._editor.number(Scope.Workgroup)
 

@@ -13,7 +13,6 @@ from vkpulse.spirv.opcodes import (
     Capability,
     GroupOperation,
     MemoryAccess,
-    MemoryModel,
     MemorySemantics,
     Op,
     Scope,
@@ -118,7 +117,7 @@ class Words:
     def __init__(self, editor: Editor, slot: Slot | None = None) -> None:
         self._editor = editor
         # Under Vulkan's memory model, the device's scope needs a feature of its own.
-        is_vulkans = editor.module.memory_model[0].operands[1] == MemoryModel.Vulkan
+        is_vulkans = editor.module.has_vulkan_memory_model
         self._scope = Scope.QueueFamily if is_vulkans else Scope.Device
         self._buffer = editor.storage_buffer(slot, editor.uint, 4) if slot else 0
         if slot:
