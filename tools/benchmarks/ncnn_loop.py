@@ -1,4 +1,4 @@
-"""A real program for the overhead benchmark: ncnn runs a small CNN again and again. It is paced as the workload is."""
+"""A real program for the benchmarks: ncnn runs a small CNN again and again. It is paced as the workload is."""
 
 import json
 import sys
@@ -32,13 +32,14 @@ def load_network(net: ncnn.Net, folder: Path) -> None:
         sys.exit("ncnn refused the network")
 
 
-def infer(net: ncnn.Net, image: ncnn.Mat, times: int) -> dict[str, int]:
+def infer(net: ncnn.Net, image: ncnn.Mat, times: int) -> dict[str, object]:
     began, out = time.perf_counter_ns(), image
     for _ in range(times):
         with net.create_extractor() as extractor:
             extractor.input("b0", image)
             _, out = extractor.extract("out")
-    return {"wall_ns": time.perf_counter_ns() - began, "checksum": zlib.crc32(np.array(out).tobytes())}
+    took, values = time.perf_counter_ns() - began, np.array(out)
+    return {"wall_ns": took, "checksum": zlib.crc32(values.tobytes()), "sample": values.ravel().tolist()}
 
 
 # Left to itself, ncnn may open the driver without the loader.

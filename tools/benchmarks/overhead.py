@@ -3,9 +3,7 @@
 import argparse
 import os
 import re
-import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 from benchmarks.running import (
     TRACE,
@@ -19,14 +17,14 @@ from benchmarks.running import (
     stated_over_true,
     workload_program,
 )
-from benchmarks.turns import Player, heat, submits_a_turn
+from benchmarks.turns import Player, heat, paced_command, submits_a_turn
 from support.drivers import system_driver
 from support.programs import build_programs
 
 Heats = list[dict[str, Player]]
 
 
-def workloads() -> dict[str, list[str]]:
+def workloads(model: str | None) -> dict[str, list[str]]:
     sized = f"--rounds {rounds_for(16_000)}"
     options = {
         "tiny, chain": "",
@@ -40,7 +38,10 @@ def workloads() -> dict[str, list[str]]:
     }
     commands = {name: [workload_program(), "--poll", *own.split()] for name, own in options.items()}
     if find_spec("ncnn"):
-        commands["ncnn"] = [sys.executable, str(Path(__file__).with_name("ncnn_loop.py"))]
+        commands["ncnn"] = paced_command("ncnn")
+    if model:
+        commands["llama.cpp, generating"] = paced_command("llama", model, "1")
+        commands["llama.cpp, a prompt"] = paced_command("llama", model, "512")
     return commands
 
 
@@ -60,7 +61,7 @@ def ratio(heats: Heats, mode: str, base: str = "bare") -> str:
 def measure(name: str, command: list[str], arguments: argparse.Namespace) -> None:
     bare = (command, environment_for(None), submits_a_turn(command, environment_for(None)))
     # Waiting for its turn earns budget too, but only a pause's first 20 ms: three quarters of a turn on average.
-    auto = (command, environment_for("auto", VKPULSE_BUDGET="0.57"), bare[2])
+    auto = (command, environment_for("auto", VKPULSE_BUDGET=f"{0.57 * arguments.budget:f}"), bare[2])
     entries = {"bare": bare, "auto": auto}
     if arguments.against:
         other = {"XDG_CONFIG_DIRS": arguments.against, "VKPULSE_OUTPUT": str(TRACE.with_stem("other"))}
@@ -94,6 +95,8 @@ def main() -> None:
     parser.add_argument("--fixed-seconds", type=float, default=1, help="the length of a run in the other modes")
     parser.add_argument("--fixed-heats", type=int, default=3, help="the number of such runs; may be 0")
     parser.add_argument("--only", default="", help="the workloads whose name matches this regular expression")
+    parser.add_argument("--llama", metavar="MODEL", help="a GGUF file, which adds llama.cpp to the workloads")
+    parser.add_argument("--budget", type=float, default=1, help="in percent; 0.001 leaves little but the counting")
     parser.add_argument("--slow-timestamps", action="store_true", help="a test layer makes each cost 80 µs more")
     parser.add_argument("--against", metavar="FOLDER", help="vkpulse/layer of another build, to compare under auto")
     arguments = parser.parse_args()
@@ -103,7 +106,7 @@ def main() -> None:
     print(run([workload_program(), "--submits", "1"])["device"])
     modes = ("`auto`", "`auto` / the other build's", "`barriers`", "`each`", "`each` / by hand")
     print_heading("Workload", "A bare submit", *modes, "Stated over true cost")
-    for name, command in workloads().items():
+    for name, command in workloads(arguments.llama).items():
         if re.search(arguments.only, name):
             measure(name, command, arguments)
 

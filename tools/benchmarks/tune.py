@@ -1,4 +1,4 @@
-"""`tune` against an exhaustive search, on a kernel with nothing to win, and on ncnn by its own timer."""
+"""`tune` against an exhaustive search, on a kernel with nothing to win, and on ncnn and llama.cpp by their timers."""
 
 import argparse
 import itertools
@@ -15,7 +15,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.running import mean_and_margin, met, print_heading, print_row
-from benchmarks.turns import heat, submits_a_turn
+from benchmarks.turns import heat, paced_command, submits_a_turn
 from support.snapshots import glsl
 from support.tuning_shaders import MATMUL, NOTHING_TO_WIN
 from vkpulse.features.bench.contents import initial_content
@@ -114,35 +114,51 @@ def nothing(folder: Path, arguments: argparse.Namespace) -> None:
     print(f"With nothing to win, {gains} of {len(found)} runs claimed a gain, and {measured} turned a lucky one down.")
 
 
-def ncnn(folder: Path, arguments: argparse.Namespace) -> None:
-    command = [sys.executable, str(Path(__file__).with_name("ncnn_loop.py"))]
+def program(command: list[str], folder: Path, arguments: argparse.Namespace) -> None:
     began = time.monotonic()
     # The program reads how many more inferences to run.
-    result = tune(command=["sh", "-c", 'echo 3 | "$@"', "sh", *command], seconds=arguments.time)
+    result = tune(command=["sh", "-c", 'echo 30 | "$@"', "sh", *command], seconds=arguments.time)
     print_tuning(result, sys.stdout, None, None)
     print(f"\nWith the program's two runs, that took {time.monotonic() - began:.0f} s.")
-    if not any(each.has_gain for each in result.kernels):
-        return
-    result.save(path := folder / "ncnn.vktune")
+    if any(each.has_gain for each in result.kernels):
+        result.save(path := folder / "program.vktune")
+        time_tuned(command, path, arguments)
+
+
+def time_tuned(command: list[str], path: Path, arguments: argparse.Namespace) -> None:
     bare, tuned = dict(os.environ), profiling_environment(os.environ) | {"VKPULSE_TUNED": str(path)}
-    inferences, ratios, sums = submits_a_turn(command, bare), [], set()
+    inferences, ratios, answers = submits_a_turn(command, bare), [], []
     for _ in range(arguments.runs or 5):
         entries = {"bare": (command, bare, inferences), "tuned": (command, tuned, inferences)}
         players = heat(entries, 0.1 if arguments.small else 1)
         ratios.append(float(np.median(np.divide(players["tuned"].turns, players["bare"].turns))))
-        sums |= {each.answer["checksum"] for each in players.values()}
+        answers += [each.answer for each in players.values()]
     mean, margin = mean_and_margin(ratios)
-    outputs = "the same to the bit" if len(sums) == 1 else "not the same to the bit"
-    print(f"By its own timer, it takes {mean:.3f} ± {margin:.3f} of the time when tuned. Its outputs are {outputs}.")
+    print(f"By its own timer, it takes {mean:.3f} ± {margin:.3f} of the time when tuned.")
+    samples = np.array([each["sample"] for each in answers])
+    apart = f"apart by {np.ptp(samples, axis=0).max() / abs(samples).max():.1e} of the largest, in a sample"
+    print(
+        "Its outputs are", "the same to the bit." if len({each["checksum"] for each in answers}) == 1 else f"{apart}."
+    )
+
+
+def ncnn(folder: Path, arguments: argparse.Namespace) -> None:
+    program(paced_command("ncnn"), folder, arguments)
+
+
+def llama(folder: Path, arguments: argparse.Namespace) -> None:
+    program(paced_command("llama", arguments.model, arguments.tokens), folder, arguments)
 
 
 def main() -> None:
-    parts = {each.__name__: each for each in (product, nothing, ncnn)}
+    parts = {each.__name__: each for each in (product, nothing, ncnn, llama)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--runs", type=int)
     parser.add_argument("--jobs", type=int, default=1, help="searches at once, which disturb each other")
-    parser.add_argument("--time", type=float, default=60, help="seconds for the search in ncnn")
+    parser.add_argument("--time", type=float, default=60, help="seconds for the search in a program")
+    parser.add_argument("--model", default="model.gguf", help="for llama.cpp")
+    parser.add_argument("--tokens", default="1", help="that llama.cpp decodes at once: 1 generates, 512 is a prompt")
     parser.add_argument("--small", action="store_true", help="sizes for a driver that runs on the CPU")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -4,11 +4,17 @@ import json
 import os
 import random
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 TURN = 0.02  # seconds
+
+
+def paced_command(program: str, *arguments: str) -> list[str]:
+    """For `ncnn` or `llama`."""
+    return [sys.executable, str(Path(__file__).with_name(f"{program}_loop.py")), *arguments]
 
 
 class Player:
