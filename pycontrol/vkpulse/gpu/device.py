@@ -94,7 +94,8 @@ class Device:
         self.handle = vk.vkCreateDevice(physical_device, info, None)
         self._cleanup.callback(vk.vkDestroyDevice, self.handle, None)
         self._queue = vk.vkGetDeviceQueue(self.handle, self.family, 0)
-        self._worked_at, self.has_idled = time.monotonic(), False
+        self._worked_at = self._woken_at = time.monotonic()  # a new device raises the clock, as waking does
+        self.has_idled = False
         self.paused_seconds = 0.0  # between all submits, since someone set it to 0
 
     def __enter__(self) -> "Device":
@@ -240,6 +241,14 @@ class Device:
     @property
     def is_idle(self) -> bool:
         return time.monotonic() - self._worked_at > _IDLE_SECONDS
+
+    @property
+    def is_awake(self) -> bool:
+        """Whether the clock is still up, however light the load has been."""
+        return time.monotonic() - self._woken_at <= _IDLE_SECONDS
+
+    def note_waking(self) -> None:
+        self._woken_at, self.has_idled, self.paused_seconds = time.monotonic(), False, 0
 
     # These are made at their first use, since RADV's null device can compile but not submit.
     @cached_property

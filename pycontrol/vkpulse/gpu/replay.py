@@ -36,9 +36,9 @@ from vkpulse.text import printable
 # Copied to empty the caches. The largest are 128 MiB, in discrete GPUs.
 _EVICTING_BYTES = {"discrete": 128 << 20}
 _OTHER_EVICTING_BYTES = 32 << 20
-# After a long compile an H200 runs at 345 MHz, and returns to 1,980 after 0.35 s of full load.
+# After 1.4 s or more of a light load an H200 falls to 345 MHz. It returns to 1,980 after 0.35 s of full load.
 _WAKING_SECONDS, _SHORT_SUBMIT_SECONDS, _LARGEST_WAKING_BATCH = 0.8, 0.005, 1024
-_PAUSES_UNTIL_CHECK, _LONGEST_CHECKED_NS, _SLOWED = 0.2, 20e6, 1.25
+_PAUSES_UNTIL_CHECK, _PAUSES_FOR_EACH_CHECK, _SLOWED = 0.2, 10, 1.25  # seconds; times its cost; a ratio
 _RESULT_FLAGS = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
 
 
@@ -272,7 +272,9 @@ class Replayer:
 
     def _has_slowed(self) -> bool:
         """Many short pauses can lower the clock as one long one does. Only the first variant's time shows that."""
-        if self._device.paused_seconds < _PAUSES_UNTIL_CHECK or self._fastest_ns > _LONGEST_CHECKED_NS:
+        if self._fastest_ns == math.inf:  # a first time at a low clock would pass for the usual one
+            return not self._device.is_awake
+        if self._device.paused_seconds < max(_PAUSES_UNTIL_CHECK, _PAUSES_FOR_EACH_CHECK * self._fastest_ns / 1e9):
             return False
         has_slowed = all(self._run([Turn(0)])[0] > _SLOWED * self._fastest_ns for _ in range(3))
         self._device.paused_seconds = 0
@@ -281,14 +283,16 @@ class Replayer:
     def _wake(self) -> None:
         """Keeps the GPU busy with the first variant. Short submits with pauses would leave its clock low."""
         batch, until = 1, time.monotonic() + _WAKING_SECONDS
-        while (began := time.monotonic()) < until:
-            self._run([Turn(0, batch=batch)])
+        while True:
+            began, [latest] = time.monotonic(), self._run([Turn(0, batch=batch)])
+            if time.monotonic() >= until:
+                break
             # By the whole submit, since restoring its data can take far longer than the dispatch.
             if time.monotonic() - began < _SHORT_SUBMIT_SECONDS:
                 batch = min(2 * batch, _LARGEST_WAKING_BATCH)
-        self._device.has_idled = False
-        if self._fastest_ns <= _LONGEST_CHECKED_NS:  # what waking has not cured must not make it wake again and again
-            self._fastest_ns = min(self._run([Turn(0)])[0] for _ in range(2))
+        self._device.note_waking()
+        # What waking has not cured must not make it wake again and again.
+        self._fastest_ns = min(self._run([Turn(0)])[0] for _ in range(2)) if batch > 1 else latest
 
     def _run(self, turns: Sequence[Turn]) -> list[float]:
         recorded = [self._recorded.get(turn) or self._record(turn) for turn in turns]

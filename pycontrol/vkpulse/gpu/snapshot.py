@@ -52,6 +52,9 @@ _ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, 
 _NPY_DAMAGE = (ValueError, TypeError, LookupError, SyntaxError, TokenError, RecursionError)
 
 
+MUCH_SLOWER = 1.5  # a replay that takes this many times as long as the program's own execution says little about it
+
+
 class Origin(Struct, frozen=True, omit_defaults=True):
     """Where a dispatch was lifted from. Its name is the kernel's."""
 

@@ -103,6 +103,27 @@ def test_a_gpu_that_a_light_load_has_slowed_is_woken_once(monkeypatch, tmp_path,
         assert (times, replayer._wake.call_count) == ([100, 100, last, last], 1)
 
 
+@pytest.mark.parametrize("fast_ns", [100, 50e6])
+def test_a_clock_that_fell_before_the_first_time_is_not_taken_for_the_usual_one(monkeypatch, tmp_path, fast_ns):
+    dispatch, content = doubling(tmp_path)
+    monkeypatch.setattr("vkpulse.gpu.replay._WAKING_SECONDS", 0.05)
+    with in_process(dispatch) as device:
+        replayer, clock = Replayer(device, [dispatch], content), {"ns": 5 * fast_ns}
+
+        def governed(turns):
+            if turns[0].batch > 1:
+                clock["ns"] = fast_ns
+            return [clock["ns"]]
+
+        monkeypatch.setattr(replayer, "_run", governed)
+        monkeypatch.setattr(type(device), "is_idle", False)
+        monkeypatch.setattr(type(device), "is_awake", False)
+        replayer.wakes, device.has_idled = True, False
+        assert replayer.run([Turn(0)]) == [fast_ns]
+        clock["ns"], device.paused_seconds = 5 * fast_ns, 1
+        assert replayer.run([Turn(0)]) == [fast_ns]
+
+
 def test_a_gpu_that_was_idle_is_kept_busy_before_it_is_timed(monkeypatch, tmp_path):
     dispatch, content = doubling(tmp_path)
     monkeypatch.setattr("vkpulse.gpu.device._IDLE_SECONDS", math.inf)

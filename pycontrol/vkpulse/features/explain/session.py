@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 DEFAULT_TIMEOUT = 300.0  # lavapipe can take minutes to compile a large kernel with probes
 
-_WARMER, _SLOWER = 1.25, 1.5
+_WARMER = 1.25
 # Of bench's settings, those that say how to compile a shader and what to give it.
 _INPUTS = (
     *("entry", "defines", "constants", "workgroups", "groups", "invocations", "buffers", "images", "values", "seed"),
@@ -87,10 +87,12 @@ class Explainer(Session):
 
 def in_program(alone_ns: float, found: "Explanation") -> str:
     """A replay that takes another time than the program did may have another limit too."""
+    from vkpulse.gpu.snapshot import MUCH_SLOWER
+
     remark = ""
     if alone_ns > _WARMER * found.median_ns and not found.cold:
-        remark = " Its data may have been out of the caches there: try --cold."
-    elif found.median_ns > _SLOWER * alone_ns:
+        remark = " The GPU's clock may have been low there, or its data out of the caches: try --cold."
+    elif found.median_ns > MUCH_SLOWER * alone_ns:
         cause = "Its data may have been cached there" if found.cold else "The GPU may be busy, or its clock low"
         remark = f" {cause}, so the replay's limit may not be the program's."
     return f"In its program it took {duration(alone_ns)}.{'' if found.on_cpu else remark}"

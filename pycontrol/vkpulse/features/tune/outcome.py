@@ -14,10 +14,10 @@ from vkpulse.features.tune.search import Finalist, Search, describe
 from vkpulse.features.tune.space import SUBGROUP, Setting, Space, name_of
 from vkpulse.features.tune.trial import RejectedError
 from vkpulse.gpu.description import Dispatch
+from vkpulse.gpu.snapshot import MUCH_SLOWER
 from vkpulse.gpu.tuning import Winner
 from vkpulse.text import duration, grid
 
-_MUCH_SLOWER = 1.5
 _MOST_LISTED = 64  # values of one parameter
 
 
@@ -57,7 +57,7 @@ def unlike_the_program(found: KernelTuning, cases: list[Case], device: str) -> s
     """A gain on a replay that is much slower than the program's own execution may be one of the replay alone."""
     shapes = found.best.shapes if found.best and found.has_gain else []
     for origin, shape in zip((each.snapshot.origin for each in cases if each.timed), shapes, strict=False):
-        if origin.device == device and origin.alone_ns and shape.original_ns > _MUCH_SLOWER * origin.alone_ns:
+        if origin.device == device and origin.alone_ns and shape.original_ns > MUCH_SLOWER * origin.alone_ns:
             return (
                 f"In its program it took only {duration(origin.alone_ns)}, perhaps with its data in the caches. "
                 "Check the gain by the program's own timer."
