@@ -115,6 +115,9 @@ def nothing(folder: Path, arguments: argparse.Namespace) -> None:
 
 
 def program(command: list[str], folder: Path, arguments: argparse.Namespace) -> None:
+    if arguments.tuned:
+        time_tuned(command, arguments.tuned, arguments)
+        return
     began = time.monotonic()
     # The program reads how many more inferences to run.
     result = tune(command=["sh", "-c", 'echo 30 | "$@"', "sh", *command], seconds=arguments.time)
@@ -137,9 +140,8 @@ def time_tuned(command: list[str], path: Path, arguments: argparse.Namespace) ->
     print(f"By its own timer, it takes {mean:.3f} ± {margin:.3f} of the time when tuned.")
     samples = np.array([each["sample"] for each in answers])
     apart = f"apart by {np.ptp(samples, axis=0).max() / abs(samples).max():.1e} of the largest, in a sample"
-    print(
-        "Its outputs are", "the same to the bit." if len({each["checksum"] for each in answers}) == 1 else f"{apart}."
-    )
+    are_equal = len({each["checksum"] for each in answers}) == 1
+    print(f"Its outputs are {'the same to the bit' if are_equal else apart}.")
 
 
 def ncnn(folder: Path, arguments: argparse.Namespace) -> None:
@@ -157,6 +159,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int)
     parser.add_argument("--jobs", type=int, default=1, help="searches at once, which disturb each other")
     parser.add_argument("--time", type=float, default=60, help="seconds for the search in a program")
+    parser.add_argument("--tuned", type=Path, help="a file to time a program with, in place of a search")
     parser.add_argument("--model", default="model.gguf", help="for llama.cpp")
     parser.add_argument("--tokens", default="1", help="that llama.cpp decodes at once: 1 generates, 512 is a prompt")
     parser.add_argument("--small", action="store_true", help="sizes for a driver that runs on the CPU")
