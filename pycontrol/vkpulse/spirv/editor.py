@@ -13,7 +13,9 @@ from vkpulse.spirv.opcodes import (
     FunctionControl,
     LoopControl,
     MemoryModel,
+    MemorySemantics,
     Op,
+    Scope,
     SelectionControl,
     StorageClass,
 )
@@ -276,6 +278,10 @@ class Code:
 
     def call(self, function: int, *arguments: int) -> None:
         self.typed(Op.FunctionCall, self.editor.void, function, *arguments)
+
+    def workgroup_barrier(self) -> None:
+        semantics = MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory
+        self.do(Op.ControlBarrier, *map(self.editor.number, (Scope.Workgroup, Scope.Workgroup, semantics)))
 
     def built_in(self, which: int) -> list[int]:
         variable, type_ = self.editor.built_in(which)

@@ -21,7 +21,6 @@ from vkpulse.spirv.opcodes import (
     ExecutionModel,
     Glsl,
     MemoryModel,
-    MemorySemantics,
     Op,
     Scope,
     StorageClass,
@@ -226,8 +225,7 @@ def shared_shader(width: int, loads: int = 16, rounds: int = 32) -> RoofShader:
         own = code.typed(Op.CompositeConstruct, type_, *[index] * width) if width > 1 else index
         for offset in range(0, length, WORKGROUP_SIZE):
             code.store(element(index, offset), own)
-        semantics = MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory
-        code.do(Op.ControlBarrier, *map(editor.number, (Scope.Workgroup, Scope.Workgroup, semantics)))
+        code.workgroup_barrier()
         with code.repeat(editor.number(rounds)) as round_:
             first = code.by(Op.UMod, code.uint(Op.IAdd, index, code.by(Op.IMul, round_, 32)), _SHARED_ELEMENTS)
             sum_ = code.typed(Op.Load, type_, total)

@@ -8,7 +8,6 @@ from vkpulse.spirv.opcodes import (
     BuiltIn,
     Decoration,
     MemoryAccess,
-    MemorySemantics,
     Op,
     Scope,
     StorageClass,
@@ -57,7 +56,7 @@ class SharedMemory:
 
         for variable in unset:
             fill(variable, definitions[self._types[variable]], [], own, out.larger(invocations, alone[1]))
-        _barrier(out)
+        out.workgroup_barrier()
 
     def first_invocations(self, out: Code, condition: int) -> int:
         """Its value of the condition. The whole workgroup has to get here."""
@@ -75,18 +74,18 @@ class SharedMemory:
                 self._pointer(out, variable, type_, *[self._editor.number(0)] * depth),
                 out.test(Op.IEqual, own, self._editor.number(0)),
             )
-            _barrier(out)
+            out.workgroup_barrier()
             kept = self._load(out, type_, scalar)
-            _barrier(out)
+            out.workgroup_barrier()
             with out.when(is_first):
                 self._store(out, scalar, out.typed(Op.Select, type_.result, out.nonzero(out.parameters[0]), yes, no))
-            _barrier(out)
+            out.workgroup_barrier()
             is_set = out.test(_SCALARS[type_.opcode], self._load(out, type_, scalar), no)
             out.store(self._agreed, out.only_if(is_set))
-            _barrier(out)
+            out.workgroup_barrier()
             with out.when(is_first):
                 self._store(out, scalar, kept)
-            _barrier(out)
+            out.workgroup_barrier()
         return out.id
 
     def _borrowed_scalar(self) -> tuple[int, Instruction, int]:
@@ -129,9 +128,3 @@ class SharedMemory:
 def _is_scalar(type_: Instruction) -> bool:
     """Floats with an encoding of their own cannot be compared."""
     return type_.opcode in _SCALARS and not (type_.opcode == Op.TypeFloat and len(type_.operands) > 2)
-
-
-def _barrier(out: Code) -> None:
-    scope = out.editor.number(Scope.Workgroup)
-    ordering = out.editor.number(MemorySemantics.AcquireRelease | MemorySemantics.WorkgroupMemory)
-    out.do(Op.ControlBarrier, scope, scope, ordering)
