@@ -51,6 +51,12 @@ uint64_t farthest_jump(const ChunkReader& from, const schema::Mark& latest, int6
     return good;
 }
 
+bool continues_call(const RecordView& record) {
+    return record.type == schema::Returned::kType ||
+           (record.type == schema::Submit::kType &&
+            (read_as<schema::Submit>(record.fixed).flags & schema::Submit::kFirstOfCall) == 0);
+}
+
 constexpr uint64_t kForExecution = 70;  // Bytes of a report's peak memory.
 
 // Executions that differ in variant or label also have a cell each.
@@ -105,15 +111,11 @@ class Pass {
         Unpacker unpacker;
         std::optional<schema::Mark> mark;
         uint64_t stretches = 0;
-        uint64_t stretch_end = 0;
+        int64_t stretch_left = 0;
         uint64_t next_jump = 0;
         while (!gives_up()) {
             const uint64_t at = reader_.offset();
             if (at + kEnding >= reader_.stream_end()) thinner.keep_the_rest();
-            if (!keeps_all && !mark && at >= stretch_end) {
-                thinner.begin_stretch(stretches++);
-                stretch_end = at + kStretchBytes;
-            }
             if (!keeps_all && at >= next_jump && thinner.wanted_time() != 0)
                 next_jump = jump(thinner, mark) + kCommandListSpan;
             const auto chunk = reader_.next_chunk();
@@ -121,6 +123,12 @@ class Pass {
             if (at / kCommandListSpan != reader_.offset() / kCommandListSpan) meanwhile_();
             found.damaged |= !unpacker.unpack(*chunk, reader_.is_packed(), [&](const RecordView& record) {
                 if (record.type == schema::Mark::kType) mark = read_as<schema::Mark>(record.fixed);
+                // By records, since a chunk can be many stretches long.
+                if (!keeps_all && !mark && stretch_left <= 0 && !continues_call(record)) {
+                    thinner.begin_stretch(stretches++);
+                    stretch_left = kStretchBytes;
+                }
+                stretch_left -= static_cast<int64_t>(record.size());
                 keeps_all ? keep(record) : thinner.add(record);
             });
         }

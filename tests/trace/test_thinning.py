@@ -12,10 +12,13 @@ from support.synthetic import ORIGIN, Synthetic, chain, chunk, record
 from vkpulse import _decoder
 from vkpulse.analysis.phase import WHOLE_RUN, Phase
 from vkpulse.export import export
+from vkpulse.features.diff.findings import compare_runs
 from vkpulse.features.diff.runs import run_of
 from vkpulse.features.profile.analysis import analyse, open_for_report
+from vkpulse.features.profile.findings import cost_sentence, period_finding
 from vkpulse.features.profile.json_report import report_json
 from vkpulse.features.profile.terminal import print_report
+from vkpulse.target.recording import Recording
 from vkpulse.trace import open_trace, read_trace
 from vkpulse.trace.records import stream_header
 
@@ -92,6 +95,49 @@ def test_estimates_for_thinned_time_follow_a_program_that_changes(tmp_path):
         assert report["named"][name]["thinned"] > SUBMITS / 2
         assert low <= truth <= high
         assert report["named"][name]["total_ns"] == pytest.approx(truth, rel=0.15)
+
+
+def test_pauses_in_thinned_time_are_not_taken_for_waits_on_submits(tmp_path):
+    program = Synthetic()
+    steps = chain(program.work("a", 10_000))
+    for index in range(SUBMITS):
+        program.submit(steps, index * EVERY + index // 2500 * 10**9)
+    (path := tmp_path / "t.vkp").write_bytes(program.to_bytes())
+    whole, thinned = (analyse(open_trace(path, memory=memory)) for memory in (10**9, LITTLE))
+    truth, device = whole.devices[0], thinned.devices[0]
+    assert device.idle_by_cause["cpu"] == pytest.approx(truth.idle_by_cause["cpu"], rel=0.01)
+    assert device.round_trips.time == pytest.approx(truth.round_trips.time, rel=0.02)
+    assert truth.round_trips.time > 0
+    assert "(longest: ≥" in period_finding(thinned, device)
+    assert "(longest: 1.00 s" in period_finding(whole, truth)
+    assert cost_sentence(thinned).endswith(" that have detail.")
+    assert cost_sentence(whole).endswith(" of the run.")
+
+
+def test_phase_inside_a_gap_is_not_said_to_have_no_work(timed):
+    trace = open_trace(timed, memory=LITTLE)
+    begin = int(trace.thinned.begin[(trace.thinned.end - trace.thinned.begin).argmax()])
+    phase = Phase(f"{begin + 10**6}ns", f"{begin + 3 * 10**6}ns")
+    (device,) = reported(trace, phase)["devices"]
+    assert device["finding"] == "No GPU work is known in this phase, of which 2.00 ms have no detail."
+    assert device["left_out_ns"] == 2 * 10**6
+    diff = compare_runs([run_of(open_trace(timed), "old", phase)], [run_of(trace, "new", phase)])
+    assert diff.finding == "Nothing could be compared: new shows no kernel, and lacks 2.00 ms."
+    assert diff.warnings[0].startswith("new lacks 2.00 ms of this phase")
+    diff = compare_runs([run_of(open_trace(timed), "old")], [run_of(trace, "new")])
+    assert diff.warnings == ["new was thinned. Its counts are exact, but its totals get no verdict."]
+
+
+def test_recording_stays_within_its_limit_however_large_the_chunks(timed, tmp_path):
+    records = [each[8:] for each in long_run().chunks]  # without their chunks' headers
+    largest, step = 0, len(records) // 12
+    with Recording(path := tmp_path / "r.vkp", 10**6) as recording:
+        recording.begin(ORIGIN)
+        for start in range(0, len(records), step):
+            recording.write(chunk(b"".join(records[start : start + step])), ORIGIN)
+            largest = max(largest, path.stat().st_size)
+    assert largest <= 10**6 < timed.stat().st_size / 2
+    assert reported(open_trace(path))["named"]["b"]["count"] == SUBMITS
 
 
 def test_device_without_timestamps_keeps_its_counts(tmp_path):

@@ -60,6 +60,7 @@ class Recording:
     def write(self, chunks: bytes, until: int) -> None:
         self._until = until
         if chunks:
+            self._make_room(len(chunks))
             self._append(chunks)
         assert self._file is not None
         if not os.fstat(self._file).st_nlink:
@@ -67,11 +68,17 @@ class Recording:
         if self._draft:
             self._output.install(self._draft, grows=True)
             self._draft = None
-        if self._end > max(_LEAST_MAX_SIZE * 3 // 4, self._thinned_to * 9 // 8):
-            with self._explaining():
-                limit = min(self._max_size, (self._end + shutil.disk_usage(self._output.folder).free) // 2)
-                if self._end > limit * 3 // 4:
-                    self._thin(self._file, limit)
+        self._make_room(0)
+
+    def _make_room(self, more: int) -> None:
+        assert self._file is not None
+        if self._draft or self._end <= self._thinned_to * 9 // 8 or self._end + more <= _LEAST_MAX_SIZE * 3 // 4:
+            return
+        self._require_untouched(self._file)
+        with self._explaining():
+            limit = min(self._max_size, (self._end + shutil.disk_usage(self._output.folder).free) // 2)
+            if self._end + more > limit * 3 // 4:
+                self._thin(self._file, limit)
 
     def _thin(self, old: int, limit: int) -> None:
         """A thinned copy takes the file's name. A trace is smaller than the memory that its analysis takes."""

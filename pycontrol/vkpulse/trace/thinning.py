@@ -44,9 +44,10 @@ def describe_thinning(trace: Trace, *, is_sampled: bool, counts_are_whole: bool)
     thinned, submits = trace.thinned, trace.thinned.submits
     dropped = int(submits.calls[summed[submits.gap]].sum())
     part = dropped / max(dropped + int(trace.batches.first_of_call.sum()), 1)
+    length = duration((thinned.end - thinned.begin)[summed].sum()) + " of all processes" * (len(trace.processes) > 1)
     return [
         f"The trace was thinned to {'fit into memory' if is_sampled else 'stay within its size limit'}: "
-        f"{duration((thinned.end - thinned.begin)[summed].sum())} with {dropped:,} submits ({percent(part)}) have only "
+        f"{length} with {dropped:,} submits ({percent(part)}) have only "
         f"sums. Counts of dispatches, passes, copies and submits {'are exact' if counts_are_whole else 'have them'}, "
         "and their totals and busy time include that work. All else, such as medians, shapes, labels and frames, "
         "covers only the rest."

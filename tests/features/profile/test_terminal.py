@@ -106,7 +106,7 @@ def test_cost_is_a_part_of_the_time_that_was_recorded():
     program.add("Gap", begin=ORIGIN, end=ORIGIN + 900 * MS)
     program.add("Upkeep", cost=10 * MS)
     program.submit([program.work("k", 99 * MS)], 900 * MS, start=901 * MS, seen_after=0)
-    assert "cost about 10.0 ms, 10.0% of the run" in sentences(program)
+    assert "cost about 10.0 ms, 10.0% of the 100 ms that have detail" in sentences(program)
 
 
 def test_gpu_that_did_work_is_not_idle_all_the_time():

@@ -93,7 +93,7 @@ def compare_runs(
         new=[run.name for run in new],
         floor=changes.noise.floor,
         method=_method(changes),
-        warnings=[*flaws, *overlap, *_other_conditions(changes)],
+        warnings=[*flaws, *overlap, *dict.fromkeys(_gaps([*old, *new])), *_other_conditions(changes)],
         kernels=changes.kernels,
         renamed=changes.renamed,
         totals=changes.totals,
@@ -104,6 +104,9 @@ def compare_runs(
 
 def _finding(changes: Changes) -> str:
     kernels, busy = changes.kernels, changes.totals.busy_ns
+    for run in (*changes.old, *changes.new):
+        if run.left_out and not run.kernels:
+            return f"Nothing could be compared: {run.name} shows no kernel, and lacks {duration(run.left_out)}."
     if not kernels:
         narrowed = changes.old[0].report.phase != Phase()
         return f"Neither side ran any kernel{' in the chosen phase' * narrowed}."
@@ -162,6 +165,18 @@ def _flaws(run: Run) -> Iterator[str]:
         yield f"{run.name} is from --lines or --replace, so its times are not the program's own."
     if not all(device.has_timestamps for device in run.report.devices):
         yield f"{run.name} is from a device without timestamps, so only counts can be compared."
+
+
+def _gaps(runs: Sequence[Run]) -> Iterator[str]:
+    """Unlike a flaw, these leave the time of an execution as good as it was."""
+    for run in runs:
+        if run.left_out and run.report.phase != Phase():
+            yield (
+                f"{run.name} lacks {duration(run.left_out)} of this phase, which were thinned or not recorded. So its "
+                "counts and totals are too low, and a kernel may only seem to be added or removed."
+            )
+        elif any(device.is_thinned for device in run.report.devices):
+            yield f"{run.name} was thinned. Its counts are exact, but its totals get no verdict."
 
 
 def _uncompared(changes: Changes) -> Iterator[str]:

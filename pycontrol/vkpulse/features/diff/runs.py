@@ -90,6 +90,10 @@ class Run:
         return trace.complete and not (trace.dropped or self.has_holes or trace.lost_devices)
 
     @property
+    def left_out(self) -> int:
+        return max((device.left_out for device in self.report.devices), default=0)
+
+    @property
     def compile_time(self) -> int:
         """Pipelines that were made side by side count once."""
         compiles = self.trace.compiles

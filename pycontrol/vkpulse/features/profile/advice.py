@@ -82,7 +82,7 @@ def _waits(device: DeviceResult) -> Iterator[Advice]:
         in_trips,
     )
     place = longest_idle(device, "cpu")
-    where = f", longest before {shortened(place.after)}" if place and place.after else ""
+    where = f", longest before {shortened(place.after)}" if place and place.after and not device.is_thinned else ""
     yield Advice(
         f"Submit sooner: the GPU waits while the program is busy or asleep{where}. A CPU profiler shows why.",
         device.idle_by_cause.get("cpu", 0) - in_trips,

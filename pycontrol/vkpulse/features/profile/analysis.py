@@ -32,7 +32,7 @@ from vkpulse.features.profile.findings import has_verdict
 from vkpulse.features.profile.lost_devices import device_losses
 from vkpulse.features.profile.nsight import nsight_target
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Period, Report, Startup, without_figures
-from vkpulse.features.profile.thinned import thinned_draws, thinning_notices, with_thinned
+from vkpulse.features.profile.thinned import left_out, thinned_draws, thinning_notices, with_thinned
 from vkpulse.features.profile.waiting import barrier_costs, round_trips, submit_kinds, submit_latencies
 from vkpulse.trace import open_trace
 from vkpulse.trace.ranks import distinct
@@ -285,6 +285,7 @@ def _device(analysed: AnalysedTrace, gpu: int) -> DeviceResult:
         idle_by_cause=idle_by_cause(trace, timeline, analysed.steady if has_startup else phase, gpu, stalls),
         round_trips=round_trips(trace, timeline, steady_work if has_startup else working),
         creations=creations_of(trace, timeline, phase, gpu, bubbles, kernels),
+        left_out=left_out(analysed),
     )
 
 

@@ -105,11 +105,13 @@ def profiling_cost(trace: Trace, model: Model) -> Cost:
     # The lost overlap of a batch includes the time of its timestamps.
     sampling = np.maximum(batches.cost, model.lost_overlap * overlaps).sum()
     end = max(int(column.max(initial=0)) for column in (batches.returned, batches.seen, batches.end))
+    missing = busy_time(*trace.holes.clip(0, end))
     return Cost(
         time=round(sampling) + trace.upkeep,
         possible_lost_overlap=round(
             float((cells.time * (1 - longest_part[sites.overlap_set[cells.site]]))[unknown].sum())
         ),
         # What profiling cost while nothing was recorded is unknown.
-        run=end - busy_time(*trace.holes.clip(0, end)),
+        run=end - missing,
+        partial=missing > 0 or trace.thinned is not None,
     )

@@ -64,6 +64,8 @@ def _finding(
     if not device.kernels and not device.usage.busy:
         if device.submits:
             return [f"{counted(device.submits, 'submit')} held no GPU work."]
+        if device.left_out and phase != WHOLE_RUN:
+            return [f"No GPU work is known in this phase, of which {duration(device.left_out)} have no detail."]
         return ["No GPU work ran." if phase == WHOLE_RUN else "No GPU work ran in this phase."]
     if not device.kernels:
         return [f"No kernel started, but the GPU was busy for {duration(device.usage.busy)}."]
@@ -109,6 +111,10 @@ def longest_idle(device: DeviceResult, cause: str) -> BubblePlace | None:
     return max(places, key=lambda place: place.longest, default=None)
 
 
+def longest_text(device: DeviceResult, place: BubblePlace) -> str:
+    return "≥" * device.is_thinned + duration(place.longest)
+
+
 def _why_idle(device: DeviceResult) -> str:
     cause = device.main_idle_cause
     if cause is None:
@@ -116,7 +122,7 @@ def _why_idle(device: DeviceResult) -> str:
     if not (place := longest_idle(device, cause)):
         return f", mostly {IDLE_REASONS[cause]}"
     where = f", before {shortened(place.after)}" if place.after else ""
-    return f", mostly {IDLE_REASONS[cause]} (longest: {duration(place.longest)}{where})"
+    return f", mostly {IDLE_REASONS[cause]} (longest: {longest_text(device, place)}{where})"
 
 
 def leading_share(device: DeviceResult, kernel: KernelResult) -> float:
@@ -215,7 +221,8 @@ def cost_sentence(report: Report) -> str:
     cost = report.cost
     sentence = f"Profiling ({', then '.join(report.modes) or 'auto'}) cost about {duration(cost.time)}"
     if cost.run:
-        sentence += f", {percent(cost.time / cost.run, 1)} of the run"
+        whole = f"the {duration(cost.run)} that have detail" if cost.partial else "the run"
+        sentence += f", {percent(cost.time / cost.run, 1)} of {whole}"
     if cost.possible_lost_overlap:
         sentence += f", and up to {duration(cost.possible_lost_overlap)} more in lost overlap"
     return sentence + "."

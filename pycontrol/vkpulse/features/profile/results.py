@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # a feature is imported only for a trace that has its data
     from vkpulse.features.sensors.analysis import SensorResult
 
 _CREATION_KEYS = in_ns("start", "duration", "put_off", "stall", title="name", is_even_part="even_part")
+_DEVICE_KEYS = in_ns("unexplained_wait", "busy_margin", "left_out", creations="pipelines")
 _CREATIONS_KEYS = in_ns("time", "stall", "before_first_work", hits="cache_hits", misses="cache_misses")
 
 
@@ -174,6 +175,7 @@ class Cost(Struct, frozen=True, rename=in_ns("time", "possible_lost_overlap", "r
     time: int
     possible_lost_overlap: int  # at most this much more
     run: int
+    partial: bool = False  # all three are of the time that the trace has in detail, which is not the whole run
 
 
 @also_dataclass
@@ -229,7 +231,7 @@ class Period(Struct, frozen=True):
 
 
 @also_dataclass
-class DeviceResult(Struct, frozen=True, rename=in_ns("unexplained_wait", "busy_margin", creations="pipelines")):
+class DeviceResult(Struct, frozen=True, rename=_DEVICE_KEYS):
     gpu: Gpu
     has_timestamps: bool
     estimated: bool
@@ -254,6 +256,7 @@ class DeviceResult(Struct, frozen=True, rename=in_ns("unexplained_wait", "busy_m
     idle_by_cause: dict[str, int]  # after start-up, by Cause or "compiling"
     round_trips: RoundTrips  # after start-up
     creations: Creations | None
+    left_out: int = 0  # of the phase, which no figure covers: it was not recorded, or its sums cannot be split
     features: dict[str, Any] = field(default_factory=dict)  # the results of those in FEATURES, by name
     period: Period | None = None  # None where that is the whole phase
     # Graphics pipelines that --lines or --replace chose, in a run that did not count their draws.
@@ -262,6 +265,10 @@ class DeviceResult(Struct, frozen=True, rename=in_ns("unexplained_wait", "busy_m
     @property
     def all_kernels(self) -> list[KernelResult]:
         return [*self.kernels, *self.uncounted]
+
+    @property
+    def is_thinned(self) -> bool:
+        return any(kernel.thinned for kernel in self.kernels)
 
     @property
     def in_period(self) -> "DeviceResult":

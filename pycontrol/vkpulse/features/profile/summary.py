@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from vkpulse.features.draws.text import pipeline_table
 from vkpulse.features.profile import waiting_tables
-from vkpulse.features.profile.findings import IDLE_REASONS, has_verdict, longest_idle
+from vkpulse.features.profile.findings import IDLE_REASONS, has_verdict, longest_idle, longest_text
 from vkpulse.features.profile.kernel_tables import kernel_cells, kernel_row
 from vkpulse.features.profile.results import DeviceResult, KernelResult, Report
 from vkpulse.render.advice import Advice
@@ -52,8 +52,8 @@ def _time_rows(device: DeviceResult) -> Iterator[Row]:
     usage, mark = device.usage, "~" * device.estimated
     whole = usage.busy + usage.idle
 
-    def row(name: str, time: int, longest: int | None = None, style: str = "") -> Row:
-        cells = [mark + percent(time / whole, 1), duration(longest) if longest else "", mark + duration(time)]
+    def row(name: str, time: int, longest: str = "", style: str = "") -> Row:
+        cells = [mark + percent(time / whole, 1), longest, mark + duration(time)]
         return Row(name, cells, style)
 
     busy, idle = busy_and_idle(device)
@@ -65,7 +65,7 @@ def _time_rows(device: DeviceResult) -> Iterator[Row]:
     for cause, time in sorted(device.idle_by_cause.items(), key=lambda item: -item[1]):
         if time > _WORTH_A_ROW * whole and device.has_timestamps:
             place = longest_idle(device, cause)
-            yield row(f"  {IDLE_REASONS[cause]}", time, place.longest if place else None, "dim")
+            yield row(f"  {IDLE_REASONS[cause]}", time, longest_text(device, place) if place else "", "dim")
 
 
 def _kernel_table(page: Page, device: DeviceResult, most: int) -> None:

@@ -12,7 +12,7 @@ from vkpulse.analysis.verdict import student_t
 from vkpulse.features.profile.results import DeviceResult, KernelResult, without_figures
 from vkpulse.text import duration
 from vkpulse.trace.ranks import distinct
-from vkpulse.trace.tables import COLD, Bools, Floats, Thinned
+from vkpulse.trace.tables import COLD, Bools, Floats, Ints, Thinned, Trace
 
 _ONE_STRETCH = 0.5  # the relative error assumed where nothing tells how stretches differ
 _LEAST = 0.01
@@ -34,12 +34,27 @@ def thinning_notices(analysed: AnalysedTrace) -> list[str]:
     if (thinned := analysed.trace.thinned) is None:
         return []
     phase, others = analysed.phase, ~summed_gaps(analysed, thinned)
-    left_out = busy_time(*(times[others].clip(phase.start, phase.end) for times in (thinned.begin, thinned.end)))
+    lacking = busy_time(*(times[others].clip(phase.start, phase.end) for times in (thinned.begin, thinned.end)))
     sentence = (
-        f"All figures of this phase, counts too, leave out {duration(left_out)} that were thinned or not read. "
+        f"All figures of this phase, counts too, leave out {duration(lacking)} that were thinned or not read. "
         "The sums of thinned time cannot be split by label or time."
     )
-    return [sentence] if left_out else []
+    return [sentence] if lacking else []
+
+
+def left_out(analysed: AnalysedTrace) -> int:
+    """The time in the phase of which no figure knows: it was not recorded, or has only sums that do not belong."""
+    trace, phase = analysed.trace, analysed.phase
+    summed = summed_gaps(analysed, trace.thinned) if trace.thinned else np.zeros(0, bool)
+    return busy_time(*_missing_without(trace, summed).clip(phase.start, phase.end))
+
+
+def _missing_without(trace: Trace, gaps: Bools) -> Ints:
+    """The begins and the ends of the missing times, other than these gaps of thinning."""
+    others = set(trace.missing)
+    if thinned := trace.thinned:
+        others -= set(zip(thinned.begin[gaps].tolist(), thinned.end[gaps].tolist(), strict=True))
+    return np.array([*others], np.int64).reshape(-1, 2).T
 
 
 def with_thinned(analysed: AnalysedTrace, device: DeviceResult) -> DeviceResult:
@@ -104,31 +119,40 @@ def with_thinned(analysed: AnalysedTrace, device: DeviceResult) -> DeviceResult:
     own_submits = submits.calls * (gaps[submits.gap] & (submits.gpu == gpu))
     worked = sum_by(submits.gap, own_submits, len(gaps)) > 0
     # Where a recording had a gap of its own, nothing says that the GPU was idle.
-    lost = set(trace.missing) - set(zip(thinned.begin.tolist(), thinned.end.tolist(), strict=True))
-    begins, ends = np.array([*lost], np.int64).reshape(-1, 2).T
+    begins, ends = _missing_without(trace, np.ones_like(gaps))
     length = busy_time(np.append(begins, thinned.begin[worked]), np.append(ends, thinned.end[worked]))
     length -= busy_time(begins, ends)
+    more_submits = own_submits.sum() / max(device.submits, 1)
     # Without timestamps, busy time goes by the submits.
-    growth = more.sum() / kept_warm.sum() if kept_warm.any() else own_submits.sum() / max(device.submits, 1)
+    growth = more.sum() / kept_warm.sum() if kept_warm.any() else more_submits
     busy = round(min(growth * max(device.usage.busy - (kept_total - kept_warm).sum(), 0), length))
 
     def widened(usage: Usage) -> Usage:
         return replace(usage, busy=usage.busy + busy, idle=usage.idle + length - busy)
 
-    # Idle time is taken to have the same causes as in the detail.
-    idle = (device.steady or device.usage).idle
-    more_idle = 1 + (length - busy) / idle if idle else 1
-    trips = device.round_trips
     return replace(
-        device,
-        idle_by_cause={cause: round(time * more_idle) for cause, time in device.idle_by_cause.items()},
-        round_trips=replace(trips, count=round(trips.count * more_idle), time=round(trips.time * more_idle)),
+        _with_idle_causes(device, length - busy, more_submits),
         estimated=True,
         submits=device.submits + int(own_submits.sum()),
         usage=widened(device.usage),
         steady=device.steady and widened(device.steady),
         busy_margin=round(float(np.linalg.norm(margin))),
         kernels=sorted(results.values(), key=lambda result: (-(result.total or 0), -result.count)),
+    )
+
+
+def _with_idle_causes(device: DeviceResult, more_idle: int, more_submits: float) -> DeviceResult:
+    """Stretches are cut by bytes, so the kept ones miss most long pauses. These are what the other causes leave."""
+    causes, trips = device.idle_by_cause, device.round_trips
+    for_cpu = causes.get("cpu", 0)
+    others = max((device.steady or device.usage).idle - for_cpu, 0)
+    growth = min(more_submits, more_idle / max(others, 1))
+    for_cpu += round(more_idle - growth * others)
+    in_trips = min(round(trips.time * (1 + more_submits)), for_cpu)
+    return replace(
+        device,
+        idle_by_cause={cause: round(time * (1 + growth)) for cause, time in causes.items()} | {"cpu": for_cpu},
+        round_trips=replace(trips, count=round(trips.count * (1 + more_submits)), time=in_trips),
     )
 
 

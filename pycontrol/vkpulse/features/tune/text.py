@@ -88,11 +88,12 @@ def _show(page: Page, kernel: KernelTuning) -> None:
     if not kernel.tried:
         return
     varied = ", ".join(f"{name} {_values(values)}" for name, values in kernel.space.items())
+    dropped = ", ".join(kernel.dropped)
     tried, stop = counted(kernel.tried, "setting"), _STOPS[kernel.stopped or "time"]
     page.paragraph(
         f"Tried {tried} and rejected {kernel.rejected:,}, until {stop}."
         + f" The space has {kernel.points:,}: {varied}." * bool(varied)
-        + f" No other value was right for {', '.join(kernel.dropped)}." * bool(kernel.dropped),
+        + f" Other tries went to {dropped}, for which no other value was right." * bool(dropped),
         "dim",
         "  ",
     )
