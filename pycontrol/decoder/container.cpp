@@ -121,16 +121,18 @@ class Pass {
             const auto chunk = reader_.next_chunk();
             if (!chunk) break;
             if (at / kCommandListSpan != reader_.offset() / kCommandListSpan) meanwhile_();
+            // Stretches go by the file's bytes, but a long chunk holds many of them.
+            const bool is_long = chunk->size() > kStretchBytes;
             found.damaged |= !unpacker.unpack(*chunk, reader_.is_packed(), [&](const RecordView& record) {
                 if (record.type == schema::Mark::kType) mark = read_as<schema::Mark>(record.fixed);
-                // By records, since a chunk can be many stretches long.
                 if (!keeps_all && !mark && stretch_left <= 0 && !continues_call(record)) {
                     thinner.begin_stretch(stretches++);
                     stretch_left = kStretchBytes;
                 }
-                stretch_left -= static_cast<int64_t>(record.size());
+                if (is_long) stretch_left -= static_cast<int64_t>(record.size());
                 keeps_all ? keep(record) : thinner.add(record);
             });
+            if (!is_long) stretch_left -= static_cast<int64_t>(reader_.offset() - at);
         }
         thinner.finish();
         end_block();
