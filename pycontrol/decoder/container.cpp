@@ -247,6 +247,7 @@ Container read_container(int file, uint64_t size, const Window& window, uint64_t
             plan.edges[2] = origin + std::min(*window.end, kLongestTrace);
             plan.edges[3] = plan.edges[2] + margin;
         }
+        bytes.size = size;  // Reading to the end lowers it, and the file may have grown since.
         // What is still too large in the end consists of definitions.
         Pass pass(bytes, plan, passes < kMostPasses ? memory : UINT64_MAX, is_whole || passes == 1, meanwhile);
         pass.found.is_sampled = plan.stride > 1;

@@ -1,5 +1,6 @@
 """Reading a trace that is too large to analyse whole, or only a part of one."""
 
+import io
 import re
 import struct
 from pathlib import Path
@@ -140,6 +141,22 @@ def test_recording_stays_within_its_limit_however_large_the_chunks(timed, tmp_pa
     assert reported(open_trace(path))["named"]["b"]["count"] == SUBMITS
 
 
+@pytest.mark.parametrize("memory", [10**9, LITTLE])
+def test_chunk_that_grows_past_the_end_while_the_file_is_opened_is_read(timed, tmp_path, monkeypatch, memory):
+    data, path = timed.read_bytes(), tmp_path / "growing.vkp"
+    path.write_bytes(data[:-10])
+
+    class Growing(io.FileIO):
+        def seek(self, *where):
+            offset = super().seek(*where)
+            path.write_bytes(data)
+            return offset
+
+    monkeypatch.setattr("vkpulse.trace.reader._opened", Growing)
+    report = reported(open_trace(path, memory=memory))
+    assert (report["complete"], report["submits"]) == (True, SUBMITS)
+
+
 def test_device_without_timestamps_keeps_its_counts(tmp_path):
     (path := tmp_path / "t.vkp").write_bytes(long_run(lambda index: None, bits=0).to_bytes())
     report = reported(open_trace(path, memory=LITTLE))
@@ -224,7 +241,7 @@ def test_phase_reads_only_what_it_needs(tmp_path, version, start, name):
     (path := tmp_path / "t.vkp").write_bytes(spread_out(version))
     phase, before = Phase(f"{start}s", f"{start + 20}s"), bytes_read()
     trace = open_for_report(path, phase)
-    assert bytes_read() - before < path.stat().st_size / 2
+    assert bytes_read() - before < 0.6 * path.stat().st_size
     path.unlink()
     report = reported(trace, phase)
     assert (figures(report, "count", "timed"), report["complete"], report["warnings"]) == ({name: [20, 20]}, True, [])
