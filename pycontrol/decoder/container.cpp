@@ -232,6 +232,8 @@ Container read_container(int file, uint64_t size, const Window& window, uint64_t
     constexpr int kMostPasses = 5;
     constexpr double kPartForSample = 0.25;  // A sample need not be as large as a trace that is read whole.
     constexpr double kLargestStride = 1e15;
+    // The chunk that is being written may pass the end before it is read, and its checksum covers all of it.
+    constexpr uint64_t kGrowth = 1 << 20;
 
     TraceBytes bytes(file, size);
     const bool is_whole = window.begin == 0 && !window.end;
@@ -247,7 +249,7 @@ Container read_container(int file, uint64_t size, const Window& window, uint64_t
             plan.edges[2] = origin + std::min(*window.end, kLongestTrace);
             plan.edges[3] = plan.edges[2] + margin;
         }
-        bytes.size = size;  // Reading to the end lowers it, and the file may have grown since.
+        bytes.size = size + kGrowth;
         // What is still too large in the end consists of definitions.
         Pass pass(bytes, plan, passes < kMostPasses ? memory : UINT64_MAX, is_whole || passes == 1, meanwhile);
         pass.found.is_sampled = plan.stride > 1;

@@ -241,7 +241,7 @@ def test_phase_reads_only_what_it_needs(tmp_path, version, start, name):
     (path := tmp_path / "t.vkp").write_bytes(spread_out(version))
     phase, before = Phase(f"{start}s", f"{start + 20}s"), bytes_read()
     trace = open_for_report(path, phase)
-    assert bytes_read() - before < 0.6 * path.stat().st_size
+    assert bytes_read() - before < path.stat().st_size / 2
     path.unlink()
     report = reported(trace, phase)
     assert (figures(report, "count", "timed"), report["complete"], report["warnings"]) == ({name: [20, 20]}, True, [])

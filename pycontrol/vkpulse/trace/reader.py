@@ -50,7 +50,6 @@ MOST_PIPED_BYTES = 16 << 30
 _MOST_MEMORY_FOR_BYTE = 200  # in the analysis of a real trace
 _NO_END = 2**62
 _BLOCK = 1 << 24
-_GROWTH = 1 << 20  # the chunk that is being written may pass the end before it is read, and is checked as a whole
 _COLUMN_NAMES = {"group": "overlap_set", "group_size": "set_size", "groups": "overlap_sets"}  # for the decoder's
 
 
@@ -71,9 +70,8 @@ def open_trace(
     with _explaining(path), _opened(Path(path)) as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(0)
-        fits, size = size * _MOST_MEMORY_FOR_BYTE <= memory, size + _GROWTH
-        if fits:
-            decoded = _decoder.decode(file.read(size))
+        if size * _MOST_MEMORY_FOR_BYTE <= memory:
+            decoded = _decoder.decode(file.read())  # to its end, since it may have grown
         else:
             decoded = _decoder.decode_file(file.fileno(), size, since, until, memory)
             # The barrier check needs every submit.
