@@ -19,6 +19,7 @@ CommandPool::~CommandPool() = default;
 
 VkResult CommandPool::reset(VkCommandPoolResetFlags flags) {
     if (shadows.handle() != VK_NULL_HANDLE) {
+        const Probe probe(device.upkeep);
         for (const auto& [command_buffer, recording] : recordings_) recording->drop_if_unfinished();
         if (device.next.ResetCommandPool(device.handle, shadows.handle(), flags) != VK_SUCCESS) {
             for (const auto& [command_buffer, recording] : recordings_) recording->free_shadows();
@@ -33,11 +34,13 @@ void CommandPool::trim(VkCommandPoolTrimFlags flags) const {
 }
 
 void CommandPool::add(std::span<const VkCommandBuffer> command_buffers, VkCommandBufferLevel level) {
+    const Probe probe(device.upkeep);
     for (VkCommandBuffer command_buffer : command_buffers)
         recordings_[command_buffer] = std::make_unique<Recording>(*this, command_buffer, level);
 }
 
 void CommandPool::remove(std::span<const VkCommandBuffer> command_buffers) {
+    const Probe probe(device.upkeep);
     for (VkCommandBuffer command_buffer : command_buffers) {
         if (const auto found = recordings_.extract(command_buffer)) found.mapped()->free_shadows();
     }

@@ -95,11 +95,13 @@ void Device::add_queue(VkQueue queue, uint32_t family, uint32_t index) {
 }
 
 void Device::add_pool(VkCommandPool pool, const VkCommandPoolCreateInfo& info) {
+    const Probe probe(upkeep);
     const std::scoped_lock lock(mutex_);
     pools_by_handle_.set(pool, (pools_[pool] = std::make_unique<CommandPool>(*this, pool, info)).get());
 }
 
 void Device::remove_pool(VkCommandPool pool) {
+    const Probe probe(upkeep);
     pools_by_handle_.take(pool);
     std::unique_lock lock(mutex_);
     const auto removed = pools_.extract(pool);
@@ -122,14 +124,14 @@ void Device::harvest(Driver driver) const {
 }
 
 void Device::report_upkeep() {
-    if (const int64_t cost = costs.unreported_upkeep.exchange(0); cost > 0) stream.write(schema::Upkeep{cost});
+    if (const int64_t cost = upkeep.unreported.exchange(0); cost > 0) stream.write(schema::Upkeep{cost});
 }
 
 void Device::poll() {
     harvest(Driver::Present);
     features.tell(&DeviceFeature::poll);
     // An idle program writes nothing.
-    if (now_ns() < next_clock_reading_ || costs.unreported_upkeep == 0) return;
+    if (now_ns() < next_clock_reading_ || upkeep.unreported == 0) return;
     read_clock();
     report_upkeep();
 }

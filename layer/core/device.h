@@ -19,6 +19,7 @@
 #include "core/timing/durations.h"
 #include "core/timing/reuse.h"
 #include "core/timing/stamp_forecast.h"
+#include "core/timing/upkeep.h"
 #include "state/command_list_cache.h"
 #include "state/pipelines.h"
 #include "state/resources.h"
@@ -90,6 +91,7 @@ class Device {
     SlabPool invocation_queries;
     SlabPool results;
     Costs costs;
+    mutable Upkeep upkeep;
     Durations durations;
     ReuseForecast reuse;
     std::array<StampForecast, 3> stamp_forecasts;  // By Level.

@@ -50,8 +50,7 @@ Queue::~Queue() {
 template <typename Info>
 VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkFence fence) {
     const std::scoped_lock lock(mutex_);
-    const bool probed = probes_next_call_ && in_flight.unharvested() == 0;
-    const int64_t entered = probed ? now_ns() : 0;
+    const Probe probe(device.upkeep);
     std::array<std::byte, 2048> stack;
     Arena arena(stack.data(), stack.size());
     const uint32_t before = serial_;
@@ -71,14 +70,14 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
         if (!essential([&] { batches = without_additions(given, arena); })) return VK_ERROR_OUT_OF_HOST_MEMORY;
     }
 
-    const int64_t preparing = probed ? now_ns() - entered : 0;
-    VkResult result = command(handle, static_cast<uint32_t>(batches.size()), batches.data(), fence);
+    const auto pass_on = [&] { return command(handle, static_cast<uint32_t>(batches.size()), batches.data(), fence); };
+    VkResult result = Probe::leaving_out(pass_on);
     // What the driver has no room for may be just what the layer added.
     if (lacks_memory(result) && !std::ranges::equal(batches, given, {}, kCommandBuffersOf, kCommandBuffersOf))
         [[unlikely]] {
         guarded([&] { withdraw_additions_after(before); });
         if (essential([&] { batches = without_additions(given, arena); })) {
-            result = command(handle, static_cast<uint32_t>(batches.size()), batches.data(), fence);
+            result = Probe::leaving_out(pass_on);
             if (result == VK_SUCCESS) device.note_no_resources();
         }
     }
@@ -98,8 +97,6 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
         }
         accepted_ = serial_;
         submit_times_.learn(call_, now, device.costs);
-        probes_next_call_ = Costs::probes(now);
-        if (probed && call_.samples == 0) device.costs.counted_call.learn(preparing + (now_ns() - now));
         if (result == VK_SUCCESS && !untouched) retire_unseen();
     });
     return device.noting_loss(result);
@@ -117,7 +114,7 @@ void Queue::prepare(std::span<Info> copies, VkFence fence, Arena& arena) {
     chunk_.clear();
     uint32_t flags = schema::Submit::kFirstOfCall;
     int64_t now = now_ns();
-    device.session.budget.earn(now, device.costs.unpaid_upkeep);
+    device.session.budget.earn(now, device.upkeep.unpaid);
     call_ = {.began = now, .comparable = !untouched};
     for (Info& copy : copies) {
         ++serial_;
@@ -136,7 +133,7 @@ void Queue::prepare(std::span<Info> copies, VkFence fence, Arena& arena) {
     in_flight.add(call_, fence);
     device.totals.add_call(std::max<size_t>(copies.size(), 1));
     device.stream.write(chunk_, now);
-    device.costs.end_call();
+    device.upkeep.end_call();
 }
 
 // The program's batches, but for a shadow in the place of a command buffer that lacks some of its commands.
@@ -340,6 +337,7 @@ bool Queue::plan_sample(SampleKind sample_kind, int64_t now) {
     sample->prepaid = price;
     sample->key = batch_key_;
     sample->planning_time = now_ns() - now;
+    Probe::leave_out(sample->planning_time);
     ++call_.samples;
     call_.stamps += sample->stamps();
     call_.planning_time += sample->planning_time;

@@ -82,7 +82,6 @@ class Queue {
     // Programs may leave a queue's synchronisation to the driver.
     Mutex mutex_;
     uint32_t serial_ = 0;
-    bool probes_next_call_ = false;
     bool altered_ = false;  // The latest batch.
     Stretch call_;
     SubmitTimes submit_times_;

@@ -40,6 +40,7 @@ Recording::~Recording() {
 }
 
 VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
+    const Probe probe(device.upkeep);
     drop_if_unfinished();
     versions_.conclude(ran_shaders_, command_list_.steps());
     shadows_.clear();
@@ -80,6 +81,7 @@ VkResult Recording::begin(const VkCommandBufferBeginInfo& info) {
 }
 
 VkResult Recording::end() {
+    const Probe probe(device.upkeep);
     unfinished_ = false;
     guarded([this] { command_list_.flush_draws(); });
     command_list_hash_ = hash_bytes(command_list_.ops().data(), command_list_.ops().size_bytes());
@@ -131,6 +133,11 @@ Recording::Work Recording::command(std::string_view title, schema::KernelKind ki
         if (bytes > 0) command_list_.bytes(bytes);
     });
     return Work(timed ? this : nullptr);
+}
+
+Variant& Recording::new_variant(Kernel& kernel, const Grid& grid, std::span<const uint32_t> pushed) {
+    const Probe probe(device.upkeep);
+    return kernel.variant(grid, pushed);
 }
 
 void Recording::end_probe(int64_t began, Price& price, int32_t& until_probe) {
@@ -304,7 +311,7 @@ void Recording::execute(Recording& secondary) {
 
 void Recording::count_use() {  // NOLINT(misc-no-recursion): secondaries nest.
     versions_.count_use();
-    device.costs.upkeep_of_call += std::exchange(unreported_cost_, 0);
+    device.upkeep.add_to_call(std::exchange(unreported_cost_, 0));
     for (Recording* secondary : secondaries_) secondary->count_use();
 }
 

@@ -227,8 +227,10 @@ class Recording {
             const uint32_t flags = grid[3] | (is_dispatch && conditional_ ? schema::Variant::kConditional : 0);
             const bool probed = --lookups_until_probe_ <= 0;
             const int64_t began = probed ? now_ns() : 0;
-            Variant& variant = kernel.variant({grid[0], grid[1], grid[2], flags}, pushed_for(pipeline));
+            const Grid flagged{grid[0], grid[1], grid[2], flags};
+            Variant* const known = kernel.known_variant(flagged, pushed_for(pipeline));
             if (probed) end_probe(began, device.costs.lookup, lookups_until_probe_);
+            Variant& variant = known != nullptr ? *known : new_variant(kernel, flagged, pushed_for(pipeline));
             timed = add_work(schema::Op::Work, variant, is_dispatch && flags != 0);
             if (!watched_ || !is_dispatch || in_pass_) return;
             timed = true;
@@ -249,6 +251,7 @@ class Recording {
 
     [[nodiscard]] bool ends_with_final_command() const { return final_at_ == command_list_.steps(); }
 
+    [[gnu::noinline]] Variant& new_variant(Kernel& kernel, const Grid& grid, std::span<const uint32_t> pushed);
     // The command that was measured stands for those since the last.
     [[gnu::noinline]] void end_probe(int64_t began, Price& price, int32_t& until_probe);
     void before_work(Variant& variant, bool wanted, bool skippable);

@@ -7,6 +7,7 @@ namespace vkpulse {
 namespace {
 
 void note_module(Device& device, VkShaderModule module, const VkShaderModuleCreateInfo& info) {
+    const Probe probe(device.upkeep);
     device.pipelines.add_module(module, info);
 }
 
@@ -46,6 +47,7 @@ void DestroyShaderEXT(VkDevice handle, VkShaderEXT shader, const VkAllocationCal
 template <typename Info, typename Handle>
 void note_created(Device& device, int64_t began, std::span<const Info> infos, const Handle* created) {
     CompileCall call{began, now_ns(), static_cast<uint32_t>(infos.size())};
+    const Probe probe(device.upkeep);
     device.reuse.doubt();
     guarded([&] {
         for (size_t i = 0; i < infos.size(); ++i) {

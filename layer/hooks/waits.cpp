@@ -22,6 +22,7 @@ VkResult observe(const Device& device, const Wait& wait, const Tell& tell) {
     if (timed && device.has_frames) device.features.tell(&DeviceFeature::wait_returned, began, result);
     if (result != VK_SUCCESS && result != VK_EVENT_SET) return device.noting_loss(result);
     guarded([&] {
+        const Probe probe(device.upkeep);
         const int64_t ended = now_ns();
         tell(Sighting{timed ? began : ended, ended});
         device.harvest(Driver::Present);

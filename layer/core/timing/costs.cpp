@@ -59,9 +59,4 @@ int64_t Costs::learn_lost_overlap(int64_t lost, size_t works) {
     return lost;
 }
 
-void Costs::learn_wait(int64_t measured) {
-    counted_wait_.learn(measured);
-    upkeep_of_waits_ += kProbeEvery * counted_wait_;
-}
-
 }  // namespace vkpulse

@@ -7,9 +7,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <utility>
-
-#include "common/hash.h"
 
 namespace vkpulse {
 
@@ -62,13 +59,6 @@ class Costs {
     // A command that is only counted, without its lookup. It is too short to be measured.
     static constexpr int64_t kCountedStep = 10;
 
-    // Reading the clock around all of the layer's work would double its cost, so one piece in this many is measured.
-    static constexpr int64_t kProbeEvery = 16;
-    // By a recent time, which unlike a counter cannot keep step with the program.
-    static bool probes(int64_t time) {
-        return (static_cast<uint64_t>(time) * kGoldenRatio) <= UINT64_MAX / kProbeEvery;
-    }
-
     explicit Costs(bool is_gpu);
 
     [[nodiscard]] int64_t stamps(size_t count) const {
@@ -102,16 +92,6 @@ class Costs {
     // Returns what is to be charged.
     int64_t learn_lost_overlap(int64_t lost, size_t works);
 
-    // The time that a probed wait spent in the layer. It stands for the others too.
-    void learn_wait(int64_t measured);
-
-    void end_call() {
-        int64_t upkeep = std::exchange(upkeep_of_call, 0) + counted_call;
-        if (upkeep_of_waits_.load(std::memory_order_relaxed) != 0) upkeep += upkeep_of_waits_.exchange(0);
-        unpaid_upkeep += upkeep;
-        unreported_upkeep += upkeep;
-    }
-
     // A timestamp's price is at least each of these: the shortest span of a sample that has two with nothing between
     // them, and the driver's CPU time for one.
     RecentMedian stamp_gap;
@@ -120,16 +100,9 @@ class Costs {
 
     // The layer's own command buffers around a batch, and the copying of its results.
     Price timed_batch;
-    // A submit that is only counted.
-    Price counted_call{500, 100};
     // Finding the variant of a dispatch that does not repeat the one before.
     Price lookup{15, 5};
     Price shadow_command{300, 50};
-
-    // What counting and shadows have cost. The first two belong to the device's planning lock.
-    int64_t upkeep_of_call = 0;
-    int64_t unpaid_upkeep = 0;
-    std::atomic<int64_t> unreported_upkeep = 0;
 
   private:
     static constexpr int64_t kBatchOnGpu = 25000;
@@ -145,8 +118,6 @@ class Costs {
     [[nodiscard]] int64_t running_stamp() const { return std::max<int64_t>({stamp_, stamp_gap, stamp_in_submit}); }
 
     Price stamp_{kStamp, kStamp / 2};
-    Price counted_wait_{200, 50};
-    std::atomic<int64_t> upkeep_of_waits_ = 0;
     std::atomic<size_t> opening_stamps_ = 0;
     std::atomic<int64_t> lost_overlap_;
     bool is_gpu_;

@@ -104,13 +104,11 @@ void InFlight::seen_locked(uint32_t serial, Sighting sighting) {
     if (!after(serial, seen_) || !believes_) return;
     seen_ = serial;
     if (after(serial, ended_)) ended_ = serial;
-    const bool has_samples = !samples_.empty();
-    if (has_samples) harvest_locked();
+    if (!samples_.empty()) harvest_locked();
     stream_.write_at(sighting.ended, schema::Seen{sighting.ended, sighting.began, queue_, serial});
 
     device_.session.budget.note_wait(sighting.began, sighting.ended);
     if (serial == stretch_.serial) turnarounds_.learn(stretch_, sighting.ended, device_.costs);
-    if (!has_samples && Costs::probes(sighting.ended)) device_.costs.learn_wait(now_ns() - sighting.ended);
 }
 
 void InFlight::retire(uint32_t serial) {

@@ -12,8 +12,8 @@ namespace {
 // No clock reaches this value, so it marks a result that the GPU has yet to write.
 constexpr uint64_t kUnwritten = 0xFFFF'FFFE'A5C3'96E1;
 
-// With the time that its timestamps take, a bound on the layer's own work for a sample, in counted submits.
-constexpr int64_t kMostCallsInSample = 64;
+// With the time that its timestamps take, a bound on the layer's own work for a sample, in nanoseconds.
+constexpr int64_t kLongestWorkForSample = 100'000;
 
 // A GPU may write a value as two halves.
 bool surely_written(uint64_t value) {
@@ -252,11 +252,13 @@ void Sample::report(uint32_t queue, int64_t now, std::string& scratch) {
     // A batch keeps its full weight until it has been timed whole. Other samples only show that there are long ones.
     device_.durations.learn(sample_kind == SampleKind::Whole ? key : ~key, device_.capabilities.nanoseconds(ticks));
     const int64_t on_device = costs.stamps(stamps_.size()) + costs.timed_batch;
-    const int64_t in_layer = planning_time + (now_ns() - now);
+    const int64_t reporting_time = now_ns() - now;
+    Probe::leave_out(reporting_time);
+    const int64_t in_layer = planning_time + reporting_time;
     device_.stream.write(schema::Times{now, first_tick, queue, serial, on_device + in_layer}, {start, written});
 
     // That is wall time, and a thread that was held up must not put off the next samples.
-    const int64_t cost = on_device + std::min(in_layer, on_device + (kMostCallsInSample * costs.counted_call));
+    const int64_t cost = on_device + std::min(in_layer, on_device + kLongestWorkForSample);
     const int64_t charged =
         sample_kind == SampleKind::Opening ? costs.opening_stamps(stamps_.size()) + costs.opening_batch() : cost;
     if (sample_kind == SampleKind::Opening) costs.note_opening_stamps(stamps_.size());

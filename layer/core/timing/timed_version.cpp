@@ -255,6 +255,7 @@ uint32_t TimedVersion::queries_expected() const {
 }
 
 bool TimedVersion::lease_queries() {
+    const Probe probe(device_->upkeep);
     RecordedQueries& own = own_queries();
     const uint32_t later = stamped_ < kSecondBlock ? kSecondBlock : kLargestBlock;
     Lease block = device_->queries.lease(

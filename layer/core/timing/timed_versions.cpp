@@ -26,7 +26,7 @@ VkResult TimedVersions::begin(const VkCommandBufferBeginInfo& info) {
     }
     count_ = 1;
     own().start(pool_.device, pool_.readback, own_, {});
-    const VkResult result = pool_.device.next.BeginCommandBuffer(own_, &info);
+    const VkResult result = Probe::leaving_out([&] { return pool_.device.next.BeginCommandBuffer(own_, &info); });
     if (result != VK_SUCCESS) return result;
 
     const bool secondary = level_ == VK_COMMAND_BUFFER_LEVEL_SECONDARY;
@@ -104,7 +104,7 @@ VkResult TimedVersions::end(uint32_t steps, bool suspended, bool ends_with_final
     if (ends_with_final_command && is_primary() && has_shadows() && !one_time_) can_race_ |= queries_can_meet();
     const bool delivers = one_time_ && is_primary() && !suspended && !ends_with_final_command;
     for (TimedVersion& version : all()) guarded([&] { version.finish(steps, delivers && &version == &all().back()); });
-    VkResult result = device.next.EndCommandBuffer(own_);
+    VkResult result = Probe::leaving_out([&] { return device.next.EndCommandBuffer(own_); });
     for (TimedVersion& shadow : shadows()) {
         const VkResult ended = shadows_.end(shadow);
         if (ended == VK_SUCCESS) continue;

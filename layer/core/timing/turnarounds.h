@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 
+#include "common/hash.h"
 #include "core/timing/costs.h"
 
 namespace vkpulse {

@@ -61,7 +61,8 @@ class Model {
         const double work = dispatches * settings_["kernel"] * (is_long ? every : 1) *
                             std::exp(settings_["noise"] * std::sqrt(12) * (random_fraction() - 0.5));
 
-        budget_.earn(now_, costs_.unpaid_upkeep);
+        int64_t counting = 0;
+        budget_.earn(now_, counting);
         Choice choice = budget_.choose();
         const bool timed =
             choice.level != Level::None || budget_.time_whole(choice.sample_kind, durations_.weight(key));

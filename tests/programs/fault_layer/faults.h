@@ -39,6 +39,8 @@ struct Faults {
     bool slow_resets = has_fault("slow-resets");
     // The device is a Raspberry Pi's GPU, and each timestamp in a submit makes that call 80 µs longer.
     bool slow_timestamps = has_fault("slow-timestamps");
+    // Each vkBeginCommandBuffer takes a millisecond.
+    bool slow_begins = has_fault("slow-begins");
     bool no_statistics = has_fault("no-statistics");
     // Images of the format R32_UINT cannot be a copy's source.
     bool uncopyable_format = has_fault("uncopyable-format");

@@ -311,6 +311,9 @@ VkResult BeginCommandBuffer(VkCommandBuffer buffer, const VkCommandBufferBeginIn
     if (state().faults.slow_timestamps) {
         state().slow_timestamps.begin(buffer);
     }
+    if (state().faults.slow_begins) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
     return next::BeginCommandBuffer(buffer, info);
 }
 
