@@ -50,13 +50,14 @@ Queue::~Queue() {
 template <typename Info>
 VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkFence fence) {
     const std::scoped_lock lock(mutex_);
-    const Probe probe(device.upkeep);
     std::array<std::byte, 2048> stack;
     Arena arena(stack.data(), stack.size());
     const uint32_t before = serial_;
     const std::span<const Info> given = batches;
     Info only{};
     const auto copy_and_prepare = [&] {
+        // What follows the driver's call overlaps the GPU's work.
+        const Probe probe(device.upkeep);
         const std::span copies = given.size() == 1 ? std::span(&only, 1) : allocate<Info>(arena, given.size());
         std::ranges::copy(given, copies.begin());
         prepare(copies, fence, arena);
@@ -70,14 +71,13 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
         if (!essential([&] { batches = without_additions(given, arena); })) return VK_ERROR_OUT_OF_HOST_MEMORY;
     }
 
-    const auto pass_on = [&] { return command(handle, static_cast<uint32_t>(batches.size()), batches.data(), fence); };
-    VkResult result = Probe::leaving_out(pass_on);
+    VkResult result = command(handle, static_cast<uint32_t>(batches.size()), batches.data(), fence);
     // What the driver has no room for may be just what the layer added.
     if (lacks_memory(result) && !std::ranges::equal(batches, given, {}, kCommandBuffersOf, kCommandBuffersOf))
         [[unlikely]] {
         guarded([&] { withdraw_additions_after(before); });
         if (essential([&] { batches = without_additions(given, arena); })) {
-            result = Probe::leaving_out(pass_on);
+            result = command(handle, static_cast<uint32_t>(batches.size()), batches.data(), fence);
             if (result == VK_SUCCESS) device.note_no_resources();
         }
     }
@@ -96,7 +96,8 @@ VkResult Queue::submit(Command<Info> command, std::span<const Info> batches, VkF
             return;
         }
         accepted_ = serial_;
-        submit_times_.learn(call_, now, device.costs);
+        if (const int64_t underpriced = submit_times_.learn(call_, now, device.costs))
+            device.upkeep.unreported += underpriced;
         if (result == VK_SUCCESS && !untouched) retire_unseen();
     });
     return device.noting_loss(result);

@@ -237,7 +237,8 @@ struct Timing {
     uint32_t budget_ppm;
 };
 
-// CPU time that the layer spent outside any sample: on counting and on shadows.
+// CPU time that the layer spent outside any sample: on counting and on shadows. Also what an earlier sample
+// turned out to cost beyond its price.
 struct Upkeep {
     static constexpr uint16_t kType = 18;
     int64_t cost;

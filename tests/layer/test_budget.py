@@ -31,7 +31,11 @@ def simulate(system_runner: Runner):
 def test_budget_is_kept_and_the_stated_cost_is_near_the_true_one(simulate, device):
     for run in simulate(device):
         assert 0.005 < run["cost"] < 0.01
-        assert 0.75 < run["stated"] / run["cost"] < 1.25
+        assert 0.8 < run["stated"] / run["cost"] < 1.25
+
+
+def test_sample_from_before_its_price_was_known_is_stated_in_full(simulate):
+    assert all(0.95 < run["stated"] / run["cost"] < 1.05 for run in simulate("submit_stamp=80000"))
 
 
 def test_pipeline_without_a_sample_hastens_the_samples_within_the_budget(simulate):

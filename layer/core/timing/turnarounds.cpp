@@ -43,15 +43,22 @@ void Turnarounds::learn(const Stretch& stretch, int64_t ended, Costs& costs) {
     }
 }
 
-void SubmitTimes::learn_timed(const Stretch& call, int64_t took, Costs& costs) {
-    if (call.stamps == 0) return;
+int64_t SubmitTimes::learn_timed(const Stretch& call, int64_t took, Costs& costs) {
+    if (call.stamps == 0) return 0;
     costs.stamp_in_submit.limit(took / call.stamps);
-    if (untimed_calls_ < kCallsRemembered && call.stamps < kFewestStampsAlone * call.samples) return;
-    latest_ = took - (call.samples * costs.timed_batch);
-    const bool first = std::exchange(latest_stamps_, call.stamps) == 0;
+    // In a small call, an error in the price of its batches weighs too much to overrule large ones.
+    const bool is_large = call.stamps >= kFewestStampsAlone * call.samples;
+    if (!is_large && (untimed_calls_ < kCallsRemembered || large_calls_ == 2)) return 0;
+    large_calls_ = std::min(large_calls_ + (is_large ? 1 : 0), 2U);
+
+    const int64_t earlier = std::exchange(latest_, took - (call.samples * costs.timed_batch)) - usual_;
+    const uint32_t earlier_stamps = std::exchange(latest_stamps_, call.stamps);
+    const int64_t priced_at = costs.stamps(earlier_stamps);
     const int64_t price = (latest_ - usual_) / latest_stamps_;
     costs.stamp_in_submit.learn(price);
-    if (first && call.stamps >= kStampsThatConvince) costs.stamp_in_submit.learn(price);
+    if (earlier_stamps == 0 && call.stamps >= kStampsThatConvince) costs.stamp_in_submit.learn(price);
+    // A rise takes two measurements, so the first of them was charged the old price.
+    return std::max<int64_t>(std::min(earlier, costs.stamps(earlier_stamps)) - priced_at, 0);
 }
 
 // The first timed calls had nothing to be compared with.

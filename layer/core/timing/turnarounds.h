@@ -58,24 +58,27 @@ class Turnarounds {
 // Where timestamps are CPU jobs, as on V3DV, their price shows in the time that one queue's submit calls take.
 class SubmitTimes {
   public:
-    void learn(const Stretch& call, int64_t returned, Costs& costs) {
+    // Returns what an earlier call has turned out to cost beyond its price.
+    int64_t learn(const Stretch& call, int64_t returned, Costs& costs) {
         const int64_t took = returned - call.began - call.planning_time;
         if (call.samples > 0) return learn_timed(call, took, costs);
         // Some programs block in one call of each frame, so the slowest recent one is what counts as usual.
         usual_ = std::max(took, usual_ - (usual_ / kCallsRemembered));
         if (untimed_calls_ < kCallsRemembered) compare_again(costs);
+        return 0;
     }
 
   private:
     static constexpr int64_t kCallsRemembered = 64;
 
-    void learn_timed(const Stretch& call, int64_t took, Costs& costs);
+    int64_t learn_timed(const Stretch& call, int64_t took, Costs& costs);
     void compare_again(Costs& costs);
 
     int64_t usual_ = 0;
     int64_t untimed_calls_ = 0;
     int64_t latest_ = 0;  // Of the latest timed call, less the price of its batches.
     uint32_t latest_stamps_ = 0;
+    uint32_t large_calls_ = 0;  // Those with many timestamps, up to two.
 };
 
 }  // namespace vkpulse

@@ -73,7 +73,8 @@ class Model {
         const double added =
             in_submit + (stamps * (settings_["stamp"] + settings_["waiting_stamp"])) + (timed ? settings_["batch"] : 0);
         const Stretch call{.began = now_, .key = key, .samples = timed ? 1U : 0, .stamps = stamps, .comparable = true};
-        submit_times_.learn(call, now_ + static_cast<int64_t>(5000 + in_submit + stall()), costs_);
+        const int64_t returned = now_ + static_cast<int64_t>(5000 + in_submit + stall());
+        stated_ += static_cast<double>(submit_times_.learn(call, returned, costs_));
         const double bare = 20'000 + work + stall();
         now_ += static_cast<int64_t>(bare + added);
         budget_.note_wait(now_ - static_cast<int64_t>(work), now_);
