@@ -140,10 +140,10 @@ Variant& Recording::new_variant(Kernel& kernel, const Grid& grid, std::span<cons
     return kernel.variant(grid, pushed);
 }
 
-void Recording::end_probe(int64_t began, Price& price, int32_t& until_probe) {
-    const int64_t ended = now_ns();
-    const int64_t reading_clock = now_ns() - ended;
-    price.learn(ended - began - reading_clock);
+void Recording::end_probe(int64_t took, Price& price, int32_t& until_probe) {
+    const int64_t before = now_ns();
+    const int64_t reading_clock = now_ns() - before;
+    price.learn(took - reading_clock);
     unreported_cost_ += kCommandsPerProbe * price;
     until_probe = kCommandsPerProbe;
 }

@@ -190,7 +190,7 @@ class Recording {
             const bool probed = shadow->budgeted && --shadow_commands_until_probe_ <= 0;
             const int64_t began = probed ? now_ns() : 0;
             record_copy(function, shadow->handle, arguments...);
-            if (probed) end_probe(began, device.costs.shadow_command, shadow_commands_until_probe_);
+            if (probed) end_probe(now_ns() - began, device.costs.shadow_command, shadow_commands_until_probe_);
         }
         if (!own_at_rest_) function(handle_, arguments...);
     }
@@ -229,7 +229,7 @@ class Recording {
             const int64_t began = probed ? now_ns() : 0;
             const Grid flagged{grid[0], grid[1], grid[2], flags};
             Variant* const known = kernel.known_variant(flagged, pushed_for(pipeline));
-            if (probed) end_probe(began, device.costs.lookup, lookups_until_probe_);
+            if (probed) end_probe(now_ns() - began, device.costs.lookup, lookups_until_probe_);
             Variant& variant = known != nullptr ? *known : new_variant(kernel, flagged, pushed_for(pipeline));
             timed = add_work(schema::Op::Work, variant, is_dispatch && flags != 0);
             if (!watched_ || !is_dispatch || in_pass_) return;
@@ -253,7 +253,7 @@ class Recording {
 
     [[gnu::noinline]] Variant& new_variant(Kernel& kernel, const Grid& grid, std::span<const uint32_t> pushed);
     // The command that was measured stands for those since the last.
-    [[gnu::noinline]] void end_probe(int64_t began, Price& price, int32_t& until_probe);
+    [[gnu::noinline]] void end_probe(int64_t took, Price& price, int32_t& until_probe);
     void before_work(Variant& variant, bool wanted, bool skippable);
     void end_invocation_queries();
     void after_work();

@@ -30,7 +30,8 @@ _DISPATCHES = {
 
 def recording_times(options: str, **variables: str) -> tuple[float, float]:
     """Nanoseconds for a dispatch with its push constants and its barrier, bare and counted, in the median turn."""
-    command, submits = [workload_program(), "--record-only", *options.split()], 10
+    # Until a kernel's first samples have been submitted, each recording prepares one.
+    command, submits = [workload_program(), "--warm-ups", "32", "--record-only", *options.split()], 10
     never_sampled = environment_for("auto", VKPULSE_BUDGET="0.0001", **variables)
     without_layer = environment_for(None, **variables)
     players = heat({"bare": (command, without_layer, submits), "auto": (command, never_sampled, submits)}, 2)

@@ -17,15 +17,12 @@ constexpr int64_t kLongestFrequentCall = 20'000;
 
 }  // namespace
 
-void Probe::begin(Upkeep& upkeep) {
-    upkeep_ = &upkeep;
+void Probe::prepare() {
     const int64_t before = now_ns();
-    began_ = now_ns();
-    thread.left_out = thread.clock_time = std::min(thread.clock_time, began_ - before);
+    thread.left_out = thread.clock_time = std::min(thread.clock_time, now_ns() - before);
 }
 
-void Probe::end() {
-    const int64_t now = now_ns();
+void Probe::add(int64_t now) {
     const int64_t time = std::clamp<int64_t>(now - began_ - thread.left_out, 0, kLongestCall);
     upkeep_->probed_ += time + ((thread.stands_for - 1) * std::min(time, kLongestFrequentCall));
 

@@ -36,13 +36,15 @@ class Upkeep {
 // frequent one, so each is measured. Of frequent ones, which the clock would slow, a few stand for the others.
 class Probe {
   public:
+    // The clock is read in line: code that seldom runs is not in the caches, and fetching it would be measured too.
     explicit Probe(Upkeep& upkeep) {
-        if (--thread.calls_until_probe == 0) [[unlikely]]
-            begin(upkeep);
+        if (--thread.calls_until_probe != 0) return;
+        upkeep_ = &upkeep;
+        prepare();
+        began_ = now_ns();
     }
     ~Probe() {
-        if (upkeep_ != nullptr) [[unlikely]]
-            end();
+        if (upkeep_ != nullptr) add(now_ns());
     }
     Probe(const Probe&) = delete;
     Probe& operator=(const Probe&) = delete;
@@ -68,8 +70,8 @@ class Probe {
         int64_t clock_time;  // The shortest that reading it took.
     };
 
-    void begin(Upkeep& upkeep);
-    void end();
+    static void prepare();
+    void add(int64_t now);
 
     static constinit inline thread_local Thread thread{1, 1, 0, 0, INT64_MAX};
     Upkeep* upkeep_ = nullptr;

@@ -54,6 +54,10 @@ class Loop {
             fastest_record_ns = time_ns([this] { record(); });
             submit_and_wait();
         });
+        for (uint32_t submit = 1; submit < options.warm_ups; ++submit) {
+            record();
+            submit_and_wait();
+        }
         submit_ns = 0;
     }
 

@@ -14,13 +14,14 @@ Records, submits and waits in a loop, then prints what that cost as one line of 
   --rounds N[,N]...   one kernel for each N, taken in turn, whose loop has N rounds (default 1)
   --groups N[,N]...   workgroups of 64, for all kernels or for each (default 8)
   --dispatches N      dispatches in a submit (default 500)
-  --submits N         submits after the one that warms up (default 100)
+  --submits N         submits after those that warm up (default 100)
   --independent       no barriers between the dispatches
   --record HOW        one-time: anew with ONE_TIME_SUBMIT (default); flagless: anew without; reuse: once
   --threads N         threads that each run the whole loop, sharing one queue (default 1)
   --poll              poll the fence: waking from a wait takes a time that varies from run to run
   --paced             run as many submits as each line of input says, and answer each line with their times
-  --record-only       submit nothing but the warm-up
+  --warm-ups N        submits that warm up, of which the first is timed (default 1)
+  --record-only       submit nothing but the warm-ups
   --timestamps        time each dispatch by hand, with the commands that --timing each adds
 )";
 
@@ -39,6 +40,8 @@ struct Options {
                 dispatches = numbers(value()).front();
             } else if (option == "--submits") {
                 submits = numbers(value()).front();
+            } else if (option == "--warm-ups") {
+                warm_ups = numbers(value()).front();
             } else if (option == "--threads") {
                 threads = numbers(value()).front();
             } else if (option == "--record") {
@@ -67,6 +70,7 @@ struct Options {
     std::vector<uint32_t> groups{8};
     uint32_t dispatches = 500;
     uint32_t submits = 100;
+    uint32_t warm_ups = 1;
     uint32_t threads = 1;
     std::string record = "one-time";
     bool independent = false;
