@@ -4,6 +4,8 @@ import fcntl
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +37,15 @@ class Programs:
         return self.folder / "workload"
 
 
+@contextmanager
+def locked(build: Path) -> Iterator[None]:
+    """Two workers that build at once would each link a program while the other runs it."""
+    build.mkdir(parents=True, exist_ok=True)
+    with (build / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def build_programs(toolchain: str | None = None) -> Programs:
     """Brings build/tests up to date, unless VKPULSE_TEST_PROGRAMS names a copy of its bin folder.
 
@@ -43,9 +54,7 @@ def build_programs(toolchain: str | None = None) -> Programs:
     if not toolchain and (prebuilt := os.environ.get("VKPULSE_TEST_PROGRAMS")):
         return Programs(Path(prebuilt).resolve())
     build = ROOT / "build" / (f"tests-{toolchain}" if toolchain else "tests")
-    build.mkdir(parents=True, exist_ok=True)
-    with (build / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(build):
         if not (build / "bin").exists():
             options = ["-DVKPULSE_TESTS=ON", "-DVKPULSE_LAYER=OFF", f"-DPython_EXECUTABLE={sys.executable}"]
             if toolchain:

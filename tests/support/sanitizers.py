@@ -1,7 +1,6 @@
 """Builds of the layer and the test programs with sanitizers."""
 
 import atexit
-import fcntl
 import os
 import shutil
 import subprocess
@@ -13,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support.programs import ROOT, Programs, cmake
+from support.programs import ROOT, Programs, cmake, locked
 from support.running import Outcome
 
 RACES, LEAKS = (ROOT / "tests" / "sanitizers" / name for name in ("races.supp", "leaks.supp"))
@@ -59,9 +58,7 @@ def has_findings(outcome: Outcome) -> bool:
 
 
 def _build(build: Path, flag: str) -> None:
-    build.mkdir(parents=True, exist_ok=True)
-    with (build / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(build):
         _compile(build, flag)
         cmake("--install", str(build))
 

@@ -10,7 +10,7 @@ from functools import cache
 
 import pytest
 
-from support.programs import ROOT, build_programs
+from support.programs import ROOT, build_programs, locked
 from support.running import DEADLINE_SECONDS
 
 # No input of a test's size needs this much.
@@ -67,7 +67,8 @@ def build_harnesses(clang=None):
         )
     elif not (build / "CMakeCache.txt").exists():
         pytest.skip("the test programs were built elsewhere, without the harnesses")
-    _cmake("--build", build, "--target", "harnesses", "--parallel", str(len(os.sched_getaffinity(0))))
+    with locked(build):
+        _cmake("--build", build, "--target", "harnesses", "--parallel", str(len(os.sched_getaffinity(0))))
     return build / "tests" / "programs" / "fuzz"
 
 
