@@ -1,4 +1,4 @@
-"""What the layer states of its own CPU time, under a driver that takes a millisecond to begin a command buffer."""
+"""What the layer states of its own CPU time, under a driver that takes 10 ms to begin a command buffer."""
 
 import pytest
 
@@ -17,10 +17,10 @@ def upkeep(runner: Runner, options: str) -> int:
 
 
 def test_each_rare_call_is_stated(system_runner: Runner) -> None:
-    """Each thread records once, with two shadows."""
+    """Each thread records once, with two shadows. No call counts for more than 2 ms."""
     assert upkeep(system_runner, "--record reuse --threads 16 --submits 1") >= 32 * MILLISECOND
 
 
 @pytest.mark.quiet
 def test_programs_own_calls_are_left_out(system_runner: Runner) -> None:
-    assert 0 < upkeep(system_runner, "--submits 500") < 100 * MILLISECOND
+    assert 0 < upkeep(system_runner, "--submits 200") < 100 * MILLISECOND

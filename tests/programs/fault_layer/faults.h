@@ -39,7 +39,7 @@ struct Faults {
     bool slow_resets = has_fault("slow-resets");
     // The device is a Raspberry Pi's GPU, and each timestamp in a submit makes that call 80 µs longer.
     bool slow_timestamps = has_fault("slow-timestamps");
-    // Each vkBeginCommandBuffer takes a millisecond.
+    // Each vkBeginCommandBuffer takes 10 ms.
     bool slow_begins = has_fault("slow-begins");
     bool no_statistics = has_fault("no-statistics");
     // Images of the format R32_UINT cannot be a copy's source.

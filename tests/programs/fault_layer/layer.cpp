@@ -312,7 +312,7 @@ VkResult BeginCommandBuffer(VkCommandBuffer buffer, const VkCommandBufferBeginIn
         state().slow_timestamps.begin(buffer);
     }
     if (state().faults.slow_begins) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }
     return next::BeginCommandBuffer(buffer, info);
 }
