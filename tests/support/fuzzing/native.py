@@ -10,7 +10,7 @@ from functools import cache
 
 import pytest
 
-from support.programs import ROOT, build_programs, locked
+from support.programs import ROOT, build_programs, cmake, locked
 from support.running import DEADLINE_SECONDS
 
 # No input of a test's size needs this much.
@@ -62,16 +62,10 @@ def build_harnesses(clang=None):
     build = ROOT / "build" / "libfuzzer" if clang else build_programs().folder.parent
     if clang:
         options = ["-DVKPULSE_TESTS=ON", "-DVKPULSE_LAYER=OFF", "-DVKPULSE_LIBFUZZER=ON"]
-        _cmake(
-            "-S", ROOT, "-B", build, *options, f"-DCMAKE_CXX_COMPILER={clang}", f"-DPython_EXECUTABLE={sys.executable}"
-        )
+        options += [f"-DCMAKE_CXX_COMPILER={clang}", f"-DPython_EXECUTABLE={sys.executable}"]
+        cmake("-S", str(ROOT), "-B", str(build), *options)
     elif not (build / "CMakeCache.txt").exists():
         pytest.skip("the test programs were built elsewhere, without the harnesses")
     with locked(build):
-        _cmake("--build", build, "--target", "harnesses", "--parallel", str(len(os.sched_getaffinity(0))))
+        cmake("--build", str(build), "--target", "harnesses", "--parallel", str(len(os.sched_getaffinity(0))))
     return build / "tests" / "programs" / "fuzz"
-
-
-def _cmake(*arguments):
-    result = subprocess.run(["cmake", *arguments], capture_output=True, text=True, check=False)
-    assert result.returncode == 0, f"the harnesses do not build:\n{result.stdout}{result.stderr}"
